@@ -1,0 +1,40 @@
+"""Learn and debug the simpler task runtime: build a graph, see its edges, step the scheduler, compare values.
+
+The names in `__all__` are public, as are `simpler_nb.examples`, `simpler_nb.tile` and `simpler_nb.lowering`.
+Everything else is internal.
+"""
+
+from simpler_nb.api.capture import Capture, load
+from simpler_nb.api.comparison import Comparison
+from simpler_nb.api.graph import Graph
+from simpler_nb.api.report import Report
+from simpler_nb.api.run import Run
+from simpler_nb.api.task import Edge, Task
+from simpler_nb.api.tensor import InOut, Input, New, NoDep, Output
+from simpler_nb.machine.config import Machine, Profile
+from simpler_nb.machine.runtimes import runtimes
+from simpler_nb.program.errors import Fault, KernelError
+from simpler_nb.program.kernel import Mix, kernel
+
+__all__ = [
+    "Capture",
+    "Comparison",
+    "Edge",
+    "Fault",
+    "Graph",
+    "InOut",
+    "Input",
+    "KernelError",
+    "Machine",
+    "Mix",
+    "New",
+    "NoDep",
+    "Output",
+    "Profile",
+    "Report",
+    "Run",
+    "Task",
+    "kernel",
+    "load",
+    "runtimes",
+]

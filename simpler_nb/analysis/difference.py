@@ -1,0 +1,83 @@
+"""How two arrays differ, by upstream's rule: |got - want| <= atol + rtol * |want|, and NaN matches nothing."""
+
+import numpy as np
+from msgspec import Struct
+
+from simpler_nb.program.dtypes import Array, Mask, bits, widen
+from simpler_nb.program.elements import spell_region
+
+
+class Tolerance(Struct, frozen=True):
+    rtol: float = 1e-5
+    atol: float = 1e-5
+
+    def __post_init__(self) -> None:
+        if not (self.rtol >= 0 and self.atol >= 0):
+            raise ValueError(f"rtol and atol must be zero or more; got rtol={self.rtol}, atol={self.atol}.")
+
+
+class Difference(Struct, frozen=True, gc=False):
+    """The error figures cover the compared elements that are finite on both sides."""
+
+    compared: int
+    wrong: int = 0
+    left_out: int = 0
+    not_finite: int = 0  # among the wrong
+    max_abs: float = 0.0
+    max_rel: float = 0.0
+    relative_l2: float = 0.0
+    cosine: float = 1.0
+    where: str = ""
+
+    def __str__(self) -> str:
+        left_out = f"; {self.left_out:,} left out" if self.left_out else ""
+        if not self.wrong:
+            return f"{self.compared:,} elements agree{left_out}"
+        not_finite = f", {self.not_finite:,} of them NaN or infinite" if self.not_finite else ""
+        text = f"{self.wrong:,} of {self.compared:,} elements differ ({self.where}){not_finite}{left_out}"
+        if self.not_finite < self.wrong:
+            text += (
+                f"; largest error {self.max_abs:.4g} (relative {self.max_rel:.4g}), "
+                f"relative L2 {self.relative_l2:.4g}, cosine {self.cosine:.6g}"
+            )
+        return text
+
+
+def wrong_elements(
+    got: Array, want: Array, tolerance: Tolerance, known: Mask | None = None, *, same_bits_match: bool = False
+) -> Mask:
+    with np.errstate(all="ignore"):
+        wrong = ~np.isclose(widen(got), widen(want), tolerance.rtol, tolerance.atol)
+    if got.dtype.kind in "iu" and got.dtype == want.dtype and not (tolerance.rtol or tolerance.atol):
+        wrong = got != want  # float64 cannot tell large integers apart
+    if same_bits_match and got.dtype == want.dtype:
+        wrong &= bits(got) != bits(want)
+    return np.asarray(wrong if known is None else wrong & known)
+
+
+def difference(
+    got: Array, want: Array, tolerance: Tolerance, known: Mask | None = None, *, same_bits_match: bool = False
+) -> Difference:
+    """Only the `known` elements count."""
+    compared = got.size if known is None else int(np.count_nonzero(known))
+    if got.dtype == want.dtype and (got == want).all():
+        return Difference(compared, left_out=got.size - compared)
+    wrong = wrong_elements(got, want, tolerance, known, same_bits_match=same_bits_match)
+    ours, theirs = widen(got), widen(want)
+    finite = np.isfinite(ours) & np.isfinite(theirs)
+    usable = finite if known is None else finite & known
+    ours, theirs = ours[usable], theirs[usable]
+    error = np.abs(ours - theirs)
+    with np.errstate(all="ignore"):
+        norms = np.linalg.norm(ours), np.linalg.norm(theirs)
+        return Difference(
+            compared,
+            int(np.count_nonzero(wrong)),
+            got.size - compared,
+            int(np.count_nonzero(wrong & ~finite)),
+            float(error.max(initial=0)),
+            float((error[error > 0] / np.abs(theirs[error > 0])).max(initial=0)),
+            float(np.linalg.norm(error) / norms[1]) if error.any() else 0.0,
+            float(ours @ theirs / (norms[0] * norms[1])) if error.any() else 1.0,
+            spell_region(wrong),
+        )

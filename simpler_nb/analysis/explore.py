@@ -1,0 +1,40 @@
+"""The result of one seeded schedule, reduced to a fingerprint that can be computed in another process."""
+
+import hashlib
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+from simpler_nb.machine.config import Machine, Profile
+from simpler_nb.machine.dump import Unknown
+from simpler_nb.machine.execution import Settings, execute
+from simpler_nb.machine.policy import Policy
+from simpler_nb.program.records import Program
+
+
+class Trial:
+    """Call it with a seed. It pickles its kernels by value, so that those defined in a notebook reach any worker."""
+
+    def __init__(self, program: Program, machine: Machine) -> None:
+        self._program, self._machine = program, machine
+        self._pickled: bytes | None = None
+
+    def __call__(self, seed: int) -> str:
+        execution = execute(self._program, Settings(self._machine, Policy(seed), Profile.NONE))
+        if failure := execution.failure:
+            return f"stopped at task {failure.task} with code {failure.code}"
+        digest = hashlib.sha256(repr(execution.notes).encode())
+        for buffer in self._program.buffers:
+            value = execution.dump.final(buffer.whole)
+            digest.update(b"" if value is None or isinstance(value, Unknown) else value.tobytes())
+        return digest.hexdigest()
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[bytes]]:
+        import cloudpickle
+
+        self._pickled = self._pickled or cloudpickle.dumps((self._program, self._machine))
+        return _unpickled, (self._pickled,)
+
+
+def _unpickled(data: bytes) -> Trial:
+    return Trial(*pickle.loads(data))

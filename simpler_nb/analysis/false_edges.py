@@ -1,0 +1,124 @@
+"""Edges between tasks that share no element, ranked by what they add to the critical path."""
+
+from functools import cache, partial
+
+import numpy as np
+
+from simpler_nb.analysis.findings import Details, Finding, Fix, Group
+from simpler_nb.analysis.fixes import cpp_name
+from simpler_nb.analysis.pairs import Access, Pair, site_of, touch_the_same, touches
+from simpler_nb.analysis.roles import Roles
+from simpler_nb.analysis.timing import length_without, timing_of
+from simpler_nb.machine.observation import Observations
+from simpler_nb.program.elements import bounding_box, shares_element, spell_view
+from simpler_nb.program.overlap import RULES, classify, place
+from simpler_nb.program.records import Edge, Program, Task
+from simpler_nb.program.view import View, subscript
+
+_PRICING_EFFORT = 300_000  # tasks visited to price groups, and again to price single edges
+
+
+def false_edge_groups(program: Program, observed: Observations | None, roles: Roles) -> list[Group]:
+    shares = cache(shares_element)
+    narrow = {task for task, _ in observed.partial_writes} if observed else set()
+    by_key: dict[str, dict[tuple[int, int], Edge]] = {}
+    for task in program.tasks:
+        for edge in task.edges:
+            if edge.producer_view is None or not (
+                edge.overlap == "other" or edge.pred in narrow or edge.succ in narrow
+            ):
+                continue
+            declared_apart = not shares(edge.producer_view, program.view_of(edge.succ, edge.arg))
+            if (declared_apart or observed) and _needs_no_order(program, edge, observed):
+                key = f"false_edge:{'rule' if declared_apart else 'wide'}:{roles.of(edge.producer_view.buffer)}"
+                by_key.setdefault(key, {}).setdefault((edge.pred, edge.succ), edge)
+    if not by_key:
+        return []
+
+    timing, affordable = timing_of(program), max(_PRICING_EFFORT // len(program.tasks), 1)
+    on_path = set(zip(timing.path, timing.path[1:], strict=False))
+    critical = [pair for edges in by_key.values() for pair in edges if pair in on_path]
+    gains = {pair: timing.length - length_without(program, {pair}) for pair in critical[:affordable]}
+    groups = []
+    for key, edges in by_key.items():
+        gain, remark = 0.0, "" if on_path & edges.keys() else "These edges do not lengthen the critical path."
+        if not remark and (affordable := affordable - 1) >= 0:
+            shorter = length_without(program, edges)
+            gain = timing.length - shorter
+            remark = f"The critical path is {timing.length:g} modelled ticks; without these edges it is {shorter:g}."
+        ranked = sorted(edges, key=lambda pair: (-gains.get(pair, 0.0), timing.slack[pair[1]]))
+        findings = [_finding(program, edges[pair], observed) for pair in ranked]
+        groups.append(Group(key, "note", findings, len({f.buffer for f in findings}), remark, (0, -gain)))
+    return groups
+
+
+def _needs_no_order(program: Program, edge: Edge, observed: Observations | None) -> bool:
+    first, last = program.tasks[edge.pred], program.tasks[edge.succ]
+    if not (first.runs_kernel and last.runs_kernel) or edge.pred in last.retained:
+        return False
+    if any(other.pred == edge.pred and other.source != "tensormap" for other in last.edges):
+        return False
+    return not any(
+        (earlier.writes or later.writes)
+        and shares_element(earlier.view, later.view)
+        and (observed is None or touch_the_same(program, Pair("", earlier, later), observed))
+        for earlier in _accesses(first)
+        for later in _accesses(last)
+    )
+
+
+def _accesses(task: Task) -> list[Access]:
+    """A NoDep argument and a predicate count as well, since the edge may be all that protects them."""
+    args = [Access(task.index, at, a.view, a.tag.writes or not a.tag.reads) for at, a in enumerate(task.args) if a.view]
+    return [*args, Access(task.index, -2, task.predicate.view, False)] if task.predicate else args
+
+
+def _finding(program: Program, edge: Edge, observed: Observations | None) -> Finding:
+    buffer = program.view_of(edge.succ, edge.arg).buffer
+    return Finding("false_edge", "note", (edge.pred, edge.succ), buffer, partial(_describe, program, edge, observed))
+
+
+def _describe(program: Program, edge: Edge, observed: Observations | None) -> Details:
+    first, last = program.tasks[edge.pred], program.tasks[edge.succ]
+    later = Access(edge.succ, edge.arg, program.view_of(edge.succ, edge.arg), last.args[edge.arg].tag.writes)
+    writers = [access for access in _accesses(first) if access.writes and access.view.buffer == later.view.buffer]
+    earlier = next((access for access in writers if access.view == edge.producer_view), writers[0])
+    nbytes = program.buffers[later.view.buffer].nbytes
+    touched = [touches(program, access, observed)[1] if observed else None for access in (earlier, later)]
+    if shares_element(earlier.view, later.view):
+        rule = "The views overlap, but in the reference run the kernels touch different parts of them."
+    else:
+        number = classify(place(later.view, nbytes), place(earlier.view, nbytes))[1]
+        rule = f"The views share no element, but {RULES[number]} (overlap rule {number}) and answers `other`."
+    sites = tuple(site_of(program, access, mask) for access, mask in zip((earlier, later), touched, strict=True))
+
+    fixes = []
+    boxes = [_as_box(program, access.view, mask) for access, mask in zip((earlier, later), touched, strict=True)]
+    if classify(place(boxes[1], nbytes), place(boxes[0], nbytes))[0] is None:
+        changes = [(access, box) for access, box in zip((earlier, later), boxes, strict=True) if box != access.view]
+        advice = " and ".join(f"`{spell_view(program, box)}` to {program.tasks[a.who].label}" for a, box in changes)
+        tags = [(program.tasks[access.who].args[access.arg].tag, box) for access, box in changes]
+        python = "; ".join(f"{tag.spelling}({spell_view(program, box)})" for tag, box in tags)
+        fixes.append(Fix(f"Pass {advice}.", python, " ".join(_cpp_view(program, box) for _, box in changes)))
+    else:
+        advice = f"Set manual_dep on argument {edge.arg} of {last.label}, and name its real producers with after=."
+        python = f"{last.args[edge.arg].tag.spelling}({spell_view(program, later.view)}, manual_dep=True)"
+        fixes.append(Fix(advice, python, f"{cpp_name(program, later.view)} = ....view(shapes, offsets, true);"))
+    headline = f"False edge on `{program.buffer_name(later.view.buffer)}`: {last.label} waits for {first.label}"
+    return Details(headline, rule, sites, tuple(fixes))
+
+
+def _as_box(program: Program, view: View, touched: np.ndarray | None) -> View:
+    """The smallest plain slice of the buffer that holds the touched elements."""
+    if touched is not None and touched.any():
+        view = subscript(view, tuple(slice(at.min(), at.max() + 1) for at in np.nonzero(touched)))
+    buffer = program.buffers[view.buffer]
+    corner, shape = bounding_box(view, buffer)
+    return subscript(buffer.whole, tuple(slice(at, at + length) for at, length in zip(corner, shape, strict=True)))
+
+
+def _cpp_view(program: Program, box: View) -> str:
+    buffer = program.buffers[box.buffer]
+    offsets, shapes = (", ".join(map(str, numbers)) for numbers in bounding_box(box, buffer))
+    name = cpp_name(program, buffer.whole)
+    return f"{{ uint32_t shapes[] = {{{shapes}}}, offsets[] = {{{offsets}}}; part = {name}.view(shapes, offsets); }}"

@@ -1,0 +1,92 @@
+"""What `check` reports: findings, grouped by cause and ranked."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec import Struct
+
+from simpler_nb.machine.execution import Settings
+from simpler_nb.program.dtypes import Mask
+from simpler_nb.program.elements import fits_canvas, project, spell_region
+from simpler_nb.program.records import Program, SourceLine
+from simpler_nb.program.text import count
+from simpler_nb.program.view import View
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+
+class Fix(Struct, frozen=True):
+    """A change that has been checked to remove a finding, in our spelling and in upstream's."""
+
+    advice: str
+    python: str = ""
+    cpp: str = ""
+
+    def __str__(self) -> str:
+        spellings = [f"\n  {name} {code}" for name, code in (("Python:", self.python), ("C++:   ", self.cpp)) if code]
+        return self.advice + "".join(spellings)
+
+
+class Site(Struct, frozen=True):
+    """One party to a finding: who, where in the source, what it does there, and to which elements."""
+
+    who: str
+    source: SourceLine | None
+    does: str
+    view: View | None = None
+    elements: Mask | None = None  # of the view; None for all
+
+
+class Details(Struct, frozen=True):
+    headline: str
+    rule: str
+    sites: tuple[Site, ...] = ()
+    fixes: tuple[Fix, ...] = ()
+
+    def shared_region(self) -> str:
+        """The elements that two sites have in common, in the later one's axes."""
+        views = [site.view for site in self.sites if site.view is not None]
+        if len(views) != 2 or views[0].buffer != views[1].buffer or not fits_canvas(*views):
+            return ""
+        shared, later = project(views[0], self.sites[0].elements, views[1]), self.sites[1].elements
+        shared = shared if later is None else shared & later
+        region = f" ({spell_region(shared)} of the second view)" if shared.any() and not shared.all() else ""
+        return count(int(shared.sum()), "element") + region
+
+
+class Finding(Struct, frozen=True, eq=False):
+    """There can be very many, so the words and the witness's schedule are made only on request."""
+
+    kind: str
+    severity: Severity
+    tasks: tuple[int, ...]
+    buffer: int | None
+    describe: Callable[[], Details]
+    schedule: Callable[[], Settings] | None = None
+
+
+@dataclass
+class Group:
+    """Findings with one cause. Within a severity, a lower `rank` comes first."""
+
+    key: str
+    severity: Severity
+    findings: Sequence[Finding]
+    times: int = 1  # in how many rounds of a repeat, or on how many buffers
+    remark: str = ""
+    rank: tuple[float, ...] = (1,)
+
+
+@dataclass
+class Report:
+    program: Program
+    groups: list[Group]
+    unchecked: list[str] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
+    acknowledged: list[Group] = field(default_factory=list)
+    verified: bool = True  # False when there was nothing to go on
+
+    def __post_init__(self) -> None:
+        self.groups.sort(key=lambda group: (SEVERITIES.index(group.severity), group.rank))

@@ -1,0 +1,137 @@
+"""Proposes changes that would order a pair, and keeps those that do so when the rules are applied again."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from simpler_nb.analysis.findings import Fix
+from simpler_nb.analysis.hazards import HOST, PREDICATE
+from simpler_nb.analysis.pairs import Access, Pair
+from simpler_nb.machine.runtimes import runtime_of
+from simpler_nb.program.elements import spell_view
+from simpler_nb.program.ids import id_label
+from simpler_nb.program.inference import infer_edges
+from simpler_nb.program.reachability import shortest_path
+from simpler_nb.program.records import Arg, Edge, Program, Scope, ScopeEnd, Tag, Task
+from simpler_nb.program.tensormap import TensorMap
+from simpler_nb.program.view import View
+
+Retags = Mapping[tuple[int, int], Arg]  # by (task, position); a position past the end adds an argument
+
+
+class _Proposal(Struct, frozen=True):
+    fix: Fix
+    retags: Retags = {}
+    after: tuple[int, ...] = ()  # explicit dependencies for the later task
+
+
+def fixes_for(program: Program, pair: Pair) -> tuple[Fix, ...]:
+    if pair.later.arg == HOST:
+        return _fixes_for_host(program, pair)
+    first, last = pair.earlier.who, pair.later.who
+    working = []
+    for proposal in _proposals(program, pair):
+        added = reinferred(program, pair.later.view.buffer, proposal.retags, last + 1) if proposal.retags else {}
+        added.setdefault(last, []).extend(proposal.after)
+        if _has_path(program, added, first, last):
+            working.append(proposal.fix)
+    return tuple(working)
+
+
+def reinferred(
+    program: Program, buffer: int, retags: Retags, stop: int, tensormap: TensorMap | None = None
+) -> dict[int, list[int]]:
+    """The producers that the rules give, through one buffer, to each task before `stop` once `retags` are made."""
+    tensormap, producers = tensormap or TensorMap(), {}
+    for task in program.tasks[max(program.buffers[buffer].owner, 0) : stop]:
+        args = [retags.get((task.index, at), arg) for at, arg in enumerate([*task.args, Arg(Tag.NEW, None)])]
+        args = [arg for arg in args if arg.view is not None and arg.view.buffer == buffer]
+        if args and not task.manual:
+            edges: list[Edge] = []
+            infer_edges(task.index, args, program.buffers, tensormap, edges, {})
+            producers[task.index] = [edge.pred for edge in edges]
+    return producers
+
+
+def retag_fix(program: Program, access: Access, tag: Tag, remark: str = "") -> Fix:
+    task, spelled = program.tasks[access.who], spell_view(program, access.view)
+    advice = f"Tag argument {access.arg} of {task.label} {tag.spelling}{remark}."
+    return Fix(advice, f"{tag.spelling}({spelled})", f"args.{tag.cpp_method}({cpp_name(program, access.view)});")
+
+
+def after_fix(program: Program, first: Task, last: Task) -> Fix:
+    same_name = sum(task.name == first.name for task in program.tasks) > 1
+    name = _identifier(
+        f"{first.name}_{id_label(first.id)}" if same_name or first.name == first.kernel_name else first.name
+    )
+    cpp = f"PTO2TaskId deps[] = {{{name}.task_id()}}; args.set_dependencies(deps, 1);"
+    return Fix(f"Submit {last.label} after {first.label}.", f"g.submit(..., after=[{name}])", cpp)
+
+
+def cpp_name(program: Program, view: View) -> str:
+    name = _identifier(program.buffer_name(view.buffer))
+    return name if view == program.buffers[view.buffer].whole else f"{name}_view"
+
+
+def _proposals(program: Program, pair: Pair) -> Iterator[_Proposal]:
+    earlier, later = pair.earlier, pair.later
+    first, last = program.tasks[earlier.who], program.tasks[later.who]
+
+    def retag(access: Access, tag: Tag, remark: str = "") -> _Proposal:
+        return _Proposal(retag_fix(program, access, tag, remark), {(access.who, access.arg): Arg(tag, access.view)})
+
+    if later.arg >= 0 and last.args[later.arg].tag is Tag.OUTPUT and earlier.writes:
+        yield retag(later, Tag.INOUT, ", which looks up earlier writers")
+    if earlier.arg >= 0 and first.args[earlier.arg].tag in (Tag.INPUT, Tag.NO_DEP) and earlier.writes:
+        yield retag(earlier, Tag.INOUT, ", since its kernel writes it")
+    yield _Proposal(after_fix(program, first, last), after=(first.index,))
+    for access, task in ((later, last), (earlier, first)):
+        if access.arg >= 0 and task.args[access.arg].manual_dep:
+            yield retag(access, task.args[access.arg].tag, " without manual_dep")
+    if earlier.arg >= 0 and not earlier.writes:
+        yield retag(earlier, Tag.INOUT, "; this also makes other readers of it wait for one another")
+    if later.arg == PREDICATE:
+        spelled = spell_view(program, later.view)
+        advice = f"Pass the predicate's tensor to {last.label} as an Input as well."
+        fix = Fix(advice, f"Input({spelled})", f"args.add_input({cpp_name(program, later.view)});")
+        yield _Proposal(fix, {(last.index, len(last.args)): Arg(Tag.INPUT, later.view)})
+
+
+def _fixes_for_host(program: Program, pair: Pair) -> tuple[Fix, ...]:
+    """The orchestrator waits for whatever a lookup of the tensor finds, so a dummy writer can stand in for the task."""
+    access, first, element = program.host_accesses[pair.later.who], program.tasks[pair.earlier.who], pair.later.view
+    if runtime_of(program).builds_first:
+        return ()
+    after, spelled = after_fix(program, first, first), spell_view(program, element)
+    if _in_manual_scope(program, pair.later.who):
+        return ()
+    buffer, tensormap = program.buffers[element.buffer], TensorMap()
+    reinferred(program, buffer.index, {}, access.tasks_before, tensormap)
+    dummy = len(program.tasks)
+    infer_edges(dummy, [Arg(Tag.INOUT, element)], program.buffers, tensormap, [], {})
+    if all(hit.task != dummy for hit in tensormap.look_up(element, buffer.nbytes, remove_covered=False)):
+        return ()
+    advice = f"Before {access.label}, submit a dummy task that comes after {first.label} and has the element InOut."
+    python = after.python.replace("g.submit(...", f"g.dummy(InOut({spelled})")
+    return (
+        Fix(advice, python, f"args.add_inout({cpp_name(program, element)}); {after.cpp} rt_submit_dummy_task(args);"),
+    )
+
+
+def _in_manual_scope(program: Program, position: int) -> bool:
+    scope = program.scopes[0]
+    for op in program.ops[:position]:
+        if isinstance(op, Scope):
+            scope = op
+        elif isinstance(op, ScopeEnd):
+            scope = program.scopes[scope.parent]
+    return scope.manual
+
+
+def _has_path(program: Program, added: Mapping[int, Sequence[int]], first: int, last: int) -> bool:
+    return shortest_path(lambda task: (*program.tasks[task].producers, *added.get(task, ())), first, last) is not None
+
+
+def _identifier(name: str) -> str:
+    return re.sub(r"\W|^(?=\d)", "_", name)

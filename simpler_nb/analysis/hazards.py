@@ -1,0 +1,216 @@
+"""Finds every pair of accesses that share an element, include a write, and have nothing to order them.
+
+One pass in program order. Sets of tasks are bits of an integer: each task's ancestors, and each distinct view's
+readers and writers. The accesses that race with a new one are then `(readers | writers) & ~ancestors`, so half a
+million pairs cost a few thousand integer operations.
+"""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from simpler_nb.analysis.footprints import Footprints
+from simpler_nb.machine.observation import Observations
+from simpler_nb.machine.runtimes import runtime_of
+from simpler_nb.program.records import EXTERNAL, HostAccess, Program, Tag, Task
+from simpler_nb.program.view import View
+
+PREDICATE, HOST = -2, -3  # in place of an argument's position
+_WIDEST_SET = 4096  # beyond this span of tasks, pairs that nearer ones imply are left out
+
+
+class TaskSet(Struct, frozen=True, gc=False):
+    """Task `base + i` for each bit i."""
+
+    base: int
+    bits: int
+
+    def __len__(self) -> int:
+        return self.bits.bit_count()
+
+    def __iter__(self) -> Iterator[int]:
+        """Latest first."""
+        digits = bin(self.bits)
+        last = self.base + len(digits) - 1
+        return (last - position for position, digit in enumerate(digits) if digit == "1")
+
+    def __contains__(self, task: int) -> bool:
+        return task >= self.base and bool(self.bits >> task - self.base & 1)
+
+
+class Conflict(Struct, frozen=True, gc=False):
+    """A later access, and the earlier tasks whose accesses through `earlier_view` race with it in one way."""
+
+    kind: str  # "raw", "war" or "waw"
+    later: int  # a task; for a HOST access, its position among the Program's operations
+    arg: int
+    view: View
+    earlier: TaskSet
+    earlier_view: View
+    opted_out: bool  # by a manual scope, manual_dep or NoDep, on either side
+    by_predicate: bool = False  # the earlier tasks read through their predicates
+
+
+class _Footprint:
+    """Who has accessed one view so far, as bits counted from task `base`."""
+
+    __slots__ = ("base", "neighbours", "opted_out", "predicates", "readers", "view", "writers")
+
+    def __init__(self, view: View, base: int) -> None:
+        self.view, self.base = view, base
+        self.readers = self.writers = self.predicates = self.opted_out = 0
+        self.neighbours = [self] if view.size else []
+
+
+def find_conflicts(program: Program, observed: Observations | None = None) -> list[Conflict]:
+    """With `observed`, a write through an Input or NoDep argument counts too."""
+    return _Scan(program, observed).run()
+
+
+def undeclared_writes(program: Program, observed: Observations | None) -> set[tuple[int, int]]:
+    if observed is None:
+        return set()
+    return observed.input_writes | {
+        (index, position)
+        for index in observed.ran
+        for position, arg in enumerate(program.tasks[index].args)
+        if arg.tag is Tag.NO_DEP
+        if (mask := observed.written(program.tasks[index], position)) is None or mask.any()
+    }
+
+
+class _Scan:
+    def __init__(self, program: Program, observed: Observations | None) -> None:
+        self._program = program
+        self._undeclared = undeclared_writes(program, observed)
+        self._conflicts: list[Conflict] = []
+        self._footprints: dict[View, _Footprint] = {}
+        self._first_view: dict[int, View] = {}
+        self._indexes: dict[int, Footprints] = {}
+        self._rewritten = {a.view.buffer for task in program.tasks for a in task.args if a.tag.registers and a.view}
+        self._rewritten |= {program.view_of(*key).buffer for key in self._undeclared}
+        self._rewritten |= {access.view.buffer for access in program.host_accesses.values() if access.writes}
+
+    def run(self) -> list[Conflict]:
+        program = self._program
+        last_needed = [-1] * len(program.tasks)
+        for position, op in enumerate(program.ops):
+            for task in op.producers if isinstance(op, Task) else op.waits if isinstance(op, HostAccess) else ():
+                last_needed[task] = position
+
+        reach: dict[int, int] = {}  # a task and its ancestors, for as long as a later operation needs them
+        awaited = 0  # what the orchestrator has waited for, which precedes all that it submits from now on
+        for position, op in enumerate(program.ops):
+            if isinstance(op, Task):
+                ancestors = awaited
+                for task in op.producers:
+                    inherited = reach.pop(task) if last_needed[task] == position else reach[task]
+                    ancestors = ancestors | inherited if ancestors else inherited
+                if last_needed[op.index] >= 0:
+                    reach[op.index] = ancestors | 1 << op.index
+                if op.runs_kernel:
+                    self._visit(op, ancestors)
+            elif isinstance(op, HostAccess):
+                for task in op.waits:
+                    awaited |= reach.pop(task) if last_needed[task] == position else reach[task]
+                if op.view.buffer in self._rewritten:
+                    self._compare(position, HOST, self._footprint(op.view, op.tasks_before), op.writes, False, awaited)
+        return self._conflicts
+
+    def _visit(self, task: Task, ancestors: int) -> None:
+        rewritten, index = self._rewritten, task.index
+        accesses = []
+        for position, arg in enumerate(task.args):
+            view, tag = arg.view, arg.tag
+            if view is None:
+                continue
+            if view.buffer in rewritten:
+                writes = tag.writes or (index, position) in self._undeclared
+                if writes or tag.reads:
+                    opted_out = tag is not Tag.NEW and (task.manual or arg.manual_dep or tag is Tag.NO_DEP)
+                    footprint = self._footprint(view, index)
+                    self._compare(index, position, footprint, writes, opted_out, ancestors)
+                    accesses.append((footprint, writes, opted_out))
+            elif tag.reads:
+                self._compare_with_creator(task, position, view, ancestors)
+        if task.predicate and task.predicate.view.buffer in rewritten:
+            footprint = self._footprint(task.predicate.view, index)
+            self._compare(index, PREDICATE, footprint, False, False, ancestors)
+            footprint.predicates |= 1 << index - footprint.base
+        elif task.predicate:
+            self._compare_with_creator(task, PREDICATE, task.predicate.view, ancestors)
+        for footprint, writes, opted_out in accesses:
+            bit = 1 << index - footprint.base
+            if writes:
+                footprint.writers |= bit
+            else:
+                footprint.readers |= bit
+            if opted_out:
+                footprint.opted_out |= bit
+
+    def _compare_with_creator(self, task: Task, position: int, view: View, ancestors: int) -> None:
+        """The common case: a buffer that only its creator writes."""
+        buffer = self._program.buffers[view.buffer]
+        owner = buffer.owner
+        if owner == EXTERNAL or owner in task.producers or ancestors >> owner & 1:
+            return
+        if self._program.tasks[owner].runs_kernel and view.size:
+            opted_out = task.manual and position != PREDICATE
+            self._conflicts.append(
+                Conflict("raw", task.index, position, view, TaskSet(owner, 1), buffer.whole, opted_out)
+            )
+
+    def _compare(self, later: int, arg: int, own: _Footprint, writes: bool, opted_out: bool, ancestors: int) -> None:
+        for other in own.neighbours:
+            if not (other.writers or writes):
+                continue
+            unordered = ~(ancestors >> other.base)
+            found = [("waw" if writes else "raw", other.writers & unordered)]
+            if writes:
+                found.append(("war", other.readers & ~other.writers & unordered))
+            for kind, bits in found:
+                if bits and (bits := _without_implied(bits, other.writers)):
+                    chosen = bits if opted_out else bits & other.opted_out
+                    for part, opted in ((chosen, True), (bits ^ chosen, False)):
+                        if part:
+                            earlier = _trimmed(other.base, part)
+                            self._conflicts.append(Conflict(kind, later, arg, own.view, earlier, other.view, opted))
+            if writes and other.predicates & unordered:
+                for task in TaskSet(other.base, other.predicates & unordered):
+                    if self._predicate_may_come_later(task, arg, ancestors):
+                        conflict = Conflict("war", later, arg, own.view, TaskSet(task, 1), other.view, False, True)
+                        self._conflicts.append(conflict)
+
+    def _predicate_may_come_later(self, task: int, arg: int, ancestors: int) -> bool:
+        """A predicate is read as soon as its task's producers have completed."""
+        if arg == HOST and runtime_of(self._program).builds_first:
+            return True
+        tasks = self._program.tasks
+        return any(tasks[p].kind != "alloc" and not ancestors >> p & 1 for p in tasks[task].producers)
+
+    def _footprint(self, view: View, base: int) -> _Footprint:
+        footprint = self._footprints.get(view)
+        if footprint is None:
+            footprint = self._footprints[view] = _Footprint(view, base)
+            first = self._first_view.setdefault(view.buffer, view)
+            if first is not view:
+                if view.buffer not in self._indexes:
+                    self._indexes[view.buffer] = Footprints(self._program.buffers[view.buffer])
+                    self._indexes[view.buffer].add(first)
+                for other in map(self._footprints.__getitem__, self._indexes[view.buffer].add(view)):
+                    footprint.neighbours.append(other)
+                    other.neighbours.append(footprint)
+        return footprint
+
+
+def _without_implied(bits: int, writers: int) -> int:
+    """Whatever came before the view's latest writer is ordered before that one, or is reported against it."""
+    if bits.bit_length() - (bits & -bits).bit_length() < _WIDEST_SET or not writers:
+        return bits
+    latest = writers.bit_length() - 1
+    return bits >> latest << latest
+
+
+def _trimmed(base: int, bits: int) -> TaskSet:
+    shift = (bits & -bits).bit_length() - 1
+    return TaskSet(base + shift, bits >> shift)

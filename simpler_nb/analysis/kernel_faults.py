@@ -1,0 +1,77 @@
+"""Findings about what a kernel does or declares: writes to Inputs, blocks that collide, signatures, exceptions."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from msgspec.structs import replace
+
+from simpler_nb.analysis.findings import Details, Finding, Fix, Site
+from simpler_nb.analysis.fixes import retag_fix
+from simpler_nb.analysis.hazards import HOST, Conflict
+from simpler_nb.analysis.pairs import Access, site_of
+from simpler_nb.analysis.schedules import reversed_blocks_schedule
+from simpler_nb.machine.dump import signature_problems
+from simpler_nb.machine.observation import BlockOverlap, Observations
+from simpler_nb.program.elements import spell_region
+from simpler_nb.program.records import Program, Tag, Task
+from simpler_nb.program.text import listing
+
+_DIRECTION_OF_TAG = {Tag.INPUT: "in", Tag.NEW: "out", Tag.OUTPUT: "out", Tag.INOUT: "inout", Tag.NO_DEP: "inout"}
+
+
+def kernel_findings(program: Program, observed: Observations | None, conflicts: list[Conflict]) -> Iterator[Finding]:
+    if any(kernel.signature is not None for kernel in program.func_ids):
+        for task in filter(signature_problems, program.tasks):
+            yield Finding("signature", "warning", (task.index,), None, partial(_describe_signature, task))
+    if observed is None:
+        return
+    for index, position in sorted(observed.input_writes):
+        write = Access(index, position, program.view_of(index, position), True)
+        describe = partial(_describe_input_write, program, write, observed, conflicts)
+        yield Finding("input_write", "error", (index,), write.view.buffer, describe)
+    for overlap in observed.block_overlaps:
+        buffer = program.view_of(overlap.task, overlap.arg).buffer
+        schedule = partial(reversed_blocks_schedule, program, overlap.task)
+        yield Finding(
+            "block_race", "error", (overlap.task,), buffer, partial(_describe_blocks, program, overlap), schedule
+        )
+    if failure := observed.failure:
+        site = Site(failure.task.label, failure.task.source, "fails in the reference run")
+        details = Details(str(failure), "g.run() shows the traceback, and run.replay(task) calls it again.", (site,))
+        yield Finding("kernel_error", "error", (failure.task.index,), None, lambda: details)
+
+
+def _describe_signature(task: Task) -> Details:
+    directions = [_DIRECTION_OF_TAG[arg.tag] for arg in task.args]
+    upstream = ", ".join(f"ArgDirection.{direction.upper()}" for direction in directions)
+    fix = Fix("Declare the signature that the tags imply.", f"signature={directions}", f'"signature": [{upstream}]')
+    rule = "The dump takes its roles from the signature, by position, and the edges come from the tags."
+    site = Site(task.label, task.source, "; ".join(signature_problems(task)))
+    return Details(f"The signature of `{task.kernel_name}` disagrees with the tags", rule, (site,), (fix,))
+
+
+def _describe_input_write(
+    program: Program, write: Access, observed: Observations, conflicts: list[Conflict]
+) -> Details:
+    task = program.tasks[write.who]
+    hidden = (c for c in conflicts if c.kind == "raw" and c.arg != HOST and c.earlier_view == write.view)
+    readers = [program.tasks[conflict.later].label for conflict in hidden if task.index in conflict.earlier]
+    rule = "An Input registers nothing, so no later task waits for this write. A run refuses it; the device would not"
+    rule += f", and it would hide a RAW race with {listing(readers)}." if readers else "."
+    site = site_of(program, write, observed.written(task, write.arg))
+    headline = f"{task.label} writes `{program.buffer_name(write.view.buffer)}`, which it tagged Input"
+    return Details(headline, rule, (site,), (retag_fix(program, write, Tag.INOUT),))
+
+
+def _describe_blocks(program: Program, overlap: BlockOverlap) -> Details:
+    task, view = program.tasks[overlap.task], program.view_of(overlap.task, overlap.arg)
+    mask = overlap.elements.over(view)
+    site = site_of(program, Access(task.index, overlap.arg, view, True), mask)
+    sites = tuple(replace(site, who=f"block {block} of {task.label}") for block in overlap.blocks)
+    name = program.buffer_name(view.buffer)
+    headline = (
+        f"Blocks {overlap.blocks[0]} and {overlap.blocks[1]} of {task.label} both write `{name}`, {spell_region(mask)}"
+    )
+    rule = "Nothing orders the blocks of one task. If they add atomically on the device, acknowledge this group."
+    advice = "Have each block write only its own part, chosen by its index; or run the task as one block."
+    return Details(headline, rule, sites, (Fix(advice, "out[block.index] = ...", "get_block_idx(args)"),))

@@ -1,0 +1,136 @@
+"""A Program as a tree of scopes and repeats ("40 times this layer"), for folding pictures and grouping findings."""
+
+from bisect import bisect_right
+from collections.abc import Hashable, Iterator
+from itertools import groupby
+from typing import Literal
+
+from msgspec import Struct
+
+from simpler_nb.program.records import Program, Scope, ScopeEnd, Task
+
+_PERIODS_TRIED = 24
+
+
+class Part(Struct, frozen=True, eq=False):
+    """The tasks `start` to `stop`. A repeat's children are its rounds. Parts that look alike share a `symbol`."""
+
+    kind: Literal["task", "scope", "repeat", "round"]
+    start: int
+    stop: int
+    symbol: int
+    children: tuple["Part", ...] = ()
+    scope: int = -1
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+
+def outline(program: Program) -> Part:
+    return _Outliner().build(program)
+
+
+class Repeats:
+    """Places each task in the outermost repeat that holds it."""
+
+    def __init__(self, program: Program) -> None:
+        self._repeats = list(_outermost_repeats(outline(program)))
+        self._starts = [repeat.start for repeat in self._repeats]
+
+    def around(self, task: int) -> Part | None:
+        repeat = self._repeats[bisect_right(self._starts, task) - 1] if self._repeats else None
+        return repeat if repeat is not None and repeat.start <= task < repeat.stop else None
+
+    def round_start(self, task: int) -> int:
+        """The first task of the round that this one is in; -1 outside any repeat."""
+        repeat = self.around(task)
+        return -1 if repeat is None else task - (task - repeat.start) % len(repeat.children[0])
+
+
+def _outermost_repeats(part: Part) -> Iterator[Part]:
+    """A row of single tasks does not count: those are siblings, and differ by design."""
+    if part.kind == "repeat" and len(part.children[0]) > 1:
+        yield part
+    elif part.kind != "repeat":
+        for child in part.children:
+            yield from _outermost_repeats(child)
+
+
+class _Outliner:
+    def __init__(self) -> None:
+        self._symbols: dict[Hashable, int] = {}
+        self._plans: dict[tuple[int, ...], list[tuple[int, int]]] = {}
+
+    def build(self, program: Program) -> Part:
+        stack: list[tuple[int, list[Part]]] = [(0, [])]
+        of_kernels: dict[Hashable, int] = {}
+        for op in program.ops:
+            if isinstance(op, Task):
+                symbol = of_kernels.get((op.kernels, op.kind))
+                if symbol is None:
+                    symbol = of_kernels[op.kernels, op.kind] = self._symbol(op.kernel_name)
+                stack[-1][1].append(Part("task", op.index, op.index + 1, symbol))
+            elif isinstance(op, Scope):
+                stack.append((op.index, []))
+            elif isinstance(op, ScopeEnd):
+                self._close(stack)
+        while len(stack) > 1:
+            self._close(stack)
+        return Part("scope", 0, len(program.tasks), -1, self._fold(stack[0][1]), 0)
+
+    def _close(self, stack: list[tuple[int, list[Part]]]) -> None:
+        scope, parts = stack.pop()
+        if parts:
+            stack[-1][1].append(self._join("scope", self._fold(parts), scope))
+
+    def _fold(self, parts: list[Part]) -> tuple[Part, ...]:
+        """Runs of one part first, then runs of longer stretches."""
+        runs = (tuple(run) for _, run in groupby(parts, key=lambda part: part.symbol))
+        return self._fold_stretches([run[0] if len(run) == 1 else self._join("repeat", run) for run in runs])
+
+    def _fold_stretches(self, parts: list[Part]) -> tuple[Part, ...]:
+        if len(parts) < 4:
+            return tuple(parts)
+        symbols = tuple(part.symbol for part in parts)
+        if symbols not in self._plans:
+            self._plans[symbols] = list(_periods(symbols))
+        folded, at = [], 0
+        for period, times in self._plans[symbols]:
+            if times == 1:
+                folded.append(parts[at])
+            else:
+                bodies = (parts[start : start + period] for start in range(at, at + period * times, period))
+                folded.append(self._join("repeat", tuple(self._join("round", self._fold_stretches(b)) for b in bodies)))
+            at += period * times
+        return tuple(folded)
+
+    def _join(self, kind: Literal["scope", "repeat", "round"], children: tuple[Part, ...], scope: int = -1) -> Part:
+        symbol = self._symbol((kind, *[child.symbol for child in children]))
+        return Part(kind, children[0].start, children[-1].stop, symbol, children, scope)
+
+    def _symbol(self, look: Hashable) -> int:
+        return self._symbols.setdefault(look, len(self._symbols))
+
+
+def _periods(symbols: tuple[int, ...]) -> Iterator[tuple[int, int]]:
+    """Cut the sequence into (period, times) pieces, taking at each place the repeat that covers most."""
+    size = len(symbols)
+    next_alike, latest = [size] * size, dict[int, int]()
+    for at in reversed(range(size)):
+        next_alike[at], latest[symbols[at]] = latest.get(symbols[at], size), at
+    at = 0
+    while at < size:
+        best, again = (1, 1), next_alike[at]
+        for _ in range(_PERIODS_TRIED):
+            period = again - at
+            if again + period > size:
+                break
+            if symbols[again - 1] == symbols[again + period - 1] and symbols[at + 1] == symbols[again + 1]:
+                body, times = symbols[at:again], 1
+                while symbols[at + times * period : at + (times + 1) * period] == body:
+                    times += 1
+                if times > 1 and period * times > best[0] * best[1]:
+                    best = (period, times)
+            again = next_alike[again]
+        yield best
+        at += best[0] * best[1]

@@ -1,0 +1,113 @@
+"""One unordered pair of accesses: who they are, what they share, and the rule that left them unordered."""
+
+import numpy as np
+from msgspec import Struct
+
+from simpler_nb.analysis.findings import Site
+from simpler_nb.analysis.hazards import HOST, PREDICATE, Conflict
+from simpler_nb.machine.observation import Observations
+from simpler_nb.machine.runtimes import runtime_of
+from simpler_nb.program.dtypes import Mask
+from simpler_nb.program.elements import fits_canvas, project, spell_view
+from simpler_nb.program.records import Program, Tag, Task
+from simpler_nb.program.view import View
+
+RACE_NAMES = {"raw": "read after write", "war": "write after read", "waw": "write after write"}
+_MANUAL_SCOPE = "is in a manual scope, where tags make no edges and writes are not registered: only after= orders tasks"
+
+
+class Access(Struct, frozen=True):
+    """`who` is a task, or for a HOST access the position of the operation."""
+
+    who: int
+    arg: int
+    view: View
+    writes: bool
+
+
+class Pair(Struct, frozen=True):
+    kind: str
+    earlier: Access
+    later: Access
+
+
+def pair_of(program: Program, conflict: Conflict, task: int) -> Pair:
+    writes, view = conflict.kind != "war", conflict.earlier_view
+    args = program.tasks[task].args
+    same_view = [position for position, arg in enumerate(args) if arg.view == view]
+    same_buffer = [position for position, arg in enumerate(args) if arg.view and arg.view.buffer == view.buffer]
+    fitting = [position for position in same_view if args[position].tag.writes == writes]
+    arg = PREDICATE if conflict.by_predicate else [*fitting, *same_view, *same_buffer][0]
+    later = Access(conflict.later, conflict.arg, conflict.view, conflict.kind != "raw")
+    return Pair(conflict.kind, Access(task, arg, view, writes), later)
+
+
+def site_of(program: Program, access: Access, elements: Mask | None = None) -> Site:
+    verb, target = "writes" if access.writes else "reads", spell_view(program, access.view)
+    if access.arg == HOST:
+        host = program.host_accesses[access.who]
+        return Site("the orchestrator", host.source, f"{verb} {target} with g.{verb[:-1]}", access.view)
+    task = program.tasks[access.who]
+    how = "its predicate" if access.arg == PREDICATE else f"argument {access.arg}, {task.args[access.arg].tag.spelling}"
+    return Site(task.label, task.source, f"{verb} {target} ({how})", access.view, elements)
+
+
+def rule_for(program: Program, pair: Pair) -> str:
+    first = program.tasks[pair.earlier.who]
+    if pair.later.arg == HOST:
+        if runtime_of(program).builds_first:
+            return "In host_build_graph every g.read and g.write happens before any task runs, even an earlier one."
+        if pair.earlier.writes:
+            return f"The orchestrator waits only for registered writers, and {_opt_out(first, pair.earlier)}."
+        return "g.write waits for a tensor's writers and for the tasks that retain them, but not for other readers."
+    second = program.tasks[pair.later.who]
+    if PREDICATE in (pair.earlier.arg, pair.later.arg):
+        return "A predicate is read when its task becomes ready. It makes no edge, and no writer waits for it."
+    for task, access in ((second, pair.later), (first, pair.earlier)):
+        if reason := _opt_out(task, access):
+            return f"{reason}."
+    if not pair.earlier.writes:
+        return "A reader leaves no entry in the TensorMap, so no later writer waits for it."
+    if second.args[pair.later.arg].tag is Tag.OUTPUT and first.args[pair.earlier.arg].tag is not Tag.NEW:
+        return "An Output argument does not look up earlier writers; it waits only for the buffer's creator."
+    return "The rules demand an edge here that the file lacks, so one of the two arguments probably sets manual_dep."
+
+
+def touch_the_same(program: Program, pair: Pair, observed: Observations) -> bool:
+    """Whether, in the reference run, one of the two wrote an element that the other read or wrote."""
+    if not fits_canvas(pair.earlier.view, pair.later.view):
+        return True
+    (wrote, touched), (later_wrote, later_touched) = (touches(program, a, observed) for a in (pair.earlier, pair.later))
+
+    def meet(mine: Mask | None, theirs: Mask | None) -> bool:
+        shared = project(pair.earlier.view, mine, pair.later.view)
+        return bool(shared.any() if theirs is None else (shared & theirs).any())
+
+    return meet(wrote, later_touched) or meet(touched, later_wrote)
+
+
+def touches(program: Program, access: Access, observed: Observations) -> tuple[Mask | None, Mask | None]:
+    """The elements written, and those read or written; None for all."""
+    if access.arg < 0:
+        return (None if access.writes else np.zeros(access.view.shape, bool)), None
+    task = program.tasks[access.who]
+    written = observed.written(task, access.arg)
+    if written is not None and not written.any() and task.args[access.arg].tag.writes:
+        return None, None  # it wrote nothing this time, which says nothing about where it writes
+    tag = task.args[access.arg].tag
+    confined = (access.who, access.arg) in observed.reads_only_what_it_writes
+    return written, written if confined or tag is Tag.OUTPUT or tag is Tag.NEW else None
+
+
+def _opt_out(task: Task, access: Access) -> str:
+    arg = task.args[access.arg]
+    if arg.tag is Tag.NEW:
+        return ""
+    if access.writes and arg.tag is Tag.INPUT:
+        return f"{task.label} writes an argument tagged Input, and nothing waits for that"
+    if task.manual:
+        return f"{task.label} {_MANUAL_SCOPE}"
+    if arg.manual_dep or arg.tag is Tag.NO_DEP:
+        how = "sets manual_dep" if arg.manual_dep else "is NoDep"
+        return f"Argument {access.arg} of {task.label} {how}, so it is neither looked up nor registered"
+    return ""

@@ -1,0 +1,164 @@
+"""Turns conflicts into findings: severity by evidence, grouped by the buffer's role across repeats."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cache, partial
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from simpler_nb.analysis.findings import Details, Finding, Group, Severity
+from simpler_nb.analysis.fixes import fixes_for, reinferred
+from simpler_nb.analysis.hazards import HOST, Conflict, TaskSet
+from simpler_nb.analysis.outline import Repeats
+from simpler_nb.analysis.pairs import RACE_NAMES, Pair, pair_of, rule_for, site_of, touch_the_same
+from simpler_nb.analysis.roles import Roles
+from simpler_nb.analysis.schedules import race_schedule
+from simpler_nb.machine.observation import Observations
+from simpler_nb.program.lazy import LazySequence
+from simpler_nb.program.records import Program
+
+UNUSUAL, UNREPEATED, REPEATED, SIBLINGS = range(4)  # the order of groups within a severity
+_VERDICTS: dict[Severity, str] = {
+    "error": "",
+    "warning": " Not proven safe.",
+    "note": " In the reference run, the kernels touch different elements.",
+}
+
+
+class _Cause(Struct, frozen=True):
+    key: str
+    severity: Severity
+    unusual: bool
+
+
+def race_groups(
+    program: Program, conflicts: list[Conflict], observed: Observations | None, roles: Roles
+) -> list[Group]:
+    by_cause: dict[_Cause, list[Conflict]] = {}
+    lacks_edges = cache(partial(_lacks_demanded_edge, program))
+    for whole, unusual in _split_unusual(conflicts, roles.repeats) if conflicts else ():
+        opted_out = whole.opted_out or (program.captured and lacks_edges(whole.view.buffer))
+        role = roles.of(whole.view.buffer) + (":unusual" if unusual else "")
+        if not opted_out:
+            later = "host" if whole.arg == HOST else program.tasks[whole.later].kernel_name
+            by_cause.setdefault(_Cause(f"{whole.kind}:{later}:{role}", "error", unusual), []).append(whole)
+            continue
+        for conflict, touching in _split_by_touch(program, whole, observed):
+            cause = (
+                _Cause(f"manual:{role}", "warning", unusual) if touching else _Cause(f"apart:{role}", "note", unusual)
+            )
+            by_cause.setdefault(cause, []).append(conflict)
+    return [_group(program, cause, members, roles.repeats) for cause, members in by_cause.items()]
+
+
+def race_findings(program: Program, conflict: Conflict, severity: Severity) -> list[Finding]:
+    findings = []
+    for task in conflict.earlier:
+        kind, tasks = ("host_race", (task,)) if conflict.arg == HOST else (conflict.kind, (task, conflict.later))
+        describe = partial(_describe, program, conflict, task, severity)
+        schedule = partial(race_schedule, program, conflict, task)
+        findings.append(Finding(kind, severity, tasks, conflict.view.buffer, describe, schedule))
+    return findings
+
+
+def _describe(program: Program, conflict: Conflict, task: int, severity: Severity) -> Details:
+    pair = pair_of(program, conflict, task)
+    sites = (site_of(program, pair.earlier), site_of(program, pair.later))
+    name = program.buffer_name(conflict.view.buffer)
+    headline = f"Unordered {RACE_NAMES[pair.kind]} ({pair.kind.upper()}) on `{name}`: {sites[0].who} and {sites[1].who}"
+    rule = rule_for(program, pair) + _VERDICTS[severity]
+    if program.captured and severity == "error":
+        rule += " A blocking read in the orchestration would order them, and would not be visible in a capture."
+    return Details(headline, rule, sites, fixes_for(program, pair))
+
+
+def _group(program: Program, cause: _Cause, conflicts: list[Conflict], repeats: Repeats) -> Group:
+    findings = LazySequence(
+        [len(conflict.earlier) for conflict in conflicts],
+        lambda number: race_findings(program, conflicts[number], cause.severity),
+    )
+    in_tasks = [conflict for conflict in conflicts if conflict.arg != HOST]
+    times = max(len({repeats.round_start(c.later) for c in in_tasks}), len({c.view.buffer for c in conflicts}))
+    if cause.unusual:
+        standing, remark = UNUSUAL, "The other repeats order these tasks; this one does not."
+    elif in_tasks and all(_among_siblings(program, conflict) for conflict in in_tasks):
+        standing, remark = SIBLINGS, ""
+    else:
+        standing, remark = (REPEATED if times > 1 else UNREPEATED), ""
+    return Group(cause.key, cause.severity, findings, times, remark, (standing, times if cause.unusual else 0))
+
+
+def _among_siblings(program: Program, conflict: Conflict) -> bool:
+    """Tasks of one kernel with the same tensors: they can differ only in their scalars."""
+    later = program.tasks[conflict.later]
+    ends = (conflict.earlier.base, conflict.earlier.base + conflict.earlier.bits.bit_length() - 1)
+    return all((program.tasks[end].kernels, program.tasks[end].args) == (later.kernels, later.args) for end in ends)
+
+
+def _split_unusual(conflicts: list[Conflict], repeats: Repeats) -> Iterator[tuple[Conflict, bool]]:
+    """Separate the pairs that most rounds of their repeat do not have.
+
+    A task's racers within its own round and the one before are compared with those of the same task in the others.
+    """
+    places: list[tuple[object, int, int] | None] = []
+    racers: dict[object, dict[int, int]] = {}  # for each place in a round: each round's racers
+    rounds: dict[object, int] = {}
+    for conflict in conflicts:
+        repeat = None if conflict.arg == HOST else repeats.around(conflict.later)
+        if repeat is None or len(repeat.children) < 3:
+            places.append(None)
+            continue
+        period = len(repeat.children[0])
+        offset = (conflict.later - repeat.start) % period
+        place, origin = (repeat, offset, conflict.arg, conflict.kind), conflict.later - offset - period
+        by_round = racers.setdefault(place, {})
+        by_round[origin] = by_round.get(origin, 0) | _shifted(conflict.earlier.bits, conflict.earlier.base - origin)
+        rounds[place] = len(repeat.children)
+        places.append((place, origin, period))
+
+    usual: dict[object, int] = {}
+    for spot, by_round in racers.items():
+        tally = Counter(by_round.values()) + Counter({0: rounds[spot] - len(by_round)})
+        bits, votes = tally.most_common(1)[0]
+        usual[spot] = bits if 2 * votes > rounds[spot] else -1
+
+    for conflict, found in zip(conflicts, places, strict=True):
+        base, bits, odd = conflict.earlier.base, conflict.earlier.bits, 0
+        if found:
+            odd = _shifted(_shifted(bits, base - found[1]) & ~usual[found[0]], found[1] - base)
+        if not odd:
+            yield conflict, False
+            continue
+        yield replace(conflict, earlier=TaskSet(base, odd)), True
+        if odd != bits:
+            yield replace(conflict, earlier=TaskSet(base, bits ^ odd)), False
+
+
+def _shifted(bits: int, by: int) -> int:
+    return bits << by if by >= 0 else bits >> -by
+
+
+def _split_by_touch(
+    program: Program, conflict: Conflict, observed: Observations | None
+) -> Iterable[tuple[Conflict, bool]]:
+    if observed is None:
+        return [(conflict, True)]
+    base, apart = conflict.earlier.base, 0
+    for task in conflict.earlier:
+        if not _touching(program, pair_of(program, conflict, task), observed):
+            apart |= 1 << task - base
+    parts = ((conflict.earlier.bits ^ apart, True), (apart, False))
+    return [(replace(conflict, earlier=TaskSet(base, bits)), touching) for bits, touching in parts if bits]
+
+
+def _touching(program: Program, pair: Pair, observed: Observations) -> bool:
+    keys = ((pair.earlier.who, pair.earlier.arg), (pair.later.who, pair.later.arg))
+    return not any(key in observed.partial_writes for key in keys) or touch_the_same(program, pair, observed)
+
+
+def _lacks_demanded_edge(program: Program, buffer: int) -> bool:
+    """A capture does not record manual_dep; a missing edge is its only trace."""
+    uses = program.uses[buffer]
+    demanded = reinferred(program, buffer, {}, uses[-1][0] + 1)
+    return any(not set(producers) <= set(program.tasks[task].producers) for task, producers in demanded.items())

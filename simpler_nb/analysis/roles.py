@@ -1,0 +1,43 @@
+"""Names for what a buffer is for. They are the same in every round of a repeat, and from one run to the next."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+from simpler_nb.analysis.findings import SEVERITIES, Finding, Group
+from simpler_nb.analysis.outline import Repeats
+from simpler_nb.program.records import Program
+
+
+class Roles:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._known: dict[int, str] = {}
+
+    @cached_property
+    def repeats(self) -> Repeats:
+        return Repeats(self._program)
+
+    def of(self, buffer: int) -> str:
+        """The buffer's name (in a repeat, without its numbers), or else the kernel argument that first uses it."""
+        if buffer not in self._known:
+            name, uses = self._program.buffers[buffer].name, self._program.uses.get(buffer)
+            if name is None and uses:
+                name = f"{self._program.tasks[uses[0][0]].kernel_name}.arg{uses[0][1]}"
+            elif name and uses and re.search(r"\d", name) and self.repeats.around(uses[0][0]):
+                name = re.sub(r"\d+", "#", name)
+            self._known[buffer] = name or "unused"
+        return self._known[buffer]
+
+    def group(self, findings: Iterable[Finding]) -> list[Group]:
+        """By kind and by the role of the buffer, or else by the kernel. The worst finding leads its group."""
+        by_key: dict[str, list[Finding]] = {}
+        for finding in findings:
+            kernel = self._program.tasks[finding.tasks[0]].kernel_name if finding.buffer is None else None
+            subject = kernel if finding.buffer is None else self.of(finding.buffer)
+            by_key.setdefault(f"{finding.kind}:{subject}", []).append(finding)
+        groups = []
+        for key, members in by_key.items():
+            members.sort(key=lambda finding: SEVERITIES.index(finding.severity))
+            groups.append(Group(key, members[0].severity, members, len({finding.buffer for finding in members})))
+        return groups

@@ -1,0 +1,80 @@
+"""Why two tasks are ordered, or why they are not."""
+
+from collections.abc import Iterator
+
+from simpler_nb.analysis.pairs import RACE_NAMES, Access, Pair, rule_for
+from simpler_nb.program.elements import shares_element, spell_view
+from simpler_nb.program.overlap import RULES, classify, place
+from simpler_nb.program.reachability import blocking_access, path_between
+from simpler_nb.program.records import Edge, Program, Tag, Task
+
+
+def why(program: Program, one: int, other: int) -> tuple[bool, list[str]]:
+    """Whether the earlier of the two must complete before the later starts, and the reasons."""
+    if one == other:
+        raise ValueError("why() needs two different tasks.")
+    first, last = program.tasks[min(one, other)], program.tasks[max(one, other)]
+    if not program.edges_known:
+        return False, ["The capture has no deps.json, so its edges are not known."]
+    if edges := [edge for edge in last.edges if edge.pred == first.index]:
+        reasons = [explain_edge(program, edge) for edge in edges]
+        return True, [f"{last.label} waits for {first.label}.", *reasons, *_lifetime(program, first, last)]
+    if path := path_between(program, first.index, last.index):
+        labels = [program.tasks[task].label for task in path]
+        shown = labels if len(labels) <= 8 else [*labels[:4], f"({len(labels) - 7:,} more)", *labels[-3:]]
+        return True, [f"There is no direct edge, but a path orders them: {' → '.join(shown)}."]
+    if access := blocking_access(program, first.index, last.index):
+        return True, [f"There is no edge, but {access.label} holds the orchestrator until {first.label} has completed."]
+    reasons = list(dict.fromkeys(_why_none(program, first, last))) or ["They use no buffer in common."]
+    return False, [f"Nothing orders {first.label} and {last.label}: either may run first.", *reasons]
+
+
+def explain_edge(program: Program, edge: Edge) -> str:
+    first, last = program.tasks[edge.pred], program.tasks[edge.succ]
+    if edge.source == "explicit":
+        return f"Explicit edge: {last.label} names {first.label} as a dependency."
+    view = last.args[edge.arg].view if 0 <= edge.arg < len(last.args) else None
+    if view is None:
+        return f"A {edge.source} edge, whose argument the files do not describe."
+    argument = f"argument {edge.arg}, {last.args[edge.arg].tag.spelling}(`{spell_view(program, view)}`)"
+    if edge.source == "creator":
+        return f"Creator edge: {first.label} allocated the buffer of {argument}."
+    if edge.producer_view is None:
+        return f"TensorMap edge: {first.label} wrote a view that overlaps {argument}."
+    nbytes = program.buffers[view.buffer].nbytes
+    rule = classify(place(view, nbytes), place(edge.producer_view, nbytes))[1]
+    text = (
+        f"TensorMap edge: {argument} looks up `{spell_view(program, edge.producer_view)}`, which {first.label} wrote. "
+    )
+    text += f"The overlap is `{edge.overlap}` by rule {rule}: {RULES[rule]}."
+    return text if shares_element(view, edge.producer_view) else f"{text} In fact they share no element: a false edge."
+
+
+def _lifetime(program: Program, first: Task, last: Task) -> Iterator[str]:
+    if first.index not in last.retained or not first.outputs:
+        return
+    others = (producer for producer in last.producers if producer > first.index)
+    if any(path_between(program, first.index, producer) for producer in others):
+        yield "Another path orders them too, but this edge is needed for lifetime."
+    yield f"The edge retains {first.label}: its outputs stay allocated until {last.label} completes."
+
+
+def _why_none(program: Program, first: Task, last: Task) -> Iterator[str]:
+    for at, mine in enumerate(first.args):
+        for other_at, theirs in enumerate(last.args):
+            if mine.view is None or theirs.view is None or mine.view.buffer != theirs.view.buffer:
+                continue
+            views = [f"`{spell_view(program, view)}`" for view in (mine.view, theirs.view)]
+            if not shares_element(mine.view, theirs.view):
+                yield f"{views[0]} and {views[1]} share no element."
+            elif Tag.NO_DEP in (mine.tag, theirs.tag):
+                yield f"{views[0]} is passed as NoDep, which is neither looked up nor registered."
+            elif not (mine.tag.writes or theirs.tag.writes):
+                yield f"Both only read {views[0]}, and readers do not wait for each other."
+            else:
+                kind = "war" if not mine.tag.writes else "waw" if theirs.tag.writes else "raw"
+                earlier = Access(first.index, at, mine.view, mine.tag.writes)
+                later = Access(last.index, other_at, theirs.view, theirs.tag.writes)
+                touches = first.runs_kernel and last.runs_kernel
+                race = f" This is a {RACE_NAMES[kind]} ({kind.upper()}) race." if touches else ""
+                yield f"They share elements of {views[1]}. {rule_for(program, Pair(kind, earlier, later))}{race}"

@@ -1,0 +1,165 @@
+"""Checks what a user passes to a graph, and turns it into the Program's records. Nothing here changes the graph."""
+
+import ctypes
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from simpler_nb.api.ledger import Ledger
+from simpler_nb.api.task import Task
+from simpler_nb.api.tensor import New, Tagged, Tensor
+from simpler_nb.machine.executor import COMPARISONS
+from simpler_nb.program.builder import Allocation, Launch
+from simpler_nb.program.dtypes import UPSTREAM_NAME
+from simpler_nb.program.elements import stand_in
+from simpler_nb.program.errors import Fault
+from simpler_nb.program.kernel import Kernel, Mix, Slots, slots_of
+from simpler_nb.program.records import Arg, Predicate
+from simpler_nb.program.view import View, as_index, row_major
+
+MAX_TENSORS, MAX_SCALARS = 32, 16
+Tensors = list[Arg | Allocation]
+After = Task | Iterable[Task]
+
+
+def split_arguments(ledger: Ledger, arguments: Sequence[object]) -> tuple[Tensors, tuple[Any, ...]]:
+    tensors: Tensors = []
+    scalars = []
+    for position, argument in enumerate(arguments):
+        if isinstance(argument, Tagged):
+            view_of(ledger, argument._tensor)
+            tensors.append(argument._arg)
+        elif isinstance(argument, New):
+            tensors.append(argument._allocation)
+        else:
+            scalars.append(_as_scalar(argument, position))
+            continue
+        if scalars:
+            raise Fault(5, f"argument {position} is a tensor after a scalar. All tensors come first.")
+    if len(tensors) > MAX_TENSORS or len(scalars) > MAX_SCALARS:
+        limits = f"at most {MAX_TENSORS} tensors and {MAX_SCALARS} scalars"
+        raise Fault(
+            5, f"a task takes {limits}; this one has {len(tensors)} and {len(scalars)}. Pass fewer, wider views."
+        )
+    return tensors, tuple(scalars)
+
+
+def view_of(ledger: Ledger, tensor: Tensor) -> View:
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"Expected a tensor of the graph, not {type(tensor).__name__}.")
+    buffers, index = ledger.builder.buffers, tensor._buffer.index
+    if index >= len(buffers) or buffers[index] is not tensor._buffer:
+        _refuse_stranger(ledger, tensor)
+    return tensor._view
+
+
+def kernels_of(work: object, tensors: Tensors, scalars: tuple[Any, ...]) -> Slots:
+    """A tile kernel becomes a Kernel only once it sees its arguments, through its `bind_task`."""
+    if not isinstance(work, Kernel | Mix):
+        if not hasattr(work, "bind_task"):
+            hint = ' Decorate the function with @snb.kernel("aiv") or @snb.kernel("aic").' if callable(work) else ""
+            raise TypeError(f"submit() takes a kernel or a Mix first, not {type(work).__name__}.{hint}")
+        work = work.bind_task(_stand_ins(tensors), scalars)
+    assert isinstance(work, Kernel | Mix)
+    slots = slots_of(work)
+    for kernel in slots:
+        if kernel:
+            kernel.check_fits(len(tensors), len(scalars))
+    return slots
+
+
+def launch_of(
+    ledger: Ledger,
+    argument_count: int,
+    after: After = (),
+    after_wait: After = (),
+    blocks: int = 1,
+    sync_start: bool = False,
+    when: tuple[Tensor, Any, str, int] | None = None,
+    dump: bool | int | Iterable[int] = False,
+) -> Launch:
+    if not isinstance(blocks, int | np.integer):
+        raise TypeError(f"blocks must be a whole number; got {blocks!r}.")
+    dependencies = [(task, True) for task in _indices(ledger, after)]
+    dependencies += [(task, False) for task in _indices(ledger, after_wait)]
+    marks = (
+        range(argument_count if dump else 0)
+        if isinstance(dump, bool)
+        else [dump]
+        if isinstance(dump, int)
+        else list(dump)
+    )
+    if not all(mark in range(argument_count) for mark in marks):
+        raise Fault(5, f"dump={dump!r} must list positions of this task's {argument_count} arguments.")
+    predicate = None if when is None else _predicate(ledger, when)
+    return Launch(tuple(dependencies), int(blocks), bool(sync_start), predicate, tuple(marks))
+
+
+def _indices(ledger: Ledger, tasks: After) -> list[int]:
+    indices = []
+    for task in tasks if isinstance(tasks, Iterable) and not isinstance(tasks, str) else [tasks]:
+        if not isinstance(task, Task):
+            raise TypeError(f"A dependency is a task that submit() returned, not {type(task).__name__}.")
+        if task.index >= len(ledger.handles) or ledger.handles[task.index] is not task:
+            _refuse_stranger(ledger, task)
+        indices.append(task.index)
+    return indices
+
+
+def _predicate(ledger: Ledger, when: tuple[Tensor, Any, str, int]) -> Predicate:
+    if not isinstance(when, tuple | list) or len(when) != 4 or when[2] not in COMPARISONS:
+        raise ValueError(
+            f"when= is (tensor, index, operator, number), with one of the operators {' '.join(COMPARISONS)}"
+        )
+    tensor, index, operator, target = when
+    if not isinstance(target, int | np.integer) or not -(1 << 63) <= target < 1 << 63:
+        raise TypeError(f"A predicate compares the element's bits with a 64-bit integer; got {target!r}.")
+    view = view_of(ledger, tensor)
+    return Predicate(view.element(as_index(view, index)), operator, int(target))
+
+
+def _as_scalar(value: object, position: int) -> Any:
+    if isinstance(value, float):
+        with np.errstate(over="ignore"):
+            return np.float32(value)
+    if isinstance(value, int):
+        if not -(1 << 63) <= value < 1 << 64:
+            raise ValueError(f"Argument {position}, {value}, does not fit a scalar's 64 bits.")
+        return value
+    if isinstance(value, np.generic) and value.dtype in UPSTREAM_NAME:
+        return value
+    if isinstance(value, ctypes.c_double):
+        return np.float64(value.value)
+    if isinstance(value, Tensor):
+        raise TypeError(
+            f"Argument {position}, {value!r}, has no tag. Say how the kernel uses it: Input(t), Output(t) or InOut(t)."
+        )
+    hint = " Bring an array in with g.tensor(array), and tag that." if isinstance(value, np.ndarray) else ""
+    raise TypeError(f"Argument {position} must be a tagged tensor or a number, not {type(value).__name__}.{hint}")
+
+
+def _refuse_stranger(ledger: Ledger, handle: Tensor | Task) -> NoReturn:
+    if handle._graph is ledger and handle._cell:
+        problem = "was dropped when a cell was run again or failed"
+    elif handle._graph is ledger:
+        raise ValueError(f"{handle!r} was dropped when an earlier cell was run again. Make it again.")
+    else:
+        problem = "belongs to another graph"
+    raise ValueError(f"{handle!r} {problem}." + (f" Run {handle._cell} again to make it anew." if handle._cell else ""))
+
+
+def _stand_ins(tensors: Tensors) -> list[Any]:
+    """Arrays over no real memory, with the arguments' layouts. Those of different buffers lie far apart."""
+    bases: dict[int, int] = {}
+    arrays = []
+    for position, tensor in enumerate(tensors):
+        view = (
+            View(-1 - position, 0, tensor.shape, row_major(tensor.shape), tensor.dtype)
+            if isinstance(tensor, Allocation)
+            else tensor.view
+        )
+        assert view is not None
+        base = bases.setdefault(view.buffer, len(bases) << 40) // view.dtype.itemsize
+        arrays.append(stand_in(View(view.buffer, base + view.offset, view.shape, view.strides, view.dtype)))
+    return arrays

@@ -1,0 +1,33 @@
+"""Capture: an output folder of the real runtime, or a saved run."""
+
+from os import PathLike
+from pathlib import Path
+
+from simpler_nb.api.executed import Executed
+from simpler_nb.api.task import Catalog
+from simpler_nb.machine.execution import Execution
+from simpler_nb.program.text import count
+
+
+class Capture(Executed):
+    """`notes` says what was missing, inferred or set aside when it was read."""
+
+    def __init__(self, execution: Execution, name: str) -> None:
+        super().__init__(Catalog(execution.program), execution)
+        self._name = name
+
+    def __repr__(self) -> str:
+        program, timing = self._execution.program, "measured" if self._execution.trace.measured else "modelled"
+        edges = count(len(program.edges), "edge") if program.edges_known else "edges unknown"
+        return f"<Capture {self._name}: {count(len(program.tasks), 'task')}, {edges}, {timing} time>"
+
+
+def load(path: str | PathLike[str], *more: str | PathLike[str]) -> Capture:
+    """Open an output folder, one file in it, or a zip or tar of it.
+
+    Further paths supply what the first lacks, such as timing from another run of the same program.
+    """
+    from simpler_nb.formats.capture import read_capture
+
+    paths = [Path(each).expanduser() for each in (path, *more)]
+    return Capture(*read_capture(paths))

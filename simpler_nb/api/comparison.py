@@ -1,0 +1,56 @@
+"""Comparison: values beside golden ones, and the first wrong task."""
+
+from simpler_nb.analysis import verdict
+from simpler_nb.analysis.difference import Difference
+from simpler_nb.api.report import Printable
+from simpler_nb.api.task import Catalog
+from simpler_nb.views import text
+
+
+class Mismatch:
+    """The first wrong value. `cause` is "kernel", "input", "race", "stale", "unwritten" or "undecided".
+
+    `task` wrote or was given the value (None if no task did), and `suspects` are the tasks that may be at fault.
+    """
+
+    def __init__(self, catalog: Catalog, blame: verdict.Blame) -> None:
+        item = blame.item
+        assert isinstance(item.outcome, Difference)
+        self.task = catalog.tasks[item.task] if item.task >= 0 else None
+        self.arg = item.arg
+        self.cause = blame.cause
+        self.suspects = tuple(catalog.tasks[task] for task in blame.suspects)
+        self.difference = item.outcome
+        self._text = f"{item.summary(catalog.program)}\n{blame.explanation}"
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return f"<Mismatch at {self.task!r}, cause {self.cause}>"
+
+
+class Comparison(Printable):
+    """`status` is "match", "mismatch" or "unknown". What could not be seen is in `unchecked`, and is never a match."""
+
+    def __init__(self, catalog: Catalog, result: verdict.Comparison) -> None:
+        self._catalog, self._result = catalog, result
+        self.status = result.status
+        self.ok = self.status == "match"
+        self.unchecked = result.unchecked
+        self.first = Mismatch(catalog, result.first) if result.first else None
+        self.edge_changes = result.edge_changes
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        return text.comparison_text(self._catalog.program, self._result)
+
+    def __repr__(self) -> str:
+        return f"<Comparison: {text.comparison_headline(self._catalog.program, self._result)}>"
+
+    def _repr_html_(self) -> str:
+        from simpler_nb.views.comparison_card import comparison_card
+
+        return comparison_card(self._catalog.program, self._result)

@@ -1,0 +1,132 @@
+"""What a Run and a Capture have in common: a trace to step through, and dumped values to compare."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from simpler_nb.analysis import findings, verdict
+from simpler_nb.analysis.check import check
+from simpler_nb.analysis.compare import compare
+from simpler_nb.analysis.difference import Tolerance
+from simpler_nb.analysis.witness import Witness
+from simpler_nb.api.comparison import Comparison
+from simpler_nb.api.golden import Bindings, References, resolve_golden, resolve_references
+from simpler_nb.api.records import DumpRecords, Events, Span, swimlane_of
+from simpler_nb.api.report import Report
+from simpler_nb.api.subject import Subject
+from simpler_nb.api.task import Catalog
+from simpler_nb.machine.execution import Execution
+from simpler_nb.machine.trace import ScopeStat, Trace
+
+if TYPE_CHECKING:
+    from simpler_nb.views.debugger import Debugger
+    from simpler_nb.views.session import Session
+
+
+class Executed(Subject):
+    """`notes` lists what a reader of this run should know."""
+
+    _witness: Witness | None = None
+
+    def __init__(self, catalog: Catalog, execution: Execution, notes: Iterable[str] = ()) -> None:
+        self._fixed_catalog, self._execution = catalog, execution
+        self.notes = [*notes, *execution.notes]
+
+    @property
+    def _catalog(self) -> Catalog:
+        return self._fixed_catalog
+
+    @property
+    def _measured_trace(self) -> Trace:
+        return self._execution.trace
+
+    @cached_property
+    def events(self) -> Events:
+        return Events(self._catalog, self._execution.trace)
+
+    @property
+    def dump(self) -> DumpRecords:
+        return self._dump
+
+    @cached_property
+    def _dump(self) -> DumpRecords:
+        return DumpRecords(self._catalog, self._execution.dump)
+
+    @property
+    def swimlane(self) -> Sequence[Span]:
+        """Every kernel call, by core."""
+        return swimlane_of(self._catalog, self._execution.trace)
+
+    @property
+    def scope_stats(self) -> Sequence[ScopeStat]:
+        """A ring's occupancy at each scope's beginning and end."""
+        return self._execution.scope_stats or ()
+
+    def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report:
+        """Find races, lifetime errors and false edges. With values=False, or on a capture, no kernel is run."""
+        return Report(self._catalog, self._check(values, acknowledge), self._execution.reference)
+
+    def compare(
+        self,
+        golden: Any = None,
+        *,
+        reference: References | None = None,
+        rtol: float = 1e-5,
+        atol: float = 1e-5,
+        bind: Bindings | None = None,
+    ) -> Comparison:
+        """Find the first wrong task, and why it is wrong.
+
+        `golden` maps names, tensors or (task, arg) to arrays; or is a file of them, or another run or capture; or is
+        None, for the graph's own tasks in submission order. `reference` maps kernels to trusted functions, which are
+        run on each task's dumped inputs. `bind` ties a golden name to a (task, arg) of a capture.
+        """
+        return Comparison(self._catalog, self._compare(golden, reference, Tolerance(rtol, atol), bind))
+
+    def debug(self, golden: Any = None) -> "Debugger":
+        """Step through the run. `golden` is as for `compare`, or a Comparison that this run gave."""
+        from simpler_nb.views.debugger import Debugger
+
+        return Debugger(self._session(golden), self._catalog.index, self._catalog.view)
+
+    def to_html(self, path: str | PathLike[str], golden: Any = None, max_tensor_bytes: int = 8 << 20) -> Path:
+        """Write the debugger as one file that needs no kernel and no network. The page says what was left out."""
+        from simpler_nb.views.export import write_page
+
+        return write_page(self._session(golden), Path(path), max_tensor_bytes)
+
+    def _check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> findings.Report:
+        execution = self._execution
+        capture = execution if execution.program.captured else None
+        return check(execution.program, execution.reference if values else None, capture, acknowledge)
+
+    def _compare(
+        self, golden: Any, reference: References | None, tolerance: Tolerance, bind: Bindings | None
+    ) -> verdict.Comparison:
+        trusted = resolve_references(self._catalog.program, reference or {})
+        if isinstance(golden, Executed):
+            golden = golden._execution
+        elif golden is not None:
+            golden = resolve_golden(self._catalog, self._execution, golden, bind or {})
+        return compare(self._execution, golden, trusted, tolerance)
+
+    def _session(self, golden: Any) -> "Session":
+        from simpler_nb.views.session import Session
+
+        if isinstance(golden, Comparison):
+            if golden._catalog is not self._catalog:
+                raise ValueError("That comparison was made from another run.")
+            comparison: verdict.Comparison | None = golden._result
+        else:
+            comparison = None if golden is None else self._compare(golden, None, Tolerance(), None)
+        return Session(self._execution, comparison, self._witness, self.notes)
+
+    def _repr_html_(self) -> str:
+        from simpler_nb.views.picture import graph_card
+
+        failure = self._execution.failure
+        return graph_card(
+            self._catalog.program, repr(self)[1:-1], [*([failure.message] if failure else []), *self.notes]
+        )

@@ -1,0 +1,241 @@
+"""Graph: the orchestration, built one call at a time."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from simpler_nb.analysis.check import check
+from simpler_nb.analysis.sizing import smallest_machine
+from simpler_nb.api import arguments, launching
+from simpler_nb.api.arguments import After, Tensors
+from simpler_nb.api.cells import Cell
+from simpler_nb.api.exploration import Exploration, explore
+from simpler_nb.api.ledger import Ledger
+from simpler_nb.api.report import Report
+from simpler_nb.api.run import Run
+from simpler_nb.api.source import SourceLines
+from simpler_nb.api.subject import Subject
+from simpler_nb.api.task import Catalog, Task, TaskName
+from simpler_nb.api.tensor import New, Tensor, as_element
+from simpler_nb.machine.config import Machine, Profile
+from simpler_nb.machine.policy import Policy
+from simpler_nb.machine.reference import Reference
+from simpler_nb.machine.runtimes import DEFAULT_RUNTIME, registry
+from simpler_nb.program.builder import PLAIN_LAUNCH, Builder, Launch
+from simpler_nb.program.dtypes import as_dtype
+from simpler_nb.program.errors import Fault, KernelError
+from simpler_nb.program.kernel import NO_KERNELS, Slots
+from simpler_nb.program.records import SourceLine, TaskKind, kernel_name_of, kind_of
+from simpler_nb.program.text import count
+from simpler_nb.program.view import as_index, as_shape
+
+if TYPE_CHECKING:
+    from simpler_nb.views.debugger import Debugger
+    from simpler_nb.views.live import LiveGraph
+
+
+class Graph(Subject):
+    """Submitting records a task and infers its edges; nothing runs until `run()`.
+
+    In JupyterLab, running a cell again first rewinds the graph to where that cell began.
+    """
+
+    def __init__(self, runtime: str = DEFAULT_RUNTIME) -> None:
+        if runtime not in registry():
+            raise ValueError(f"Unknown runtime {runtime!r}. Choose from {', '.join(registry())}.")
+        self._runtime = registry()[runtime]
+        self._ledger = Ledger(Builder(runtime, self._runtime.ring_count, self._runtime.retains))
+        self._sources = SourceLines()
+        self._latest_catalog: Catalog | None = None
+
+    def tensor(
+        self, data: ArrayLike, name: str | None = None, direction: Literal["in", "out", "inout"] = "inout"
+    ) -> Tensor:
+        """An external tensor holding a copy of `data`. With direction="out", only its shape and dtype count."""
+        cell = self._ledger.change()
+        if direction not in ("in", "out", "inout"):
+            raise ValueError(f'direction is "in", "out" or "inout"; got {direction!r}.')
+        array = np.asarray(data)
+        shape, dtype = as_shape(array.shape), as_dtype(array.dtype)
+        initial = None if direction == "out" else np.array(array, dtype, order="C")
+        buffer = self._ledger.builder.add_external(shape, dtype, None if name is None else str(name), initial)
+        return Tensor(buffer, buffer.whole, self._ledger, cell)
+
+    def submit(
+        self,
+        kernel: object,
+        *args: object,
+        after: After = (),
+        after_wait: After = (),
+        blocks: int = 1,
+        sync_start: bool = False,
+        name: str | None = None,
+        when: tuple[Tensor, Any, str, int] | None = None,
+        dump: bool | Iterable[int] = False,
+    ) -> Task:
+        """Add a task: a kernel or Mix, tagged tensors, then scalars.
+
+        `after` waits for tasks and retains them, and `after_wait` only waits. `when=(tensor, index, ">", 0)` skips the
+        task unless that holds when it becomes ready. `dump` marks arguments for dump levels 1 and 3.
+        """
+        ledger = self._ledger
+        cell = ledger.change()
+        tensors, scalars = arguments.split_arguments(ledger, args)
+        kernels = arguments.kernels_of(kernel, tensors, scalars)
+        launch = PLAIN_LAUNCH
+        if after or after_wait or blocks != 1 or when or dump is not False:
+            launch = arguments.launch_of(ledger, len(args), after, after_wait, blocks, sync_start, when, dump)
+        self._runtime.check_submit(kernels, tensors, launch)
+        label = kernel_name_of(kernels) if name is None else name
+        return self._add(label, kind_of(kernels), kernels, tensors, scalars, launch, cell)
+
+    def alloc(self, *new: New, name: str = "alloc") -> Task:
+        """Allocate tensors without running anything. It is a real task: it takes an id, a slot and heap."""
+        cell = self._ledger.change()
+        if not new or not all(isinstance(tensor, New) for tensor in new):
+            raise Fault(5, "alloc takes 1 to 32 New(...) arguments, and nothing else.")
+        tensors, _ = arguments.split_arguments(self._ledger, new)
+        self._runtime.check_submit(None, tensors, PLAIN_LAUNCH)
+        return self._add(name, "alloc", NO_KERNELS, tensors, (), PLAIN_LAUNCH, cell)
+
+    def dummy(self, *args: object, after: After = (), after_wait: After = (), name: str = "dummy") -> Task:
+        """A task with edges but no kernel: a barrier."""
+        cell = self._ledger.change()
+        tensors, scalars = arguments.split_arguments(self._ledger, args)
+        launch = arguments.launch_of(self._ledger, len(args), after, after_wait)
+        self._runtime.check_submit(None, tensors, launch)
+        return self._add(name, "dummy", NO_KERNELS, tensors, scalars, launch, cell)
+
+    def scope(self, manual: bool = False) -> AbstractContextManager[None]:
+        """`with g.scope():` bounds how long its tasks' outputs live. In a manual one, only `after=` makes edges."""
+        return self._scope(manual, self._caller())
+
+    def begin_scope(self, manual: bool = False) -> None:
+        """Open a scope that `end_scope()` closes, perhaps in a later cell."""
+        self._ledger.change()
+        self._ledger.builder.begin_scope(bool(manual), self._caller())
+
+    def end_scope(self) -> None:
+        self._ledger.change()
+        self._ledger.builder.end_scope(self._caller())
+
+    def read(self, tensor: Tensor, index: int | Iterable[int]) -> Any:
+        """Wait for the tensor's writers, and return one element as submission order gives it."""
+        return self._access(False, tensor, index, None, self._caller())
+
+    def write(self, tensor: Tensor, index: int | Iterable[int], value: float) -> None:
+        """Wait for the tensor's writers and for the tasks that retain them, then set one element."""
+        self._access(True, tensor, index, value, self._caller())
+
+    def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report:
+        """Find races, lifetime errors and false edges. With values=False, no kernel is run."""
+        catalog = self._catalog
+        reference = Reference(catalog.program)
+        return Report(catalog, check(catalog.program, reference if values else None, None, acknowledge), reference)
+
+    def run(
+        self,
+        machine: Machine | None = None,
+        seed: int | None = None,
+        profile: Profile = Profile.ALL,
+        dump_level: int = 2,
+        order: Iterable[TaskName] = (),
+    ) -> Run:
+        """Execute the graph as it stands. A `seed` picks another legal schedule; `order` lists tasks to run first."""
+        run = launching.start(self._catalog, machine, seed, profile, dump_level, order)
+        if run.error:
+            raise run.error.with_traceback(None)
+        return run
+
+    def debug(
+        self,
+        machine: Machine | None = None,
+        seed: int | None = None,
+        order: Iterable[TaskName] = (),
+        golden: Any = None,
+    ) -> "Debugger":
+        """Run, and open the debugger at step 0. A fault is shown instead of raised."""
+        return launching.start(self._catalog, machine, seed, Profile.ALL, 2, order).debug(golden)
+
+    def explore(self, n: int = 20, executor: Executor | None = None, machine: Machine | None = None) -> Exploration:
+        """Run the schedules of seeds 0 to n - 1, here or on an executor, and group them by result."""
+        return explore(self._catalog, n, executor, machine or Machine())
+
+    def smallest_machine(self, machine: Machine | None = None) -> Machine:
+        """The smallest window, heap and dep pool with which the modelled schedule runs to its end."""
+        smallest = smallest_machine(self._catalog.program, machine or Machine(), Policy())
+        if smallest is None:
+            raise ValueError("No ring sizes let this graph run. g.run() says what stops it.")
+        return smallest
+
+    def live(self) -> "LiveGraph":
+        """A picture that follows later cells."""
+        from simpler_nb.views.live import LiveGraph
+
+        view = LiveGraph(self._catalog.program)
+        self._ledger.followers.append(view.follow)
+        return view
+
+    def __repr__(self) -> str:
+        program = self._catalog.program
+        return f"<Graph: {count(len(program.tasks), 'task')}, {count(len(program.edges), 'edge')}, {program.runtime}>"
+
+    def _repr_html_(self) -> str:
+        from simpler_nb.views.picture import graph_card
+
+        return graph_card(self._catalog.program, repr(self)[1:-1], highlight=self._ledger.tasks_of_running_cell())
+
+    @property
+    def _catalog(self) -> Catalog:
+        program = self._ledger.builder.program
+        if self._latest_catalog is None or self._latest_catalog.program is not program:
+            self._latest_catalog = Catalog(program, self._ledger.handles)
+        return self._latest_catalog
+
+    def _caller(self) -> SourceLine:
+        return self._sources.of(sys._getframe(2))
+
+    def _add(
+        self,
+        name: str,
+        kind: TaskKind,
+        kernels: Slots,
+        tensors: Tensors,
+        scalars: tuple[Any, ...],
+        launch: Launch,
+        cell: Cell | None,
+    ) -> Task:
+        ledger, source = self._ledger, self._sources.of(sys._getframe(2))
+        record = ledger.builder.submit(str(name), kind, kernels, tensors, scalars, launch, source)
+        task = Task(record, ledger.builder.buffers, ledger, cell)
+        ledger.handles.append(task)
+        return task
+
+    @contextmanager
+    def _scope(self, manual: bool, source: SourceLine) -> Iterator[None]:
+        self._ledger.change()
+        self._ledger.builder.begin_scope(bool(manual), source)
+        try:
+            yield
+        finally:
+            self._ledger.builder.end_scope(source)
+
+    def _access(self, writes: bool, tensor: Tensor, index: int | Iterable[int], value: Any, source: SourceLine) -> Any:
+        ledger = self._ledger
+        ledger.change()
+        view = arguments.view_of(ledger, tensor)
+        element = view.element(as_index(view, index))
+        waits = ledger.builder.host_waits(view, writes)
+        self._runtime.check_host_access(ledger.builder, view, waits)
+        try:
+            value = as_element(value, view.dtype, "The value")[()] if writes else ledger.live.read(element).copy()[0]
+        except KernelError as error:
+            error.task = ledger.handles[error.task.index]
+            raise
+        ledger.builder.add_host_access(writes, element, value, waits, source)
+        return value

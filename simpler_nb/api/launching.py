@@ -1,0 +1,92 @@
+"""Starts a run of a graph: checks the options, warns about stale kernels, and completes the story of a fault."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from numbers import Integral
+from types import CodeType
+
+from simpler_nb.analysis.why import why
+from simpler_nb.api.run import Run
+from simpler_nb.api.task import Catalog, Task, TaskName
+from simpler_nb.machine.config import Machine, Profile
+from simpler_nb.machine.dump import signature_problems
+from simpler_nb.machine.execution import Settings, execute
+from simpler_nb.machine.policy import Policy
+from simpler_nb.program.kernel import Kernel
+from simpler_nb.program.reachability import ancestors_of, path_between
+from simpler_nb.program.records import Program
+from simpler_nb.program.text import listing
+
+
+def start(
+    catalog: Catalog,
+    machine: Machine | None,
+    seed: int | None,
+    profile: Profile,
+    dump_level: int,
+    order: Iterable[TaskName],
+) -> Run:
+    """A fault does not raise here: it is the run's `error`."""
+    if machine is not None and not isinstance(machine, Machine):
+        raise TypeError(f"machine must be a snb.Machine(...), not {type(machine).__name__}.")
+    if seed is not None and not isinstance(seed, Integral):
+        raise TypeError(f"seed must be a whole number; got {seed!r}.")
+    if dump_level not in (0, 1, 2, 3):
+        raise ValueError(
+            f"dump_level is 0 (off), 1 (marked arguments), 2 (all) or 3 (values where marked); got {dump_level!r}."
+        )
+    first = [catalog.index(task) for task in ([order] if isinstance(order, str | Task) else order)]
+    _refuse_illegal(catalog.program, first)
+    policy = Policy(None if seed is None else int(seed), tuple((0, task) for task in first))
+    settings = Settings(machine or Machine(), policy, Profile(profile), dump_level)
+    dumps = dump_level and Profile.DUMP_ARGS in settings.profile
+    notes = [*_redefined_kernels(catalog), *(_signature_notes(catalog.program) if dumps else ())]
+    execution = execute(catalog.program, settings)
+    for note in (*notes, *execution.notes):
+        warnings.warn_explicit(note, UserWarning, "simpler_nb", 0)  # with no registry, it is shown every time
+    return Run(catalog, execution, notes)
+
+
+def _refuse_illegal(program: Program, order: list[int]) -> None:
+    for position, task in enumerate(order):
+        later = {other for other in order[position + 1 :] if other < task}
+        if later and (forbidden := later & ancestors_of(program, task, min(later))):
+            blocker = min(forbidden)
+            reasons = why(program, blocker, task)[1]
+            if len(path := path_between(program, blocker, task) or []) > 2:
+                reasons += why(program, path[-2], task)[1]
+            headline = f"{program.tasks[task].label} cannot run before {program.tasks[blocker].label}."
+            raise ValueError("\n".join([headline, *reasons]))
+
+
+def _redefined_kernels(catalog: Catalog) -> Iterator[str]:
+    for kernel in filter(_is_redefined, catalog.program.func_ids):
+        users = [task for task in catalog.tasks if kernel in task._record.kernels]
+        places = dict.fromkeys(str(task._cell or task._record.source) for task in users)
+        yield (
+            f"Kernel `{kernel.name}` has been redefined, but tasks keep the kernel that they were submitted with. "
+            f"Run {listing(list(places))} again to use the new one."
+        )
+
+
+def _is_redefined(kernel: Kernel) -> bool:
+    """Whether the function's global name now holds a kernel that behaves differently."""
+    function = kernel.function
+    current = getattr(function, "__globals__", {}).get(getattr(function, "__qualname__", None))
+    return isinstance(current, Kernel) and current is not kernel and _behaviour(current) != _behaviour(kernel)
+
+
+def _behaviour(kernel: Kernel) -> object:
+    def of_code(code: object) -> object:
+        if not isinstance(code, CodeType):
+            return repr(code)
+        return code.co_code, code.co_names, code.co_varnames, [of_code(constant) for constant in code.co_consts]
+
+    defaults = [repr(getattr(kernel.function, name, None)) for name in ("__defaults__", "__kwdefaults__")]
+    return of_code(getattr(kernel.function, "__code__", None)), defaults, kernel.core, kernel.signature, kernel.cost
+
+
+def _signature_notes(program: Program) -> Iterator[str]:
+    if any(kernel.signature is not None for kernel in program.func_ids):
+        problems = {(task.kernel_name, problem): None for task in program.tasks for problem in signature_problems(task)}
+        yield from (f"Kernel `{name}`: {problem}." for name, problem in problems)

@@ -1,0 +1,115 @@
+"""Report, Group and Finding: what `check()` returns."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from simpler_nb.analysis import findings
+from simpler_nb.analysis.witness import witness
+from simpler_nb.api.task import Catalog
+from simpler_nb.machine.reference import Reference
+from simpler_nb.program.lazy import chained, mapped
+from simpler_nb.program.text import count
+from simpler_nb.views import text
+
+if TYPE_CHECKING:
+    from simpler_nb.api.run import Run
+
+
+class Printable:
+    """In a terminal, IPython shows the full text in place of the short repr."""
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+
+class Finding(Printable):
+    """`tasks` are in submission order, and `severity` is "error", "warning" or "note"."""
+
+    def __init__(self, report: "Report", record: findings.Finding) -> None:
+        self._report, self._record = report, record
+        self.kind, self.severity = record.kind, record.severity
+        self.tasks = tuple([report._catalog.tasks[task] for task in record.tasks])
+
+    @cached_property
+    def _details(self) -> findings.Details:
+        return self._record.describe()
+
+    @property
+    def fix(self) -> str:
+        """The changes that remove this finding, best first, in Python and in upstream's C++."""
+        return "\nOr: ".join(map(str, self._details.fixes))
+
+    def witness(self) -> "Run":
+        """A legal schedule in which the hazard strikes. Its debugger opens at that step."""
+        from simpler_nb.api.run import Run
+
+        catalog = self._report._catalog
+        found = witness(catalog.program, self._record, self._report._reference)
+        return Run(catalog, found.execution, [found.verdict], found)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Finding) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> object:
+        return self.kind, self.severity, self.tasks, self._record.buffer
+
+    def __str__(self) -> str:
+        return text.finding_text(self._record, self._details)
+
+    def __repr__(self) -> str:
+        return f"<Finding {self.severity}[{self.kind}]: {self._details.headline}>"
+
+    def _repr_html_(self) -> str:
+        from simpler_nb.views.report_card import finding_card
+
+        return finding_card(self._report._catalog.program, self._record)
+
+
+class Group(Printable):
+    """Findings with one cause. `key` stays the same from run to run, for `check(acknowledge=[key])`."""
+
+    def __init__(self, report: "Report", record: findings.Group) -> None:
+        self._report, self._record = report, record
+        self.key, self.severity = record.key, record.severity
+        self.findings: Sequence[Finding] = mapped(record.findings, lambda finding: Finding(report, finding))
+
+    def __str__(self) -> str:
+        return text.group_text(self._record)
+
+    def __repr__(self) -> str:
+        return f"<Group {self.key!r}: {self.severity}, {count(len(self.findings), 'finding')}>"
+
+    def _repr_html_(self) -> str:
+        from simpler_nb.views.report_card import group_card
+
+        return group_card(self._report._catalog.program, self._record)
+
+
+class Report(Printable):
+    """`ok` means that no error was found; `unchecked` lists what could not be seen. Groups come worst first."""
+
+    def __init__(self, catalog: Catalog, record: findings.Report, reference: Reference | None = None) -> None:
+        self._catalog, self._record, self._reference = catalog, record, reference
+        self.groups = [Group(self, group) for group in record.groups]
+        self.findings: Sequence[Finding] = chained([group.findings for group in self.groups])
+        self.unchecked = record.unchecked
+        self.ok = all(group.severity != "error" for group in record.groups)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        return text.report_text(self._record)
+
+    def __repr__(self) -> str:
+        return f"<Report: {text.report_headline(self._record)}>"
+
+    def _repr_html_(self) -> str:
+        from simpler_nb.views.report_card import report_card
+
+        return report_card(self._record)

@@ -1,0 +1,100 @@
+"""Run: one modelled execution of a graph. It stays as it is when the graph changes."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from simpler_nb.analysis.sizing import sizing_advice
+from simpler_nb.analysis.witness import Witness
+from simpler_nb.api.executed import Executed
+from simpler_nb.api.records import DumpRecords, Span
+from simpler_nb.api.task import Catalog, Edge, TaskName
+from simpler_nb.api.tensor import Tensor
+from simpler_nb.machine.calls import invoke, lanes_of
+from simpler_nb.machine.config import Profile
+from simpler_nb.machine.dump import Unknown
+from simpler_nb.machine.execution import Execution
+from simpler_nb.machine.replay import dumped_arguments
+from simpler_nb.machine.trace import ScopeStat
+from simpler_nb.program.dtypes import Array
+from simpler_nb.program.errors import Fault, KernelError
+from simpler_nb.program.text import count
+
+
+class Run(Executed):
+    """`error` is the Fault or KernelError that stopped it, if one did."""
+
+    def __init__(
+        self, catalog: Catalog, execution: Execution, notes: Iterable[str] = (), witness: Witness | None = None
+    ) -> None:
+        self._witness = witness
+        self.error: Fault | KernelError | None = execution.failure.error if execution.failure else None
+        if execution.failure and self.error:
+            self.error.task, self.error.run = catalog.tasks[execution.failure.task], self
+            if isinstance(self.error, Fault) and (advice := sizing_advice(execution)):
+                self.error.args = (self.error.code, f"{self.error.args[1]}\n{advice}")
+                execution = replace(execution, failure=replace(execution.failure, message=str(self.error)))
+        super().__init__(catalog, execution, notes)
+
+    def __getitem__(self, tensor: Tensor | str) -> Array:
+        """The value after the tensor's last writer, even if the heap has reused its bytes since."""
+        value = self._execution.dump.final(self._catalog.view(tensor))
+        if value is None or isinstance(value, Unknown):
+            raise LookupError(f"The value is not known: {value.reason if value else 'this run has no values'}.")
+        return value.copy()
+
+    @property
+    def edges(self) -> tuple[Edge, ...]:
+        self._require(Profile.DEP_GEN, "dependency graph")
+        return super().edges
+
+    @property
+    def dump(self) -> DumpRecords:
+        self._require(Profile.DUMP_ARGS, "dump")
+        return super().dump
+
+    @property
+    def swimlane(self) -> Sequence[Span]:
+        self._require(Profile.CHIP_SWIMLANE, "swimlane")
+        return super().swimlane
+
+    @property
+    def scope_stats(self) -> Sequence[ScopeStat]:
+        self._require(Profile.SCOPE_STATS, "scope statistics")
+        return super().scope_stats
+
+    def replay(self, task: TaskName, block: int = 0) -> tuple[Array, ...]:
+        """Call one block of a task again on its dumped inputs, and return the tensors that it writes.
+
+        Exceptions pass through untouched, so `%debug` and `breakpoint()` land inside the kernel.
+        """
+        self._require(Profile.DUMP_ARGS, "dump")
+        record = self._catalog.program.tasks[self._catalog.index(task)]
+        if not record.runs_kernel or block not in range(record.blocks):
+            raise ValueError(f"{record.label} has no kernel call for block {block}.")
+        found = dumped_arguments(self._catalog.program, self._execution.dump, record, block)
+        if isinstance(found, Unknown):
+            raise LookupError(f"Cannot replay {record.label}: {found.reason}.")
+        for kernel, lane in lanes_of(record):
+            invoke(record, kernel, found[0], block, lane)
+        return tuple(array for array in found[0] if array.flags.writeable)
+
+    def save(self, folder: str | PathLike[str]) -> Path:
+        """Write upstream's files, a Perfetto trace, and one file of our own; `snb.load` opens them."""
+        from simpler_nb.formats.save import save
+
+        return save(self._execution, Path(folder))
+
+    def __repr__(self) -> str:
+        trace, failure = self._execution.trace, self._execution.failure
+        ending = f"{trace.time_at(len(trace)):.4g} modelled ticks"
+        if failure:
+            ending = f"stopped by {f'code {failure.code}' if failure.code else 'a kernel error'}"
+        verdict = f". {self._witness.verdict}" if self._witness else ""
+        return f"<Run: {count(len(self.tasks), 'task')}, {count(len(trace), 'step')}, {ending}{verdict}>"
+
+    def _require(self, flag: Profile, what: str) -> None:
+        if flag not in self._execution.settings.profile:
+            raise RuntimeError(f"This run kept no {what}. Run again with profile=snb.Profile.{flag.name} set.")

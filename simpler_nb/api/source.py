@@ -1,0 +1,36 @@
+"""The user's source line behind a call."""
+
+import linecache
+import re
+from itertools import islice
+from pathlib import Path
+from types import CodeType, FrameType
+
+from simpler_nb.api.cells import tracker
+from simpler_nb.program.records import SourceLine
+
+_LONGEST_TEXT = 400
+
+
+class SourceLines:
+    def __init__(self) -> None:
+        self._known: dict[tuple[int, int], tuple[SourceLine, CodeType]] = {}
+
+    def of(self, frame: FrameType) -> SourceLine:
+        key = (id(frame.f_code), frame.f_lasti)
+        if key not in self._known:
+            self._known[key] = (_read(frame), frame.f_code)  # holding the code keeps its id from being reused
+        return self._known[key][0]
+
+
+def _read(frame: FrameType) -> SourceLine:
+    filename = frame.f_code.co_filename
+    first, last, _, _ = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
+    first = first or frame.f_lineno
+    text = " ".join(linecache.getline(filename, line).strip() for line in range(first, (last or first) + 1))
+    return SourceLine(_place(filename), first, text.replace("( ", "(").replace(", )", ")")[:_LONGEST_TEXT])
+
+
+def _place(filename: str) -> str:
+    cell = tracker.shell.compile.format_code_name(filename) if tracker.shell else None
+    return f"cell {re.sub('^In', '', cell[1])}" if cell else Path(filename).name

@@ -1,0 +1,147 @@
+"""Task and Edge handles, and finding a task by any of its names."""
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from simpler_nb.api.cells import Cell
+from simpler_nb.api.tensor import Tensor
+from simpler_nb.program import records
+from simpler_nb.program.ids import id_label, parse_id
+from simpler_nb.program.records import Buffer, EdgeSource, Overlap, Program
+from simpler_nb.program.text import count, listing
+from simpler_nb.program.view import View
+
+
+class Task:
+    """A submitted task. `id` is upstream's `ring << 32 | local`, and `index` its position in `.tasks`."""
+
+    __slots__ = ("_buffers", "_cell", "_graph", "_record")
+
+    def __init__(self, record: records.Task, buffers: Sequence[Buffer], graph: object, cell: Cell | None) -> None:
+        self._record, self._buffers, self._graph, self._cell = record, buffers, graph, cell
+
+    @property
+    def id(self) -> int:
+        return self._record.id
+
+    @property
+    def index(self) -> int:
+        return self._record.index
+
+    @property
+    def name(self) -> str:
+        return self._record.name
+
+    @property
+    def source(self) -> str | None:
+        """Where it was submitted, and the line itself."""
+        source = self._record.source
+        return f"{source}: {source.text}".removesuffix(": ") if source else None
+
+    @property
+    def inferred(self) -> bool:
+        """Whether a capture only implies this task."""
+        return self._record.inferred
+
+    @property
+    def outputs(self) -> tuple[Tensor, ...]:
+        """The tensors that it allocated with New."""
+        buffers = [self._buffers[output] for output in self._record.outputs]
+        return tuple([Tensor(buffer, buffer.whole, self._graph, self._cell) for buffer in buffers])
+
+    @property
+    def output(self) -> Tensor:
+        outputs = self.outputs
+        if len(outputs) != 1:
+            hint = "Use .outputs." if outputs else "Output and InOut write tensors that you already hold."
+            raise ValueError(f"{self._record.label} has {count(len(outputs), 'New output')}, not one. {hint}")
+        return outputs[0]
+
+    def __repr__(self) -> str:
+        return f"<Task {self.name} {id_label(self.id)}>"
+
+
+TaskName = Task | str | int | tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Edge:
+    """One row of deps.json. `arg` is the argument of `succ` that caused it, or -1 for an explicit edge."""
+
+    pred: Task
+    succ: Task
+    arg: int
+    source: EdgeSource
+    overlap: Overlap | None
+    retain: bool
+
+    def __repr__(self) -> str:
+        pred, succ = (f"{task.name} {id_label(task.id)}" for task in (self.pred, self.succ))
+        how = [self.source, self.overlap, f"arg {self.arg}" if self.arg >= 0 else None]
+        return f"<Edge {pred} → {succ}: {', '.join(filter(None, how))}>"
+
+
+class Catalog:
+    """A Program with its public handles, shared by everything that is made from it."""
+
+    def __init__(self, program: Program, tasks: Sequence[Task] | None = None) -> None:
+        self.program = program
+        self.tasks = tuple(tasks or [Task(record, program.buffers, None, None) for record in program.tasks])
+
+    @cached_property
+    def edges(self) -> tuple[Edge, ...]:
+        tasks = self.tasks
+        return tuple(
+            [Edge(tasks[e.pred], tasks[e.succ], e.arg, e.source, e.overlap, e.retain) for e in self.program.edges]
+        )
+
+    def index(self, task: TaskName) -> int:
+        """A number is a task id, never a position."""
+        program = self.program
+        if isinstance(task, Task):
+            if task.index < len(self.tasks) and program.tasks[task.index] is task._record:
+                return task.index
+            raise ValueError(
+                f"{task!r} is not one of these tasks: it is from another graph, or from another run of its cell."
+            )
+        named = [record for record in program.tasks if record.name == task] if isinstance(task, str) else []
+        if len(named) > 1:
+            labels = listing([id_label(record.id) for record in named], most=6)
+            raise ValueError(f"{count(len(named), 'task')} are called {task!r}: {labels}. Name one by its id.")
+        if named:
+            return named[0].index
+        task_id = parse_id(task)
+        if task_id is not None and task_id in program.index_of_id:
+            return program.index_of_id[task_id]
+        close = difflib.get_close_matches(str(task), {record.name for record in program.tasks}, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else 'Give a task, its name, or an id such as "r1t0".'
+        raise ValueError(f"There is no task {task!r}. {hint}")
+
+    def view(self, tensor: Tensor | str) -> View:
+        buffers = self.program.buffers
+        if isinstance(tensor, Tensor):
+            if tensor._buffer.index < len(buffers) and buffers[tensor._buffer.index] is tensor._buffer:
+                return tensor._view
+            raise ValueError(
+                f"{tensor!r} is not part of this run: it is from another graph, or was made after the run."
+            )
+        if not isinstance(tensor, str):
+            raise TypeError(f"Expected a tensor or its name, not {type(tensor).__name__}.")
+        named = self.buffers_by_name.get(tensor, [])
+        if len(named) == 1:
+            return named[0].whole
+        if named:
+            raise ValueError(
+                f"{count(len(named), 'tensor')} are called {tensor!r}. Use the tensor itself, or (task, arg)."
+            )
+        names = [repr(buffer.name) for buffer in buffers if buffer.name is not None]
+        raise ValueError(f"No tensor is called {tensor!r}. The names are: {listing(names, most=8) or 'none'}.")
+
+    @cached_property
+    def buffers_by_name(self) -> dict[str, list[Buffer]]:
+        named: dict[str, list[Buffer]] = {}
+        for buffer in self.program.buffers:
+            named.setdefault(self.program.buffer_name(buffer.index), []).append(buffer)
+        return named

@@ -1,0 +1,153 @@
+"""Tensor handles, and the tags that say how a task uses them."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from simpler_nb.api.cells import Cell
+from simpler_nb.program import view as views
+from simpler_nb.program.builder import Allocation
+from simpler_nb.program.dtypes import Array, DType, as_dtype, dtype_label
+from simpler_nb.program.elements import spell_view_of
+from simpler_nb.program.records import Arg, Buffer, Tag
+from simpler_nb.program.view import Shape, View, as_shape
+
+
+class Tensor:
+    """Names elements of a buffer. It holds no values: those belong to a run."""
+
+    __slots__ = ("_buffer", "_cell", "_graph", "_view")
+
+    def __init__(self, buffer: Buffer, view: View, graph: object, cell: Cell | None) -> None:
+        self._buffer, self._view, self._graph, self._cell = buffer, view, graph, cell
+
+    @property
+    def name(self) -> str | None:
+        return self._buffer.name
+
+    @property
+    def shape(self) -> Shape:
+        return self._view.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._view.dtype
+
+    @property
+    def T(self) -> "Tensor":
+        return self.transpose()
+
+    def __getitem__(self, key: Any) -> "Tensor":
+        return self._with(views.subscript(self._view, key))
+
+    def reshape(self, *shape: Any) -> "Tensor":
+        return self._with(views.reshape(self._view, shape[0] if len(shape) == 1 else shape))
+
+    def transpose(self, *axes: Any) -> "Tensor":
+        order = axes[0] if len(axes) == 1 and not isinstance(axes[0], int) else axes or None
+        return self._with(views.transpose(self._view, order))
+
+    def __setitem__(self, key: object, value: object) -> NoReturn:
+        raise TypeError("A Tensor holds no values. Write it in a kernel, or write one element with g.write().")
+
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError("A Tensor holds no values: submitting is not running. Use g.run()[tensor].")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tensor) and self._buffer is other._buffer and self._view == other._view
+
+    def __hash__(self) -> int:
+        return hash(self._view)
+
+    def __repr__(self) -> str:
+        spelled = spell_view_of(self._buffer, self.name or "unnamed", self._view)
+        return f"<Tensor {spelled}: {dtype_label(self.dtype)}{list(self.shape)}>"
+
+    def _with(self, view: View) -> "Tensor":
+        return Tensor(self._buffer, view, self._graph, self._cell)
+
+
+class Tagged:
+    __slots__ = ("_arg", "_tensor")
+    _tag: ClassVar[Tag]
+
+    def __init__(self, tensor: Tensor, manual_dep: bool = False) -> None:
+        if not isinstance(tensor, Tensor):
+            hints = {"ndarray": " Bring an array in with g.tensor(array).", "Task": " Use the task's .output."}
+            kind = type(tensor).__name__
+            raise TypeError(f"{self._tag.spelling}() takes a tensor of the graph, not {kind}.{hints.get(kind, '')}")
+        self._tensor, self._arg = tensor, Arg(self._tag, tensor._view, bool(manual_dep))
+
+    def __repr__(self) -> str:
+        return f"{self._tag.spelling}({self._tensor!r}{', manual_dep=True' if self._arg.manual_dep else ''})"
+
+
+class Input(Tagged):
+    """Read only. Waits for the tensor's creator and for earlier writers; later writers do not wait for it."""
+
+    __slots__ = ()
+    _tag = Tag.INPUT
+
+
+class InOut(Tagged):
+    """Read and written. Waits for earlier writers, and later readers wait for it."""
+
+    __slots__ = ()
+    _tag = Tag.INOUT
+
+
+class Output(Tagged):
+    """An existing tensor, written only. Later readers wait for it, but it waits for no writer but the creator."""
+
+    __slots__ = ()
+    _tag = Tag.OUTPUT
+
+
+class NoDep(Tagged):
+    """Passed without a declared access. Waits only for the tensor's creator."""
+
+    __slots__ = ()
+    _tag = Tag.NO_DEP
+
+    def __init__(self, tensor: Tensor) -> None:
+        super().__init__(tensor)
+
+
+class New:
+    """An output that the runtime allocates. Without `fill`, it starts as poison, never as zeros."""
+
+    __slots__ = ("_allocation",)
+
+    def __init__(
+        self, shape: int | Iterable[int], dtype: DTypeLike = "float32", name: str | None = None, fill: Any = None
+    ) -> None:
+        element_type = as_dtype(dtype)
+        initial = None if fill is None else as_element(fill, element_type, "fill")
+        self._allocation = Allocation(_new_shape(shape), element_type, None if name is None else str(name), initial)
+
+    def __repr__(self) -> str:
+        return f"New({self._allocation.shape}, {dtype_label(self._allocation.dtype)!r})"
+
+
+def as_element(value: Any, dtype: DType, what: str) -> Array:
+    """One number as a 0-d array. Nothing is silently truncated."""
+    if not isinstance(value, int | float | np.generic) or isinstance(value, str | bytes):
+        raise TypeError(f"{what} must be one number, not {type(value).__name__}.")
+    try:
+        with np.errstate(all="ignore"):
+            element = np.array(value, dtype)
+        fits = dtype.kind not in "iub" or element == value
+    except (OverflowError, ValueError):
+        fits = False
+    if not fits:
+        raise ValueError(f"{what} is {value!r}, which {dtype_label(dtype)} cannot hold.")
+    return element
+
+
+def _new_shape(shape: int | Iterable[int]) -> Shape:
+    lengths = as_shape(shape)
+    if min(lengths) < 0:
+        raise ValueError(f"A shape has no negative lengths; got {lengths}.")
+    return lengths

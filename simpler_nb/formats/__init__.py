@@ -1,0 +1,1 @@
+"""Upstream's files, in and out, and files of golden values."""

@@ -1,0 +1,66 @@
+"""One call of one kernel, and what to tell the user when it goes wrong."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from simpler_nb.program.dtypes import Array
+from simpler_nb.program.errors import KernelError
+from simpler_nb.program.kernel import Block, Kernel
+from simpler_nb.program.records import Tag, Task
+
+
+def call_kernel(task: Task, kernel: Kernel, arrays: Sequence[Array], block: int, lane: int) -> None:
+    """Raises KernelError, whose cause is the kernel's own exception."""
+    try:
+        result = invoke(task, kernel, arrays, block, lane)
+    except Exception as error:
+        if wrote_input(error):
+            inputs = ", ".join(str(at) for at, arg in enumerate(task.args) if arg.tag is Tag.INPUT)
+            problem = (
+                f"writes an argument tagged Input (its Inputs: {inputs}). Inputs are read-only here, because on the "
+                "device no reader would wait for that write. Tag the argument InOut or Output."
+            )
+        else:
+            problem = f"raised {type(error).__name__}: {error}"
+        while error.__traceback__ and error.__traceback__.tb_frame.f_globals is globals():
+            error.__traceback__ = error.__traceback__.tb_next  # so that the traceback starts in the kernel
+        raise KernelError(f"{_who(task, kernel, block)} {problem}") from error
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(f"{_who(task, kernel, block)} was running. The graph is unchanged.")
+        raise
+    if result is not None and not _is_own_argument(result, arrays):
+        raise KernelError(
+            f"{_who(task, kernel, block)} returned its result, which the runtime would throw away. "
+            "Write it into the output argument: out[...] = result"
+        )
+
+
+def invoke(task: Task, kernel: Kernel, arrays: Sequence[Array], block: int, lane: int) -> Any:
+    function = kernel.function or kernel
+    if kernel.takes_block:
+        return function(*arrays, *task.scalars, block=Block(block, task.blocks, lane))
+    return function(*arrays, *task.scalars)
+
+
+def lanes_of(task: Task) -> list[tuple[Kernel, int]]:
+    """The task's kernels, each with the lane number that it sees."""
+    return [(kernel, int(slot == 2)) for slot, kernel in enumerate(task.kernels) if kernel]
+
+
+def wrote_input(error: BaseException | None) -> bool:
+    return isinstance(error, ValueError) and "read-only" in str(error)
+
+
+def _is_own_argument(result: object, arrays: Sequence[Array]) -> bool:
+    """`return np.add(a, b, out=out)` does write its result."""
+    if isinstance(result, tuple):
+        return all(part is None or _is_own_argument(part, arrays) for part in result)
+    writable = [array for array in arrays if array.flags.writeable]
+    return isinstance(result, np.ndarray) and any(result is a or np.may_share_memory(result, a) for a in writable)
+
+
+def _who(task: Task, kernel: Kernel, block: int) -> str:
+    where = f" (submitted at {task.source})" if task.source else ""
+    return f"Kernel {kernel.name} of task {task.label}{f', block {block}' if task.blocks > 1 else ''}{where}"

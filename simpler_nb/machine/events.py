@@ -1,0 +1,54 @@
+"""The things that can happen in a run, each with its sentence.
+
+In a sentence, {task} and {lane} are the event's own, and its one spare number, `detail`, appears as a number
+({n}), as another task ({other}) or as a position in the Trace's texts ({text}).
+"""
+
+from typing import NamedTuple
+
+
+class Template(NamedTuple):
+    kind: str
+    sentence: str
+
+
+TEMPLATES: list[Template] = []
+
+
+def _event(kind: str, sentence: str) -> int:
+    """Saved traces hold these numbers, so new events go at the end."""
+    TEMPLATES.append(Template(kind, sentence))
+    return len(TEMPLATES) - 1
+
+
+SCOPE_BEGIN = _event("scope_begin", "The orchestrator enters {text}.")
+SCOPE_END = _event("scope_end", "The orchestrator leaves {text}, without waiting for its tasks.")
+SUBMIT = _event("submit", "{task} is submitted.")
+SUBMIT_BEHIND_ONE = _event("submit", "{task} is submitted, and waits for {other}.")
+SUBMIT_BEHIND_MANY = _event("submit", "{task} is submitted, and waits for {n} unfinished producers.")
+READY_AT_ONCE = _event("ready", "{task} is ready at once: it has no unfinished producer.")
+READY = _event("ready", "{task} is ready: its last producer, {other}, completed.")
+START = _event("start", "{task} starts on {lane}.")
+START_BLOCK = _event("start", "Block {n} of {task} starts on {lane}.")
+FINISH_BLOCK = _event("finish", "Block {n} of {task} finishes on {lane}.")
+COMPLETE_ON_LANE = _event("complete", "{task} completes on {lane}: its outputs are written.")
+COMPLETE_BLOCKS = _event("complete", "{task} completes: all {n} of its kernel calls have returned.")
+COMPLETE_ALLOC = _event("complete", "{task} completes at once: it only allocates.")
+COMPLETE_DUMMY = _event("complete", "{task} completes: a dummy task has no kernel to run.")
+SKIP = _event("complete", "{task} completes without running: its predicate is false.")
+CONSUMED = _event("consumed", "{task} is consumed: it has completed, its scope has ended and no task retains it.")
+RECLAIM = _event("reclaim", "Ring {n} reclaims the slot and heap of {task}, its oldest task.")
+BLOCKED = _event("blocked", "The orchestrator blocks before {task}: {text}.")
+HOST_WAIT = _event("blocked", "The orchestrator blocks until {task} completes, for {text}.")
+HOST_READ = _event("read", "The orchestrator reads {text}.")
+HOST_WRITE = _event("write", "The orchestrator writes {text}.")
+ORCHESTRATED = _event("scope_end", "The orchestration returns, which ends the top-level scope.")
+FAULT = _event("fault", "The run stops at {task}: {text}")
+COMPLETE_UNTIMED = _event("complete", "{task} has no recorded timing; it is shown as complete once its producers are.")
+
+STARTS = (START, START_BLOCK)
+FINISHES = (FINISH_BLOCK, COMPLETE_ON_LANE)
+
+
+def of_kind(kind: str) -> list[int]:
+    return [code for code, template in enumerate(TEMPLATES) if template.kind == kind]

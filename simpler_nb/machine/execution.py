@@ -1,0 +1,101 @@
+"""One execution of a Program, with everything that it left behind."""
+
+import numpy as np
+from msgspec import Struct
+
+from simpler_nb.machine import events
+from simpler_nb.machine.config import Machine, Profile
+from simpler_nb.machine.dump import Dump, NoDump
+from simpler_nb.machine.executor import DryExecutor
+from simpler_nb.machine.orchestrator import Orchestrator
+from simpler_nb.machine.policy import Policy
+from simpler_nb.machine.recording import RecordedDump
+from simpler_nb.machine.reference import Reference
+from simpler_nb.machine.runtimes import runtime_of
+from simpler_nb.machine.scheduler import Scheduler
+from simpler_nb.machine.trace import EVENT, ScopeStat, Trace
+from simpler_nb.program.collector import collector_paused
+from simpler_nb.program.errors import Fault, KernelError
+from simpler_nb.program.records import Program
+
+
+class Settings(Struct, frozen=True):
+    machine: Machine = Machine()
+    policy: Policy = Policy()
+    profile: Profile = Profile.ALL
+    dump_level: int = 2
+
+
+class Failure(Struct, frozen=True):
+    """Why a run stopped early. `error` is None in a run that was read from files."""
+
+    task: int
+    message: str
+    code: int | None
+    error: Fault | KernelError | None = None
+
+
+class Execution(Struct, frozen=True, eq=False):
+    """Modelled or captured. `reference` is None where the kernels cannot be run."""
+
+    program: Program
+    trace: Trace
+    dump: Dump
+    settings: Settings = Settings()
+    reference: Reference | None = None
+    failure: Failure | None = None
+    scope_stats: tuple[ScopeStat, ...] | None = None
+    notes: tuple[str, ...] = ()
+
+
+def execute(program: Program, settings: Settings, reference: Reference | None = None) -> Execution:
+    """Run the kernels for real; a captured Program only gets a schedule. A fault ends up in `.failure`."""
+    if program.captured:
+        return schedule(program, settings)
+    level = settings.dump_level if Profile.DUMP_ARGS in settings.profile else 0
+    dump = RecordedDump(program, level, lambda executor: _drive(program, settings, executor))
+    orchestrator, failure = _drive(program, settings, dump.executor)
+    notes = tuple(
+        f"{access.label} gave {value!s} in this run, but the graph was built on {access.value!s}: "
+        "the real orchestration might have submitted other tasks."
+        for access, value in dump.executor.changed_reads
+    )
+    stats = None if orchestrator.scope_stats is None else tuple(orchestrator.scope_stats)
+    trace = _trace(orchestrator)
+    return Execution(program, trace, dump, settings, reference or Reference(program), failure, stats, notes)
+
+
+def schedule(program: Program, settings: Settings) -> Execution:
+    """A modelled order of events, with no kernel run and no values."""
+    orchestrator, failure = _drive(program, settings, DryExecutor())
+    dump = NoDump("this is a modelled order of tasks, with no values")
+    return Execution(program, _trace(orchestrator), dump, settings, failure=failure)
+
+
+def _drive(program: Program, settings: Settings, executor: DryExecutor) -> tuple[Orchestrator, Failure | None]:
+    scheduler = Scheduler(program, settings.machine, settings.policy, executor)
+    runtime = Orchestrator if program.captured or program.lanes else runtime_of(program)
+    orchestrator = runtime(scheduler, Profile.SCOPE_STATS in settings.profile)
+    try:
+        with collector_paused():
+            scheduler.run(orchestrator.orchestrate())
+    except (Fault, KernelError) as error:
+        code = error.code if isinstance(error, Fault) else None
+        headline = f"code {error.code}, {error.name}." if isinstance(error, Fault) else "its kernel failed."
+        scheduler.log.say(events.FAULT, error.task.index, headline, error.task.source)
+        return orchestrator, Failure(error.task.index, str(error), code, error)
+    return orchestrator, None
+
+
+def _trace(orchestrator: Orchestrator) -> Trace:
+    log, has_rings = orchestrator.log, bool(orchestrator.ring_sizes)
+    return Trace(
+        np.array(log.rows, EVENT),
+        len(orchestrator.program.tasks),
+        orchestrator.scheduler.lanes.names,
+        tuple(log.texts),
+        presubmitted=orchestrator.presubmitted,
+        rings=orchestrator.ring_sizes,
+        addresses=np.array(orchestrator.addresses, np.int64) if has_rings else None,
+        links=np.array(orchestrator.links, np.int32) if has_rings else None,
+    )

@@ -1,0 +1,115 @@
+"""Does to memory what the scheduler decides. A kernel call takes effect at the moment that it finishes."""
+
+import operator
+from collections.abc import Sequence
+
+from simpler_nb.machine.calls import call_kernel
+from simpler_nb.machine.memory import Heap, Memory
+from simpler_nb.machine.snapshots import Snapshots
+from simpler_nb.program.dtypes import Array, bits
+from simpler_nb.program.kernel import Kernel
+from simpler_nb.program.records import Buffer, HostAccess, Predicate, Tag, Task
+
+COMPARISONS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">": operator.gt,
+    "<": operator.lt,
+    ">=": operator.ge,
+    "<=": operator.le,
+}
+
+
+class DryExecutor:
+    """Runs no kernel, for schedules that need no values. Every predicate holds."""
+
+    def size_heaps(self, sizes: Sequence[int]) -> None: ...
+
+    def allocate(self, task: Task, address: int | None = None) -> None: ...
+
+    def call(self, task: Task, kernel: Kernel, block: int, lane: int) -> None: ...
+
+    def complete(self, task: Task) -> None: ...
+
+    def access(self, access: HostAccess) -> object:
+        """Returns the element's value."""
+        return access.value
+
+    def holds(self, predicate: Predicate) -> bool:
+        return True
+
+
+class Executor(DryExecutor):
+    def __init__(self, tasks: Sequence[Task], buffers: Sequence[Buffer], snapshots: Snapshots | None = None) -> None:
+        self.memory = Memory(buffers)
+        self.changed_reads: list[tuple[HostAccess, object]] = []
+        self._tasks, self._buffers, self._snapshots = tasks, buffers, snapshots
+        self._heaps: list[Heap] = []
+        self._evicted: set[int] = set()  # buffers whose bytes now belong to another
+
+    def size_heaps(self, sizes: Sequence[int]) -> None:
+        needed = [0] * len(sizes)
+        for task in self._tasks:
+            for output in task.outputs:
+                needed[task.ring] += self._buffers[output].nbytes
+        self._heaps = [Heap(min(size, total)) for size, total in zip(sizes, needed, strict=True)]
+
+    def allocate(self, task: Task, address: int | None = None) -> None:
+        """Place the task's outputs at an address of its ring's heap, or each in memory of its own."""
+        for output in task.outputs:
+            buffer = self._buffers[output]
+            if address is None or not buffer.nbytes:
+                self.memory.place(buffer)
+                continue
+            heap = self._heaps[task.ring]
+            for old in heap.claim(address, address + buffer.nbytes, output):
+                self._evicted.add(old)
+                self._keep_final(old)
+            self.memory.place(buffer, heap, address)
+            address += buffer.nbytes
+
+    def call(self, task: Task, kernel: Kernel, block: int, lane: int) -> None:
+        arrays = self.arrays(task)
+        if snapshots := self._snapshots:
+            snapshots.before(task, block, arrays, self._evicted)
+        call_kernel(task, kernel, arrays, block, lane)
+
+    def complete(self, task: Task) -> None:
+        """Every kernel call of the task has returned."""
+        if snapshots := self._snapshots:
+            snapshots.after(task, self.memory, self._evicted)
+        if self._evicted:
+            for arg in task.args:
+                if arg.tag is not Tag.INPUT and arg.view and arg.view.buffer in self._evicted:
+                    self._keep_final(arg.view.buffer)
+
+    def access(self, access: HostAccess) -> object:
+        element = self.memory.array(access.view, access.writes)
+        if access.writes:
+            element[0] = access.value
+            if self._snapshots:
+                self._snapshots.forget(access.view.buffer, self._evicted)
+            if access.view.buffer in self._evicted:
+                self._keep_final(access.view.buffer)
+        elif bits(element).tobytes() != access.value.tobytes():
+            self.changed_reads.append((access, element[0]))
+        return element[0]
+
+    def holds(self, predicate: Predicate) -> bool:
+        element = self.memory.array(predicate.view)
+        signed_bits = int(element.view(f"i{element.itemsize}")[0])  # as upstream, whatever the dtype
+        return bool(COMPARISONS[predicate.operator](signed_bits, predicate.target))
+
+    def retire(self, buffer: int) -> None:
+        """Free a private buffer that nothing uses any more."""
+        self._keep_final(buffer)
+        self.memory.free(buffer)
+
+    def arrays(self, task: Task) -> list[Array]:
+        array = self.memory.array
+        return [array(arg.view, arg.tag is not Tag.INPUT) for arg in task.args if arg.view is not None]
+
+    def _keep_final(self, index: int) -> None:
+        if self._snapshots:
+            buffer = self._buffers[index]
+            self._snapshots.final(buffer, self.memory.array(buffer.whole))

@@ -1,0 +1,64 @@
+"""Where buffers live during a run: on a ring's heap, where reuse overwrites them, or each in memory of its own."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+
+import numpy as np
+
+from simpler_nb.program.dtypes import Array, poison_bits
+from simpler_nb.program.records import Buffer
+from simpler_nb.program.view import View
+
+
+class Storage:
+    """Bytes, with a read-only twin from which Input views are made."""
+
+    __slots__ = ("readonly", "writable")
+
+    def __init__(self, nbytes: int) -> None:
+        self.writable = np.empty(nbytes, np.uint8)  # pages cost nothing until they are touched
+        self.readonly = self.writable.view()
+        self.readonly.flags.writeable = False
+
+
+class Heap(Storage):
+    """One ring's bytes, and which task's outputs each stretch of them last held."""
+
+    __slots__ = ("_ends", "_owners", "_starts")
+
+    def __init__(self, nbytes: int) -> None:
+        super().__init__(nbytes)
+        self._starts: list[int] = []
+        self._ends: list[int] = []
+        self._owners: list[int] = []
+
+    def claim(self, start: int, end: int, owner: int) -> list[int]:
+        """Give the bytes to `owner`; returns the tasks whose outputs are about to be overwritten."""
+        where = slice(bisect_right(self._ends, start), bisect_left(self._starts, end))
+        evicted = self._owners[where]
+        self._starts[where], self._ends[where], self._owners[where] = [start], [end], [owner]
+        return evicted
+
+
+class Memory:
+    def __init__(self, buffers: Sequence[Buffer]) -> None:
+        self._buffers = buffers
+        self._places: dict[int, tuple[Storage, int]] = {}
+
+    def place(self, buffer: Buffer, storage: Storage | None = None, start: int = 0) -> tuple[Storage, int]:
+        """Put a buffer in `storage`, or in memory of its own, holding its initial value or else poison."""
+        storage = storage or Storage(buffer.nbytes)
+        dtype, initial = buffer.dtype, buffer.initial
+        if initial is None:
+            storage.writable[start : start + buffer.nbytes].view(f"u{dtype.itemsize}").fill(poison_bits(dtype))
+        else:
+            storage.writable[start : start + buffer.nbytes].view(dtype)[...] = initial.reshape(-1)
+        self._places[buffer.index] = storage, start
+        return storage, start
+
+    def array(self, view: View, writable: bool = False) -> Array:
+        storage, start = self._places.get(view.buffer) or self.place(self._buffers[view.buffer])
+        return view.on(storage.writable if writable else storage.readonly, start)
+
+    def free(self, buffer: int) -> None:
+        self._places.pop(buffer, None)

@@ -1,0 +1,73 @@
+"""What every runtime's orchestrator has in common, and the rules that a runtime applies at the call."""
+
+from collections.abc import Sequence
+
+from simpler_nb.machine import events
+from simpler_nb.machine.scheduler import Orchestration, Scheduler, refuse
+from simpler_nb.machine.trace import NONE, RingSizes, ScopeStat
+from simpler_nb.program.builder import Allocation, Builder, Launch
+from simpler_nb.program.elements import spell_element
+from simpler_nb.program.kernel import Slots
+from simpler_nb.program.records import Arg, HostAccess, Task
+from simpler_nb.program.view import View
+
+
+class Orchestrator:
+    """Has no rings and no limits: every task exists from the start. This is how pipes, streams and captures run.
+
+    A runtime is a subclass in a module of `runtimes`, with a `name`.
+    """
+
+    name = ""
+    ring_count = 1
+    retains = False  # whether edges keep their producer allocated
+    builds_first = False  # whether the whole orchestration comes before the first task
+    presubmitted = True
+
+    def __init__(self, scheduler: Scheduler, keep_scope_stats: bool = False) -> None:
+        self.scheduler, self.program, self.log = scheduler, scheduler.program, scheduler.log
+        self.ring_sizes: tuple[RingSizes, ...] = ()
+        self.addresses = [0] * len(self.program.tasks)
+        self.links = [0] * len(self.program.tasks)
+        self.scope_stats: list[ScopeStat] | None = [] if keep_scope_stats else None
+
+    @classmethod
+    def check_submit(cls, kernels: Slots | None, tensors: Sequence[Arg | Allocation], launch: Launch) -> None:
+        """Raise if this runtime refuses the call outright. `kernels` is None for an alloc or dummy task."""
+
+    @classmethod
+    def check_host_access(cls, builder: Builder, view: View, waits: tuple[int, ...]) -> None:
+        """Raise if this runtime refuses the read or write outright."""
+
+    def orchestrate(self) -> Orchestration:
+        for task in self.program.tasks:
+            self.scheduler.executor.allocate(task)
+        self.admit_all()
+        yield 0.0
+
+    def admit_all(self) -> None:
+        done = self.scheduler.done
+        for task in self.program.tasks:
+            self.scheduler.admit(task, [producer for producer in task.producers if not done[producer]])
+
+    def heap_bytes_of(self, task: Task) -> int:
+        return sum([self.program.buffers[output].nbytes for output in task.outputs])
+
+    def check_sync_start(self, task: Task) -> None:
+        room = self.scheduler.machine.clusters * (2 if task.kind == "aiv" else 1)
+        if task.blocks > room:
+            raise refuse(
+                task,
+                7,
+                f"{located(task)} wants its {task.blocks} blocks to start together, but the machine has {room} "
+                f"{'AIV cores' if task.kind == 'aiv' else 'clusters'}. Use at most {room} blocks, or drop sync_start.",
+            )
+
+    def access_element(self, access: HostAccess) -> None:
+        value = self.scheduler.executor.access(access)
+        words = f"{spell_element(self.program, access.view)} = {value!s}"
+        self.log.say(events.HOST_WRITE if access.writes else events.HOST_READ, NONE, words, access.source)
+
+
+def located(task: Task) -> str:
+    return task.label + (f" ({task.source})" if task.source else "")

@@ -1,0 +1,92 @@
+"""Which of the legal schedules a run takes: upstream's order, a seeded one, or one steered by hand."""
+
+import random
+from collections import deque
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from simpler_nb.machine.trace import EventLog
+from simpler_nb.program.reachability import ancestors_of
+from simpler_nb.program.records import Program
+
+
+class Hold(Struct, frozen=True):
+    """Keep `task` off the cores until `until_task` completes, or `until_op` is done, or nothing else can run."""
+
+    task: int
+    until_task: int = -1
+    until_op: int = -1
+
+
+class Policy(Struct, frozen=True):
+    """`first` holds (step, task): from that step until the task completes, only it and its producers may start."""
+
+    seed: int | None = None
+    first: tuple[tuple[int, int], ...] = ()
+    holds: tuple[Hold, ...] = ()
+    reversed_blocks: int = -1  # a task whose blocks start last to first
+
+    def forked(self, step: int, task: int) -> "Policy":
+        """The same run up to `step`, where `task` goes next."""
+        kept = tuple(entry for entry in self.first if entry[0] < step or entry[0] == 0 < step)
+        return Policy(self.seed, (*kept, (step, task)), self.holds, self.reversed_blocks)
+
+
+class Chooser:
+    """A Policy at work in one run. The scheduler tells it what has completed through `done` and `ops_done`."""
+
+    def __init__(self, policy: Policy, program: Program, log: EventLog, done: Sequence[bool]) -> None:
+        self.reversed_blocks = policy.reversed_blocks
+        self.ops_done = 0
+        self._program, self._log, self._done = program, log, done
+        self._random = None if policy.seed is None else random.Random(policy.seed).random
+        self._first = sorted(policy.first, key=lambda entry: -entry[0])
+        self._holds = list(policy.holds)
+        self._needed: dict[int, set[int]] = {}
+        self._excused: set[int] = set()
+
+    def duration(self, cost: float) -> float:
+        """A seed stretches or shrinks each duration by up to 16 times, so that slow tasks can overtake fast ones."""
+        return cost if self._random is None else cost * (0.25 + 3.75 * self._random()) / (0.25 + 3.75 * self._random())
+
+    def pick(self, queue: deque[int]) -> int | None:
+        """The position in a ready queue of the task to start next; None if all of them are kept back."""
+        if self._first or self._holds:
+            allowed = (position for position, task in enumerate(queue) if self._allows(task))
+            if self._random is None:
+                return next(allowed, None)
+            positions = list(allowed)
+            return positions[int(self._random() * len(positions))] if positions else None
+        return 0 if self._random is None else int(self._random() * len(queue))
+
+    def relent(self, ready: list[int]) -> None:
+        """Nothing can run but these tasks, which are kept back. Let one go, or refuse the order."""
+        forced = {task for step, task in self._first if step <= len(self._log.rows)}
+        held = {hold.task for hold in self._holds}
+        if free := [task for task in ready if task not in forced]:
+            self._excused.add(min(free, key=lambda task: (task in held, task)))
+        elif (focus := self._focus()) in ready:
+            self._excused.add(focus)
+        else:
+            first, blocker = self._program.tasks[focus], self._program.tasks[min(ready)]
+            raise ValueError(
+                f"{first.label} cannot run before {blocker.label}: the orchestrator is blocked, by a full ring or by "
+                f"g.read or g.write, until {blocker.label} has completed."
+            )
+
+    def _focus(self) -> int:
+        step = len(self._log.rows)
+        return next((task for start, task in self._first if start <= step and not self._done[task]), -1)
+
+    def _allows(self, task: int) -> bool:
+        focus = self._focus()
+        if task in self._excused or task == focus:
+            return True
+        for hold in self._holds:
+            released = self._done[hold.until_task] if hold.until_task >= 0 else 0 <= hold.until_op < self.ops_done
+            if hold.task == task and not released:
+                return False
+        if focus >= 0 and focus not in self._needed:
+            self._needed[focus] = ancestors_of(self._program, focus)
+        return focus < 0 or task in self._needed[focus]

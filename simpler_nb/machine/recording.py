@@ -1,0 +1,127 @@
+"""The Dump of a modelled run. A value past the budget is recomputed by running everything again."""
+
+import contextlib
+import math
+import zlib
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from simpler_nb.machine import snapshots
+from simpler_nb.machine.dump import AFTER, BEFORE, Dump, Record, Unknown, roles_of
+from simpler_nb.machine.executor import Executor
+from simpler_nb.machine.snapshots import AFTER_COMPLETION, FINAL, Key, Snapshot, Snapshots
+from simpler_nb.program.collector import collector_paused
+from simpler_nb.program.dtypes import Array, DType
+from simpler_nb.program.errors import KernelError
+from simpler_nb.program.records import Program
+from simpler_nb.program.view import View
+
+_PAGES_HELD = 2
+
+
+class RecordedDump(Dump):
+    """Filled by driving `executor`. `drive` must do the same to a fresh executor whenever it is called."""
+
+    def __init__(self, program: Program, level: int, drive: Callable[[Executor], object]) -> None:
+        self.level = level
+        self._program, self._drive = program, drive
+        self._budget = snapshots.VALUE_BUDGET
+        self._snapshots = Snapshots(level, self._budget)
+        self._pages: dict[int, dict[Key, Snapshot]] = {}
+        self.executor = Executor(program.tasks, program.buffers, self._snapshots)
+
+    def of_task(self, task: int) -> list[Record]:
+        blocks = self._snapshots.blocks_seen.get(task)
+        if not blocks:
+            return []
+        record = self._program.tasks[task]
+        func_ids = tuple(self._program.func_ids[kernel] for kernel in record.kernels if kernel)
+        listed = [at for at in range(len(record.args) + len(record.scalars)) if self._lists(at, record.dump_marks)]
+        roles, records = roles_of(record), []
+
+        def add(position: int, stage: str, moment: int) -> None:
+            role, view = roles[position], record.args[position].view
+            if view is not None and role not in (None, "output" if stage == BEFORE else "input"):
+                load = partial(self._load, (task, moment, position), view)
+                records.append(Record(task, position, stage, str(role), func_ids, view.dtype, view.shape, load))
+
+        for position in listed:
+            for block in blocks:
+                if position < len(roles):
+                    add(position, BEFORE, block)
+                else:
+                    scalar = record.scalars[position - len(roles)]
+                    load = partial(_itself, scalar)
+                    records.append(Record(task, position, BEFORE, "input", func_ids, scalar_dtype(scalar), (), load))
+        if task in self._snapshots.completed:
+            for position in listed:
+                if position < len(roles):
+                    add(position, AFTER, AFTER_COMPLETION)
+        return records
+
+    def array(self, task: int, arg: int, stage: str) -> Array | Unknown:
+        if not self.level:
+            return Unknown("the run kept no dump; run with Profile.DUMP_ARGS and a dump_level above 0")
+        return super().array(task, arg, stage)
+
+    def before_block(self, task: int, arg: int, block: int) -> Array | Unknown:
+        return self._load((task, block, arg), self._program.view_of(task, arg))
+
+    def final(self, view: View) -> Array | Unknown:
+        buffer = self._program.buffers[view.buffer]
+        key = (buffer.owner, FINAL, buffer.index)
+        if key not in self._snapshots.values:
+            return self.executor.memory.array(view)
+        whole = self._load(key, buffer.whole)
+        return whole if isinstance(whole, Unknown) else view.on(whole)
+
+    def _lists(self, position: int, marks: tuple[int, ...]) -> bool:
+        return self.level != 1 or position in marks
+
+    def _load(self, key: Key, view: View) -> Array | Unknown:
+        value = self._snapshots.values.get(key)
+        if value is None:
+            return Unknown(f"dump level {self.level} kept no value for it; mark it with dump= or use dump_level=2")
+        if isinstance(value, int):
+            checksum, value = value, self._page_of(key[0]).get(key)
+            if not isinstance(value, bytes) or zlib.crc32(value) != checksum:
+                return Unknown("it was past the value budget, and running the kernels again gave another value")
+        return np.frombuffer(value, view.dtype).reshape(view.shape)
+
+    @cached_property
+    def _page_starts(self) -> list[int]:
+        """Consecutive tasks whose dropped values fill a quarter of the budget are recomputed together."""
+        starts, filled = [0], 0
+        for task, nbytes in sorted(self._snapshots.dropped_bytes.items()):
+            if filled and filled + nbytes > self._budget // 4:
+                starts.append(task)
+                filled = 0
+            filled += nbytes
+        return starts
+
+    def _page_of(self, task: int) -> dict[Key, Snapshot]:
+        starts = [*self._page_starts, len(self._program.tasks)]
+        number = bisect_right(starts, task) - 1
+        page = self._pages.pop(number, None)
+        if page is None:
+            if len(self._pages) == _PAGES_HELD:
+                del self._pages[next(iter(self._pages))]
+            first = max(starts[number], min(key[0] for key, v in self._snapshots.values.items() if isinstance(v, int)))
+            again = Snapshots(self.level, math.inf, range(first, starts[number + 1]))
+            with collector_paused(), contextlib.suppress(KernelError):
+                self._drive(Executor(self._program.tasks, self._program.buffers, again))
+            page = again.values
+        self._pages[number] = page
+        return page
+
+
+def scalar_dtype(scalar: Any) -> DType:
+    return np.dtype("uint64") if type(scalar) is int and scalar >= 1 << 63 else np.asarray(scalar).dtype
+
+
+def _itself(value: object) -> object:
+    return value

@@ -1,0 +1,103 @@
+"""The reference run: tasks in submission order, every buffer in memory of its own. It defines the intended values."""
+
+from collections.abc import Iterable
+from functools import cached_property, partial
+
+from simpler_nb.machine.calls import lanes_of
+from simpler_nb.machine.dump import Dump
+from simpler_nb.machine.executor import Executor
+from simpler_nb.machine.observation import Observations, Observer
+from simpler_nb.machine.recording import RecordedDump
+from simpler_nb.program.builder import Builder
+from simpler_nb.program.collector import collector_paused
+from simpler_nb.program.dtypes import Array
+from simpler_nb.program.errors import KernelError
+from simpler_nb.program.records import EXTERNAL, HostAccess, Op, Program, Tag, Task
+from simpler_nb.program.view import View
+
+
+class Reference:
+    """Runs the kernels only when first asked. If one fails, what came before it is still known."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.failure: KernelError | None = None
+
+    @cached_property
+    def dump(self) -> Dump:
+        dump = RecordedDump(self._program, 2, partial(run_in_order, self._program))
+        self.failure = self._run(dump.executor)
+        return dump
+
+    @cached_property
+    def observations(self) -> Observations:
+        observer = Observer(self._program)
+        observer.observations.failure = self._run(observer)
+        return observer.observations
+
+    def _run(self, executor: Executor) -> KernelError | None:
+        try:
+            with collector_paused():
+                run_in_order(self._program, executor)
+        except KernelError as error:
+            return error
+        return None
+
+
+class LiveReference:
+    """Answers reads while a Program is being built, running no further than the last write to the buffer."""
+
+    def __init__(self, builder: Builder) -> None:
+        self._builder, self._ops = builder, builder.ops
+        self._executor = Executor(builder.tasks, builder.buffers)
+        self._scanned = self._executed = 0
+        self._written_until: dict[int, int] = {}
+
+    def read(self, view: View) -> Array:
+        for position, op in enumerate(self._ops[self._scanned :], self._scanned + 1):
+            self._written_until.update((buffer, position) for buffer in _buffers_of(op, written_only=True))
+        self._scanned = len(self._ops)
+        try:
+            while self._executed < self._written_until.get(view.buffer, 0):
+                perform(self._ops[self._executed], self._executor)
+                self._executed += 1
+        except BaseException:  # a kernel stopped halfway, so the next read starts afresh
+            self._executor, self._executed = Executor(self._builder.tasks, self._builder.buffers), 0
+            raise
+        return self._executor.memory.array(view)
+
+
+def run_in_order(program: Program, executor: Executor) -> None:
+    last_use = {buffer: position for position, op in enumerate(program.ops) for buffer in _buffers_of(op)}
+    for position, op in enumerate(program.ops):
+        perform(op, executor)
+        for buffer in set(_buffers_of(op)):
+            if last_use[buffer] == position and program.buffers[buffer].owner != EXTERNAL:
+                executor.retire(buffer)
+
+
+def perform(op: Op, executor: Executor) -> None:
+    if isinstance(op, HostAccess):
+        executor.access(op)
+    elif isinstance(op, Task):
+        executor.allocate(op)
+        if op.runs_kernel and (op.predicate is None or executor.holds(op.predicate)):
+            try:
+                for block in range(op.blocks):
+                    for kernel, lane in lanes_of(op):
+                        executor.call(op, kernel, block, lane)
+            except KernelError as error:
+                error.task = op
+                raise
+            executor.complete(op)
+
+
+def _buffers_of(op: Op, written_only: bool = False) -> Iterable[int]:
+    if isinstance(op, HostAccess) and (op.writes or not written_only):
+        yield op.view.buffer
+    elif isinstance(op, Task):
+        for arg in op.args:
+            if arg.view is not None and not (written_only and arg.tag is Tag.INPUT):
+                yield arg.view.buffer
+        if op.predicate and not written_only:
+            yield op.predicate.view.buffer

@@ -1,0 +1,184 @@
+"""The orchestrator runs beside the scheduler, submits into four rings, and blocks when one is full.
+
+A task is CONSUMED when nothing holds it: its own execution, its scope and each consumer that retains it hold it once.
+A ring reclaims consumed tasks strictly in id order.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from simpler_nb.machine import deadlocks, events
+from simpler_nb.machine.config import RINGS, TENSORMAP_POOL
+from simpler_nb.machine.orchestrator import Orchestrator
+from simpler_nb.machine.rings import Ring
+from simpler_nb.machine.scheduler import Blocked, Orchestration, Scheduler
+from simpler_nb.machine.trace import NONE, RingSizes, ScopeStat
+from simpler_nb.program.builder import Allocation, Launch
+from simpler_nb.program.errors import Fault
+from simpler_nb.program.inference import entries_added, entries_removed
+from simpler_nb.program.kernel import NO_KERNELS, Slots
+from simpler_nb.program.records import ROOT_SCOPE, Arg, HostAccess, Scope, ScopeEnd, SourceLine, Task
+from simpler_nb.program.text import byte_size
+
+SUBMIT_TICKS = 0.125
+INLINE_EDGES = 64
+MAX_BLOCKS = 32767
+
+
+class RingOrchestrator(Orchestrator):
+    name = "tensormap_and_ringbuffer"
+    ring_count = RINGS
+    retains = True
+    presubmitted = False
+
+    @classmethod
+    def check_submit(cls, kernels: Slots | None, tensors: Sequence[Arg | Allocation], launch: Launch) -> None:
+        if kernels == NO_KERNELS:
+            raise ValueError("A Mix needs at least one kernel. For a task without one, use g.dummy().")
+        if not 1 <= launch.blocks <= MAX_BLOCKS:
+            raise ValueError(f"blocks must be from 1 to {MAX_BLOCKS}; got {launch.blocks}.")
+
+    def __init__(self, scheduler: Scheduler, keep_scope_stats: bool = False) -> None:
+        super().__init__(scheduler, keep_scope_stats)
+        machine = scheduler.machine
+        sizes = zip(machine.task_window, machine.heap_bytes, machine.dep_pool, strict=True)
+        self.ring_sizes = tuple(RingSizes(window - 1, heap, pool) for window, heap, pool in sizes)
+        self._rings = [Ring(sizes) for sizes in self.ring_sizes]
+        self._open_scopes: dict[int, list[int]] = {}  # each with the tasks submitted directly in it
+        self._holds = [-1] * len(self.program.tasks)  # 0 once consumed
+        self._retaining: dict[int, list[int]] = {}
+        self._entries = [0] * len(self.program.tasks)  # in the TensorMap
+        self._tensormap_used = 0
+        self._last_block = (NONE, "")
+        scheduler.on_complete = self._release_after
+        scheduler.executor.size_heaps(machine.heap_bytes)
+
+    def orchestrate(self) -> Orchestration:
+        self._begin(ROOT_SCOPE)
+        for position, op in enumerate(self.program.ops):
+            if isinstance(op, Task):
+                yield from self._submit(op)
+            elif isinstance(op, Scope):
+                self.log.say(events.SCOPE_BEGIN, NONE, op.label, op.source)
+                self._begin(op)
+            elif isinstance(op, ScopeEnd):
+                self._end(self.program.scopes[op.scope], op.source)
+            else:
+                yield from self._access(op)
+            self.scheduler.chooser.ops_done = position + 1
+            if isinstance(op, Task):
+                yield SUBMIT_TICKS
+        for scope in reversed(list(self._open_scopes)):
+            self._end(self.program.scopes[scope], None)
+
+    def _submit(self, task: Task) -> Iterator[Blocked]:
+        ring, siblings, holds = self._rings[task.ring], self._open_scopes[task.scope], self._holds
+        if task.sync_start:
+            self.check_sync_start(task)
+        if len(siblings) >= ring.sizes.slots:
+            raise deadlocks.scope_full(self._situation(task))
+
+        nbytes = self.heap_bytes_of(task)
+        while (address := ring.allocate(task.index, nbytes)) is None:
+            if ring.has_slot:
+                reason = f"the heap of ring {task.ring} has no room for {byte_size(nbytes)}"
+                yield self._blocked(task, reason, partial(deadlocks.heap_full, nbytes=nbytes))
+            else:
+                yield self._blocked(task, f"the window of ring {task.ring} is full", deadlocks.window_full)
+        self.addresses[task.index] = address
+        holds[task.index] = 2
+        siblings.append(task.index)
+
+        live = [producer for producer in task.producers if holds[producer]]  # a consumed producer gives no edge
+        if task.retained:
+            self._retaining[task.index] = retained = [producer for producer in task.retained if holds[producer]]
+            for producer in retained:
+                holds[producer] += 1
+        spilled = max(len(live) - INLINE_EDGES, 0)
+        while spilled and not ring.spill.has_room(spilled, ring.watermark):
+            reason = f"the fan-in spill pool of ring {task.ring} is short"
+            yield self._blocked(task, reason, partial(deadlocks.spill_pool_full, edges=len(live), spilled=spilled))
+        ring.spill.take(spilled)
+
+        if entries := entries_added(task):
+            for producer in entries_removed(task):
+                if self._entries[producer]:
+                    self._entries[producer] -= 1
+                    self._tensormap_used -= 1
+            while self._tensormap_used + entries > TENSORMAP_POOL:
+                yield self._blocked(task, "the TensorMap is full", deadlocks.tensormap_full)
+            self._entries[task.index] = entries
+            self._tensormap_used += entries
+
+        self.scheduler.executor.allocate(task, address)
+        done = self.scheduler.done
+        if unfinished := [producer for producer in live if not done[producer]]:
+            while not ring.links.has_room(len(live), ring.watermark):
+                reason = f"the dep pool of ring {task.ring} is short"
+                yield self._blocked(task, reason, partial(deadlocks.dep_pool_full, edges=len(live)))
+                unfinished = [producer for producer in unfinished if not done[producer]]
+        ring.links.take(len(unfinished))
+        self.links[task.index] = ring.links.used
+        self.scheduler.announce(task, unfinished)
+        self.scheduler.admit(task, unfinished)
+
+    def _access(self, access: HostAccess) -> Iterator[Blocked]:
+        for task in access.waits:
+            if not self.scheduler.done[task]:
+                self.log.say(events.HOST_WAIT, task, access.label, access.source)
+            while not self.scheduler.done[task]:
+                yield Blocked(partial(Fault, 8, f"{access.label} waits for a task that cannot complete."))
+        self.access_element(access)
+
+    def _blocked(self, task: Task, reason: str, fault: Callable[[deadlocks.Situation], Fault]) -> Blocked:
+        if self._last_block != (task.index, reason):
+            self._last_block = (task.index, reason)
+            self.log.say(events.BLOCKED, task.index, reason, task.source)
+        return Blocked(lambda: fault(self._situation(task)))
+
+    def _situation(self, task: Task) -> deadlocks.Situation:
+        return deadlocks.Situation(self.program, task, self._rings, set(self._open_scopes))
+
+    def _begin(self, scope: Scope) -> None:
+        self._open_scopes[scope.index] = []
+        self._note_scope(scope, "begin")
+
+    def _end(self, scope: Scope, source: SourceLine | None) -> None:
+        if scope.depth:
+            self.log.say(events.SCOPE_END, NONE, scope.label, source or scope.source)
+        else:
+            self.log.add(events.ORCHESTRATED)
+        self._note_scope(scope, "end")
+        for task in self._open_scopes.pop(scope.index):
+            self._release(task)
+
+    def _release_after(self, task: Task) -> None:
+        for producer in self._retaining.pop(task.index, ()):
+            self._release(producer)
+        self._release(task.index)
+
+    def _release(self, task: int) -> None:
+        self._holds[task] -= 1
+        if self._holds[task]:
+            return
+        self.log.add(events.CONSUMED, task)
+        number = self.program.tasks[task].ring
+        ring = self._rings[number]
+        while (oldest := ring.oldest) is not None and not self._holds[oldest]:
+            ring.reclaim_oldest()
+            self._tensormap_used -= self._entries[oldest]
+            self._entries[oldest] = 0
+            self.log.add(events.RECLAIM, oldest, NONE, number)
+
+    def _note_scope(self, scope: Scope, phase: str) -> None:
+        if self.scope_stats is not None:
+            number = min(scope.depth, RINGS - 1)
+            ring = self._rings[number]
+            site = f"{scope.source.place}:{scope.source.line}" if scope.source else "(unknown):0"
+            window, heap = (ring.watermark, len(ring.tasks)), (ring.bytes_freed, ring.bytes_taken)
+            pool = (ring.links.freed + 1, ring.links.taken + 1)
+            stat = ScopeStat(site, phase, scope.depth, number, *window, *heap, *pool, self._tensormap_used)
+            self.scope_stats.append(stat)
+
+
+RUNTIME = RingOrchestrator

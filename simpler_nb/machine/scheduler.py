@@ -1,0 +1,162 @@
+"""The event loop: one virtual clock, no threads.
+
+Each turn, the kernel calls that are due finish, the orchestrator takes one step unless it is blocked, and ready tasks
+go to idle lanes. When nothing runs and the orchestrator is still blocked, no progress is possible, and the run ends
+with the fault that it was blocked on. The Chooser makes every choice, so the same Policy gives the same Trace.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from heapq import heappop, heappush
+from math import inf
+
+from msgspec import Struct
+
+from simpler_nb.machine import events
+from simpler_nb.machine.config import Machine
+from simpler_nb.machine.cores import Cores, Lanes, PinnedLanes
+from simpler_nb.machine.executor import DryExecutor
+from simpler_nb.machine.policy import Chooser, Policy
+from simpler_nb.machine.trace import NONE, EventLog
+from simpler_nb.program.errors import Fault, KernelError
+from simpler_nb.program.records import Program, Task
+
+
+class Blocked(Struct, frozen=True):
+    """What an orchestrator yields while it waits: how to give up, should nothing else be able to move."""
+
+    give_up: Callable[[], Fault]
+
+
+Orchestration = Iterator[float | Blocked]  # a number is the time that a step took
+
+
+def refuse(task: Task, code: int, explanation: str) -> Fault:
+    fault = Fault(code, explanation)
+    fault.task = task
+    return fault
+
+
+class Scheduler:
+    def __init__(self, program: Program, machine: Machine, policy: Policy, executor: DryExecutor) -> None:
+        self.program, self.machine, self.executor = program, machine, executor
+        self.log = EventLog()
+        self.done = [False] * len(program.tasks)
+        self.chooser = Chooser(policy, program, self.log, self.done)
+        self.lanes: Lanes = (
+            PinnedLanes(program.lanes, program.tasks, self.chooser)
+            if program.lanes
+            else Cores(machine.clusters, program.tasks, self.chooser)
+        )
+        self.on_complete: Callable[[Task], None] = lambda task: None
+        self.on_enqueue: Callable[[Task, int], None] | None = None
+        self._unfinished_producers: dict[int, int] = {}
+        self._waiters: dict[int, list[int]] = {}
+        self._calls_left: dict[int, int] = {}  # of the tasks that make several
+        self._running: list[tuple[float, int, Task, int, int, int]] = []
+        self._kernelless: deque[tuple[Task, int]] = deque()
+
+    def run(self, orchestration: Orchestration) -> None:
+        """Raises Fault or KernelError, whose `.task` is the Program's record."""
+        log, running, lanes = self.log, self._running, self.lanes
+        resume_at, blocked = 0.0, None
+        while True:
+            while running and running[0][0] <= log.now:
+                self._finish(*heappop(running)[2:])
+            if blocked or resume_at <= log.now:
+                step = next(orchestration, inf)
+                blocked = step if isinstance(step, Blocked) else None
+                resume_at = inf if isinstance(step, Blocked) else log.now + self.chooser.duration(step)
+            if lanes.queued:
+                lanes.dispatch(self._start)
+            if running:
+                log.now = min(running[0][0], resume_at)
+            elif resume_at < inf:
+                log.now = resume_at
+            elif lanes.queued:
+                self.chooser.relent(lanes.ready())
+            elif blocked:
+                raise blocked.give_up()
+            else:
+                return
+
+    def announce(self, task: Task, unfinished: list[int]) -> None:
+        if len(unfinished) > 1:
+            self.log.add(events.SUBMIT_BEHIND_MANY, task.index, NONE, len(unfinished))
+        elif unfinished:
+            self.log.add(events.SUBMIT_BEHIND_ONE, task.index, NONE, unfinished[0])
+        else:
+            self.log.add(events.SUBMIT, task.index)
+
+    def admit(self, task: Task, unfinished: list[int]) -> None:
+        """Take over a submitted task, to run once these producers have completed."""
+        if task.kind == "alloc":
+            self._kernelless.append((task, events.COMPLETE_ALLOC))
+        elif not unfinished:
+            self.log.add(events.READY_AT_ONCE, task.index)
+            self._make_ready(task)
+        else:
+            self._unfinished_producers[task.index] = len(unfinished)
+            for producer in unfinished:
+                self._waiters.setdefault(producer, []).append(task.index)
+        if self._kernelless:
+            self._complete_kernelless()
+
+    def _make_ready(self, task: Task) -> None:
+        if task.kind == "dummy":
+            self._kernelless.append((task, events.COMPLETE_DUMMY))
+        elif task.predicate and not self.executor.holds(task.predicate):
+            self._kernelless.append((task, events.SKIP))
+        else:
+            if task.blocks > 1 or task.kind == "mix":
+                self._calls_left[task.index] = _call_count(task)
+            length = self.lanes.enqueue(task)
+            if self.on_enqueue:
+                self.on_enqueue(task, length)
+
+    def _start(self, task: Task, block: int, slot: int, lane: int) -> None:
+        log, kernel = self.log, task.kernels[slot]
+        assert kernel is not None
+        log.add(events.START_BLOCK if task.blocks > 1 else events.START, task.index, lane, block)
+        heappush(self._running, (log.now + self.chooser.duration(kernel.cost), len(log.rows), task, block, slot, lane))
+
+    def _finish(self, task: Task, block: int, slot: int, lane: int) -> None:
+        kernel = task.kernels[slot]
+        assert kernel is not None
+        try:
+            self.executor.call(task, kernel, block, self.lanes.sub_block(lane) if kernel.takes_block else 0)
+        except KernelError as error:
+            error.task = task
+            raise
+        self.lanes.release(lane)
+        if task.index in self._calls_left:
+            self.log.add(events.FINISH_BLOCK, task.index, lane, block)
+            self._calls_left[task.index] -= 1
+            if self._calls_left[task.index]:
+                return
+            self.log.add(events.COMPLETE_BLOCKS, task.index, NONE, _call_count(task))
+        else:
+            self.log.add(events.COMPLETE_ON_LANE, task.index, lane)
+        self.executor.complete(task)
+        self._complete(task)
+        if self._kernelless:
+            self._complete_kernelless()
+
+    def _complete_kernelless(self) -> None:
+        while self._kernelless:
+            task, event = self._kernelless.popleft()
+            self.log.add(event, task.index)
+            self._complete(task)
+
+    def _complete(self, task: Task) -> None:
+        self.done[task.index] = True
+        for waiter in reversed(self._waiters.pop(task.index, ())):  # upstream visits the newest consumer first
+            self._unfinished_producers[waiter] -= 1
+            if not self._unfinished_producers[waiter]:
+                self.log.add(events.READY, waiter, NONE, task.index)
+                self._make_ready(self.program.tasks[waiter])
+        self.on_complete(task)
+
+
+def _call_count(task: Task) -> int:
+    return task.blocks * (3 - task.kernels.count(None))

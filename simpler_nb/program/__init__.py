@@ -1,0 +1,1 @@
+"""What an orchestration says: tensors, views, tagged tasks and the edges that the tags imply."""

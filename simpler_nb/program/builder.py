@@ -1,0 +1,209 @@
+"""Grows a Program one operation at a time. Callers validate first: nothing here fails halfway."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+from msgspec import Struct
+
+from simpler_nb.program.dtypes import Array, DType
+from simpler_nb.program.errors import Fault
+from simpler_nb.program.ids import RING_SHIFT
+from simpler_nb.program.inference import infer_edges
+from simpler_nb.program.kernel import Slots
+from simpler_nb.program.records import (
+    EXTERNAL,
+    ROOT_SCOPE,
+    Arg,
+    Buffer,
+    Edge,
+    HostAccess,
+    Op,
+    Predicate,
+    Program,
+    Scope,
+    ScopeEnd,
+    SourceLine,
+    Tag,
+    Task,
+    TaskKind,
+)
+from simpler_nb.program.tensormap import TensorMap
+from simpler_nb.program.view import Shape, View, row_major
+
+HEAP_ALIGNMENT = 1024
+MAX_OPEN_SCOPES = 64
+
+
+class Allocation(Struct, frozen=True, gc=False):
+    """A tensor for the runtime to allocate."""
+
+    shape: Shape
+    dtype: DType
+    name: str | None = None
+    fill: Array | None = None
+
+
+class Launch(Struct, frozen=True, gc=False):
+    """The options of a submit. `after` pairs each explicit dependency with whether it is retained."""
+
+    after: tuple[tuple[int, bool], ...] = ()
+    blocks: int = 1
+    sync_start: bool = False
+    predicate: Predicate | None = None
+    dump_marks: tuple[int, ...] = ()
+
+
+PLAIN_LAUNCH = Launch()
+
+
+class Mark(Struct, frozen=True):
+    """A point in a Program's growth."""
+
+    ops: int
+    buffers: int
+
+
+class Builder:
+    def __init__(self, runtime: str, rings: int, retains: bool) -> None:
+        self._runtime, self._rings, self._retains = runtime, rings, retains
+        self._snapshot: Program | None = None
+        self.restore(Program(runtime, (), (), ()), Mark(0, 0))
+
+    @property
+    def program(self) -> Program:
+        """A snapshot, which later operations leave as it is. Scopes may still be open in it."""
+        snapshot = self._snapshot
+        if snapshot is None or Mark(len(snapshot.ops), len(snapshot.buffers)) != self.mark:
+            parts = tuple(self.ops), tuple(self.tasks), tuple(self.buffers), tuple(self.scopes)
+            snapshot = self._snapshot = Program(self._runtime, *parts)
+        return snapshot
+
+    @property
+    def mark(self) -> Mark:
+        return Mark(len(self.ops), len(self.buffers))
+
+    def restore(self, program: Program, mark: Mark) -> None:
+        """Go on from `program` as it stood at `mark`."""
+        self.ops: list[Op] = list(program.ops[: mark.ops])
+        self.buffers = list(program.buffers[: mark.buffers])
+        self.tasks: list[Task] = []
+        self.scopes = [ROOT_SCOPE]
+        self.open_scopes = [ROOT_SCOPE]
+        self._snapshot = None
+        self._next_local = [0] * self._rings
+        self._tensormap = TensorMap()
+        self._retainers: dict[int, list[int]] = {}
+        self._retainers_known = 0
+        for op in self.ops:
+            if isinstance(op, Task):
+                self.tasks.append(op)
+                self._next_local[op.ring] += 1
+                if not op.manual:
+                    infer_edges(op.index, op.args, self.buffers, self._tensormap, [], {})
+            elif isinstance(op, Scope):
+                self.scopes.append(op)
+                self.open_scopes.append(op)
+            elif isinstance(op, ScopeEnd):
+                self.open_scopes.pop()
+
+    def add_external(self, shape: Shape, dtype: DType, name: str | None, initial: Array | None) -> Buffer:
+        buffer = Buffer(len(self.buffers), name, shape, dtype, prod(shape) * dtype.itemsize, EXTERNAL, initial)
+        self.buffers.append(buffer)
+        return buffer
+
+    def begin_scope(self, manual: bool, source: SourceLine | None) -> Scope:
+        parent = self.open_scopes[-1]
+        if parent.manual and not manual:
+            raise Fault(5, f"an auto scope cannot open inside {parent.label}. Pass manual=True, or end that one first.")
+        if len(self.open_scopes) == MAX_OPEN_SCOPES:
+            raise ValueError(f"At most {MAX_OPEN_SCOPES} scopes can be open, counting the top-level one.")
+        scope = Scope(len(self.scopes), parent.index, parent.depth + 1, manual, source)
+        self.scopes.append(scope)
+        self.open_scopes.append(scope)
+        self.ops.append(scope)
+        return scope
+
+    def end_scope(self, source: SourceLine | None) -> None:
+        if len(self.open_scopes) == 1:
+            raise ValueError("There is no open scope to end.")
+        self.ops.append(ScopeEnd(self.open_scopes.pop().index, source))
+
+    def submit(
+        self,
+        name: str,
+        kind: TaskKind,
+        kernels: Slots,
+        tensors: Sequence[Arg | Allocation],
+        scalars: tuple[Any, ...],
+        launch: Launch,
+        source: SourceLine | None,
+    ) -> Task:
+        index, scope, buffers = len(self.tasks), self.open_scopes[-1], self.buffers
+        args, outputs = [], []
+        for tensor in tensors:
+            if isinstance(tensor, Allocation):
+                shape, dtype, number = tensor.shape, tensor.dtype, len(buffers)
+                padded = -(-prod(shape) * dtype.itemsize // HEAP_ALIGNMENT) * HEAP_ALIGNMENT
+                buffers.append(Buffer(number, tensor.name, shape, dtype, padded, index, tensor.fill))
+                outputs.append(number)
+                args.append(Arg(Tag.NEW, View(number, 0, shape, row_major(shape), dtype)))
+            else:
+                args.append(tensor)
+
+        edges: list[Edge] = []
+        producers: dict[int, bool] = {}
+        for producer, retain in launch.after:
+            if producer not in producers:
+                producers[producer] = retain and self._retains
+                edges.append(Edge(producer, index, -1, "explicit", producers[producer]))
+        if not scope.manual:
+            infer_edges(index, args, buffers, self._tensormap, edges, producers, self._retains)
+        waits = tuple(producers)
+        retained = waits if all(producers.values()) else tuple(filter(producers.__getitem__, waits))
+
+        ring = min(scope.depth, self._rings - 1)
+        task_id = ring << RING_SHIFT | self._next_local[ring]
+        self._next_local[ring] += 1
+        task = Task(
+            index,
+            task_id,
+            name,
+            kind,
+            kernels,
+            tuple(args),
+            scalars,
+            tuple(edges),
+            waits,
+            retained,
+            tuple(outputs),
+            scope.index,
+            scope.manual,
+            source,
+            launch.blocks,
+            launch.sync_start,
+            launch.predicate,
+            launch.dump_marks,
+        )
+        self.tasks.append(task)
+        self.ops.append(task)
+        return task
+
+    def host_waits(self, view: View, writes: bool) -> tuple[int, ...]:
+        """A read waits for the tensor's owner and its registered writers; a write also for whoever retains them."""
+        buffer = self.buffers[view.buffer]
+        waits = {hit.task for hit in self._tensormap.look_up(view, buffer.nbytes, remove_covered=False)}
+        if buffer.owner != EXTERNAL:
+            waits.add(buffer.owner)
+        if writes:
+            for task in self.tasks[self._retainers_known :]:
+                for producer in task.retained:
+                    self._retainers.setdefault(producer, []).append(task.index)
+            self._retainers_known = len(self.tasks)
+            waits |= {consumer for producer in waits for consumer in self._retainers.get(producer, ())}
+        return tuple(sorted(waits))
+
+    def add_host_access(
+        self, writes: bool, element: View, value: Any, waits: tuple[int, ...], source: SourceLine | None
+    ) -> None:
+        self.ops.append(HostAccess(writes, element, value, waits, len(self.tasks), source))

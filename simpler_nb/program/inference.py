@@ -1,0 +1,52 @@
+"""The edges of one submit, discovered in upstream's order and written as deps.json writes them."""
+
+from collections.abc import Sequence
+
+from simpler_nb.program.records import EXTERNAL, Arg, Buffer, Edge, Tag, Task
+from simpler_nb.program.tensormap import TensorMap
+
+
+def infer_edges(
+    task: int,
+    args: Sequence[Arg],
+    buffers: Sequence[Buffer],
+    tensormap: TensorMap,
+    edges: list[Edge],
+    producers: dict[int, bool],
+    retains: bool = True,
+) -> None:
+    """Add an auto-scope task's creator and lookup edges, then register what it writes.
+
+    `producers` maps each producer found so far to whether it is retained. A creator edge gets a row only if its
+    producer has none yet, though it retains either way; every TensorMap hit gets a row.
+    """
+    writes = []
+    for position, arg in enumerate(args):
+        tag, view = arg.tag, arg.view
+        if tag is Tag.NEW or view is None:
+            continue
+        buffer = buffers[view.buffer]
+        if buffer.owner != EXTERNAL:
+            if buffer.owner not in producers:
+                edges.append(Edge(buffer.owner, task, position, "creator", retains))
+            producers[buffer.owner] = retains
+        if arg.manual_dep:
+            continue
+        if tag.reads:
+            for hit in tensormap.look_up(view, buffer.nbytes, remove_covered=tag.writes):
+                edges.append(Edge(hit.task, task, position, "tensormap", False, hit.overlap, hit.view))
+                producers.setdefault(hit.task, False)
+        if tag.registers:
+            writes.append((view, buffer.nbytes))
+    for view, nbytes in writes:
+        tensormap.register(view, nbytes, task)
+
+
+def entries_added(task: Task) -> int:
+    """How many TensorMap entries the task registers."""
+    return 0 if task.manual else sum([arg.tag.registers and not arg.manual_dep for arg in task.args])
+
+
+def entries_removed(task: Task) -> list[int]:
+    """The writer of each entry that one of the task's InOut arguments covers."""
+    return [edge.pred for edge in task.edges if edge.overlap == "covered" and task.args[edge.arg].tag is Tag.INOUT]

@@ -1,0 +1,276 @@
+"""The Program: an immutable account of one orchestration, whether built here or read from a capture.
+
+Tasks, buffers and scopes refer to each other by their position in the Program's tuples.
+"""
+
+from enum import Enum
+from functools import cached_property
+from math import prod
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from simpler_nb.program.dtypes import Array, DType
+from simpler_nb.program.ids import RING_SHIFT, id_label
+from simpler_nb.program.kernel import Kernel, Slots
+from simpler_nb.program.view import Shape, View, row_major
+
+EXTERNAL = -1  # the owner of a buffer that no task allocated
+TaskKind = Literal["aic", "aiv", "mix", "dummy", "alloc"]
+EdgeSource = Literal["explicit", "creator", "tensormap"]
+Overlap = Literal["covered", "other"]
+
+
+class Tag(Enum):
+    """How a task uses an argument: our spelling, upstream's, the C++ method, and the access that it declares."""
+
+    INPUT = ("Input", "INPUT", "add_input", True, False)
+    NEW = ("New", "OUTPUT", "add_output", False, True)
+    INOUT = ("InOut", "INOUT", "add_inout", True, True)
+    OUTPUT = ("Output", "OUTPUT_EXISTING", "add_output", False, True)
+    NO_DEP = ("NoDep", "NO_DEP", "add_no_dep", False, False)
+
+    def __init__(self, spelling: str, upstream: str, cpp_method: str, reads: bool, writes: bool) -> None:
+        self.spelling = spelling
+        self.upstream = upstream
+        self.cpp_method = cpp_method
+        self.reads = reads  # these are also the tags that look up earlier writers
+        self.writes = writes
+        self.registers = writes and spelling != "New"
+
+    __hash__ = object.__hash__  # Enum's own runs in Python
+
+
+class SourceLine(Struct, frozen=True, gc=False):
+    """Where the user wrote something: `place` is a file name, or a notebook cell such as "cell [3]"."""
+
+    place: str
+    line: int
+    text: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.place}, line {self.line}"
+
+
+class Buffer(Struct, frozen=True, gc=False, eq=False):
+    """One allocation. `nbytes` includes the padding of a runtime-allocated one."""
+
+    index: int
+    name: str | None
+    shape: Shape
+    dtype: DType
+    nbytes: int
+    owner: int = EXTERNAL
+    initial: Array | None = None  # the contents, or a 0-d fill value; None when undefined or unknown
+    inferred: bool = False
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def whole(self) -> View:
+        return View(self.index, 0, self.shape, row_major(self.shape), self.dtype)
+
+
+class Arg(Struct, frozen=True, gc=False):
+    """A tensor argument. Only a capture can leave `view` unknown."""
+
+    tag: Tag
+    view: View | None
+    manual_dep: bool = False
+
+
+class Edge(Struct, frozen=True, gc=False):
+    """One row of deps.json. `producer_view` is the TensorMap entry that a lookup hit."""
+
+    pred: int
+    succ: int
+    arg: int
+    source: EdgeSource
+    retain: bool
+    overlap: Overlap | None = None
+    producer_view: View | None = None
+
+
+class Predicate(Struct, frozen=True, gc=False):
+    """The task runs only if the one element of `view` compares to `target` as `operator` says."""
+
+    view: View
+    operator: str
+    target: int
+
+
+class Task(Struct, frozen=True, eq=False):
+    index: int
+    id: int
+    name: str
+    kind: TaskKind
+    kernels: Slots
+    args: tuple[Arg, ...]
+    scalars: tuple[Any, ...]
+    edges: tuple[Edge, ...]
+    producers: tuple[int, ...]  # the distinct tasks that it waits for
+    retained: tuple[int, ...]  # those of them that it keeps allocated
+    outputs: tuple[int, ...]  # the buffers that it allocates
+    scope: int
+    manual: bool
+    source: SourceLine | None = None
+    blocks: int = 1
+    sync_start: bool = False
+    predicate: Predicate | None = None
+    dump_marks: tuple[int, ...] = ()
+    lane: int = -1  # position in Program.lanes, where the Program has named lanes
+    inferred: bool = False
+
+    @property
+    def ring(self) -> int:
+        return self.id >> RING_SHIFT
+
+    @property
+    def label(self) -> str:
+        return f"`{self.name}` {id_label(self.id)}"
+
+    @property
+    def kernel_name(self) -> str:
+        return kernel_name_of(self.kernels) or self.kind
+
+    @property
+    def runs_kernel(self) -> bool:
+        return self.kind != "dummy" and self.kind != "alloc"
+
+    @property
+    def cost(self) -> float:
+        """Modelled ticks for one block."""
+        return max((kernel.cost for kernel in self.kernels if kernel), default=0.0)
+
+
+class Scope(Struct, frozen=True, gc=False, eq=False):
+    """As an operation, the scope's beginning. Scope 0 is the implicit one, and has no operations."""
+
+    index: int
+    parent: int
+    depth: int
+    manual: bool
+    source: SourceLine | None = None
+    inferred: bool = False
+
+    @property
+    def label(self) -> str:
+        if not self.depth:
+            return "the top-level scope"
+        where = f" opened at {self.source}" if self.source else ""
+        return f"the {'manual ' if self.manual else ''}scope{where} (depth {self.depth})"
+
+
+ROOT_SCOPE = Scope(0, -1, 0, False)
+
+
+class ScopeEnd(Struct, frozen=True, gc=False, eq=False):
+    scope: int
+    source: SourceLine | None = None
+
+
+class HostAccess(Struct, frozen=True, gc=False, eq=False):
+    """The orchestrator reads or writes one element, once the tasks in `waits` have completed."""
+
+    writes: bool
+    view: View
+    value: Any  # what it writes, or what it read while the graph was being built
+    waits: tuple[int, ...]
+    tasks_before: int
+    source: SourceLine | None = None
+
+    @property
+    def label(self) -> str:
+        return f"g.{'write' if self.writes else 'read'}" + (f" at {self.source}" if self.source else "")
+
+
+Op = Task | Scope | ScopeEnd | HostAccess
+
+
+class Program(Struct, frozen=True, eq=False, dict=True):
+    """`ops` is in program order, and every edge points forwards in `tasks`.
+
+    `captured` marks a Program read from files: its kernels cannot run, and initial values, `manual_dep`, predicates
+    and host accesses are unknown. `lanes` names the pipes or streams that tasks are pinned to, in place of cores.
+    """
+
+    runtime: str
+    ops: tuple[Op, ...]
+    tasks: tuple[Task, ...]
+    buffers: tuple[Buffer, ...]
+    scopes: tuple[Scope, ...] = (ROOT_SCOPE,)
+    lanes: tuple[str, ...] = ()
+    captured: bool = False
+    edges_known: bool = True
+
+    @cached_property
+    def edges(self) -> tuple[Edge, ...]:
+        return tuple(edge for task in self.tasks for edge in task.edges)
+
+    @cached_property
+    def consumers(self) -> list[list[int]]:
+        """For each task, the distinct tasks that wait for it, in submission order."""
+        consumers: list[list[int]] = [[] for _ in self.tasks]
+        for task in self.tasks:
+            for producer in task.producers:
+                consumers[producer].append(task.index)
+        return consumers
+
+    @cached_property
+    def uses(self) -> dict[int, list[tuple[int, int]]]:
+        """For each buffer, the (task, argument) pairs of the kernel tasks that name it, in submission order."""
+        uses: dict[int, list[tuple[int, int]]] = {}
+        for task in self.tasks:
+            if task.runs_kernel:
+                for position, arg in enumerate(task.args):
+                    if arg.view is not None:
+                        uses.setdefault(arg.view.buffer, []).append((task.index, position))
+        return uses
+
+    @cached_property
+    def index_of_id(self) -> dict[int, int]:
+        return {task.id: task.index for task in self.tasks}
+
+    @cached_property
+    def host_accesses(self) -> dict[int, HostAccess]:
+        """By position in `ops`."""
+        return {position: op for position, op in enumerate(self.ops) if type(op) is HostAccess}
+
+    @cached_property
+    def func_ids(self) -> dict[Kernel, int]:
+        """Each kernel's own id or, in order of first use, the lowest one that is free."""
+        used = dict.fromkeys(task.kernels for task in self.tasks)
+        kernels = dict.fromkeys(kernel for slots in used for kernel in slots if kernel)
+        taken = {kernel.func_id for kernel in kernels}
+        free = (func_id for func_id in range(2 * len(kernels)) if func_id not in taken)
+        return {kernel: next(free) if kernel.func_id is None else kernel.func_id for kernel in kernels}
+
+    def view_of(self, task: int, arg: int) -> View:
+        """The view of an argument that is known to have one."""
+        view = self.tasks[task].args[arg].view
+        assert view is not None
+        return view
+
+    def buffer_name(self, index: int) -> str:
+        buffer = self.buffers[index]
+        if buffer.name is not None:
+            return buffer.name
+        if buffer.owner == EXTERNAL:
+            return f"ext{index}"
+        owner = self.tasks[buffer.owner]
+        slot = owner.outputs.index(index) if len(owner.outputs) > 1 else ""
+        return f"{id_label(owner.id)}.out{slot}"
+
+
+def kernel_name_of(slots: Slots) -> str:
+    return "+".join({kernel.name: None for kernel in slots if kernel})
+
+
+def kind_of(slots: Slots) -> TaskKind:
+    aic, aiv0, aiv1 = slots
+    active = (aic is not None) + (aiv0 is not None) + (aiv1 is not None)
+    if active == 1:
+        return "aiv" if aic is None else "aic"
+    return "mix" if active else "dummy"

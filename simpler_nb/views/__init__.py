@@ -1,0 +1,1 @@
+"""Text, pictures and widgets. Only `debugger` and `live` import a widget library."""

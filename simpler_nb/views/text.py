@@ -1,0 +1,87 @@
+"""Reports and comparisons as plain text, in the manner of a compiler's diagnostics."""
+
+from collections import Counter
+
+from simpler_nb.analysis.findings import SEVERITIES, Details, Finding, Group, Report
+from simpler_nb.analysis.verdict import Comparison
+from simpler_nb.program.records import Program
+from simpler_nb.program.text import count, listing
+
+MOST_GROUPS = 25
+MOST_VALUES = 6
+
+
+def finding_text(finding: Finding, details: Details) -> str:
+    lines = [f"{finding.severity}[{finding.kind}]: {details.headline}"]
+    for site in details.sites:
+        lines.append(f"  --> {site.who} {site.does}" + (f", at {site.source}" if site.source else ""))
+        if site.source and site.source.text:
+            lines.append(f"   |    {site.source.text}")
+    if shared := details.shared_region():
+        lines.append(f"  shared: {shared}")
+    lines.append(f"  why: {details.rule}")
+    lines += [f"  {' or' if nth else 'fix'}: {fix}".replace("\n", "\n     ") for nth, fix in enumerate(details.fixes)]
+    return "\n".join(lines)
+
+
+def group_extent(group: Group) -> str:
+    """Such as "40 times, 11,423 findings"; empty for a group of one."""
+    size = len(group.findings)
+    parts = [f"{group.times:,} times"] if group.times > 1 else []
+    return ", ".join([*parts, count(size, "finding")] if size != group.times else parts)
+
+
+def group_text(group: Group) -> str:
+    first = group.findings[0]
+    notes = [group_extent(group), group.remark, f"key {group.key!r}"]
+    return f"{finding_text(first, first.describe())}\n  group: {'; '.join(note.rstrip('.') for note in notes if note)}"
+
+
+def report_headline(report: Report) -> str:
+    if not report.verified:
+        return "Nothing could be verified"
+    tally = Counter(group.severity for group in report.groups)
+    found = [count(tally[severity], severity) for severity in SEVERITIES if tally[severity]]
+    headline = listing(found if tally["error"] else ["No error found", *found], most=3)
+    headline = headline.replace("found and", "found;").replace("found,", "found;")
+    return headline + (f" ({len(report.acknowledged)} acknowledged)" if report.acknowledged else "")
+
+
+def report_text(report: Report) -> str:
+    hidden = len(report.groups) - MOST_GROUPS
+    parts = [group_text(group) for group in report.groups[:MOST_GROUPS]]
+    parts += [f"... and {count(hidden, 'more group')}, in .groups."] if hidden > 0 else []
+    limits = [
+        *(f"  assumed: {line}" for line in report.assumptions),
+        *(f"  unchecked: {line}" for line in report.unchecked),
+    ]
+    return "\n\n".join([*parts, "\n".join([f"{report_headline(report)}.", *limits])])
+
+
+def comparison_headline(program: Program, comparison: Comparison) -> str:
+    if first := comparison.first:
+        where = program.tasks[first.item.task].label if first.item.task >= 0 else first.item.label(program)
+        return f"mismatch, first at {where} (cause: {first.cause})"
+    elements = count(comparison.compared, "element")
+    if comparison.status == "match":
+        return f"match, {elements} within rtol {comparison.tolerance.rtol:g} and atol {comparison.tolerance.atol:g}"
+    seen = f"{elements} agree but others could not be seen" if comparison.compared else "nothing was compared"
+    return f"unknown, {seen}"
+
+
+def comparison_lines(program: Program, comparison: Comparison) -> list[str]:
+    """What follows the first mismatch and its cause."""
+    first = comparison.first.item if comparison.first else None
+    others = [item for item in comparison.mismatches if item is not first]
+    lines = [f"Also wrong: {item.summary(program)}" for item in others[:MOST_VALUES]]
+    lines += [f"... and {count(len(others) - MOST_VALUES, 'more wrong value')}."] if len(others) > MOST_VALUES else []
+    lines += comparison.edge_changes[:MOST_VALUES]
+    if len(comparison.edge_changes) > MOST_VALUES:
+        lines.append(f"... and {count(len(comparison.edge_changes) - MOST_VALUES, 'more edge')}, in .edge_changes.")
+    return [*lines, *comparison.unchecked]
+
+
+def comparison_text(program: Program, comparison: Comparison) -> str:
+    first = comparison.first
+    lines = [first.item.summary(program), first.explanation] if first else []
+    return "\n  ".join([comparison_headline(program, comparison), *lines, *comparison_lines(program, comparison)])
