@@ -12,7 +12,7 @@ from simpler_nb.api.tensor import New, Tagged, Tensor
 from simpler_nb.machine.executor import COMPARISONS
 from simpler_nb.program.builder import Allocation, Launch
 from simpler_nb.program.dtypes import UPSTREAM_NAME
-from simpler_nb.program.elements import stand_in
+from simpler_nb.program.elements import stand_ins
 from simpler_nb.program.errors import Fault
 from simpler_nb.program.kernel import Kernel, Mix, Slots, slots_of
 from simpler_nb.program.records import Arg, Predicate
@@ -150,16 +150,11 @@ def _refuse_stranger(ledger: Ledger, handle: Tensor | Task) -> NoReturn:
 
 
 def _stand_ins(tensors: Tensors) -> list[Any]:
-    """Arrays over no real memory, with the arguments' layouts. Those of different buffers lie far apart."""
-    bases: dict[int, int] = {}
-    arrays = []
-    for position, tensor in enumerate(tensors):
-        view = (
-            View(-1 - position, 0, tensor.shape, row_major(tensor.shape), tensor.dtype)
-            if isinstance(tensor, Allocation)
-            else tensor.view
-        )
-        assert view is not None
-        base = bases.setdefault(view.buffer, len(bases) << 40) // view.dtype.itemsize
-        arrays.append(stand_in(View(view.buffer, base + view.offset, view.shape, view.strides, view.dtype)))
-    return arrays
+    """Arrays over no real memory, with the arguments' layouts."""
+    views = (
+        View(-1 - position, 0, tensor.shape, row_major(tensor.shape), tensor.dtype)
+        if isinstance(tensor, Allocation)
+        else tensor.view
+        for position, tensor in enumerate(tensors)
+    )
+    return stand_ins(filter(None, views))

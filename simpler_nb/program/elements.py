@@ -61,6 +61,16 @@ def stand_in(view: View, origin: Array = _ORIGIN) -> Array:
     return as_strided(first, view.shape, [s * itemsize for s in view.strides], writeable=False).view(view.dtype)
 
 
+def stand_ins(views: Iterable[View]) -> list[Array]:
+    """As `stand_in`, with the arrays of different buffers far apart."""
+    bases: dict[int, int] = {}
+    arrays = []
+    for view in views:
+        base = bases.setdefault(view.buffer, len(bases) << 40) // view.dtype.itemsize
+        arrays.append(stand_in(View(view.buffer, base + view.offset, view.shape, view.strides, view.dtype)))
+    return arrays
+
+
 def project(source: View, chosen: Mask | None, target: View) -> Mask:
     """Which elements of `target` are among the `chosen` ones (None for all) of `source`."""
     if source == target:
