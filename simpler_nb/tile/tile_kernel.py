@@ -1,0 +1,63 @@
+"""A function in the tile language, which can be called, traced, or submitted as a task."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from simpler_nb.api.cells import tracker
+from simpler_nb.api.source import place_of
+from simpler_nb.program.kernel import Core, Kernel
+from simpler_nb.tile.core.arguments import check_values
+from simpler_nb.tile.core.interpreter import interpret
+from simpler_nb.tile.core.recorder import ACTIVE
+from simpler_nb.tile.core.tracing import Tracer
+from simpler_nb.tile.tile_program import TileProgram
+
+
+class TracedCallable:
+    """What a tile kernel and its compiled forms share: one tracer, and a way to be a task's kernel."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self._task_kernels: dict[Core, Kernel] = {}
+        self.__name__, self.__doc__ = tracer.name, tracer.function.__doc__
+
+    def __call__(self, *args: Any) -> Any:
+        raise NotImplementedError
+
+    def bind_task(self, arrays: Sequence[Any], scalars: Sequence[Any]) -> Kernel:
+        """For `g.submit`. A kernel that multiplies matrices runs on a cube core, and any other on a vector core."""
+        core: Core = "aic" if self._tracer.routine([*arrays, *scalars]).accumulators else "aiv"
+        if core not in self._task_kernels:
+            self._task_kernels[core] = Kernel(core, self, self._tracer.name)
+        return self._task_kernels[core]
+
+
+class TileKernel(TracedCallable):
+    """Made by `@tl.kernel`."""
+
+    def __call__(self, *args: Any) -> Any:
+        """Interpret the kernel on numpy arrays. Called from another tile kernel, it becomes a part of that one."""
+        if ACTIVE.get():
+            return self._tracer.function(*args)
+        routine = self._tracer.routine(args)
+        check_values(routine, args)
+        return interpret(routine, args)
+
+    def trace(self, *args: Any) -> TileProgram:
+        """The kernel's operations for these arguments. It keeps a copy of their values, and runs nothing."""
+        return TileProgram._traced(self._tracer.routine(args), args)
+
+    def __repr__(self) -> str:
+        return f"<TileKernel {self._tracer.name}>"
+
+
+def kernel(function: Callable[..., Any]) -> TileKernel:
+    """Make a tile kernel of a function that takes arrays, then scalars, and writes its results with `tl.store`."""
+    tracker.attach()
+    return TileKernel(Tracer(function, place_of))
+
+
+def tracer_of(work: object) -> Tracer | None:
+    """The tracer behind a tile kernel, a compiled one, or the task kernel of either."""
+    function = work.function if isinstance(work, Kernel) else work
+    return function._tracer if isinstance(function, TracedCallable) else None

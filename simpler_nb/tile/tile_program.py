@@ -1,0 +1,122 @@
+"""A traced kernel, with the sync that it has so far."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from simpler_nb.api.report import Report
+from simpler_nb.api.run import Run
+from simpler_nb.machine.execution import Settings, schedule
+from simpler_nb.machine.trace import State
+from simpler_nb.program.text import byte_size, count
+from simpler_nb.tile.core import syncs
+from simpler_nb.tile.core.arguments import copy_values, group_sizes
+from simpler_nb.tile.core.findings import report_of
+from simpler_nb.tile.core.hazards import unroll_for
+from simpler_nb.tile.core.ir import SYNCS, Routine
+from simpler_nb.tile.core.listing import as_text
+from simpler_nb.tile.core.placement import synchronise
+from simpler_nb.tile.core.timeline import PipeProgram
+from simpler_nb.tile.display import listing_html
+from simpler_nb.tile.lane_catalog import LaneCatalog
+
+if TYPE_CHECKING:
+    from simpler_nb.views.debugger import Debugger
+
+MAX_KEPT_BYTES = 256 << 20
+
+
+class TileProgram:
+    """Made by `kernel.trace(...)`, and immutable. `target` defaults to that of the last `sync`, or else "ascend"."""
+
+    def __init__(self, routine: Routine, values: Sequence[Any] | None, target: str) -> None:
+        self._routine, self._values, self._target = routine, values, target
+        self._catalogs: dict[str, LaneCatalog] = {}
+
+    @classmethod
+    def _traced(cls, routine: Routine, values: Sequence[Any]) -> "TileProgram":
+        spanned, shown = (
+            sum(group_sizes(routine.signature).values()),
+            [values[t.position].nbytes for t in routine.tensors],
+        )
+        small = max(spanned, *shown, 0) <= MAX_KEPT_BYTES
+        return cls(routine, copy_values(routine.signature, values) if small else None, "ascend")
+
+    @cached_property
+    def flags(self) -> tuple[syncs.Sync, ...]:
+        """Each set with its wait; a flag in a loop appears once for each iteration that it is in."""
+        return syncs.flags_of(self._routine)
+
+    @cached_property
+    def barriers(self) -> tuple[syncs.Sync, ...]:
+        """Each place of a pipe barrier or a block barrier."""
+        return syncs.barriers_of(self._routine)
+
+    def sync(self, target: str | None = None) -> "TileProgram":
+        """With the flags and barriers that "ascend", "ascend-strict" or "cuda" still needs, and no others."""
+        target = target or self._target
+        return TileProgram(synchronise(self._routine, target), self._values, target)
+
+    @property
+    def ticks(self) -> int:
+        """How long the pipes take if every op takes one tick. This is not an estimate of cycles."""
+        program = self._catalog(None).program
+        trace = schedule(program, Settings()).trace
+        ops = (task for task in program.tasks if task.name != "end")
+        return round(max((trace.time_at(trace.step_of(op.index, State.COMPLETED)) for op in ops), default=0))
+
+    def check(self, target: str | None = None) -> Report:
+        """Find "missing", "unmatched" and "redundant" sync. The findings' tasks are executions of ops."""
+        catalog = self._catalog(target)
+        return Report(catalog, catalog.report, catalog.reference)
+
+    def run(self, target: str | None = None, seed: int | None = None) -> Run:
+        """Run the ops on their pipes, on a copy of the traced values. A `seed` picks another legal schedule.
+
+        With a "missing" finding and no seed, its consumer goes first, so that the wrong values show.
+        """
+        catalog = self._catalog(target)
+        if self._values is None:
+            raise ValueError(f"A trace keeps at most {byte_size(MAX_KEPT_BYTES)} of values. Trace smaller arrays.")
+        return catalog.run(seed)
+
+    def timeline(self, target: str | None = None) -> "Debugger":
+        """Step through `run()` in the debugger, with a lane for each pipe."""
+        return self.run(target).debug()
+
+    def without(self, sync: syncs.Sync) -> "TileProgram":
+        """With one of `.flags` or `.barriers` deleted."""
+        if sync not in self.flags and sync not in self.barriers:
+            raise ValueError(f"{sync!r} is not one of this program's .flags or .barriers.")
+        return TileProgram(syncs.without(self._routine, sync), self._values, self._target)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TileProgram) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __str__(self) -> str:
+        return as_text(self._routine)
+
+    def __repr__(self) -> str:
+        return f"<TileProgram {self._summary()}>"
+
+    def _repr_html_(self) -> str:
+        return listing_html(self._routine, self._summary())
+
+    def _summary(self) -> str:
+        kinds = Counter(op.kind for op in self._routine.ops if op.kind in SYNCS)
+        flags = count(len(self.flags), "flag") if kinds["wait_flag"] else "no flags"
+        return f"{self._routine.name}: {flags}, {count(len(self.barriers), 'barrier')}"
+
+    def _catalog(self, target: str | None) -> LaneCatalog:
+        target = target or self._target
+        if target not in self._catalogs:
+            pipes = PipeProgram(unroll_for(self._routine, target), target, self._values)
+            self._catalogs[target] = LaneCatalog(pipes.program, lambda: report_of(pipes))
+        return self._catalogs[target]
+
+    def _identity(self) -> tuple[Any, ...]:
+        return self._routine.name, self._routine.signature, self._routine.body
