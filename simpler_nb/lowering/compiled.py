@@ -1,0 +1,86 @@
+"""`compile_incore`: a tile kernel as C++ or CUDA, built with the system's compiler."""
+
+from typing import Any, Literal
+
+from simpler_nb.lowering.core.cpu import cpu_source
+from simpler_nb.lowering.core.emitter import Options
+from simpler_nb.lowering.core.host_code import cuda_source
+from simpler_nb.lowering.core.native import TARGETS, Native, c_arguments
+from simpler_nb.lowering.results import Source, Verification, is_exact
+from simpler_nb.tile.core.arguments import check_values, copy_values
+from simpler_nb.tile.core.interpreter import interpret
+from simpler_nb.tile.core.ir import Routine
+from simpler_nb.tile.core.tracing import Tracer
+from simpler_nb.tile.tile_kernel import TileKernel, TracedCallable, tracer_of
+
+
+class CompiledKernel(TracedCallable):
+    """Made by `compile_incore`. Each signature gets its own source, which is built when it is first called."""
+
+    def __init__(self, tracer: Tracer, target: str, options: Options) -> None:
+        super().__init__(tracer)
+        self._target, self._options = target, options
+        self._natives: dict[Routine, Native] = {}
+
+    def __call__(self, *args: Any) -> None:
+        """Run the generated code on numpy arrays. It never falls back to the interpreter."""
+        routine = self._tracer.routine(args)
+        check_values(routine, args)
+        self._native(routine)(*c_arguments(routine.signature, args))
+
+    def source(self, *args: Any) -> Source:
+        """The code for these arguments. This needs no compiler."""
+        return Source._of(self._native(self._tracer.routine(args)))
+
+    def build(self, *args: Any) -> Source:
+        """Compile the code for these arguments without running it, which for "cuda" needs nvcc and no GPU."""
+        native = self._native(self._tracer.routine(args))
+        native.build()
+        return Source._of(native)
+
+    def verify(self, *args: Any) -> Verification:
+        """Run the generated code and the interpreter on copies of the arguments, and compare what they write."""
+        routine = self._tracer.routine(args)
+        native = self._native(routine)
+        written = {routine.names[tensor]: tensor.position for tensor in routine.tensors if tensor in routine.stored}
+        expected = copy_values(routine.signature, args)
+        check_values(routine, expected)
+        attempts = []
+        for descending in native.orders:
+            copies = copy_values(routine.signature, args)
+            native(*c_arguments(routine.signature, copies), descending=descending)
+            attempts.append({name: copies[position] for name, position in written.items()})
+        interpret(routine, expected)
+        return Verification(native, attempts, {name: expected[at] for name, at in written.items()}, is_exact(routine))
+
+    def __repr__(self) -> str:
+        return f"<CompiledKernel {self._tracer.name} for {self._target}>"
+
+    def _native(self, routine: Routine) -> Native:
+        if routine not in self._natives:
+            generate, level = (cpu_source, "generated") if self._target == "cpu" else (cuda_source, "checked")
+            self._natives[routine] = Native(*generate(routine, self._options), self._target, level)
+        return self._natives[routine]
+
+
+def compile_incore(
+    kernel: TileKernel,
+    target: Literal["cpu", "cuda", "cuda-emulated"] = "cpu",
+    *,
+    index: Literal["int32", "int64"] = "int64",
+    restrict: bool = True,
+) -> CompiledKernel:
+    """A tile kernel that runs as generated code; it can be called, or submitted as a task.
+
+    `index` is the type of loop variables and offsets; "int32" is refused where one could overflow. With `restrict`,
+    a pointer is marked so unless its addresses meet another's and one of the two is written.
+    """
+    if (tracer := tracer_of(kernel)) is None:
+        raise TypeError(f"compile_incore takes a function decorated with @tl.kernel; got {kernel!r}.")
+    if target not in TARGETS:
+        raise ValueError(f"target is one of {', '.join(map(repr, TARGETS))}; got {target!r}.")
+    if index not in ("int32", "int64"):
+        raise ValueError(f'index is "int32" or "int64"; got {index!r}.')
+    if not isinstance(restrict, bool):
+        raise TypeError(f"restrict is True or False; got {restrict!r}. Nothing forces it onto an aliased view.")
+    return CompiledKernel(tracer, target, Options(index, restrict))

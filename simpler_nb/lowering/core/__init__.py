@@ -1,0 +1,1 @@
+"""From tile programs and graphs to source code and plans, without a front end."""

@@ -1,0 +1,254 @@
+"""`offload`: a recorded graph as a plan of allocs, copies, kernels and waits, on a host and its streams."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from msgspec.structs import replace
+
+from simpler_nb.api.graph import Graph
+from simpler_nb.api.report import Report
+from simpler_nb.api.run import Run
+from simpler_nb.api.task import Catalog, Task, TaskName
+from simpler_nb.api.tensor import Tensor
+from simpler_nb.lowering import display
+from simpler_nb.lowering.core import planning
+from simpler_nb.lowering.core.code import Code
+from simpler_nb.lowering.core.host_code import ENTRY
+from simpler_nb.lowering.core.native import Native
+from simpler_nb.lowering.core.plan_check import check_plan
+from simpler_nb.lowering.core.plan_program import PlanProgram, lane_names, step_name, step_reason
+from simpler_nb.lowering.core.plan_source import plan_source, run_plan
+from simpler_nb.lowering.core.planning import HOST, Schedule
+from simpler_nb.lowering.core.work import JobList
+from simpler_nb.lowering.results import Source, Verification, is_exact
+from simpler_nb.machine.executor import Executor
+from simpler_nb.machine.reference import run_in_order
+from simpler_nb.program.collector import collector_paused
+from simpler_nb.program.dtypes import is_poison
+from simpler_nb.program.records import EXTERNAL, HostAccess
+from simpler_nb.program.text import count, listing
+from simpler_nb.program.view import View
+from simpler_nb.tile.lane_catalog import LaneCatalog
+from simpler_nb.tile.tile_kernel import tracer_of
+
+if TYPE_CHECKING:
+    from simpler_nb.views.debugger import Debugger
+
+MAX_STREAMS = 32
+Side = Literal["host", "device"]
+_LEVELS = ("generated", "checked", "compiled", "emulated", "ran on GPU")
+
+
+class Step:
+    """`kind` is "alloc", "upload", "kernel", "download", "host", "free" or "exit"; `lane` is "host" or "stream 0".
+
+    `task` is the graph's task that it runs or serves, and `tensor` names what it allocates, copies or frees. `nbytes`
+    is the size of a copy.
+    """
+
+    def __init__(self, plan: "Plan", index: int) -> None:
+        schedule = plan._schedule
+        record = self._record = schedule.steps[index]
+        op = record.job.op if record.job else None
+        self.index, self.kind, self.lane = index, record.kind, lane_names(schedule)[record.lane]
+        self.name, self.why = step_name(schedule, record), step_reason(schedule, record)
+        self.task: Task | None = None if op is None or isinstance(op, HostAccess) else plan._recorded.tasks[op.index]
+        self.tensor = schedule.recording.buffer_name(record.buffer) if record.buffer >= 0 else None
+        self.nbytes = sum(view.size * view.dtype.itemsize for view in schedule.copied(record)) if record.atoms else 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Step) and self._record is other._record
+
+    def __hash__(self) -> int:
+        return self.index
+
+    def __repr__(self) -> str:
+        return f"<Step {self.index} on {self.lane}: {self.name}>"
+
+
+class Wait:
+    """`consumer` waits for `producer`: through an "event" between streams, or as a "host_wait"."""
+
+    def __init__(self, producer: Step, consumer: Step) -> None:
+        self.producer, self.consumer = producer, consumer
+        self.kind: Literal["event", "host_wait"] = "host_wait" if consumer._record.lane == HOST else "event"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Wait) and (self.producer, self.consumer) == (other.producer, other.consumer)
+
+    def __hash__(self) -> int:
+        return hash((self.producer, self.consumer))
+
+    def __repr__(self) -> str:
+        ends = (f"{step.name} (step {step.index}, {step.lane})" for step in (self.consumer, self.producer))
+        return f"<{self.kind}: {' waits for '.join(ends)}>"
+
+
+class Plan:
+    """Made by `offload`, and immutable. It holds for the recorded tasks only."""
+
+    def __init__(self, recorded: Catalog, schedule: Schedule) -> None:
+        self._recorded, self._schedule = recorded, schedule
+        self._natives: dict[str, Native] = {}
+
+    @cached_property
+    def steps(self) -> Sequence[Step]:
+        """In the order in which the host issues them."""
+        return tuple(Step(self, index) for index in range(len(self._schedule.steps)))
+
+    @cached_property
+    def syncs(self) -> Sequence[Wait]:
+        """The events and host waits. None can be dropped."""
+        return tuple(Wait(self.steps[producer], self.steps[consumer]) for producer, consumer in self._schedule.waits)
+
+    def without(self, removed: Wait | Step) -> "Plan":
+        """With one of `.syncs` deleted, or with one upload or download of `.steps` doing nothing."""
+        schedule = self._schedule
+        if isinstance(removed, Wait) and removed in self.syncs:
+            link = removed.producer.index, removed.consumer.index
+            return Plan(self._recorded, replace(schedule, waits=tuple(wait for wait in schedule.waits if wait != link)))
+        if isinstance(removed, Step) and removed.nbytes and removed in self.steps:
+            return Plan(self._recorded, replace(schedule, skipped=schedule.skipped | {removed.index}))
+        raise ValueError(f"{removed!r} is not one of this plan's .syncs, or a copy among its .steps.")
+
+    def check(self) -> Report:
+        """Find races between steps, "stale" reads and "missing" waits. The findings' tasks are steps."""
+        return Report(self._catalog, self._catalog.report, self._catalog.reference)
+
+    def run(self, seed: int | None = None) -> Run:
+        """Model the plan; `run[tensor]` is the host's side of it. A `seed` picks another legal schedule.
+
+        With a finding and no seed, the exposed step goes first, so that the wrong values show.
+        """
+        run = self._catalog.run(seed)
+        if run.error:
+            raise run.error.with_traceback(None)
+        return run
+
+    def debug(self, seed: int | None = None) -> "Debugger":
+        """Step through `run()`, with a lane for the host and for each stream."""
+        return self._catalog.run(seed).debug()
+
+    def cuda_source(self) -> Source:
+        """The kernels and the host program. This needs no compiler."""
+        natives = [self._native("cuda-emulated"), self._native("cuda")]
+        return Source._of(max(natives, key=lambda native: _LEVELS.index(native.level)))
+
+    def build(self) -> Source:
+        """Compile `cuda_source()` with nvcc, which needs no GPU."""
+        self._native("cuda").build()
+        return self.cuda_source()
+
+    def verify(self, target: Literal["cuda", "cuda-emulated"] = "cuda-emulated") -> Verification:
+        """Run `cuda_source()`, and compare the graph's external tensors with what submission order gives."""
+        if target not in ("cuda", "cuda-emulated"):
+            raise ValueError(f'target is "cuda" or "cuda-emulated"; got {target!r}.')
+        schedule, native = self._schedule, self._native(target)
+        recording = schedule.recording
+        reference = Executor(recording.tasks, recording.buffers)
+        run_in_order(recording, reference)
+        callers = {}
+        for buffer in recording.buffers:
+            if buffer.owner == EXTERNAL:
+                name = recording.buffer_name(buffer.index)
+                callers[f"{name} ({buffer.index})" if name in callers else name] = buffer
+        expected = {name: reference.memory.array(buffer.whole) for name, buffer in callers.items()}
+        known = {name: ~is_poison(value) for name, value in expected.items()}
+        memories = [run_plan(schedule, native, descending) for descending in native.orders]
+        attempts = [{name: memory.array(buffer.whole) for name, buffer in callers.items()} for memory in memories]
+        routines = {step.job.routine for step in schedule.steps if step.job and step.job.routine}
+        return Verification(native, attempts, expected, all(map(is_exact, routines)), known)
+
+    def __str__(self) -> str:
+        return "\n".join([self._summary(), *(f"{a:>5}  {b:9} {c:24} {d}".rstrip() for (a, b, c, d), _ in self._rows())])
+
+    def __repr__(self) -> str:
+        return f"<Plan: {self._summary()}>"
+
+    def _repr_html_(self) -> str:
+        return display.plan_html(self._summary(), self._rows(), len(self._schedule.steps) + len(self._schedule.waits))
+
+    def _summary(self) -> str:
+        steps, waits = self._schedule.steps, self._schedule.waits
+        host_waits = sum(steps[consumer].lane == HOST for _, consumer in waits)
+        copies = sum(bool(step.atoms) for step in steps) - len(self._schedule.skipped)
+        streams = count(len({step.lane for step in steps} - {HOST}), "stream")
+        syncs = f"{count(len(waits) - host_waits, 'event')}, {count(host_waits, 'host wait')}"
+        return f"{count(len(steps), 'step')} on {streams} and the host, {copies:,} of them copies; {syncs}"
+
+    def _rows(self) -> Iterator[tuple[tuple[str, str, str, str], bool]]:
+        waits = iter(self.syncs)
+        wait = next(waits, None)
+        for step in self.steps:
+            while wait and wait.consumer is step:
+                reason = f"for step {wait.producer.index} on {wait.producer.lane}"
+                yield ("", step.lane, wait.kind.replace("_", " "), reason), True
+                wait = next(waits, None)
+            name = f"{step.name} (removed)" if step.index in self._schedule.skipped else step.name
+            yield (str(step.index), step.lane, name, step.why), False
+
+    @cached_property
+    def _catalog(self) -> "_PlanCatalog":
+        return _PlanCatalog(self._recorded, self._schedule)
+
+    @cached_property
+    def _code(self) -> Code:
+        return plan_source(self._schedule)
+
+    def _native(self, target: str) -> Native:
+        if target not in self._natives:
+            self._natives[target] = Native(self._code, ENTRY, target, "checked" if self.check().ok else "generated")
+        return self._natives[target]
+
+
+class _PlanCatalog(LaneCatalog):
+    """A tensor of the graph stands for its host side."""
+
+    def __init__(self, recorded: Catalog, schedule: Schedule) -> None:
+        plan = PlanProgram(schedule)
+        intended = PlanProgram(replace(schedule, skipped=frozenset())).program if schedule.skipped else None
+        super().__init__(plan.program, lambda: check_plan(schedule, plan), intended)
+        self._recorded = recorded
+
+    def view(self, tensor: Tensor | str) -> View:
+        return self._recorded.view(tensor) if isinstance(tensor, Tensor) else super().view(tensor)
+
+
+def offload(graph: Graph, place: Literal["auto"] | Side | Mapping[TaskName, Side] = "auto", streams: int = 1) -> Plan:
+    """Plan a graph for a host and a GPU-like device, so that every legal schedule gives the submission-order result.
+
+    With place="auto", tile kernels go to the device and numpy kernels stay on the host. "device" or "host" asks for
+    all tasks there, and a mapping from tasks to either overrides "auto".
+    """
+    if not isinstance(graph, Graph):
+        raise TypeError(f"offload takes a snb.Graph, not {type(graph).__name__}.")
+    if isinstance(streams, bool) or not isinstance(streams, int | np.integer) or not 1 <= streams <= MAX_STREAMS:
+        raise ValueError(f"streams is a whole number from 1 to {MAX_STREAMS}; got {streams!r}.")
+    catalog = graph._catalog
+    sides = _sides(catalog, place)
+    _refuse_errors(graph)
+    with collector_paused():
+        jobs = JobList(catalog.program, sides, tracer_of).jobs
+        return Plan(catalog, planning.plan(catalog.program, jobs, int(streams)))
+
+
+def _sides(catalog: Catalog, place: object) -> dict[int, str]:
+    if isinstance(place, Mapping) and all(side in ("host", "device") for side in place.values()):
+        return {catalog.index(task): side for task, side in place.items()}
+    if isinstance(place, str) and place in ("auto", "host", "device"):
+        return {} if place == "auto" else dict.fromkeys(range(len(catalog.tasks)), place)
+    raise ValueError(
+        f'place is "auto", "host", "device", or a mapping from tasks to "host" or "device"; got {place!r}.'
+    )
+
+
+def _refuse_errors(graph: Graph) -> None:
+    """The kernels are run only to give the benefit of the doubt to a graph that fails on its declared views."""
+    if not graph.check(values=False).ok and not (report := graph.check()).ok:
+        errors = [group.findings[0] for group in report.groups if group.severity == "error"]
+        raise ValueError(
+            "Submission order defines what a plan computes, so a graph that fails g.check() is refused, not repaired: "
+            f"{listing([finding._details.headline for finding in errors])}.\n\n{errors[0]}"
+        )

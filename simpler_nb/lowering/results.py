@@ -1,0 +1,105 @@
+"""What lowering hands back: a source with the level that it has reached, and the outcome of verifying it."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+
+from simpler_nb.analysis.difference import Tolerance, wrong_elements
+from simpler_nb.lowering import display
+from simpler_nb.lowering.core.native import Native
+from simpler_nb.program.dtypes import Array, Mask, bits
+from simpler_nb.program.elements import spell_region
+from simpler_nb.tile.core.ir import Routine
+
+
+class Source(str):
+    """Generated code. In a notebook it shows beside the Python lines that it came from.
+
+    `level` is the most that had been established when it was asked for. CUDA goes through "checked", "compiled" (by
+    nvcc), "emulated" and "ran on GPU", or stays "generated" if its check fails; C++ through "generated", "compiled"
+    and "ran on CPU".
+    """
+
+    level: str
+    _native: Native
+
+    @classmethod
+    def _of(cls, native: Native) -> "Source":
+        source = cls(native.code)
+        source.level, source._native = native.level, native
+        return source
+
+    def _repr_html_(self) -> str:
+        return display.source_html(self._native.code, self.level)
+
+
+class Verification:
+    """Generated code's results beside the interpreter's.
+
+    `values` and `expected` map names to arrays, and `mismatches` says where they differ. `level` is what the source has
+    reached: a mismatch raises it no further.
+    """
+
+    def __init__(
+        self,
+        native: Native,
+        attempts: list[dict[str, Array]],
+        expected: dict[str, Array],
+        exact: bool,
+        known: Mapping[str, Mask] | None = None,
+    ) -> None:
+        self.expected, self.exact = expected, exact
+        self.mismatches: dict[str, str] = {}
+        self._compared = sum(int(known[name].sum()) if known else want.size for name, want in expected.items())
+        for self.values in attempts:
+            for name, want in expected.items():
+                got = self.values[name]
+                wrong = _differs(got, want, exact) & (known[name] if known else True)
+                if wrong.any():
+                    first = tuple(map(int, np.argwhere(wrong)[0]))
+                    self.mismatches[name] = (
+                        f"{wrong.sum():,} of {wrong.size:,} elements differ ({spell_region(wrong)}); the first, at "
+                        f"{list(first)}, is {got[first]!s} and should be {want[first]!s}"
+                    )
+            if self.mismatches:
+                break
+        if self.ok:
+            native.matched()
+        self.level, self._native = native.level, native
+
+    @property
+    def status(self) -> Literal["match", "mismatch", "unknown"]:
+        return "mismatch" if self.mismatches else "match" if self._compared else "unknown"
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "match"
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return f"<Verification {self.status}: {self._summary()} Level: {self.level}.>"
+
+    def _repr_html_(self) -> str:
+        return display.verification_html(self.status, self._summary(), self._native.code, self.level)
+
+    def _summary(self) -> str:
+        if self.mismatches:
+            return " ".join(f"In {name}, {how}." for name, how in self.mismatches.items())
+        if not self._compared:
+            return "Nothing is written, so there was no element to compare."
+        tolerance = Tolerance()
+        how = "bit for bit" if self.exact else f"within rtol={tolerance.rtol} and atol={tolerance.atol}"
+        return f"{self._compared:,} elements agree with the interpreter {how}."
+
+
+def is_exact(routine: Routine) -> bool:
+    """Whether every correct compiler gives the interpreter's bits. Libraries round exp, log and tanh their own way."""
+    return not any(op.kind in ("exp", "log", "tanh") for op in routine.ops)
+
+
+def _differs(got: Array, want: Array, exact: bool) -> Mask:
+    wrong = (bits(got) != bits(want)) & ~((got != got) & (want != want))
+    return np.asarray(wrong if exact else wrong & wrong_elements(got, want, Tolerance()))
