@@ -6,7 +6,7 @@ from simpler_nb.lowering.core.cpu import cpu_source
 from simpler_nb.lowering.core.emitter import Options
 from simpler_nb.lowering.core.host_code import cuda_source
 from simpler_nb.lowering.core.native import TARGETS, Native, c_arguments
-from simpler_nb.lowering.results import Source, Verification, is_exact
+from simpler_nb.lowering.results import Source, Verification
 from simpler_nb.tile.core.arguments import check_values, copy_values
 from simpler_nb.tile.core.interpreter import interpret
 from simpler_nb.tile.core.ir import Routine
@@ -51,7 +51,7 @@ class CompiledKernel(TracedCallable):
             native(*c_arguments(routine.signature, copies), descending=descending)
             attempts.append({name: copies[position] for name, position in written.items()})
         interpret(routine, expected)
-        return Verification(native, attempts, {name: expected[at] for name, at in written.items()}, is_exact(routine))
+        return Verification(native, attempts, {name: expected[at] for name, at in written.items()}, [routine])
 
     def __repr__(self) -> str:
         return f"<CompiledKernel {self._tracer.name} for {self._target}>"

@@ -22,7 +22,7 @@ from simpler_nb.lowering.core.plan_program import PlanProgram, lane_names, step_
 from simpler_nb.lowering.core.plan_source import plan_source, run_plan
 from simpler_nb.lowering.core.planning import HOST, Schedule
 from simpler_nb.lowering.core.work import JobList
-from simpler_nb.lowering.results import Source, Verification, is_exact
+from simpler_nb.lowering.results import Source, Verification
 from simpler_nb.machine.executor import Executor
 from simpler_nb.machine.reference import run_in_order
 from simpler_nb.program.collector import collector_paused
@@ -159,7 +159,7 @@ class Plan:
         memories = [run_plan(schedule, native, descending) for descending in native.orders]
         attempts = [{name: memory.array(buffer.whole) for name, buffer in callers.items()} for memory in memories]
         routines = {step.job.routine for step in schedule.steps if step.job and step.job.routine}
-        return Verification(native, attempts, expected, all(map(is_exact, routines)), known)
+        return Verification(native, attempts, expected, routines, known)
 
     def __str__(self) -> str:
         return "\n".join([self._summary(), *(f"{a:>5}  {b:9} {c:24} {d}".rstrip() for (a, b, c, d), _ in self._rows())])

@@ -1,6 +1,6 @@
 """What lowering hands back: a source with the level that it has reached, and the outcome of verifying it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 import numpy as np
@@ -37,8 +37,8 @@ class Source(str):
 class Verification:
     """Generated code's results beside the interpreter's.
 
-    `values` and `expected` map names to arrays, and `mismatches` says where they differ. `level` is what the source has
-    reached: a mismatch raises it no further.
+    `values` and `expected` map names to arrays, and `mismatches` says where they differ. `exact` is whether bits were
+    compared, and `level` is what the source has reached: a mismatch raises it no further.
     """
 
     def __init__(
@@ -46,16 +46,17 @@ class Verification:
         native: Native,
         attempts: list[dict[str, Array]],
         expected: dict[str, Array],
-        exact: bool,
+        routines: Iterable[Routine],
         known: Mapping[str, Mask] | None = None,
     ) -> None:
-        self.expected, self.exact = expected, exact
+        self.expected, self._tolerance = expected, _tolerance_for(routines)
+        self.exact = self._tolerance is None
         self.mismatches: dict[str, str] = {}
         self._compared = sum(int(known[name].sum()) if known else want.size for name, want in expected.items())
         for self.values in attempts:
             for name, want in expected.items():
                 got = self.values[name]
-                wrong = _differs(got, want, exact) & (known[name] if known else True)
+                wrong = _differs(got, want, self._tolerance) & (known[name] if known else True)
                 if wrong.any():
                     first = tuple(map(int, np.argwhere(wrong)[0]))
                     self.mismatches[name] = (
@@ -90,16 +91,23 @@ class Verification:
             return " ".join(f"In {name}, {how}." for name, how in self.mismatches.items())
         if not self._compared:
             return "Nothing is written, so there was no element to compare."
-        tolerance = Tolerance()
-        how = "bit for bit" if self.exact else f"within rtol={tolerance.rtol} and atol={tolerance.atol}"
+        tolerance = self._tolerance
+        how = f"within rtol={tolerance.rtol} and atol={tolerance.atol}" if tolerance else "bit for bit"
         return f"{self._compared:,} elements agree with the interpreter {how}."
 
 
-def is_exact(routine: Routine) -> bool:
-    """Whether every correct compiler gives the interpreter's bits. Libraries round exp, log and tanh their own way."""
-    return not any(op.kind in ("exp", "log", "tanh") for op in routine.ops)
+def _tolerance_for(routines: Iterable[Routine]) -> Tolerance | None:
+    """None where every correct compiler gives the interpreter's bits.
+
+    Libraries round exp, log and tanh their own way, and that last bit can tip a cast to float16.
+    """
+    ops = [op for routine in routines for op in routine.ops]
+    if not any(op.kind in ("exp", "log", "tanh") for op in ops):
+        return None
+    halves = any(op.kind == "cast" and op.result.dtype == np.float16 for op in ops)
+    return Tolerance(1e-3, 1e-3) if halves else Tolerance()
 
 
-def _differs(got: Array, want: Array, exact: bool) -> Mask:
+def _differs(got: Array, want: Array, tolerance: Tolerance | None) -> Mask:
     wrong = (bits(got) != bits(want)) & ~((got != got) & (want != want))
-    return np.asarray(wrong if exact else wrong & wrong_elements(got, want, Tolerance()))
+    return np.asarray(wrong & wrong_elements(got, want, tolerance) if tolerance else wrong)

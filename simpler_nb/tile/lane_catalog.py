@@ -32,10 +32,15 @@ class LaneCatalog(Catalog):
         """Without a seed: the first witness that shows a wrong value, or else the first one, if there is any."""
         if seed is not None and not isinstance(seed, Integral):
             raise TypeError(f"seed must be a whole number; got {seed!r}.")
+        notes = [
+            f"{finding.describe().headline}. This run passes over it."
+            for group in self.report.groups
+            if (finding := group.findings[0]).kind == "unmatched"
+        ]
         if seed is None:
             exposed = [group.findings[0] for group in self.report.groups if group.findings[0].schedule]
             witnesses = [witness(self.program, finding, self.reference) for finding in exposed[:_MOST_WITNESSES]]
             if found := max(witnesses, key=lambda tried: tried.wrong, default=None):
-                return Run(self, found.execution, [found.verdict], found)
+                return Run(self, found.execution, [found.verdict, *notes], found)
         settings = Settings(policy=Policy(None if seed is None else int(seed)))
-        return Run(self, execute(self.program, settings, self.reference))
+        return Run(self, execute(self.program, settings, self.reference), notes)

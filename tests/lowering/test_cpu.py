@@ -7,11 +7,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
+import simpler_nb as snb
 from simpler_nb import tile as tl
+from simpler_nb.examples import tiles
 from simpler_nb.lowering import BuildError, compile_incore
 from simpler_nb.lowering.core.build import CPU_FLAGS
 from tests.lowering.tools import without_line
@@ -160,6 +163,22 @@ def test_random_programs_give_the_interpreters_bits(seed):
     kernel = random_kernel(seed, dtype, size=16, cube=seed % 5 == 4, by_hand=seed % 3 == 0)
     result = compile_incore(kernel, index="int32" if seed % 3 else "int64").verify(*random_arguments(seed, dtype))
     assert result.ok, result
+
+
+def test_a_compiled_kernel_is_a_task_and_can_cross_to_another_process():
+    vadd = compile_incore(adder())
+    g = snb.Graph()
+    a, b = map(g.tensor, SQUARES[:2])
+    c = g.submit(vadd, snb.Input(a), snb.Input(b), snb.New(a.shape)).output
+    np.testing.assert_array_equal(g.run()[c], SQUARES[0] + SQUARES[1])
+    assert g.check().ok
+    assert cloudpickle.loads(cloudpickle.dumps(vadd)).verify(*SQUARES).ok
+
+
+def test_a_cast_to_float16_after_exp_is_no_false_alarm():
+    scores, peak, total = arrays((512, 64), (512, 1), (512, 1))
+    result = compile_incore(tiles.softmax_prepare).verify(scores, scores.astype("float16"), peak, total, 0.1)
+    assert (result.status, result.exact) == ("match", False)
 
 
 def test_awkward_names_stay_harmless():

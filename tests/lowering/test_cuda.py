@@ -95,6 +95,16 @@ def test_dynamic_shared():
         emulated(doubler(60_000)).source(a)
 
 
+def test_memory_that_threads_share_is_not_restrict():
+    @tl.kernel
+    def shift(a, c):
+        tl.store(c, 1, tl.load(c, 0, 300) + tl.load(a, 0, 300))
+
+    arguments = arrays((301,), (301,))
+    assert re.findall(r"__restrict__ (\w+)", emulated(shift).source(*arguments)) == ["a"]
+    assert emulated(shift).verify(*arguments).ok
+
+
 def test_accumulator_counted_once():
     @tl.kernel
     def row_sums(a, c):

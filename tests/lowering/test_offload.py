@@ -263,6 +263,13 @@ def test_a_race_is_refused_with_its_tasks_named():
         offload(g)
 
 
+def test_a_store_to_an_input_is_refused():
+    g = snb.Graph()
+    g.submit(bump, Input(external(g, "x")))
+    with pytest.raises(ValueError, match="`bump` r0t0 stores to its argument 0"):
+        offload(g)
+
+
 def test_an_empty_graph_has_only_an_exit():
     assert [step.kind for step in offload(snb.Graph()).steps] == ["exit"]
 

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, contextmanager
 from simpler_nb.lowering.core.arithmetic import Arithmetic
 from simpler_nb.lowering.core.emitter import ALIGNMENT, Emitter, Options, Place
 from simpler_nb.program.text import byte_size
-from simpler_nb.tile.core.hazards import Hazard, unroll_for
-from simpler_nb.tile.core.ir import Counter, Op, Pair, Routine, Tile, TileError
+from simpler_nb.tile.core.hazards import Hazard, Unrolled, unroll_for
+from simpler_nb.tile.core.ir import Counter, Op, Pair, Routine, Tensor, Tile, TileError
 from simpler_nb.tile.core.placement import synchronise
 from simpler_nb.tile.core.targets import keeps_layout, launch_loops
 
@@ -26,7 +26,11 @@ class CudaKernel(Emitter):
         routine = synchronise(routine, "cuda")
         super().__init__(routine, options, arithmetic, function)
         self._turn, self._element = self.identifiers.claim("turn"), self.identifiers.claim("e")
-        self._reasons = _barrier_reasons(routine)
+        unrolled = unroll_for(routine, "cuda")
+        self._reasons = _barrier_reasons(unrolled)
+        for storage in {hazard.storage for hazard in unrolled.hazards}:
+            if isinstance(storage, Tensor) and self.restricted[storage][0]:  # its accesses could move past a barrier
+                self.restricted[storage] = False, "not restrict: threads touch each other's elements of it"
         # Only the x axis may be longer than 65,535.
         counters = sorted((loop.counter for loop in launch_loops(routine)), key=lambda counter: -len(counter.values))
         self._axes = dict(zip(counters, "xyz", strict=False))
@@ -109,9 +113,8 @@ def _padded(tile: Tile) -> int:
     return -(-tile.nbytes // ALIGNMENT) * ALIGNMENT
 
 
-def _barrier_reasons(routine: Routine) -> dict[int, str]:
+def _barrier_reasons(unrolled: Unrolled) -> dict[int, str]:
     """For each barrier, a hazard that crosses it and as few others as possible."""
-    unrolled = unroll_for(routine, "cuda")
     passed, barriers = [], list[int]()
     for instance in unrolled.instances:
         if instance.op.kind == "barrier":
@@ -124,7 +127,7 @@ def _barrier_reasons(routine: Routine) -> dict[int, str]:
     for barrier, hazard in chosen.items():
         first, second = (unrolled.instances[position].op for position in (hazard.producer, hazard.consumer))
         reasons[barrier] = (
-            f"{hazard.kind.upper()} on {routine.names[hazard.storage]}: every thread ends the {first.kind} of line "
-            f"{first.source.line} before any starts the {second.kind} of line {second.source.line}"
+            f"{hazard.kind.upper()} on {unrolled.routine.names[hazard.storage]}: every thread ends the {first.kind} "
+            f"of line {first.source.line} before any starts the {second.kind} of line {second.source.line}"
         )
     return reasons

@@ -52,7 +52,7 @@ def preamble(options: Options, arithmetic: Arithmetic, *headers: str) -> Code:
     return code
 
 
-def restrict_reasons(routine: Routine, options: Options) -> dict[Tensor, tuple[bool, str]]:
+def _restrict_reasons(routine: Routine, options: Options) -> dict[Tensor, tuple[bool, str]]:
     """Whether each pointer is restrict, and why."""
     reasons = {}
     for tensor, rivals in routine.rivals.items():
@@ -81,6 +81,7 @@ class Emitter(ABC):
         self.arithmetic = arithmetic
         self.function = function
         self.code = Code()
+        self.restricted = _restrict_reasons(routine, options)
         self.identifiers = Identifiers([*HELPERS, function])
         claim = self.identifiers.claim
         self.names = {thing: claim(name) for thing, name in routine.names.items()}
@@ -136,10 +137,9 @@ class Emitter(ABC):
 
     @contextmanager
     def function_body(self, head: str) -> Iterator[None]:
-        reasons = restrict_reasons(self.routine, self.options)
         with self.code.under(f"{head} {self.function}("):
             for position, parameter in enumerate(self.routine.signature):
-                restrict, why = reasons[parameter] if isinstance(parameter, Tensor) else (False, "")
+                restrict, why = self.restricted[parameter] if isinstance(parameter, Tensor) else (False, "")
                 comma = "," if position + 1 < len(self.routine.signature) else ""
                 qualifier = "__restrict__ " if restrict else ""
                 if why:

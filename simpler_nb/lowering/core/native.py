@@ -23,6 +23,10 @@ class Native:
         self.orders = (False, True) if target == "cuda-emulated" else (False,)  # the values of `descending` to try
         self._library: ctypes.CDLL | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process loads the library for itself."""
+        return vars(self) | {"_library": None}
+
     def build(self) -> ctypes.CDLL:
         if self._library is None:
             self._library = load_library(str(self.code), self.target)

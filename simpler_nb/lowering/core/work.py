@@ -67,6 +67,9 @@ class JobList:
         views = tuple([arg.view for arg in task.args if arg.view is not None])
         traced = None if task.blocks > 1 or task.kind == "mix" else self._trace(task, views)
         routine, uses = traced or (None, tuple([_USE_OF_TAG[arg.tag] for arg in task.args]))
+        for position, (arg, use) in enumerate(zip(task.args, uses, strict=True)):
+            if use & WRITE and arg.tag is Tag.INPUT:
+                raise ValueError(f"{task.label} stores to its argument {position}, which is tagged Input.")
         if task.predicate:
             uses = tuple([use and use | READ for use in uses])
         return Job(task, views, uses, None if on_host else routine)
