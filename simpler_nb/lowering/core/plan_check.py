@@ -1,20 +1,19 @@
 """Checks a plan as it stands, knowing nothing of how it was made: races, stale reads, sides and promised order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 
-import numpy as np
-
 from simpler_nb.analysis.findings import Details, Finding, Fix, Group, Report, Site
 from simpler_nb.analysis.hazards import Conflict, find_conflicts
+from simpler_nb.lowering.core.freshness import Freshness
 from simpler_nb.lowering.core.plan_program import PlanProgram
-from simpler_nb.lowering.core.planning import DEVICE, HOST, Schedule
+from simpler_nb.lowering.core.planning import HOST, Schedule
 from simpler_nb.machine.execution import Settings
-from simpler_nb.program.dtypes import Array
 from simpler_nb.program.elements import spell_view
 from simpler_nb.program.reachability import closure
-from simpler_nb.program.records import Arg, Program, Task
+from simpler_nb.program.records import Program, Task
+from simpler_nb.program.text import count
 from simpler_nb.program.view import View
 from simpler_nb.tile.core.checker import VERBS
 from simpler_nb.tile.core.findings import overtaking
@@ -94,33 +93,14 @@ def _wrong_sides(schedule: Schedule, plan: PlanProgram) -> Iterator[Finding]:
 
 
 def _stale_reads(schedule: Schedule, plan: PlanProgram) -> Iterator[Finding]:
-    """Replays the steps in order, element by element. `stale[side]` is where the other side holds a newer value."""
-    program, recorded = plan.program, schedule.recording.buffers
-    home = {twin: buffer for buffer, twin in plan.twins.items()}
-    stale = {
-        b: (np.zeros(recorded[b].size, bool), np.full(recorded[b].size, recorded[b].initial is not None))
-        for b in plan.twins
-    }
-
-    def sides(view: View) -> tuple[Array, Array] | None:
-        """The view's stale elements on its own side, and on the other."""
-        side, masks = (DEVICE, stale[home[view.buffer]]) if view.buffer in home else (HOST, stale.get(view.buffer))
-        flags = View(0, view.offset, view.shape, view.strides, np.dtype(bool))
-        return (flags.on(masks[side]), flags.on(masks[1 - side])) if masks and view.size else None
-
-    def each(task: Task, wanted: Callable[[Arg], bool]) -> list[tuple[View, Array, Array]]:
-        return [(arg.view, *masks) for arg in task.args if arg.view and wanted(arg) and (masks := sides(arg.view))]
-
-    for step, task in zip(schedule.steps, program.tasks, strict=True):
-        if step.kind in ("alloc", "free") or task.index in schedule.skipped:
-            continue
-        for view, own, _ in each(task, lambda arg: arg.tag.reads):
-            if own.any():
-                headline = f"{task.label} reads {own.sum():,} stale elements of `{program.buffer_name(view.buffer)}`"
+    program, freshness = plan.program, Freshness(schedule, plan)
+    for task in program.tasks:
+        for arg in task.args if freshness.moves_data(task.index) else ():
+            if arg.view and arg.tag.reads and (sides := freshness.sides(arg.view)) and sides[0].any():
+                name = program.buffer_name(arg.view.buffer)
+                headline = f"{task.label} reads {count(int(sides[0].sum()), 'stale element')} of `{name}`"
                 rule = "The other side wrote them last, and no copy has brought them over."
-                details = partial(
-                    Details, headline, rule, (_site(program, task, "reads", view),), (Fix("Copy them first."),)
-                )
-                yield Finding("stale", "error", (task.index,), view.buffer, details, Settings)
-        for _, own, other in each(task, lambda arg: arg.tag.writes):
-            own[...], other[...] = False, not step.atoms
+                sites = (_site(program, task, "reads", arg.view),)
+                details = partial(Details, headline, rule, sites, (Fix("Copy them first."),))
+                yield Finding("stale", "error", (task.index,), arg.view.buffer, details, Settings)
+        freshness.complete(task.index)

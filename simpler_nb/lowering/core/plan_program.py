@@ -128,10 +128,9 @@ class PlanProgram:
             self._decision = replace(job.op.predicate, view=kept)
             return copy_into, [Arg(Tag.OUTPUT, kept), Arg(Tag.INPUT, job.views[0])]
         uses = list(zip(job.views, job.uses, strict=True))
+        cuts = self._schedule.atoms
         uses += [
-            (enclosing(view), use | READ)
-            for view, use in uses
-            if use and view in self._schedule.atoms[view.buffer].widened
+            (enclosing(v), use | READ) for v, use in uses if use and v.buffer in cuts and v in cuts[v.buffer].widened
         ]
         args = [Arg(_TAG_OF_USE[use], self._on_device(view) if job.routine else view) for view, use in uses]
         return partial(run_job, job), args

@@ -32,7 +32,8 @@ class Step(Struct, gc=False):
 class Schedule(Struct, frozen=True, eq=False):
     """`waits` and `promises` join positions in `steps`. Promises are owed without any hazard: the user's own edges.
 
-    The `skipped` copies stay in their place and do nothing.
+    `atoms` has the buffers that the device uses; the host's own order is enough for the others. The `skipped`
+    copies stay in their place and do nothing.
     """
 
     recording: Program
@@ -49,10 +50,11 @@ class Schedule(Struct, frozen=True, eq=False):
 
 def plan(recording: Program, jobs: Sequence[Job], streams: int) -> Schedule:
     with collector_paused():
-        views: dict[int, dict[View, None]] = {}
+        views: dict[int, dict[View, None]] = {view.buffer: {} for job in jobs if job.routine for view in job.views}
         for job in jobs:
             for view in job.views:
-                views.setdefault(view.buffer, {})[view] = None
+                if view.buffer in views:
+                    views[view.buffer][view] = None
         atoms = {buffer: Atoms(used) for buffer, used in views.items()}
         steps = _with_frees(_with_copies(recording, jobs, atoms))
         needs = _hazards(steps, atoms)
@@ -76,7 +78,8 @@ def _with_copies(recording: Program, jobs: Sequence[Job], atoms: dict[int, Atoms
     twins: set[int] = set()
     for job in jobs:
         side = HOST if job.routine is None else DEVICE
-        for view, use in zip(job.views, job.uses, strict=True):
+        twinned = [(view, use) for view, use in zip(job.views, job.uses, strict=True) if view.buffer in atoms]
+        for view, use in twinned:
             buffer, cut = view.buffer, atoms[view.buffer]
             if side == DEVICE and buffer not in twins:
                 twins.add(buffer)
@@ -88,7 +91,7 @@ def _with_copies(recording: Program, jobs: Sequence[Job], atoms: dict[int, Atoms
                     for atom in stale:
                         current[atom] = None
         steps.append(Step("kernel" if side == DEVICE else "host", job))
-        for view, use in zip(job.views, job.uses, strict=True):
+        for view, use in twinned:
             if use & WRITE:
                 current = only_on[view.buffer]
                 for atom in atoms[view.buffer].of[view]:
@@ -151,7 +154,7 @@ def _hazards(steps: list[Step], atoms: dict[int, Atoms]) -> dict[int, set[int]]:
             access(DEVICE, step.buffer, step.atoms, kind == "upload")
         elif job:
             for view, use in zip(job.views, job.uses, strict=True):
-                if use:
+                if use and view.buffer in atoms:
                     access(kind == "kernel", view.buffer, atoms[view.buffer].of[view], use & WRITE)
         for buffer in _twins_of(step):
             found.add(allocs[buffer][0])
