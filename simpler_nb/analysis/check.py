@@ -11,7 +11,7 @@ from simpler_nb.analysis.false_edges import false_edge_groups
 from simpler_nb.analysis.findings import Details, Finding, Group, Report, Site
 from simpler_nb.analysis.hazards import find_conflicts
 from simpler_nb.analysis.kernel_faults import kernel_findings
-from simpler_nb.analysis.lifetime import lifetime_findings, stale_uses
+from simpler_nb.analysis.lifetime import lifetime_findings
 from simpler_nb.analysis.races import race_groups
 from simpler_nb.analysis.roles import Roles
 from simpler_nb.analysis.timing import contradicted_edges
@@ -33,13 +33,14 @@ def check(
 ) -> Report:
     """With a `reference`, the kernels are run; without, only the declared views count."""
     if not program.edges_known:
-        return Report(program, [], ["The capture has no deps.json, so no edge or race was checked."], verified=False)
+        unchecked = [*_damage(capture), "Without a readable deps.json, no edge or race was checked."]
+        return Report(program, [], unchecked, verified=False)
     observed = reference.observations if reference else None
     with collector_paused():
         roles, conflicts = Roles(program), find_conflicts(program, observed)
         findings = [
             *kernel_findings(program, observed, conflicts),
-            *lifetime_findings(program, stale_uses(program)),
+            *lifetime_findings(program, capture is not None and capture.heap_reused),
             *coverage_findings(program, observed),
             *(_timing_findings(capture) if capture else ()),
         ]
@@ -53,7 +54,7 @@ def check(
     for group in open_groups:
         if group.severity == "warning":
             _look_for_wrong_values(program, group, reference, capture)
-    unchecked = [*_unchecked(program, observed), *_unknown_keys(keys, groups)]
+    unchecked = [*_damage(capture), *_unchecked(program, observed), *_unknown_keys(keys, groups)]
     acknowledged = [group for group in groups if group.key in keys]
     verified = not program.captured or any(arg.view for task in program.tasks for arg in task.args)
     return Report(program, open_groups, unchecked, _assumptions(observed), acknowledged, verified)
@@ -99,6 +100,10 @@ def _timing_findings(capture: Execution) -> Iterator[Finding]:
         yield Finding("timing", "warning", edge[:2], None, partial(describe, *edge))
 
 
+def _damage(capture: Execution | None) -> list[str]:
+    return [*capture.damage, *filter(None, [capture.dump.distrust])] if capture else []
+
+
 def _unchecked(program: Program, observed: Observations | None) -> Iterator[str]:
     kernel_tasks = [task for task in program.tasks if task.runs_kernel]
     no_deps = [(task, at) for task in kernel_tasks for at, arg in enumerate(task.args) if arg.tag is Tag.NO_DEP]
@@ -107,7 +112,7 @@ def _unchecked(program: Program, observed: Observations | None) -> Iterator[str]
         yield f"NoDep declares no access, so {'reads' if observed else 'reads and writes'} are unseen for {where}."
     if observed and (unseen := [task.label for task in kernel_tasks if task.index not in observed.ran]):
         yield f"The reference run did not execute {listing(unseen)}, so only declared views count there."
-    if program.captured:
+    if not program.exact:
         if unknown := sum(arg.view is None for task in kernel_tasks for arg in task.args):
             yield f"The files tie no buffer to {count(unknown, 'argument')}; an output that nobody uses has none."
         yield "A capture does not record predicates, initial values, or reads and writes by the orchestration."

@@ -135,7 +135,7 @@ def _list_unchecked(flow: Dataflow, result: Comparison) -> None:
             )
             result.complete &= item.source != "golden"
     result.unchecked += [f"Not compared, because {reason}: {listing(what)}." for reason, what in by_reason.items()]
-    result.unchecked += flow.execution.notes if flow.execution.reference else ()
+    result.unchecked += flow.execution.notes if flow.execution.reference else flow.execution.damage
     if failure := flow.execution.failure:
         result.unchecked.append(f"The run stopped at {program.tasks[failure.task].label}; later values are not known.")
         result.complete = False

@@ -61,7 +61,7 @@ class Coverage:
                 yield buffer
 
     def _has_gaps(self, buffer: Buffer) -> bool:
-        if self._program.captured or buffer.initial is not None:
+        if buffer.inferred or buffer.initial is not None:
             return False
         if (
             buffer.owner != EXTERNAL
@@ -163,7 +163,7 @@ def _describe_unwritten(program: Program, read: UnwrittenRead, severity: Severit
 def _describe_unread(program: Program, buffer: Buffer) -> Details:
     owner, name = program.tasks[buffer.owner], program.buffer_name(buffer.index)
     rule = "No task reads it, and only external tensors are copied back to the host."
-    if program.captured:
+    if not program.exact:
         rule += " A read by the orchestration would not be visible in a capture."
     advice = f"If `{name}` is a result, write it into an external tensor; otherwise, drop it."
     site = Site(owner.label, owner.source, f"allocates {name}", buffer.whole)

@@ -116,7 +116,7 @@ class Dataflow:
         array, view = self.execution.dump.array(task, arg, stage), self.program.tasks[task].args[arg].view
         if isinstance(array, Unknown):
             return array
-        return Value(array) if view is None else self._without_unwritten(array, view, task + (stage == AFTER))
+        return Value(array) if view is None else self.without_unwritten(array, view, task + (stage == AFTER))
 
     def final(self, view: View) -> Value | Unknown:
         array = self.execution.dump.final(view)
@@ -128,7 +128,7 @@ class Dataflow:
             ]
             if unfinished:
                 return Unknown(f"the run stopped before {self.program.tasks[unfinished[0]].label} wrote it")
-            return self._without_unwritten(array, view, len(self.program.tasks))
+            return self.without_unwritten(array, view, len(self.program.tasks))
         racing = [c for c in self.conflicts_by_buffer.get(view.buffer, ()) if c.kind == "waw"]
         if not self.execution.trace.measured and any(shares_element(conflict.view, view) for conflict in racing):
             return Unknown("its writers are unordered, and without timing it is not known which came last")
@@ -150,7 +150,7 @@ class Dataflow:
             (self.execution.trace.step_of(use[0], State.COMPLETED), program.view_of(*use), *self._write_of(use))
             for use in self.last_writers(view, None, writers)
         ]
-        for _, source, value, wrote in sorted([*changes, *self._host_writes(view, step)], key=lambda change: change[0]):
+        for _, source, value, wrote in sorted([*changes, *self.host_writes(view, step)], key=lambda change: change[0]):
             covered = project(source, wrote, view)
             known[covered] = not isinstance(value, Unknown)
             if isinstance(value, Unknown):
@@ -172,7 +172,7 @@ class Dataflow:
             value = Unknown("the dump and the graph disagree about its shape")
         return value if isinstance(value, Unknown) else value.reshape(view.shape), self.written(use)
 
-    def _host_writes(self, view: View, step: int) -> Iterator[tuple[int, View, Array, None]]:
+    def host_writes(self, view: View, step: int) -> Iterator[tuple[int, View, Array, None]]:
         writes = [access for access in self.program.host_accesses.values() if access.writes]
         steps = np.flatnonzero(self.execution.trace.events["code"] == events.HOST_WRITE) + 1 if writes else ()
         for access, at in zip(writes, steps, strict=False):
@@ -194,7 +194,7 @@ class Dataflow:
         confined = self.observed and (task, position) in self.observed.reads_only_what_it_writes
         return self.written((task, position)) if confined else None
 
-    def _without_unwritten(self, array: Array, view: View, before_task: int) -> Value:
+    def without_unwritten(self, array: Array, view: View, before_task: int) -> Value:
         defined = self.execution.reference is None or self.program.buffers[view.buffer].initial is not None
         if defined or not (poison := is_poison(array)).any():
             return Value(array)

@@ -103,10 +103,12 @@ def other_run_items(flow: Dataflow, other: Execution, matched: Mapping[int, int]
             flow.execution.dump.of_task(task.index),
             other.dump.of_task(matched[task.index]) if task.index in matched else [],
         )
-        ours, theirs = ({(r.stage == AFTER, r.arg): r for r in reversed(records)} for records in sides)
+        ours, theirs = ({(r.node or 0, r.stage == AFTER, r.arg): r for r in reversed(records)} for records in sides)
         for key in sorted(ours.keys() | theirs.keys()):
             record = ours.get(key) or theirs[key]
-            argument = task.args[record.arg] if record.shape and record.arg < len(task.args) else None
+            argument = (
+                task.args[record.arg] if record.shape and record.arg < len(task.args) and not record.node else None
+            )
             if task.blocks > 1 and record.stage == BEFORE and argument and argument.tag is not Tag.INPUT:
                 continue  # it shows whichever blocks had run by then
             got = (

@@ -33,8 +33,9 @@ def stale_uses(program: Program) -> list[StaleUse]:
                 if arg.view is None or arg.tag is Tag.NEW or (owner := buffers[arg.view.buffer].owner) == EXTERNAL:
                     continue
                 if tasks[owner].scope in ended_at:
-                    uses.append(StaleUse(Access(op.index, at, arg.view, arg.tag.writes), scope, True))
-                elif op.manual and owner not in op.retained:
+                    if program.exact or any(e.pred == owner and e.source == "creator" for e in op.edges):
+                        uses.append(StaleUse(Access(op.index, at, arg.view, arg.tag.writes), scope, True))
+                elif op.manual and program.exact and owner not in op.retained:
                     unretained.append(StaleUse(Access(op.index, at, arg.view, arg.tag.writes), scope, False))
             if op.predicate and (owner := buffers[op.predicate.view.buffer].owner) != EXTERNAL:
                 use = StaleUse(
@@ -53,14 +54,23 @@ def stale_uses(program: Program) -> list[StaleUse]:
     return [*uses, *_exposed(program, unretained, ended_at)]
 
 
-def lifetime_findings(program: Program, uses: list[StaleUse]) -> Iterator[Finding]:
-    for use in uses:
+def lifetime_findings(program: Program, heap_reused: bool) -> Iterator[Finding]:
+    """Correct real programs count on heaps that never wrap, so in such a capture use after scope is only a warning."""
+    survived = not (program.exact or heap_reused)
+    for use in stale_uses(program):
         access, owner = use.access, program.buffers[use.access.view.buffer].owner
         users = () if access.arg == HOST else (access.who,)
-        describe = partial(_describe, program, use)
+        describe = partial(_describe, program, use, survived)
         schedule = None if program.captured else partial(reuse_schedule, program, users)
         if use.after_scope:
-            yield Finding("use_after_scope", "error", (owner, *users), access.view.buffer, describe, schedule)
+            yield Finding(
+                "use_after_scope",
+                "warning" if survived else "error",
+                (owner, *users),
+                access.view.buffer,
+                describe,
+                schedule,
+            )
         else:
             yield Finding("unretained", "warning", (owner, *users), access.view.buffer, describe, schedule)
 
@@ -93,7 +103,7 @@ def _exposed(program: Program, uses: list[StaleUse], ended_at: dict[int, int]) -
             yield from (use for use in by_owner.get(member, ()) if use.access.who not in safe)
 
 
-def _describe(program: Program, use: StaleUse) -> Details:
+def _describe(program: Program, use: StaleUse, survived: bool) -> Details:
     buffer = program.buffers[use.access.view.buffer]
     owner, name = program.tasks[buffer.owner], program.buffer_name(buffer.index)
     scope, user = program.scopes[owner.scope], site_of(program, use.access)
@@ -109,6 +119,8 @@ def _describe(program: Program, use: StaleUse) -> Details:
         "Ending a scope does not wait: it lets the ring reclaim the scope's outputs and hand their bytes to later "
         "tasks. A large heap only makes that rarer."
     )
+    if survived:
+        rule += " In this run no heap wrapped round, so the bytes were still intact."
     shared = _common_scope(program, owner.scope, use.scope)
     advice = f"Allocate `{name}` beforehand in {shared.label}, which is open at both uses, and pass it as Output."
     variable = cpp_name(program, buffer.whole)

@@ -1,5 +1,6 @@
 """Capture: an output folder of the real runtime, or a saved run."""
 
+import warnings
 from os import PathLike
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from simpler_nb.api.executed import Executed
 from simpler_nb.api.task import Catalog
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.text import count
+from simpler_nb.views.progress import status_line
 
 
 class Capture(Executed):
@@ -30,4 +32,8 @@ def load(path: str | PathLike[str], *more: str | PathLike[str]) -> Capture:
     from simpler_nb.formats.capture import read_capture
 
     paths = [Path(each).expanduser() for each in (path, *more)]
-    return Capture(*read_capture(paths))
+    with status_line() as announce:
+        execution, name = read_capture(paths, announce)
+    for problem in execution.damage:
+        warnings.warn(problem, stacklevel=2)
+    return Capture(execution, name)

@@ -98,7 +98,7 @@ class Report(Printable):
         self.groups = [Group(self, group) for group in record.groups]
         self.findings: Sequence[Finding] = chained([group.findings for group in self.groups])
         self.unchecked = record.unchecked
-        self.ok = all(group.severity != "error" for group in record.groups)
+        self.ok = record.verified and all(group.severity != "error" for group in record.groups)
 
     def __bool__(self) -> bool:
         return self.ok

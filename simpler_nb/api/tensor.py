@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from simpler_nb.api.cells import Cell
 from simpler_nb.program import view as views
@@ -121,7 +120,7 @@ class New:
     __slots__ = ("_allocation",)
 
     def __init__(
-        self, shape: int | Iterable[int], dtype: DTypeLike = "float32", name: str | None = None, fill: Any = None
+        self, shape: int | Iterable[int], dtype: Any = "float32", name: str | None = None, fill: Any = None
     ) -> None:
         element_type = as_dtype(dtype)
         initial = None if fill is None else as_element(fill, element_type, "fill")

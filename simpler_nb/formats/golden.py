@@ -36,19 +36,12 @@ class _Entry(msgspec.Struct):
 def read_golden(file: str | PathLike[str]) -> dict[str, Any]:
     """By name. A file that holds one bare array gives it the file's name."""
     path = Path(file).expanduser()
-    readers = {
-        ".npz": _read_npz,
-        ".npy": _read_npy,
-        ".safetensors": _read_safetensors,
-        ".pt": _read_pt,
-        ".pth": _read_pt,
-    }
     if not path.is_file():
         raise FileNotFoundError(f"There is no golden file {path}.")
-    if path.suffix.lower() not in readers:
+    if path.suffix.lower() not in READERS:
         raise ValueError(f"{path.name}: a golden file ends in .npz, .npy, .safetensors or .pt.")
     try:
-        return readers[path.suffix.lower()](path)
+        return READERS[path.suffix.lower()](path)
     except Exception as error:  # each library has its own ways to reject a damaged file
         raise ValueError(f"{path.name} cannot be read as a {path.suffix} file: {error}") from None
 
@@ -106,3 +99,6 @@ def _read_pt(path: Path) -> dict[str, Any]:
     except pickle.UnpicklingError:
         raise ValueError("it is damaged, or holds more than tensors and is not unpickled") from None
     return {str(name): value for name, value in loaded.items()} if isinstance(loaded, Mapping) else {path.stem: loaded}
+
+
+READERS = {".npz": _read_npz, ".npy": _read_npy, ".safetensors": _read_safetensors, ".pt": _read_pt, ".pth": _read_pt}

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
@@ -32,11 +33,16 @@ class Record(Struct, frozen=True, eq=False):
     dtype: DType
     shape: Shape
     load: Callable[[], Any]
+    node: int | None = None  # the id of the sub-graph node that it belongs to, if not to the task itself
 
 
 class Dump(ABC):
     level: int = 2
-    distrust: str | None = None  # why no value in it should be believed
+
+    @cached_property
+    def distrust(self) -> str | None:
+        """Why no value in it should be believed."""
+        return None
 
     @abstractmethod
     def of_task(self, task: int) -> list[Record]:
@@ -47,7 +53,7 @@ class Dump(ABC):
         return None
 
     def find(self, task: int, arg: int, stage: str) -> Record | None:
-        return next((record for record in self.of_task(task) if record.arg == arg and record.stage == stage), None)
+        return next((r for r in self.of_task(task) if r.arg == arg and r.stage == stage and r.node is None), None)
 
     def array(self, task: int, arg: int, stage: str) -> Array | Unknown:
         record = self.find(task, arg, stage)

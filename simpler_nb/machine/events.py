@@ -45,9 +45,10 @@ HOST_WRITE = _event("write", "The orchestrator writes {text}.")
 ORCHESTRATED = _event("scope_end", "The orchestration returns, which ends the top-level scope.")
 FAULT = _event("fault", "The run stops at {task}: {text}")
 COMPLETE_UNTIMED = _event("complete", "{task} has no recorded timing; it is shown as complete once its producers are.")
+FINISH_CALL = _event("finish", "A kernel call of {task} finishes on {lane}.")
 
 STARTS = (START, START_BLOCK)
-FINISHES = (FINISH_BLOCK, COMPLETE_ON_LANE)
+FINISHES = (FINISH_BLOCK, FINISH_CALL, COMPLETE_ON_LANE)
 
 
 def of_kind(kind: str) -> list[int]:

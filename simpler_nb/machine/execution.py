@@ -46,6 +46,8 @@ class Execution(Struct, frozen=True, eq=False):
     failure: Failure | None = None
     scope_stats: tuple[ScopeStat, ...] | None = None
     notes: tuple[str, ...] = ()
+    heap_reused: bool = False  # whether a capture's scope statistics show a heap wrapping round
+    damage: tuple[str, ...] = ()  # those of the notes that tell of a bad file
 
 
 def execute(program: Program, settings: Settings, reference: Reference | None = None) -> Execution:

@@ -12,7 +12,7 @@ def dumped_arguments(
     program: Program, dump: Dump, task: Task, block: int | None = None
 ) -> tuple[list[Array], list[Any]] | Unknown:
     """Fresh copies of the tensors as the task (or one block of it) found them, and its scalars."""
-    records = dump.of_task(task.index)
+    records = [record for record in dump.of_task(task.index) if record.node is None]
     arrays = []
     for position, arg in enumerate(task.args):
         layout = next((record for record in records if record.arg == position), arg.view)

@@ -61,8 +61,8 @@ class Buffer(Struct, frozen=True, gc=False, eq=False):
     dtype: DType
     nbytes: int
     owner: int = EXTERNAL
-    initial: Array | None = None  # the contents, or a 0-d fill value; None when undefined or unknown
-    inferred: bool = False
+    initial: Array | None = None  # the contents, or a 0-d fill value; None when undefined
+    inferred: bool = False  # from a capture, so the shape is a guess and `initial` is not known
 
     @property
     def size(self) -> int:
@@ -192,8 +192,9 @@ Op = Task | Scope | ScopeEnd | HostAccess
 class Program(Struct, frozen=True, eq=False, dict=True):
     """`ops` is in program order, and every edge points forwards in `tasks`.
 
-    `captured` marks a Program read from files: its kernels cannot run, and initial values, `manual_dep`, predicates
-    and host accesses are unknown. `lanes` names the pipes or streams that tasks are pinned to, in place of cores.
+    `captured` marks a Program read from files, whose kernels cannot run. From upstream's files alone it is not `exact`
+    either: initial values, `manual_dep`, predicates and host accesses are unknown. `lanes` names the pipes or streams
+    that tasks are pinned to, in place of cores.
     """
 
     runtime: str
@@ -203,6 +204,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
     scopes: tuple[Scope, ...] = (ROOT_SCOPE,)
     lanes: tuple[str, ...] = ()
     captured: bool = False
+    exact: bool = True
     edges_known: bool = True
 
     @cached_property

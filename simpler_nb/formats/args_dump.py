@@ -1,0 +1,182 @@
+"""The args dump: a manifest read at once, and tensor bytes read only when a value is asked for."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from math import prod
+from pathlib import PurePosixPath
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from simpler_nb.formats.deps import Count, Lengths
+from simpler_nb.formats.files import BadFile, File, Payloads
+from simpler_nb.formats.locate import Folder
+from simpler_nb.machine.dump import AFTER, BEFORE, Dump, Record, Unknown
+from simpler_nb.program.dtypes import BY_UPSTREAM_NAME, DType
+from simpler_nb.program.ids import parse_id
+from simpler_nb.program.text import count
+
+_RAW_BYTES = np.dtype("uint8")
+
+
+class DumpRow(Struct, gc=False):
+    task_id: str | int
+    arg_index: Annotated[int, Meta(ge=0, lt=1024)]
+    stage: str
+    role: str = "input"
+    func_id: int | tuple[int, ...] = ()
+    kind: str = "tensor"
+    dtype: str = "UNKNOWN"
+    shape: Lengths = ()
+    value: bool | int | float | str | None = None
+    bin_offset: Count = 0
+    bin_size: Count = 0
+    truncated: bool = False
+    overwritten: bool = False
+
+    @property
+    def func_ids(self) -> tuple[int, ...]:
+        return (self.func_id,) if isinstance(self.func_id, int) else self.func_id
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.kind.lower() != "scalar"
+
+    @property
+    def element_type(self) -> DType:
+        return BY_UPSTREAM_NAME.get(self.dtype.upper(), _RAW_BYTES)
+
+
+class _Manifest(Struct):
+    args: list[DumpRow] | None = None
+    tensors: list[DumpRow] | None = None  # the older name
+    dump_args_level: int | None = None
+    bin_file: str | None = "args.bin"
+    dropped_records: int = 0
+    dropped_overwrite: int = 0
+
+
+class ArgsDump(Struct):
+    """`rows` are by task id."""
+
+    name: str
+    rows: dict[int, list[DumpRow]]
+    level: int
+    payloads: Payloads | None
+    complete: bool
+
+
+def read_args_dump(folder: Folder, file: File, problems: list[str]) -> ArgsDump:
+    manifest = file.json(_Manifest)
+    listed = manifest.args if manifest.args is not None else manifest.tensors
+    if listed is None:
+        raise BadFile(f"{file.name} has no `args` list.")
+    by_spelling: dict[str | int, list[DumpRow]] = {}
+    for row in listed:
+        by_spelling.setdefault(row.task_id, []).append(row)
+    rows: dict[int, list[DumpRow]] = {}
+    for spelling, of_task in by_spelling.items():
+        if (task_id := parse_id(spelling)) is None:
+            problems.append(f"{file.name}: `task_id` {spelling!r} is not a task id; its records are set aside.")
+        else:
+            rows.setdefault(task_id, []).extend(of_task)
+    if odd := {stage for stage in {row.stage for row in listed} if stage.lower() not in (BEFORE, AFTER)}:
+        raise BadFile(f"{file.name}: `stage` is {min(odd)!r}, not {BEFORE} or {AFTER}.")
+
+    stored = [row for row in listed if row.bin_size]
+    payloads = _open_payloads(folder, file, manifest.bin_file, problems) if stored else None
+    end = payloads.size if payloads else None
+    if end is not None and (beyond := [row for row in stored if row.bin_offset + row.bin_size > end]):
+        first = f"task {beyond[0].task_id}, argument {beyond[0].arg_index}"
+        problem = f"`bin_offset` and `bin_size` point past the end of {manifest.bin_file}"
+        problems.append(f"{file.name}: {problem} in {count(len(beyond), 'record')} (first: {first}).")
+    if dropped := manifest.dropped_records + manifest.dropped_overwrite:
+        problems.append(f"{file.name}: the runtime dropped {count(dropped, 'record')}; those values are unknown.")
+    level = manifest.dump_args_level or (2 if stored else 3)
+    return ArgsDump(file.name, rows, level, payloads, level != 1 and not dropped)
+
+
+def _open_payloads(folder: Folder, manifest: File, name: str | None, problems: list[str]) -> Payloads | None:
+    if name is None:
+        return None
+    path = PurePosixPath(name.replace("\\", "/"))
+    if path.is_absolute() or ".." in path.parts or ":" in name:
+        problems.append(f"{manifest.name}: `bin_file` {name!r} points outside the folder, so it is not read.")
+        return None
+    older_name = PurePosixPath(manifest.name.removesuffix(".gz")).with_suffix(".bin").name
+    file = folder.beside(manifest, str(path)) or folder.beside(manifest, older_name)
+    if file is None:
+        problems.append(f"{manifest.name}: `bin_file` {name!r} is missing, so no tensor value is known.")
+    return Payloads(file) if file else None
+
+
+class FileDump(Dump):
+    """`ids` gives, for each task, its own id and then those of the nodes of a sub-graph that it stands for."""
+
+    def __init__(self, source: ArgsDump, ids: Callable[[int], list[int]]) -> None:
+        self.level = source.level
+        self._source, self._ids = source, ids
+
+    @cached_property
+    def distrust(self) -> str | None:
+        try:
+            zeros = self._source.payloads is not None and self._source.payloads.all_zero()
+        except BadFile:  # each value will say so
+            return None
+        problem = (
+            "The dump's payload file holds only zeros, so the capture is not to be trusted; no kernel is to blame."
+        )
+        return problem if zeros else None
+
+    def of_task(self, task: int) -> list[Record]:
+        return [
+            Record(
+                task,
+                row.arg_index,
+                row.stage.lower(),
+                row.role.lower(),
+                row.func_ids,
+                row.element_type,
+                (row.shape or (1,)) if row.is_tensor else (),
+                partial(self._load, row),
+                node=task_id if nth else None,
+            )
+            for nth, task_id in enumerate(self._ids(task))
+            for row in self._source.rows.get(task_id, ())
+        ]
+
+    def _load(self, row: DumpRow) -> Any:
+        if row.dtype.upper() not in BY_UPSTREAM_NAME:
+            return Unknown(f"its dtype, {row.dtype}, is not known")
+        if not row.is_tensor:
+            return _scalar(row)
+        nbytes = prod(row.shape) * row.element_type.itemsize
+        if row.overwritten or row.truncated:
+            return Unknown(f"the runtime {'overwrote' if row.overwritten else 'truncated'} the record")
+        if nbytes and (not row.bin_size or self._source.payloads is None):
+            return Unknown("the dump holds only metadata for it")
+        if row.bin_size != nbytes:
+            return Unknown("the record's `bin_size` does not fit its shape")
+        try:
+            data = self._source.payloads.read(row.bin_offset, nbytes) if self._source.payloads else b""
+        except BadFile as error:
+            return Unknown(str(error))
+        if len(data) < nbytes:
+            return Unknown("the payload file is cut off")
+        return np.frombuffer(data, row.element_type).reshape(row.shape or (1,))
+
+
+def _scalar(row: DumpRow) -> Any:
+    """FLOAT32 is written as a number; most other types as the raw 64-bit slot."""
+    dtype, value = row.element_type, row.value
+    try:
+        if dtype == np.float32:
+            with np.errstate(over="ignore"):
+                return np.float32("nan" if value is None else str(value).replace("$", ""))
+        if dtype.kind == "b":
+            return np.bool_(value not in (0, "0", "false", None))
+        slot = int(value) % (1 << 8 * dtype.itemsize)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        return Unknown(f"its `value`, {value!r}, is not a number")
+    return np.frombuffer(slot.to_bytes(dtype.itemsize, "little"), dtype)[0]

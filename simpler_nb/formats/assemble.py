@@ -1,0 +1,231 @@
+"""Builds a Program from the rows of deps.json, with the dump's help for the shapes of outputs."""
+
+import math
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from itertools import pairwise
+from typing import get_args
+
+from simpler_nb.formats.args_dump import DumpRow
+from simpler_nb.formats.deps import ArgRow, Deps, EdgeRow, TaskRow
+from simpler_nb.formats.files import BadFile
+from simpler_nb.formats.lives import UNOWNED, Life, Lives
+from simpler_nb.formats.ordering import Layout
+from simpler_nb.program.builder import HEAP_ALIGNMENT
+from simpler_nb.program.dtypes import BY_UPSTREAM_NAME, DType
+from simpler_nb.program.ids import id_label
+from simpler_nb.program.kernel import NO_KERNELS, Kernel, Slots
+from simpler_nb.program.records import (
+    EXTERNAL,
+    Arg,
+    Buffer,
+    Edge,
+    EdgeSource,
+    Overlap,
+    Program,
+    Tag,
+    Task,
+    TaskKind,
+    kernel_name_of,
+    kind_of,
+)
+from simpler_nb.program.view import Shape, View, row_major
+
+TAGS = {tag.upstream: tag for tag in Tag} | {"UNKNOWN": Tag.NO_DEP}
+UNKNOWN_KERNEL, SUB_GRAPH = -2, -3  # in place of a kernel id
+_ALLOC: tuple[str, TaskKind, Slots] = ("alloc", "alloc", NO_KERNELS)
+_SOURCES: dict[str, EdgeSource] = {source: source for source in get_args(EdgeSource)}
+_OVERLAPS: dict[str | None, Overlap] = {overlap: overlap for overlap in get_args(Overlap)}
+
+
+class Assembler:
+    def __init__(
+        self, where: str, layout: Layout, deps: Deps, dumped: Mapping[int, list[DumpRow]], names: Mapping[int, str]
+    ) -> None:
+        self._where, self._layout, self._deps, self._dumped, self._names = where, layout, deps, dumped, names
+        self._index = {row.task_id: index for index, row in enumerate(layout.rows)}
+        self._kernel = cache(self._make_kernel)
+        self._launch = cache(self._make_launch)
+        self._geometry = cache(self._make_geometry)
+        self._tag = cache(self._make_tag)
+
+    def program(self, runtime: str, retains: bool, heap_reused: bool) -> Program:
+        layout = self._layout
+        incoming: list[list[EdgeRow]] = [[] for _ in layout.rows]
+        for edge in self._deps.edges:
+            incoming[self._index[edge.succ]].append(edge)
+        output_slots = [[a.idx for a in row.args if a.tensor_id is None] for row in layout.rows]
+        free = [
+            math.inf if row.task_id in layout.allocs else len(s)
+            for row, s in zip(layout.rows, output_slots, strict=True)
+        ]
+        lives = Lives(layout, self._deps.tensors, free, heap_reused, self._fits_a_slot)
+        known: dict[tuple[ArgRow, int], Arg] = {}
+        args = [self._args(index, rows, lives, known) for index, rows in enumerate(incoming)]
+        lives.settle()
+
+        buffers = [_buffer(life) for life in lives.all]
+        tasks = []
+        for index, row in enumerate(layout.rows):
+            outputs = self._outputs(index, args[index], output_slots[index], lives.owned.get(index, []), buffers)
+            tasks.append(self._task(index, row, args[index], outputs, incoming[index], buffers, retains))
+        ops = tuple([tasks[op] if isinstance(op, int) else op for op in layout.sequence])
+        return Program(runtime, ops, tuple(tasks), tuple(buffers), tuple(layout.scopes), captured=True, exact=False)
+
+    def _args(self, index: int, edges: list[EdgeRow], lives: Lives, known: dict[tuple[ArgRow, int], Arg]) -> list[Arg]:
+        row, position = self._layout.rows[index], self._index
+        producers = [position[edge.pred] for edge in edges]
+        creators = {edge.arg: position[edge.pred] for edge in edges if edge.source == "creator"}
+        manual, args, fresh = row.scope == "manual", list[Arg](), list[Life]()
+        for arg in row.args:
+            if arg.idx != len(args):
+                raise BadFile(f"{self._where}: the `idx` values of task {id_label(row.task_id)} do not count from 0.")
+            if arg.tensor_id is None:
+                args.append(Arg(self._tag(arg.type), None))
+                continue
+            if arg.idx in creators:
+                life = lives.created_by(index, arg.tensor_id, creators[arg.idx])
+            elif (life := lives.used_by(index, arg.tensor_id, producers, manual)).view is None:
+                fresh.append(life)
+            made = known.get((arg, life.index))
+            if made is None:
+                dtype, strides, extent = self._geometry(arg.dtype or life.tensor.dtype, arg.shape, arg.strides)
+                view = View(life.index, arg.start_offset, arg.shape or (1,), strides, dtype)
+                made = known[arg, life.index] = Arg(self._tag(arg.type), view)
+                if life.view is None or arg.start_offset + extent > life.end:
+                    life.view, life.end = view, arg.start_offset + extent
+            args.append(made)
+        for life in fresh:
+            if life.owner == UNOWNED:
+                lives.attribute(life, producers, manual)
+        return args
+
+    def _outputs(
+        self, index: int, args: list[Arg], slots: list[int], owned: list[Life], buffers: list[Buffer]
+    ) -> tuple[int, ...]:
+        """Fill in the views of the task's OUTPUT arguments. A task's outputs lie in argument order."""
+        task_id = self._layout.rows[index].task_id
+        if len(owned) > 1:
+            owned = sorted(owned, key=lambda life: life.tensor.buffer_addr)
+        if task_id in self._layout.allocs:
+            args += [Arg(Tag.NEW, buffers[life.index].whole) for life in owned]
+            return tuple([life.index for life in owned])
+        outputs, waiting = [], list(owned)
+        dumped = {row.arg_index: row for row in self._dumped.get(task_id, ()) if row.is_tensor} if slots else {}
+        for nth, slot in enumerate(slots):
+            row, spare = dumped.get(slot), len(slots) - nth > len(waiting)
+            life = waiting.pop(0) if waiting and not (spare and row and not _fits(row, waiting[0])) else None
+            if row and (life is None or _fits(row, life)):
+                shape, number = row.shape or (1,), life.index if life else len(buffers)
+                nbytes = -(-math.prod(shape) * row.element_type.itemsize // HEAP_ALIGNMENT) * HEAP_ALIGNMENT
+                buffers[number : number + 1] = [
+                    Buffer(number, None, shape, row.element_type, nbytes, index, inferred=True)
+                ]
+            elif life:
+                number = life.index
+            else:
+                continue
+            args[slot] = Arg(args[slot].tag, buffers[number].whole)
+            outputs.append(number)
+        for life in waiting:  # more creator edges than OUTPUT arguments
+            args.append(Arg(Tag.NEW, buffers[life.index].whole))
+            outputs.append(life.index)
+        return tuple(outputs)
+
+    def _task(
+        self,
+        index: int,
+        row: TaskRow,
+        args: list[Arg],
+        outputs: tuple[int, ...],
+        rows: list[EdgeRow],
+        buffers: list[Buffer],
+        retains: bool,
+    ) -> Task:
+        edges, producers, manual = [], dict[int, bool](), row.scope == "manual"
+        for edge in rows:
+            pred, source = self._index[edge.pred], _SOURCES.get(edge.source)
+            if source is None:
+                raise BadFile(
+                    f"{self._where}: an edge's `source` is {edge.source!r}, not one of {', '.join(_SOURCES)}."
+                )
+            retain = retains and source != "tensormap" if edge.flags is None else "retain" in edge.flags
+            producers[pred] = retain or producers.get(pred, False)
+            written, view = None, args[edge.arg].view if edge.producer_shape and 0 <= edge.arg < len(args) else None
+            if view is not None:
+                strides = self._geometry(None, edge.producer_shape, edge.producer_strides)[1]
+                written = View(view.buffer, edge.producer_start_offset, edge.producer_shape, strides, view.dtype)
+            edges.append(Edge(pred, index, edge.arg, source, retain, _OVERLAPS.get(edge.overlap), written))
+        waits = retained = tuple(producers)
+        if not all(producers.values()):  # a creator edge retains even where it has no row of its own
+            owners = () if manual or not retains else {buffers[arg.view.buffer].owner for arg in args if arg.view}
+            retained = tuple([producer for producer in waits if producers[producer] or producer in owners])
+        is_alloc = row.task_id in self._layout.allocs
+        name, kind, kernels = _ALLOC if is_alloc else self._launch(row.kernel_ids)
+        scope = self._layout.scope_of[index]
+        parts = tuple(args), (), tuple(edges), waits, retained, outputs
+        return Task(
+            index, row.task_id, name, kind, kernels, *parts, scope, manual, blocks=row.block_num, inferred=is_alloc
+        )
+
+    def _fits_a_slot(self, task: int, life: Life) -> bool:
+        row = self._layout.rows[task]
+        if row.task_id not in self._dumped:
+            return True
+        dumped = {record.arg_index: record for record in self._dumped[row.task_id] if record.is_tensor}
+        return any(arg.idx not in dumped or _fits(dumped[arg.idx], life) for arg in row.args if arg.tensor_id is None)
+
+    def _make_launch(self, kernel_ids: tuple[int, ...] | None) -> tuple[str, TaskKind, Slots]:
+        ids = (*((-1, UNKNOWN_KERNEL) if kernel_ids is None else kernel_ids), -1, -1, -1)
+        aic, aiv0, aiv1 = (None if ids[slot] == -1 else self._kernel(ids[slot], slot == 0) for slot in range(3))
+        slots = (aic, aiv0, aiv1) if aic or aiv0 else (None, aiv1, None)
+        return kernel_name_of(slots) or "dummy", kind_of(slots), slots
+
+    def _make_kernel(self, func_id: int, on_aic: bool) -> Kernel:
+        default = {UNKNOWN_KERNEL: "task", SUB_GRAPH: "sub-graph"}.get(func_id, f"func{func_id}")
+        kernel = Kernel("aic" if on_aic else "aiv", None, self._names.get(func_id, default))
+        kernel.func_id = max(func_id, -1)
+        return kernel
+
+    def _make_geometry(self, dtype: str | None, shape: Shape, strides: Shape) -> tuple[DType, Shape, int]:
+        shape = shape or (1,)
+        strides = strides or row_major(shape)
+        if len(strides) != len(shape) or (0 in strides and 0 not in shape):
+            raise BadFile(f"{self._where}: `strides` {list(strides)} do not fit `shape` {list(shape)}.")
+        view = View(0, 0, shape, tuple(max(stride, 1) for stride in strides), BY_UPSTREAM_NAME["UINT8"])
+        if max(view.extent, view.size) > 1 << 48:
+            raise BadFile(
+                f"{self._where}: `shape` {list(shape)} with `strides` {list(strides)} spans over 2^48 elements."
+            )
+        return BY_UPSTREAM_NAME.get((dtype or "").upper(), view.dtype), view.strides, view.extent
+
+    def _make_tag(self, spelling: str) -> Tag:
+        if spelling.upper() not in TAGS:
+            raise BadFile(f"{self._where}: an argument's `type` is {spelling!r}, not one of {', '.join(TAGS)}.")
+        return TAGS[spelling.upper()]
+
+
+def _fits(row: DumpRow, life: Life) -> bool:
+    return life.view is not None and life.view.dtype == row.element_type and life.end <= math.prod(row.shape)
+
+
+def _buffer(life: Life) -> Buffer:
+    """The files give no shape. Take the one that the furthest-reaching view's strides imply, or else a flat one."""
+    view, nbytes = life.view, life.nbytes
+    assert view is not None
+    size = nbytes // view.dtype.itemsize if life.owner == EXTERNAL else life.end
+    return Buffer(
+        life.index, None, _shape(view.strides, size, life.owner != EXTERNAL), view.dtype, nbytes, life.owner, None, True
+    )
+
+
+@lru_cache(maxsize=4096)
+def _shape(strides: Shape, size: int, may_grow: bool) -> Shape:
+    pitches = sorted(strides, reverse=True)
+    if (
+        pitches[-1] != 1
+        or any(outer % inner for outer, inner in pairwise(pitches))
+        or (size % pitches[0] and not may_grow)
+    ):
+        return (size,)
+    return (-(-size // pitches[0]), *(outer // inner for outer, inner in pairwise(pitches)))

@@ -1,0 +1,137 @@
+"""Reads one file of a capture, wherever it lies and however it was saved, within the size limits."""
+
+import codecs
+import gzip
+import tarfile
+import tempfile
+import weakref
+import zipfile
+import zlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from typing import IO, Any, TypeVar
+
+import msgspec
+
+from simpler_nb.program.text import byte_size
+
+MAX_JSON_BYTES = 1 << 30
+MAX_UNPACKED_PAYLOAD_BYTES = 16 << 30  # a plain args.bin has no limit: it is read in place
+READ_ERRORS = (OSError, EOFError, zlib.error, zipfile.BadZipFile, tarfile.TarError, NotImplementedError, RuntimeError)
+_BLOCK = 1 << 20
+_GZIP_MAGIC = b"\x1f\x8b"
+Decoded = TypeVar("Decoded")
+
+
+class BadFile(ValueError):
+    """The message names the file, and the field where there is one."""
+
+
+@dataclass(frozen=True)
+class File:
+    """`name` is relative to what was opened. `stamp` gives a value that changes when the file does."""
+
+    name: str
+    size: int
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+    stamp: Callable[[], object]
+    in_archive: bool = False
+
+    def text(self) -> bytes:
+        """As UTF-8, unpacked and without a byte-order mark."""
+        too_large = BadFile(f"{self.name} is larger than the limit of {byte_size(MAX_JSON_BYTES)}.")
+        if self.size > MAX_JSON_BYTES:
+            raise too_large
+        try:
+            with self.open() as stream:
+                data = stream.read()
+            if data.startswith(_GZIP_MAGIC):
+                data = _gunzip(data, too_large)
+        except READ_ERRORS as error:
+            raise BadFile(f"{self.name} is cut off or cannot be read: {error}") from None
+        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return data.decode("utf-16", "replace").encode()
+        return data.removeprefix(codecs.BOM_UTF8)
+
+    def json(self, schema: type[Decoded]) -> Decoded:
+        return decode(self.text(), schema, self.name)
+
+
+def decode(text: bytes, schema: type[Decoded], where: str) -> Decoded:
+    """Numbers may be spelled as strings, and unknown keys are ignored."""
+    try:
+        try:
+            return msgspec.json.decode(text, type=schema, strict=False)
+        except UnicodeDecodeError:  # saved in a Windows code page
+            return msgspec.json.decode(text.decode("cp1252", "replace"), type=schema, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadFile(f"{where}: {error}.") from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        problem = "is cut off" if "truncated" in str(error) else f"is not valid JSON ({error})"
+        raise BadFile(f"{where} {problem if text.strip() else 'is empty'}.") from None
+
+
+def _gunzip(data: bytes, too_large: BadFile) -> bytes:
+    parts, room = [], MAX_JSON_BYTES
+    while data.startswith(_GZIP_MAGIC):
+        unpacker = zlib.decompressobj(wbits=31)
+        parts.append(unpacker.decompress(data, room + 1))
+        room -= len(parts[-1])
+        if room < 0:
+            raise too_large
+        if not unpacker.eof:
+            raise EOFError("the gzip stream ends early")
+        data = unpacker.unused_data
+    return b"".join(parts)
+
+
+class Payloads:
+    """Byte ranges of args.bin. A packed one is unpacked into a temporary file, only as far as it is read."""
+
+    def __init__(self, file: File) -> None:
+        self._file, self._stamp = file, file.stamp()
+        self._gzipped = file.name.lower().endswith(".gz")
+        self.size = None if self._gzipped else file.size
+        self._resources = ExitStack()
+        weakref.finalize(self, self._resources.close)
+        self._streams: tuple[IO[bytes], IO[bytes]] | None = None
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Short if the file ends early. Raises BadFile if it cannot be read."""
+        try:
+            if self._file.stamp() != self._stamp:
+                raise BadFile(f"{self._file.name} has changed since it was loaded")
+            if self._gzipped or self._file.in_archive:
+                return self._read_unpacked(offset, length)
+            with self._file.open() as stream:
+                stream.seek(min(offset, self._file.size))
+                return stream.read(min(length, self._file.size))
+        except READ_ERRORS as error:
+            raise BadFile(f"{self._file.name} cannot be read: {error}") from None
+
+    def all_zero(self) -> bool:
+        """Stops at the first byte that is not."""
+        offset = 0
+        while block := self.read(offset, _BLOCK):
+            if block.count(0) < len(block):
+                return False
+            offset += len(block)
+        return offset > 0
+
+    def _read_unpacked(self, offset: int, length: int) -> bytes:
+        if offset + length > MAX_UNPACKED_PAYLOAD_BYTES:
+            raise BadFile(
+                f"{self._file.name} is packed and larger than {byte_size(MAX_UNPACKED_PAYLOAD_BYTES)}; unpack it"
+            )
+        if self._streams is None:
+            packed: Any = self._resources.enter_context(self._file.open())
+            source: Any = gzip.GzipFile(fileobj=packed) if self._gzipped else packed
+            self._streams = source, self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        source, spool = self._streams
+        spool.seek(0, 2)
+        while spool.tell() < offset + length and (block := source.read(_BLOCK)):
+            spool.write(block)
+        available = max(spool.tell() - offset, 0)
+        spool.seek(offset)
+        return spool.read(min(length, available))

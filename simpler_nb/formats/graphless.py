@@ -1,0 +1,41 @@
+"""Stands in for a missing deps.json: the tasks that the dump and the timing name, each tensor a buffer of its own."""
+
+from math import prod
+
+from simpler_nb.formats.args_dump import ArgsDump, DumpRow
+from simpler_nb.formats.assemble import UNKNOWN_KERNEL
+from simpler_nb.formats.deps import ArgRow, Deps, EdgeRow, TaskRow, TensorRow
+from simpler_nb.formats.swimlane import Timing
+
+_TYPE_OF_ROLE = {"input": "INPUT", "output": "OUTPUT_EXISTING", "inout": "INOUT"}
+
+
+def deps_without_graph(dumped: ArgsDump | None, timing: Timing | None) -> Deps:
+    core_types: dict[int, set[str]] = {}
+    for core, task_id in timing.calls[["core", "task"]].tolist() if timing else ():
+        core_types.setdefault(task_id, set()).add(timing.core_types[core] if timing else "")
+    records = dumped.rows if dumped else {}
+    deps = Deps([EdgeRow(*edge) for edge in timing.edges or ()] if timing else [])
+    for task_id in sorted(core_types.keys() | records.keys()):
+        rows = records.get(task_id, [])
+        listed = [*(rows[0].func_ids if rows else ()), timing.func_ids.get(task_id, -1) if timing else -1]
+        func_ids = [func_id for func_id in listed if func_id >= 0] or [UNKNOWN_KERNEL]
+        types = core_types.get(task_id, set())
+        on_aic = "aic" in types or len(func_ids) == 3
+        slots = [*([] if on_aic else [-1]), *func_ids, *func_ids[:1] * (len(types) > len(func_ids))]
+        deps.tasks.append(TaskRow(task_id, kernel_ids=tuple(slots[:3]), args=_args(rows, deps.tensors)))
+    return deps
+
+
+def _args(rows: list[DumpRow], tensors: list[TensorRow]) -> tuple[ArgRow, ...]:
+    by_position = {row.arg_index: row for row in rows if row.is_tensor}
+    args = []
+    for position in range(max(by_position, default=-1) + 1):
+        if row := by_position.get(position):
+            tensors.append(TensorRow(len(tensors), 0, row.dtype, prod(row.shape)))
+            args.append(
+                ArgRow(position, _TYPE_OF_ROLE.get(row.role.lower(), "UNKNOWN"), len(tensors) - 1, row.dtype, row.shape)
+            )
+        else:
+            args.append(ArgRow(position, "UNKNOWN"))
+    return tuple(args)

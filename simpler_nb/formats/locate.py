@@ -1,0 +1,177 @@
+"""Finds the files of one capture in a folder, around a file, or in an archive. Nothing is ever extracted by name."""
+
+import os
+import re
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from simpler_nb.formats.files import READ_ERRORS, BadFile, File
+from simpler_nb.program.text import count, listing
+
+MAX_ENTRIES = 100_000
+MAX_DEPTH = 6
+MAX_ARCHIVE_BYTES = 64 << 30
+_KINDS = {
+    "deps": r"deps\.json",
+    "dump": r"(args_dump|tensor_dump.*)\.json",
+    "timing": r"(chip_swimlane_records|l2_swimlane_records|l2_perf_records.*|perf_swimlane_.*)\.json",
+    "scopes": r"scope_stats\.jsonl",
+    "names": r"name_map.*\.json",
+    "own": r"simpler_nb\.json",
+}
+_KEYS = {
+    "deps": b'"edges"|"kernel_ids"',
+    "dump": b'"bin_format"|"bin_offset"',
+    "timing": b'"aicore_tasks"|"start_time_us"',
+}
+_SUBFOLDER = re.compile(r"args_dump|tensor_dump.*|scope_stats", re.IGNORECASE)
+
+
+@dataclass
+class Folder:
+    """One capture's files by kind, newest last, and everything beside them by name."""
+
+    name: str
+    kinds: dict[str, list[File]]
+    files: dict[str, File]
+    problems: list[str] = field(default_factory=list)
+
+    def beside(self, file: File, name: str) -> File | None:
+        """The file of that name, or its gzipped form, in the same folder as `file`."""
+        wanted = str(PurePosixPath(file.name).parent / name)
+        return self.files.get(wanted) or self.files.get(f"{wanted}.gz")
+
+
+def locate(path: Path) -> Folder:
+    if not path.exists():
+        raise FileNotFoundError(f"There is no file or folder {path}.")
+    problems: list[str] = []
+    if path.is_file() and _is_archive(path):
+        try:
+            return _choose(path.name, {file.name: file for file in _archive_files(path, problems)}, problems)
+        except READ_ERRORS as error:
+            raise BadFile(f"{path.name} is cut off or cannot be read: {error}") from None
+    path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    root = path if path.is_dir() else path.parent
+    root = root.parent if _SUBFOLDER.fullmatch(root.name) else root
+    near = {file.name: file for file in _folder_files(root, problems, deep=False)}
+    if path.is_dir():
+        deep = not any(_kind_of(name) not in (None, "names") for name in near)
+        files = {file.name: file for file in _folder_files(root, problems, deep=True)} if deep else near
+        return _choose(str(root), files, problems)
+    chosen = _disk_file(path, path.relative_to(root).as_posix())
+    kind = _kind_of(chosen.name) or _kind_by_content(chosen)
+    folder = _choose(str(root), near, problems, must_find=kind is None)
+    if kind:
+        folder.kinds[kind] = [chosen]
+    return folder
+
+
+def _choose(where: str, files: dict[str, File], problems: list[str], must_find: bool = True) -> Folder:
+    roots: dict[PurePosixPath, dict[str, list[File]]] = {}
+    for name, file in sorted(files.items(), key=lambda item: (not item[0].endswith(".gz"), item[0])):
+        if kind := _kind_of(name):
+            folder = PurePosixPath(name).parent
+            root = folder.parent if _SUBFOLDER.fullmatch(folder.name) else folder
+            roots.setdefault(root, {}).setdefault(kind, []).append(file)
+    captures = sorted(root for root, kinds in roots.items() if set(kinds) != {"names"})
+    if not captures and must_find:
+        wanted = "deps.json, args_dump/args_dump.json, chip_swimlane_records.json or scope_stats/scope_stats.jsonl"
+        raise BadFile(" ".join([f"{where} holds no capture: there is no {wanted}.", *problems]))
+    if len(captures) > 1 and captures[0] != PurePosixPath():
+        choices = listing([str(root) for root in captures], most=30)
+        raise BadFile(f"{where} holds {count(len(captures), 'capture')}. Open one of them: {choices}.")
+    root = captures[0] if captures else PurePosixPath()
+    return Folder(root.name or Path(where).name, roots.get(root, {}), files, list(dict.fromkeys(problems)))
+
+
+def _kind_of(name: str) -> str | None:
+    base = PurePosixPath(name).name.lower().removesuffix(".gz")
+    return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, base)), None)
+
+
+def _kind_by_content(file: File) -> str | None:
+    """For a JSON file that has been renamed."""
+    name = file.name.lower().removesuffix(".gz")
+    if name.endswith(".jsonl"):
+        return "scopes" if b'"heap_max"' in file.text() else None
+    text = file.text() if name.endswith(".json") else b""
+    return next((kind for kind, keys in _KEYS.items() if re.search(keys, text)), None)
+
+
+def _is_archive(path: Path) -> bool:
+    return bool(re.search(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", path.name, re.IGNORECASE))
+
+
+def _folder_files(root: Path, problems: list[str], deep: bool) -> Iterator[File]:
+    seen = 0
+    for folder, subfolders, names in os.walk(root):
+        relative = Path(folder).relative_to(root)
+        if (seen := seen + len(names) + len(subfolders)) > MAX_ENTRIES:
+            raise BadFile(f"{root} holds more than {MAX_ENTRIES:,} files. Open the capture's own folder.")
+        subfolders[:] = [
+            name
+            for name in sorted(subfolders)
+            if not name.startswith((".", "__"))
+            and len(relative.parts) < MAX_DEPTH
+            and (deep or _SUBFOLDER.fullmatch(name))
+        ]
+        for name in names:
+            path = Path(folder, name)
+            if path.is_symlink() and ".bin" in name and not path.resolve().is_relative_to(root):
+                problems.append(f"{relative / name} is a link that points outside the folder, so it is not read.")
+            elif path.is_file():
+                yield _disk_file(path, (relative / name).as_posix())
+
+
+def _disk_file(path: Path, name: str) -> File:
+    return File(name, path.stat().st_size, lambda: path.open("rb"), partial(_stamp, path))
+
+
+def _stamp(path: Path) -> object:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _archive_files(path: Path, problems: list[str]) -> Iterator[File]:
+    path, total = path.resolve(), 0
+    for number, (name, size, is_link, member) in enumerate(_members(path, problems)):
+        if number >= MAX_ENTRIES or (total := total + size) > MAX_ARCHIVE_BYTES:
+            raise BadFile(f"{path.name} holds more than {MAX_ENTRIES:,} files or {MAX_ARCHIVE_BYTES >> 30} GiB.")
+        inside = PurePosixPath(name.replace("\\", "/"))
+        if is_link or inside.is_absolute() or ".." in inside.parts or re.match(r"[A-Za-z]:", name):
+            problems.append(f"{path.name}: member {name!r} is a link or points outside the folder, so it is not read.")
+        elif not any(part.startswith((".", "__MACOSX")) for part in inside.parts):
+            yield File(str(inside), size, partial(_open_member, path, member), partial(_stamp, path), in_archive=True)
+
+
+def _members(path: Path, problems: list[str]) -> Iterator[tuple[str, int, bool, zipfile.ZipInfo | tarfile.TarInfo]]:
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            yield from (
+                (info.filename, info.file_size, False, info) for info in archive.infolist() if not info.is_dir()
+            )
+        return
+    with tarfile.open(path) as tar:
+        try:
+            yield from ((info.name, info.size, not info.isfile(), info) for info in tar if not info.isdir())
+        except (EOFError, tarfile.ReadError) as error:
+            problems.append(f"{path.name} is cut off ({error}); only its first members are read.")
+
+
+@contextmanager
+def _open_member(path: Path, member: zipfile.ZipInfo | tarfile.TarInfo) -> Iterator[IO[bytes]]:
+    if isinstance(member, zipfile.ZipInfo):
+        with zipfile.ZipFile(path) as archive, archive.open(member) as stream:
+            yield stream
+    else:
+        with tarfile.open(path) as tar:
+            extracted = tar.extractfile(member)
+            assert extracted is not None
+            yield extracted

@@ -1,0 +1,184 @@
+"""Reads simpler_nb.json back into the Program and Trace that were saved, trusting none of its positions."""
+
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+
+from simpler_nb.formats.assemble import TAGS
+from simpler_nb.formats.deps import Deps
+from simpler_nb.formats.files import BadFile, File, decode
+from simpler_nb.formats.own_schema import FORMAT, NAME, VERSION, BufferRow, Header, Saved, TaskRow, ViewRow
+from simpler_nb.formats.upstream_writer import deps_json
+from simpler_nb.machine import events
+from simpler_nb.machine.dump import NoDump
+from simpler_nb.machine.execution import Execution, Failure
+from simpler_nb.machine.trace import EVENT, NONE, RingSizes, Text, Trace
+from simpler_nb.program.dtypes import BY_UPSTREAM_NAME
+from simpler_nb.program.kernel import Kernel
+from simpler_nb.program.records import (
+    Arg,
+    Buffer,
+    Edge,
+    HostAccess,
+    Op,
+    Predicate,
+    Program,
+    Scope,
+    ScopeEnd,
+    SourceLine,
+    Tag,
+    Task,
+    kind_of,
+)
+from simpler_nb.program.view import View
+
+Item = TypeVar("Item")
+
+
+def is_ours(text: bytes) -> bool:
+    try:
+        return decode(text, Header, NAME).format == FORMAT
+    except BadFile:
+        return False
+
+
+def read_own_file(file: File, deps: Deps | None) -> Execution:
+    """Refuses a file that no longer describes the deps.json beside it."""
+    text = file.text()
+    header = decode(text, Header, file.name)
+    if header.format != FORMAT or header.version != VERSION:
+        problem = f"`version` {header.version} of {header.format!r} is not known to this release"
+        raise BadFile(f"{file.name}: {problem}, so only upstream's files are read. Upgrade simpler_nb.")
+    saved = decode(text, Saved, file.name)
+    try:
+        execution = _Restorer(saved).execution()
+        expected = msgspec.convert(deps_json(execution.program, execution.trace), Deps, strict=False)
+    except (LookupError, ValueError, OverflowError) as error:
+        raise BadFile(f"{file.name} is inconsistent ({error}), so only upstream's files are read.") from None
+    if deps is not None and _graph(deps) != _graph(expected):
+        raise BadFile(f"{file.name} describes another graph than deps.json does, so only upstream's files are read.")
+    return execution
+
+
+def _graph(deps: Deps) -> object:
+    args = [(t.task_id, t.scope, [(a.type, a.shape, a.start_offset, a.strides) for a in t.args]) for t in deps.tasks]
+    return args, sorted((edge.pred, edge.succ, edge.arg) for edge in deps.edges)
+
+
+class _Restorer:
+    def __init__(self, saved: Saved) -> None:
+        self._saved = saved
+        self._sources = [SourceLine(*row) for row in saved.sources]
+        self._kernels = [Kernel(core, None, *rest) for core, *rest in saved.kernels]  # type: ignore[arg-type]
+        self._buffers = [_buffer(index, row) for index, row in enumerate(saved.buffers)]
+        self._scopes: list[Scope] = []
+        for index, (parent, manual, source) in enumerate(saved.scopes):
+            depth = _at(self._scopes, parent).depth + 1 if index else 0
+            self._scopes.append(Scope(index, parent, depth, manual, self._source(source)))
+        self._tasks = [self._task(index, row) for index, row in enumerate(saved.tasks)]
+
+    def execution(self) -> Execution:
+        saved = self._saved
+        owners = {output: task.index for task in self._tasks for output in task.outputs}
+        _require(all(buffer.owner == owners.get(buffer.index, -1) for buffer in self._buffers), "a buffer's `owner`")
+        parts = tuple(self._ops()), tuple(self._tasks), tuple(self._buffers), tuple(self._scopes)
+        failure = Failure(_at(self._tasks, saved.failure[0]).index, *saved.failure[1:]) if saved.failure else None
+        program = Program(saved.runtime, *parts, captured=True)
+        return Execution(program, self._trace(), NoDump(""), failure=failure, notes=saved.notes)
+
+    def _task(self, index: int, row: TaskRow) -> Task:
+        aic, aiv0, aiv1 = (None if number is None else _at(self._kernels, number) for number in row.kernels)
+        args = tuple(Arg(TAGS[tag], self._view(view), manual_dep) for tag, view, manual_dep in row.args)
+        edges = tuple(
+            Edge(pred, index, arg, source, retain, overlap, self._view(view) if view else None)
+            for pred, arg, source, retain, overlap, view in row.edges
+        )
+        producers = tuple(dict.fromkeys(edge.pred for edge in edges))
+        _require(
+            all(0 <= e.pred < index and bool(e.producer_view) - 1 <= e.arg < len(args) for e in edges),
+            "a task's `edges`",
+        )
+        _require(set(row.retained) <= set(producers) and 0 < row.blocks < 1 << 15, "a task's `retained` or `blocks`")
+        _require(kind_of((aic, aiv0, aiv1)) == row.kind.replace("alloc", "dummy"), "a task's `kind`")
+        outputs = tuple(arg.view.buffer for arg in args if arg.tag is Tag.NEW and arg.view)
+        scope, test = _at(self._scopes, row.scope), row.predicate
+        launch = row.blocks, row.sync_start, Predicate(self._view(test[0]), *test[1:]) if test else None
+        head = index, int(row.id), row.name, row.kind, (aic, aiv0, aiv1), args, (), edges, producers, row.retained
+        return Task(*head, outputs, scope.index, scope.manual, self._source(row.source), *launch)
+
+    def _ops(self) -> Iterator[Op]:
+        submitted, begun, open_scopes = 0, 0, [0]
+        for kind, position, source in self._saved.ops:
+            if kind == "task":
+                _require(position == submitted and _at(self._tasks, position).scope == open_scopes[-1], "`ops`")
+                submitted += 1
+                yield self._tasks[position]
+            elif kind == "begin":
+                begun += 1
+                _require(position == begun and _at(self._scopes, position).parent == open_scopes[-1], "`ops`")
+                open_scopes.append(position)
+                yield self._scopes[position]
+            elif kind == "end":
+                _require(0 < position == open_scopes.pop(), "`ops`")
+                yield ScopeEnd(position, self._source(source))
+            else:
+                row = _at(self._saved.host_accesses, position)
+                _require(all(0 <= task < submitted for task in row.waits), "a host access's `waits`")
+                view = self._view(row.view)
+                value = np.frombuffer(row.value, view.dtype)[0]
+                yield HostAccess(row.writes, view, value, row.waits, submitted, self._source(row.source))
+        _require(submitted == len(self._tasks), "`ops`")
+
+    def _trace(self) -> Trace:
+        saved, total = self._saved, len(self._tasks)
+        texts = tuple(Text(words, self._source(source)) for words, source in saved.texts)
+        busy: set[int] = set()
+        for code, task, lane, detail, _ in saved.events:
+            sentence = _at(events.TEMPLATES, code).sentence
+            limits = {"{task}": (task, total), "{other}": (detail, total), "{text}": (detail, len(texts))}
+            limits["{lane}"] = (lane, len(saved.lanes))
+            _require(NONE <= task < total and NONE <= lane < len(saved.lanes), "`events`")
+            _require(
+                all(0 <= value < limit for field, (value, limit) in limits.items() if field in sentence), "`events`"
+            )
+            if code in events.STARTS or code in events.FINISHES:
+                _require((lane in busy) == (code in events.FINISHES), "`events`")
+                busy ^= {lane}
+        _require(len(saved.addresses) == len(saved.links) == total, "`addresses` or `links`")
+        _require(all(0 <= task.ring < len(saved.rings) for task in self._tasks), "`rings`")
+        rings = tuple(RingSizes(*row) for row in saved.rings)
+        addresses, links = np.array(saved.addresses, np.int64), np.array(saved.links, np.int32)
+        return Trace(
+            np.array(saved.events, EVENT), total, saved.lanes, texts, rings=rings, addresses=addresses, links=links
+        )
+
+    def _view(self, row: ViewRow) -> View:
+        buffer = _at(self._buffers, row[0])
+        view = View(*row, buffer.dtype)
+        _require(0 < len(view.shape) == len(view.strides) and 0 not in view.strides, "a view")
+        _require(view.offset + view.extent <= buffer.size >= view.size, "a view")
+        return view
+
+    def _source(self, number: int | None) -> SourceLine | None:
+        return None if number is None else _at(self._sources, number)
+
+
+def _buffer(index: int, row: BufferRow) -> Buffer:
+    dtype, initial = BY_UPSTREAM_NAME[row.dtype], None
+    _require(bool(row.shape) and prod(row.shape) * dtype.itemsize <= row.nbytes < 1 << 48, "a buffer's `shape`")
+    if row.initial is not None:
+        initial = np.frombuffer(row.initial, dtype).reshape(row.shape if row.owner < 0 else ())
+    return Buffer(index, row.name, row.shape, dtype, row.nbytes, row.owner, initial, inferred=row.initial_left_out)
+
+
+def _at(items: Sequence[Item], position: int) -> Item:
+    _require(0 <= position < len(items), f"position {position}")
+    return items[position]
+
+
+def _require(holds: bool, what: str) -> None:
+    if not holds:
+        raise ValueError(f"{what} does not fit the rest")

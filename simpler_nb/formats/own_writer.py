@@ -1,0 +1,86 @@
+"""A run as the rows of simpler_nb.json."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from simpler_nb.formats.own_schema import FORMAT, VERSION, BufferRow, HostRow, Saved, TaskRow, ViewRow
+from simpler_nb.machine.execution import Execution
+from simpler_nb.program.dtypes import UPSTREAM_NAME
+from simpler_nb.program.records import (
+    Op,
+    Program,
+    Scope,
+    ScopeEnd,
+    SourceLine,
+    Task,
+)
+from simpler_nb.program.view import View
+
+MAX_INITIAL_BYTES = 16 << 20
+
+
+def saved_form(execution: Execution) -> Saved:
+    program, trace, failure = execution.program, execution.trace, execution.failure
+    sources: dict[SourceLine, int] = {}
+    kernels = {kernel: number for number, kernel in enumerate(program.func_ids)}
+    hosts = {op: number for number, op in enumerate(program.host_accesses.values())}
+
+    def source(line: SourceLine | None) -> int | None:
+        return None if line is None else sources.setdefault(line, len(sources))
+
+    def task_row(task: Task) -> TaskRow:
+        aic, aiv0, aiv1 = (kernels[kernel] if kernel else None for kernel in task.kernels)
+        args = [(arg.tag.upstream, _view_row(arg.view), arg.manual_dep) for arg in task.args if arg.view]
+        edges = [
+            (e.pred, e.arg, e.source, e.retain, e.overlap, _view_row(e.producer_view) if e.producer_view else None)
+            for e in task.edges
+        ]
+        test = task.predicate
+        launch = task.blocks, task.sync_start, (_view_row(test.view), test.operator, test.target) if test else None
+        head = str(task.id), task.name, task.kind, (aic, aiv0, aiv1)
+        return TaskRow(*head, args, edges, task.retained, task.scope, source(task.source), *launch)
+
+    def op_row(op: Op) -> tuple[Literal["task", "begin", "end", "host"], int, int | None]:
+        if isinstance(op, Task | Scope):
+            return "task" if isinstance(op, Task) else "begin", op.index, None
+        return ("end", op.scope, source(op.source)) if isinstance(op, ScopeEnd) else ("host", hosts[op], None)
+
+    saved = Saved(
+        FORMAT,
+        VERSION,
+        program.runtime,
+        sources=[],
+        kernels=[(k.core, k.name, func_id, k.signature, k.cost) for k, func_id in program.func_ids.items()],
+        buffers=list(_buffer_rows(program)),
+        scopes=[(scope.parent, scope.manual, source(scope.source)) for scope in program.scopes],
+        tasks=[task_row(task) for task in program.tasks],
+        host_accesses=[
+            HostRow(h.writes, _view_row(h.view), h.value.tobytes(), h.waits, source(h.source)) for h in hosts
+        ],
+        ops=[op_row(op) for op in program.ops],
+        lanes=trace.lanes,
+        texts=[(text.words, source(text.source)) for text in trace.texts],
+        events=trace.events.tolist(),
+        rings=[(ring.slots, ring.heap_bytes, ring.dep_pool) for ring in trace.rings],
+        addresses=[] if trace.addresses is None else trace.addresses.tolist(),
+        links=[] if trace.links is None else trace.links.tolist(),
+        failure=(failure.task, failure.message, failure.code) if failure else None,
+        notes=execution.notes,
+    )
+    saved.sources = [(line.place, line.line, line.text) for line in sources]
+    return saved
+
+
+def _view_row(view: View) -> ViewRow:
+    return view.buffer, view.offset, view.shape, view.strides
+
+
+def _buffer_rows(program: Program) -> Iterator[BufferRow]:
+    room = MAX_INITIAL_BYTES
+    for buffer in program.buffers:
+        row = BufferRow(buffer.shape, UPSTREAM_NAME[buffer.dtype], buffer.nbytes, buffer.owner, buffer.name)
+        if buffer.initial is not None and buffer.initial.nbytes <= room:
+            row.initial, room = buffer.initial.tobytes(), room - buffer.initial.nbytes
+        else:
+            row.initial_left_out = buffer.initial is not None
+        yield row

@@ -1,0 +1,91 @@
+"""Saves a run as a folder. It is built beside its place and renamed into it, so it is never seen half written."""
+
+import shutil
+import uuid
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from simpler_nb.formats import upstream_writer
+from simpler_nb.formats.own_reader import is_ours
+from simpler_nb.formats.own_schema import NAME
+from simpler_nb.formats.own_writer import saved_form
+from simpler_nb.formats.perfetto import perfetto_json
+from simpler_nb.machine.config import Profile
+from simpler_nb.machine.execution import Execution
+from simpler_nb.program.collector import collector_paused
+
+DEPS, TIMING, NAMES, PERFETTO = (
+    "deps.json",
+    "chip_swimlane_records.json",
+    "name_map_simpler_nb.json",
+    "perfetto_trace.json",
+)
+MANIFEST, PAYLOADS, SCOPES = "args_dump/args_dump.json", "args_dump/args.bin", "scope_stats/scope_stats.jsonl"
+OUR_FILES = {NAME, DEPS, TIMING, NAMES, PERFETTO, MANIFEST, PAYLOADS, SCOPES}
+
+
+def save(execution: Execution, folder: Path) -> Path:
+    """An earlier save there is replaced, and files that were added to it are kept."""
+    if execution.program.captured or execution.program.lanes:
+        raise ValueError("Only a run of a Graph can be saved: this one has no kernels on cores.")
+    target = folder.expanduser().resolve()
+    _refuse_foreign(target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft, old = (target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.{role}") for role in ("new", "old"))
+    draft.mkdir()
+    try:
+        with collector_paused():
+            _write(execution, draft)
+        if target.exists():
+            shutil.copytree(target, draft, symlinks=True, ignore=partial(_ours_among, target), dirs_exist_ok=True)
+            target.rename(old)
+        draft.rename(target)
+    except BaseException:
+        if old.exists() and not target.exists():
+            old.rename(target)
+        shutil.rmtree(draft, ignore_errors=True)
+        raise
+    shutil.rmtree(old, ignore_errors=True)
+    return folder
+
+
+def _ours_among(root: Path, folder: str, names: list[str]) -> list[str]:
+    return [name for name in names if Path(folder, name).relative_to(root).as_posix() in OUR_FILES]
+
+
+def _refuse_foreign(target: Path) -> None:
+    if Path.cwd().is_relative_to(target):
+        raise FileExistsError(f"{target} holds the working directory. Save into a folder of its own, such as 'out'.")
+    ours = (target / NAME).is_file() and is_ours((target / NAME).read_bytes())
+    if target.exists() and not ours and (not target.is_dir() or any(target.iterdir())):
+        raise FileExistsError(
+            f"{target} exists and was not saved by simpler_nb, so it is left as it is. Choose another."
+        )
+
+
+def _write(execution: Execution, folder: Path) -> None:
+    def write(name: str, *documents: Any) -> None:
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(msgspec.json.Encoder().encode_lines(documents))
+
+    profile = execution.settings.profile
+    write(NAME, saved_form(execution))
+    write(NAMES, upstream_writer.name_map_json(execution.program))
+    if Profile.DEP_GEN in profile:
+        write(DEPS, upstream_writer.deps_json(execution.program, execution.trace))
+    if Profile.CHIP_SWIMLANE in profile:
+        write(TIMING, upstream_writer.swimlane_json(execution))
+        write(PERFETTO, perfetto_json(execution))
+    if Profile.SCOPE_STATS in profile:
+        write(SCOPES, *upstream_writer.scope_stats_lines(execution))
+    if execution.dump.level:
+        (folder / PAYLOADS).parent.mkdir()
+        with (folder / PAYLOADS).open("wb") as payloads:
+            manifest = upstream_writer.args_dump_json(execution, payloads)
+        if manifest:
+            write(MANIFEST, manifest)
+        if not (manifest and manifest["bin_file"]):
+            (folder / PAYLOADS).unlink()

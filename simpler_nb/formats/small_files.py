@@ -1,0 +1,56 @@
+"""Scope statistics and name maps."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from simpler_nb.formats.files import BadFile, File, decode
+from simpler_nb.machine.trace import ScopeStat
+
+
+class _Header(Struct):
+    task_window_max: list[int]
+    heap_max: list[int] = []
+    version: int = 6
+    fatal: bool = False
+    dropped: int = 0
+
+
+class ScopeStats(Struct):
+    name: str
+    lines: list[ScopeStat]
+    on_host: bool  # host_build_graph writes a header of zeros, and nothing else
+    complete: bool
+    heap_reused: bool
+
+
+def read_scope_stats(file: File, problems: list[str]) -> ScopeStats:
+    first, _, rest = file.text().strip().partition(b"\n")
+    header = decode(first, _Header, f"{file.name}, line 1")
+    complete = not (header.fatal or header.dropped)
+    try:
+        lines = msgspec.json.Decoder(ScopeStat, strict=False).decode_lines(rest)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        lines = []
+        try:
+            for number, line in enumerate(rest.split(b"\n"), 2):
+                lines += [decode(line, ScopeStat, f"{file.name}, line {number}")] if line.strip() else []
+        except BadFile as error:
+            problems.append(f"{error} The lines before it are used.")
+            complete = False
+    sizes = dict(enumerate(header.heap_max))
+    reused = any(
+        line.heap_end > sizes.get(line.ring, line.heap_end) or line.heap_end < line.heap_start for line in lines
+    )
+    return ScopeStats(file.name, lines, not any(header.task_window_max), complete, reused)
+
+
+def read_names(file: File) -> dict[int, str]:
+    """By kernel id. At level 3 the keys are something else."""
+    raw = file.json(dict[str, Any])
+    table = raw.get("callable_id_to_name", raw)
+    if str(raw.get("level")) == "3" or not isinstance(table, dict):
+        return {}
+    return {int(key): name for key, name in table.items() if re.fullmatch("[0-9]{1,9}", key) and isinstance(name, str)}

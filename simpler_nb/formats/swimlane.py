@@ -1,0 +1,155 @@
+"""Timing files, today's and older ones, as rows in microseconds with the junk set aside."""
+
+from collections import Counter
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from simpler_nb.formats.deps import Id
+from simpler_nb.formats.files import BadFile, File
+from simpler_nb.program.dtypes import Array
+from simpler_nb.program.ids import RING_SHIFT
+from simpler_nb.program.text import count
+
+MAX_CORES = 1024
+CALL = np.dtype([("core", "i4"), ("task", "u8"), ("start", "f8"), ("end", "f8"), ("dispatch", "u8")])
+_LEAST_PLAUSIBLE_MICROSECONDS = 60e6
+_U64 = (1 << 64) - 1
+
+
+class _Metadata(Struct):
+    clock_freq_hz: float = 0.0
+    core_types: Annotated[list[str], Meta(max_length=MAX_CORES)] = []
+    orchestrator_source: str | None = None
+    time_source: str = "measured"  # our own files say "modelled"
+
+
+class _Phase(Struct, gc=False):
+    kind: str = ""
+    task_id: int | None = None
+    end_cycles: float | None = None
+
+
+class _OlderRow(Struct, gc=False):
+    task_id: Id
+    core_id: int
+    start_time_us: float
+    end_time_us: float
+    core_type: str = "aiv"
+    func_id: int = -1
+    ring_id: Annotated[int, Meta(ge=0, lt=256)] = 0
+    fanout: tuple[Id, ...] | None = None
+
+
+class _TimingFile(Struct):
+    metadata: _Metadata | None = None
+    aicore_tasks: list[tuple[int, ...]] | None = None
+    aicpu_scheduler_phases: list[list[_Phase]] = []
+    aicpu_orchestrator_phases: list[list[_Phase] | _Phase] = []
+    tasks: list[_OlderRow] | None = None
+
+
+class Timing(Struct):
+    """`calls` has a row for each kernel call, by start time. Times count from the first event."""
+
+    name: str
+    calls: Array
+    core_types: list[str]
+    measured: bool
+    on_host: bool = False
+    submitted: dict[int, float] = {}
+    skipped: set[int] = set()
+    func_ids: dict[int, int] = {}  # these two come only from older files
+    edges: list[tuple[int, int]] | None = None
+
+
+def read_timing(file: File, notes: list[str]) -> Timing:
+    raw = file.json(_TimingFile)
+    if raw.aicore_tasks is not None:
+        timing, junk = _from_ticks(file, raw)
+    elif raw.tasks is not None:
+        timing, junk = _from_objects(file, raw.tasks), Counter()
+    else:
+        raise BadFile(f"{file.name} has no `aicore_tasks` list.")
+    total = len(timing.calls) + junk.total()
+    timing.calls = _without_junk(timing.calls, len(timing.core_types), junk)
+    if junk := +junk:
+        reasons = ", ".join(f"{rows:,} {reason}" for reason, rows in junk.items())
+        notes.append(f"{file.name}: {junk.total():,} of {count(total, 'row')} are junk and are set aside ({reasons}).")
+    origin = min([*timing.calls["start"][:1].tolist(), *timing.submitted.values()], default=0.0)
+    timing.calls["start"] -= origin
+    timing.calls["end"] -= origin
+    timing.submitted = {task: time - origin for task, time in timing.submitted.items()}
+    return timing
+
+
+def _from_ticks(file: File, raw: _TimingFile) -> tuple[Timing, Counter[str]]:
+    metadata, listed = raw.metadata or _Metadata(), raw.aicore_tasks or []
+    if not 0 < metadata.clock_freq_hz < 1e15:
+        raise BadFile(f"{file.name}: `metadata.clock_freq_hz` must be a positive number.")
+    try:
+        table = np.array(listed, np.uint64).reshape(len(listed), -1)[:, :5].reshape(len(listed), 5)
+    except (ValueError, OverflowError):
+        table = np.array([row[:5] for row in listed if len(row) >= 5 and min(row) >= 0 and max(row) <= _U64], np.uint64)
+        table = table.reshape(-1, 5)
+    junk = Counter({"malformed": len(listed) - len(table)})
+    scale, calls = 1e6 / metadata.clock_freq_hz, np.zeros(len(table), CALL)
+    calls["core"], calls["task"] = np.minimum(table[:, 0], MAX_CORES), table[:, 1]
+    calls["dispatch"] = table[:, 2]
+    calls["start"], calls["end"] = table[:, 3] * scale, table[:, 4] * scale
+
+    phases = [p for entry in raw.aicpu_orchestrator_phases for p in (entry if isinstance(entry, list) else [entry])]
+    submitted = {p.task_id: p.end_cycles * scale for p in phases if p.task_id is not None and p.end_cycles}
+    scheduled = (phase for thread in raw.aicpu_scheduler_phases for phase in thread)
+    skipped = {phase.task_id for phase in scheduled if phase.kind == "predicated_skip" and phase.task_id is not None}
+    cores = [name.lower() for name in metadata.core_types]
+    cores = cores or ["core"] * (int(calls["core"][calls["core"] < MAX_CORES].max(initial=0)) + 1)
+    measured, on_host = metadata.time_source != "modelled", metadata.orchestrator_source == "host"
+    return Timing(file.name, calls, cores, measured, on_host, submitted, skipped), junk
+
+
+def _from_objects(file: File, rows: list[_OlderRow]) -> Timing:
+    rows = [row for row in rows if 0 <= row.core_id < MAX_CORES and row.task_id <= _U64]
+    ids = [row.task_id | row.ring_id << RING_SHIFT for row in rows]
+    calls = np.array([(r.core_id, i, r.start_time_us, r.end_time_us, 0) for r, i in zip(rows, ids, strict=True)], CALL)
+    types = {row.core_id: row.core_type.lower() for row in rows}
+    cores = [types.get(core, "core") for core in range(max(types, default=0) + 1)]
+    edges = [(task, succ) for row, task in zip(rows, ids, strict=True) for succ in row.fanout or ()]
+    func_ids = {task: row.func_id for row, task in zip(rows, ids, strict=True)}
+    has_edges = any(row.fanout is not None for row in rows)
+    return Timing(
+        file.name, calls, cores, True, func_ids=func_ids, edges=list(dict.fromkeys(edges)) if has_edges else None
+    )
+
+
+def _without_junk(calls: Array, cores: int, junk: Counter[str]) -> Array:
+    def keep(good: Array, reason: str) -> None:
+        nonlocal calls
+        junk[reason] += len(calls) - int(np.count_nonzero(good))
+        calls = calls[good]
+
+    keep(calls["core"] < cores, "on a core that does not exist")
+    keep(calls["end"] >= calls["start"], "ending before they start")
+    if len(calls):
+        low, middle, high = np.percentile(calls["start"], [10, 50, 90], method="nearest")
+        reach = max(20 * (high - low), _LEAST_PLAUSIBLE_MICROSECONDS)
+        keep((calls["start"] > middle - reach) & (calls["end"] < middle + reach), "far outside the run")
+    keep(~_ghosts(calls), "repeated")
+    return calls[np.lexsort((calls["end"], calls["start"]))]
+
+
+def _ghosts(calls: Array) -> Array:
+    """Rows that copy another, perhaps onto the wrong core, where they repeat one of its dispatch numbers."""
+    ghosts = np.zeros(len(calls), bool)
+    keys = calls["dispatch"] * np.uint64(MAX_CORES) + calls["core"].astype(np.uint64)
+    if len(np.unique(keys)) == len(keys) or not calls["dispatch"].any():
+        return ghosts
+    rows = calls.tolist()
+    on_core, copies = Counter((row[0], row[4]) for row in rows), Counter(row[1:] for row in rows)
+    for position, row in enumerate(rows):
+        if on_core[row[0], row[4]] > 1 and copies[row[1:]] > 1:
+            ghosts[position] = True
+            on_core[row[0], row[4]] -= 1
+            copies[row[1:]] -= 1
+    return ghosts

@@ -1,0 +1,185 @@
+"""A modelled run as upstream's files, in the shapes that upstream's own tools need."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from typing import IO, Any
+
+import numpy as np
+
+from simpler_nb.machine.config import RINGS, TENSORMAP_POOL
+from simpler_nb.machine.dump import AFTER, BEFORE, Record, Unknown
+from simpler_nb.machine.execution import Execution
+from simpler_nb.machine.runtimes import runtime_of
+from simpler_nb.machine.trace import NEVER, Trace
+from simpler_nb.program.dtypes import UPSTREAM_NAME
+from simpler_nb.program.records import EXTERNAL, Edge, Program, Tag, Task
+from simpler_nb.program.view import View
+
+Json = dict[str, Any]
+CYCLES_PER_TICK = 1000  # at 1 GHz, so that upstream's tools show one modelled tick as one microsecond
+_EXTERNAL_BASE, _HEAP_BASE = 0x5500_0000_0040, 0x7F00_0000_0000
+
+
+def deps_json(program: Program, trace: Trace) -> Json:
+    """Only the tasks that were submitted, should the run have stopped early."""
+    tasks = [task for task in program.tasks if trace.milestones[0, task.index] != NEVER and task.kind != "alloc"]
+    addresses, tensors = _addresses(program, trace), dict[str, Json]()
+    has_flags = runtime_of(program).retains
+
+    def described(view: View, prefix: str = "") -> Json:
+        return {
+            f"{prefix}shape": view.shape,
+            f"{prefix}start_offset": str(view.offset),
+            f"{prefix}strides": view.strides,
+        }
+
+    @cache
+    def tensor_id(buffer: int) -> str:
+        record, name = program.buffers[buffer], str(_fnv1a(addresses[buffer].to_bytes(12, "little")))
+        row = {
+            "tensor_id": name,
+            "buffer_addr": str(addresses[buffer]),
+            "version": 0,
+            "dtype": UPSTREAM_NAME[record.dtype],
+        }
+        tensors.setdefault(name, row | {"buffer_numel": str(record.nbytes // record.dtype.itemsize)})
+        return name
+
+    def task_row(task: Task) -> Json:
+        args = []
+        for position, arg in enumerate(task.args):
+            args.append({"idx": position, "type": "UNKNOWN" if arg.tag is Tag.NO_DEP else arg.tag.upstream})
+            if arg.tag is not Tag.NEW and (view := arg.view):
+                args[-1] |= {"tensor_id": tensor_id(view.buffer), "dtype": UPSTREAM_NAME[view.dtype], **described(view)}
+        kernel_ids = [program.func_ids[kernel] if kernel else -1 for kernel in task.kernels]
+        head = {"task_id": str(task.id), "scope": "manual" if task.manual else "auto", "early_dispatch": False}
+        return head | {"kernel_ids": kernel_ids, "block_num": task.blocks, "args": args}
+
+    def edge_row(edge: Edge) -> Json:
+        row: Json = {"pred": str(program.tasks[edge.pred].id), "succ": str(program.tasks[edge.succ].id)}
+        row |= {"arg": edge.arg, "source": edge.source}
+        if has_flags:
+            row["flags"] = ["wait"] if edge.source == "tensormap" else ["wait", "retain"]
+        if edge.arg >= 0:
+            view = program.view_of(edge.succ, edge.arg)
+            row |= {"tensor_id": tensor_id(view.buffer), "consumer_dtype": UPSTREAM_NAME[view.dtype]}
+            row |= described(view, "consumer_")
+        return (
+            row | {"overlap": edge.overlap, **described(edge.producer_view, "producer_")} if edge.producer_view else row
+        )
+
+    rows, edges = [task_row(task) for task in tasks], [edge_row(edge) for task in tasks for edge in task.edges]
+    return {"runtime": program.runtime, "tasks": rows, "tensors": list(tensors.values()), "edges": edges}
+
+
+def args_dump_json(execution: Execution, payloads: IO[bytes]) -> Json | None:
+    """Writes the tensors' bytes to `payloads`. With no records there is no manifest."""
+    program, rows = execution.program, dict[int, list[Json]]()
+    for task in program.tasks:
+        rows[task.id] = [_record_row(task, record, payloads) for record in execution.dump.of_task(task.index)]
+    listed = [row for task_id in sorted(rows) for row in rows[task_id]]
+    tally = Counter(row[key] for row in listed for key in ("stage", "role"))
+    manifest = {
+        "run_dir": "args_dump",
+        "bin_format": {"type": "logical_contiguous", "byte_order": "little_endian"},
+        "dump_args_level": execution.dump.level,
+        "total_args": len(listed),
+        **{stage: tally[stage] for stage in (BEFORE, AFTER)},
+        **{f"{role}_args": tally[role] for role in ("input", "output", "inout")},
+        **dict.fromkeys(("truncated_args", "dropped_records", "dropped_overwrite"), 0),
+        "bin_file": "args.bin" if payloads.tell() else None,
+        "args": listed,
+    }
+    return manifest if listed else None
+
+
+def swimlane_json(execution: Execution) -> Json:
+    trace, dispatched, rows = execution.trace, Counter[int](), []
+    for lane, task, _, start, end in trace.spans[trace.spans["end"] != NEVER].tolist():
+        dispatched[lane] += 1
+        cycles = [round((1 + trace.time_at(step)) * CYCLES_PER_TICK) for step in (start, end)]
+        rows.append([lane, execution.program.tasks[task].id, dispatched[lane], *cycles, 0])
+    cores = [lane.split()[0].lower() for lane in trace.lanes]
+    metadata = {"clock_freq_hz": 10**9, "num_cores": len(cores), "core_types": cores, "time_source": "modelled"}
+    return {"chip_swimlane_level": 1, "metadata": metadata, "aicore_tasks": rows, "aicpu_tasks": []}
+
+
+def scope_stats_lines(execution: Execution) -> Iterator[Any]:
+    machine, lines, has_rings = (
+        execution.settings.machine,
+        execution.scope_stats or (),
+        runtime_of(execution.program).retains,
+    )
+    sizes = {"task_window_max": machine.task_window, "heap_max": machine.heap_bytes, "dep_pool_max": machine.dep_pool}
+    header: Json = {"version": 6, "fatal": execution.failure is not None, "dropped": 0, "total": len(lines)}
+    header |= {name: values if has_rings else [0] * RINGS for name, values in sizes.items()}
+    yield header | {"tensormap_max": TENSORMAP_POOL * has_rings}
+    yield from lines
+
+
+def name_map_json(program: Program) -> Json:
+    names = {str(func_id): kernel.name for kernel, func_id in program.func_ids.items()}
+    return {"level": 2, "orchestrator_name": None, "callable_id_to_name": names}
+
+
+def _record_row(task: Task, record: Record, payloads: IO[bytes]) -> Json:
+    value, view = record.load(), task.args[record.arg].view if record.shape else None
+    row: Json = {"task_id": f"0x{task.id:016x}", "func_id": record.func_ids, "arg_index": record.arg}
+    row |= {"role": record.role, "stage": record.stage, "kind": "tensor" if view else "scalar"}
+    row["dtype"] = UPSTREAM_NAME.get(record.dtype, "UINT64")  # a double travels as its bits
+    data = b""
+    if view is None:
+        row |= {
+            "value": _scalar(value),
+            "is_contiguous": True,
+            "shape": [],
+            "strides": [],
+            "start_offset": 0,
+            "numel": 1,
+        }
+    else:
+        row |= {"is_contiguous": view.is_contiguous, "shape": view.shape, "strides": view.strides}
+        row |= {"start_offset": view.offset, "numel": view.size}
+        data = b"" if isinstance(value, Unknown) else value.tobytes()
+    row |= {
+        "bin_offset": payloads.tell() if data else 0,
+        "bin_size": len(data),
+        "truncated": False,
+        "overwritten": False,
+    }
+    payloads.write(data)
+    return row
+
+
+def _scalar(value: Any) -> Any:
+    if isinstance(value, np.float32):
+        return (
+            None if math.isnan(value) else {math.inf: "$Inf", -math.inf: "-$Inf"}.get(float(value), float(str(value)))
+        )
+    if isinstance(value, int | np.bool_ | np.int32 | np.int64):
+        return value if isinstance(value, int) else value.item()
+    return int.from_bytes(value.tobytes(), "little")
+
+
+def _addresses(program: Program, trace: Trace) -> list[int]:
+    """Made-up bases, with the run's real offsets on each ring's heap."""
+    stride = -(-max((ring.heap_bytes for ring in trace.rings), default=0) // 1024) * 1024
+    addresses, external, within_block = [], _EXTERNAL_BASE, Counter[int]()
+    for buffer in program.buffers:
+        if buffer.owner == EXTERNAL or trace.addresses is None:
+            addresses.append(external)
+            external += (buffer.nbytes // 1024 + 1) * 1024
+        else:
+            block = _HEAP_BASE + program.tasks[buffer.owner].ring * stride + int(trace.addresses[buffer.owner])
+            addresses.append(block + within_block[buffer.owner])
+            within_block[buffer.owner] += buffer.nbytes
+    return addresses
+
+
+def _fnv1a(data: bytes) -> int:
+    value = 0xCBF29CE484222325
+    for byte in data:
+        value = (value ^ byte) * 0x100000001B3 % (1 << 64)
+    return value
