@@ -47,4 +47,14 @@ def image(svg: str, description: str) -> str:
 
 @cache
 def _compact_style() -> str:
-    return re.sub(r"/\*.*?\*/|\n\s*", " ", static("theme.css", "cards.css"), flags=re.DOTALL)
+    return _compact(static("theme.css", "cards.css"))
+
+
+@cache
+def picture_style() -> str:
+    """For an SVG that stands alone. As an <img>, it takes light or dark from the page around it."""
+    return _compact(static("theme.css", "graph.css")) + ":root { color-scheme: light dark; }"
+
+
+def _compact(css: str) -> str:
+    return re.sub(r"/\*.*?\*/|\n\s*", " ", css, flags=re.DOTALL)

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from html import escape
 from typing import TypeVar
 
@@ -21,6 +22,22 @@ def progress(items: Sequence[Item], label: str) -> Iterator[Item]:
             yield item
     finally:
         draw(None)
+
+
+@contextmanager
+def status_line() -> Iterator[Callable[[str], None]]:
+    """Names each step of a piece of work on stderr, once the work has proved to be long."""
+    began, terminal = time.monotonic(), sys.stderr.isatty()
+
+    def announce(step: str) -> None:
+        if terminal and time.monotonic() - began > _REDRAW_SECONDS:
+            print(f"\r\x1b[K{step} ...", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield announce
+    finally:
+        if terminal:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
 def _notebook_bar(label: str, total: int) -> Callable[[int | None], None] | None:

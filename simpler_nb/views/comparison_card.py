@@ -1,0 +1,81 @@
+"""A comparison as HTML: the verdict, and the first wrong value as dumped, golden and difference."""
+
+import base64
+import struct
+import zlib
+from html import escape
+
+import numpy as np
+
+from simpler_nb.analysis.dataflow import Value
+from simpler_nb.analysis.verdict import Comparison, Item
+from simpler_nb.machine.dump import Unknown
+from simpler_nb.program.dtypes import Array
+from simpler_nb.program.records import Program
+from simpler_nb.views import cards, planes, text
+
+_TONES = {"match": "good", "mismatch": "error", "unknown": "warning"}
+_CELLS = 64
+_WRONG_COLOUR, _BLANK_COLOUR, _NOT_FINITE_COLOUR = (213, 62, 0), (225, 228, 232), (204, 121, 167)
+
+
+def comparison_card(program: Program, comparison: Comparison) -> str:
+    headline, first = text.comparison_headline(program, comparison), comparison.first
+    lines = [first.item.summary(program), first.explanation] if first else []
+    body = _side_by_side(first.item, comparison) if first else ""
+    after = text.comparison_lines(program, comparison)
+    return cards.card(headline[0].upper() + headline[1:], lines, body, _TONES[comparison.status], after)
+
+
+def _side_by_side(item: Item, comparison: Comparison) -> str:
+    sides = item.sides()
+    if isinstance(sides, Unknown) or sides[0].array.shape != sides[1].shape:
+        return ""
+    cut = planes.Planes(sides[0], Value(sides[1]), comparison.tolerance).cut(None, _CELLS)
+    got, want, flags = cut["got"].astype(float), cut["want"].astype(float), cut["flags"]
+    with np.errstate(invalid="ignore"):
+        panels = {"Dumped": got, f"Golden ({item.source})".replace(" (golden)", ""): want, "Difference": got - want}
+    if flags.shape[0] <= 16 and flags.shape[1] <= 8:
+        drawn = [_numbers(values, flags, marked=values is not want) for values in panels.values()]
+    else:
+        finite = np.concatenate([values[np.isfinite(values)] for values in (got, want)])
+        scale = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
+        errors = np.where((flags & planes.WRONG > 0)[..., None], _WRONG_COLOUR, _BLANK_COLOUR)
+        drawn = [
+            _png(colours, title)
+            for colours, title in zip((_heat(got, scale), _heat(want, scale), errors), panels, strict=True)
+        ]
+    figures = (
+        f"<figure><figcaption>{escape(title)}</figcaption>{html}</figure>"
+        for title, html in zip(panels, drawn, strict=True)
+    )
+    return f'<div class="snb-panels">{"".join(figures)}</div>'
+
+
+def _numbers(values: Array, flags: Array, marked: bool) -> str:
+    def cell(value: float, flag: int) -> str:
+        if flag & planes.ABSENT or (flag & planes.NO_VALUE and marked):
+            return "<td></td>" if flag & planes.ABSENT else '<td class="snb-void">·</td>'
+        return f'<td class="{"snb-wrong" if flag & planes.WRONG and marked else ""}" title="{value!r}">{value:.3g}</td>'
+
+    rows = ("".join(map(cell, *row)) for row in zip(values.tolist(), flags.tolist(), strict=True))
+    return f'<table class="snb-numbers"><tr>{"</tr><tr>".join(rows)}</tr></table>'
+
+
+def _heat(values: Array, scale: tuple[float, float]) -> Array:
+    stops = np.linspace(scale[0], max(scale[1], scale[0] + 1e-30), len(planes.COLOUR_STOPS))
+    colours = np.stack([np.interp(values, stops, channel) for channel in zip(*planes.COLOUR_STOPS, strict=True)], -1)
+    return np.where(np.isfinite(values)[..., None], colours, _NOT_FINITE_COLOUR)
+
+
+def _png(colours: Array, description: str) -> str:
+    def chunk(kind: bytes, data: bytes) -> bytes:
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    height, width, _ = colours.shape
+    rows = b"".join(b"\0" + row.tobytes() for row in colours.astype(np.uint8))
+    header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
+    png = b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+    size = f'width="200" height="{min(max(200 * height // width, 24), 200)}"'
+    source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    return f'<img class="snb-heat" {size} alt="{escape(description)}" src="{source}">'

@@ -1,0 +1,30 @@
+"""A picture of a graph that follows later cells. In JupyterLab, "Create New View for Cell Output" docks it."""
+
+from typing import Any
+
+import ipywidgets
+
+from simpler_nb.program.records import Program
+from simpler_nb.program.text import count
+from simpler_nb.views.picture import graph_card
+
+
+class LiveGraph(ipywidgets.HTML):  # type: ignore[misc]
+    def __init__(self, program: Program) -> None:
+        super().__init__()
+        self._shown: Program | None = None
+        self.follow(program, range(0))
+
+    def follow(self, program: Program, added: range) -> bool:
+        """Returns whether the view is still open."""
+        if self.comm is not None and program is not self._shown:
+            self._shown = program
+            headline = f"Live graph: {count(len(program.tasks), 'task')}, {count(len(program.edges), 'edge')}"
+            self.value = graph_card(program, headline, highlight=added)
+        return self.comm is not None
+
+    def __repr__(self) -> str:
+        return "<LiveGraph>"
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
+        return {**super()._repr_mimebundle_(**kwargs), "text/html": self.value}

@@ -1,0 +1,57 @@
+"""A graph as a still picture, and as DOT."""
+
+from collections.abc import Iterable
+
+import graphviz
+
+from simpler_nb.program.ids import id_label
+from simpler_nb.program.records import Program
+from simpler_nb.views import cards
+from simpler_nb.views.diagram import Diagram
+from simpler_nb.views.drawing import legend_svg, svg_of
+from simpler_nb.views.folding import Folder
+from simpler_nb.views.layout import depths, node_width
+
+_WIDEST_SIDEWAYS = 760
+_DOT_SHAPES = {"aic": "box", "aiv": "ellipse", "mix": "hexagon", "alloc": "parallelogram", "dummy": "invtrapezium"}
+_DOT_STYLES = {"creator": "solid", "tensormap": "dashed", "explicit": "dotted"}
+
+
+def graph_svg(program: Program) -> str:
+    return _svg(Folder(program).view(), range(0))
+
+
+def graph_card(program: Program, headline: str, notes: Iterable[str] = (), highlight: range = range(0)) -> str:
+    if not program.tasks:
+        return cards.card(headline, notes)
+    diagram = Folder(program).view()
+    picture = cards.image(_svg(diagram, highlight), headline)
+    legend = cards.image(legend_svg(diagram, cards.picture_style()), "Legend")
+    remarks = ["Tasks from this cell are highlighted."] if highlight else []
+    remarks += ["Repeated parts are folded; debug() opens them."] if any(n.task < 0 for n in diagram.nodes) else []
+    return cards.card(headline, notes, f'<div class="snb-scroll">{picture}</div>{legend}', after=[" ".join(remarks)])
+
+
+def whole_dot(program: Program) -> str:
+    scopes = [graphviz.Digraph(f"cluster{scope.index}" if scope.index else "tasks") for scope in program.scopes]
+    for task in program.tasks:
+        name = "".join(letter if letter.isprintable() else " " for letter in task.name).replace("&", "&amp;")
+        label = graphviz.nohtml(f"{graphviz.escape(name)}\\n{id_label(task.id)}")
+        scopes[task.scope].node(id_label(task.id), label, shape=_DOT_SHAPES[task.kind])
+    for scope in reversed(program.scopes[1:]):
+        scopes[scope.index].attr(label="manual scope" if scope.manual else "scope")
+        scopes[scope.parent].subgraph(scopes[scope.index])
+    for edge in program.edges:
+        ends = (id_label(program.tasks[task].id) for task in (edge.pred, edge.succ))
+        scopes[0].edge(*ends, style=_DOT_STYLES[edge.source])
+    return str(scopes[0].source)
+
+
+def _svg(diagram: Diagram, highlight: range) -> str:
+    widest: dict[int, float] = {}
+    for node, depth in zip(diagram.nodes, depths(diagram), strict=True):
+        widest[depth] = max(widest.get(depth, 0), node_width(node) + 56)
+    highlighted = set(diagram.node_of[highlight.start : highlight.stop].tolist())
+    return svg_of(
+        diagram, len(widest) > 1 and sum(widest.values()) <= _WIDEST_SIDEWAYS, highlighted, cards.picture_style()
+    )

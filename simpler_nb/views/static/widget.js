@@ -1,0 +1,4 @@
+/** The entry point for anywidget. */
+import { render } from "./mount.js";
+
+export default { render };
