@@ -1,0 +1,74 @@
+"""The `simpler-nb` command."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from simpler_nb.cli import captures, lab, site
+from simpler_nb.cli.captures import UNUSABLE
+
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser, words = _parser(), list(sys.argv[1:] if argv is None else argv)
+    own = words[: words.index("--")] if words[:1] == ["lab"] and "--" in words else words
+    options = parser.parse_args(own)
+    options.jupyter = words[len(own) + 1 :]
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"simpler-nb: {message}", file=sys.stderr)
+            return int(options.run(options))
+    except (ValueError, TypeError, OSError) as error:
+        print(f"simpler-nb: {error}", file=sys.stderr)
+        if getattr(options, "json", False):
+            captures.print_json({"error": str(error)})
+        return UNUSABLE
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="simpler-nb",
+        description="Learn and debug the simpler task runtime.",
+        epilog="Exit status: 0 clean, 1 errors or a mismatch, 2 unusable input, 3 nothing could be verified.",
+    )
+    parser.add_argument("--version", action="version", version=version("simpler-nb"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, run: object, summary: str, on_capture: bool = True) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        added.set_defaults(run=run)
+        if on_capture:
+            added.add_argument(
+                "paths", nargs="+", type=Path, metavar="PATH", help="a capture; more paths fill its gaps"
+            )
+        return added
+
+    opener = command("lab", lab.run, "open the lessons, or a notebook on a capture, in JupyterLab", on_capture=False)
+    opener.epilog = "Options after -- go to JupyterLab."
+    opener.add_argument("path", nargs="?", type=Path, metavar="PATH", help="a capture to debug")
+    opener.add_argument("--dir", type=Path, default=Path("simpler-nb-lessons"), help="where notebooks go (%(default)s)")
+
+    check = command("check", captures.check, "find races, lifetime errors and false edges")
+    check.add_argument("--acknowledge", action="append", default=[], metavar="KEY", help="a group that is intended")
+    compare = command("compare", captures.compare, "find the first task whose values differ from golden ones")
+    report = command("report", captures.report, "write the debugger as one HTML file")
+    report.add_argument("-o", "--output", type=Path, required=True, metavar="PAGE")
+    for each in (compare, report):
+        kinds = "a .npz, .npy, .safetensors or .pt file, or another capture"
+        each.add_argument("--golden", type=Path, required=each is compare, metavar="FILE", help=kinds)
+        each.add_argument("--bind", action="append", default=[], metavar="NAME=TASK:ARG", help="where a golden belongs")
+        each.add_argument("--rtol", type=float, default=1e-5, help="relative tolerance (%(default)s)")
+        each.add_argument("--atol", type=float, default=1e-5, help="absolute tolerance (%(default)s)")
+    check.add_argument("--strict", action="store_true", help="fail on warnings too")
+    for each in (check, compare):
+        each.add_argument("--json", action="store_true", help="print the result as JSON")
+
+    export = command("export-lessons", site.run, "write the lessons as offline pages", on_capture=False)
+    export.add_argument("folder", type=Path, metavar="FOLDER")
+    return parser

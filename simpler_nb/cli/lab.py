@@ -1,0 +1,64 @@
+"""Opens JupyterLab on the user's own copy of the lessons."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from argparse import Namespace
+from pathlib import Path
+from urllib.parse import quote
+
+import simpler_nb
+from simpler_nb.formats.locate import locate
+
+TEMPLATE = "debug-my-capture.ipynb"
+
+
+def lessons() -> list[Path]:
+    """A wheel has them inside the package, and a checkout beside it."""
+    package = Path(simpler_nb.__file__).parent
+    return sorted((package / "notebooks").glob("*.ipynb")) or sorted((package.parent / "notebooks").glob("*.ipynb"))
+
+
+def run(options: Namespace) -> int:
+    if options.path:
+        locate(options.path)  # so that a wrong path is reported here, not in the browser
+    folder = options.dir.resolve()
+    copy_lessons(folder)
+    notebook = notebook_for(options.path.resolve(), folder) if options.path else next(folder.glob("01-*.ipynb"))
+    command = [sys.executable, "-m", "jupyterlab", str(notebook), f"--ServerApp.root_dir={folder}"]
+    command += (
+        [] if any(word.startswith(("--ip", "--ServerApp.ip")) for word in options.jupyter) else ["--ip=127.0.0.1"]
+    )
+    command += ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    command += [f"--LabApp.default_url=/lab/tree/{quote(notebook.name)}", *options.jupyter]
+    print(f"Your notebooks are in {folder}", flush=True)
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+    if os.name == "posix":
+        os.execv(sys.executable, command)
+    return subprocess.run(command, check=False).returncode
+
+
+def copy_lessons(folder: Path) -> None:
+    """Only those that are not there: a notebook that exists is never overwritten."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for lesson in lessons():
+        if not (folder / lesson.name).exists():
+            shutil.copyfile(lesson, folder / lesson.name)
+
+
+def notebook_for(capture: Path, folder: Path) -> Path:
+    """The template with its path filled in; the same capture gets the same notebook again, edits included."""
+    name = re.sub(r"[^\w-]+", "_", capture.name)[:40]
+    path = folder / f"debug-{name}-{hashlib.sha256(bytes(capture)).hexdigest()[:6]}.ipynb"
+    if not path.exists():
+        notebook = json.loads(next(lesson for lesson in lessons() if lesson.name == TEMPLATE).read_text("utf-8"))
+        cell = next(cell for cell in notebook["cells"] if "parameters" in cell["metadata"].get("tags", ()))
+        cell["source"] = [
+            f"PATH = {str(capture)!r}\n" if line.startswith("PATH =") else line for line in cell["source"]
+        ]
+        path.write_text(json.dumps(notebook, indent=1), "utf-8")
+    return path

@@ -1,0 +1,84 @@
+"""Checks the answer to an exercise and, when it is wrong, opens the debugger where it goes wrong."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from simpler_nb.api.capture import Capture
+from simpler_nb.api.graph import Graph
+from simpler_nb.api.run import Run
+from simpler_nb.machine.config import Machine
+from simpler_nb.program.errors import Fault, KernelError
+from simpler_nb.views import cards
+
+
+@dataclass(frozen=True)
+class Grade:
+    passed: bool
+    reason: str
+    _evidence: Callable[[], object] | None = None
+
+    def __repr__(self) -> str:
+        return f"{'Correct' if self.passed else 'Not yet'}. {self.reason}"
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        headline, *lines = repr(self).split("\n")
+        html = cards.card(headline, lines, tone="good" if self.passed else "error")
+        display({"text/plain": repr(self), "text/html": html}, raw=True)
+        if self._evidence:
+            display(self._evidence())
+
+
+def grade(
+    subject: Graph | Capture,
+    golden: Mapping[Any, Any] | None = None,
+    machine: Machine | None = None,
+    require: Mapping[str, bool] | None = None,
+) -> Grade:
+    """A graph must run, be free of errors and warnings, and give the golden values.
+
+    `require` maps further demands, in words, to whether they are met. A capture is graded by those alone.
+    """
+    run: Run | Capture
+    if isinstance(subject, Capture):
+        run = subject
+    else:
+        try:
+            run = subject.run(machine)
+        except (Fault, KernelError) as error:
+            stopped = error.run
+            return Grade(False, "The run stops before its end.", lambda: _at_the_end(stopped, None))
+        if failed := _flaw(subject, run, golden):
+            return failed
+    if unmet := [demand for demand, met in (require or {}).items() if not met]:
+        return Grade(False, f"Still to do: {'; '.join(unmet)}.", lambda: _at_the_end(run, golden))
+    checked = (
+        ["it runs, `check()` finds nothing wrong" + (", the values match" if golden else "")]
+        if isinstance(run, Run)
+        else []
+    )
+    return Grade(True, f"Checked: {'; '.join([*checked, *(require or {})])}.")
+
+
+def _flaw(graph: Graph, run: Run, golden: Mapping[Any, Any] | None) -> Grade | None:
+    report = graph.check()
+    if report.groups and report.groups[0].severity != "note":
+        finding = report.findings[0]
+        return Grade(False, f"{finding._details.headline}.\n{finding._details.rule}", lambda: finding.witness().debug())
+    comparison = run.compare(golden, rtol=1e-4, atol=1e-4) if golden else None
+    if comparison is None or comparison.ok:
+        return None
+    reason = str(comparison.first) if comparison.first else " ".join(comparison.unchecked)
+    return Grade(
+        False, reason, lambda: _at_the_end(run, comparison, comparison.first.task if comparison.first else None)
+    )
+
+
+def _at_the_end(run: Run | Capture, golden: object, task: object = None) -> object:
+    debugger = run.debug(golden)
+    debugger.seek(debugger.steps)
+    if task:
+        debugger.select(task)
+    return debugger
