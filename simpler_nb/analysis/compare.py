@@ -23,6 +23,8 @@ def compare(
     tolerance: Tolerance,
 ) -> Comparison:
     """With no `golden`, the execution is compared with its own Program in submission order."""
+    if execution.program.lanes:  # its steps move poison about on purpose
+        tolerance = Tolerance(tolerance.rtol, tolerance.atol, same_bits_match=True)
     flow, result = Dataflow(execution), Comparison(tolerance)
     for dump in (execution.dump, golden.dump if isinstance(golden, Execution) else None):
         if dump and dump.distrust:

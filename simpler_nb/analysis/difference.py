@@ -10,6 +10,7 @@ from simpler_nb.program.elements import spell_region
 class Tolerance(Struct, frozen=True):
     rtol: float = 1e-5
     atol: float = 1e-5
+    same_bits_match: bool = False  # even for NaN
 
     def __post_init__(self) -> None:
         if not (self.rtol >= 0 and self.atol >= 0):
@@ -50,7 +51,7 @@ def wrong_elements(
         wrong = ~np.isclose(widen(got), widen(want), tolerance.rtol, tolerance.atol)
     if got.dtype.kind in "iu" and got.dtype == want.dtype and not (tolerance.rtol or tolerance.atol):
         wrong = got != want  # float64 cannot tell large integers apart
-    if same_bits_match and got.dtype == want.dtype:
+    if (same_bits_match or tolerance.same_bits_match) and got.dtype == want.dtype:
         wrong &= bits(got) != bits(want)
     return np.asarray(wrong if known is None else wrong & known)
 

@@ -61,6 +61,8 @@ def rule_for(program: Program, pair: Pair) -> str:
             return f"The orchestrator waits only for registered writers, and {_opt_out(first, pair.earlier)}."
         return "g.write waits for a tensor's writers and for the tasks that retain them, but not for other readers."
     second = program.tasks[pair.later.who]
+    if program.lanes:
+        return f"No sync holds {program.lanes[second.lane]} until the first has completed."
     if PREDICATE in (pair.earlier.arg, pair.later.arg):
         return "A predicate is read when its task becomes ready. It makes no edge, and no writer waits for it."
     for task, access in ((second, pair.later), (first, pair.earlier)):

@@ -98,6 +98,8 @@ class Executed(Subject):
         return write_page(self._session(golden), Path(path), max_tensor_bytes)
 
     def _check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> findings.Report:
+        if companion := self._catalog.companion:
+            return companion.report
         execution = self._execution
         capture = execution if execution.program.captured else None
         return check(execution.program, execution.reference if values else None, capture, acknowledge)
@@ -121,7 +123,7 @@ class Executed(Subject):
             comparison: verdict.Comparison | None = golden._result
         else:
             comparison = None if golden is None else self._compare(golden, None, Tolerance(), None)
-        return Session(self._execution, comparison, self._witness, self.notes)
+        return Session(self._execution, comparison, self._witness, self.notes, companion=self._catalog.companion)
 
     def _repr_html_(self) -> str:
         from simpler_nb.views.picture import graph_card

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from simpler_nb.api.cells import Cell
 from simpler_nb.api.tensor import Tensor
@@ -12,6 +13,9 @@ from simpler_nb.program.ids import id_label, parse_id
 from simpler_nb.program.records import Buffer, EdgeSource, Overlap, Program
 from simpler_nb.program.text import count, listing
 from simpler_nb.program.view import View
+
+if TYPE_CHECKING:
+    from simpler_nb.views.companion import Companion
 
 
 class Task:
@@ -85,6 +89,8 @@ class Edge:
 
 class Catalog:
     """A Program with its public handles, shared by everything that is made from it."""
+
+    companion: "Companion | None" = None
 
     def __init__(self, program: Program, tasks: Sequence[Task] | None = None) -> None:
         self.program = program

@@ -1,13 +1,24 @@
-"""Generated code, verifications and plans as HTML that needs no script."""
+"""Generated code, verifications and plans as cards that need no script; and a plan's pane of the debugger."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from html import escape
-from itertools import groupby
+from itertools import groupby, islice
+from typing import Any
+
+import numpy as np
 
 from simpler_nb.lowering.core.code import Code
-from simpler_nb.tile.display import framed
+from simpler_nb.lowering.core.freshness import Freshness
+from simpler_nb.lowering.core.plan_program import PlanProgram, step_reason
+from simpler_nb.lowering.core.planning import Schedule
+from simpler_nb.machine.trace import NEVER, State, Trace
+from simpler_nb.program.dtypes import Array
+from simpler_nb.tile.display import code_table
+from simpler_nb.views import cards
 
-_MOST_ROWS = 600
+_MOST_BUFFERS = 40
+_MOST_REASONS = 5000
+_CELLS = 48
 _MEANING_OF_LEVEL = {
     "generated": "nothing is established about this source",
     "checked": "its barriers and waits cover the model's hazards; it has not been compiled with nvcc or run",
@@ -16,43 +27,79 @@ _MEANING_OF_LEVEL = {
     "ran on CPU": "it ran and matched the interpreter",
     "ran on GPU": "it ran on a device and matched the interpreter",
 }
+_TONE_OF_STATUS = {"match": "good", "mismatch": "error", "unknown": "warning"}
 
 
-def source_html(code: Code, level: str) -> str:
-    return framed(_level(level) + _side_by_side(code))
+def source_card(code: Code, level: str) -> str:
+    return cards.card(_spell_level(level), body=_side_by_side(code))
 
 
-def verification_html(status: str, summary: str, code: Code, level: str) -> str:
-    verdict = f'<p><b class="{status}">{status}</b> {escape(summary)}</p>'
-    return framed(f"{verdict}{_level(level)}<details><summary>Source</summary>{_side_by_side(code)}</details>")
+def verification_card(status: str, summary: str, code: Code, level: str) -> str:
+    source = f"<details><summary>Source</summary>{_side_by_side(code)}</details>"
+    return cards.card(f"{status.capitalize()}: {summary}", [_spell_level(level)], source, _TONE_OF_STATUS[status])
 
 
-def plan_html(summary: str, rows: Iterable[tuple[Sequence[str], bool]], total: int) -> str:
-    """Each row is its cells, and whether it is a sync."""
-    head = "".join(f'<th scope="col">{title}</th>' for title in ("Step", "Lane", "What", "Why"))
-    body = "".join(
-        ('<tr class="marked">' if is_sync else "<tr>") + "".join(f"<td>{escape(cell)}</td>" for cell in cells) + "</tr>"
-        for (cells, is_sync), _ in zip(rows, range(_MOST_ROWS), strict=False)
-    )
-    return framed(f"<p>{escape(summary)}</p>{_scrolling(head, body, total)}")
+def plan_card(summary: str, rows: Iterable[tuple[Sequence[str], bool]]) -> str:
+    body = (([cards.prose(cell) for cell in cells], is_sync) for cells, is_sync in rows)
+    return cards.card(summary, body=code_table(("Step", "Lane", "What", "Why"), body))
 
 
-def _level(level: str) -> str:
-    return f"<p>Level <b>{level}</b>: {_MEANING_OF_LEVEL[level]}.</p>"
+def sides_pane(schedule: Schedule, plan: PlanProgram, trace: Trace) -> dict[str, Any]:
+    """For each buffer, the steps of the run at which its two strips change. A cell with any stale element is stale."""
+    freshness, shown = Freshness(schedule, plan), list(islice(plan.twins, _MOST_BUFFERS))
+    written = {buffer: freshness.stale[buffer][1].copy() for buffer in shown}
+    rows: dict[int, dict[str, Any]] = {
+        buffer: {"name": plan.program.buffer_name(buffer), "steps": [], "sides": []} for buffer in shown
+    }
+    allocated: set[int] = set()
+
+    def note(buffer: int, step: int) -> None:
+        host, device = freshness.stale[buffer]
+        written[buffer] |= host | device
+        sides = [_strip(host, written[buffer]), _strip(device, written[buffer]) if buffer in allocated else ""]
+        if rows[buffer]["sides"][-1:] != [sides]:
+            rows[buffer]["steps"].append(step)
+            rows[buffer]["sides"].append(sides)
+
+    for buffer in shown:
+        note(buffer, 0)
+    completions = trace.milestones[State.COMPLETED - 1]
+    for position in np.argsort(completions)[: np.count_nonzero(completions != NEVER)].tolist():
+        step = schedule.steps[position]
+        freshness.complete(position)
+        if step.kind in ("alloc", "free"):
+            allocated ^= {step.buffer}
+        touched = [view.buffer for view in step.job.views] if step.job and step.buffer < 0 else [step.buffer]
+        for buffer in rows.keys() & touched:
+            note(buffer, int(completions[position]))
+    cut = f" These are the first {_MOST_BUFFERS} of {len(plan.twins):,}." if len(plan.twins) > _MOST_BUFFERS else ""
+    return {
+        "title": "Buffers",
+        "note": f"Each side, from first element to last.{cut}",
+        "buffers": list(rows.values()),
+        "reasons": [step_reason(schedule, step) for step in schedule.steps[:_MOST_REASONS]],
+    }
+
+
+def _strip(stale: Array, written: Array) -> str:
+    if not stale.size:
+        return "u"
+    starts = np.arange(_CELLS) * stale.size // _CELLS
+    any_stale, any_written = (np.logical_or.reduceat(flags, starts) for flags in (stale, written))
+    return "".join(np.where(any_stale, "s", np.where(any_written, "c", "u")))
+
+
+def _spell_level(level: str) -> str:
+    return f"Level `{level}`: {_MEANING_OF_LEVEL[level]}."
 
 
 def _side_by_side(code: Code) -> str:
-    body = ""
-    for source, lines in groupby(code.lines[:_MOST_ROWS], key=lambda line: line[1]):
-        text = "\n".join(text for text, _ in lines).strip("\n")
-        python = f"{source.line}: {source.text}" if source else ""
-        marked = ' class="marked"' if text.endswith("__syncthreads();") else ""
-        if text:
-            body += f'<tr{marked}><td class="python">{escape(python)}</td><td><pre>{escape(text)}</pre></td></tr>'
-    return _scrolling('<th scope="col">Python</th><th scope="col">Generated</th>', body, len(code.lines))
+    """Each Python line beside the lines that it became. Barriers are marked."""
 
+    def body() -> Iterator[tuple[Sequence[str], bool]]:
+        for (source, is_barrier), lines in groupby(code.lines, lambda line: (line[1], "__syncthreads()" in line[0])):
+            if text := "\n".join(text for text, _ in lines).strip("\n"):
+                python = escape(f"{source.line}: {source.text}") if source and not is_barrier else ""
+                yield (f'<pre class="snb-python">{python}</pre>', f"<pre>{escape(text)}</pre>"), is_barrier
 
-def _scrolling(head: str, body: str, total: int) -> str:
-    cut = f"<p>The first {_MOST_ROWS} of {total:,} lines.</p>" if total > _MOST_ROWS else ""
-    table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
-    return f'<div class="scroll" tabindex="0">{table}</div>{cut}'
+    return code_table(("Python", "Generated"), body())

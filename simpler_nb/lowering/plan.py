@@ -1,7 +1,7 @@
 """`offload`: a recorded graph as a plan of allocs, copies, kernels and waits, on a host and its streams."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -113,9 +113,9 @@ class Plan:
             return Plan(self._recorded, replace(schedule, skipped=schedule.skipped | {removed.index}))
         raise ValueError(f"{removed!r} is not one of this plan's .syncs, or a copy among its .steps.")
 
-    def check(self) -> Report:
+    def check(self, acknowledge: Iterable[str] = ()) -> Report:
         """Find races between steps, "stale" reads and "missing" waits. The findings' tasks are steps."""
-        return Report(self._catalog, self._catalog.report, self._catalog.reference)
+        return self._catalog.check(acknowledge)
 
     def run(self, seed: int | None = None) -> Run:
         """Model the plan; `run[tensor]` is the host's side of it. A `seed` picks another legal schedule.
@@ -168,7 +168,7 @@ class Plan:
         return f"<Plan: {self._summary()}>"
 
     def _repr_html_(self) -> str:
-        return display.plan_html(self._summary(), self._rows(), len(self._schedule.steps) + len(self._schedule.waits))
+        return display.plan_card(self._summary(), self._rows())
 
     def _summary(self) -> str:
         steps, waits = self._schedule.steps, self._schedule.waits
@@ -204,16 +204,18 @@ class Plan:
 
 
 class _PlanCatalog(LaneCatalog):
-    """A tensor of the graph stands for its host side."""
+    """A tensor of the graph stands for its host side, as the exit finds it."""
 
     def __init__(self, recorded: Catalog, schedule: Schedule) -> None:
         plan = PlanProgram(schedule)
         intended = PlanProgram(replace(schedule, skipped=frozenset())).program if schedule.skipped else None
-        super().__init__(plan.program, lambda: check_plan(schedule, plan), intended)
-        self._recorded = recorded
+        pane = partial(display.sides_pane, schedule, plan)
+        super().__init__(plan.program, partial(check_plan, schedule, plan), pane, intended)
+        self._recorded, self._at_exit = recorded, plan.at_exit
 
     def view(self, tensor: Tensor | str) -> View:
-        return self._recorded.view(tensor) if isinstance(tensor, Tensor) else super().view(tensor)
+        view = self._recorded.view(tensor) if isinstance(tensor, Tensor) else super().view(tensor)
+        return replace(view, buffer=self._at_exit.get(view.buffer, view.buffer))
 
 
 def offload(graph: Graph, place: Literal["auto"] | Side | Mapping[TaskName, Side] = "auto", streams: int = 1) -> Plan:

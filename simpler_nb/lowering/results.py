@@ -31,7 +31,7 @@ class Source(str):
         return source
 
     def _repr_html_(self) -> str:
-        return display.source_html(self._native.code, self.level)
+        return display.source_card(self._native.code, self.level)
 
 
 class Verification:
@@ -84,7 +84,7 @@ class Verification:
         return f"<Verification {self.status}: {self._summary()} Level: {self.level}.>"
 
     def _repr_html_(self) -> str:
-        return display.verification_html(self.status, self._summary(), self._native.code, self.level)
+        return display.verification_card(self.status, self._summary(), self._native.code, self.level)
 
     def _summary(self) -> str:
         if self.mismatches:

@@ -1,43 +1,52 @@
-"""A tile program's listing as HTML that needs no script, in JupyterLab's colours."""
+"""A tile program's listing: as a card that needs no script, and as a pane of the debugger."""
 
+from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import islice
+from typing import Any
 
 from simpler_nb.tile.core.ir import Routine
 from simpler_nb.tile.core.listing import rows
+from simpler_nb.views import cards
 
-_MOST_ROWS = 400
-_STYLE = """
-.snb-code { color: var(--jp-ui-font-color1, #222); font: 13px var(--jp-ui-font-family, sans-serif); max-width: 100%; }
-.snb-code p { margin: 4px 0 !important; }
-.snb-code .scroll { max-height: 520px; overflow: auto; border: 1px solid var(--jp-border-color2, #ddd); }
-.snb-code table { border-collapse: collapse; margin: 0 !important; table-layout: auto !important; width: 100%; }
-.snb-code tr { background: none !important; }
-.snb-code tr.marked { background: rgb(255 170 0 / 20%) !important; }
-.snb-code tbody tr:hover { background: rgb(33 150 243 / 16%) !important; }
-.snb-code :is(td, th) { padding: 1px 8px !important; text-align: left !important; vertical-align: top !important;
-  max-width: none !important; line-height: 1.4 !important; }
-.snb-code :is(pre, .python) { font: 12px/1.4 var(--jp-code-font-family, monospace) !important;
-  color: inherit !important; }
-.snb-code pre { margin: 0 !important; background: none !important; white-space: pre !important; }
-.snb-code .python { min-width: 200px; width: 26%; border-right: 1px solid var(--jp-border-color2, #ddd) !important; }
-.snb-code .match::before { content: "✓ "; color: var(--jp-success-color1, #2e7d32); }
-.snb-code .mismatch::before { content: "✗ "; color: var(--jp-error-color1, #c62828); }
-"""
+MOST_ROWS = 600
+_STYLE = """<style>
+.snb.snb .snb-listing { width: 100%; margin: 0; }
+.snb.snb .snb-listing :is(td, th) { max-width: none; padding: 0 8px; border: 0; line-height: 1.5; vertical-align: top; }
+.snb.snb .snb-listing pre { margin: 0; padding: 0; background: none; white-space: pre; }
+.snb.snb .snb-listing .snb-python { min-width: 190px; color: var(--snb-muted); white-space: pre-wrap; }
+.snb.snb .snb-listing td:not(:last-child) { overflow-wrap: normal; }
+.snb.snb.snb .snb-listing tr[data-marked="True"] { background: var(--snb-warning-fill); }
+.snb.snb.snb .snb-listing tbody tr:hover { background: var(--snb-accent-fill); }
+</style>"""
 
 
-def framed(html: str) -> str:
-    return f'<div class="snb-code"><style>{_STYLE}</style>{html}</div>'
-
-
-def listing_html(routine: Routine, summary: str) -> str:
-    """Inserted sync is highlighted."""
-    body = "".join(
-        ('<tr class="marked">' if row.op and row.op.inserted else "<tr>")
-        + f"<td><pre>{'    ' * row.depth}{escape(row.code)}</pre></td><td>{escape(row.note)}</td></tr>"
-        for row in islice(rows(routine), _MOST_ROWS)
+def code_table(header: Sequence[str], body: Iterable[tuple[Sequence[str], bool]]) -> str:
+    """Each row is its cells, as HTML, and whether it is marked as sync."""
+    head = "".join(f"<th>{title}</th>" for title in header)
+    shown = [
+        f'<tr data-marked="{marked}"><td>{"</td><td>".join(cells)}</td></tr>'
+        for cells, marked in islice(body, MOST_ROWS + 1)
+    ]
+    table = (
+        f'<table class="snb-listing"><thead><tr>{head}</tr></thead><tbody>{"".join(shown[:MOST_ROWS])}</tbody></table>'
     )
-    cut = f"<p>The first {_MOST_ROWS} lines; print() shows all.</p>" if len(routine.ops) > _MOST_ROWS else ""
-    head = '<thead><tr><th scope="col">Operation</th><th scope="col">Pipe, or when</th></tr></thead>'
-    table = f'<div class="scroll" tabindex="0"><table>{head}<tbody>{body}</tbody></table></div>'
-    return framed(f"<p>{escape(summary)}</p>{table}{cut}")
+    cut = f'<p class="snb-small">The first {MOST_ROWS} rows; print() shows all.</p>' if len(shown) > MOST_ROWS else ""
+    return f'{_STYLE}<div class="snb-scroll" tabindex="0">{table}</div>{cut}'
+
+
+def listing_card(routine: Routine, summary: str) -> str:
+    body = (((f"<pre>{escape(row.code)}</pre>", escape(row.note)), row.inserted) for row in rows(routine))
+    return cards.card(summary, body=code_table(("Operation", "Pipe, or when"), body))
+
+
+def listing_pane(routine: Routine, op_of_task: Sequence[int]) -> dict[str, Any]:
+    shown = list(islice(rows(routine), MOST_ROWS))
+    row_of = {row.op.id: number for number, row in enumerate(shown) if row.op}
+    cut = f" These are the first {MOST_ROWS} lines." if len(routine.ops) > MOST_ROWS else ""
+    return {
+        "title": "Listing",
+        "note": f"Inserted sync is shaded. Each op takes one tick, which is no estimate of cycles.{cut}",
+        "listing": [(row.code, row.note, row.inserted) for row in shown],
+        "rowOf": [row_of.get(op, -1) for op in op_of_task],
+    }

@@ -1,16 +1,20 @@
 """The handles of a Program on named lanes, which has findings of its own: a kernel's pipes, or a plan's streams."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
+from typing import Any
 
 from simpler_nb.analysis import findings
 from simpler_nb.analysis.witness import witness
+from simpler_nb.api.report import Report
 from simpler_nb.api.run import Run
 from simpler_nb.api.task import Catalog
 from simpler_nb.machine.execution import Settings, execute
 from simpler_nb.machine.policy import Policy
 from simpler_nb.machine.reference import Reference
+from simpler_nb.machine.trace import Trace
 from simpler_nb.program.records import Program
 
 _MOST_WITNESSES = 4
@@ -19,14 +23,35 @@ _MOST_WITNESSES = 4
 class LaneCatalog(Catalog):
     """`intended` is the Program whose submission order defines the right values, where that is another one."""
 
-    def __init__(self, program: Program, check: Callable[[], findings.Report], intended: Program | None = None) -> None:
+    def __init__(
+        self,
+        program: Program,
+        check: Callable[[], findings.Report],
+        pane: Callable[[Trace], dict[str, Any]],
+        intended: Program | None = None,
+    ) -> None:
         super().__init__(program)
         self.reference = Reference(intended or program)
-        self._check = check
+        self._find, self._pane = check, pane
+        self.companion = self
+
+    def pane(self, trace: Trace) -> dict[str, Any]:
+        return self._pane(trace)
 
     @cached_property
     def report(self) -> findings.Report:
-        return self._check()
+        return self._find()
+
+    def check(self, acknowledge: Iterable[str]) -> Report:
+        keys, groups = {acknowledge} if isinstance(acknowledge, str) else set(acknowledge), self.report.groups
+        unknown = sorted(keys - {group.key for group in groups})
+        report = replace(
+            self.report,
+            groups=[group for group in groups if group.key not in keys],
+            acknowledged=[group for group in groups if group.key in keys],
+            unchecked=[f"No group has the acknowledged key {key!r}." for key in unknown],
+        )
+        return Report(self, report, self.reference)
 
     def run(self, seed: int | None) -> Run:
         """Without a seed: the first witness that shows a wrong value, or else the first one, if there is any."""

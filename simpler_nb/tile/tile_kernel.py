@@ -1,16 +1,25 @@
 """A function in the tile language, which can be called, traced, or submitted as a task."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from simpler_nb.api.cells import tracker
 from simpler_nb.api.source import place_of
+from simpler_nb.machine.dump import Unknown
+from simpler_nb.machine.execution import Execution
+from simpler_nb.machine.replay import dumped_arguments
+from simpler_nb.program.dtypes import Array
+from simpler_nb.program.elements import Canvas
 from simpler_nb.program.kernel import Core, Kernel
+from simpler_nb.program.records import Task
 from simpler_nb.tile.core.arguments import check_values
 from simpler_nb.tile.core.interpreter import interpret
 from simpler_nb.tile.core.recorder import ACTIVE
 from simpler_nb.tile.core.tracing import Tracer
 from simpler_nb.tile.tile_program import TileProgram
+
+if TYPE_CHECKING:
+    from simpler_nb.views.session import Session
 
 
 class TracedCallable:
@@ -30,6 +39,19 @@ class TracedCallable:
         if core not in self._task_kernels:
             self._task_kernels[core] = Kernel(core, self, self._tracer.name)
         return self._task_kernels[core]
+
+    def _pipe_session(self, execution: Execution, task: Task) -> "Session":
+        """For the debugger: the task's pipes, on the values that it was given."""
+        found = dumped_arguments(execution.program, execution.dump, task)
+        if isinstance(found, Unknown):
+            raise LookupError(f"The pipes of {task.label} cannot be shown: {found.reason}.")
+        args = [*_laid_out(task, found[0]), *task.scalars]
+        program = TileProgram._traced(routine := self._tracer.routine(args), args)
+        by_hand = any(op.pipes for op in routine.ops)
+        run = (program if by_hand else program.sync()).run()
+        how = "with its own flags" if by_hand else "which has no flags of its own, so `sync()` placed them"
+        run.notes.insert(0, f"Inside {task.label}, {how}.")
+        return run._session(None)
 
 
 class TileKernel(TracedCallable):
@@ -55,6 +77,16 @@ def kernel(function: Callable[..., Any]) -> TileKernel:
     """Make a tile kernel of a function that takes arrays, then scalars, and writes its results with `tl.store`."""
     tracker.attach()
     return TileKernel(Tracer(function, place_of))
+
+
+def _laid_out(task: Task, values: Sequence[Array]) -> list[Array]:
+    """Copies with the strides and the overlaps that the task's views have. Where two overlap, an input wins."""
+    views = [arg.view for arg in task.args if arg.view is not None]
+    memory = {view.buffer: Canvas([v for v in views if v.buffer == view.buffer], view.dtype) for view in views}
+    arrays = [memory[view.buffer][view] for view in views]
+    for position in sorted(range(len(views)), key=lambda position: task.args[position].tag.reads):
+        arrays[position][...] = values[position]
+    return arrays
 
 
 def tracer_of(work: object) -> Tracer | None:

@@ -1,7 +1,7 @@
 """A traced kernel, with the sync that it has so far."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,7 @@ from simpler_nb.tile.core.ir import SYNCS, Routine
 from simpler_nb.tile.core.listing import as_text
 from simpler_nb.tile.core.placement import synchronise
 from simpler_nb.tile.core.timeline import PipeProgram
-from simpler_nb.tile.display import listing_html
+from simpler_nb.tile.display import listing_card, listing_pane
 from simpler_nb.tile.lane_catalog import LaneCatalog
 
 if TYPE_CHECKING:
@@ -66,10 +66,9 @@ class TileProgram:
         ops = (task for task in program.tasks if task.name != "end")
         return round(max((trace.time_at(trace.step_of(op.index, State.COMPLETED)) for op in ops), default=0))
 
-    def check(self, target: str | None = None) -> Report:
+    def check(self, target: str | None = None, acknowledge: Iterable[str] = ()) -> Report:
         """Find "missing", "unmatched" and "redundant" sync. The findings' tasks are executions of ops."""
-        catalog = self._catalog(target)
-        return Report(catalog, catalog.report, catalog.reference)
+        return self._catalog(target).check(acknowledge)
 
     def run(self, target: str | None = None, seed: int | None = None) -> Run:
         """Run the ops on their pipes, on a copy of the traced values. A `seed` picks another legal schedule.
@@ -104,7 +103,7 @@ class TileProgram:
         return f"<TileProgram {self._summary()}>"
 
     def _repr_html_(self) -> str:
-        return listing_html(self._routine, self._summary())
+        return listing_card(self._routine, self._summary())
 
     def _summary(self) -> str:
         kinds = Counter(op.kind for op in self._routine.ops if op.kind in SYNCS)
@@ -115,7 +114,9 @@ class TileProgram:
         target = target or self._target
         if target not in self._catalogs:
             pipes = PipeProgram(unroll_for(self._routine, target), target, self._values)
-            self._catalogs[target] = LaneCatalog(pipes.program, lambda: report_of(pipes))
+            self._catalogs[target] = LaneCatalog(
+                pipes.program, lambda: report_of(pipes), lambda _: listing_pane(pipes.routine, pipes.op_of_task)
+            )
         return self._catalogs[target]
 
     def _identity(self) -> tuple[Any, ...]:

@@ -32,7 +32,8 @@ class Debugger(anywidget.AnyWidget):
 
     def __init__(self, session: Session, find_task: Callable[[Any], int], find_view: Callable[[Any], View]) -> None:
         self._sessions = [session]  # the last is shown; the others are what it was forked from
-        self._finder = Breakpoints(find_task, find_view)
+        self._finders = {session.program: Breakpoints(find_task, find_view)}
+        self._outside: Any = None  # the place and the breakpoints to come back to from a task's pipes
         position, selection = session.opening
         super().__init__(position=position, selection=selection, _scene=self._first_message())
         self.on_msg(self._on_request)
@@ -85,12 +86,20 @@ class Debugger(anywidget.AnyWidget):
         """Let this ready task go next, and show the run that follows."""
         self._show([*self._sessions, self._session.forked(self.position, self._finder.find_task(task))])
 
+    def step_into(self, task: Any) -> None:
+        """Show the pipes of a task that runs a tile kernel."""
+        self._enter(self._session.inside(self._finder.find_task(task)))
+
+    def step_out(self) -> None:
+        """Go back to the run that a fork, a witness or `step_into` came from."""
+        self._show(self._sessions[:-1] or self._sessions)
+
     def close(self) -> None:
         """Also frees the run's data, unless something else holds it."""
         super().close()
         self.on_msg(self._on_request, remove=True)
         self._sessions, self._scene = [], {}
-        self.__dict__.pop("_finder", None)
+        self._finders = {}
 
     def __repr__(self) -> str:
         return (
@@ -112,6 +121,13 @@ class Debugger(anywidget.AnyWidget):
             raise RuntimeError("This debugger is closed.")
         return self._sessions[-1]
 
+    @property
+    def _finder(self) -> Breakpoints:
+        session = self._session
+        if session.companion and session.program not in self._finders:
+            self._finders[session.program] = Breakpoints(session.companion.index, session.companion.view)
+        return self._finders[session.program]
+
     @traitlets.validate("position")
     def _within_the_run(self, proposal: Any) -> int:
         return max(0, min(int(proposal["value"]), self.steps))
@@ -128,11 +144,18 @@ class Debugger(anywidget.AnyWidget):
         return dict(packed(session.scene() | extras))
 
     def _show(self, sessions: list[Session], opening: tuple[int, dict[str, int]] | None = None) -> None:
-        self._sessions = sessions
+        left, self._sessions = self._session, sessions
         with self.hold_sync():
+            if left.program is not self._session.program:  # into a task's pipes, or out of them
+                outside = (self.position, self.selection), self._breakpoints
+                opening, self._breakpoints = (opening, []) if opening else self._outside
+                self._outside = outside
             self._scene = self._first_message()
             self._breakpoints = [self._finder.renewed(self._session, point) for point in self._breakpoints]
             self.position, self.selection = opening or (self.position, self.selection)
+
+    def _enter(self, session: Session) -> None:
+        self._show([*self._sessions, session], session.opening)
 
     def _on_request(self, _: object, message: dict[str, Any], buffers: object) -> None:
         blobs: list[bytes] = []
@@ -152,10 +175,11 @@ class Debugger(anywidget.AnyWidget):
             case ["fork", step, task]:
                 self._show([*self._sessions, self._session.forked(step, task)], (step, {"task": task}))
             case ["witness", finding]:
-                shown = self._session.witness_of(finding)
-                self._show([*self._sessions, shown], shown.opening)
+                self._enter(self._session.witness_of(finding))
+            case ["inside", task]:
+                self._enter(self._session.inside(task))
             case ["return"]:
-                self._show(self._sessions[:-1] or self._sessions)
+                self.step_out()
             case _:
                 return self._session.answer(request)
         return {}

@@ -16,6 +16,7 @@ from simpler_nb.program.elements import Canvas, fits_canvas, project, spell_view
 from simpler_nb.program.records import Tag
 from simpler_nb.program.view import View
 from simpler_nb.views.columns import source_json
+from simpler_nb.views.companion import pipes_of
 from simpler_nb.views.footprint import footprint_image
 from simpler_nb.views.planes import Cut, Planes
 
@@ -36,7 +37,7 @@ class Inspector:
 
     def task(self, index: int) -> dict[str, Any]:
         program, task = self._program, self._program.tasks[index]
-        facts = [task.kind.upper() if task.runs_kernel else task.kind]
+        facts = [program.lanes[task.lane] if program.lanes else task.kind.upper() if task.runs_kernel else task.kind]
         facts += [f"kernel {task.kernel_name}"] if task.runs_kernel and task.kernel_name != task.name else []
         facts += [f"{task.blocks:,} blocks"] if task.blocks > 1 else []
         facts += ["manual scope"] * task.manual + ["inferred from the edges"] * task.inferred
@@ -45,6 +46,7 @@ class Inspector:
         ]
         return {
             "facts": facts,
+            "hasPipes": pipes_of(task) is not None,
             "id": str(task.id),
             "source": source_json(task.source),
             "producers": list(task.producers),

@@ -24,6 +24,7 @@ from simpler_nb.machine.execution import Execution, execute
 from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.views import columns, text
+from simpler_nb.views.companion import Companion, pipes_of
 from simpler_nb.views.diagram import Diagram
 from simpler_nb.views.drawing import legend_svg, svg_of
 from simpler_nb.views.folding import Folder
@@ -35,7 +36,7 @@ Request = list[Any]
 CHECKED_WITH_VALUES = 2000  # tasks; a larger run is checked by its declared views, and compared only on request
 _MISSING_EDGES_PER_GROUP = 3
 _MOST_MISMATCH_MARKS = 200
-_RACES = ("raw", "war", "waw")
+_RACES = ("raw", "war", "waw", "missing")
 
 
 class Session:
@@ -46,7 +47,9 @@ class Session:
         found: Witness | None = None,
         notes: Iterable[str] = (),
         report: Report | None = None,
+        companion: Companion | None = None,
     ) -> None:
+        self.companion, report = companion, companion.report if companion else report
         self.execution, self.program, self.trace = execution, execution.program, execution.trace
         self._found, self._notes = found, list(notes)
         reference = execution.reference if len(self.program.tasks) <= CHECKED_WITH_VALUES else None
@@ -90,6 +93,7 @@ class Session:
             "findings": [self._finding(group) for group in self._groups],
             "comparison": self._comparison(),
             "marks": self.marks,
+            "companion": self.companion.pane(trace) if self.companion else None,
             "canFork": not self.program.captured,
         }
 
@@ -145,11 +149,19 @@ class Session:
         fork = execute(
             self.program, replace(settings, policy=settings.policy.forked(step, task)), self.execution.reference
         )
-        return Session(fork, notes=[f"Forked at step {step}, where {label} goes next."], report=self.report)
+        notes = [f"Forked at step {step}, where {label} goes next."]
+        return Session(fork, notes=notes, report=self.report, companion=self.companion)
+
+    def inside(self, task: int) -> "Session":
+        """The pipes of a task that runs a tile kernel."""
+        record = self.program.tasks[task]
+        if (kernel := pipes_of(record)) is None:
+            raise ValueError(f"{record.label} does not run a tile kernel, so it has no pipes to show.")
+        return kernel._pipe_session(self.execution, record)
 
     def witness_of(self, finding: int) -> "Session":
         found = witness(self.program, self._groups[finding].findings[0], self.execution.reference)
-        return Session(found.execution, found=found, report=self.report)
+        return Session(found.execution, found=found, report=self.report, companion=self.companion)
 
     def _missing_edges(self) -> Iterator[tuple[int, int, int]]:
         for number, group in enumerate(self._groups):

@@ -40,6 +40,7 @@ def assert_sequential(g, plan, tensors, seeds=4):
         run = plan.run(seed)
         for tensor in tensors:
             np.testing.assert_array_equal(run[tensor], expected[tensor])
+    assert run.compare().status == "match"
 
 
 def round_trip(condition=1):
@@ -198,7 +199,7 @@ def test_removing_a_sync_gives_a_finding_and_a_witness():
     for sync in plan.syncs:
         broken = plan.without(sync)
         assert any(finding.witness().compare().status == "mismatch" for finding in broken.check().findings), sync
-        assert broken.run().compare().status == "mismatch"
+        assert not np.array_equal(broken.run()["y"], plan.run()["y"])
         assert broken.cuda_source().level == "generated"
     assert "make stream 1 wait" in plan.without(plan.syncs[0]).check().findings[0].fix
 
@@ -349,3 +350,13 @@ def test_nvcc_compiles_the_host_program():
 def test_on_a_gpu():
     for g in (awkward_graph(), random_graph(0, 25)[0]):
         assert offload(g, streams=3).verify("cuda").level == "ran on GPU"
+
+
+def test_the_debugger_shades_what_is_stale():
+    g = snb.Graph()
+    g.submit(bump, InOut(external(g, "x")[:2]))
+    debugger = offload(g).debug()
+    pane = debugger._session.scene()["companion"]
+    halves = [[strip[::24] for strip in sides] for sides in pane["buffers"][0]["sides"]]
+    assert halves == [["cc", ""], ["cc", "ss"], ["cc", "cs"], ["sc", "cs"], ["cc", "cs"], ["cc", ""]]
+    assert "needs x[0:2], which is stale on the device" in pane["reasons"][1]

@@ -117,5 +117,44 @@ def test_the_listing_marks_what_was_inserted_and_keeps_text_as_text():
     kernel = adder()
     kernel._tracer.name = "<img>"
     html = kernel.trace(A, B, C).sync()._repr_html_()
-    assert html.count('<tr class="marked">') == str(kernel.trace(A, B, C).sync()).count("inserted") > 0
+    assert html.count('<tr data-marked="True">') == str(kernel.trace(A, B, C).sync()).count("inserted") > 0
     assert "<img>" not in html
+
+
+def test_the_debugger_steps_into_a_tasks_pipes_and_back_out():
+    @tl.kernel
+    def forgets_the_last_flag(a, c):
+        x = tl.load(a, (0, 0), a.shape)
+        tl.set_flag("MTE2", "MTE3", 0)
+        tl.wait_flag("MTE2", "MTE3", 0)
+        tl.store(c, (0, 0), x)
+
+    g = snb.Graph()
+    a, b = g.tensor(A, name="a"), g.tensor(B, name="b")
+    added = g.submit(tiles.vadd, Input(a), Input(b), snb.InOut(a))
+    copied = g.submit(forgets_the_last_flag, Input(a), New(A.shape))
+    plain = g.submit(snb.kernel("aiv")(lambda b: None), Input(b))
+    debugger = g.debug()
+    debugger.seek(3)
+    debugger.break_on(copied)
+
+    debugger.step_into(added)
+    debugger.run_until("store c (i=96)")
+    assert "starts on MTE3" in debugger.narration
+    assert debugger._session.comparison.status == "match"
+    np.testing.assert_array_equal(debugger._session.execution.dump.array(16, 0, "after_completion"), A + B)
+    debugger.step_out()
+    assert (debugger.position, len(debugger._breakpoints)) == (3, 1)
+
+    debugger.step_into(copied)
+    assert [group.findings[0].kind for group in debugger._session.report.groups] == ["missing"]
+    assert debugger._session.comparison.status == "mismatch"
+    debugger.step_out()
+    with pytest.raises(ValueError, match="does not run a tile kernel"):
+        debugger.step_into(plain)
+
+
+def test_a_run_of_pipes_reports_flags_and_raises_no_alarm_over_poison():
+    program = adder().trace(A[:40], B[:40], np.zeros((40, 200), "float32")).sync()  # columns 128:200 are never stored
+    assert program.run().compare().status == "match"
+    assert [finding.kind for finding in program.without(program.flags[1]).run().check().findings] == ["missing"]

@@ -34,10 +34,10 @@ class Code:
         for text in texts:
             self.lines += [(("    " * self._depth + line).rstrip(), self.source) for line in text.split("\n")]
 
-    def comment(self, text: str) -> None:
+    def comment(self, text: str, after: str = "") -> None:
         """Whatever the text holds, it ends with its line."""
         printable = "".join(letter if letter.isprintable() else " " for letter in text)
-        self.add(re.sub(r"\?(?=\?)", "? ", f"// {printable}").rstrip("\\ "))
+        self.add(re.sub(r"\?(?=\?)", "? ", f"{after}  // {printable}".lstrip()).rstrip("\\ "))
 
     def extend(self, other: "Code") -> None:
         self.lines += [("    " * self._depth + text if text else "", source) for text, source in other.lines]

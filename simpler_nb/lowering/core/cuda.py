@@ -61,8 +61,7 @@ class CudaKernel(Emitter):
 
     def write_sync(self, op: Op) -> None:
         if op.kind == "barrier":
-            self.code.comment(self._reasons.get(op.id, f"line {op.source.line}: written by hand"))
-            self.code.add("__syncthreads();")
+            self.code.comment(self._reasons.get(op.id, f"line {op.source.line}: by hand"), after="__syncthreads();")
 
     def loop(self, counter: Counter) -> AbstractContextManager[None]:
         return self._block_position(counter) if counter in self._axes else super().loop(counter)
@@ -126,8 +125,6 @@ def _barrier_reasons(unrolled: Unrolled) -> dict[int, str]:
     reasons = {}
     for barrier, hazard in chosen.items():
         first, second = (unrolled.instances[position].op for position in (hazard.producer, hazard.consumer))
-        reasons[barrier] = (
-            f"{hazard.kind.upper()} on {unrolled.routine.names[hazard.storage]}: every thread ends the {first.kind} "
-            f"of line {first.source.line} before any starts the {second.kind} of line {second.source.line}"
-        )
+        between = " to ".join(f"{op.kind} (line {op.source.line})" for op in (first, second))
+        reasons[barrier] = f"{hazard.kind.upper()} on {unrolled.routine.names[hazard.storage]}, from {between}"
     return reasons

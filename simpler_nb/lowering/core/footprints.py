@@ -5,7 +5,7 @@ from itertools import chain
 from math import prod
 
 from simpler_nb.program.records import Buffer
-from simpler_nb.program.view import View
+from simpler_nb.program.view import View, subscript
 
 MAX_RUNS = 4096
 Run = tuple[int, int]  # start and stop, in elements
@@ -71,8 +71,9 @@ class Atoms:
                 merged[-1][1] = stop
             else:
                 merged.append([start, stop])
-        if merged == [[0, buffer.size]]:
-            return [buffer.whole]
+        row = buffer.whole.strides[0]
+        if len(merged) == 1 and not merged[0][0] % row and not merged[0][1] % row:
+            return [subscript(buffer.whole, slice(merged[0][0] // row, merged[0][1] // row))]
         blocks: list[list[int]] = []  # start, width, rows, pitch
         for start, stop in merged:
             first, width, rows, pitch = blocks[-1] if blocks else (0, 0, 0, 0)

@@ -70,7 +70,7 @@ def run_job(job: Job, *arrays: Array) -> None:
 
 
 class PlanProgram:
-    """`twins` maps a host buffer to its twin."""
+    """`twins` maps a host buffer to its twin, and `at_exit` a downloaded one to what the caller finds in it."""
 
     def __init__(self, schedule: Schedule) -> None:
         self._schedule, recording = schedule, schedule.recording
@@ -78,6 +78,7 @@ class PlanProgram:
         for buffer in recording.buffers:
             builder.add_buffer(recording.buffer_name(buffer.index), buffer.shape, buffer.dtype, buffer.initial)
         self.twins: dict[int, int] = {}
+        self.at_exit: dict[int, int] = {}
         self._decision: Predicate | None = None  # of the task that comes next
         waits: dict[int, list[int]] = defaultdict(list)
         for producer, consumer in schedule.waits:
@@ -107,8 +108,11 @@ class PlanProgram:
     def _work_of(self, step: Step) -> tuple[Callable[..., None], list[Arg]]:
         buffers, job = self._builder.buffers, step.job
         if step.kind == "exit":
-            callers = [buffer for buffer in self._schedule.recording.buffers if buffer.owner == EXTERNAL]
-            return _do_nothing, [Arg(Tag.INPUT, buffer.whole) for buffer in callers]
+            downloaded = {step.buffer for step in self._schedule.steps if step.kind == "download"}
+            owed = [buffers[at] for at in sorted(downloaded) if self._schedule.recording.buffers[at].owner == EXTERNAL]
+            found = [self._builder.add_buffer(f"{buffer.name} at exit", buffer.shape, buffer.dtype) for buffer in owed]
+            self.at_exit = {buffer.index: copy.index for buffer, copy in zip(owed, found, strict=True)}
+            return copy_into, [*(Arg(Tag.OUTPUT, b.whole) for b in found), *(Arg(Tag.INPUT, b.whole) for b in owed)]
         if step.kind == "alloc":
             host = buffers[step.buffer]
             self.twins[host.index] = self._builder.add_buffer(f"{host.name} on device", host.shape, host.dtype).index

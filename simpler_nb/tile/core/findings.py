@@ -29,6 +29,7 @@ def report_of(pipes: PipeProgram) -> Report:
         details = partial(Details, problem.headline, problem.rule, sites, (Fix(problem.fix),))
         schedule = partial(overtaking, *tasks) if problem.hazard else None
         finding = Finding(problem.kind, severity, tasks, buffer, details, schedule)
-        key = ":".join([problem.kind, *(str(source.line) for _, source, _ in problem.sites), str(rank)])
+        key = ":".join([problem.kind, *(f"{who.split('`')[1]}@{source.line}" for who, source, _ in problem.sites)])
+        key += f":{pipes.routine.names[problem.hazard.storage]}" if problem.hazard else ""
         groups.append(Group(key, severity, [finding], problem.times, rank=(rank,)))
     return Report(pipes.program, groups, assumptions=[_ASSUMPTIONS[pipes.target]])

@@ -29,13 +29,17 @@ FOLD_NAMES = {"add": "sum", "mul": "prod", "maximum": "max", "minimum": "min"}
 class Row(Struct, frozen=True):
     """`op` is None for the head of a loop."""
 
-    depth: int
     code: str
     note: str
     op: Op | None
 
+    @property
+    def inserted(self) -> bool:
+        return self.op is not None and self.op.inserted
+
 
 def rows(routine: Routine, body: Body | None = None, depth: int = 0) -> Iterator[Row]:
+    indent = "    " * depth
     for node in routine.body if body is None else body:
         if isinstance(node, Loop):
             counter = node.counter
@@ -43,14 +47,14 @@ def rows(routine: Routine, body: Body | None = None, depth: int = 0) -> Iterator
             head = (
                 f"{'grid' if counter.independent else 'range'}({counter.start}, {counter.stop}, {counter.step}{slots})"
             )
-            yield Row(depth, f"for {routine.names[counter]} in {head}:", "", None)
+            yield Row(f"{indent}for {routine.names[counter]} in {head}:", "", None)
             yield from rows(routine, node.body, depth + 1)
         else:
-            yield Row(depth, spell_op(routine, node), _note(routine, node), node)
+            yield Row(indent + spell_op(routine, node), _note(routine, node), node)
 
 
 def as_text(routine: Routine) -> str:
-    lines = [("    " * row.depth + row.code, row.note) for row in rows(routine)]
+    lines = [(row.code, row.note) for row in rows(routine)]
     width = max(len(code) for code, _ in lines)
     return "\n".join(f"{code:{width}}  # {note}" if note else code for code, note in lines)
 

@@ -27,16 +27,17 @@ class PipeProgram:
     """`task_of` maps the position of each instance that is not sync to its task. `values` is None when unknown."""
 
     def __init__(self, unrolled: Unrolled, target: str, values: Sequence[Any] | None) -> None:
-        self._routine, self._instances, self._values = unrolled.routine, unrolled.instances, values
+        self.routine, self._instances, self._values = unrolled.routine, unrolled.instances, values
         self.target, self.problems = target, find_problems(unrolled, target)
         steps = {at: instance for at, instance in enumerate(unrolled.instances) if instance.op.kind not in SYNCS}
         self.task_of = {position: task for task, position in enumerate(steps)}
+        self.op_of_task = [instance.op.id for instance in steps.values()]
         used = {lane_of(instance.op, unrolled, target) for instance in steps.values()}
         lanes = [lane for lane in (*PIPES[1:], PIPES[0], "block") if lane in used]
         self._builder = LaneBuilder(target, lanes)
         self._tensors: dict[Tensor, View] = {}
         self._slots: dict[tuple[Tile, int], View] = {}
-        for tensor in self._routine.tensors:
+        for tensor in self.routine.tensors:
             if tensor not in self._tensors:
                 self._place(tensor)
         producers = _without_sync(unrolled, target, self.problems)
@@ -59,7 +60,7 @@ class PipeProgram:
 
     def _place(self, tensor: Tensor) -> None:
         """A tensor gets a buffer of its own, or a share of one with all those that it can affect."""
-        routine, members = self._routine, [tensor]
+        routine, members = self.routine, [tensor]
         for member in members:
             members += [rival for rival in routine.rivals[member] if rival not in members]
         name = "/".join(routine.names[member] for member in members)
@@ -81,7 +82,7 @@ class PipeProgram:
     def _slot(self, tile: Tile, instance: Instance) -> View:
         key = tile, tile.slot(instance.iteration)
         if key not in self._slots:
-            name = self._routine.names[tile] + (f" slot {key[1]}" if tile.slots > 1 else "")
+            name = self.routine.names[tile] + (f" slot {key[1]}" if tile.slots > 1 else "")
             self._slots[key] = self._builder.add_buffer(name, tile.shape, tile.dtype).whole
         return self._slots[key]
 
@@ -89,9 +90,9 @@ class PipeProgram:
         """The tiles that the op reads, then its part of a tensor, then the tile that it writes."""
         op = instance.op
         if op.kind == "end":  # it copies out what the next task would find, for the dump
-            stored = [tensor for tensor in self._routine.tensors if tensor in self._routine.stored]
+            stored = [tensor for tensor in self.routine.tensors if tensor in self.routine.stored]
             found = [
-                self._builder.add_buffer(f"{self._routine.names[t]} at completion", t.shape, t.dtype) for t in stored
+                self._builder.add_buffer(f"{self.routine.names[t]} at completion", t.shape, t.dtype) for t in stored
             ]
             return [*(Arg(Tag.OUTPUT, b.whole) for b in found), *(Arg(Tag.INPUT, self._tensors[t]) for t in stored)]
         args = [Arg(Tag.INPUT, self._slot(tile, instance)) for tile in op.tiles_read]
@@ -117,8 +118,8 @@ class PipeProgram:
 
     def _name(self, instance: Instance) -> str:
         op = instance.op
-        subject = f" {self._routine.names[op.tensor]}" if op.tensor else f" {FOLD_NAMES[op.fold]}" if op.fold else ""
-        turn = spell_iteration(self._routine, op, instance.iteration).replace(" = ", "=")
+        subject = f" {self.routine.names[op.tensor]}" if op.tensor else f" {FOLD_NAMES[op.fold]}" if op.fold else ""
+        turn = spell_iteration(self.routine, op, instance.iteration).replace(" = ", "=")
         return f"{op.kind}{subject}" + (f" ({turn})" if turn else "")
 
 

@@ -72,6 +72,7 @@ export function inspectorPane(app) {
       el("span", { "data-role": "subject" }, prose(run.label(task))),
       facts,
       el("span.snb-spacer"),
+      scene.live && detail?.hasPipes && button("Step into its pipes", () => app.replaceRun(["inside", task])),
       breakpoints(task),
       clear,
     );

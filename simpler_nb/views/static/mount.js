@@ -1,6 +1,7 @@
 /** Puts the panes together. `{model, el}` is the only boundary, so the same code runs in Jupyter and in a file. */
 import { App } from "./app.js";
 import { bannerPane } from "./banners.js";
+import { companionPane } from "./companion.js";
 import { el, fill, small } from "./dom.js";
 import { findingsPane } from "./findings.js";
 import { graphPane } from "./graph.js";
@@ -28,6 +29,7 @@ function showScene(model, root) {
         graphPane,
         machinePane,
         timelinePane,
+        companionPane,
         inspectorPane,
         tensorPane,
         findingsPane,
