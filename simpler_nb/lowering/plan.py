@@ -156,10 +156,10 @@ class Plan:
                 callers[f"{name} ({buffer.index})" if name in callers else name] = buffer
         expected = {name: reference.memory.array(buffer.whole) for name, buffer in callers.items()}
         known = {name: ~is_poison(value) for name, value in expected.items()}
-        memories = [run_plan(schedule, native, descending) for descending in native.orders]
+        memories, faults = zip(*(run_plan(schedule, native, descending) for descending in native.orders), strict=True)
         attempts = [{name: memory.array(buffer.whole) for name, buffer in callers.items()} for memory in memories]
         routines = {step.job.routine for step in schedule.steps if step.job and step.job.routine}
-        return Verification(native, attempts, expected, routines, known)
+        return Verification(native, attempts, expected, routines, known, max(faults))
 
     def __str__(self) -> str:
         return "\n".join([self._summary(), *(f"{a:>5}  {b:9} {c:24} {d}".rstrip() for (a, b, c, d), _ in self._rows())])

@@ -48,10 +48,12 @@ class Verification:
         expected: dict[str, Array],
         routines: Iterable[Routine],
         known: Mapping[str, Mask] | None = None,
+        fault: str = "",
     ) -> None:
         self.expected, self._tolerance = expected, _tolerance_for(routines)
         self.exact = self._tolerance is None
         self.mismatches: dict[str, str] = {}
+        self._fault = fault
         self._compared = sum(int(known[name].sum()) if known else want.size for name, want in expected.items())
         for self.values in attempts:
             for name, want in expected.items():
@@ -71,7 +73,7 @@ class Verification:
 
     @property
     def status(self) -> Literal["match", "mismatch", "unknown"]:
-        return "mismatch" if self.mismatches else "match" if self._compared else "unknown"
+        return "mismatch" if self.mismatches or self._fault else "match" if self._compared else "unknown"
 
     @property
     def ok(self) -> bool:
@@ -87,8 +89,9 @@ class Verification:
         return display.verification_card(self.status, self._summary(), self._native.code, self.level)
 
     def _summary(self) -> str:
-        if self.mismatches:
-            return " ".join(f"In {name}, {how}." for name, how in self.mismatches.items())
+        if self.status == "mismatch":
+            sentences = [self._fault, *(f"In {name}, {how}" for name, how in self.mismatches.items())]
+            return " ".join(f"{sentence}." for sentence in sentences if sentence)
         if not self._compared:
             return "Nothing is written, so there was no element to compare."
         tolerance = self._tolerance

@@ -286,6 +286,13 @@ def test_emulator_sees_missing_sync():
     assert "y" in plan.without(wait).verify().mismatches
 
 
+def test_emulator_sees_a_missing_event():
+    plan = offload(diamond(), streams=2)
+    result = plan.without(plan.syncs[0]).verify()
+    assert (result.status, result.level) == ("mismatch", "generated")
+    assert "outside live device memory" in repr(result)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_random_graphs_in_the_emulator(seed):
     result = offload(random_graph(seed, 25)[0], streams=3).verify()

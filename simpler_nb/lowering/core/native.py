@@ -15,6 +15,10 @@ TARGETS = {"cpu": "ran on CPU", "cuda": "ran on GPU", "cuda-emulated": "emulated
 _EMULATOR_IN_USE = RLock()  # its state is global, and ctypes lets other threads run
 
 
+class EmulatedFault(RuntimeError):
+    """The generated program misused the emulated device."""
+
+
 class Native:
     """The source is built when it is first needed. `level` is the most that has been established about it."""
 
@@ -50,10 +54,11 @@ class Native:
                 library.emulator_reset(False)
         else:
             failure = function(*arguments)
+        if failure and self.target == "cuda-emulated":
+            raise EmulatedFault(f"The emulated device reports {failure.decode(errors='replace')}")
         if failure:
             hint = ' Without a GPU, use target="cuda-emulated".' if b"cudaStreamCreate" in failure else ""
-            where = "The emulated device" if self.target == "cuda-emulated" else "CUDA"
-            raise RuntimeError(f"{where} reports: {failure.decode(errors='replace')}.{hint}")
+            raise RuntimeError(f"CUDA reports: {failure.decode(errors='replace')}.{hint}")
 
 
 def c_arguments(signature: Signature, values: Sequence[Any]) -> list[Any]:

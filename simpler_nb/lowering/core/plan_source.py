@@ -9,7 +9,7 @@ from simpler_nb.lowering.core.arithmetic import literal
 from simpler_nb.lowering.core.code import Code
 from simpler_nb.lowering.core.emitter import Options
 from simpler_nb.lowering.core.host_code import HostCode, plus
-from simpler_nb.lowering.core.native import Native
+from simpler_nb.lowering.core.native import EmulatedFault, Native
 from simpler_nb.lowering.core.plan_program import lane_names, run_job, step_name, step_reason
 from simpler_nb.lowering.core.planning import HOST, Schedule, Step
 from simpler_nb.lowering.core.work import WRITE, Job
@@ -26,8 +26,8 @@ def plan_source(schedule: Schedule) -> Code:
     return _PlanWriter(schedule).host.finish(["char *const *host", "int (*host_task)(int step)"])
 
 
-def run_plan(schedule: Schedule, native: Native, descending: bool) -> Memory:
-    """Returns the host's memory as the program left it."""
+def run_plan(schedule: Schedule, native: Native, descending: bool) -> tuple[Memory, str]:
+    """Returns the host's memory as the program left it, and any fault that the emulator stopped it for."""
     buffers = schedule.recording.buffers
     memory = Memory(buffers)
     addresses = (ctypes.c_void_p * len(buffers))(*(memory.array(b.whole, writable=True).ctypes.data for b in buffers))
@@ -44,12 +44,13 @@ def run_plan(schedule: Schedule, native: Native, descending: bool) -> Memory:
 
     try:
         native(addresses, _HOST_TASK(host_task), descending=descending)
-    except RuntimeError:
-        if not errors:
+    except RuntimeError as error:
+        if errors:
+            raise errors[0] from errors[0].__cause__
+        if not isinstance(error, EmulatedFault):
             raise
-    if errors:
-        raise errors[0]
-    return memory
+        return memory, str(error)
+    return memory, ""
 
 
 class _PlanWriter:
