@@ -110,6 +110,8 @@ class Executed(Subject):
         trusted = resolve_references(self._catalog.program, reference or {})
         if isinstance(golden, Executed):
             golden = golden._execution
+            if bool(golden.program.lanes) != bool(self._catalog.program.lanes):
+                raise ValueError("The steps of pipes or streams are not a graph's tasks. Give {tensor: run[tensor]}.")
         elif golden is not None:
             golden = resolve_golden(self._catalog, self._execution, golden, bind or {})
         return compare(self._execution, golden, trusted, tolerance)

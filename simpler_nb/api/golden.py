@@ -46,7 +46,7 @@ def resolve_golden(catalog: Catalog, execution: Execution, golden: object, bind:
 def resolve_references(program: Program, reference: References) -> dict[Kernel, Kernel]:
     trusted = {}
     for key, function in reference.items():
-        name = key.name if isinstance(key, Kernel) else key
+        name = getattr(key, "name", key)
         kernels = (
             [key]
             if key in program.func_ids
