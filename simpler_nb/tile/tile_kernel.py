@@ -28,7 +28,8 @@ class TracedCallable:
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
         self._task_kernels: dict[Core, Kernel] = {}
-        self.__name__, self.__doc__ = tracer.name, tracer.function.__doc__
+        self.name = self.__name__ = tracer.name
+        self.__doc__ = tracer.function.__doc__
 
     def __call__(self, *args: Any) -> Any:
         raise NotImplementedError

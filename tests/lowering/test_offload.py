@@ -271,6 +271,13 @@ def test_a_store_to_an_input_is_refused():
         offload(g)
 
 
+def test_a_plan_is_compared_with_its_graph_by_tensor_and_not_by_task():
+    g = diamond()
+    assert offload(g).run().compare({"y": g.run()["y"]}).ok
+    with pytest.raises(ValueError, match="not a graph's tasks"):
+        offload(g).run().compare(g.run())
+
+
 def test_an_empty_graph_has_only_an_exit():
     assert [step.kind for step in offload(snb.Graph()).steps] == ["exit"]
 

@@ -71,6 +71,12 @@ def test_loop_carried_overwrite(slots, flags, barriers):
     assert len(program.sync("cuda").barriers) == barriers
 
 
+def test_a_target_ignores_the_sync_of_the_others():
+    program = multiplier(slots=2).trace(*arrays((32, 48), (48, 32), (32, 32)))
+    assert len(program.sync("ascend").sync("cuda").barriers) == len(program.sync("cuda").barriers) == 1
+    assert len(program.sync("cuda").sync("ascend").flags) == len(program.sync("ascend").flags)
+
+
 def test_same_pipe_chain():
     program = exp_then_reduce.trace(*arrays((8, 64), (8, 1)))
     assert all(flag.pipes != ("V", "V") for flag in program.sync("ascend").flags)

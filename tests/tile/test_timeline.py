@@ -78,6 +78,7 @@ def test_tile_kernels_are_submitted_like_any_other():
     g.submit(multiplier(size=64), Input(d), Input(b), Output(f))
     run = g.run()
     assert g.check().ok
+    assert run.compare(reference={tiles.vadd: np.add}).ok
     assert [span.core[:3] for span in sorted(run.swimlane, key=lambda span: span.start)] == ["AIV", "AIV", "AIC"]
     np.testing.assert_allclose(run[f], (A + B + 1) @ B, atol=1e-2)
     with pytest.raises(tl.TileError, match="no implicit promotion"):

@@ -57,11 +57,11 @@ def _restrict_reasons(routine: Routine, options: Options) -> dict[Tensor, tuple[
     reasons = {}
     for tensor, rivals in routine.rivals.items():
         sharing = [routine.names[other] for other in routine.tensors if other != tensor and other.meets(tensor)]
-        if rivals:
+        if not options.restrict:
+            reasons[tensor] = False, ""
+        elif rivals:
             names = listing([routine.names[rival] for rival in rivals])
             reasons[tensor] = False, f"not restrict: its addresses meet those of {names}, and one is written"
-        elif not options.restrict:
-            reasons[tensor] = False, "not restrict: restrict=False"
         elif sharing:
             reasons[tensor] = True, f"restrict: its addresses meet those of {listing(sharing)}, but none is written"
         else:

@@ -41,7 +41,9 @@ def step_name(schedule: Schedule, step: Step) -> str:
 
 def step_reason(schedule: Schedule, step: Step) -> str:
     """Why the step exists."""
-    user = step.job.op.label if step.job else "the caller"
+    op = step.job.op if step.job else None
+    label = op.label if op else "the caller"
+    user = f"`{op.name}`" if isinstance(op, Task) else label
     if step.atoms:
         parts = listing([spell_view(schedule.recording, view) for view in schedule.copied(step)], most=2)
         side = "device" if step.kind == "upload" else "host"
@@ -51,8 +53,8 @@ def step_reason(schedule: Schedule, step: Step) -> str:
     return {
         "alloc": f"{user} is its first user on the device",
         "free": "the device has no further use for it",
-        "kernel": f"{user} runs on the device",
-        "host": f"{user} runs on the host",
+        "kernel": f"it runs the graph's {label} on the device",
+        "host": f"it runs the graph's {label} on the host",
         "exit": "the caller gets its tensors back once every step is done",
     }[step.kind]
 

@@ -1,7 +1,7 @@
 """What each target makes of a kernel: pipes and buffer sizes on Ascend; blocks and thread layouts on CUDA."""
 
 from simpler_nb.program.text import byte_size
-from simpler_nb.tile.core.ir import CREATIONS, Body, Loop, Op, Routine, Tile, TileError, walk
+from simpler_nb.tile.core.ir import CREATIONS, Loop, Op, Routine, Tile, TileError, walk
 
 TARGETS = ("ascend", "ascend-strict", "cuda")
 PIPES = ("S", "MTE2", "MTE1", "M", "V", "MTE3", "FIX")
@@ -57,7 +57,7 @@ def launch_loops(routine: Routine) -> list[Loop]:
     """
     written = {tensor.group for tensor in routine.stored}
     loops: list[Loop] = []
-    body: Body = routine.body[:-1]
+    body = routine.rewritten(lambda op: [] if op.pipes or op.kind == "end" else [op]).body
     while body and len(loops) < MAX_GRID_AXES and isinstance(last := body[-1], Loop) and last.counter.independent:
         if any(isinstance(node, Op) and node.tensor and node.tensor.group in written for node in walk(body[:-1])):
             break
