@@ -28,7 +28,9 @@ def _read(frame: FrameType) -> SourceLine:
     first, last, _, _ = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
     first = first or frame.f_lineno
     text = " ".join(linecache.getline(filename, line).strip() for line in range(first, (last or first) + 1))
-    return SourceLine(place_of(filename), first, text.replace("( ", "(").replace(", )", ")")[:_LONGEST_TEXT])
+    return SourceLine(
+        place_of(filename), first, text.replace("( ", "(").replace(", )", ")").replace(" )", ")")[:_LONGEST_TEXT]
+    )
 
 
 def place_of(filename: str) -> str:

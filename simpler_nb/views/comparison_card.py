@@ -36,8 +36,11 @@ def _side_by_side(item: Item, comparison: Comparison) -> str:
     with np.errstate(invalid="ignore"):
         panels = {"Dumped": got, f"Golden ({item.source})".replace(" (golden)", ""): want, "Difference": got - want}
     if flags.shape[0] <= 16 and flags.shape[1] <= 8:
+        longest = max(len(_short(value)) for values in panels.values() for value in values.flat)
+        characters = (longest + 0.6) * flags.shape[1]
         drawn = [_numbers(values, flags, marked=values is not want) for values in panels.values()]
     else:
+        characters = 0
         finite = np.concatenate([values[np.isfinite(values)] for values in (got, want)])
         scale = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
         errors = np.where((flags & planes.WRONG > 0)[..., None], _WRONG_COLOUR, _BLANK_COLOUR)
@@ -49,17 +52,26 @@ def _side_by_side(item: Item, comparison: Comparison) -> str:
         f"<figure><figcaption>{escape(title)}</figcaption>{html}</figure>"
         for title, html in zip(panels, drawn, strict=True)
     )
-    return f'<div class="snb-panels">{"".join(figures)}</div>'
+    return f'<div class="snb-panels" style="--characters: {characters:g}">{"".join(figures)}</div>'
 
 
 def _numbers(values: Array, flags: Array, marked: bool) -> str:
     def cell(value: float, flag: int) -> str:
         if flag & planes.ABSENT or (flag & planes.NO_VALUE and marked):
             return "<td></td>" if flag & planes.ABSENT else '<td class="snb-void">·</td>'
-        return f'<td class="{"snb-wrong" if flag & planes.WRONG and marked else ""}" title="{value!r}">{value:.3g}</td>'
+        look = "snb-wrong" if flag & planes.WRONG and marked else ""
+        return f'<td class="{look}" title="{value!r}">{_short(value)}</td>'
 
     rows = ("".join(map(cell, *row)) for row in zip(values.tolist(), flags.tolist(), strict=True))
     return f'<table class="snb-numbers"><tr>{"</tr><tr>".join(rows)}</tr></table>'
+
+
+def _short(value: float) -> str:
+    return (
+        f"{value:.{0 if abs(value) >= 100 else 2}f}".removesuffix(".00")
+        if 0.005 <= abs(value) < 1e5
+        else f"{value:.1g}"
+    )
 
 
 def _heat(values: Array, scale: tuple[float, float]) -> Array:

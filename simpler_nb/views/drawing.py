@@ -13,9 +13,9 @@ _DASHES = {"creator": "none", "tensormap": "7 3", "explicit": "1 4", "missing": 
 _KINDS = {"aic": "AIC", "aiv": "AIV", "mix": "MIX", "dummy": "dummy", "alloc": "alloc", "folded": "folded"}
 
 
-def svg_of(diagram: Diagram, sideways: bool = False, highlight: Container[int] = (), style: str = "") -> str:
+def svg_of(diagram: Diagram, highlight: Container[int] = (), style: str = "") -> str:
     """`highlight` holds node numbers."""
-    layout = lay_out(diagram, sideways)
+    layout = lay_out(diagram)
     width, height = (round(length + 2 * _MARGIN) for length in layout.size)
     parts = [
         *(_box(diagram.boxes[number], *corners) for number, corners in layout.boxes.items()),

@@ -116,7 +116,11 @@ class Inspector:
             nothing_yet = got.known is not None and not got.known.any()
             if nothing_yet and self._program.captured and not self._program.exact:
                 return Unknown(got.gaps.replace("them", "it")), ""
-            want, source = self._golden(index, position, AFTER, view) if nothing_yet else self._golden_at(view, step)
+            is_output = self._program.tasks[index].args[position].tag.writes
+            if (nothing_yet or is_output) and step < self._trace.step_of(index, State.COMPLETED):
+                want, source = self._golden(index, position, AFTER if is_output else BEFORE, view)
+                return Planes(got, want, None, self._writers(view, step)), source
+            want, source = self._golden_at(view, step)
         else:
             want, source = self._golden(index, position, stage, view)
             step = self._trace.step_of(index, State.COMPLETED) - (stage == BEFORE)

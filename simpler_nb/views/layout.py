@@ -19,6 +19,7 @@ NODE_HEIGHT = 38
 LONGEST_TITLE = 28
 _MOST_LINKS, _MOST_BENDS = 400, 2500  # what dot lays out in about a second
 _GRID_COLUMNS = 4
+_WIDEST_SIDEWAYS = 860
 _WORKER = (
     "import sys, pygraphviz;"
     "sys.stdout.buffer.write(pygraphviz.AGraph(string=sys.stdin.read()).draw(format='json0', prog='dot'))"
@@ -56,7 +57,7 @@ def node_width(node: Node) -> float:
     return round(max(text_width(shortened(node.title), 12), text_width(shortened(node.subtitle), 10), 30) + 52)
 
 
-def depths(diagram: Diagram) -> list[int]:
+def _depths(diagram: Diagram) -> list[int]:
     depth = [0] * len(diagram.nodes)
     for link in sorted(diagram.links, key=lambda link: link.head):
         if link.tail < link.head and link.style != "missing":
@@ -64,8 +65,12 @@ def depths(diagram: Diagram) -> list[int]:
     return depth
 
 
-def lay_out(diagram: Diagram, sideways: bool) -> Layout:
-    depth = depths(diagram)
+def lay_out(diagram: Diagram) -> Layout:
+    """Left to right if that fits a notebook cell, and otherwise top to bottom."""
+    depth, widest = _depths(diagram), dict[int, float]()
+    for node, column in zip(diagram.nodes, depth, strict=True):
+        widest[column] = max(widest.get(column, 0), node_width(node) + 50)
+    sideways = len(widest) > 1 and sum(widest.values()) <= _WIDEST_SIDEWAYS
     bends = sum(abs(depth[link.head] - depth[link.tail]) for link in diagram.links)
     if diagram.nodes and len(diagram.links) <= _MOST_LINKS and bends <= _MOST_BENDS:
         try:
@@ -86,9 +91,17 @@ def _dot_source(diagram: Diagram, sideways: bool) -> str:
     clusters = [graphviz.Digraph(f"cluster{number}") for number in range(len(diagram.boxes))]
     for number, node in enumerate(diagram.nodes):
         (clusters[node.box] if node.box >= 0 else root).node(f"n{number}", width=f"{node_width(node) / 72:.3f}")
-    for box, cluster in reversed(list(zip(diagram.boxes, clusters, strict=True))):
-        cluster.attr(label=_placeholder(box.title + " " * (7 if box.path else 0)), labeljust="l", margin="10")
-        (clusters[box.parent] if box.parent >= 0 else root).subgraph(cluster)
+
+    def nest(parent: graphviz.Digraph, number: int) -> None:
+        for child, box in enumerate(diagram.boxes):
+            if box.parent == number:
+                clusters[child].attr(
+                    label=_placeholder(box.title + " open" * bool(box.path)), labeljust="l", margin="10"
+                )
+                nest(clusters[child], child)
+                parent.subgraph(clusters[child])
+
+    nest(root, -1)
     for number, link in enumerate(diagram.links):
         ranks = str(link.tail < link.head and link.style != "missing").lower()
         root.edge(f"n{link.tail}", f"n{link.head}", _placeholder(link.label) or None, id=str(number), constraint=ranks)

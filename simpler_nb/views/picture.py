@@ -10,9 +10,7 @@ from simpler_nb.views import cards
 from simpler_nb.views.diagram import Diagram
 from simpler_nb.views.drawing import legend_svg, svg_of
 from simpler_nb.views.folding import Folder
-from simpler_nb.views.layout import depths, node_width
 
-_WIDEST_SIDEWAYS = 760
 _DOT_SHAPES = {"aic": "box", "aiv": "ellipse", "mix": "hexagon", "alloc": "parallelogram", "dummy": "invtrapezium"}
 _DOT_STYLES = {"creator": "solid", "tensormap": "dashed", "explicit": "dotted"}
 
@@ -48,10 +46,4 @@ def whole_dot(program: Program) -> str:
 
 
 def _svg(diagram: Diagram, highlight: range) -> str:
-    widest: dict[int, float] = {}
-    for node, depth in zip(diagram.nodes, depths(diagram), strict=True):
-        widest[depth] = max(widest.get(depth, 0), node_width(node) + 56)
-    highlighted = set(diagram.node_of[highlight.start : highlight.stop].tolist())
-    return svg_of(
-        diagram, len(widest) > 1 and sum(widest.values()) <= _WIDEST_SIDEWAYS, highlighted, cards.picture_style()
-    )
+    return svg_of(diagram, set(diagram.node_of[highlight.start : highlight.stop].tolist()), cards.picture_style())

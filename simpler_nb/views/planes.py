@@ -24,18 +24,19 @@ class Cut(Struct, frozen=True):
 
 
 class Planes:
-    """`writers` names, for each element, the task that last wrote it."""
+    """`writers` names the task that last wrote each element. With no `tolerance`, `want` is for a later step."""
 
-    def __init__(self, got: Value, want: Value | None, tolerance: Tolerance, writers: Array | int = -1) -> None:
+    def __init__(self, got: Value, want: Value | None, tolerance: Tolerance | None, writers: Array | int = -1) -> None:
         self._got, self._want, self._writers = got, want, writers
         self._flags = np.zeros(got.array.shape, np.uint8)
         self.summary, self.first, self.worst = "", None, None
         if got.known is not None:
             self._flags[~got.known] |= NO_VALUE
-        if want is None:
-            return
-        if want.known is not None:
+        if want is not None and want.known is not None:
             self._flags[~want.known] |= NO_GOLDEN
+        self._pending = tolerance is None
+        if want is None or tolerance is None:
+            return
         known = None if got.known is None and want.known is None else self._flags == 0
         outcome = difference(got.array, want.array, tolerance, known)
         self.summary = str(outcome) if outcome.compared else ""
@@ -80,6 +81,7 @@ class Planes:
             "want": plane(_plain(self._want.array))[window][rows, columns] if self._want else None,
             "writers": self._writers if isinstance(self._writers, int) else plane(self._writers)[window][rows, columns],
             "gaps": self._got.gaps,
+            "pending": self._pending,
             "summary": self.summary,
             "first": self.first,
             "worst": self.worst,

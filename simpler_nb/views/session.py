@@ -34,7 +34,7 @@ from simpler_nb.views.report_card import details_html, group_footer
 
 Request = list[Any]
 CHECKED_WITH_VALUES = 2000  # tasks; a larger run is checked by its declared views, and compared only on request
-_MISSING_EDGES_PER_GROUP = 3
+_MISSING_EDGES_DRAWN = {"error": 3, "warning": 1, "note": 0}  # for each group
 _MOST_MISMATCH_MARKS = 200
 _RACES = ("raw", "war", "waw", "missing")
 
@@ -165,7 +165,7 @@ class Session:
 
     def _missing_edges(self) -> Iterator[tuple[int, int, int]]:
         for number, group in enumerate(self._groups):
-            for finding in group.findings[:_MISSING_EDGES_PER_GROUP] if group.severity != "note" else ():
+            for finding in group.findings[: _MISSING_EDGES_DRAWN[group.severity]]:
                 if finding.kind in _RACES:
                     yield finding.tasks[0], finding.tasks[1], number
                 elif finding.tasks:

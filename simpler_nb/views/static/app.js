@@ -4,7 +4,8 @@ import { clamp, el, themeColours } from "./dom.js";
 import { RunState, STATE_GLYPHS } from "./state.js";
 
 /** @typedef {{task?: number, arg?: number, element?: number[], edge?: number[], lane?: number, finding?: number}} Selection */
-/** @typedef {{element: HTMLElement, paint: () => void, close?: () => void}} Pane */
+/** An `urgent` pane is placed above the others.
+ * @typedef {{element: HTMLElement, paint: () => void, close?: () => void, urgent?: boolean}} Pane */
 
 const BEFORE_START = { task: -1, sentence: "Nothing has happened yet. Step forward to begin.", source: null, time: 0 };
 
@@ -44,6 +45,11 @@ export class App {
   /** @returns {any[]} */
   get breakpoints() {
     return this.model.get("_breakpoints") ?? [];
+  }
+
+  /** Whether wrong values are what this run is about. */
+  get showsMismatch() {
+    return this.scene.comparison?.status === "mismatch";
   }
 
   get colours() {

@@ -4,7 +4,8 @@ import { button, el, fill, prose } from "./dom.js";
 /** @param {import("./app.js").App} app @returns {import("./app.js").Pane} */
 export function bannerPane(app) {
   const { failure, verdict, notes, canReturn, steps } = app.scene;
-  const banner = (tone, text, ...rest) => el("div.snb-banner", { "data-tone": tone }, el("p", {}, prose(text)), rest);
+  const line = (text) => (text.startsWith("    ") ? el("pre", {}, text.trim()) : el("p", {}, prose(text)));
+  const banner = (tone, text, ...rest) => el("div.snb-banner", { "data-tone": tone }, text.split("\n").map(line), rest);
   const showStuck = () => app.update({ position: steps, selection: { task: failure.task } });
   const progress = el("div", { role: "status" });
   const element = el(

@@ -17,7 +17,12 @@ export function findingsPane(app) {
     const isOpen = number === opened;
     const toggle = () => (isOpen ? app.select({}) : app.selectFinding(number));
     const props = { type: "button", "aria-expanded": isOpen, "data-key": `finding ${number}`, onclick: toggle };
-    const title = el("button.snb-finding-title", props, prose(finding.headline), " ", small(finding.extent));
+    const title = el(
+      "button.snb-finding-title",
+      props,
+      prose(finding.headline),
+      finding.extent && small(` · ${finding.extent}`),
+    );
     const witness = live && finding.hasWitness && button("Open the witness", () => app.replaceRun(["witness", number]));
     const body = el("div.snb-finding-body");
     body.innerHTML = isOpen ? finding.html : "";
@@ -73,5 +78,6 @@ export function findingsPane(app) {
     fill(list, findings.map(entry));
   }
 
-  return { element, paint };
+  const urgent = findings.some(({ severity }) => severity === "error") || app.showsMismatch;
+  return { element, paint, urgent };
 }

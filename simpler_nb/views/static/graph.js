@@ -2,6 +2,7 @@
 import { button, clamp, el, fill, grouped, iconButton, paneHead, small } from "./dom.js";
 import { STATE_GLYPHS, State } from "./state.js";
 
+const TALLEST = 536; // just within the pane's greatest height
 const SMALLEST_FIT = 0.8; // labels stay readable; a larger picture scrolls
 
 /** @param {import("./app.js").App} app @returns {import("./app.js").Pane} */
@@ -62,8 +63,8 @@ export function graphPane(app) {
     const svg = canvas.querySelector("svg");
     if (!svg) return 1;
     const { width, height } = svg.viewBox.baseVal;
-    const scale =
-      zoom || clamp(Math.min(canvas.offsetWidth / width, canvas.offsetHeight / height) - 0.01, SMALLEST_FIT, 1.15);
+    const room = Math.min((canvas.offsetWidth - 2) / width, TALLEST / height);
+    const scale = zoom || clamp(room, SMALLEST_FIT, 1);
     svg.setAttribute("width", width * scale);
     svg.setAttribute("height", height * scale);
     return scale;
@@ -192,7 +193,13 @@ export function graphPane(app) {
     follow();
   }
 
-  const observer = new ResizeObserver(resize);
+  const observer = new ResizeObserver(() =>
+    requestAnimationFrame(() => {
+      followed = -1;
+      resize();
+      if (shown) follow();
+    }),
+  );
   observer.observe(canvas);
   near.hidden = !app.scene.live;
   const zoomers = [

@@ -78,7 +78,13 @@ export function inspectorPane(app) {
     );
     if (!detail?.facts) return [head, small(detail?.error ?? "Waiting for the kernel …")];
     const edges = (title, tasks, edgeOf) =>
-      tasks.length > 0 && [small(title), ...chips(tasks, (other) => ({ task, edge: edgeOf(other) }))];
+      tasks.length > 0 &&
+      el(
+        "span.snb-row.snb-group",
+        {},
+        small(title),
+        chips(tasks, (other) => ({ task, edge: edgeOf(other) })),
+      );
     return [
       head,
       sourceLine(detail.source),
@@ -115,5 +121,5 @@ export function inspectorPane(app) {
     fill(element, app.subject < 0 ? hint : taskView(app.subject), edge && edgeView(edge));
   }
 
-  return { element, paint };
+  return { element, paint, urgent: app.showsMismatch && !app.scene.pinned };
 }

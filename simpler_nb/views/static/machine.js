@@ -1,6 +1,5 @@
-/** The machine at this step: the orchestrator's line, the ready queues, the cores and the rings. */
+/** The machine at this step: the orchestrator's line, the ready queues and the cores. */
 import { button, el, fill, grouped, paneHead, small, sourceLine } from "./dom.js";
-import { ringViews } from "./rings.js";
 import { KINDS, STATE_GLYPHS, State } from "./state.js";
 
 const ORCHESTRATOR_STATES = [
@@ -9,13 +8,12 @@ const ORCHESTRATOR_STATES = [
   ["finished", "good"],
   ["stopped", "error"],
 ];
-const QUEUE_CHIPS = 4;
+const QUEUE_CHIPS = 3;
 
 /** @param {import("./app.js").App} app @returns {import("./app.js").Pane} */
 export function machinePane(app) {
   const { scene, run } = app;
   const element = el("div.snb-pane.snb-machine", { tabindex: 0, role: "group", "aria-label": "Machine" });
-  const rings = ringViews(app);
   const queueOf = (task) => (scene.pinned ? scene.lanes[run.tasks.lane[task]] : KINDS[run.tasks.kind[task]]);
   const queueNames = scene.pinned ? ["ready"] : KINDS.slice(0, 3).filter((_, kind) => run.tasks.kind.includes(kind));
 
@@ -27,7 +25,9 @@ export function machinePane(app) {
       el("span.snb-badge", { "data-tone": tone }, name),
       source && small(source.place),
     );
-    return el("div.snb-orchestrator", {}, head, sourceLine(source));
+    const remark =
+      name === "finished" && el("p.snb-small", {}, "It has submitted every task, and does not wait for them.");
+    return el("div.snb-orchestrator", {}, head, sourceLine(source), remark);
   }
 
   function queues() {
@@ -80,6 +80,6 @@ export function machinePane(app) {
     return el("div", {}, paneHead("Cores"), el("div.snb-labelled", {}, [...new Set(lanes.map(typeOf))].map(row)));
   }
 
-  const paint = () => fill(element, scene.orchestrated && orchestrator(), queues(), cores(), rings());
+  const paint = () => fill(element, scene.orchestrated && orchestrator(), queues(), cores());
   return { element, paint };
 }

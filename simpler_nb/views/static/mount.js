@@ -7,10 +7,13 @@ import { findingsPane } from "./findings.js";
 import { graphPane } from "./graph.js";
 import { inspectorPane } from "./inspector.js";
 import { machinePane } from "./machine.js";
+import { ringsPane } from "./rings.js";
 import { tensorPane } from "./tensors.js";
 import { timelinePane } from "./timeline.js";
 import { transportPane } from "./transport.js";
 
+const TOP_PANES = [transportPane, bannerPane, graphPane, machinePane];
+const LOWER_PANES = [timelinePane, companionPane, inspectorPane, tensorPane, ringsPane, findingsPane];
 const SHARED_TRAITS = ["position", "selection", "_breakpoints"];
 
 /** Show the model's current scene in `root`. Returns a function that takes it down. @param {any} model
@@ -23,19 +26,16 @@ function showScene(model, root) {
   function paint() {
     if (model.get("_scene") !== app.scene || !app.refresh()) return;
     if (!panes.length) {
-      panes = [
-        transportPane,
-        bannerPane,
-        graphPane,
-        machinePane,
-        timelinePane,
-        companionPane,
-        inspectorPane,
-        tensorPane,
-        findingsPane,
-      ].map((make) => make(app));
-      const [transport, banners, graph, machine, ...rest] = panes.map((pane) => pane.element);
-      fill(root, transport, banners, el("div.snb-columns", {}, graph, machine), rest);
+      panes = [...TOP_PANES, ...LOWER_PANES].map((make) => make(app));
+      const [transport, banners, graph, machine] = panes.map((pane) => pane.element);
+      const lower = panes.slice(TOP_PANES.length).sort((a, b) => Number(b.urgent ?? false) - Number(a.urgent ?? false));
+      fill(
+        root,
+        transport,
+        banners,
+        el("div.snb-columns", {}, graph, machine),
+        lower.map((pane) => pane.element),
+      );
     }
     for (const pane of panes) pane.paint();
     root.dataset.step = String(app.step);

@@ -72,6 +72,17 @@ export class Plane {
     return typeof this.data.writers === "number" ? this.data.writers : this.data.writers[cell];
   }
 
+  /** How wide a row of numbers is. */
+  charactersPerRow() {
+    let longest = 1;
+    for (let at = 0; at < this.height * this.width; at++) {
+      const cell = this.cell(Math.floor(at / this.width), at % this.width);
+      const values = ["got", "want", "difference"].map((side) => this.value(side, cell) ?? 0);
+      longest = Math.max(longest, ...values.map((value) => shortNumber(value).length));
+    }
+    return (longest + 0.6) * this.width;
+  }
+
   /** The least and greatest finite values of these sides. @param {Side[]} sides */
   range(sides) {
     let [low, high] = [Infinity, -Infinity];

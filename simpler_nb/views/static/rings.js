@@ -1,8 +1,9 @@
 /** Each ring's slots and heap, and the task at its tail with what keeps it there. */
-import { el, grouped, paneHead, small } from "./dom.js";
+import { el, fill, grouped, small } from "./dom.js";
 import { STATE_GLYPHS, State } from "./state.js";
 
 const MOST_BLOCKS = 32; // more are drawn as one stretch
+const SLIVER = 1 / 8; // when a run uses less of a resource than this, its bar shows only the start
 
 /** @param {number} bytes */
 function byteSize(bytes) {
@@ -10,21 +11,23 @@ function byteSize(bytes) {
   return `${Number((bytes / 1024 ** power).toPrecision(4))} ${["B", "KiB", "MiB", "GiB"][power]}`;
 }
 
-/** Returns a function that draws the rings as they are at the current step. @param {import("./app.js").App} app */
-export function ringViews(app) {
+/** `urgent` says that the run comes near a ring's limits. @param {import("./app.js").App} app
+ * @returns {import("./app.js").Pane} */
+export function ringsPane(app) {
   const { run, scene } = app;
   const { address, nbytes, links, local, ring, scopeEnd } = run.tasks;
-  const members = scene.rings.map((_, number) => run.where((task) => ring[task] === number));
-
-  /** A bar covers the whole resource unless the run uses only a sliver of it. */
-  const extent = (used, capacity) => (used * 8 < capacity ? used : capacity);
-  const heapShown = members.map((tasks, number) => {
-    const used = tasks.reduce((top, task) => Math.max(top, address[task] + nbytes[task]), 0);
-    return extent(used, scene.rings[number][1]);
+  const shownOf = (used, capacity, least) => (used < SLIVER * capacity ? Math.max(used * 1.25, least) : capacity);
+  const rings = scene.rings.map(([slots, heap, pool], number) => {
+    const tasks = run.where((task) => ring[task] === number);
+    const top = tasks.reduce((highest, task) => Math.max(highest, address[task] + nbytes[task]), 0);
+    const window = pool ? slots + 1 : slots; // a reclaiming ring keeps one slot free
+    const [slotsShown, heapShown] = [shownOf(tasks.length, window, 6), shownOf(top, heap, 6144)];
+    return { number, tasks, slots, heap, pool, window, slotsShown, heapShown };
   });
+  const used = rings.filter(({ tasks }) => tasks.length > 0);
 
   /** @param {number[]} tasks @param {(task: number) => number[]} place @param {number} length @param {string} what */
-  function bar(tasks, place, length, what) {
+  function blocks(tasks, place, length, what) {
     const style = (start, size) => `left: ${(100 * start) / length}%; width: ${(100 * size) / length}%`;
     if (tasks.length > MOST_BLOCKS) {
       const stretches = [];
@@ -33,13 +36,9 @@ export function ringViews(app) {
         if (last && last[0] + last[1] === start) last[1] += size;
         else stretches.push([start, size]);
       }
-      return el(
-        "div.snb-bar",
-        {},
-        stretches.map((stretch) => el("span", { "data-state": State.RUNNING, style: style(...stretch) })),
-      );
+      return stretches.map(([start, size]) => el("span", { "data-state": State.RUNNING, style: style(start, size) }));
     }
-    const block = (task) => {
+    return tasks.map((task) => {
       const [start, size] = place(task);
       const label = `${what} of ${run.name(task)} ${run.id(task)}, ${run.stateName(run.states[task])}`;
       const props = {
@@ -53,45 +52,45 @@ export function ringViews(app) {
         onclick: () => app.select({ task }),
       };
       const share = size / length;
-      return el("button", props, share > 0.07 && STATE_GLYPHS[run.states[task]], share > 0.22 && ` ${run.id(task)}`);
-    };
-    return el("div.snb-bar", {}, tasks.map(block));
+      return el("button", props, share > 0.07 && STATE_GLYPHS[run.states[task]], share > 0.24 && ` ${run.id(task)}`);
+    });
   }
 
   /** @param {number} task */
   function pin(task) {
-    if (!scene.rings[ring[task]][2]) return "is never reclaimed";
+    if (!rings[ring[task]].pool) return "is never reclaimed";
     if (run.states[task] < State.COMPLETED) return "has not completed";
     if (run.states[task] >= State.CONSUMED) return "is about to be reclaimed";
     return scopeEnd[task] > run.step ? "is pinned by its open scope" : "is retained by a consumer";
   }
 
-  /** @param {number[]} tasks @param {number} number */
-  function view(tasks, number) {
-    const [slots, heap, pool] = scene.rings[number];
+  /** @param {any} sizes */
+  function row({ number, tasks, slots, heap, pool, window, slotsShown, heapShown }) {
     const live = tasks.filter((task) => run.states[task] > State.UNSUBMITTED && run.states[task] < State.RECLAIMED);
-    const blocks = live.filter((task) => nbytes[task] > 0);
-    const window = extent(tasks.length, pool ? slots + 1 : slots);
-    const usage = [`${grouped(live.length)} of ${grouped(slots)} slots`];
-    if (heapShown[number])
-      usage.push(`${byteSize(blocks.reduce((sum, task) => sum + nbytes[task], 0))} of ${byteSize(heap)}`);
+    const owners = live.filter((task) => nbytes[task] > 0);
     const linksUsed = links[live.at(-1) ?? -1] ?? 0;
-    if (linksUsed * 8 > pool) usage.push(`${grouped(linksUsed)} of ${grouped(pool)} links`);
-    const rows = [
-      [small("slots"), bar(live, (task) => [local[task] % window, 1], window, "Slot")],
-      heapShown[number] > 0 && [
-        small("heap"),
-        bar(blocks, (task) => [address[task], nbytes[task]], heapShown[number], "Heap block"),
-      ],
-      live.length > 0 && [small("tail"), el("div.snb-row", {}, app.chip(live[0]), small(pin(live[0])))],
-    ];
+    const linkText = linksUsed > SLIVER * pool ? `, ${grouped(linksUsed)} of ${grouped(pool)} links` : "";
+    const gauge = (caption, partial, content) =>
+      el("div", {}, small(caption), el("div.snb-bar", { "data-partial": partial }, content));
+    const slotBlocks = blocks(live, (task) => [local[task] % window, 1], slotsShown, "Slot");
+    const heapBlocks = blocks(owners, (task) => [address[task], nbytes[task]], heapShown, "Heap block");
+    const bytes = owners.reduce((sum, task) => sum + nbytes[task], 0);
     return el(
       "div.snb-ring",
       {},
-      paneHead(`Ring ${number}`, small(usage.join(" · "))),
-      el("div.snb-labelled", {}, rows),
+      el("span.snb-pane-title", {}, `Ring ${number}`),
+      gauge(`${grouped(live.length)} of ${grouped(slots)} slots${linkText}`, slotsShown < window, slotBlocks),
+      gauge(`${byteSize(bytes)} of ${byteSize(heap)} heap`, heapShown < heap, heapBlocks),
+      el(
+        "div",
+        {},
+        small(live.length ? `Tail ${pin(live[0])}` : "Empty"),
+        el("div", {}, live.length > 0 && app.chip(live[0])),
+      ),
     );
   }
 
-  return () => members.map((tasks, number) => tasks.length > 0 && view(tasks, number));
+  const element = el("div.snb-pane.snb-rings", { hidden: used.length ? null : "" });
+  const urgent = used.some((each) => each.slotsShown === each.window || each.heapShown === each.heap);
+  return { element, urgent, paint: () => fill(element, used.map(row)) };
 }

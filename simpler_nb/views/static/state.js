@@ -3,7 +3,7 @@
 export const NEVER = 2 ** 31 - 1;
 export const State = { UNSUBMITTED: 0, WAITING: 1, READY: 2, RUNNING: 3, COMPLETED: 4, CONSUMED: 5, RECLAIMED: 6 };
 export const STATE_NAMES = ["not submitted", "waiting", "ready", "running", "completed", "consumed", "reclaimed"];
-export const STATE_GLYPHS = ["", "○", "◆", "►", "✓", "✓✓", "↺"];
+export const STATE_GLYPHS = ["", "○", "◆", "►", "✓", "●", "↺"];
 export const KINDS = ["AIC", "AIV", "MIX", "dummy", "alloc"];
 
 export class RunState {

@@ -139,11 +139,12 @@ export function tensorPane(app) {
       hover: paintReadout,
     };
     const width = Math.max((panels.clientWidth - 24) / 3, 60);
+    panels.style.setProperty("--characters", shown.asNumbers ? shown.charactersPerRow() : 0);
     const figure = (side, title) => {
-      const absent =
-        side !== "got" &&
-        !data.want &&
-        el("div.snb-absent.snb-small", {}, side === "want" ? "no golden value here" : "");
+      const excuse = data.want
+        ? side === "difference" && data.pending && "not written yet"
+        : side !== "got" && "no golden value";
+      const absent = excuse && el("div.snb-absent.snb-small", {}, excuse);
       const grid =
         absent || (shown.asNumbers ? numberGrid(shown, side, pointer) : heatGrid(app, shown, side, pointer, width));
       return el("figure", { "data-side": side }, el("figcaption", {}, title), grid);
@@ -244,5 +245,5 @@ export function tensorPane(app) {
     paintReadout(null);
   }
 
-  return { element, paint };
+  return { element, paint, urgent: app.showsMismatch && !app.scene.pinned };
 }

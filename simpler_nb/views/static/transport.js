@@ -2,7 +2,7 @@
 import { button, el, fill, grouped, iconButton, prose, setIcon } from "./dom.js";
 import { nextAfter } from "./state.js";
 
-const MARK_GLYPHS = { fault: "✖", finding: "▼", mismatch: "≠", breakpoint: "●" };
+const MARK_GLYPHS = { fault: "✖", finding: "▼", mismatch: "≠", breakpoint: "■" };
 const MOST_MARKS = 200;
 
 /** @param {import("./app.js").App} app @returns {import("./app.js").Pane} */
