@@ -19,7 +19,7 @@ def tagged(notebook, tag):
 
 
 def execute(notebook, folder):
-    NotebookClient(notebook, timeout=120, resources={"metadata": {"path": folder}}).execute()
+    NotebookClient(notebook, timeout=60, resources={"metadata": {"path": folder}}).execute()
     widgets = notebook.metadata.get("widgets", {}).get("application/vnd.jupyter.widget-state+json", {}).get("state", {})
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     outputs += [output for widget in widgets.values() for output in widget["state"].get("outputs", ())]

@@ -32,7 +32,8 @@ def blame(flow: Dataflow, comparison: Comparison, schedule_errors: list[Item]) -
 def _writers_of_wrong(flow: Dataflow, comparison: Comparison, item: Item) -> list[Use]:
     if item.view is None or item.stage != FINAL:
         return [(item.task, item.arg)]
-    return flow.last_writers(item.view, item.wrong(comparison.tolerance), flow.writers(item.view))
+    writers = flow.last_writers(item.view, item.wrong(comparison.tolerance), flow.writers(item.view))
+    return [*writers, *flow.skipped_writers(item.view)]
 
 
 def _trusted_values(flow: Dataflow, right: list[Item]) -> set[Use]:
@@ -129,6 +130,8 @@ def _kernel_or_input(flow: Dataflow, item: Item, right: list[Item], feeders: set
     program, task = flow.program, flow.program.tasks[item.task]
     racing = any(True for t in feeders for a in program.tasks[t].args if a.view for _ in flow.racers(t, a.view))
     sound = "The ordering is sound" if program.edges_known and not racing else "No race is seen to cause it"
+    if task.index in flow.execution.trace.skipped:
+        return Blame(item, "input", f"{task.label} would have written it, but its predicate was false.", ())
     if item.stage == BEFORE:
         sources = [t for t, _ in flow.writers(item.view) if t < task.index] if item.view else []
         if item.view and not sources and program.buffers[item.view.buffer].owner != EXTERNAL:

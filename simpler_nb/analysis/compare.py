@@ -98,7 +98,7 @@ def _mismatches(flow: Dataflow, items: list[Item], tolerance: Tolerance) -> list
     for item in wrong:
         if item.stage == FINAL and item.view:
             writers = flow.last_writers(item.view, item.wrong(tolerance), flow.writers(item.view))
-            item.task, item.arg = writers[0] if writers else (-1, -1)
+            item.task, item.arg = next(iter([*writers, *flow.skipped_writers(item.view)]), (-1, -1))
     last = len(flow.program.tasks)
 
     def order(item: Item) -> tuple[bool, int, bool, bool]:

@@ -73,6 +73,14 @@ class Dataflow:
         footprints, by_view = self._writes[view.buffer]
         return sorted(use for written in footprints.overlapping(view) for use in by_view[written])
 
+    def skipped_writers(self, view: View) -> list[Use]:
+        """Those that would have written it, had their predicate held."""
+        program, skipped = self.program, self.execution.trace.skipped
+        uses = (use for use in program.uses.get(view.buffer, ()) if use[0] in skipped)
+        return [
+            u for u in uses if program.tasks[u[0]].args[u[1]].tag.writes and shares_element(program.view_of(*u), view)
+        ]
+
     def last_writers(self, view: View, chosen: Mask | None, candidates: list[Use]) -> list[Use]:
         """Of the candidates, in their order, those that were the last to write one of the chosen elements."""
         remaining, found = np.ones(view.shape, bool) if chosen is None else chosen.copy(), []

@@ -40,6 +40,10 @@ class CellTracker:
         cell = self._cell
         return cell if cell is None or cell.thread == threading.get_ident() else None
 
+    def is_named(self, value: object) -> bool:
+        """Whether a variable of the notebook holds it; the output history does not count."""
+        return any(held is value and not name.startswith("_") for name, held in list(self.shell.user_ns.items()))
+
     def attach(self) -> None:
         """Start following the IPython shell, if there is one, from the cell that is running now."""
         get_ipython = getattr(sys.modules.get("IPython"), "get_ipython", None)
@@ -67,7 +71,7 @@ class CellTracker:
         failed = result is None or not result.success
         if result is None or result.info is self._info:
             self._finish(failed)
-        elif self._cell and failed and result.info.raw_cell in getattr(self._info, "raw_cell", ""):
+        elif self._cell and failed and result.info.raw_cell.strip() in getattr(self._info, "raw_cell", ""):
             self._cell.failed = True  # the body of a cell magic, which hides the error from the outer cell
 
     def _finish(self, failed: bool) -> None:

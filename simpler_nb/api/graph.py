@@ -49,7 +49,7 @@ class Graph(Subject):
         if runtime not in registry():
             raise ValueError(f"Unknown runtime {runtime!r}. Choose from {', '.join(registry())}.")
         self._runtime = registry()[runtime]
-        self._ledger = Ledger(Builder(runtime, self._runtime.ring_count, self._runtime.retains))
+        self._ledger = Ledger(Builder(runtime, self._runtime.ring_count, self._runtime.retains), self)
         self._sources = SourceLines()
         self._latest_catalog: Catalog | None = None
 

@@ -3,6 +3,7 @@
 Running a cell again rewinds to that point. A cell that raises is undone, rewind included.
 """
 
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -32,14 +33,14 @@ class _Undo:
 class Ledger:
     """`handles` holds the public object of each task."""
 
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: Builder, graph: object) -> None:
         tracker.attach()
         tracker.listeners.add(self)
         self.builder = builder
         self.handles: list[Any] = []
         self.live = LiveReference(builder)
         self.followers: list[Callable[[Program, range], bool]] = []  # each returns whether it wants to hear more
-        self._birth = tracker.current
+        self._graph, self._birth = weakref.ref(graph), tracker.current
         self._starts: list[Start] = []
         self._undo: _Undo | None = None
 
@@ -55,9 +56,17 @@ class Ledger:
         return range(self._starts[-1].tasks, len(self.handles)) if in_cell else range(0)
 
     def cell_began(self, cell: Cell) -> None:
-        """The cell that made this graph usually makes a new one, so that one rewinds only if it comes back here."""
-        made_here = self._birth is not None and self._birth.id == cell.id
-        if not made_here and any(start.cell.id == cell.id for start in self._starts):
+        """A graph that this cell made, or that has lost its name, has probably been replaced by a new one.
+
+        It rewinds only if the cell does change it again.
+        """
+        graph, made_here = self._graph(), self._birth is not None and self._birth.id == cell.id
+        if (
+            not made_here
+            and any(start.cell.id == cell.id for start in self._starts)
+            and graph
+            and tracker.is_named(graph)
+        ):
             self._enter(cell)
 
     def cell_ended(self, cell: Cell) -> None:

@@ -9,7 +9,7 @@ from typing import get_args
 from simpler_nb.formats.args_dump import DumpRow
 from simpler_nb.formats.deps import ArgRow, Deps, EdgeRow, TaskRow
 from simpler_nb.formats.files import BadFile
-from simpler_nb.formats.lives import UNOWNED, Life, Lives
+from simpler_nb.formats.lives import Life, Lives
 from simpler_nb.formats.ordering import Layout
 from simpler_nb.program.builder import HEAP_ALIGNMENT
 from simpler_nb.program.dtypes import BY_UPSTREAM_NAME, DType
@@ -85,7 +85,7 @@ class Assembler:
                 continue
             if arg.idx in creators:
                 life = lives.created_by(index, arg.tensor_id, creators[arg.idx])
-            elif (life := lives.used_by(index, arg.tensor_id, producers, manual)).view is None:
+            elif (life := lives.used_by(index, arg.tensor_id, arg.type == "INPUT", producers, manual)).view is None:
                 fresh.append(life)
             made = known.get((arg, life.index))
             if made is None:
@@ -95,9 +95,8 @@ class Assembler:
                 if life.view is None or arg.start_offset + extent > life.end:
                     life.view, life.end = view, arg.start_offset + extent
             args.append(made)
-        for life in fresh:
-            if life.owner == UNOWNED:
-                lives.attribute(life, producers, manual)
+        if fresh:
+            lives.attribute(fresh, producers, manual)
         return args
 
     def _outputs(
@@ -106,7 +105,7 @@ class Assembler:
         """Fill in the views of the task's OUTPUT arguments. A task's outputs lie in argument order."""
         task_id = self._layout.rows[index].task_id
         if len(owned) > 1:
-            owned = sorted(owned, key=lambda life: life.tensor.buffer_addr)
+            owned = sorted(owned, key=lambda life: life.address)
         if task_id in self._layout.allocs:
             args += [Arg(Tag.NEW, buffers[life.index].whole) for life in owned]
             return tuple([life.index for life in owned])

@@ -1,10 +1,11 @@
 """Infers buffers from deps.json, which names addresses: who allocated each, and when an address began a new life.
 
 The evidence, strongest first: a creator edge; lying beside another output of one of the task's producers (a task's
-outputs are one heap block, and only the first gets an edge); and, for manual scopes, which have no creator edges, the
-order of the addresses, since a ring hands them out in submission order.
+outputs are one heap block, and only the first gets an edge); and, where there are no creator edges, an earlier task
+with an OUTPUT argument to spare, since a ring hands out addresses in submission order.
 """
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from simpler_nb.program.view import View
 
 UNOWNED = -2
 _WIDEST_GAP = 16 << 20  # between two outputs of one task, or two neighbours on one heap
-_CANDIDATES_TRIED = 1024
+_CANDIDATES_TRIED = 256
 SlotFits = Callable[[int, "Life"], bool]  # whether the dump allows this task to have allocated this buffer
 
 
@@ -29,6 +30,7 @@ class Life:
     index: int
     tensor: TensorRow
     first_use: int
+    only_read: bool  # at that first use
     owner: int = UNOWNED
     view: View | None = None
     end: int = 0
@@ -43,8 +45,12 @@ class Life:
         return max(seen, self.tensor.buffer_numel * (listed.itemsize if listed else 1))
 
     @property
+    def address(self) -> int:
+        return self.tensor.buffer_addr
+
+    @property
     def could_be_on_heap(self) -> bool:
-        return self.tensor.buffer_addr > 0 and (self.tensor.buffer_addr | self.nbytes) % HEAP_ALIGNMENT == 0
+        return self.address > 0 and (self.address | self.nbytes) % HEAP_ALIGNMENT == 0
 
 
 class Lives:
@@ -58,74 +64,103 @@ class Lives:
         self._layout, self._slots, self._heap_reused, self._fits = layout, free_slots, heap_reused, fits
         self._tensors = {tensor.tensor_id: tensor for tensor in tensors}
         self._current: dict[int, Life] = {}
-        self._orphans: dict[int, list[Life]] = {}  # by the scope that first used them
+        self._strays: list[Life] = []  # first used in an auto scope, yet without the creator edge
+        self._allocators: dict[int, list[int]] = {}  # by scope
+        for task, slots in enumerate(free_slots):
+            if slots:
+                self._allocators.setdefault(layout.scope_of[task], []).append(task)
 
     def created_by(self, task: int, tensor_id: int, owner: int) -> Life:
         life = self._current.get(tensor_id)
         if life is None or life.owner != owner:
-            if life is None or life.owner >= 0 or life.first_use <= owner:
-                life = self._begin(task, tensor_id)
+            if life is None or life.first_use <= owner:
+                life = self._begin(task, tensor_id, True)
+            elif life.owner >= 0:  # that was a guess
+                self.owned[life.owner].remove(life)
+                self._slots[life.owner] += 1
             self._give(life, owner)
         return life
 
-    def used_by(self, task: int, tensor_id: int, producers: list[int], manual: bool) -> Life:
+    def used_by(self, task: int, tensor_id: int, only_read: bool, producers: list[int], manual: bool) -> Life:
         """For an argument without a creator edge of its own. A new Life has yet to be passed to `attribute`."""
         life = self._current.get(tensor_id)
         if life is None:
-            return self._begin(task, tensor_id)
-        if life.owner == EXTERNAL or life.owner in producers:
+            return self._begin(task, tensor_id, only_read)
+        if life.owner < 0 or life.owner in producers:
             return life
         if manual:
-            ended = self._heap_reused and not self._is_open(life.owner if life.owner >= 0 else life.first_use, task)
+            ended = self._heap_reused and self._layout.scope_of[life.owner] not in self._open_scopes(task)
         else:
-            ended = life.owner >= 0 and any(p > life.owner and self._slots[p] > 0 for p in producers)
-        return self._begin(task, tensor_id) if ended else life
+            ended = any(producer > life.owner and self._slots[producer] > 0 for producer in producers)
+        return self._begin(task, tensor_id, only_read) if ended else life
 
-    def attribute(self, life: Life, producers: list[int], manual: bool) -> None:
-        if not life.could_be_on_heap:
-            life.owner = EXTERNAL
+    def attribute(self, fresh: list[Life], producers: list[int], manual: bool) -> None:
+        """Find the owners of the buffers that one task is the first to use."""
+        pending = [life for life in fresh if life.owner == UNOWNED and life.could_be_on_heap]
+        if manual:
+            self._guess(pending, producers)
             return
-        if not manual:
-            near = [(self._distance(p, life), -p) for p in producers if self._slots[p] > 0 and self._fits(p, life)]
+        for life in pending:
+            near = [(self._distance(p, life), -p) for p in producers if self._has_room(p, life)]
             if near and min(near)[0] <= _WIDEST_GAP:
                 self._give(life, -min(near)[1])
-                return
-        self._orphans.setdefault(self._layout.scope_of[life.first_use], []).append(life)
+            else:
+                self._strays.append(life)
 
     def settle(self) -> None:
-        """Give out the buffers that no edge accounts for, highest address to latest task. The rest are external."""
-        members: dict[int, list[int]] = {}
-        for task, slots in enumerate(self._slots if self._orphans else ()):
-            if slots > 0 or task in self.owned:
-                members.setdefault(self._layout.scope_of[task], []).append(task)
-        for scope, orphans in self._orphans.items():
-            candidates = sorted(task for enclosing in self._chain(scope) for task in members.get(enclosing, ()))
-            for life in sorted(orphans, key=lambda life: -life.tensor.buffer_addr):
-                if life.owner == UNOWNED and (owner := self._best(candidates, life)) is not None:
-                    self._give(life, owner)
+        """A stray goes to a task that nothing else has filled, if it lies among heap buffers. The rest are external."""
+        addresses = sorted(life.address for life in self.all if life.owner >= 0) if self._strays else []
+        for life in self._strays:
+            at = bisect_left(addresses, life.address - _WIDEST_GAP)
+            if life.owner == UNOWNED and at < len(addresses) and addresses[at] <= life.address + _WIDEST_GAP:
+                self._guess([life], [])
         for life in self.all:
             life.owner = max(life.owner, EXTERNAL)
 
-    def _best(self, candidates: list[int], life: Life) -> int | None:
-        """The latest task before the first use that has room, unless the one before it already reaches higher."""
-        stop = bisect_left(candidates, life.first_use)
-        for at in reversed(range(max(stop - _CANDIDATES_TRIED, 0), stop)):
-            task, below = candidates[at], self.owned.get(candidates[at - 1], ()) if at else ()
-            overtaken = any(0 < other.tensor.buffer_addr - life.tensor.buffer_addr < _WIDEST_GAP for other in below)
-            has_room = self._slots[task] > 0 and self._fits(task, life)
-            if has_room and not overtaken and self._distance(task, life) <= _WIDEST_GAP:
-                return task
-        return None
+    def _guess(self, pending: list[Life], producers: list[int]) -> None:
+        """The latest task gets the highest address. What is updated in place most likely came from an alloc."""
+        if not pending:
+            return
+        candidates = self._candidates(pending[0].first_use)
+        kernels = [task for task in candidates if self._slots[task] < math.inf]
+        pending = sorted(pending, key=lambda life: (not life.only_read, -life.address))
+        for task in sorted(kernels, key=lambda task: (not self.owned.get(task), task not in producers)):
+            while found := next((life for life in pending if self._may_own(task, life, task in producers)), None):
+                self._give(found, task)
+                pending.remove(found)
+        for life in pending:
+            near = [(self._distance(task, life), -task) for task in candidates if self._slots[task] == math.inf]
+            if near and min(near)[0] <= _WIDEST_GAP:
+                self._give(life, -min(near)[1])
+
+    def _may_own(self, task: int, life: Life, is_producer: bool) -> bool:
+        if not self._has_room(task, life):
+            return False
+        return self._distance(task, life) <= 0 if self.owned.get(task) else life.only_read or is_producer
+
+    def _candidates(self, user: int) -> list[int]:
+        """The earlier tasks of the open scopes that can own another buffer, latest first."""
+        found = []
+        for scope in self._open_scopes(user):
+            tasks = self._allocators.get(scope, [])
+            stop = bisect_left(tasks, user)
+            found += [
+                task for task in reversed(tasks[max(stop - _CANDIDATES_TRIED, 0) : stop]) if self._slots[task] > 0
+            ]
+        return found
+
+    def _has_room(self, task: int, life: Life) -> bool:
+        return self._slots[task] > 0 and self._fits(task, life)
 
     def _distance(self, task: int, life: Life) -> float:
         """From the task's known outputs, in bytes; as far as is allowed if it has none."""
-        start, end = life.tensor.buffer_addr, life.tensor.buffer_addr + life.nbytes
-        others = ((other.tensor.buffer_addr, other.nbytes) for other in self.owned.get(task, ()))
-        return min((max(address - end, start - address - size) for address, size in others), default=_WIDEST_GAP)
+        start, end = life.address, life.address + life.nbytes
+        gaps = [max(other.address - end, start - other.address - other.nbytes) for other in self.owned.get(task, ())]
+        return min(gaps, default=_WIDEST_GAP)
 
-    def _begin(self, task: int, tensor_id: int) -> Life:
+    def _begin(self, task: int, tensor_id: int, only_read: bool) -> Life:
         tensor = self._tensors.get(tensor_id) or TensorRow(tensor_id)
-        life = Life(len(self.all), tensor, task, reused=tensor_id in self._current)
+        life = Life(len(self.all), tensor, task, only_read, reused=tensor_id in self._current)
         self._current[tensor_id] = life
         self.all.append(life)
         return life
@@ -135,11 +170,8 @@ class Lives:
         self.owned.setdefault(owner, []).append(life)
         self._slots[owner] -= 1
 
-    def _chain(self, scope: int) -> list[int]:
-        chain = [scope]
+    def _open_scopes(self, task: int) -> list[int]:
+        chain = [self._layout.scope_of[task]]
         while chain[-1]:
             chain.append(self._layout.scopes[chain[-1]].parent)
         return chain
-
-    def _is_open(self, member: int, now: int) -> bool:
-        return self._layout.scope_of[member] in self._chain(self._layout.scope_of[now])

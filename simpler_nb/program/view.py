@@ -76,8 +76,15 @@ def as_index(view: View, index: int | Iterable[int]) -> Shape:
 
 def subscript(view: View, key: Any) -> View:
     """`view[key]`. An integer index is upstream's slice followed by a reshape."""
+    parts = _expand(key, len(view.shape))
+    if (
+        len(view.shape) > 1
+        and isinstance(parts[0], int | np.integer)
+        and any(part != slice(None) for part in parts[1:])
+    ):
+        return subscript(subscript(view, parts[0]), tuple(parts[1:]))  # drop the axis while the rest is contiguous
     offset, shape, strides, kept_shape = view.offset, list[int](), list[int](), list[int]()
-    for part in _expand(key, len(view.shape)):
+    for part in parts:
         if part is None:
             kept_shape.append(1)
             continue

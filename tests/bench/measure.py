@@ -2,6 +2,7 @@
 
 import gc
 import multiprocessing
+import os
 import re
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -18,7 +19,7 @@ class Row:
     unit: str = "×"
 
     def __str__(self):
-        result = "" if self.value is None else f"{self.value:.3g} {self.unit}"
+        result = "" if self.value is None else f"{self.value:.{2 if self.value < 20 else 0}f} {self.unit}"
         target, met = (
             ("", "")
             if self.limit is None
@@ -58,3 +59,10 @@ def _peak_around(function, args):
 
 def _peak():
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def real_capture(name):
+    corpus = os.environ.get("SIMPLER_NB_CORPUS")
+    if not corpus:
+        print(f"| `{name}` | skipped: SIMPLER_NB_CORPUS is not set | | | |")
+    return corpus and Path(corpus, "captures", name)

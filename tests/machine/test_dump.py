@@ -1,0 +1,95 @@
+import itertools
+
+import pytest
+
+import simpler_nb as snb
+from simpler_nb import InOut, Input, New, examples
+from simpler_nb.machine import snapshots
+from tests.kernels import zeros
+
+
+def listed(run):
+    return [(record.arg, record.stage[:1], record.role, record.value is not None) for record in run.dump]
+
+
+def test_levels_and_marks():
+    g = snb.Graph()
+    g.submit(snb.kernel("aiv")(lambda *args: None), Input(zeros(g, 2)), InOut(zeros(g, 2)), 2.5, dump=[1])
+    marked = [(1, "b", "inout", True), (1, "a", "inout", True)]
+    assert listed(g.run(dump_level=0)) == []
+    assert listed(g.run(dump_level=1)) == marked
+    assert listed(g.run(dump_level=2)) == [(0, "b", "input", True), marked[0], (2, "b", "input", True), marked[1]]
+    assert listed(g.run(dump_level=3)) == [(0, "b", "input", False), marked[0], (2, "b", "input", True), marked[1]]
+
+
+@pytest.mark.parametrize(
+    ("attribute", "flag"),
+    [("dump", "DUMP_ARGS"), ("swimlane", "CHIP_SWIMLANE"), ("edges", "DEP_GEN"), ("scope_stats", "SCOPE_STATS")],
+)
+def test_what_is_off_says_which_flag_to_set(attribute, flag):
+    example = examples.vector()
+    assert len(getattr(example.graph.run(profile=snb.Profile[flag]), attribute)) > 0
+    run = example.graph.run(profile=snb.Profile.ALL & ~snb.Profile[flag])
+    with pytest.raises(RuntimeError, match=f"Profile.{flag}"):
+        getattr(run, attribute)
+    assert run.compare(example.golden).ok and run.compare().ok
+
+
+def test_roles_come_from_the_widest_signature_and_lanes_share_records():
+    narrow = snb.kernel("aic", func_id=7, signature=["in"])(lambda *args: None)
+    wide = snb.kernel("aiv", func_id=3, signature=["in", "inout", "out", "in"])(lambda *args: None)
+    g = snb.Graph()
+    g.submit(snb.Mix(narrow, wide, wide), Input(zeros(g, 2)), InOut(zeros(g, 2)), New(2))
+    run = g.run()
+    assert [row[:3] for row in listed(run)] == [
+        (0, "b", "input"),
+        (1, "b", "inout"),
+        (1, "a", "inout"),
+        (2, "a", "output"),
+    ]
+    assert {tuple(record.func_ids) for record in run.dump} == {(7, 3, 3)}
+
+
+def test_a_signature_that_contradicts_the_tags_is_followed_and_reported():
+    g = snb.Graph()
+    g.submit(snb.kernel("aiv", signature=["scalar", "out"])(lambda *args: None), *[Input(zeros(g, 2))] * 3)
+    with pytest.warns(UserWarning) as caught:
+        run = g.run()
+    assert listed(run) == [(1, "a", "output", True)]
+    assert any("argument 1 is tagged Input" in str(warning.message) for warning in caught)
+    assert [(f.kind, f.severity) for f in g.check().findings] == [("signature", "warning")]
+
+
+def test_spmd_repeats_the_first_stage_and_completes_with_every_write():
+    @snb.kernel("aiv")
+    def mark(x, *, block):
+        x[block.index] = 1
+
+    g = snb.Graph()
+    task = g.submit(mark, InOut(zeros(g, 20)), blocks=20)
+    run = g.run()
+    assert [record.value.sum() for record in run.dump] == list(range(21))
+    assert run.replay(task, block=3)[0].sum() == 4
+
+
+def test_values_past_the_budget_are_recomputed(monkeypatch):
+    example = examples.paged_attention(pages=6, small_rings=True)
+    kept = example.graph.run(example.machine, seed=3)
+    monkeypatch.setattr(snapshots, "VALUE_BUDGET", 8192)
+    recomputed = example.graph.run(example.machine, seed=3)
+    stored = recomputed._execution.dump._snapshots.values.values()
+    assert sum(map(len, {id(v): v for v in stored if isinstance(v, bytes)}.values())) <= 8192
+    for ours, theirs in zip(recomputed.dump, kept.dump, strict=True):
+        assert (ours.value == theirs.value).all() if hasattr(ours.value, "all") else ours.value == theirs.value
+    outputs = [output for task in kept.tasks for output in task.outputs]
+    assert all((recomputed[output] == kept[output]).all() for output in outputs)
+
+
+def test_a_value_that_replay_cannot_reproduce_is_unknown(monkeypatch):
+    monkeypatch.setattr(snapshots, "VALUE_BUDGET", 0)
+    counter = itertools.count()
+    g = snb.Graph()
+    task = g.submit(snb.kernel("aiv")(lambda out: out.fill(next(counter))), New(4))
+    run = g.run()
+    assert run.dump.find(task, 0, "after_completion").value is None
+    assert run.compare({(task, 0): [0] * 4}).status == "unknown"
