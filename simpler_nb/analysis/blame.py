@@ -1,5 +1,7 @@
 """Why the first wrong value is wrong: stale or unwritten memory, a race, a wrong input, or the kernel itself."""
 
+from msgspec.structs import replace
+
 from simpler_nb.analysis.dataflow import Dataflow, Use
 from simpler_nb.analysis.difference import Difference
 from simpler_nb.analysis.hazards import HOST, PREDICATE, Conflict
@@ -32,8 +34,7 @@ def blame(flow: Dataflow, comparison: Comparison, schedule_errors: list[Item]) -
 def _writers_of_wrong(flow: Dataflow, comparison: Comparison, item: Item) -> list[Use]:
     if item.view is None or item.stage != FINAL:
         return [(item.task, item.arg)]
-    writers = flow.last_writers(item.view, item.wrong(comparison.tolerance), flow.writers(item.view))
-    return [*writers, *flow.skipped_writers(item.view)]
+    return flow.responsible(item.view, item.wrong(comparison.tolerance))
 
 
 def _trusted_values(flow: Dataflow, right: list[Item]) -> set[Use]:
@@ -64,6 +65,10 @@ def _hazard(flow: Dataflow, item: Item, feeders: set[int]) -> Blame | None:
             why = f"Nothing orders {sites[0].who}, which {sites[0].does}, and {sites[1].who}, which {sites[1].does}: "
             why += f"a {RACE_NAMES[pair.kind]} race. {rule_for(program, pair)}"
             return Blame(item, "race", why, tuple(a.who for a in (pair.earlier, pair.later) if a.arg != HOST))
+    for position, arg in enumerate(task.args):
+        if arg.tag is Tag.NO_DEP and arg.view and arg.view in changed and flow.writers(arg.view):
+            why = f"Argument {position} of {task.label} is NoDep, so nothing orders it with the writers of "
+            return Blame(item, "race", f"{why}`{spell_view(program, arg.view)}`.", (task.index,))
     observed = flow.observed
     for index, position in sorted(observed.poison_matters) if observed else ():
         view = program.view_of(index, position)
@@ -142,6 +147,14 @@ def _kernel_or_input(flow: Dataflow, item: Item, right: list[Item], feeders: set
         return Blame(item, "input", why, tuple(sorted(feeders - {task.index})) if item.source == "golden" else ())
     cleared = {other.task for other in right if other.source == "reference function"}
     suspects = (task.index,) if item.source == "reference function" else tuple(sorted(feeders - cleared))
+    if item.source == "submission order" and _changed_views(flow, replace(item, stage=AFTER)):
+        return Blame(
+            item, "input", f"{task.label} was given other values than in submission order.", tuple(sorted(feeders))
+        )
+    assert isinstance(item.outcome, Difference)
+    if item.source == "submission order" and (task.blocks > 1 or task.kind == "mix") and not item.outcome.not_finite:
+        why = f"The inputs are as in submission order, so the result depends on the order of the calls of {task.label}."
+        return Blame(item, "race", f"{why} Nothing orders the blocks or lanes of one task.", (task.index,))
     if item.source == "submission order":
         why = f"{sound}, and the inputs are as in submission order: {task.label} gives NaN, or is not deterministic."
         return Blame(item, "kernel", why, (task.index,))

@@ -42,7 +42,7 @@ def check(
             *kernel_findings(program, observed, conflicts),
             *lifetime_findings(program, capture is not None and capture.heap_reused),
             *coverage_findings(program, observed),
-            *(_timing_findings(capture) if capture else ()),
+            *(_recorded_findings(capture) if capture else ()),
         ]
         groups = [
             *roles.group(findings),
@@ -86,7 +86,7 @@ def _with_proof(finding: Finding, proof: str) -> Details:
     return replace(details, rule=details.rule.replace("Not proven safe.", proof))
 
 
-def _timing_findings(capture: Execution) -> Iterator[Finding]:
+def _recorded_findings(capture: Execution) -> Iterator[Finding]:
     def describe(pred: int, succ: int, overlap: float) -> Details:
         first, last = capture.program.tasks[pred], capture.program.tasks[succ]
         rule = "Either the graph and the timing come from different programs, or the runtime did not honour the edge."
@@ -96,6 +96,10 @@ def _timing_findings(capture: Execution) -> Iterator[Finding]:
         )
         return Details(f"The measured timing contradicts the edge from {first.label} to {last.label}", rule, sites)
 
+    if failure := capture.failure:
+        headline, *explanation = failure.message.split("\n")
+        details = Details(f"The saved run stopped: {headline}", " ".join(line.strip() for line in explanation))
+        yield Finding("fault", "error", (failure.task,), None, lambda: details)
     for edge in contradicted_edges(capture.program, capture.trace):
         yield Finding("timing", "warning", edge[:2], None, partial(describe, *edge))
 
@@ -112,6 +116,8 @@ def _unchecked(program: Program, observed: Observations | None) -> Iterator[str]
         yield f"NoDep declares no access, so {'reads' if observed else 'reads and writes'} are unseen for {where}."
     if observed and (unseen := [task.label for task in kernel_tasks if task.index not in observed.ran]):
         yield f"The reference run did not execute {listing(unseen)}, so only declared views count there."
+    if observed and (wide := [task.label for task in kernel_tasks if task.blocks > 1 or task.kind == "mix"]):
+        yield f"One block or lane reading what another writes is unseen in {listing(wide)}; explore() can show it."
     if not program.exact:
         if unknown := sum(arg.view is None for task in kernel_tasks for arg in task.args):
             yield f"The files tie no buffer to {count(unknown, 'argument')}; an output that nobody uses has none."

@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Iterable, Mapping
 
-from simpler_nb.analysis import expectations
+from simpler_nb.analysis import expectations, other_run
 from simpler_nb.analysis.blame import blame
 from simpler_nb.analysis.dataflow import Dataflow
 from simpler_nb.analysis.difference import Difference, Tolerance, difference
 from simpler_nb.analysis.expectations import Golden
+from simpler_nb.analysis.trusted import reference_items
 from simpler_nb.analysis.verdict import FINAL, Comparison, Item
-from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
+from simpler_nb.machine.dump import BEFORE, Unknown
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.kernel import Kernel
@@ -32,7 +33,7 @@ def compare(
     if result.unchecked:
         return result
     with collector_paused():
-        items = [*_items(flow, golden, trusted, result), *expectations.reference_items(flow, trusted)]
+        items = [*_items(flow, golden, trusted, result), *reference_items(flow, trusted)]
         result.items = _measured(items, tolerance)
         result.mismatches = _mismatches(flow, result.items, tolerance)
         _list_unchecked(flow, result)
@@ -46,8 +47,8 @@ def _items(
 ) -> Iterable[Item]:
     program, reference = flow.program, flow.execution.reference
     if isinstance(golden, Execution):
-        matched = expectations.matched_tasks(program, golden.program)
-        result.edge_changes = expectations.edge_changes(program, golden.program, matched)
+        matched = other_run.matched_tasks(program, golden.program)
+        result.edge_changes = other_run.edge_changes(program, golden.program, matched)
         for side, where, paired in (
             (program, "here", matched),
             (golden.program, "in the other run", set(matched.values())),
@@ -55,7 +56,7 @@ def _items(
             if alone := [task.label for task in side.tasks if task.runs_kernel and task.index not in paired]:
                 result.unchecked.append(f"Only {where}: {listing(alone)}.")
                 result.complete = False
-        return expectations.other_run_items(flow, golden, matched)
+        return other_run.other_run_items(flow, golden, matched)
     if golden is not None:
         return expectations.golden_items(flow, golden)
     if reference:
@@ -97,8 +98,7 @@ def _mismatches(flow: Dataflow, items: list[Item], tolerance: Tolerance) -> list
     wrong = [item for item in wrong if not _depends_on_order(flow, item)]
     for item in wrong:
         if item.stage == FINAL and item.view:
-            writers = flow.last_writers(item.view, item.wrong(tolerance), flow.writers(item.view))
-            item.task, item.arg = next(iter([*writers, *flow.skipped_writers(item.view)]), (-1, -1))
+            item.task, item.arg = next(iter(flow.responsible(item.view, item.wrong(tolerance))), (-1, -1))
     last = len(flow.program.tasks)
 
     def order(item: Item) -> tuple[bool, int, bool, bool]:
@@ -111,11 +111,7 @@ def _depends_on_order(flow: Dataflow, item: Item) -> bool:
     """A snapshot of a view that unordered tasks write shows whichever had run. Only their end result must agree."""
     if item.stage == FINAL or item.view is None or item.source not in ("submission order", "the other run"):
         return False
-    kinds = {conflict.kind for conflict, _ in flow.racers(item.task, item.view)}
-    if item.source == "submission order":
-        return "waw" in kinds
-    last_writer = flow.writers_by(item.view, len(flow.execution.trace))[-1:]
-    return "waw" in kinds and not (item.stage == AFTER and last_writer == [(item.task, item.arg)])
+    return any(conflict.kind == "waw" for conflict, _ in flow.racers(item.task, item.view))
 
 
 def _before_first_write(flow: Dataflow, item: Item) -> bool:

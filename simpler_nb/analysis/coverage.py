@@ -68,8 +68,8 @@ class Coverage:
             and (owner := self._program.tasks[buffer.owner]).runs_kernel
             and not owner.predicate
         ):
-            partial_writes = self._observed.partial_writes
-            if not partial_writes or self._program.uses[buffer.index][0] not in partial_writes:
+            creation = self._program.uses[buffer.index][0] if self._observed.ran else None
+            if creation not in self._observed.partial_writes and creation not in self._observed.poison_matters:
                 return False
         return fits_canvas(buffer.whole)
 
@@ -79,7 +79,7 @@ class Coverage:
         timeline = list(self._others.get(buffer.index, ()))
         for task, position in program.uses.get(buffer.index, ()):
             arg = tasks[task].args[position]
-            if arg.tag.reads:
+            if arg.tag.reads or (task, position) in self._observed.poison_matters:
                 timeline.append((task, Access(task, position, program.view_of(task, position), False)))
             timeline.append((task + 0.25, Access(task, position, program.view_of(task, position), True)))
         missing = buffer.size
@@ -110,6 +110,11 @@ def coverage_findings(program: Program, observed: Observations | None) -> Iterat
             tasks = () if read.access.arg == HOST else (read.access.who,)
             describe = partial(_describe_unwritten, program, read, severity)
             yield Finding("unwritten_read", severity, tasks, read.access.view.buffer, describe)
+    for buffer in program.buffers:
+        for task, arg in program.uses.get(buffer.index, [])[-1:] if buffer.input_only else ():
+            if program.tasks[task].args[arg].tag.writes:
+                write = Access(task, arg, program.view_of(task, arg), True)
+                yield Finding("lost_write", "warning", (task,), buffer.index, partial(_describe_lost, program, write))
     for buffer in coverage.unread_outputs():
         yield Finding(
             "unread_output", "note", (buffer.owner,), buffer.index, partial(_describe_unread, program, buffer)
@@ -143,7 +148,7 @@ def _describe_unwritten(program: Program, read: UnwrittenRead, severity: Severit
     if buffer.owner == EXTERNAL:
         fixes = (
             Fix(
-                f'Give `{name}` a value: drop direction="out".', f'g.tensor(data, name="{name}")', "ArgDirection.INOUT"
+                f'Give `{name}` a value: drop direction="out".', f"g.tensor(data, name={name!r})", "ArgDirection.INOUT"
             ),
         )
     else:
@@ -169,6 +174,13 @@ def _describe_unread(program: Program, buffer: Buffer) -> Details:
     site = Site(owner.label, owner.source, f"allocates {name}", buffer.whole)
     fix = Fix(advice, "Output(result)", "args.add_output(result);")
     return Details(f"Nobody reads `{name}`, an output of {owner.label}", rule, (site,), (fix,))
+
+
+def _describe_lost(program: Program, write: Access) -> Details:
+    site, name = site_of(program, write), program.buffer_name(write.view.buffer)
+    rule = 'A tensor with direction="in" is not copied back to the host, and no later task reads this write.'
+    fix = Fix(f'Drop direction="in" from `{name}`.', f"g.tensor(data, name={name!r})", "ArgDirection.INOUT")
+    return Details(f"What {site.who} writes to `{name}` never reaches the host", rule, (site,), (fix,))
 
 
 def _window(cells: Mask, view: View) -> Mask:

@@ -1,6 +1,6 @@
 """Who wrote which elements last, and what a view holds at a given step, from the Program and the Dump."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +28,11 @@ class Value(Struct, frozen=True):
     array: Array
     known: Mask | None = None
     gaps: str = ""
+
+    @classmethod
+    def of(cls, load: Callable[[], Array | Unknown]) -> "Value | Unknown":
+        array = load()
+        return array if isinstance(array, Unknown) else cls(array)
 
 
 class Dataflow:
@@ -73,13 +78,19 @@ class Dataflow:
         footprints, by_view = self._writes[view.buffer]
         return sorted(use for written in footprints.overlapping(view) for use in by_view[written])
 
-    def skipped_writers(self, view: View) -> list[Use]:
-        """Those that would have written it, had their predicate held."""
+    def responsible(self, view: View, wrong: Mask | None) -> list[Use]:
+        """The last writers of the wrong elements, then the tasks that were to write the rest of them but did not."""
         program, skipped = self.program, self.execution.trace.skipped
-        uses = (use for use in program.uses.get(view.buffer, ()) if use[0] in skipped)
-        return [
-            u for u in uses if program.tasks[u[0]].args[u[1]].tag.writes and shares_element(program.view_of(*u), view)
+        writers = self.last_writers(view, wrong, self.writers(view))
+        declared = [
+            use
+            for use in program.uses.get(view.buffer, ())
+            if program.tasks[use[0]].args[use[1]].tag.writes and (use[0] in skipped or not writers)
+            if shares_element(program.view_of(*use), view)
         ]
+        if wrong is not None:
+            declared = [use for use in declared if (project(program.view_of(*use), None, view) & wrong).any()]
+        return [*writers, *declared[::-1]]
 
     def last_writers(self, view: View, chosen: Mask | None, candidates: list[Use]) -> list[Use]:
         """Of the candidates, in their order, those that were the last to write one of the chosen elements."""
@@ -203,6 +214,8 @@ class Dataflow:
         return self.written((task, position)) if confined else None
 
     def without_unwritten(self, array: Array, view: View, before_task: int) -> Value:
+        if self.program.captured and view.dtype.kind == "b" and (poison := is_poison(array)).any():
+            return Value(array, ~poison, "nobody wrote them")  # no kernel writes that byte as a bool
         defined = self.execution.reference is None or self.program.buffers[view.buffer].initial is not None
         if defined or not (poison := is_poison(array)).any():
             return Value(array)

@@ -69,6 +69,8 @@ def difference(
     usable = finite if known is None else finite & known
     ours, theirs = ours[usable], theirs[usable]
     error = np.abs(ours - theirs)
+    if got.dtype.kind in "iu" and got.dtype == want.dtype:  # exactly, where float64 would round
+        error = bits(np.maximum(got, want) - np.minimum(got, want))[usable].astype(float)
     with np.errstate(all="ignore"):
         norms = np.linalg.norm(ours), np.linalg.norm(theirs)
         return Difference(

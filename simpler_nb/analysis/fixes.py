@@ -102,10 +102,9 @@ def _fixes_for_host(program: Program, pair: Pair) -> tuple[Fix, ...]:
     """The orchestrator waits for whatever a lookup of the tensor finds, so a dummy writer can stand in for the task."""
     access, first, element = program.host_accesses[pair.later.who], program.tasks[pair.earlier.who], pair.later.view
     if runtime_of(program).builds_first:
-        return ()
+        advice = f"No edge can help in this runtime: give {access.label} a tensor that no earlier task uses."
+        return (Fix(advice, "other = g.tensor(data)", "make_tensor_external(other_data, shapes, ndims)"),)
     after, spelled = after_fix(program, first, first), spell_view(program, element)
-    if _in_manual_scope(program, pair.later.who):
-        return ()
     buffer, tensormap = program.buffers[element.buffer], TensorMap()
     reinferred(program, buffer.index, {}, access.tasks_before, tensormap)
     dummy = len(program.tasks)
@@ -113,6 +112,8 @@ def _fixes_for_host(program: Program, pair: Pair) -> tuple[Fix, ...]:
     if all(hit.task != dummy for hit in tensormap.look_up(element, buffer.nbytes, remove_covered=False)):
         return ()
     advice = f"Before {access.label}, submit a dummy task that comes after {first.label} and has the element InOut."
+    if _in_manual_scope(program, pair.later.who):
+        advice += " End the manual scope first: inside it, nothing is registered."
     python = after.python.replace("g.submit(...", f"g.dummy(InOut({spelled})")
     return (
         Fix(advice, python, f"args.add_inout({cpp_name(program, element)}); {after.cpp} rt_submit_dummy_task(args);"),

@@ -67,11 +67,15 @@ def _describe_blocks(program: Program, overlap: BlockOverlap) -> Details:
     task, view = program.tasks[overlap.task], program.view_of(overlap.task, overlap.arg)
     mask = overlap.elements.over(view)
     site = site_of(program, Access(task.index, overlap.arg, view, True), mask)
-    sites = tuple(replace(site, who=f"block {block} of {task.label}") for block in overlap.blocks)
-    name = program.buffer_name(view.buffer)
-    headline = (
-        f"Blocks {overlap.blocks[0]} and {overlap.blocks[1]} of {task.label} both write `{name}`, {spell_region(mask)}"
+    first, second = overlap.blocks
+    callers = ["one lane", "another lane"] if first == second else [f"block {first}", f"block {second}"]
+    sites = tuple(replace(site, who=f"{caller} of {task.label}") for caller in callers)
+    who = "Two lanes" if first == second else f"Blocks {first} and {second}"
+    headline = f"{who} of {task.label} both write `{program.buffer_name(view.buffer)}`, {spell_region(mask)}"
+    rule = (
+        "Nothing orders the blocks or lanes of one task. If they add atomically or signal each other on the device, "
+        "acknowledge this group."
     )
-    rule = "Nothing orders the blocks of one task. If they add atomically on the device, acknowledge this group."
-    advice = "Have each block write only its own part, chosen by its index; or run the task as one block."
-    return Details(headline, rule, sites, (Fix(advice, "out[block.index] = ...", "get_block_idx(args)"),))
+    field, function = ("lane", "get_sub_block_id") if first == second else ("index", "get_block_idx")
+    fix = Fix("Have each call write only its own part.", f"out[block.{field}] = ...", f"{function}(args)")
+    return Details(headline, rule, sites, (fix,))

@@ -1,9 +1,11 @@
 """Turns conflicts into findings: severity by evidence, grouped by the buffer's role across repeats."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import cache, partial
+from collections.abc import Iterator
+from functools import cache, partial, reduce
+from operator import or_
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -11,12 +13,13 @@ from simpler_nb.analysis.findings import Details, Finding, Group, Severity
 from simpler_nb.analysis.fixes import fixes_for, reinferred
 from simpler_nb.analysis.hazards import HOST, Conflict, TaskSet
 from simpler_nb.analysis.outline import Repeats
-from simpler_nb.analysis.pairs import RACE_NAMES, Pair, pair_of, rule_for, site_of, touch_the_same
+from simpler_nb.analysis.pairs import RACE_NAMES, Access, pair_of, rule_for, site_of, touch_the_same, touches
 from simpler_nb.analysis.roles import Roles
 from simpler_nb.analysis.schedules import race_schedule
 from simpler_nb.machine.observation import Observations
 from simpler_nb.program.lazy import LazySequence
 from simpler_nb.program.records import Program
+from simpler_nb.program.view import View
 
 UNUSUAL, UNREPEATED, REPEATED, SIBLINGS = range(4)  # the order of groups within a severity
 _VERDICTS: dict[Severity, str] = {
@@ -36,6 +39,7 @@ def race_groups(
     program: Program, conflicts: list[Conflict], observed: Observations | None, roles: Roles
 ) -> list[Group]:
     by_cause: dict[_Cause, list[Conflict]] = {}
+    kernel_touches = _Touches(program, observed)
     lacks_edges = cache(partial(_lacks_demanded_edge, program))
     for whole, unusual in _split_unusual(conflicts, roles.repeats) if conflicts else ():
         opted_out = whole.opted_out or (not program.exact and lacks_edges(whole.view.buffer))
@@ -44,7 +48,7 @@ def race_groups(
             later = "host" if whole.arg == HOST else program.tasks[whole.later].kernel_name
             by_cause.setdefault(_Cause(f"{whole.kind}:{later}:{role}", "error", unusual), []).append(whole)
             continue
-        for conflict, touching in _split_by_touch(program, whole, observed):
+        for conflict, touching in kernel_touches.split(whole):
             cause = (
                 _Cause(f"manual:{role}", "warning", unusual) if touching else _Cause(f"apart:{role}", "note", unusual)
             )
@@ -139,22 +143,43 @@ def _shifted(bits: int, by: int) -> int:
     return bits << by if by >= 0 else bits >> -by
 
 
-def _split_by_touch(
-    program: Program, conflict: Conflict, observed: Observations | None
-) -> Iterable[tuple[Conflict, bool]]:
-    if observed is None:
-        return [(conflict, True)]
-    base, apart = conflict.earlier.base, 0
-    for task in conflict.earlier:
-        if not _touching(program, pair_of(program, conflict, task), observed):
-            apart |= 1 << task - base
-    parts = ((conflict.earlier.bits ^ apart, True), (apart, False))
-    return [(replace(conflict, earlier=TaskSet(base, bits)), touching) for bits, touching in parts if bits]
+class _Touches:
+    """Splits conflicts by whether the kernels really met. On one view, elements are bits of an integer, for speed."""
 
+    def __init__(self, program: Program, observed: Observations | None) -> None:
+        self._program, self._observed = program, observed
+        self._narrow = {task for task, _ in observed.partial_writes} if observed else set()
+        self._bits: dict[tuple[int, View], tuple[int, int]] = {}
 
-def _touching(program: Program, pair: Pair, observed: Observations) -> bool:
-    keys = ((pair.earlier.who, pair.earlier.arg), (pair.later.who, pair.later.arg))
-    return not any(key in observed.partial_writes for key in keys) or touch_the_same(program, pair, observed)
+    def split(self, conflict: Conflict) -> list[tuple[Conflict, bool]]:
+        if self._observed is None or not self._narrow:
+            return [(conflict, True)]
+        base, apart, view = conflict.earlier.base, 0, conflict.view
+        same_view = conflict.arg >= 0 and view == conflict.earlier_view and not conflict.by_predicate
+        wrote, touched = self._on(conflict.later, view, self._observed) if same_view else (0, 0)
+        for task in conflict.earlier:
+            if same_view:
+                other_wrote, other_touched = self._on(task, view, self._observed)
+                meet = bool(wrote & other_touched or touched & other_wrote)
+            else:
+                meet = touch_the_same(self._program, pair_of(self._program, conflict, task), self._observed)
+            apart |= (not meet) << task - base
+        parts = ((conflict.earlier.bits ^ apart, True), (apart, False))
+        return [(replace(conflict, earlier=TaskSet(base, bits)), touching) for bits, touching in parts if bits]
+
+    def _on(self, task: int, view: View, observed: Observations) -> tuple[int, int]:
+        """What the task wrote, and what it read or wrote, through its arguments with this view."""
+        if (known := self._bits.get((task, view))) is None:
+            positions = [at for at, arg in enumerate(self._program.tasks[task].args) if arg.view == view]
+            masks = [touches(self._program, Access(task, at, view, True), observed) for at in positions] or [
+                (None, None)
+            ]
+            wrote, touched = (
+                reduce(or_, (-1 if mask is None else int.from_bytes(np.packbits(mask).tobytes()) for mask in side))
+                for side in zip(*masks, strict=True)
+            )
+            known = self._bits[task, view] = wrote, touched
+        return known
 
 
 def _lacks_demanded_edge(program: Program, buffer: int) -> bool:

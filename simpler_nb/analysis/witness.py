@@ -8,7 +8,7 @@ from simpler_nb.analysis.compare import compare
 from simpler_nb.analysis.difference import Tolerance, difference
 from simpler_nb.analysis.findings import Finding
 from simpler_nb.analysis.sizing import roomy_machine
-from simpler_nb.analysis.verdict import Comparison
+from simpler_nb.analysis.verdict import Comparison, Item
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.execution import Execution, Settings, execute
 from simpler_nb.machine.reference import Reference
@@ -51,11 +51,17 @@ def witness(program: Program, finding: Finding, reference: Reference | None) -> 
     users = {*finding.tasks, *(task for task, _ in program.uses.get(finding.buffer or 0, ()))}
     anywhere = finding.kind in ("use_after_scope", "unretained")  # a stale write lands in another buffer
     for mismatch in comparison.mismatches:
-        if anywhere or mismatch.task in users:
+        if (anywhere or mismatch.task in users) and _differs_in_bits(mismatch):
             task = max([mismatch.task, *finding.tasks], key=lambda t: trace.step_of(t, State.COMPLETED))
             struck = at(True, f"The hazard strikes: {mismatch.summary(program)}", task)
             return Witness(execution, True, struck.verdict, struck.step, mismatch.task, mismatch.arg, comparison)
     return at(False, "No wrong value results from this order, with these inputs.", last)
+
+
+def _differs_in_bits(item: Item) -> bool:
+    """NaN never matches, but one that every order produces proves nothing."""
+    sides = item.sides()
+    return isinstance(sides, Unknown) or sides[0].array.tobytes() != sides[1].tobytes()
 
 
 def _fails_anyway(execution: Execution) -> bool:

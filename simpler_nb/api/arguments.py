@@ -83,21 +83,17 @@ def launch_of(
         raise TypeError(f"blocks must be a whole number; got {blocks!r}.")
     dependencies = [(task, True) for task in _indices(ledger, after)]
     dependencies += [(task, False) for task in _indices(ledger, after_wait)]
-    marks = (
-        range(argument_count if dump else 0)
-        if isinstance(dump, bool)
-        else [dump]
-        if isinstance(dump, int)
-        else list(dump)
-    )
+    every = range(argument_count if dump is True else 0)
+    marks = every if dump is None or isinstance(dump, bool) else list(dump) if isinstance(dump, Iterable) else [dump]
     if not all(mark in range(argument_count) for mark in marks):
         raise Fault(5, f"dump={dump!r} must list positions of this task's {argument_count} arguments.")
     predicate = None if when is None else _predicate(ledger, when)
-    return Launch(tuple(dependencies), int(blocks), bool(sync_start), predicate, tuple(marks))
+    return Launch(tuple(dependencies), int(blocks), bool(sync_start), predicate, tuple(map(int, marks)))
 
 
-def _indices(ledger: Ledger, tasks: After) -> list[int]:
+def _indices(ledger: Ledger, tasks: After | None) -> list[int]:
     indices = []
+    tasks = () if tasks is None else tasks
     for task in tasks if isinstance(tasks, Iterable) and not isinstance(tasks, str) else [tasks]:
         if not isinstance(task, Task):
             raise TypeError(f"A dependency is a task that submit() returned, not {type(task).__name__}.")

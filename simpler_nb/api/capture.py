@@ -6,6 +6,7 @@ from pathlib import Path
 
 from simpler_nb.api.executed import Executed
 from simpler_nb.api.task import Catalog
+from simpler_nb.formats.capture import read_capture
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.text import count
 from simpler_nb.views.progress import status_line
@@ -29,8 +30,6 @@ def load(path: str | PathLike[str], *more: str | PathLike[str]) -> Capture:
 
     Further paths supply what the first lacks, such as timing from another run of the same program.
     """
-    from simpler_nb.formats.capture import read_capture
-
     paths = [Path(each).expanduser() for each in (path, *more)]
     with status_line() as announce:
         execution, name = read_capture(paths, announce)

@@ -17,6 +17,8 @@ from simpler_nb.api.records import DumpRecords, Events, Span, swimlane_of
 from simpler_nb.api.report import Report
 from simpler_nb.api.subject import Subject
 from simpler_nb.api.task import Catalog
+from simpler_nb.formats.capture import read_capture
+from simpler_nb.formats.locate import is_archive
 from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.trace import ScopeStat, Trace
 
@@ -108,8 +110,11 @@ class Executed(Subject):
         self, golden: Any, reference: References | None, tolerance: Tolerance, bind: Bindings | None
     ) -> verdict.Comparison:
         trusted = resolve_references(self._catalog.program, reference or {})
-        if isinstance(golden, Executed):
+        if isinstance(golden, str | PathLike) and (Path(golden).is_dir() or is_archive(Path(golden))):
+            golden = read_capture([Path(golden)])[0]
+        elif isinstance(golden, Executed):
             golden = golden._execution
+        if isinstance(golden, Execution):
             if bool(golden.program.lanes) != bool(self._catalog.program.lanes):
                 raise ValueError("The steps of pipes or streams are not a graph's tasks. Give {tensor: run[tensor]}.")
         elif golden is not None:

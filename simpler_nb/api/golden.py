@@ -10,10 +10,10 @@ from simpler_nb.analysis.expectations import Golden
 from simpler_nb.api.task import Catalog, TaskName
 from simpler_nb.api.tensor import Tensor
 from simpler_nb.formats.golden import as_array, read_golden
-from simpler_nb.machine.dump import Unknown
+from simpler_nb.machine.dump import Record, Unknown
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.dtypes import Array
-from simpler_nb.program.ids import id_label
+from simpler_nb.program.ids import id_label, parse_id
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import EXTERNAL, Buffer, Program
 from simpler_nb.program.text import listing
@@ -67,6 +67,8 @@ def _resolve(catalog: Catalog, execution: Execution, key: object, array: Array, 
     name = key if isinstance(key, str) else None
     argument = bind.get(key) if isinstance(key, str) else key
     if isinstance(argument, tuple | list) and len(argument) == 2:
+        if record := _node_record(program, execution, *argument):
+            return Golden((record.task, record.arg), _fitted(program, array, record.shape, repr(key)), name, record)
         return _for_argument(program, execution, catalog.index(argument[0]), argument[1], array, name)
     if not isinstance(key, str | Tensor):
         raise TypeError(f"A golden key is a name, a tensor or (task, arg); got {key!r}.")
@@ -74,6 +76,15 @@ def _resolve(catalog: Catalog, execution: Execution, key: object, array: Array, 
         return _by_size(program, name, array)
     view = catalog.view(key)
     return Golden(view, _fitted(program, array, view.shape, repr(key)), name)
+
+
+def _node_record(program: Program, execution: Execution, node: object, arg: int) -> Record | None:
+    """The last record of an argument of a sub-graph's node, which has an id but is not a task."""
+    node_id = parse_id(node)
+    if not program.captured or node_id is None or node_id in program.index_of_id:
+        return None
+    records = (record for task in program.tasks for record in execution.dump.of_task(task.index))
+    return next(reversed([record for record in records if (record.node, record.arg) == (node_id, arg)]), None)
 
 
 def _for_argument(
@@ -85,7 +96,7 @@ def _for_argument(
     view = record.args[arg].view
     if name and view is not None and view.size != array.size == program.buffers[view.buffer].size:
         return _whole(program.buffers[view.buffer], array, name)
-    layout = next((dumped for dumped in execution.dump.of_task(task) if dumped.arg == arg), view)
+    layout = next((dumped for dumped in execution.dump.of_task(task) if dumped.arg == arg and not dumped.node), view)
     fitted = _fitted(program, array, layout.shape if layout else array.shape, f"argument {arg} of {record.label}")
     return Golden((task, arg), fitted, name)
 

@@ -63,7 +63,8 @@ class Graph(Subject):
         array = np.asarray(data)
         shape, dtype = as_shape(array.shape), as_dtype(array.dtype)
         initial = None if direction == "out" else np.array(array, dtype, order="C")
-        buffer = self._ledger.builder.add_external(shape, dtype, None if name is None else str(name), initial)
+        label = None if name is None else str(name)
+        buffer = self._ledger.builder.add_external(shape, dtype, label, initial, input_only=direction == "in")
         return Tensor(buffer, buffer.whole, self._ledger, cell)
 
     def submit(

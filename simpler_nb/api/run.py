@@ -1,17 +1,20 @@
 """Run: one modelled execution of a graph. It stays as it is when the graph changes."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from simpler_nb.analysis.dataflow import Dataflow
 from simpler_nb.analysis.sizing import sizing_advice
 from simpler_nb.analysis.witness import Witness
 from simpler_nb.api.executed import Executed
 from simpler_nb.api.records import DumpRecords, Span
 from simpler_nb.api.task import Catalog, Edge, TaskName
 from simpler_nb.api.tensor import Tensor
+from simpler_nb.formats.save import save
 from simpler_nb.machine.calls import invoke, lanes_of
 from simpler_nb.machine.config import Profile
 from simpler_nb.machine.dump import Unknown
@@ -40,7 +43,10 @@ class Run(Executed):
 
     def __getitem__(self, tensor: Tensor | str) -> Array:
         """The value after the tensor's last writer, even if the heap has reused its bytes since."""
-        value = self._execution.dump.final(self._catalog.view(tensor))
+        view = self._catalog.view(tensor)
+        value = self._execution.dump.final(view)
+        if self.error and isinstance(unfinished := Dataflow(self._execution).final(view), Unknown):
+            warnings.warn(f"This is not the final value: {unfinished.reason}.", stacklevel=2)
         if value is None or isinstance(value, Unknown):
             raise LookupError(f"The value is not known: {value.reason if value else 'this run has no values'}.")
         return value.copy()
@@ -83,8 +89,6 @@ class Run(Executed):
 
     def save(self, folder: str | PathLike[str]) -> Path:
         """Write upstream's files, a Perfetto trace, and one file of our own; `snb.load` opens them."""
-        from simpler_nb.formats.save import save
-
         return save(self._execution, Path(folder))
 
     def __repr__(self) -> str:

@@ -11,7 +11,6 @@ from simpler_nb.api.capture import Capture, load
 from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.report import Finding
 from simpler_nb.api.task import Task
-from simpler_nb.formats.golden import READERS
 from simpler_nb.program.ids import id_label
 from simpler_nb.views.progress import status_line
 
@@ -81,10 +80,9 @@ def _compared(capture: Capture, options: Namespace) -> Comparison:
         if not (match := re.fullmatch(r"(.+)=([^=]+):(\d+)", binding)):
             raise ValueError(f"--bind takes NAME=TASK:ARG, such as out=r1t3:2; got {binding!r}.")
         bind[match[1].removeprefix("out__")] = (match[2], int(match[3]))
-    golden = options.golden if options.golden.suffix.lower() in READERS else load(options.golden)
     with status_line() as announce:
         announce("Comparing")
-        return capture.compare(golden, rtol=options.rtol, atol=options.atol, bind=bind)
+        return capture.compare(options.golden, rtol=options.rtol, atol=options.atol, bind=bind)
 
 
 def _print(capture: Capture, result: object) -> None:

@@ -171,7 +171,7 @@ def _scalar(row: DumpRow) -> Any:
     """FLOAT32 is written as a number; most other types as the raw 64-bit slot."""
     dtype, value = row.element_type, row.value
     try:
-        if dtype == np.float32:
+        if dtype == np.float32 and not (type(value) is int and value >= 10**6):  # older files have its raw slot
             with np.errstate(over="ignore"):
                 return np.float32("nan" if value is None else str(value).replace("$", ""))
         if dtype.kind == "b":

@@ -214,7 +214,13 @@ def _buffer(life: Life) -> Buffer:
     assert view is not None
     size = nbytes // view.dtype.itemsize if life.owner == EXTERNAL else life.end
     return Buffer(
-        life.index, None, _shape(view.strides, size, life.owner != EXTERNAL), view.dtype, nbytes, life.owner, None, True
+        life.index,
+        None,
+        _shape(view.strides, size, life.owner != EXTERNAL),
+        view.dtype,
+        nbytes,
+        life.owner,
+        inferred=True,
     )
 
 

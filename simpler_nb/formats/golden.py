@@ -38,10 +38,12 @@ def read_golden(file: str | PathLike[str]) -> dict[str, Any]:
     path = Path(file).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"There is no golden file {path}.")
-    if path.suffix.lower() not in READERS:
-        raise ValueError(f"{path.name}: a golden file ends in .npz, .npy, .safetensors or .pt.")
+    if path.suffix.lower() not in _READERS:
+        raise ValueError(
+            f"{path.name}: a golden file ends in .npz, .npy, .safetensors or .pt. For a capture, give its folder."
+        )
     try:
-        return READERS[path.suffix.lower()](path)
+        return _READERS[path.suffix.lower()](path)
     except Exception as error:  # each library has its own ways to reject a damaged file
         raise ValueError(f"{path.name} cannot be read as a {path.suffix} file: {error}") from None
 
@@ -101,4 +103,4 @@ def _read_pt(path: Path) -> dict[str, Any]:
     return {str(name): value for name, value in loaded.items()} if isinstance(loaded, Mapping) else {path.stem: loaded}
 
 
-READERS = {".npz": _read_npz, ".npy": _read_npy, ".safetensors": _read_safetensors, ".pt": _read_pt, ".pth": _read_pt}
+_READERS = {".npz": _read_npz, ".npy": _read_npy, ".safetensors": _read_safetensors, ".pt": _read_pt, ".pth": _read_pt}

@@ -88,10 +88,9 @@ class Lives:
             return self._begin(task, tensor_id, only_read)
         if life.owner < 0 or life.owner in producers:
             return life
-        if manual:
-            ended = self._heap_reused and self._layout.scope_of[life.owner] not in self._open_scopes(task)
-        else:
-            ended = any(producer > life.owner and self._slots[producer] > 0 for producer in producers)
+        ended = self._heap_reused and self._layout.scope_of[life.owner] not in self._open_scopes(task)
+        if not manual:
+            ended |= any(producer > life.owner and self._slots[producer] > 0 for producer in producers)
         return self._begin(task, tensor_id, only_read) if ended else life
 
     def attribute(self, fresh: list[Life], producers: list[int], manual: bool) -> None:
@@ -102,10 +101,13 @@ class Lives:
             return
         for life in pending:
             near = [(self._distance(p, life), -p) for p in producers if self._has_room(p, life)]
-            if near and min(near)[0] <= _WIDEST_GAP:
-                self._give(life, -min(near)[1])
-            else:
+            distance, nearest = min(near, default=(math.inf, 0))
+            if distance > _WIDEST_GAP:
                 self._strays.append(life)
+            elif distance > 0 and life.only_read and self.owned.get(-nearest):  # its own edge may be missing
+                self._guess([life], producers, fallback=-nearest)
+            else:
+                self._give(life, -nearest)
 
     def settle(self) -> None:
         """A stray goes to a task that nothing else has filled, if it lies among heap buffers. The rest are external."""
@@ -117,7 +119,7 @@ class Lives:
         for life in self.all:
             life.owner = max(life.owner, EXTERNAL)
 
-    def _guess(self, pending: list[Life], producers: list[int]) -> None:
+    def _guess(self, pending: list[Life], producers: list[int], fallback: int | None = None) -> None:
         """The latest task gets the highest address. What is updated in place most likely came from an alloc."""
         if not pending:
             return
@@ -130,8 +132,8 @@ class Lives:
                 pending.remove(found)
         for life in pending:
             near = [(self._distance(task, life), -task) for task in candidates if self._slots[task] == math.inf]
-            if near and min(near)[0] <= _WIDEST_GAP:
-                self._give(life, -min(near)[1])
+            if fallback is not None or (near and min(near)[0] <= _WIDEST_GAP):
+                self._give(life, -min(near)[1] if fallback is None else fallback)
 
     def _may_own(self, task: int, life: Life, is_producer: bool) -> bool:
         if not self._has_room(task, life):

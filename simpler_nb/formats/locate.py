@@ -52,7 +52,7 @@ def locate(path: Path) -> Folder:
     if not path.exists():
         raise FileNotFoundError(f"There is no file or folder {path}.")
     problems: list[str] = []
-    if path.is_file() and _is_archive(path):
+    if path.is_file() and is_archive(path):
         try:
             return _choose(path.name, {file.name: file for file in _archive_files(path, problems)}, problems)
         except READ_ERRORS as error:
@@ -105,7 +105,7 @@ def _kind_by_content(file: File) -> str | None:
     return next((kind for kind, keys in _KEYS.items() if re.search(keys, text)), None)
 
 
-def _is_archive(path: Path) -> bool:
+def is_archive(path: Path) -> bool:
     return bool(re.search(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", path.name, re.IGNORECASE))
 
 

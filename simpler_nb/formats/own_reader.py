@@ -171,7 +171,9 @@ def _buffer(index: int, row: BufferRow) -> Buffer:
     _require(bool(row.shape) and prod(row.shape) * dtype.itemsize <= row.nbytes < 1 << 48, "a buffer's `shape`")
     if row.initial is not None:
         initial = np.frombuffer(row.initial, dtype).reshape(row.shape if row.owner < 0 else ())
-    return Buffer(index, row.name, row.shape, dtype, row.nbytes, row.owner, initial, inferred=row.initial_left_out)
+    return Buffer(
+        index, row.name, row.shape, dtype, row.nbytes, row.owner, initial, row.input_only, row.initial_left_out
+    )
 
 
 def _at(items: Sequence[Item], position: int) -> Item:

@@ -29,6 +29,7 @@ class BufferRow(Struct, omit_defaults=True):
     name: str | None = None
     initial: bytes | None = None
     initial_left_out: bool = False
+    input_only: bool = False
 
 
 class TaskRow(Struct, omit_defaults=True):

@@ -83,4 +83,5 @@ def _buffer_rows(program: Program) -> Iterator[BufferRow]:
             row.initial, room = buffer.initial.tobytes(), room - buffer.initial.nbytes
         else:
             row.initial_left_out = buffer.initial is not None
+        row.input_only = buffer.input_only
         yield row

@@ -73,7 +73,7 @@ class Cores:
                     self.queued -= 1
                 for nth, place in enumerate(places, first):
                     block = task.blocks - 1 - nth if task.index == self._chooser.reversed_blocks else nth
-                    for slot, core in place:
+                    for slot, core in reversed(place) if task.index == self._chooser.reversed_blocks else place:
                         self._idle ^= 1 << core
                         start(task, block, slot, core)
 

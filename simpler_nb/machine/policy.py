@@ -25,7 +25,7 @@ class Policy(Struct, frozen=True):
     seed: int | None = None
     first: tuple[tuple[int, int], ...] = ()
     holds: tuple[Hold, ...] = ()
-    reversed_blocks: int = -1  # a task whose blocks start last to first
+    reversed_blocks: int = -1  # a task whose blocks and lanes start last to first
 
     def forked(self, step: int, task: int) -> "Policy":
         """The same run up to `step`, where `task` goes next."""

@@ -85,6 +85,8 @@ class RecordedDump(Dump):
     def _load(self, key: Key, view: View) -> Array | Unknown:
         value = self._snapshots.values.get(key)
         if value is None:
+            if self.level == 2:
+                return Unknown("the kernel's signature keeps it out of the dump at that stage")
             return Unknown(f"dump level {self.level} kept no value for it; mark it with dump= or use dump_level=2")
         if isinstance(value, int):
             checksum, value = value, self._page_of(key[0]).get(key)

@@ -107,8 +107,11 @@ class Builder:
             elif isinstance(op, ScopeEnd):
                 self.open_scopes.pop()
 
-    def add_external(self, shape: Shape, dtype: DType, name: str | None, initial: Array | None) -> Buffer:
-        buffer = Buffer(len(self.buffers), name, shape, dtype, prod(shape) * dtype.itemsize, EXTERNAL, initial)
+    def add_external(
+        self, shape: Shape, dtype: DType, name: str | None, initial: Array | None, input_only: bool = False
+    ) -> Buffer:
+        nbytes = prod(shape) * dtype.itemsize
+        buffer = Buffer(len(self.buffers), name, shape, dtype, nbytes, EXTERNAL, initial, input_only)
         self.buffers.append(buffer)
         return buffer
 

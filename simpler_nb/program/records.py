@@ -62,6 +62,7 @@ class Buffer(Struct, frozen=True, gc=False, eq=False):
     nbytes: int
     owner: int = EXTERNAL
     initial: Array | None = None  # the contents, or a 0-d fill value; None when undefined
+    input_only: bool = False  # an external tensor that is not copied back to the host
     inferred: bool = False  # from a capture, so the shape is a guess and `initial` is not known
 
     @property

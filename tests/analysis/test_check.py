@@ -307,3 +307,46 @@ def test_why_accepts_every_spelling_and_critical_path_is_labelled():
         0,
         3,
     ) and "modelled" in repr(path)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_unwritten_reads_that_could_hide(dtype):
+    g = snb.Graph()
+    both = g.alloc(New(4, dtype), New(4, dtype)).outputs
+    g.submit(add, *map(Input, both), Output(zeros(g, 4, dtype=dtype)))
+    g.submit(accumulate, Input(counting(g, 4, dtype=dtype)), New(4, dtype))
+    assert set(verdicts(g.check())) == {("unwritten_read", 1), ("unwritten_read", 2)}
+
+
+def test_a_random_kernel_is_not_accused_of_reading_its_output():
+    g = snb.Graph()
+    g.submit(snb.kernel("aiv")(lambda out: np.copyto(out, np.random.default_rng().random(4, "float32"))), New(4))
+    assert g.check().ok
+
+
+def test_an_input_is_written_even_if_its_value_stays():
+    g = snb.Graph()
+    g.submit(copy, Input(zeros(g, 4)), Input(zeros(g, 4, "win")))
+    assert verdicts(g.check()) == [("input_write", 0)] and "`win`" in str(g.check())
+
+
+def test_lanes_that_write_the_same_elements_race():
+    g = snb.Graph()
+    lane = snb.kernel("aiv")(lambda out, *, block: out.fill(block.lane))
+    g.submit(snb.Mix(aiv0=lane, aiv1=lane), Output(zeros(g, 2)))
+    (finding,) = g.check().findings
+    assert finding.kind == "block_race" and "Two lanes" in str(finding) and "strikes" in repr(finding.witness())
+
+
+def test_a_nan_that_every_order_gives_proves_no_race():
+    g = snb.Graph()
+    x = zeros(g, 2)
+    with g.scope(manual=True):
+        g.submit(fill, Output(x), np.nan), g.submit(fill, Output(x), np.nan)
+    assert verdicts(g.check(), "warning") == [("waw", 0, 1)]
+
+
+def test_a_result_in_an_input_only_tensor_is_lost():
+    g = snb.Graph()
+    g.submit(bump, InOut(g.tensor(np.zeros(2, "float32"), direction="in")))
+    assert verdicts(g.check(), "warning") == [("lost_write", 0)]

@@ -129,3 +129,56 @@ def test_explore_groups_schedules_by_result(pool):
     assert sorted(seed for outcome in outcomes for seed in outcome.seeds) == list(range(12))
     assert {outcome.run.compare().status for outcome in outcomes} == {"match", "mismatch"}
     assert all((g.run(seed=seed)["y"] == outcome.run["y"]).all() for outcome in outcomes for seed in outcome.seeds)
+
+
+def test_two_runs_differ_when_only_the_order_of_their_writers_does():
+    g = snb.Graph()
+    x = zeros(g, 2)
+    tasks = [g.submit(fill, Output(x), value) for value in (1, 2)]
+    assert g.run(order=tasks[::-1]).compare(g.run(order=tasks)).first.cause == "race"
+    assert g.run(order=tasks).compare(g.run()).ok
+
+
+def test_two_runs_differ_when_a_write_has_moved():
+    def run(at):
+        g = snb.Graph()
+        g.submit(fill, Output(zeros(g, 2)[at : at + 1]), 1)
+        return g.run()
+
+    assert run(0).compare(run(1)).status == "mismatch"
+
+
+def test_scalars_are_compared_as_the_bits_of_their_slot():
+    def run(scalar):
+        g = snb.Graph()
+        g.submit(snb.kernel("aiv", name="k")(lambda value: None), scalar)
+        return g.run()
+
+    assert [run(1.0).compare(run(other)).status for other in (0x3F800000, 1)] == ["match", "mismatch"]
+
+
+def test_a_reference_that_leaves_out_an_output_verifies_nothing(faulty):
+    assert faulty.compare({}, reference={prepare: lambda source, w: None}).status == "unknown"
+    for function, message in (
+        (lambda source: (source, source), "returned 2 values"),
+        (lambda source: source[0], "shape"),
+    ):
+        with pytest.raises(ValueError, match=f"`prepare` r0t0.*{message}"):
+            faulty.compare(reference={prepare: function})
+    g = snb.Graph()
+    g.submit(fill, New(2, "uint8"), 127)
+    assert g.run().compare(reference={fill: lambda out, value: out.fill(0xA5)}).status == "mismatch"
+
+
+def test_a_kernel_that_skips_its_tail_is_blamed():
+    g = snb.Graph()
+    task = g.submit(snb.kernel("aiv")(lambda out: out[:3].fill(1)), Output(zeros(g, 4, "y")))
+    first = g.run().compare({"y": [1] * 4}).first
+    assert (first.task, first.cause) == (task, "kernel")
+
+
+def test_a_read_through_no_dep_is_blamed_on_the_race():
+    g = snb.Graph()
+    g.submit(fill, Output(x := zeros(g, 2)), 1)
+    reader = g.submit(copy, snb.NoDep(x), Output(zeros(g, 2)))
+    assert g.run(order=[reader]).compare().first.cause == "race"

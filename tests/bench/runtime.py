@@ -82,6 +82,23 @@ def matmul_rows(calls=400):
     yield ratio(f"{what}, `Profile.NONE`", lambda: g.run(profile=snb.Profile.NONE), directly, 1.5, repeats=7)
     yield ratio("The same with the default profile", g.run, directly, repeats=7)
 
+    in_place, out = snb.Graph(), np.zeros_like(a)
+    left, right, result = map(in_place.tensor, (a, b, out))
+    for _ in range(calls):
+        in_place.submit(matmul, Input(left), Input(right), InOut(result))
+
+    def into_one_array():
+        return [np.matmul(a, b, out=out) for _ in range(calls)]
+
+    yield ratio(
+        "Both writing into one array, `Profile.NONE`",
+        lambda: in_place.run(profile=snb.Profile.NONE),
+        into_one_array,
+        1.5,
+        repeats=7,
+    )
+    yield ratio("The same with the default profile", in_place.run, into_one_array, repeats=7)
+
 
 def rows():
     yield ratio("Build and run 20,000 tasks in 10 layers, against `dask.delayed`", layered, layered_in_dask, 0.4)

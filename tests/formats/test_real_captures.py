@@ -39,7 +39,7 @@ def test_junk_rows_are_counted_and_set_aside(captures):
 
 def test_outputs_are_rebuilt_from_the_records_that_last_wrote_them(captures, index):
     for name, known in index.items():
-        if "golden" not in known or name == "graph_execution":  # whose outputs are written inside a sub-graph
+        if "golden" not in known:
             continue
         capture, golden, arrays = snb.load(captures / name), known["golden"], np.load(captures / name / "golden.npz")
         for output, facts in golden["outputs"].items():

@@ -48,7 +48,10 @@ def test_a_run_that_stopped_is_saved_with_its_fault(tmp_path):
     with pytest.raises(snb.Fault) as caught:
         examples.vector().graph.run(snb.Machine(task_window=4))
     capture = snb.load(caught.value.run.save(tmp_path / "out"))
-    assert capture.events[-1].kind == "fault" and "SCOPE_DEADLOCK" in capture._repr_html_()
+    assert capture.events[-1].kind == "fault" and "SCOPE_DEADLOCK" in str(capture.check())
+    assert not capture.check().ok
+    with pytest.warns(UserWarning, match="not the final value"):
+        caught.value.run["f"]
 
 
 def test_format_version_1_opens():

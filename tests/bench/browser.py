@@ -1,0 +1,82 @@
+"""The debugger, measured in Chromium against a real JupyterLab."""
+
+import statistics
+import tempfile
+import time
+
+import msgspec
+
+import simpler_nb as snb
+from simpler_nb import examples
+from tests.bench.measure import Row, real_capture
+from tests.browser.lab import chromium, jupyter_lab
+
+# From the click to the end of the frame that shows it.
+TIME_STEPS = """async root => {
+    const button = root.querySelector('[aria-label^="Step forward"]');
+    const times = [];
+    for (let n = 0; n < 60; n++) {
+        const [began, step] = [performance.now(), root.dataset.step];
+        button.click();
+        await new Promise(painted => requestAnimationFrame(() => setTimeout(painted)));
+        if (root.dataset.step === step || root.querySelector(".snb-narration").textContent.includes("Waiting")) return null;
+        times.push(performance.now() - began);
+    }
+    return times;
+}"""
+LARGE = "examples.decoder(40, hidden=256, heads=16, mlp=512, tile=8)"
+
+
+def step_rows(notebook, cell, what, busy_cell):
+    debugger = notebook.debugger(cell)
+    debugger.scroll_into_view_if_needed()
+    for busy in (False, True):
+        debugger.get_by_role("slider").fill(str(int(debugger.get_by_role("slider").get_attribute("max")) // 3))
+        if busy:
+            notebook.run(busy_cell, wait=False)
+            debugger.scroll_into_view_if_needed()
+        times = debugger.evaluate(TIME_STEPS)
+        assert times, "a step did not paint"
+        yield Row(
+            f"A step paints, {what}{', while a cell runs' * busy}", "median of 60", statistics.median(times), 50, "ms"
+        )
+    notebook.wait_until_idle()
+
+
+def first_message_row(what, debugger):
+    size = len(msgspec.msgpack.encode(debugger.get_state()))
+    return Row(f"First message, {what}", "state and code", size / 1e6, 5, "MB")
+
+
+def rows():
+    captures = [
+        (name, path, limit)
+        for name, limit in (("qwen3_14b_decode", 5), ("paged_attention_65k", 20))
+        if (path := real_capture(name))
+    ]
+    sources = [
+        "import time, simpler_nb as snb\nfrom simpler_nb import examples",
+        "until = time.time() + 8\nwhile time.time() < until: pass",
+    ]
+    sources += ["examples.paged_attention().graph.debug()", f"{LARGE}.graph.debug()"]
+    with chromium() as browser, tempfile.TemporaryDirectory() as scratch, jupyter_lab(scratch) as lab:
+        for name, path, limit in captures:
+            notebook = lab.open(browser, lab.write(sources[0], f"snb.load({str(path)!r}).debug()"))
+            notebook.run(0)
+            began = time.perf_counter()
+            notebook.run(1, wait=False)
+            notebook.debugger(1).locator(".snb-node").first.wait_for()
+            yield Row(
+                f"First picture of `{name}`",
+                "from running the cell with `load`",
+                time.perf_counter() - began,
+                limit,
+                "s",
+            )
+            notebook.page.close()
+        notebook = lab.open(browser, lab.write(*sources))
+        for cell, what in ((2, "20 tasks"), (3, "11,000 tasks")):
+            notebook.run(0), notebook.run(cell)
+            yield from step_rows(notebook, cell, what, busy_cell=1)
+    yield from (first_message_row(f"`{name}`", snb.load(path).debug()) for name, path, _ in captures)
+    yield first_message_row("65,016 modelled tasks", examples.paged_attention(batch=252, pages=64).graph.debug())
