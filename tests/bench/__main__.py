@@ -24,7 +24,10 @@ def main(wanted):
         sys.exit(f"There is no area {', '.join(sorted(unknown))}. Choose from {', '.join(areas)}.")
     print(f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}, numpy {np.__version__}.")
     for area in wanted or areas:
-        print(f"\n## {area.capitalize()}\n\n| What | Measured | Result | Target | Met |\n|---|---|---|---|---|")
+        print(
+            f"\n## {area.capitalize()}\n\n| What | Measured | Result | Target | Met |\n|---|---|---|---|---|",
+            flush=True,
+        )
         for row in importlib.import_module(f"tests.bench.{area}").rows():
             print(row, flush=True)
 

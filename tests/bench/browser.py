@@ -5,10 +5,12 @@ import tempfile
 import time
 
 import msgspec
+import nbformat
+from nbclient import NotebookClient
 
 import simpler_nb as snb
 from simpler_nb import examples
-from tests.bench.measure import Row, real_capture
+from tests.bench.measure import Row, peak_of, real_capture
 from tests.browser.lab import chromium, jupyter_lab
 
 # From the click to the end of the frame that shows it.
@@ -19,7 +21,8 @@ TIME_STEPS = """async root => {
         const [began, step] = [performance.now(), root.dataset.step];
         button.click();
         await new Promise(painted => requestAnimationFrame(() => setTimeout(painted)));
-        if (root.dataset.step === step || root.querySelector(".snb-narration").textContent.includes("Waiting")) return null;
+        const told = !root.querySelector(".snb-narration").textContent.includes("Waiting");
+        if (root.dataset.step === step || !told) return null;
         times.push(performance.now() - began);
     }
     return times;
@@ -80,3 +83,20 @@ def rows():
             yield from step_rows(notebook, cell, what, busy_cell=1)
     yield from (first_message_row(f"`{name}`", snb.load(path).debug()) for name, path, _ in captures)
     yield first_message_row("65,016 modelled tasks", examples.paged_attention(batch=252, pages=64).graph.debug())
+    yield course_memory_row()
+
+
+def course_memory_row():
+    """Each lesson in a kernel of its own, beside a running server."""
+    peak = "from tests.bench.measure import peak_of; print(peak_of())"
+    kernels = []
+    with tempfile.TemporaryDirectory() as scratch, jupyter_lab(scratch) as lab:
+        for lesson in lab.folder.glob("*.ipynb"):
+            notebook = nbformat.read(lesson, as_version=4)
+            notebook.cells.append(nbformat.v4.new_code_cell(peak))
+            kernels.append(int(NotebookClient(notebook).execute().cells[-1].outputs[0].text))
+        server = peak_of(lab.info["pid"])
+    measured = f"{server / 1e6:.0f} MB and {max(kernels) / 1e6:.0f} MB"
+    return Row(
+        "The Jupyter server and the hungriest lesson's kernel", measured, (server + max(kernels)) / 1e6, 1000, "MB"
+    )

@@ -52,13 +52,13 @@ def peak_bytes(function, *args):
 
 
 def _peak_around(function, args):
-    before = _peak()
+    before = peak_of()
     function(*args)
-    return _peak(), _peak() - before
+    return peak_of(), peak_of() - before
 
 
-def _peak():
-    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+def peak_of(process="self"):
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[1])
 
 
 def real_capture(name):
