@@ -25,11 +25,11 @@ def svg_of(diagram: Diagram, highlight: Container[int] = (), style: str = "") ->
     return svg_document(width, height, f'<g transform="translate({_MARGIN} {_MARGIN})">{"".join(parts)}</g>', style)
 
 
-def legend_svg(diagram: Diagram, style: str = "") -> str:
-    """The shapes and line styles that this diagram uses."""
+def legend_svg(diagram: Diagram, style: str = "", cores: bool = True) -> str:
+    """The shapes and line styles that this diagram uses. On pipes and streams, a shape stands for no core."""
     parts, x = [], 2.0
     for shape, name in _KINDS.items():
-        if any(node.shape == shape for node in diagram.nodes):
+        if (cores or shape == "folded") and any(node.shape == shape for node in diagram.nodes):
             parts.append(f'<g class="snb-node" transform="translate({x + 11} 10)">{_shape(shape, 22, 12)}</g>')
             parts.append(caption(name, x + 27))
             x += 40 + 6.6 * len(name)

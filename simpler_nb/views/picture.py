@@ -24,7 +24,7 @@ def graph_card(program: Program, headline: str, notes: Iterable[str] = (), highl
         return cards.card(headline, notes)
     diagram = Folder(program).view()
     picture = cards.image(_svg(diagram, highlight), headline)
-    legend = cards.image(legend_svg(diagram, cards.picture_style()), "Legend")
+    legend = cards.image(legend_svg(diagram, cards.picture_style(), cores=not program.lanes), "Legend")
     remarks = ["Tasks from this cell are highlighted."] if highlight else []
     remarks += ["Repeated parts are folded; debug() opens them."] if any(n.task < 0 for n in diagram.nodes) else []
     return cards.card(headline, notes, f'<div class="snb-scroll">{picture}</div>{legend}', after=[" ".join(remarks)])

@@ -116,9 +116,11 @@ class Session:
                 case ["events", chunk]:
                     return self._events.chunk(chunk)
                 case ["graph", *path]:
-                    return _drawn(self._folder.view(tuple(path))) | {"crumbs": self._folder.breadcrumbs(tuple(path))}
+                    return self._drawn(self._folder.view(tuple(path))) | {
+                        "crumbs": self._folder.breadcrumbs(tuple(path))
+                    }
                 case ["near", *tasks]:
-                    return _drawn(self._folder.neighbourhood(tasks)) | {"crumbs": self._folder.breadcrumbs(())}
+                    return self._drawn(self._folder.neighbourhood(tasks)) | {"crumbs": self._folder.breadcrumbs(())}
                 case ["task", task]:
                     return self.inspector.task(task)
                 case ["edge", pred, succ]:
@@ -162,6 +164,17 @@ class Session:
     def witness_of(self, finding: int) -> "Session":
         found = witness(self.program, self._groups[finding].findings[0], self.execution.reference)
         return Session(found.execution, found=found, report=self.report, companion=self.companion)
+
+    def _drawn(self, diagram: Diagram) -> dict[str, Any]:
+        opened = [
+            path for path in [n.path for n in diagram.nodes] + [b.path for b in diagram.boxes] if path is not None
+        ]
+        return {
+            "svg": svg_of(diagram),
+            "legend": legend_svg(diagram, cores=not self.program.lanes),
+            "nodeOf": diagram.node_of,
+            "opens": opened,
+        }
 
     def _missing_edges(self) -> Iterator[tuple[int, int, int]]:
         for number, group in enumerate(self._groups):
@@ -209,8 +222,3 @@ class Session:
 def request_key(request: Request) -> str:
     """As JSON.stringify writes it."""
     return json.dumps(request, separators=(",", ":"))
-
-
-def _drawn(diagram: Diagram) -> dict[str, Any]:
-    opened = [path for path in [n.path for n in diagram.nodes] + [b.path for b in diagram.boxes] if path is not None]
-    return {"svg": svg_of(diagram), "legend": legend_svg(diagram), "nodeOf": diagram.node_of, "opens": opened}
