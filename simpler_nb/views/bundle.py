@@ -6,7 +6,7 @@ from functools import cache
 from simpler_nb.views.cards import static
 
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
-STYLES = ("theme.css", "cards.css", "graph.css", "debugger.css", "companion.css")
+STYLES = ("theme.css", "cards.css", "graph.css", "debugger.css", "panes.css", "companion.css")
 
 
 @cache
