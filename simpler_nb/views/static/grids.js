@@ -63,7 +63,7 @@ function pixels(plane, side, colourOf) {
  * @param {import("./plane.js").Side} side @param {Pointer} pointer @param {number} width */
 export function heatGrid(app, plane, side, pointer, width) {
   const { colours, scene } = app;
-  const height = Math.round(Math.min(Math.max((width * plane.height) / plane.width, 28), 220));
+  const height = Math.round(Math.min(Math.max((width * plane.height) / plane.width, 64), 220));
   const canvas = el("canvas.snb-void", { "aria-hidden": true, onmouseleave: () => pointer.hover(null) });
   const context = prepareCanvas(canvas, width, height);
   const [low, high] = plane.range(side === "difference" ? [side] : ["got", "want"]);
