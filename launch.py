@@ -67,6 +67,7 @@ def main(arguments: list[str]) -> int:
     if os.name == "nt":
         return subprocess.run(cli, check=False).returncode
     os.execv(PYTHON, cli)  # so that Ctrl-C reaches JupyterLab alone
+    return None
 
 
 if __name__ == "__main__":
