@@ -64,10 +64,9 @@ def main(arguments: list[str]) -> int:
         mypy = [PYTHON, "-m", "mypy"]
         return run_in_root([*ruff, "check"], [*ruff, "format", "--check"], mypy, [str(BIN / "lint-imports")])
     cli = [PYTHON, "-m", "simpler_nb", *arguments]
-    if os.name == "nt":
-        return subprocess.run(cli, check=False).returncode
-    os.execv(PYTHON, cli)  # so that Ctrl-C reaches JupyterLab alone
-    return None
+    if os.name == "posix":
+        os.execv(PYTHON, cli)  # so that Ctrl-C reaches JupyterLab alone
+    return subprocess.run(cli, check=False).returncode
 
 
 if __name__ == "__main__":

@@ -5,9 +5,9 @@ import re
 
 import nbformat
 import pytest
-from nbclient import NotebookClient
 
 from simpler_nb.cli.lab import lessons
+from simpler_nb.cli.site import run_notebook
 
 NOTEBOOKS = {path.stem: path for path in lessons()}
 LESSONS = [name for name in NOTEBOOKS if re.match(r"(?!00)\d\d-", name)]
@@ -18,8 +18,8 @@ def tagged(notebook, tag):
     return cell
 
 
-def execute(notebook, folder):
-    NotebookClient(notebook, timeout=60, resources={"metadata": {"path": folder}}).execute()
+def execute(notebook):
+    run_notebook(notebook)
     widgets = notebook.metadata.get("widgets", {}).get("application/vnd.jupyter.widget-state+json", {}).get("state", {})
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     outputs += [output for widget in widgets.values() for output in widget["state"].get("outputs", ())]
@@ -31,20 +31,20 @@ def texts(cell):
 
 
 @pytest.mark.parametrize("name", LESSONS)
-def test_exercise_fails_as_given_and_passes_with_its_solution(name, tmp_path):
+def test_exercise_fails_as_given_and_passes_with_its_solution(name):
     notebook = nbformat.read(NOTEBOOKS[name], as_version=4)
     solution = re.search(r"```python\n(.*?)```", tagged(notebook, "solution").source, re.DOTALL)[1]
     check = tagged(notebook, "check")
     notebook.cells += [nbformat.v4.new_code_cell(solution), nbformat.v4.new_code_cell(check.source)]
-    execute(notebook, tmp_path)
+    execute(notebook)
     assert texts(check)[0].startswith("Not yet")
     assert any(text.startswith("<Debugger") for text in texts(check))
     assert texts(notebook.cells[-1])[0].startswith("Correct")
 
 
-def test_the_template_runs_without_a_path(tmp_path):
+def test_the_template_runs_without_a_path():
     notebook = nbformat.read(NOTEBOOKS["debug-my-capture"], as_version=4)
-    execute(notebook, tmp_path)
+    execute(notebook)
     assert any(text.startswith("<Capture") for cell in notebook.cells if "outputs" in cell for text in texts(cell))
 
 

@@ -58,8 +58,11 @@ def _hazard(flow: Dataflow, item: Item, feeders: set[int]) -> Blame | None:
             site, name = site_of(program, use.access), program.buffer_name(use.access.view.buffer)
             why = f"{site.who} {site.does} when the ring had already given the bytes of `{name}` to another tensor."
             return Blame(item, "stale", why, (task.index,))
-    for view in changed:
-        if race := _race_on(flow, task.index, view):
+    places = [(task.index, view) for view in changed]
+    if flow.execution.reference is None and item.source == "golden":  # any race on the way may have done it
+        places += [(t, arg.view) for t in sorted(feeders) for arg in program.tasks[t].args if arg.view]
+    for index, view in places:
+        if (race := _race_on(flow, index, view)) and (index == task.index or not race[0].opted_out):
             pair = pair_of(program, *race)
             sites = [site_of(program, access) for access in (pair.earlier, pair.later)]
             why = f"Nothing orders {sites[0].who}, which {sites[0].does}, and {sites[1].who}, which {sites[1].does}: "

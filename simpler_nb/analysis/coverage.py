@@ -141,7 +141,7 @@ def _describe_unwritten(program: Program, read: UnwrittenRead, severity: Severit
     mask, name = read.elements.over(view), program.buffer_name(buffer.index)
     reader = site_of(program, read.access, mask)
     origin = 'A tensor with direction="out"' if buffer.owner == EXTERNAL else "New memory"
-    rule = f"{origin} holds whatever bytes were there before, never zeros, and no earlier task writes these elements."
+    rule = f"{origin} holds whatever bytes were there before, and no earlier task writes these elements."
     if severity == "note":
         rule += " That is harmless as long as the kernel does not use their values."
     fixes: tuple[Fix, ...]

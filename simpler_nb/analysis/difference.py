@@ -81,6 +81,6 @@ def difference(
             float(error.max(initial=0)),
             float((error[error > 0] / np.abs(theirs[error > 0])).max(initial=0)),
             float(np.linalg.norm(error) / norms[1]) if error.any() else 0.0,
-            float(ours @ theirs / (norms[0] * norms[1])) if error.any() else 1.0,
+            float(ours @ theirs / (norms[0] * norms[1])) if all(norms) else float(not error.any()),
             spell_region(wrong),
         )

@@ -76,7 +76,7 @@ class Group:
     findings: Sequence[Finding]
     times: int = 1  # in how many rounds of a repeat, or on how many buffers
     remark: str = ""
-    rank: tuple[float, ...] = (1, 1)  # just after the races that are not repeated
+    rank: tuple[float, ...] = (1,)
 
 
 @dataclass

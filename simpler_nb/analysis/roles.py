@@ -39,5 +39,7 @@ class Roles:
         groups = []
         for key, members in by_key.items():
             members.sort(key=lambda finding: SEVERITIES.index(finding.severity))
-            groups.append(Group(key, members[0].severity, members, len({finding.buffer for finding in members})))
+            severity, times = members[0].severity, len({finding.buffer for finding in members})
+            rank = (1,) if severity == "error" else (1, 1)  # before or after the races that are not repeated
+            groups.append(Group(key, severity, members, times, rank=rank))
         return groups

@@ -80,8 +80,13 @@ def _call(execution: Execution, task: Task, trusted: Trusted, zeroed: bool) -> l
             bits(array)[is_poison(array)] = 0
     for block in range(task.blocks if any(kernel.takes_block for kernel, _ in lanes) else 1):
         for kernel, lane in lanes:
-            given = arrays if kernel.fits(len(arrays) + len(scalars)) else inputs
-            kernel.check_fits(len(given), len(scalars))
+            given = next((given for given in (arrays, inputs) if kernel.fits(len(given) + len(scalars))), None)
+            if given is None:
+                raise TypeError(
+                    f"The reference for {task.label} must take its {count(len(inputs), 'Input and InOut tensor')} and "
+                    f"{count(len(scalars), 'scalar')}, and return the outputs; or take all {len(arrays)} tensors and "
+                    "the scalars, and write the outputs."
+                )
             _store(task, invoke(replace(task, scalars=tuple(scalars)), kernel, given, block, lane), outputs)
     return arrays
 

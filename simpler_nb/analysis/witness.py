@@ -51,7 +51,7 @@ def witness(program: Program, finding: Finding, reference: Reference | None) -> 
     users = {*finding.tasks, *(task for task, _ in program.uses.get(finding.buffer or 0, ()))}
     anywhere = finding.kind in ("use_after_scope", "unretained")  # a stale write lands in another buffer
     for mismatch in comparison.mismatches:
-        if (anywhere or mismatch.task in users) and _differs_in_bits(mismatch):
+        if (anywhere or mismatch.task in users) and (finding.schedule is None or _differs_in_bits(mismatch)):
             task = max([mismatch.task, *finding.tasks], key=lambda t: trace.step_of(t, State.COMPLETED))
             struck = at(True, f"The hazard strikes: {mismatch.summary(program)}", task)
             return Witness(execution, True, struck.verdict, struck.step, mismatch.task, mismatch.arg, comparison)

@@ -1,5 +1,6 @@
 """Runs the lessons, and writes each as a page that needs no kernel and no network, with working debuggers."""
 
+import os
 import re
 import tempfile
 from argparse import Namespace
@@ -14,6 +15,7 @@ from simpler_nb.views.progress import progress
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _WIDGET_STATE = "application/vnd.jupyter.widget-state+json"
 _TENSOR_BYTES = 2 << 20
+_CELL_SECONDS, _ATTEMPTS = 45, 3
 _SET_UP = f"import {__name__}; {__name__}.embed_debuggers()"
 
 
@@ -27,25 +29,46 @@ def run(options: Namespace) -> int:
 
 def lesson_page(lesson: Path) -> str:
     import nbformat
-    from nbclient import NotebookClient
     from nbconvert.filters.markdown import markdown2html_mistune
 
     from simpler_nb.views.export import page
 
     notebook = nbformat.read(lesson, as_version=4)
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(_SET_UP))
-    with tempfile.TemporaryDirectory() as scratch:
-        NotebookClient(notebook, resources={"metadata": {"path": scratch}}).execute()
+    run_notebook(notebook, _SET_UP)
     widgets = notebook.metadata.get("widgets", {}).get(_WIDGET_STATE, {}).get("state", {})
     parts = []
-    for cell in notebook.cells[1:]:
+    for cell in notebook.cells:
         if cell.cell_type == "markdown":
             source = re.sub(r"\(([\w-]+)\.ipynb\)", lambda link: f"({_page_name(link[1])})", cell.source)
             parts.append(f'<div class="snb-prose">{markdown2html_mistune(source)}</div>')
         else:
-            parts += [f'<pre class="snb-code">{escape(cell.source)}</pre>', *_outputs(cell.outputs, widgets)]
-    title = notebook.cells[1].source.splitlines()[0].lstrip("# ")
+            parts += [f'<pre class="snb-code" data-number="{cell.execution_count}">{escape(cell.source)}</pre>']
+            parts += _outputs(cell.outputs, widgets)
+    title = notebook.cells[0].source.splitlines()[0].lstrip("# ")
     return page(title, f'<main class="snb-lesson">{"".join(parts)}</main>')
+
+
+def run_notebook(notebook: Any, set_up: str = "pass") -> None:
+    """In place, in a scratch folder. Local sockets keep kernels that start together from racing for TCP ports.
+
+    On a busy machine, a run has now and then stalled while waiting for the kernel's reply, hence the retry.
+    """
+    from nbclient import NotebookClient
+    from nbclient.exceptions import CellTimeoutError
+    from traitlets.config import Config
+
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        with tempfile.TemporaryDirectory() as scratch:
+            sockets = {"transport": "ipc", "ip": f"{scratch}/kernel"} if os.name == "posix" else {}
+            config, resources = Config({"KernelManager": sockets}), {"metadata": {"path": scratch}}
+            client = NotebookClient(notebook, timeout=_CELL_SECONDS, config=config, resources=resources)
+            client.extra_arguments = [f"--IPKernelApp.exec_lines={set_up}"]
+            try:
+                client.execute()
+                return
+            except CellTimeoutError:
+                if not attempts_left:
+                    raise
 
 
 def embed_debuggers() -> None:

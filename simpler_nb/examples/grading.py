@@ -53,7 +53,7 @@ def grade(
         if failed := _flaw(subject, run, golden):
             return failed
     if unmet := [demand for demand, met in (require or {}).items() if not met]:
-        return Grade(False, f"Still to do: {'; '.join(unmet)}.", lambda: _at_the_end(run, golden))
+        return Grade(False, f"Required, but not yet true: {'; '.join(unmet)}.", lambda: run.debug(golden))
     checked = (
         ["it runs, `check()` finds nothing wrong" + (", the values match" if golden else "")]
         if isinstance(run, Run)
@@ -66,7 +66,9 @@ def _flaw(graph: Graph, run: Run, golden: Mapping[Any, Any] | None) -> Grade | N
     report = graph.check()
     if report.groups and report.groups[0].severity != "note":
         finding = report.findings[0]
-        return Grade(False, f"{finding._details.headline}.\n{finding._details.rule}", lambda: finding.witness().debug())
+        return Grade(
+            False, f"{finding._details.headline}.\n{finding._details.rule}", lambda: finding.witness().debug(golden)
+        )
     comparison = run.compare(golden, rtol=1e-4, atol=1e-4) if golden else None
     if comparison is None or comparison.ok:
         return None

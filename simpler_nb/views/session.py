@@ -34,7 +34,7 @@ from simpler_nb.views.report_card import details_html, group_footer
 
 Request = list[Any]
 CHECKED_WITH_VALUES = 2000  # tasks; a larger run is checked by its declared views, and compared only on request
-_MISSING_EDGES_DRAWN = {"error": 3, "warning": 1, "note": 0}  # for each group
+_MISSING_EDGES_DRAWN = {"error": 6, "warning": 1, "note": 0}  # for each group
 _MOST_MISMATCH_MARKS = 200
 _RACES = ("raw", "war", "waw", "missing")
 
@@ -151,7 +151,7 @@ class Session:
         fork = execute(
             self.program, replace(settings, policy=settings.policy.forked(step, task)), self.execution.reference
         )
-        notes = [f"Forked at step {step}, where {label} goes next."]
+        notes = [f"Forked at step {step}, where {label} goes next and all else waits for it."]
         return Session(fork, notes=notes, report=self.report, companion=self.companion)
 
     def inside(self, task: int) -> "Session":

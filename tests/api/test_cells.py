@@ -1,9 +1,10 @@
 """Against a real kernel, with cell ids sent as JupyterLab sends them."""
 
+import tempfile
 import time
 
 import pytest
-from jupyter_client.manager import start_new_kernel
+from jupyter_client.manager import KernelManager
 
 FIRST = """
 import numpy as np, simpler_nb as snb
@@ -19,18 +20,24 @@ USE = "g.submit(bump, InOut(t), name='use');"
 
 
 class Kernel:
-    def __init__(self):
-        self.manager, self.client = start_new_kernel()
+    def __init__(self, folder):
+        self.manager = KernelManager(transport="ipc", ip=f"{folder}/kernel")
+        self.manager.start_kernel()
+        self.client = self.manager.client()
+        self.client.start_channels()
+        self.client.wait_for_ready(60)
 
     def send(self, code, cell=None):
         content = {"code": code, "silent": False, "store_history": True, "stop_on_error": False}
         message = self.client.session.msg("execute_request", content, metadata={"cellId": cell} if cell else {})
         self.client.shell_channel.send(message)
+        self.request = message["header"]["msg_id"]
 
     def output(self, until="idle"):
         parts = []
         while True:
-            content = self.client.get_iopub_msg(timeout=60)["content"]
+            message = self.client.get_iopub_msg(timeout=60)
+            content = message["content"] if message["parent_header"].get("msg_id") == self.request else {}
             parts += [content.get("text", ""), content.get("evalue", ""), content.get("data", {}).get("text/plain", "")]
             if until in (content.get("execution_state"), content.get("text", "").strip()):
                 return "".join(parts).strip()
@@ -45,12 +52,11 @@ class Kernel:
 
 @pytest.fixture(scope="module")
 def kernel():
-    started = Kernel()
-    while started.client.iopub_channel.msg_ready():
-        started.client.get_iopub_msg()
-    yield started
-    started.client.stop_channels()
-    started.manager.shutdown_kernel(now=True)
+    with tempfile.TemporaryDirectory() as folder:
+        started = Kernel(folder)
+        yield started
+        started.client.stop_channels()
+        started.manager.shutdown_kernel(now=True)
 
 
 @pytest.fixture

@@ -3,13 +3,14 @@
 import statistics
 import tempfile
 import time
+from pathlib import Path
 
 import msgspec
 import nbformat
-from nbclient import NotebookClient
 
 import simpler_nb as snb
 from simpler_nb import examples
+from simpler_nb.cli.site import run_notebook
 from tests.bench.measure import Row, peak_of, real_capture
 from tests.browser.lab import chromium, jupyter_lab
 
@@ -94,7 +95,8 @@ def course_memory_row():
         for lesson in lab.folder.glob("*.ipynb"):
             notebook = nbformat.read(lesson, as_version=4)
             notebook.cells.append(nbformat.v4.new_code_cell(peak))
-            kernels.append(int(NotebookClient(notebook).execute().cells[-1].outputs[0].text))
+            run_notebook(notebook, f"import sys; sys.path.append({str(Path.cwd())!r})")
+            kernels.append(int(notebook.cells[-1].outputs[0].text))
         server = peak_of(lab.info["pid"])
     measured = f"{server / 1e6:.0f} MB and {max(kernels) / 1e6:.0f} MB"
     return Row(

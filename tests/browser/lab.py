@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -59,7 +60,10 @@ def _server_info(server, runtime, log):
     for _ in range(600):
         assert server.poll() is None, log.read_text()
         if "is running at" in log.read_text():
-            return json.loads(next(runtime.glob("jpserver-*.json")).read_text())
+            info = json.loads(next(runtime.glob("jpserver-*.json")).read_text())
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", info["port"])) == 0:
+                    return info
         time.sleep(0.1)
     raise TimeoutError(log.read_text())
 

@@ -33,6 +33,7 @@ def test_the_first_lesson(browser, lab):
     debugger = notebook.debugger(notebook.index_of("run.debug(golden)"))
     press(debugger, "Step forward"), press(debugger, "Step forward"), press(debugger, "Step back")
     expect(debugger.locator(".snb-narration")).to_have_text("add r0t0 is submitted.")
+    notebook.page.keyboard.type("dd")  # must not reach JupyterLab, which would delete the cell
     notebook.page.keyboard.press("End")
     node(debugger, 4).click()
     expect(debugger.locator(".snb-inspector pre")).to_have_text("g.submit(add, Input(p), Input(c), Output(f))")

@@ -42,7 +42,15 @@ export function companionPane(app) {
     });
     const reason = reasons[app.subject];
     return [
-      el("p", {}, prose(reason ? `Why \`${run.name(app.subject)}\`: ${reason}.` : "Each step says why here.")),
+      el(
+        "p",
+        {},
+        prose(
+          reason
+            ? `Why \`${run.name(app.subject)}\`: ${reason}.`
+            : "Select a step, or step forward, to see why it is there.",
+        ),
+      ),
       el("div.snb-sides", {}, el("span"), small("host"), small("device")),
       ...rows,
     ];

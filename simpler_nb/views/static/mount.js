@@ -84,8 +84,10 @@ function showScene(model, root) {
 
 /** @param {{model: any, el: HTMLElement}} context */
 export function render({ model, el: host }) {
-  const props = { tabindex: 0, role: "group", "aria-label": "Debugger", "data-lm-suppress-shortcuts": true };
+  const props = { tabindex: 0, role: "group", "aria-label": "Debugger" };
   const root = host.appendChild(el("div.snb.snb-debugger", props));
+  // JupyterLab's own shortcuts, such as "d d" to delete the cell, look for this on the focused element itself.
+  root.addEventListener("focusin", ({ target }) => target.setAttribute("data-lm-suppress-shortcuts", "true"));
   let takeDown = showScene(model, root);
   function replace() {
     takeDown();

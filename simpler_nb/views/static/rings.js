@@ -61,6 +61,7 @@ export function ringsPane(app) {
     if (!rings[ring[task]].pool) return "is never reclaimed";
     if (run.states[task] < State.COMPLETED) return "has not completed";
     if (run.states[task] >= State.CONSUMED) return "is about to be reclaimed";
+    if (run.stepOf(task, State.CONSUMED) === run.step + 1) return "is about to be consumed";
     return scopeEnd[task] > run.step ? "is pinned by its open scope" : "is retained by a consumer";
   }
 

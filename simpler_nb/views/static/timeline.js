@@ -104,7 +104,7 @@ export function timelinePane(app) {
     drawnFor = key;
     const context = prepareCanvas(canvas, width, height);
     context.drawImage(bars, 0, 0, width, height);
-    context.globalAlpha = 0.62; // what has not happened yet is faded
+    context.globalAlpha = 0.5; // what has not happened yet is faded
     context.fillStyle = colours.paper;
     context.fillRect(xOf(time), 0, width, height - AXIS);
     context.globalAlpha = 1;

@@ -1,38 +1,26 @@
 """The listing and the buffers' two sides, in a real browser."""
 
-import pytest
-
 from simpler_nb.lowering import offload
-from tests.browser.lab import CHROMIUM, chromium
 from tests.lowering.graphs import diamond
 from tests.tile.kernels import adder, arrays
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 
-
-@pytest.fixture(scope="module")
-def page():
-    with chromium() as browser:
-        yield browser.new_page()
-
-
-def step_until(page, run, path, words):
-    page.goto(run.to_html(path).as_uri())
+def step_until(page, run, words):
     debugger = page.locator(".snb-debugger[data-step]")
     for _ in range(next(event.step for event in run.events if words in event.text)):
         debugger.press("ArrowRight")
 
 
-def test_the_listing_marks_the_running_ops(page, tmp_path):
+def test_the_listing_marks_the_running_ops(show):
     run = adder().trace(*arrays(*[(64, 128)] * 3)).sync().run()
-    step_until(page, run, tmp_path / "pipes.html", "starts on V")
+    step_until(page := show(run), run, "starts on V")
     running = page.locator(".snb-listed[data-state]").all_inner_texts()
     assert ["x = load" in running[0], "x + y" in running[1], len(running)] == [True, True, 2]
     assert "wait_flag(MTE3, S, 0)" in page.locator(".snb-listed[data-inserted=true]").last.inner_text()
 
 
-def test_a_buffer_goes_stale_and_a_copy_says_why(page, tmp_path):
-    step_until(page, offload(diamond()).run(), tmp_path / "plan.html", "`upload x` r0t1 starts")
+def test_a_buffer_goes_stale_and_a_copy_says_why(show):
+    step_until(page := show(offload(diamond()).run()), offload(diamond()).run(), "`upload x` r0t1 starts")
     strips = page.locator(".snb-sides", has=page.get_by_text("x", exact=True)).get_by_role("img")
     assert [strip.get_attribute("aria-label") for strip in strips.all()] == ["host: current", "device: stale"]
     assert "A needs x, which is stale on the device" in page.locator(".snb-companion p").inner_text()
