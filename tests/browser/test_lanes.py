@@ -20,7 +20,8 @@ def test_the_listing_marks_the_running_ops(show):
 
 
 def test_a_buffer_goes_stale_and_a_copy_says_why(show):
-    step_until(page := show(offload(diamond()).run()), offload(diamond()).run(), "`upload x` r0t1 starts")
+    run = offload(diamond()).run()
+    step_until(page := show(run), run, "`upload x` r0t1 starts")
     strips = page.locator(".snb-sides", has=page.get_by_text("x", exact=True)).get_by_role("img")
     assert [strip.get_attribute("aria-label") for strip in strips.all()] == ["host: current", "device: stale"]
     assert "A needs x, which is stale on the device" in page.locator(".snb-companion p").inner_text()
