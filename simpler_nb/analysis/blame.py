@@ -11,10 +11,10 @@ from simpler_nb.analysis.verdict import FINAL, Blame, Comparison, Item
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.trace import State
 from simpler_nb.program.dtypes import bits
-from simpler_nb.program.elements import shares_element, spell_region, spell_view
+from simpler_nb.program.geometry.elements import shares_element, spell_region, spell_view
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import EXTERNAL, Tag
 from simpler_nb.program.text import listing
-from simpler_nb.program.view import View
 
 
 def blame(flow: Dataflow, comparison: Comparison, schedule_errors: list[Item]) -> Blame:

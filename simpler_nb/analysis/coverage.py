@@ -13,10 +13,10 @@ from simpler_nb.analysis.pairs import Access, site_of
 from simpler_nb.machine.observation import Observations, PackedMask
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.dtypes import Mask
-from simpler_nb.program.elements import fits_canvas, spell_region, spell_view
+from simpler_nb.program.geometry.elements import fits_canvas, spell_region, spell_view
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import EXTERNAL, Buffer, Program, Tag
 from simpler_nb.program.text import count
-from simpler_nb.program.view import View
 
 
 class UnwrittenRead(Struct, frozen=True):

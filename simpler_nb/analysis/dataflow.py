@@ -7,7 +7,6 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.analysis.coverage import Coverage
-from simpler_nb.analysis.footprints import Footprints
 from simpler_nb.analysis.hazards import HOST, Conflict, find_conflicts
 from simpler_nb.machine import events
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
@@ -15,9 +14,10 @@ from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.dtypes import Array, Mask, bits, is_poison, poisoned
-from simpler_nb.program.elements import MAX_CANVAS_ELEMENTS, Canvas, fits_canvas, project, shares_element
+from simpler_nb.program.geometry.elements import MAX_CANVAS_ELEMENTS, Canvas, fits_canvas, project, shares_element
+from simpler_nb.program.geometry.footprints import Footprints
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import EXTERNAL, Tag
-from simpler_nb.program.view import View
 
 Use = tuple[int, int]  # task, argument
 

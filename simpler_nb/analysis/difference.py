@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.program.dtypes import Array, Mask, bits, widen
-from simpler_nb.program.elements import spell_region
+from simpler_nb.program.geometry.elements import spell_region
 
 
 class Tolerance(Struct, frozen=True):

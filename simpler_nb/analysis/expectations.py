@@ -12,8 +12,8 @@ from simpler_nb.machine.dump import AFTER, BEFORE, Record, Unknown
 from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.dtypes import Array
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Tag
-from simpler_nb.program.view import View
 
 Loaded = TypeVar("Loaded")
 

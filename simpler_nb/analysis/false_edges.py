@@ -10,10 +10,10 @@ from simpler_nb.analysis.pairs import Access, Pair, site_of, touch_the_same, tou
 from simpler_nb.analysis.roles import Roles
 from simpler_nb.analysis.timing import length_without, timing_of
 from simpler_nb.machine.observation import Observations
-from simpler_nb.program.elements import bounding_box, shares_element, spell_view
-from simpler_nb.program.overlap import RULES, classify, place
+from simpler_nb.program.geometry.elements import bounding_box, shares_element, spell_view
+from simpler_nb.program.geometry.overlap import RULES, classify, place
+from simpler_nb.program.geometry.view import View, subscript
 from simpler_nb.program.records import Edge, Program, Task
-from simpler_nb.program.view import View, subscript
 
 _PRICING_EFFORT = 300_000  # tasks visited to price groups, and again to price single edges
 

@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from simpler_nb.machine.execution import Settings
 from simpler_nb.program.dtypes import Mask
-from simpler_nb.program.elements import fits_canvas, project, spell_region
+from simpler_nb.program.geometry.elements import fits_canvas, project, spell_region
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Program, SourceLine
 from simpler_nb.program.text import count
-from simpler_nb.program.view import View
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from simpler_nb.analysis.footprints import Footprints
 from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.runtimes import runtime_of
+from simpler_nb.program.geometry.footprints import Footprints
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import EXTERNAL, HostAccess, Program, Tag, Task
-from simpler_nb.program.view import View
 
 PREDICATE, HOST = -2, -3  # in place of an argument's position
 _WIDEST_SET = 4096  # beyond this span of tasks, pairs that nearer ones imply are left out

@@ -12,7 +12,7 @@ from simpler_nb.analysis.pairs import Access, site_of
 from simpler_nb.analysis.schedules import reversed_blocks_schedule
 from simpler_nb.machine.dump import signature_problems
 from simpler_nb.machine.observation import BlockOverlap, Observations
-from simpler_nb.program.elements import spell_region
+from simpler_nb.program.geometry.elements import spell_region
 from simpler_nb.program.records import Program, Tag, Task
 from simpler_nb.program.text import listing
 

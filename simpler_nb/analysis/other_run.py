@@ -11,8 +11,8 @@ from simpler_nb.analysis.verdict import FINAL, Item
 from simpler_nb.machine.dump import AFTER, BEFORE, Record, Unknown
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.dtypes import Array
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Program, Tag, Task
-from simpler_nb.program.view import View
 
 
 def matched_tasks(ours: Program, theirs: Program) -> dict[int, int]:

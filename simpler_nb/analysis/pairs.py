@@ -8,9 +8,9 @@ from simpler_nb.analysis.hazards import HOST, PREDICATE, Conflict
 from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.dtypes import Mask
-from simpler_nb.program.elements import fits_canvas, project, spell_view
+from simpler_nb.program.geometry.elements import fits_canvas, project, spell_view
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Program, Tag, Task
-from simpler_nb.program.view import View
 
 RACE_NAMES = {"raw": "read after write", "war": "write after read", "waw": "write after write"}
 _MANUAL_SCOPE = "is in a manual scope, where tags make no edges and writes are not registered: only after= orders tasks"

@@ -17,9 +17,9 @@ from simpler_nb.analysis.pairs import RACE_NAMES, Access, pair_of, rule_for, sit
 from simpler_nb.analysis.roles import Roles
 from simpler_nb.analysis.schedules import race_schedule
 from simpler_nb.machine.observation import Observations
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.lazy import LazySequence
 from simpler_nb.program.records import Program
-from simpler_nb.program.view import View
 
 UNUSUAL, UNREPEATED, REPEATED, SIBLINGS = range(4)  # the order of groups within a severity
 _VERDICTS: dict[Severity, str] = {

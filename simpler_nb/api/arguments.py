@@ -12,11 +12,11 @@ from simpler_nb.api.tensor import New, Tagged, Tensor
 from simpler_nb.machine.executor import COMPARISONS
 from simpler_nb.program.builder import Allocation, Launch
 from simpler_nb.program.dtypes import UPSTREAM_NAME
-from simpler_nb.program.elements import stand_ins
 from simpler_nb.program.errors import Fault
+from simpler_nb.program.geometry.elements import stand_ins
+from simpler_nb.program.geometry.view import View, as_index, row_major
 from simpler_nb.program.kernel import Kernel, Mix, Slots, slots_of
 from simpler_nb.program.records import Arg, Predicate
-from simpler_nb.program.view import View, as_index, row_major
 
 MAX_TENSORS, MAX_SCALARS = 32, 16
 Tensors = list[Arg | Allocation]

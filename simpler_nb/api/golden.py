@@ -13,11 +13,11 @@ from simpler_nb.formats.golden import as_array, read_golden
 from simpler_nb.machine.dump import Record, Unknown
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.dtypes import Array
+from simpler_nb.program.geometry.view import Shape, View, row_major
 from simpler_nb.program.ids import id_label, parse_id
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import EXTERNAL, Buffer, Program
 from simpler_nb.program.text import listing
-from simpler_nb.program.view import Shape, View, row_major
 
 Bindings = Mapping[str, tuple[TaskName, int]]
 References = Mapping[Any, Callable[..., Any]]

@@ -29,10 +29,10 @@ from simpler_nb.machine.runtimes import DEFAULT_RUNTIME, registry
 from simpler_nb.program.builder import PLAIN_LAUNCH, Builder, Launch
 from simpler_nb.program.dtypes import as_dtype
 from simpler_nb.program.errors import Fault, KernelError
+from simpler_nb.program.geometry.view import as_index, as_shape
 from simpler_nb.program.kernel import NO_KERNELS, Slots
 from simpler_nb.program.records import SourceLine, TaskKind, kernel_name_of, kind_of
 from simpler_nb.program.text import count
-from simpler_nb.program.view import as_index, as_shape
 
 if TYPE_CHECKING:
     from simpler_nb.views.debugger import Debugger

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from simpler_nb.api.cells import Cell
 from simpler_nb.api.tensor import Tensor
 from simpler_nb.program import records
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.ids import id_label, parse_id
 from simpler_nb.program.records import Buffer, EdgeSource, Overlap, Program
 from simpler_nb.program.text import count, listing
-from simpler_nb.program.view import View
 
 if TYPE_CHECKING:
     from simpler_nb.views.companion import Companion

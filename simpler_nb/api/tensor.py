@@ -6,12 +6,12 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 
 from simpler_nb.api.cells import Cell
-from simpler_nb.program import view as views
 from simpler_nb.program.builder import Allocation
 from simpler_nb.program.dtypes import Array, DType, as_dtype, dtype_label
-from simpler_nb.program.elements import spell_view_of
+from simpler_nb.program.geometry import view as views
+from simpler_nb.program.geometry.elements import spell_view_of
+from simpler_nb.program.geometry.view import Shape, View, as_shape
 from simpler_nb.program.records import Arg, Buffer, Tag
-from simpler_nb.program.view import Shape, View, as_shape
 
 
 class Tensor:

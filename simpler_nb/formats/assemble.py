@@ -13,6 +13,7 @@ from simpler_nb.formats.lives import Life, Lives
 from simpler_nb.formats.ordering import Layout
 from simpler_nb.program.builder import HEAP_ALIGNMENT
 from simpler_nb.program.dtypes import BY_UPSTREAM_NAME, DType
+from simpler_nb.program.geometry.view import Shape, View, row_major
 from simpler_nb.program.ids import id_label
 from simpler_nb.program.kernel import NO_KERNELS, Kernel, Slots
 from simpler_nb.program.records import (
@@ -29,7 +30,6 @@ from simpler_nb.program.records import (
     kernel_name_of,
     kind_of,
 )
-from simpler_nb.program.view import Shape, View, row_major
 
 TAGS = {tag.upstream: tag for tag in Tag} | {"UNKNOWN": Tag.NO_DEP}
 UNKNOWN_KERNEL, SUB_GRAPH = -2, -3  # in place of a kernel id

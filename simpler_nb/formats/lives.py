@@ -14,8 +14,8 @@ from simpler_nb.formats.deps import TensorRow
 from simpler_nb.formats.ordering import Layout
 from simpler_nb.program.builder import HEAP_ALIGNMENT
 from simpler_nb.program.dtypes import BY_UPSTREAM_NAME
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import EXTERNAL
-from simpler_nb.program.view import View
 
 UNOWNED = -2
 _WIDEST_GAP = 16 << 20  # between two outputs of one task, or two neighbours on one heap

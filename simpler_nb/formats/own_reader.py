@@ -17,6 +17,7 @@ from simpler_nb.machine.dump import NoDump
 from simpler_nb.machine.execution import Execution, Failure
 from simpler_nb.machine.trace import EVENT, NONE, RingSizes, Text, Trace
 from simpler_nb.program.dtypes import BY_UPSTREAM_NAME
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import (
     Arg,
@@ -33,7 +34,6 @@ from simpler_nb.program.records import (
     Task,
     kind_of,
 )
-from simpler_nb.program.view import View
 
 Item = TypeVar("Item")
 

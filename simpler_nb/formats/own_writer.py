@@ -6,6 +6,7 @@ from typing import Literal
 from simpler_nb.formats.own_schema import FORMAT, VERSION, BufferRow, HostRow, Saved, TaskRow, ViewRow
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.dtypes import UPSTREAM_NAME
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import (
     Op,
     Program,
@@ -14,7 +15,6 @@ from simpler_nb.program.records import (
     SourceLine,
     Task,
 )
-from simpler_nb.program.view import View
 
 MAX_INITIAL_BYTES = 16 << 20
 

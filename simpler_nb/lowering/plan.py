@@ -27,9 +27,9 @@ from simpler_nb.machine.executor import Executor
 from simpler_nb.machine.reference import run_in_order
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import is_poison
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import EXTERNAL, HostAccess
 from simpler_nb.program.text import count, listing
-from simpler_nb.program.view import View
 from simpler_nb.tile.lane_catalog import LaneCatalog
 from simpler_nb.tile.tile_kernel import tracer_of
 

@@ -9,7 +9,7 @@ from simpler_nb.analysis.difference import Tolerance, wrong_elements
 from simpler_nb.lowering import display
 from simpler_nb.lowering.core.native import Native
 from simpler_nb.program.dtypes import Array, Mask, bits
-from simpler_nb.program.elements import spell_region
+from simpler_nb.program.geometry.elements import spell_region
 from simpler_nb.tile.core.ir import Routine
 
 

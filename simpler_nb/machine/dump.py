@@ -8,8 +8,8 @@ from typing import Any
 from msgspec import Struct
 
 from simpler_nb.program.dtypes import Array, DType
+from simpler_nb.program.geometry.view import Shape, View
 from simpler_nb.program.records import Tag, Task
-from simpler_nb.program.view import Shape, View
 
 BEFORE, AFTER = "before_dispatch", "after_completion"
 ROLE_OF_TAG = {Tag.INPUT: "input", Tag.NEW: "output", Tag.OUTPUT: "output", Tag.INOUT: "inout", Tag.NO_DEP: "inout"}

@@ -10,9 +10,9 @@ from simpler_nb.machine.executor import Executor
 from simpler_nb.machine.probes import Call
 from simpler_nb.program.dtypes import Array, Mask, bits
 from simpler_nb.program.errors import KernelError
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import Program, Tag, Task
-from simpler_nb.program.view import View
 
 
 class PackedMask(Struct, frozen=True, gc=False):

@@ -6,10 +6,10 @@ from simpler_nb.machine import events
 from simpler_nb.machine.scheduler import Orchestration, Scheduler, refuse
 from simpler_nb.machine.trace import NONE, RingSizes, ScopeStat
 from simpler_nb.program.builder import Allocation, Builder, Launch
-from simpler_nb.program.elements import spell_element
+from simpler_nb.program.geometry.elements import spell_element
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.kernel import Slots
 from simpler_nb.program.records import Arg, HostAccess, Task
-from simpler_nb.program.view import View
 
 
 class Orchestrator:

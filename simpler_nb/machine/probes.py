@@ -16,10 +16,10 @@ from msgspec import Struct
 
 from simpler_nb.machine.calls import invoke
 from simpler_nb.program.dtypes import Array, Mask, bits, is_poison, poison_bits
-from simpler_nb.program.elements import Canvas
+from simpler_nb.program.geometry.elements import Canvas
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import Task
-from simpler_nb.program.view import View
 
 
 class Call(Struct):

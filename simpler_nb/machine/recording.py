@@ -17,8 +17,8 @@ from simpler_nb.machine.snapshots import AFTER_COMPLETION, FINAL, Key, Snapshot,
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import Array, DType
 from simpler_nb.program.errors import KernelError
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Program
-from simpler_nb.program.view import View
 
 _PAGES_HELD = 2
 

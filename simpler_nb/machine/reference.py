@@ -12,8 +12,8 @@ from simpler_nb.program.builder import Builder
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.errors import KernelError
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import EXTERNAL, HostAccess, Op, Program, Tag, Task
-from simpler_nb.program.view import View
 
 
 class Reference:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from simpler_nb.program.dtypes import Array, DType
 from simpler_nb.program.errors import Fault
+from simpler_nb.program.geometry.view import Shape, View, row_major
 from simpler_nb.program.ids import RING_SHIFT
 from simpler_nb.program.inference import infer_edges
 from simpler_nb.program.kernel import Slots
@@ -29,7 +30,6 @@ from simpler_nb.program.records import (
     TaskKind,
 )
 from simpler_nb.program.tensormap import TensorMap
-from simpler_nb.program.view import Shape, View, row_major
 
 HEAP_ALIGNMENT = 1024
 MAX_OPEN_SCOPES = 64

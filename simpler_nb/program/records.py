@@ -11,9 +11,9 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from simpler_nb.program.dtypes import Array, DType
+from simpler_nb.program.geometry.view import Shape, View, row_major
 from simpler_nb.program.ids import RING_SHIFT, id_label
 from simpler_nb.program.kernel import Kernel, Slots
-from simpler_nb.program.view import Shape, View, row_major
 
 EXTERNAL = -1  # the owner of a buffer that no task allocated
 TaskKind = Literal["aic", "aiv", "mix", "dummy", "alloc"]

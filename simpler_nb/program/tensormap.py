@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from simpler_nb.program.boxes import BoxIndex
-from simpler_nb.program.overlap import Placement, classify, place
+from simpler_nb.program.geometry.boxes import BoxIndex
+from simpler_nb.program.geometry.overlap import Placement, classify, place
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Overlap
-from simpler_nb.program.view import View
 
 _LONGEST_SCAN = 8
 

@@ -9,7 +9,7 @@ from simpler_nb.machine.dump import Unknown
 from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.replay import dumped_arguments
 from simpler_nb.program.dtypes import Array
-from simpler_nb.program.elements import Canvas
+from simpler_nb.program.geometry.elements import Canvas
 from simpler_nb.program.kernel import Core, Kernel
 from simpler_nb.program.records import Task
 from simpler_nb.tile.core.arguments import check_values

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 from simpler_nb.analysis.findings import Report
 from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.trace import Trace
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Task
-from simpler_nb.program.view import View
 
 if TYPE_CHECKING:
     from simpler_nb.views.session import Session

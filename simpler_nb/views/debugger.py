@@ -6,7 +6,7 @@ from typing import Any
 import anywidget
 import traitlets
 
-from simpler_nb.program.view import View
+from simpler_nb.program.geometry.view import View
 from simpler_nb.views import bundle, cards
 from simpler_nb.views.breakpoints import Breakpoints
 from simpler_nb.views.picture import graph_card

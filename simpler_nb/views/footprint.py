@@ -6,7 +6,7 @@ import numpy as np
 
 from simpler_nb.analysis.findings import Site
 from simpler_nb.program.dtypes import Array, dtype_label
-from simpler_nb.program.elements import span
+from simpler_nb.program.geometry.elements import span
 from simpler_nb.program.records import Program
 from simpler_nb.views import cards
 from simpler_nb.views.drawing import caption, svg_document

@@ -12,9 +12,9 @@ from simpler_nb.analysis.why import why
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.dtypes import Array, dtype_label
-from simpler_nb.program.elements import Canvas, fits_canvas, project, spell_view
+from simpler_nb.program.geometry.elements import Canvas, fits_canvas, project, spell_view
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Tag
-from simpler_nb.program.view import View
 from simpler_nb.views.columns import source_json
 from simpler_nb.views.companion import pipes_of
 from simpler_nb.views.footprint import footprint_image

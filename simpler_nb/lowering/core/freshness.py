@@ -5,7 +5,7 @@ import numpy as np
 from simpler_nb.lowering.core.plan_program import PlanProgram
 from simpler_nb.lowering.core.planning import DEVICE, HOST, Schedule
 from simpler_nb.program.dtypes import Array
-from simpler_nb.program.view import View
+from simpler_nb.program.geometry.view import View
 
 
 class Freshness:

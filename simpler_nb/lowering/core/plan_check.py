@@ -10,11 +10,11 @@ from simpler_nb.lowering.core.freshness import Freshness
 from simpler_nb.lowering.core.plan_program import PlanProgram
 from simpler_nb.lowering.core.planning import HOST, Schedule
 from simpler_nb.machine.execution import Settings
-from simpler_nb.program.elements import spell_view
+from simpler_nb.program.geometry.elements import spell_view
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.reachability import closure
 from simpler_nb.program.records import Program, Task
 from simpler_nb.program.text import count
-from simpler_nb.program.view import View
 from simpler_nb.tile.core.checker import VERBS
 from simpler_nb.tile.core.findings import overtaking
 

@@ -9,15 +9,15 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from simpler_nb.lowering.core.footprints import enclosing
 from simpler_nb.lowering.core.planning import HOST, Schedule, Step
 from simpler_nb.lowering.core.work import READ, WRITE, Job
 from simpler_nb.machine.calls import call_kernel, lanes_of
 from simpler_nb.program.dtypes import Array, bits, poison_bits
-from simpler_nb.program.elements import spell_view
+from simpler_nb.program.geometry.atoms import enclosing
+from simpler_nb.program.geometry.elements import spell_view
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import EXTERNAL, Arg, HostAccess, Predicate, Program, Tag, Task
 from simpler_nb.program.text import listing
-from simpler_nb.program.view import View
 from simpler_nb.tile.core.lanes import LaneBuilder, copy_into
 
 _TAG_OF_USE = {0: Tag.NO_DEP, READ: Tag.INPUT, WRITE: Tag.OUTPUT, READ | WRITE: Tag.INOUT}

@@ -14,8 +14,8 @@ from simpler_nb.lowering.core.plan_program import lane_names, run_job, step_name
 from simpler_nb.lowering.core.planning import HOST, Schedule, Step
 from simpler_nb.lowering.core.work import WRITE, Job
 from simpler_nb.machine.memory import Memory
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Task
-from simpler_nb.program.view import View
 from simpler_nb.tile.core.arguments import check_scalars
 
 _HOST_TASK = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int)

@@ -8,11 +8,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from simpler_nb.lowering.core.footprints import Atoms
 from simpler_nb.lowering.core.work import READ, WRITE, Job
 from simpler_nb.program.collector import collector_paused
+from simpler_nb.program.geometry.atoms import Atoms
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import EXTERNAL, Program, Task
-from simpler_nb.program.view import View
 from simpler_nb.tile.core.clocks import Link, order_lanes
 
 HOST, DEVICE = 0, 1  # the two sides; HOST is also the host's lane, and streams are lanes 1 and up

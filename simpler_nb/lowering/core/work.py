@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.program.elements import stand_ins
+from simpler_nb.program.geometry.elements import stand_ins
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import HostAccess, Program, Tag, Task
 from simpler_nb.program.text import listing
-from simpler_nb.program.view import View
 from simpler_nb.tile.core.hazards import MAX_INSTANCES, count_instances
 from simpler_nb.tile.core.ir import Routine, Tensor, clip, unroll
 from simpler_nb.tile.core.tracing import Tracer

@@ -9,11 +9,11 @@ from simpler_nb.machine.scheduler import Orchestration, Scheduler, refuse
 from simpler_nb.machine.trace import NONE, RingSizes
 from simpler_nb.program.builder import Allocation, Builder, Launch
 from simpler_nb.program.errors import Fault
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.inference import entries_added, entries_removed
 from simpler_nb.program.kernel import Slots
 from simpler_nb.program.records import EXTERNAL, Arg, HostAccess, Scope, Task
 from simpler_nb.program.text import byte_size
-from simpler_nb.program.view import View
 
 MAX_PRODUCERS = 128
 MAX_KERNEL_CALLS = 32767

@@ -5,9 +5,9 @@ from math import prod
 from typing import Any
 
 from simpler_nb.program.dtypes import Array, DType
+from simpler_nb.program.geometry.view import Shape
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import EXTERNAL, Arg, Buffer, Edge, Predicate, Program, SourceLine, Task
-from simpler_nb.program.view import Shape
 
 
 class LaneBuilder:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from simpler_nb.program.dtypes import Array
+from simpler_nb.program.geometry.view import View, subscript
 from simpler_nb.program.records import Arg, Program, Tag
-from simpler_nb.program.view import View, subscript
 from simpler_nb.tile.core.checker import Problem, find_problems, lane_of, order_graph, pair_flags
 from simpler_nb.tile.core.hazards import Hazard, Instance, Unrolled, spell_iteration
 from simpler_nb.tile.core.interpreter import execute, number

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from msgspec import Struct
 
+from simpler_nb.program.geometry.view import Shape, View
 from simpler_nb.program.records import Overlap
-from simpler_nb.program.view import Shape, View
 
 # Why the test answered as it did. Upstream's rule 1 compares versions, which the model does not have.
 RULES = {

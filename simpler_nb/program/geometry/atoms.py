@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from math import prod
 
+from simpler_nb.program.geometry.view import View, subscript
 from simpler_nb.program.records import Buffer
-from simpler_nb.program.view import View, subscript
 
 MAX_RUNS = 4096
 Run = tuple[int, int]  # start and stop, in elements

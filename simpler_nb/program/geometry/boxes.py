@@ -6,7 +6,7 @@ from math import prod
 from operator import rshift
 from typing import Generic, TypeVar
 
-from simpler_nb.program.view import Shape
+from simpler_nb.program.geometry.view import Shape
 
 Item = TypeVar("Item", bound=Hashable)
 

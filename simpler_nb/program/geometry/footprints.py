@@ -2,10 +2,10 @@
 
 from math import prod
 
-from simpler_nb.program.boxes import BoxIndex
-from simpler_nb.program.elements import bounding_box, shares_element
+from simpler_nb.program.geometry.boxes import BoxIndex
+from simpler_nb.program.geometry.elements import bounding_box, shares_element
+from simpler_nb.program.geometry.view import Shape, View
 from simpler_nb.program.records import Buffer
-from simpler_nb.program.view import Shape, View
 
 
 class Footprints:

@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike
 
 from simpler_nb.program.dtypes import Array, Mask
+from simpler_nb.program.geometry.view import Shape, View, row_major
 from simpler_nb.program.records import Buffer, Program
-from simpler_nb.program.view import Shape, View, row_major
 
 MAX_CANVAS_ELEMENTS = 1 << 28
 _OVERLAP_EFFORT = 1_000_000

@@ -1,0 +1,1 @@
+"""Where a view's elements lie, and which of them two views share."""
