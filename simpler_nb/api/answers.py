@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from simpler_nb.analysis.timing import Timing
+from simpler_nb.analysis.timing.critical_path import Timing
 from simpler_nb.api.task import Catalog, TaskName
 from simpler_nb.program.text import count
 from simpler_nb.views import cards

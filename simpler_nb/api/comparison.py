@@ -1,7 +1,7 @@
 """Comparison: values beside golden ones, and the first wrong task."""
 
-from simpler_nb.analysis import verdict
-from simpler_nb.analysis.difference import Difference
+from simpler_nb.analysis.values import verdict
+from simpler_nb.analysis.values.difference import Difference
 from simpler_nb.api.report import Printable
 from simpler_nb.api.task import Catalog
 from simpler_nb.views import text

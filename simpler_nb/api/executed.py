@@ -6,11 +6,12 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from simpler_nb.analysis import findings, verdict
-from simpler_nb.analysis.check import check
-from simpler_nb.analysis.compare import compare
-from simpler_nb.analysis.difference import Tolerance
-from simpler_nb.analysis.witness import Witness
+from simpler_nb.analysis.check import findings
+from simpler_nb.analysis.check.checker import check
+from simpler_nb.analysis.check.witness import Witness
+from simpler_nb.analysis.values import verdict
+from simpler_nb.analysis.values.compare import compare
+from simpler_nb.analysis.values.difference import Tolerance
 from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.golden import Bindings, References, resolve_golden, resolve_references
 from simpler_nb.api.records import DumpRecords, Events, Span, swimlane_of

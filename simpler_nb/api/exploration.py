@@ -3,7 +3,7 @@
 from concurrent.futures import Executor
 from functools import cached_property
 
-from simpler_nb.analysis.explore import Trial
+from simpler_nb.analysis.values.explore import Trial
 from simpler_nb.api.report import Printable
 from simpler_nb.api.run import Run
 from simpler_nb.api.task import Catalog

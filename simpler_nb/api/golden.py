@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from simpler_nb.analysis.expectations import Golden
+from simpler_nb.analysis.values.expectations import Golden
 from simpler_nb.api.task import Catalog, TaskName
 from simpler_nb.api.tensor import Tensor
 from simpler_nb.formats.golden import as_array, read_golden

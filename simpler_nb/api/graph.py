@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from simpler_nb.analysis.check import check
-from simpler_nb.analysis.sizing import smallest_machine
+from simpler_nb.analysis.check.checker import check
+from simpler_nb.analysis.timing.sizing import smallest_machine
 from simpler_nb.api import arguments, launching
 from simpler_nb.api.arguments import After, Tensors
 from simpler_nb.api.cells import Cell

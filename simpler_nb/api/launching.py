@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from numbers import Integral
 from types import CodeType
 
-from simpler_nb.analysis.why import why
+from simpler_nb.analysis.ordering.why import why
 from simpler_nb.api.run import Run
 from simpler_nb.api.task import Catalog, Task, TaskName
 from simpler_nb.machine.config import Machine, Profile

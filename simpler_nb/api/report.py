@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from simpler_nb.analysis import findings
-from simpler_nb.analysis.witness import witness
+from simpler_nb.analysis.check import findings
+from simpler_nb.analysis.check.witness import witness
 from simpler_nb.api.task import Catalog
 from simpler_nb.machine.reference import Reference
 from simpler_nb.program.lazy import chained, mapped

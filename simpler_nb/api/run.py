@@ -7,9 +7,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from simpler_nb.analysis.dataflow import Dataflow
-from simpler_nb.analysis.sizing import sizing_advice
-from simpler_nb.analysis.witness import Witness
+from simpler_nb.analysis.check.witness import Witness
+from simpler_nb.analysis.timing.sizing import sizing_advice
+from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.api.executed import Executed
 from simpler_nb.api.records import DumpRecords, Span
 from simpler_nb.api.task import Catalog, Edge, TaskName

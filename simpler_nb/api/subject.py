@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 
-from simpler_nb.analysis.timing import timing_of
-from simpler_nb.analysis.why import why
+from simpler_nb.analysis.ordering.why import why
+from simpler_nb.analysis.timing.critical_path import timing_of
 from simpler_nb.api.answers import CriticalPath, Explanation
 from simpler_nb.api.task import Catalog, Edge, Task, TaskName
 from simpler_nb.machine.trace import Trace

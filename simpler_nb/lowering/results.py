@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from simpler_nb.analysis.difference import Tolerance, wrong_elements
+from simpler_nb.analysis.values.difference import Tolerance, wrong_elements
 from simpler_nb.lowering import display
 from simpler_nb.lowering.core.native import Native
 from simpler_nb.program.dtypes import Array, Mask, bits

@@ -6,8 +6,8 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any
 
-from simpler_nb.analysis import findings
-from simpler_nb.analysis.witness import witness
+from simpler_nb.analysis.check import findings
+from simpler_nb.analysis.check.witness import witness
 from simpler_nb.api.report import Report
 from simpler_nb.api.run import Run
 from simpler_nb.api.task import Catalog

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
-from simpler_nb.analysis.findings import Report
+from simpler_nb.analysis.check.findings import Report
 from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.trace import Trace
 from simpler_nb.program.geometry.view import View

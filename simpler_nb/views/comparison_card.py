@@ -7,8 +7,8 @@ from html import escape
 
 import numpy as np
 
-from simpler_nb.analysis.dataflow import Value
-from simpler_nb.analysis.verdict import Comparison, Item
+from simpler_nb.analysis.values.dataflow import Value
+from simpler_nb.analysis.values.verdict import Comparison, Item
 from simpler_nb.machine.dump import Unknown
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.records import Program

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from simpler_nb.analysis.outline import Part, outline
+from simpler_nb.analysis.ordering.outline import Part, outline
 from simpler_nb.program.ids import id_label
 from simpler_nb.program.records import Program, Task
 from simpler_nb.program.text import count

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simpler_nb.analysis.findings import Site
+from simpler_nb.analysis.check.findings import Site
 from simpler_nb.program.dtypes import Array, dtype_label
 from simpler_nb.program.geometry.elements import span
 from simpler_nb.program.records import Program

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from simpler_nb.analysis.dataflow import Dataflow, Use, Value
-from simpler_nb.analysis.difference import Tolerance
-from simpler_nb.analysis.findings import Site
-from simpler_nb.analysis.verdict import FINAL, Comparison
-from simpler_nb.analysis.why import why
+from simpler_nb.analysis.check.findings import Site
+from simpler_nb.analysis.ordering.why import why
+from simpler_nb.analysis.values.dataflow import Dataflow, Use, Value
+from simpler_nb.analysis.values.difference import Tolerance
+from simpler_nb.analysis.values.verdict import FINAL, Comparison
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.dtypes import Array, dtype_label

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.analysis.dataflow import Value
-from simpler_nb.analysis.difference import Tolerance, difference, wrong_elements
+from simpler_nb.analysis.values.dataflow import Value
+from simpler_nb.analysis.values.difference import Tolerance, difference, wrong_elements
 from simpler_nb.program.dtypes import Array, dtype_label, widen
 
 WRONG, NO_VALUE, NO_GOLDEN, ABSENT = 1, 2, 4, 8  # flags of a cell

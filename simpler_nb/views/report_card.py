@@ -2,7 +2,7 @@
 
 from html import escape
 
-from simpler_nb.analysis.findings import Details, Finding, Fix, Group, Report, Site
+from simpler_nb.analysis.check.findings import Details, Finding, Fix, Group, Report, Site
 from simpler_nb.program.records import Program
 from simpler_nb.program.text import count
 from simpler_nb.views import cards, text

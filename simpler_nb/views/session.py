@@ -12,13 +12,13 @@ from typing import Any
 from msgspec import convert
 from msgspec.structs import replace
 
-from simpler_nb.analysis.check import check
-from simpler_nb.analysis.compare import compare
-from simpler_nb.analysis.dataflow import Dataflow
-from simpler_nb.analysis.difference import Tolerance
-from simpler_nb.analysis.findings import Group, Report
-from simpler_nb.analysis.verdict import Comparison
-from simpler_nb.analysis.witness import Witness, witness
+from simpler_nb.analysis.check.checker import check
+from simpler_nb.analysis.check.findings import Group, Report
+from simpler_nb.analysis.check.witness import Witness, witness
+from simpler_nb.analysis.values.compare import compare
+from simpler_nb.analysis.values.dataflow import Dataflow
+from simpler_nb.analysis.values.difference import Tolerance
+from simpler_nb.analysis.values.verdict import Comparison
 from simpler_nb.machine import events
 from simpler_nb.machine.execution import Execution, execute
 from simpler_nb.machine.trace import NEVER, State

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from simpler_nb.analysis.findings import SEVERITIES, Details, Finding, Group, Report
-from simpler_nb.analysis.verdict import Comparison
+from simpler_nb.analysis.check.findings import SEVERITIES, Details, Finding, Group, Report
+from simpler_nb.analysis.values.verdict import Comparison
 from simpler_nb.program.records import Program
 from simpler_nb.program.text import count, listing
 

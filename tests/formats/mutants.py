@@ -4,7 +4,7 @@ import random
 
 from msgspec.structs import replace
 
-from simpler_nb.analysis.check import check
+from simpler_nb.analysis.check.checker import check
 from simpler_nb.program.geometry.elements import shares_element
 from simpler_nb.program.reachability import closure, path_between
 from simpler_nb.program.records import Task

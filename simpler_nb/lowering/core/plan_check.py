@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 
-from simpler_nb.analysis.findings import Details, Finding, Fix, Group, Report, Site
-from simpler_nb.analysis.hazards import Conflict, find_conflicts
+from simpler_nb.analysis.check.findings import Details, Finding, Fix, Group, Report, Site
+from simpler_nb.analysis.ordering.hazards import Conflict, find_conflicts
 from simpler_nb.lowering.core.freshness import Freshness
 from simpler_nb.lowering.core.plan_program import PlanProgram
 from simpler_nb.lowering.core.planning import HOST, Schedule

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from simpler_nb.analysis.findings import Details, Finding, Fix, Group, Report, Severity, Site
+from simpler_nb.analysis.check.findings import Details, Finding, Fix, Group, Report, Severity, Site
 from simpler_nb.machine.execution import Settings
 from simpler_nb.machine.policy import Hold, Policy
 from simpler_nb.tile.core.timeline import PipeProgram

@@ -3,13 +3,13 @@
 import warnings
 from collections.abc import Iterable, Mapping
 
-from simpler_nb.analysis import expectations, other_run
-from simpler_nb.analysis.blame import blame
-from simpler_nb.analysis.dataflow import Dataflow
-from simpler_nb.analysis.difference import Difference, Tolerance, difference
-from simpler_nb.analysis.expectations import Golden
-from simpler_nb.analysis.trusted import reference_items
-from simpler_nb.analysis.verdict import FINAL, Comparison, Item
+from simpler_nb.analysis.values import expectations, other_run
+from simpler_nb.analysis.values.blame import blame
+from simpler_nb.analysis.values.dataflow import Dataflow
+from simpler_nb.analysis.values.difference import Difference, Tolerance, difference
+from simpler_nb.analysis.values.expectations import Golden
+from simpler_nb.analysis.values.trusted import reference_items
+from simpler_nb.analysis.values.verdict import FINAL, Comparison, Item
 from simpler_nb.machine.dump import BEFORE, Unknown
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.collector import collector_paused

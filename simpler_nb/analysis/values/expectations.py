@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from simpler_nb.analysis.dataflow import Dataflow, Value
-from simpler_nb.analysis.verdict import FINAL, Item
+from simpler_nb.analysis.values.dataflow import Dataflow, Value
+from simpler_nb.analysis.values.verdict import FINAL, Item
 from simpler_nb.machine.dump import AFTER, BEFORE, Record, Unknown
 from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.trace import NEVER, State

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
-from simpler_nb.analysis.findings import Fix
-from simpler_nb.analysis.hazards import HOST, PREDICATE
-from simpler_nb.analysis.pairs import Access, Pair
+from simpler_nb.analysis.check.findings import Fix
+from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE
+from simpler_nb.analysis.ordering.pairs import Access, Pair
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.geometry.elements import spell_view
 from simpler_nb.program.geometry.view import View

@@ -6,16 +6,16 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from simpler_nb.analysis.coverage import coverage_findings
-from simpler_nb.analysis.false_edges import false_edge_groups
-from simpler_nb.analysis.findings import Details, Finding, Group, Report, Site
-from simpler_nb.analysis.hazards import find_conflicts
-from simpler_nb.analysis.kernel_faults import kernel_findings
-from simpler_nb.analysis.lifetime import lifetime_findings
-from simpler_nb.analysis.races import race_groups
-from simpler_nb.analysis.roles import Roles
-from simpler_nb.analysis.timing import contradicted_edges
-from simpler_nb.analysis.witness import dump_shows_race, witness
+from simpler_nb.analysis.check.false_edges import false_edge_groups
+from simpler_nb.analysis.check.findings import Details, Finding, Group, Report, Site
+from simpler_nb.analysis.check.kernel_faults import kernel_findings
+from simpler_nb.analysis.check.lifetime import lifetime_findings
+from simpler_nb.analysis.check.races import race_groups
+from simpler_nb.analysis.check.roles import Roles
+from simpler_nb.analysis.check.unwritten import coverage_findings
+from simpler_nb.analysis.check.witness import dump_shows_race, witness
+from simpler_nb.analysis.ordering.hazards import find_conflicts
+from simpler_nb.analysis.timing.critical_path import contradicted_edges
 from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.reference import Reference

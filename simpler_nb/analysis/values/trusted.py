@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from simpler_nb.analysis.dataflow import Dataflow, Value
-from simpler_nb.analysis.verdict import Item
+from simpler_nb.analysis.values.dataflow import Dataflow, Value
+from simpler_nb.analysis.values.verdict import Item
 from simpler_nb.machine.calls import invoke, lanes_of
 from simpler_nb.machine.dump import AFTER, Unknown
 from simpler_nb.machine.execution import Execution

@@ -5,11 +5,11 @@ from functools import partial
 
 from msgspec import Struct
 
-from simpler_nb.analysis.findings import Details, Finding, Fix, Site
-from simpler_nb.analysis.fixes import after_fix, cpp_name
-from simpler_nb.analysis.hazards import HOST, PREDICATE
-from simpler_nb.analysis.pairs import Access, site_of
-from simpler_nb.analysis.schedules import reuse_schedule
+from simpler_nb.analysis.check.findings import Details, Finding, Fix, Site
+from simpler_nb.analysis.check.fixes import after_fix, cpp_name
+from simpler_nb.analysis.check.schedules import reuse_schedule
+from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE
+from simpler_nb.analysis.ordering.pairs import Access, site_of
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.records import EXTERNAL, HostAccess, Program, Scope, ScopeEnd, Tag, Task
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from simpler_nb.analysis.pairs import RACE_NAMES, Access, Pair, rule_for
+from simpler_nb.analysis.ordering.pairs import RACE_NAMES, Access, Pair, rule_for
 from simpler_nb.program.geometry.elements import shares_element, spell_view
 from simpler_nb.program.geometry.overlap import RULES, classify, place
 from simpler_nb.program.reachability import blocking_access, path_between

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.analysis.findings import Details, Finding, Fix, Severity, Site
-from simpler_nb.analysis.fixes import cpp_name
-from simpler_nb.analysis.hazards import HOST, PREDICATE
-from simpler_nb.analysis.pairs import Access, site_of
+from simpler_nb.analysis.check.findings import Details, Finding, Fix, Severity, Site
+from simpler_nb.analysis.check.fixes import cpp_name
+from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE
+from simpler_nb.analysis.ordering.pairs import Access, site_of
 from simpler_nb.machine.observation import Observations, PackedMask
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.dtypes import Mask

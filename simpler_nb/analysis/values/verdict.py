@@ -6,8 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from simpler_nb.analysis.dataflow import Value
-from simpler_nb.analysis.difference import Difference, Tolerance, wrong_elements
+from simpler_nb.analysis.values.dataflow import Value
+from simpler_nb.analysis.values.difference import Difference, Tolerance, wrong_elements
 from simpler_nb.machine.dump import BEFORE, Unknown
 from simpler_nb.program.dtypes import Array, Mask
 from simpler_nb.program.geometry.elements import spell_view

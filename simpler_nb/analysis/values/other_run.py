@@ -6,8 +6,8 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from simpler_nb.analysis.dataflow import Dataflow, Value
-from simpler_nb.analysis.verdict import FINAL, Item
+from simpler_nb.analysis.values.dataflow import Dataflow, Value
+from simpler_nb.analysis.values.verdict import FINAL, Item
 from simpler_nb.machine.dump import AFTER, BEFORE, Record, Unknown
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.dtypes import Array

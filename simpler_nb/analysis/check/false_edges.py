@@ -4,11 +4,11 @@ from functools import cache, partial
 
 import numpy as np
 
-from simpler_nb.analysis.findings import Details, Finding, Fix, Group
-from simpler_nb.analysis.fixes import cpp_name
-from simpler_nb.analysis.pairs import Access, Pair, site_of, touch_the_same, touches
-from simpler_nb.analysis.roles import Roles
-from simpler_nb.analysis.timing import length_without, timing_of
+from simpler_nb.analysis.check.findings import Details, Finding, Fix, Group
+from simpler_nb.analysis.check.fixes import cpp_name
+from simpler_nb.analysis.check.roles import Roles
+from simpler_nb.analysis.ordering.pairs import Access, Pair, site_of, touch_the_same, touches
+from simpler_nb.analysis.timing.critical_path import length_without, timing_of
 from simpler_nb.machine.observation import Observations
 from simpler_nb.program.geometry.elements import bounding_box, shares_element, spell_view
 from simpler_nb.program.geometry.overlap import RULES, classify, place

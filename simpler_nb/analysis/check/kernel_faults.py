@@ -5,11 +5,11 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from simpler_nb.analysis.findings import Details, Finding, Fix, Site
-from simpler_nb.analysis.fixes import retag_fix
-from simpler_nb.analysis.hazards import HOST, Conflict
-from simpler_nb.analysis.pairs import Access, site_of
-from simpler_nb.analysis.schedules import reversed_blocks_schedule
+from simpler_nb.analysis.check.findings import Details, Finding, Fix, Site
+from simpler_nb.analysis.check.fixes import retag_fix
+from simpler_nb.analysis.check.schedules import reversed_blocks_schedule
+from simpler_nb.analysis.ordering.hazards import HOST, Conflict
+from simpler_nb.analysis.ordering.pairs import Access, site_of
 from simpler_nb.machine.dump import signature_problems
 from simpler_nb.machine.observation import BlockOverlap, Observations
 from simpler_nb.program.geometry.elements import spell_region

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.analysis.coverage import Coverage
-from simpler_nb.analysis.hazards import HOST, Conflict, find_conflicts
+from simpler_nb.analysis.check.unwritten import Coverage
+from simpler_nb.analysis.ordering.hazards import HOST, Conflict, find_conflicts
 from simpler_nb.machine import events
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.execution import Execution

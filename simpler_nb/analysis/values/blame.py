@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from simpler_nb.analysis.dataflow import Dataflow, Use
-from simpler_nb.analysis.difference import Difference
-from simpler_nb.analysis.hazards import HOST, PREDICATE, Conflict
-from simpler_nb.analysis.lifetime import stale_uses
-from simpler_nb.analysis.pairs import RACE_NAMES, pair_of, rule_for, site_of
-from simpler_nb.analysis.verdict import FINAL, Blame, Comparison, Item
+from simpler_nb.analysis.check.lifetime import stale_uses
+from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE, Conflict
+from simpler_nb.analysis.ordering.pairs import RACE_NAMES, pair_of, rule_for, site_of
+from simpler_nb.analysis.values.dataflow import Dataflow, Use
+from simpler_nb.analysis.values.difference import Difference
+from simpler_nb.analysis.values.verdict import FINAL, Blame, Comparison, Item
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.trace import State
 from simpler_nb.program.dtypes import bits

@@ -9,13 +9,13 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from simpler_nb.analysis.findings import Details, Finding, Group, Severity
-from simpler_nb.analysis.fixes import fixes_for, reinferred
-from simpler_nb.analysis.hazards import HOST, Conflict, TaskSet
-from simpler_nb.analysis.outline import Repeats
-from simpler_nb.analysis.pairs import RACE_NAMES, Access, pair_of, rule_for, site_of, touch_the_same, touches
-from simpler_nb.analysis.roles import Roles
-from simpler_nb.analysis.schedules import race_schedule
+from simpler_nb.analysis.check.findings import Details, Finding, Group, Severity
+from simpler_nb.analysis.check.fixes import fixes_for, reinferred
+from simpler_nb.analysis.check.roles import Roles
+from simpler_nb.analysis.check.schedules import race_schedule
+from simpler_nb.analysis.ordering.hazards import HOST, Conflict, TaskSet
+from simpler_nb.analysis.ordering.outline import Repeats
+from simpler_nb.analysis.ordering.pairs import RACE_NAMES, Access, pair_of, rule_for, site_of, touch_the_same, touches
 from simpler_nb.machine.observation import Observations
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.lazy import LazySequence

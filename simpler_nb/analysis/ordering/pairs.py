@@ -3,8 +3,8 @@
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.analysis.findings import Site
-from simpler_nb.analysis.hazards import HOST, PREDICATE, Conflict
+from simpler_nb.analysis.check.findings import Site
+from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE, Conflict
 from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.dtypes import Mask

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from simpler_nb.analysis.findings import SEVERITIES, Finding, Group
-from simpler_nb.analysis.outline import Repeats
+from simpler_nb.analysis.check.findings import SEVERITIES, Finding, Group
+from simpler_nb.analysis.ordering.outline import Repeats
 from simpler_nb.program.records import Program
 
 

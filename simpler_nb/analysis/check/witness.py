@@ -4,11 +4,11 @@ import warnings
 
 from msgspec import Struct
 
-from simpler_nb.analysis.compare import compare
-from simpler_nb.analysis.difference import Tolerance, difference
-from simpler_nb.analysis.findings import Finding
-from simpler_nb.analysis.sizing import roomy_machine
-from simpler_nb.analysis.verdict import Comparison, Item
+from simpler_nb.analysis.check.findings import Finding
+from simpler_nb.analysis.timing.sizing import roomy_machine
+from simpler_nb.analysis.values.compare import compare
+from simpler_nb.analysis.values.difference import Tolerance, difference
+from simpler_nb.analysis.values.verdict import Comparison, Item
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.execution import Execution, Settings, execute
 from simpler_nb.machine.reference import Reference

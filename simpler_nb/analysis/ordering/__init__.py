@@ -1,0 +1,1 @@
+"""What the edges do and do not order: races, lifetimes, and the reasons."""

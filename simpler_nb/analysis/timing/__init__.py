@@ -1,0 +1,1 @@
+"""How long a graph takes, and how small its rings can be."""
