@@ -14,7 +14,7 @@ from simpler_nb.api.executed import Executed
 from simpler_nb.api.records import DumpRecords, Span
 from simpler_nb.api.task import Catalog, Edge, TaskName
 from simpler_nb.api.tensor import Tensor
-from simpler_nb.formats.save import save
+from simpler_nb.formats.saved.save import save
 from simpler_nb.machine.calls import invoke, lanes_of
 from simpler_nb.machine.config import Profile
 from simpler_nb.machine.dump import Unknown

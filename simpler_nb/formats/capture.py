@@ -7,17 +7,17 @@ from typing import TypeVar
 import numpy as np
 from msgspec.structs import replace
 
-from simpler_nb.formats.args_dump import ArgsDump, FileDump, read_args_dump
-from simpler_nb.formats.assemble import SUB_GRAPH, Assembler
-from simpler_nb.formats.deps import Deps, read_deps
 from simpler_nb.formats.files import BadFile, File
-from simpler_nb.formats.graphless import deps_without_graph
 from simpler_nb.formats.locate import Folder, locate
-from simpler_nb.formats.ordering import lay_out
-from simpler_nb.formats.own_reader import read_own_file
-from simpler_nb.formats.recorded_trace import recorded_trace
-from simpler_nb.formats.small_files import ScopeStats, read_names, read_scope_stats
-from simpler_nb.formats.swimlane import Timing, read_timing
+from simpler_nb.formats.recover.assemble import SUB_GRAPH, Assembler
+from simpler_nb.formats.recover.graphless import deps_without_graph
+from simpler_nb.formats.recover.recorded_trace import recorded_trace
+from simpler_nb.formats.recover.scopes import lay_out
+from simpler_nb.formats.saved.reader import read_own_file
+from simpler_nb.formats.upstream.args_dump import ArgsDump, FileDump, read_args_dump
+from simpler_nb.formats.upstream.deps import Deps, read_deps
+from simpler_nb.formats.upstream.scope_stats import ScopeStats, read_names, read_scope_stats
+from simpler_nb.formats.upstream.swimlane import Timing, read_timing
 from simpler_nb.machine.config import Machine
 from simpler_nb.machine.dump import Dump, NoDump
 from simpler_nb.machine.execution import Execution, Settings, schedule

@@ -6,7 +6,7 @@ import pytest
 
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New, Output, examples
-from simpler_nb.formats import save
+from simpler_nb.formats.saved import save
 from tests.kernels import bump, copy, edge_rows, fill, verdicts, zeros
 
 SAMPLE = Path(__file__).with_name("saved_v1")

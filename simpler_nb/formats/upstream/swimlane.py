@@ -6,8 +6,8 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta, Struct
 
-from simpler_nb.formats.deps import Id
 from simpler_nb.formats.files import BadFile, File
+from simpler_nb.formats.upstream.deps import Id
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.ids import RING_SHIFT
 from simpler_nb.program.text import count

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simpler_nb.formats.swimlane import Timing
+from simpler_nb.formats.upstream.swimlane import Timing
 from simpler_nb.machine import events
 from simpler_nb.machine.cores import core_names
 from simpler_nb.machine.trace import EVENT, NONE, Trace

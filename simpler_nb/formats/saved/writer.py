@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from simpler_nb.formats.own_schema import FORMAT, VERSION, BufferRow, HostRow, Saved, TaskRow, ViewRow
+from simpler_nb.formats.saved.schema import FORMAT, VERSION, BufferRow, HostRow, Saved, TaskRow, ViewRow
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.dtypes import UPSTREAM_NAME
 from simpler_nb.program.geometry.view import View

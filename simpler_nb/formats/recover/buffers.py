@@ -10,8 +10,8 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from simpler_nb.formats.deps import TensorRow
-from simpler_nb.formats.ordering import Layout
+from simpler_nb.formats.recover.scopes import Layout
+from simpler_nb.formats.upstream.deps import TensorRow
 from simpler_nb.program.builder import HEAP_ALIGNMENT
 from simpler_nb.program.dtypes import BY_UPSTREAM_NAME
 from simpler_nb.program.geometry.view import View

@@ -6,11 +6,11 @@ from functools import cache, lru_cache
 from itertools import pairwise
 from typing import get_args
 
-from simpler_nb.formats.args_dump import DumpRow
-from simpler_nb.formats.deps import ArgRow, Deps, EdgeRow, TaskRow
 from simpler_nb.formats.files import BadFile
-from simpler_nb.formats.lives import Life, Lives
-from simpler_nb.formats.ordering import Layout
+from simpler_nb.formats.recover.buffers import Life, Lives
+from simpler_nb.formats.recover.scopes import Layout
+from simpler_nb.formats.upstream.args_dump import DumpRow
+from simpler_nb.formats.upstream.deps import ArgRow, Deps, EdgeRow, TaskRow
 from simpler_nb.program.builder import HEAP_ALIGNMENT
 from simpler_nb.program.dtypes import BY_UPSTREAM_NAME, DType
 from simpler_nb.program.geometry.view import Shape, View, row_major

@@ -2,10 +2,10 @@
 
 from math import prod
 
-from simpler_nb.formats.args_dump import ArgsDump, DumpRow
-from simpler_nb.formats.assemble import UNKNOWN_KERNEL
-from simpler_nb.formats.deps import ArgRow, Deps, EdgeRow, TaskRow, TensorRow
-from simpler_nb.formats.swimlane import Timing
+from simpler_nb.formats.recover.assemble import UNKNOWN_KERNEL
+from simpler_nb.formats.upstream.args_dump import ArgsDump, DumpRow
+from simpler_nb.formats.upstream.deps import ArgRow, Deps, EdgeRow, TaskRow, TensorRow
+from simpler_nb.formats.upstream.swimlane import Timing
 
 _TYPE_OF_ROLE = {"input": "INPUT", "output": "OUTPUT_EXISTING", "inout": "INOUT"}
 

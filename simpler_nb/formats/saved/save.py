@@ -8,11 +8,11 @@ from typing import Any
 
 import msgspec
 
-from simpler_nb.formats import upstream_writer
-from simpler_nb.formats.own_reader import is_ours
-from simpler_nb.formats.own_schema import NAME
-from simpler_nb.formats.own_writer import saved_form
-from simpler_nb.formats.perfetto import perfetto_json
+from simpler_nb.formats.saved.perfetto import perfetto_json
+from simpler_nb.formats.saved.reader import is_ours
+from simpler_nb.formats.saved.schema import NAME
+from simpler_nb.formats.saved.writer import saved_form
+from simpler_nb.formats.upstream import writer as upstream_writer
 from simpler_nb.machine.config import Profile
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.collector import collector_paused

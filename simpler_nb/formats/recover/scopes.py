@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from simpler_nb.formats.deps import Deps, EdgeRow, TaskRow
-from simpler_nb.formats.small_files import ScopeStats
+from simpler_nb.formats.upstream.deps import Deps, EdgeRow, TaskRow
+from simpler_nb.formats.upstream.scope_stats import ScopeStats
 from simpler_nb.machine.config import RINGS
 from simpler_nb.program.builder import MAX_OPEN_SCOPES
 from simpler_nb.program.ids import LOCAL_MASK, RING_SHIFT, id_label

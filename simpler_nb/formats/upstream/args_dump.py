@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta, Struct
 
-from simpler_nb.formats.deps import Count, Lengths
 from simpler_nb.formats.files import BadFile, File, Payloads
 from simpler_nb.formats.locate import Folder
+from simpler_nb.formats.upstream.deps import Count, Lengths
 from simpler_nb.machine.dump import AFTER, BEFORE, Dump, Record, Unknown
 from simpler_nb.program.dtypes import BY_UPSTREAM_NAME, DType
 from simpler_nb.program.ids import parse_id

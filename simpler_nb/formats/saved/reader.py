@@ -7,11 +7,11 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
-from simpler_nb.formats.assemble import TAGS
-from simpler_nb.formats.deps import Deps
 from simpler_nb.formats.files import BadFile, File, decode
-from simpler_nb.formats.own_schema import FORMAT, NAME, VERSION, BufferRow, Header, Saved, TaskRow, ViewRow
-from simpler_nb.formats.upstream_writer import deps_json
+from simpler_nb.formats.recover.assemble import TAGS
+from simpler_nb.formats.saved.schema import FORMAT, NAME, VERSION, BufferRow, Header, Saved, TaskRow, ViewRow
+from simpler_nb.formats.upstream.deps import Deps
+from simpler_nb.formats.upstream.writer import deps_json
 from simpler_nb.machine import events
 from simpler_nb.machine.dump import NoDump
 from simpler_nb.machine.execution import Execution, Failure

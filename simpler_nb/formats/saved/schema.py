@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from simpler_nb.formats.deps import Count, Lengths
+from simpler_nb.formats.upstream.deps import Count, Lengths
 from simpler_nb.program.kernel import Core
 from simpler_nb.program.records import EdgeSource, Overlap, TaskKind
 

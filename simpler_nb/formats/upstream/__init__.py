@@ -1,0 +1,1 @@
+"""The files that upstream writes, with one module to read each."""
