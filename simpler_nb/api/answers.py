@@ -4,8 +4,8 @@ from typing import Self
 
 from simpler_nb.analysis.timing.critical_path import Timing
 from simpler_nb.api.task import Catalog, TaskName
+from simpler_nb.display.cards import cards
 from simpler_nb.program.text import count
-from simpler_nb.views import cards
 
 
 class Explanation(str):

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from simpler_nb.api.executed import Executed
 from simpler_nb.api.task import Catalog
+from simpler_nb.display.progress import status_line
 from simpler_nb.formats.capture import read_capture
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.text import count
-from simpler_nb.views.progress import status_line
 
 
 class Capture(Executed):

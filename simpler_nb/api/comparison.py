@@ -4,7 +4,7 @@ from simpler_nb.analysis.values import verdict
 from simpler_nb.analysis.values.difference import Difference
 from simpler_nb.api.report import Printable
 from simpler_nb.api.task import Catalog
-from simpler_nb.views import text
+from simpler_nb.display.cards import text
 
 
 class Mismatch:
@@ -51,6 +51,6 @@ class Comparison(Printable):
         return f"<Comparison: {text.comparison_headline(self._catalog.program, self._result)}>"
 
     def _repr_html_(self) -> str:
-        from simpler_nb.views.comparison_card import comparison_card
+        from simpler_nb.display.cards.comparison_card import comparison_card
 
         return comparison_card(self._catalog.program, self._result)

@@ -24,8 +24,8 @@ from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.trace import ScopeStat, Trace
 
 if TYPE_CHECKING:
-    from simpler_nb.views.debugger import Debugger
-    from simpler_nb.views.session import Session
+    from simpler_nb.display.debugger.session import Session
+    from simpler_nb.display.debugger.widget import Debugger
 
 
 class Executed(Subject):
@@ -90,13 +90,13 @@ class Executed(Subject):
 
     def debug(self, golden: Any = None) -> "Debugger":
         """Step through the run. `golden` is as for `compare`, or a Comparison that this run gave."""
-        from simpler_nb.views.debugger import Debugger
+        from simpler_nb.display.debugger.widget import Debugger
 
         return Debugger(self._session(golden), self._catalog.index, self._catalog.view)
 
     def to_html(self, path: str | PathLike[str], golden: Any = None, max_tensor_bytes: int = 8 << 20) -> Path:
         """Write the debugger as one file that needs no kernel and no network. The page says what was left out."""
-        from simpler_nb.views.export import write_page
+        from simpler_nb.display.debugger.export import write_page
 
         return write_page(self._session(golden), Path(path), max_tensor_bytes)
 
@@ -123,7 +123,7 @@ class Executed(Subject):
         return compare(self._execution, golden, trusted, tolerance)
 
     def _session(self, golden: Any) -> "Session":
-        from simpler_nb.views.session import Session
+        from simpler_nb.display.debugger.session import Session
 
         if isinstance(golden, Comparison):
             if golden._catalog is not self._catalog:
@@ -134,7 +134,7 @@ class Executed(Subject):
         return Session(self._execution, comparison, self._witness, self.notes, companion=self._catalog.companion)
 
     def _repr_html_(self) -> str:
-        from simpler_nb.views.picture import graph_card
+        from simpler_nb.display.graph.picture import graph_card
 
         failure = self._execution.failure
         return graph_card(

@@ -7,12 +7,12 @@ from simpler_nb.analysis.values.explore import Trial
 from simpler_nb.api.report import Printable
 from simpler_nb.api.run import Run
 from simpler_nb.api.task import Catalog
+from simpler_nb.display.cards import cards
+from simpler_nb.display.progress import progress
 from simpler_nb.machine.config import Machine
 from simpler_nb.machine.execution import Settings, execute
 from simpler_nb.machine.policy import Policy
 from simpler_nb.program.text import count, listing
-from simpler_nb.views import cards
-from simpler_nb.views.progress import progress
 
 _MOST_SHOWN = 10
 _VERDICTS = {"match": "The values of submission order.", "unknown": "The values could not be compared."}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from simpler_nb.api.task import Catalog, Task, TaskName
+from simpler_nb.display.cards import cards
 from simpler_nb.machine import dump, events
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.trace import NEVER, NONE, Trace
@@ -12,7 +13,6 @@ from simpler_nb.program.dtypes import dtype_label
 from simpler_nb.program.ids import id_label
 from simpler_nb.program.lazy import LazySequence
 from simpler_nb.program.text import count
-from simpler_nb.views import cards
 
 _EVENTS_PER_CHUNK = 256
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from simpler_nb.analysis.check import findings
 from simpler_nb.analysis.check.witness import witness
 from simpler_nb.api.task import Catalog
+from simpler_nb.display.cards import text
 from simpler_nb.machine.reference import Reference
 from simpler_nb.program.lazy import chained, mapped
 from simpler_nb.program.text import count
-from simpler_nb.views import text
 
 if TYPE_CHECKING:
     from simpler_nb.api.run import Run
@@ -65,7 +65,7 @@ class Finding(Printable):
         return f"<Finding {self.severity}[{self.kind}]: {self._details.headline}>"
 
     def _repr_html_(self) -> str:
-        from simpler_nb.views.report_card import finding_card
+        from simpler_nb.display.cards.report_card import finding_card
 
         return finding_card(self._report._catalog.program, self._record)
 
@@ -85,7 +85,7 @@ class Group(Printable):
         return f"<Group {self.key!r}: {self.severity}, {count(len(self.findings), 'finding')}>"
 
     def _repr_html_(self) -> str:
-        from simpler_nb.views.report_card import group_card
+        from simpler_nb.display.cards.report_card import group_card
 
         return group_card(self._report._catalog.program, self._record)
 
@@ -110,6 +110,6 @@ class Report(Printable):
         return f"<Report: {text.report_headline(self._record)}>"
 
     def _repr_html_(self) -> str:
-        from simpler_nb.views.report_card import report_card
+        from simpler_nb.display.cards.report_card import report_card
 
         return report_card(self._record)

@@ -15,7 +15,7 @@ from simpler_nb.program.records import Buffer, EdgeSource, Overlap, Program
 from simpler_nb.program.text import count, listing
 
 if TYPE_CHECKING:
-    from simpler_nb.views.companion import Companion
+    from simpler_nb.display.debugger.companion import Companion
 
 
 class Task:

@@ -11,8 +11,8 @@ from simpler_nb.api.capture import Capture, load
 from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.report import Finding
 from simpler_nb.api.task import Task
+from simpler_nb.display.progress import status_line
 from simpler_nb.program.ids import id_label
-from simpler_nb.views.progress import status_line
 
 CLEAN, FAILED, UNUSABLE, UNVERIFIED = range(4)
 _FINDINGS_PER_GROUP = 20

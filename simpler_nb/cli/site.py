@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from simpler_nb.cli.lab import lessons
-from simpler_nb.views.progress import progress
+from simpler_nb.display.progress import progress
 
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _WIDGET_STATE = "application/vnd.jupyter.widget-state+json"
@@ -31,7 +31,7 @@ def lesson_page(lesson: Path) -> str:
     import nbformat
     from nbconvert.filters.markdown import markdown2html_mistune
 
-    from simpler_nb.views.export import page
+    from simpler_nb.display.debugger.export import page
 
     notebook = nbformat.read(lesson, as_version=4)
     run_notebook(notebook, _SET_UP)
@@ -75,8 +75,8 @@ def embed_debuggers() -> None:
     """In the kernel that runs a lesson for export: display each debugger as its offline form."""
     from IPython.core.getipython import get_ipython
 
-    from simpler_nb.views.debugger import Debugger
-    from simpler_nb.views.export import embedded
+    from simpler_nb.display.debugger.export import embedded
+    from simpler_nb.display.debugger.widget import Debugger
 
     def offline(debugger: Debugger) -> dict[str, str]:
         return {"text/html": embedded(debugger._session, _TENSOR_BYTES, (debugger.position, debugger.selection))}

@@ -7,9 +7,9 @@ from typing import Any
 from simpler_nb.api.capture import Capture
 from simpler_nb.api.graph import Graph
 from simpler_nb.api.run import Run
+from simpler_nb.display.cards import cards
 from simpler_nb.machine.config import Machine
 from simpler_nb.program.errors import Fault, KernelError
-from simpler_nb.views import cards
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ from simpler_nb.tile.lane_catalog import LaneCatalog
 from simpler_nb.tile.tile_kernel import tracer_of
 
 if TYPE_CHECKING:
-    from simpler_nb.views.debugger import Debugger
+    from simpler_nb.display.debugger.widget import Debugger
 
 MAX_STREAMS = 32
 Side = Literal["host", "device"]

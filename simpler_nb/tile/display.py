@@ -5,9 +5,9 @@ from html import escape
 from itertools import islice
 from typing import Any
 
+from simpler_nb.display.cards import cards
 from simpler_nb.tile.core.ir import Routine
 from simpler_nb.tile.core.listing import rows
-from simpler_nb.views import cards
 
 MOST_ROWS = 600
 _STYLE = """<style>

@@ -19,7 +19,7 @@ from simpler_nb.tile.core.tracing import Tracer
 from simpler_nb.tile.tile_program import TileProgram
 
 if TYPE_CHECKING:
-    from simpler_nb.views.session import Session
+    from simpler_nb.display.debugger.session import Session
 
 
 class TracedCallable:

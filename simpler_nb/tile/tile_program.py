@@ -22,7 +22,7 @@ from simpler_nb.tile.display import listing_card, listing_pane
 from simpler_nb.tile.lane_catalog import LaneCatalog
 
 if TYPE_CHECKING:
-    from simpler_nb.views.debugger import Debugger
+    from simpler_nb.display.debugger.widget import Debugger
 
 MAX_KEPT_BYTES = 256 << 20
 

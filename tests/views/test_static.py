@@ -9,8 +9,8 @@ import pytest
 
 import simpler_nb as snb
 from simpler_nb import Input, New, Output, examples
-from simpler_nb.views import layout
-from simpler_nb.views.folding import MOST_NODES, Folder
+from simpler_nb.display.graph import layout
+from simpler_nb.display.graph.folding import MOST_NODES, Folder
 from tests.kernels import copy, nothing, steps_of, zeros
 
 ODD_NAMES = ["<script>alert(1)</script>", 'a "quote" & a \\N back\\', "张量", "<b>", "line\nbreak\x00"]

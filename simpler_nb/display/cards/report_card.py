@@ -3,11 +3,11 @@
 from html import escape
 
 from simpler_nb.analysis.check.findings import Details, Finding, Fix, Group, Report, Site
+from simpler_nb.display.cards import cards, text
+from simpler_nb.display.cards.cards import prose
+from simpler_nb.display.cards.footprint import footprint_image
 from simpler_nb.program.records import Program
 from simpler_nb.program.text import count
-from simpler_nb.views import cards, text
-from simpler_nb.views.cards import prose
-from simpler_nb.views.footprint import footprint_image
 
 
 def report_card(report: Report) -> str:

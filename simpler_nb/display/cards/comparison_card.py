@@ -9,10 +9,10 @@ import numpy as np
 
 from simpler_nb.analysis.values.dataflow import Value
 from simpler_nb.analysis.values.verdict import Comparison, Item
+from simpler_nb.display.cards import cards, planes, text
 from simpler_nb.machine.dump import Unknown
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.records import Program
-from simpler_nb.views import cards, planes, text
 
 _TONES = {"match": "good", "mismatch": "error", "unknown": "warning"}
 _CELLS = 64

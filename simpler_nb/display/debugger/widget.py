@@ -6,12 +6,13 @@ from typing import Any
 import anywidget
 import traitlets
 
+from simpler_nb.display.cards import cards
+from simpler_nb.display.debugger import bundle
+from simpler_nb.display.debugger.breakpoints import Breakpoints
+from simpler_nb.display.debugger.session import Session
+from simpler_nb.display.debugger.wire import Answers, packed
+from simpler_nb.display.graph.picture import graph_card
 from simpler_nb.program.geometry.view import View
-from simpler_nb.views import bundle, cards
-from simpler_nb.views.breakpoints import Breakpoints
-from simpler_nb.views.picture import graph_card
-from simpler_nb.views.session import Session
-from simpler_nb.views.wire import Answers, packed
 
 FIRST_MESSAGE_BYTES = 3_500_000
 _PRELOADED_TASKS = 64

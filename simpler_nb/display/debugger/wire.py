@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from simpler_nb.views.session import Request, Session, request_key
+from simpler_nb.display.debugger.session import Request, Session, request_key
 
 
 def packed(value: Any, store: Callable[[bytes], object] = bytes) -> Any:

@@ -19,18 +19,19 @@ from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.difference import Tolerance
 from simpler_nb.analysis.values.verdict import Comparison
+from simpler_nb.display.cards import text
+from simpler_nb.display.cards.planes import COLOUR_STOPS, Cut
+from simpler_nb.display.cards.report_card import details_html, group_footer
+from simpler_nb.display.debugger import columns
+from simpler_nb.display.debugger.companion import Companion, pipes_of
+from simpler_nb.display.debugger.inspection import Inspector
+from simpler_nb.display.graph.diagram import Diagram
+from simpler_nb.display.graph.drawing import legend_svg, svg_of
+from simpler_nb.display.graph.folding import Folder
 from simpler_nb.machine import events
 from simpler_nb.machine.execution import Execution, execute
 from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.collector import collector_paused
-from simpler_nb.views import columns, text
-from simpler_nb.views.companion import Companion, pipes_of
-from simpler_nb.views.diagram import Diagram
-from simpler_nb.views.drawing import legend_svg, svg_of
-from simpler_nb.views.folding import Folder
-from simpler_nb.views.inspection import Inspector
-from simpler_nb.views.planes import COLOUR_STOPS, Cut
-from simpler_nb.views.report_card import details_html, group_footer
 
 Request = list[Any]
 CHECKED_WITH_VALUES = 2000  # tasks; a larger run is checked by its declared views, and compared only on request

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import graphviz
 
+from simpler_nb.display.cards import cards
+from simpler_nb.display.graph.diagram import Diagram
+from simpler_nb.display.graph.drawing import legend_svg, svg_of
+from simpler_nb.display.graph.folding import Folder
 from simpler_nb.program.ids import id_label
 from simpler_nb.program.records import Program
-from simpler_nb.views import cards
-from simpler_nb.views.diagram import Diagram
-from simpler_nb.views.drawing import legend_svg, svg_of
-from simpler_nb.views.folding import Folder
 
 _DOT_SHAPES = {"aic": "box", "aiv": "ellipse", "mix": "hexagon", "alloc": "parallelogram", "dummy": "invtrapezium"}
 _DOT_STYLES = {"creator": "solid", "tensormap": "dashed", "explicit": "dotted"}

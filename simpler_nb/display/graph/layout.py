@@ -12,7 +12,7 @@ from typing import Any
 
 import graphviz
 
-from simpler_nb.views.diagram import Diagram, Node
+from simpler_nb.display.graph.diagram import Diagram, Node
 
 TIMEOUT_SECONDS = 3.0
 NODE_HEIGHT = 38

@@ -9,16 +9,16 @@ from simpler_nb.analysis.ordering.why import why
 from simpler_nb.analysis.values.dataflow import Dataflow, Use, Value
 from simpler_nb.analysis.values.difference import Tolerance
 from simpler_nb.analysis.values.verdict import FINAL, Comparison
+from simpler_nb.display.cards.footprint import footprint_image
+from simpler_nb.display.cards.planes import Cut, Planes
+from simpler_nb.display.debugger.columns import source_json
+from simpler_nb.display.debugger.companion import pipes_of
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.dtypes import Array, dtype_label
 from simpler_nb.program.geometry.elements import Canvas, fits_canvas, project, spell_view
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Tag
-from simpler_nb.views.columns import source_json
-from simpler_nb.views.companion import pipes_of
-from simpler_nb.views.footprint import footprint_image
-from simpler_nb.views.planes import Cut, Planes
 
 MOST_CELLS = 256
 MOST_SHOWN_ELEMENTS = 1 << 26

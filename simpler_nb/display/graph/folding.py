@@ -11,10 +11,10 @@ from itertools import pairwise
 import numpy as np
 
 from simpler_nb.analysis.ordering.outline import Part, outline
+from simpler_nb.display.graph.diagram import Box, Diagram, Link, Node, Path
 from simpler_nb.program.ids import id_label
 from simpler_nb.program.records import Program, Task
 from simpler_nb.program.text import count
-from simpler_nb.views.diagram import Box, Diagram, Link, Node, Path
 
 UNFOLDED_TASKS = 48  # up to this many, every task is drawn
 MOST_NODES = 72

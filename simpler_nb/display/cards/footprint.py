@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from simpler_nb.analysis.check.findings import Site
+from simpler_nb.display.cards import cards
+from simpler_nb.display.graph.drawing import caption, svg_document
+from simpler_nb.display.graph.layout import shortened, text_width
 from simpler_nb.program.dtypes import Array, dtype_label
 from simpler_nb.program.geometry.elements import span
 from simpler_nb.program.records import Program
-from simpler_nb.views import cards
-from simpler_nb.views.drawing import caption, svg_document
-from simpler_nb.views.layout import shortened, text_width
 
 _MOST_ELEMENTS = 1 << 24
 _MOST_ROWS, _MOST_COLUMNS = 16, 32

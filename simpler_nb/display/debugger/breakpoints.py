@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from simpler_nb.display.debugger.session import Session
 from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.geometry.elements import spell_view
 from simpler_nb.program.geometry.view import View
-from simpler_nb.views.session import Session
 
 Breakpoint = dict[str, Any]
 

@@ -5,8 +5,8 @@ import math
 from collections.abc import Container
 from html import escape
 
-from simpler_nb.views.diagram import Box, Diagram, Link, Node
-from simpler_nb.views.layout import NODE_HEIGHT, Point, Route, lay_out, node_width, shortened
+from simpler_nb.display.graph.diagram import Box, Diagram, Link, Node
+from simpler_nb.display.graph.layout import NODE_HEIGHT, Point, Route, lay_out, node_width, shortened
 
 _MARGIN = 10
 _DASHES = {"creator": "none", "tensormap": "7 3", "explicit": "1 4", "missing": "5 4"}

@@ -13,7 +13,7 @@ MOST_ROWS = 40
 
 @cache
 def static(*names: str) -> str:
-    return "\n".join((files("simpler_nb.views") / "static" / name).read_text("utf-8") for name in names)
+    return "\n".join((files("simpler_nb.display") / "static" / name).read_text("utf-8") for name in names)
 
 
 def prose(text: str) -> str:

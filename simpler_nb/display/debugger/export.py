@@ -8,10 +8,11 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+from simpler_nb.display.cards import cards
+from simpler_nb.display.debugger import bundle
+from simpler_nb.display.debugger.session import Request, Session, request_key
+from simpler_nb.display.debugger.wire import Answers, packed
 from simpler_nb.program.text import byte_size, count
-from simpler_nb.views import bundle, cards
-from simpler_nb.views.session import Request, Session, request_key
-from simpler_nb.views.wire import Answers, packed
 
 MOST_DETAILED_TASKS = 1000
 MOST_VIEWS = 12

@@ -9,7 +9,7 @@ from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Task
 
 if TYPE_CHECKING:
-    from simpler_nb.views.session import Session
+    from simpler_nb.display.debugger.session import Session
 
 
 class Companion(Protocol):

@@ -4,9 +4,9 @@ from typing import Any
 
 import ipywidgets
 
+from simpler_nb.display.graph.picture import graph_card
 from simpler_nb.program.records import Program
 from simpler_nb.program.text import count
-from simpler_nb.views.picture import graph_card
 
 
 class LiveGraph(ipywidgets.HTML):  # type: ignore[misc]

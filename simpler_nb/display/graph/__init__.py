@@ -1,0 +1,1 @@
+"""Pictures of a graph: folding it, laying it out and drawing it."""
