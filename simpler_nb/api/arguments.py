@@ -6,10 +6,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from simpler_nb.api.ledger import Ledger
 from simpler_nb.api.task import Task
 from simpler_nb.api.tensor import New, Tagged, Tensor
 from simpler_nb.machine.executor import COMPARISONS
+from simpler_nb.notebook.ledger import Ledger
 from simpler_nb.program.builder import Allocation, Launch
 from simpler_nb.program.dtypes import UPSTREAM_NAME
 from simpler_nb.program.errors import Fault

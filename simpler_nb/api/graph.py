@@ -13,12 +13,9 @@ from simpler_nb.analysis.check.checker import check
 from simpler_nb.analysis.timing.sizing import smallest_machine
 from simpler_nb.api import arguments, launching
 from simpler_nb.api.arguments import After, Tensors
-from simpler_nb.api.cells import Cell
 from simpler_nb.api.exploration import Exploration, explore
-from simpler_nb.api.ledger import Ledger
 from simpler_nb.api.report import Report
 from simpler_nb.api.run import Run
-from simpler_nb.api.source import SourceLines
 from simpler_nb.api.subject import Subject
 from simpler_nb.api.task import Catalog, Task, TaskName
 from simpler_nb.api.tensor import New, Tensor, as_element
@@ -26,6 +23,9 @@ from simpler_nb.machine.config import Machine, Profile
 from simpler_nb.machine.policy import Policy
 from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.runtimes import DEFAULT_RUNTIME, registry
+from simpler_nb.notebook.cells import Cell
+from simpler_nb.notebook.ledger import Ledger
+from simpler_nb.notebook.source import SourceLines
 from simpler_nb.program.builder import PLAIN_LAUNCH, Builder, Launch
 from simpler_nb.program.dtypes import as_dtype
 from simpler_nb.program.errors import Fault, KernelError

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from simpler_nb.api.cells import Cell
 from simpler_nb.api.tensor import Tensor
+from simpler_nb.notebook.cells import Cell
 from simpler_nb.program import records
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.ids import id_label, parse_id

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from simpler_nb.api.cells import Cell
+from simpler_nb.notebook.cells import Cell
 from simpler_nb.program.builder import Allocation
 from simpler_nb.program.dtypes import Array, DType, as_dtype, dtype_label
 from simpler_nb.program.geometry import view as views

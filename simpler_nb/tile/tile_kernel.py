@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from simpler_nb.api.cells import tracker
-from simpler_nb.api.source import place_of
 from simpler_nb.machine.dump import Unknown
 from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.replay import dumped_arguments
+from simpler_nb.notebook.cells import tracker
+from simpler_nb.notebook.source import place_of
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.geometry.elements import Canvas
 from simpler_nb.program.kernel import Core, Kernel

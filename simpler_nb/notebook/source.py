@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from types import CodeType, FrameType
 
-from simpler_nb.api.cells import tracker
+from simpler_nb.notebook.cells import tracker
 from simpler_nb.program.records import SourceLine
 
 _LONGEST_TEXT = 400

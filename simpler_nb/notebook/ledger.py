@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from simpler_nb.api.cells import Cell, tracker
 from simpler_nb.machine.reference import LiveReference
+from simpler_nb.notebook.cells import Cell, tracker
 from simpler_nb.program.builder import Builder, Mark
 from simpler_nb.program.records import Program
 from simpler_nb.program.text import count, listing

@@ -1,0 +1,1 @@
+"""Follows a notebook's cells, so that a graph holds what they say."""
