@@ -2,15 +2,15 @@
 
 from typing import Any, Literal
 
-from simpler_nb.lowering.core.cpu import cpu_source
-from simpler_nb.lowering.core.emitter import Options
-from simpler_nb.lowering.core.host_code import cuda_source
-from simpler_nb.lowering.core.native import TARGETS, Native, c_arguments
+from simpler_nb.lowering.codegen.cpu import cpu_source
+from simpler_nb.lowering.codegen.emitter import Options
+from simpler_nb.lowering.codegen.host_code import cuda_source
+from simpler_nb.lowering.codegen.native import TARGETS, Native, c_arguments
 from simpler_nb.lowering.results import Source, Verification
-from simpler_nb.tile.core.arguments import check_values, copy_values
-from simpler_nb.tile.core.interpreter import interpret
-from simpler_nb.tile.core.ir import Routine
-from simpler_nb.tile.core.tracing import Tracer
+from simpler_nb.tile.language.arguments import check_values, copy_values
+from simpler_nb.tile.language.interpreter import interpret
+from simpler_nb.tile.language.ir import Routine
+from simpler_nb.tile.language.tracing import Tracer
 from simpler_nb.tile.tile_kernel import TileKernel, TracedCallable, tracer_of
 
 

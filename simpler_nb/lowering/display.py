@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from simpler_nb.display.cards import cards
-from simpler_nb.lowering.core.code import Code
-from simpler_nb.lowering.core.freshness import Freshness
-from simpler_nb.lowering.core.plan_program import PlanProgram, step_reason
-from simpler_nb.lowering.core.planning import Schedule
+from simpler_nb.lowering.codegen.code import Code
+from simpler_nb.lowering.offloading.freshness import Freshness
+from simpler_nb.lowering.offloading.plan_program import PlanProgram, step_reason
+from simpler_nb.lowering.offloading.planning import Schedule
 from simpler_nb.machine.trace import NEVER, State, Trace
 from simpler_nb.program.dtypes import Array
 from simpler_nb.tile.display import code_table

@@ -13,15 +13,15 @@ from simpler_nb.api.run import Run
 from simpler_nb.api.task import Catalog, Task, TaskName
 from simpler_nb.api.tensor import Tensor
 from simpler_nb.lowering import display
-from simpler_nb.lowering.core import planning
-from simpler_nb.lowering.core.code import Code
-from simpler_nb.lowering.core.host_code import ENTRY
-from simpler_nb.lowering.core.native import Native
-from simpler_nb.lowering.core.plan_check import check_plan
-from simpler_nb.lowering.core.plan_program import PlanProgram, lane_names, step_name, step_reason
-from simpler_nb.lowering.core.plan_source import plan_source, run_plan
-from simpler_nb.lowering.core.planning import HOST, Schedule
-from simpler_nb.lowering.core.work import JobList
+from simpler_nb.lowering.codegen.code import Code
+from simpler_nb.lowering.codegen.host_code import ENTRY
+from simpler_nb.lowering.codegen.native import Native
+from simpler_nb.lowering.offloading import planning
+from simpler_nb.lowering.offloading.plan_check import check_plan
+from simpler_nb.lowering.offloading.plan_program import PlanProgram, lane_names, step_name, step_reason
+from simpler_nb.lowering.offloading.plan_source import plan_source, run_plan
+from simpler_nb.lowering.offloading.planning import HOST, Schedule
+from simpler_nb.lowering.offloading.work import JobList
 from simpler_nb.lowering.results import Source, Verification
 from simpler_nb.machine.executor import Executor
 from simpler_nb.machine.reference import run_in_order

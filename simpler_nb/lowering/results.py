@@ -7,10 +7,10 @@ import numpy as np
 
 from simpler_nb.analysis.values.difference import Tolerance, wrong_elements
 from simpler_nb.lowering import display
-from simpler_nb.lowering.core.native import Native
+from simpler_nb.lowering.codegen.native import Native
 from simpler_nb.program.dtypes import Array, Mask, bits
 from simpler_nb.program.geometry.elements import spell_region
-from simpler_nb.tile.core.ir import Routine
+from simpler_nb.tile.language.ir import Routine
 
 
 class Source(str):

@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Any
 
 from simpler_nb.display.cards import cards
-from simpler_nb.tile.core.ir import Routine
-from simpler_nb.tile.core.listing import rows
+from simpler_nb.tile.language.ir import Routine
+from simpler_nb.tile.language.listing import rows
 
 MOST_ROWS = 600
 _STYLE = """<style>

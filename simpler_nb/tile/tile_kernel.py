@@ -12,10 +12,10 @@ from simpler_nb.program.dtypes import Array
 from simpler_nb.program.geometry.elements import Canvas
 from simpler_nb.program.kernel import Core, Kernel
 from simpler_nb.program.records import Task
-from simpler_nb.tile.core.arguments import check_values
-from simpler_nb.tile.core.interpreter import interpret
-from simpler_nb.tile.core.recorder import ACTIVE
-from simpler_nb.tile.core.tracing import Tracer
+from simpler_nb.tile.language.arguments import check_values
+from simpler_nb.tile.language.interpreter import interpret
+from simpler_nb.tile.language.recorder import ACTIVE
+from simpler_nb.tile.language.tracing import Tracer
 from simpler_nb.tile.tile_program import TileProgram
 
 if TYPE_CHECKING:

@@ -10,16 +10,16 @@ from simpler_nb.api.run import Run
 from simpler_nb.machine.execution import Settings, schedule
 from simpler_nb.machine.trace import State
 from simpler_nb.program.text import byte_size, count
-from simpler_nb.tile.core import syncs
-from simpler_nb.tile.core.arguments import copy_values, group_sizes
-from simpler_nb.tile.core.findings import report_of
-from simpler_nb.tile.core.hazards import unroll_for
-from simpler_nb.tile.core.ir import SYNCS, Routine
-from simpler_nb.tile.core.listing import as_text
-from simpler_nb.tile.core.placement import synchronise
-from simpler_nb.tile.core.timeline import PipeProgram
 from simpler_nb.tile.display import listing_card, listing_pane
 from simpler_nb.tile.lane_catalog import LaneCatalog
+from simpler_nb.tile.language.arguments import copy_values, group_sizes
+from simpler_nb.tile.language.ir import SYNCS, Routine
+from simpler_nb.tile.language.listing import as_text
+from simpler_nb.tile.sync import syncs
+from simpler_nb.tile.sync.findings import report_of
+from simpler_nb.tile.sync.hazards import unroll_for
+from simpler_nb.tile.sync.placement import synchronise
+from simpler_nb.tile.sync.timeline import PipeProgram
 
 if TYPE_CHECKING:
     from simpler_nb.display.debugger.widget import Debugger

@@ -1,0 +1,1 @@
+"""Tile kernels as C++ and CUDA source, and building it."""

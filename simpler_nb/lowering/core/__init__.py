@@ -1,1 +1,0 @@
-"""From tile programs and graphs to source code and plans, without a front end."""

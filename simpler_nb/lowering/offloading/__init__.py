@@ -1,0 +1,1 @@
+"""A graph as copies, kernels and waits on a host and its streams."""

@@ -1,0 +1,35 @@
+"""The checker's problems as the findings of an ordinary Report, whose tasks are the executions of ops."""
+
+from functools import partial
+
+from simpler_nb.analysis.check.findings import Details, Finding, Fix, Group, Report, Severity, Site
+from simpler_nb.machine.execution import Settings
+from simpler_nb.machine.policy import Hold, Policy
+from simpler_nb.tile.sync.timeline import PipeProgram
+
+_ASSUMPTIONS = {
+    "ascend": 'Each pipe finishes an op before it starts its next one; "ascend-strict" does not assume that.',
+    "ascend-strict": "A pipe may overlap its own ops, up to a flag or a pipe barrier.",
+    "cuda": "A block has 128 threads, and element e of a tile belongs to thread e mod 128.",
+}
+
+
+def overtaking(first: int, second: int) -> Settings:
+    """The schedule in which task `second` runs before task `first`, if the edges allow it."""
+    return Settings(policy=Policy(holds=(Hold(first, until_task=second),)))
+
+
+def report_of(pipes: PipeProgram) -> Report:
+    groups = []
+    for rank, problem in enumerate(pipes.problems):
+        severity: Severity = "warning" if problem.kind == "redundant" else "error"
+        tasks = tuple(pipes.task_of[position] for position in problem.positions if position in pipes.task_of)
+        buffer = pipes.buffer_of(problem.hazard) if problem.hazard else None
+        sites = tuple(Site(*site) for site in problem.sites)
+        details = partial(Details, problem.headline, problem.rule, sites, (Fix(problem.fix),))
+        schedule = partial(overtaking, *tasks) if problem.hazard else None
+        finding = Finding(problem.kind, severity, tasks, buffer, details, schedule)
+        key = ":".join([problem.kind, *(f"{who.split('`')[1]}@{source.line}" for who, source, _ in problem.sites)])
+        key += f":{pipes.routine.names[problem.hazard.storage]}" if problem.hazard else ""
+        groups.append(Group(key, severity, [finding], problem.times, rank=(rank,)))
+    return Report(pipes.program, groups, assumptions=[_ASSUMPTIONS[pipes.target]])
