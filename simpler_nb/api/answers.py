@@ -4,7 +4,7 @@ from typing import Self
 
 from simpler_nb.analysis.timing.critical_path import Timing
 from simpler_nb.api.task import Catalog, TaskName
-from simpler_nb.display.cards import cards
+from simpler_nb.display import markup
 from simpler_nb.program.text import count
 
 
@@ -24,7 +24,7 @@ class Explanation(str):
 
     def _repr_html_(self) -> str:
         headline, *reasons = self.split("\n")
-        return cards.card(headline, reasons)
+        return markup.card(headline, reasons)
 
 
 class CriticalPath:
@@ -59,5 +59,5 @@ class CriticalPath:
             )
             for task in self._catalog.program.tasks
         )
-        table = cards.table(("Task", "Earliest start", "Slack", "On the path"), rows, len(timing.start))
-        return cards.card(self._headline, body=table)
+        table = markup.table(("Task", "Earliest start", "Slack", "On the path"), rows, len(timing.start))
+        return markup.card(self._headline, body=table)

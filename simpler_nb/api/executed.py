@@ -134,7 +134,7 @@ class Executed(Subject):
         return Session(self._execution, comparison, self._witness, self.notes, companion=self._catalog.companion)
 
     def _repr_html_(self) -> str:
-        from simpler_nb.display.graph.picture import graph_card
+        from simpler_nb.display.cards.graph_card import graph_card
 
         failure = self._execution.failure
         return graph_card(

@@ -7,7 +7,7 @@ from simpler_nb.analysis.values.explore import Trial
 from simpler_nb.api.report import Printable
 from simpler_nb.api.run import Run
 from simpler_nb.api.task import Catalog
-from simpler_nb.display.cards import cards
+from simpler_nb.display import markup
 from simpler_nb.display.progress import progress
 from simpler_nb.machine.config import Machine
 from simpler_nb.machine.execution import Settings, execute
@@ -55,8 +55,8 @@ class Exploration(Printable):
         )
 
     def _repr_html_(self) -> str:
-        table = cards.table(("Runs", "Seeds", "Result"), self._rows(), len(self.outcomes))
-        return cards.card(self._headline, body=table, tone="error" if len(self.outcomes) > 1 else "plain")
+        table = markup.table(("Runs", "Seeds", "Result"), self._rows(), len(self.outcomes))
+        return markup.card(self._headline, body=table, tone="error" if len(self.outcomes) > 1 else "plain")
 
     @property
     def _headline(self) -> str:

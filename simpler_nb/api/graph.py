@@ -35,8 +35,8 @@ from simpler_nb.program.records import SourceLine, TaskKind, kernel_name_of, kin
 from simpler_nb.program.text import count
 
 if TYPE_CHECKING:
+    from simpler_nb.display.cards.live import LiveGraph
     from simpler_nb.display.debugger.widget import Debugger
-    from simpler_nb.display.graph.live import LiveGraph
 
 
 class Graph(Subject):
@@ -176,7 +176,7 @@ class Graph(Subject):
 
     def live(self) -> "LiveGraph":
         """A picture that follows later cells."""
-        from simpler_nb.display.graph.live import LiveGraph
+        from simpler_nb.display.cards.live import LiveGraph
 
         view = LiveGraph(self._catalog.program)
         self._ledger.followers.append(view.follow)
@@ -187,7 +187,7 @@ class Graph(Subject):
         return f"<Graph: {count(len(program.tasks), 'task')}, {count(len(program.edges), 'edge')}, {program.runtime}>"
 
     def _repr_html_(self) -> str:
-        from simpler_nb.display.graph.picture import graph_card
+        from simpler_nb.display.cards.graph_card import graph_card
 
         return graph_card(self._catalog.program, repr(self)[1:-1], highlight=self._ledger.tasks_of_running_cell())
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from simpler_nb.api.task import Catalog, Task, TaskName
-from simpler_nb.display.cards import cards
+from simpler_nb.display import markup
 from simpler_nb.machine import dump, events
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.trace import NEVER, NONE, Trace
@@ -63,8 +63,8 @@ class DumpRecords(LazySequence[DumpRecord]):
 
     def _repr_html_(self) -> str:
         rows = ((r.task._record.label, str(r.arg), r.stage, r.role, r._layout, str(r.func_ids)) for r in self)
-        table = cards.table(("Task", "Arg", "Stage", "Role", "Value", "func_id"), rows, len(self))
-        return cards.card(repr(self)[1:-1], body=table)
+        table = markup.table(("Task", "Arg", "Stage", "Role", "Value", "func_id"), rows, len(self))
+        return markup.card(repr(self)[1:-1], body=table)
 
 
 @dataclass(frozen=True)
@@ -101,8 +101,8 @@ class Events(LazySequence[Event]):
 
     def _repr_html_(self) -> str:
         rows = ((str(event.step), event.kind, event.text) for event in self)
-        return cards.card(
-            count(len(self), "event"), body=cards.table(("Step", "Kind", "What happened"), rows, len(self))
+        return markup.card(
+            count(len(self), "event"), body=markup.table(("Step", "Kind", "What happened"), rows, len(self))
         )
 
 

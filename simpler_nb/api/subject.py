@@ -39,12 +39,12 @@ class Subject(ABC):
 
     def to_dot(self) -> str:
         """The whole graph, unfolded, as Graphviz source."""
-        from simpler_nb.display.graph.picture import whole_dot
+        from simpler_nb.display.cards.graph_card import whole_dot
 
         return whole_dot(self._catalog.program)
 
     def to_svg(self) -> str:
         """The picture that a notebook shows; a large graph is folded."""
-        from simpler_nb.display.graph.picture import graph_svg
+        from simpler_nb.display.cards.graph_card import graph_svg
 
         return graph_svg(self._catalog.program)

@@ -7,7 +7,7 @@ from typing import Any
 from simpler_nb.api.capture import Capture
 from simpler_nb.api.graph import Graph
 from simpler_nb.api.run import Run
-from simpler_nb.display.cards import cards
+from simpler_nb.display import markup
 from simpler_nb.machine.config import Machine
 from simpler_nb.program.errors import Fault, KernelError
 
@@ -25,7 +25,7 @@ class Grade:
         from IPython.display import display
 
         headline, *lines = repr(self).split("\n")
-        html = cards.card(headline, lines, tone="good" if self.passed else "error")
+        html = markup.card(headline, lines, tone="good" if self.passed else "error")
         display({"text/plain": repr(self), "text/html": html}, raw=True)
         if self._evidence:
             display(self._evidence())

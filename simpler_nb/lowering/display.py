@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from simpler_nb.display.cards import cards
+from simpler_nb.display import markup
 from simpler_nb.lowering.codegen.code import Code
 from simpler_nb.lowering.offloading.freshness import Freshness
 from simpler_nb.lowering.offloading.plan_program import PlanProgram, step_reason
@@ -31,17 +31,17 @@ _TONE_OF_STATUS = {"match": "good", "mismatch": "error", "unknown": "warning"}
 
 
 def source_card(code: Code, level: str) -> str:
-    return cards.card(_spell_level(level), body=_side_by_side(code))
+    return markup.card(_spell_level(level), body=_side_by_side(code))
 
 
 def verification_card(status: str, summary: str, code: Code, level: str) -> str:
     source = f"<details><summary>Source</summary>{_side_by_side(code)}</details>"
-    return cards.card(f"{status.capitalize()}: {summary}", [_spell_level(level)], source, _TONE_OF_STATUS[status])
+    return markup.card(f"{status.capitalize()}: {summary}", [_spell_level(level)], source, _TONE_OF_STATUS[status])
 
 
 def plan_card(summary: str, rows: Iterable[tuple[Sequence[str], bool]]) -> str:
-    body = (([cards.prose(cell) for cell in cells], is_sync) for cells, is_sync in rows)
-    return cards.card(summary, body=code_table(("Step", "Lane", "What", "Why"), body))
+    body = (([markup.prose(cell) for cell in cells], is_sync) for cells, is_sync in rows)
+    return markup.card(summary, body=code_table(("Step", "Lane", "What", "Why"), body))
 
 
 def sides_pane(schedule: Schedule, plan: PlanProgram, trace: Trace) -> dict[str, Any]:

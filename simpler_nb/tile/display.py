@@ -5,7 +5,7 @@ from html import escape
 from itertools import islice
 from typing import Any
 
-from simpler_nb.display.cards import cards
+from simpler_nb.display import markup
 from simpler_nb.tile.language.ir import Routine
 from simpler_nb.tile.language.listing import rows
 
@@ -37,7 +37,7 @@ def code_table(header: Sequence[str], body: Iterable[tuple[Sequence[str], bool]]
 
 def listing_card(routine: Routine, summary: str) -> str:
     body = (((f"<pre>{escape(row.code)}</pre>", escape(row.note)), row.inserted) for row in rows(routine))
-    return cards.card(summary, body=code_table(("Operation", "Pipe, or when"), body))
+    return markup.card(summary, body=code_table(("Operation", "Pipe, or when"), body))
 
 
 def listing_pane(routine: Routine, op_of_task: Sequence[int]) -> dict[str, Any]:

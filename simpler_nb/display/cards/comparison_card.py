@@ -9,7 +9,8 @@ import numpy as np
 
 from simpler_nb.analysis.values.dataflow import Value
 from simpler_nb.analysis.values.verdict import Comparison, Item
-from simpler_nb.display.cards import cards, planes, text
+from simpler_nb.display import markup
+from simpler_nb.display.cards import planes, text
 from simpler_nb.machine.dump import Unknown
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.records import Program
@@ -24,7 +25,7 @@ def comparison_card(program: Program, comparison: Comparison) -> str:
     lines = [first.item.summary(program), first.explanation] if first else []
     body = _side_by_side(first.item, comparison) if first else ""
     after = text.comparison_lines(program, comparison)
-    return cards.card(headline[0].upper() + headline[1:], lines, body, _TONES[comparison.status], after)
+    return markup.card(headline[0].upper() + headline[1:], lines, body, _TONES[comparison.status], after)
 
 
 def _side_by_side(item: Item, comparison: Comparison) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from simpler_nb.analysis.check.findings import Site
-from simpler_nb.display.cards import cards
+from simpler_nb.display import markup
 from simpler_nb.display.graph.drawing import caption, svg_document
 from simpler_nb.display.graph.layout import shortened, text_width
 from simpler_nb.program.dtypes import Array, dtype_label
@@ -40,7 +40,7 @@ def footprint_image(program: Program, sites: Sequence[Site]) -> str:
     title += f", rows {rows.start}:{rows.stop}" if buffer.size > _MOST_ELEMENTS else ""
     legend = {1 << bit: site.who.replace("`", "") for bit, (site, _) in enumerate(placed)}
     legend |= {3: "both"} if len(placed) == 2 else {}
-    return cards.image(_svg(_reduced(cells), title, legend), f"The elements of {title} that each one touches")
+    return markup.image(_svg(_reduced(cells), title, legend), f"The elements of {title} that each one touches")
 
 
 def _reduced(cells: Array) -> Array:
@@ -61,7 +61,7 @@ def _svg(cells: Array, title: str, legend: dict[int, str]) -> str:
         parts.append(caption(shortened(who), left + 23, 31 + 20 * nth))
     width = max(left + 26 + max(text_width(shortened(who), 11) for who in legend.values()), text_width(title, 11))
     return svg_document(
-        round(width), 20 + max(cells.shape[0] * size, 20 * len(legend)), "".join(parts), cards.picture_style()
+        round(width), 20 + max(cells.shape[0] * size, 20 * len(legend)), "".join(parts), markup.picture_style()
     )
 
 

@@ -3,9 +3,10 @@
 from html import escape
 
 from simpler_nb.analysis.check.findings import Details, Finding, Fix, Group, Report, Site
-from simpler_nb.display.cards import cards, text
-from simpler_nb.display.cards.cards import prose
+from simpler_nb.display import markup
+from simpler_nb.display.cards import text
 from simpler_nb.display.cards.footprint import footprint_image
+from simpler_nb.display.markup import prose
 from simpler_nb.program.records import Program
 from simpler_nb.program.text import count
 
@@ -21,18 +22,18 @@ def report_card(report: Report) -> str:
     ]
     worst = report.groups[0].severity if report.groups else "note"
     tone = "warning" if not report.verified else "good" if worst == "note" else worst
-    return cards.card(text.report_headline(report), body=body, tone=tone, after=after)
+    return markup.card(text.report_headline(report), body=body, tone=tone, after=after)
 
 
 def group_card(program: Program, group: Group) -> str:
-    return cards.card(
+    return markup.card(
         count(len(group.findings), "finding"), body=_entry(program, group, open_=True), tone=group.severity
     )
 
 
 def finding_card(program: Program, finding: Finding) -> str:
     details = finding.describe()
-    return cards.card(
+    return markup.card(
         f"{finding.severity}: {details.headline}", body=details_html(program, details), tone=finding.severity
     )
 

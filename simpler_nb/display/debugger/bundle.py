@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from simpler_nb.display.cards.cards import static
+from simpler_nb.display.markup import static
 
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
 STYLES = ("theme.css", "cards.css", "graph.css", "debugger.css", "panes.css", "companion.css")

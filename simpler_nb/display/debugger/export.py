@@ -8,7 +8,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from simpler_nb.display.cards import cards
+from simpler_nb.display import markup
 from simpler_nb.display.debugger import bundle
 from simpler_nb.display.debugger.session import Request, Session, request_key
 from simpler_nb.display.debugger.wire import Answers, packed
@@ -37,7 +37,7 @@ def page(title: str, body: str) -> str:
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}"><link rel="icon" href="data:,">'
         f'<meta name="viewport" content="width=device-width, initial-scale=1"><title>{escape(title)}</title>'
-        f'<style>{cards.static(*bundle.STYLES, "page.css")}</style></head><body class="snb-page">{body}'
+        f'<style>{markup.static(*bundle.STYLES, "page.css")}</style></head><body class="snb-page">{body}'
         f'<script type="module">{bundle.module("offline.js")}</script></body></html>'
     )
 

@@ -6,12 +6,12 @@ from typing import Any
 import anywidget
 import traitlets
 
-from simpler_nb.display.cards import cards
+from simpler_nb.display import markup
+from simpler_nb.display.cards.graph_card import graph_card
 from simpler_nb.display.debugger import bundle
 from simpler_nb.display.debugger.breakpoints import Breakpoints
 from simpler_nb.display.debugger.session import Session
 from simpler_nb.display.debugger.wire import Answers, packed
-from simpler_nb.display.graph.picture import graph_card
 from simpler_nb.program.geometry.view import View
 
 FIRST_MESSAGE_BYTES = 3_500_000
@@ -25,7 +25,7 @@ class Debugger(anywidget.AnyWidget):
     """
 
     _esm = bundle.module("widget.js")
-    _css = cards.static(*bundle.STYLES)
+    _css = markup.static(*bundle.STYLES)
     position = traitlets.Int(0).tag(sync=True)
     selection: Any = traitlets.Dict().tag(sync=True)
     _breakpoints: Any = traitlets.List().tag(sync=True)

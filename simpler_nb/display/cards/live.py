@@ -4,7 +4,7 @@ from typing import Any
 
 import ipywidgets
 
-from simpler_nb.display.graph.picture import graph_card
+from simpler_nb.display.cards.graph_card import graph_card
 from simpler_nb.program.records import Program
 from simpler_nb.program.text import count
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import graphviz
 
-from simpler_nb.display.cards import cards
+from simpler_nb.display import markup
 from simpler_nb.display.graph.diagram import Diagram
 from simpler_nb.display.graph.drawing import legend_svg, svg_of
 from simpler_nb.display.graph.folding import Folder
@@ -21,13 +21,13 @@ def graph_svg(program: Program) -> str:
 
 def graph_card(program: Program, headline: str, notes: Iterable[str] = (), highlight: range = range(0)) -> str:
     if not program.tasks:
-        return cards.card(headline, notes)
+        return markup.card(headline, notes)
     diagram = Folder(program).view()
-    picture = cards.image(_svg(diagram, highlight), headline)
-    legend = cards.image(legend_svg(diagram, cards.picture_style(), cores=not program.lanes), "Legend")
+    picture = markup.image(_svg(diagram, highlight), headline)
+    legend = markup.image(legend_svg(diagram, markup.picture_style(), cores=not program.lanes), "Legend")
     remarks = ["Tasks from this cell are highlighted."] if highlight else []
     remarks += ["Repeated parts are folded; debug() opens them."] if any(n.task < 0 for n in diagram.nodes) else []
-    return cards.card(headline, notes, f'<div class="snb-scroll">{picture}</div>{legend}', after=[" ".join(remarks)])
+    return markup.card(headline, notes, f'<div class="snb-scroll">{picture}</div>{legend}', after=[" ".join(remarks)])
 
 
 def whole_dot(program: Program) -> str:
@@ -46,4 +46,4 @@ def whole_dot(program: Program) -> str:
 
 
 def _svg(diagram: Diagram, highlight: range) -> str:
-    return svg_of(diagram, set(diagram.node_of[highlight.start : highlight.stop].tolist()), cards.picture_style())
+    return svg_of(diagram, set(diagram.node_of[highlight.start : highlight.stop].tolist()), markup.picture_style())
