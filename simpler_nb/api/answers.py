@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from simpler_nb.analysis.timing.critical_path import Timing
+from simpler_nb.analysis.timing.critical_path import LongestPath
 from simpler_nb.api.task import Catalog, TaskName
 from simpler_nb.display import markup
 from simpler_nb.program.text import count
@@ -30,7 +30,7 @@ class Explanation(str):
 class CriticalPath:
     """`length` and slack are in measured microseconds if `measured`, and in modelled ticks otherwise."""
 
-    def __init__(self, catalog: Catalog, timing: Timing) -> None:
+    def __init__(self, catalog: Catalog, timing: LongestPath) -> None:
         self._catalog, self._timing = catalog, timing
         self.tasks = tuple(catalog.tasks[task] for task in timing.path)
         self.length = timing.length

@@ -33,7 +33,7 @@ class Mismatch:
 class Comparison(Printable):
     """`status` is "match", "mismatch" or "unknown". What could not be seen is in `unchecked`, and is never a match."""
 
-    def __init__(self, catalog: Catalog, result: verdict.Comparison) -> None:
+    def __init__(self, catalog: Catalog, result: verdict.Verdict) -> None:
         self._catalog, self._result = catalog, result
         self.status = result.status
         self.ok = self.status == "match"

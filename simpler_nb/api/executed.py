@@ -100,7 +100,7 @@ class Executed(Subject):
 
         return write_page(self._session(golden), Path(path), max_tensor_bytes)
 
-    def _check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> findings.Report:
+    def _check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> findings.ReportRecord:
         if companion := self._catalog.companion:
             return companion.report
         execution = self._execution
@@ -109,7 +109,7 @@ class Executed(Subject):
 
     def _compare(
         self, golden: Any, reference: References | None, tolerance: Tolerance, bind: Bindings | None
-    ) -> verdict.Comparison:
+    ) -> verdict.Verdict:
         trusted = resolve_references(self._catalog.program, reference or {})
         if isinstance(golden, str | PathLike) and (Path(golden).is_dir() or is_archive(Path(golden))):
             golden = read_capture([Path(golden)])[0]
@@ -128,7 +128,7 @@ class Executed(Subject):
         if isinstance(golden, Comparison):
             if golden._catalog is not self._catalog:
                 raise ValueError("That comparison was made from another run.")
-            comparison: verdict.Comparison | None = golden._result
+            comparison: verdict.Verdict | None = golden._result
         else:
             comparison = None if golden is None else self._compare(golden, None, Tolerance(), None)
         return Session(self._execution, comparison, self._witness, self.notes, companion=self._catalog.companion)

@@ -26,7 +26,7 @@ class Printable:
 class Finding(Printable):
     """`tasks` are in submission order, and `severity` is "error", "warning" or "note"."""
 
-    def __init__(self, report: "Report", record: findings.Finding) -> None:
+    def __init__(self, report: "Report", record: findings.FindingRecord) -> None:
         self._report, self._record = report, record
         self.kind, self.severity = record.kind, record.severity
         self.tasks = tuple([report._catalog.tasks[task] for task in record.tasks])
@@ -73,7 +73,7 @@ class Finding(Printable):
 class Group(Printable):
     """Findings with one cause. `key` stays the same from run to run, for `check(acknowledge=[key])`."""
 
-    def __init__(self, report: "Report", record: findings.Group) -> None:
+    def __init__(self, report: "Report", record: findings.GroupRecord) -> None:
         self._report, self._record = report, record
         self.key, self.severity = record.key, record.severity
         self.findings: Sequence[Finding] = mapped(record.findings, lambda finding: Finding(report, finding))
@@ -93,7 +93,7 @@ class Group(Printable):
 class Report(Printable):
     """`ok` means that no error was found; `unchecked` lists what could not be seen. Groups come worst first."""
 
-    def __init__(self, catalog: Catalog, record: findings.Report, reference: Reference | None = None) -> None:
+    def __init__(self, catalog: Catalog, record: findings.ReportRecord, reference: Reference | None = None) -> None:
         self._catalog, self._record, self._reference = catalog, record, reference
         self.groups = [Group(self, group) for group in record.groups]
         self.findings: Sequence[Finding] = chained([group.findings for group in self.groups])

@@ -23,7 +23,7 @@ class Task:
 
     __slots__ = ("_buffers", "_cell", "_graph", "_record")
 
-    def __init__(self, record: records.Task, buffers: Sequence[Buffer], graph: object, cell: Cell | None) -> None:
+    def __init__(self, record: records.TaskRecord, buffers: Sequence[Buffer], graph: object, cell: Cell | None) -> None:
         self._record, self._buffers, self._graph, self._cell = record, buffers, graph, cell
 
     @property

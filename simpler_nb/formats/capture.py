@@ -17,7 +17,7 @@ from simpler_nb.formats.saved.reader import read_own_file
 from simpler_nb.formats.upstream.args_dump import ArgsDump, FileDump, read_args_dump
 from simpler_nb.formats.upstream.deps import Deps, read_deps
 from simpler_nb.formats.upstream.scope_stats import ScopeStats, read_names, read_scope_stats
-from simpler_nb.formats.upstream.swimlane import Timing, read_timing
+from simpler_nb.formats.upstream.swimlane import Swimlane, read_timing
 from simpler_nb.machine.config import Machine
 from simpler_nb.machine.dump import Dump, NoDump
 from simpler_nb.machine.execution import Execution, Settings, schedule
@@ -78,7 +78,7 @@ class _Reader:
         return None
 
     def _program(
-        self, deps: Deps | None, dumped: ArgsDump | None, timing: Timing | None, stats: ScopeStats | None
+        self, deps: Deps | None, dumped: ArgsDump | None, timing: Swimlane | None, stats: ScopeStats | None
     ) -> Program:
         names: dict[int, str] = {}
         for file in (file for folder in reversed(self._folders) for file in folder.kinds.get("names", ())):
@@ -105,7 +105,7 @@ class _Reader:
         self,
         deps: Deps,
         dumped: ArgsDump | None,
-        timing: Timing | None,
+        timing: Swimlane | None,
         stats: ScopeStats | None,
         names: dict[int, str],
     ) -> Program:
@@ -143,7 +143,7 @@ class _Reader:
                 f"{tasks} replay a sub-graph. Its nodes count as their outer task; their edges are not known."
             )
 
-    def _trace(self, program: Program, timing: Timing | None, dumped: ArgsDump | None) -> Trace:
+    def _trace(self, program: Program, timing: Swimlane | None, dumped: ArgsDump | None) -> Trace:
         if timing is not None:
             index = program.index_of_id | {
                 n: program.index_of_id[o] for o, nodes in self._sub_tasks.items() for n in nodes
@@ -175,7 +175,7 @@ class _Reader:
         return FileDump(dumped, lambda task: [program.tasks[task].id, *sub_tasks.get(program.tasks[task].id, ())])
 
 
-def _runtime(deps: Deps, timing: Timing | None, stats: ScopeStats | None) -> str:
+def _runtime(deps: Deps, timing: Swimlane | None, stats: ScopeStats | None) -> str:
     """Only newer files say. The others give it away: host_build_graph has one ring, no flags and no scope lines."""
     if deps.runtime in registry():
         return deps.runtime

@@ -7,14 +7,14 @@ from typing import Any
 from simpler_nb.program.dtypes import Array, DType
 from simpler_nb.program.geometry.view import Shape
 from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.records import EXTERNAL, Arg, Buffer, Edge, Predicate, Program, SourceLine, Task
+from simpler_nb.program.records import EXTERNAL, Arg, Buffer, EdgeRecord, Predicate, Program, SourceLine, TaskRecord
 
 
 class LaneBuilder:
     def __init__(self, runtime: str, lanes: Sequence[str]) -> None:
         self._runtime, self._lanes = runtime, tuple(lanes)
         self.buffers: list[Buffer] = []
-        self.tasks: list[Task] = []
+        self.tasks: list[TaskRecord] = []
 
     def add_buffer(self, name: str, shape: Shape, dtype: DType, initial: Array | None = None) -> Buffer:
         """Without `initial`, it starts poisoned."""
@@ -35,7 +35,7 @@ class LaneBuilder:
         predicate: Predicate | None = None,
     ) -> None:
         index, waits = len(self.tasks), tuple(dict.fromkeys(producers))
-        task = Task(
+        task = TaskRecord(
             index=index,
             id=index,
             name=name,
@@ -43,7 +43,7 @@ class LaneBuilder:
             kernels=(None, Kernel("aiv", lambda *arrays: function(*arrays), name, cost=cost), None),
             args=tuple(args),
             scalars=(),
-            edges=tuple(Edge(producer, index, -1, "explicit", False) for producer in waits),
+            edges=tuple(EdgeRecord(producer, index, -1, "explicit", False) for producer in waits),
             producers=waits,
             retained=(),
             outputs=(),

@@ -8,10 +8,10 @@ import numpy as np
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.errors import KernelError
 from simpler_nb.program.kernel import Block, Kernel
-from simpler_nb.program.records import Tag, Task
+from simpler_nb.program.records import Tag, TaskRecord
 
 
-def call_kernel(task: Task, kernel: Kernel, arrays: Sequence[Array], block: int, lane: int) -> None:
+def call_kernel(task: TaskRecord, kernel: Kernel, arrays: Sequence[Array], block: int, lane: int) -> None:
     """Raises KernelError, whose cause is the kernel's own exception."""
     try:
         result = invoke(task, kernel, arrays, block, lane)
@@ -37,14 +37,14 @@ def call_kernel(task: Task, kernel: Kernel, arrays: Sequence[Array], block: int,
         )
 
 
-def invoke(task: Task, kernel: Kernel, arrays: Sequence[Array], block: int, lane: int) -> Any:
+def invoke(task: TaskRecord, kernel: Kernel, arrays: Sequence[Array], block: int, lane: int) -> Any:
     function = kernel.function or kernel
     if kernel.takes_block:
         return function(*arrays, *task.scalars, block=Block(block, task.blocks, lane))
     return function(*arrays, *task.scalars)
 
 
-def lanes_of(task: Task) -> list[tuple[Kernel, int]]:
+def lanes_of(task: TaskRecord) -> list[tuple[Kernel, int]]:
     """The task's kernels, each with the lane number that it sees."""
     return [(kernel, int(slot == 2)) for slot, kernel in enumerate(task.kernels) if kernel]
 
@@ -61,6 +61,6 @@ def _is_own_argument(result: object, arrays: Sequence[Array]) -> bool:
     return isinstance(result, np.ndarray) and any(result is a or np.may_share_memory(result, a) for a in writable)
 
 
-def _who(task: Task, kernel: Kernel, block: int) -> str:
+def _who(task: TaskRecord, kernel: Kernel, block: int) -> str:
     where = f" (submitted at {task.source})" if task.source else ""
     return f"Kernel {kernel.name} of task {task.label}{f', block {block}' if task.blocks > 1 else ''}{where}"

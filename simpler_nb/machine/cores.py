@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from simpler_nb.machine.policy import Chooser
-from simpler_nb.program.records import Task
+from simpler_nb.program.records import TaskRecord
 
-Start = Callable[[Task, int, int, int], None]  # task, block, kernel slot, lane
+Start = Callable[[TaskRecord, int, int, int], None]  # task, block, kernel slot, lane
 _ORDER = (("mix", True), ("aic", True), ("aiv", True), ("mix", False), ("aic", False), ("aiv", False))
 
 
@@ -18,7 +18,7 @@ class Lanes(Protocol):
     names: tuple[str, ...]
     queued: int
 
-    def enqueue(self, task: Task) -> int:
+    def enqueue(self, task: TaskRecord) -> int:
         """Returns the length of the queue that it joined."""
 
     def dispatch(self, start: Start) -> None: ...
@@ -38,7 +38,7 @@ def core_names(core_types: Sequence[str]) -> tuple[str, ...]:
 class Cores:
     """With C clusters, cluster c is cores c (AIC), C + 2c (AIV0) and C + 2c + 1 (AIV1)."""
 
-    def __init__(self, clusters: int, tasks: Sequence[Task], chooser: Chooser) -> None:
+    def __init__(self, clusters: int, tasks: Sequence[TaskRecord], chooser: Chooser) -> None:
         self.names = core_names(["aic"] * clusters + ["aiv"] * 2 * clusters)
         self.queued = 0
         self._clusters, self._tasks, self._chooser = clusters, tasks, chooser
@@ -47,7 +47,7 @@ class Cores:
         self._queues: dict[tuple[str, bool], deque[int]] = {key: deque() for key in _ORDER}
         self._next_block: dict[int, int] = {}
 
-    def enqueue(self, task: Task) -> int:
+    def enqueue(self, task: TaskRecord) -> int:
         queue = self._queues[task.kind, task.sync_start and task.blocks > 1]
         queue.append(task.index)
         self.queued += 1
@@ -86,7 +86,7 @@ class Cores:
     def sub_block(self, lane: int) -> int:
         return max(lane - self._clusters, 0) % 2
 
-    def _places(self, task: Task, wanted: int) -> list[list[tuple[int, int]]]:
+    def _places(self, task: TaskRecord, wanted: int) -> list[list[tuple[int, int]]]:
         """Idle cores for up to `wanted` blocks: for each block, its (kernel slot, core) pairs."""
         places: list[list[tuple[int, int]]] = []
         if task.kind == "mix":
@@ -106,14 +106,14 @@ class Cores:
 class PinnedLanes:
     """Pipes or streams: a task runs only on its own lane, as one call. Their order comes from the Program's edges."""
 
-    def __init__(self, names: tuple[str, ...], tasks: Sequence[Task], chooser: Chooser) -> None:
+    def __init__(self, names: tuple[str, ...], tasks: Sequence[TaskRecord], chooser: Chooser) -> None:
         self.names = names
         self.queued = 0
         self._tasks, self._chooser = tasks, chooser
         self._queues: list[deque[int]] = [deque() for _ in names]
         self._busy = [False] * len(names)
 
-    def enqueue(self, task: Task) -> int:
+    def enqueue(self, task: TaskRecord) -> int:
         self._queues[task.lane].append(task.index)
         self.queued += 1
         return len(self._queues[task.lane])

@@ -7,7 +7,7 @@ from simpler_nb.machine.orchestrator import located
 from simpler_nb.machine.rings import Ring
 from simpler_nb.machine.scheduler import refuse
 from simpler_nb.program.errors import Fault
-from simpler_nb.program.records import Program, Task
+from simpler_nb.program.records import Program, TaskRecord
 from simpler_nb.program.text import byte_size, count
 
 
@@ -15,7 +15,7 @@ class Situation(Struct, frozen=True):
     """The moment at which `task` is refused."""
 
     program: Program
-    task: Task
+    task: TaskRecord
     rings: list[Ring]
     open_scopes: set[int]
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from simpler_nb.program.dtypes import Array, DType
 from simpler_nb.program.geometry.view import Shape, View
-from simpler_nb.program.records import Tag, Task
+from simpler_nb.program.records import Tag, TaskRecord
 
 BEFORE, AFTER = "before_dispatch", "after_completion"
 ROLE_OF_TAG = {Tag.INPUT: "input", Tag.NEW: "output", Tag.OUTPUT: "output", Tag.INOUT: "inout", Tag.NO_DEP: "inout"}
@@ -74,7 +74,7 @@ class NoDump(Dump):
         return Unknown(self.reason)
 
 
-def widest_signature(task: Task) -> tuple[str, ...] | None:
+def widest_signature(task: TaskRecord) -> tuple[str, ...] | None:
     """The longest signature among the task's lanes; the first wins a tie."""
     widest = None
     for kernel in task.kernels:
@@ -83,7 +83,7 @@ def widest_signature(task: Task) -> tuple[str, ...] | None:
     return widest
 
 
-def roles_of(task: Task) -> list[str | None]:
+def roles_of(task: TaskRecord) -> list[str | None]:
     """Each tensor's role in the dump, None for one that is left out."""
     signature = widest_signature(task)
     if signature is None:
@@ -91,7 +91,7 @@ def roles_of(task: Task) -> list[str | None]:
     return [ROLE_OF_DIRECTION[signature[at]] if at < len(signature) else None for at in range(len(task.args))]
 
 
-def signature_problems(task: Task) -> list[str]:
+def signature_problems(task: TaskRecord) -> list[str]:
     """Where the signature and the tags disagree."""
     if widest_signature(task) is None:
         return []

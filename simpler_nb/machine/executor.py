@@ -8,7 +8,7 @@ from simpler_nb.machine.memory import Heap, Memory
 from simpler_nb.machine.snapshots import Snapshots
 from simpler_nb.program.dtypes import Array, bits
 from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.records import Buffer, HostAccess, Predicate, Tag, Task
+from simpler_nb.program.records import Buffer, HostAccess, Predicate, Tag, TaskRecord
 
 COMPARISONS = {
     "==": operator.eq,
@@ -25,11 +25,11 @@ class DryExecutor:
 
     def size_heaps(self, sizes: Sequence[int]) -> None: ...
 
-    def allocate(self, task: Task, address: int | None = None) -> None: ...
+    def allocate(self, task: TaskRecord, address: int | None = None) -> None: ...
 
-    def call(self, task: Task, kernel: Kernel, block: int, lane: int) -> None: ...
+    def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None: ...
 
-    def complete(self, task: Task) -> None: ...
+    def complete(self, task: TaskRecord) -> None: ...
 
     def access(self, access: HostAccess) -> object:
         """Returns the element's value."""
@@ -40,7 +40,9 @@ class DryExecutor:
 
 
 class Executor(DryExecutor):
-    def __init__(self, tasks: Sequence[Task], buffers: Sequence[Buffer], snapshots: Snapshots | None = None) -> None:
+    def __init__(
+        self, tasks: Sequence[TaskRecord], buffers: Sequence[Buffer], snapshots: Snapshots | None = None
+    ) -> None:
         self.memory = Memory(buffers)
         self.changed_reads: list[tuple[HostAccess, object]] = []
         self._tasks, self._buffers, self._snapshots = tasks, buffers, snapshots
@@ -54,7 +56,7 @@ class Executor(DryExecutor):
                 needed[task.ring] += self._buffers[output].nbytes
         self._heaps = [Heap(min(size, total)) for size, total in zip(sizes, needed, strict=True)]
 
-    def allocate(self, task: Task, address: int | None = None) -> None:
+    def allocate(self, task: TaskRecord, address: int | None = None) -> None:
         """Place the task's outputs at an address of its ring's heap, or each in memory of its own."""
         for output in task.outputs:
             buffer = self._buffers[output]
@@ -68,13 +70,13 @@ class Executor(DryExecutor):
             self.memory.place(buffer, heap, address)
             address += buffer.nbytes
 
-    def call(self, task: Task, kernel: Kernel, block: int, lane: int) -> None:
+    def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None:
         arrays = self.arrays(task)
         if snapshots := self._snapshots:
             snapshots.before(task, block, arrays, self._evicted)
         call_kernel(task, kernel, arrays, block, lane)
 
-    def complete(self, task: Task) -> None:
+    def complete(self, task: TaskRecord) -> None:
         """Every kernel call of the task has returned."""
         if snapshots := self._snapshots:
             snapshots.after(task, self.memory, self._evicted)
@@ -105,7 +107,7 @@ class Executor(DryExecutor):
         self._keep_final(buffer)
         self.memory.free(buffer)
 
-    def arrays(self, task: Task) -> list[Array]:
+    def arrays(self, task: TaskRecord) -> list[Array]:
         array = self.memory.array
         return [array(arg.view, arg.tag is not Tag.INPUT) for arg in task.args if arg.view is not None]
 

@@ -12,7 +12,7 @@ from simpler_nb.program.dtypes import Array, Mask, bits
 from simpler_nb.program.errors import KernelError
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.records import Program, Tag, Task
+from simpler_nb.program.records import Program, Tag, TaskRecord
 
 
 class PackedMask(Struct, frozen=True, gc=False):
@@ -47,7 +47,7 @@ class Observations:
     block_overlaps: list[BlockOverlap] = field(default_factory=list)
     failure: KernelError | None = None
 
-    def written(self, task: Task, position: int) -> Mask | None:
+    def written(self, task: TaskRecord, position: int) -> Mask | None:
         """The elements that the task wrote through an argument; None for all. For a task not seen, as declared."""
         arg, key = task.args[position], (task.index, position)
         assert arg.view is not None
@@ -65,7 +65,7 @@ class Observer(Executor):
         self._calls: list[int] = []  # the block of each call so far; calls count from 1
         self._independent = True
 
-    def call(self, task: Task, kernel: Kernel, block: int, lane: int) -> None:
+    def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None:
         views = [arg.view for arg in task.args if arg.view is not None]
         arrays = self.arrays(task)
         before = {position: array.copy() for position, array in enumerate(arrays) if array.flags.writeable}
@@ -88,7 +88,7 @@ class Observer(Executor):
         self.observations.poison_matters.update((task.index, position) for position in call.poison_used(written))
         self._credit(task, block, written)
 
-    def complete(self, task: Task) -> None:
+    def complete(self, task: TaskRecord) -> None:
         seen = self.observations
         seen.ran.add(task.index)
         for position, writer in self._writer.items():
@@ -99,7 +99,7 @@ class Observer(Executor):
                     seen.reads_only_what_it_writes.add(key)
         self._writer, self._calls, self._independent = {}, [], True
 
-    def _credit(self, task: Task, block: int, written: dict[int, Mask]) -> None:
+    def _credit(self, task: TaskRecord, block: int, written: dict[int, Mask]) -> None:
         self._calls.append(block)
         overlaps = self.observations.block_overlaps
         for position, mask in written.items():

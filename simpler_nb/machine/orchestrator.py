@@ -9,7 +9,7 @@ from simpler_nb.program.builder import Allocation, Builder, Launch
 from simpler_nb.program.geometry.elements import spell_element
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.kernel import Slots
-from simpler_nb.program.records import Arg, HostAccess, Task
+from simpler_nb.program.records import Arg, HostAccess, TaskRecord
 
 
 class Orchestrator:
@@ -50,10 +50,10 @@ class Orchestrator:
         for task in self.program.tasks:
             self.scheduler.admit(task, [producer for producer in task.producers if not done[producer]])
 
-    def heap_bytes_of(self, task: Task) -> int:
+    def heap_bytes_of(self, task: TaskRecord) -> int:
         return sum([self.program.buffers[output].nbytes for output in task.outputs])
 
-    def check_sync_start(self, task: Task) -> None:
+    def check_sync_start(self, task: TaskRecord) -> None:
         room = self.scheduler.machine.clusters * (2 if task.kind == "aiv" else 1)
         if task.blocks > room:
             raise refuse(
@@ -69,5 +69,5 @@ class Orchestrator:
         self.log.say(events.HOST_WRITE if access.writes else events.HOST_READ, NONE, words, access.source)
 
 
-def located(task: Task) -> str:
+def located(task: TaskRecord) -> str:
     return task.label + (f" ({task.source})" if task.source else "")

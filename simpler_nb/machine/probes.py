@@ -19,13 +19,13 @@ from simpler_nb.program.dtypes import Array, Mask, bits, is_poison, poison_bits
 from simpler_nb.program.geometry.elements import Canvas
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.records import Task
+from simpler_nb.program.records import TaskRecord
 
 
 class Call(Struct):
     """A kernel call that has happened, and can be repeated on copies. `before` holds the writable arguments."""
 
-    task: Task
+    task: TaskRecord
     kernel: Kernel
     block: int
     lane: int

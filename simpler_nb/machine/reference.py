@@ -13,7 +13,7 @@ from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.errors import KernelError
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import EXTERNAL, HostAccess, Op, Program, Tag, Task
+from simpler_nb.program.records import EXTERNAL, HostAccess, Op, Program, Tag, TaskRecord
 
 
 class Reference:
@@ -79,7 +79,7 @@ def run_in_order(program: Program, executor: Executor) -> None:
 def perform(op: Op, executor: Executor) -> None:
     if isinstance(op, HostAccess):
         executor.access(op)
-    elif isinstance(op, Task):
+    elif isinstance(op, TaskRecord):
         executor.allocate(op)
         if op.runs_kernel and (op.predicate is None or executor.holds(op.predicate)):
             try:
@@ -95,7 +95,7 @@ def perform(op: Op, executor: Executor) -> None:
 def _buffers_of(op: Op, written_only: bool = False) -> Iterable[int]:
     if isinstance(op, HostAccess) and (op.writes or not written_only):
         yield op.view.buffer
-    elif isinstance(op, Task):
+    elif isinstance(op, TaskRecord):
         for arg in op.args:
             if arg.view is not None and not (written_only and arg.tag is Tag.INPUT):
                 yield arg.view.buffer

@@ -5,11 +5,11 @@ from typing import Any
 from simpler_nb.machine.dump import BEFORE, Dump, Unknown
 from simpler_nb.machine.recording import RecordedDump
 from simpler_nb.program.dtypes import Array, poisoned
-from simpler_nb.program.records import Program, Tag, Task
+from simpler_nb.program.records import Program, Tag, TaskRecord
 
 
 def dumped_arguments(
-    program: Program, dump: Dump, task: Task, block: int | None = None
+    program: Program, dump: Dump, task: TaskRecord, block: int | None = None
 ) -> tuple[list[Array], list[Any]] | Unknown:
     """Fresh copies of the tensors as the task (or one block of it) found them, and its scalars."""
     records = [record for record in dump.of_task(task.index) if record.node is None]

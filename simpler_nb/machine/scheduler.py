@@ -19,7 +19,7 @@ from simpler_nb.machine.executor import DryExecutor
 from simpler_nb.machine.policy import Chooser, Policy
 from simpler_nb.machine.trace import NONE, EventLog
 from simpler_nb.program.errors import Fault, KernelError
-from simpler_nb.program.records import Program, Task
+from simpler_nb.program.records import Program, TaskRecord
 
 
 class Blocked(Struct, frozen=True):
@@ -31,7 +31,7 @@ class Blocked(Struct, frozen=True):
 Orchestration = Iterator[float | Blocked]  # a number is the time that a step took
 
 
-def refuse(task: Task, code: int, explanation: str) -> Fault:
+def refuse(task: TaskRecord, code: int, explanation: str) -> Fault:
     fault = Fault(code, explanation)
     fault.task = task
     return fault
@@ -48,13 +48,13 @@ class Scheduler:
             if program.lanes
             else Cores(machine.clusters, program.tasks, self.chooser)
         )
-        self.on_complete: Callable[[Task], None] = lambda task: None
-        self.on_enqueue: Callable[[Task, int], None] | None = None
+        self.on_complete: Callable[[TaskRecord], None] = lambda task: None
+        self.on_enqueue: Callable[[TaskRecord, int], None] | None = None
         self._unfinished_producers: dict[int, int] = {}
         self._waiters: dict[int, list[int]] = {}
         self._calls_left: dict[int, int] = {}  # of the tasks that make several
-        self._running: list[tuple[float, int, Task, int, int, int]] = []
-        self._kernelless: deque[tuple[Task, int]] = deque()
+        self._running: list[tuple[float, int, TaskRecord, int, int, int]] = []
+        self._kernelless: deque[tuple[TaskRecord, int]] = deque()
 
     def run(self, orchestration: Orchestration) -> None:
         """Raises Fault or KernelError, whose `.task` is the Program's record."""
@@ -80,7 +80,7 @@ class Scheduler:
             else:
                 return
 
-    def announce(self, task: Task, unfinished: list[int]) -> None:
+    def announce(self, task: TaskRecord, unfinished: list[int]) -> None:
         if len(unfinished) > 1:
             self.log.add(events.SUBMIT_BEHIND_MANY, task.index, NONE, len(unfinished))
         elif unfinished:
@@ -88,7 +88,7 @@ class Scheduler:
         else:
             self.log.add(events.SUBMIT, task.index)
 
-    def admit(self, task: Task, unfinished: list[int]) -> None:
+    def admit(self, task: TaskRecord, unfinished: list[int]) -> None:
         """Take over a submitted task, to run once these producers have completed."""
         if task.kind == "alloc":
             self._kernelless.append((task, events.COMPLETE_ALLOC))
@@ -102,7 +102,7 @@ class Scheduler:
         if self._kernelless:
             self._complete_kernelless()
 
-    def _make_ready(self, task: Task) -> None:
+    def _make_ready(self, task: TaskRecord) -> None:
         if task.kind == "dummy":
             self._kernelless.append((task, events.COMPLETE_DUMMY))
         elif task.predicate and not self.executor.holds(task.predicate):
@@ -114,13 +114,13 @@ class Scheduler:
             if self.on_enqueue:
                 self.on_enqueue(task, length)
 
-    def _start(self, task: Task, block: int, slot: int, lane: int) -> None:
+    def _start(self, task: TaskRecord, block: int, slot: int, lane: int) -> None:
         log, kernel = self.log, task.kernels[slot]
         assert kernel is not None
         log.add(events.START_BLOCK if task.blocks > 1 else events.START, task.index, lane, block)
         heappush(self._running, (log.now + self.chooser.duration(kernel.cost), len(log.rows), task, block, slot, lane))
 
-    def _finish(self, task: Task, block: int, slot: int, lane: int) -> None:
+    def _finish(self, task: TaskRecord, block: int, slot: int, lane: int) -> None:
         kernel = task.kernels[slot]
         assert kernel is not None
         try:
@@ -148,7 +148,7 @@ class Scheduler:
             self.log.add(event, task.index)
             self._complete(task)
 
-    def _complete(self, task: Task) -> None:
+    def _complete(self, task: TaskRecord) -> None:
         self.done[task.index] = True
         for waiter in reversed(self._waiters.pop(task.index, ())):  # upstream visits the newest consumer first
             self._unfinished_producers[waiter] -= 1
@@ -158,5 +158,5 @@ class Scheduler:
         self.on_complete(task)
 
 
-def _call_count(task: Task) -> int:
+def _call_count(task: TaskRecord) -> int:
     return task.blocks * (3 - task.kernels.count(None))

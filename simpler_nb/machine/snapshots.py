@@ -8,7 +8,7 @@ from simpler_nb.machine.dump import roles_of
 from simpler_nb.machine.memory import Memory
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import Buffer, Tag, Task
+from simpler_nb.program.records import Buffer, Tag, TaskRecord
 
 VALUE_BUDGET = 256 << 20
 AFTER_COMPLETION, FINAL = -1, -2  # moments; a block's index stands for the moment before its first call
@@ -30,7 +30,7 @@ class Snapshots:
         self._room, self._wanted = budget, wanted
         self._unchanged: dict[int, dict[View, Snapshot]] = {}
 
-    def before(self, task: Task, block: int, arrays: list[Array], evicted: Container[int]) -> None:
+    def before(self, task: TaskRecord, block: int, arrays: list[Array], evicted: Container[int]) -> None:
         """A kernel call is about to happen."""
         if not self.level:
             return
@@ -44,7 +44,7 @@ class Snapshots:
                 if arg.tag is not Tag.INPUT and arg.view is not None:
                     self.forget(arg.view.buffer, evicted)
 
-    def after(self, task: Task, memory: Memory, evicted: Container[int]) -> None:
+    def after(self, task: TaskRecord, memory: Memory, evicted: Container[int]) -> None:
         if self.level:
             self.completed.add(task.index)
             for position, view in self._captured(task, "input"):
@@ -64,7 +64,7 @@ class Snapshots:
             self._unchanged.clear()
         self._unchanged.pop(buffer, None)
 
-    def _captured(self, task: Task, other_role: str) -> list[tuple[int, View]]:
+    def _captured(self, task: TaskRecord, other_role: str) -> list[tuple[int, View]]:
         if self._wanted is not None and task.index not in self._wanted:
             return []
         everything = self.level == 2

@@ -17,7 +17,7 @@ from simpler_nb.program.records import (
     ROOT_SCOPE,
     Arg,
     Buffer,
-    Edge,
+    EdgeRecord,
     HostAccess,
     Op,
     Predicate,
@@ -26,8 +26,8 @@ from simpler_nb.program.records import (
     ScopeEnd,
     SourceLine,
     Tag,
-    Task,
     TaskKind,
+    TaskRecord,
 )
 from simpler_nb.program.tensormap import TensorMap
 
@@ -87,7 +87,7 @@ class Builder:
         """Go on from `program` as it stood at `mark`."""
         self.ops: list[Op] = list(program.ops[: mark.ops])
         self.buffers = list(program.buffers[: mark.buffers])
-        self.tasks: list[Task] = []
+        self.tasks: list[TaskRecord] = []
         self.scopes = [ROOT_SCOPE]
         self.open_scopes = [ROOT_SCOPE]
         self._snapshot = None
@@ -96,7 +96,7 @@ class Builder:
         self._retainers: dict[int, list[int]] = {}
         self._retainers_known = 0
         for op in self.ops:
-            if isinstance(op, Task):
+            if isinstance(op, TaskRecord):
                 self.tasks.append(op)
                 self._next_local[op.ring] += 1
                 if not op.manual:
@@ -141,7 +141,7 @@ class Builder:
         scalars: tuple[Any, ...],
         launch: Launch,
         source: SourceLine | None,
-    ) -> Task:
+    ) -> TaskRecord:
         index, scope, buffers = len(self.tasks), self.open_scopes[-1], self.buffers
         args, outputs = [], []
         for tensor in tensors:
@@ -154,12 +154,12 @@ class Builder:
             else:
                 args.append(tensor)
 
-        edges: list[Edge] = []
+        edges: list[EdgeRecord] = []
         producers: dict[int, bool] = {}
         for producer, retain in launch.after:
             if producer not in producers:
                 producers[producer] = retain and self._retains
-                edges.append(Edge(producer, index, -1, "explicit", producers[producer]))
+                edges.append(EdgeRecord(producer, index, -1, "explicit", producers[producer]))
         if not scope.manual:
             infer_edges(index, args, buffers, self._tensormap, edges, producers, self._retains)
         waits = tuple(producers)
@@ -168,7 +168,7 @@ class Builder:
         ring = min(scope.depth, self._rings - 1)
         task_id = ring << RING_SHIFT | self._next_local[ring]
         self._next_local[ring] += 1
-        task = Task(
+        task = TaskRecord(
             index,
             task_id,
             name,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from simpler_nb.program.records import EXTERNAL, Arg, Buffer, Edge, Tag, Task
+from simpler_nb.program.records import EXTERNAL, Arg, Buffer, EdgeRecord, Tag, TaskRecord
 from simpler_nb.program.tensormap import TensorMap
 
 
@@ -11,7 +11,7 @@ def infer_edges(
     args: Sequence[Arg],
     buffers: Sequence[Buffer],
     tensormap: TensorMap,
-    edges: list[Edge],
+    edges: list[EdgeRecord],
     producers: dict[int, bool],
     retains: bool = True,
 ) -> None:
@@ -28,13 +28,13 @@ def infer_edges(
         buffer = buffers[view.buffer]
         if buffer.owner != EXTERNAL:
             if buffer.owner not in producers:
-                edges.append(Edge(buffer.owner, task, position, "creator", retains))
+                edges.append(EdgeRecord(buffer.owner, task, position, "creator", retains))
             producers[buffer.owner] = retains
         if arg.manual_dep:
             continue
         if tag.reads:
             for hit in tensormap.look_up(view, buffer.nbytes, remove_covered=tag.writes):
-                edges.append(Edge(hit.task, task, position, "tensormap", False, hit.overlap, hit.view))
+                edges.append(EdgeRecord(hit.task, task, position, "tensormap", False, hit.overlap, hit.view))
                 producers.setdefault(hit.task, False)
         if tag.registers:
             writes.append((view, buffer.nbytes))
@@ -42,11 +42,11 @@ def infer_edges(
         tensormap.register(view, nbytes, task)
 
 
-def entries_added(task: Task) -> int:
+def entries_added(task: TaskRecord) -> int:
     """How many TensorMap entries the task registers."""
     return 0 if task.manual else sum([arg.tag.registers and not arg.manual_dep for arg in task.args])
 
 
-def entries_removed(task: Task) -> list[int]:
+def entries_removed(task: TaskRecord) -> list[int]:
     """The writer of each entry that one of the task's InOut arguments covers."""
     return [edge.pred for edge in task.edges if edge.overlap == "covered" and task.args[edge.arg].tag is Tag.INOUT]

@@ -82,7 +82,7 @@ class Arg(Struct, frozen=True, gc=False):
     manual_dep: bool = False
 
 
-class Edge(Struct, frozen=True, gc=False):
+class EdgeRecord(Struct, frozen=True, gc=False):
     """One row of deps.json. `producer_view` is the TensorMap entry that a lookup hit."""
 
     pred: int
@@ -102,7 +102,7 @@ class Predicate(Struct, frozen=True, gc=False):
     target: int
 
 
-class Task(Struct, frozen=True, eq=False):
+class TaskRecord(Struct, frozen=True, eq=False):
     index: int
     id: int
     name: str
@@ -110,7 +110,7 @@ class Task(Struct, frozen=True, eq=False):
     kernels: Slots
     args: tuple[Arg, ...]
     scalars: tuple[Any, ...]
-    edges: tuple[Edge, ...]
+    edges: tuple[EdgeRecord, ...]
     producers: tuple[int, ...]  # the distinct tasks that it waits for
     retained: tuple[int, ...]  # those of them that it keeps allocated
     outputs: tuple[int, ...]  # the buffers that it allocates
@@ -187,7 +187,7 @@ class HostAccess(Struct, frozen=True, gc=False, eq=False):
         return f"g.{'write' if self.writes else 'read'}" + (f" at {self.source}" if self.source else "")
 
 
-Op = Task | Scope | ScopeEnd | HostAccess
+Op = TaskRecord | Scope | ScopeEnd | HostAccess
 
 
 class Program(Struct, frozen=True, eq=False, dict=True):
@@ -200,7 +200,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
 
     runtime: str
     ops: tuple[Op, ...]
-    tasks: tuple[Task, ...]
+    tasks: tuple[TaskRecord, ...]
     buffers: tuple[Buffer, ...]
     scopes: tuple[Scope, ...] = (ROOT_SCOPE,)
     lanes: tuple[str, ...] = ()
@@ -209,7 +209,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
     edges_known: bool = True
 
     @cached_property
-    def edges(self) -> tuple[Edge, ...]:
+    def edges(self) -> tuple[EdgeRecord, ...]:
         return tuple(edge for task in self.tasks for edge in task.edges)
 
     @cached_property

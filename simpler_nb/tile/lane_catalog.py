@@ -26,7 +26,7 @@ class LaneCatalog(Catalog):
     def __init__(
         self,
         program: Program,
-        check: Callable[[], findings.Report],
+        check: Callable[[], findings.ReportRecord],
         pane: Callable[[Trace], dict[str, Any]],
         intended: Program | None = None,
     ) -> None:
@@ -39,7 +39,7 @@ class LaneCatalog(Catalog):
         return self._pane(trace)
 
     @cached_property
-    def report(self) -> findings.Report:
+    def report(self) -> findings.ReportRecord:
         return self._find()
 
     def check(self, acknowledge: Iterable[str]) -> Report:

@@ -11,7 +11,7 @@ from simpler_nb.notebook.source import place_of
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.geometry.elements import Canvas
 from simpler_nb.program.kernel import Core, Kernel
-from simpler_nb.program.records import Task
+from simpler_nb.program.records import TaskRecord
 from simpler_nb.tile.language.arguments import check_values
 from simpler_nb.tile.language.interpreter import interpret
 from simpler_nb.tile.language.recorder import ACTIVE
@@ -41,7 +41,7 @@ class TracedCallable:
             self._task_kernels[core] = Kernel(core, self, self._tracer.name)
         return self._task_kernels[core]
 
-    def _pipe_session(self, execution: Execution, task: Task) -> "Session":
+    def _pipe_session(self, execution: Execution, task: TaskRecord) -> "Session":
         """For the debugger: the task's pipes, on the values that it was given."""
         found = dumped_arguments(execution.program, execution.dump, task)
         if isinstance(found, Unknown):
@@ -80,7 +80,7 @@ def kernel(function: Callable[..., Any]) -> TileKernel:
     return TileKernel(Tracer(function, place_of))
 
 
-def _laid_out(task: Task, values: Sequence[Array]) -> list[Array]:
+def _laid_out(task: TaskRecord, values: Sequence[Array]) -> list[Array]:
     """Copies with the strides and the overlaps that the task's views have. Where two overlap, an input wins."""
     views = [arg.view for arg in task.args if arg.view is not None]
     memory = {view.buffer: Canvas([v for v in views if v.buffer == view.buffer], view.dtype) for view in views}

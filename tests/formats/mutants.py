@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from simpler_nb.analysis.check.checker import check
 from simpler_nb.program.geometry.elements import shares_element
 from simpler_nb.program.reachability import closure, path_between
-from simpler_nb.program.records import Task
+from simpler_nb.program.records import TaskRecord
 
 
 def without_edge(program, pred, succ):
@@ -19,7 +19,7 @@ def without_edge(program, pred, succ):
     )
 
 
-def conflict(first: Task, last: Task):
+def conflict(first: TaskRecord, last: TaskRecord):
     pairs = ((a, b) for a in first.args for b in last.args if a.view and b.view and (a.tag.writes or b.tag.writes))
     return first.runs_kernel and last.runs_kernel and any(shares_element(a.view, b.view) for a, b in pairs)
 

@@ -10,7 +10,7 @@ import pytest
 import simpler_nb as snb
 from simpler_nb import Input, New, Output, examples
 from simpler_nb.display.graph import layout
-from simpler_nb.display.graph.folding import MOST_NODES, Folder
+from simpler_nb.display.graph.folding import MOST_NODES, Folding
 from tests.kernels import copy, nothing, steps_of, zeros
 
 ODD_NAMES = ["<script>alert(1)</script>", 'a "quote" & a \\N back\\', "张量", "<b>", "line\nbreak\x00"]
@@ -51,7 +51,7 @@ def test_every_task_of_an_irregular_graph_can_be_reached_through_small_views():
     g = snb.Graph()
     for n in range(700):
         g.submit(snb.kernel("aiv", name=f"k{n}")(nothing.function), after=g.tasks[n // 2 : n // 2 + 1])
-    folder, paths, reached = Folder(g._catalog.program), [()], set()
+    folder, paths, reached = Folding(g._catalog.program), [()], set()
     for path in paths:
         diagram = folder.view(path)
         assert len(diagram.nodes) <= MOST_NODES

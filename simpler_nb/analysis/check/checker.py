@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from simpler_nb.analysis.check.false_edges import false_edge_groups
-from simpler_nb.analysis.check.findings import Details, Finding, Group, Report, Site
+from simpler_nb.analysis.check.findings import Details, FindingRecord, GroupRecord, ReportRecord, Site
 from simpler_nb.analysis.check.kernel_faults import kernel_findings
 from simpler_nb.analysis.check.lifetime import lifetime_findings
 from simpler_nb.analysis.check.races import race_groups
@@ -30,11 +30,11 @@ _MOST_WITNESSES = 16  # for one group
 
 def check(
     program: Program, reference: Reference | None, capture: Execution | None = None, acknowledge: Iterable[str] = ()
-) -> Report:
+) -> ReportRecord:
     """With a `reference`, the kernels are run; without, only the declared views count."""
     if not program.edges_known:
         unchecked = [*_damage(capture), "Without a readable deps.json, no edge or race was checked."]
-        return Report(program, [], unchecked, verified=False)
+        return ReportRecord(program, [], unchecked, verified=False)
     observed = reference.observations if reference else None
     with collector_paused():
         roles, conflicts = Roles(program), find_conflicts(program, observed)
@@ -57,11 +57,11 @@ def check(
     unchecked = [*_damage(capture), *_unchecked(program, observed), *_unknown_keys(keys, groups)]
     acknowledged = [group for group in groups if group.key in keys]
     verified = not program.captured or any(arg.view for task in program.tasks for arg in task.args)
-    return Report(program, open_groups, unchecked, _assumptions(observed), acknowledged, verified)
+    return ReportRecord(program, open_groups, unchecked, _assumptions(observed), acknowledged, verified)
 
 
 def _look_for_wrong_values(
-    program: Program, group: Group, reference: Reference | None, capture: Execution | None
+    program: Program, group: GroupRecord, reference: Reference | None, capture: Execution | None
 ) -> None:
     """A warning becomes an error, and leads its group, when a witness or the dump shows a wrong value."""
     tries = min(max(_WITNESS_EFFORT // len(program.tasks), 1), _MOST_WITNESSES)
@@ -76,17 +76,17 @@ def _look_for_wrong_values(
             return
 
 
-def _led_by(proven: Finding, findings: Sequence[Finding], position: int) -> Sequence[Finding]:
+def _led_by(proven: FindingRecord, findings: Sequence[FindingRecord], position: int) -> Sequence[FindingRecord]:
     others = mapped(range(len(findings) - 1), lambda at: findings[at + (at >= position)])
     return chained([[proven], others])
 
 
-def _with_proof(finding: Finding, proof: str) -> Details:
+def _with_proof(finding: FindingRecord, proof: str) -> Details:
     details = finding.describe()
     return replace(details, rule=details.rule.replace("Not proven safe.", proof))
 
 
-def _recorded_findings(capture: Execution) -> Iterator[Finding]:
+def _recorded_findings(capture: Execution) -> Iterator[FindingRecord]:
     def describe(pred: int, succ: int, overlap: float) -> Details:
         first, last = capture.program.tasks[pred], capture.program.tasks[succ]
         rule = "Either the graph and the timing come from different programs, or the runtime did not honour the edge."
@@ -99,9 +99,9 @@ def _recorded_findings(capture: Execution) -> Iterator[Finding]:
     if failure := capture.failure:
         headline, *explanation = failure.message.split("\n")
         details = Details(f"The saved run stopped: {headline}", " ".join(line.strip() for line in explanation))
-        yield Finding("fault", "error", (failure.task,), None, lambda: details)
+        yield FindingRecord("fault", "error", (failure.task,), None, lambda: details)
     for edge in contradicted_edges(capture.program, capture.trace):
-        yield Finding("timing", "warning", edge[:2], None, partial(describe, *edge))
+        yield FindingRecord("timing", "warning", edge[:2], None, partial(describe, *edge))
 
 
 def _damage(capture: Execution | None) -> list[str]:
@@ -140,7 +140,7 @@ def _assumptions(observed: Observations | None) -> list[str]:
     ]
 
 
-def _unknown_keys(keys: list[str], groups: list[Group]) -> Iterator[str]:
+def _unknown_keys(keys: list[str], groups: list[GroupRecord]) -> Iterator[str]:
     known = [group.key for group in groups]
     for key in keys:
         if key not in known:

@@ -4,7 +4,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from simpler_nb.analysis.check.findings import Details, Finding, Fix, Group
+from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord
 from simpler_nb.analysis.check.fixes import cpp_name
 from simpler_nb.analysis.check.roles import Roles
 from simpler_nb.analysis.ordering.pairs import Access, Pair, site_of, touch_the_same, touches
@@ -13,15 +13,15 @@ from simpler_nb.machine.observation import Observations
 from simpler_nb.program.geometry.elements import bounding_box, shares_element, spell_view
 from simpler_nb.program.geometry.overlap import RULES, classify, place
 from simpler_nb.program.geometry.view import View, subscript
-from simpler_nb.program.records import Edge, Program, Task
+from simpler_nb.program.records import EdgeRecord, Program, TaskRecord
 
 _PRICING_EFFORT = 300_000  # tasks visited to price groups, and again to price single edges
 
 
-def false_edge_groups(program: Program, observed: Observations | None, roles: Roles) -> list[Group]:
+def false_edge_groups(program: Program, observed: Observations | None, roles: Roles) -> list[GroupRecord]:
     shares = cache(shares_element)
     narrow = {task for task, _ in observed.partial_writes} if observed else set()
-    by_key: dict[str, dict[tuple[int, int], Edge]] = {}
+    by_key: dict[str, dict[tuple[int, int], EdgeRecord]] = {}
     for task in program.tasks:
         for edge in task.edges:
             if edge.producer_view is None or not (
@@ -48,11 +48,11 @@ def false_edge_groups(program: Program, observed: Observations | None, roles: Ro
             remark = f"The critical path is {timing.length:g} modelled ticks; without these edges it is {shorter:g}."
         ranked = sorted(edges, key=lambda pair: (-gains.get(pair, 0.0), timing.slack[pair[1]]))
         findings = [_finding(program, edges[pair], observed) for pair in ranked]
-        groups.append(Group(key, "note", findings, len({f.buffer for f in findings}), remark, (0, -gain)))
+        groups.append(GroupRecord(key, "note", findings, len({f.buffer for f in findings}), remark, (0, -gain)))
     return groups
 
 
-def _needs_no_order(program: Program, edge: Edge, observed: Observations | None) -> bool:
+def _needs_no_order(program: Program, edge: EdgeRecord, observed: Observations | None) -> bool:
     first, last = program.tasks[edge.pred], program.tasks[edge.succ]
     if not (first.runs_kernel and last.runs_kernel) or edge.pred in last.retained:
         return False
@@ -67,18 +67,20 @@ def _needs_no_order(program: Program, edge: Edge, observed: Observations | None)
     )
 
 
-def _accesses(task: Task) -> list[Access]:
+def _accesses(task: TaskRecord) -> list[Access]:
     """A NoDep argument and a predicate count as well, since the edge may be all that protects them."""
     args = [Access(task.index, at, a.view, a.tag.writes or not a.tag.reads) for at, a in enumerate(task.args) if a.view]
     return [*args, Access(task.index, -2, task.predicate.view, False)] if task.predicate else args
 
 
-def _finding(program: Program, edge: Edge, observed: Observations | None) -> Finding:
+def _finding(program: Program, edge: EdgeRecord, observed: Observations | None) -> FindingRecord:
     buffer = program.view_of(edge.succ, edge.arg).buffer
-    return Finding("false_edge", "note", (edge.pred, edge.succ), buffer, partial(_describe, program, edge, observed))
+    return FindingRecord(
+        "false_edge", "note", (edge.pred, edge.succ), buffer, partial(_describe, program, edge, observed)
+    )
 
 
-def _describe(program: Program, edge: Edge, observed: Observations | None) -> Details:
+def _describe(program: Program, edge: EdgeRecord, observed: Observations | None) -> Details:
     first, last = program.tasks[edge.pred], program.tasks[edge.succ]
     later = Access(edge.succ, edge.arg, program.view_of(edge.succ, edge.arg), last.args[edge.arg].tag.writes)
     writers = [access for access in _accesses(first) if access.writes and access.view.buffer == later.view.buffer]

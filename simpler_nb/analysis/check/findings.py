@@ -56,7 +56,7 @@ class Details(Struct, frozen=True):
         return count(int(shared.sum()), "element") + region
 
 
-class Finding(Struct, frozen=True, eq=False):
+class FindingRecord(Struct, frozen=True, eq=False):
     """There can be very many, so the words and the witness's schedule are made only on request."""
 
     kind: str
@@ -68,24 +68,24 @@ class Finding(Struct, frozen=True, eq=False):
 
 
 @dataclass
-class Group:
+class GroupRecord:
     """Findings with one cause. Within a severity, a lower `rank` comes first."""
 
     key: str
     severity: Severity
-    findings: Sequence[Finding]
+    findings: Sequence[FindingRecord]
     times: int = 1  # in how many rounds of a repeat, or on how many buffers
     remark: str = ""
     rank: tuple[float, ...] = (1,)
 
 
 @dataclass
-class Report:
+class ReportRecord:
     program: Program
-    groups: list[Group]
+    groups: list[GroupRecord]
     unchecked: list[str] = field(default_factory=list)
     assumptions: list[str] = field(default_factory=list)
-    acknowledged: list[Group] = field(default_factory=list)
+    acknowledged: list[GroupRecord] = field(default_factory=list)
     verified: bool = True  # False when there was nothing to go on
 
     def __post_init__(self) -> None:

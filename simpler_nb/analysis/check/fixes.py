@@ -14,7 +14,7 @@ from simpler_nb.program.geometry.view import View
 from simpler_nb.program.ids import id_label
 from simpler_nb.program.inference import infer_edges
 from simpler_nb.program.reachability import shortest_path
-from simpler_nb.program.records import Arg, Edge, Program, Scope, ScopeEnd, Tag, Task
+from simpler_nb.program.records import Arg, EdgeRecord, Program, Scope, ScopeEnd, Tag, TaskRecord
 from simpler_nb.program.tensormap import TensorMap
 
 Retags = Mapping[tuple[int, int], Arg]  # by (task, position); a position past the end adds an argument
@@ -48,7 +48,7 @@ def reinferred(
         args = [retags.get((task.index, at), arg) for at, arg in enumerate([*task.args, Arg(Tag.NEW, None)])]
         args = [arg for arg in args if arg.view is not None and arg.view.buffer == buffer]
         if args and not task.manual:
-            edges: list[Edge] = []
+            edges: list[EdgeRecord] = []
             infer_edges(task.index, args, program.buffers, tensormap, edges, {})
             producers[task.index] = [edge.pred for edge in edges]
     return producers
@@ -60,7 +60,7 @@ def retag_fix(program: Program, access: Access, tag: Tag, remark: str = "") -> F
     return Fix(advice, f"{tag.spelling}({spelled})", f"args.{tag.cpp_method}({cpp_name(program, access.view)});")
 
 
-def after_fix(program: Program, first: Task, last: Task) -> Fix:
+def after_fix(program: Program, first: TaskRecord, last: TaskRecord) -> Fix:
     same_name = sum(task.name == first.name for task in program.tasks) > 1
     name = _identifier(
         f"{first.name}_{id_label(first.id)}" if same_name or first.name == first.kernel_name else first.name

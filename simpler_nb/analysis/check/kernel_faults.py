@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from simpler_nb.analysis.check.findings import Details, Finding, Fix, Site
+from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, Site
 from simpler_nb.analysis.check.fixes import retag_fix
 from simpler_nb.analysis.check.schedules import reversed_blocks_schedule
 from simpler_nb.analysis.ordering.hazards import HOST, Conflict
@@ -13,35 +13,37 @@ from simpler_nb.analysis.ordering.pairs import Access, site_of
 from simpler_nb.machine.dump import signature_problems
 from simpler_nb.machine.observation import BlockOverlap, Observations
 from simpler_nb.program.geometry.elements import spell_region
-from simpler_nb.program.records import Program, Tag, Task
+from simpler_nb.program.records import Program, Tag, TaskRecord
 from simpler_nb.program.text import listing
 
 _DIRECTION_OF_TAG = {Tag.INPUT: "in", Tag.NEW: "out", Tag.OUTPUT: "out", Tag.INOUT: "inout", Tag.NO_DEP: "inout"}
 
 
-def kernel_findings(program: Program, observed: Observations | None, conflicts: list[Conflict]) -> Iterator[Finding]:
+def kernel_findings(
+    program: Program, observed: Observations | None, conflicts: list[Conflict]
+) -> Iterator[FindingRecord]:
     if any(kernel.signature is not None for kernel in program.func_ids):
         for task in filter(signature_problems, program.tasks):
-            yield Finding("signature", "warning", (task.index,), None, partial(_describe_signature, task))
+            yield FindingRecord("signature", "warning", (task.index,), None, partial(_describe_signature, task))
     if observed is None:
         return
     for index, position in sorted(observed.input_writes):
         write = Access(index, position, program.view_of(index, position), True)
         describe = partial(_describe_input_write, program, write, observed, conflicts)
-        yield Finding("input_write", "error", (index,), write.view.buffer, describe)
+        yield FindingRecord("input_write", "error", (index,), write.view.buffer, describe)
     for overlap in observed.block_overlaps:
         buffer = program.view_of(overlap.task, overlap.arg).buffer
         schedule = partial(reversed_blocks_schedule, program, overlap.task)
-        yield Finding(
+        yield FindingRecord(
             "block_race", "error", (overlap.task,), buffer, partial(_describe_blocks, program, overlap), schedule
         )
     if failure := observed.failure:
         site = Site(failure.task.label, failure.task.source, "fails in the reference run")
         details = Details(str(failure), "g.run() shows the traceback, and run.replay(task) calls it again.", (site,))
-        yield Finding("kernel_error", "error", (failure.task.index,), None, lambda: details)
+        yield FindingRecord("kernel_error", "error", (failure.task.index,), None, lambda: details)
 
 
-def _describe_signature(task: Task) -> Details:
+def _describe_signature(task: TaskRecord) -> Details:
     directions = [_DIRECTION_OF_TAG[arg.tag] for arg in task.args]
     upstream = ", ".join(f"ArgDirection.{direction.upper()}" for direction in directions)
     fix = Fix("Declare the signature that the tags imply.", f"signature={directions}", f'"signature": [{upstream}]')

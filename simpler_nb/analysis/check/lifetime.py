@@ -5,13 +5,13 @@ from functools import partial
 
 from msgspec import Struct
 
-from simpler_nb.analysis.check.findings import Details, Finding, Fix, Site
+from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, Site
 from simpler_nb.analysis.check.fixes import after_fix, cpp_name
 from simpler_nb.analysis.check.schedules import reuse_schedule
 from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE
 from simpler_nb.analysis.ordering.pairs import Access, site_of
 from simpler_nb.machine.runtimes import runtime_of
-from simpler_nb.program.records import EXTERNAL, HostAccess, Program, Scope, ScopeEnd, Tag, Task
+from simpler_nb.program.records import EXTERNAL, HostAccess, Program, Scope, ScopeEnd, Tag, TaskRecord
 
 
 class StaleUse(Struct, frozen=True):
@@ -27,7 +27,7 @@ def stale_uses(program: Program) -> list[StaleUse]:
     ended_at: dict[int, int] = {}  # for each scope, how many tasks had been submitted
     uses, unretained, scope, submitted = [], [], 0, 0
     for position, op in enumerate(program.ops):
-        if isinstance(op, Task):
+        if isinstance(op, TaskRecord):
             submitted += 1
             for at, arg in enumerate(op.args if op.runs_kernel else ()):
                 if arg.view is None or arg.tag is Tag.NEW or (owner := buffers[arg.view.buffer].owner) == EXTERNAL:
@@ -54,7 +54,7 @@ def stale_uses(program: Program) -> list[StaleUse]:
     return [*uses, *_exposed(program, unretained, ended_at)]
 
 
-def lifetime_findings(program: Program, heap_reused: bool) -> Iterator[Finding]:
+def lifetime_findings(program: Program, heap_reused: bool) -> Iterator[FindingRecord]:
     """Correct real programs count on heaps that never wrap, so in such a capture use after scope is only a warning."""
     survived = not (program.exact or heap_reused)
     for use in stale_uses(program):
@@ -63,7 +63,7 @@ def lifetime_findings(program: Program, heap_reused: bool) -> Iterator[Finding]:
         describe = partial(_describe, program, use, survived)
         schedule = None if program.captured else partial(reuse_schedule, program, users)
         if use.after_scope:
-            yield Finding(
+            yield FindingRecord(
                 "use_after_scope",
                 "warning" if survived else "error",
                 (owner, *users),
@@ -72,7 +72,7 @@ def lifetime_findings(program: Program, heap_reused: bool) -> Iterator[Finding]:
                 schedule,
             )
         else:
-            yield Finding("unretained", "warning", (owner, *users), access.view.buffer, describe, schedule)
+            yield FindingRecord("unretained", "warning", (owner, *users), access.view.buffer, describe, schedule)
 
 
 def _exposed(program: Program, uses: list[StaleUse], ended_at: dict[int, int]) -> Iterator[StaleUse]:

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from simpler_nb.analysis.check.findings import Details, Finding, Group, Severity
+from simpler_nb.analysis.check.findings import Details, FindingRecord, GroupRecord, Severity
 from simpler_nb.analysis.check.fixes import fixes_for, reinferred
 from simpler_nb.analysis.check.roles import Roles
 from simpler_nb.analysis.check.schedules import race_schedule
@@ -37,7 +37,7 @@ class _Cause(Struct, frozen=True):
 
 def race_groups(
     program: Program, conflicts: list[Conflict], observed: Observations | None, roles: Roles
-) -> list[Group]:
+) -> list[GroupRecord]:
     by_cause: dict[_Cause, list[Conflict]] = {}
     kernel_touches = _Touches(program, observed)
     lacks_edges = cache(partial(_lacks_demanded_edge, program))
@@ -56,13 +56,13 @@ def race_groups(
     return [_group(program, cause, members, roles.repeats) for cause, members in by_cause.items()]
 
 
-def race_findings(program: Program, conflict: Conflict, severity: Severity) -> list[Finding]:
+def race_findings(program: Program, conflict: Conflict, severity: Severity) -> list[FindingRecord]:
     findings = []
     for task in conflict.earlier:
         kind, tasks = ("host_race", (task,)) if conflict.arg == HOST else (conflict.kind, (task, conflict.later))
         describe = partial(_describe, program, conflict, task, severity)
         schedule = partial(race_schedule, program, conflict, task)
-        findings.append(Finding(kind, severity, tasks, conflict.view.buffer, describe, schedule))
+        findings.append(FindingRecord(kind, severity, tasks, conflict.view.buffer, describe, schedule))
     return findings
 
 
@@ -77,7 +77,7 @@ def _describe(program: Program, conflict: Conflict, task: int, severity: Severit
     return Details(headline, rule, sites, fixes_for(program, pair))
 
 
-def _group(program: Program, cause: _Cause, conflicts: list[Conflict], repeats: Repeats) -> Group:
+def _group(program: Program, cause: _Cause, conflicts: list[Conflict], repeats: Repeats) -> GroupRecord:
     findings = LazySequence(
         [len(conflict.earlier) for conflict in conflicts],
         lambda number: race_findings(program, conflicts[number], cause.severity),
@@ -90,7 +90,7 @@ def _group(program: Program, cause: _Cause, conflicts: list[Conflict], repeats: 
         standing, remark = SIBLINGS, ""
     else:
         standing, remark = (REPEATED if times > 1 else UNREPEATED), ""
-    return Group(cause.key, cause.severity, findings, times, remark, (standing, times if cause.unusual else 0))
+    return GroupRecord(cause.key, cause.severity, findings, times, remark, (standing, times if cause.unusual else 0))
 
 
 def _among_siblings(program: Program, conflict: Conflict) -> bool:

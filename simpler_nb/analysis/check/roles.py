@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from simpler_nb.analysis.check.findings import SEVERITIES, Finding, Group
+from simpler_nb.analysis.check.findings import SEVERITIES, FindingRecord, GroupRecord
 from simpler_nb.analysis.ordering.outline import Repeats
 from simpler_nb.program.records import Program
 
@@ -29,9 +29,9 @@ class Roles:
             self._known[buffer] = name or "unused"
         return self._known[buffer]
 
-    def group(self, findings: Iterable[Finding]) -> list[Group]:
+    def group(self, findings: Iterable[FindingRecord]) -> list[GroupRecord]:
         """By kind and by the role of the buffer, or else by the kernel. The worst finding leads its group."""
-        by_key: dict[str, list[Finding]] = {}
+        by_key: dict[str, list[FindingRecord]] = {}
         for finding in findings:
             kernel = self._program.tasks[finding.tasks[0]].kernel_name if finding.buffer is None else None
             subject = kernel if finding.buffer is None else self.of(finding.buffer)
@@ -41,5 +41,5 @@ class Roles:
             members.sort(key=lambda finding: SEVERITIES.index(finding.severity))
             severity, times = members[0].severity, len({finding.buffer for finding in members})
             rank = (1,) if severity == "error" else (1, 1)  # before or after the races that are not repeated
-            groups.append(Group(key, severity, members, times, rank=rank))
+            groups.append(GroupRecord(key, severity, members, times, rank=rank))
         return groups

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.analysis.check.findings import Details, Finding, Fix, Severity, Site
+from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, Severity, Site
 from simpler_nb.analysis.check.fixes import cpp_name
 from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE
 from simpler_nb.analysis.ordering.pairs import Access, site_of
@@ -103,20 +103,22 @@ class Coverage:
         return observed.written(task, access.arg)
 
 
-def coverage_findings(program: Program, observed: Observations | None) -> Iterator[Finding]:
+def coverage_findings(program: Program, observed: Observations | None) -> Iterator[FindingRecord]:
     coverage = Coverage(program, observed)
     for read in coverage.unwritten_reads():
         if severity := _severity(program, read.access, observed):
             tasks = () if read.access.arg == HOST else (read.access.who,)
             describe = partial(_describe_unwritten, program, read, severity)
-            yield Finding("unwritten_read", severity, tasks, read.access.view.buffer, describe)
+            yield FindingRecord("unwritten_read", severity, tasks, read.access.view.buffer, describe)
     for buffer in program.buffers:
         for task, arg in program.uses.get(buffer.index, [])[-1:] if buffer.input_only else ():
             if program.tasks[task].args[arg].tag.writes:
                 write = Access(task, arg, program.view_of(task, arg), True)
-                yield Finding("lost_write", "warning", (task,), buffer.index, partial(_describe_lost, program, write))
+                yield FindingRecord(
+                    "lost_write", "warning", (task,), buffer.index, partial(_describe_lost, program, write)
+                )
     for buffer in coverage.unread_outputs():
-        yield Finding(
+        yield FindingRecord(
             "unread_output", "note", (buffer.owner,), buffer.index, partial(_describe_unread, program, buffer)
         )
 

@@ -4,11 +4,11 @@ import warnings
 
 from msgspec import Struct
 
-from simpler_nb.analysis.check.findings import Finding
+from simpler_nb.analysis.check.findings import FindingRecord
 from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.difference import Tolerance, difference
-from simpler_nb.analysis.values.verdict import Comparison, Item
+from simpler_nb.analysis.values.verdict import Item, Verdict
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.execution import Execution, Settings, execute
 from simpler_nb.machine.reference import Reference
@@ -25,10 +25,10 @@ class Witness(Struct, frozen=True):
     step: int
     task: int
     arg: int = -1
-    comparison: Comparison | None = None
+    comparison: Verdict | None = None
 
 
-def witness(program: Program, finding: Finding, reference: Reference | None) -> Witness:
+def witness(program: Program, finding: FindingRecord, reference: Reference | None) -> Witness:
     settings = finding.schedule() if finding.schedule else Settings(roomy_machine(program))
     with warnings.catch_warnings(action="ignore"):  # numpy complains about poison
         execution = execute(program, settings, reference)
@@ -68,7 +68,7 @@ def _fails_anyway(execution: Execution) -> bool:
     return execution.reference is not None and execution.reference.observations.failure is not None
 
 
-def dump_shows_race(capture: Execution, finding: Finding) -> str:
+def dump_shows_race(capture: Execution, finding: FindingRecord) -> str:
     """A reader did not see what the only writer of its view wrote. With other writers, nothing follows."""
     program, dump = capture.program, capture.dump
     if finding.kind != "raw" or finding.buffer is None or dump.distrust:

@@ -13,7 +13,7 @@ from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.geometry.footprints import Footprints
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import EXTERNAL, HostAccess, Program, Tag, Task
+from simpler_nb.program.records import EXTERNAL, HostAccess, Program, Tag, TaskRecord
 
 PREDICATE, HOST = -2, -3  # in place of an argument's position
 _WIDEST_SET = 4096  # beyond this span of tasks, pairs that nearer ones imply are left out
@@ -95,13 +95,13 @@ class _Scan:
         program = self._program
         last_needed = [-1] * len(program.tasks)
         for position, op in enumerate(program.ops):
-            for task in op.producers if isinstance(op, Task) else op.waits if isinstance(op, HostAccess) else ():
+            for task in op.producers if isinstance(op, TaskRecord) else op.waits if isinstance(op, HostAccess) else ():
                 last_needed[task] = position
 
         reach: dict[int, int] = {}  # a task and its ancestors, for as long as a later operation needs them
         awaited = 0  # what the orchestrator has waited for, which precedes all that it submits from now on
         for position, op in enumerate(program.ops):
-            if isinstance(op, Task):
+            if isinstance(op, TaskRecord):
                 ancestors = awaited
                 for task in op.producers:
                     inherited = reach.pop(task) if last_needed[task] == position else reach[task]
@@ -117,7 +117,7 @@ class _Scan:
                     self._compare(position, HOST, self._footprint(op.view, op.tasks_before), op.writes, False, awaited)
         return self._conflicts
 
-    def _visit(self, task: Task, ancestors: int) -> None:
+    def _visit(self, task: TaskRecord, ancestors: int) -> None:
         rewritten, index = self._rewritten, task.index
         accesses = []
         for position, arg in enumerate(task.args):
@@ -148,7 +148,7 @@ class _Scan:
             if opted_out:
                 footprint.opted_out |= bit
 
-    def _compare_with_creator(self, task: Task, position: int, view: View, ancestors: int) -> None:
+    def _compare_with_creator(self, task: TaskRecord, position: int, view: View, ancestors: int) -> None:
         """The common case: a buffer that only its creator writes."""
         buffer = self._program.buffers[view.buffer]
         owner = buffer.owner

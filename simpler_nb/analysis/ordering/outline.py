@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from simpler_nb.program.records import Program, Scope, ScopeEnd, Task
+from simpler_nb.program.records import Program, Scope, ScopeEnd, TaskRecord
 
 _PERIODS_TRIED = 24
 
@@ -65,7 +65,7 @@ class _Outliner:
         stack: list[tuple[int, list[Part]]] = [(0, [])]
         of_kernels: dict[Hashable, int] = {}
         for op in program.ops:
-            if isinstance(op, Task):
+            if isinstance(op, TaskRecord):
                 symbol = of_kernels.get((op.kernels, op.kind))
                 if symbol is None:
                     symbol = of_kernels[op.kernels, op.kind] = self._symbol(op.kernel_name)

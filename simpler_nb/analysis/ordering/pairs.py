@@ -10,7 +10,7 @@ from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.dtypes import Mask
 from simpler_nb.program.geometry.elements import fits_canvas, project, spell_view
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import Program, Tag, Task
+from simpler_nb.program.records import Program, Tag, TaskRecord
 
 RACE_NAMES = {"raw": "read after write", "war": "write after read", "waw": "write after write"}
 _MANUAL_SCOPE = "is in a manual scope, where tags make no edges and writes are not registered: only after= orders tasks"
@@ -101,7 +101,7 @@ def touches(program: Program, access: Access, observed: Observations) -> tuple[M
     return written, written if confined or tag is Tag.OUTPUT or tag is Tag.NEW else None
 
 
-def _opt_out(task: Task, access: Access) -> str:
+def _opt_out(task: TaskRecord, access: Access) -> str:
     arg = task.args[access.arg]
     if arg.tag is Tag.NEW:
         return ""

@@ -6,7 +6,7 @@ from simpler_nb.analysis.ordering.pairs import RACE_NAMES, Access, Pair, rule_fo
 from simpler_nb.program.geometry.elements import shares_element, spell_view
 from simpler_nb.program.geometry.overlap import RULES, classify, place
 from simpler_nb.program.reachability import blocking_access, path_between
-from simpler_nb.program.records import Edge, Program, Tag, Task
+from simpler_nb.program.records import EdgeRecord, Program, Tag, TaskRecord
 
 
 def why(program: Program, one: int, other: int) -> tuple[bool, list[str]]:
@@ -29,7 +29,7 @@ def why(program: Program, one: int, other: int) -> tuple[bool, list[str]]:
     return False, [f"Nothing orders {first.label} and {last.label}: either may run first.", *reasons]
 
 
-def explain_edge(program: Program, edge: Edge) -> str:
+def explain_edge(program: Program, edge: EdgeRecord) -> str:
     first, last = program.tasks[edge.pred], program.tasks[edge.succ]
     if edge.source == "explicit":
         return f"Explicit edge: {last.label} names {first.label} as a dependency."
@@ -50,7 +50,7 @@ def explain_edge(program: Program, edge: Edge) -> str:
     return text if shares_element(view, edge.producer_view) else f"{text} In fact they share no element: a false edge."
 
 
-def _lifetime(program: Program, first: Task, last: Task) -> Iterator[str]:
+def _lifetime(program: Program, first: TaskRecord, last: TaskRecord) -> Iterator[str]:
     if first.index not in last.retained or not first.outputs:
         return
     others = (producer for producer in last.producers if producer > first.index)
@@ -59,7 +59,7 @@ def _lifetime(program: Program, first: Task, last: Task) -> Iterator[str]:
     yield f"The edge retains {first.label}: its outputs stay allocated until {last.label} completes."
 
 
-def _why_none(program: Program, first: Task, last: Task) -> Iterator[str]:
+def _why_none(program: Program, first: TaskRecord, last: TaskRecord) -> Iterator[str]:
     for at, mine in enumerate(first.args):
         for other_at, theirs in enumerate(last.args):
             if mine.view is None or theirs.view is None or mine.view.buffer != theirs.view.buffer:

@@ -6,10 +6,10 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.machine.trace import NEVER, Trace
-from simpler_nb.program.records import HostAccess, Program, Task
+from simpler_nb.program.records import HostAccess, Program, TaskRecord
 
 
-class Timing(Struct, frozen=True):
+class LongestPath(Struct, frozen=True):
     """With cores to spare. Durations are measured microseconds, or modelled ticks."""
 
     length: float
@@ -19,7 +19,7 @@ class Timing(Struct, frozen=True):
     measured: bool
 
 
-def timing_of(program: Program, trace: Trace | None = None) -> Timing:
+def timing_of(program: Program, trace: Trace | None = None) -> LongestPath:
     measured = trace is not None and trace.measured
     if trace is not None and measured:
         first, last = task_intervals(trace)
@@ -32,7 +32,7 @@ def timing_of(program: Program, trace: Trace | None = None) -> Timing:
 
     deadline, next_start = [length] * len(start), length
     for op in reversed(program.ops):
-        if isinstance(op, Task):
+        if isinstance(op, TaskRecord):
             latest = deadline[op.index] - durations[op.index]
             next_start = min(next_start, latest)
             for producer in op.producers:
@@ -46,7 +46,7 @@ def timing_of(program: Program, trace: Trace | None = None) -> Timing:
         path.append(task)
         task = bound_by[task]
     slack = [max(round(due - done, 9), 0.0) for due, done in zip(deadline, finish, strict=True)]
-    return Timing(length, tuple(reversed(path)), start, slack, measured)
+    return LongestPath(length, tuple(reversed(path)), start, slack, measured)
 
 
 def length_without(program: Program, edges: Container[tuple[int, int]]) -> float:
@@ -84,7 +84,7 @@ def _earliest_starts(
     bound_by: list[int] = []
     awaited = (0.0, -1)
     for op in program.ops:
-        if isinstance(op, Task):
+        if isinstance(op, TaskRecord):
             live = [(start[p] + durations[p], p) for p in op.producers if (p, op.index) not in ignored]
             begin, cause = max([awaited, *live])
             start.append(begin)

@@ -7,7 +7,7 @@ from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE, Conflict
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES, pair_of, rule_for, site_of
 from simpler_nb.analysis.values.dataflow import Dataflow, Use
 from simpler_nb.analysis.values.difference import Difference
-from simpler_nb.analysis.values.verdict import FINAL, Blame, Comparison, Item
+from simpler_nb.analysis.values.verdict import FINAL, Blame, Item, Verdict
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.trace import State
 from simpler_nb.program.dtypes import bits
@@ -17,7 +17,7 @@ from simpler_nb.program.records import EXTERNAL, Tag
 from simpler_nb.program.text import listing
 
 
-def blame(flow: Dataflow, comparison: Comparison, schedule_errors: list[Item]) -> Blame:
+def blame(flow: Dataflow, comparison: Verdict, schedule_errors: list[Item]) -> Blame:
     """`schedule_errors` are the values in which this run differs from submission order."""
     item = comparison.mismatches[0]
     if item.task < 0:
@@ -31,7 +31,7 @@ def blame(flow: Dataflow, comparison: Comparison, schedule_errors: list[Item]) -
     return _hazard(flow, item, feeders) or _kernel_or_input(flow, item, right, feeders)
 
 
-def _writers_of_wrong(flow: Dataflow, comparison: Comparison, item: Item) -> list[Use]:
+def _writers_of_wrong(flow: Dataflow, comparison: Verdict, item: Item) -> list[Use]:
     if item.view is None or item.stage != FINAL:
         return [(item.task, item.arg)]
     return flow.responsible(item.view, item.wrong(comparison.tolerance))

@@ -9,7 +9,7 @@ from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.difference import Difference, Tolerance, difference
 from simpler_nb.analysis.values.expectations import Golden
 from simpler_nb.analysis.values.trusted import reference_items
-from simpler_nb.analysis.values.verdict import FINAL, Comparison, Item
+from simpler_nb.analysis.values.verdict import FINAL, Item, Verdict
 from simpler_nb.machine.dump import BEFORE, Unknown
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.collector import collector_paused
@@ -22,11 +22,11 @@ def compare(
     golden: list[Golden] | Execution | None,
     trusted: Mapping[Kernel, Kernel],
     tolerance: Tolerance,
-) -> Comparison:
+) -> Verdict:
     """With no `golden`, the execution is compared with its own Program in submission order."""
     if execution.program.lanes:  # its steps move poison about on purpose
         tolerance = Tolerance(tolerance.rtol, tolerance.atol, same_bits_match=True)
-    flow, result = Dataflow(execution), Comparison(tolerance)
+    flow, result = Dataflow(execution), Verdict(tolerance)
     for dump in (execution.dump, golden.dump if isinstance(golden, Execution) else None):
         if dump and dump.distrust:
             result.unchecked.append(dump.distrust)
@@ -43,7 +43,7 @@ def compare(
 
 
 def _items(
-    flow: Dataflow, golden: list[Golden] | Execution | None, trusted: Mapping[Kernel, Kernel], result: Comparison
+    flow: Dataflow, golden: list[Golden] | Execution | None, trusted: Mapping[Kernel, Kernel], result: Verdict
 ) -> Iterable[Item]:
     program, reference = flow.program, flow.execution.reference
     if isinstance(golden, Execution):
@@ -121,7 +121,7 @@ def _before_first_write(flow: Dataflow, item: Item) -> bool:
     return all(task >= item.task for task, _ in flow.writers(item.view))
 
 
-def _list_unchecked(flow: Dataflow, result: Comparison) -> None:
+def _list_unchecked(flow: Dataflow, result: Verdict) -> None:
     program, by_reason = flow.program, dict[str, list[str]]()
     for item in result.items:
         if isinstance(item.outcome, Unknown):

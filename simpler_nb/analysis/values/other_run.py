@@ -12,7 +12,7 @@ from simpler_nb.machine.dump import AFTER, BEFORE, Record, Unknown
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import Program, Tag, Task
+from simpler_nb.program.records import Program, Tag, TaskRecord
 
 
 def matched_tasks(ours: Program, theirs: Program) -> dict[int, int]:
@@ -52,7 +52,7 @@ def edge_changes(ours: Program, theirs: Program, matched: Mapping[int, int]) -> 
     return changes
 
 
-def _record_items(flow: Dataflow, task: Task, their_records: list[Record]) -> Iterator[Item]:
+def _record_items(flow: Dataflow, task: TaskRecord, their_records: list[Record]) -> Iterator[Item]:
     """Every record on either side. Of an SPMD task's repeated inputs, only the first is comparable."""
     sides = flow.execution.dump.of_task(task.index), their_records
     ours, theirs = ({(r.node or 0, r.stage == AFTER, r.arg): r for r in reversed(records)} for records in sides)

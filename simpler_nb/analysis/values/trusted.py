@@ -15,7 +15,7 @@ from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.replay import dumped_arguments
 from simpler_nb.program.dtypes import Array, bits, is_poison
 from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.records import Tag, Task
+from simpler_nb.program.records import Tag, TaskRecord
 from simpler_nb.program.text import count
 
 Trusted = Mapping[Kernel, Kernel]
@@ -50,7 +50,7 @@ def reference_items(flow: Dataflow, trusted: Trusted) -> Iterator[Item]:
                     yield Item(task.index, position, AFTER, arg.view, "reference function", *loaders)
 
 
-def _expected(execution: Execution, task: Task, trusted: Trusted) -> list[Value] | Unknown:
+def _expected(execution: Execution, task: TaskRecord, trusted: Trusted) -> list[Value] | Unknown:
     """Where poison is left in an output, a second call on zeros tells whether that was a result."""
     first = _call(execution, task, trusted, zeroed=False)
     if isinstance(first, Unknown):
@@ -64,7 +64,7 @@ def _expected(execution: Execution, task: Task, trusted: Trusted) -> list[Value]
     ]
 
 
-def _call(execution: Execution, task: Task, trusted: Trusted, zeroed: bool) -> list[Array] | Unknown:
+def _call(execution: Execution, task: TaskRecord, trusted: Trusted, zeroed: bool) -> list[Array] | Unknown:
     """A trusted function writes its outputs as a kernel does, or leaves them out and returns them in order."""
     arguments = dumped_arguments(execution.program, execution.dump, task)
     if isinstance(arguments, Unknown):
@@ -91,7 +91,7 @@ def _call(execution: Execution, task: Task, trusted: Trusted, zeroed: bool) -> l
     return arrays
 
 
-def _store(task: Task, result: Any, outputs: list[Array]) -> None:
+def _store(task: TaskRecord, result: Any, outputs: list[Array]) -> None:
     results = () if result is None else result if isinstance(result, tuple) else (result,)
     if all(any(returned is output for output in outputs) for returned in results):
         return

@@ -65,7 +65,7 @@ class Blame(Struct, frozen=True):
 
 
 @dataclass
-class Comparison:
+class Verdict:
     """`mismatches` are in submission order, which is a dependency order."""
 
     tolerance: Tolerance

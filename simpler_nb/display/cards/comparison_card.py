@@ -8,7 +8,7 @@ from html import escape
 import numpy as np
 
 from simpler_nb.analysis.values.dataflow import Value
-from simpler_nb.analysis.values.verdict import Comparison, Item
+from simpler_nb.analysis.values.verdict import Item, Verdict
 from simpler_nb.display import markup
 from simpler_nb.display.cards import planes, text
 from simpler_nb.machine.dump import Unknown
@@ -20,7 +20,7 @@ _CELLS = 64
 _WRONG_COLOUR, _BLANK_COLOUR, _NOT_FINITE_COLOUR = (213, 62, 0), (225, 228, 232), (204, 121, 167)
 
 
-def comparison_card(program: Program, comparison: Comparison) -> str:
+def comparison_card(program: Program, comparison: Verdict) -> str:
     headline, first = text.comparison_headline(program, comparison), comparison.first
     lines = [first.item.summary(program), first.explanation] if first else []
     body = _side_by_side(first.item, comparison) if first else ""
@@ -28,7 +28,7 @@ def comparison_card(program: Program, comparison: Comparison) -> str:
     return markup.card(headline[0].upper() + headline[1:], lines, body, _TONES[comparison.status], after)
 
 
-def _side_by_side(item: Item, comparison: Comparison) -> str:
+def _side_by_side(item: Item, comparison: Verdict) -> str:
     sides = item.sides()
     if isinstance(sides, Unknown) or sides[0].array.shape != sides[1].shape:
         return ""

@@ -7,7 +7,7 @@ import graphviz
 from simpler_nb.display import markup
 from simpler_nb.display.graph.diagram import Diagram
 from simpler_nb.display.graph.drawing import legend_svg, svg_of
-from simpler_nb.display.graph.folding import Folder
+from simpler_nb.display.graph.folding import Folding
 from simpler_nb.program.ids import id_label
 from simpler_nb.program.records import Program
 
@@ -16,13 +16,13 @@ _DOT_STYLES = {"creator": "solid", "tensormap": "dashed", "explicit": "dotted"}
 
 
 def graph_svg(program: Program) -> str:
-    return _svg(Folder(program).view(), range(0))
+    return _svg(Folding(program).view(), range(0))
 
 
 def graph_card(program: Program, headline: str, notes: Iterable[str] = (), highlight: range = range(0)) -> str:
     if not program.tasks:
         return markup.card(headline, notes)
-    diagram = Folder(program).view()
+    diagram = Folding(program).view()
     picture = markup.image(_svg(diagram, highlight), headline)
     legend = markup.image(legend_svg(diagram, markup.picture_style(), cores=not program.lanes), "Legend")
     remarks = ["Tasks from this cell are highlighted."] if highlight else []

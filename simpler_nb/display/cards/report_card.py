@@ -2,7 +2,7 @@
 
 from html import escape
 
-from simpler_nb.analysis.check.findings import Details, Finding, Fix, Group, Report, Site
+from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord, ReportRecord, Site
 from simpler_nb.display import markup
 from simpler_nb.display.cards import text
 from simpler_nb.display.cards.footprint import footprint_image
@@ -11,7 +11,7 @@ from simpler_nb.program.records import Program
 from simpler_nb.program.text import count
 
 
-def report_card(report: Report) -> str:
+def report_card(report: ReportRecord) -> str:
     shown = report.groups[: text.MOST_GROUPS]
     body = "".join(_entry(report.program, group, open_=nth == 0) for nth, group in enumerate(shown))
     hidden = len(report.groups) - len(shown)
@@ -25,13 +25,13 @@ def report_card(report: Report) -> str:
     return markup.card(text.report_headline(report), body=body, tone=tone, after=after)
 
 
-def group_card(program: Program, group: Group) -> str:
+def group_card(program: Program, group: GroupRecord) -> str:
     return markup.card(
         count(len(group.findings), "finding"), body=_entry(program, group, open_=True), tone=group.severity
     )
 
 
-def finding_card(program: Program, finding: Finding) -> str:
+def finding_card(program: Program, finding: FindingRecord) -> str:
     details = finding.describe()
     return markup.card(
         f"{finding.severity}: {details.headline}", body=details_html(program, details), tone=finding.severity
@@ -49,12 +49,12 @@ def details_html(program: Program, details: Details) -> str:
     return f"{''.join(map(_site, details.sites))}{footprint_image(program, details.sites)}<dl>{listed}</dl>"
 
 
-def group_footer(group: Group) -> str:
+def group_footer(group: GroupRecord) -> str:
     advice = f"{group.remark} If this is intended: `acknowledge=[{group.key!r}]`"
     return f'<p class="snb-small">{prose(advice.strip())}</p>'
 
 
-def _entry(program: Program, group: Group, open_: bool) -> str:
+def _entry(program: Program, group: GroupRecord, open_: bool) -> str:
     details = group.findings[0].describe()
     badge = f'<span class="snb-badge" data-tone="{group.severity}">{group.severity}</span>'
     summary = f'{badge} {prose(details.headline)} <span class="snb-small">{text.group_extent(group)}</span>'

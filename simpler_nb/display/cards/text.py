@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from simpler_nb.analysis.check.findings import SEVERITIES, Details, Finding, Group, Report
-from simpler_nb.analysis.values.verdict import Comparison
+from simpler_nb.analysis.check.findings import SEVERITIES, Details, FindingRecord, GroupRecord, ReportRecord
+from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.program.records import Program
 from simpler_nb.program.text import count, listing
 
@@ -11,7 +11,7 @@ MOST_GROUPS = 25
 MOST_VALUES = 6
 
 
-def finding_text(finding: Finding, details: Details) -> str:
+def finding_text(finding: FindingRecord, details: Details) -> str:
     lines = [f"{finding.severity}[{finding.kind}]: {details.headline}"]
     for site in details.sites:
         lines.append(f"  --> {site.who} {site.does}" + (f", at {site.source}" if site.source else ""))
@@ -24,20 +24,20 @@ def finding_text(finding: Finding, details: Details) -> str:
     return "\n".join(lines)
 
 
-def group_extent(group: Group) -> str:
+def group_extent(group: GroupRecord) -> str:
     """Such as "40 times, 11,423 findings"; empty for a group of one."""
     size = len(group.findings)
     parts = [f"{group.times:,} times"] if group.times > 1 else []
     return ", ".join([*parts, count(size, "finding")] if size != group.times else parts)
 
 
-def group_text(group: Group) -> str:
+def group_text(group: GroupRecord) -> str:
     first = group.findings[0]
     notes = [group_extent(group), group.remark, f"key {group.key!r}"]
     return f"{finding_text(first, first.describe())}\n  group: {'; '.join(note.rstrip('.') for note in notes if note)}"
 
 
-def report_headline(report: Report) -> str:
+def report_headline(report: ReportRecord) -> str:
     if not report.verified:
         return "Nothing could be verified"
     tally = Counter(group.severity for group in report.groups)
@@ -47,7 +47,7 @@ def report_headline(report: Report) -> str:
     return headline + (f" ({len(report.acknowledged)} acknowledged)" if report.acknowledged else "")
 
 
-def report_text(report: Report) -> str:
+def report_text(report: ReportRecord) -> str:
     hidden = len(report.groups) - MOST_GROUPS
     parts = [group_text(group) for group in report.groups[:MOST_GROUPS]]
     parts += [f"... and {count(hidden, 'more group')}, in .groups."] if hidden > 0 else []
@@ -58,7 +58,7 @@ def report_text(report: Report) -> str:
     return "\n\n".join([*parts, "\n".join([f"{report_headline(report)}.", *limits])])
 
 
-def comparison_headline(program: Program, comparison: Comparison) -> str:
+def comparison_headline(program: Program, comparison: Verdict) -> str:
     if first := comparison.first:
         where = program.tasks[first.item.task].label if first.item.task >= 0 else first.item.label(program)
         return f"mismatch, first at {where} (cause: {first.cause})"
@@ -69,7 +69,7 @@ def comparison_headline(program: Program, comparison: Comparison) -> str:
     return f"unknown, {seen}"
 
 
-def comparison_lines(program: Program, comparison: Comparison) -> list[str]:
+def comparison_lines(program: Program, comparison: Verdict) -> list[str]:
     """What follows the first mismatch and its cause."""
     first = comparison.first.item if comparison.first else None
     others = [item for item in comparison.mismatches if item is not first]
@@ -81,7 +81,7 @@ def comparison_lines(program: Program, comparison: Comparison) -> list[str]:
     return [*lines, *comparison.unchecked]
 
 
-def comparison_text(program: Program, comparison: Comparison) -> str:
+def comparison_text(program: Program, comparison: Verdict) -> str:
     first = comparison.first
     lines = [first.item.summary(program), first.explanation] if first else []
     return "\n  ".join([comparison_headline(program, comparison), *lines, *comparison_lines(program, comparison)])

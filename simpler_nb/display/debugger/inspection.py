@@ -8,7 +8,7 @@ from simpler_nb.analysis.check.findings import Site
 from simpler_nb.analysis.ordering.why import why
 from simpler_nb.analysis.values.dataflow import Dataflow, Use, Value
 from simpler_nb.analysis.values.difference import Tolerance
-from simpler_nb.analysis.values.verdict import FINAL, Comparison
+from simpler_nb.analysis.values.verdict import FINAL, Verdict
 from simpler_nb.display.cards.footprint import footprint_image
 from simpler_nb.display.cards.planes import Cut, Planes
 from simpler_nb.display.debugger.columns import source_json
@@ -27,7 +27,7 @@ Moment = tuple[int, int, str, int]  # task, argument, stage, step (for AT_STEP)
 
 
 class Inspector:
-    def __init__(self, flow: Dataflow, comparison: Comparison | None) -> None:
+    def __init__(self, flow: Dataflow, comparison: Verdict | None) -> None:
         self._flow, self._program, self._trace = flow, flow.program, flow.execution.trace
         self._tolerance = comparison.tolerance if comparison else Tolerance()
         given = [item for item in comparison.items if item.source != "submission order"] if comparison else []

@@ -13,12 +13,12 @@ from msgspec import convert
 from msgspec.structs import replace
 
 from simpler_nb.analysis.check.checker import check
-from simpler_nb.analysis.check.findings import Group, Report
+from simpler_nb.analysis.check.findings import GroupRecord, ReportRecord
 from simpler_nb.analysis.check.witness import Witness, witness
 from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.difference import Tolerance
-from simpler_nb.analysis.values.verdict import Comparison
+from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.display.cards import text
 from simpler_nb.display.cards.planes import COLOUR_STOPS, Cut
 from simpler_nb.display.cards.report_card import details_html, group_footer
@@ -27,7 +27,7 @@ from simpler_nb.display.debugger.companion import Companion, pipes_of
 from simpler_nb.display.debugger.inspection import Inspector
 from simpler_nb.display.graph.diagram import Diagram
 from simpler_nb.display.graph.drawing import legend_svg, svg_of
-from simpler_nb.display.graph.folding import Folder
+from simpler_nb.display.graph.folding import Folding
 from simpler_nb.machine import events
 from simpler_nb.machine.execution import Execution, execute
 from simpler_nb.machine.trace import NEVER, State
@@ -44,10 +44,10 @@ class Session:
     def __init__(
         self,
         execution: Execution,
-        comparison: Comparison | None = None,
+        comparison: Verdict | None = None,
         found: Witness | None = None,
         notes: Iterable[str] = (),
-        report: Report | None = None,
+        report: ReportRecord | None = None,
         companion: Companion | None = None,
     ) -> None:
         self.companion, report = companion, companion.report if companion else report
@@ -61,7 +61,7 @@ class Session:
         self.inspector = Inspector(Dataflow(execution), self.comparison)
         self._groups = self.report.groups[: text.MOST_GROUPS]
         self._events = columns.EventColumns(execution)
-        self._folder = Folder(self.program, list(self._missing_edges()))
+        self._folder = Folding(self.program, list(self._missing_edges()))
 
     @property
     def opening(self) -> tuple[int, dict[str, int]]:
@@ -185,10 +185,10 @@ class Session:
                 elif finding.tasks:
                     yield finding.tasks[-1], finding.tasks[-1], number
 
-    def _step_of(self, group: Group) -> int:
+    def _step_of(self, group: GroupRecord) -> int:
         return max((self.trace.step_of(task, State.COMPLETED) for task in group.findings[0].tasks), default=NEVER)
 
-    def _finding(self, group: Group) -> dict[str, Any]:
+    def _finding(self, group: GroupRecord) -> dict[str, Any]:
         finding = group.findings[0]
         details = finding.describe()
         on_buffer = (

@@ -13,7 +13,7 @@ import numpy as np
 from simpler_nb.analysis.ordering.outline import Part, outline
 from simpler_nb.display.graph.diagram import Box, Diagram, Link, Node, Path
 from simpler_nb.program.ids import id_label
-from simpler_nb.program.records import Program, Task
+from simpler_nb.program.records import Program, TaskRecord
 from simpler_nb.program.text import count
 
 UNFOLDED_TASKS = 48  # up to this many, every task is drawn
@@ -26,7 +26,7 @@ Key = tuple[int, int, int]
 Missing = Sequence[tuple[int, int, int]]  # (earlier task, later task, finding)
 
 
-class Folder:
+class Folding:
     def __init__(self, program: Program, missing: Missing = ()) -> None:
         self._program, self._missing = program, missing
 
@@ -210,7 +210,7 @@ class Folder:
         return diagram
 
 
-def _task_node(task: Task, box: int) -> Node:
+def _task_node(task: TaskRecord, box: int) -> Node:
     blocks = f" · {task.blocks:,} blocks" if task.blocks > 1 else ""
     return Node(task.name, id_label(task.id) + blocks, task.kind, box, task.index)
 

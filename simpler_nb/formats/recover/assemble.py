@@ -8,7 +8,7 @@ from typing import get_args
 
 from simpler_nb.formats.files import BadFile
 from simpler_nb.formats.recover.buffers import Life, Lives
-from simpler_nb.formats.recover.scopes import Layout
+from simpler_nb.formats.recover.scopes import Arrangement
 from simpler_nb.formats.upstream.args_dump import DumpRow
 from simpler_nb.formats.upstream.deps import ArgRow, Deps, EdgeRow, TaskRow
 from simpler_nb.program.builder import HEAP_ALIGNMENT
@@ -20,13 +20,13 @@ from simpler_nb.program.records import (
     EXTERNAL,
     Arg,
     Buffer,
-    Edge,
+    EdgeRecord,
     EdgeSource,
     Overlap,
     Program,
     Tag,
-    Task,
     TaskKind,
+    TaskRecord,
     kernel_name_of,
     kind_of,
 )
@@ -40,7 +40,7 @@ _OVERLAPS: dict[str | None, Overlap] = {overlap: overlap for overlap in get_args
 
 class Assembler:
     def __init__(
-        self, where: str, layout: Layout, deps: Deps, dumped: Mapping[int, list[DumpRow]], names: Mapping[int, str]
+        self, where: str, layout: Arrangement, deps: Deps, dumped: Mapping[int, list[DumpRow]], names: Mapping[int, str]
     ) -> None:
         self._where, self._layout, self._deps, self._dumped, self._names = where, layout, deps, dumped, names
         self._index = {row.task_id: index for index, row in enumerate(layout.rows)}
@@ -140,7 +140,7 @@ class Assembler:
         rows: list[EdgeRow],
         buffers: list[Buffer],
         retains: bool,
-    ) -> Task:
+    ) -> TaskRecord:
         edges, producers, manual = [], dict[int, bool](), row.scope == "manual"
         for edge in rows:
             pred, source = self._index[edge.pred], _SOURCES.get(edge.source)
@@ -154,7 +154,7 @@ class Assembler:
             if view is not None:
                 strides = self._geometry(None, edge.producer_shape, edge.producer_strides)[1]
                 written = View(view.buffer, edge.producer_start_offset, edge.producer_shape, strides, view.dtype)
-            edges.append(Edge(pred, index, edge.arg, source, retain, _OVERLAPS.get(edge.overlap), written))
+            edges.append(EdgeRecord(pred, index, edge.arg, source, retain, _OVERLAPS.get(edge.overlap), written))
         waits = retained = tuple(producers)
         if not all(producers.values()):  # a creator edge retains even where it has no row of its own
             owners = () if manual or not retains else {buffers[arg.view.buffer].owner for arg in args if arg.view}
@@ -163,7 +163,7 @@ class Assembler:
         name, kind, kernels = _ALLOC if is_alloc else self._launch(row.kernel_ids)
         scope = self._layout.scope_of[index]
         parts = tuple(args), (), tuple(edges), waits, retained, outputs
-        return Task(
+        return TaskRecord(
             index, row.task_id, name, kind, kernels, *parts, scope, manual, blocks=row.block_num, inferred=is_alloc
         )
 

@@ -10,7 +10,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from simpler_nb.formats.recover.scopes import Layout
+from simpler_nb.formats.recover.scopes import Arrangement
 from simpler_nb.formats.upstream.deps import TensorRow
 from simpler_nb.program.builder import HEAP_ALIGNMENT
 from simpler_nb.program.dtypes import BY_UPSTREAM_NAME
@@ -57,7 +57,7 @@ class Lives:
     """Fed each task's tensors in submission order. `free_slots` is how many OUTPUT arguments each task has."""
 
     def __init__(
-        self, layout: Layout, tensors: list[TensorRow], free_slots: list[float], heap_reused: bool, fits: SlotFits
+        self, layout: Arrangement, tensors: list[TensorRow], free_slots: list[float], heap_reused: bool, fits: SlotFits
     ) -> None:
         self.all: list[Life] = []
         self.owned: dict[int, list[Life]] = {}

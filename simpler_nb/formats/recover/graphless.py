@@ -5,12 +5,12 @@ from math import prod
 from simpler_nb.formats.recover.assemble import UNKNOWN_KERNEL
 from simpler_nb.formats.upstream.args_dump import ArgsDump, DumpRow
 from simpler_nb.formats.upstream.deps import ArgRow, Deps, EdgeRow, TaskRow, TensorRow
-from simpler_nb.formats.upstream.swimlane import Timing
+from simpler_nb.formats.upstream.swimlane import Swimlane
 
 _TYPE_OF_ROLE = {"input": "INPUT", "output": "OUTPUT_EXISTING", "inout": "INOUT"}
 
 
-def deps_without_graph(dumped: ArgsDump | None, timing: Timing | None) -> Deps:
+def deps_without_graph(dumped: ArgsDump | None, timing: Swimlane | None) -> Deps:
     core_types: dict[int, set[str]] = {}
     for core, task_id in timing.calls[["core", "task"]].tolist() if timing else ():
         core_types.setdefault(task_id, set()).add(timing.core_types[core] if timing else "")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simpler_nb.formats.upstream.swimlane import Timing
+from simpler_nb.formats.upstream.swimlane import Swimlane
 from simpler_nb.machine import events
 from simpler_nb.machine.cores import core_names
 from simpler_nb.machine.trace import EVENT, NONE, Trace
@@ -12,7 +12,7 @@ from simpler_nb.program.records import Program
 _SUBMIT, _READY, _CALL, _COMPLETE = range(4)  # the order of one task's events within one instant
 
 
-def recorded_trace(program: Program, timing: Timing, tasks: Array, skipped: set[int]) -> Trace:
+def recorded_trace(program: Program, timing: Swimlane, tasks: Array, skipped: set[int]) -> Trace:
     """`tasks` holds the task of each of the timing's calls."""
     calls, total = timing.calls, len(program.tasks)
     call_counts = np.bincount(tasks, minlength=total)

@@ -15,7 +15,7 @@ from simpler_nb.program.records import ROOT_SCOPE, Scope, ScopeEnd, SourceLine
 from simpler_nb.program.text import count, listing
 
 
-class Layout(Struct):
+class Arrangement(Struct):
     """`sequence` is the Program's operations, with each task as its position in `rows`."""
 
     rows: list[TaskRow]
@@ -33,7 +33,7 @@ class _Tree(Struct):
     scope_of_id: dict[int, int]
 
 
-def lay_out(deps: Deps, stats: ScopeStats | None, where: str, notes: list[str], problems: list[str]) -> Layout:
+def lay_out(deps: Deps, stats: ScopeStats | None, where: str, notes: list[str], problems: list[str]) -> Arrangement:
     rows = _in_dependency_order(deps, where, problems)
     allocs = {edge.pred for edge in deps.edges} - {row.task_id for row in rows}
     tree = _recorded_scopes(stats, [*(row.task_id for row in rows), *allocs]) if stats and stats.lines else None
@@ -160,9 +160,9 @@ def _with_allocs(rows: list[TaskRow], allocs: set[int], edges: list[EdgeRow], tr
     return [each for at, row in enumerate(rows) for each in (*inserted.get(at, ()), row)]
 
 
-def _nest(rows: list[TaskRow], allocs: set[int], tree: _Tree, inferred: bool) -> Layout | None:
+def _nest(rows: list[TaskRow], allocs: set[int], tree: _Tree, inferred: bool) -> Arrangement | None:
     """None if the order of the tasks would enter a scope twice. Scopes without tasks are left out."""
-    layout = Layout(rows, allocs, [], [ROOT_SCOPE], [])
+    layout = Arrangement(rows, allocs, [], [ROOT_SCOPE], [])
     manual = {tree.scope_of_id[row.task_id] for row in rows if row.scope != "auto" and row.scope.lower() == "manual"}
     numbers, stack, sources = {0: 0}, [0], dict[str, SourceLine | None]()
     for at, row in enumerate(rows):

@@ -9,7 +9,7 @@ import numpy as np
 
 from simpler_nb.formats.files import BadFile, File, decode
 from simpler_nb.formats.recover.assemble import TAGS
-from simpler_nb.formats.saved.schema import FORMAT, NAME, VERSION, BufferRow, Header, Saved, TaskRow, ViewRow
+from simpler_nb.formats.saved.schema import FORMAT, NAME, VERSION, BufferRow, Header, Saved, SavedTask, ViewRow
 from simpler_nb.formats.upstream.deps import Deps
 from simpler_nb.formats.upstream.writer import deps_json
 from simpler_nb.machine import events
@@ -22,7 +22,7 @@ from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import (
     Arg,
     Buffer,
-    Edge,
+    EdgeRecord,
     HostAccess,
     Op,
     Predicate,
@@ -31,7 +31,7 @@ from simpler_nb.program.records import (
     ScopeEnd,
     SourceLine,
     Tag,
-    Task,
+    TaskRecord,
     kind_of,
 )
 
@@ -89,11 +89,11 @@ class _Restorer:
         program = Program(saved.runtime, *parts, captured=True)
         return Execution(program, self._trace(), NoDump(""), failure=failure, notes=saved.notes)
 
-    def _task(self, index: int, row: TaskRow) -> Task:
+    def _task(self, index: int, row: SavedTask) -> TaskRecord:
         aic, aiv0, aiv1 = (None if number is None else _at(self._kernels, number) for number in row.kernels)
         args = tuple(Arg(TAGS[tag], self._view(view), manual_dep) for tag, view, manual_dep in row.args)
         edges = tuple(
-            Edge(pred, index, arg, source, retain, overlap, self._view(view) if view else None)
+            EdgeRecord(pred, index, arg, source, retain, overlap, self._view(view) if view else None)
             for pred, arg, source, retain, overlap, view in row.edges
         )
         producers = tuple(dict.fromkeys(edge.pred for edge in edges))
@@ -107,7 +107,7 @@ class _Restorer:
         scope, test = _at(self._scopes, row.scope), row.predicate
         launch = row.blocks, row.sync_start, Predicate(self._view(test[0]), *test[1:]) if test else None
         head = index, int(row.id), row.name, row.kind, (aic, aiv0, aiv1), args, (), edges, producers, row.retained
-        return Task(*head, outputs, scope.index, scope.manual, self._source(row.source), *launch)
+        return TaskRecord(*head, outputs, scope.index, scope.manual, self._source(row.source), *launch)
 
     def _ops(self) -> Iterator[Op]:
         submitted, begun, open_scopes = 0, 0, [0]

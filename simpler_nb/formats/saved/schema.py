@@ -32,7 +32,7 @@ class BufferRow(Struct, omit_defaults=True):
     input_only: bool = False
 
 
-class TaskRow(Struct, omit_defaults=True):
+class SavedTask(Struct, omit_defaults=True):
     id: str
     name: str
     kind: TaskKind
@@ -61,7 +61,7 @@ class Saved(Header):
     kernels: list[tuple[Core, str, int, tuple[str, ...] | None, float]]  # core, name, func_id, signature, cost
     buffers: list[BufferRow]
     scopes: list[tuple[int, bool, int | None]]  # parent, manual, source
-    tasks: list[TaskRow]
+    tasks: list[SavedTask]
     host_accesses: list[HostRow]
     ops: list[tuple[Literal["task", "begin", "end", "host"], int, int | None]]  # kind, position, source of an end
     lanes: tuple[str, ...]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from simpler_nb.formats.saved.schema import FORMAT, VERSION, BufferRow, HostRow, Saved, TaskRow, ViewRow
+from simpler_nb.formats.saved.schema import FORMAT, VERSION, BufferRow, HostRow, Saved, SavedTask, ViewRow
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.dtypes import UPSTREAM_NAME
 from simpler_nb.program.geometry.view import View
@@ -13,7 +13,7 @@ from simpler_nb.program.records import (
     Scope,
     ScopeEnd,
     SourceLine,
-    Task,
+    TaskRecord,
 )
 
 MAX_INITIAL_BYTES = 16 << 20
@@ -28,7 +28,7 @@ def saved_form(execution: Execution) -> Saved:
     def source(line: SourceLine | None) -> int | None:
         return None if line is None else sources.setdefault(line, len(sources))
 
-    def task_row(task: Task) -> TaskRow:
+    def task_row(task: TaskRecord) -> SavedTask:
         aic, aiv0, aiv1 = (kernels[kernel] if kernel else None for kernel in task.kernels)
         args = [(arg.tag.upstream, _view_row(arg.view), arg.manual_dep) for arg in task.args if arg.view]
         edges = [
@@ -38,11 +38,11 @@ def saved_form(execution: Execution) -> Saved:
         test = task.predicate
         launch = task.blocks, task.sync_start, (_view_row(test.view), test.operator, test.target) if test else None
         head = str(task.id), task.name, task.kind, (aic, aiv0, aiv1)
-        return TaskRow(*head, args, edges, task.retained, task.scope, source(task.source), *launch)
+        return SavedTask(*head, args, edges, task.retained, task.scope, source(task.source), *launch)
 
     def op_row(op: Op) -> tuple[Literal["task", "begin", "end", "host"], int, int | None]:
-        if isinstance(op, Task | Scope):
-            return "task" if isinstance(op, Task) else "begin", op.index, None
+        if isinstance(op, TaskRecord | Scope):
+            return "task" if isinstance(op, TaskRecord) else "begin", op.index, None
         return ("end", op.scope, source(op.source)) if isinstance(op, ScopeEnd) else ("host", hosts[op], None)
 
     saved = Saved(

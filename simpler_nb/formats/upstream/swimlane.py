@@ -50,7 +50,7 @@ class _TimingFile(Struct):
     tasks: list[_OlderRow] | None = None
 
 
-class Timing(Struct):
+class Swimlane(Struct):
     """`calls` has a row for each kernel call, by start time. Times count from the first event."""
 
     name: str
@@ -64,7 +64,7 @@ class Timing(Struct):
     edges: list[tuple[int, int]] | None = None
 
 
-def read_timing(file: File, notes: list[str]) -> Timing:
+def read_timing(file: File, notes: list[str]) -> Swimlane:
     raw = file.json(_TimingFile)
     if raw.aicore_tasks is not None:
         timing, junk = _from_ticks(file, raw)
@@ -84,7 +84,7 @@ def read_timing(file: File, notes: list[str]) -> Timing:
     return timing
 
 
-def _from_ticks(file: File, raw: _TimingFile) -> tuple[Timing, Counter[str]]:
+def _from_ticks(file: File, raw: _TimingFile) -> tuple[Swimlane, Counter[str]]:
     metadata, listed = raw.metadata or _Metadata(), raw.aicore_tasks or []
     if not 0 < metadata.clock_freq_hz < 1e15:
         raise BadFile(f"{file.name}: `metadata.clock_freq_hz` must be a positive number.")
@@ -106,10 +106,10 @@ def _from_ticks(file: File, raw: _TimingFile) -> tuple[Timing, Counter[str]]:
     cores = [name.lower() for name in metadata.core_types]
     cores = cores or ["core"] * (int(calls["core"][calls["core"] < MAX_CORES].max(initial=0)) + 1)
     measured, on_host = metadata.time_source != "modelled", metadata.orchestrator_source == "host"
-    return Timing(file.name, calls, cores, measured, on_host, submitted, skipped), junk
+    return Swimlane(file.name, calls, cores, measured, on_host, submitted, skipped), junk
 
 
-def _from_objects(file: File, rows: list[_OlderRow]) -> Timing:
+def _from_objects(file: File, rows: list[_OlderRow]) -> Swimlane:
     rows = [row for row in rows if 0 <= row.core_id < MAX_CORES and row.task_id <= _U64]
     ids = [row.task_id | row.ring_id << RING_SHIFT for row in rows]
     calls = np.array([(r.core_id, i, r.start_time_us, r.end_time_us, 0) for r, i in zip(rows, ids, strict=True)], CALL)
@@ -118,7 +118,7 @@ def _from_objects(file: File, rows: list[_OlderRow]) -> Timing:
     edges = [(task, succ) for row, task in zip(rows, ids, strict=True) for succ in row.fanout or ()]
     func_ids = {task: row.func_id for row, task in zip(rows, ids, strict=True)}
     has_edges = any(row.fanout is not None for row in rows)
-    return Timing(
+    return Swimlane(
         file.name, calls, cores, True, func_ids=func_ids, edges=list(dict.fromkeys(edges)) if has_edges else None
     )
 

@@ -15,7 +15,7 @@ from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.machine.trace import NEVER, Trace
 from simpler_nb.program.dtypes import UPSTREAM_NAME
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import EXTERNAL, Edge, Program, Tag, Task
+from simpler_nb.program.records import EXTERNAL, EdgeRecord, Program, Tag, TaskRecord
 
 Json = dict[str, Any]
 CYCLES_PER_TICK = 1000  # at 1 GHz, so that upstream's tools show one modelled tick as one microsecond
@@ -47,7 +47,7 @@ def deps_json(program: Program, trace: Trace) -> Json:
         tensors.setdefault(name, row | {"buffer_numel": str(record.nbytes // record.dtype.itemsize)})
         return name
 
-    def task_row(task: Task) -> Json:
+    def task_row(task: TaskRecord) -> Json:
         args = []
         for position, arg in enumerate(task.args):
             args.append({"idx": position, "type": "UNKNOWN" if arg.tag is Tag.NO_DEP else arg.tag.upstream})
@@ -57,7 +57,7 @@ def deps_json(program: Program, trace: Trace) -> Json:
         head = {"task_id": str(task.id), "scope": "manual" if task.manual else "auto", "early_dispatch": False}
         return head | {"kernel_ids": kernel_ids, "block_num": task.blocks, "args": args}
 
-    def edge_row(edge: Edge) -> Json:
+    def edge_row(edge: EdgeRecord) -> Json:
         row: Json = {"pred": str(program.tasks[edge.pred].id), "succ": str(program.tasks[edge.succ].id)}
         row |= {"arg": edge.arg, "source": edge.source}
         if has_flags:
@@ -124,7 +124,7 @@ def name_map_json(program: Program) -> Json:
     return {"level": 2, "orchestrator_name": None, "callable_id_to_name": names}
 
 
-def _record_row(task: Task, record: Record, payloads: IO[bytes]) -> Json:
+def _record_row(task: TaskRecord, record: Record, payloads: IO[bytes]) -> Json:
     value, view = record.load(), task.args[record.arg].view if record.shape else None
     row: Json = {"task_id": f"0x{task.id:016x}", "func_id": record.func_ids, "arg_index": record.arg}
     row |= {"role": record.role, "stage": record.stage, "kind": "tensor" if view else "scalar"}

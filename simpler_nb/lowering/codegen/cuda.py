@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from simpler_nb.lowering.codegen.arithmetic import Arithmetic
 from simpler_nb.lowering.codegen.emitter import ALIGNMENT, Emitter, Options, Place
 from simpler_nb.program.text import byte_size
-from simpler_nb.tile.language.ir import Counter, Op, Pair, Routine, Tensor, Tile, TileError
+from simpler_nb.tile.language.ir import Counter, GlobalTensor, LocalTile, Op, Pair, Routine, TileError
 from simpler_nb.tile.language.targets import keeps_layout, launch_loops
 from simpler_nb.tile.sync.hazards import Hazard, Unrolled, unroll_for
 from simpler_nb.tile.sync.placement import synchronise
@@ -29,7 +29,9 @@ class CudaKernel(Emitter):
         unrolled = unroll_for(routine, "cuda")
         self._reasons = _barrier_reasons(unrolled)
         for storage in {hazard.storage for hazard in unrolled.hazards}:
-            if isinstance(storage, Tensor) and self.restricted[storage][0]:  # its accesses could move past a barrier
+            if (
+                isinstance(storage, GlobalTensor) and self.restricted[storage][0]
+            ):  # its accesses could move past a barrier
                 self.restricted[storage] = False, "not restrict: threads touch each other's elements of it"
         # Only the x axis may be longer than 65,535.
         counters = sorted((loop.counter for loop in launch_loops(routine)), key=lambda counter: -len(counter.values))
@@ -56,7 +58,7 @@ class CudaKernel(Emitter):
         with self.code.under(f"for (index_t {turn} = 0, {e} = threadIdx.x; {limit}; ++{turn}, {e} += {THREADS})"):
             yield ("0", e) if rows == 1 else (e, "0") if columns == 1 else (f"{e} / {columns}", f"{e} % {columns}")
 
-    def storage(self, tile: Tile, row: str, column: str) -> str:
+    def storage(self, tile: LocalTile, row: str, column: str) -> str:
         return super().storage(tile, row, column) if tile in self._shared else f"{self.slot(tile)}[{self._turn}]"
 
     def write_sync(self, op: Op) -> None:
@@ -74,7 +76,7 @@ class CudaKernel(Emitter):
         )
         yield
 
-    def _plan_shared(self) -> dict[Tile, None]:
+    def _plan_shared(self) -> dict[LocalTile, None]:
         """The tiles that threads reach across, and those that are too large for registers."""
         crossed = {
             tile
@@ -108,7 +110,7 @@ def _turns(elements: int) -> int:
     return -(-elements // THREADS)
 
 
-def _padded(tile: Tile) -> int:
+def _padded(tile: LocalTile) -> int:
     return -(-tile.nbytes // ALIGNMENT) * ALIGNMENT
 
 

@@ -21,15 +21,15 @@ from simpler_nb.tile.language.ir import (
     Affine,
     Body,
     Counter,
+    GlobalTensor,
     Literal,
+    LocalTile,
     Loop,
     Op,
     Operand,
     Pair,
     Routine,
     Runtime,
-    Tensor,
-    Tile,
     TileError,
     walk,
 )
@@ -52,7 +52,7 @@ def preamble(options: Options, arithmetic: Arithmetic, *headers: str) -> Code:
     return code
 
 
-def _restrict_reasons(routine: Routine, options: Options) -> dict[Tensor, tuple[bool, str]]:
+def _restrict_reasons(routine: Routine, options: Options) -> dict[GlobalTensor, tuple[bool, str]]:
     """Whether each pointer is restrict, and why."""
     reasons = {}
     for tensor, rivals in routine.rivals.items():
@@ -105,16 +105,16 @@ class Emitter(ABC):
         """As `each_element`, for the rows or columns that a reduce or a scan takes one step along."""
         return self.each_element(shape)
 
-    def storage(self, tile: Tile, row: str, column: str) -> str:
+    def storage(self, tile: LocalTile, row: str, column: str) -> str:
         return f"{self.slot(tile)}[{row}][{column}]"
 
-    def slot(self, tile: Tile) -> str:
+    def slot(self, tile: LocalTile) -> str:
         return f"{self.names[tile]}[{self._slots[tile.loop]}]" if tile.loop in self._slots else self.names[tile]
 
-    def dimensions(self, tile: Tile) -> list[str]:
+    def dimensions(self, tile: LocalTile) -> list[str]:
         return [f"[{length}]" for length in ((tile.slots, *tile.shape) if tile.slots > 1 else tile.shape)]
 
-    def pointer_type(self, tile: Tile) -> str:
+    def pointer_type(self, tile: LocalTile) -> str:
         """The type that indexes like the tile's array."""
         return f"{self.arithmetic.type(tile.dtype)} (*){''.join(self.dimensions(tile)[1:])}"
 
@@ -131,7 +131,7 @@ class Emitter(ABC):
     def parameter_type(self, position: int) -> str:
         parameter = self.routine.signature[position]
         element = self.arithmetic.type(parameter.dtype)
-        if not isinstance(parameter, Tensor):
+        if not isinstance(parameter, GlobalTensor):
             return f"{element} "
         return f"{'' if parameter in self.routine.stored else 'const '}{element} *"
 
@@ -139,7 +139,7 @@ class Emitter(ABC):
     def function_body(self, head: str) -> Iterator[None]:
         with self.code.under(f"{head} {self.function}("):
             for position, parameter in enumerate(self.routine.signature):
-                restrict, why = self.restricted[parameter] if isinstance(parameter, Tensor) else (False, "")
+                restrict, why = self.restricted[parameter] if isinstance(parameter, GlobalTensor) else (False, "")
                 comma = "," if position + 1 < len(self.routine.signature) else ""
                 qualifier = "__restrict__ " if restrict else ""
                 if why:

@@ -10,7 +10,7 @@ from simpler_nb.lowering.codegen.code import Code, Identifiers
 from simpler_nb.lowering.codegen.cuda import THREADS, CudaKernel
 from simpler_nb.lowering.codegen.emitter import ALIGNMENT, Options, preamble
 from simpler_nb.tile.language.arguments import group_sizes
-from simpler_nb.tile.language.ir import Routine, Tensor
+from simpler_nb.tile.language.ir import GlobalTensor, Routine
 
 ENTRY = "run_on_device"
 _CHECK = """\
@@ -57,7 +57,7 @@ class HostCode:
         addresses = []
         for position, (parameter, value) in enumerate(zip(routine.signature, arguments, strict=True)):
             declared = kernel.parameter_type(position)
-            value = f"reinterpret_cast<{declared}>({value})" if isinstance(parameter, Tensor) else value
+            value = f"reinterpret_cast<{declared}>({value})" if isinstance(parameter, GlobalTensor) else value
             self.body.add(f"{declared}argument{position} = {value};")
             addresses.append(f"&argument{position}")
         self.body.add(f"void *arguments[] = {{{', '.join(addresses) or 'nullptr'}}};")
@@ -92,7 +92,7 @@ def cuda_source(routine: Routine, options: Options) -> tuple[Code, str]:
     sizes = group_sizes(routine.signature)
     twins = {group: claim(f"{names[group]}_twin") for group in sizes}
 
-    def copy(tensor: Tensor, upload: bool) -> None:
+    def copy(tensor: GlobalTensor, upload: bool) -> None:
         start, stop = tensor.byte_range
         if stop > start:
             ends = plus(names[tensor.position], start - tensor.offset), plus(twins[tensor.group], start)
@@ -107,7 +107,8 @@ def cuda_source(routine: Routine, options: Options) -> tuple[Code, str]:
         copy(tensor, upload=True)
     with body.under("", braces=True):
         places = [
-            plus(twins[p.group], p.offset) if isinstance(p, Tensor) else names[p.position] for p in routine.signature
+            plus(twins[p.group], p.offset) if isinstance(p, GlobalTensor) else names[p.position]
+            for p in routine.signature
         ]
         host.launch(routine, places, stream)
     for tensor in routine.tensors:
@@ -117,7 +118,9 @@ def cuda_source(routine: Routine, options: Options) -> tuple[Code, str]:
         host.call("cudaFreeAsync", twin, stream)
     host.call("cudaStreamSynchronize", stream)
     host.call("cudaStreamDestroy", stream)
-    types = ["char *" if isinstance(p, Tensor) else f"{host.arithmetic.type(p.dtype)} " for p in routine.signature]
+    types = [
+        "char *" if isinstance(p, GlobalTensor) else f"{host.arithmetic.type(p.dtype)} " for p in routine.signature
+    ]
     return host.finish([declared + name for declared, name in zip(types, names, strict=True)]), ENTRY
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from simpler_nb.lowering.codegen.build import load_library
 from simpler_nb.lowering.codegen.code import Code
-from simpler_nb.tile.language.ir import Signature, Tensor
+from simpler_nb.tile.language.ir import GlobalTensor, Signature
 
 TARGETS = {"cpu": "ran on CPU", "cuda": "ran on GPU", "cuda-emulated": "emulated"}  # with the level of a match
 _EMULATOR_IN_USE = RLock()  # its state is global, and ctypes lets other threads run
@@ -64,7 +64,7 @@ class Native:
 def c_arguments(signature: Signature, values: Sequence[Any]) -> list[Any]:
     return [
         ctypes.c_void_p(value.ctypes.data)
-        if isinstance(parameter, Tensor)
+        if isinstance(parameter, GlobalTensor)
         else np.ctypeslib.as_ctypes_type(parameter.dtype)(parameter.dtype.type(value).item())
         for parameter, value in zip(signature, values, strict=True)
     ]

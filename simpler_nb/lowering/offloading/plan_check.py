@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 
-from simpler_nb.analysis.check.findings import Details, Finding, Fix, Group, Report, Site
+from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord, ReportRecord, Site
 from simpler_nb.analysis.ordering.hazards import Conflict, find_conflicts
 from simpler_nb.lowering.offloading.freshness import Freshness
 from simpler_nb.lowering.offloading.plan_program import PlanProgram
@@ -13,7 +13,7 @@ from simpler_nb.machine.execution import Settings
 from simpler_nb.program.geometry.elements import spell_view
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.reachability import closure
-from simpler_nb.program.records import Program, Task
+from simpler_nb.program.records import Program, TaskRecord
 from simpler_nb.program.text import count
 from simpler_nb.tile.sync.checker import VERBS
 from simpler_nb.tile.sync.findings import overtaking
@@ -21,29 +21,31 @@ from simpler_nb.tile.sync.findings import overtaking
 _ASSUMPTION = "A step touches what its views declare, and a tile kernel only the arguments that it loads or stores."
 
 
-def check_plan(schedule: Schedule, plan: PlanProgram) -> Report:
+def check_plan(schedule: Schedule, plan: PlanProgram) -> ReportRecord:
     races = list(_races(plan.program))
     findings = [*races, *_wrong_sides(schedule, plan), *_stale_reads(schedule, plan)]
     racing = {finding.tasks for finding in races}
     findings += [finding for finding in _broken_promises(schedule, plan.program) if finding.tasks not in racing]
 
-    def key(finding: Finding) -> str:
+    def key(finding: FindingRecord) -> str:
         return f"{finding.kind}:{'order' if finding.buffer is None else plan.program.buffer_name(finding.buffer)}"
 
     first = {key(finding): rank for rank, finding in reversed(list(enumerate(findings)))}
     groups = [
-        Group(name, "error", list(alike), rank=(first[name],))
+        GroupRecord(name, "error", list(alike), rank=(first[name],))
         for name, alike in groupby(sorted(findings, key=key), key)
     ]
-    return Report(plan.program, groups, assumptions=[_ASSUMPTION])
+    return ReportRecord(plan.program, groups, assumptions=[_ASSUMPTION])
 
 
-def _site(program: Program, task: Task, does: str, view: View | None = None) -> Site:
+def _site(program: Program, task: TaskRecord, does: str, view: View | None = None) -> Site:
     what = f" {spell_view(program, view)}" if view else ""
     return Site(f"{task.label} on {program.lanes[task.lane]}", task.source, does + what, view)
 
 
-def _unordered(program: Program, headline: str, sites: tuple[Site, Site], first: Task, second: Task) -> Details:
+def _unordered(
+    program: Program, headline: str, sites: tuple[Site, Site], first: TaskRecord, second: TaskRecord
+) -> Details:
     waiter = "the host" if second.lane == HOST else program.lanes[second.lane]
     rule = (
         f"Work on {program.lanes[first.lane]} runs whenever the device gets to it, and {waiter} does not wait for it."
@@ -52,7 +54,7 @@ def _unordered(program: Program, headline: str, sites: tuple[Site, Site], first:
     return Details(headline, rule, sites, (Fix(fix),))
 
 
-def _races(program: Program) -> Iterator[Finding]:
+def _races(program: Program) -> Iterator[FindingRecord]:
     def describe(conflict: Conflict, earlier: int) -> Details:
         first, second, (did, does) = program.tasks[earlier], program.tasks[conflict.later], VERBS[conflict.kind]
         name = program.buffer_name(conflict.view.buffer)
@@ -63,10 +65,10 @@ def _races(program: Program) -> Iterator[Finding]:
     for conflict in find_conflicts(program):
         for task in conflict.earlier:
             pair, details = (task, conflict.later), partial(describe, conflict, task)
-            yield Finding(conflict.kind, "error", pair, conflict.view.buffer, details, partial(overtaking, *pair))
+            yield FindingRecord(conflict.kind, "error", pair, conflict.view.buffer, details, partial(overtaking, *pair))
 
 
-def _broken_promises(schedule: Schedule, program: Program) -> Iterator[Finding]:
+def _broken_promises(schedule: Schedule, program: Program) -> Iterator[FindingRecord]:
     """The user's own edges, and the exit's wait for the last step of every stream."""
     last = len(program.tasks) - 1
     ends = {task.lane: task.index for task in program.tasks[:last]}
@@ -78,10 +80,12 @@ def _broken_promises(schedule: Schedule, program: Program) -> Iterator[Finding]:
             details = partial(
                 _unordered, program, f"{second.label} does not wait for {first.label}", sites, first, second
             )
-            yield Finding("missing", "error", (earlier, later), None, details, partial(overtaking, earlier, later))
+            yield FindingRecord(
+                "missing", "error", (earlier, later), None, details, partial(overtaking, earlier, later)
+            )
 
 
-def _wrong_sides(schedule: Schedule, plan: PlanProgram) -> Iterator[Finding]:
+def _wrong_sides(schedule: Schedule, plan: PlanProgram) -> Iterator[FindingRecord]:
     program, twins = plan.program, set(plan.twins.values())
     for step, task in zip(schedule.steps, program.tasks, strict=True):
         for arg in () if step.atoms else task.args:
@@ -89,10 +93,10 @@ def _wrong_sides(schedule: Schedule, plan: PlanProgram) -> Iterator[Finding]:
                 headline = f"{task.label} touches the other side's memory"
                 sites = (_site(program, task, "uses", arg.view),)
                 details = partial(Details, headline, "Only a copy can reach both sides.", sites)
-                yield Finding("wrong_side", "error", (task.index,), arg.view.buffer, details)
+                yield FindingRecord("wrong_side", "error", (task.index,), arg.view.buffer, details)
 
 
-def _stale_reads(schedule: Schedule, plan: PlanProgram) -> Iterator[Finding]:
+def _stale_reads(schedule: Schedule, plan: PlanProgram) -> Iterator[FindingRecord]:
     program, freshness = plan.program, Freshness(schedule, plan)
     for task in program.tasks:
         for arg in task.args if freshness.moves_data(task.index) else ():
@@ -102,5 +106,5 @@ def _stale_reads(schedule: Schedule, plan: PlanProgram) -> Iterator[Finding]:
                 rule = "The other side wrote them last, and no copy has brought them over."
                 sites = (_site(program, task, "reads", arg.view),)
                 details = partial(Details, headline, rule, sites, (Fix("Copy them first."),))
-                yield Finding("stale", "error", (task.index,), arg.view.buffer, details, Settings)
+                yield FindingRecord("stale", "error", (task.index,), arg.view.buffer, details, Settings)
         freshness.complete(task.index)

@@ -10,14 +10,14 @@ from functools import partial
 from msgspec.structs import replace
 
 from simpler_nb.lanes.builder import LaneBuilder, copy_into
-from simpler_nb.lowering.offloading.planning import HOST, Schedule, Step
+from simpler_nb.lowering.offloading.planning import HOST, Schedule, StepRecord
 from simpler_nb.lowering.offloading.work import READ, WRITE, Job
 from simpler_nb.machine.calls import call_kernel, lanes_of
 from simpler_nb.program.dtypes import Array, bits, poison_bits
 from simpler_nb.program.geometry.atoms import enclosing
 from simpler_nb.program.geometry.elements import spell_view
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import EXTERNAL, Arg, HostAccess, Predicate, Program, Tag, Task
+from simpler_nb.program.records import EXTERNAL, Arg, HostAccess, Predicate, Program, Tag, TaskRecord
 from simpler_nb.program.text import listing
 
 _TAG_OF_USE = {0: Tag.NO_DEP, READ: Tag.INPUT, WRITE: Tag.OUTPUT, READ | WRITE: Tag.INOUT}
@@ -28,7 +28,7 @@ def lane_names(schedule: Schedule) -> list[str]:
     return ["host", *(f"stream {number}" for number in range(schedule.streams))]
 
 
-def step_name(schedule: Schedule, step: Step) -> str:
+def step_name(schedule: Schedule, step: StepRecord) -> str:
     if step.buffer >= 0:
         return f"{step.kind} {schedule.recording.buffer_name(step.buffer)}"
     if step.job is None:
@@ -39,11 +39,11 @@ def step_name(schedule: Schedule, step: Step) -> str:
     return f"predicate of {op.name}" if step.job.decides else op.name
 
 
-def step_reason(schedule: Schedule, step: Step) -> str:
+def step_reason(schedule: Schedule, step: StepRecord) -> str:
     """Why the step exists."""
     op = step.job.op if step.job else None
     label = op.label if op else "the caller"
-    user = f"`{op.name}`" if isinstance(op, Task) else label
+    user = f"`{op.name}`" if isinstance(op, TaskRecord) else label
     if step.atoms:
         parts = listing([spell_view(schedule.recording, view) for view in schedule.copied(step)], most=2)
         side = "device" if step.kind == "upload" else "host"
@@ -93,7 +93,7 @@ class PlanProgram:
             name, op = step_name(schedule, step), step.job.op if step.job else None
             if position in schedule.skipped:
                 name, function = f"{name} (removed)", _do_nothing
-            task = op if isinstance(op, Task) and step.job and not step.job.decides and step.buffer < 0 else None
+            task = op if isinstance(op, TaskRecord) and step.job and not step.job.decides and step.buffer < 0 else None
             builder.add_task(
                 name,
                 step.lane,
@@ -107,7 +107,7 @@ class PlanProgram:
             latest[step.lane] = position
         self.program: Program = builder.program()
 
-    def _work_of(self, step: Step) -> tuple[Callable[..., None], list[Arg]]:
+    def _work_of(self, step: StepRecord) -> tuple[Callable[..., None], list[Arg]]:
         buffers, job = self._builder.buffers, step.job
         if step.kind == "exit":
             downloaded = {step.buffer for step in self._schedule.steps if step.kind == "download"}
@@ -129,7 +129,7 @@ class PlanProgram:
                 *(Arg(Tag.INPUT, view) for view in sources),
             ]
         assert job is not None
-        if job.decides and isinstance(job.op, Task) and job.op.predicate:
+        if job.decides and isinstance(job.op, TaskRecord) and job.op.predicate:
             kept = self._builder.add_buffer(f"predicate of {job.op.name}", (1,), job.views[0].dtype).whole
             self._decision = replace(job.op.predicate, view=kept)
             return copy_into, [Arg(Tag.OUTPUT, kept), Arg(Tag.INPUT, job.views[0])]

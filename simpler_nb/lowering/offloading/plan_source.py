@@ -11,11 +11,11 @@ from simpler_nb.lowering.codegen.emitter import Options
 from simpler_nb.lowering.codegen.host_code import HostCode, plus
 from simpler_nb.lowering.codegen.native import EmulatedFault, Native
 from simpler_nb.lowering.offloading.plan_program import lane_names, run_job, step_name, step_reason
-from simpler_nb.lowering.offloading.planning import HOST, Schedule, Step
+from simpler_nb.lowering.offloading.planning import HOST, Schedule, StepRecord
 from simpler_nb.lowering.offloading.work import WRITE, Job
 from simpler_nb.machine.memory import Memory
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import Task
+from simpler_nb.program.records import TaskRecord
 from simpler_nb.tile.language.arguments import check_scalars
 
 _HOST_TASK = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int)
@@ -109,7 +109,7 @@ class _PlanWriter:
                 events[producer] = self.host.identifiers.claim(f"after_step_{producer}")
         return waits, events
 
-    def _write_step(self, position: int, step: Step) -> None:
+    def _write_step(self, position: int, step: StepRecord) -> None:
         host, stream = self.host, self._streams.get(step.lane, "")
         if step.kind == "alloc":
             buffer, twin = self._schedule.recording.buffers[step.buffer], self._twins[step.buffer]
@@ -127,7 +127,7 @@ class _PlanWriter:
             self._write_job(position, step.job, stream)
 
     def _write_job(self, position: int, job: Job, stream: str) -> None:
-        body, task = self.host.body, job.op if isinstance(job.op, Task) else None
+        body, task = self.host.body, job.op if isinstance(job.op, TaskRecord) else None
         predicate = task.predicate if task else None
         if predicate and job.decides:
             self._decision = self.host.identifiers.claim(f"runs_{position}")

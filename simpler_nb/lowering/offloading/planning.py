@@ -13,13 +13,13 @@ from simpler_nb.lowering.offloading.work import READ, WRITE, Job
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.geometry.atoms import Atoms
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import EXTERNAL, Program, Task
+from simpler_nb.program.records import EXTERNAL, Program, TaskRecord
 
 HOST, DEVICE = 0, 1  # the two sides; HOST is also the host's lane, and streams are lanes 1 and up
 Kind = Literal["alloc", "upload", "kernel", "download", "host", "free", "exit"]
 
 
-class Step(Struct, gc=False):
+class StepRecord(Struct, gc=False):
     """An alloc, a copy or a free is of one `buffer`, and `job` is what it serves: None for the exit."""
 
     kind: Kind
@@ -38,13 +38,13 @@ class Schedule(Struct, frozen=True, eq=False):
 
     recording: Program
     streams: int
-    steps: list[Step]
+    steps: list[StepRecord]
     atoms: dict[int, Atoms]
     waits: tuple[Link, ...]
     promises: tuple[Link, ...]
     skipped: frozenset[int] = frozenset()
 
-    def copied(self, step: Step) -> list[View]:
+    def copied(self, step: StepRecord) -> list[View]:
         return self.atoms[step.buffer].as_views(step.atoms, self.recording.buffers[step.buffer])
 
 
@@ -68,13 +68,13 @@ def plan(recording: Program, jobs: Sequence[Job], streams: int) -> Schedule:
     return Schedule(recording, streams, steps, atoms, tuple(waits), tuple(promises))
 
 
-def _with_copies(recording: Program, jobs: Sequence[Job], atoms: dict[int, Atoms]) -> list[Step]:
+def _with_copies(recording: Program, jobs: Sequence[Job], atoms: dict[int, Atoms]) -> list[StepRecord]:
     """`only_on[buffer][atom]` is the one side that is current; None where both are, or where nothing was written."""
     only_on: dict[int, list[int | None]] = {
         buffer: [None if recording.buffers[buffer].initial is None else HOST] * len(cut.runs)
         for buffer, cut in atoms.items()
     }
-    steps: list[Step] = []
+    steps: list[StepRecord] = []
     twins: set[int] = set()
     for job in jobs:
         side = HOST if job.routine is None else DEVICE
@@ -83,14 +83,14 @@ def _with_copies(recording: Program, jobs: Sequence[Job], atoms: dict[int, Atoms
             buffer, cut = view.buffer, atoms[view.buffer]
             if side == DEVICE and buffer not in twins:
                 twins.add(buffer)
-                steps.append(Step("alloc", job, buffer))
+                steps.append(StepRecord("alloc", job, buffer))
             if use & READ or (use and view in cut.widened):
                 current = only_on[buffer]
                 if stale := [atom for atom in cut.of[view] if current[atom] == 1 - side]:
-                    steps.append(Step("upload" if side == DEVICE else "download", job, buffer, stale))
+                    steps.append(StepRecord("upload" if side == DEVICE else "download", job, buffer, stale))
                     for atom in stale:
                         current[atom] = None
-        steps.append(Step("kernel" if side == DEVICE else "host", job))
+        steps.append(StepRecord("kernel" if side == DEVICE else "host", job))
         for view, use in twinned:
             if use & WRITE:
                 current = only_on[view.buffer]
@@ -99,30 +99,30 @@ def _with_copies(recording: Program, jobs: Sequence[Job], atoms: dict[int, Atoms
     for buffer in sorted(twins):
         if recording.buffers[buffer].owner == EXTERNAL and DEVICE in only_on[buffer]:
             stale = [atom for atom, holder in enumerate(only_on[buffer]) if holder == DEVICE]
-            steps.append(Step("download", None, buffer, stale))
-    return [*steps, Step("exit", None)]
+            steps.append(StepRecord("download", None, buffer, stale))
+    return [*steps, StepRecord("exit", None)]
 
 
-def _twins_of(step: Step) -> Iterable[int]:
+def _twins_of(step: StepRecord) -> Iterable[int]:
     if step.kind == "kernel" and step.job:
         return [view.buffer for view in step.job.views]
     return () if step.buffer < 0 else (step.buffer,)
 
 
-def _with_frees(steps: list[Step]) -> list[Step]:
+def _with_frees(steps: list[StepRecord]) -> list[StepRecord]:
     """Each twin is freed straight after its last user."""
-    backwards: list[Step] = []
+    backwards: list[StepRecord] = []
     freed: set[int] = set()
     for step in reversed(steps):
         for buffer in _twins_of(step):
             if buffer not in freed:
                 freed.add(buffer)
-                backwards.append(Step("free", step.job, buffer))
+                backwards.append(StepRecord("free", step.job, buffer))
         backwards.append(step)
     return backwards[::-1]
 
 
-def _hazards(steps: list[Step], atoms: dict[int, Atoms]) -> dict[int, set[int]]:
+def _hazards(steps: list[StepRecord], atoms: dict[int, Atoms]) -> dict[int, set[int]]:
     """For each step, the earlier ones that it must follow. An atom's history is its last write and later reads."""
     histories: list[dict[int, list[list[int]]]] = [{}, {}]
     needs: dict[int, set[int]] = {}
@@ -164,14 +164,14 @@ def _hazards(steps: list[Step], atoms: dict[int, Atoms]) -> dict[int, set[int]]:
     return needs
 
 
-def _user_edges(recording: Program, steps: list[Step]) -> list[Link]:
+def _user_edges(recording: Program, steps: list[StepRecord]) -> list[Link]:
     """An edge from a task that runs no kernel stands for edges from all that it waits for."""
     if not any(edge.source == "explicit" for task in recording.tasks for edge in task.edges[:1]):
         return []
     own_step = {
         step.job.op.index: position
         for position, step in enumerate(steps)
-        if step.kind in ("kernel", "host") and step.job and isinstance(step.job.op, Task)
+        if step.kind in ("kernel", "host") and step.job and isinstance(step.job.op, TaskRecord)
     }
     stands_for: list[set[int]] = []
     links: list[Link] = []
@@ -185,10 +185,10 @@ def _user_edges(recording: Program, steps: list[Step]) -> list[Link]:
     return links
 
 
-def _choose_streams(steps: list[Step], needs: dict[int, set[int]], streams: int) -> None:
+def _choose_streams(steps: list[StepRecord], needs: dict[int, set[int]], streams: int) -> None:
     last_kernel = [-1] * streams
     last_user: dict[int, int] = {}  # for each twin, the lane of the latest step on it
-    waiting: list[Step] = []  # the allocs and uploads of the next kernel
+    waiting: list[StepRecord] = []  # the allocs and uploads of the next kernel
     for position, step in enumerate(steps):
         if step.kind == "kernel":
             followed = max(needs[position].intersection(last_kernel), default=min(last_kernel))
@@ -204,7 +204,7 @@ def _choose_streams(steps: list[Step], needs: dict[int, set[int]], streams: int)
             step.lane = last_user[step.buffer]
 
 
-def _trailing_frees(steps: list[Step]) -> dict[int, int]:
+def _trailing_frees(steps: list[StepRecord]) -> dict[int, int]:
     """A wait for a step also covers the frees right behind it, which spares the exit a wait for those alone."""
     last_free: dict[int, int] = {}
     for position in range(len(steps) - 2, -1, -1):

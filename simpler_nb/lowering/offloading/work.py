@@ -9,9 +9,9 @@ from msgspec import Struct
 from simpler_nb.program.geometry.elements import stand_ins
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.records import HostAccess, Program, Tag, Task
+from simpler_nb.program.records import HostAccess, Program, Tag, TaskRecord
 from simpler_nb.program.text import listing
-from simpler_nb.tile.language.ir import Routine, Tensor, clip, unroll
+from simpler_nb.tile.language.ir import GlobalTensor, Routine, clip, unroll
 from simpler_nb.tile.language.tracing import Tracer
 from simpler_nb.tile.sync.hazards import MAX_INSTANCES, count_instances
 
@@ -28,7 +28,7 @@ _USE_OF_TAG = {
 class Job(Struct, frozen=True, gc=False):
     """A task, its predicate (`decides`), or a g.read or g.write. With a `routine` it runs on the device."""
 
-    op: Task | HostAccess
+    op: TaskRecord | HostAccess
     views: tuple[View, ...]
     uses: tuple[int, ...]
     routine: Routine | None = None
@@ -49,7 +49,7 @@ class JobList:
         for op in program.ops:
             if isinstance(op, HostAccess):
                 self.jobs.append(Job(op, (op.view,), (WRITE if op.writes else READ,)))
-            elif isinstance(op, Task) and op.runs_kernel:
+            elif isinstance(op, TaskRecord) and op.runs_kernel:
                 job = self._job_of(op, sides.get(op.index) == "host")
                 if job.routine is None and sides.get(op.index) == "device":
                     reason = "it is a MIX" if op.kind == "mix" else "its kernel is not a tile kernel"
@@ -63,7 +63,7 @@ class JobList:
                 'block of one @tl.kernel can; place="auto" leaves the others on the host.'
             )
 
-    def _job_of(self, task: Task, on_host: bool) -> Job:
+    def _job_of(self, task: TaskRecord, on_host: bool) -> Job:
         views = tuple([arg.view for arg in task.args if arg.view is not None])
         traced = None if task.blocks > 1 or task.kind == "mix" else self._trace(task, views)
         routine, uses = traced or (None, tuple([_USE_OF_TAG[arg.tag] for arg in task.args]))
@@ -74,7 +74,7 @@ class JobList:
             uses = tuple([use and use | READ for use in uses])
         return Job(task, views, uses, None if on_host else routine)
 
-    def _trace(self, task: Task, views: tuple[View, ...]) -> tuple[Routine, tuple[int, ...]] | None:
+    def _trace(self, task: TaskRecord, views: tuple[View, ...]) -> tuple[Routine, tuple[int, ...]] | None:
         """Tasks whose views differ only in where they lie, and share no buffer, have one signature."""
         kernel = task.kernels[0] or task.kernels[1]
         assert kernel is not None
@@ -95,7 +95,7 @@ class JobList:
         return self._traced[key]
 
 
-def _use_of(routine: Routine, tensor: Tensor) -> int:
+def _use_of(routine: Routine, tensor: GlobalTensor) -> int:
     if tensor not in routine.stored:
         return READ if tensor in routine.loaded else 0
     if tensor in routine.loaded or count_instances(routine.body) > MAX_INSTANCES:

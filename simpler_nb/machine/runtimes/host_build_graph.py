@@ -12,7 +12,7 @@ from simpler_nb.program.errors import Fault
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.inference import entries_added, entries_removed
 from simpler_nb.program.kernel import Slots
-from simpler_nb.program.records import EXTERNAL, Arg, HostAccess, Scope, Task
+from simpler_nb.program.records import EXTERNAL, Arg, HostAccess, Scope, TaskRecord
 from simpler_nb.program.text import byte_size
 
 MAX_PRODUCERS = 128
@@ -56,7 +56,7 @@ class HostOrchestrator(Orchestrator):
 
     def orchestrate(self) -> Orchestration:
         for op in self.program.ops:
-            if isinstance(op, Task):
+            if isinstance(op, TaskRecord):
                 self._submit(op)
             elif isinstance(op, HostAccess):
                 self.access_element(op)
@@ -69,7 +69,7 @@ class HostOrchestrator(Orchestrator):
         self.admit_all()
         yield 0.0
 
-    def _submit(self, task: Task) -> None:
+    def _submit(self, task: TaskRecord) -> None:
         sizes, nbytes = self.ring_sizes[0], self.heap_bytes_of(task)
         if task.sync_start:
             self.check_sync_start(task)
@@ -94,7 +94,7 @@ class HostOrchestrator(Orchestrator):
         self._heap_used += nbytes
         self.scheduler.announce(task, [p for p in task.producers if self.program.tasks[p].kind != "alloc"])
 
-    def _check_queue(self, task: Task, length: int) -> None:
+    def _check_queue(self, task: TaskRecord, length: int) -> None:
         if length > READY_QUEUE:
             problem = f"becomes ready while its queue holds {READY_QUEUE:,} tasks. Use fewer tasks, with more blocks."
             raise refuse(task, 104, f"{located(task)} {problem}")

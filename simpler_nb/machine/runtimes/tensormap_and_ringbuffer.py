@@ -17,7 +17,7 @@ from simpler_nb.program.builder import Allocation, Launch
 from simpler_nb.program.errors import Fault
 from simpler_nb.program.inference import entries_added, entries_removed
 from simpler_nb.program.kernel import NO_KERNELS, Slots
-from simpler_nb.program.records import ROOT_SCOPE, Arg, HostAccess, Scope, ScopeEnd, SourceLine, Task
+from simpler_nb.program.records import ROOT_SCOPE, Arg, HostAccess, Scope, ScopeEnd, SourceLine, TaskRecord
 from simpler_nb.program.text import byte_size
 
 SUBMIT_TICKS = 0.125
@@ -56,7 +56,7 @@ class RingOrchestrator(Orchestrator):
     def orchestrate(self) -> Orchestration:
         self._begin(ROOT_SCOPE)
         for position, op in enumerate(self.program.ops):
-            if isinstance(op, Task):
+            if isinstance(op, TaskRecord):
                 yield from self._submit(op)
             elif isinstance(op, Scope):
                 self.log.say(events.SCOPE_BEGIN, NONE, op.label, op.source)
@@ -66,12 +66,12 @@ class RingOrchestrator(Orchestrator):
             else:
                 yield from self._access(op)
             self.scheduler.chooser.ops_done = position + 1
-            if isinstance(op, Task):
+            if isinstance(op, TaskRecord):
                 yield SUBMIT_TICKS
         for scope in reversed(list(self._open_scopes)):
             self._end(self.program.scopes[scope], None)
 
-    def _submit(self, task: Task) -> Iterator[Blocked]:
+    def _submit(self, task: TaskRecord) -> Iterator[Blocked]:
         ring, siblings, holds = self._rings[task.ring], self._open_scopes[task.scope], self._holds
         if task.sync_start:
             self.check_sync_start(task)
@@ -130,13 +130,13 @@ class RingOrchestrator(Orchestrator):
                 yield Blocked(partial(Fault, 8, f"{access.label} waits for a task that cannot complete."))
         self.access_element(access)
 
-    def _blocked(self, task: Task, reason: str, fault: Callable[[deadlocks.Situation], Fault]) -> Blocked:
+    def _blocked(self, task: TaskRecord, reason: str, fault: Callable[[deadlocks.Situation], Fault]) -> Blocked:
         if self._last_block != (task.index, reason):
             self._last_block = (task.index, reason)
             self.log.say(events.BLOCKED, task.index, reason, task.source)
         return Blocked(lambda: fault(self._situation(task)))
 
-    def _situation(self, task: Task) -> deadlocks.Situation:
+    def _situation(self, task: TaskRecord) -> deadlocks.Situation:
         return deadlocks.Situation(self.program, task, self._rings, set(self._open_scopes))
 
     def _begin(self, scope: Scope) -> None:
@@ -152,7 +152,7 @@ class RingOrchestrator(Orchestrator):
         for task in self._open_scopes.pop(scope.index):
             self._release(task)
 
-    def _release_after(self, task: Task) -> None:
+    def _release_after(self, task: TaskRecord) -> None:
         for producer in self._retaining.pop(task.index, ()):
             self._release(producer)
         self._release(task.index)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from simpler_nb.program.dtypes import Array, DType
-from simpler_nb.tile.language.ir import Routine, Runtime, Scalar, Signature, Tensor, TileError
+from simpler_nb.tile.language.ir import GlobalTensor, Routine, Runtime, Scalar, Signature, TileError
 
 DTYPES = {name: np.dtype(name) for name in ("float16", "float32", "float64", "int32", "int64", "bool")}
 SUPPORTED = f"Tile kernels compute with {', '.join(DTYPES)}"
@@ -54,7 +54,7 @@ def group_sizes(signature: Signature) -> dict[int, int]:
     """The bytes that each group of overlapping tensors spans."""
     sizes: dict[int, int] = {}
     for tensor in signature:
-        if isinstance(tensor, Tensor):
+        if isinstance(tensor, GlobalTensor):
             sizes[tensor.group] = max(sizes.get(tensor.group, 0), tensor.byte_range[1])
     return sizes
 
@@ -64,7 +64,7 @@ def copy_values(signature: Signature, values: Sequence[Any]) -> list[Any]:
     memory = {group: np.zeros(size, np.uint8) for group, size in group_sizes(signature).items()}
     copies = list(values)
     for tensor in signature:
-        if isinstance(tensor, Tensor):
+        if isinstance(tensor, GlobalTensor):
             original = values[tensor.position]
             copy: Array = np.ndarray(
                 original.shape, tensor.dtype, memory[tensor.group], tensor.offset, original.strides
@@ -90,7 +90,7 @@ def _places(values: Sequence[Any]) -> dict[int, tuple[int, int]]:
     return places
 
 
-def _tensor(position: int, array: Array, name: str, group: int, offset: int) -> Tensor:
+def _tensor(position: int, array: Array, name: str, group: int, offset: int) -> GlobalTensor:
     if array.dtype not in DTYPES.values():
         raise TileError(f"`{name}` has dtype {array.dtype}. {SUPPORTED}.")
     if array.ndim not in (1, 2):
@@ -100,7 +100,7 @@ def _tensor(position: int, array: Array, name: str, group: int, offset: int) -> 
     rows, columns = (1, *array.shape)[-2:]
     row_stride, column_stride = (stride // array.itemsize for stride in (0, *array.strides)[-2:])
     strides = (row_stride if rows > 1 and columns else 0, column_stride if columns > 1 and rows else 0)
-    return Tensor(position, DTYPES[array.dtype.name], (rows, columns), strides, array.ndim, group, offset)
+    return GlobalTensor(position, DTYPES[array.dtype.name], (rows, columns), strides, array.ndim, group, offset)
 
 
 def _scalar(position: int, value: Any, name: str) -> Scalar:
@@ -110,7 +110,7 @@ def _scalar(position: int, value: Any, name: str) -> Scalar:
         return Scalar(position, dtype, weak=True)
     if isinstance(value, np.generic) and value.dtype in DTYPES.values() and value.dtype != np.float16:
         return Scalar(position, value.dtype, weak=False)
-    hint = " Give a graph's tensors to g.submit." if type(value).__name__ == "Tensor" else ""
+    hint = " Give a graph's tensors to g.submit." if type(value).__name__ == "GlobalTensor" else ""
     raise TileError(
         f"`{name}` is a {type(value).__name__}. A tile kernel takes numpy arrays, Python numbers, and numpy scalars "
         f"of float32, float64, int32, int64 or bool.{hint}"

@@ -219,7 +219,7 @@ def _shape(shape: Any) -> ir.Pair:
     return rows, columns
 
 
-def _origin(tensor: ir.Tensor, origin: Any) -> tuple[ir.Affine, ...]:
+def _origin(tensor: ir.GlobalTensor, origin: Any) -> tuple[ir.Affine, ...]:
     parts = [as_affine(part) for part in (origin if isinstance(origin, tuple | list) else [origin])]
     if not tensor.rank <= len(parts) <= 2:
         raise refusal(f"An origin is (row, column); got {len(parts)} position(s).")
@@ -228,13 +228,13 @@ def _origin(tensor: ir.Tensor, origin: Any) -> tuple[ir.Affine, ...]:
     return (ir.Affine(0), *parts)[-2:]
 
 
-def _tensor(value: Any) -> ir.Tensor:
+def _tensor(value: Any) -> ir.GlobalTensor:
     if not isinstance(value, TensorArgument):
         raise refusal("tl.load and tl.store take one of the kernel's array arguments first.")
     return recorder().use(value)
 
 
-def _mask(value: Any) -> ir.Tile:
+def _mask(value: Any) -> ir.LocalTile:
     if (tile := as_tile(value)).dtype.kind != "b":
         raise refusal(f"A condition is a bool tile, such as `x > 0`; this one is {tile.dtype}.")
     return tile
@@ -253,7 +253,7 @@ def _axis(axis: int) -> int:
     return int(axis) % 2
 
 
-def _fold(op: str, tile: ir.Tile) -> str:
+def _fold(op: str, tile: ir.LocalTile) -> str:
     if not isinstance(op, str) or op not in _FOLDS:
         raise refusal(f"The operation is one of {', '.join(map(repr, _FOLDS))}; got {op!r}.")
     require_kind(op, tile.dtype, "fi")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from simpler_nb.program.dtypes import Array, DType
-from simpler_nb.tile.language.ir import SYNCS, Affine, Iteration, Literal, Op, Routine, Runtime, Tile, clip, unroll
+from simpler_nb.tile.language.ir import SYNCS, Affine, Iteration, Literal, LocalTile, Op, Routine, Runtime, clip, unroll
 
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "add": np.add,
@@ -41,12 +41,12 @@ _FOLDS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "maximum": np.
 def interpret(routine: Routine, values: Sequence[Any]) -> None:
     """Run the ops in program order, on the caller's arrays."""
     arguments = [np.atleast_2d(value) if isinstance(value, np.ndarray) else value for value in values]
-    tiles: dict[Tile, Array] = {}
+    tiles: dict[LocalTile, Array] = {}
     with np.errstate(all="ignore"):
         for op, iteration in unroll(routine.body):
             if op.kind in SYNCS or op.kind == "end":
                 continue
-            operands = [tiles[x] if isinstance(x, Tile) else number(x, iteration, arguments) for x in op.operands]
+            operands = [tiles[x] if isinstance(x, LocalTile) else number(x, iteration, arguments) for x in op.operands]
             inside = lanes = None
             if op.tensor:
                 window, lanes = clip(op, iteration)

@@ -28,7 +28,7 @@ class TileError(ValueError):
         self.source = source
 
 
-class Tensor(Struct, frozen=True, cache_hash=True):
+class GlobalTensor(Struct, frozen=True, cache_hash=True):
     """An array argument, as two axes with strides in elements.
 
     Arguments whose address ranges meet share a `group`; `offset` counts bytes from the group's lowest address.
@@ -54,7 +54,7 @@ class Tensor(Struct, frozen=True, cache_hash=True):
         start = self.offset + low * self.dtype.itemsize
         return start, self.offset + (high + 1) * self.dtype.itemsize if prod(self.shape) else start
 
-    def meets(self, other: "Tensor") -> bool:
+    def meets(self, other: "GlobalTensor") -> bool:
         (start, stop), (other_start, other_stop) = self.byte_range, other.byte_range
         return self.group == other.group and start < other_stop and other_start < stop
 
@@ -67,7 +67,7 @@ class Scalar(Struct, frozen=True, cache_hash=True):
     weak: bool
 
 
-Signature: TypeAlias = tuple[Tensor | Scalar, ...]
+Signature: TypeAlias = tuple[GlobalTensor | Scalar, ...]
 
 
 class Counter(Struct, frozen=True, cache_hash=True):
@@ -110,7 +110,7 @@ class Affine(Struct, frozen=True, cache_hash=True):
         return ("-" if text[1] == "-" else "") + text[3:]
 
 
-class Tile(Struct, frozen=True, cache_hash=True):
+class LocalTile(Struct, frozen=True, cache_hash=True):
     """On-core storage. `loop` is the loop that it was made directly in."""
 
     id: int
@@ -153,7 +153,7 @@ class Runtime(Struct, frozen=True, cache_hash=True):
     value: Scalar | Affine
 
 
-Operand: TypeAlias = Tile | Literal | Runtime
+Operand: TypeAlias = LocalTile | Literal | Runtime
 
 
 class Op(Struct, frozen=True):
@@ -165,9 +165,9 @@ class Op(Struct, frozen=True):
     id: int
     kind: str
     source: SourceLine
-    out: Tile | None = None
+    out: LocalTile | None = None
     operands: tuple[Operand, ...] = ()
-    tensor: Tensor | None = None
+    tensor: GlobalTensor | None = None
     origin: tuple[Affine, ...] = ()
     axis: int = 0
     fold: str = ""  # the elementwise operation of a reduce or a scan
@@ -177,13 +177,13 @@ class Op(Struct, frozen=True):
     only: frozenset[Iteration] | None = None
 
     @property
-    def result(self) -> Tile:
+    def result(self) -> LocalTile:
         assert self.out is not None
         return self.out
 
     @property
-    def tiles_read(self) -> list[Tile]:
-        return [operand for operand in self.operands if isinstance(operand, Tile)]
+    def tiles_read(self) -> list[LocalTile]:
+        return [operand for operand in self.operands if isinstance(operand, LocalTile)]
 
     @property
     def window_shape(self) -> Pair:
@@ -206,7 +206,7 @@ class Routine(Struct, frozen=True, eq=False, dict=True):
     name: str
     signature: Signature
     body: Body
-    names: Mapping[Tensor | Scalar | Tile | Counter, str]
+    names: Mapping[GlobalTensor | Scalar | LocalTile | Counter, str]
 
     @cached_property
     def ops(self) -> list[Op]:
@@ -222,29 +222,29 @@ class Routine(Struct, frozen=True, eq=False, dict=True):
         return around
 
     @cached_property
-    def tensors(self) -> list[Tensor]:
-        return [parameter for parameter in self.signature if isinstance(parameter, Tensor)]
+    def tensors(self) -> list[GlobalTensor]:
+        return [parameter for parameter in self.signature if isinstance(parameter, GlobalTensor)]
 
     @cached_property
-    def tiles(self) -> list[Tile]:
+    def tiles(self) -> list[LocalTile]:
         return list(dict.fromkeys(op.out for op in self.ops if op.out))
 
     @cached_property
-    def loaded(self) -> frozenset[Tensor]:
+    def loaded(self) -> frozenset[GlobalTensor]:
         return frozenset(op.tensor for op in self.ops if op.tensor and op.kind == "load")
 
     @cached_property
-    def stored(self) -> frozenset[Tensor]:
+    def stored(self) -> frozenset[GlobalTensor]:
         return frozenset(op.tensor for op in self.ops if op.tensor and op.kind == "store")
 
     @cached_property
-    def accumulators(self) -> frozenset[Tile]:
+    def accumulators(self) -> frozenset[LocalTile]:
         return frozenset(op.result for op in self.ops if op.kind == "mma")
 
     @cached_property
-    def constants(self) -> dict[Tile, Op]:
+    def constants(self) -> dict[LocalTile, Op]:
         """The tiles that are made from literals and never written again, each with the op that makes it."""
-        makers: dict[Tile, Op | None] = {}
+        makers: dict[LocalTile, Op | None] = {}
         for op in self.ops:
             if op.out:
                 literal = op.kind in CREATIONS and all(isinstance(operand, Literal) for operand in op.operands)
@@ -253,7 +253,7 @@ class Routine(Struct, frozen=True, eq=False, dict=True):
         return {tile: op for tile, op in makers.items() if op}
 
     @cached_property
-    def rivals(self) -> dict[Tensor, list[Tensor]]:
+    def rivals(self) -> dict[GlobalTensor, list[GlobalTensor]]:
         """For each tensor, the others whose address range meets its own while one of the two is written."""
         return {
             tensor: [

@@ -6,7 +6,7 @@ from math import prod
 from msgspec import Struct
 
 from simpler_nb.program.text import listing
-from simpler_nb.tile.language.ir import SYNCS, Affine, Body, Literal, Loop, Op, Operand, Routine, Tile
+from simpler_nb.tile.language.ir import SYNCS, Affine, Body, Literal, LocalTile, Loop, Op, Operand, Routine
 from simpler_nb.tile.language.targets import pipe_of
 
 SYMBOLS = {
@@ -92,7 +92,7 @@ def spell_op(routine: Routine, op: Op) -> str:
 
 
 def _spell_operand(routine: Routine, operand: Operand) -> str:
-    if isinstance(operand, Tile):
+    if isinstance(operand, LocalTile):
         return routine.names[operand]
     if isinstance(operand, Literal):
         return str(operand.values[0]) if len(operand.values) == 1 else f"{len(operand.values)} values"

@@ -16,18 +16,18 @@ import numpy as np
 
 from simpler_nb.program.records import SourceLine
 from simpler_nb.program.text import byte_size
-from simpler_nb.tile.language.ir import Affine, Counter, Loop, Op, Scalar, Tensor, Tile, TileError
+from simpler_nb.tile.language.ir import Affine, Counter, GlobalTensor, LocalTile, Loop, Op, Scalar, TileError
 
 MAX_OPS = 200_000
 MAX_TILE_BYTES = 1 << 30
 MAX_LOOP_DEPTH = 10
 
 PlaceOf = Callable[[str], str]  # what to call a file in a message, such as "cell [3]"
-Record = TypeVar("Record", Tensor, Scalar, Tile, Affine)
+Record = TypeVar("Record", GlobalTensor, Scalar, LocalTile, Affine)
 ACTIVE: ContextVar["Recorder | None"] = ContextVar("recorder", default=None)
 
 
-class Block:
+class LoopBody:
     """One recording of the kernel's body or of a loop's. `counter` is None for the kernel's."""
 
     def __init__(self, counter: Counter | None, source: SourceLine) -> None:
@@ -40,7 +40,7 @@ class Block:
 class Traced(Generic[Record]):
     """What the kernel's Python code holds in place of a value. It can be used while `block` is open."""
 
-    def __init__(self, record: Record, block: Block) -> None:
+    def __init__(self, record: Record, block: LoopBody) -> None:
         self._record: Record = record
         self._block = block
 
@@ -48,14 +48,14 @@ class Traced(Generic[Record]):
 class Recorder:
     def __init__(self, source: SourceLine, place_of: PlaceOf) -> None:
         self.place_of = place_of
-        self.blocks = [Block(None, source)]
-        self.names: dict[Tensor | Scalar | Tile | Counter, str] = {}
+        self.blocks = [LoopBody(None, source)]
+        self.names: dict[GlobalTensor | Scalar | LocalTile | Counter, str] = {}
         self._next_id = 0
         self._tile_bytes = 0
         self._frames: list[FrameType] = []
 
-    def new_tile(self, shape: tuple[int, int], dtype: np.dtype[Any]) -> Tile:
-        tile = Tile(self._take_id(), shape, dtype, self.blocks[-1].counter)
+    def new_tile(self, shape: tuple[int, int], dtype: np.dtype[Any]) -> LocalTile:
+        tile = LocalTile(self._take_id(), shape, dtype, self.blocks[-1].counter)
         self._tile_bytes += tile.nbytes
         if self._tile_bytes > MAX_TILE_BYTES:
             raise refusal(f"The kernel's tiles take more than {byte_size(MAX_TILE_BYTES)}. Use smaller tiles.")
@@ -72,7 +72,7 @@ class Recorder:
         if block in self.blocks:
             return value._record
         self.check_not_left()
-        what = "tile" if isinstance(value._record, Tile) else "value"
+        what = "tile" if isinstance(value._record, LocalTile) else "value"
         if block.counter is None:
             raise refusal(f"This {what} belongs to another call of a kernel.")
         if any(block.counter == open_block.counter for open_block in self.blocks):
@@ -86,7 +86,9 @@ class Recorder:
             "loop and write it with `x[...] = y`."
         )
 
-    def loop(self, start: int, stop: int, step: int, slots: int, independent: bool) -> Iterator[tuple[Affine, Block]]:
+    def loop(
+        self, start: int, stop: int, step: int, slots: int, independent: bool
+    ) -> Iterator[tuple[Affine, LoopBody]]:
         self.check_not_left()
         if len(self.blocks) > MAX_LOOP_DEPTH:
             raise refusal(f"Loops nest at most {MAX_LOOP_DEPTH} deep.")
@@ -97,7 +99,7 @@ class Recorder:
         bodies, variables = [], []
         for _ in range(2):
             self._next_id, self._tile_bytes = before
-            self.blocks.append(block := Block(counter, source))
+            self.blocks.append(block := LoopBody(counter, source))
             try:
                 yield Affine(0, ((counter, 1),)), block
             except GeneratorExit:

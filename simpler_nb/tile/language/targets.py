@@ -1,7 +1,7 @@
 """What each target makes of a kernel: pipes and buffer sizes on Ascend; blocks and thread layouts on CUDA."""
 
 from simpler_nb.program.text import byte_size
-from simpler_nb.tile.language.ir import CREATIONS, Loop, Op, Routine, Tile, TileError, walk
+from simpler_nb.tile.language.ir import CREATIONS, LocalTile, Loop, Op, Routine, TileError, walk
 
 TARGETS = ("ascend", "ascend-strict", "cuda")
 PIPES = ("S", "MTE2", "MTE1", "M", "V", "MTE3", "FIX")
@@ -66,7 +66,7 @@ def launch_loops(routine: Routine) -> list[Loop]:
     return loops
 
 
-def keeps_layout(op: Op, tile: Tile, writes: bool) -> bool:
+def keeps_layout(op: Op, tile: LocalTile, writes: bool) -> bool:
     """Whether, in this access, element e of the tile is touched by CUDA thread e mod 128 alone."""
     if op.kind == "scan":
         return False

@@ -8,7 +8,18 @@ from typing import Any
 
 from simpler_nb.program.records import SourceLine
 from simpler_nb.tile.language.arguments import signature_of
-from simpler_nb.tile.language.ir import Counter, Loop, Op, Routine, Scalar, Signature, Tensor, Tile, TileError, walk
+from simpler_nb.tile.language.ir import (
+    Counter,
+    GlobalTensor,
+    LocalTile,
+    Loop,
+    Op,
+    Routine,
+    Scalar,
+    Signature,
+    TileError,
+    walk,
+)
 from simpler_nb.tile.language.recorder import ACTIVE, PlaceOf, Recorder, is_ours, line_at
 from simpler_nb.tile.language.values import ScalarArgument, TensorArgument
 
@@ -54,7 +65,7 @@ class Tracer:
         token = ACTIVE.set(recorder)
         try:
             returned = self.function(
-                *(TensorArgument(p, top) if isinstance(p, Tensor) else ScalarArgument(p, top) for p in signature)
+                *(TensorArgument(p, top) if isinstance(p, GlobalTensor) else ScalarArgument(p, top) for p in signature)
             )
         except (TypeError, AttributeError, OverflowError) as error:
             raise TileError(f"This is outside the tile language: {error}.", self._line_of(error)) from error
@@ -78,7 +89,7 @@ class Tracer:
         return line_at(self._place_of, place, lines[-1]) if lines else self._source
 
 
-Named = Tensor | Scalar | Tile | Counter
+Named = GlobalTensor | Scalar | LocalTile | Counter
 
 
 def _distinct_names(body: tuple[Op | Loop, ...], signature: Signature, given: dict[Named, str]) -> dict[Named, str]:
@@ -128,7 +139,7 @@ def _check_stores(routine: Routine) -> None:
                     raise TileError(f"{problem}. Overlapping arguments need one dtype.", op.source)
 
 
-def _repeats_elements(tensor: Tensor) -> bool:
+def _repeats_elements(tensor: GlobalTensor) -> bool:
     (rows, columns), (down, across) = tensor.shape, map(abs, tensor.strides)
     if rows > 1 and columns > 1 and down and across:
         common = gcd(down, across)

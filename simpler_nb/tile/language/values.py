@@ -8,7 +8,7 @@ import numpy as np
 from simpler_nb.program.dtypes import DType
 from simpler_nb.tile.language import ir
 from simpler_nb.tile.language.arguments import DTYPES, fits, weak_dtype
-from simpler_nb.tile.language.recorder import Block, Record, Traced, recorder, refusal
+from simpler_nb.tile.language.recorder import LoopBody, Record, Traced, recorder, refusal
 
 # For each elementwise operation, the numpy kinds of dtype that it takes.
 KINDS = {
@@ -43,7 +43,7 @@ class Opaque(Traced[Record]):
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refuse_unless_tile
 
 
-class TensorArgument(Opaque[ir.Tensor]):
+class TensorArgument(Opaque[ir.GlobalTensor]):
     _limit = "A tensor is reached only through tl.load and tl.store."
 
     @property
@@ -125,7 +125,7 @@ def _operators(kind: str) -> tuple[Callable[..., Any], ...]:
     return _operator(kind), _operator(kind, True), lambda self, other: elementwise(kind, (self, other), into=self)
 
 
-class Tile(Opaque[ir.Tile]):
+class Tile(Opaque[ir.LocalTile]):
     """A two-dimensional block of values on the core."""
 
     _limit = "A tile supports + - * / @ & | ~, comparisons, `x[...] = y` and the functions of simpler_nb.tile."
@@ -171,7 +171,7 @@ def make(kind: str, shape: ir.Pair, dtype: DType, **fields: Any) -> Tile:
     return Tile(out, active.blocks[-1])
 
 
-def elementwise(kind: str, values: Sequence[Any], into: Tile | None = None, mask: ir.Tile | None = None) -> Tile:
+def elementwise(kind: str, values: Sequence[Any], into: Tile | None = None, mask: ir.LocalTile | None = None) -> Tile:
     tiles = [as_tile(value) for value in (*values, into) if isinstance(value, Tile)]
     if tiles:
         dtype = tiles[0].dtype
@@ -226,17 +226,17 @@ def broadcast(shapes: Sequence[ir.Pair]) -> ir.Pair:
     return rows, columns
 
 
-def as_tile(value: Any) -> ir.Tile:
+def as_tile(value: Any) -> ir.LocalTile:
     if not isinstance(value, Tile):
         hint = " Load a part of it with tl.load." if isinstance(value, TensorArgument) else ""
         raise refusal(f"A tile is needed here, not {_describe(value)}.{hint}")
     return recorder().use(value)
 
 
-def as_writable(value: Any) -> ir.Tile:
+def as_writable(value: Any) -> ir.LocalTile:
     tile = as_tile(value)
     blocks = recorder().blocks
-    inner: list[Block] = blocks[blocks.index(value._block) + 1 :]
+    inner: list[LoopBody] = blocks[blocks.index(value._block) + 1 :]
     if grid := next((block for block in inner if block.counter and block.counter.independent), None):
         raise refusal(
             f"This writes a tile from outside the tl.grid at line {grid.source.line}, whose iterations must be "

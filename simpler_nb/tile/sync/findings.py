@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from simpler_nb.analysis.check.findings import Details, Finding, Fix, Group, Report, Severity, Site
+from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord, ReportRecord, Severity, Site
 from simpler_nb.machine.execution import Settings
 from simpler_nb.machine.policy import Hold, Policy
 from simpler_nb.tile.sync.timeline import PipeProgram
@@ -19,7 +19,7 @@ def overtaking(first: int, second: int) -> Settings:
     return Settings(policy=Policy(holds=(Hold(first, until_task=second),)))
 
 
-def report_of(pipes: PipeProgram) -> Report:
+def report_of(pipes: PipeProgram) -> ReportRecord:
     groups = []
     for rank, problem in enumerate(pipes.problems):
         severity: Severity = "warning" if problem.kind == "redundant" else "error"
@@ -28,8 +28,8 @@ def report_of(pipes: PipeProgram) -> Report:
         sites = tuple(Site(*site) for site in problem.sites)
         details = partial(Details, problem.headline, problem.rule, sites, (Fix(problem.fix),))
         schedule = partial(overtaking, *tasks) if problem.hazard else None
-        finding = Finding(problem.kind, severity, tasks, buffer, details, schedule)
+        finding = FindingRecord(problem.kind, severity, tasks, buffer, details, schedule)
         key = ":".join([problem.kind, *(f"{who.split('`')[1]}@{source.line}" for who, source, _ in problem.sites)])
         key += f":{pipes.routine.names[problem.hazard.storage]}" if problem.hazard else ""
-        groups.append(Group(key, severity, [finding], problem.times, rank=(rank,)))
-    return Report(pipes.program, groups, assumptions=[_ASSUMPTIONS[pipes.target]])
+        groups.append(GroupRecord(key, severity, [finding], problem.times, rank=(rank,)))
+    return ReportRecord(pipes.program, groups, assumptions=[_ASSUMPTIONS[pipes.target]])

@@ -17,12 +17,12 @@ from simpler_nb.tile.language.ir import (
     SYNCS,
     Body,
     Counter,
+    GlobalTensor,
     Iteration,
+    LocalTile,
     Loop,
     Op,
     Routine,
-    Tensor,
-    Tile,
     TileError,
     clip,
     unroll,
@@ -45,7 +45,7 @@ class Hazard(Struct, frozen=True, gc=False):
     producer: int
     consumer: int
     kind: Literal["raw", "war", "waw"]
-    storage: Tile | Tensor
+    storage: LocalTile | GlobalTensor
     one_thread: bool
 
 
@@ -65,7 +65,7 @@ class _Token(Struct, frozen=True, gc=False):
     """What an access leaves behind. Two accesses with one `layout`, unless it is None, agree on threads."""
 
     position: int
-    storage: Tile | Tensor
+    storage: LocalTile | GlobalTensor
     layout: Hashable
 
 
@@ -124,7 +124,7 @@ def _find_hazards(routine: Routine, instances: list[Instance]) -> Iterator[Hazar
         op, iteration = instance.op, instance.iteration
         if op.kind in SYNCS:
             continue
-        accesses: list[tuple[bool, list[Hashable], Tile | Tensor, Hashable]] = [
+        accesses: list[tuple[bool, list[Hashable], LocalTile | GlobalTensor, Hashable]] = [
             (writes, [(tile.id, tile.slot(iteration))], tile, keeps_layout(op, tile, writes) or None)
             for writes, tiles in ((False, op.tiles_read), (True, [op.out] if op.out else []))
             for tile in tiles
@@ -184,10 +184,10 @@ def _tensor_atoms(routine: Routine, instances: list[Instance]) -> dict[int, tupl
     return {position: (atoms[key], key) for position, key in keys.items()}
 
 
-def _label_arrays(routine: Routine) -> dict[Tensor, Array]:
+def _label_arrays(routine: Routine) -> dict[GlobalTensor, Array]:
     """One integer for each element of the tensors that are written or overlap a written one; shared as they are."""
     tensors = [tensor for tensor in routine.tensors if tensor in routine.stored or routine.rivals[tensor]]
-    arrays: dict[Tensor, Array] = {}
+    arrays: dict[GlobalTensor, Array] = {}
     for group, dtype in dict.fromkeys((tensor.group, tensor.dtype) for tensor in tensors):
         members = [tensor for tensor in tensors if (tensor.group, tensor.dtype) == (group, dtype)]
         alone = len(members) == 1
@@ -220,7 +220,7 @@ def _parting_loop(routine: Routine, instances: list[Instance], hazard: Hazard) -
 
 def _check_grids(routine: Routine, instances: list[Instance], hazards: list[Hazard]) -> None:
     for hazard in hazards:
-        parting = _parting_loop(routine, instances, hazard) if isinstance(hazard.storage, Tensor) else None
+        parting = _parting_loop(routine, instances, hazard) if isinstance(hazard.storage, GlobalTensor) else None
         if parting and parting.independent:
             first, second = instances[hazard.producer], instances[hazard.consumer]
             loop = next(node for node in walk(routine.body) if isinstance(node, Loop) and node.counter == parting)

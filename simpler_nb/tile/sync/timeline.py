@@ -14,7 +14,7 @@ from simpler_nb.program.dtypes import Array
 from simpler_nb.program.geometry.view import View, subscript
 from simpler_nb.program.records import Arg, Program, Tag
 from simpler_nb.tile.language.interpreter import execute, number
-from simpler_nb.tile.language.ir import SYNCS, Routine, Tensor, Tile, clip
+from simpler_nb.tile.language.ir import SYNCS, GlobalTensor, LocalTile, Routine, clip
 from simpler_nb.tile.language.listing import FOLD_NAMES
 from simpler_nb.tile.language.targets import PIPES
 from simpler_nb.tile.sync.checker import Problem, find_problems, lane_of, order_graph, pair_flags
@@ -35,8 +35,8 @@ class PipeProgram:
         used = {lane_of(instance.op, unrolled, target) for instance in steps.values()}
         lanes = [lane for lane in (*PIPES[1:], PIPES[0], "block") if lane in used]
         self._builder = LaneBuilder(target, lanes)
-        self._tensors: dict[Tensor, View] = {}
-        self._slots: dict[tuple[Tile, int], View] = {}
+        self._tensors: dict[GlobalTensor, View] = {}
+        self._slots: dict[tuple[LocalTile, int], View] = {}
         for tensor in self.routine.tensors:
             if tensor not in self._tensors:
                 self._place(tensor)
@@ -54,11 +54,11 @@ class PipeProgram:
         self.program: Program = self._builder.program()
 
     def buffer_of(self, hazard: Hazard) -> int:
-        if isinstance(hazard.storage, Tile):
+        if isinstance(hazard.storage, LocalTile):
             return self._slot(hazard.storage, self._instances[hazard.consumer]).buffer
         return self._tensors[hazard.storage].buffer
 
-    def _place(self, tensor: Tensor) -> None:
+    def _place(self, tensor: GlobalTensor) -> None:
         """A tensor gets a buffer of its own, or a share of one with all those that it can affect."""
         routine, members = self.routine, [tensor]
         for member in members:
@@ -79,7 +79,7 @@ class PipeProgram:
             if initial is not None and self._values is not None:
                 self._tensors[member].on(initial)[_direction(member)] = self._values[member.position]
 
-    def _slot(self, tile: Tile, instance: Instance) -> View:
+    def _slot(self, tile: LocalTile, instance: Instance) -> View:
         key = tile, tile.slot(instance.iteration)
         if key not in self._slots:
             name = self.routine.names[tile] + (f" slot {key[1]}" if tile.slots > 1 else "")
@@ -110,7 +110,8 @@ class PipeProgram:
             return
         with np.errstate(all="ignore"):
             operands = [
-                next(given) if isinstance(x, Tile) else number(x, iteration, self._values or ()) for x in op.operands
+                next(given) if isinstance(x, LocalTile) else number(x, iteration, self._values or ())
+                for x in op.operands
             ]
             inside, lanes = (next(given)[_direction(op.tensor)], clip(op, iteration)[1]) if op.tensor else (None, None)
             if (result := execute(op, operands, inside, lanes)) is not None:
@@ -123,12 +124,12 @@ class PipeProgram:
         return f"{op.kind}{subject}" + (f" ({turn})" if turn else "")
 
 
-def _direction(tensor: Tensor) -> tuple[slice, ...]:
+def _direction(tensor: GlobalTensor) -> tuple[slice, ...]:
     """A Program's strides are positive, so a reversed axis is kept in memory's order and reversed on use."""
     return tuple(slice(None, None, -1 if stride < 0 else 1) for stride in tensor.strides)
 
 
-def _only_overwritten(routine: Routine, tensor: Tensor) -> bool:
+def _only_overwritten(routine: Routine, tensor: GlobalTensor) -> bool:
     """Such a tensor starts poisoned, so that an earlier call's results cannot hide a store that comes too late."""
     masked = any(op.tensor == tensor and len(op.operands) > 1 for op in routine.ops)
     return tensor in routine.stored and tensor not in routine.loaded and not masked
