@@ -8,12 +8,11 @@ from simpler_nb.api.capture import Capture, load
 from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.graph import Graph
 from simpler_nb.api.report import Report
-from simpler_nb.api.run import Run
+from simpler_nb.api.run import Fault, KernelError, Run
 from simpler_nb.api.task import Edge, Task
 from simpler_nb.api.tensor import InOut, Input, New, NoDep, Output
 from simpler_nb.machine.config import Machine, Profile
 from simpler_nb.machine.runtimes import runtimes
-from simpler_nb.program.errors import Fault, KernelError
 from simpler_nb.program.kernel import Mix, kernel
 
 __all__ = [

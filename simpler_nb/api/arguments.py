@@ -1,4 +1,4 @@
-"""Checks what a user passes to a graph, and turns it into the Program's records. Nothing here changes the graph."""
+"""Turns the handles and numbers that a user passes to a graph into the Program's records, for the builder."""
 
 import ctypes
 from collections.abc import Iterable, Sequence
@@ -6,19 +6,17 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from simpler_nb.analysis.inner import Nesting
+from simpler_nb.api.run import Fault
 from simpler_nb.api.task import Task
 from simpler_nb.api.tensor import New, Tagged, Tensor
-from simpler_nb.machine.executor import COMPARISONS
 from simpler_nb.notebook.ledger import Ledger
-from simpler_nb.program.builder import Allocation, Launch
 from simpler_nb.program.dtypes import UPSTREAM_NAME
-from simpler_nb.program.errors import Fault
 from simpler_nb.program.geometry.elements import stand_ins
 from simpler_nb.program.geometry.view import View, as_index, row_major
 from simpler_nb.program.kernel import Kernel, Mix, Slots, slots_of
-from simpler_nb.program.records import Arg, Predicate
+from simpler_nb.program.records import COMPARISONS, Allocation, Arg, Launch, Predicate
 
-MAX_TENSORS, MAX_SCALARS = 32, 16
 Tensors = list[Arg | Allocation]
 After = Task | Iterable[Task]
 
@@ -37,11 +35,6 @@ def split_arguments(ledger: Ledger, arguments: Sequence[object]) -> tuple[Tensor
             continue
         if scalars:
             raise Fault(5, f"argument {position} is a tensor after a scalar. All tensors come first.")
-    if len(tensors) > MAX_TENSORS or len(scalars) > MAX_SCALARS:
-        limits = f"at most {MAX_TENSORS} tensors and {MAX_SCALARS} scalars"
-        raise Fault(
-            5, f"a task takes {limits}; this one has {len(tensors)} and {len(scalars)}. Pass fewer, wider views."
-        )
     return tensors, tuple(scalars)
 
 
@@ -55,18 +48,12 @@ def view_of(ledger: Ledger, tensor: Tensor) -> View:
 
 
 def kernels_of(work: object, tensors: Tensors, scalars: tuple[Any, ...]) -> Slots:
-    """A tile kernel becomes a Kernel only once it sees its arguments, through its `bind_task`."""
+    if isinstance(work, Nesting):
+        work = work.kernel_for(_stand_ins(tensors), scalars)
     if not isinstance(work, Kernel | Mix):
-        if not hasattr(work, "bind_task"):
-            hint = ' Decorate the function with @snb.kernel("aiv") or @snb.kernel("aic").' if callable(work) else ""
-            raise TypeError(f"submit() takes a kernel or a Mix first, not {type(work).__name__}.{hint}")
-        work = work.bind_task(_stand_ins(tensors), scalars)
-    assert isinstance(work, Kernel | Mix)
-    slots = slots_of(work)
-    for kernel in slots:
-        if kernel:
-            kernel.check_fits(len(tensors), len(scalars))
-    return slots
+        hint = ' Decorate the function with @snb.kernel("aiv") or @snb.kernel("aic").' if callable(work) else ""
+        raise TypeError(f"submit() takes a kernel or a Mix first, not {type(work).__name__}.{hint}")
+    return slots_of(work)
 
 
 def launch_of(
@@ -85,7 +72,7 @@ def launch_of(
     dependencies += [(task, False) for task in _indices(ledger, after_wait)]
     every = range(argument_count if dump is True else 0)
     marks = every if dump is None or isinstance(dump, bool) else list(dump) if isinstance(dump, Iterable) else [dump]
-    if not all(mark in range(argument_count) for mark in marks):
+    if not all(isinstance(mark, int | np.integer) for mark in marks):
         raise Fault(5, f"dump={dump!r} must list positions of this task's {argument_count} arguments.")
     predicate = None if when is None else _predicate(ledger, when)
     return Launch(tuple(dependencies), int(blocks), bool(sync_start), predicate, tuple(map(int, marks)))

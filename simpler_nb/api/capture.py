@@ -1,10 +1,13 @@
 """Capture: an output folder of the real runtime, or a saved run."""
 
 import warnings
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 
 from simpler_nb.api.executed import Executed
+from simpler_nb.api.report import Report
+from simpler_nb.api.run import Run, report_of
 from simpler_nb.api.task import Catalog
 from simpler_nb.display.progress import status_line
 from simpler_nb.formats.capture import read_capture
@@ -19,9 +22,13 @@ class Capture(Executed):
         super().__init__(Catalog(execution.program), execution)
         self._name = name
 
+    def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report[Run]:
+        """Find races, lifetime errors and false edges. A capture has no kernels, so `values` changes nothing."""
+        return report_of(self._catalog, self._check(values), acknowledge, None)
+
     def __repr__(self) -> str:
         program, timing = self._execution.program, "measured" if self._execution.trace.measured else "modelled"
-        edges = count(len(program.edges), "edge") if program.edges_known else "edges unknown"
+        edges = count(len(program.edges), "edge") if program.known.edges else "edges unknown"
         return f"<Capture {self._name}: {count(len(program.tasks), 'task')}, {edges}, {timing} time>"
 
 

@@ -15,7 +15,6 @@ from simpler_nb.analysis.values.difference import Tolerance
 from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.golden import Bindings, References, resolve_golden, resolve_references
 from simpler_nb.api.records import DumpRecords, Events, Span, swimlane_of
-from simpler_nb.api.report import Report
 from simpler_nb.api.subject import Subject
 from simpler_nb.api.task import Catalog
 from simpler_nb.formats.capture import read_capture
@@ -67,10 +66,6 @@ class Executed(Subject):
         """A ring's occupancy at each scope's beginning and end."""
         return self._execution.scope_stats or ()
 
-    def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report:
-        """Find races, lifetime errors and false edges. With values=False, or on a capture, no kernel is run."""
-        return Report(self._catalog, self._check(values, acknowledge), self._execution.reference)
-
     def compare(
         self,
         golden: Any = None,
@@ -92,7 +87,7 @@ class Executed(Subject):
         """Step through the run. `golden` is as for `compare`, or a Comparison that this run gave."""
         from simpler_nb.display.debugger.widget import Debugger
 
-        return Debugger(self._session(golden), self._catalog.index, self._catalog.view)
+        return Debugger(self._session(golden), self._catalog.of)
 
     def to_html(self, path: str | PathLike[str], golden: Any = None, max_tensor_bytes: int = 8 << 20) -> Path:
         """Write the debugger as one file that needs no kernel and no network. The page says what was left out."""
@@ -100,12 +95,9 @@ class Executed(Subject):
 
         return write_page(self._session(golden), Path(path), max_tensor_bytes)
 
-    def _check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> findings.ReportRecord:
-        if companion := self._catalog.companion:
-            return companion.report
-        execution = self._execution
-        capture = execution if execution.program.captured else None
-        return check(execution.program, execution.reference if values else None, capture, acknowledge)
+    def _check(self, values: bool = True) -> findings.ReportRecord:
+        execution, inner = self._execution, self._catalog.inner
+        return inner.report if inner else check(execution.program, execution.reference if values else None, execution)
 
     def _compare(
         self, golden: Any, reference: References | None, tolerance: Tolerance, bind: Bindings | None
@@ -131,7 +123,7 @@ class Executed(Subject):
             comparison: verdict.Verdict | None = golden._result
         else:
             comparison = None if golden is None else self._compare(golden, None, Tolerance(), None)
-        return Session(self._execution, comparison, self._witness, self.notes, companion=self._catalog.companion)
+        return Session(self._execution, self._check(), comparison, self._witness, self.notes, self._catalog.inner)
 
     def _repr_html_(self) -> str:
         from simpler_nb.display.cards.graph_card import graph_card

@@ -72,7 +72,12 @@ def _resolve(catalog: Catalog, execution: Execution, key: object, array: Array, 
         return _for_argument(program, execution, catalog.index(argument[0]), argument[1], array, name)
     if not isinstance(key, str | Tensor):
         raise TypeError(f"A golden key is a name, a tensor or (task, arg); got {key!r}.")
-    if name is not None and program.captured and name not in catalog.buffers_by_name and not _has_names(program):
+    if (
+        name is not None
+        and not program.known.kernels
+        and name not in catalog.buffers_by_name
+        and not _has_names(program)
+    ):
         return _by_size(program, name, array)
     view = catalog.view(key)
     return Golden(view, _fitted(program, array, view.shape, repr(key)), name)
@@ -81,7 +86,7 @@ def _resolve(catalog: Catalog, execution: Execution, key: object, array: Array, 
 def _node_record(program: Program, execution: Execution, node: object, arg: int) -> Record | None:
     """The last record of an argument of a sub-graph's node, which has an id but is not a task."""
     node_id = parse_id(node)
-    if not program.captured or node_id is None or node_id in program.index_of_id:
+    if node_id is None or node_id in program.index_of_id:
         return None
     records = (record for task in program.tasks for record in execution.dump.of_task(task.index))
     return next(reversed([record for record in records if (record.node, record.arg) == (node_id, arg)]), None)
@@ -149,6 +154,6 @@ def _has_names(program: Program) -> bool:
 
 def _fitted(program: Program, array: Array, shape: Shape, what: str) -> Array:
     """Never broadcast. Orchestrations flatten freely, so for a capture the same number of elements will do."""
-    if array.shape == shape or (array.size == np.prod(shape) and (program.captured or not array.shape)):
+    if array.shape == shape or (array.size == np.prod(shape) and (not program.known.kernels or not array.shape)):
         return array.reshape(shape)
     raise ValueError(f"The golden value for {what} has shape {array.shape}, but the tensor has shape {shape}.")

@@ -1,10 +1,10 @@
 """Graph: the orchestration, built one call at a time."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from simpler_nb.api import arguments, launching
 from simpler_nb.api.arguments import After, Tensors
 from simpler_nb.api.exploration import Exploration, explore
 from simpler_nb.api.report import Report
-from simpler_nb.api.run import Run
+from simpler_nb.api.run import Run, public_error, report_of
 from simpler_nb.api.subject import Subject
 from simpler_nb.api.task import Catalog, Task, TaskName
 from simpler_nb.api.tensor import New, Tensor, as_element
@@ -26,17 +26,19 @@ from simpler_nb.machine.runtimes import DEFAULT_RUNTIME, registry
 from simpler_nb.notebook.cells import Cell
 from simpler_nb.notebook.ledger import Ledger
 from simpler_nb.notebook.source import SourceLines
-from simpler_nb.program.builder import PLAIN_LAUNCH, Builder, Launch
+from simpler_nb.program.builder import Builder, Mark
 from simpler_nb.program.dtypes import as_dtype
-from simpler_nb.program.errors import Fault, KernelError
+from simpler_nb.program.errors import KernelFailure, Refusal
 from simpler_nb.program.geometry.view import as_index, as_shape
 from simpler_nb.program.kernel import NO_KERNELS, Slots
-from simpler_nb.program.records import SourceLine, TaskKind, kernel_name_of, kind_of
+from simpler_nb.program.records import PLAIN_LAUNCH, Launch, SourceLine, TaskKind, kernel_name_of, kind_of
 from simpler_nb.program.text import count
 
 if TYPE_CHECKING:
     from simpler_nb.display.cards.live import LiveGraph
     from simpler_nb.display.debugger.widget import Debugger
+
+Result = TypeVar("Result")
 
 
 class Graph(Subject):
@@ -48,8 +50,7 @@ class Graph(Subject):
     def __init__(self, runtime: str = DEFAULT_RUNTIME) -> None:
         if runtime not in registry():
             raise ValueError(f"Unknown runtime {runtime!r}. Choose from {', '.join(registry())}.")
-        self._runtime = registry()[runtime]
-        self._ledger = Ledger(Builder(runtime, self._runtime.ring_count, self._runtime.retains), self)
+        self._ledger = Ledger(Builder(registry()[runtime]), self)
         self._sources = SourceLines()
         self._latest_catalog: Catalog | None = None
 
@@ -91,25 +92,21 @@ class Graph(Subject):
         launch = PLAIN_LAUNCH
         if after or after_wait or blocks != 1 or when or dump is not False:
             launch = arguments.launch_of(ledger, len(args), after, after_wait, blocks, sync_start, when, dump)
-        self._runtime.check_submit(kernels, tensors, launch)
         label = kernel_name_of(kernels) if name is None else name
-        return self._add(label, kind_of(kernels), kernels, tensors, scalars, launch, cell)
+        kind = "mix" if kernels == NO_KERNELS else kind_of(kernels)
+        return self._add(label, kind, kernels, tensors, scalars, launch, cell)
 
     def alloc(self, *new: New, name: str = "alloc") -> Task:
         """Allocate tensors without running anything. It is a real task: it takes an id, a slot and heap."""
         cell = self._ledger.change()
-        if not new or not all(isinstance(tensor, New) for tensor in new):
-            raise Fault(5, "alloc takes 1 to 32 New(...) arguments, and nothing else.")
-        tensors, _ = arguments.split_arguments(self._ledger, new)
-        self._runtime.check_submit(None, tensors, PLAIN_LAUNCH)
-        return self._add(name, "alloc", NO_KERNELS, tensors, (), PLAIN_LAUNCH, cell)
+        tensors, scalars = arguments.split_arguments(self._ledger, new)
+        return self._add(name, "alloc", NO_KERNELS, tensors, scalars, PLAIN_LAUNCH, cell)
 
     def dummy(self, *args: object, after: After = (), after_wait: After = (), name: str = "dummy") -> Task:
         """A task with edges but no kernel: a barrier."""
         cell = self._ledger.change()
         tensors, scalars = arguments.split_arguments(self._ledger, args)
         launch = arguments.launch_of(self._ledger, len(args), after, after_wait)
-        self._runtime.check_submit(None, tensors, launch)
         return self._add(name, "dummy", NO_KERNELS, tensors, scalars, launch, cell)
 
     def scope(self, manual: bool = False) -> AbstractContextManager[None]:
@@ -119,11 +116,11 @@ class Graph(Subject):
     def begin_scope(self, manual: bool = False) -> None:
         """Open a scope that `end_scope()` closes, perhaps in a later cell."""
         self._ledger.change()
-        self._ledger.builder.begin_scope(bool(manual), self._caller())
+        self._whole(self._ledger.builder.begin_scope, bool(manual), self._caller())
 
     def end_scope(self) -> None:
         self._ledger.change()
-        self._ledger.builder.end_scope(self._caller())
+        self._whole(self._ledger.builder.end_scope, self._caller())
 
     def read(self, tensor: Tensor, index: int | Iterable[int]) -> Any:
         """Wait for the tensor's writers, and return one element as submission order gives it."""
@@ -133,11 +130,12 @@ class Graph(Subject):
         """Wait for the tensor's writers and for the tasks that retain them, then set one element."""
         self._access(True, tensor, index, value, self._caller())
 
-    def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report:
+    def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report[Run]:
         """Find races, lifetime errors and false edges. With values=False, no kernel is run."""
-        catalog = self._catalog
-        reference = Reference(catalog.program)
-        return Report(catalog, check(catalog.program, reference if values else None, None, acknowledge), reference)
+        reference = Reference(self._catalog.program)
+        return report_of(
+            self._catalog, check(self._catalog.program, reference if values else None), acknowledge, reference
+        )
 
     def run(
         self,
@@ -212,31 +210,47 @@ class Graph(Subject):
         cell: Cell | None,
     ) -> Task:
         ledger, source = self._ledger, self._sources.of(sys._getframe(2))
-        record = ledger.builder.submit(str(name), kind, kernels, tensors, scalars, launch, source)
-        task = Task(record, ledger.builder.buffers, ledger, cell)
-        ledger.handles.append(task)
-        return task
+
+        def add() -> Task:
+            record = ledger.builder.submit(str(name), kind, kernels, tensors, scalars, launch, source)
+            task = Task(record, ledger.builder.buffers, ledger, cell)
+            ledger.handles.append(task)
+            return task
+
+        return self._whole(add)
+
+    def _whole(self, operation: Callable[..., Result], *args: object) -> Result:
+        """An operation happens wholly or not at all, even if the stop button interrupts it."""
+        builder, handles = self._ledger.builder, self._ledger.handles
+        ops, buffers, tasks = len(builder.ops), len(builder.buffers), len(handles)
+        try:
+            return operation(*args)
+        except (Refusal, KernelFailure) as error:
+            raise public_error(error, handles) from error.__cause__
+        except (ValueError, TypeError):  # refused before anything changed
+            raise
+        except BaseException:
+            self._ledger.restore(builder.program, Mark(ops, buffers), handles[:tasks])
+            raise
 
     @contextmanager
     def _scope(self, manual: bool, source: SourceLine) -> Iterator[None]:
         self._ledger.change()
-        self._ledger.builder.begin_scope(bool(manual), source)
+        self._whole(self._ledger.builder.begin_scope, bool(manual), source)
         try:
             yield
         finally:
-            self._ledger.builder.end_scope(source)
+            self._whole(self._ledger.builder.end_scope, source)
 
     def _access(self, writes: bool, tensor: Tensor, index: int | Iterable[int], value: Any, source: SourceLine) -> Any:
         ledger = self._ledger
         ledger.change()
         view = arguments.view_of(ledger, tensor)
         element = view.element(as_index(view, index))
-        waits = ledger.builder.host_waits(view, writes)
-        self._runtime.check_host_access(ledger.builder, view, waits)
-        try:
-            value = as_element(value, view.dtype, "The value")[()] if writes else ledger.live.read(element).copy()[0]
-        except KernelError as error:
-            error.task = ledger.handles[error.task.index]
-            raise
+        waits = self._whole(ledger.builder.host_waits, view, writes)
+        if writes:
+            value = as_element(value, view.dtype, "The value")[()]
+        else:
+            value = self._whole(ledger.live.read, element).copy()[0]
         ledger.builder.add_host_access(writes, element, value, waits, source)
         return value

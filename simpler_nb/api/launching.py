@@ -6,7 +6,8 @@ from numbers import Integral
 from types import CodeType
 
 from simpler_nb.analysis.ordering.why import why
-from simpler_nb.api.run import Run
+from simpler_nb.api.report import Report
+from simpler_nb.api.run import Run, report_of
 from simpler_nb.api.task import Catalog, Task, TaskName
 from simpler_nb.machine.config import Machine, Profile
 from simpler_nb.machine.dump import signature_problems
@@ -29,15 +30,13 @@ def start(
     """A fault does not raise here: it is the run's `error`."""
     if machine is not None and not isinstance(machine, Machine):
         raise TypeError(f"machine must be a snb.Machine(...), not {type(machine).__name__}.")
-    if seed is not None and not isinstance(seed, Integral):
-        raise TypeError(f"seed must be a whole number; got {seed!r}.")
     if dump_level not in (0, 1, 2, 3):
         raise ValueError(
             f"dump_level is 0 (off), 1 (marked arguments), 2 (all) or 3 (values where marked); got {dump_level!r}."
         )
     first = [catalog.index(task) for task in ([order] if isinstance(order, str | Task) else order)]
     _refuse_illegal(catalog.program, first)
-    policy = Policy(None if seed is None else int(seed), tuple((0, task) for task in first))
+    policy = Policy(_as_seed(seed), tuple((0, task) for task in first))
     settings = Settings(machine or Machine(), policy, Profile(profile), dump_level)
     dumps = dump_level and Profile.DUMP_ARGS in settings.profile
     notes = [*_redefined_kernels(catalog), *(_signature_notes(catalog.program) if dumps else ())]
@@ -45,6 +44,22 @@ def start(
     for note in (*notes, *execution.notes):
         warnings.warn_explicit(note, UserWarning, "simpler_nb", 0)  # with no registry, it is shown every time
     return Run(catalog, execution, notes)
+
+
+def start_on_lanes(catalog: Catalog, seed: int | None) -> Run:
+    assert catalog.inner is not None
+    return Run(catalog, *catalog.inner.run(_as_seed(seed)))
+
+
+def check_on_lanes(catalog: Catalog, acknowledge: Iterable[str]) -> Report[Run]:
+    assert catalog.inner is not None
+    return report_of(catalog, catalog.inner.report, acknowledge, catalog.inner.reference)
+
+
+def _as_seed(seed: object) -> int | None:
+    if seed is not None and not isinstance(seed, Integral):
+        raise TypeError(f"seed must be a whole number; got {seed!r}.")
+    return None if seed is None else int(seed)
 
 
 def _refuse_illegal(program: Program, order: list[int]) -> None:

@@ -1,19 +1,16 @@
 """Report, Group and Finding: what `check()` returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, TypeVar
 
 from simpler_nb.analysis.check import findings
-from simpler_nb.analysis.check.witness import witness
 from simpler_nb.api.task import Catalog
 from simpler_nb.display.cards import text
-from simpler_nb.machine.reference import Reference
 from simpler_nb.program.lazy import chained, mapped
 from simpler_nb.program.text import count
 
-if TYPE_CHECKING:
-    from simpler_nb.api.run import Run
+Witnessed = TypeVar("Witnessed")  # a Run, which itself makes Reports and so cannot be named here
 
 
 class Printable:
@@ -23,10 +20,10 @@ class Printable:
         printer.text(str(self))
 
 
-class Finding(Printable):
+class Finding(Printable, Generic[Witnessed]):
     """`tasks` are in submission order, and `severity` is "error", "warning" or "note"."""
 
-    def __init__(self, report: "Report", record: findings.FindingRecord) -> None:
+    def __init__(self, report: "Report[Witnessed]", record: findings.FindingRecord) -> None:
         self._report, self._record = report, record
         self.kind, self.severity = record.kind, record.severity
         self.tasks = tuple([report._catalog.tasks[task] for task in record.tasks])
@@ -40,13 +37,9 @@ class Finding(Printable):
         """The changes that remove this finding, best first, in Python and in upstream's C++."""
         return "\nOr: ".join(map(str, self._details.fixes))
 
-    def witness(self) -> "Run":
+    def witness(self) -> Witnessed:
         """A legal schedule in which the hazard strikes. Its debugger opens at that step."""
-        from simpler_nb.api.run import Run
-
-        catalog = self._report._catalog
-        found = witness(catalog.program, self._record, self._report._reference)
-        return Run(catalog, found.execution, [found.verdict], found)
+        return self._report._witness(self._record)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Finding) and self._identity == other._identity
@@ -70,13 +63,13 @@ class Finding(Printable):
         return finding_card(self._report._catalog.program, self._record)
 
 
-class Group(Printable):
+class Group(Printable, Generic[Witnessed]):
     """Findings with one cause. `key` stays the same from run to run, for `check(acknowledge=[key])`."""
 
-    def __init__(self, report: "Report", record: findings.GroupRecord) -> None:
+    def __init__(self, report: "Report[Witnessed]", record: findings.GroupRecord) -> None:
         self._report, self._record = report, record
         self.key, self.severity = record.key, record.severity
-        self.findings: Sequence[Finding] = mapped(record.findings, lambda finding: Finding(report, finding))
+        self.findings: Sequence[Finding[Witnessed]] = mapped(record.findings, lambda finding: Finding(report, finding))
 
     def __str__(self) -> str:
         return text.group_text(self._record)
@@ -90,13 +83,15 @@ class Group(Printable):
         return group_card(self._report._catalog.program, self._record)
 
 
-class Report(Printable):
+class Report(Printable, Generic[Witnessed]):
     """`ok` means that no error was found; `unchecked` lists what could not be seen. Groups come worst first."""
 
-    def __init__(self, catalog: Catalog, record: findings.ReportRecord, reference: Reference | None = None) -> None:
-        self._catalog, self._record, self._reference = catalog, record, reference
+    def __init__(
+        self, catalog: Catalog, record: findings.ReportRecord, witness: Callable[[findings.FindingRecord], Witnessed]
+    ) -> None:
+        self._catalog, self._record, self._witness = catalog, record, witness
         self.groups = [Group(self, group) for group in record.groups]
-        self.findings: Sequence[Finding] = chained([group.findings for group in self.groups])
+        self.findings: Sequence[Finding[Witnessed]] = chained([group.findings for group in self.groups])
         self.unchecked = record.unchecked
         self.ok = record.verified and all(group.severity != "error" for group in record.groups)
 

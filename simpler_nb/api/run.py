@@ -1,4 +1,4 @@
-"""Run: one modelled execution of a graph. It stays as it is when the graph changes."""
+"""Run: one modelled execution of a graph, which stays as it is when the graph changes; and the errors that stop one."""
 
 import warnings
 from collections.abc import Iterable, Sequence
@@ -7,23 +7,50 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from simpler_nb.analysis.check.witness import Witness
+from simpler_nb.analysis.check.findings import FindingRecord, ReportRecord
+from simpler_nb.analysis.check.witness import Witness, witness
 from simpler_nb.analysis.timing.sizing import sizing_advice
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.api.executed import Executed
 from simpler_nb.api.records import DumpRecords, Span
-from simpler_nb.api.task import Catalog, Edge, TaskName
+from simpler_nb.api.report import Report
+from simpler_nb.api.task import Catalog, Edge, Task, TaskName
 from simpler_nb.api.tensor import Tensor
 from simpler_nb.formats.saved.save import save
 from simpler_nb.machine.calls import invoke, lanes_of
 from simpler_nb.machine.config import Profile
 from simpler_nb.machine.dump import Unknown
 from simpler_nb.machine.execution import Execution
+from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.replay import dumped_arguments
 from simpler_nb.machine.trace import ScopeStat
 from simpler_nb.program.dtypes import Array
-from simpler_nb.program.errors import Fault, KernelError
+from simpler_nb.program.errors import FAULT_NAMES, KernelFailure, Refusal, spell_fault
 from simpler_nb.program.text import count
+
+
+class Fault(RuntimeError):
+    """The runtime gave up with one of upstream's error codes.
+
+    `task` is the task that was refused and `run` the run up to that point; both are None when the call itself raised.
+    """
+
+    task: Task | None = None
+    run: "Run | None" = None
+
+    def __init__(self, code: int, explanation: str) -> None:
+        super().__init__(code, explanation)
+        self.code, self.name = code, FAULT_NAMES[code]
+
+    def __str__(self) -> str:
+        return spell_fault(*self.args)
+
+
+class KernelError(RuntimeError):
+    """A kernel raised, wrote an Input or returned its result. `task` is its task, and `run` the run up to there."""
+
+    task: Task | None = None
+    run: "Run | None" = None
 
 
 class Run(Executed):
@@ -33,12 +60,11 @@ class Run(Executed):
         self, catalog: Catalog, execution: Execution, notes: Iterable[str] = (), witness: Witness | None = None
     ) -> None:
         self._witness = witness
-        self.error: Fault | KernelError | None = execution.failure.error if execution.failure else None
-        if execution.failure and self.error:
-            self.error.task, self.error.run = catalog.tasks[execution.failure.task], self
-            if isinstance(self.error, Fault) and (advice := sizing_advice(execution)):
-                self.error.args = (self.error.code, f"{self.error.args[1]}\n{advice}")
-                execution = replace(execution, failure=replace(execution.failure, message=str(self.error)))
+        self.error: Fault | KernelError | None = None
+        if (failure := execution.failure) and failure.error:
+            self.error = public_error(failure.error, catalog.tasks, sizing_advice(execution))
+            self.error.run = self
+            execution = replace(execution, failure=replace(failure, message=str(self.error)))
         super().__init__(catalog, execution, notes)
 
     def __getitem__(self, tensor: Tensor | str) -> Array:
@@ -71,6 +97,10 @@ class Run(Executed):
         self._require(Profile.SCOPE_STATS, "scope statistics")
         return super().scope_stats
 
+    def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report["Run"]:
+        """Find races, lifetime errors and false edges. With values=False, no kernel is run."""
+        return report_of(self._catalog, self._check(values), acknowledge, self._execution.reference)
+
     def replay(self, task: TaskName, block: int = 0) -> tuple[Array, ...]:
         """Call one block of a task again on its dumped inputs, and return the tensors that it writes.
 
@@ -102,3 +132,21 @@ class Run(Executed):
     def _require(self, flag: Profile, what: str) -> None:
         if flag not in self._execution.settings.profile:
             raise RuntimeError(f"This run kept no {what}. Run again with profile=snb.Profile.{flag.name} set.")
+
+
+def report_of(
+    catalog: Catalog, record: ReportRecord, acknowledge: Iterable[str], reference: Reference | None
+) -> Report[Run]:
+    def run_witness(finding: FindingRecord) -> Run:
+        found = witness(catalog.program, finding, reference)
+        return Run(catalog, found.execution, [found.verdict], found)
+
+    return Report(catalog, record.acknowledging(acknowledge), run_witness)
+
+
+def public_error(error: Refusal | KernelFailure, tasks: Sequence[Task], advice: str = "") -> Fault | KernelError:
+    made: Fault | KernelError = KernelError(str(error))
+    if isinstance(error, Refusal):
+        made = Fault(error.code, f"{error.explanation}\n{advice}".rstrip())
+    made.task, made.__cause__ = tasks[error.task] if error.task >= 0 else None, error.__cause__
+    return made

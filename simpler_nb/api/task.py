@@ -4,8 +4,8 @@ import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
+from simpler_nb.analysis.inner import Inner
 from simpler_nb.api.tensor import Tensor
 from simpler_nb.notebook.cells import Cell
 from simpler_nb.program import records
@@ -13,9 +13,6 @@ from simpler_nb.program.geometry.view import View
 from simpler_nb.program.ids import id_label, parse_id
 from simpler_nb.program.records import Buffer, EdgeSource, Overlap, Program
 from simpler_nb.program.text import count, listing
-
-if TYPE_CHECKING:
-    from simpler_nb.display.debugger.companion import Companion
 
 
 class Task:
@@ -88,12 +85,13 @@ class Edge:
 
 
 class Catalog:
-    """A Program with its public handles, shared by everything that is made from it."""
+    """A Program with its public handles, shared by everything that is made from it.
 
-    companion: "Companion | None" = None
+    `inner` is set if the Program runs on lanes.
+    """
 
-    def __init__(self, program: Program, tasks: Sequence[Task] | None = None) -> None:
-        self.program = program
+    def __init__(self, program: Program, tasks: Sequence[Task] | None = None, inner: Inner | None = None) -> None:
+        self.program, self.inner = program, inner
         self.tasks = tuple(tasks or [Task(record, program.buffers, None, None) for record in program.tasks])
 
     @cached_property
@@ -102,6 +100,10 @@ class Catalog:
         return tuple(
             [Edge(tasks[e.pred], tasks[e.succ], e.arg, e.source, e.overlap, e.retain) for e in self.program.edges]
         )
+
+    def of(self, program: Program) -> "Catalog":
+        """For this Program, or for one inside a task of it."""
+        return self if program is self.program else Catalog(program)
 
     def index(self, task: TaskName) -> int:
         """A number is a task id, never a position."""

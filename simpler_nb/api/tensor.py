@@ -6,12 +6,11 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 
 from simpler_nb.notebook.cells import Cell
-from simpler_nb.program.builder import Allocation
 from simpler_nb.program.dtypes import Array, DType, as_dtype, dtype_label
 from simpler_nb.program.geometry import view as views
 from simpler_nb.program.geometry.elements import spell_view_of
 from simpler_nb.program.geometry.view import Shape, View, as_shape
-from simpler_nb.program.records import Arg, Buffer, Tag
+from simpler_nb.program.records import Allocation, Arg, Buffer, Tag
 
 
 class Tensor:

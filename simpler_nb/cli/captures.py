@@ -96,7 +96,7 @@ def _task_json(task: Task) -> dict[str, str]:
     return {"id": str(task.id), "label": id_label(task.id), "name": task.name}
 
 
-def _finding_json(finding: Finding) -> dict[str, Any]:
+def _finding_json(finding: Finding[Any]) -> dict[str, Any]:
     tasks = [_task_json(task) for task in finding.tasks]
     return {
         "kind": finding.kind,

@@ -6,10 +6,9 @@ from typing import Any
 
 from simpler_nb.api.capture import Capture
 from simpler_nb.api.graph import Graph
-from simpler_nb.api.run import Run
+from simpler_nb.api.run import Fault, KernelError, Run
 from simpler_nb.display import markup
 from simpler_nb.machine.config import Machine
-from simpler_nb.program.errors import Fault, KernelError
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,7 @@ def grade(
         try:
             run = subject.run(machine)
         except (Fault, KernelError) as error:
+            assert error.run is not None
             stopped = error.run
             return Grade(False, "The run stops before its end.", lambda: _at_the_end(stopped, None))
         if failed := _flaw(subject, run, golden):

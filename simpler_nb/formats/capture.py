@@ -57,7 +57,9 @@ class _Reader:
             if not (deps or dumped or timing or stats):
                 raise BadFile(" ".join(self._problems))
             program = self._program(deps, dumped, timing, stats)
-            execution = Execution(program, self._trace(program, timing, dumped), NoDump(""))
+            trace = self._trace(program, timing, dumped)
+            known = replace(program.known, order=not trace.presubmitted, times=trace.measured)
+            execution = Execution(replace(program, known=known), trace, NoDump(""))
         return replace(
             execution,
             dump=self._dump(execution.program, dumped),
@@ -97,7 +99,7 @@ class _Reader:
         program = self._assemble(deps_without_graph(dumped, timing), dumped, timing, None, names)
         if timing is None or timing.edges is None:
             self._notes.append("There is no readable deps.json, so edges and shared buffers are not known.")
-            return replace(program, edges_known=False)
+            return replace(program, known=replace(program.known, edges=False))
         self._notes.append(f"The edges come from {timing.name}, which does not say what caused them.")
         return program
 
@@ -145,7 +147,7 @@ class _Reader:
 
     def _trace(self, program: Program, timing: Swimlane | None, dumped: ArgsDump | None) -> Trace:
         if timing is not None:
-            index = program.index_of_id | {
+            index = dict(program.index_of_id) | {
                 n: program.index_of_id[o] for o, nodes in self._sub_tasks.items() for n in nodes
             }
             tasks = np.array([index.get(task_id, -1) for task_id in timing.calls["task"].tolist()], int)

@@ -1,15 +1,18 @@
 """`offload`: a recorded graph as a plan of allocs, copies, kernels and waits, on a host and its streams."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from msgspec.structs import replace
 
+from simpler_nb.analysis.check.findings import ReportRecord
+from simpler_nb.analysis.inner import Inner
 from simpler_nb.api.graph import Graph
+from simpler_nb.api.launching import check_on_lanes, start_on_lanes
 from simpler_nb.api.report import Report
-from simpler_nb.api.run import Run
+from simpler_nb.api.run import Run, public_error
 from simpler_nb.api.task import Catalog, Task, TaskName
 from simpler_nb.api.tensor import Tensor
 from simpler_nb.lowering import display
@@ -25,12 +28,13 @@ from simpler_nb.lowering.offloading.work import JobList
 from simpler_nb.lowering.results import Source, Verification
 from simpler_nb.machine.executor import Executor
 from simpler_nb.machine.reference import run_in_order
+from simpler_nb.machine.trace import Trace
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import is_poison
+from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import EXTERNAL, HostAccess
 from simpler_nb.program.text import count, listing
-from simpler_nb.tile.lane_catalog import LaneCatalog
 from simpler_nb.tile.tile_kernel import tracer_of
 
 if TYPE_CHECKING:
@@ -113,23 +117,23 @@ class Plan:
             return Plan(self._recorded, replace(schedule, skipped=schedule.skipped | {removed.index}))
         raise ValueError(f"{removed!r} is not one of this plan's .syncs, or a copy among its .steps.")
 
-    def check(self, acknowledge: Iterable[str] = ()) -> Report:
+    def check(self, acknowledge: Iterable[str] = ()) -> Report[Run]:
         """Find races between steps, "stale" reads and "missing" waits. The findings' tasks are steps."""
-        return self._catalog.check(acknowledge)
+        return check_on_lanes(self._catalog, acknowledge)
 
     def run(self, seed: int | None = None) -> Run:
         """Model the plan; `run[tensor]` is the host's side of it. A `seed` picks another legal schedule.
 
         With a finding and no seed, the exposed step goes first, so that the wrong values show.
         """
-        run = self._catalog.run(seed)
+        run = start_on_lanes(self._catalog, seed)
         if run.error:
             raise run.error.with_traceback(None)
         return run
 
     def debug(self, seed: int | None = None) -> "Debugger":
         """Step through `run()`, with a lane for the host and for each stream."""
-        return self._catalog.run(seed).debug()
+        return start_on_lanes(self._catalog, seed).debug()
 
     def cuda_source(self) -> Source:
         """The kernels and the host program. This needs no compiler."""
@@ -148,7 +152,11 @@ class Plan:
         schedule, native = self._schedule, self._native(target)
         recording = schedule.recording
         reference = Executor(recording.tasks, recording.buffers)
-        run_in_order(recording, reference)
+        try:
+            run_in_order(recording, reference)
+            memories, faults = zip(*(run_plan(schedule, native, order) for order in native.orders), strict=True)
+        except KernelFailure as error:
+            raise public_error(error, self._recorded.tasks) from error.__cause__
         callers = {}
         for buffer in recording.buffers:
             if buffer.owner == EXTERNAL:
@@ -156,7 +164,6 @@ class Plan:
                 callers[f"{name} ({buffer.index})" if name in callers else name] = buffer
         expected = {name: reference.memory.array(buffer.whole) for name, buffer in callers.items()}
         known = {name: ~is_poison(value) for name, value in expected.items()}
-        memories, faults = zip(*(run_plan(schedule, native, descending) for descending in native.orders), strict=True)
         attempts = [{name: memory.array(buffer.whole) for name, buffer in callers.items()} for memory in memories]
         routines = {step.job.routine for step in schedule.steps if step.job and step.job.routine}
         return Verification(native, attempts, expected, routines, known, max(faults))
@@ -203,15 +210,26 @@ class Plan:
         return self._natives[target]
 
 
-class _PlanCatalog(LaneCatalog):
+class _OnStreams(Inner):
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule, self.plan = schedule, PlanProgram(schedule)
+        intended = PlanProgram(replace(schedule, skipped=frozenset())).program if schedule.skipped else None
+        super().__init__(self.plan.program, intended)
+
+    def check(self) -> ReportRecord:
+        return check_plan(self._schedule, self.plan)
+
+    def pane(self, trace: Trace) -> dict[str, Any]:
+        return display.sides_pane(self._schedule, self.plan, trace)
+
+
+class _PlanCatalog(Catalog):
     """A tensor of the graph stands for its host side, as the exit finds it."""
 
     def __init__(self, recorded: Catalog, schedule: Schedule) -> None:
-        plan = PlanProgram(schedule)
-        intended = PlanProgram(replace(schedule, skipped=frozenset())).program if schedule.skipped else None
-        pane = partial(display.sides_pane, schedule, plan)
-        super().__init__(plan.program, partial(check_plan, schedule, plan), pane, intended)
-        self._recorded, self._at_exit = recorded, plan.at_exit
+        streams = _OnStreams(schedule)
+        super().__init__(streams.program, inner=streams)
+        self._recorded, self._at_exit = recorded, streams.plan.at_exit
 
     def view(self, tensor: Tensor | str) -> View:
         view = self._recorded.view(tensor) if isinstance(tensor, Tensor) else super().view(tensor)

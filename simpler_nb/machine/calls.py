@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from simpler_nb.program.dtypes import Array
-from simpler_nb.program.errors import KernelError
+from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.kernel import Block, Kernel
 from simpler_nb.program.records import Tag, TaskRecord
 
 
 def call_kernel(task: TaskRecord, kernel: Kernel, arrays: Sequence[Array], block: int, lane: int) -> None:
-    """Raises KernelError, whose cause is the kernel's own exception."""
+    """Raises KernelFailure, whose cause is the kernel's own exception."""
     try:
         result = invoke(task, kernel, arrays, block, lane)
     except Exception as error:
@@ -26,14 +26,15 @@ def call_kernel(task: TaskRecord, kernel: Kernel, arrays: Sequence[Array], block
             problem = f"raised {type(error).__name__}: {error}"
         while error.__traceback__ and error.__traceback__.tb_frame.f_globals is globals():
             error.__traceback__ = error.__traceback__.tb_next  # so that the traceback starts in the kernel
-        raise KernelError(f"{_who(task, kernel, block)} {problem}") from error
+        raise KernelFailure(f"{_who(task, kernel, block)} {problem}", task.index) from error
     except KeyboardInterrupt as interrupt:
         interrupt.add_note(f"{_who(task, kernel, block)} was running. The graph is unchanged.")
         raise
     if result is not None and not _is_own_argument(result, arrays):
-        raise KernelError(
+        raise KernelFailure(
             f"{_who(task, kernel, block)} returned its result, which the runtime would throw away. "
-            "Write it into the output argument: out[...] = result"
+            "Write it into the output argument: out[...] = result",
+            task.index,
         )
 
 

@@ -6,7 +6,7 @@ from simpler_nb.machine.config import TENSORMAP_POOL
 from simpler_nb.machine.orchestrator import located
 from simpler_nb.machine.rings import Ring
 from simpler_nb.machine.scheduler import refuse
-from simpler_nb.program.errors import Fault
+from simpler_nb.program.errors import Refusal
 from simpler_nb.program.records import Program, TaskRecord
 from simpler_nb.program.text import byte_size, count
 
@@ -36,12 +36,12 @@ class Situation(Struct, frozen=True):
             pin = f"retained by {self.task.label} itself"
         return f"The tail of ring {number} is {located(tail)}, {pin}."
 
-    def fault(self, code: int, problem: str, way_out: str, tail: str | None = None) -> Fault:
+    def fault(self, code: int, problem: str, way_out: str, tail: str | None = None) -> Refusal:
         line = f"\n    {self.task.source.text}" if self.task.source and self.task.source.text else ""
         return refuse(self.task, code, f"{located(self.task)} {problem}{line}\n{tail or self.tail()}\n{way_out}")
 
 
-def scope_full(now: Situation) -> Fault:
+def scope_full(now: Situation) -> Refusal:
     slots, scope = now.ring.sizes.slots, now.program.scopes[now.task.scope]
     problem = (
         f"does not fit: {scope.label} already holds {count(slots, 'task')}, "
@@ -50,13 +50,13 @@ def scope_full(now: Situation) -> Fault:
     return now.fault(1, problem, "Submit the tasks in several smaller scopes, or raise task_window.")
 
 
-def window_full(now: Situation) -> Fault:
+def window_full(now: Situation) -> Refusal:
     shared = " Scopes of depth 3 and more share that ring." if now.task.ring == 3 else ""
     problem = f"finds all {now.ring.sizes.slots:,} usable slots of ring {now.task.ring} taken.{shared}"
     return now.fault(3, problem, "End that scope sooner, nest less deeply, or raise task_window.")
 
 
-def heap_full(now: Situation, nbytes: int) -> Fault:
+def heap_full(now: Situation, nbytes: int) -> Refusal:
     size, live = now.ring.sizes.heap_bytes, now.ring.bytes_taken - now.ring.bytes_freed
     problem = f"needs {byte_size(nbytes)} in one piece of the heap of ring {now.task.ring} ({byte_size(size)})"
     if nbytes > size:
@@ -65,7 +65,7 @@ def heap_full(now: Situation, nbytes: int) -> Fault:
     return now.fault(2, f"{problem}, where {byte_size(live)} cannot be reclaimed.", way_out)
 
 
-def spill_pool_full(now: Situation, edges: int, spilled: int) -> Fault:
+def spill_pool_full(now: Situation, edges: int, spilled: int) -> Refusal:
     problem = (
         f"has {edges:,} producers, of which {spilled:,} must spill into a pool of ring {now.task.ring} "
         f"that has {now.ring.spill.capacity - now.ring.spill.used:,} entries free.{_widest_argument(now)}"
@@ -73,7 +73,7 @@ def spill_pool_full(now: Situation, edges: int, spilled: int) -> Fault:
     return now.fault(4, problem, "Narrow that view before you raise dep_pool.")
 
 
-def dep_pool_full(now: Situation, edges: int) -> Fault:
+def dep_pool_full(now: Situation, edges: int) -> Refusal:
     links = now.ring.links
     problem = (
         f"needs {count(edges, 'link')} in the dep pool of ring {now.task.ring}, which has "
@@ -83,7 +83,7 @@ def dep_pool_full(now: Situation, edges: int) -> Fault:
     return now.fault(4, problem, "Narrow wide views, use smaller scopes, or raise dep_pool.")
 
 
-def tensormap_full(now: Situation) -> Fault:
+def tensormap_full(now: Situation) -> Refusal:
     fullest = max(range(len(now.rings)), key=lambda ring: len(now.rings[ring].tasks) - now.rings[ring].watermark)
     problem = f"finds all {TENSORMAP_POOL:,} entries of the TensorMap taken; each InOut or Output argument takes one."
     return now.fault(11, problem, "That size is fixed: end scopes sooner, or write fewer views.", now.tail(fullest))

@@ -37,7 +37,10 @@ class Record(Struct, frozen=True, eq=False):
 
 
 class Dump(ABC):
-    level: int = 2
+    @property
+    @abstractmethod
+    def level(self) -> int:
+        """As upstream's --dump-args."""
 
     @cached_property
     def distrust(self) -> str | None:
@@ -62,16 +65,18 @@ class Dump(ABC):
 
 
 class NoDump(Dump):
-    level = 0
-
     def __init__(self, reason: str) -> None:
-        self.reason = reason
+        self._reason = reason
+
+    @property
+    def level(self) -> int:
+        return 0
 
     def of_task(self, task: int) -> list[Record]:
         return []
 
     def array(self, task: int, arg: int, stage: str) -> Unknown:
-        return Unknown(self.reason)
+        return Unknown(self._reason)
 
 
 def widest_signature(task: TaskRecord) -> tuple[str, ...] | None:

@@ -1,5 +1,7 @@
 """One execution of a Program, with everything that it left behind."""
 
+from functools import partial
+
 import numpy as np
 from msgspec import Struct
 
@@ -9,13 +11,13 @@ from simpler_nb.machine.dump import Dump, NoDump
 from simpler_nb.machine.executor import DryExecutor
 from simpler_nb.machine.orchestrator import Orchestrator
 from simpler_nb.machine.policy import Policy
-from simpler_nb.machine.recording import RecordedDump
+from simpler_nb.machine.recording import RecordedDump, Recorder
 from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.machine.scheduler import Scheduler
 from simpler_nb.machine.trace import EVENT, ScopeStat, Trace
 from simpler_nb.program.collector import collector_paused
-from simpler_nb.program.errors import Fault, KernelError
+from simpler_nb.program.errors import FAULT_NAMES, KernelFailure, Refusal
 from simpler_nb.program.records import Program
 
 
@@ -32,7 +34,7 @@ class Failure(Struct, frozen=True):
     task: int
     message: str
     code: int | None
-    error: Fault | KernelError | None = None
+    error: Refusal | KernelFailure | None = None
 
 
 class Execution(Struct, frozen=True, eq=False):
@@ -51,16 +53,17 @@ class Execution(Struct, frozen=True, eq=False):
 
 
 def execute(program: Program, settings: Settings, reference: Reference | None = None) -> Execution:
-    """Run the kernels for real; a captured Program only gets a schedule. A fault ends up in `.failure`."""
-    if program.captured:
+    """Run the kernels for real; a Program without them only gets a schedule. A fault ends up in `.failure`."""
+    if not program.known.kernels:
         return schedule(program, settings)
     level = settings.dump_level if Profile.DUMP_ARGS in settings.profile else 0
-    dump = RecordedDump(program, level, lambda executor: _drive(program, settings, executor))
-    orchestrator, failure = _drive(program, settings, dump.executor)
+    recorder = Recorder(program, level)
+    orchestrator, failure = _drive(program, settings, recorder)
+    dump = RecordedDump(recorder, partial(_drive, program, settings))
     notes = tuple(
         f"{access.label} gave {value!s} in this run, but the graph was built on {access.value!s}: "
         "the real orchestration might have submitted other tasks."
-        for access, value in dump.executor.changed_reads
+        for access, value in recorder.changed_reads
     )
     stats = None if orchestrator.scope_stats is None else tuple(orchestrator.scope_stats)
     trace = _trace(orchestrator)
@@ -76,16 +79,16 @@ def schedule(program: Program, settings: Settings) -> Execution:
 
 def _drive(program: Program, settings: Settings, executor: DryExecutor) -> tuple[Orchestrator, Failure | None]:
     scheduler = Scheduler(program, settings.machine, settings.policy, executor)
-    runtime = Orchestrator if program.captured or program.lanes else runtime_of(program)
+    runtime = runtime_of(program) if program.known.kernels and not program.lanes else Orchestrator
     orchestrator = runtime(scheduler, Profile.SCOPE_STATS in settings.profile)
     try:
         with collector_paused():
             scheduler.run(orchestrator.orchestrate())
-    except (Fault, KernelError) as error:
-        code = error.code if isinstance(error, Fault) else None
-        headline = f"code {error.code}, {error.name}." if isinstance(error, Fault) else "its kernel failed."
-        scheduler.log.say(events.FAULT, error.task.index, headline, error.task.source)
-        return orchestrator, Failure(error.task.index, str(error), code, error)
+    except (Refusal, KernelFailure) as error:
+        code = error.code if isinstance(error, Refusal) else None
+        headline = "its kernel failed." if code is None else f"code {code}, {FAULT_NAMES[code]}."
+        scheduler.log.say(events.FAULT, error.task, headline, program.tasks[error.task].source)
+        return orchestrator, Failure(error.task, str(error), code, error)
     return orchestrator, None
 
 

@@ -1,6 +1,5 @@
 """Does to memory what the scheduler decides. A kernel call takes effect at the moment that it finishes."""
 
-import operator
 from collections.abc import Sequence
 
 from simpler_nb.machine.calls import call_kernel
@@ -8,16 +7,7 @@ from simpler_nb.machine.memory import Heap, Memory
 from simpler_nb.machine.snapshots import Snapshots
 from simpler_nb.program.dtypes import Array, bits
 from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.records import Buffer, HostAccess, Predicate, Tag, TaskRecord
-
-COMPARISONS = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    ">": operator.gt,
-    "<": operator.lt,
-    ">=": operator.ge,
-    "<=": operator.le,
-}
+from simpler_nb.program.records import COMPARISONS, Buffer, HostAccess, Predicate, Tag, TaskRecord
 
 
 class DryExecutor:

@@ -9,7 +9,7 @@ from simpler_nb.machine.calls import call_kernel, wrote_input
 from simpler_nb.machine.executor import Executor
 from simpler_nb.machine.probes import Call
 from simpler_nb.program.dtypes import Array, Mask, bits
-from simpler_nb.program.errors import KernelError
+from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import Program, Tag, TaskRecord
@@ -45,7 +45,7 @@ class Observations:
     reads_only_what_it_writes: set[tuple[int, int]] = field(default_factory=set)
     poison_matters: set[tuple[int, int]] = field(default_factory=set)
     block_overlaps: list[BlockOverlap] = field(default_factory=list)
-    failure: KernelError | None = None
+    failure: KernelFailure | None = None
 
     def written(self, task: TaskRecord, position: int) -> Mask | None:
         """The elements that the task wrote through an argument; None for all. For a task not seen, as declared."""
@@ -72,7 +72,7 @@ class Observer(Executor):
         call = Call(task, kernel, block, lane, views, arrays, before)
         try:
             call_kernel(task, kernel, arrays, block, lane)
-        except KernelError as error:
+        except KernelFailure as error:
             if not wrote_input(error.__cause__):
                 raise
             for position, old in before.items():

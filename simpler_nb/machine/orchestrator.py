@@ -1,26 +1,19 @@
-"""What every runtime's orchestrator has in common, and the rules that a runtime applies at the call."""
-
-from collections.abc import Sequence
+"""What every runtime's orchestrator has in common."""
 
 from simpler_nb.machine import events
 from simpler_nb.machine.scheduler import Orchestration, Scheduler, refuse
 from simpler_nb.machine.trace import NONE, RingSizes, ScopeStat
-from simpler_nb.program.builder import Allocation, Builder, Launch
 from simpler_nb.program.geometry.elements import spell_element
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.kernel import Slots
-from simpler_nb.program.records import Arg, HostAccess, TaskRecord
+from simpler_nb.program.records import HostAccess, TaskRecord
+from simpler_nb.program.validation import Rules
 
 
-class Orchestrator:
+class Orchestrator(Rules):
     """Has no rings and no limits: every task exists from the start. This is how pipes, streams and captures run.
 
     A runtime is a subclass in a module of `runtimes`, with a `name`.
     """
 
-    name = ""
-    ring_count = 1
-    retains = False  # whether edges keep their producer allocated
     builds_first = False  # whether the whole orchestration comes before the first task
     presubmitted = True
 
@@ -30,14 +23,6 @@ class Orchestrator:
         self.addresses = [0] * len(self.program.tasks)
         self.links = [0] * len(self.program.tasks)
         self.scope_stats: list[ScopeStat] | None = [] if keep_scope_stats else None
-
-    @classmethod
-    def check_submit(cls, kernels: Slots | None, tensors: Sequence[Arg | Allocation], launch: Launch) -> None:
-        """Raise if this runtime refuses the call outright. `kernels` is None for an alloc or dummy task."""
-
-    @classmethod
-    def check_host_access(cls, builder: Builder, view: View, waits: tuple[int, ...]) -> None:
-        """Raise if this runtime refuses the read or write outright."""
 
     def orchestrate(self) -> Orchestration:
         for task in self.program.tasks:

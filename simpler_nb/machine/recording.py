@@ -16,23 +16,33 @@ from simpler_nb.machine.executor import Executor
 from simpler_nb.machine.snapshots import AFTER_COMPLETION, FINAL, Key, Snapshot, Snapshots
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import Array, DType
-from simpler_nb.program.errors import KernelError
+from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Program
 
 _PAGES_HELD = 2
 
 
-class RecordedDump(Dump):
-    """Filled by driving `executor`. `drive` must do the same to a fresh executor whenever it is called."""
+class Recorder(Executor):
+    """An executor that keeps the values that a dump of this level holds."""
 
-    def __init__(self, program: Program, level: int, drive: Callable[[Executor], object]) -> None:
-        self.level = level
-        self._program, self._drive = program, drive
-        self._budget = snapshots.VALUE_BUDGET
-        self._snapshots = Snapshots(level, self._budget)
+    def __init__(self, program: Program, level: int) -> None:
+        self.program, self.budget = program, snapshots.VALUE_BUDGET
+        self.kept = Snapshots(level, self.budget)
+        super().__init__(program.tasks, program.buffers, self.kept)
+
+
+class RecordedDump(Dump):
+    """What `recorder` kept of a finished run. `drive` must do the same to a fresh executor whenever it is called."""
+
+    def __init__(self, recorder: Recorder, drive: Callable[[Executor], object]) -> None:
+        self._program, self._budget, self._drive = recorder.program, recorder.budget, drive
+        self._snapshots, self._memory = recorder.kept, recorder.memory
         self._pages: dict[int, dict[Key, Snapshot]] = {}
-        self.executor = Executor(program.tasks, program.buffers, self._snapshots)
+
+    @property
+    def level(self) -> int:
+        return self._snapshots.level
 
     def of_task(self, task: int) -> list[Record]:
         blocks = self._snapshots.blocks_seen.get(task)
@@ -75,7 +85,7 @@ class RecordedDump(Dump):
         buffer = self._program.buffers[view.buffer]
         key = (buffer.owner, FINAL, buffer.index)
         if key not in self._snapshots.values:
-            return self.executor.memory.array(view)
+            return self._memory.array(view)
         whole = self._load(key, buffer.whole)
         return whole if isinstance(whole, Unknown) else view.on(whole)
 
@@ -114,7 +124,7 @@ class RecordedDump(Dump):
                 del self._pages[next(iter(self._pages))]
             first = max(starts[number], min(key[0] for key, v in self._snapshots.values.items() if isinstance(v, int)))
             again = Snapshots(self.level, math.inf, range(first, starts[number + 1]))
-            with collector_paused(), contextlib.suppress(KernelError):
+            with collector_paused(), contextlib.suppress(KernelFailure):
                 self._drive(Executor(self._program.tasks, self._program.buffers, again))
             page = again.values
         self._pages[number] = page

@@ -7,11 +7,11 @@ from simpler_nb.machine.calls import lanes_of
 from simpler_nb.machine.dump import Dump
 from simpler_nb.machine.executor import Executor
 from simpler_nb.machine.observation import Observations, Observer
-from simpler_nb.machine.recording import RecordedDump
+from simpler_nb.machine.recording import RecordedDump, Recorder
 from simpler_nb.program.builder import Builder
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import Array
-from simpler_nb.program.errors import KernelError
+from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import EXTERNAL, HostAccess, Op, Program, Tag, TaskRecord
 
@@ -21,13 +21,13 @@ class Reference:
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self.failure: KernelError | None = None
+        self.failure: KernelFailure | None = None
 
     @cached_property
     def dump(self) -> Dump:
-        dump = RecordedDump(self._program, 2, partial(run_in_order, self._program))
-        self.failure = self._run(dump.executor)
-        return dump
+        recorder = Recorder(self._program, 2)
+        self.failure = self._run(recorder)
+        return RecordedDump(recorder, partial(run_in_order, self._program))
 
     @cached_property
     def observations(self) -> Observations:
@@ -35,11 +35,11 @@ class Reference:
         observer.observations.failure = self._run(observer)
         return observer.observations
 
-    def _run(self, executor: Executor) -> KernelError | None:
+    def _run(self, executor: Executor) -> KernelFailure | None:
         try:
             with collector_paused():
                 run_in_order(self._program, executor)
-        except KernelError as error:
+        except KernelFailure as error:
             return error
         return None
 
@@ -82,13 +82,9 @@ def perform(op: Op, executor: Executor) -> None:
     elif isinstance(op, TaskRecord):
         executor.allocate(op)
         if op.runs_kernel and (op.predicate is None or executor.holds(op.predicate)):
-            try:
-                for block in range(op.blocks):
-                    for kernel, lane in lanes_of(op):
-                        executor.call(op, kernel, block, lane)
-            except KernelError as error:
-                error.task = op
-                raise
+            for block in range(op.blocks):
+                for kernel, lane in lanes_of(op):
+                    executor.call(op, kernel, block, lane)
             executor.complete(op)
 
 

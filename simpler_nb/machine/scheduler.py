@@ -18,23 +18,21 @@ from simpler_nb.machine.cores import Cores, Lanes, PinnedLanes
 from simpler_nb.machine.executor import DryExecutor
 from simpler_nb.machine.policy import Chooser, Policy
 from simpler_nb.machine.trace import NONE, EventLog
-from simpler_nb.program.errors import Fault, KernelError
+from simpler_nb.program.errors import Refusal
 from simpler_nb.program.records import Program, TaskRecord
 
 
 class Blocked(Struct, frozen=True):
     """What an orchestrator yields while it waits: how to give up, should nothing else be able to move."""
 
-    give_up: Callable[[], Fault]
+    give_up: Callable[[], Refusal]
 
 
 Orchestration = Iterator[float | Blocked]  # a number is the time that a step took
 
 
-def refuse(task: TaskRecord, code: int, explanation: str) -> Fault:
-    fault = Fault(code, explanation)
-    fault.task = task
-    return fault
+def refuse(task: TaskRecord, code: int, explanation: str) -> Refusal:
+    return Refusal(code, explanation, task.index)
 
 
 class Scheduler:
@@ -57,7 +55,7 @@ class Scheduler:
         self._kernelless: deque[tuple[TaskRecord, int]] = deque()
 
     def run(self, orchestration: Orchestration) -> None:
-        """Raises Fault or KernelError, whose `.task` is the Program's record."""
+        """Raises Refusal or KernelFailure."""
         log, running, lanes = self.log, self._running, self.lanes
         resume_at, blocked = 0.0, None
         while True:
@@ -123,11 +121,7 @@ class Scheduler:
     def _finish(self, task: TaskRecord, block: int, slot: int, lane: int) -> None:
         kernel = task.kernels[slot]
         assert kernel is not None
-        try:
-            self.executor.call(task, kernel, block, self.lanes.sub_block(lane) if kernel.takes_block else 0)
-        except KernelError as error:
-            error.task = task
-            raise
+        self.executor.call(task, kernel, block, self.lanes.sub_block(lane) if kernel.takes_block else 0)
         self.lanes.release(lane)
         if task.index in self._calls_left:
             self.log.add(events.FINISH_BLOCK, task.index, lane, block)

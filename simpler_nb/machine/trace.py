@@ -13,7 +13,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from simpler_nb.machine import events
-from simpler_nb.program.dtypes import Array
+from simpler_nb.program.dtypes import Array, read_only
 from simpler_nb.program.records import Program, SourceLine
 
 NEVER = np.iinfo(np.int32).max
@@ -78,6 +78,11 @@ class Trace(Struct, frozen=True, eq=False, dict=True):
     addresses: Array | None = None  # each task's place in its ring's heap
     links: Array | None = None  # the dep pool links in use on each task's ring, just after its submit
 
+    def __post_init__(self) -> None:
+        for column in (self.events, self.addresses, self.links):
+            if column is not None:
+                read_only(column)
+
     def __len__(self) -> int:
         return len(self.events)
 
@@ -90,7 +95,7 @@ class Trace(Struct, frozen=True, eq=False, dict=True):
             np.minimum.at(row, self.events["task"][at], at + 1)
         if self.presubmitted:
             steps[0] = 0
-        return np.minimum.accumulate(steps[::-1])[::-1]
+        return read_only(np.minimum.accumulate(steps[::-1])[::-1])
 
     @cached_property
     def spans(self) -> Array:
@@ -103,12 +108,12 @@ class Trace(Struct, frozen=True, eq=False, dict=True):
         finish_lanes = self.events["lane"][finishes]
         rank_on_lane = np.arange(len(finishes)) - np.searchsorted(finish_lanes, finish_lanes)
         spans["end"][np.searchsorted(spans["lane"], finish_lanes) + rank_on_lane] = finishes + 1
-        return spans
+        return read_only(spans)
 
     @cached_property
-    def skipped(self) -> set[int]:
+    def skipped(self) -> frozenset[int]:
         """The tasks whose predicate was false."""
-        return set(self.events["task"][self.events["code"] == events.SKIP].tolist())
+        return frozenset(self.events["task"][self.events["code"] == events.SKIP].tolist())
 
     def step_of(self, task: int, state: State) -> int:
         return int(self.milestones[state - 1, task])

@@ -77,7 +77,7 @@ class Ledger:
         changed = self._starts[-1].mark != self.builder.mark
         if cell.failed and cell is not self._birth:
             if changed or before != self.builder.mark:
-                self._restore(undo.program, before, undo.handles)
+                self.restore(undo.program, before, undo.handles)
                 print(
                     f"This cell failed, so the graph is as it was before it, with {count(len(self.handles), 'task')}."
                 )
@@ -93,11 +93,11 @@ class Ledger:
         position = next((at for at, start in enumerate(self._starts) if start.cell.id == cell.id), None)
         if position is not None:
             (start, *later), self._starts = self._starts[position:], self._starts[:position]
-            self._restore(program, start.mark, self.handles[: start.tasks])
+            self.restore(program, start.mark, self.handles[: start.tasks])
             print(_rewind_notice(program, start, later))
         self._starts.append(Start(cell, self.builder.mark, len(self.handles)))
 
-    def _restore(self, program: Program, mark: Mark, handles: list[Any]) -> None:
+    def restore(self, program: Program, mark: Mark, handles: list[Any]) -> None:
         self.builder.restore(program, mark)
         self.handles, self.live = handles, LiveReference(self.builder)
 

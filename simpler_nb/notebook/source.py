@@ -28,9 +28,8 @@ def _read(frame: FrameType) -> SourceLine:
     first, last, _, _ = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
     first = first or frame.f_lineno
     text = " ".join(linecache.getline(filename, line).strip() for line in range(first, (last or first) + 1))
-    return SourceLine(
-        place_of(filename), first, text.replace("( ", "(").replace(", )", ")").replace(" )", ")")[:_LONGEST_TEXT]
-    )
+    text = text.replace("( ", "(").replace(", )", ")").replace(" )", ")")
+    return SourceLine(place_of(filename), first, text[:_LONGEST_TEXT], filename)
 
 
 def place_of(filename: str) -> str:

@@ -1,4 +1,7 @@
-"""Grows a Program one operation at a time. Callers validate first: nothing here fails halfway."""
+"""Grows a Program one operation at a time, for any front end: Python cells, or a traced C++ orchestration.
+
+Each operation takes its own source line, and is validated before anything changes.
+"""
 
 from collections.abc import Sequence
 from math import prod
@@ -7,20 +10,22 @@ from typing import Any
 from msgspec import Struct
 
 from simpler_nb.program.dtypes import Array, DType
-from simpler_nb.program.errors import Fault
+from simpler_nb.program.errors import Refusal
 from simpler_nb.program.geometry.view import Shape, View, row_major
 from simpler_nb.program.ids import RING_SHIFT
 from simpler_nb.program.inference import infer_edges
 from simpler_nb.program.kernel import Slots
 from simpler_nb.program.records import (
     EXTERNAL,
+    PLAIN_LAUNCH,
     ROOT_SCOPE,
+    Allocation,
     Arg,
     Buffer,
     EdgeRecord,
     HostAccess,
+    Launch,
     Op,
-    Predicate,
     Program,
     Scope,
     ScopeEnd,
@@ -30,31 +35,10 @@ from simpler_nb.program.records import (
     TaskRecord,
 )
 from simpler_nb.program.tensormap import TensorMap
+from simpler_nb.program.validation import Rules, check_arguments, check_launch, check_view
 
 HEAP_ALIGNMENT = 1024
 MAX_OPEN_SCOPES = 64
-
-
-class Allocation(Struct, frozen=True, gc=False):
-    """A tensor for the runtime to allocate."""
-
-    shape: Shape
-    dtype: DType
-    name: str | None = None
-    fill: Array | None = None
-
-
-class Launch(Struct, frozen=True, gc=False):
-    """The options of a submit. `after` pairs each explicit dependency with whether it is retained."""
-
-    after: tuple[tuple[int, bool], ...] = ()
-    blocks: int = 1
-    sync_start: bool = False
-    predicate: Predicate | None = None
-    dump_marks: tuple[int, ...] = ()
-
-
-PLAIN_LAUNCH = Launch()
 
 
 class Mark(Struct, frozen=True):
@@ -65,10 +49,10 @@ class Mark(Struct, frozen=True):
 
 
 class Builder:
-    def __init__(self, runtime: str, rings: int, retains: bool) -> None:
-        self._runtime, self._rings, self._retains = runtime, rings, retains
+    def __init__(self, rules: type[Rules]) -> None:
+        self._rules, self._runtime, self._rings, self._retains = rules, rules.name, rules.ring_count, rules.retains
         self._snapshot: Program | None = None
-        self.restore(Program(runtime, (), (), ()), Mark(0, 0))
+        self.restore(Program(rules.name, (), (), ()), Mark(0, 0))
 
     @property
     def program(self) -> Program:
@@ -118,7 +102,9 @@ class Builder:
     def begin_scope(self, manual: bool, source: SourceLine | None) -> Scope:
         parent = self.open_scopes[-1]
         if parent.manual and not manual:
-            raise Fault(5, f"an auto scope cannot open inside {parent.label}. Pass manual=True, or end that one first.")
+            raise Refusal(
+                5, f"an auto scope cannot open inside {parent.label}. Pass manual=True, or end that one first."
+            )
         if len(self.open_scopes) == MAX_OPEN_SCOPES:
             raise ValueError(f"At most {MAX_OPEN_SCOPES} scopes can be open, counting the top-level one.")
         scope = Scope(len(self.scopes), parent.index, parent.depth + 1, manual, source)
@@ -143,6 +129,13 @@ class Builder:
         source: SourceLine | None,
     ) -> TaskRecord:
         index, scope, buffers = len(self.tasks), self.open_scopes[-1], self.buffers
+        check_arguments(kind, tensors, scalars, buffers)
+        if launch is not PLAIN_LAUNCH:
+            check_launch(launch, len(tensors) + len(scalars), index, buffers)
+        for kernel in filter(None, kernels):
+            kernel.check_fits(len(tensors), len(scalars))
+        self._rules.check_submit(None if kind in ("alloc", "dummy") else kernels, tensors, launch)
+
         args, outputs = [], []
         for tensor in tensors:
             if isinstance(tensor, Allocation):
@@ -194,6 +187,7 @@ class Builder:
 
     def host_waits(self, view: View, writes: bool) -> tuple[int, ...]:
         """A read waits for the tensor's owner and its registered writers; a write also for whoever retains them."""
+        check_view(view, self.buffers)
         buffer = self.buffers[view.buffer]
         waits = {hit.task for hit in self._tensormap.look_up(view, buffer.nbytes, remove_covered=False)}
         if buffer.owner != EXTERNAL:
@@ -204,9 +198,12 @@ class Builder:
                     self._retainers.setdefault(producer, []).append(task.index)
             self._retainers_known = len(self.tasks)
             waits |= {consumer for producer in waits for consumer in self._retainers.get(producer, ())}
+        self._rules.check_host_access(buffer, [self.tasks[task] for task in sorted(waits)])
         return tuple(sorted(waits))
 
     def add_host_access(
         self, writes: bool, element: View, value: Any, waits: tuple[int, ...], source: SourceLine | None
     ) -> None:
+        """`waits` is what `host_waits` gave for the tensor that holds the element."""
+        check_view(element, self.buffers)
         self.ops.append(HostAccess(writes, element, value, waits, len(self.tasks), source))

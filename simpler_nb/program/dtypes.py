@@ -54,6 +54,11 @@ def dtype_label(dtype: DType) -> str:
     return "fp4e2m1" if dtype.names else dtype.name
 
 
+def read_only(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
+
+
 def bits(array: Array) -> Array:
     """The same memory as unsigned integers, for comparisons in which NaN equals itself."""
     return array.view(f"u{array.itemsize}")

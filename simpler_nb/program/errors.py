@@ -1,6 +1,4 @@
-"""The two ways in which a run stops early: an upstream error code, or a kernel that fails."""
-
-from typing import Any
+"""The two ways in which work stops early. The public Fault and KernelError add the task's handle and the run."""
 
 FAULT_NAMES = {
     1: "SCOPE_DEADLOCK",
@@ -15,25 +13,27 @@ FAULT_NAMES = {
 }
 
 
-class Fault(RuntimeError):
-    """The runtime gave up with one of upstream's error codes.
+class Refusal(Exception):
+    """The runtime gave up with one of upstream's error codes. `task` is -1 if it refused the call itself."""
 
-    `task` is the task that was refused and `run` the run up to that point; both are None when the call itself raised.
-    """
-
-    def __init__(self, code: int, explanation: str) -> None:
-        super().__init__(code, explanation)
-        self.code = code
-        self.name = FAULT_NAMES[code]
-        self.task: Any = None
-        self.run: Any = None
+    def __init__(self, code: int, explanation: str, task: int = -1) -> None:
+        super().__init__(code, explanation, task)
+        self.code, self.explanation, self.task = code, explanation, task
 
     def __str__(self) -> str:
-        return f"code {self.code} ({self.name}): {self.args[1]}"
+        return spell_fault(self.code, self.explanation)
 
 
-class KernelError(RuntimeError):
-    """A kernel raised, wrote an Input or returned its result. `task` is its task, and `run` the run up to there."""
+class KernelFailure(Exception):
+    """A task's kernel raised, wrote an Input or returned its result."""
 
-    task: Any = None
-    run: Any = None
+    def __init__(self, message: str, task: int) -> None:
+        super().__init__(message, task)
+        self.task = task
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def spell_fault(code: int, explanation: str) -> str:
+    return f"code {code} ({FAULT_NAMES[code]}): {explanation}"

@@ -25,6 +25,16 @@ class Block(Struct, frozen=True, gc=False):
 class Kernel:
     """A function that tasks can run. A capture's kernels have a name and an id, but no function."""
 
+    core: Core
+    function: Callable[..., Any] | None
+    name: str
+    func_id: int | None
+    signature: tuple[str, ...] | None
+    cost: float
+    takes_block: bool
+    _parameters: inspect.Signature | None
+    _fitting_counts: set[int]
+
     def __init__(
         self,
         core: Core,
@@ -34,20 +44,26 @@ class Kernel:
         signature: Iterable[Any] | None = None,
         cost: float = 1.0,
     ) -> None:
-        if func_id is not None and not (isinstance(func_id, int) and 0 <= func_id <= MAX_FUNC_ID):
-            raise ValueError(f"func_id must be a whole number from 0 to {MAX_FUNC_ID}; got {func_id!r}.")
         if not (isinstance(cost, int | float) and isfinite(cost) and cost > 0):
             raise ValueError(f"cost is a positive number of modelled ticks; got {cost!r}.")
-        self.core = core
-        self.function = function
-        self.name = name
-        self.func_id = func_id
-        self.signature = None if signature is None else _as_directions(signature)
-        self.cost = float(cost)
-        self._parameters = _parameters_of(function)
-        block = self._parameters.parameters.get("block") if self._parameters else None
-        self.takes_block = block is not None and block.kind is block.KEYWORD_ONLY
-        self._fitting_counts: set[int] = set()
+        parameters = _parameters_of(function)
+        block = parameters.parameters.get("block") if parameters else None
+        vars(self).update(
+            core=core,
+            function=function,
+            name=name,
+            func_id=func_id,
+            signature=None if signature is None else _as_directions(signature),
+            cost=float(cost),
+            takes_block=block is not None and block.kind is block.KEYWORD_ONLY,
+            _parameters=parameters,
+            _fitting_counts=set(),
+        )
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in Kernel.__annotations__:
+            raise AttributeError(f"A kernel's {name} cannot change, because tasks keep their kernel. Make a new one.")
+        super().__setattr__(name, value)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Call the function directly, on numpy arrays."""
@@ -114,6 +130,9 @@ def kernel(
     """
     if core not in ("aic", "aiv"):
         raise ValueError('Name the core: @kernel("aiv") for a vector kernel, @kernel("aic") for a cube kernel.')
+
+    if func_id is not None and not (isinstance(func_id, int) and 0 <= func_id <= MAX_FUNC_ID):
+        raise ValueError(f"func_id must be a whole number from 0 to {MAX_FUNC_ID}; got {func_id!r}.")
 
     def decorate(function: Callable[..., Any]) -> Kernel:
         if not callable(function):

@@ -3,22 +3,35 @@
 Tasks, buffers and scopes refer to each other by their position in the Program's tuples.
 """
 
+import operator
+from collections.abc import Mapping
 from enum import Enum
 from functools import cached_property
 from math import prod
+from types import MappingProxyType
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from simpler_nb.program.dtypes import Array, DType
+from simpler_nb.program.dtypes import Array, DType, read_only
 from simpler_nb.program.geometry.view import Shape, View, row_major
 from simpler_nb.program.ids import RING_SHIFT, id_label
 from simpler_nb.program.kernel import Kernel, Slots
+from simpler_nb.program.known import Known
 
 EXTERNAL = -1  # the owner of a buffer that no task allocated
 TaskKind = Literal["aic", "aiv", "mix", "dummy", "alloc"]
 EdgeSource = Literal["explicit", "creator", "tensormap"]
 Overlap = Literal["covered", "other"]
+Use = tuple[int, int]  # a task, and the position of one of its arguments
+COMPARISONS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">": operator.gt,
+    "<": operator.lt,
+    ">=": operator.ge,
+    "<=": operator.le,
+}
 
 
 class Tag(Enum):
@@ -42,11 +55,15 @@ class Tag(Enum):
 
 
 class SourceLine(Struct, frozen=True, gc=False):
-    """Where the user wrote something: `place` is a file name, or a notebook cell such as "cell [3]"."""
+    """Where the user wrote something: `place` is a file name, or a notebook cell such as "cell [3]".
+
+    `path` is where the whole text can be read, on the machine that built the Program: a file, or a name in linecache.
+    """
 
     place: str
     line: int
     text: str = ""
+    path: str = ""
 
     def __str__(self) -> str:
         return f"{self.place}, line {self.line}"
@@ -64,6 +81,10 @@ class Buffer(Struct, frozen=True, gc=False, eq=False):
     initial: Array | None = None  # the contents, or a 0-d fill value; None when undefined
     input_only: bool = False  # an external tensor that is not copied back to the host
     inferred: bool = False  # from a capture, so the shape is a guess and `initial` is not known
+
+    def __post_init__(self) -> None:
+        if self.initial is not None:
+            read_only(self.initial)
 
     @property
     def size(self) -> int:
@@ -100,6 +121,28 @@ class Predicate(Struct, frozen=True, gc=False):
     view: View
     operator: str
     target: int
+
+
+class Allocation(Struct, frozen=True, gc=False):
+    """A tensor for the runtime to allocate."""
+
+    shape: Shape
+    dtype: DType
+    name: str | None = None
+    fill: Array | None = None
+
+
+class Launch(Struct, frozen=True, gc=False):
+    """The options of a submit. `after` pairs each explicit dependency with whether it is retained."""
+
+    after: tuple[tuple[int, bool], ...] = ()
+    blocks: int = 1
+    sync_start: bool = False
+    predicate: Predicate | None = None
+    dump_marks: tuple[int, ...] = ()
+
+
+PLAIN_LAUNCH = Launch()
 
 
 class TaskRecord(Struct, frozen=True, eq=False):
@@ -193,9 +236,7 @@ Op = TaskRecord | Scope | ScopeEnd | HostAccess
 class Program(Struct, frozen=True, eq=False, dict=True):
     """`ops` is in program order, and every edge points forwards in `tasks`.
 
-    `captured` marks a Program read from files, whose kernels cannot run. From upstream's files alone it is not `exact`
-    either: initial values, `manual_dep`, predicates and host accesses are unknown. `lanes` names the pipes or streams
-    that tasks are pinned to, in place of cores.
+    `lanes` names the pipes or streams that tasks are pinned to, in place of cores.
     """
 
     runtime: str
@@ -204,51 +245,51 @@ class Program(Struct, frozen=True, eq=False, dict=True):
     buffers: tuple[Buffer, ...]
     scopes: tuple[Scope, ...] = (ROOT_SCOPE,)
     lanes: tuple[str, ...] = ()
-    captured: bool = False
-    exact: bool = True
-    edges_known: bool = True
+    known: Known = Known()
 
     @cached_property
     def edges(self) -> tuple[EdgeRecord, ...]:
         return tuple(edge for task in self.tasks for edge in task.edges)
 
     @cached_property
-    def consumers(self) -> list[list[int]]:
+    def consumers(self) -> tuple[tuple[int, ...], ...]:
         """For each task, the distinct tasks that wait for it, in submission order."""
         consumers: list[list[int]] = [[] for _ in self.tasks]
         for task in self.tasks:
             for producer in task.producers:
                 consumers[producer].append(task.index)
-        return consumers
+        return tuple(map(tuple, consumers))
 
     @cached_property
-    def uses(self) -> dict[int, list[tuple[int, int]]]:
-        """For each buffer, the (task, argument) pairs of the kernel tasks that name it, in submission order."""
-        uses: dict[int, list[tuple[int, int]]] = {}
+    def uses(self) -> Mapping[int, tuple[Use, ...]]:
+        """For each buffer, the arguments of the kernel tasks that name it, in submission order."""
+        uses: dict[int, list[Use]] = {}
         for task in self.tasks:
             if task.runs_kernel:
                 for position, arg in enumerate(task.args):
                     if arg.view is not None:
                         uses.setdefault(arg.view.buffer, []).append((task.index, position))
-        return uses
+        return MappingProxyType({buffer: tuple(found) for buffer, found in uses.items()})
 
     @cached_property
-    def index_of_id(self) -> dict[int, int]:
-        return {task.id: task.index for task in self.tasks}
+    def index_of_id(self) -> Mapping[int, int]:
+        return MappingProxyType({task.id: task.index for task in self.tasks})
 
     @cached_property
-    def host_accesses(self) -> dict[int, HostAccess]:
+    def host_accesses(self) -> Mapping[int, HostAccess]:
         """By position in `ops`."""
-        return {position: op for position, op in enumerate(self.ops) if type(op) is HostAccess}
+        return MappingProxyType({position: op for position, op in enumerate(self.ops) if type(op) is HostAccess})
 
     @cached_property
-    def func_ids(self) -> dict[Kernel, int]:
+    def func_ids(self) -> Mapping[Kernel, int]:
         """Each kernel's own id or, in order of first use, the lowest one that is free."""
         used = dict.fromkeys(task.kernels for task in self.tasks)
         kernels = dict.fromkeys(kernel for slots in used for kernel in slots if kernel)
         taken = {kernel.func_id for kernel in kernels}
         free = (func_id for func_id in range(2 * len(kernels)) if func_id not in taken)
-        return {kernel: next(free) if kernel.func_id is None else kernel.func_id for kernel in kernels}
+        return MappingProxyType(
+            {kernel: next(free) if kernel.func_id is None else kernel.func_id for kernel in kernels}
+        )
 
     def view_of(self, task: int, arg: int) -> View:
         """The view of an argument that is known to have one."""

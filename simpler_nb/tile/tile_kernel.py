@@ -1,15 +1,12 @@
 """A function in the tile language, which can be called, traced, or submitted as a task."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from simpler_nb.machine.dump import Unknown
-from simpler_nb.machine.execution import Execution
-from simpler_nb.machine.replay import dumped_arguments
+from simpler_nb.analysis.inner import Inner, Nesting
 from simpler_nb.notebook.cells import tracker
 from simpler_nb.notebook.source import place_of
 from simpler_nb.program.dtypes import Array
-from simpler_nb.program.geometry.elements import Canvas
 from simpler_nb.program.kernel import Core, Kernel
 from simpler_nb.program.records import TaskRecord
 from simpler_nb.tile.language.arguments import check_values
@@ -18,11 +15,8 @@ from simpler_nb.tile.language.recorder import ACTIVE
 from simpler_nb.tile.language.tracing import Tracer
 from simpler_nb.tile.tile_program import TileProgram
 
-if TYPE_CHECKING:
-    from simpler_nb.display.debugger.session import Session
 
-
-class TracedCallable:
+class TracedCallable(Nesting):
     """What a tile kernel and its compiled forms share: one tracer, and a way to be a task's kernel."""
 
     def __init__(self, tracer: Tracer) -> None:
@@ -34,25 +28,19 @@ class TracedCallable:
     def __call__(self, *args: Any) -> Any:
         raise NotImplementedError
 
-    def bind_task(self, arrays: Sequence[Any], scalars: Sequence[Any]) -> Kernel:
-        """For `g.submit`. A kernel that multiplies matrices runs on a cube core, and any other on a vector core."""
+    def kernel_for(self, arrays: Sequence[Array], scalars: Sequence[Any]) -> Kernel:
+        """A kernel that multiplies matrices runs on a cube core, and any other on a vector core."""
         core: Core = "aic" if self._tracer.routine([*arrays, *scalars]).accumulators else "aiv"
         if core not in self._task_kernels:
             self._task_kernels[core] = Kernel(core, self, self._tracer.name)
         return self._task_kernels[core]
 
-    def _pipe_session(self, execution: Execution, task: TaskRecord) -> "Session":
-        """For the debugger: the task's pipes, on the values that it was given."""
-        found = dumped_arguments(execution.program, execution.dump, task)
-        if isinstance(found, Unknown):
-            raise LookupError(f"The pipes of {task.label} cannot be shown: {found.reason}.")
-        args = [*_laid_out(task, found[0]), *task.scalars]
+    def inside(self, task: TaskRecord, arrays: Sequence[Array]) -> Inner:
+        args = [*arrays, *task.scalars]
         program = TileProgram._traced(routine := self._tracer.routine(args), args)
         by_hand = any(op.pipes for op in routine.ops)
-        run = (program if by_hand else program.sync()).run()
         how = "with its own flags" if by_hand else "which has no flags of its own, so `sync()` placed them"
-        run.notes.insert(0, f"Inside {task.label}, {how}.")
-        return run._session(None)
+        return (program if by_hand else program.sync())._pipes("ascend", [f"Inside {task.label}, {how}."])
 
 
 class TileKernel(TracedCallable):
@@ -78,16 +66,6 @@ def kernel(function: Callable[..., Any]) -> TileKernel:
     """Make a tile kernel of a function that takes arrays, then scalars, and writes its results with `tl.store`."""
     tracker.attach()
     return TileKernel(Tracer(function, place_of))
-
-
-def _laid_out(task: TaskRecord, values: Sequence[Array]) -> list[Array]:
-    """Copies with the strides and the overlaps that the task's views have. Where two overlap, an input wins."""
-    views = [arg.view for arg in task.args if arg.view is not None]
-    memory = {view.buffer: Canvas([v for v in views if v.buffer == view.buffer], view.dtype) for view in views}
-    arrays = [memory[view.buffer][view] for view in views]
-    for position in sorted(range(len(views)), key=lambda position: task.args[position].tag.reads):
-        arrays[position][...] = values[position]
-    return arrays
 
 
 def tracer_of(work: object) -> Tracer | None:

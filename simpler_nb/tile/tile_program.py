@@ -5,13 +5,16 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from simpler_nb.analysis.check.findings import ReportRecord
+from simpler_nb.analysis.inner import Inner
+from simpler_nb.api.launching import check_on_lanes, start_on_lanes
 from simpler_nb.api.report import Report
 from simpler_nb.api.run import Run
+from simpler_nb.api.task import Catalog
 from simpler_nb.machine.execution import Settings, schedule
-from simpler_nb.machine.trace import State
+from simpler_nb.machine.trace import State, Trace
 from simpler_nb.program.text import byte_size, count
 from simpler_nb.tile.display import listing_card, listing_pane
-from simpler_nb.tile.lane_catalog import LaneCatalog
 from simpler_nb.tile.language.arguments import copy_values, group_sizes
 from simpler_nb.tile.language.ir import SYNCS, Routine
 from simpler_nb.tile.language.listing import as_text
@@ -32,7 +35,7 @@ class TileProgram:
 
     def __init__(self, routine: Routine, values: Sequence[Any] | None, target: str) -> None:
         self._routine, self._values, self._target = routine, values, target
-        self._catalogs: dict[str, LaneCatalog] = {}
+        self._catalogs: dict[str, Catalog] = {}
 
     @classmethod
     def _traced(cls, routine: Routine, values: Sequence[Any]) -> "TileProgram":
@@ -66,9 +69,9 @@ class TileProgram:
         ops = (task for task in program.tasks if task.name != "end")
         return round(max((trace.time_at(trace.step_of(op.index, State.COMPLETED)) for op in ops), default=0))
 
-    def check(self, target: str | None = None, acknowledge: Iterable[str] = ()) -> Report:
+    def check(self, target: str | None = None, acknowledge: Iterable[str] = ()) -> Report[Run]:
         """Find "missing", "unmatched" and "redundant" sync. The findings' tasks are executions of ops."""
-        return self._catalog(target).check(acknowledge)
+        return check_on_lanes(self._catalog(target), acknowledge)
 
     def run(self, target: str | None = None, seed: int | None = None) -> Run:
         """Run the ops on their pipes, on a copy of the traced values. A `seed` picks another legal schedule.
@@ -78,7 +81,7 @@ class TileProgram:
         catalog = self._catalog(target)
         if self._values is None:
             raise ValueError(f"A trace keeps at most {byte_size(MAX_KEPT_BYTES)} of values. Trace smaller arrays.")
-        return catalog.run(seed)
+        return start_on_lanes(catalog, seed)
 
     def timeline(self, target: str | None = None) -> "Debugger":
         """Step through `run()` in the debugger, with a lane for each pipe."""
@@ -110,14 +113,27 @@ class TileProgram:
         flags = count(len(self.flags), "flag") if kinds["wait_flag"] else "no flags"
         return f"{self._routine.name}: {flags}, {count(len(self.barriers), 'barrier')}"
 
-    def _catalog(self, target: str | None) -> LaneCatalog:
+    def _catalog(self, target: str | None) -> Catalog:
         target = target or self._target
         if target not in self._catalogs:
-            pipes = PipeProgram(unroll_for(self._routine, target), target, self._values)
-            self._catalogs[target] = LaneCatalog(
-                pipes.program, lambda: report_of(pipes), lambda _: listing_pane(pipes.routine, pipes.op_of_task)
-            )
+            pipes = self._pipes(target)
+            self._catalogs[target] = Catalog(pipes.program, inner=pipes)
         return self._catalogs[target]
+
+    def _pipes(self, target: str, notes: Sequence[str] = ()) -> Inner:
+        return _OnPipes(PipeProgram(unroll_for(self._routine, target), target, self._values), notes)
 
     def _identity(self) -> tuple[Any, ...]:
         return self._routine.name, self._routine.signature, self._routine.body
+
+
+class _OnPipes(Inner):
+    def __init__(self, pipes: PipeProgram, notes: Sequence[str]) -> None:
+        super().__init__(pipes.program, notes=notes)
+        self._pipes = pipes
+
+    def check(self) -> ReportRecord:
+        return report_of(self._pipes)
+
+    def pane(self, trace: Trace) -> dict[str, Any]:
+        return listing_pane(self._pipes.routine, self._pipes.op_of_task)

@@ -1,7 +1,6 @@
 """Runs every check on a Program, weighs the evidence, and says what could not be seen."""
 
-import difflib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -28,11 +27,9 @@ _WITNESS_EFFORT = 20_000  # tasks run to try one group's warnings
 _MOST_WITNESSES = 16  # for one group
 
 
-def check(
-    program: Program, reference: Reference | None, capture: Execution | None = None, acknowledge: Iterable[str] = ()
-) -> ReportRecord:
+def check(program: Program, reference: Reference | None, capture: Execution | None = None) -> ReportRecord:
     """With a `reference`, the kernels are run; without, only the declared views count."""
-    if not program.edges_known:
+    if not program.known.edges:
         unchecked = [*_damage(capture), "Without a readable deps.json, no edge or race was checked."]
         return ReportRecord(program, [], unchecked, verified=False)
     observed = reference.observations if reference else None
@@ -49,15 +46,12 @@ def check(
             *race_groups(program, conflicts, observed, roles),
             *false_edge_groups(program, observed, roles),
         ]
-    keys = [acknowledge] if isinstance(acknowledge, str) else list(acknowledge)
-    open_groups = [group for group in groups if group.key not in keys]
-    for group in open_groups:
+    for group in groups:
         if group.severity == "warning":
             _look_for_wrong_values(program, group, reference, capture)
-    unchecked = [*_damage(capture), *_unchecked(program, observed), *_unknown_keys(keys, groups)]
-    acknowledged = [group for group in groups if group.key in keys]
-    verified = not program.captured or any(arg.view for task in program.tasks for arg in task.args)
-    return ReportRecord(program, open_groups, unchecked, _assumptions(observed), acknowledged, verified)
+    unchecked = [*_damage(capture), *_unchecked(program, observed)]
+    verified = program.known.kernels or any(arg.view for task in program.tasks for arg in task.args)
+    return ReportRecord(program, groups, unchecked, _assumptions(observed), verified=verified)
 
 
 def _look_for_wrong_values(
@@ -118,12 +112,12 @@ def _unchecked(program: Program, observed: Observations | None) -> Iterator[str]
         yield f"The reference run did not execute {listing(unseen)}, so only declared views count there."
     if observed and (wide := [task.label for task in kernel_tasks if task.blocks > 1 or task.kind == "mix"]):
         yield f"One block or lane reading what another writes is unseen in {listing(wide)}; explore() can show it."
-    if not program.exact:
+    if not program.known.orchestration:
         if unknown := sum(arg.view is None for task in kernel_tasks for arg in task.args):
             yield f"The files tie no buffer to {count(unknown, 'argument')}; an output that nobody uses has none."
         yield "A capture does not record predicates, initial values, or reads and writes by the orchestration."
         yield "Without the kernels, reads of unwritten memory and races between blocks cannot be seen."
-        if any(scope.inferred for scope in program.scopes):
+        if not program.known.scopes:
             yield "Without scope statistics, use after scope cannot be seen."
     elif observed is None:
         yield "No kernel was run, so partial writes, writes to Inputs and races between blocks are unseen."
@@ -138,11 +132,3 @@ def _assumptions(observed: Observations | None) -> list[str]:
         "Writes are those seen in one run in submission order, on these inputs.",
         "For reads it trusts the tags: a kernel reads all of each Input and InOut, and no Output.",
     ]
-
-
-def _unknown_keys(keys: list[str], groups: list[GroupRecord]) -> Iterator[str]:
-    known = [group.key for group in groups]
-    for key in keys:
-        if key not in known:
-            close = difflib.get_close_matches(key, known, n=1)
-            yield f"No group has the acknowledged key {key!r}." + (f" Did you mean {close[0]!r}?" if close else "")

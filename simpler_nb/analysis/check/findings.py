@@ -1,7 +1,8 @@
 """What `check` reports: findings, grouped by cause and ranked."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import difflib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from msgspec import Struct
@@ -90,3 +91,18 @@ class ReportRecord:
 
     def __post_init__(self) -> None:
         self.groups.sort(key=lambda group: (SEVERITIES.index(group.severity), group.rank))
+
+    def acknowledging(self, keys: Iterable[str]) -> "ReportRecord":
+        """With the groups of these keys set aside as intended."""
+        wanted, known = [keys] if isinstance(keys, str) else list(keys), [group.key for group in self.groups]
+        return replace(
+            self,
+            groups=[group for group in self.groups if group.key not in wanted],
+            acknowledged=[group for group in self.groups if group.key in wanted],
+            unchecked=[*self.unchecked, *(_unknown_key(key, known) for key in wanted if key not in known)],
+        )
+
+
+def _unknown_key(key: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(key, known, n=1)
+    return f"No group has the acknowledged key {key!r}." + (f" Did you mean {close[0]!r}?" if close else "")

@@ -38,9 +38,10 @@ def kernel_findings(
             "block_race", "error", (overlap.task,), buffer, partial(_describe_blocks, program, overlap), schedule
         )
     if failure := observed.failure:
-        site = Site(failure.task.label, failure.task.source, "fails in the reference run")
+        task = program.tasks[failure.task]
+        site = Site(task.label, task.source, "fails in the reference run")
         details = Details(str(failure), "g.run() shows the traceback, and run.replay(task) calls it again.", (site,))
-        yield FindingRecord("kernel_error", "error", (failure.task.index,), None, lambda: details)
+        yield FindingRecord("kernel_error", "error", (task.index,), None, lambda: details)
 
 
 def _describe_signature(task: TaskRecord) -> Details:

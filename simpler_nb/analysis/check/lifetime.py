@@ -33,9 +33,9 @@ def stale_uses(program: Program) -> list[StaleUse]:
                 if arg.view is None or arg.tag is Tag.NEW or (owner := buffers[arg.view.buffer].owner) == EXTERNAL:
                     continue
                 if tasks[owner].scope in ended_at:
-                    if program.exact or any(e.pred == owner and e.source == "creator" for e in op.edges):
+                    if program.known.orchestration or any(e.pred == owner and e.source == "creator" for e in op.edges):
                         uses.append(StaleUse(Access(op.index, at, arg.view, arg.tag.writes), scope, True))
-                elif op.manual and program.exact and owner not in op.retained:
+                elif op.manual and program.known.orchestration and owner not in op.retained:
                     unretained.append(StaleUse(Access(op.index, at, arg.view, arg.tag.writes), scope, False))
             if op.predicate and (owner := buffers[op.predicate.view.buffer].owner) != EXTERNAL:
                 use = StaleUse(
@@ -56,12 +56,12 @@ def stale_uses(program: Program) -> list[StaleUse]:
 
 def lifetime_findings(program: Program, heap_reused: bool) -> Iterator[FindingRecord]:
     """Correct real programs count on heaps that never wrap, so in such a capture use after scope is only a warning."""
-    survived = not (program.exact or heap_reused)
+    survived = not (program.known.orchestration or heap_reused)
     for use in stale_uses(program):
         access, owner = use.access, program.buffers[use.access.view.buffer].owner
         users = () if access.arg == HOST else (access.who,)
         describe = partial(_describe, program, use, survived)
-        schedule = None if program.captured else partial(reuse_schedule, program, users)
+        schedule = None if not program.known.kernels else partial(reuse_schedule, program, users)
         if use.after_scope:
             yield FindingRecord(
                 "use_after_scope",

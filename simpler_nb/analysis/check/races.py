@@ -42,7 +42,7 @@ def race_groups(
     kernel_touches = _Touches(program, observed)
     lacks_edges = cache(partial(_lacks_demanded_edge, program))
     for whole, unusual in _split_unusual(conflicts, roles.repeats) if conflicts else ():
-        opted_out = whole.opted_out or (not program.exact and lacks_edges(whole.view.buffer))
+        opted_out = whole.opted_out or (not program.known.orchestration and lacks_edges(whole.view.buffer))
         role = roles.of(whole.view.buffer) + (":unusual" if unusual else "")
         if not opted_out:
             later = "host" if whole.arg == HOST else program.tasks[whole.later].kernel_name
@@ -72,7 +72,7 @@ def _describe(program: Program, conflict: Conflict, task: int, severity: Severit
     name = program.buffer_name(conflict.view.buffer)
     headline = f"Unordered {RACE_NAMES[pair.kind]} ({pair.kind.upper()}) on `{name}`: {sites[0].who} and {sites[1].who}"
     rule = rule_for(program, pair) + _VERDICTS[severity]
-    if not program.exact and severity == "error":
+    if not program.known.orchestration and severity == "error":
         rule += " A blocking read in the orchestration would order them, and would not be visible in a capture."
     return Details(headline, rule, sites, fixes_for(program, pair))
 

@@ -170,7 +170,7 @@ def _describe_unwritten(program: Program, read: UnwrittenRead, severity: Severit
 def _describe_unread(program: Program, buffer: Buffer) -> Details:
     owner, name = program.tasks[buffer.owner], program.buffer_name(buffer.index)
     rule = "No task reads it, and only external tensors are copied back to the host."
-    if not program.exact:
+    if not program.known.orchestration:
         rule += " A read by the orchestration would not be visible in a capture."
     advice = f"If `{name}` is a result, write it into an external tensor; otherwise, drop it."
     site = Site(owner.label, owner.source, f"allocates {name}", buffer.whole)

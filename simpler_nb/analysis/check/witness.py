@@ -32,7 +32,7 @@ def witness(program: Program, finding: FindingRecord, reference: Reference | Non
     settings = finding.schedule() if finding.schedule else Settings(roomy_machine(program))
     with warnings.catch_warnings(action="ignore"):  # numpy complains about poison
         execution = execute(program, settings, reference)
-        comparison = None if program.captured else compare(execution, None, {}, Tolerance())
+        comparison = None if not program.known.kernels else compare(execution, None, {}, Tolerance())
     trace, last = execution.trace, finding.tasks[-1] if finding.tasks else 0
 
     def at(wrong: bool, verdict: str, task: int, arg: int = -1) -> Witness:

@@ -14,7 +14,7 @@ def why(program: Program, one: int, other: int) -> tuple[bool, list[str]]:
     if one == other:
         raise ValueError("why() needs two different tasks.")
     first, last = program.tasks[min(one, other)], program.tasks[max(one, other)]
-    if not program.edges_known:
+    if not program.known.edges:
         return False, ["The capture has no deps.json, so its edges are not known."]
     if edges := [edge for edge in last.edges if edge.pred == first.index]:
         reasons = [explain_edge(program, edge) for edge in edges]

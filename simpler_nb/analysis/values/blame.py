@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from simpler_nb.analysis.check.lifetime import stale_uses
 from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE, Conflict
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES, pair_of, rule_for, site_of
-from simpler_nb.analysis.values.dataflow import Dataflow, Use
+from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.difference import Difference
 from simpler_nb.analysis.values.verdict import FINAL, Blame, Item, Verdict
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
@@ -13,7 +13,7 @@ from simpler_nb.machine.trace import State
 from simpler_nb.program.dtypes import bits
 from simpler_nb.program.geometry.elements import shares_element, spell_region, spell_view
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import EXTERNAL, Tag
+from simpler_nb.program.records import EXTERNAL, Tag, Use
 from simpler_nb.program.text import listing
 
 
@@ -116,7 +116,7 @@ def _race_on(flow: Dataflow, task: int, view: View) -> tuple[Conflict, int] | No
         later_state = State.RUNNING if trace.measured else State.COMPLETED
         return trace.step_of(conflict.later, later_state) < trace.step_of(earlier, State.COMPLETED)
 
-    order_known = trace.measured or not flow.program.captured or not trace.presubmitted
+    order_known = flow.program.known.order
     return next((race for race in candidates if not order_known or struck(*race)), None)
 
 
@@ -137,7 +137,7 @@ def _may_have_trampled(flow: Dataflow, stale: View, views: list[View]) -> bool:
 def _kernel_or_input(flow: Dataflow, item: Item, right: list[Item], feeders: set[int]) -> Blame:
     program, task = flow.program, flow.program.tasks[item.task]
     racing = any(True for t in feeders for a in program.tasks[t].args if a.view for _ in flow.racers(t, a.view))
-    sound = "The ordering is sound" if program.edges_known and not racing else "No race is seen to cause it"
+    sound = "The ordering is sound" if program.known.edges and not racing else "No race is seen to cause it"
     if task.index in flow.execution.trace.skipped:
         return Blame(item, "input", f"{task.label} would have written it, but its predicate was false.", ())
     if item.stage == BEFORE:

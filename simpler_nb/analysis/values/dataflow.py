@@ -17,9 +17,7 @@ from simpler_nb.program.dtypes import Array, Mask, bits, is_poison, poisoned
 from simpler_nb.program.geometry.elements import MAX_CANVAS_ELEMENTS, Canvas, fits_canvas, project, shares_element
 from simpler_nb.program.geometry.footprints import Footprints
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import EXTERNAL, Tag
-
-Use = tuple[int, int]  # task, argument
+from simpler_nb.program.records import EXTERNAL, Tag, Use
 
 
 class Value(Struct, frozen=True):
@@ -70,7 +68,7 @@ class Dataflow:
             footprints, by_view = self._writes[view.buffer] = Footprints(program.buffers[view.buffer]), {}
             for task, position in program.uses.get(view.buffer, ()):
                 tag = program.tasks[task].args[position].tag
-                may_write = tag.writes or (tag is Tag.NO_DEP and not program.captured)
+                may_write = tag.writes or (tag is Tag.NO_DEP and program.known.kernels)
                 if may_write and task not in self.execution.trace.skipped:
                     by_view.setdefault(program.view_of(task, position), []).append((task, position))
             for written in by_view:
@@ -149,7 +147,7 @@ class Dataflow:
                 return Unknown(f"the run stopped before {self.program.tasks[unfinished[0]].label} wrote it")
             return self.without_unwritten(array, view, len(self.program.tasks))
         racing = [c for c in self.conflicts_by_buffer.get(view.buffer, ()) if c.kind == "waw"]
-        if not self.execution.trace.measured and any(shares_element(conflict.view, view) for conflict in racing):
+        if not self.program.known.order and any(shares_element(conflict.view, view) for conflict in racing):
             return Unknown("its writers are unordered, and without timing it is not known which came last")
         return self.at_step(view, len(self.execution.trace))
 
@@ -160,7 +158,7 @@ class Dataflow:
         if not fits_canvas(view, *(program.view_of(*use) for use in writers)):
             return Unknown(f"it spans more than {MAX_CANVAS_ELEMENTS:,} elements")
         array, known = poisoned(view.shape, view.dtype), np.zeros(view.shape, bool)
-        gaps = "no record holds them" if program.captured else "nobody has written them"
+        gaps = "no record holds them" if not program.known.kernels else "nobody has written them"
         if buffer.initial is not None:
             array[...], known[...] = view.on(buffer.initial) if buffer.owner == EXTERNAL else buffer.initial, True
         elif not writers and (seen := self._as_first_read(view)) is not None:
@@ -200,7 +198,7 @@ class Dataflow:
 
     def _as_first_read(self, view: View) -> Array | None:
         """A capture knows an input only from the first task that was given it."""
-        if not self.program.captured:
+        if self.program.known.kernels:
             return None
         first_write = min(self.writers(view), default=(len(self.program.tasks), 0))[0]
         for task, arg in self.program.uses.get(view.buffer, ()):
@@ -214,7 +212,7 @@ class Dataflow:
         return self.written((task, position)) if confined else None
 
     def without_unwritten(self, array: Array, view: View, before_task: int) -> Value:
-        if self.program.captured and view.dtype.kind == "b" and (poison := is_poison(array)).any():
+        if not self.program.known.kernels and view.dtype.kind == "b" and (poison := is_poison(array)).any():
             return Value(array, ~poison, "nobody wrote them")  # no kernel writes that byte as a bool
         defined = self.execution.reference is None or self.program.buffers[view.buffer].initial is not None
         if defined or not (poison := is_poison(array)).any():

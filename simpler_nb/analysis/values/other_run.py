@@ -36,12 +36,12 @@ def matched_tasks(ours: Program, theirs: Program) -> dict[int, int]:
 def other_run_items(flow: Dataflow, other: Execution, matched: Mapping[int, int]) -> Iterator[Item]:
     for task in flow.program.tasks:
         yield from _record_items(flow, task, other.dump.of_task(matched[task.index]) if task.index in matched else [])
-    if flow.program.edges_known and other.program.edges_known:
+    if flow.program.known.edges and other.program.known.edges:
         yield from _final_items(flow, Dataflow(other), matched)
 
 
 def edge_changes(ours: Program, theirs: Program, matched: Mapping[int, int]) -> list[str]:
-    if not (ours.edges_known and theirs.edges_known):
+    if not (ours.known.edges and theirs.known.edges):
         return []
     changes, back = [], {other: task for task, other in matched.items()}
     for task, other in matched.items():

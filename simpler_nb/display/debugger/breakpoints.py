@@ -1,7 +1,6 @@
 """A breakpoint is a label and the steps at which it stops, with what is needed to find them again after a fork."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from simpler_nb.display.debugger.session import Session
 from simpler_nb.machine.trace import NEVER, State
@@ -11,9 +10,17 @@ from simpler_nb.program.geometry.view import View
 Breakpoint = dict[str, Any]
 
 
+class Names(Protocol):
+    """Finds a Program's tasks and tensors by whatever a user calls them."""
+
+    def index(self, task: Any) -> int: ...
+
+    def view(self, tensor: Any) -> View: ...
+
+
 class Breakpoints:
-    def __init__(self, find_task: Callable[[Any], int], find_view: Callable[[Any], View]) -> None:
-        self.find_task, self._find_view = find_task, find_view
+    def __init__(self, names: Names) -> None:
+        self.find_task, self._find_view = names.index, names.view
         self._views: dict[str, View] = {}  # by label
 
     def make(self, session: Session, target: Any) -> Breakpoint:

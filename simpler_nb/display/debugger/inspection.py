@@ -5,20 +5,20 @@ from typing import Any
 import numpy as np
 
 from simpler_nb.analysis.check.findings import Site
+from simpler_nb.analysis.inner import nesting_of
 from simpler_nb.analysis.ordering.why import why
-from simpler_nb.analysis.values.dataflow import Dataflow, Use, Value
+from simpler_nb.analysis.values.dataflow import Dataflow, Value
 from simpler_nb.analysis.values.difference import Tolerance
 from simpler_nb.analysis.values.verdict import FINAL, Verdict
 from simpler_nb.display.cards.footprint import footprint_image
 from simpler_nb.display.cards.planes import Cut, Planes
 from simpler_nb.display.debugger.columns import source_json
-from simpler_nb.display.debugger.companion import pipes_of
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.dtypes import Array, dtype_label
 from simpler_nb.program.geometry.elements import Canvas, fits_canvas, project, spell_view
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import Tag
+from simpler_nb.program.records import Tag, Use
 
 MOST_CELLS = 256
 MOST_SHOWN_ELEMENTS = 1 << 26
@@ -46,11 +46,11 @@ class Inspector:
         ]
         return {
             "facts": facts,
-            "hasPipes": pipes_of(task) is not None,
+            "hasPipes": nesting_of(task) is not None,
             "id": str(task.id),
             "source": source_json(task.source),
             "producers": list(task.producers),
-            "consumers": program.consumers[index],
+            "consumers": list(program.consumers[index]),
             "scalars": ["?" if isinstance(value, Unknown) else str(value) for value in scalars[:16]],
             "args": [self._argument(index, position) for position in range(len(task.args))],
         }
@@ -114,7 +114,7 @@ class Inspector:
             return Planes(got, None, self._tolerance), ""
         if stage == AT_STEP:
             nothing_yet = got.known is not None and not got.known.any()
-            if nothing_yet and self._program.captured and not self._program.exact:
+            if nothing_yet and not self._program.known.orchestration:
                 return Unknown(got.gaps.replace("them", "it")), ""
             is_output = self._program.tasks[index].args[position].tag.writes
             if (nothing_yet or is_output) and step < self._trace.step_of(index, State.COMPLETED):

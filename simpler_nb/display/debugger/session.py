@@ -12,9 +12,9 @@ from typing import Any
 from msgspec import convert
 from msgspec.structs import replace
 
-from simpler_nb.analysis.check.checker import check
 from simpler_nb.analysis.check.findings import GroupRecord, ReportRecord
 from simpler_nb.analysis.check.witness import Witness, witness
+from simpler_nb.analysis.inner import Inner, inner_of
 from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.difference import Tolerance
@@ -23,7 +23,6 @@ from simpler_nb.display.cards import text
 from simpler_nb.display.cards.planes import COLOUR_STOPS, Cut
 from simpler_nb.display.cards.report_card import details_html, group_footer
 from simpler_nb.display.debugger import columns
-from simpler_nb.display.debugger.companion import Companion, pipes_of
 from simpler_nb.display.debugger.inspection import Inspector
 from simpler_nb.display.graph.diagram import Diagram
 from simpler_nb.display.graph.drawing import legend_svg, svg_of
@@ -34,7 +33,6 @@ from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.collector import collector_paused
 
 Request = list[Any]
-CHECKED_WITH_VALUES = 2000  # tasks; a larger run is checked by its declared views, and compared only on request
 _MISSING_EDGES_DRAWN = {"error": 6, "warning": 1, "note": 0}  # for each group
 _MOST_MISMATCH_MARKS = 200
 _RACES = ("raw", "war", "waw", "missing")
@@ -44,19 +42,16 @@ class Session:
     def __init__(
         self,
         execution: Execution,
+        report: ReportRecord,
         comparison: Verdict | None = None,
         found: Witness | None = None,
         notes: Iterable[str] = (),
-        report: ReportRecord | None = None,
-        companion: Companion | None = None,
+        inner: Inner | None = None,
     ) -> None:
-        self.companion, report = companion, companion.report if companion else report
         self.execution, self.program, self.trace = execution, execution.program, execution.trace
-        self._found, self._notes = found, list(notes)
-        reference = execution.reference if len(self.program.tasks) <= CHECKED_WITH_VALUES else None
-        self.report = report or check(self.program, reference, execution if self.program.captured else None)
+        self.report, self._inner, self._found, self._notes = report, inner, found, list(notes)
         self.comparison = comparison or (found.comparison if found else None)
-        if self.comparison is None and reference:
+        if self.comparison is None and execution.reference:
             self.comparison = compare(execution, None, {}, Tolerance())
         self.inspector = Inspector(Dataflow(execution), self.comparison)
         self._groups = self.report.groups[: text.MOST_GROUPS]
@@ -94,8 +89,8 @@ class Session:
             "findings": [self._finding(group) for group in self._groups],
             "comparison": self._comparison(),
             "marks": self.marks,
-            "companion": self.companion.pane(trace) if self.companion else None,
-            "canFork": not self.program.captured,
+            "companion": self._inner.pane(trace) if self._inner else None,
+            "canFork": self.program.known.kernels,
         }
 
     @cached_property
@@ -145,7 +140,7 @@ class Session:
     def forked(self, step: int, task: int) -> "Session":
         """The same run up to this step, at which the task goes next."""
         label, settings = self.program.tasks[task].label, self.execution.settings
-        if self.program.captured:
+        if not self.program.known.kernels:
             raise ValueError("A capture is a record of one run, and cannot fork.")
         if (state := State(self.trace.states_at(step)[task])) is not State.READY:
             raise ValueError(f"{label} is not ready at step {step}: it is {state.name.lower()}.")
@@ -153,18 +148,17 @@ class Session:
             self.program, replace(settings, policy=settings.policy.forked(step, task)), self.execution.reference
         )
         notes = [f"Forked at step {step}, where {label} goes next and all else waits for it."]
-        return Session(fork, notes=notes, report=self.report, companion=self.companion)
+        return Session(fork, self.report, notes=notes, inner=self._inner)
 
     def inside(self, task: int) -> "Session":
-        """The pipes of a task that runs a tile kernel."""
-        record = self.program.tasks[task]
-        if (kernel := pipes_of(record)) is None:
-            raise ValueError(f"{record.label} does not run a tile kernel, so it has no pipes to show.")
-        return kernel._pipe_session(self.execution, record)
+        """The Program that a task holds."""
+        inner = inner_of(self.execution, self.program.tasks[task])
+        execution, notes, found = inner.run()
+        return Session(execution, inner.report, found=found, notes=notes, inner=inner)
 
     def witness_of(self, finding: int) -> "Session":
         found = witness(self.program, self._groups[finding].findings[0], self.execution.reference)
-        return Session(found.execution, found=found, report=self.report, companion=self.companion)
+        return Session(found.execution, self.report, found=found, inner=self._inner)
 
     def _drawn(self, diagram: Diagram) -> dict[str, Any]:
         opened = [

@@ -9,10 +9,10 @@ import traitlets
 from simpler_nb.display import markup
 from simpler_nb.display.cards.graph_card import graph_card
 from simpler_nb.display.debugger import bundle
-from simpler_nb.display.debugger.breakpoints import Breakpoints
+from simpler_nb.display.debugger.breakpoints import Breakpoints, Names
 from simpler_nb.display.debugger.session import Session
 from simpler_nb.display.debugger.wire import Answers, packed
-from simpler_nb.program.geometry.view import View
+from simpler_nb.program.records import Program
 
 FIRST_MESSAGE_BYTES = 3_500_000
 _PRELOADED_TASKS = 64
@@ -31,9 +31,10 @@ class Debugger(anywidget.AnyWidget):
     _breakpoints: Any = traitlets.List().tag(sync=True)
     _scene: Any = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, session: Session, find_task: Callable[[Any], int], find_view: Callable[[Any], View]) -> None:
+    def __init__(self, session: Session, names_of: Callable[[Program], Names]) -> None:
         self._sessions = [session]  # the last is shown; the others are what it was forked from
-        self._finders = {session.program: Breakpoints(find_task, find_view)}
+        self._finders = {session.program: Breakpoints(names_of(session.program))}
+        self._names_of = names_of
         self._outside: Any = None  # the place and the breakpoints to come back to from a task's pipes
         position, selection = session.opening
         super().__init__(position=position, selection=selection, _scene=self._first_message())
@@ -125,8 +126,8 @@ class Debugger(anywidget.AnyWidget):
     @property
     def _finder(self) -> Breakpoints:
         session = self._session
-        if session.companion and session.program not in self._finders:
-            self._finders[session.program] = Breakpoints(session.companion.index, session.companion.view)
+        if session.program not in self._finders:
+            self._finders[session.program] = Breakpoints(self._names_of(session.program))
         return self._finders[session.program]
 
     @traitlets.validate("position")

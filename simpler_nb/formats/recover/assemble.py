@@ -6,6 +6,8 @@ from functools import cache, lru_cache
 from itertools import pairwise
 from typing import get_args
 
+from msgspec.structs import replace
+
 from simpler_nb.formats.files import BadFile
 from simpler_nb.formats.recover.buffers import Life, Lives
 from simpler_nb.formats.recover.scopes import Arrangement
@@ -16,6 +18,7 @@ from simpler_nb.program.dtypes import BY_UPSTREAM_NAME, DType
 from simpler_nb.program.geometry.view import Shape, View, row_major
 from simpler_nb.program.ids import id_label
 from simpler_nb.program.kernel import NO_KERNELS, Kernel, Slots
+from simpler_nb.program.known import NOTHING_KNOWN
 from simpler_nb.program.records import (
     EXTERNAL,
     Arg,
@@ -60,8 +63,8 @@ class Assembler:
             for row, s in zip(layout.rows, output_slots, strict=True)
         ]
         lives = Lives(layout, self._deps.tensors, free, heap_reused, self._fits_a_slot)
-        known: dict[tuple[ArgRow, int], Arg] = {}
-        args = [self._args(index, rows, lives, known) for index, rows in enumerate(incoming)]
+        made: dict[tuple[ArgRow, int], Arg] = {}
+        args = [self._args(index, rows, lives, made) for index, rows in enumerate(incoming)]
         lives.settle()
 
         buffers = [_buffer(life) for life in lives.all]
@@ -69,8 +72,9 @@ class Assembler:
         for index, row in enumerate(layout.rows):
             outputs = self._outputs(index, args[index], output_slots[index], lives.owned.get(index, []), buffers)
             tasks.append(self._task(index, row, args[index], outputs, incoming[index], buffers, retains))
+        known = replace(NOTHING_KNOWN, edges=True, scopes=not any(scope.inferred for scope in layout.scopes))
         ops = tuple([tasks[op] if isinstance(op, int) else op for op in layout.sequence])
-        return Program(runtime, ops, tuple(tasks), tuple(buffers), tuple(layout.scopes), captured=True, exact=False)
+        return Program(runtime, ops, tuple(tasks), tuple(buffers), tuple(layout.scopes), known=known)
 
     def _args(self, index: int, edges: list[EdgeRow], lives: Lives, known: dict[tuple[ArgRow, int], Arg]) -> list[Arg]:
         row, position = self._layout.rows[index], self._index
@@ -182,9 +186,7 @@ class Assembler:
 
     def _make_kernel(self, func_id: int, on_aic: bool) -> Kernel:
         default = {UNKNOWN_KERNEL: "task", SUB_GRAPH: "sub-graph"}.get(func_id, f"func{func_id}")
-        kernel = Kernel("aic" if on_aic else "aiv", None, self._names.get(func_id, default))
-        kernel.func_id = max(func_id, -1)
-        return kernel
+        return Kernel("aic" if on_aic else "aiv", None, self._names.get(func_id, default), max(func_id, -1))
 
     def _make_geometry(self, dtype: str | None, shape: Shape, strides: Shape) -> tuple[DType, Shape, int]:
         shape = shape or (1,)

@@ -19,6 +19,7 @@ from simpler_nb.machine.trace import EVENT, NONE, RingSizes, Text, Trace
 from simpler_nb.program.dtypes import BY_UPSTREAM_NAME
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.kernel import Kernel
+from simpler_nb.program.known import Known
 from simpler_nb.program.records import (
     Arg,
     Buffer,
@@ -86,7 +87,7 @@ class _Restorer:
         _require(all(buffer.owner == owners.get(buffer.index, -1) for buffer in self._buffers), "a buffer's `owner`")
         parts = tuple(self._ops()), tuple(self._tasks), tuple(self._buffers), tuple(self._scopes)
         failure = Failure(_at(self._tasks, saved.failure[0]).index, *saved.failure[1:]) if saved.failure else None
-        program = Program(saved.runtime, *parts, captured=True)
+        program = Program(saved.runtime, *parts, known=Known(kernels=False))
         return Execution(program, self._trace(), NoDump(""), failure=failure, notes=saved.notes)
 
     def _task(self, index: int, row: SavedTask) -> TaskRecord:

@@ -20,7 +20,7 @@ from simpler_nb.program.text import count
 _RAW_BYTES = np.dtype("uint8")
 
 
-class DumpRow(Struct, gc=False):
+class DumpRow(Struct, frozen=True, gc=False):
     task_id: str | int
     arg_index: Annotated[int, Meta(ge=0, lt=1024)]
     stage: str
@@ -115,8 +115,11 @@ class FileDump(Dump):
     """`ids` gives, for each task, its own id and then those of the nodes of a sub-graph that it stands for."""
 
     def __init__(self, source: ArgsDump, ids: Callable[[int], list[int]]) -> None:
-        self.level = source.level
         self._source, self._ids = source, ids
+
+    @property
+    def level(self) -> int:
+        return self._source.level
 
     @cached_property
     def distrust(self) -> str | None:

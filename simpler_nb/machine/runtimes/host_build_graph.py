@@ -7,12 +7,10 @@ from simpler_nb.machine.config import TENSORMAP_POOL
 from simpler_nb.machine.orchestrator import Orchestrator, located
 from simpler_nb.machine.scheduler import Orchestration, Scheduler, refuse
 from simpler_nb.machine.trace import NONE, RingSizes
-from simpler_nb.program.builder import Allocation, Builder, Launch
-from simpler_nb.program.errors import Fault
-from simpler_nb.program.geometry.view import View
+from simpler_nb.program.errors import Refusal
 from simpler_nb.program.inference import entries_added, entries_removed
 from simpler_nb.program.kernel import Slots
-from simpler_nb.program.records import EXTERNAL, Arg, HostAccess, Scope, TaskRecord
+from simpler_nb.program.records import EXTERNAL, Allocation, Arg, Buffer, HostAccess, Launch, Scope, TaskRecord
 from simpler_nb.program.text import byte_size
 
 MAX_PRODUCERS = 128
@@ -29,22 +27,22 @@ class HostOrchestrator(Orchestrator):
     @classmethod
     def check_submit(cls, kernels: Slots | None, tensors: Sequence[Arg | Allocation], launch: Launch) -> None:
         if kernels is not None and not 1 <= launch.blocks * (3 - kernels.count(None)) <= MAX_KERNEL_CALLS:
-            raise Fault(5, f"a task needs a kernel and a block, and at most {MAX_KERNEL_CALLS} blocks times lanes.")
+            raise Refusal(5, f"a task needs a kernel and a block, and at most {MAX_KERNEL_CALLS} blocks times lanes.")
         if any(isinstance(tensor, Allocation) and tensor.fill is not None for tensor in tensors):
             raise ValueError("host_build_graph has no initial values (fill=). Fill the tensor in a kernel.")
         if not all(retain for _, retain in launch.after):
             raise ValueError("host_build_graph has no wait-only dependencies (after_wait=). Use after=.")
 
     @classmethod
-    def check_host_access(cls, builder: Builder, view: View, waits: tuple[int, ...]) -> None:
-        if unfinished := [builder.tasks[task] for task in waits if builder.tasks[task].kind != "alloc"]:
-            raise Fault(
+    def check_host_access(cls, buffer: Buffer, waits: Sequence[TaskRecord]) -> None:
+        if unfinished := [task for task in waits if task.kind != "alloc"]:
+            raise Refusal(
                 8,
                 f"this access waits for {located(unfinished[0])}, but host_build_graph runs no task until the whole "
                 "graph is built. Read or write only external tensors that no task has written.",
             )
-        if builder.buffers[view.buffer].owner != EXTERNAL:
-            raise Fault(5, "host_build_graph can read and write only external tensors.")
+        if buffer.owner != EXTERNAL:
+            raise Refusal(5, "host_build_graph can read and write only external tensors.")
 
     def __init__(self, scheduler: Scheduler, keep_scope_stats: bool = False) -> None:
         super().__init__(scheduler, keep_scope_stats)

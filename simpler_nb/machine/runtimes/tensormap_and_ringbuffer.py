@@ -13,11 +13,20 @@ from simpler_nb.machine.orchestrator import Orchestrator
 from simpler_nb.machine.rings import Ring
 from simpler_nb.machine.scheduler import Blocked, Orchestration, Scheduler
 from simpler_nb.machine.trace import NONE, RingSizes, ScopeStat
-from simpler_nb.program.builder import Allocation, Launch
-from simpler_nb.program.errors import Fault
+from simpler_nb.program.errors import Refusal
 from simpler_nb.program.inference import entries_added, entries_removed
 from simpler_nb.program.kernel import NO_KERNELS, Slots
-from simpler_nb.program.records import ROOT_SCOPE, Arg, HostAccess, Scope, ScopeEnd, SourceLine, TaskRecord
+from simpler_nb.program.records import (
+    ROOT_SCOPE,
+    Allocation,
+    Arg,
+    HostAccess,
+    Launch,
+    Scope,
+    ScopeEnd,
+    SourceLine,
+    TaskRecord,
+)
 from simpler_nb.program.text import byte_size
 
 SUBMIT_TICKS = 0.125
@@ -127,10 +136,10 @@ class RingOrchestrator(Orchestrator):
             if not self.scheduler.done[task]:
                 self.log.say(events.HOST_WAIT, task, access.label, access.source)
             while not self.scheduler.done[task]:
-                yield Blocked(partial(Fault, 8, f"{access.label} waits for a task that cannot complete."))
+                yield Blocked(partial(Refusal, 8, f"{access.label} waits for a task that cannot complete.", task))
         self.access_element(access)
 
-    def _blocked(self, task: TaskRecord, reason: str, fault: Callable[[deadlocks.Situation], Fault]) -> Blocked:
+    def _blocked(self, task: TaskRecord, reason: str, fault: Callable[[deadlocks.Situation], Refusal]) -> Blocked:
         if self._last_block != (task.index, reason):
             self._last_block = (task.index, reason)
             self.log.say(events.BLOCKED, task.index, reason, task.source)

@@ -1,6 +1,6 @@
 """Exact questions about the elements of views: which are shared, and where they lie."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from math import prod
 
 import numpy as np
@@ -37,6 +37,20 @@ def span(views: Iterable[View]) -> tuple[int, int]:
 def fits_canvas(*views: View) -> bool:
     start, stop = span(views)
     return stop - start <= MAX_CANVAS_ELEMENTS
+
+
+def aliased_copies(values: Mapping[int, tuple[View, Array]]) -> dict[int, Array]:
+    """Copies with their views' strides, which overlap as the views do. Where two do, the later value wins."""
+    copies = {}
+    for buffer in {view.buffer for view, _ in values.values()}:
+        sharing = {key: entry for key, entry in values.items() if entry[0].buffer == buffer}
+        ranges = [(v.offset * v.dtype.itemsize, (v.offset + v.extent) * v.dtype.itemsize) for v, _ in sharing.values()]
+        start = min(ranges)[0]
+        memory = np.zeros(max(stop for _, stop in ranges) - start, np.uint8)
+        for key, (view, value) in sharing.items():
+            copies[key] = view.on(memory, -start)
+            copies[key][...] = value
+    return copies
 
 
 def shares_element(a: View, b: View) -> bool:

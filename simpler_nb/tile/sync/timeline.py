@@ -11,7 +11,7 @@ import numpy as np
 
 from simpler_nb.lanes.builder import LaneBuilder, copy_into
 from simpler_nb.program.dtypes import Array
-from simpler_nb.program.geometry.view import View, subscript
+from simpler_nb.program.geometry.view import View, row_major, subscript
 from simpler_nb.program.records import Arg, Program, Tag
 from simpler_nb.tile.language.interpreter import execute, number
 from simpler_nb.tile.language.ir import SYNCS, GlobalTensor, LocalTile, Routine, clip
@@ -69,15 +69,14 @@ class PipeProgram:
         shape = tensor.shape if coincide else ((max(member.byte_range[1] for member in members) - start) // itemsize,)
         known = self._values is not None and not (len(members) == 1 and _only_overwritten(routine, tensor))
         initial = np.zeros(shape, tensor.dtype) if known else None
-        buffer = self._builder.add_buffer(name, shape, tensor.dtype, initial)
+        number = len(self._builder.buffers)
         for member in members:
             offset, strides = (member.byte_range[0] - start) // itemsize, tuple(abs(s) or 1 for s in member.strides)
-            if coincide:
-                self._tensors[member] = buffer.whole
-            else:
-                self._tensors[member] = View(buffer.index, offset, member.shape, strides, tensor.dtype)
+            layout = (0, shape, row_major(shape)) if coincide else (offset, member.shape, strides)
+            self._tensors[member] = View(number, *layout, tensor.dtype)
             if initial is not None and self._values is not None:
                 self._tensors[member].on(initial)[_direction(member)] = self._values[member.position]
+        self._builder.add_buffer(name, shape, tensor.dtype, initial)
 
     def _slot(self, tile: LocalTile, instance: Instance) -> View:
         key = tile, tile.slot(instance.iteration)

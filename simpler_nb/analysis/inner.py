@@ -1,0 +1,84 @@
+"""A Program inside a task: a tile kernel's or a real kernel's instructions on their pipes, or a plan on its streams.
+
+Whatever can be opened like that implements `Nesting`, and what it opens into implements `Inner`. Checking, running and
+stepping into a task need nothing else of either.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from simpler_nb.analysis.check.findings import ReportRecord
+from simpler_nb.analysis.check.witness import Witness, witness
+from simpler_nb.machine.dump import Unknown
+from simpler_nb.machine.execution import Execution, Settings, execute
+from simpler_nb.machine.policy import Policy
+from simpler_nb.machine.reference import Reference
+from simpler_nb.machine.replay import dumped_arguments
+from simpler_nb.machine.trace import Trace
+from simpler_nb.program.dtypes import Array
+from simpler_nb.program.geometry.elements import aliased_copies
+from simpler_nb.program.kernel import Kernel
+from simpler_nb.program.records import Program, TaskRecord
+
+_MOST_WITNESSES = 4
+
+
+class Inner(ABC):
+    """A Program on named lanes. `intended` is the one whose submission order gives the right values, if another."""
+
+    def __init__(self, program: Program, intended: Program | None = None, notes: Sequence[str] = ()) -> None:
+        self.program, self.reference, self._notes = program, Reference(intended or program), notes
+
+    @abstractmethod
+    def check(self) -> ReportRecord:
+        """Findings about flags and waits, in place of those about tags."""
+
+    @abstractmethod
+    def pane(self, trace: Trace) -> dict[str, Any]:
+        """What the debugger paints beside the lanes."""
+
+    @cached_property
+    def report(self) -> ReportRecord:
+        return self.check()
+
+    def run(self, seed: int | None = None) -> tuple[Execution, list[str], Witness | None]:
+        """With its notes. Without a seed: the first witness that shows a wrong value, or else the first there is."""
+        leading = [group.findings[0] for group in self.report.groups]
+        notes = [f"{f.describe().headline}. This run passes over it." for f in leading if f.kind == "unmatched"]
+        exposed = [finding for finding in leading if finding.schedule and seed is None]
+        witnesses = [witness(self.program, finding, self.reference) for finding in exposed[:_MOST_WITNESSES]]
+        if found := max(witnesses, key=lambda tried: tried.wrong, default=None):
+            return found.execution, [*self._notes, found.verdict, *notes], found
+        return execute(self.program, Settings(policy=Policy(seed)), self.reference), [*self._notes, *notes], None
+
+
+class Nesting(ABC):
+    """Something to submit that is a Program itself. It is the `function` of the Kernels that it gives."""
+
+    @abstractmethod
+    def kernel_for(self, arrays: Sequence[Array], scalars: Sequence[Any]) -> Kernel:
+        """For a task with these arguments. The arrays have their layouts, and no memory behind them."""
+
+    @abstractmethod
+    def inside(self, task: TaskRecord, arrays: Sequence[Array]) -> Inner:
+        """What the task does with these values."""
+
+
+def nesting_of(task: TaskRecord) -> Nesting | None:
+    functions: list[object] = [kernel.function for kernel in task.kernels if kernel]
+    return next((function for function in functions if isinstance(function, Nesting)), None)
+
+
+def inner_of(execution: Execution, task: TaskRecord) -> Inner:
+    """On the values that the task was given in this run."""
+    if (nesting := nesting_of(task)) is None:
+        raise ValueError(f"{task.label} does not run a tile kernel, so it has no pipes to show.")
+    found = dumped_arguments(execution.program, execution.dump, task)
+    if isinstance(found, Unknown):
+        raise LookupError(f"The pipes of {task.label} cannot be shown: {found.reason}.")
+    views = [execution.program.view_of(task.index, position) for position in range(len(task.args))]
+    inputs_last = sorted(range(len(views)), key=lambda position: task.args[position].tag.reads)
+    copies = aliased_copies({position: (views[position], found[0][position]) for position in inputs_last})
+    return nesting.inside(task, [copies[position] for position in range(len(views))])

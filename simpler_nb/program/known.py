@@ -1,0 +1,17 @@
+"""What is known of a program and its run. The source fills this in, and analyses ask it, never who the source was."""
+
+from msgspec import Struct
+
+
+class Known(Struct, frozen=True):
+    """The defaults are those of a Program that is built and run here. Values are known one by one: see the Dump."""
+
+    edges: bool = True  # and which arguments share a buffer
+    scopes: bool = True  # where each one ends
+    orchestration: bool = True  # predicates, manual_dep, host accesses, and each buffer's name, shape and first value
+    kernels: bool = True  # they can be run, and watched for what they access
+    order: bool = True  # in which the tasks really ran
+    times: bool = False  # measured on real cores
+
+
+NOTHING_KNOWN = Known(edges=False, scopes=False, orchestration=False, kernels=False, order=False)
