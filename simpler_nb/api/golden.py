@@ -13,10 +13,10 @@ from simpler_nb.formats.golden import as_array, read_golden
 from simpler_nb.machine.dump import Record, Unknown
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.dtypes import Array
-from simpler_nb.program.geometry.view import Shape, View, row_major
+from simpler_nb.program.geometry.view import EXTERNAL, Buffer, Shape, View, row_major
 from simpler_nb.program.ids import id_label, parse_id
 from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.records import EXTERNAL, Buffer, Program
+from simpler_nb.program.records import Program
 from simpler_nb.program.text import listing
 
 Bindings = Mapping[str, tuple[TaskName, int]]

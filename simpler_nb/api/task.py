@@ -9,9 +9,10 @@ from simpler_nb.analysis.inner import Inner
 from simpler_nb.api.tensor import Tensor
 from simpler_nb.notebook.cells import Cell
 from simpler_nb.program import records
-from simpler_nb.program.geometry.view import View
+from simpler_nb.program.geometry.overlap import Overlap
+from simpler_nb.program.geometry.view import Buffer, View
 from simpler_nb.program.ids import id_label, parse_id
-from simpler_nb.program.records import Buffer, EdgeSource, Overlap, Program
+from simpler_nb.program.records import EdgeSource, Program
 from simpler_nb.program.text import count, listing
 
 

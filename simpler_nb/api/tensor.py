@@ -8,9 +8,9 @@ import numpy as np
 from simpler_nb.notebook.cells import Cell
 from simpler_nb.program.dtypes import Array, DType, as_dtype, dtype_label
 from simpler_nb.program.geometry import view as views
-from simpler_nb.program.geometry.elements import spell_view_of
-from simpler_nb.program.geometry.view import Shape, View, as_shape
-from simpler_nb.program.records import Allocation, Arg, Buffer, Tag
+from simpler_nb.program.geometry.view import Buffer, Shape, View, as_shape
+from simpler_nb.program.records import Allocation, Arg, Tag
+from simpler_nb.program.spelling import spell_view_of
 
 
 class Tensor:

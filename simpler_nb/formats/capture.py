@@ -16,7 +16,8 @@ from simpler_nb.formats.recover.scopes import lay_out
 from simpler_nb.formats.saved.reader import read_own_file
 from simpler_nb.formats.upstream.args_dump import ArgsDump, FileDump, read_args_dump
 from simpler_nb.formats.upstream.deps import Deps, read_deps
-from simpler_nb.formats.upstream.scope_stats import ScopeStats, read_names, read_scope_stats
+from simpler_nb.formats.upstream.name_map import read_names
+from simpler_nb.formats.upstream.scope_stats import ScopeStats, read_scope_stats
 from simpler_nb.formats.upstream.swimlane import Swimlane, read_timing
 from simpler_nb.machine.config import Machine
 from simpler_nb.machine.dump import Dump, NoDump

@@ -5,9 +5,9 @@ from math import prod
 from typing import Any
 
 from simpler_nb.program.dtypes import Array, DType
-from simpler_nb.program.geometry.view import Shape
+from simpler_nb.program.geometry.view import EXTERNAL, Buffer, Shape
 from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.records import EXTERNAL, Arg, Buffer, EdgeRecord, Predicate, Program, SourceLine, TaskRecord
+from simpler_nb.program.records import Arg, EdgeRecord, Predicate, Program, SourceLine, TaskRecord
 
 
 class LaneBuilder:

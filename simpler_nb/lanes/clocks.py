@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
-Link = tuple[int, int]  # (producer, consumer), as positions in program order
+from simpler_nb.program.reachability import Link
 
 
 class Ordering(Struct, frozen=True):

@@ -32,8 +32,8 @@ from simpler_nb.machine.trace import Trace
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import is_poison
 from simpler_nb.program.errors import KernelFailure
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import EXTERNAL, HostAccess
+from simpler_nb.program.geometry.view import EXTERNAL, View
+from simpler_nb.program.records import HostAccess
 from simpler_nb.program.text import count, listing
 from simpler_nb.tile.tile_kernel import tracer_of
 

@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from simpler_nb.analysis.values.difference import Tolerance, wrong_elements
+from simpler_nb.analysis.values.difference import EXACT, Tolerance, wrong_elements
 from simpler_nb.lowering import display
 from simpler_nb.lowering.codegen.native import Native
-from simpler_nb.program.dtypes import Array, Mask, bits
-from simpler_nb.program.geometry.elements import spell_region
+from simpler_nb.program.dtypes import Array, Mask
+from simpler_nb.program.spelling import spell_region
 from simpler_nb.tile.language.ir import Routine
 
 
@@ -51,14 +51,14 @@ class Verification:
         fault: str = "",
     ) -> None:
         self.expected, self._tolerance = expected, _tolerance_for(routines)
-        self.exact = self._tolerance is None
+        self.exact = self._tolerance.bitwise
         self.mismatches: dict[str, str] = {}
         self._fault = fault
         self._compared = sum(int(known[name].sum()) if known else want.size for name, want in expected.items())
         for self.values in attempts:
             for name, want in expected.items():
                 got = self.values[name]
-                wrong = _differs(got, want, self._tolerance) & (known[name] if known else True)
+                wrong = wrong_elements(got, want, self._tolerance, known[name] if known else None)
                 if wrong.any():
                     first = tuple(map(int, np.argwhere(wrong)[0]))
                     self.mismatches[name] = (
@@ -95,22 +95,17 @@ class Verification:
         if not self._compared:
             return "Nothing is written, so there was no element to compare."
         tolerance = self._tolerance
-        how = f"within rtol={tolerance.rtol} and atol={tolerance.atol}" if tolerance else "bit for bit"
+        how = f"within rtol={tolerance.rtol} and atol={tolerance.atol}" if not self.exact else "bit for bit"
         return f"{self._compared:,} elements agree with the interpreter {how}."
 
 
-def _tolerance_for(routines: Iterable[Routine]) -> Tolerance | None:
-    """None where every correct compiler gives the interpreter's bits.
+def _tolerance_for(routines: Iterable[Routine]) -> Tolerance:
+    """Exact where every correct compiler gives the interpreter's bits.
 
     Libraries round exp, log and tanh their own way, and that last bit can tip a cast to float16.
     """
     ops = [op for routine in routines for op in routine.ops]
     if not any(op.kind in ("exp", "log", "tanh") for op in ops):
-        return None
+        return EXACT
     halves = any(op.kind == "cast" and op.result.dtype == np.float16 for op in ops)
-    return Tolerance(1e-3, 1e-3) if halves else Tolerance()
-
-
-def _differs(got: Array, want: Array, tolerance: Tolerance | None) -> Mask:
-    wrong = (bits(got) != bits(want)) & ~((got != got) & (want != want))
-    return np.asarray(wrong & wrong_elements(got, want, tolerance) if tolerance else wrong)
+    return Tolerance(1e-3, 1e-3, nan_matches=True) if halves else Tolerance(nan_matches=True)

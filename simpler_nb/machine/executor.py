@@ -6,8 +6,9 @@ from simpler_nb.machine.calls import call_kernel
 from simpler_nb.machine.memory import Heap, Memory
 from simpler_nb.machine.snapshots import Snapshots
 from simpler_nb.program.dtypes import Array, bits
+from simpler_nb.program.geometry.view import Buffer
 from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.records import COMPARISONS, Buffer, HostAccess, Predicate, Tag, TaskRecord
+from simpler_nb.program.records import COMPARISONS, HostAccess, Predicate, Tag, TaskRecord
 
 
 class DryExecutor:

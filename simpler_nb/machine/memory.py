@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from simpler_nb.program.dtypes import Array, poison_bits
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import Buffer
+from simpler_nb.program.geometry.view import Buffer, View
 
 
 class Storage:

@@ -3,8 +3,8 @@
 from simpler_nb.machine import events
 from simpler_nb.machine.scheduler import Orchestration, Scheduler, refuse
 from simpler_nb.machine.trace import NONE, RingSizes, ScopeStat
-from simpler_nb.program.geometry.elements import spell_element
 from simpler_nb.program.records import HostAccess, TaskRecord
+from simpler_nb.program.spelling import spell_element
 from simpler_nb.program.validation import Rules
 
 

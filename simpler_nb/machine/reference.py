@@ -12,8 +12,8 @@ from simpler_nb.program.builder import Builder
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.errors import KernelFailure
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import EXTERNAL, HostAccess, Op, Program, Tag, TaskRecord
+from simpler_nb.program.geometry.view import EXTERNAL, View
+from simpler_nb.program.records import HostAccess, Op, Program, Tag, TaskRecord
 
 
 class Reference:

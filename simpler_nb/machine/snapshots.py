@@ -7,8 +7,8 @@ from collections.abc import Container
 from simpler_nb.machine.dump import roles_of
 from simpler_nb.machine.memory import Memory
 from simpler_nb.program.dtypes import Array
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import Buffer, Tag, TaskRecord
+from simpler_nb.program.geometry.view import Buffer, View
+from simpler_nb.program.records import Tag, TaskRecord
 
 VALUE_BUDGET = 256 << 20
 AFTER_COMPLETION, FINAL = -1, -2  # moments; a block's index stands for the moment before its first call

@@ -11,17 +11,15 @@ from msgspec import Struct
 
 from simpler_nb.program.dtypes import Array, DType
 from simpler_nb.program.errors import Refusal
-from simpler_nb.program.geometry.view import Shape, View, row_major
+from simpler_nb.program.geometry.view import EXTERNAL, Buffer, Shape, View, row_major
 from simpler_nb.program.ids import RING_SHIFT
 from simpler_nb.program.inference import infer_edges
 from simpler_nb.program.kernel import Slots
 from simpler_nb.program.records import (
-    EXTERNAL,
     PLAIN_LAUNCH,
     ROOT_SCOPE,
     Allocation,
     Arg,
-    Buffer,
     EdgeRecord,
     HostAccess,
     Launch,

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from simpler_nb.program.records import EXTERNAL, Arg, Buffer, EdgeRecord, Tag, TaskRecord
+from simpler_nb.program.geometry.view import EXTERNAL, Buffer
+from simpler_nb.program.records import Arg, EdgeRecord, Tag, TaskRecord
 from simpler_nb.program.tensormap import TensorMap
 
 

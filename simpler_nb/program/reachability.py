@@ -1,9 +1,57 @@
 """Which tasks are ordered before which: by edges, and by the orchestrator's blocking reads and writes."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from simpler_nb.program.records import HostAccess, Program
+from simpler_nb.program.records import HostAccess, Op, Program, TaskRecord
+
+Link = tuple[int, int]  # (earlier, later)
+_BITS_AT_ONCE = 4096
+
+
+def ancestor_sets(follows: Sequence[Sequence[int]], bit_of: Sequence[int], start: int = 0) -> Iterator[int]:
+    """For nodes `start`, `start + 1`, ...: the nodes with a path to each, as the bits of an integer.
+
+    `follows` gives each one's direct predecessors, and `bit_of` its own bit (-1 for none). A set is kept only for as
+    long as a later node needs it.
+    """
+    last_needed = {earlier: node for node, direct in enumerate(follows, start) for earlier in direct}
+    reach: dict[int, int] = {}
+    for node, (direct, bit) in enumerate(zip(follows, bit_of, strict=True), start):
+        ancestors = 0
+        for earlier in direct:
+            inherited = reach.pop(earlier, 0) if last_needed[earlier] == node else reach.get(earlier, 0)
+            ancestors = ancestors | inherited if ancestors else inherited
+        if node in last_needed:
+            reach[node] = ancestors if bit < 0 else ancestors | 1 << bit
+        yield ancestors
+
+
+def ancestry(program: Program) -> Iterator[tuple[Op, int]]:
+    """Each operation, with a bit for every task that completes before it: by edges, or by a blocking read or write."""
+    position_of = [position for position, op in enumerate(program.ops) if type(op) is TaskRecord]
+    follows, bit_of, latest_access = list[list[int]](), list[int](), list[int]()
+    for position, op in enumerate(program.ops):
+        direct = op.producers if type(op) is TaskRecord else op.waits if type(op) is HostAccess else ()
+        follows.append([position_of[task] for task in direct] + latest_access)
+        bit_of.append(op.index if type(op) is TaskRecord else -1)
+        if type(op) is HostAccess:
+            latest_access = [position]
+    return zip(program.ops, ancestor_sets(follows, bit_of), strict=True)
+
+
+def without_path(follows: Sequence[Sequence[int]], links: Iterable[Link]) -> set[Link]:
+    """The links whose earlier node does not lead to their later one. The earlier nodes are tried in slices."""
+    slices: dict[int, dict[int, list[int]]] = {}
+    for earlier, later in links:
+        slices.setdefault(earlier - earlier % _BITS_AT_ONCE, {}).setdefault(later, []).append(earlier)
+    missing = set()
+    for start, wanted in slices.items():
+        nodes = follows[start : max(wanted) + 1]
+        bit_of = [bit if bit < _BITS_AT_ONCE else -1 for bit in range(len(nodes))]
+        for later, ancestors in enumerate(ancestor_sets(nodes, bit_of, start), start):
+            missing |= {(earlier, later) for earlier in wanted.get(later, ()) if not ancestors >> earlier - start & 1}
+    return missing
 
 
 def ancestors_of(program: Program, task: int, earliest: int = 0) -> set[int]:

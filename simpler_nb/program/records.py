@@ -7,22 +7,20 @@ import operator
 from collections.abc import Mapping
 from enum import Enum
 from functools import cached_property
-from math import prod
 from types import MappingProxyType
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from simpler_nb.program.dtypes import Array, DType, read_only
-from simpler_nb.program.geometry.view import Shape, View, row_major
+from simpler_nb.program.dtypes import Array, DType
+from simpler_nb.program.geometry.overlap import Overlap
+from simpler_nb.program.geometry.view import EXTERNAL, Buffer, Shape, View
 from simpler_nb.program.ids import RING_SHIFT, id_label
 from simpler_nb.program.kernel import Kernel, Slots
 from simpler_nb.program.known import Known
 
-EXTERNAL = -1  # the owner of a buffer that no task allocated
 TaskKind = Literal["aic", "aiv", "mix", "dummy", "alloc"]
 EdgeSource = Literal["explicit", "creator", "tensormap"]
-Overlap = Literal["covered", "other"]
 Use = tuple[int, int]  # a task, and the position of one of its arguments
 COMPARISONS = {
     "==": operator.eq,
@@ -67,32 +65,6 @@ class SourceLine(Struct, frozen=True, gc=False):
 
     def __str__(self) -> str:
         return f"{self.place}, line {self.line}"
-
-
-class Buffer(Struct, frozen=True, gc=False, eq=False):
-    """One allocation. `nbytes` includes the padding of a runtime-allocated one."""
-
-    index: int
-    name: str | None
-    shape: Shape
-    dtype: DType
-    nbytes: int
-    owner: int = EXTERNAL
-    initial: Array | None = None  # the contents, or a 0-d fill value; None when undefined
-    input_only: bool = False  # an external tensor that is not copied back to the host
-    inferred: bool = False  # from a capture, so the shape is a guess and `initial` is not known
-
-    def __post_init__(self) -> None:
-        if self.initial is not None:
-            read_only(self.initial)
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
-
-    @property
-    def whole(self) -> View:
-        return View(self.index, 0, self.shape, row_major(self.shape), self.dtype)
 
 
 class Arg(Struct, frozen=True, gc=False):

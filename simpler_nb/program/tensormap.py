@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from simpler_nb.program.geometry.boxes import BoxIndex
-from simpler_nb.program.geometry.overlap import Placement, classify, place
+from simpler_nb.program.geometry.overlap import Overlap, Placement, classify, place
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import Overlap
 
 _LONGEST_SCAN = 8
 

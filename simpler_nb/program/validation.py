@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from simpler_nb.program.errors import Refusal
-from simpler_nb.program.geometry.view import View
+from simpler_nb.program.geometry.view import Buffer, View
 from simpler_nb.program.kernel import Slots
-from simpler_nb.program.records import COMPARISONS, Allocation, Arg, Buffer, Launch, TaskKind, TaskRecord
+from simpler_nb.program.records import COMPARISONS, Allocation, Arg, Launch, TaskKind, TaskRecord
 
 MAX_TENSORS, MAX_SCALARS = 32, 16
 

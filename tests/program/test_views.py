@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import simpler_nb as snb
-from simpler_nb.program.geometry.elements import spell_region
 from simpler_nb.program.geometry.footprints import Footprints
 from simpler_nb.program.geometry.overlap import classify, place
+from simpler_nb.program.spelling import spell_region
 from simpler_nb.program.tensormap import TensorMap
 from tests.kernels import counting, zeros
 from tests.programs import _VIEWS, SHAPE, viewed

@@ -5,8 +5,8 @@ import random
 import numpy as np
 
 from simpler_nb import tile as tl
-from simpler_nb.tile.sync.checker import find_problems
 from simpler_nb.tile.sync.hazards import unroll_for
+from simpler_nb.tile.sync.problems import find_problems
 
 
 def adder(slots=2, rows=32, columns=128):

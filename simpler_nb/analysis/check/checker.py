@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from simpler_nb.analysis.check.false_edges import false_edge_groups
-from simpler_nb.analysis.check.findings import Details, FindingRecord, GroupRecord, ReportRecord, Site
+from simpler_nb.analysis.check.findings import Details, FindingRecord, GroupRecord, ReportRecord
 from simpler_nb.analysis.check.kernel_faults import kernel_findings
 from simpler_nb.analysis.check.lifetime import lifetime_findings
 from simpler_nb.analysis.check.races import race_groups
@@ -14,6 +14,7 @@ from simpler_nb.analysis.check.roles import Roles
 from simpler_nb.analysis.check.unwritten import coverage_findings
 from simpler_nb.analysis.check.witness import dump_shows_race, witness
 from simpler_nb.analysis.ordering.hazards import find_conflicts
+from simpler_nb.analysis.ordering.pairs import Site
 from simpler_nb.analysis.timing.critical_path import contradicted_edges
 from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.observation import Observations

@@ -10,10 +10,11 @@ from simpler_nb.analysis.check.roles import Roles
 from simpler_nb.analysis.ordering.pairs import Access, Pair, site_of, touch_the_same, touches
 from simpler_nb.analysis.timing.critical_path import length_without, timing_of
 from simpler_nb.machine.observation import Observations
-from simpler_nb.program.geometry.elements import bounding_box, shares_element, spell_view
+from simpler_nb.program.geometry.elements import bounding_box, shares_element
 from simpler_nb.program.geometry.overlap import RULES, classify, place
 from simpler_nb.program.geometry.view import View, subscript
 from simpler_nb.program.records import EdgeRecord, Program, TaskRecord
+from simpler_nb.program.spelling import spell_view
 
 _PRICING_EFFORT = 300_000  # tasks visited to price groups, and again to price single edges
 

@@ -7,11 +7,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+from simpler_nb.analysis.ordering.pairs import Site
 from simpler_nb.machine.execution import Settings
-from simpler_nb.program.dtypes import Mask
-from simpler_nb.program.geometry.elements import fits_canvas, project, spell_region
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import Program, SourceLine
+from simpler_nb.program.geometry.elements import fits_canvas, project
+from simpler_nb.program.records import Program
+from simpler_nb.program.spelling import spell_region
 from simpler_nb.program.text import count
 
 Severity = Literal["error", "warning", "note"]
@@ -28,16 +28,6 @@ class Fix(Struct, frozen=True):
     def __str__(self) -> str:
         spellings = [f"\n  {name} {code}" for name, code in (("Python:", self.python), ("C++:   ", self.cpp)) if code]
         return self.advice + "".join(spellings)
-
-
-class Site(Struct, frozen=True):
-    """One party to a finding: who, where in the source, what it does there, and to which elements."""
-
-    who: str
-    source: SourceLine | None
-    does: str
-    view: View | None = None
-    elements: Mask | None = None  # of the view; None for all
 
 
 class Details(Struct, frozen=True):

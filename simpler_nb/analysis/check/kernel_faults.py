@@ -5,15 +5,15 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, Site
+from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix
 from simpler_nb.analysis.check.fixes import retag_fix
 from simpler_nb.analysis.check.schedules import reversed_blocks_schedule
 from simpler_nb.analysis.ordering.hazards import HOST, Conflict
-from simpler_nb.analysis.ordering.pairs import Access, site_of
+from simpler_nb.analysis.ordering.pairs import Access, Site, site_of
 from simpler_nb.machine.dump import signature_problems
 from simpler_nb.machine.observation import BlockOverlap, Observations
-from simpler_nb.program.geometry.elements import spell_region
 from simpler_nb.program.records import Program, Tag, TaskRecord
+from simpler_nb.program.spelling import spell_region
 from simpler_nb.program.text import listing
 
 _DIRECTION_OF_TAG = {Tag.INPUT: "in", Tag.NEW: "out", Tag.OUTPUT: "out", Tag.INOUT: "inout", Tag.NO_DEP: "inout"}

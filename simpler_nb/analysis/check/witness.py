@@ -81,6 +81,6 @@ def dump_shows_race(capture: Execution, finding: FindingRecord) -> str:
         if task == finding.tasks[1] and program.view_of(task, arg) == program.view_of(*writes[0]):
             saw, wrote = dump.array(task, arg, BEFORE), dump.array(*writes[0], AFTER)
             if not isinstance(saw, Unknown) and not isinstance(wrote, Unknown) and saw.shape == wrote.shape:
-                differs = difference(saw, wrote, Tolerance(), same_bits_match=True).wrong
+                differs = difference(saw, wrote, Tolerance(nan_matches=True)).wrong
                 return "The dump shows that the reader did not see what was written." if differs else ""
     return ""

@@ -12,8 +12,9 @@ from msgspec import Struct
 from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.geometry.footprints import Footprints
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import EXTERNAL, HostAccess, Program, Tag, TaskRecord
+from simpler_nb.program.geometry.view import EXTERNAL, View
+from simpler_nb.program.reachability import ancestry
+from simpler_nb.program.records import HostAccess, Program, Tag, TaskRecord
 
 PREDICATE, HOST = -2, -3  # in place of an argument's position
 _WIDEST_SET = 4096  # beyond this span of tasks, pairs that nearer ones imply are left out
@@ -92,29 +93,12 @@ class _Scan:
         self._rewritten |= {access.view.buffer for access in program.host_accesses.values() if access.writes}
 
     def run(self) -> list[Conflict]:
-        program = self._program
-        last_needed = [-1] * len(program.tasks)
-        for position, op in enumerate(program.ops):
-            for task in op.producers if isinstance(op, TaskRecord) else op.waits if isinstance(op, HostAccess) else ():
-                last_needed[task] = position
-
-        reach: dict[int, int] = {}  # a task and its ancestors, for as long as a later operation needs them
-        awaited = 0  # what the orchestrator has waited for, which precedes all that it submits from now on
-        for position, op in enumerate(program.ops):
+        for position, (op, ancestors) in enumerate(ancestry(self._program)):
             if isinstance(op, TaskRecord):
-                ancestors = awaited
-                for task in op.producers:
-                    inherited = reach.pop(task) if last_needed[task] == position else reach[task]
-                    ancestors = ancestors | inherited if ancestors else inherited
-                if last_needed[op.index] >= 0:
-                    reach[op.index] = ancestors | 1 << op.index
                 if op.runs_kernel:
                     self._visit(op, ancestors)
-            elif isinstance(op, HostAccess):
-                for task in op.waits:
-                    awaited |= reach.pop(task) if last_needed[task] == position else reach[task]
-                if op.view.buffer in self._rewritten:
-                    self._compare(position, HOST, self._footprint(op.view, op.tasks_before), op.writes, False, awaited)
+            elif isinstance(op, HostAccess) and op.view.buffer in self._rewritten:
+                self._compare(position, HOST, self._footprint(op.view, op.tasks_before), op.writes, False, ancestors)
         return self._conflicts
 
     def _visit(self, task: TaskRecord, ancestors: int) -> None:

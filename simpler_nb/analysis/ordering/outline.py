@@ -1,5 +1,6 @@
 """A Program as a tree of scopes and repeats ("40 times this layer"), for folding pictures and grouping findings."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator
 from itertools import groupby
@@ -28,6 +29,13 @@ class Part(Struct, frozen=True, eq=False):
 
 def outline(program: Program) -> Part:
     return _Outliner().build(program)
+
+
+def unnumbered(task: TaskRecord) -> str:
+    """The kernel's name without the number that a compiler gives each copy of it: `quant` for `quant_3`."""
+    return (
+        "+".join({re.sub(r"(?<=.)(_\d+)+$", "", kernel.name): None for kernel in task.kernels if kernel}) or task.kind
+    )
 
 
 class Repeats:
@@ -68,7 +76,7 @@ class _Outliner:
             if isinstance(op, TaskRecord):
                 symbol = of_kernels.get((op.kernels, op.kind))
                 if symbol is None:
-                    symbol = of_kernels[op.kernels, op.kind] = self._symbol(op.kernel_name)
+                    symbol = of_kernels[op.kernels, op.kind] = self._symbol(unnumbered(op))
                 stack[-1][1].append(Part("task", op.index, op.index + 1, symbol))
             elif isinstance(op, Scope):
                 stack.append((op.index, []))

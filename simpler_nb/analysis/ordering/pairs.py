@@ -3,14 +3,14 @@
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.analysis.check.findings import Site
 from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE, Conflict
 from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.dtypes import Mask
-from simpler_nb.program.geometry.elements import fits_canvas, project, spell_view
+from simpler_nb.program.geometry.elements import fits_canvas, project
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import Program, Tag, TaskRecord
+from simpler_nb.program.records import Program, SourceLine, Tag, TaskRecord
+from simpler_nb.program.spelling import spell_view
 
 RACE_NAMES = {"raw": "read after write", "war": "write after read", "waw": "write after write"}
 _MANUAL_SCOPE = "is in a manual scope, where tags make no edges and writes are not registered: only after= orders tasks"
@@ -29,6 +29,16 @@ class Pair(Struct, frozen=True):
     kind: str
     earlier: Access
     later: Access
+
+
+class Site(Struct, frozen=True):
+    """One party to a finding: who, where in the source, what it does there, and to which elements."""
+
+    who: str
+    source: SourceLine | None
+    does: str
+    view: View | None = None
+    elements: Mask | None = None  # of the view; None for all
 
 
 def pair_of(program: Program, conflict: Conflict, task: int) -> Pair:

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from simpler_nb.analysis.check.lifetime import stale_uses
 from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE, Conflict
+from simpler_nb.analysis.ordering.lifetimes import stale_uses
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES, pair_of, rule_for, site_of
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.difference import Difference
@@ -11,9 +11,10 @@ from simpler_nb.analysis.values.verdict import FINAL, Blame, Item, Verdict
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.trace import State
 from simpler_nb.program.dtypes import bits
-from simpler_nb.program.geometry.elements import shares_element, spell_region, spell_view
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import EXTERNAL, Tag, Use
+from simpler_nb.program.geometry.elements import shares_element
+from simpler_nb.program.geometry.view import EXTERNAL, View
+from simpler_nb.program.records import Tag, Use
+from simpler_nb.program.spelling import spell_region, spell_view
 from simpler_nb.program.text import listing
 
 

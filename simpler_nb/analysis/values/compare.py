@@ -25,7 +25,7 @@ def compare(
 ) -> Verdict:
     """With no `golden`, the execution is compared with its own Program in submission order."""
     if execution.program.lanes:  # its steps move poison about on purpose
-        tolerance = Tolerance(tolerance.rtol, tolerance.atol, same_bits_match=True)
+        tolerance = Tolerance(tolerance.rtol, tolerance.atol, nan_matches=True)
     flow, result = Dataflow(execution), Verdict(tolerance)
     for dump in (execution.dump, golden.dump if isinstance(golden, Execution) else None):
         if dump and dump.distrust:
@@ -89,7 +89,9 @@ def _measured(items: list[Item], tolerance: Tolerance) -> list[Item]:
             )
         else:
             is_scalar = item.view is None and item.source == "the other run" and want.size == 1
-            item.outcome = difference(got.array, want, tolerance, got.known, same_bits_match=is_scalar)
+            item.outcome = difference(
+                got.array, want, Tolerance(tolerance.rtol, tolerance.atol, True) if is_scalar else tolerance, got.known
+            )
     return items
 
 

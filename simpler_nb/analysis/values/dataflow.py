@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.analysis.check.unwritten import Coverage
 from simpler_nb.analysis.ordering.hazards import HOST, Conflict, find_conflicts
+from simpler_nb.analysis.values.coverage import Coverage
 from simpler_nb.machine import events
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.execution import Execution
@@ -16,8 +16,8 @@ from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.dtypes import Array, Mask, bits, is_poison, poisoned
 from simpler_nb.program.geometry.elements import MAX_CANVAS_ELEMENTS, Canvas, fits_canvas, project, shares_element
 from simpler_nb.program.geometry.footprints import Footprints
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import EXTERNAL, Tag, Use
+from simpler_nb.program.geometry.view import EXTERNAL, View
+from simpler_nb.program.records import Tag, Use
 
 
 class Value(Struct, frozen=True):

@@ -4,17 +4,21 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.program.dtypes import Array, Mask, bits, widen
-from simpler_nb.program.geometry.elements import spell_region
+from simpler_nb.program.spelling import spell_region
 
 
 class Tolerance(Struct, frozen=True):
     rtol: float = 1e-5
     atol: float = 1e-5
-    same_bits_match: bool = False  # even for NaN
+    nan_matches: bool = False  # where both sides were computed here, a NaN on both is no difference
+    bitwise: bool = False
 
     def __post_init__(self) -> None:
         if not (self.rtol >= 0 and self.atol >= 0):
             raise ValueError(f"rtol and atol must be zero or more; got rtol={self.rtol}, atol={self.atol}.")
+
+
+EXACT = Tolerance(0, 0, nan_matches=True, bitwise=True)
 
 
 class Difference(Struct, frozen=True, gc=False):
@@ -44,26 +48,25 @@ class Difference(Struct, frozen=True, gc=False):
         return text
 
 
-def wrong_elements(
-    got: Array, want: Array, tolerance: Tolerance, known: Mask | None = None, *, same_bits_match: bool = False
-) -> Mask:
+def wrong_elements(got: Array, want: Array, tolerance: Tolerance, known: Mask | None = None) -> Mask:
     with np.errstate(all="ignore"):
-        wrong = ~np.isclose(widen(got), widen(want), tolerance.rtol, tolerance.atol)
-    if got.dtype.kind in "iu" and got.dtype == want.dtype and not (tolerance.rtol or tolerance.atol):
-        wrong = got != want  # float64 cannot tell large integers apart
-    if (same_bits_match or tolerance.same_bits_match) and got.dtype == want.dtype:
-        wrong &= bits(got) != bits(want)
+        ours, theirs = widen(got), widen(want)
+        wrong = ~np.isclose(ours, theirs, tolerance.rtol, tolerance.atol)
+    if got.dtype == want.dtype and (
+        tolerance.bitwise or (got.dtype.kind in "iu" and not tolerance.rtol + tolerance.atol)
+    ):
+        wrong = bits(got) != bits(want)  # float64 cannot tell large integers apart
+    if tolerance.nan_matches:
+        wrong &= ~(np.isnan(ours) & np.isnan(theirs))
     return np.asarray(wrong if known is None else wrong & known)
 
 
-def difference(
-    got: Array, want: Array, tolerance: Tolerance, known: Mask | None = None, *, same_bits_match: bool = False
-) -> Difference:
+def difference(got: Array, want: Array, tolerance: Tolerance, known: Mask | None = None) -> Difference:
     """Only the `known` elements count."""
     compared = got.size if known is None else int(np.count_nonzero(known))
-    if got.dtype == want.dtype and (got == want).all():
+    if got.dtype == want.dtype and (got == want).all() and not tolerance.bitwise:
         return Difference(compared, left_out=got.size - compared)
-    wrong = wrong_elements(got, want, tolerance, known, same_bits_match=same_bits_match)
+    wrong = wrong_elements(got, want, tolerance, known)
     ours, theirs = widen(got), widen(want)
     finite = np.isfinite(ours) & np.isfinite(theirs)
     usable = finite if known is None else finite & known

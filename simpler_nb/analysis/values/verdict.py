@@ -10,9 +10,9 @@ from simpler_nb.analysis.values.dataflow import Value
 from simpler_nb.analysis.values.difference import Difference, Tolerance, wrong_elements
 from simpler_nb.machine.dump import BEFORE, Unknown
 from simpler_nb.program.dtypes import Array, Mask
-from simpler_nb.program.geometry.elements import spell_view
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Program
+from simpler_nb.program.spelling import spell_view
 
 FINAL = "final"  # a stage, beside the dump's two
 Cause = Literal["kernel", "input", "race", "stale", "unwritten", "undecided"]

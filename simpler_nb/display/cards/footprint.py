@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simpler_nb.analysis.check.findings import Site
+from simpler_nb.analysis.ordering.pairs import Site
 from simpler_nb.display import markup
 from simpler_nb.display.graph.drawing import caption, svg_document
 from simpler_nb.display.graph.layout import shortened, text_width

@@ -2,7 +2,8 @@
 
 from html import escape
 
-from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord, ReportRecord, Site
+from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord, ReportRecord
+from simpler_nb.analysis.ordering.pairs import Site
 from simpler_nb.display import markup
 from simpler_nb.display.cards import text
 from simpler_nb.display.cards.footprint import footprint_image

@@ -4,8 +4,8 @@ from typing import Any, Protocol
 
 from simpler_nb.display.debugger.session import Session
 from simpler_nb.machine.trace import NEVER, State
-from simpler_nb.program.geometry.elements import spell_view
 from simpler_nb.program.geometry.view import View
+from simpler_nb.program.spelling import spell_view
 
 Breakpoint = dict[str, Any]
 

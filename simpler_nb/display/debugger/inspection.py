@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from simpler_nb.analysis.check.findings import Site
 from simpler_nb.analysis.inner import nesting_of
+from simpler_nb.analysis.ordering.pairs import Site
 from simpler_nb.analysis.ordering.why import why
 from simpler_nb.analysis.values.dataflow import Dataflow, Value
 from simpler_nb.analysis.values.difference import Tolerance
@@ -16,9 +16,10 @@ from simpler_nb.display.debugger.columns import source_json
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.dtypes import Array, dtype_label
-from simpler_nb.program.geometry.elements import Canvas, fits_canvas, project, spell_view
+from simpler_nb.program.geometry.elements import Canvas, fits_canvas, project
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Tag, Use
+from simpler_nb.program.spelling import spell_view
 
 MOST_CELLS = 256
 MOST_SHOWN_ELEMENTS = 1 << 26

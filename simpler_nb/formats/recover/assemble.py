@@ -15,17 +15,15 @@ from simpler_nb.formats.upstream.args_dump import DumpRow
 from simpler_nb.formats.upstream.deps import ArgRow, Deps, EdgeRow, TaskRow
 from simpler_nb.program.builder import HEAP_ALIGNMENT
 from simpler_nb.program.dtypes import BY_UPSTREAM_NAME, DType
-from simpler_nb.program.geometry.view import Shape, View, row_major
+from simpler_nb.program.geometry.overlap import Overlap
+from simpler_nb.program.geometry.view import EXTERNAL, Buffer, Shape, View, row_major
 from simpler_nb.program.ids import id_label
 from simpler_nb.program.kernel import NO_KERNELS, Kernel, Slots
 from simpler_nb.program.known import NOTHING_KNOWN
 from simpler_nb.program.records import (
-    EXTERNAL,
     Arg,
-    Buffer,
     EdgeRecord,
     EdgeSource,
-    Overlap,
     Program,
     Tag,
     TaskKind,

@@ -1,8 +1,9 @@
-"""Infers buffers from deps.json, which names addresses: who allocated each, and when an address began a new life.
+"""Works out a capture's buffers, and which task allocated each.
 
-The evidence, strongest first: a creator edge; lying beside another output of one of the task's producers (a task's
-outputs are one heap block, and only the first gets an edge); and, where there are no creator edges, an earlier task
-with an OUTPUT argument to spare, since a ring hands out addresses in submission order.
+deps.json gives only addresses, and a heap hands the same address out many times. Each such use is a `Life`: one buffer.
+The evidence for its owner, strongest first: a creator edge; lying beside another output of one of the task's producers
+(a task's outputs are one heap block, and only the first gets an edge); and, where there are no creator edges, an
+earlier task with an OUTPUT argument to spare, since a ring hands out addresses in submission order.
 """
 
 import math
@@ -14,8 +15,7 @@ from simpler_nb.formats.recover.scopes import Arrangement
 from simpler_nb.formats.upstream.deps import TensorRow
 from simpler_nb.program.builder import HEAP_ALIGNMENT
 from simpler_nb.program.dtypes import BY_UPSTREAM_NAME
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import EXTERNAL
+from simpler_nb.program.geometry.view import EXTERNAL, View
 
 UNOWNED = -2
 _WIDEST_GAP = 16 << 20  # between two outputs of one task, or two neighbours on one heap

@@ -17,12 +17,11 @@ from simpler_nb.machine.dump import NoDump
 from simpler_nb.machine.execution import Execution, Failure
 from simpler_nb.machine.trace import EVENT, NONE, RingSizes, Text, Trace
 from simpler_nb.program.dtypes import BY_UPSTREAM_NAME
-from simpler_nb.program.geometry.view import View
+from simpler_nb.program.geometry.view import Buffer, View
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.known import Known
 from simpler_nb.program.records import (
     Arg,
-    Buffer,
     EdgeRecord,
     HostAccess,
     Op,

@@ -9,8 +9,9 @@ from typing import Literal
 from msgspec import Struct
 
 from simpler_nb.formats.upstream.deps import Count, Lengths
+from simpler_nb.program.geometry.overlap import Overlap
 from simpler_nb.program.kernel import Core
-from simpler_nb.program.records import EdgeSource, Overlap, TaskKind
+from simpler_nb.program.records import EdgeSource, TaskKind
 
 NAME, FORMAT, VERSION = "simpler_nb.json", "simpler_nb run", 1
 ViewRow = tuple[Count, Count, Lengths, Lengths]  # buffer, offset, shape, strides

@@ -1,7 +1,6 @@
-"""Scope statistics and name maps."""
+"""Reads scope_stats.jsonl: a header with the ring sizes, then a line for each scope's beginning and end."""
 
 import re
-from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -27,7 +26,7 @@ class ScopeStats(Struct):
 
 
 def read_scope_stats(file: File, problems: list[str]) -> ScopeStats:
-    first, _, rest = file.text().strip().partition(b"\n")
+    first, _, rest = re.sub(rb"\r\n?", b"\n", file.text()).strip().partition(b"\n")
     header = decode(first, _Header, f"{file.name}, line 1")
     complete = not (header.fatal or header.dropped)
     try:
@@ -45,12 +44,3 @@ def read_scope_stats(file: File, problems: list[str]) -> ScopeStats:
         line.heap_end > sizes.get(line.ring, line.heap_end) or line.heap_end < line.heap_start for line in lines
     )
     return ScopeStats(file.name, lines, not any(header.task_window_max), complete, reused)
-
-
-def read_names(file: File) -> dict[int, str]:
-    """By kernel id. At level 3 the keys are something else."""
-    raw = file.json(dict[str, Any])
-    table = raw.get("callable_id_to_name", raw)
-    if str(raw.get("level")) == "3" or not isinstance(table, dict):
-        return {}
-    return {int(key): name for key, name in table.items() if re.fullmatch("[0-9]{1,9}", key) and isinstance(name, str)}

@@ -14,8 +14,8 @@ from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.machine.trace import NEVER, Trace
 from simpler_nb.program.dtypes import UPSTREAM_NAME
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import EXTERNAL, EdgeRecord, Program, Tag, TaskRecord
+from simpler_nb.program.geometry.view import EXTERNAL, View
+from simpler_nb.program.records import EdgeRecord, Program, Tag, TaskRecord
 
 Json = dict[str, Any]
 CYCLES_PER_TICK = 1000  # at 1 GHz, so that upstream's tools show one modelled tick as one microsecond

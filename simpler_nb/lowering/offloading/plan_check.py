@@ -1,31 +1,34 @@
 """Checks a plan as it stands, knowing nothing of how it was made: races, stale reads, sides and promised order."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 
-from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord, ReportRecord, Site
-from simpler_nb.analysis.ordering.hazards import Conflict, find_conflicts
+from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord, ReportRecord
+from simpler_nb.analysis.ordering.pairs import Site
+from simpler_nb.lanes.checker import LaneChecker, LaneOp, overtaking
+from simpler_nb.lanes.history import VERBS, HazardKind, History
 from simpler_nb.lowering.offloading.freshness import Freshness
 from simpler_nb.lowering.offloading.plan_program import PlanProgram
 from simpler_nb.lowering.offloading.planning import HOST, Schedule
 from simpler_nb.machine.execution import Settings
-from simpler_nb.program.geometry.elements import spell_view
+from simpler_nb.program.geometry.atoms import Atoms
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.reachability import closure
-from simpler_nb.program.records import Program, TaskRecord
+from simpler_nb.program.reachability import Link
+from simpler_nb.program.records import Program, Tag, TaskRecord
+from simpler_nb.program.spelling import spell_view
 from simpler_nb.program.text import count
-from simpler_nb.tile.sync.checker import VERBS
-from simpler_nb.tile.sync.findings import overtaking
 
 _ASSUMPTION = "A step touches what its views declare, and a tile kernel only the arguments that it loads or stores."
+_Touch = tuple[int, View]  # a step, and a view that it uses
 
 
 def check_plan(schedule: Schedule, plan: PlanProgram) -> ReportRecord:
-    races = list(_races(plan.program))
-    findings = [*races, *_wrong_sides(schedule, plan), *_stale_reads(schedule, plan)]
-    racing = {finding.tasks for finding in races}
-    findings += [finding for finding in _broken_promises(schedule, plan.program) if finding.tasks not in racing]
+    unordered = list(_unordered_steps(schedule, plan.program))
+    findings = [finding for finding in unordered if finding.kind != "missing"]
+    findings += [*_wrong_sides(schedule, plan), *_stale_reads(schedule, plan)]
+    findings += [finding for finding in unordered if finding.kind == "missing"]
 
     def key(finding: FindingRecord) -> str:
         return f"{finding.kind}:{'order' if finding.buffer is None else plan.program.buffer_name(finding.buffer)}"
@@ -54,35 +57,58 @@ def _unordered(
     return Details(headline, rule, sites, (Fix(fix),))
 
 
-def _races(program: Program) -> Iterator[FindingRecord]:
-    def describe(conflict: Conflict, earlier: int) -> Details:
-        first, second, (did, does) = program.tasks[earlier], program.tasks[conflict.later], VERBS[conflict.kind]
-        name = program.buffer_name(conflict.view.buffer)
-        headline = f"Unordered {conflict.kind.upper()} on `{name}`: {first.label} and {second.label}"
-        sites = _site(program, first, did, conflict.earlier_view), _site(program, second, does, conflict.view)
-        return _unordered(program, headline, sites, first, second)
-
-    for conflict in find_conflicts(program):
-        for task in conflict.earlier:
-            pair, details = (task, conflict.later), partial(describe, conflict, task)
-            yield FindingRecord(conflict.kind, "error", pair, conflict.view.buffer, details, partial(overtaking, *pair))
-
-
-def _broken_promises(schedule: Schedule, program: Program) -> Iterator[FindingRecord]:
-    """The user's own edges, and the exit's wait for the last step of every stream."""
-    last = len(program.tasks) - 1
+def _unordered_steps(schedule: Schedule, program: Program) -> Iterator[FindingRecord]:
+    """Hazards, then the order owed without one: the user's own edges, and the exit's wait for every stream."""
+    last, hazards = len(program.tasks) - 1, _hazards(program)
     ends = {task.lane: task.index for task in program.tasks[:last]}
-    for earlier, later in (*schedule.promises, *((end, last) for end in ends.values())):
-        first, second = program.tasks[earlier], program.tasks[later]
-        if first.lane not in (HOST, second.lane) and earlier not in closure(program, second.producers, earlier):
-            reason = "ends the program" if later == last else "was submitted with after="
-            sites = _site(program, first, "may still be running"), _site(program, second, reason)
-            details = partial(
-                _unordered, program, f"{second.label} does not wait for {first.label}", sites, first, second
-            )
-            yield FindingRecord(
-                "missing", "error", (earlier, later), None, details, partial(overtaking, earlier, later)
-            )
+    promises = [*schedule.promises, *((end, last) for end in ends.values())]
+    unmet = _unmet(schedule, program, [*((earlier[0], later[0]) for _, earlier, later in hazards), *promises])
+    racing = set()
+    for kind, (earlier, first_view), (later, second_view) in hazards:
+        if (earlier, later) in unmet:
+            first, second, (did, does) = program.tasks[earlier], program.tasks[later], VERBS[kind]
+            name = program.buffer_name(second_view.buffer)
+            headline = f"Unordered {kind.upper()} on `{name}`: {first.label} and {second.label}"
+            sites = _site(program, first, did, first_view), _site(program, second, does, second_view)
+            details, pair = partial(_unordered, program, headline, sites, first, second), (earlier, later)
+            racing.add(pair)
+            yield FindingRecord(kind, "error", pair, second_view.buffer, details, partial(overtaking, *pair))
+    for pair in sorted(unmet - racing):
+        first, second = (program.tasks[task] for task in pair)
+        reason = "ends the program" if second.index == last else "was submitted with after="
+        sites = _site(program, first, "may still be running"), _site(program, second, reason)
+        details = partial(_unordered, program, f"{second.label} does not wait for {first.label}", sites, first, second)
+        yield FindingRecord("missing", "error", pair, None, details, partial(overtaking, *pair))
+
+
+def _hazards(program: Program) -> list[tuple[HazardKind, _Touch, _Touch]]:
+    found: dict[tuple[HazardKind, _Touch, _Touch], None] = {}
+    for uses in program.uses.values():
+        atoms, history = Atoms(program.view_of(*use) for use in uses), History[_Touch]()
+        for task, position in uses:
+            tag, view = program.tasks[task].args[position].tag, program.view_of(task, position)
+            for kind, earlier in history.access(
+                (task, view), atoms.of[view] if tag is not Tag.NO_DEP else (), tag.writes
+            ):
+                if earlier[0] != task:
+                    found[kind, earlier, (task, view)] = None
+    return sorted(found, key=lambda hazard: (hazard[2][0], -hazard[1][0]))
+
+
+def _unmet(schedule: Schedule, program: Program, needs: list[Link]) -> set[Link]:
+    """An event is a flag: its record is the set."""
+    sets, waits = defaultdict[int, list[Link]](list), defaultdict[int, list[Link]](list)
+    for link in schedule.waits:
+        sets[link[0]].append(link)
+        waits[link[1]].append(link)
+    ops, position = list[LaneOp](), list[int]()
+    for task in program.tasks:
+        lane = program.lanes[task.lane]
+        ops += [LaneOp(lane, "wait", link) for link in waits[task.index]]
+        position.append(len(ops))
+        ops += [LaneOp(lane), *(LaneOp(lane, "set", link) for link in sets[task.index])]
+    unmet = LaneChecker(ops, program.lanes[HOST]).unmet([(position[first], position[last]) for first, last in needs])
+    return {(first, last) for first, last in needs if (position[first], position[last]) in unmet}
 
 
 def _wrong_sides(schedule: Schedule, plan: PlanProgram) -> Iterator[FindingRecord]:

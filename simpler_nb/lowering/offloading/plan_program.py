@@ -15,9 +15,9 @@ from simpler_nb.lowering.offloading.work import READ, WRITE, Job
 from simpler_nb.machine.calls import call_kernel, lanes_of
 from simpler_nb.program.dtypes import Array, bits, poison_bits
 from simpler_nb.program.geometry.atoms import enclosing
-from simpler_nb.program.geometry.elements import spell_view
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import EXTERNAL, Arg, HostAccess, Predicate, Program, Tag, TaskRecord
+from simpler_nb.program.geometry.view import EXTERNAL, View
+from simpler_nb.program.records import Arg, HostAccess, Predicate, Program, Tag, TaskRecord
+from simpler_nb.program.spelling import spell_view
 from simpler_nb.program.text import listing
 
 _TAG_OF_USE = {0: Tag.NO_DEP, READ: Tag.INPUT, WRITE: Tag.OUTPUT, READ | WRITE: Tag.INOUT}

@@ -3,19 +3,23 @@
 Four passes, each in submission order: add allocs and copies; add frees; find hazards and choose streams; place waits.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
-from simpler_nb.lanes.clocks import Link, order_lanes
+from simpler_nb.lanes.clocks import order_lanes
+from simpler_nb.lanes.history import History
 from simpler_nb.lowering.offloading.work import READ, WRITE, Job
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.geometry.atoms import Atoms
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import EXTERNAL, Program, TaskRecord
+from simpler_nb.program.geometry.view import EXTERNAL, View
+from simpler_nb.program.reachability import Link
+from simpler_nb.program.records import Program, TaskRecord
 
 HOST, DEVICE = 0, 1  # the two sides; HOST is also the host's lane, and streams are lanes 1 and up
+MAX_RUNS = 4096  # a view in more pieces than this is copied as one range
 Kind = Literal["alloc", "upload", "kernel", "download", "host", "free", "exit"]
 
 
@@ -55,7 +59,7 @@ def plan(recording: Program, jobs: Sequence[Job], streams: int) -> Schedule:
             for view in job.views:
                 if view.buffer in views:
                     views[view.buffer][view] = None
-        atoms = {buffer: Atoms(used) for buffer, used in views.items()}
+        atoms = {buffer: Atoms(used, MAX_RUNS) for buffer, used in views.items()}
         steps = _with_frees(_with_copies(recording, jobs, atoms))
         needs = _hazards(steps, atoms)
         promises = _user_edges(recording, steps)
@@ -71,7 +75,7 @@ def plan(recording: Program, jobs: Sequence[Job], streams: int) -> Schedule:
 def _with_copies(recording: Program, jobs: Sequence[Job], atoms: dict[int, Atoms]) -> list[StepRecord]:
     """`only_on[buffer][atom]` is the one side that is current; None where both are, or where nothing was written."""
     only_on: dict[int, list[int | None]] = {
-        buffer: [None if recording.buffers[buffer].initial is None else HOST] * len(cut.runs)
+        buffer: [None if recording.buffers[buffer].initial is None else HOST] * cut.count
         for buffer, cut in atoms.items()
     }
     steps: list[StepRecord] = []
@@ -123,21 +127,12 @@ def _with_frees(steps: list[StepRecord]) -> list[StepRecord]:
 
 
 def _hazards(steps: list[StepRecord], atoms: dict[int, Atoms]) -> dict[int, set[int]]:
-    """For each step, the earlier ones that it must follow. An atom's history is its last write and later reads."""
-    histories: list[dict[int, list[list[int]]]] = [{}, {}]
+    """For each step, the earlier ones that it must follow."""
+    histories: dict[tuple[int, int], History[int]] = defaultdict(History)
     needs: dict[int, set[int]] = {}
 
     def access(side: int, buffer: int, touched: Iterable[int], writes: int) -> None:
-        history = histories[side].get(buffer)
-        if history is None:
-            history = histories[side][buffer] = [[-1] for _ in atoms[buffer].runs]
-        for atom in touched:
-            if writes:
-                found.update(history[atom])
-                history[atom] = [position]
-            else:
-                found.add(history[atom][0])
-                history[atom].append(position)
+        found.update([earlier for _, earlier in histories[side, buffer].access(position, touched, bool(writes))])
 
     allocs: dict[int, list[int]] = {}  # a twin's alloc and then its users: alloc and free write all of it
     for position, step in enumerate(steps):
@@ -159,7 +154,6 @@ def _hazards(steps: list[StepRecord], atoms: dict[int, Atoms]) -> dict[int, set[
         for buffer in _twins_of(step):
             found.add(allocs[buffer][0])
             allocs[buffer].append(position)
-        found.discard(-1)
         found.discard(position)
     return needs
 

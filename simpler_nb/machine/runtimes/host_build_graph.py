@@ -8,9 +8,10 @@ from simpler_nb.machine.orchestrator import Orchestrator, located
 from simpler_nb.machine.scheduler import Orchestration, Scheduler, refuse
 from simpler_nb.machine.trace import NONE, RingSizes
 from simpler_nb.program.errors import Refusal
+from simpler_nb.program.geometry.view import EXTERNAL, Buffer
 from simpler_nb.program.inference import entries_added, entries_removed
 from simpler_nb.program.kernel import Slots
-from simpler_nb.program.records import EXTERNAL, Allocation, Arg, Buffer, HostAccess, Launch, Scope, TaskRecord
+from simpler_nb.program.records import Allocation, Arg, HostAccess, Launch, Scope, TaskRecord
 from simpler_nb.program.text import byte_size
 
 MAX_PRODUCERS = 128

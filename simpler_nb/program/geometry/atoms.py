@@ -1,30 +1,26 @@
-"""The elements of a buffer that a view touches, as runs; and the atoms that a buffer's views cut it into."""
+"""Cuts a buffer into atoms: sets of elements that each of some views holds either whole or not at all."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
-from math import prod
+from math import inf, prod
 
-from simpler_nb.program.geometry.view import View, subscript
-from simpler_nb.program.records import Buffer
+import numpy as np
 
-MAX_RUNS = 4096
-Run = tuple[int, int]  # start and stop, in elements
+from simpler_nb.program.dtypes import Array
+from simpler_nb.program.geometry.view import Buffer, View, subscript
 
 
-def runs_of(view: View) -> list[Run] | None:
-    """None for a view of more than MAX_RUNS runs, whose overlap with others is left undecided."""
-    if not view.size:
-        return []
-    axes = sorted((stride, length) for length, stride in zip(view.shape, view.strides, strict=True) if length > 1)
+def _runs_of(view: View, most: float) -> tuple[Array, int] | None:
+    """Where each unbroken run of the view's elements starts, and how long they all are. None for over `most` runs."""
+    axes = sorted((stride, length) for length, stride in zip(view.shape, view.strides, strict=True) if length != 1)
     width = 1
-    while axes and axes[0][0] == width:
+    while axes and axes[0][0] == width and axes[0][1]:
         width *= axes.pop(0)[1]
-    if prod(length for _, length in axes) > MAX_RUNS:
+    if prod(length for _, length in axes) > most:
         return None
-    starts = [view.offset]
+    starts = np.array([view.offset])
     for stride, length in reversed(axes):
-        starts = [start + step for start in starts for step in range(0, stride * length, stride)]
-    return [(start, start + width) for start in starts]
+        starts = np.add.outer(starts, np.arange(length) * stride).ravel()
+    return starts, width
 
 
 def enclosing(view: View) -> View:
@@ -32,45 +28,30 @@ def enclosing(view: View) -> View:
 
 
 class Atoms:
-    """Cuts one buffer into the largest sets of elements that each of the given views holds whole or not at all."""
+    """`of` gives each view's atoms, numbered below `count`. A view of over `most_runs` runs is `widened`."""
 
-    __slots__ = ("of", "runs", "widened")
+    __slots__ = ("_cuts", "_labels", "count", "of", "widened")
 
-    def __init__(self, views: Iterable[View]) -> None:
-        exact = {view: runs_of(view) for view in views}
+    def __init__(self, views: Iterable[View], most_runs: float = inf) -> None:
+        exact = {view: _runs_of(view, most_runs) for view in dict.fromkeys(views)}
         self.widened = {view for view, runs in exact.items() if runs is None}
-        covered = {v: [(v.offset, v.offset + v.extent)] if runs is None else runs for v, runs in exact.items()}
-        self.of: dict[View, Sequence[int]]
-        self.runs: list[list[Run]]
-        if len(covered) == 1:
-            ((view, runs),) = covered.items()
-            self.of, self.runs = {view: (0,) if runs else ()}, [runs]
-            return
-        cuts = sorted(set(chain.from_iterable(chain.from_iterable(covered.values()))))
-        position = {cut: at for at, cut in enumerate(cuts)}
-        holders: list[list[int]] = [[] for _ in cuts]
-        for number, runs in enumerate(covered.values()):
-            for start, stop in runs:
-                for piece in range(position[start], position[stop]):
-                    holders[piece].append(number)
-        atoms: dict[tuple[int, ...], list[Run]] = {}
-        for piece, numbers in enumerate(holders):
-            if numbers:
-                atoms.setdefault(tuple(numbers), []).append((cuts[piece], cuts[piece + 1]))
-        held: list[list[int]] = [[] for _ in covered]
-        for atom, members in enumerate(atoms):
-            for number in members:
-                held[number].append(atom)
-        self.of, self.runs = dict(zip(covered, held, strict=True)), list(atoms.values())
+        covered = {view: runs or (np.array([view.offset]), view.extent) for view, runs in exact.items()}
+        self._cuts = np.unique(np.concatenate([starts + end for starts, w in covered.values() for end in (0, w)]))
+        labels, fresh, pieces = np.zeros(len(self._cuts), int), 1, {}  # a piece lies between two cuts; 0 is no view's
+        for view, (starts, width) in covered.items():
+            first = np.searchsorted(self._cuts, starts)
+            counts = np.searchsorted(self._cuts, starts + width) - first
+            held = pieces[view] = np.repeat(first - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+            met, which = np.unique(labels[held], return_inverse=True)  # the view splits each atom that it meets
+            labels[held], fresh = which + fresh, fresh + len(met)
+        distinct, numbers = np.unique(labels, return_inverse=True)
+        self._labels, self.count = numbers - 1, len(distinct) - 1
+        self.of: dict[View, list[int]] = {v: sorted(set(self._labels[held].tolist())) for v, held in pieces.items()}
 
-    def as_views(self, atoms: Iterable[int], buffer: Buffer) -> list[View]:
+    def as_views(self, atoms: Sequence[int], buffer: Buffer) -> list[View]:
         """Exactly these atoms, with runs of one width and pitch gathered into two-dimensional views."""
-        merged: list[list[int]] = []
-        for start, stop in sorted(chain.from_iterable(self.runs[atom] for atom in atoms)):
-            if merged and merged[-1][1] == start:
-                merged[-1][1] = stop
-            else:
-                merged.append([start, stop])
+        borders = np.flatnonzero(np.diff(np.isin(self._labels, atoms), prepend=False))
+        merged = self._cuts[borders].reshape(-1, 2).tolist()
         row = buffer.whole.strides[0]
         if len(merged) == 1 and not merged[0][0] % row and not merged[0][1] % row:
             return [subscript(buffer.whole, slice(merged[0][0] // row, merged[0][1] // row))]

@@ -4,8 +4,7 @@ from math import prod
 
 from simpler_nb.program.geometry.boxes import BoxIndex
 from simpler_nb.program.geometry.elements import bounding_box, shares_element
-from simpler_nb.program.geometry.view import Shape, View
-from simpler_nb.program.records import Buffer
+from simpler_nb.program.geometry.view import Buffer, Shape, View
 
 
 class Footprints:

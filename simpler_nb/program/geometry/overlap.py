@@ -2,11 +2,13 @@
 
 from functools import lru_cache
 from itertools import pairwise
+from typing import Literal
 
 from msgspec import Struct
 
 from simpler_nb.program.geometry.view import Shape, View
-from simpler_nb.program.records import Overlap
+
+Overlap = Literal["covered", "other"]
 
 # Why the test answered as it did. Upstream's rule 1 compares versions, which the model does not have.
 RULES = {

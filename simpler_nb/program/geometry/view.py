@@ -1,4 +1,4 @@
-"""A strided window on a buffer, and the numpy-style operations that upstream can express."""
+"""A buffer, a strided window on it, and the numpy-style operations on that which upstream can express."""
 
 import operator
 from collections.abc import Iterable
@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.program.dtypes import Array, DType
+from simpler_nb.program.dtypes import Array, DType, read_only
 
 MAX_RANK = 5
+EXTERNAL = -1  # the owner of a buffer that no task allocated
 Shape = tuple[int, ...]
 
 
@@ -48,6 +49,32 @@ class View(Struct, frozen=True, gc=False, cache_hash=True):
 
     def element(self, index: Shape) -> "View":
         return View(self.buffer, self.offset + sum(map(operator.mul, index, self.strides)), (1,), (1,), self.dtype)
+
+
+class Buffer(Struct, frozen=True, gc=False, eq=False):
+    """One allocation. `nbytes` includes the padding of a runtime-allocated one."""
+
+    index: int
+    name: str | None
+    shape: Shape
+    dtype: DType
+    nbytes: int
+    owner: int = EXTERNAL
+    initial: Array | None = None  # the contents, or a 0-d fill value; None when undefined
+    input_only: bool = False  # an external tensor that is not copied back to the host
+    inferred: bool = False  # from a capture, so the shape is a guess and `initial` is not known
+
+    def __post_init__(self) -> None:
+        if self.initial is not None:
+            read_only(self.initial)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def whole(self) -> View:
+        return View(self.index, 0, self.shape, row_major(self.shape), self.dtype)
 
 
 @lru_cache(maxsize=4096)

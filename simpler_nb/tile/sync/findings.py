@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord, ReportRecord, Severity, Site
-from simpler_nb.machine.execution import Settings
-from simpler_nb.machine.policy import Hold, Policy
+from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord, ReportRecord, Severity
+from simpler_nb.analysis.ordering.pairs import Site
+from simpler_nb.lanes.checker import overtaking
 from simpler_nb.tile.sync.timeline import PipeProgram
 
 _ASSUMPTIONS = {
@@ -12,11 +12,6 @@ _ASSUMPTIONS = {
     "ascend-strict": "A pipe may overlap its own ops, up to a flag or a pipe barrier.",
     "cuda": "A block has 128 threads, and element e of a tile belongs to thread e mod 128.",
 }
-
-
-def overtaking(first: int, second: int) -> Settings:
-    """The schedule in which task `second` runs before task `first`, if the edges allow it."""
-    return Settings(policy=Policy(holds=(Hold(first, until_task=second),)))
 
 
 def report_of(pipes: PipeProgram) -> ReportRecord:

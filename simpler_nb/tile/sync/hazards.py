@@ -1,18 +1,18 @@
 """Which executions of ops touch the same data while one of them writes. Every target starts from this list.
 
 Loops are unrolled, which makes loop-carried and slot hazards exact at any distance. Memory is cut into atoms: a tile's
-slot, or the elements of a tensor that all loads and stores treat alike. An atom remembers its last write and the
-reads since then.
+slot, or the elements of a tensor that all loads and stores treat alike.
 """
 
 from collections.abc import Hashable, Iterator
-from typing import Literal
+from math import prod
 
-import numpy as np
 from msgspec import Struct
 
+from simpler_nb.lanes.history import HazardKind, History
 from simpler_nb.program.collector import collector_paused
-from simpler_nb.program.dtypes import Array
+from simpler_nb.program.geometry.atoms import Atoms
+from simpler_nb.program.geometry.view import View
 from simpler_nb.tile.language.ir import (
     SYNCS,
     Body,
@@ -44,7 +44,7 @@ class Hazard(Struct, frozen=True, gc=False):
 
     producer: int
     consumer: int
-    kind: Literal["raw", "war", "waw"]
+    kind: HazardKind
     storage: LocalTile | GlobalTensor
     one_thread: bool
 
@@ -67,6 +67,10 @@ class _Token(Struct, frozen=True, gc=False):
     position: int
     storage: LocalTile | GlobalTensor
     layout: Hashable
+
+    @property
+    def on_tensor(self) -> bool:
+        return isinstance(self.storage, GlobalTensor)
 
 
 def unroll_for(routine: Routine, target: str) -> Unrolled:
@@ -118,8 +122,7 @@ def count_instances(body: Body) -> int:
 
 def _find_hazards(routine: Routine, instances: list[Instance]) -> Iterator[Hazard]:
     windows = _tensor_atoms(routine, instances)
-    last_write: dict[Hashable, _Token] = {}
-    reads: dict[Hashable, list[_Token]] = {}
+    history = History[_Token]()
     for position, instance in enumerate(instances):
         op, iteration = instance.op, instance.iteration
         if op.kind in SYNCS:
@@ -133,78 +136,49 @@ def _find_hazards(routine: Routine, instances: list[Instance]) -> Iterator[Hazar
             accesses.append((op.kind == "store", windows[position][0], op.tensor, windows[position][1]))
         if op.kind == "end":
             accesses += [
-                (False, [atom], token.storage, None) for atom, token in last_write.items() if type(atom) is int
+                (False, [atom], token.storage, None) for atom, token in history.last_write.items() if token.on_tensor
             ]
         found: dict[Hazard, None] = {}
         for writes, atoms, storage, layout in accesses:
-            for atom in atoms:
-                earlier: list[tuple[Literal["raw", "war", "waw"], _Token]] = []
-                if atom in last_write:
-                    earlier.append(("waw" if writes else "raw", last_write[atom]))
-                if writes:
-                    earlier += [("war", token) for token in reads.pop(atom, ())]
-                    last_write[atom] = _Token(position, storage, layout)
-                else:
-                    reads.setdefault(atom, []).append(_Token(position, storage, layout))
-                for kind, token in earlier:
-                    if token.position != position:
-                        one_thread = layout is not None and layout == token.layout
-                        found[Hazard(token.position, position, kind, storage, one_thread)] = None
+            for kind, token in history.access(_Token(position, storage, layout), atoms, writes):
+                if token.position != position:
+                    one_thread = layout is not None and layout == token.layout
+                    found[Hazard(token.position, position, kind, storage, one_thread)] = None
         yield from found
 
 
 def _tensor_atoms(routine: Routine, instances: list[Instance]) -> dict[int, tuple[list[Hashable], Hashable]]:
     """For each load or store of memory that the kernel writes: its atoms, and a key that identical windows share."""
-    labels = _label_arrays(routine)
-    keys: dict[int, Hashable] = {}
-    windows: dict[Hashable, Array] = {}
+    tracked = {tensor for tensor in routine.tensors if tensor in routine.stored or routine.rivals[tensor]}
+    for each in tracked:
+        if (size := prod(each.shape)) > MAX_WRITTEN_ELEMENTS:
+            limit = f"hazards are found for at most {MAX_WRITTEN_ELEMENTS:,}"
+            raise TileError(f"`{routine.names[each]}` spans {size:,} elements; {limit}.")
+    windows: dict[int, tuple[View, Hashable]] = {}
     for position, instance in enumerate(instances):
         op = instance.op
-        if op.tensor in labels:
+        if (tensor := op.tensor) and tensor in tracked:
             origin = tuple(part.at(instance.iteration) for part in op.origin)
-            key = keys[position] = (
-                op.tensor.group,
-                op.tensor.offset,
-                op.tensor.shape,
-                op.tensor.strides,
-                origin,
-                op.window_shape,
-            )
-            if key not in windows:
-                windows[key] = labels[op.tensor][clip(op, instance.iteration)[0]]
-    fresh = 1
-    for window in windows.values():  # each window splits the atoms that it cuts
-        if window.size:
-            distinct, which = (
-                (window.flat[:1], 0) if window.min() == window.max() else np.unique(window, return_inverse=True)
-            )
-            window[...] = which + fresh
-            fresh += len(distinct)
-    atoms: dict[Hashable, list[Hashable]] = {key: np.unique(window).tolist() for key, window in windows.items()}
-    return {position: (atoms[key], key) for position, key in keys.items()}
+            key = tensor.group, tensor.offset, tensor.shape, tensor.strides, origin, op.window_shape
+            windows[position] = _window(tensor, clip(op, instance.iteration)[0]), key
+    memories: dict[Hashable, list[View]] = {}
+    for view, _ in windows.values():
+        memories.setdefault((view.buffer, view.dtype), []).append(view)
+    atoms: dict[View, list[Hashable]] = {
+        view: [(memory, atom) for atom in held]
+        for memory, views in memories.items()
+        for view, held in Atoms(views).of.items()
+    }
+    return {position: (atoms[view], key) for position, (view, key) in windows.items()}
 
 
-def _label_arrays(routine: Routine) -> dict[GlobalTensor, Array]:
-    """One integer for each element of the tensors that are written or overlap a written one; shared as they are."""
-    tensors = [tensor for tensor in routine.tensors if tensor in routine.stored or routine.rivals[tensor]]
-    arrays: dict[GlobalTensor, Array] = {}
-    for group, dtype in dict.fromkeys((tensor.group, tensor.dtype) for tensor in tensors):
-        members = [tensor for tensor in tensors if (tensor.group, tensor.dtype) == (group, dtype)]
-        alone = len(members) == 1
-        rows, columns = members[0].shape
-        size = rows * columns if alone else max(tensor.byte_range[1] for tensor in members) // dtype.itemsize
-        if size > MAX_WRITTEN_ELEMENTS:
-            name = routine.names[members[0]]
-            raise TileError(
-                f"`{name}` spans {size:,} elements; hazards are found for at most {MAX_WRITTEN_ELEMENTS:,}."
-            )
-        cells = np.zeros(size, np.int32)
-        for tensor in members:
-            start, strides = tensor.offset // dtype.itemsize * 4, [stride * 4 for stride in tensor.strides]
-            arrays[tensor] = (
-                cells.reshape(rows, columns) if alone else np.ndarray(tensor.shape, np.int32, cells, start, strides)
-            )
-    return arrays
+def _window(tensor: GlobalTensor, part: tuple[slice, slice]) -> View:
+    """As a view of the memory that the tensor's group shares. A reversed axis holds the same elements forwards."""
+    axes = list(zip(part, tensor.strides, strict=True))
+    offset = tensor.offset // tensor.dtype.itemsize
+    offset += sum(min(span.start * stride, (span.stop - 1) * stride) for span, stride in axes)
+    shape = tuple(min(span.stop - span.start, 1) if not stride else span.stop - span.start for span, stride in axes)
+    return View(tensor.group, offset, shape, tuple(abs(stride) or 1 for stride in tensor.strides), tensor.dtype)
 
 
 def _parting_loop(routine: Routine, instances: list[Instance], hazard: Hazard) -> Counter | None:

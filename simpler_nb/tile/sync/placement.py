@@ -8,8 +8,9 @@ from itertools import count
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.lanes.clocks import Link, order_lanes
+from simpler_nb.lanes.clocks import order_lanes
 from simpler_nb.program.collector import collector_paused
+from simpler_nb.program.reachability import Link
 from simpler_nb.tile.language.ir import Iteration, Op, Routine, TileError
 from simpler_nb.tile.language.targets import EVENT_IDS, ISSUER, PIPES, pipe_of
 from simpler_nb.tile.sync.hazards import Instance, Unrolled, unroll_for

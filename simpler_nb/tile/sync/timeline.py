@@ -17,8 +17,8 @@ from simpler_nb.tile.language.interpreter import execute, number
 from simpler_nb.tile.language.ir import SYNCS, GlobalTensor, LocalTile, Routine, clip
 from simpler_nb.tile.language.listing import FOLD_NAMES
 from simpler_nb.tile.language.targets import PIPES
-from simpler_nb.tile.sync.checker import Problem, find_problems, lane_of, order_graph, pair_flags
 from simpler_nb.tile.sync.hazards import Hazard, Instance, Unrolled, spell_iteration
+from simpler_nb.tile.sync.problems import Problem, checker_of, find_problems, lane_of
 
 _MOST_OVERTAKEN = 64
 
@@ -143,7 +143,7 @@ def _without_sync(unrolled: Unrolled, target: str, problems: Sequence[Problem]) 
     lanes = [lane_of(instance.op, unrolled, target) for instance in instances]
     exposed = [problem.hazard for problem in problems if problem.hazard]
     loose = set([h.producer for h in exposed if lanes[h.producer] == lanes[h.consumer]][:_MOST_OVERTAKEN])
-    graph = order_graph(unrolled, target, pair_flags(instances), loose)
+    graph = checker_of(unrolled, target).graph(loose)
     for hazard in unrolled.harmless:
         graph[hazard.consumer].append(hazard.producer)
     direct: list[list[int]] = []

@@ -1,0 +1,15 @@
+"""Reads name_map*.json, which gives the name of each kernel id."""
+
+import re
+from typing import Any
+
+from simpler_nb.formats.files import File
+
+
+def read_names(file: File) -> dict[int, str]:
+    """By kernel id. At level 3 the keys are something else."""
+    raw = file.json(dict[str, Any])
+    table = raw.get("callable_id_to_name", raw)
+    if str(raw.get("level")) == "3" or not isinstance(table, dict):
+        return {}
+    return {int(key): name for key, name in table.items() if re.fullmatch("[0-9]{1,9}", key) and isinstance(name, str)}
