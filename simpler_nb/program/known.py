@@ -4,14 +4,15 @@ from msgspec import Struct
 
 
 class Known(Struct, frozen=True):
-    """The defaults are those of a Program that is built and run here. Values are known one by one: see the Dump."""
+    """The defaults are those of a Program that is built and run here."""
 
     edges: bool = True  # and which arguments share a buffer
     scopes: bool = True  # where each one ends
     orchestration: bool = True  # predicates, manual_dep, host accesses, and each buffer's name, shape and first value
     kernels: bool = True  # they can be run, and watched for what they access
+    values: bool = True  # some are dumped; the Dump says which
     order: bool = True  # in which the tasks really ran
     times: bool = False  # measured on real cores
 
 
-NOTHING_KNOWN = Known(edges=False, scopes=False, orchestration=False, kernels=False, order=False)
+NOTHING_KNOWN = Known(edges=False, scopes=False, orchestration=False, kernels=False, values=False, order=False)

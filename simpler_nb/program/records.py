@@ -68,11 +68,15 @@ class SourceLine(Struct, frozen=True, gc=False):
 
 
 class Arg(Struct, frozen=True, gc=False):
-    """A tensor argument. Only a capture can leave `view` unknown."""
+    """A tensor argument. Only a capture can leave `view` unknown.
+
+    Tensors that were made separately over one buffer have different `alias` numbers, and get no edges to each other.
+    """
 
     tag: Tag
     view: View | None
     manual_dep: bool = False
+    alias: int = 0
 
 
 class EdgeRecord(Struct, frozen=True, gc=False):
@@ -138,6 +142,7 @@ class TaskRecord(Struct, frozen=True, eq=False):
     dump_marks: tuple[int, ...] = ()
     lane: int = -1  # position in Program.lanes, where the Program has named lanes
     inferred: bool = False
+    early: bool = False  # its consumers may be staged on a core, and dumped, before it has finished
 
     @property
     def ring(self) -> int:

@@ -87,9 +87,18 @@ def project(source: View, chosen: Mask | None, target: View) -> Mask:
     """Which elements of `target` are among the `chosen` ones (None for all) of `source`."""
     if source == target:
         return np.ones(target.shape, bool) if chosen is None else chosen
+    if source.dtype.itemsize != target.dtype.itemsize:
+        by_byte = None if chosen is None else chosen[..., None]
+        return np.asarray(project(_bytes_of(source), by_byte, _bytes_of(target)).any(axis=-1))
     canvas = Canvas((source, target))
     canvas[source][...] = True if chosen is None else chosen
     return canvas[target].copy()
+
+
+def _bytes_of(view: View) -> View:
+    size = view.dtype.itemsize
+    strides = (*(stride * size for stride in view.strides), 1)
+    return View(view.buffer, view.offset * size, (*view.shape, size), strides, np.dtype("uint8"))
 
 
 def bounding_box(view: View, buffer: Buffer) -> tuple[Shape, Shape]:

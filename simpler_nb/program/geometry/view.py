@@ -63,6 +63,7 @@ class Buffer(Struct, frozen=True, gc=False, eq=False):
     initial: Array | None = None  # the contents, or a 0-d fill value; None when undefined
     input_only: bool = False  # an external tensor that is not copied back to the host
     inferred: bool = False  # from a capture, so the shape is a guess and `initial` is not known
+    address: int = 0  # where a capture says that it lay
 
     def __post_init__(self) -> None:
         if self.initial is not None:
