@@ -11,6 +11,7 @@ from simpler_nb.api.run import Run, report_of
 from simpler_nb.api.task import Catalog
 from simpler_nb.display.progress import status_line
 from simpler_nb.formats.capture import read_capture
+from simpler_nb.formats.locate import Folder
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.text import count
 
@@ -18,9 +19,9 @@ from simpler_nb.program.text import count
 class Capture(Executed):
     """`notes` says what was missing, inferred or set aside when it was read."""
 
-    def __init__(self, execution: Execution, name: str) -> None:
-        super().__init__(Catalog(execution.program), execution)
-        self._name = name
+    def __init__(self, execution: Execution, folder: Folder) -> None:
+        super().__init__(Catalog(execution.program, dump=execution.dump), execution)
+        self._name, self._golden_file = folder.name, next(reversed(folder.kinds.get("golden", ())), None)
 
     def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report[Run]:
         """Find races, lifetime errors and false edges. A capture has no kernels, so `values` changes nothing."""
@@ -39,7 +40,7 @@ def load(path: str | PathLike[str], *more: str | PathLike[str]) -> Capture:
     """
     paths = [Path(each).expanduser() for each in (path, *more)]
     with status_line() as announce:
-        execution, name = read_capture(paths, announce)
+        execution, folder = read_capture(paths, announce)
     for problem in execution.damage:
         warnings.warn(problem, stacklevel=2)
-    return Capture(execution, name)
+    return Capture(execution, folder)

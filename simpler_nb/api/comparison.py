@@ -8,7 +8,7 @@ from simpler_nb.display.cards import text
 
 
 class Mismatch:
-    """The first wrong value. `cause` is "kernel", "input", "race", "stale", "unwritten" or "undecided".
+    """The first wrong value. `cause` is "kernel", "input", "view", "race", "stale", "unwritten" or "undecided".
 
     `task` wrote or was given the value (None if no task did), and `suspects` are the tasks that may be at fault.
     """
@@ -39,7 +39,7 @@ class Comparison(Printable):
         self.ok = self.status == "match"
         self.unchecked = result.unchecked
         self.first = Mismatch(catalog, result.first) if result.first else None
-        self.edge_changes = result.edge_changes
+        self.edge_changes, self.view_changes = result.edge_changes, result.view_changes
 
     def __bool__(self) -> bool:
         return self.ok

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from simpler_nb.analysis.values.expectations import Golden
+from simpler_nb.api.binding import place_by_size
 from simpler_nb.api.task import Catalog, TaskName
 from simpler_nb.api.tensor import Tensor
 from simpler_nb.formats.golden import as_array, read_golden
 from simpler_nb.machine.dump import Record, Unknown
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.dtypes import Array
-from simpler_nb.program.geometry.view import EXTERNAL, Buffer, Shape, View, row_major
-from simpler_nb.program.ids import id_label, parse_id
+from simpler_nb.program.geometry.view import Buffer, Shape, View, row_major
+from simpler_nb.program.ids import parse_id
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import Program
 from simpler_nb.program.text import listing
@@ -29,18 +30,31 @@ def resolve_golden(catalog: Catalog, execution: Execution, golden: object, bind:
     if not isinstance(golden, Mapping):
         kinds = "a mapping from names or tensors to arrays, a file of them, or another run"
         raise TypeError(f'golden is {kinds}; got {type(golden).__name__}. For one array, write {{"name": array}}.')
-    entries = [
-        (key.removeprefix("out__") if isinstance(key, str) else key, value)
+    inputs = {key.removeprefix("in__"): value for key, value in golden.items() if str(key).startswith("in__")}
+    arrays = {
+        key.removeprefix("out__") if isinstance(key, str) else key: as_array(value, repr(key))
         for key, value in golden.items()
-        if not (isinstance(key, str) and key.startswith("in__"))
-    ]
-    if unknown := set(bind) - {key for key, _ in entries}:
+        if not str(key).startswith("in__")
+    }
+    if unknown := set(bind) - arrays.keys():
         raise ValueError(f"The golden values have no {listing([repr(name) for name in sorted(unknown)])} to bind.")
-    resolved = [_resolve(catalog, execution, key, as_array(value, repr(key)), bind) for key, value in entries]
-    _refuse_shared_buffers(
-        catalog, [g for g in resolved if g.name and g.name not in bind and g.name not in catalog.buffers_by_name]
-    )
-    return resolved
+    program = catalog.program
+    nameless = not program.known.kernels and all(buffer.name is None for buffer in program.buffers)
+    loose = {
+        key: array
+        for key, array in arrays.items()
+        if nameless and isinstance(key, str) and key not in bind and key not in catalog.buffers_by_name
+    }
+    resolved = {
+        key: _resolve(catalog, execution, key, array, bind) for key, array in arrays.items() if key not in loose
+    }
+    _refuse_shared_places([resolved[name] for name in bind])
+    if loose:
+        taken = {view.buffer for golden in resolved.values() if golden.name and (view := _view_of(program, golden))}
+        for name, buffer in place_by_size(execution, loose, inputs, taken, bind).items():
+            unplaced = Golden(Unknown("no task writes a buffer of that size"), loose[name], name)
+            resolved[name] = _whole(buffer, loose[name], name) if buffer else unplaced
+    return [resolved[key] for key in arrays]
 
 
 def resolve_references(program: Program, reference: References) -> dict[Kernel, Kernel]:
@@ -72,13 +86,6 @@ def _resolve(catalog: Catalog, execution: Execution, key: object, array: Array, 
         return _for_argument(program, execution, catalog.index(argument[0]), argument[1], array, name)
     if not isinstance(key, str | Tensor):
         raise TypeError(f"A golden key is a name, a tensor or (task, arg); got {key!r}.")
-    if (
-        name is not None
-        and not program.known.kernels
-        and name not in catalog.buffers_by_name
-        and not _has_names(program)
-    ):
-        return _by_size(program, name, array)
     view = catalog.view(key)
     return Golden(view, _fitted(program, array, view.shape, repr(key)), name)
 
@@ -99,23 +106,22 @@ def _for_argument(
     if arg not in range(len(record.args)):
         raise ValueError(f"{record.label} has {len(record.args)} tensor arguments, so there is no argument {arg!r}.")
     view = record.args[arg].view
-    if name and view is not None and view.size != array.size == program.buffers[view.buffer].size:
+    if (
+        name
+        and view is not None
+        and array.size == program.buffers[view.buffer].size
+        and (view.size != array.size or _is_last(program, task, view))
+    ):
         return _whole(program.buffers[view.buffer], array, name)
     layout = next((dumped for dumped in execution.dump.of_task(task) if dumped.arg == arg and not dumped.node), view)
     fitted = _fitted(program, array, layout.shape if layout else array.shape, f"argument {arg} of {record.label}")
     return Golden((task, arg), fitted, name)
 
 
-def _by_size(program: Program, name: str, array: Array) -> Golden:
-    """A capture has no tensor names. Results are external, so other buffers count only when no such one fits."""
-    written = [program.buffers[buffer] for buffer in program.uses if _writes_to(program, buffer)]
-    fitting = [buffer for buffer in written if buffer.size == array.size]
-    candidates = [buffer for buffer in fitting if buffer.owner == EXTERNAL] or fitting
-    if not candidates:
-        return Golden(Unknown("no task writes a buffer of that size"), array, name)
-    if len(candidates) > 1:
-        raise _ambiguous(program, [name], candidates)
-    return _whole(candidates[0], array, name)
+def _is_last(program: Program, task: int, view: View) -> bool:
+    """A name that is bound to a buffer's last writer means the buffer's final value, whoever really wrote last."""
+    writes = [use for use in program.uses.get(view.buffer, ()) if program.tasks[use[0]].args[use[1]].tag.writes]
+    return bool(writes) and writes[-1][0] == task and view.is_contiguous and program.known.edges
 
 
 def _whole(buffer: Buffer, array: Array, name: str) -> Golden:
@@ -123,33 +129,19 @@ def _whole(buffer: Buffer, array: Array, name: str) -> Golden:
     return Golden(View(buffer.index, 0, shape, row_major(shape), buffer.dtype), array.reshape(shape), name)
 
 
-def _refuse_shared_buffers(catalog: Catalog, by_size: list[Golden]) -> None:
-    claims: dict[int, list[str]] = {}
-    for golden in by_size:
-        if isinstance(golden.target, View):
-            claims.setdefault(golden.target.buffer, []).append(str(golden.name))
-    for buffer, names in claims.items():
-        if len(names) > 1:
-            raise _ambiguous(catalog.program, names, [catalog.program.buffers[buffer]])
+def _view_of(program: Program, golden: Golden) -> View | None:
+    if isinstance(golden.target, tuple):
+        return None if golden.record else program.tasks[golden.target[0]].args[golden.target[1]].view
+    return golden.target if isinstance(golden.target, View) else None
 
 
-def _ambiguous(program: Program, names: list[str], candidates: list[Buffer]) -> ValueError:
-    places = [_writes_to(program, buffer.index)[-1] for buffer in candidates]
-    spelled = [f"{id_label(program.tasks[task].id)}:{arg} ({program.tasks[task].name})" for task, arg in places]
-    task, arg = id_label(program.tasks[places[0][0]].id), places[0][1]
-    return ValueError(
-        f"A capture has no tensor names, and the size of {listing([repr(name) for name in names])} does not settle "
-        f"which buffer is meant. The candidates, by their last writer: {listing(spelled, most=12)}. "
-        f"Choose with bind={{{names[0]!r}: ({task!r}, {arg})}}, or --bind {names[0]}={task}:{arg} on the command line."
-    )
-
-
-def _writes_to(program: Program, buffer: int) -> list[tuple[int, int]]:
-    return [(task, arg) for task, arg in program.uses[buffer] if program.tasks[task].args[arg].tag.writes]
-
-
-def _has_names(program: Program) -> bool:
-    return any(buffer.name is not None for buffer in program.buffers)
+def _refuse_shared_places(bound: list[Golden]) -> None:
+    claims: dict[object, list[str]] = {}
+    for golden in bound:
+        place = golden.target.buffer if isinstance(golden.target, View) else golden.target
+        claims.setdefault((place, golden.record and golden.record.node), []).append(repr(golden.name))
+    if shared := next((names for names in claims.values() if len(names) > 1), None):
+        raise ValueError(f"{listing(shared)} are bound to the same tensor, but each name needs one of its own.")
 
 
 def _fitted(program: Program, array: Array, shape: Shape, what: str) -> Array:

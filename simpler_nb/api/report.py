@@ -93,7 +93,7 @@ class Report(Printable, Generic[Witnessed]):
         self.groups = [Group(self, group) for group in record.groups]
         self.findings: Sequence[Finding[Witnessed]] = chained([group.findings for group in self.groups])
         self.unchecked = record.unchecked
-        self.ok = record.verified and all(group.severity != "error" for group in record.groups)
+        self.ok = record.ok
 
     def __bool__(self) -> bool:
         return self.ok

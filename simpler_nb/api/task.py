@@ -4,9 +4,12 @@ import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from simpler_nb.analysis.inner import Inner
 from simpler_nb.api.tensor import Tensor
+from simpler_nb.machine.dump import Dump, Unknown
+from simpler_nb.machine.replay import dumped_scalars
 from simpler_nb.notebook.cells import Cell
 from simpler_nb.program import records
 from simpler_nb.program.geometry.overlap import Overlap
@@ -16,13 +19,35 @@ from simpler_nb.program.records import EdgeSource, Program
 from simpler_nb.program.text import count, listing
 
 
+@dataclass(frozen=True, slots=True)
+class Argument:
+    """`tag` is "Input", "InOut", "Output", "New" or "NoDep", with a `tensor`; or "scalar", with a `value`.
+
+    What a capture does not record is None.
+    """
+
+    tag: str
+    tensor: Tensor | None = None
+    value: Any = None
+
+    def __repr__(self) -> str:
+        return str(self.value) if self.tag == "scalar" else f"{self.tag}({self.tensor!r})"
+
+
 class Task:
     """A submitted task. `id` is upstream's `ring << 32 | local`, and `index` its position in `.tasks`."""
 
-    __slots__ = ("_buffers", "_cell", "_graph", "_record")
+    __slots__ = ("_buffers", "_cell", "_dump", "_graph", "_record")
 
-    def __init__(self, record: records.TaskRecord, buffers: Sequence[Buffer], graph: object, cell: Cell | None) -> None:
-        self._record, self._buffers, self._graph, self._cell = record, buffers, graph, cell
+    def __init__(
+        self,
+        record: records.TaskRecord,
+        buffers: Sequence[Buffer],
+        graph: object,
+        cell: Cell | None,
+        dump: Dump | None = None,
+    ) -> None:
+        self._record, self._buffers, self._graph, self._cell, self._dump = record, buffers, graph, cell, dump
 
     @property
     def id(self) -> int:
@@ -46,6 +71,19 @@ class Task:
     def inferred(self) -> bool:
         """Whether a capture only implies this task."""
         return self._record.inferred
+
+    @property
+    def args(self) -> tuple[Argument, ...]:
+        """Tensors, then scalars. A capture has its scalars only if they were dumped."""
+        scalars = dumped_scalars(self._dump, self._record) if self._dump else self._record.scalars
+        tensors = [
+            Argument(
+                arg.tag.spelling,
+                Tensor(self._buffers[arg.view.buffer], arg.view, self._graph, self._cell) if arg.view else None,
+            )
+            for arg in self._record.args
+        ]
+        return (*tensors, *(Argument("scalar", None, None if isinstance(v, Unknown) else v) for v in scalars))
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
@@ -79,6 +117,11 @@ class Edge:
     overlap: Overlap | None
     retain: bool
 
+    @property
+    def tensor(self) -> Tensor | None:
+        """The view of `succ` that made it; None for an explicit edge."""
+        return self.succ.args[self.arg].tensor if 0 <= self.arg < len(self.succ._record.args) else None
+
     def __repr__(self) -> str:
         pred, succ = (f"{task.name} {id_label(task.id)}" for task in (self.pred, self.succ))
         how = [self.source, self.overlap, f"arg {self.arg}" if self.arg >= 0 else None]
@@ -91,9 +134,15 @@ class Catalog:
     `inner` is set if the Program runs on lanes.
     """
 
-    def __init__(self, program: Program, tasks: Sequence[Task] | None = None, inner: Inner | None = None) -> None:
+    def __init__(
+        self,
+        program: Program,
+        tasks: Sequence[Task] | None = None,
+        inner: Inner | None = None,
+        dump: Dump | None = None,
+    ) -> None:
         self.program, self.inner = program, inner
-        self.tasks = tuple(tasks or [Task(record, program.buffers, None, None) for record in program.tasks])
+        self.tasks = tuple(tasks or [Task(record, program.buffers, None, None, dump) for record in program.tasks])
 
     @cached_property
     def edges(self) -> tuple[Edge, ...]:

@@ -34,6 +34,16 @@ class Tensor:
         return self._view.dtype
 
     @property
+    def strides(self) -> Shape:
+        """In elements."""
+        return self._view.strides
+
+    @property
+    def offset(self) -> int:
+        """Of its first element in its buffer, in elements."""
+        return self._view.offset
+
+    @property
     def T(self) -> "Tensor":
         return self.transpose()
 

@@ -60,8 +60,8 @@ def _parser() -> argparse.ArgumentParser:
     report = command("report", captures.report, "write the debugger as one HTML file")
     report.add_argument("-o", "--output", type=Path, required=True, metavar="PAGE")
     for each in (compare, report):
-        kinds = "a .npz, .npy, .safetensors or .pt file, or another capture"
-        each.add_argument("--golden", type=Path, required=each is compare, metavar="FILE", help=kinds)
+        kinds = "a .npz, .npy, .safetensors or .pt file, or another capture; by default, a golden file in the folder"
+        each.add_argument("--golden", type=Path, metavar="FILE", help=kinds)
         each.add_argument("--bind", action="append", default=[], metavar="NAME=TASK:ARG", help="where a golden belongs")
         each.add_argument("--rtol", type=float, default=1e-5, help="relative tolerance (%(default)s)")
         each.add_argument("--atol", type=float, default=1e-5, help="absolute tolerance (%(default)s)")

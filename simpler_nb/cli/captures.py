@@ -1,8 +1,11 @@
 """The commands that work on a capture."""
 
+import mmap
 import re
 import sys
+import warnings
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,6 +15,7 @@ from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.report import Finding
 from simpler_nb.api.task import Task
 from simpler_nb.display.progress import status_line
+from simpler_nb.formats.golden import read_golden_member
 from simpler_nb.program.ids import id_label
 
 CLEAN, FAILED, UNUSABLE, UNVERIFIED = range(4)
@@ -41,6 +45,8 @@ def check(options: Namespace) -> int:
 
 def compare(options: Namespace) -> int:
     capture = load(*options.paths)
+    if not (options.golden or capture._golden_file):
+        raise ValueError("There is no golden.npz, golden.safetensors or golden.pt in the folder. Give --golden FILE.")
     comparison = _compared(capture, options)
     if options.json:
         first, result = comparison.first, {"status": comparison.status, "ok": comparison.ok}
@@ -53,7 +59,13 @@ def compare(options: Namespace) -> int:
             "text": str(first),
         }
         print_json(
-            result | {"first": blame, "edge_changes": comparison.edge_changes, "unchecked": comparison.unchecked}
+            result
+            | {
+                "first": blame,
+                "edge_changes": comparison.edge_changes,
+                "view_changes": comparison.view_changes,
+                "unchecked": comparison.unchecked,
+            }
         )
     else:
         _print(capture, comparison)
@@ -61,8 +73,15 @@ def compare(options: Namespace) -> int:
 
 
 def report(options: Namespace) -> int:
-    capture = load(*options.paths)
-    comparison = _compared(capture, options) if options.golden else None
+    """The status says whether the page was written, not what it shows."""
+    _refuse_foreign(options.output)
+    capture, comparison = load(*options.paths), None
+    try:
+        comparison = _compared(capture, options) if options.golden or capture._golden_file else None
+    except (ValueError, TypeError) as error:
+        if options.golden or options.bind:
+            raise
+        warnings.warn(f"The page leaves out the golden file in the folder. {error}", stacklevel=1)
     with status_line() as announce:
         announce("Writing the page")
         capture.to_html(options.output, comparison)
@@ -82,7 +101,18 @@ def _compared(capture: Capture, options: Namespace) -> Comparison:
         bind[match[1].removeprefix("out__")] = (match[2], int(match[3]))
     with status_line() as announce:
         announce("Comparing")
-        return capture.compare(options.golden, rtol=options.rtol, atol=options.atol, bind=bind)
+        golden = options.golden or (capture._golden_file and read_golden_member(capture._golden_file))
+        return capture.compare(golden, rtol=options.rtol, atol=options.atol, bind=bind)
+
+
+def _refuse_foreign(page: Path) -> None:
+    if page.is_file() and page.stat().st_size:
+        with page.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            ours = content[:15].lower() == b"<!doctype html>" and content.find(b" data-snb-state=") > 0
+    else:
+        ours = page.is_file() or not page.exists()
+    if not ours:
+        raise FileExistsError(f"{page} exists and is not a page that simpler-nb wrote, so it is left as it is.")
 
 
 def _print(capture: Capture, result: object) -> None:

@@ -33,11 +33,11 @@ Contents = TypeVar("Contents")
 HOST_RUNTIME = "host_build_graph"
 
 
-def read_capture(paths: list[Path], announce: Callable[[str], None] = lambda step: None) -> tuple[Execution, str]:
-    """Returns the capture and its name. For each kind of file, the first path that has one supplies it."""
+def read_capture(paths: list[Path], announce: Callable[[str], None] = lambda step: None) -> tuple[Execution, Folder]:
+    """Also the first folder. A file that is named is read; any other kind comes from the first path that has one."""
     folders = [locate(path) for path in paths]
     with collector_paused():
-        return _Reader(folders, announce).execution(), folders[0].name
+        return _Reader(folders, announce).execution(), folders[0]
 
 
 class _Reader:
@@ -45,6 +45,7 @@ class _Reader:
         self._folders, self._announce = folders, announce
         self._notes: list[str] = []
         self._problems = [problem for folder in folders for problem in folder.problems]
+        self._suppliers: dict[str, Folder] = {}
         self._sub_tasks: dict[int, list[int]] = {}
 
     def execution(self) -> Execution:
@@ -58,11 +59,14 @@ class _Reader:
             if not (deps or dumped or timing or stats):
                 raise BadFile(" ".join(self._problems))
             program = self._program(deps, dumped, timing, stats)
-            trace = self._trace(program, timing, dumped)
-            known = replace(program.known, order=not trace.presubmitted, times=trace.measured)
+            trace = self._trace(program, timing)
+            one_run = dumped is None or self._suppliers["dump"] is self._suppliers.get("timing")
+            known = replace(program.known, order=one_run and not trace.presubmitted, times=trace.measured)
             execution = Execution(replace(program, known=known), trace, NoDump(""))
+        known = replace(execution.program.known, values=dumped is not None and dumped.payloads is not None)
         return replace(
             execution,
+            program=replace(execution.program, known=known),
             dump=self._dump(execution.program, dumped),
             scope_stats=tuple(stats.lines) if stats else None,
             notes=(*self._problems, *execution.notes, *self._notes),
@@ -71,12 +75,15 @@ class _Reader:
         )
 
     def _read(self, kind: str, reader: Callable[[Folder, File], Contents]) -> Contents | None:
-        for folder in self._folders:
+        for folder in sorted(self._folders, key=lambda folder: folder.named != kind):
             for file in reversed(folder.kinds.get(kind, ())):
                 self._announce(f"Reading {file.name}")
                 try:
+                    self._suppliers[kind] = folder
                     return reader(folder, file)
                 except BadFile as error:
+                    if folder.named == kind:
+                        raise
                     self._problems.append(str(error))
         return None
 
@@ -94,7 +101,7 @@ class _Reader:
             try:
                 return self._assemble(deps, dumped, timing, stats, names)
             except BadFile as error:
-                if not (dumped or timing):
+                if not (dumped or timing) or any(folder.named == "deps" for folder in self._folders):
                     raise
                 self._problems.append(str(error))
         program = self._assemble(deps_without_graph(dumped, timing), dumped, timing, None, names)
@@ -146,7 +153,7 @@ class _Reader:
                 f"{tasks} replay a sub-graph. Its nodes count as their outer task; their edges are not known."
             )
 
-    def _trace(self, program: Program, timing: Swimlane | None, dumped: ArgsDump | None) -> Trace:
+    def _trace(self, program: Program, timing: Swimlane | None) -> Trace:
         if timing is not None:
             index = dict(program.index_of_id) | {
                 n: program.index_of_id[o] for o, nodes in self._sub_tasks.items() for n in nodes
@@ -159,11 +166,6 @@ class _Reader:
             timing.calls, tasks = timing.calls[tasks >= 0], tasks[tasks >= 0]
             if len(tasks):
                 skipped = {index[task_id] for task_id in timing.skipped if task_id in index}
-                if dumped and dumped.complete:  # a task with no row in either file reached no core
-                    untimed = np.flatnonzero(np.bincount(tasks, minlength=len(program.tasks)) == 0).tolist()
-                    skipped |= {
-                        t for t in untimed if program.tasks[t].runs_kernel and program.tasks[t].id not in dumped.rows
-                    }
                 return recorded_trace(program, timing, tasks, skipped)
         self._notes.append("There is no recorded timing, so stepping follows a modelled schedule.")
         return schedule(program, Settings(Machine("a2a3"))).trace
@@ -174,6 +176,7 @@ class _Reader:
         known = program.index_of_id.keys() | {node for nodes in self._sub_tasks.values() for node in nodes}
         if strangers := sum(len(rows) for task_id, rows in dumped.rows.items() if task_id not in known):
             self._notes.append(f"{dumped.name}: set aside {count(strangers, 'record')} whose task is not in the graph.")
+            dumped.losses.append(self._notes[-1])
         sub_tasks = self._sub_tasks
         return FileDump(dumped, lambda task: [program.tasks[task].id, *sub_tasks.get(program.tasks[task].id, ())])
 

@@ -2,14 +2,16 @@
 
 import codecs
 import gzip
+import lzma
 import tarfile
 import tempfile
 import weakref
 import zipfile
 import zlib
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import IO, Any, TypeVar
 
 import msgspec
@@ -18,7 +20,16 @@ from simpler_nb.program.text import byte_size
 
 MAX_JSON_BYTES = 1 << 30
 MAX_UNPACKED_PAYLOAD_BYTES = 16 << 30  # a plain args.bin has no limit: it is read in place
-READ_ERRORS = (OSError, EOFError, zlib.error, zipfile.BadZipFile, tarfile.TarError, NotImplementedError, RuntimeError)
+READ_ERRORS = (
+    OSError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    NotImplementedError,
+    RuntimeError,
+)
 _BLOCK = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
 Decoded = TypeVar("Decoded")
@@ -87,15 +98,15 @@ def _gunzip(data: bytes, too_large: BadFile) -> bytes:
 
 
 class Payloads:
-    """Byte ranges of args.bin. A packed one is unpacked into a temporary file, only as far as it is read."""
+    """Byte ranges of args.bin. A packed one is first unpacked into a temporary file, which tests its checksum."""
 
     def __init__(self, file: File) -> None:
         self._file, self._stamp = file, file.stamp()
-        self._gzipped = file.name.lower().endswith(".gz")
+        self._gzipped = ".gz" in PurePosixPath(file.name.lower()).suffixes
         self.size = None if self._gzipped else file.size
         self._resources = ExitStack()
         weakref.finalize(self, self._resources.close)
-        self._streams: tuple[IO[bytes], IO[bytes]] | None = None
+        self._unpacked: IO[bytes] | BadFile | None = None
 
     def read(self, offset: int, length: int) -> bytes:
         """Short if the file ends early. Raises BadFile if it cannot be read."""
@@ -120,18 +131,24 @@ class Payloads:
         return offset > 0
 
     def _read_unpacked(self, offset: int, length: int) -> bytes:
-        if offset + length > MAX_UNPACKED_PAYLOAD_BYTES:
-            raise BadFile(
-                f"{self._file.name} is packed and larger than {byte_size(MAX_UNPACKED_PAYLOAD_BYTES)}; unpack it"
-            )
-        if self._streams is None:
-            packed: Any = self._resources.enter_context(self._file.open())
-            source: Any = gzip.GzipFile(fileobj=packed) if self._gzipped else packed
-            self._streams = source, self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        source, spool = self._streams
-        spool.seek(0, 2)
-        while spool.tell() < offset + length and (block := source.read(_BLOCK)):
-            spool.write(block)
-        available = max(spool.tell() - offset, 0)
-        spool.seek(offset)
-        return spool.read(min(length, available))
+        if self._unpacked is None:
+            self._unpacked = self._unpack()
+        if isinstance(self._unpacked, BadFile):
+            raise self._unpacked.with_traceback(None)
+        available = max(self._unpacked.seek(0, 2) - offset, 0)
+        self._unpacked.seek(offset if available else 0)
+        return self._unpacked.read(min(length, available))
+
+    def _unpack(self) -> IO[bytes] | BadFile:
+        """One that is cut off keeps what it has."""
+        spool = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        try:
+            with self._file.open() as packed, suppress(EOFError):
+                source: Any = gzip.GzipFile(fileobj=packed) if self._gzipped else packed
+                while block := source.read1(_BLOCK):
+                    if spool.tell() + spool.write(block) > MAX_UNPACKED_PAYLOAD_BYTES:
+                        limit = byte_size(MAX_UNPACKED_PAYLOAD_BYTES)
+                        return BadFile(f"{self._file.name} is packed and larger than {limit}; unpack it")
+        except READ_ERRORS as error:
+            return BadFile(f"{self._file.name} cannot be read: {error}")
+        return spool

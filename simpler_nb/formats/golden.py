@@ -1,6 +1,8 @@
 """Files of golden values: .npz, .npy, .safetensors and .pt. None of them is ever unpickled."""
 
 import pickle
+import shutil
+import tempfile
 import zipfile
 from collections.abc import Mapping
 from math import prod
@@ -11,6 +13,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from simpler_nb.formats.files import READ_ERRORS, File
 from simpler_nb.program.dtypes import BY_UPSTREAM_NAME, UPSTREAM_NAME, Array, DType
 
 MAX_GOLDEN_BYTES = 8 << 30
@@ -48,6 +51,22 @@ def read_golden(file: str | PathLike[str]) -> dict[str, Any]:
         raise ValueError(f"{path.name} cannot be read as a {path.suffix} file: {error}") from None
 
 
+def read_golden_member(file: File) -> dict[str, Any]:
+    """One that lies in a capture, which may be an archive."""
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, Path(file.name).name)
+        if file.size > MAX_GOLDEN_BYTES:
+            raise ValueError(f"{file.name} is larger than the limit of {MAX_GOLDEN_BYTES >> 30} GiB.")
+        try:
+            with file.open() as source, path.open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+        except READ_ERRORS as error:
+            raise ValueError(f"{file.name} cannot be read: {error}") from None
+        return {
+            name: value.copy() if isinstance(value, np.ndarray) else value for name, value in read_golden(path).items()
+        }
+
+
 def as_array(value: Any, what: str) -> Array:
     if hasattr(value, "detach"):  # a torch tensor, whose small float types numpy does not know
         value = value.detach().cpu()
@@ -65,7 +84,7 @@ def _read_npz(path: Path) -> dict[str, Any]:
         if sum(member.file_size for member in archive.infolist()) > MAX_GOLDEN_BYTES:
             raise ValueError(f"it unpacks to more than the limit of {MAX_GOLDEN_BYTES >> 30} GiB")
     with np.load(path, allow_pickle=False) as arrays:
-        return {name: arrays[name] for name in arrays if not name.startswith("in__")}
+        return {name: arrays[name] for name in arrays}
 
 
 def _read_npy(path: Path) -> dict[str, Any]:

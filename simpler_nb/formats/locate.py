@@ -1,15 +1,19 @@
 """Finds the files of one capture in a folder, around a file, or in an archive. Nothing is ever extracted by name."""
 
+import bz2
+import gzip
+import io
+import lzma
 import os
 import re
 import tarfile
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 from simpler_nb.formats.files import READ_ERRORS, BadFile, File
 from simpler_nb.program.text import count, listing
@@ -20,27 +24,38 @@ MAX_ARCHIVE_BYTES = 64 << 30
 _KINDS = {
     "deps": r"deps\.json",
     "dump": r"(args_dump|tensor_dump.*)\.json",
-    "timing": r"(chip_swimlane_records|l2_swimlane_records|l2_perf_records.*|perf_swimlane_.*)\.json",
+    "timing": r"(chip_swimlane_records(_.*)?|l2_swimlane_records(_.*)?|l2_perf_records.*|perf_swimlane_.*)\.json",
     "scopes": r"scope_stats\.jsonl",
     "names": r"name_map.*\.json",
     "own": r"simpler_nb\.json",
+    "golden": r"golden\.(npz|safetensors|pt)",
 }
+_BESIDE = {"names", "golden"}  # these alone make no capture
 _KEYS = {
+    "own": b'"simpler_nb run"',
+    "scopes": b'"heap_max"',
+    "names": b'"callable_id_to_name"',
     "deps": b'"edges"|"kernel_ids"',
     "dump": b'"bin_format"|"bin_offset"',
     "timing": b'"aicore_tasks"|"start_time_us"',
 }
+_UNPACKERS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".tgz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _SUBFOLDER = re.compile(r"args_dump|tensor_dump.*|scope_stats", re.IGNORECASE)
 
 
 @dataclass
 class Folder:
-    """One capture's files by kind, newest last, and everything beside them by name."""
+    """One capture's files by kind, newest last, and everything beside them by name.
+
+    `named` is the kind of the file that was asked for by its path, and `payloads` that file if it is an args.bin.
+    """
 
     name: str
     kinds: dict[str, list[File]]
     files: dict[str, File]
     problems: list[str] = field(default_factory=list)
+    named: str | None = None
+    payloads: File | None = None
 
     def beside(self, file: File, name: str) -> File | None:
         """The file of that name, or its gzipped form, in the same folder as `file`."""
@@ -57,19 +72,41 @@ def locate(path: Path) -> Folder:
             return _choose(path.name, {file.name: file for file in _archive_files(path, problems)}, problems)
         except READ_ERRORS as error:
             raise BadFile(f"{path.name} is cut off or cannot be read: {error}") from None
-    path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
-    root = path if path.is_dir() else path.parent
-    root = root.parent if _SUBFOLDER.fullmatch(root.name) else root
+    in_subfolder = _SUBFOLDER.fullmatch((path if path.is_dir() else path.parent).absolute().name)
+    inner = Path(os.path.abspath(path if path.is_dir() else path.parent))  # noqa: PTH100 (a link keeps its place)
+    root = inner.parent if in_subfolder else inner.resolve()
     near = {file.name: file for file in _folder_files(root, problems, deep=False)}
+    if in_subfolder:  # one of its kind that lies beside it is not what was asked for
+        rivals = {name for name in near if "/" in name and not name.startswith(f"{inner.name}/")}
+        kinds = {_kind_of(name) for name in near if name.startswith(f"{inner.name}/")}
+        near = {name: file for name, file in near.items() if name not in rivals or _kind_of(name) not in kinds}
     if path.is_dir():
-        deep = not any(_kind_of(name) not in (None, "names") for name in near)
+        deep = not in_subfolder and all(_kind_of(name) in (None, *_BESIDE) for name in near)
         files = {file.name: file for file in _folder_files(root, problems, deep=True)} if deep else near
         return _choose(str(root), files, problems)
-    chosen = _disk_file(path, path.relative_to(root).as_posix())
-    kind = _kind_of(chosen.name) or _kind_by_content(chosen)
-    folder = _choose(str(root), near, problems, must_find=kind is None)
+    return _around(
+        _disk_file(path.absolute(), f"{inner.name}/{path.name}" if in_subfolder else path.name),
+        str(root),
+        near,
+        problems,
+    )
+
+
+def _around(chosen: File, where: str, near: dict[str, File], problems: list[str]) -> Folder:
+    """The capture that holds this file. The file itself is read, or else refused."""
+    is_payloads = bool(re.search(r"\.bin(\.|$)", PurePosixPath(chosen.name).name.lower()))
+    derived = PurePosixPath(chosen.name).name == "perfetto_trace.json"  # it only repeats what a saved run holds
+    kind = _kind_of(chosen.name) or (None if is_payloads or derived else _kind_by_content(chosen))
+    if not (kind or is_payloads or derived):
+        raise BadFile(
+            f"{chosen.name} is none of the files that a capture has. To open those beside it, give the folder."
+        )
+    folder = _choose(where, near, problems, must_find=kind in (None, *_BESIDE))
     if kind:
-        folder.kinds[kind] = [chosen]
+        if kind == "timing" and chosen.name != "chip_swimlane_records.json":
+            folder.kinds.pop("own", None)  # whose events would stand in for it
+        folder.kinds[kind], folder.named = [chosen], kind
+    folder.payloads = chosen if is_payloads else None
     return folder
 
 
@@ -80,7 +117,7 @@ def _choose(where: str, files: dict[str, File], problems: list[str], must_find: 
             folder = PurePosixPath(name).parent
             root = folder.parent if _SUBFOLDER.fullmatch(folder.name) else folder
             roots.setdefault(root, {}).setdefault(kind, []).append(file)
-    captures = sorted(root for root, kinds in roots.items() if set(kinds) != {"names"})
+    captures = sorted(root for root, kinds in roots.items() if set(kinds) - _BESIDE)
     if not captures and must_find:
         wanted = "deps.json, args_dump/args_dump.json, chip_swimlane_records.json or scope_stats/scope_stats.jsonl"
         raise BadFile(" ".join([f"{where} holds no capture: there is no {wanted}.", *problems]))
@@ -88,7 +125,8 @@ def _choose(where: str, files: dict[str, File], problems: list[str], must_find: 
         choices = listing([str(root) for root in captures], most=30)
         raise BadFile(f"{where} holds {count(len(captures), 'capture')}. Open one of them: {choices}.")
     root = captures[0] if captures else PurePosixPath()
-    return Folder(root.name or Path(where).name, roots.get(root, {}), files, list(dict.fromkeys(problems)))
+    outer = {kind: found for kind, found in roots.get(PurePosixPath(), {}).items() if kind == "golden"}
+    return Folder(root.name or Path(where).name, outer | roots.get(root, {}), files, list(dict.fromkeys(problems)))
 
 
 def _kind_of(name: str) -> str | None:
@@ -98,10 +136,8 @@ def _kind_of(name: str) -> str | None:
 
 def _kind_by_content(file: File) -> str | None:
     """For a JSON file that has been renamed."""
-    name = file.name.lower().removesuffix(".gz")
-    if name.endswith(".jsonl"):
-        return "scopes" if b'"heap_max"' in file.text() else None
-    text = file.text() if name.endswith(".json") else b""
+    text = file.text()
+    text = text if text.lstrip().startswith(b"{") else b""
     return next((kind for kind, keys in _KEYS.items() if re.search(keys, text)), None)
 
 
@@ -110,9 +146,13 @@ def is_archive(path: Path) -> bool:
 
 
 def _folder_files(root: Path, problems: list[str], deep: bool) -> Iterator[File]:
-    seen = 0
-    for folder, subfolders, names in os.walk(root):
-        relative = Path(folder).relative_to(root)
+    seen, visited = 0, set[Path]()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        relative, real = Path(folder).relative_to(root), Path(folder).resolve()
+        if real in visited:  # by way of a link
+            subfolders.clear()
+            continue
+        visited.add(real)
         if (seen := seen + len(names) + len(subfolders)) > MAX_ENTRIES:
             raise BadFile(f"{root} holds more than {MAX_ENTRIES:,} files. Open the capture's own folder.")
         subfolders[:] = [
@@ -124,7 +164,7 @@ def _folder_files(root: Path, problems: list[str], deep: bool) -> Iterator[File]
         ]
         for name in names:
             path = Path(folder, name)
-            if path.is_symlink() and ".bin" in name and not path.resolve().is_relative_to(root):
+            if path.is_symlink() and ".bin" in name and not any(map(path.resolve().is_relative_to, (root, real))):
                 problems.append(f"{relative / name} is a link that points outside the folder, so it is not read.")
             elif path.is_file():
                 yield _disk_file(path, (relative / name).as_posix())
@@ -163,6 +203,10 @@ def _members(path: Path, problems: list[str]) -> Iterator[tuple[str, int, bool, 
             yield from ((info.name, info.size, not info.isfile(), info) for info in tar if not info.isdir())
         except (EOFError, tarfile.ReadError) as error:
             problems.append(f"{path.name} is cut off ({error}); only its first members are read.")
+    opener = _UNPACKERS.get(path.suffix.lower())
+    with suppress(EOFError), opener(path) if opener else io.BytesIO() as stream:  # the checksum is at the very end
+        while stream.read(1 << 20):
+            pass
 
 
 @contextmanager

@@ -47,6 +47,11 @@ class Dump(ABC):
         """Why no value in it should be believed."""
         return None
 
+    @property
+    def losses(self) -> tuple[str, ...]:
+        """Sentences about records that are known to be lost."""
+        return ()
+
     @abstractmethod
     def of_task(self, task: int) -> list[Record]:
         """In upstream's order: before_dispatch first, then by argument. An SPMD task's first stage repeats."""

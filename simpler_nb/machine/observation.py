@@ -1,50 +1,33 @@
-"""What kernels really write, found by watching the reference run."""
+"""What kernels really read and write, found by watching the reference run."""
 
 from dataclasses import dataclass, field
 
 import numpy as np
-from msgspec import Struct
+from msgspec.structs import replace
 
+from simpler_nb.machine.block_races import BlockRace, block_races
 from simpler_nb.machine.calls import call_kernel, wrote_input
 from simpler_nb.machine.executor import Executor
-from simpler_nb.machine.probes import Call
-from simpler_nb.program.dtypes import Array, Mask, bits
+from simpler_nb.machine.probes import Call, Replay
+from simpler_nb.machine.watching import Touch
+from simpler_nb.program.dtypes import Array, Mask, bits, read_only
 from simpler_nb.program.errors import KernelFailure
-from simpler_nb.program.geometry.view import View
+from simpler_nb.program.geometry.elements import PackedMask, project
 from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.records import Program, Tag, TaskRecord
-
-
-class PackedMask(Struct, frozen=True, gc=False):
-    packed: bytes
-
-    @classmethod
-    def of(cls, mask: Mask) -> "PackedMask":
-        return cls(np.packbits(mask).tobytes())
-
-    def over(self, view: View) -> Mask:
-        return np.unpackbits(np.frombuffer(self.packed, np.uint8), count=view.size).view(bool).reshape(view.shape)
-
-
-class BlockOverlap(Struct, frozen=True):
-    """Two blocks of one task, or two lanes of one block, wrote the same elements of an argument."""
-
-    task: int
-    arg: int
-    blocks: tuple[int, int]
-    elements: PackedMask
+from simpler_nb.program.records import Program, Tag, TaskRecord, Use
 
 
 @dataclass
 class Observations:
-    """Arguments are named by (task, position)."""
+    """`touched` holds recorded accesses, for some of the arguments that their kernel uses only a part of."""
 
     ran: set[int] = field(default_factory=set)
-    partial_writes: dict[tuple[int, int], PackedMask] = field(default_factory=dict)
-    input_writes: set[tuple[int, int]] = field(default_factory=set)
-    reads_only_what_it_writes: set[tuple[int, int]] = field(default_factory=set)
-    poison_matters: set[tuple[int, int]] = field(default_factory=set)
-    block_overlaps: list[BlockOverlap] = field(default_factory=list)
+    partial_writes: dict[Use, PackedMask] = field(default_factory=dict)
+    input_writes: set[Use] = field(default_factory=set)
+    touched: dict[Use, list[Touch]] = field(default_factory=dict)
+    poison_matters: dict[Use, float] = field(default_factory=dict)  # with a number that gives other results
+    block_races: list[BlockRace] = field(default_factory=list)
+    blocks_unseen: set[int] = field(default_factory=set)  # tasks in which a race between calls could have hidden
     failure: KernelFailure | None = None
 
     def written(self, task: TaskRecord, position: int) -> Mask | None:
@@ -56,56 +39,75 @@ class Observations:
         wrote = arg.tag.writes or (task.index in self.ran and (arg.tag is Tag.NO_DEP or key in self.input_writes))
         return None if wrote else np.zeros(arg.view.shape, bool)
 
+    def undeclared(self, program: Program) -> dict[Use, bool]:
+        """The accesses that tags hide, each with whether it writes. A NoDep argument is read unless seen untouched."""
+        found = dict.fromkeys(self.input_writes, True)
+        for task in (program.tasks[index] for index in self.ran):
+            for position, arg in enumerate(task.args):
+                if arg.tag is Tag.NO_DEP and self.touched.get((task.index, position)) != []:
+                    mask = self.written(task, position)
+                    found[task.index, position] = mask is None or bool(mask.any())
+        return found
+
 
 class Observer(Executor):
+    """Makes a task's calls together when it completes, and then experiments on them."""
+
     def __init__(self, program: Program) -> None:
         super().__init__(program.tasks, program.buffers)
         self.observations = Observations()
-        self._writer: dict[int, Array] = {}  # for the current task's arguments: which call wrote each element
-        self._calls: list[int] = []  # the block of each call so far; calls count from 1
-        self._independent = True
+        self._calls: list[Call] = []
 
     def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None:
+        self._calls.append((kernel, block, lane))
+
+    def complete(self, task: TaskRecord) -> None:
+        calls, self._calls, seen = self._calls, [], self.observations
+        results = self.arrays(task)
+        replay = self._perform(task, calls, results)
+        written = replay.written(results)
+        partial = [position for position, mask in written.items() if not mask.all()]
+        seen.ran.add(task.index)
+        seen.partial_writes |= {(task.index, position): PackedMask.of(written[position]) for position in partial}
+        seen.poison_matters |= {(task.index, at): number for at, number in replay.poison_used(results, written).items()}
+        touches = (
+            replay.touches(partial if len(calls) == 1 else written, results) if partial or len(calls) > 1 else None
+        )
+        for position in partial if touches else ():
+            parts = {part: None for of_call in touches or () for part in of_call[position]}
+            if parts or task.args[position].tag is Tag.NO_DEP:  # else it only had no need this time
+                seen.touched[task.index, position] = list(parts)
+        if len(calls) > 1:
+            races, complete = block_races(replay, results, touches, self._buffers)
+            seen.block_races += races
+            seen.blocks_unseen |= set() if complete or races else {task.index}
+
+    def _perform(self, task: TaskRecord, calls: list[Call], arrays: list[Array]) -> Replay:
+        """Call the kernels on the run's own memory. An Input that one writes is noted, and counts as writable."""
         views = [arg.view for arg in task.args if arg.view is not None]
-        arrays = self.arrays(task)
-        before = {position: array.copy() for position, array in enumerate(arrays) if array.flags.writeable}
-        call = Call(task, kernel, block, lane, views, arrays, before)
+        declared = [position for position, array in enumerate(arrays) if array.flags.writeable]
+        replay = Replay(task, calls, views, [read_only(array.copy()) for array in arrays], declared)
         try:
-            call_kernel(task, kernel, arrays, block, lane)
+            for kernel, block, lane in calls:
+                call_kernel(task, kernel, arrays, block, lane)
+            inputs = [at for at in range(len(views)) if at not in declared and _changed_itself(replay, at, arrays[at])]
         except KernelFailure as error:
             if not wrote_input(error.__cause__):
                 raise
-            for position, old in before.items():
-                arrays[position][...] = old
-            for position in call.written_inputs():
+            inputs = replay.written_inputs()
+            for position in (*declared, *inputs):
                 arrays[position] = self.memory.array(views[position], writable=True)
-                before[position] = arrays[position].copy()
-                self.observations.input_writes.add((task.index, position))
-            call_kernel(task, kernel, arrays, block, lane)
-        written = {position: bits(arrays[position]) != bits(old) for position, old in before.items()}
-        if not all(mask.all() for mask in written.values()):
-            self._independent &= call.find_silent_writes(written)
-        self.observations.poison_matters.update((task.index, position) for position in call.poison_used(written))
-        self._credit(task, block, written)
+                arrays[position][...] = replay.before[position]
+            for kernel, block, lane in calls:
+                call_kernel(task, kernel, arrays, block, lane)
+        self.observations.input_writes.update((task.index, position) for position in inputs)
+        return replace(replay, writable=[*declared, *inputs])
 
-    def complete(self, task: TaskRecord) -> None:
-        seen = self.observations
-        seen.ran.add(task.index)
-        for position, writer in self._writer.items():
-            key = (task.index, position)
-            if not writer.all():
-                seen.partial_writes[key] = PackedMask.of(writer > 0)
-                if self._independent and writer.any():
-                    seen.reads_only_what_it_writes.add(key)
-        self._writer, self._calls, self._independent = {}, [], True
 
-    def _credit(self, task: TaskRecord, block: int, written: dict[int, Mask]) -> None:
-        self._calls.append(block)
-        overlaps = self.observations.block_overlaps
-        for position, mask in written.items():
-            writer = self._writer.setdefault(position, np.zeros(mask.shape, np.int32))
-            known = any((each.task, each.arg) == (task.index, position) for each in overlaps[-len(task.args) :])
-            if not known and (again := mask & (writer > 0)).any():
-                blocks = (self._calls[writer[again][0] - 1], block)
-                overlaps.append(BlockOverlap(task.index, position, blocks, PackedMask.of(again)))
-            writer[mask] = len(self._calls)
+def _changed_itself(replay: Replay, position: int, now: Array) -> bool:
+    """Some of numpy, such as `np.add.at`, ignores the read-only flag. A change through another argument is declared."""
+    changed, view = bits(now) != bits(replay.before[position]), replay.views[position]
+    for other in replay.writable if changed.any() else ():
+        if replay.views[other].buffer == view.buffer:
+            changed &= ~project(replay.views[other], None, view)
+    return bool(changed.any())

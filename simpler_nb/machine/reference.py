@@ -1,7 +1,10 @@
 """The reference run: tasks in submission order, every buffer in memory of its own. It defines the intended values."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
+
+from msgspec.structs import replace
 
 from simpler_nb.machine.calls import lanes_of
 from simpler_nb.machine.dump import Dump
@@ -34,6 +37,14 @@ class Reference:
         observer = Observer(self._program)
         observer.observations.failure = self._run(observer)
         return observer.observations
+
+    def refilled(self, initial: Mapping[int, Array]) -> Dump:
+        """The values of submission order, had these buffers started with other contents."""
+        buffers = tuple(
+            replace(b, initial=initial[b.index]) if b.index in initial else b for b in self._program.buffers
+        )
+        with warnings.catch_warnings(action="ignore"):
+            return Reference(replace(self._program, buffers=buffers)).dump
 
     def _run(self, executor: Executor) -> KernelFailure | None:
         try:

@@ -12,19 +12,11 @@ def dumped_arguments(
     program: Program, dump: Dump, task: TaskRecord, block: int | None = None
 ) -> tuple[list[Array], list[Any]] | Unknown:
     """Fresh copies of the tensors as the task (or one block of it) found them, and its scalars."""
-    records = [record for record in dump.of_task(task.index) if record.node is None]
     arrays = []
     for position, arg in enumerate(task.args):
-        layout = next((record for record in records if record.arg == position), arg.view)
-        if layout is None:
-            return Unknown(f"the shape of argument {position} is not known")
         if arg.tag is Tag.NEW or arg.tag is Tag.OUTPUT:
-            arrays.append(poisoned(layout.shape, layout.dtype))
-            fill = program.buffers[arg.view.buffer].initial if arg.tag is Tag.NEW and arg.view else None
-            if fill is not None:
-                arrays[-1][...] = fill
-            continue
-        if block is not None and isinstance(dump, RecordedDump) and records:
+            value = blank_output(program, dump, task, position)
+        elif block is not None and isinstance(dump, RecordedDump) and dump.of_task(task.index):
             value = dump.before_block(task.index, position, block)
         else:
             value = dump.array(task.index, position, BEFORE)
@@ -32,5 +24,23 @@ def dumped_arguments(
             return Unknown(f"argument {position} is not known: {value.reason}")
         arrays.append(value.copy())
         arrays[-1].flags.writeable = arg.tag is not Tag.INPUT
-    dumped_scalars = {record.arg: record.load() for record in records if not record.shape}
-    return arrays, list(task.scalars) or list(dumped_scalars.values())
+    return arrays, list(dumped_scalars(dump, task))
+
+
+def blank_output(program: Program, dump: Dump, task: TaskRecord, position: int) -> Array | Unknown:
+    """A New or Output argument before the call: poison, unless it was allocated with a fill."""
+    arg = task.args[position]
+    layout = next((r for r in dump.of_task(task.index) if r.arg == position and r.node is None), arg.view)
+    if layout is None:
+        return Unknown("its shape is not known")
+    array = poisoned(layout.shape, layout.dtype)
+    if arg.tag is Tag.NEW and arg.view and (fill := program.buffers[arg.view.buffer].initial) is not None:
+        array[...] = fill
+    return array
+
+
+def dumped_scalars(dump: Dump, task: TaskRecord) -> tuple[Any, ...]:
+    """A capture has them only in its dump, once for each block."""
+    if task.scalars:
+        return task.scalars
+    return tuple({r.arg: r.load() for r in dump.of_task(task.index) if not r.shape and r.node is None}.values())

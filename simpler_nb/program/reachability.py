@@ -62,8 +62,12 @@ def ancestors_of(program: Program, task: int, earliest: int = 0) -> set[int]:
 
 def closure(program: Program, tasks: Iterable[int], earliest: int = 0) -> set[int]:
     """These tasks and all that they have a path from."""
-    found = {task for task in tasks if task >= earliest}
-    stack = list(found)
+    return extend_closure(program, set(), tasks, earliest)
+
+
+def extend_closure(program: Program, found: set[int], tasks: Iterable[int], earliest: int = 0) -> set[int]:
+    stack = [task for task in tasks if task >= earliest and task not in found]
+    found.update(stack)
     while stack:
         for producer in program.tasks[stack.pop()].producers:
             if producer >= earliest and producer not in found:

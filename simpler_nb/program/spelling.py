@@ -1,40 +1,77 @@
 """Views and sets of elements in the words that a user would write them in."""
 
-from math import prod
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from math import gcd
 
 import numpy as np
 
 from simpler_nb.program.dtypes import Mask
-from simpler_nb.program.geometry.elements import bounding_box, coordinates_of
-from simpler_nb.program.geometry.view import Buffer, View, row_major
+from simpler_nb.program.geometry.elements import coordinates_of
+from simpler_nb.program.geometry.view import Buffer, Shape, View, row_major, transpose
 from simpler_nb.program.records import Program
 
 
-def spell_view(program: Program, view: View) -> str:
-    """A view as the user might write it, such as `x[0:4, 8:16]`."""
-    return spell_view_of(program.buffers[view.buffer], program.buffer_name(view.buffer), view)
+def spell_view(program: Program, view: View, name: str | None = None) -> str:
+    """Python that gives this view, such as `x[0:4, 8:16].T`. `name` stands for the whole buffer."""
+    return spell_view_of(program.buffers[view.buffer], name or program.buffer_name(view.buffer), view)
 
 
 def spell_view_of(buffer: Buffer, name: str, view: View) -> str:
     if view == buffer.whole:
         return name
     if not view.size:
-        return f"an empty view of {name}"
-    corner, shape = bounding_box(view, buffer)
-    steps = [1] * len(shape)
-    if len(view.shape) == len(shape):
-        steps = [max(stride // pitch, 1) for stride, pitch in zip(view.strides, row_major(buffer.shape), strict=True)]
-    if prod(-(-length // step) for length, step in zip(shape, steps, strict=True)) == view.size:
-        parts = [_spell_slice(*axis) for axis in zip(corner, shape, steps, buffer.shape, strict=True)]
-        while parts and parts[-1] == ":":
-            parts.pop()
-        box = f"{name}[{', '.join(parts)}]" if parts else name
-        if list(view.strides) != sorted(view.strides, reverse=True):
-            return f"{box} transposed"
-        return box if len(view.shape) == len(shape) or parts else f"{box}.reshape{view.shape}".replace(",)", ")")
+        return f"{name}[0:0]"
+    order = sorted(range(len(view.shape)), key=lambda axis: -view.strides[axis])
+    straight = transpose(view, order)
+    if view.dtype != buffer.dtype or (code := _spell_straight(buffer, name, straight)) is None:
+        return f"{name} (shape {view.shape}, strides {view.strides}, offset {view.offset})"
+    back = [order.index(axis) for axis in range(len(order))]
+    return code + ("" if back == sorted(back) else ".T" if back == sorted(back)[::-1] else f".transpose{_call(back)}")
+
+
+def _spell_straight(buffer: Buffer, name: str, view: View) -> str | None:
+    """For a view whose strides descend: a box of the buffer, a run of it, or a box of it under another shape."""
+    if (box := _spell_box(buffer.shape, view.offset, view)) is not None:
+        return name + box
+    pitch = row_major(buffer.shape)[0]
     if view.is_contiguous:
-        return f"{name}.reshape(-1)[{view.offset}:{view.offset + view.size}]"
-    return f"{name} (shape {view.shape}, strides {view.strides}, offset {view.offset})"
+        if view.size == buffer.size:
+            return f"{name}.reshape{_call(view.shape)}"
+        if view.shape == buffer.shape[1:] and not view.offset % pitch:
+            return f"{name}[{view.offset // pitch}]"
+    pitches = [*list(accumulate(view.strides, gcd))[:-1], 1]
+    inner = [outer // inner for outer, inner in pairwise(pitches)]
+    if not buffer.size % pitches[0]:
+        shape = (buffer.size // pitches[0], *inner)
+        if (box := _spell_box(shape, view.offset, view)) is not None:
+            return f"{name}.reshape{_call(shape) if inner else '(-1)'}{box}"
+    rows = -(-view.extent // pitches[0])
+    start = min(view.offset, buffer.size - rows * pitches[0])
+    if start < 0 or (box := _spell_box((rows, *inner), view.offset - start, view)) is None:
+        return None
+    return f"{name}.reshape(-1)[{start}:{start + rows * pitches[0]}].reshape{_call((rows, *inner))}{box}"
+
+
+def _spell_box(shape: Shape, offset: int, view: View) -> str | None:
+    """The subscript that picks the view out of a row-major array of this shape, if there is one."""
+    if len(shape) != len(view.shape):
+        return None
+    pitches, parts = row_major(shape), []
+    for start, length, stride, pitch, limit in zip(
+        coordinates_of(offset, pitches), view.shape, view.strides, pitches, shape, strict=True
+    ):
+        step, rest = divmod(stride, pitch) if length > 1 else (1, 0)
+        if rest or start + (length - 1) * step >= limit:
+            return None
+        parts.append(_spell_slice(start, (length - 1) * step + 1, step, limit))
+    while parts and parts[-1] == ":":
+        parts.pop()
+    return f"[{', '.join(parts)}]" if parts else ""
+
+
+def _call(numbers: Sequence[int]) -> str:
+    return f"({', '.join(map(str, numbers))})"
 
 
 def spell_element(program: Program, element: View) -> str:

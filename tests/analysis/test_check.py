@@ -23,7 +23,10 @@ def test_write_after_read():
     report = staged_copy().check()
     assert verdicts(report) == verdicts(staged_copy().check(values=False)) == [("war", 2, 3)] and not report.ok
     finding = report.findings[0]
-    assert finding.fix.index("after=[R0]") < finding.fix.index("InOut(buf)") and "set_dependencies" in finding.fix
+    assert (
+        finding.fix.index("after=[first_read]") < finding.fix.index("InOut(staging)")
+        and "set_dependencies" in finding.fix
+    )
     assert "test_check.py, line" in str(finding) and "8 elements" in str(finding) and "leaves no entry" in str(finding)
     witness = finding.witness()
     assert (witness["y"][0] == witness["x"][1]).all()
@@ -99,7 +102,7 @@ def test_a_kernel_that_writes_an_input():
 
     report = build(Input).check()
     assert verdicts(report) == [("input_write", 0), ("raw", 0, 1)]
-    assert "hide a RAW race with `Reduce`" in str(report.findings[0]) and "InOut(win)" in report.findings[0].fix
+    assert "hide a RAW race with `Reduce`" in str(report.findings[0]) and "InOut(window)" in report.findings[0].fix
     declared = build(Input).check(values=False)
     assert declared.ok and "trusts the tags" in str(declared)
     assert build(InOut).check().groups == []

@@ -54,7 +54,7 @@ def test_an_ambiguous_name_is_refused_with_the_candidates(as_upstream):
     for value in (1, 2):
         g.submit(fill, Output(zeros(g, 4)), value)
     capture = snb.load(as_upstream(g.run()).path)
-    with pytest.raises(ValueError, match=r"r0t0:0 \(fill\) and r0t1:0 \(fill\).*--bind y=r0t0:0"):
+    with pytest.raises(ValueError, match=r"(?s)r0t0:0 \(fill\) and r0t1:0 \(fill\).*--bind y=r0t0:0"):
         capture.compare({"y": [2] * 4})
     assert capture.compare({"y": [2] * 4}, bind={"y": ("r0t1", 0)}).ok
     assert capture.compare({"y": [2] * 5}).status == "unknown"

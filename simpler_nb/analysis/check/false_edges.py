@@ -7,10 +7,13 @@ import numpy as np
 from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord
 from simpler_nb.analysis.check.fixes import cpp_name
 from simpler_nb.analysis.check.roles import Roles
-from simpler_nb.analysis.ordering.pairs import Access, Pair, site_of, touch_the_same, touches
+from simpler_nb.analysis.check.variables import argument_code, view_code
+from simpler_nb.analysis.ordering.pairs import Access, site_of
 from simpler_nb.analysis.timing.critical_path import length_without, timing_of
 from simpler_nb.machine.observation import Observations
-from simpler_nb.program.geometry.elements import bounding_box, shares_element
+from simpler_nb.machine.watching import Touch
+from simpler_nb.program.dtypes import Mask
+from simpler_nb.program.geometry.elements import bounding_box, project, shares_element
 from simpler_nb.program.geometry.overlap import RULES, classify, place
 from simpler_nb.program.geometry.view import View, subscript
 from simpler_nb.program.records import EdgeRecord, Program, TaskRecord
@@ -21,7 +24,7 @@ _PRICING_EFFORT = 300_000  # tasks visited to price groups, and again to price s
 
 def false_edge_groups(program: Program, observed: Observations | None, roles: Roles) -> list[GroupRecord]:
     shares = cache(shares_element)
-    narrow = {task for task, _ in observed.partial_writes} if observed else set()
+    narrow = {task for task, _ in observed.touched} if observed else set()
     by_key: dict[str, dict[tuple[int, int], EdgeRecord]] = {}
     for task in program.tasks:
         for edge in task.edges:
@@ -60,12 +63,16 @@ def _needs_no_order(program: Program, edge: EdgeRecord, observed: Observations |
     if any(other.pred == edge.pred and other.source != "tensormap" for other in last.edges):
         return False
     return not any(
-        (earlier.writes or later.writes)
-        and shares_element(earlier.view, later.view)
-        and (observed is None or touch_the_same(program, Pair("", earlier, later), observed))
-        for earlier in _accesses(first)
-        for later in _accesses(last)
+        (wrote or writes) and shares_element(earlier, later)
+        for earlier, wrote in [part for access in _accesses(first) for part in _parts(access, observed)]
+        for access in _accesses(last)
+        for later, writes in _parts(access, observed)
     )
+
+
+def _parts(access: Access, observed: Observations | None) -> list[Touch]:
+    """Only a recorded access is narrower than its view."""
+    return (observed and observed.touched.get((access.who, access.arg))) or [(access.view, access.writes)]
 
 
 def _accesses(task: TaskRecord) -> list[Access]:
@@ -87,9 +94,9 @@ def _describe(program: Program, edge: EdgeRecord, observed: Observations | None)
     writers = [access for access in _accesses(first) if access.writes and access.view.buffer == later.view.buffer]
     earlier = next((access for access in writers if access.view == edge.producer_view), writers[0])
     nbytes = program.buffers[later.view.buffer].nbytes
-    touched = [touches(program, access, observed)[1] if observed else None for access in (earlier, later)]
+    touched = [_touched(access, observed) for access in (earlier, later)]
     if shares_element(earlier.view, later.view):
-        rule = "The views overlap, but in the reference run the kernels touch different parts of them."
+        rule = "The views overlap, but with these inputs the kernels were recorded touching different parts of them."
     else:
         number = classify(place(later.view, nbytes), place(earlier.view, nbytes))[1]
         rule = f"The views share no element, but {RULES[number]} (overlap rule {number}) and answers `other`."
@@ -101,17 +108,22 @@ def _describe(program: Program, edge: EdgeRecord, observed: Observations | None)
         changes = [(access, box) for access, box in zip((earlier, later), boxes, strict=True) if box != access.view]
         advice = " and ".join(f"`{spell_view(program, box)}` to {program.tasks[a.who].label}" for a, box in changes)
         tags = [(program.tasks[access.who].args[access.arg].tag, box) for access, box in changes]
-        python = "; ".join(f"{tag.spelling}({spell_view(program, box)})" for tag, box in tags)
+        python = "; ".join(f"{tag.spelling}({view_code(program, box)})" for tag, box in tags)
         fixes.append(Fix(f"Pass {advice}.", python, " ".join(_cpp_view(program, box) for _, box in changes)))
     else:
         advice = f"Set manual_dep on argument {edge.arg} of {last.label}, and name its real producers with after=."
-        python = f"{last.args[edge.arg].tag.spelling}({spell_view(program, later.view)}, manual_dep=True)"
+        python = f"{last.args[edge.arg].tag.spelling}({argument_code(program, later)}, manual_dep=True)"
         fixes.append(Fix(advice, python, f"{cpp_name(program, later.view)} = ....view(shapes, offsets, true);"))
     headline = f"False edge on `{program.buffer_name(later.view.buffer)}`: {last.label} waits for {first.label}"
     return Details(headline, rule, sites, tuple(fixes))
 
 
-def _as_box(program: Program, view: View, touched: np.ndarray | None) -> View:
+def _touched(access: Access, observed: Observations | None) -> Mask | None:
+    parts = [part for part, _ in _parts(access, observed)]
+    return None if parts == [access.view] else np.logical_or.reduce([project(p, None, access.view) for p in parts])
+
+
+def _as_box(program: Program, view: View, touched: Mask | None) -> View:
     """The smallest plain slice of the buffer that holds the touched elements."""
     if touched is not None and touched.any():
         view = subscript(view, tuple(slice(at.min(), at.max() + 1) for at in np.nonzero(touched)))

@@ -1,11 +1,12 @@
 """Proposes changes that would order a pair, and keeps those that do so when the rules are applied again."""
 
-import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
 from simpler_nb.analysis.check.findings import Fix
+from simpler_nb.analysis.check.variables import argument_code, identifier, task_variable, view_code
 from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE
 from simpler_nb.analysis.ordering.pairs import Access, Pair
 from simpler_nb.machine.runtimes import runtime_of
@@ -14,7 +15,6 @@ from simpler_nb.program.ids import id_label
 from simpler_nb.program.inference import infer_edges
 from simpler_nb.program.reachability import shortest_path
 from simpler_nb.program.records import Arg, EdgeRecord, Program, Scope, ScopeEnd, Tag, TaskRecord
-from simpler_nb.program.spelling import spell_view
 from simpler_nb.program.tensormap import TensorMap
 
 Retags = Mapping[tuple[int, int], Arg]  # by (task, position); a position past the end adds an argument
@@ -43,34 +43,38 @@ def reinferred(
     program: Program, buffer: int, retags: Retags, stop: int, tensormap: TensorMap | None = None
 ) -> dict[int, list[int]]:
     """The producers that the rules give, through one buffer, to each task before `stop` once `retags` are made."""
-    tensormap, producers = tensormap or TensorMap(), {}
+    tensormaps, producers = defaultdict(TensorMap, {0: tensormap or TensorMap()}), {}
     for task in program.tasks[max(program.buffers[buffer].owner, 0) : stop]:
         args = [retags.get((task.index, at), arg) for at, arg in enumerate([*task.args, Arg(Tag.NEW, None)])]
         args = [arg for arg in args if arg.view is not None and arg.view.buffer == buffer]
         if args and not task.manual:
             edges: list[EdgeRecord] = []
-            infer_edges(task.index, args, program.buffers, tensormap, edges, {})
+            for alias in {arg.alias for arg in args}:
+                own = [arg for arg in args if arg.alias == alias]
+                infer_edges(task.index, own, program.buffers, tensormaps[alias], edges, {})
             producers[task.index] = [edge.pred for edge in edges]
     return producers
 
 
 def retag_fix(program: Program, access: Access, tag: Tag, remark: str = "") -> Fix:
-    task, spelled = program.tasks[access.who], spell_view(program, access.view)
+    task, spelled = program.tasks[access.who], argument_code(program, access)
     advice = f"Tag argument {access.arg} of {task.label} {tag.spelling}{remark}."
     return Fix(advice, f"{tag.spelling}({spelled})", f"args.{tag.cpp_method}({cpp_name(program, access.view)});")
 
 
-def after_fix(program: Program, first: TaskRecord, last: TaskRecord) -> Fix:
-    same_name = sum(task.name == first.name for task in program.tasks) > 1
-    name = _identifier(
-        f"{first.name}_{id_label(first.id)}" if same_name or first.name == first.kernel_name else first.name
-    )
-    cpp = f"PTO2TaskId deps[] = {{{name}.task_id()}}; args.set_dependencies(deps, 1);"
-    return Fix(f"Submit {last.label} after {first.label}.", f"g.submit(..., after=[{name}])", cpp)
+def after_fix(program: Program, first: TaskRecord, last: TaskRecord, before: int | None = None) -> Fix:
+    advice, keep = f"Submit {last.label} after {first.label}.", ("", "")
+    if (name := task_variable(program, first, last.index if before is None else before)) is None:
+        name = identifier(f"{first.name}_{id_label(first.id)}")
+        advice += f" For that, keep what submitting {first.label} returns, here as `{name}`."
+        call = "submit" if first.runs_kernel else first.kind
+        keep = f"{name} = g.{call}(...); ", f"TaskOutputTensors {name} = ...; "
+    cpp = f"{keep[1]}PTO2TaskId deps[] = {{{name}.task_id()}}; args.set_dependencies(deps, 1);"
+    return Fix(advice, f"{keep[0]}g.submit(..., after=[{name}])", cpp)
 
 
 def cpp_name(program: Program, view: View) -> str:
-    name = _identifier(program.buffer_name(view.buffer))
+    name = identifier(program.buffer_name(view.buffer))
     return name if view == program.buffers[view.buffer].whole else f"{name}_view"
 
 
@@ -79,7 +83,10 @@ def _proposals(program: Program, pair: Pair) -> Iterator[_Proposal]:
     first, last = program.tasks[earlier.who], program.tasks[later.who]
 
     def retag(access: Access, tag: Tag, remark: str = "") -> _Proposal:
-        return _Proposal(retag_fix(program, access, tag, remark), {(access.who, access.arg): Arg(tag, access.view)})
+        alias = program.tasks[access.who].args[access.arg].alias
+        return _Proposal(
+            retag_fix(program, access, tag, remark), {(access.who, access.arg): Arg(tag, access.view, alias=alias)}
+        )
 
     if later.arg >= 0 and last.args[later.arg].tag is Tag.OUTPUT and earlier.writes:
         yield retag(later, Tag.INOUT, ", which looks up earlier writers")
@@ -92,7 +99,7 @@ def _proposals(program: Program, pair: Pair) -> Iterator[_Proposal]:
     if earlier.arg >= 0 and not earlier.writes:
         yield retag(earlier, Tag.INOUT, "; this also makes other readers of it wait for one another")
     if later.arg == PREDICATE:
-        spelled = spell_view(program, later.view)
+        spelled = view_code(program, later.view)
         advice = f"Pass the predicate's tensor to {last.label} as an Input as well."
         fix = Fix(advice, f"Input({spelled})", f"args.add_input({cpp_name(program, later.view)});")
         yield _Proposal(fix, {(last.index, len(last.args)): Arg(Tag.INPUT, later.view)})
@@ -104,7 +111,7 @@ def _fixes_for_host(program: Program, pair: Pair) -> tuple[Fix, ...]:
     if runtime_of(program).builds_first:
         advice = f"No edge can help in this runtime: give {access.label} a tensor that no earlier task uses."
         return (Fix(advice, "other = g.tensor(data)", "make_tensor_external(other_data, shapes, ndims)"),)
-    after, spelled = after_fix(program, first, first), spell_view(program, element)
+    after, spelled = after_fix(program, first, first, access.tasks_before), view_code(program, element)
     buffer, tensormap = program.buffers[element.buffer], TensorMap()
     reinferred(program, buffer.index, {}, access.tasks_before, tensormap)
     dummy = len(program.tasks)
@@ -112,9 +119,10 @@ def _fixes_for_host(program: Program, pair: Pair) -> tuple[Fix, ...]:
     if all(hit.task != dummy for hit in tensormap.look_up(element, buffer.nbytes, remove_covered=False)):
         return ()
     advice = f"Before {access.label}, submit a dummy task that comes after {first.label} and has the element InOut."
+    advice += after.advice.removeprefix(f"Submit {first.label} after {first.label}.")
     if _in_manual_scope(program, pair.later.who):
         advice += " End the manual scope first: inside it, nothing is registered."
-    python = after.python.replace("g.submit(...", f"g.dummy(InOut({spelled})")
+    python = after.python.replace("g.submit(..., ", f"g.dummy(InOut({spelled}), ")
     return (
         Fix(advice, python, f"args.add_inout({cpp_name(program, element)}); {after.cpp} rt_submit_dummy_task(args);"),
     )
@@ -132,7 +140,3 @@ def _in_manual_scope(program: Program, position: int) -> bool:
 
 def _has_path(program: Program, added: Mapping[int, Sequence[int]], first: int, last: int) -> bool:
     return shortest_path(lambda task: (*program.tasks[task].producers, *added.get(task, ())), first, last) is not None
-
-
-def _identifier(name: str) -> str:
-    return re.sub(r"\W|^(?=\d)", "_", name)

@@ -1,47 +1,66 @@
-"""Findings about what a kernel does or declares: writes to Inputs, blocks that collide, signatures, exceptions."""
+"""Findings about what a kernel does or declares: writes to Inputs, blocks that collide, and signatures."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from msgspec.structs import replace
 
-from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix
+from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, Severity
 from simpler_nb.analysis.check.fixes import retag_fix
 from simpler_nb.analysis.check.schedules import reversed_blocks_schedule
-from simpler_nb.analysis.ordering.hazards import HOST, Conflict
-from simpler_nb.analysis.ordering.pairs import Access, Site, site_of
+from simpler_nb.analysis.ordering.hazards import HOST, Conflict, find_conflicts
+from simpler_nb.analysis.ordering.lifetimes import stale_uses
+from simpler_nb.analysis.ordering.pairs import Access, Site, pair_of, site_of
+from simpler_nb.analysis.values.dataflow import Dataflow
+from simpler_nb.machine.block_races import BlockRace
 from simpler_nb.machine.dump import signature_problems
-from simpler_nb.machine.observation import BlockOverlap, Observations
-from simpler_nb.program.records import Program, Tag, TaskRecord
+from simpler_nb.machine.observation import Observations
+from simpler_nb.program.dtypes import Mask
+from simpler_nb.program.geometry.view import EXTERNAL
+from simpler_nb.program.records import Program, Tag, TaskRecord, Use
 from simpler_nb.program.spelling import spell_region
 from simpler_nb.program.text import listing
 
 _DIRECTION_OF_TAG = {Tag.INPUT: "in", Tag.NEW: "out", Tag.OUTPUT: "out", Tag.INOUT: "inout", Tag.NO_DEP: "inout"}
 
 
+def dumped_input_writes(flow: Dataflow) -> dict[Use, Mask]:
+    """The dump's undeclared writes, less those that a racing writer, the host or reused memory could have made."""
+    program, found = flow.program, dict(flow.dumped_writes)
+    if not found or flow.execution.dump.distrust:
+        return {}
+    stale = any(use.exposed and use.after_scope for use in stale_uses(program)) and flow.execution.heap_reused
+    for conflict in find_conflicts(program):
+        if conflict.kind == "raw":
+            found.pop((conflict.later, conflict.arg), None)
+        for task in conflict.earlier if conflict.kind == "war" else ():
+            found.pop((task, pair_of(program, conflict, task).earlier.arg), None)
+    return {
+        u: m for u, m in found.items() if not stale or program.buffers[program.view_of(*u).buffer].owner == EXTERNAL
+    }
+
+
 def kernel_findings(
-    program: Program, observed: Observations | None, conflicts: list[Conflict]
+    program: Program, observed: Observations | None, dumped: dict[Use, Mask], conflicts: list[Conflict]
 ) -> Iterator[FindingRecord]:
     if any(kernel.signature is not None for kernel in program.func_ids):
         for task in filter(signature_problems, program.tasks):
             yield FindingRecord("signature", "warning", (task.index,), None, partial(_describe_signature, task))
-    if observed is None:
-        return
-    for index, position in sorted(observed.input_writes):
-        write = Access(index, position, program.view_of(index, position), True)
-        describe = partial(_describe_input_write, program, write, observed, conflicts)
-        yield FindingRecord("input_write", "error", (index,), write.view.buffer, describe)
-    for overlap in observed.block_overlaps:
-        buffer = program.view_of(overlap.task, overlap.arg).buffer
-        schedule = partial(reversed_blocks_schedule, program, overlap.task)
-        yield FindingRecord(
-            "block_race", "error", (overlap.task,), buffer, partial(_describe_blocks, program, overlap), schedule
+    for index, position in sorted(observed.input_writes if observed else dumped):
+        task, write = program.tasks[index], Access(index, position, program.view_of(index, position), True)
+        if task.args[position].tag is Tag.INPUT:
+            elements = partial(observed.written, task, position) if observed else partial(dumped.get, (index, position))
+            describe = partial(_describe_input_write, program, write, elements, conflicts)
+            yield FindingRecord("input_write", "error", (index,), write.view.buffer, describe)
+    for race in observed.block_races if observed else ():
+        severity: Severity = "warning" if race.how == "reads" else "error"
+        buffer, schedule = (
+            program.view_of(race.task, race.arg).buffer,
+            partial(reversed_blocks_schedule, program, race.task),
         )
-    if failure := observed.failure:
-        task = program.tasks[failure.task]
-        site = Site(task.label, task.source, "fails in the reference run")
-        details = Details(str(failure), "g.run() shows the traceback, and run.replay(task) calls it again.", (site,))
-        yield FindingRecord("kernel_error", "error", (task.index,), None, lambda: details)
+        yield FindingRecord(
+            "block_race", severity, (race.task,), buffer, partial(_describe_blocks, program, race), schedule
+        )
 
 
 def _describe_signature(task: TaskRecord) -> Details:
@@ -54,31 +73,51 @@ def _describe_signature(task: TaskRecord) -> Details:
 
 
 def _describe_input_write(
-    program: Program, write: Access, observed: Observations, conflicts: list[Conflict]
+    program: Program, write: Access, elements: Callable[[], Mask | None], conflicts: list[Conflict]
 ) -> Details:
     task = program.tasks[write.who]
     hidden = (c for c in conflicts if c.kind == "raw" and c.arg != HOST and c.earlier_view == write.view)
     readers = [program.tasks[conflict.later].label for conflict in hidden if task.index in conflict.earlier]
-    rule = "An Input registers nothing, so no later task waits for this write. A run refuses it; the device would not"
-    rule += f", and it would hide a RAW race with {listing(readers)}." if readers else "."
-    site = site_of(program, write, observed.written(task, write.arg))
+    rule = "An Input registers nothing, so no later task waits for this write. "
+    if program.known.kernels:
+        rule += "A run refuses it; the device would not"
+        rule += f", and it would hide a RAW race with {listing(readers)}." if readers else "."
+    else:
+        rule += "The dump shows the argument changing while the task ran, and no other task declares a write then."
+    site = site_of(program, write, elements())
     headline = f"{task.label} writes `{program.buffer_name(write.view.buffer)}`, which it tagged Input"
     return Details(headline, rule, (site,), (retag_fix(program, write, Tag.INOUT),))
 
 
-def _describe_blocks(program: Program, overlap: BlockOverlap) -> Details:
-    task, view = program.tasks[overlap.task], program.view_of(overlap.task, overlap.arg)
-    mask = overlap.elements.over(view)
-    site = site_of(program, Access(task.index, overlap.arg, view, True), mask)
-    first, second = overlap.blocks
+def _describe_blocks(program: Program, race: BlockRace) -> Details:
+    task, view = program.tasks[race.task], program.view_of(race.task, race.arg)
+    mask, (first, second) = race.elements.over(view), race.blocks or (0, int(task.blocks > 1))
+    site, what = (
+        site_of(program, Access(task.index, race.arg, view, True), mask),
+        f"`{program.buffer_name(view.buffer)}`, {spell_region(mask)}",
+    )
     callers = ["one lane", "another lane"] if first == second else [f"block {first}", f"block {second}"]
     sites = tuple(replace(site, who=f"{caller} of {task.label}") for caller in callers)
-    who = "Two lanes" if first == second else f"Blocks {first} and {second}"
-    headline = f"{who} of {task.label} both write `{program.buffer_name(view.buffer)}`, {spell_region(mask)}"
+    if race.how == "write":
+        headline = (
+            f"{'Two lanes' if first == second else f'Blocks {first} and {second}'} of {task.label} both write {what}"
+        )
+    elif race.how == "reads":
+        headline = f"In {task.label}, {callers[0]} touches what {callers[1]} writes: {what}"
+        sites = (replace(sites[0], does=sites[0].does.replace("writes", "touches", 1)), sites[1])
+    else:
+        headline, sites = (
+            f"The order of the calls of {task.label} changes {what}: one reads what another writes",
+            (site,),
+        )
     rule = (
         "Nothing orders the blocks or lanes of one task. If they add atomically or signal each other on the device, "
         "acknowledge this group."
     )
     field, function = ("lane", "get_sub_block_id") if first == second else ("index", "get_block_idx")
-    fix = Fix("Have each call write only its own part.", f"out[block.{field}] = ...", f"{function}(args)")
+    fix = Fix(
+        "Have each call write only its own part, and read only what no other call writes.",
+        f"out[block.{field}] = ...",
+        f"{function}(args)",
+    )
     return Details(headline, rule, sites, (fix,))

@@ -6,16 +6,22 @@ from functools import partial
 from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix
 from simpler_nb.analysis.check.fixes import after_fix, cpp_name
 from simpler_nb.analysis.check.schedules import reuse_schedule
+from simpler_nb.analysis.check.variables import buffer_variable
 from simpler_nb.analysis.ordering.hazards import HOST
 from simpler_nb.analysis.ordering.lifetimes import StaleUse, stale_uses
 from simpler_nb.analysis.ordering.pairs import Site, site_of
+from simpler_nb.program.reachability import without_path
 from simpler_nb.program.records import Program, Scope
 
 
 def lifetime_findings(program: Program, heap_reused: bool) -> Iterator[FindingRecord]:
     """Correct real programs count on heaps that never wrap, so in such a capture use after scope is only a warning."""
     survived = not (program.known.orchestration or heap_reused)
-    for use in stale_uses(program):
+    uses = stale_uses(program)
+    harmless = [(program.buffers[use.access.view.buffer].owner, use.access.who) for use in uses if not use.exposed]
+    from_allocs = [link for link in harmless if program.tasks[link[0]].kind == "alloc"]
+    unconnected = without_path([task.producers for task in program.tasks], from_allocs) if from_allocs else set()
+    for use in uses:
         access, owner = use.access, program.buffers[use.access.view.buffer].owner
         users = () if access.arg == HOST else (access.who,)
         describe = partial(_describe, program, use, survived)
@@ -29,8 +35,10 @@ def lifetime_findings(program: Program, heap_reused: bool) -> Iterator[FindingRe
                 describe,
                 schedule,
             )
-        else:
+        elif use.exposed:
             yield FindingRecord("unretained", "warning", (owner, *users), access.view.buffer, describe, schedule)
+        elif (owner, access.who) in unconnected and access.arg >= 0:
+            yield FindingRecord("unretained", "note", (owner, *users), None, describe)
 
 
 def _describe(program: Program, use: StaleUse, survived: bool) -> Details:
@@ -43,6 +51,13 @@ def _describe(program: Program, use: StaleUse, survived: bool) -> Details:
             "Nothing retains the buffer for this task: a manual scope and a predicate make no creator edge. Once the "
             "scope has ended, the ring can reuse the bytes while the task still waits. Not proven safe."
         )
+        if not use.exposed:
+            rule = (
+                "A manual scope makes no creator edge. Here that does no harm: an alloc completes when it is "
+                "submitted, and the ring cannot reuse these bytes while the task needs them."
+            )
+        elif use.access.arg >= 0 and not program.tasks[use.access.who].manual:
+            rule = "The rules demand a creator edge that the file lacks, so nothing retains it. Not proven safe."
         fix = after_fix(program, owner, program.tasks[use.access.who])
         return Details(f"{user.who} uses `{name}` without retaining its owner", rule, sites, (fix,))
     rule = (
@@ -54,7 +69,7 @@ def _describe(program: Program, use: StaleUse, survived: bool) -> Details:
     shared = _common_scope(program, owner.scope, use.scope)
     advice = f"Allocate `{name}` beforehand in {shared.label}, which is open at both uses, and pass it as Output."
     variable = cpp_name(program, buffer.whole)
-    python = f'{variable} = g.alloc(New({buffer.shape}, "{buffer.dtype}")).output'
+    python = f'{buffer_variable(program, buffer.index)} = g.alloc(New({buffer.shape}, "{buffer.dtype}")).output'
     cpp = f"TaskOutputTensors outer = alloc_tensors({variable}_info); args.add_output(outer.get_ref(0));"
     return Details(
         f"`{name}` is used by {user.who} after its scope has ended", rule, sites, (Fix(advice, python, cpp),)

@@ -2,10 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache, partial, reduce
-from operator import or_
+from functools import cache, partial
 
-import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -13,11 +11,10 @@ from simpler_nb.analysis.check.findings import Details, FindingRecord, GroupReco
 from simpler_nb.analysis.check.fixes import fixes_for, reinferred
 from simpler_nb.analysis.check.roles import Roles
 from simpler_nb.analysis.check.schedules import race_schedule
-from simpler_nb.analysis.ordering.hazards import HOST, Conflict, TaskSet
+from simpler_nb.analysis.ordering.hazards import HOST, Conflict, TaskSet, find_conflicts
 from simpler_nb.analysis.ordering.outline import Repeats
-from simpler_nb.analysis.ordering.pairs import RACE_NAMES, Access, pair_of, rule_for, site_of, touch_the_same, touches
+from simpler_nb.analysis.ordering.pairs import RACE_NAMES, pair_of, rule_for, site_of
 from simpler_nb.machine.observation import Observations
-from simpler_nb.program.geometry.view import View
 from simpler_nb.program.lazy import LazySequence
 from simpler_nb.program.records import Program
 
@@ -25,7 +22,7 @@ UNUSUAL, UNREPEATED, REPEATED, SIBLINGS = range(4)  # the order of groups within
 _VERDICTS: dict[Severity, str] = {
     "error": "",
     "warning": " Not proven safe.",
-    "note": " In the reference run, the kernels touch different elements.",
+    "note": " With these inputs, the kernels were recorded touching different elements.",
 }
 
 
@@ -39,7 +36,7 @@ def race_groups(
     program: Program, conflicts: list[Conflict], observed: Observations | None, roles: Roles
 ) -> list[GroupRecord]:
     by_cause: dict[_Cause, list[Conflict]] = {}
-    kernel_touches = _Touches(program, observed)
+    meeting = cache(partial(_recorded_meetings, program, observed))
     lacks_edges = cache(partial(_lacks_demanded_edge, program))
     for whole, unusual in _split_unusual(conflicts, roles.repeats) if conflicts else ():
         opted_out = whole.opted_out or (not program.known.orchestration and lacks_edges(whole.view.buffer))
@@ -48,7 +45,7 @@ def race_groups(
             later = "host" if whole.arg == HOST else program.tasks[whole.later].kernel_name
             by_cause.setdefault(_Cause(f"{whole.kind}:{later}:{role}", "error", unusual), []).append(whole)
             continue
-        for conflict, touching in kernel_touches.split(whole):
+        for conflict, touching in _split_by_touch(whole, meeting()):
             cause = (
                 _Cause(f"manual:{role}", "warning", unusual) if touching else _Cause(f"apart:{role}", "note", unusual)
             )
@@ -143,43 +140,22 @@ def _shifted(bits: int, by: int) -> int:
     return bits << by if by >= 0 else bits >> -by
 
 
-class _Touches:
-    """Splits conflicts by whether the kernels really met. On one view, elements are bits of an integer, for speed."""
+def _recorded_meetings(program: Program, observed: Observations | None) -> dict[tuple[int, int], int] | None:
+    """For each later access, as bits, the earlier tasks that it still meets once recorded accesses stand for views."""
+    if observed is None or not observed.touched:
+        return None
+    meeting: dict[tuple[int, int], int] = {}
+    for conflict in find_conflicts(program, observed.undeclared(program), observed.touched, narrow=True):
+        access = conflict.later, conflict.arg
+        meeting[access] = meeting.get(access, 0) | conflict.earlier.bits << conflict.earlier.base
+    return meeting
 
-    def __init__(self, program: Program, observed: Observations | None) -> None:
-        self._program, self._observed = program, observed
-        self._narrow = {task for task, _ in observed.partial_writes} if observed else set()
-        self._bits: dict[tuple[int, View], tuple[int, int]] = {}
 
-    def split(self, conflict: Conflict) -> list[tuple[Conflict, bool]]:
-        if self._observed is None or not self._narrow:
-            return [(conflict, True)]
-        base, apart, view = conflict.earlier.base, 0, conflict.view
-        same_view = conflict.arg >= 0 and view == conflict.earlier_view and not conflict.by_predicate
-        wrote, touched = self._on(conflict.later, view, self._observed) if same_view else (0, 0)
-        for task in conflict.earlier:
-            if same_view:
-                other_wrote, other_touched = self._on(task, view, self._observed)
-                meet = bool(wrote & other_touched or touched & other_wrote)
-            else:
-                meet = touch_the_same(self._program, pair_of(self._program, conflict, task), self._observed)
-            apart |= (not meet) << task - base
-        parts = ((conflict.earlier.bits ^ apart, True), (apart, False))
-        return [(replace(conflict, earlier=TaskSet(base, bits)), touching) for bits, touching in parts if bits]
-
-    def _on(self, task: int, view: View, observed: Observations) -> tuple[int, int]:
-        """What the task wrote, and what it read or wrote, through its arguments with this view."""
-        if (known := self._bits.get((task, view))) is None:
-            positions = [at for at, arg in enumerate(self._program.tasks[task].args) if arg.view == view]
-            masks = [touches(self._program, Access(task, at, view, True), observed) for at in positions] or [
-                (None, None)
-            ]
-            wrote, touched = (
-                reduce(or_, (-1 if mask is None else int.from_bytes(np.packbits(mask).tobytes()) for mask in side))
-                for side in zip(*masks, strict=True)
-            )
-            known = self._bits[task, view] = wrote, touched
-        return known
+def _split_by_touch(conflict: Conflict, meeting: dict[tuple[int, int], int] | None) -> list[tuple[Conflict, bool]]:
+    base, bits = conflict.earlier.base, conflict.earlier.bits
+    met = bits if meeting is None else bits & meeting.get((conflict.later, conflict.arg), 0) >> base
+    parts = ((met, True), (bits ^ met, False))
+    return [(replace(conflict, earlier=TaskSet(base, part)), touching) for part, touching in parts if part]
 
 
 def _lacks_demanded_edge(program: Program, buffer: int) -> bool:

@@ -3,23 +3,37 @@
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+from msgspec.structs import replace
+
 from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, Severity
 from simpler_nb.analysis.check.fixes import cpp_name
+from simpler_nb.analysis.check.variables import buffer_variable
 from simpler_nb.analysis.ordering.hazards import HOST
 from simpler_nb.analysis.ordering.pairs import Access, Site, site_of
+from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.analysis.values.coverage import Coverage, UnwrittenRead
+from simpler_nb.analysis.values.dataflow import Dataflow
+from simpler_nb.analysis.values.noise import is_result
+from simpler_nb.machine.execution import Settings, schedule
 from simpler_nb.machine.observation import Observations
+from simpler_nb.machine.probes import nearest
+from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.runtimes import runtime_of
+from simpler_nb.program.dtypes import bits
 from simpler_nb.program.geometry.view import EXTERNAL, Buffer
-from simpler_nb.program.records import Program, Tag
+from simpler_nb.program.records import Program, Tag, Use
 from simpler_nb.program.spelling import spell_region, spell_view
 from simpler_nb.program.text import count
 
 
-def coverage_findings(program: Program, observed: Observations | None) -> Iterator[FindingRecord]:
+def coverage_findings(program: Program, reference: Reference | None) -> Iterator[FindingRecord]:
+    observed = reference.observations if reference else None
     coverage = Coverage(program, observed)
-    for read in coverage.unwritten_reads():
-        if severity := _severity(program, read.access, observed):
+    reads = list(coverage.unwritten_reads())
+    harmful = _reaching_a_result(program, reference, coverage, reads) if reference else set()
+    for read in reads:
+        if severity := _severity(program, read.access, observed, harmful):
             tasks = () if read.access.arg == HOST else (read.access.who,)
             describe = partial(_describe_unwritten, program, read, severity)
             yield FindingRecord("unwritten_read", severity, tasks, read.access.view.buffer, describe)
@@ -36,7 +50,35 @@ def coverage_findings(program: Program, observed: Observations | None) -> Iterat
         )
 
 
-def _severity(program: Program, read: Access, observed: Observations | None) -> Severity | None:
+def _reaching_a_result(
+    program: Program, reference: Reference, coverage: Coverage, reads: list[UnwrittenRead]
+) -> set[Use]:
+    """Of the reads whose garbage a kernel passes on, those with which other garbage gives another result."""
+    used = reference.observations.poison_matters
+    suspects = {use: read.access.view.buffer for read in reads if (use := (read.access.who, read.access.arg)) in used}
+    if not suspects or reference.observations.failure:
+        return set(suspects)
+    flow = Dataflow(replace(schedule(program, Settings(roomy_machine(program))), reference=reference))
+    results = [buffer for buffer in program.uses if is_result(program, buffer)]
+    results += [a.view.buffer for a in program.host_accesses.values()] + [
+        t.predicate.view.buffer for t in program.tasks if t.predicate
+    ]
+    largest, affected = max(abs(used[use]) for use in suspects) or 1.0, set[int]()
+    for number in (0.0, largest, -largest):
+        other = reference.refilled(
+            {buffer: nearest(number, program.buffers[buffer].dtype) for buffer in suspects.values()}
+        )
+        for view in (program.buffers[buffer].whole for buffer in dict.fromkeys(results)):
+            usual, changed = reference.dump.final(view), other.final(view)
+            if not isinstance(usual, np.ndarray) or not isinstance(changed, np.ndarray):
+                return set(suspects)
+            if (differs := (bits(usual) != bits(changed)) & ~coverage.unwritten(view)).any():
+                affected.update(task for task, _ in flow.responsible(view, differs))
+    feeders = flow.feeders(affected, ())
+    return {use for use in suspects if use[0] in feeders}
+
+
+def _severity(program: Program, read: Access, observed: Observations | None, harmful: set[Use]) -> Severity | None:
     """An InOut argument is often only written the first time, so only values can convict it."""
     if read.arg < 0:
         return "error"
@@ -44,7 +86,7 @@ def _severity(program: Program, read: Access, observed: Observations | None) -> 
     updates = task.args[read.arg].tag is Tag.INOUT
     if observed and task.index in observed.ran:
         if (task.index, read.arg) in observed.poison_matters:
-            return "error"
+            return "error" if (task.index, read.arg) in harmful else "note"
         return None if updates else "note"
     if updates or (task.predicate and observed):
         return "note"
@@ -58,7 +100,7 @@ def _describe_unwritten(program: Program, read: UnwrittenRead, severity: Severit
     origin = 'A tensor with direction="out"' if buffer.owner == EXTERNAL else "New memory"
     rule = f"{origin} holds whatever bytes were there before, and no earlier task writes these elements."
     if severity == "note":
-        rule += " That is harmless as long as the kernel does not use their values."
+        rule += " That is harmless as long as their values reach no result."
     fixes: tuple[Fix, ...]
     if buffer.owner == EXTERNAL:
         fixes = (
@@ -70,7 +112,11 @@ def _describe_unwritten(program: Program, read: UnwrittenRead, severity: Severit
         variable = cpp_name(program, buffer.whole)
         advice = "If several tasks each fill a part, allocate once and pass each of them a view as Output."
         fixes = (
-            Fix(advice, f'{variable} = g.alloc(New({buffer.shape}, "{buffer.dtype}")).output', "alloc_tensors(info)"),
+            Fix(
+                advice,
+                f'{buffer_variable(program, buffer.index)} = g.alloc(New({buffer.shape}, "{buffer.dtype}")).output',
+                "alloc_tensors(info)",
+            ),
         )
         if not runtime_of(program).builds_first:
             python, cpp = f'New({buffer.shape}, "{buffer.dtype}", fill=0)', f"{variable}_info.set_initial_value(0);"

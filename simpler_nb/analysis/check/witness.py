@@ -1,23 +1,29 @@
 """Evidence that a hazard is real: a legal schedule in which it strikes, or a dump in which it has."""
 
 import warnings
+from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from simpler_nb.analysis.check.findings import FindingRecord
+from simpler_nb.analysis.check.findings import Details, FindingRecord, GroupRecord
 from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.analysis.values.compare import compare
-from simpler_nb.analysis.values.difference import Tolerance, difference
-from simpler_nb.analysis.values.verdict import Item, Verdict
-from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
+from simpler_nb.analysis.values.dataflow import Dataflow
+from simpler_nb.analysis.values.difference import EXACT, Tolerance
+from simpler_nb.analysis.values.verdict import FINAL, Item, Verdict
 from simpler_nb.machine.execution import Execution, Settings, execute
 from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.trace import State
+from simpler_nb.program.lazy import chained, mapped
 from simpler_nb.program.records import Program
+
+_WITNESS_EFFORT = 20_000  # tasks run to try one group's warnings
+_MOST_WITNESSES = 32  # for one group
 
 
 class Witness(Struct, frozen=True):
-    """`step`, `task` and `arg` say where to look."""
+    """`step`, `task` and `arg` say where to look, and `item` is the value that differs there."""
 
     execution: Execution
     wrong: bool
@@ -26,13 +32,18 @@ class Witness(Struct, frozen=True):
     task: int
     arg: int = -1
     comparison: Verdict | None = None
+    item: Item | None = None
 
 
 def witness(program: Program, finding: FindingRecord, reference: Reference | None) -> Witness:
     settings = finding.schedule() if finding.schedule else Settings(roomy_machine(program))
     with warnings.catch_warnings(action="ignore"):  # numpy complains about poison
         execution = execute(program, settings, reference)
-        comparison = None if not program.known.kernels else compare(execution, None, {}, Tolerance())
+        comparison = (
+            None
+            if not program.known.kernels
+            else compare(execution, None, {}, EXACT if finding.schedule else Tolerance())
+        )
     trace, last = execution.trace, finding.tasks[-1] if finding.tasks else 0
 
     def at(wrong: bool, verdict: str, task: int, arg: int = -1) -> Witness:
@@ -50,37 +61,58 @@ def witness(program: Program, finding: FindingRecord, reference: Reference | Non
         return at(True, execution.notes[0], last)
     users = {*finding.tasks, *(task for task, _ in program.uses.get(finding.buffer or 0, ()))}
     anywhere = finding.kind in ("use_after_scope", "unretained")  # a stale write lands in another buffer
-    for mismatch in comparison.mismatches:
-        if (anywhere or mismatch.task in users) and (finding.schedule is None or _differs_in_bits(mismatch)):
-            task = max([mismatch.task, *finding.tasks], key=lambda t: trace.step_of(t, State.COMPLETED))
-            struck = at(True, f"The hazard strikes: {mismatch.summary(program)}", task)
-            return Witness(execution, True, struck.verdict, struck.step, mismatch.task, mismatch.arg, comparison)
+    if finding.schedule and comparison.first and comparison.first.cause == "kernel":
+        return at(False, f"This order shows nothing. {comparison.first.explanation}", last)
+    for item in comparison.mismatches:
+        if item.task >= 0 and (anywhere or item.task in users):
+            writers = [task for task, _ in program.uses[item.view.buffer]] if item.stage == FINAL and item.view else []
+            step = min(
+                max(trace.step_of(t, State.COMPLETED) for t in (item.task, *finding.tasks, *writers)), len(trace)
+            )
+            verdict = f"The hazard strikes: {item.summary(program)}"
+            return Witness(execution, True, verdict, step, item.task, item.arg, comparison, item)
     return at(False, "No wrong value results from this order, with these inputs.", last)
-
-
-def _differs_in_bits(item: Item) -> bool:
-    """NaN never matches, but one that every order produces proves nothing."""
-    sides = item.sides()
-    return isinstance(sides, Unknown) or sides[0].array.tobytes() != sides[1].tobytes()
 
 
 def _fails_anyway(execution: Execution) -> bool:
     return execution.reference is not None and execution.reference.observations.failure is not None
 
 
-def dump_shows_race(capture: Execution, finding: FindingRecord) -> str:
+def weighed(program: Program, group: GroupRecord, reference: Reference | None, flow: Dataflow | None) -> GroupRecord:
+    """A warning becomes an error, and leads its group, when a witness or the dump shows a wrong value."""
+    by_witness = reference is not None and reference.observations.failure is None and group.findings[0].schedule
+    if not by_witness and (flow is None or program.known.kernels or not program.known.values):
+        return group
+    tries = min(max(_WITNESS_EFFORT // len(program.tasks), 1), _MOST_WITNESSES)
+    for position, finding in enumerate(group.findings[:tries]):
+        if by_witness:
+            proof = "A witness run shows a wrong value." if witness(program, finding, reference).wrong else ""
+        else:
+            proof = _dump_shows_race(flow, finding) if flow else ""
+        if proof:
+            proven = replace(finding, severity="error", describe=partial(_with_proof, finding, proof))
+            others = mapped(range(len(group.findings) - 1), lambda at: group.findings[at + (at >= position)])  # noqa: B023
+            return replace(group, severity="error", findings=chained([[proven], others]))
+    return replace(group, untried=max(len(group.findings) - tries, 0) if group.findings[0].schedule else 0)
+
+
+def _with_proof(finding: FindingRecord, proof: str) -> Details:
+    details = finding.describe()
+    return replace(details, rule=f"{details.rule.removesuffix(' Not proven safe.')} {proof}")
+
+
+def _dump_shows_race(flow: Dataflow, finding: FindingRecord) -> str:
     """A reader did not see what the only writer of its view wrote. With other writers, nothing follows."""
-    program, dump = capture.program, capture.dump
-    if finding.kind != "raw" or finding.buffer is None or dump.distrust:
+    program = flow.program
+    if finding.kind != "raw" or finding.buffer is None or flow.execution.dump.distrust:
         return ""
-    uses = program.uses[finding.buffer]
-    writes = [(task, arg) for task, arg in uses if program.tasks[task].args[arg].tag.writes]
-    if len(writes) != 1:
-        return ""
-    for task, arg in uses:
-        if task == finding.tasks[1] and program.view_of(task, arg) == program.view_of(*writes[0]):
-            saw, wrote = dump.array(task, arg, BEFORE), dump.array(*writes[0], AFTER)
-            if not isinstance(saw, Unknown) and not isinstance(wrote, Unknown) and saw.shape == wrote.shape:
-                differs = difference(saw, wrote, Tolerance(nan_matches=True)).wrong
-                return "The dump shows that the reader did not see what was written." if differs else ""
+    writers = flow.writers(program.buffers[finding.buffer].whole)
+    for task, arg in program.uses[finding.buffer] if len(writers) == 1 else ():
+        if task == finding.tasks[1] and program.view_of(task, arg) == program.view_of(*writers[0]):
+            missed = flow.deviation(task, arg)
+            return (
+                "The dump shows that the reader did not see what was written."
+                if missed is not None and missed.any()
+                else ""
+            )
     return ""

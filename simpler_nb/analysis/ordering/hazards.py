@@ -5,16 +5,16 @@ readers and writers. The accesses that race with a new one are then `(readers | 
 million pairs cost a few thousand integer operations.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.runtimes import runtime_of
+from simpler_nb.machine.watching import Touch
 from simpler_nb.program.geometry.footprints import Footprints
 from simpler_nb.program.geometry.view import EXTERNAL, View
 from simpler_nb.program.reachability import ancestry
-from simpler_nb.program.records import HostAccess, Program, Tag, TaskRecord
+from simpler_nb.program.records import HostAccess, Program, Tag, TaskRecord, Use
 
 PREDICATE, HOST = -2, -3  # in place of an argument's position
 _WIDEST_SET = 4096  # beyond this span of tasks, pairs that nearer ones imply are left out
@@ -63,33 +63,30 @@ class _Footprint:
         self.neighbours = [self] if view.size else []
 
 
-def find_conflicts(program: Program, observed: Observations | None = None) -> list[Conflict]:
-    """With `observed`, a write through an Input or NoDep argument counts too."""
-    return _Scan(program, observed).run()
+def find_conflicts(
+    program: Program, undeclared: Mapping[Use, bool] = {}, touched: Mapping[Use, list[Touch]] = {}, narrow: bool = False
+) -> list[Conflict]:
+    """`undeclared` holds the accesses that Input and NoDep tags hide, each with whether it writes.
 
-
-def undeclared_writes(program: Program, observed: Observations | None) -> set[tuple[int, int]]:
-    if observed is None:
-        return set()
-    return observed.input_writes | {
-        (index, position)
-        for index in observed.ran
-        for position, arg in enumerate(program.tasks[index].args)
-        if arg.tag is Tag.NO_DEP
-        if (mask := observed.written(program.tasks[index], position)) is None or mask.any()
-    }
+    `touched` holds recorded accesses. With `narrow`, those stand in place of their arguments' views.
+    """
+    return _Scan(program, undeclared, touched, narrow).run()
 
 
 class _Scan:
-    def __init__(self, program: Program, observed: Observations | None) -> None:
-        self._program = program
-        self._undeclared = undeclared_writes(program, observed)
+    def __init__(
+        self, program: Program, undeclared: Mapping[Use, bool], touched: Mapping[Use, list[Touch]], narrow: bool
+    ) -> None:
+        self._program, self._undeclared, self._parts = program, undeclared, touched if narrow else {}
+        self._every_pair = {
+            part.buffer for parts in touched.values() for part, _ in parts[:1]
+        }  # apart from one, it may meet another
         self._conflicts: list[Conflict] = []
         self._footprints: dict[View, _Footprint] = {}
         self._first_view: dict[int, View] = {}
         self._indexes: dict[int, Footprints] = {}
         self._rewritten = {a.view.buffer for task in program.tasks for a in task.args if a.tag.registers and a.view}
-        self._rewritten |= {program.view_of(*key).buffer for key in self._undeclared}
+        self._rewritten |= {program.view_of(*key).buffer for key, writes in undeclared.items() if writes}
         self._rewritten |= {access.view.buffer for access in program.host_accesses.values() if access.writes}
 
     def run(self) -> list[Conflict]:
@@ -109,13 +106,14 @@ class _Scan:
             if view is None:
                 continue
             if view.buffer in rewritten:
-                writes = tag.writes or (index, position) in self._undeclared
-                if writes or tag.reads:
+                writes = tag.writes or self._undeclared.get((index, position), False)
+                if writes or tag.reads or (index, position) in self._undeclared:
                     opted_out = tag is not Tag.NEW and (task.manual or arg.manual_dep or tag is Tag.NO_DEP)
-                    footprint = self._footprint(view, index)
-                    self._compare(index, position, footprint, writes, opted_out, ancestors)
-                    accesses.append((footprint, writes, opted_out))
-            elif tag.reads:
+                    for part, may_write in self._parts.get((index, position)) or ((view, writes),):
+                        footprint = self._footprint(part, index)
+                        self._compare(index, position, footprint, may_write, opted_out, ancestors)
+                        accesses.append((footprint, may_write, opted_out))
+            elif tag.reads or (index, position) in self._undeclared:
                 self._compare_with_creator(task, position, view, ancestors)
         if task.predicate and task.predicate.view.buffer in rewritten:
             footprint = self._footprint(task.predicate.view, index)
@@ -153,7 +151,7 @@ class _Scan:
             if writes:
                 found.append(("war", other.readers & ~other.writers & unordered))
             for kind, bits in found:
-                if bits and (bits := _without_implied(bits, other.writers)):
+                if bits and (own.view.buffer in self._every_pair or (bits := _without_implied(bits, other.writers))):
                     chosen = bits if opted_out else bits & other.opted_out
                     for part, opted in ((chosen, True), (bits ^ chosen, False)):
                         if part:

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE
 from simpler_nb.analysis.ordering.pairs import Access
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.geometry.view import EXTERNAL
+from simpler_nb.program.reachability import extend_closure
 from simpler_nb.program.records import HostAccess, Program, Scope, ScopeEnd, Tag, TaskRecord
 
 
@@ -15,11 +17,11 @@ class StaleUse(Struct, frozen=True):
     access: Access
     scope: int  # that the use is in
     after_scope: bool  # otherwise its owner's scope is open, but the task does not retain the owner
+    exposed: bool = True  # otherwise the ring cannot reuse the bytes in time
 
 
 def stale_uses(program: Program) -> list[StaleUse]:
-    if not runtime_of(program).retains:
-        return []
+    retains = runtime_of(program).retains
     buffers, tasks = program.buffers, program.tasks
     ended_at: dict[int, int] = {}  # for each scope, how many tasks had been submitted
     uses, unretained, scope, submitted = [], [], 0, 0
@@ -29,12 +31,18 @@ def stale_uses(program: Program) -> list[StaleUse]:
             for at, arg in enumerate(op.args if op.runs_kernel else ()):
                 if arg.view is None or arg.tag is Tag.NEW or (owner := buffers[arg.view.buffer].owner) == EXTERNAL:
                     continue
-                if tasks[owner].scope in ended_at:
+                after_scope = tasks[owner].scope in ended_at
+                if not after_scope and (owner in op.retained or (not retains and owner in op.producers)):
+                    continue
+                use = StaleUse(Access(op.index, at, arg.view, arg.tag.writes), scope, after_scope)
+                if after_scope:
                     if program.known.orchestration or any(e.pred == owner and e.source == "creator" for e in op.edges):
-                        uses.append(StaleUse(Access(op.index, at, arg.view, arg.tag.writes), scope, True))
-                elif op.manual and program.known.orchestration and owner not in op.retained:
-                    unretained.append(StaleUse(Access(op.index, at, arg.view, arg.tag.writes), scope, False))
-            if op.predicate and (owner := buffers[op.predicate.view.buffer].owner) != EXTERNAL:
+                        uses.append(use)
+                elif not op.manual:  # the rules demand a creator edge, which a capture can lack
+                    uses += [use] if tasks[owner].kind == "alloc" else []
+                elif program.known.orchestration or tasks[owner].kind == "alloc":
+                    unretained.append(use)
+            if retains and op.predicate and (owner := buffers[op.predicate.view.buffer].owner) != EXTERNAL:
                 use = StaleUse(
                     Access(op.index, PREDICATE, op.predicate.view, False), scope, tasks[owner].scope in ended_at
                 )
@@ -45,10 +53,11 @@ def stale_uses(program: Program) -> list[StaleUse]:
         elif isinstance(op, Scope):
             scope = op.index
         elif isinstance(op, ScopeEnd):
-            if not program.scopes[op.scope].inferred:
+            if retains and program.known.scopes:
                 ended_at[op.scope] = submitted
             scope = program.scopes[op.scope].parent
-    return [*uses, *_exposed(program, unretained, ended_at)]
+    exposed = set(_exposed(program, unretained, ended_at)) if retains else set()
+    return [*uses, *(replace(use, exposed=use in exposed) for use in unretained)]
 
 
 def _exposed(program: Program, uses: list[StaleUse], ended_at: dict[int, int]) -> Iterator[StaleUse]:
@@ -72,8 +81,6 @@ def _exposed(program: Program, uses: list[StaleUse], ended_at: dict[int, int]) -
         safe, stack = set[int](), [task for access in accesses for task in access.waits]
         for member in members:
             stack += [task for task in program.consumers[member] if member in tasks[task].retained]
-            while stack:
-                if (task := stack.pop()) > members[0] and task not in safe:
-                    safe.add(task)
-                    stack += tasks[task].producers
+            extend_closure(program, safe, stack, members[0] + 1)
+            stack = []
             yield from (use for use in by_owner.get(member, ()) if use.access.who not in safe)

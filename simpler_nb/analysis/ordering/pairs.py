@@ -1,13 +1,10 @@
 """One unordered pair of accesses: who they are, what they share, and the rule that left them unordered."""
 
-import numpy as np
 from msgspec import Struct
 
 from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE, Conflict
-from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.dtypes import Mask
-from simpler_nb.program.geometry.elements import fits_canvas, project
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Program, SourceLine, Tag, TaskRecord
 from simpler_nb.program.spelling import spell_view
@@ -78,37 +75,13 @@ def rule_for(program: Program, pair: Pair) -> str:
     for task, access in ((second, pair.later), (first, pair.earlier)):
         if reason := _opt_out(task, access):
             return f"{reason}."
+    if first.args[pair.earlier.arg].alias != second.args[pair.later.arg].alias:
+        return "They reach the same bytes through tensors made separately, which the TensorMap takes to be unrelated."
     if not pair.earlier.writes:
         return "A reader leaves no entry in the TensorMap, so no later writer waits for it."
     if second.args[pair.later.arg].tag is Tag.OUTPUT and first.args[pair.earlier.arg].tag is not Tag.NEW:
         return "An Output argument does not look up earlier writers; it waits only for the buffer's creator."
     return "The rules demand an edge here that the file lacks, so one of the two arguments probably sets manual_dep."
-
-
-def touch_the_same(program: Program, pair: Pair, observed: Observations) -> bool:
-    """Whether, in the reference run, one of the two wrote an element that the other read or wrote."""
-    if not fits_canvas(pair.earlier.view, pair.later.view):
-        return True
-    (wrote, touched), (later_wrote, later_touched) = (touches(program, a, observed) for a in (pair.earlier, pair.later))
-
-    def meet(mine: Mask | None, theirs: Mask | None) -> bool:
-        shared = project(pair.earlier.view, mine, pair.later.view)
-        return bool(shared.any() if theirs is None else (shared & theirs).any())
-
-    return meet(wrote, later_touched) or meet(touched, later_wrote)
-
-
-def touches(program: Program, access: Access, observed: Observations) -> tuple[Mask | None, Mask | None]:
-    """The elements written, and those read or written; None for all."""
-    if access.arg < 0:
-        return (None if access.writes else np.zeros(access.view.shape, bool)), None
-    task = program.tasks[access.who]
-    written = observed.written(task, access.arg)
-    if written is not None and not written.any() and task.args[access.arg].tag.writes:
-        return None, None  # it wrote nothing this time, which says nothing about where it writes
-    tag = task.args[access.arg].tag
-    confined = (access.who, access.arg) in observed.reads_only_what_it_writes
-    return written, written if confined or tag is Tag.OUTPUT or tag is Tag.NEW else None
 
 
 def _opt_out(task: TaskRecord, access: Access) -> str:

@@ -1,20 +1,37 @@
-"""Compares an execution's values with golden ones. What cannot be seen is unknown, never a match."""
+"""Compares an execution's values with golden ones. Each value is an obligation, and the verdict follows from them."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
-from simpler_nb.analysis.values import expectations, other_run
+from msgspec.structs import replace
+
+from simpler_nb.analysis.evidence import Obligation, unseen
 from simpler_nb.analysis.values.blame import blame
-from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.analysis.values.difference import Difference, Tolerance, difference
-from simpler_nb.analysis.values.expectations import Golden
-from simpler_nb.analysis.values.trusted import reference_items
-from simpler_nb.analysis.values.verdict import FINAL, Item, Verdict
+from simpler_nb.analysis.values.case import Case, Judged
+from simpler_nb.analysis.values.dataflow import UNWRITTEN, Dataflow
+from simpler_nb.analysis.values.difference import EXACT, Difference, Tolerance
+from simpler_nb.analysis.values.expectations import Golden, golden_items, submission_order_items
+from simpler_nb.analysis.values.noise import Noise, noise_in, same_nan
+from simpler_nb.analysis.values.other_run import other_run_items, pairing_obligations
+from simpler_nb.analysis.values.trusted import NOT_IN_REFERENCE, reference_items
+from simpler_nb.analysis.values.twins import Twins
+from simpler_nb.analysis.values.verdict import FINAL, Blame, Item, Verdict
 from simpler_nb.machine.dump import BEFORE, Unknown
-from simpler_nb.machine.execution import Execution
+from simpler_nb.machine.execution import Execution, execute
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.text import count, listing
+
+_EXCUSES = {
+    "garbage": "no task had written them yet",
+    "order": "unordered tasks write them, so that only their end counts",
+    "padding": "they differ in a part that reaches no result, and that the kernel may leave unwritten",
+    "nan": "both sides hold a NaN that reaches no result",
+}
+_CHANGED_SINCE = (
+    "The kernels now give other values than they did in this run, as they do after a variable that they use has "
+    "changed. Run the graph again to compare it with submission order."
+)
 
 
 def compare(
@@ -25,119 +42,124 @@ def compare(
 ) -> Verdict:
     """With no `golden`, the execution is compared with its own Program in submission order."""
     if execution.program.lanes:  # its steps move poison about on purpose
-        tolerance = Tolerance(tolerance.rtol, tolerance.atol, nan_matches=True)
-    flow, result = Dataflow(execution), Verdict(tolerance)
-    for dump in (execution.dump, golden.dump if isinstance(golden, Execution) else None):
-        if dump and dump.distrust:
-            result.unchecked.append(dump.distrust)
-    if result.unchecked:
-        return result
+        tolerance = replace(tolerance, nan_matches=True)
+    dumps = [execution.dump, *([golden.dump] if isinstance(golden, Execution) else [])]
+    if distrust := [dump.distrust for dump in dumps if dump.distrust]:
+        return Verdict(tolerance, unseen(*distrust))
+    flow = Dataflow(execution)
+    twins = Twins(flow, Dataflow(golden)) if isinstance(golden, Execution) else None
     with collector_paused():
-        items = [*_items(flow, golden, trusted, result), *reference_items(flow, trusted)]
-        result.items = _measured(items, tolerance)
-        result.mismatches = _mismatches(flow, result.items, tolerance)
-        _list_unchecked(flow, result)
-        if result.mismatches:
-            result.first = blame(flow, result, _against_submission_order(flow, golden, tolerance))
-    return result
-
-
-def _items(
-    flow: Dataflow, golden: list[Golden] | Execution | None, trusted: Mapping[Kernel, Kernel], result: Verdict
-) -> Iterable[Item]:
-    program, reference = flow.program, flow.execution.reference
-    if isinstance(golden, Execution):
-        matched = other_run.matched_tasks(program, golden.program)
-        result.edge_changes = other_run.edge_changes(program, golden.program, matched)
-        for side, where, paired in (
-            (program, "here", matched),
-            (golden.program, "in the other run", set(matched.values())),
-        ):
-            if alone := [task.label for task in side.tasks if task.runs_kernel and task.index not in paired]:
-                result.unchecked.append(f"Only {where}: {listing(alone)}.")
-                result.complete = False
-        return other_run.other_run_items(flow, golden, matched)
-    if golden is not None:
-        return expectations.golden_items(flow, golden)
-    if reference:
-        return expectations.submission_order_items(flow, reference)
-    if not trusted:
-        result.unchecked.append("A capture has no kernels to run: give golden values, another capture, or reference=.")
-    return ()
-
-
-def _against_submission_order(flow: Dataflow, golden: object, tolerance: Tolerance) -> list[Item]:
-    """Where this schedule itself went wrong, which explains more than a golden value can."""
-    reference = flow.execution.reference
-    if golden is None or reference is None:
-        return []
-    with warnings.catch_warnings(action="ignore"):
-        items = _measured(list(expectations.submission_order_items(flow, reference)), tolerance)
-    return _mismatches(flow, items, tolerance)
-
-
-def _measured(items: list[Item], tolerance: Tolerance) -> list[Item]:
-    for item in items:
-        sides = item.sides()
-        if isinstance(sides, Unknown):
-            item.outcome = sides
-            continue
-        got, want = sides
-        if got.array.shape != want.shape:
-            item.outcome = Difference(
-                got.array.size, got.array.size, where=f"shape {got.array.shape}, not {want.shape}"
-            )
+        obligations = list(pairing_obligations(twins)) if twins else []
+        if twins:
+            items = list(other_run_items(twins))
+        elif isinstance(golden, list):
+            items = list(golden_items(flow, golden))
         else:
-            is_scalar = item.view is None and item.source == "the other run" and want.size == 1
-            item.outcome = difference(
-                got.array, want, Tolerance(tolerance.rtol, tolerance.atol, True) if is_scalar else tolerance, got.known
-            )
-    return items
+            items, obligations = _in_submission_order(flow, tolerance, wanted=not trusted)
+        items = [*items, *reference_items(flow, trusted)]
+        return _verdict(flow, items, obligations, tolerance, twins)
 
 
-def _mismatches(flow: Dataflow, items: list[Item], tolerance: Tolerance) -> list[Item]:
-    wrong = [item for item in items if isinstance(item.outcome, Difference) and item.outcome.wrong]
-    wrong = [item for item in wrong if not _depends_on_order(flow, item)]
-    for item in wrong:
-        if item.stage == FINAL and item.view:
-            item.task, item.arg = next(iter(flow.responsible(item.view, item.wrong(tolerance))), (-1, -1))
-    last = len(flow.program.tasks)
-
-    def order(item: Item) -> tuple[bool, int, bool, bool]:
-        return _before_first_write(flow, item), item.task % (last + 1), item.stage != BEFORE, item.stage == FINAL
-
-    return sorted(wrong, key=order)
+def _in_submission_order(flow: Dataflow, tolerance: Tolerance, wanted: bool) -> tuple[list[Item], list[Obligation]]:
+    execution, reference = flow.execution, flow.execution.reference
+    if reference is None:
+        advice = "A capture has no kernels to run: give golden values, another capture, or reference=."
+        return [], unseen(advice) if wanted else []
+    items = [item.measured(tolerance) for item in submission_order_items(flow, reference)]
+    differing = next((item for item in items if item.differs and not same_nan(item, tolerance)), None)
+    if differing and _kernels_have_changed(execution, differing):
+        return [], unseen(_CHANGED_SINCE)
+    return items, unseen(f"Submission order stops early: {reference.failure}") if reference.failure else []
 
 
-def _depends_on_order(flow: Dataflow, item: Item) -> bool:
-    """A snapshot of a view that unordered tasks write shows whichever had run. Only their end result must agree."""
-    if item.stage == FINAL or item.view is None or item.source not in ("submission order", "the other run"):
-        return False
-    return any(conflict.kind == "waw" for conflict, _ in flow.racers(item.task, item.view))
+def _kernels_have_changed(execution: Execution, item: Item) -> bool:
+    """Whether the same schedule now gives another value, and keeps giving that one."""
+    with warnings.catch_warnings(action="ignore"):
+        then = item.value_in(execution.dump)
+        now = item.value_in(execute(execution.program, execution.settings).dump)
+        if then is None or now is None or then.tobytes() == now.tobytes():
+            return False
+        again = item.value_in(execute(execution.program, execution.settings).dump)
+    return again is not None and again.tobytes() == now.tobytes()
 
 
-def _before_first_write(flow: Dataflow, item: Item) -> bool:
-    """Fresh heap memory differs from run to run, so it is the last thing to blame."""
-    if item.stage != BEFORE or item.view is None or flow.program.buffers[item.view.buffer].owner < 0:
-        return False
-    return all(task >= item.task for task, _ in flow.writers(item.view))
-
-
-def _list_unchecked(flow: Dataflow, result: Verdict) -> None:
-    program, by_reason = flow.program, dict[str, list[str]]()
-    for item in result.items:
-        if isinstance(item.outcome, Unknown):
-            by_reason.setdefault(item.outcome.reason, []).append(item.label(program))
-            result.complete = False
-        elif item.outcome.left_out and not isinstance(got := item.got(), Unknown):
-            by_reason.setdefault(got.gaps, []).append(
-                f"{count(item.outcome.left_out, 'element')} of {item.label(program)}"
-            )
-            result.complete &= item.source != "golden"
-    result.unchecked += [f"Not compared, because {reason}: {listing(what)}." for reason, what in by_reason.items()]
-    result.unchecked += flow.execution.notes if flow.execution.reference else flow.execution.damage
+def _verdict(
+    flow: Dataflow, items: list[Item], obligations: list[Obligation], tolerance: Tolerance, twins: Twins | None
+) -> Verdict:
+    items = [
+        _placed(flow, item if item.differs or item.agrees else item.measured(tolerance), tolerance) for item in items
+    ]
+    noise = noise_in(flow, items, tolerance, twins)
+    mismatches = [item for item in items if item.differs and item not in noise.excuses]
+    first = None
+    if mismatches:
+        judged, last = Judged(flow, items, tolerance, noise), len(flow.program.tasks)
+        mismatches += _doubts_that_matter(flow, judged, mismatches, noise)
+        mismatches.sort(key=lambda item: (item.task % (last + 1), item.stage != BEFORE, item.stage == FINAL))
+        first = _first(Case(flow, judged, mismatches, noise, twins))
+    of_items, remarks = _obligations_of(flow, items, mismatches, noise)
     if failure := flow.execution.failure:
-        result.unchecked.append(f"The run stopped at {program.tasks[failure.task].label}; later values are not known.")
-        result.complete = False
-    if not result.unchecked and not result.compared:
-        result.unchecked.append("There was no element to compare.")
+        of_items += unseen(f"The run stopped at {flow.program.tasks[failure.task].label}; later values are not known.")
+    remarks += flow.execution.notes if flow.program.known.kernels else flow.execution.damage
+    changes = (twins.edge_changes(), [move.text for move in twins.moves]) if twins else ([], [])
+    return Verdict(tolerance, [*obligations, *of_items], items, mismatches, first, remarks, *changes)
+
+
+def _placed(flow: Dataflow, item: Item, tolerance: Tolerance) -> Item:
+    """A wrong final value belongs to the first task that is responsible for a wrong element of it."""
+    if item.stage != FINAL or item.view is None or not item.differs:
+        return item
+    task, arg = next(iter(flow.responsible(item.view, item.wrong(tolerance))), (-1, -1))
+    return replace(item, task=task, arg=arg)
+
+
+def _doubts_that_matter(flow: Dataflow, judged: Judged, mismatches: list[Item], noise: Noise) -> Iterator[Item]:
+    """What may be padding is a mismatch after all if it feeds one, and a NaN if it feeds one that is not finite."""
+    not_finite = [item for item in mismatches if isinstance(item.outcome, Difference) and item.outcome.not_finite]
+    for excuse, effects in (("padding", mismatches), ("nan", not_finite)):
+        if doubts := [item for item, its in noise.excuses.items() if its == excuse]:
+            feeders = judged.feeders(effect.task for effect in effects if effect.task >= 0)
+            yield from (item for item in doubts if item.task in feeders)
+
+
+def _first(case: Case) -> Blame:
+    """Where the schedule itself went wrong, submission order shows it earlier than a golden value can."""
+    if case.schedule_matters and case.item.source != "submission order":
+        with warnings.catch_warnings(action="ignore"):
+            own = _verdict(case.flow, *_in_submission_order(case.flow, EXACT, wanted=False), EXACT, None).first
+        if own and own.cause in ("race", "stale") and own.item.task in case.feeders:
+            return own
+    return blame(case)
+
+
+def _obligations_of(
+    flow: Dataflow, items: list[Item], mismatches: list[Item], noise: Noise
+) -> tuple[list[Obligation], list[str]]:
+    """Gathered by how they end. Also the remarks on elements that nothing is owed of."""
+    program, wrong = flow.program, set(mismatches)
+    not_seen, not_owed = dict[str, list[str]](), dict[str, list[str]]()
+    for item in items:
+        if isinstance(item.outcome, Unknown):
+            not_seen.setdefault(item.outcome.reason, []).append(item.label(program))
+        elif item.differs and item not in wrong:
+            reason = _EXCUSES[noise.excuses[item]]
+            (not_seen if noise.excuses[item] == "padding" else not_owed).setdefault(reason, []).append(
+                item.label(program)
+            )
+        elif item.outcome.left_out and not isinstance(got := item.got(), Unknown):
+            owed = item.source == "golden" or got.gaps not in (UNWRITTEN, NOT_IN_REFERENCE)
+            part = f"{count(item.outcome.left_out, 'element')} of {item.label(program)}"
+            (not_seen if owed else not_owed).setdefault(got.gaps, []).append(part)
+    if noise.lingering:
+        names = [f"`{program.buffer_name(buffer)}`" for buffer in noise.lingering]
+        not_seen["they differ where no task changed them, so they may be inputs or garbage"] = names
+    obligations = unseen(*_not_compared(not_seen))
+    if mismatches:
+        obligations.append(Obligation("broken", f"{count(len(mismatches), 'value')} differ."))
+    if agreeing := sum(item.agrees for item in items):
+        obligations.append(Obligation("held", f"{count(agreeing, 'value')} agree."))
+    return obligations, list(_not_compared(not_owed))
+
+
+def _not_compared(by_reason: dict[str, list[str]]) -> Iterable[str]:
+    return (f"Not compared, because {reason}: {listing(what)}." for reason, what in by_reason.items())

@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE
 from simpler_nb.analysis.ordering.pairs import Access
-from simpler_nb.machine.observation import Observations, PackedMask
+from simpler_nb.machine.observation import Observations
 from simpler_nb.program.dtypes import Mask
-from simpler_nb.program.geometry.elements import fits_canvas
+from simpler_nb.program.geometry.elements import PackedMask, fits_canvas
 from simpler_nb.program.geometry.view import EXTERNAL, Buffer, View
 from simpler_nb.program.records import Program, Tag
 

@@ -40,7 +40,7 @@ class Difference(Struct, frozen=True, gc=False):
             return f"{self.compared:,} elements agree{left_out}"
         not_finite = f", {self.not_finite:,} of them NaN or infinite" if self.not_finite else ""
         text = f"{self.wrong:,} of {self.compared:,} elements differ ({self.where}){not_finite}{left_out}"
-        if self.not_finite < self.wrong:
+        if self.not_finite < self.wrong and self.max_abs:
             text += (
                 f"; largest error {self.max_abs:.4g} (relative {self.max_rel:.4g}), "
                 f"relative L2 {self.relative_l2:.4g}, cosine {self.cosine:.6g}"

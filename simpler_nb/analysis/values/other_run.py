@@ -1,121 +1,132 @@
-"""What to compare with another run. Its tasks are matched by kernel and occurrence, never by id or address."""
+"""What to compare with another run: every argument of every task, whether or not either dump holds it."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from functools import lru_cache, partial
+from collections.abc import Callable, Container, Iterator
+from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
-from simpler_nb.analysis.values.dataflow import Dataflow, Value
+from simpler_nb.analysis.evidence import Obligation, unseen
+from simpler_nb.analysis.values.dataflow import UNWRITTEN, Dataflow, Value
+from simpler_nb.analysis.values.twins import Twins
 from simpler_nb.analysis.values.verdict import FINAL, Item
 from simpler_nb.machine.dump import AFTER, BEFORE, Record, Unknown
-from simpler_nb.machine.execution import Execution
-from simpler_nb.program.dtypes import Array
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import Program, Tag, TaskRecord
+from simpler_nb.program.dtypes import Array, is_poison
+from simpler_nb.program.geometry.view import EXTERNAL, View
+from simpler_nb.program.records import Tag, TaskRecord
+from simpler_nb.program.text import listing
+
+_Sides = tuple[Value | Unknown, Array | Unknown]
 
 
-def matched_tasks(ours: Program, theirs: Program) -> dict[int, int]:
-    """The nth task of each kernel goes with the other Program's nth. Kernels go by name if the names agree."""
-    by_name = {kernel.name for kernel in ours.func_ids} & {kernel.name for kernel in theirs.func_ids}
-
-    def occurrences(program: Program) -> dict[tuple[object, int], int]:
-        seen: Counter[object] = Counter()
-        found: dict[tuple[object, int], int] = {}
-        for task in program.tasks:
-            ids = tuple(program.func_ids[kernel] for kernel in task.kernels if kernel)
-            kernel = task.kernel_name if by_name or not ids else ids
-            found[kernel, seen[kernel]] = task.index
-            seen[kernel] += 1
-        return found
-
-    others = occurrences(theirs)
-    return {task: others[key] for key, task in occurrences(ours).items() if key in others}
+def pairing_obligations(twins: Twins) -> Iterator[Obligation]:
+    """Every task of either run must be known, and have a twin."""
+    sides = (twins.ours, "here", twins.tasks.keys()), (twins.theirs, "in the other run", twins.paired_there)
+    for flow, where, paired in sides:
+        if alone := [task.label for task in flow.program.tasks if task.runs_kernel and task.index not in paired]:
+            yield from unseen(f"Only {where}: {listing(alone)}.")
+        yield from unseen(*flow.execution.dump.losses)
+    if twins.theirs.execution.failure:
+        yield from unseen("The other run stopped early.")
+    if not (twins.ours.program.known.edges or twins.theirs.program.known.edges):
+        yield from unseen("Neither run has deps.json, so it is not known whether their dumps hold every output.")
 
 
-def other_run_items(flow: Dataflow, other: Execution, matched: Mapping[int, int]) -> Iterator[Item]:
-    for task in flow.program.tasks:
-        yield from _record_items(flow, task, other.dump.of_task(matched[task.index]) if task.index in matched else [])
-    if flow.program.known.edges and other.program.known.edges:
-        yield from _final_items(flow, Dataflow(other), matched)
+def other_run_items(twins: Twins) -> Iterator[Item]:
+    unsettled = {buffer for move in twins.moves if move.writes for buffer in move.buffers}
+    for task in twins.ours.program.tasks:
+        for item, recorded in _task_items(twins, task) if task.runs_kernel and task.index in twins.tasks else ():
+            unsettled |= {item.view.buffer} if item.view and item.stage == AFTER and not recorded else set()
+            yield item
+    for buffer, twin in twins.buffers.items():
+        sides = (twins.ours, buffer, twins.tasks.keys()), (twins.theirs, twin, twins.paired_there)
+        if buffer in unsettled or any(_records_leave_open(*side) for side in sides):
+            yield _final_item(twins, twins.ours.program.buffers[buffer].whole, twins.theirs.program.buffers[twin].whole)
 
 
-def edge_changes(ours: Program, theirs: Program, matched: Mapping[int, int]) -> list[str]:
-    if not (ours.known.edges and theirs.known.edges):
-        return []
-    changes, back = [], {other: task for task, other in matched.items()}
-    for task, other in matched.items():
-        here = {producer for producer in ours.tasks[task].producers if producer in matched}
-        there = {back[producer] for producer in theirs.tasks[other].producers if producer in back}
-        for producers, side in ((there - here, "is missing here"), (here - there, "is only here")):
-            changes += [f"The edge {ours.tasks[p].label} → {ours.tasks[task].label} {side}." for p in sorted(producers)]
-    return changes
+def _task_items(twins: Twins, task: TaskRecord) -> Iterator[tuple[Item, bool]]:
+    """Each with whether both dumps have its record. Of an SPMD task's repeated inputs, only the first is comparable."""
+    twin = twins.theirs.program.tasks[twins.tasks[task.index]]
+    if task.index in twins.ours.execution.trace.skipped and twin.index in twins.theirs.execution.trace.skipped:
+        return
+    dumped = twins.ours.execution.dump.of_task(task.index), twins.theirs.execution.dump.of_task(twin.index)
+    ours, theirs = ({(r.node or 0, r.stage == AFTER, r.arg): r for r in reversed(records)} for records in dumped)
+    keys, full = ours.keys() | theirs.keys(), twins.ours.execution.dump.level == twins.theirs.execution.dump.level == 2
+    for side in (task, twin) if not any(node for node, _, _ in keys) else ():  # a sub-graph's nodes stand for it
+        keys |= {(0, False, at) for at, arg in enumerate(side.args) if arg.tag not in (Tag.NEW, Tag.OUTPUT)}
+        keys |= {(0, True, at) for at, arg in enumerate(side.args) if arg.tag.writes}
+    for key in sorted(keys):
+        (node, is_after, arg), record = key, ours.get(key) or theirs.get(key)
+        stage, view = AFTER if is_after else BEFORE, None
+        if node or arg >= min(len(task.args), len(twin.args)) or (record and not record.shape):
+            sides = partial(_raw_sides, ours.get(key), theirs.get(key))
+        else:
+            sides, view = partial(_record_sides, twins, task.index, arg, stage), task.args[arg].view
+        item = Item(task.index, arg, stage, view, "the other run", *_loaders(sides))
+        yield item, key in ours and key in theirs and full
 
 
-def _record_items(flow: Dataflow, task: TaskRecord, their_records: list[Record]) -> Iterator[Item]:
-    """Every record on either side. Of an SPMD task's repeated inputs, only the first is comparable."""
-    sides = flow.execution.dump.of_task(task.index), their_records
-    ours, theirs = ({(r.node or 0, r.stage == AFTER, r.arg): r for r in reversed(records)} for records in sides)
-    for key in sorted(ours.keys() | theirs.keys()):
-        record = ours.get(key) or theirs[key]
-        place, want = (task.index, record.arg, record.stage), partial(_loaded, theirs.get(key), record)
-        if not record.shape or record.arg >= len(task.args) or record.node:
-            yield Item(*place, None, "the other run", partial(Value.of, partial(_loaded, ours.get(key), record)), want)
-        elif task.blocks == 1 or record.stage != BEFORE or task.args[record.arg].tag is Tag.INPUT:
-            yield Item(*place, task.args[record.arg].view, "the other run", partial(flow.record, *place), want)
+def _records_leave_open(flow: Dataflow, buffer: int, paired: Container[int]) -> bool:
+    """Whether its end depends on more than its writers' records: on their order, on the host, or on a lone task."""
+    program = flow.program
+    writers = [task for task, at in program.uses.get(buffer, ()) if program.tasks[task].args[at].tag is not Tag.INPUT]
+    return (
+        any(access.writes and access.view.buffer == buffer for access in program.host_accesses.values())
+        or not all(task in paired for task in writers)
+        or (len(writers) > 1 and any(conflict.kind == "waw" for conflict in flow.conflicts_by_buffer.get(buffer, ())))
+    )
 
 
-def _final_items(flow: Dataflow, other: Dataflow, matched: Mapping[int, int]) -> Iterator[Item]:
-    """The buffers whose end the records do not settle: with unordered writers, host writes, or writes that moved."""
-    program, unsettled = flow.program, dict[int, int]()
-    host_written = [{a.view.buffer for a in side.program.host_accesses.values() if a.writes} for side in (flow, other)]
-    for task, twin in matched.items():
-        for mine, theirs in zip(program.tasks[task].args, other.program.tasks[twin].args, strict=False):
-            if mine.view is None or theirs.view is None or mine.view.buffer in unsettled:
-                continue
-            sides = zip((flow, other), (mine.view.buffer, theirs.view.buffer), host_written, strict=True)
-            moved = mine.tag.writes and (mine.view.offset, mine.view.strides) != (
-                theirs.view.offset,
-                theirs.view.strides,
-            )
-            if moved or any(buffer in written or _has_racing_writers(side, buffer) for side, buffer, written in sides):
-                unsettled[mine.view.buffer] = theirs.view.buffer
-    finals = lru_cache(maxsize=1)(partial(_finals, flow, other))
-
-    def got(view: View, twin: View) -> Value | Unknown:
-        return finals(view, twin)[0]
-
-    def want(view: View, twin: View) -> Array | Unknown:
-        return finals(view, twin)[1]
-
-    for buffer, twin in unsettled.items():
-        views = program.buffers[buffer].whole, other.program.buffers[twin].whole
-        last_writer = max(flow.writers(views[0]), default=(-1, -1))
-        yield Item(*last_writer, FINAL, views[0], "the other run", partial(got, *views), partial(want, *views))
+def _final_item(twins: Twins, view: View, twin: View) -> Item:
+    buffer, writer = twins.ours.program.buffers[view.buffer], max(twins.ours.writers(view), default=(-1, -1))
+    item = Item(*writer, FINAL, view, "the other run", *_loaders(partial(_final_sides, twins, view, twin)))
+    if view.size != twin.size or buffer.owner != EXTERNAL or buffer.initial is not None:
+        return item
+    owed = twins.ours.unclaimed(view) & ~twins.theirs.unclaimed(twin).reshape(view.shape)
+    return replace(item, owed=owed) if owed.any() else item
 
 
-def _has_racing_writers(flow: Dataflow, buffer: int) -> bool:
-    return any(conflict.kind == "waw" for conflict in flow.conflicts_by_buffer.get(buffer, ()))
+def _loaders(sides: Callable[[], _Sides]) -> tuple[Callable[[], Value | Unknown], Callable[[], Array | Unknown]]:
+    return lambda: sides()[0], lambda: sides()[1]
 
 
-def _finals(flow: Dataflow, other: Dataflow, view: View, twin: View) -> tuple[Value | Unknown, Array | Unknown]:
-    ours, theirs = flow.final(view), other.final(twin)
+def _record_sides(twins: Twins, task: int, arg: int, stage: str) -> _Sides:
+    ours, theirs = twins.ours.record(task, arg, stage), twins.theirs.record(twins.tasks[task], arg, stage)
+    if isinstance(ours, Unknown) or isinstance(theirs, Unknown):
+        return ours, theirs if isinstance(theirs, Unknown) else theirs.array
+    return _without_common_poison(Value(ours.array), theirs.array), theirs.array
+
+
+def _final_sides(twins: Twins, view: View, twin: View) -> _Sides:
+    ours, theirs = twins.ours.final(view), twins.theirs.final(twin)
     if view.size != twin.size:
         ours = Unknown("the two runs' buffers differ in size")
     if isinstance(ours, Unknown) or isinstance(theirs, Unknown):
         return ours, theirs if isinstance(theirs, Unknown) else theirs.array
-    known = [np.ones(view.shape, bool) if v.known is None else v.known.reshape(view.shape) for v in (ours, theirs)]
-    if not (known[0] & known[1]).any():
-        return Unknown(ours.gaps or theirs.gaps), theirs.array
-    return Value(ours.array, known[0] & known[1], ours.gaps or theirs.gaps), theirs.array.reshape(view.shape)
+    want, missing = (
+        theirs.array.reshape(view.shape),
+        [side for side in (ours, theirs) if side.gaps not in ("", UNWRITTEN)],
+    )
+    known = np.ones(view.shape, bool)
+    for side in missing:
+        known &= side.known_mask.reshape(view.shape)
+    unwritten = twins.ours.unclaimed(view) & twins.theirs.unclaimed(twin).reshape(view.shape)
+    gaps = UNWRITTEN if (known | unwritten).all() else next(side.gaps for side in missing if side.known is not None)
+    return _without_common_poison(Value(ours.array, known, gaps), want), want
 
 
-def _loaded(record: Record | None, like: Record) -> Array | Unknown:
+def _without_common_poison(ours: Value, theirs: Array) -> Value:
+    """What neither run has written is evidence of nothing. What only one of them has written is a difference."""
+    if ours.array.shape != theirs.shape or ours.array.dtype.kind in "iu" or not (poison := is_poison(ours.array)).any():
+        return ours
+    return Value(ours.array, ours.known_mask & ~(poison & is_poison(theirs)), ours.gaps or UNWRITTEN)
+
+
+def _raw_sides(ours: Record | None, theirs: Record | None) -> _Sides:
     """A scalar is a slot of bits, which each dump may label with another type."""
-    value = record.load() if record else Unknown("only one of the two dumps has a record of it")
-    if isinstance(value, Unknown):
-        return value
-    array = np.atleast_1d(value)
-    if like.shape or array.dtype == like.dtype:
-        return array
-    return np.frombuffer(array.tobytes().ljust(8, b"\0"), like.dtype, count=1)
+    if ours is None or theirs is None:
+        return (Unknown("only one of the two dumps has a record of it"),) * 2
+    got, want = (value if isinstance(value := r.load(), Unknown) else np.atleast_1d(value) for r in (ours, theirs))
+    if not isinstance(want, Unknown) and not ours.shape and want.dtype != ours.dtype:
+        want = np.frombuffer(want.tobytes().ljust(8, b"\0"), ours.dtype, count=1)
+    return got if isinstance(got, Unknown) else Value(got), want

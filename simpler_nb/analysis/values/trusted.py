@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,85 +10,119 @@ from msgspec.structs import replace
 from simpler_nb.analysis.values.dataflow import Dataflow, Value
 from simpler_nb.analysis.values.verdict import Item
 from simpler_nb.machine.calls import invoke, lanes_of
-from simpler_nb.machine.dump import AFTER, Unknown
-from simpler_nb.machine.execution import Execution
-from simpler_nb.machine.replay import dumped_arguments
+from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
+from simpler_nb.machine.replay import blank_output, dumped_scalars
 from simpler_nb.program.dtypes import Array, bits, is_poison
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import Tag, TaskRecord
 from simpler_nb.program.text import count
 
 Trusted = Mapping[Kernel, Kernel]
-_NOT_WRITTEN = "the reference function does not write"
+NOT_IN_REFERENCE = "the reference function does not write them"
+_UNSHAPED = "its shape is not known"
+
+
+class _NotDumped:
+    """Stands for an argument that upstream left out of the dump. A reference may take it, but cannot use it."""
+
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError("This argument is not in the dump.")
 
 
 def reference_items(flow: Dataflow, trusted: Trusted) -> Iterator[Item]:
     program, execution = flow.program, flow.execution
 
     @lru_cache(maxsize=1)  # items are compared task by task
-    def expected(index: int) -> list[Value] | Unknown:
-        return _expected(execution, program.tasks[index], trusted)
+    def expected(index: int) -> dict[int, Value] | Unknown:
+        return _expected(flow, program.tasks[index], trusted)
 
     def want(index: int, position: int) -> Array | Unknown:
         values = expected(index)
-        return values if isinstance(values, Unknown) else values[position].array
+        return (
+            values
+            if isinstance(values, Unknown)
+            else values[position].array
+            if position in values
+            else Unknown(_UNSHAPED)
+        )
 
     def got(index: int, position: int) -> Value | Unknown:
         array, values = execution.dump.array(index, position, AFTER), expected(index)
         if isinstance(array, Unknown):
             return array
-        written = None if isinstance(values, Unknown) else values[position].known
+        written = None if isinstance(values, Unknown) or position not in values else values[position].known
         if written is not None and not written.any():
-            return Unknown(f"{_NOT_WRITTEN} it")
-        return Value(array, written, f"{_NOT_WRITTEN} them")
+            return Unknown(NOT_IN_REFERENCE.replace("them", "it"))
+        return Value(array, written, NOT_IN_REFERENCE)
 
     for task in program.tasks if trusted else ():
         if trusted.keys() & task.kernels and task.index not in execution.trace.skipped:
             for position, arg in enumerate(task.args):
-                if arg.tag.writes:
+                if arg.tag.writes or (task.index, position) in flow.dumped_writes:
                     loaders = partial(got, task.index, position), partial(want, task.index, position)
                     yield Item(task.index, position, AFTER, arg.view, "reference function", *loaders)
 
 
-def _expected(execution: Execution, task: TaskRecord, trusted: Trusted) -> list[Value] | Unknown:
+def _expected(flow: Dataflow, task: TaskRecord, trusted: Trusted) -> dict[int, Value] | Unknown:
     """Where poison is left in an output, a second call on zeros tells whether that was a result."""
-    first = _call(execution, task, trusted, zeroed=False)
+    first = _call(flow, task, trusted, zeroed=False)
     if isinstance(first, Unknown):
         return first
-    left = {at: is_poison(first[at]) for at, arg in enumerate(task.args) if arg.tag in (Tag.NEW, Tag.OUTPUT)}
-    second = _call(execution, task, trusted, zeroed=True) if any(mask.any() for mask in left.values()) else first
-    assert not isinstance(second, Unknown)
-    unwritten = {at: mask & (bits(second[at]) == 0) for at, mask in left.items()}
-    return [
-        Value(array, ~unwritten[at] if at in left and unwritten[at].any() else None) for at, array in enumerate(first)
-    ]
+    left = {at: is_poison(array) for at, array in first.items() if task.args[at].tag in (Tag.NEW, Tag.OUTPUT)}
+    second = _call(flow, task, trusted, zeroed=True) if any(mask.any() for mask in left.values()) else first
+    if isinstance(second, Unknown):
+        return second
+    unwritten = {at: mask for at, poison in left.items() if (mask := poison & (bits(second[at]) == 0)).any()}
+    return {at: Value(array, ~unwritten[at] if at in unwritten else None) for at, array in first.items()}
 
 
-def _call(execution: Execution, task: TaskRecord, trusted: Trusted, zeroed: bool) -> list[Array] | Unknown:
+def _call(flow: Dataflow, task: TaskRecord, trusted: Trusted, zeroed: bool) -> dict[int, Array] | Unknown:
     """A trusted function writes its outputs as a kernel does, or leaves them out and returns them in order."""
-    arguments = dumped_arguments(execution.program, execution.dump, task)
-    if isinstance(arguments, Unknown):
-        return arguments
-    arrays, scalars = arguments
     lanes = [(trusted.get(kernel, kernel), lane) for kernel, lane in lanes_of(task)]
     if any(kernel.function is None for kernel, _ in lanes):
         return Unknown("one of its kernels has no reference function")
-    outputs = [array for array, arg in zip(arrays, task.args, strict=True) if arg.tag.writes]
-    inputs = [array for array, arg in zip(arrays, task.args, strict=True) if arg.tag not in (Tag.NEW, Tag.OUTPUT)]
-    for array in outputs if zeroed else ():
-        if not any(array is given for given in inputs):
-            bits(array)[is_poison(array)] = 0
+    found = [_argument(flow, task, position, zeroed) for position in range(len(task.args))]
+    dumped = 1 + max((r.arg for r in flow.execution.dump.of_task(task.index) if r.shape and not r.node), default=-1)
+    for position, value in enumerate(found):
+        if isinstance(value, Unknown) and (position < dumped or not dumped):
+            return Unknown(f"argument {position} is not known: {value.reason}")
+    arrays = {at: value for at, value in enumerate(found) if not isinstance(value, Unknown)}
+    outputs = [a for at, a in arrays.items() if task.args[at].tag.writes or (task.index, at) in flow.dumped_writes]
+    inputs = [at for at, arg in enumerate(task.args) if arg.tag not in (Tag.NEW, Tag.OUTPUT)]
+    spellings = [list(range(len(found))), inputs, list(range(dumped)), [at for at in inputs if at < dumped]]
+    task = replace(task, scalars=dumped_scalars(flow.execution.dump, task))
     for block in range(task.blocks if any(kernel.takes_block for kernel, _ in lanes) else 1):
         for kernel, lane in lanes:
-            given = next((given for given in (arrays, inputs) if kernel.fits(len(given) + len(scalars))), None)
-            if given is None:
+            taken = next((taken for taken in spellings if kernel.fits(len(taken) + len(task.scalars))), None)
+            if taken is None:
                 raise TypeError(
                     f"The reference for {task.label} must take its {count(len(inputs), 'Input and InOut tensor')} and "
-                    f"{count(len(scalars), 'scalar')}, and return the outputs; or take all {len(arrays)} tensors and "
-                    "the scalars, and write the outputs."
+                    f"{count(len(task.scalars), 'scalar')}, and return the outputs; or take all {len(found)} tensors "
+                    "and the scalars, and write the outputs."
                 )
-            _store(task, invoke(replace(task, scalars=tuple(scalars)), kernel, given, block, lane), outputs)
+            given: list[Any] = [arrays.get(position, _NotDumped()) for position in taken]
+            try:
+                result = invoke(task, kernel, given, block, lane)
+            except (TypeError, AttributeError):
+                if missing := [position for position in taken if position not in arrays]:
+                    return Unknown(f"the reference fails without argument {missing[0]}, which is not in the dump")
+                raise
+            _store(task, result, outputs)
     return arrays
+
+
+def _argument(flow: Dataflow, task: TaskRecord, position: int, zeroed: bool) -> Array | Unknown:
+    """A copy to call the reference on. What this task's dump lacks, another task may have been given too."""
+    arg, dump = task.args[position], flow.execution.dump
+    if arg.tag in (Tag.NEW, Tag.OUTPUT):
+        blank = blank_output(flow.program, dump, task, position)
+        if zeroed and not isinstance(blank, Unknown):
+            bits(blank)[is_poison(blank)] = 0
+        return blank
+    value = flow.record(task.index, position, BEFORE)
+    if isinstance(value, Unknown) and arg.view and not flow.writers(arg.view):
+        value = flow.first_read(arg.view) or value
+    return value if isinstance(value, Unknown) else value.array.copy()
 
 
 def _store(task: TaskRecord, result: Any, outputs: list[Array]) -> None:

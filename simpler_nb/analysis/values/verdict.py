@@ -1,26 +1,32 @@
-"""The outcome of a comparison: each value that was looked at, and the first wrong task with its cause."""
+"""The outcome of a comparison: each value that was looked at, what follows from them, and the first wrong task."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from simpler_nb.analysis.evidence import Obligation, reasons_unseen, standing_of
 from simpler_nb.analysis.values.dataflow import Value
-from simpler_nb.analysis.values.difference import Difference, Tolerance, wrong_elements
-from simpler_nb.machine.dump import BEFORE, Unknown
+from simpler_nb.analysis.values.difference import Difference, Tolerance, difference, wrong_elements
+from simpler_nb.machine.dump import BEFORE, Dump, Unknown
 from simpler_nb.program.dtypes import Array, Mask
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Program
-from simpler_nb.program.spelling import spell_view
+from simpler_nb.program.spelling import spell_region, spell_view
 
 FINAL = "final"  # a stage, beside the dump's two
-Cause = Literal["kernel", "input", "race", "stale", "unwritten", "undecided"]
+Cause = Literal["kernel", "input", "view", "race", "stale", "unwritten", "undecided"]
 Source = Literal["golden", "submission order", "the other run", "reference function"]
+Status = Literal["match", "mismatch", "unknown"]
 
 
-class Item(Struct, eq=False):
-    """One value to compare. For a FINAL one, `task` and `arg` are its last writer's (-1 if it has none)."""
+class Item(Struct, frozen=True, eq=False):
+    """One value to compare. For a FINAL one, `task` and `arg` are its last writer's (-1 if it has none).
+
+    `owed` marks elements that should have a value although no task writes them, which makes them wrong.
+    """
 
     task: int
     arg: int
@@ -30,6 +36,7 @@ class Item(Struct, eq=False):
     got: Callable[[], Value | Unknown]
     want: Callable[[], Array | Unknown]
     name: str | None = None
+    owed: Mask | None = None
     outcome: Difference | Unknown = Unknown("it was not compared")
 
     def sides(self) -> tuple[Value, Array] | Unknown:
@@ -39,12 +46,42 @@ class Item(Struct, eq=False):
         want = self.want()
         return want if isinstance(want, Unknown) else (got, want)
 
+    def measured(self, tolerance: Tolerance) -> "Item":
+        sides = self.sides()
+        if isinstance(sides, Unknown):
+            return replace(self, outcome=sides)
+        (got, want), size = sides, sides[0].array.size
+        if got.array.shape != want.shape:
+            return replace(self, outcome=Difference(size, size, where=f"shape {got.array.shape}, not {want.shape}"))
+        found = difference(got.array, want, self._own(tolerance), got.known)
+        if self.owed is not None and (wrong := self.wrong(tolerance)) is not None:
+            owed = int(wrong.sum()) - found.wrong
+            counts = found.compared + owed, found.wrong + owed, found.left_out - owed
+            found = replace(found, compared=counts[0], wrong=counts[1], left_out=counts[2], where=spell_region(wrong))
+        return replace(self, outcome=found)
+
     def wrong(self, tolerance: Tolerance) -> Mask | None:
         """The wrong elements; None where the two sides cannot be laid over each other."""
         sides = self.sides()
         if isinstance(sides, Unknown) or sides[0].array.shape != sides[1].shape:
             return None
-        return wrong_elements(sides[0].array, sides[1], tolerance, sides[0].known)
+        wrong = wrong_elements(sides[0].array, sides[1], self._own(tolerance), sides[0].known)
+        return wrong if self.owed is None else wrong | self.owed
+
+    def value_in(self, dump: Dump) -> Array | None:
+        """What another run of the same Program has in this place."""
+        found = (
+            dump.final(self.view) if self.stage == FINAL and self.view else dump.array(self.task, self.arg, self.stage)
+        )
+        return None if isinstance(found, Unknown) else found
+
+    @property
+    def differs(self) -> bool:
+        return isinstance(self.outcome, Difference) and self.outcome.wrong > 0
+
+    @property
+    def agrees(self) -> bool:
+        return isinstance(self.outcome, Difference) and self.outcome.compared > 0 and not self.outcome.wrong
 
     def label(self, program: Program) -> str:
         subject = self.name or (spell_view(program, self.view) if self.view else f"argument {self.arg}")
@@ -56,6 +93,14 @@ class Item(Struct, eq=False):
         outcome = f"not known: {self.outcome.reason}" if isinstance(self.outcome, Unknown) else self.outcome
         return f"{self.label(program)}: {outcome}."
 
+    def _own(self, tolerance: Tolerance) -> Tolerance:
+        """Two runs that were given the same NaN were given the same."""
+        return (
+            replace(tolerance, nan_matches=True)
+            if (self.source, self.stage) == ("the other run", BEFORE)
+            else tolerance
+        )
+
 
 class Blame(Struct, frozen=True):
     item: Item
@@ -64,24 +109,28 @@ class Blame(Struct, frozen=True):
     suspects: tuple[int, ...]
 
 
-@dataclass
-class Verdict:
-    """`mismatches` are in submission order, which is a dependency order."""
+class Verdict(Struct, frozen=True, eq=False, dict=True):
+    """`mismatches` are in submission order, which is a dependency order. `remarks` tell what is evidence of nothing."""
 
     tolerance: Tolerance
-    items: list[Item] = field(default_factory=list)
-    mismatches: list[Item] = field(default_factory=list)
+    obligations: list[Obligation]
+    items: list[Item] = []
+    mismatches: list[Item] = []
     first: Blame | None = None
-    unchecked: list[str] = field(default_factory=list)
-    complete: bool = True  # whether everything that was asked for could be seen
-    edge_changes: list[str] = field(default_factory=list)
+    remarks: list[str] = []
+    edge_changes: list[str] = []
+    view_changes: list[str] = []
 
-    @property
+    @cached_property
     def compared(self) -> int:
         return sum(item.outcome.compared for item in self.items if isinstance(item.outcome, Difference))
 
     @property
-    def status(self) -> Literal["match", "mismatch", "unknown"]:
-        if self.mismatches:
-            return "mismatch"
-        return "match" if self.complete and self.compared else "unknown"
+    def status(self) -> Status:
+        standing = standing_of(self.obligations)
+        return "match" if standing == "held" else "mismatch" if standing == "broken" else "unknown"
+
+    @property
+    def unchecked(self) -> list[str]:
+        lines = [*reasons_unseen(self.obligations), *self.remarks]
+        return lines or ([] if self.compared else ["There was no element to compare."])

@@ -71,13 +71,14 @@ def comparison_headline(program: Program, comparison: Verdict) -> str:
 
 def comparison_lines(program: Program, comparison: Verdict) -> list[str]:
     """What follows the first mismatch and its cause."""
-    first = comparison.first.item if comparison.first else None
+    first, explanation = (comparison.first.item, comparison.first.explanation) if comparison.first else (None, "")
     others = [item for item in comparison.mismatches if item is not first]
     lines = [f"Also wrong: {item.summary(program)}" for item in others[:MOST_VALUES]]
     lines += [f"... and {count(len(others) - MOST_VALUES, 'more wrong value')}."] if len(others) > MOST_VALUES else []
-    lines += comparison.edge_changes[:MOST_VALUES]
-    if len(comparison.edge_changes) > MOST_VALUES:
-        lines.append(f"... and {count(len(comparison.edge_changes) - MOST_VALUES, 'more edge')}, in .edge_changes.")
+    for noun, changes in (("view", comparison.view_changes), ("edge", comparison.edge_changes)):
+        lines += [change for change in changes[:MOST_VALUES] if change not in explanation]
+        if len(changes) > MOST_VALUES:
+            lines.append(f"... and {count(len(changes) - MOST_VALUES, f'more {noun}')}, in .{noun}_changes.")
     return [*lines, *comparison.unchecked]
 
 

@@ -1,6 +1,7 @@
 """Builds a Program from the rows of deps.json, with the dump's help for the shapes of outputs."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from itertools import pairwise
@@ -9,6 +10,7 @@ from typing import get_args
 from msgspec.structs import replace
 
 from simpler_nb.formats.files import BadFile
+from simpler_nb.formats.recover.aliases import with_aliases_joined
 from simpler_nb.formats.recover.buffers import Life, Lives
 from simpler_nb.formats.recover.scopes import Arrangement
 from simpler_nb.formats.upstream.args_dump import DumpRow
@@ -72,13 +74,15 @@ class Assembler:
             tasks.append(self._task(index, row, args[index], outputs, incoming[index], buffers, retains))
         known = replace(NOTHING_KNOWN, edges=True, scopes=not any(scope.inferred for scope in layout.scopes))
         ops = tuple([tasks[op] if isinstance(op, int) else op for op in layout.sequence])
-        return Program(runtime, ops, tuple(tasks), tuple(buffers), tuple(layout.scopes), known=known)
+        program = Program(runtime, ops, tuple(tasks), tuple(buffers), tuple(layout.scopes), known=known)
+        return with_aliases_joined(program, heap_reused)
 
     def _args(self, index: int, edges: list[EdgeRow], lives: Lives, known: dict[tuple[ArgRow, int], Arg]) -> list[Arg]:
         row, position = self._layout.rows[index], self._index
-        producers = [position[edge.pred] for edge in edges]
+        edges = sorted(edges, key=lambda edge: edge.arg)
+        producers, causes = [position[edge.pred] for edge in edges], [edge.arg for edge in edges]
         creators = {edge.arg: position[edge.pred] for edge in edges if edge.source == "creator"}
-        manual, args, fresh = row.scope == "manual", list[Arg](), list[Life]()
+        manual, args, fresh = row.scope == "manual", list[Arg](), dict[Life, list[int]]()
         for arg in row.args:
             if arg.idx != len(args):
                 raise BadFile(f"{self._where}: the `idx` values of task {id_label(row.task_id)} do not count from 0.")
@@ -87,8 +91,10 @@ class Assembler:
                 continue
             if arg.idx in creators:
                 life = lives.created_by(index, arg.tensor_id, creators[arg.idx])
-            elif (life := lives.used_by(index, arg.tensor_id, arg.type == "INPUT", producers, manual)).view is None:
-                fresh.append(life)
+            else:
+                so_far = producers if manual else producers[: bisect_left(causes, arg.idx)]
+                life = lives.used_by(index, arg.tensor_id, arg.type == "INPUT", so_far, manual)
+                fresh |= {life: so_far} if life.view is None else {}
             made = known.get((arg, life.index))
             if made is None:
                 dtype, strides, extent = self._geometry(arg.dtype or life.tensor.dtype, arg.shape, arg.strides)
@@ -120,7 +126,16 @@ class Assembler:
                 shape, number = row.shape or (1,), life.index if life else len(buffers)
                 nbytes = -(-math.prod(shape) * row.element_type.itemsize // HEAP_ALIGNMENT) * HEAP_ALIGNMENT
                 buffers[number : number + 1] = [
-                    Buffer(number, None, shape, row.element_type, nbytes, index, inferred=True)
+                    Buffer(
+                        number,
+                        None,
+                        shape,
+                        row.element_type,
+                        nbytes,
+                        index,
+                        inferred=True,
+                        address=life.address if life else 0,
+                    )
                 ]
             elif life:
                 number = life.index
@@ -166,7 +181,17 @@ class Assembler:
         scope = self._layout.scope_of[index]
         parts = tuple(args), (), tuple(edges), waits, retained, outputs
         return TaskRecord(
-            index, row.task_id, name, kind, kernels, *parts, scope, manual, blocks=row.block_num, inferred=is_alloc
+            index,
+            row.task_id,
+            name,
+            kind,
+            kernels,
+            *parts,
+            scope,
+            manual,
+            blocks=row.block_num,
+            inferred=is_alloc,
+            early=row.early_dispatch,
         )
 
     def _fits_a_slot(self, task: int, life: Life) -> bool:
@@ -221,6 +246,7 @@ def _buffer(life: Life) -> Buffer:
         nbytes,
         life.owner,
         inferred=True,
+        address=life.address,
     )
 
 

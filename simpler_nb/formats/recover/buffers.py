@@ -8,7 +8,7 @@ earlier task with an OUTPUT argument to spare, since a ring hands out addresses 
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from simpler_nb.formats.recover.scopes import Arrangement
@@ -34,6 +34,7 @@ class Life:
     owner: int = UNOWNED
     view: View | None = None
     end: int = 0
+    is_certain: bool = False  # a creator edge names its owner
     reused: bool = False  # so `tensor` describes an earlier life
 
     @property
@@ -64,6 +65,7 @@ class Lives:
         self._layout, self._slots, self._heap_reused, self._fits = layout, free_slots, heap_reused, fits
         self._tensors = {tensor.tensor_id: tensor for tensor in tensors}
         self._current: dict[int, Life] = {}
+        self._by_owner: dict[tuple[int, int], Life] = {}  # by tensor id and owner
         self._strays: list[Life] = []  # first used in an auto scope, yet without the creator edge
         self._allocators: dict[int, list[int]] = {}  # by scope
         for task, slots in enumerate(free_slots):
@@ -71,18 +73,24 @@ class Lives:
                 self._allocators.setdefault(layout.scope_of[task], []).append(task)
 
     def created_by(self, task: int, tensor_id: int, owner: int) -> Life:
-        life = self._current.get(tensor_id)
+        life = self._owned_by(tensor_id, owner) or self._current.get(tensor_id)
         if life is None or life.owner != owner:
-            if life is None or life.first_use <= owner:
+            if life is None or life.first_use <= owner or life.is_certain:
                 life = self._begin(task, tensor_id, True)
             elif life.owner >= 0:  # that was a guess
                 self.owned[life.owner].remove(life)
                 self._slots[life.owner] += 1
             self._give(life, owner)
+        life.is_certain = True
         return life
 
     def used_by(self, task: int, tensor_id: int, only_read: bool, producers: list[int], manual: bool) -> Life:
-        """For an argument without a creator edge of its own. A new Life has yet to be passed to `attribute`."""
+        """For an argument without a creator edge of its own. A new Life has yet to be passed to `attribute`.
+
+        In an auto scope its owner then has an edge for an earlier argument: `producers` are those, in their order.
+        """
+        if not manual and (found := next(filter(None, (self._owned_by(tensor_id, p) for p in producers[::-1])), None)):
+            return found
         life = self._current.get(tensor_id)
         if life is None:
             return self._begin(task, tensor_id, only_read)
@@ -93,14 +101,14 @@ class Lives:
             ended |= any(producer > life.owner and self._slots[producer] > 0 for producer in producers)
         return self._begin(task, tensor_id, only_read) if ended else life
 
-    def attribute(self, fresh: list[Life], producers: list[int], manual: bool) -> None:
-        """Find the owners of the buffers that one task is the first to use."""
+    def attribute(self, fresh: Mapping[Life, list[int]], producers: list[int], manual: bool) -> None:
+        """Find the owners of the buffers that one task is the first to use, each given with its likely owners."""
         pending = [life for life in fresh if life.owner == UNOWNED and life.could_be_on_heap]
         if manual:
             self._guess(pending, producers)
             return
         for life in pending:
-            near = [(self._distance(p, life), -p) for p in producers if self._has_room(p, life)]
+            near = [(self._distance(p, life), -p) for p in fresh[life] if self._has_room(p, life)]
             distance, nearest = min(near, default=(math.inf, 0))
             if distance > _WIDEST_GAP:
                 self._strays.append(life)
@@ -118,6 +126,10 @@ class Lives:
                 self._guess([life], [])
         for life in self.all:
             life.owner = max(life.owner, EXTERNAL)
+
+    def _owned_by(self, tensor_id: int, owner: int) -> Life | None:
+        life = self._by_owner.get((tensor_id, owner))
+        return life if life and life.owner == owner else None
 
     def _guess(self, pending: list[Life], producers: list[int], fallback: int | None = None) -> None:
         """The latest task gets the highest address. What is updated in place most likely came from an alloc."""
@@ -169,6 +181,7 @@ class Lives:
 
     def _give(self, life: Life, owner: int) -> None:
         life.owner = owner
+        self._by_owner[life.tensor.tensor_id, owner] = life
         self.owned.setdefault(owner, []).append(life)
         self._slots[owner] -= 1
 

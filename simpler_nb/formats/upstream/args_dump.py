@@ -53,6 +53,7 @@ class _Manifest(Struct):
     tensors: list[DumpRow] | None = None  # the older name
     dump_args_level: int | None = None
     bin_file: str | None = "args.bin"
+    total_args: int = 0
     dropped_records: int = 0
     dropped_overwrite: int = 0
 
@@ -64,7 +65,7 @@ class ArgsDump(Struct):
     rows: dict[int, list[DumpRow]]
     level: int
     payloads: Payloads | None
-    complete: bool
+    losses: list[str]
 
 
 def read_args_dump(folder: Folder, file: File, problems: list[str]) -> ArgsDump:
@@ -81,6 +82,8 @@ def read_args_dump(folder: Folder, file: File, problems: list[str]) -> ArgsDump:
             problems.append(f"{file.name}: `task_id` {spelling!r} is not a task id; its records are set aside.")
         else:
             rows.setdefault(task_id, []).extend(of_task)
+    for of_task in rows.values():  # the blocks of a task repeat its inputs in no order, but offsets follow arrival
+        of_task.sort(key=lambda row: (row.stage.lower() == AFTER, row.arg_index, not row.bin_size, row.bin_offset))
     if odd := {stage for stage in {row.stage for row in listed} if stage.lower() not in (BEFORE, AFTER)}:
         raise BadFile(f"{file.name}: `stage` is {min(odd)!r}, not {BEFORE} or {AFTER}.")
 
@@ -91,10 +94,14 @@ def read_args_dump(folder: Folder, file: File, problems: list[str]) -> ArgsDump:
         first = f"task {beyond[0].task_id}, argument {beyond[0].arg_index}"
         problem = f"`bin_offset` and `bin_size` point past the end of {manifest.bin_file}"
         problems.append(f"{file.name}: {problem} in {count(len(beyond), 'record')} (first: {first}).")
+    losses = []
     if dropped := manifest.dropped_records + manifest.dropped_overwrite:
-        problems.append(f"{file.name}: the runtime dropped {count(dropped, 'record')}; those values are unknown.")
+        losses.append(f"{file.name}: the runtime dropped {count(dropped, 'record')}; those values are unknown.")
+        problems += losses
+    if (lost := max(manifest.total_args, len(listed)) - sum(map(len, rows.values()))) > 0:
+        losses.append(f"{file.name} counts {count(lost, 'record')} that it does not hold.")
     level = manifest.dump_args_level or (2 if stored else 3)
-    return ArgsDump(file.name, rows, level, payloads, level != 1 and not dropped)
+    return ArgsDump(file.name, rows, level, payloads, losses)
 
 
 def _open_payloads(folder: Folder, manifest: File, name: str | None, problems: list[str]) -> Payloads | None:
@@ -105,7 +112,7 @@ def _open_payloads(folder: Folder, manifest: File, name: str | None, problems: l
         problems.append(f"{manifest.name}: `bin_file` {name!r} points outside the folder, so it is not read.")
         return None
     older_name = PurePosixPath(manifest.name.removesuffix(".gz")).with_suffix(".bin").name
-    file = folder.beside(manifest, str(path)) or folder.beside(manifest, older_name)
+    file = folder.payloads or folder.beside(manifest, str(path)) or folder.beside(manifest, older_name)
     if file is None:
         problems.append(f"{manifest.name}: `bin_file` {name!r} is missing, so no tensor value is known.")
     return Payloads(file) if file else None
@@ -120,6 +127,10 @@ class FileDump(Dump):
     @property
     def level(self) -> int:
         return self._source.level
+
+    @property
+    def losses(self) -> tuple[str, ...]:
+        return tuple(self._source.losses)
 
     @cached_property
     def distrust(self) -> str | None:

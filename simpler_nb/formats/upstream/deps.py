@@ -33,6 +33,7 @@ class TaskRow(Struct, gc=False):
     kernel_ids: tuple[int, ...] | None = None
     block_num: Annotated[int, Meta(ge=1, le=32767)] = 1
     args: tuple[ArgRow, ...] = ()
+    early_dispatch: bool = False
 
 
 class TensorRow(Struct, gc=False):

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import groupby
 
 from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord, ReportRecord
+from simpler_nb.analysis.evidence import Obligation
 from simpler_nb.analysis.ordering.pairs import Site
 from simpler_nb.lanes.checker import LaneChecker, LaneOp, overtaking
 from simpler_nb.lanes.history import VERBS, HazardKind, History
@@ -38,7 +39,7 @@ def check_plan(schedule: Schedule, plan: PlanProgram) -> ReportRecord:
         GroupRecord(name, "error", list(alike), rank=(first[name],))
         for name, alike in groupby(sorted(findings, key=key), key)
     ]
-    return ReportRecord(plan.program, groups, assumptions=[_ASSUMPTION])
+    return ReportRecord(plan.program, groups, [Obligation("held", "Every other step is in order.")], [_ASSUMPTION])
 
 
 def _site(program: Program, task: TaskRecord, does: str, view: View | None = None) -> Site:

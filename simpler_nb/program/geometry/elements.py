@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 import numpy as np
+from msgspec import Struct
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike
 
@@ -25,6 +26,17 @@ class Canvas:
         strides = [stride * self.cells.itemsize for stride in view.strides]
         start = (view.offset - self.start) * self.cells.itemsize if view.size else 0
         return np.ndarray(view.shape, self.cells.dtype, self.cells, start, strides)
+
+
+class PackedMask(Struct, frozen=True, gc=False):
+    packed: bytes
+
+    @classmethod
+    def of(cls, mask: Mask) -> "PackedMask":
+        return cls(np.packbits(mask).tobytes())
+
+    def over(self, view: View) -> Mask:
+        return np.unpackbits(np.frombuffer(self.packed, np.uint8), count=view.size).view(bool).reshape(view.shape)
 
 
 def span(views: Iterable[View]) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 from functools import partial
 
 from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord, ReportRecord, Severity
+from simpler_nb.analysis.evidence import Obligation
 from simpler_nb.analysis.ordering.pairs import Site
 from simpler_nb.lanes.checker import overtaking
 from simpler_nb.tile.sync.timeline import PipeProgram
@@ -27,4 +28,6 @@ def report_of(pipes: PipeProgram) -> ReportRecord:
         key = ":".join([problem.kind, *(f"{who.split('`')[1]}@{source.line}" for who, source, _ in problem.sites)])
         key += f":{pipes.routine.names[problem.hazard.storage]}" if problem.hazard else ""
         groups.append(GroupRecord(key, severity, [finding], problem.times, rank=(rank,)))
-    return ReportRecord(pipes.program, groups, assumptions=[_ASSUMPTIONS[pipes.target]])
+    return ReportRecord(
+        pipes.program, groups, [Obligation("held", "Every other hazard is ordered.")], [_ASSUMPTIONS[pipes.target]]
+    )

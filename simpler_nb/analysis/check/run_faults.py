@@ -1,0 +1,64 @@
+"""Findings about whether the program runs to its end, and whether a run's timing fits its edges."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from simpler_nb.analysis.check.findings import Details, FindingRecord
+from simpler_nb.analysis.ordering.pairs import Site
+from simpler_nb.analysis.timing.critical_path import contradicted_edges
+from simpler_nb.analysis.timing.sizing import roomy_machine
+from simpler_nb.machine.config import TENSORMAP_POOL, Profile
+from simpler_nb.machine.execution import Execution, Failure, Settings, schedule
+from simpler_nb.machine.observation import Observations
+from simpler_nb.machine.runtimes import runtime_of
+from simpler_nb.program.inference import entries_added
+from simpler_nb.program.records import Program
+
+
+def run_findings(
+    program: Program, observed: Observations | None, execution: Execution | None
+) -> Iterator[FindingRecord]:
+    failure = execution.failure if execution else None
+    if observed and observed.failure:
+        task = program.tasks[observed.failure.task]
+        sites = (Site(task.label, task.source, "fails in the reference run"),)
+        details = partial(
+            Details, str(observed.failure), "g.run() shows the traceback, and run.replay(task) calls it again.", sites
+        )
+        yield FindingRecord("kernel_error", "error", (task.index,), None, details)
+    if failure and not (failure.code is None and observed and _is_explained(failure.task, observed)):
+        yield _stopped("The run stopped", failure)
+    elif failure := _fails_on_any_machine(program):
+        yield _stopped("No machine can run this graph", failure)
+    for edge in contradicted_edges(program, execution.trace) if execution else ():
+        yield FindingRecord("timing", "warning", edge[:2], None, partial(_describe_contradiction, program, *edge))
+
+
+def _is_explained(task: int, observed: Observations) -> bool:
+    failed = observed.failure is not None and observed.failure.task == task
+    return failed or any(writer == task for writer, _ in observed.input_writes)
+
+
+def _fails_on_any_machine(program: Program) -> Failure | None:
+    """Larger rings help with all but the runtime's fixed limits, so only a program that could meet one is scheduled."""
+    if not program.known.kernels or program.lanes:
+        return None
+    together = any(task.sync_start for task in program.tasks)
+    if together or runtime_of(program).builds_first or sum(map(entries_added, program.tasks)) > TENSORMAP_POOL:
+        return schedule(program, Settings(roomy_machine(program), profile=Profile.NONE)).failure
+    return None
+
+
+def _stopped(opening: str, failure: Failure) -> FindingRecord:
+    headline, *explanation = failure.message.split("\n")
+    details = partial(
+        Details, f"{opening}: {headline}", " ".join(line.strip() for line in explanation) or "Nothing after it ran."
+    )
+    return FindingRecord("fault", "error", (failure.task,), None, details)
+
+
+def _describe_contradiction(program: Program, pred: int, succ: int, overlap: float) -> Details:
+    first, last = program.tasks[pred], program.tasks[succ]
+    rule = "Either the graph and the timing come from different programs, or the runtime did not honour the edge."
+    sites = Site(first.label, None, "is the producer"), Site(last.label, None, f"starts {overlap:.3g} µs too early")
+    return Details(f"The measured timing contradicts the edge from {first.label} to {last.label}", rule, sites)

@@ -1,0 +1,142 @@
+"""Differences that are evidence of nothing, and so must not make two right runs mismatch.
+
+Memory that no task has written yet holds other garbage in every real run. A snapshot of a view that unordered tasks
+write shows whichever had run. And a NaN that both sides hold in a temporary may be padding that is masked later.
+"""
+
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from simpler_nb.analysis.values.dataflow import Dataflow
+from simpler_nb.analysis.values.difference import Tolerance
+from simpler_nb.analysis.values.twins import Twins
+from simpler_nb.analysis.values.verdict import FINAL, Item
+from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
+from simpler_nb.program.dtypes import Array, Mask, widen
+from simpler_nb.program.geometry.elements import Canvas, fits_canvas
+from simpler_nb.program.geometry.view import EXTERNAL, View
+from simpler_nb.program.records import Program, Tag
+
+Excuse = Literal["garbage", "order", "padding", "nan"]
+"""The last two hold only while the difference reaches no other wrong value."""
+
+
+class Noise(Struct, frozen=True):
+    """`lingering` are the buffers that differ to the end in elements which no task changed."""
+
+    excuses: dict[Item, Excuse]
+    lingering: list[int] = []
+
+
+def noise_in(flow: Dataflow, items: list[Item], tolerance: Tolerance, twins: Twins | None) -> Noise:
+    """`items` are measured, and in submission order."""
+    excuses: dict[Item, Excuse] = {}
+    differing = [item for item in items if item.differs and item.source in ("submission order", "the other run")]
+    for item in differing:
+        if item.view is not None and item.stage != FINAL:
+            races = [conflict.kind for conflict in flow.races_on(item.task, item.view)]
+            if "waw" in races or (races and item.stage == BEFORE):
+                excuses[item] = "order"
+        if (
+            item.view
+            and item not in excuses
+            and not is_result(flow.program, item.view.buffer)
+            and same_nan(item, tolerance)
+        ):
+            excuses[item] = "nan"
+    if (
+        twins is None
+        or not differing
+        or (flow.program.known.orchestration and twins.theirs.program.known.orchestration)
+    ):
+        return Noise(excuses)
+    garbage = _Garbage(twins, {item.view.buffer for item in differing if item.view}, tolerance)
+    for item in items:
+        if item.source == "the other run" and (excuse := garbage.excuse(item)):
+            excuses[item] = excuse
+    return Noise(excuses, garbage.lingering())
+
+
+def is_result(program: Program, buffer: int) -> bool:
+    """An external tensor, or an output that no task goes on to read."""
+    tags = (program.tasks[task].args[position].tag for task, position in program.uses.get(buffer, ())[-1:])
+    return program.buffers[buffer].owner == EXTERNAL or all(tag is not Tag.INPUT for tag in tags)
+
+
+def same_nan(item: Item, tolerance: Tolerance) -> bool:
+    """Whether both sides are NaN wherever it is wrong."""
+    sides, wrong = item.sides(), item.wrong(tolerance)
+    if isinstance(sides, Unknown) or wrong is None:
+        return False
+    return bool((np.isnan(widen(sides[0].array[wrong])) & np.isnan(widen(sides[1][wrong]))).all())
+
+
+def looks_like_garbage(values: Array) -> bool:
+    """Arbitrary bytes, read as floats, are often not finite, or absurdly large or small."""
+    size = np.abs(widen(values))
+    return values.dtype.kind not in "iub" and bool((~(size < 1e25) | ((size > 0) & (size < 1e-30))).any())
+
+
+class _Garbage:
+    """Follows, record by record, which elements have not been seen written. A capture has no poison to tell by."""
+
+    def __init__(self, twins: Twins, buffers: set[int], tolerance: Tolerance) -> None:
+        self._twins, self._flow, self._tolerance = twins, twins.ours, tolerance
+        wholes = [twins.ours.program.buffers[buffer].whole for buffer in buffers]
+        wholes = [whole for whole in wholes if fits_canvas(whole) and not self._is_only_given(whole)]
+        self._moved = {(move.task, move.arg) for move in twins.moves if move.writes}
+        self._written = {whole.buffer: Canvas([whole]) for whole in wholes}
+        self._differing = {whole.buffer: Canvas([whole]) for whole in wholes}
+
+    def excuse(self, item: Item) -> Excuse | None:
+        view, wrong = item.view, item.wrong(self._tolerance) if item.differs else None
+        if view is None or not self._follows(view) or (item.differs and (wrong is None or wrong.shape != view.shape)):
+            return None
+        written, first_sight = self._written[view.buffer][view], False
+        if (item.task, item.arg) in self._moved and item.stage != FINAL:  # two places, so only a change compares
+            written = np.zeros(view.shape, bool)
+        if item.stage == AFTER:
+            changed = (
+                self._flow.changed(item.task, item.arg),
+                self._twins.theirs.changed(self._twins.tasks[item.task], item.arg),
+            )
+            if changed[0] is not None and changed[1] is not None and changed[1].shape == view.shape:
+                written |= changed[0] | changed[1]
+            elif wrong is not None and self._may_be_padding(item, wrong):
+                written |= ~wrong
+                first_sight = True
+            else:
+                written[...] = True
+        if wrong is None:
+            return None
+        self._differing[view.buffer][view][wrong] |= (item.task, item.arg) not in self._moved
+        if (wrong & written).any() or item.owed is not None:
+            return None
+        if item.stage == BEFORE and (moved := self._flow.deviation(item.task, item.arg)) is not None and moved.any():
+            return None  # garbage stays as it is
+        return "padding" if first_sight else "garbage"
+
+    def lingering(self) -> list[int]:
+        external = (buffer for buffer in self._written if self._flow.program.buffers[buffer].owner == EXTERNAL)
+        return sorted(
+            buffer for buffer in external if (self._differing[buffer].cells & ~self._written[buffer].cells).any()
+        )
+
+    def _may_be_padding(self, item: Item, wrong: Mask) -> bool:
+        """A part of a temporary, which its readers found just as it was dumped."""
+        program = self._flow.program
+        assert item.view is not None
+        if wrong.all() or is_result(program, item.view.buffer):
+            return False
+        readers = (use for use in program.uses[item.view.buffer] if use[0] > item.task)
+        return not any(moved is not None and moved.any() for moved in (self._flow.deviation(*use) for use in readers))
+
+    def _is_only_given(self, whole: View) -> bool:
+        return self._flow.program.buffers[whole.buffer].owner == EXTERNAL and not self._flow.writers(whole)
+
+    def _follows(self, view: View) -> bool:
+        buffer = self._flow.program.buffers[view.buffer]
+        inside = view.dtype.itemsize == buffer.dtype.itemsize and view.offset + view.extent <= buffer.size
+        return view.buffer in self._written and inside

@@ -1,0 +1,190 @@
+"""Which tasks write a view, which of them did so last, and which tasks feed a value."""
+
+from bisect import bisect_left
+from collections.abc import Container, Iterable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from simpler_nb.analysis.ordering.hazards import HOST, Conflict, find_conflicts
+from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
+from simpler_nb.machine.execution import Execution
+from simpler_nb.machine.observation import Observations
+from simpler_nb.machine.trace import State
+from simpler_nb.program.dtypes import Mask, bits
+from simpler_nb.program.geometry.elements import Canvas, fits_canvas, project, shares_element
+from simpler_nb.program.geometry.footprints import Footprints
+from simpler_nb.program.geometry.view import View
+from simpler_nb.program.records import Tag, TaskRecord, Use
+
+
+class Writers:
+    def __init__(self, execution: Execution) -> None:
+        self.execution, self.program = execution, execution.program
+        self._by_view: dict[int, tuple[Footprints, dict[View, list[Use]]]] = {}
+        self._writers: dict[View, list[Use]] = {}
+
+    @property
+    def observed(self) -> Observations | None:
+        """Asking for it runs every kernel several times."""
+        return self.execution.reference.observations if self.execution.reference else None
+
+    @cached_property
+    def dumped_writes(self) -> dict[Use, Mask]:
+        """Without kernels to watch: the elements of Input and NoDep arguments that the dump shows changing."""
+        found, known = {}, self.program.known
+        for task in self.program.tasks if known.values and not known.kernels else ():
+            after = {r.arg for r in self.execution.dump.of_task(task.index) if r.stage == AFTER and r.node is None}
+            for position, arg in enumerate(task.args):
+                if position in after and arg.view and not arg.tag.writes and not self.dumped_early(task):
+                    changed = self.changed(task.index, position)
+                    own = (other.view for other in task.args if other.tag.writes and other.view)
+                    if changed is not None and changed.any() and not any(shares_element(v, arg.view) for v in own):
+                        found[task.index, position] = changed
+        return found
+
+    @cached_property
+    def conflicts_by_buffer(self) -> dict[int, list[Conflict]]:
+        by_buffer: dict[int, list[Conflict]] = {}
+        undeclared = (
+            self.observed.undeclared(self.program) if self.observed else dict.fromkeys(self.dumped_writes, True)
+        )
+        for conflict in find_conflicts(self.program, undeclared):
+            by_buffer.setdefault(conflict.view.buffer, []).append(conflict)
+        return by_buffer
+
+    def races_on(self, task: int, view: View) -> Iterator[Conflict]:
+        """The conflicts that the task is in through this view."""
+        for conflict in self.conflicts_by_buffer.get(view.buffer, ()):
+            is_later = conflict.arg != HOST and conflict.later == task and conflict.view == view
+            if is_later or (task in conflict.earlier and conflict.earlier_view == view):
+                yield conflict
+
+    def dumped_early(self, task: TaskRecord) -> bool:
+        """With early dispatch a task's inputs are dumped when it is staged, perhaps before its producers have ended."""
+        producers = [self.program.tasks[p] for p in task.producers if self.program.tasks[p].runs_kernel]
+        return bool(producers) and (task.early or any(producer.early for producer in producers))
+
+    def changed(self, task: int, arg: int) -> Mask | None:
+        """Where an argument's two records differ; None without both."""
+        before, after = (self.execution.dump.array(task, arg, stage) for stage in (BEFORE, AFTER))
+        if isinstance(before, Unknown) or isinstance(after, Unknown) or before.shape != after.shape:
+            return None
+        view = self.program.tasks[task].args[arg].view
+        return np.asarray(bits(before) != bits(after)) if view and view.shape == after.shape else None
+
+    def writers(self, view: View) -> list[Use]:
+        """The arguments through which tasks that ran may have written the view, in submission order."""
+        if view.buffer not in self._by_view:
+            footprints, by_view = self._by_view[view.buffer] = Footprints(self.program.buffers[view.buffer]), {}
+            for use in filter(self._may_write, self.program.uses.get(view.buffer, ())):
+                by_view.setdefault(self.program.view_of(*use), []).append(use)
+            for written in by_view:
+                footprints.add(written)
+        if view not in self._writers:
+            footprints, by_view = self._by_view[view.buffer]
+            self._writers[view] = sorted(use for written in footprints.overlapping(view) for use in by_view[written])
+        return self._writers[view]
+
+    def written(self, use: Use) -> Mask | None:
+        """The elements that it wrote; None for all."""
+        task = self.program.tasks[use[0]]
+        if self.observed:
+            return self.observed.written(task, use[1])
+        return None if task.args[use[1]].tag.writes else self.changed(*use)
+
+    def writers_by(self, view: View, step: int) -> list[Use]:
+        """Those that have completed by this step, in order of completion."""
+        trace = self.execution.trace
+        done = sorted((trace.step_of(task, State.COMPLETED), task, arg) for task, arg in self.writers(view))
+        return [(task, arg) for at, task, arg in done if at <= step]
+
+    def last_writers(
+        self, view: View, chosen: Mask | None, candidates: list[Use], stop: int | None = None
+    ) -> list[Use]:
+        """Of `candidates[:stop]`, in their order, those that were the last to write one of the chosen elements."""
+        whole, found = self.program.buffers[view.buffer].whole, []
+        if not fits_canvas(view, whole):
+            return candidates[:stop]
+        open_cells = Canvas((view, whole))
+        open_cells[view][...] = True if chosen is None else chosen
+        remaining = view.size if chosen is None else int(np.count_nonzero(chosen))
+        for position in reversed(range(len(candidates) if stop is None else stop)):
+            if not remaining:
+                break
+            use = candidates[position]
+            written, wrote = self.program.view_of(*use), self.written(use)
+            if written.dtype.itemsize != view.dtype.itemsize or written.offset + written.extent > len(open_cells.cells):
+                found.append(use)
+            elif (hit := open_cells[written] & (True if wrote is None else wrote)).any():
+                found.append(use)
+                remaining -= int(np.count_nonzero(hit))
+                open_cells[written][hit] = False
+        return found[::-1]
+
+    def sources(self, task: int, view: View) -> list[Use]:
+        """The writers whose values the task finds in this view, in submission order."""
+        writers = self.writers(view)
+        stop = bisect_left(writers, (task, -1))
+        return writers[:stop] if stop < 2 else self.last_writers(view, None, writers, stop)
+
+    def responsible(self, view: View, wrong: Mask | None) -> list[Use]:
+        """The last writers of the wrong elements, then the tasks that were to write them but did not."""
+        program, skipped = self.program, self.execution.trace.skipped
+        writers = self.last_writers(view, wrong, self.writers(view))
+        declared = [
+            use
+            for use in program.uses.get(view.buffer, ())
+            if program.tasks[use[0]].args[use[1]].tag.writes and (use[0] in skipped or not writers)
+            if shares_element(program.view_of(*use), view)
+            if wrong is None or (project(program.view_of(*use), None, view) & wrong).any()
+        ]
+        return [*writers, *declared[::-1]]
+
+    def unclaimed(self, view: View) -> Mask:
+        """The elements that no task, run or skipped, and no g.write is given to write."""
+        program = self.program
+        uses = [
+            use for use in program.uses.get(view.buffer, ()) if program.tasks[use[0]].args[use[1]].tag is not Tag.INPUT
+        ]
+        parts = {program.view_of(*use) for use in (*uses, *self.writers(view))}
+        parts |= {a.view for a in program.host_accesses.values() if a.writes and a.view.buffer == view.buffer}
+        if not fits_canvas(view, *parts) or any(part.dtype.itemsize != view.dtype.itemsize for part in parts):
+            return np.zeros(view.shape, bool)
+        canvas = Canvas((view, *parts))
+        for part in parts:
+            canvas[part][...] = True
+        return np.asarray(~canvas[view])
+
+    def feeders(self, start: Iterable[int], right: Container[Use], right_inputs: Container[Use] = ()) -> set[int]:
+        """These tasks, and all whose outputs reach them other than through an output or an input that is right."""
+        found = set(start)
+        stack = list(found)
+        while stack:
+            task = self.program.tasks[stack.pop()]
+            for position, view in inputs_of(task):
+                if (task.index, position) not in right_inputs:
+                    touched = self.observed.touched.get((task.index, position)) if self.observed else None
+                    views = [part for part, _ in touched] if touched else [view]
+                    fresh = {use[0] for v in views for use in self.sources(task.index, v) if use not in right} - found
+                    found |= fresh
+                    stack += fresh
+        return found
+
+    def _may_write(self, use: Use) -> bool:
+        """A NoDep argument may be written, unless the kernel's signature has it dumped as an input."""
+        tag, dump = self.program.tasks[use[0]].args[use[1]].tag, self.execution.dump
+        if use[0] in self.execution.trace.skipped:
+            return False
+        if tag is Tag.NO_DEP and not self.program.known.kernels:
+            return dump.find(*use, AFTER) is not None or dump.find(*use, BEFORE) is None
+        return tag is not Tag.INPUT or use in self.dumped_writes
+
+
+def inputs_of(task: TaskRecord) -> Iterator[tuple[int, View]]:
+    """What it may read, by position; its predicate is at -1."""
+    if task.predicate:
+        yield -1, task.predicate.view
+    for position, arg in enumerate(task.args):
+        if arg.view is not None and arg.tag not in (Tag.NEW, Tag.OUTPUT):
+            yield position, arg.view
