@@ -15,6 +15,8 @@ from simpler_nb.formats.locate import Folder
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.text import count
 
+_VAGUE_NAMES = ("capture", "run", "out", "output", "outputs", "dfx_outputs")
+
 
 class Capture(Executed):
     """`notes` says what was missing, inferred or set aside when it was read."""
@@ -43,4 +45,6 @@ def load(path: str | PathLike[str], *more: str | PathLike[str]) -> Capture:
         execution, folder = read_capture(paths, announce)
     for problem in execution.damage:
         warnings.warn(problem, stacklevel=2)
-    return Capture(execution, folder)
+    capture, vague = Capture(execution, folder), folder.name.lower() in _VAGUE_NAMES
+    capture._title = f"{paths[0].resolve().parent.name}/{folder.name}" if vague else folder.name
+    return capture

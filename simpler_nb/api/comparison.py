@@ -1,10 +1,13 @@
 """Comparison: values beside golden ones, and the first wrong task."""
 
+from collections.abc import Callable
+
 from simpler_nb.analysis.values import verdict
 from simpler_nb.analysis.values.difference import Difference
 from simpler_nb.api.report import Printable
 from simpler_nb.api.task import Catalog
 from simpler_nb.display.cards import text
+from simpler_nb.machine.execution import Execution
 
 
 class Mismatch:
@@ -33,8 +36,10 @@ class Mismatch:
 class Comparison(Printable):
     """`status` is "match", "mismatch" or "unknown". What could not be seen is in `unchecked`, and is never a match."""
 
-    def __init__(self, catalog: Catalog, result: verdict.Verdict) -> None:
-        self._catalog, self._result = catalog, result
+    def __init__(
+        self, catalog: Catalog, result: verdict.Verdict, judge: Callable[[Execution], verdict.Verdict]
+    ) -> None:
+        self._catalog, self._result, self._judge = catalog, result, judge
         self.status = result.status
         self.ok = self.status == "match"
         self.unchecked = result.unchecked

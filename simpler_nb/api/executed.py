@@ -1,7 +1,7 @@
 """What a Run and a Capture have in common: a trace to step through, and dumped values to compare."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,6 +31,7 @@ class Executed(Subject):
     """`notes` lists what a reader of this run should know."""
 
     _witness: Witness | None = None
+    _title = ""  # of its page
 
     def __init__(self, catalog: Catalog, execution: Execution, notes: Iterable[str] = ()) -> None:
         self._fixed_catalog, self._execution = catalog, execution
@@ -81,7 +82,8 @@ class Executed(Subject):
         None, for the graph's own tasks in submission order. `reference` maps kernels to trusted functions, which are
         run on each task's dumped inputs. `bind` ties a golden name to a (task, arg) of a capture.
         """
-        return Comparison(self._catalog, self._compare(golden, reference, Tolerance(rtol, atol), bind))
+        judge = self._judge(golden, reference, Tolerance(rtol, atol), bind)
+        return Comparison(self._catalog, judge(self._execution), judge)
 
     def debug(self, golden: Any = None) -> "Debugger":
         """Step through the run. `golden` is as for `compare`, or a Comparison that this run gave."""
@@ -99,9 +101,10 @@ class Executed(Subject):
         execution, inner = self._execution, self._catalog.inner
         return inner.report if inner else check(execution.program, execution.reference if values else None, execution)
 
-    def _compare(
+    def _judge(
         self, golden: Any, reference: References | None, tolerance: Tolerance, bind: Bindings | None
-    ) -> verdict.Verdict:
+    ) -> Callable[[Execution], verdict.Verdict]:
+        """Compares any execution of this Program, so that a fork or a witness is held to the same values."""
         trusted = resolve_references(self._catalog.program, reference or {})
         if isinstance(golden, str | PathLike) and (Path(golden).is_dir() or is_archive(Path(golden))):
             golden = read_capture([Path(golden)])[0]
@@ -112,18 +115,17 @@ class Executed(Subject):
                 raise ValueError("The steps of pipes or streams are not a graph's tasks. Give {tensor: run[tensor]}.")
         elif golden is not None:
             golden = resolve_golden(self._catalog, self._execution, golden, bind or {})
-        return compare(self._execution, golden, trusted, tolerance)
+        return partial(compare, golden=golden, trusted=trusted, tolerance=tolerance)
 
     def _session(self, golden: Any) -> "Session":
         from simpler_nb.display.debugger.session import Session
 
-        if isinstance(golden, Comparison):
-            if golden._catalog is not self._catalog:
-                raise ValueError("That comparison was made from another run.")
-            comparison: verdict.Verdict | None = golden._result
-        else:
-            comparison = None if golden is None else self._compare(golden, None, Tolerance(), None)
-        return Session(self._execution, self._check(), comparison, self._witness, self.notes, self._catalog.inner)
+        given = golden if golden is None or isinstance(golden, Comparison) else self.compare(golden)
+        if given is not None and given._catalog is not self._catalog:
+            raise ValueError("That comparison was made from another run.")
+        comparison, judge = (None, None) if given is None else (given._result, given._judge)
+        parts = self._witness, self.notes, self._catalog.inner, judge
+        return Session(self._execution, self._check(), comparison, *parts, title=self._title)
 
     def _repr_html_(self) -> str:
         from simpler_nb.display.cards.graph_card import graph_card

@@ -158,7 +158,7 @@ class Graph(Subject):
         order: Iterable[TaskName] = (),
         golden: Any = None,
     ) -> "Debugger":
-        """Run, and open the debugger at step 0. A fault is shown instead of raised."""
+        """Run, and open the debugger on what matters. A fault is shown instead of raised."""
         return launching.start(self._catalog, machine, seed, Profile.ALL, 2, order).debug(golden)
 
     def explore(self, n: int = 20, executor: Executor | None = None, machine: Machine | None = None) -> Exploration:

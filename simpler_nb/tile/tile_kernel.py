@@ -38,9 +38,10 @@ class TracedCallable(Nesting):
     def inside(self, task: TaskRecord, arrays: Sequence[Array]) -> Inner:
         args = [*arrays, *task.scalars]
         program = TileProgram._traced(routine := self._tracer.routine(args), args)
-        by_hand = any(op.pipes for op in routine.ops)
-        how = "with its own flags" if by_hand else "which has no flags of its own, so `sync()` placed them"
-        return (program if by_hand else program.sync())._pipes("ascend", [f"Inside {task.label}, {how}."])
+        how = "with its own flags"
+        if not any(op.pipes for op in routine.ops):
+            how = "as it is written: with no flags. `trace(...).sync()` would place them"
+        return program._pipes("ascend", [f"Inside {task.label}, {how}."])
 
 
 class TileKernel(TracedCallable):

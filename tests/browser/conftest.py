@@ -1,9 +1,13 @@
 import os
+import sys
 from itertools import count
 
 import pytest
+from playwright.sync_api import expect
 
-from tests.browser.lab import CHROMIUM, chromium
+from tests.browser.lab import CHROMIUM, chromium, jupyter_lab
+
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")  # Playwright holds an event loop, which other modules' tests must not meet
@@ -16,13 +20,20 @@ def browser():
         yield launched
 
 
+@pytest.fixture(scope="module")
+def lab(browser, tmp_path_factory):
+    python = os.environ.get("SIMPLER_NB_LAB_PYTHON", sys.executable)
+    with jupyter_lab(tmp_path_factory.mktemp("lab"), (python, "-m", "simpler_nb")) as started:
+        yield started
+
+
 @pytest.fixture
 def visit(browser):
     """Opens a file. The test fails if the page logs an error or asks for anything else."""
     pages, complaints = [], []
 
     def open_page(path, **options):
-        page = browser.new_page(**{"viewport": {"width": 900, "height": 1600}} | options)
+        page = browser.new_page(**{"viewport": {"width": 900, "height": 700}} | options)
         page.set_default_timeout(20_000)
         page.on("pageerror", lambda error: complaints.append(error.stack))
         page.on("console", lambda message: message.type == "error" and complaints.append(message.text))

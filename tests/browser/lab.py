@@ -80,13 +80,13 @@ class Lab:
         nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), self.folder / name)
         return name
 
-    def open(self, browser, name, width=1400, height=1000):
+    def open(self, browser, name, width=1400, height=1000, sidebar=False):
         page = browser.new_page(viewport={"width": width, "height": height})
         page.set_default_timeout(90_000)
         page.goto(f"{self.info['url']}lab/workspaces/{secrets.token_hex(4)}/tree/{name}?token={self.info['token']}")
         notebook = Notebook(page)
         notebook.wait_until_idle()
-        if page.locator("#jp-left-stack").is_visible():
+        if page.locator("#jp-left-stack").is_visible() != sidebar:
             notebook.command("application:toggle-left-area")
         return notebook
 
@@ -97,6 +97,10 @@ class Notebook:
 
     def command(self, name, **args):
         self.page.evaluate("async ([name, args]) => { await jupyterapp.commands.execute(name, args); }", [name, args])
+
+    def evaluate(self, expression):
+        """JavaScript, in which `panel` is this notebook."""
+        self.page.evaluate(f"async () => {{ const panel = {PANEL}; await ({expression}); }}")
 
     def wait_until_idle(self):
         self.page.wait_for_function(

@@ -1,14 +1,13 @@
 """The listing and the buffers' two sides, in a real browser."""
 
 from simpler_nb.lowering import offload
+from tests.browser.driving import role, seek
 from tests.lowering.graphs import diamond
 from tests.tile.kernels import adder, arrays
 
 
 def step_until(page, run, words):
-    debugger = page.locator(".snb-debugger[data-step]")
-    for _ in range(next(event.step for event in run.events if words in event.text)):
-        debugger.press("ArrowRight")
+    seek(page, next(event.step for event in run.events if words in event.text))
 
 
 def test_the_listing_marks_the_running_ops(show):
@@ -24,4 +23,4 @@ def test_a_buffer_goes_stale_and_a_copy_says_why(show):
     step_until(page := show(run), run, "`upload x` r0t1 starts")
     strips = page.locator(".snb-sides", has=page.get_by_text("x", exact=True)).get_by_role("img")
     assert [strip.get_attribute("aria-label") for strip in strips.all()] == ["host: current", "device: stale"]
-    assert "A needs x, which is stale on the device" in page.locator(".snb-companion p").inner_text()
+    assert "A needs x, which is stale on the device" in role(page, "reason").inner_text()

@@ -370,7 +370,7 @@ def test_the_debugger_shades_what_is_stale():
     g = snb.Graph()
     g.submit(bump, InOut(external(g, "x")[:2]))
     debugger = offload(g).debug()
-    pane = debugger._session.scene()["companion"]
-    halves = [[strip[::24] for strip in sides] for sides in pane["buffers"][0]["sides"]]
+    pane = debugger._session.scene.inner
+    halves = [[strip[::24] for strip in sides] for sides in pane.buffers[0].sides]
     assert halves == [["cc", ""], ["cc", "ss"], ["cc", "cs"], ["sc", "cs"], ["cc", "cs"], ["cc", ""]]
-    assert "needs x[0:2], which is stale on the device" in pane["reasons"][1]
+    assert "needs x[0:2], which is stale on the device" in pane.reasons[1]

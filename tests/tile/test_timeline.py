@@ -140,10 +140,11 @@ def test_the_debugger_steps_into_a_tasks_pipes_and_back_out():
     debugger.break_on(copied)
 
     debugger.step_into(added)
+    debugger.seek(0)
     debugger.run_until("store c (i=96)")
     assert "starts on MTE3" in debugger.narration
-    assert debugger._session.comparison.status == "match"
-    np.testing.assert_array_equal(debugger._session.execution.dump.array(16, 0, "after_completion"), A + B)
+    assert {group.findings[0].kind for group in debugger._session.report.groups} == {"missing"}
+    np.testing.assert_array_equal(debugger._session.execution.reference.dump.array(16, 0, "after_completion"), A + B)
     debugger.step_out()
     assert (debugger.position, len(debugger._breakpoints)) == (3, 1)
 

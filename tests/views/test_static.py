@@ -9,8 +9,9 @@ import pytest
 
 import simpler_nb as snb
 from simpler_nb import Input, New, Output, examples
-from simpler_nb.display.graph import layout
-from simpler_nb.display.graph.folding import MOST_NODES, Folding
+from simpler_nb.display.graph import dot
+from simpler_nb.display.graph.folding import Folding
+from simpler_nb.display.graph.parts import MOST_NODES
 from tests.kernels import copy, nothing, steps_of, zeros
 
 ODD_NAMES = ["<script>alert(1)</script>", 'a "quote" & a \\N back\\', "张量", "<b>", "line\nbreak\x00"]
@@ -40,8 +41,8 @@ def test_names_stay_text(name):
 
 
 def test_a_layout_that_times_out_still_gives_a_picture(monkeypatch):
-    monkeypatch.setattr(layout, "TIMEOUT_SECONDS", 1e-4)
-    layout._run_dot.cache_clear()
+    monkeypatch.setattr(dot, "TIMEOUT_SECONDS", 1e-4)
+    monkeypatch.setattr(dot, "_kept", {})
     svg = examples.vector().graph.to_svg()
     assert len(set(re.findall(r'data-task="\d" text-anchor="middle" transform="([^"]+)"', svg))) == 5
     assert svg.count('snb-link"') == 6 and 'class="snb-box"' not in svg

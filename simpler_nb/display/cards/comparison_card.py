@@ -28,18 +28,25 @@ def comparison_card(program: Program, comparison: Verdict) -> str:
     return markup.card(headline[0].upper() + headline[1:], lines, body, _TONES[comparison.status], after)
 
 
+def golden_title(item: Item) -> str:
+    """Only what the user gave as golden is called that."""
+    return "In submission order" if item.source == "submission order" else item.source.capitalize()
+
+
 def _side_by_side(item: Item, comparison: Verdict) -> str:
     sides = item.sides()
     if isinstance(sides, Unknown) or sides[0].array.shape != sides[1].shape:
         return ""
-    cut = planes.Planes(sides[0], Value(sides[1]), comparison.tolerance).cut(None, _CELLS)
-    got, want, flags = cut["got"].astype(float), cut["want"].astype(float), cut["flags"]
+    both = planes.Planes(sides[0], Value(sides[1]), item.wrong(comparison.tolerance))
+    cut = both.cut(both.through(), _CELLS)
+    got, want, flags = cut.got.astype(float), np.asarray(cut.want, float), cut.flags
     with np.errstate(invalid="ignore"):
-        panels = {"Dumped": got, f"Golden ({item.source})".replace(" (golden)", ""): want, "Difference": got - want}
+        panels = {"Dumped": got, golden_title(item): want, "Difference": got - want}
     if flags.shape[0] <= 16 and flags.shape[1] <= 8:
-        longest = max(len(_short(value)) for values in panels.values() for value in values.flat)
+        decimals = _decimals_apart(got[flags & planes.WRONG > 0], want[flags & planes.WRONG > 0])
+        longest = max(len(_short(value, decimals)) for values in panels.values() for value in values.flat)
         characters = (longest + 0.6) * flags.shape[1]
-        drawn = [_numbers(values, flags, marked=values is not want) for values in panels.values()]
+        drawn = [_numbers(values, flags, decimals, marked=values is not want) for values in panels.values()]
     else:
         characters = 0
         finite = np.concatenate([values[np.isfinite(values)] for values in (got, want)])
@@ -56,23 +63,27 @@ def _side_by_side(item: Item, comparison: Verdict) -> str:
     return f'<div class="snb-panels" style="--characters: {characters:g}">{"".join(figures)}</div>'
 
 
-def _numbers(values: Array, flags: Array, marked: bool) -> str:
+def _numbers(values: Array, flags: Array, decimals: int, marked: bool) -> str:
     def cell(value: float, flag: int) -> str:
-        if flag & planes.ABSENT or (flag & planes.NO_VALUE and marked):
-            return "<td></td>" if flag & planes.ABSENT else '<td class="snb-void">·</td>'
+        if flag & planes.PADDING or (flag & planes.NO_VALUE and marked):
+            return "<td></td>" if flag & planes.PADDING else '<td class="snb-void">·</td>'
         look = "snb-wrong" if flag & planes.WRONG and marked else ""
-        return f'<td class="{look}" title="{value!r}">{_short(value)}</td>'
+        return f'<td class="{look}" title="{value!r}">{_short(value, decimals)}</td>'
 
     rows = ("".join(map(cell, *row)) for row in zip(values.tolist(), flags.tolist(), strict=True))
     return f'<table class="snb-numbers"><tr>{"</tr><tr>".join(rows)}</tr></table>'
 
 
-def _short(value: float) -> str:
-    return (
-        f"{value:.{0 if abs(value) >= 100 else 2}f}".removesuffix(".00")
-        if 0.005 <= abs(value) < 1e5
-        else f"{value:.1g}"
-    )
+def _short(value: float, decimals: int) -> str:
+    if value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    return f"{value:.{decimals}f}" if 0.005 <= abs(value) < 1e15 else f"{value:.{decimals - 1}g}"
+
+
+def _decimals_apart(got: Array, want: Array) -> int:
+    """The fewest with which no wrong element reads the same as its golden value."""
+    pairs = [(a, b) for a, b in zip(got.tolist(), want.tolist(), strict=True) if abs(a - b) > 0]
+    return next((n for n in range(2, 17) if all(_short(a, n) != _short(b, n) for a, b in pairs)), 17)
 
 
 def _heat(values: Array, scale: tuple[float, float]) -> Array:

@@ -14,11 +14,12 @@ from simpler_nb.program.records import Program
 
 _MOST_ELEMENTS = 1 << 24
 _MOST_ROWS, _MOST_COLUMNS = 16, 32
-_MARKS = {1: "1", 2: "2", 3: "×"}
+_BOTH, _BOTH_IN_ORDER = 3, 4
+_MARKS = {1: "1", 2: "2", _BOTH: "×", _BOTH_IN_ORDER: "✓"}
 
 
-def footprint_image(program: Program, sites: Sequence[Site]) -> str:
-    """An <img>; empty when there is nothing to draw, or too much."""
+def footprint_image(program: Program, sites: Sequence[Site], ordered: bool = False) -> str:
+    """An <img>; empty when there is nothing to draw, or too much. Shared elements are a hazard unless `ordered`."""
     placed = [(site, site.view) for site in sites if site.view is not None][:2]
     if not placed or any((view.buffer, view.dtype) != (placed[0][1].buffer, placed[0][1].dtype) for _, view in placed):
         return ""
@@ -39,8 +40,11 @@ def footprint_image(program: Program, sites: Sequence[Site]) -> str:
     title = f"{program.buffer_name(buffer.index)}: {dtype_label(buffer.dtype)}{list(buffer.shape)}"
     title += f", rows {rows.start}:{rows.stop}" if buffer.size > _MOST_ELEMENTS else ""
     legend = {1 << bit: site.who.replace("`", "") for bit, (site, _) in enumerate(placed)}
-    legend |= {3: "both"} if len(placed) == 2 else {}
-    return markup.image(_svg(_reduced(cells), title, legend), f"The elements of {title} that each one touches")
+    cells = _reduced(cells)
+    if (cells == _BOTH).any():
+        legend |= {_BOTH_IN_ORDER: "both, in order"} if ordered else {_BOTH: "both"}
+        cells[cells == _BOTH] = max(legend)
+    return markup.image(_svg(cells, title, legend), f"The elements of {title} that each one touches")
 
 
 def _reduced(cells: Array) -> Array:

@@ -1,13 +1,16 @@
-"""A breakpoint is a label and the steps at which it stops, with what is needed to find them again after a fork."""
+"""Makes a breakpoint of whatever a user names, and finds the steps at which it stops in a given run."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
+from msgspec.structs import replace
+
 from simpler_nb.display.debugger.session import Session
+from simpler_nb.display.messages import Breakpoint
 from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.geometry.view import View
+from simpler_nb.program.kernel import Kernel, Mix, slots_of
 from simpler_nb.program.spelling import spell_view
-
-Breakpoint = dict[str, Any]
 
 
 class Names(Protocol):
@@ -19,32 +22,69 @@ class Names(Protocol):
 
 
 class Breakpoints:
+    """For every run of one Program."""
+
     def __init__(self, names: Names) -> None:
-        self.find_task, self._find_view = names.index, names.view
-        self._views: dict[str, View] = {}  # by label
+        self.names = names
+        self._given: list[View | Sequence[int]] = []  # what the browser has no key for: a view, or some tasks
 
     def make(self, session: Session, target: Any) -> Breakpoint:
         """For a kernel, a task or a tensor, or the name of one, tried in that order."""
-        program = session.program
-        name = target if isinstance(target, str) else getattr(target, "name", None) if callable(target) else None
-        named = [t.index for t in program.tasks if name == t.name or any(k and k.name == name for k in t.kernels)]
-        if named:
-            return self.renewed(session, {"label": f"every {name}", "tasks": named})
+        program, kernels = session.program, list(session.kernels)
+        matching = _kernels_for(target, kernels)
+        tasks = {task for kernel in matching for task in session.kernels[kernel]}
+        named = {task.index for task in program.tasks if task.name == target} if isinstance(target, str) else set()
+        if len(matching) == 1 and named <= tasks:
+            return Breakpoint("kernel", (kernels.index(matching[0]),), f"every {matching[0].name}")
+        if matching or len(named) > 1:
+            name = target if isinstance(target, str) else "+".join(dict.fromkeys(kernel.name for kernel in matching))
+            return self._give(session, sorted(tasks | named), f"every {name}")
         try:
-            task = self.find_task(target)
+            task = self.names.index(target)
         except ValueError:
-            try:
-                view = self._find_view(target)
-            except (TypeError, ValueError):
-                raise ValueError(f"{target!r} is not a task, a kernel or a tensor of this run.") from None
-            self._views[label := f"write to {spell_view(program, view)}"] = view
-            return self.renewed(session, {"label": label})
-        return self.renewed(session, {"label": program.tasks[task].label.replace("`", ""), "tasks": [task]})
+            view = self._view(session, target)
+        else:
+            return Breakpoint("task", (task,), program.tasks[task].label.replace("`", ""))
+        label, key = session.views.write_label(view, spell_view(program, view)), session.views.first_use(view)
+        return Breakpoint("write", key, label) if key else self._give(session, view, label)
+
+    def steps(self, session: Session, point: Breakpoint) -> list[int]:
+        target: View | Sequence[int]
+        match point.kind:
+            case "line":
+                return session.lines.files.files[point.key[0]].rows[point.key[1]].stops
+            case "task":
+                target = point.key
+            case "kernel":
+                target = list(session.kernels.values())[point.key[0]]
+            case "write":
+                target = session.program.view_of(*point.key)
+            case "given":
+                target = self._given[point.key[0]]
+        if isinstance(target, View):
+            return session.moments.write_steps(target)
+        return sorted({session.trace.step_of(task, State.RUNNING) for task in target} - {NEVER})
 
     def renewed(self, session: Session, point: Breakpoint) -> Breakpoint:
-        if "tasks" in point:
-            steps = sorted({session.trace.step_of(task, State.RUNNING) for task in point["tasks"]} - {NEVER})
-        else:
-            view = session.program.view_of(*point["argument"]) if "argument" in point else self._views[point["label"]]
-            steps = session.inspector.write_steps(view)
-        return point | {"steps": steps}
+        return replace(point, steps=self.steps(session, point)) if point.kind == "given" else point
+
+    def _give(self, session: Session, target: View | Sequence[int], label: str) -> Breakpoint:
+        if target not in self._given:
+            self._given.append(target)
+        return self.renewed(session, Breakpoint("given", (self._given.index(target),), label))
+
+    def _view(self, session: Session, target: Any) -> View:
+        try:
+            return self.names.view(target)
+        except (TypeError, ValueError) as error:
+            if isinstance(target, str) and any(buffer.name == target for buffer in session.program.buffers):
+                raise ValueError(f"Several tensors are called {target!r}. Give the tensor itself.") from error
+            raise ValueError(f"{target!r} is not a task, a kernel or a tensor of this run.") from None
+
+
+def _kernels_for(target: object, kernels: list[Kernel]) -> list[Kernel]:
+    """The kernel itself if the run has it, which a capture's does not; else those of its name."""
+    given = slots_of(target) if isinstance(target, Kernel | Mix) else (target,)
+    own = [kernel for kernel in kernels if any(each and each in (kernel, kernel.function) for each in given)]
+    name = target if isinstance(target, str) else getattr(target, "name", None) if callable(target) else None
+    return own or [kernel for kernel in kernels if kernel.name == name]

@@ -1,12 +1,18 @@
 """Joins the files in static/ into one ES module: a widget's code loads from a blob URL, where imports do not work."""
 
+import posixpath
 import re
 from functools import cache
 
 from simpler_nb.display.markup import static
 
-_IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
-STYLES = ("theme.css", "cards.css", "graph.css", "debugger.css", "panes.css", "companion.css")
+STYLES = (
+    *("theme.css", "cards.css", "graph.css"),
+    *("frame/controls.css", "frame/frame.css"),
+    *("panes/pictures.css", "panes/side.css", "panes/tensors.css"),
+)
+_IMPORT = re.compile(r'^import \{[^}]*\} from "([\w./]+)";\n', re.MULTILINE)
+_EXPORT_OR_DOC = re.compile(r"^export (?!default)|^ */\*\*(?:(?!\*/).)*\*/\n", re.MULTILINE | re.DOTALL)
 
 
 @cache
@@ -16,10 +22,10 @@ def module(entry: str) -> str:
 
     def add(name: str) -> None:
         source = static(name)
-        for dependency in _IMPORT.findall(source):
-            if dependency not in joined:
+        for relative in _IMPORT.findall(source):
+            if (dependency := posixpath.normpath(posixpath.join(posixpath.dirname(name), relative))) not in joined:
                 add(dependency)
-        joined[name] = re.sub(r"^export (?!default)", "", _IMPORT.sub("", source), flags=re.MULTILINE)
+        joined[name] = _EXPORT_OR_DOC.sub("", _IMPORT.sub("", source))
 
     add(entry)
     return "\n".join(joined.values())

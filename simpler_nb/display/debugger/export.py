@@ -1,27 +1,40 @@
-"""The debugger as one HTML file that needs no kernel and no network."""
+"""The debugger as one HTML file that needs no kernel and no network. Its time and size grow in step with the run."""
 
 import base64
-import json
 import uuid
 import zlib
+from collections.abc import Iterator
 from html import escape
 from pathlib import Path
-from typing import Any
 
-from simpler_nb.display import markup
+from msgspec import json
+
+from simpler_nb.display import markup, messages
 from simpler_nb.display.debugger import bundle
-from simpler_nb.display.debugger.session import Request, Session, request_key
-from simpler_nb.display.debugger.wire import Answers, packed
-from simpler_nb.program.text import byte_size, count
+from simpler_nb.display.debugger.gathering import Gathering
+from simpler_nb.display.debugger.requests import AskGraph, AskNear, AskRun
+from simpler_nb.display.debugger.session import Session
+from simpler_nb.display.debugger.wire import Buffers, packed
+from simpler_nb.program.collector import collector_paused
+from simpler_nb.program.text import byte_size, count, listing
 
-MOST_DETAILED_TASKS = 1000
-MOST_VIEWS = 12
+MOST_PICTURES = 120
+MOST_TASKS_WITH_VALUES = 1000
+MOST_EXPLAINED_TASKS = 150  # the others' edges are told in a line
+_VALUES_BESIDE_EVIDENCE = 1 / 3  # of the limit, once a run has more tasks than can all have values
+_EFFORT = 60_000
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:"
+Place = tuple[int, dict[str, int | list[int]]]  # a step and a selection
 
 
 def write_page(session: Session, path: Path, max_tensor_bytes: int) -> Path:
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
-    content = page("simpler_nb debugger", f"<main>{embedded(session, max_tensor_bytes)}</main>")
+    program, badges = session.program, session.scene.verdicts.badges
+    sizes = [count(len(program.tasks), "task"), *[count(len(program.edges), "edge")] * program.known.edges]
+    facts = ", ".join([*sizes, "measured time" if session.trace.measured else "modelled time"])
+    header = f"<header><h1>{escape(session.title)}</h1><p>{facts}</p></header>"
+    title = f"{session.title}: {', '.join(badge.text for badge in badges)}"
+    content = page(title, f'<main class="snb-alone">{header}{embedded(session, max_tensor_bytes)}</main>')
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         draft.write_text(content, "utf-8")
@@ -42,45 +55,80 @@ def page(title: str, body: str) -> str:
     )
 
 
-def embedded(session: Session, max_tensor_bytes: int, opening: tuple[int, dict[str, Any]] | None = None) -> str:
-    answers, total = Answers(session), len(session.program.tasks)
-    answers.add(session.stepping_requests())
-    _add_views(session, answers)
-    detailed = list(dict.fromkeys([*session.tasks_of_interest(), *range(total)]))[:MOST_DETAILED_TASKS]
-    answers.add(answers.task_requests(detailed))
-    answers.add(answers.tensor_requests(), max_tensor_bytes)
-
-    left_out = ["witnesses and forks", "zooming into tensors of more than 256 rows or columns, and their other planes"]
-    if missing := answers.left_out["tensor"]:
-        left_out.append(f"{count(missing, 'tensor value')} past the limit of {byte_size(max_tensor_bytes)}")
-    if total > len(detailed):
-        left_out.append(f"the arguments of {count(total - len(detailed), 'task')}")
-    if any(answer.get("opens") for answer in answers.by_key.values()):
-        left_out.append("most inner views of the folded graph")
-    scene = session.scene() | {
-        "answers": answers.by_key,
-        "live": False,
-        "leftOut": f"Left out of this file: {'; '.join(left_out)}.",
-    }
-    position, selection = opening or session.opening
-    state = {
-        "_scene": packed(scene, lambda data: base64.b64encode(data).decode()),
-        "position": position,
-        "selection": selection,
-    }
-    data = base64.b64encode(zlib.compress(json.dumps(state).encode(), 3)).decode()  # no text in it can end the script
-    return f'<div data-snb-state="{data}"><noscript>The debugger needs JavaScript.</noscript></div>'
+def embedded(session: Session, max_tensor_bytes: int, place: Place | None = None) -> str:
+    with collector_paused():
+        saved = saved_text(_saved(session, max_tensor_bytes, place or opening_of(session)))
+    return f'<div data-snb-state="{saved}"><noscript>The debugger needs JavaScript.</noscript></div>'
 
 
-def _add_views(session: Session, answers: Answers) -> None:
-    """The first page of each folded part, breadth first, and the surroundings of each finding."""
-    queue: list[Request] = [["graph"]]
-    for request in queue:
-        answers.add([request])
-        queue += [["graph", *path] for path in answers.by_key[request_key(request)]["opens"]][: MOST_VIEWS - len(queue)]
-    if len(queue) > 1:
-        answers.add(
-            ["near", *group.findings[0].tasks]
-            for group in session.report.groups[:MOST_VIEWS]
-            if group.findings[0].tasks
+def opening_of(session: Session) -> Place:
+    opening = session.scene.verdicts.opening
+    chosen = {"task": opening.task, "arg": opening.arg, "finding": opening.finding}
+    return opening.step, {name: number for name, number in chosen.items() if number >= 0}
+
+
+def saved_text(saved: messages.SavedDebugger) -> str:
+    """What static/saved.js opens. No text in it can end the element that holds it."""
+    buffers = Buffers()
+    head = json.encode([packed(saved, buffers), [len(data) for data in buffers.all]])
+    return base64.b64encode(zlib.compress(b"".join([head, b"\n", *buffers.all]), 4)).decode()
+
+
+def _saved(session: Session, max_tensor_bytes: int, place: Place) -> messages.SavedDebugger:
+    everyone, findings, arrays = range(len(session.program.tasks)), session.scene.verdicts.findings, set[bytes]()
+    errors = [number for number, each in enumerate(findings) if each.severity == "error" and each.has_witness]
+    sessions = [session, *map(session.witness_of, errors)]
+    main, *others = gatherings = [Gathering(each, arrays) for each in sessions]
+    for gathering, each in zip(gatherings, sessions, strict=True):
+        gathering.add([AskRun(), *each.stepping_requests()])
+    ordered = list(dict.fromkeys([*main.tasks_of_interest(), *everyone]))
+    pictures = list(dict.fromkeys(_pictures(session, main.tasks_of_interest())))
+    session.pictures.prepare(pictures[:MOST_PICTURES])
+    main.add(pictures[:MOST_PICTURES])
+    main.add_details(everyone)
+    main.add_edges(ordered[:MOST_EXPLAINED_TASKS])
+
+    room = float(max_tensor_bytes)
+    for gathering in gatherings:
+        gathering.limit(room)
+        gathering.add_evidence()
+        room = gathering.room
+    room = min(room, max_tensor_bytes * _VALUES_BESIDE_EVIDENCE) if len(everyone) > MOST_TASKS_WITH_VALUES else room
+    for gathering in [*others, main]:
+        share = 1 if gathering is main else 1 / (2 * len(others))
+        tasks = list(dict.fromkeys([*gathering.tasks_of_interest(), *everyone]))
+        gathering.limit(room * share, effort=_EFFORT * share)
+        gathering.add_values(tasks[:MOST_TASKS_WITH_VALUES])
+        gathering.values_left_out |= len(tasks) > MOST_TASKS_WITH_VALUES
+        room -= room * share - max(gathering.room, 0)
+
+    def delivery(each: Session, gathering: Gathering) -> messages.Delivery:
+        left_out = ["forks and the witnesses of warnings", "most close-ups and other planes of large tensors"]
+        limits = f"past {byte_size(max_tensor_bytes)} or the first {MOST_TASKS_WITH_VALUES:,} tasks, or slow to rebuild"
+        left_out += [f"some values ({limits})"] * (gathering.values_left_out and each.scene.has_values)
+        left_out += ["some inner pictures of the graph"] * (not each.scene.shows_allocs)
+        return messages.Delivery(
+            each.scene, gathering.answers, False, 0, f"Left out of this file: {listing(left_out)}."
         )
+
+    first, *witnesses = map(delivery, sessions, gatherings)
+    return messages.SavedDebugger(first, dict(zip(map(str, errors), witnesses, strict=True)), *place)
+
+
+def _pictures(session: Session, tasks: list[int]) -> Iterator[AskGraph | AskNear]:
+    """The whole graph, what the verdicts point at, every layer, and then what the first of these open into."""
+    scene, allocs = session.scene, session.scene.shows_allocs
+    yield (whole := AskGraph((), allocs))
+    if allocs:
+        return
+    pages = [AskGraph((*pager.path, page), allocs) for pager in scene.layers for page in range(pager.rounds)]
+    for pager in scene.layers:
+        rounds = ((task - pager.start) // pager.length for task in tasks[:12])
+        yield from (AskGraph((*pager.path, page), allocs) for page in rounds if 0 <= page < pager.rounds)
+    yield from (AskNear(finding.tasks, allocs) for finding in scene.verdicts.findings[:12] if finding.tasks)
+    yield from (AskNear((task,), allocs) for task in tasks[:3])
+    yield from (opened := session.pictures.opened_from(whole))
+    yield from pages[: MOST_PICTURES * 2 // 3]
+    yield from (AskGraph(request.path, True) for request in (whole, *pages[:1]))
+    for request in opened[:4]:
+        yield from session.pictures.opened_from(request)[:8]

@@ -1,44 +1,43 @@
-"""One execution as the debugger sees it: a scene to start from, and answers to the browser's requests.
+"""One execution as the debugger sees it: a scene to start from, and answers to the browser's requests."""
 
-A request is a list: a name and its arguments. Answers that the browser will probably want are sent with the scene, so
-that it works while the kernel is busy; an exported page is the same thing with more answers and no kernel.
-"""
-
-import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
 from msgspec import convert
 from msgspec.structs import replace
 
-from simpler_nb.analysis.check.findings import GroupRecord, ReportRecord
+from simpler_nb.analysis.check.findings import ReportRecord
 from simpler_nb.analysis.check.witness import Witness, witness
 from simpler_nb.analysis.inner import Inner, inner_of
 from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.difference import Tolerance
 from simpler_nb.analysis.values.verdict import Verdict
-from simpler_nb.display.cards import text
-from simpler_nb.display.cards.planes import COLOUR_STOPS, Cut
-from simpler_nb.display.cards.report_card import details_html, group_footer
-from simpler_nb.display.debugger import columns
-from simpler_nb.display.debugger.inspection import Inspector
-from simpler_nb.display.graph.diagram import Diagram
-from simpler_nb.display.graph.drawing import legend_svg, svg_of
-from simpler_nb.display.graph.folding import Folding
+from simpler_nb.display import messages
+from simpler_nb.display.cards.planes import COLOUR_STOPS
+from simpler_nb.display.debugger import columns, requests
+from simpler_nb.display.debugger.compared import Compared
+from simpler_nb.display.debugger.details import TASKS_PER_PAGE, TaskDetails, Views
+from simpler_nb.display.debugger.moments import Moments
+from simpler_nb.display.debugger.pictures import Pictures
+from simpler_nb.display.debugger.rings import rings_of
+from simpler_nb.display.debugger.source import Lines
+from simpler_nb.display.debugger.values import Values
+from simpler_nb.display.debugger.verdicts import Statement, listed_groups, tells_of_failure
 from simpler_nb.machine import events
+from simpler_nb.machine.dump import Unknown
 from simpler_nb.machine.execution import Execution, execute
-from simpler_nb.machine.trace import NEVER, State
+from simpler_nb.machine.trace import State
 from simpler_nb.program.collector import collector_paused
-
-Request = list[Any]
-_MISSING_EDGES_DRAWN = {"error": 6, "warning": 1, "note": 0}  # for each group
-_MOST_MISMATCH_MARKS = 200
-_RACES = ("raw", "war", "waw", "missing")
 
 
 class Session:
+    """`compare_again` compares another execution of the Program with the same golden values as `comparison` did.
+
+    Without golden values, a run is compared with submission order. `about` says how this run came about.
+    """
+
     def __init__(
         self,
         execution: Execution,
@@ -47,95 +46,87 @@ class Session:
         found: Witness | None = None,
         notes: Iterable[str] = (),
         inner: Inner | None = None,
+        compare_again: Callable[[Execution], Verdict] | None = None,
+        about: str = "",
+        finding: int = -1,
+        title: str = "",
     ) -> None:
-        self.execution, self.program, self.trace = execution, execution.program, execution.trace
-        self.report, self._inner, self._found, self._notes = report, inner, found, list(notes)
-        self.comparison = comparison or (found.comparison if found else None)
+        self.execution, self.program, self.trace, self.report = execution, execution.program, execution.trace, report
+        places = (task.source.place for task in self.program.tasks if task.source)
+        self.title = title or next((f"A run of {place}" for place in places), "A modelled run")
+        self._found, self._notes, self._inner, self._compare_again = found, list(notes), inner, compare_again
+        self._about, self._finding = about, finding
+        struck = found.comparison if found else None
+        self.comparison = comparison or struck
         if self.comparison is None and execution.reference:
             self.comparison = compare(execution, None, {}, Tolerance())
-        self.inspector = Inspector(Dataflow(execution), self.comparison)
-        self._groups = self.report.groups[: text.MOST_GROUPS]
-        self._events = columns.EventColumns(execution)
-        self._folder = Folding(self.program, list(self._missing_edges()))
-
-    @property
-    def opening(self) -> tuple[int, dict[str, int]]:
-        """The step and the selection to open at."""
-        if self._found is None or not self.program.tasks:
-            return 0, {}
-        return self._found.step, {"task": self._found.task} | ({"arg": self._found.arg} if self._found.arg >= 0 else {})
-
-    def scene(self) -> dict[str, Any]:
-        trace, failure = self.trace, self.execution.failure
-        return {
-            "steps": len(trace),
-            "measured": trace.measured,
-            "duration": trace.time_at(len(trace)),
-            "lanes": list(trace.lanes),
-            "pinned": bool(self.program.lanes),
-            "orchestrated": bool(trace.rings),
-            "rings": [[ring.slots, ring.heap_bytes, ring.dep_pool] for ring in trace.rings],
-            "sentences": [template.sentence for template in events.TEMPLATES],
-            "sources": self._events.sources,
-            "chunkLength": columns.EVENTS_PER_CHUNK,
-            "colourStops": COLOUR_STOPS,
-            "failure": {"task": failure.task, "message": failure.message} if failure else None,
-            "verdict": {"text": self._found.verdict, "wrong": self._found.wrong} if self._found else None,
-            "notes": [note for note in self._notes if not self._found or note != self._found.verdict],
-            "report": {
-                "headline": text.report_headline(self.report),
-                "limits": [*self.report.assumptions, *self.report.unchecked],
-            },
-            "findings": [self._finding(group) for group in self._groups],
-            "comparison": self._comparison(),
-            "marks": self.marks,
-            "companion": self._inner.pane(trace) if self._inner else None,
-            "canFork": self.program.known.kernels,
-        }
+        flow, self._compared = Dataflow(execution), Compared(self.program, self.comparison, struck)
+        self.views, self.lines = Views(self.program), Lines(execution)
+        self.kernels = columns.tasks_by_kernel(self.program)
+        self.moments = Moments(flow, self._compared, self.views)
+        self._groups = listed_groups(report, execution)
+        self.pictures = Pictures(self.program, self._groups)
+        self._values = Values(flow, self._compared, self.moments)
+        self._details = TaskDetails(execution, self.views, list(self.kernels))
+        self._events = columns.EventColumns(execution, self.lines)
 
     @cached_property
-    def marks(self) -> list[tuple[int, str]]:
-        """The steps worth stopping at: (step, "fault", "finding" or "mismatch")."""
-        marks = {(len(self.trace), "fault")} if self.execution.failure else set()
-        marks |= {(self._step_of(group), "finding") for group in self._groups if group.severity != "note"}
-        wrong = self.comparison.mismatches[:_MOST_MISMATCH_MARKS] if self.comparison else []
-        marks |= {(self.trace.step_of(item.task, State.COMPLETED), "mismatch") for item in wrong if item.task >= 0}
-        return sorted(mark for mark in marks if mark[0] != NEVER)
+    def scene(self) -> messages.Scene:
+        trace, failure = self.trace, self.execution.failure
+        statement = Statement(self.execution, self.report, self.comparison, self._compared, self.moments)
+        pane = self._inner.pane(trace) if self._inner else None
+        return messages.Scene(
+            steps=len(trace),
+            measured=trace.measured,
+            duration=trace.time_at(len(trace)),
+            lanes=trace.lanes,
+            pinned=bool(self.program.lanes),
+            orchestrated=bool(trace.rings),
+            has_values=self._has_values(),
+            can_fork=self.program.known.kernels,
+            shows_allocs=self.pictures.folding.shows_allocs,
+            refused=failure.task if failure else -1,
+            sentences=[template.sentence for template in events.TEMPLATES],
+            lines=[(str(line), line.text) for line in self.lines.all],
+            layers=self.pictures.folding.parts.layers,
+            chunk_length=columns.EVENTS_PER_CHUNK,
+            page_length=TASKS_PER_PAGE,
+            colour_stops=COLOUR_STOPS,
+            inner=_declared(pane) if pane else None,
+            verdicts=statement.verdicts(self._notes, self._about, self._found, self._finding),
+        )
 
-    def answer(self, request: Request) -> dict[str, Any]:
+    def answer(self, request: requests.Question) -> messages.Message:
         with collector_paused():
             match request:
-                case ["tasks"]:
-                    return columns.task_columns(self.execution)
-                case ["spans"]:
-                    return columns.span_columns(self.execution)
-                case ["events", chunk]:
+                case requests.AskRun():
+                    return columns.run_columns(self.execution, self.lines, self.kernels)
+                case requests.AskEvents(chunk):
                     return self._events.chunk(chunk)
-                case ["graph", *path]:
-                    return self._drawn(self._folder.view(tuple(path))) | {
-                        "crumbs": self._folder.breadcrumbs(tuple(path))
-                    }
-                case ["near", *tasks]:
-                    return self._drawn(self._folder.neighbourhood(tasks)) | {"crumbs": self._folder.breadcrumbs(())}
-                case ["task", task]:
-                    return self.inspector.task(task)
-                case ["edge", pred, succ]:
-                    return self.inspector.edge(pred, succ)
-                case ["tensor", task, arg, stage, step, *cut]:
-                    return self.inspector.tensor((task, arg, stage, step), convert(cut[0], Cut) if cut else None)
-        raise ValueError(f"Unknown request {request!r}.")
+                case requests.AskRings():
+                    return rings_of(self.execution)
+                case requests.AskSource():
+                    return self.lines.files
+                case requests.AskGraph() | requests.AskNear():
+                    return self.pictures.picture(request)
+                case requests.AskDetails(page):
+                    return self._details.page(page)
+                case requests.AskEdge(pred, succ):
+                    return self._details.edge(pred, succ)
+                case requests.AskStages(task):
+                    return self.moments.stages(task)
+                case requests.AskHistory(view):
+                    return self.moments.history(view)
+                case requests.AskValue(moment):
+                    return self._values.value(moment)
+                case requests.AskCut(moment, cut):
+                    return self._values.cut(moment, cut)
 
-    def stepping_requests(self) -> list[Request]:
-        """All that is needed to step."""
-        return [["graph"], ["tasks"], ["spans"], *(["events", chunk] for chunk in range(self._events.chunks))]
-
-    def tasks_of_interest(self) -> list[int]:
-        """Those that a finding, a mismatch or a fault points at."""
-        tasks = [self._found.task] if self._found else []
-        tasks += [self.execution.failure.task] if self.execution.failure else []
-        tasks += [item.task for item in self.comparison.mismatches[:3]] if self.comparison else []
-        tasks += [task for group in self._groups for task in group.findings[0].tasks]
-        return [task for task in dict.fromkeys(tasks) if 0 <= task < len(self.program.tasks)]
+    def stepping_requests(self) -> Iterator[requests.Question]:
+        """What is needed to step, beside the run's columns."""
+        yield from map(requests.AskEvents, range(self._events.chunks))
+        yield requests.AskSource()
+        yield from [requests.AskRings()] * bool(self.trace.rings)
 
     def forked(self, step: int, task: int) -> "Session":
         """The same run up to this step, at which the task goes next."""
@@ -144,76 +135,37 @@ class Session:
             raise ValueError("A capture is a record of one run, and cannot fork.")
         if (state := State(self.trace.states_at(step)[task])) is not State.READY:
             raise ValueError(f"{label} is not ready at step {step}: it is {state.name.lower()}.")
-        fork = execute(
-            self.program, replace(settings, policy=settings.policy.forked(step, task)), self.execution.reference
-        )
-        notes = [f"Forked at step {step}, where {label} goes next and all else waits for it."]
-        return Session(fork, self.report, notes=notes, inner=self._inner)
+        policy = settings.policy.forked(step, task)
+        fork = execute(self.program, replace(settings, policy=policy), self.execution.reference)
+        return self._another(fork, about=f"Forked at step {step}, where {label} goes next and all else waits for it.")
+
+    def witness_of(self, finding: int) -> "Session":
+        found = witness(self.program, self._groups[finding].findings[0], self.execution.reference)
+        return self._another(found.execution, found, finding=finding)
 
     def inside(self, task: int) -> "Session":
         """The Program that a task holds."""
         inner = inner_of(self.execution, self.program.tasks[task])
         execution, notes, found = inner.run()
-        return Session(execution, inner.report, found=found, notes=notes, inner=inner)
+        about = notes[0] if notes and not (found and notes[0] == found.verdict) else ""
+        about = about or f"Inside {self.program.tasks[task].label}."
+        return Session(execution, inner.report, found=found, notes=notes, inner=inner, about=about)
 
-    def witness_of(self, finding: int) -> "Session":
-        found = witness(self.program, self._groups[finding].findings[0], self.execution.reference)
-        return Session(found.execution, self.report, found=found, inner=self._inner)
+    def _another(
+        self, execution: Execution, found: Witness | None = None, about: str = "", finding: int = -1
+    ) -> "Session":
+        """Another schedule of this Program. A fault belongs to the run that it stopped."""
+        again = self._compare_again if self.program.known.kernels else None
+        comparison = again(execution) if again else None
+        report = replace(self.report, found=[g for g in self.report.found if not tells_of_failure(g, self.execution)])
+        other = Session(execution, report, comparison, found, (), self._inner, again, about, finding)
+        other.pictures = self.pictures
+        return other
 
-    def _drawn(self, diagram: Diagram) -> dict[str, Any]:
-        opened = [
-            path for path in [n.path for n in diagram.nodes] + [b.path for b in diagram.boxes] if path is not None
-        ]
-        return {
-            "svg": svg_of(diagram),
-            "legend": legend_svg(diagram, cores=not self.program.lanes),
-            "nodeOf": diagram.node_of,
-            "opens": opened,
-        }
-
-    def _missing_edges(self) -> Iterator[tuple[int, int, int]]:
-        for number, group in enumerate(self._groups):
-            for finding in group.findings[: _MISSING_EDGES_DRAWN[group.severity]]:
-                if finding.kind in _RACES:
-                    yield finding.tasks[0], finding.tasks[1], number
-                elif finding.tasks:
-                    yield finding.tasks[-1], finding.tasks[-1], number
-
-    def _step_of(self, group: GroupRecord) -> int:
-        return max((self.trace.step_of(task, State.COMPLETED) for task in group.findings[0].tasks), default=NEVER)
-
-    def _finding(self, group: GroupRecord) -> dict[str, Any]:
-        finding = group.findings[0]
-        details = finding.describe()
-        on_buffer = (
-            at
-            for task in finding.tasks[-1:]
-            for at, arg in enumerate(self.program.tasks[task].args)
-            if arg.view and arg.view.buffer == finding.buffer
-        )
-        return {
-            "severity": group.severity,
-            "headline": details.headline,
-            "extent": text.group_extent(group),
-            "html": details_html(self.program, details) + group_footer(group),
-            "tasks": list(finding.tasks),
-            "arg": next(on_buffer, None),
-            "hasWitness": finding.schedule is not None,
-        }
-
-    def _comparison(self) -> dict[str, Any] | None:
-        if self.comparison is None:
-            return None
-        first, items = self.comparison.first, self.comparison.items
-        against = "submission order" if items and items[0].source == "submission order" else "the golden values"
-        return {
-            "status": self.comparison.status,
-            "headline": f"Against {against}: {text.comparison_headline(self.program, self.comparison)}",
-            "lines": [*([first.explanation] if first else []), *self.comparison.unchecked],
-            "first": {"task": first.item.task, "arg": first.item.arg} if first and first.item.task >= 0 else None,
-        }
+    def _has_values(self) -> bool:
+        records = (record for task in self.program.tasks for record in self.execution.dump.of_task(task.index))
+        return self.program.known.kernels or any(r.shape and not isinstance(r.load(), Unknown) for r in records)
 
 
-def request_key(request: Request) -> str:
-    """As JSON.stringify writes it."""
-    return json.dumps(request, separators=(",", ":"))
+def _declared(pane: dict[str, Any]) -> messages.ListingPane | messages.BuffersPane:
+    return convert(pane, messages.ListingPane) if "listing" in pane else convert(pane, messages.BuffersPane)

@@ -1,22 +1,38 @@
 """The debugger widget. The browser steps and paints by itself, and asks here for what it has not been sent."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import anywidget
 import traitlets
+from msgspec import convert
 
 from simpler_nb.display import markup
 from simpler_nb.display.cards.graph_card import graph_card
-from simpler_nb.display.debugger import bundle
+from simpler_nb.display.debugger import bundle, requests
 from simpler_nb.display.debugger.breakpoints import Breakpoints, Names
+from simpler_nb.display.debugger.export import Place, opening_of
+from simpler_nb.display.debugger.gathering import Gathering
 from simpler_nb.display.debugger.session import Session
-from simpler_nb.display.debugger.wire import Answers, packed
+from simpler_nb.display.debugger.wire import Buffers, packed
+from simpler_nb.display.messages import Breakpoint, Delivery, Message, Reply
 from simpler_nb.program.records import Program
 
 FIRST_MESSAGE_BYTES = 3_500_000
+_COLUMN_BYTES = 40  # about, for each task and for each of its stays on a core
 _PRELOADED_TASKS = 64
 _PRELOAD_SECONDS = 0.4
+
+
+@dataclass
+class _Level:
+    """A run that is open, with where it was left while another is open above it."""
+
+    session: Session
+    breaker: Breakpoints
+    place: Place
+    breakpoints: list[Breakpoint]
 
 
 class Debugger(anywidget.AnyWidget):
@@ -29,15 +45,13 @@ class Debugger(anywidget.AnyWidget):
     position = traitlets.Int(0).tag(sync=True)
     selection: Any = traitlets.Dict().tag(sync=True)
     _breakpoints: Any = traitlets.List().tag(sync=True)
-    _scene: Any = traitlets.Dict().tag(sync=True)
+    _delivery: Any = traitlets.Dict().tag(sync=True)
 
     def __init__(self, session: Session, names_of: Callable[[Program], Names]) -> None:
-        self._sessions = [session]  # the last is shown; the others are what it was forked from
-        self._finders = {session.program: Breakpoints(names_of(session.program))}
-        self._names_of = names_of
-        self._outside: Any = None  # the place and the breakpoints to come back to from a task's pipes
-        position, selection = session.opening
-        super().__init__(position=position, selection=selection, _scene=self._first_message())
+        self._names_of, (position, selection) = names_of, opening_of(session)
+        self._levels = [_Level(session, Breakpoints(names_of(session.program)), (position, selection), [])]
+        super().__init__(position=position, selection=selection, _delivery=self._first_message())
+        self._moved = False
         self.on_msg(self._on_request)
 
     @property
@@ -47,11 +61,8 @@ class Debugger(anywidget.AnyWidget):
 
     @property
     def narration(self) -> str:
-        return (
-            self._session.trace.narrate(self._session.program, self.position)
-            if self.position
-            else "Nothing has happened yet."
-        )
+        session = self._session
+        return session.trace.narrate(session.program, self.position) if self.position else "Nothing has happened yet."
 
     def step(self, n: int = 1) -> None:
         self.position += n
@@ -63,125 +74,132 @@ class Debugger(anywidget.AnyWidget):
         self.position = n
 
     def select(self, task: Any) -> None:
-        self.selection = {"task": self._finder.find_task(task)}
+        self.selection = {"task": self._level.breaker.names.index(task)}
 
     def break_on(self, target: Any) -> None:
         """Stop when a task starts, when any task of a kernel starts, or when a tensor is written."""
-        self._breakpoints = [*self._breakpoints, self._finder.make(self._session, target)]
+        point = self._level.breaker.make(self._session, target)
+        self._points = [*(old for old in self._points if (old.kind, old.key) != (point.kind, point.key)), point]
 
     def clear_breakpoints(self) -> None:
-        self._breakpoints = []
+        self._points = []
 
     def run_until(self, target: Any = None) -> None:
         """Go on to a task, kernel or tensor; to the next "fault", "finding" or "mismatch"; or to the next breakpoint.
 
-        If there is none ahead, go to the end.
+        If there is none ahead, go to the end. A debugger that has not moved since it opened looks from step 0.
         """
+        session, breaker = self._session, self._level.breaker
         if isinstance(target, str) and target in ("fault", "finding", "mismatch"):
-            stops = [step for step, kind in self._session.marks if kind == target]
+            stops = [step for step, kind in session.scene.verdicts.marks if kind == target]
         else:
-            points = self._breakpoints if target is None else [self._finder.make(self._session, target)]
-            stops = [step for point in points for step in point["steps"]]
-        self.position = min((step for step in stops if step > self.position), default=self.steps)
+            points = self._points if target is None else [breaker.make(session, target)]
+            stops = [step for point in points for step in breaker.steps(session, point)]
+        self.position = min((step for step in stops if step > self.position * self._moved), default=self.steps)
 
     def fork(self, task: Any) -> None:
         """Let this ready task go next, and show the run that follows."""
-        self._show([*self._sessions, self._session.forked(self.position, self._finder.find_task(task))])
+        self._obey(requests.AskFork(self.position, self._level.breaker.names.index(task)))
 
     def step_into(self, task: Any) -> None:
         """Show the pipes of a task that runs a tile kernel."""
-        self._enter(self._session.inside(self._finder.find_task(task)))
+        self._obey(requests.AskInside(self.position, self._level.breaker.names.index(task)))
 
     def step_out(self) -> None:
-        """Go back to the run that a fork, a witness or `step_into` came from."""
-        self._show(self._sessions[:-1] or self._sessions)
+        """Go back to the run that a fork, a witness or `step_into` came from, at the step that was left."""
+        self._obey(requests.AskBack())
 
     def close(self) -> None:
         """Also frees the run's data, unless something else holds it."""
         super().close()
         self.on_msg(self._on_request, remove=True)
-        self._sessions, self._scene = [], {}
-        self._finders = {}
+        self._levels, self._delivery = [], {}
 
     def __repr__(self) -> str:
-        return (
-            f"<Debugger at step {self.position} of {self.steps}: {self.narration}>"
-            if self._sessions
-            else "<Debugger, closed>"
-        )
+        if not self._levels:
+            return "<Debugger, closed>"
+        return f"<Debugger at step {self.position} of {self.steps}: {self.narration}>"
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         data, metadata = super()._repr_mimebundle_(**kwargs) or ({}, {})
-        if self._sessions:
+        if self._levels:
             notes = ["The debugger needs a running kernel; to_html() writes one that does not."]
             data |= {"text/html": graph_card(self._session.program, repr(self)[1:-1], notes)}
         return data | {"text/plain": repr(self)}, metadata
 
     @property
-    def _session(self) -> Session:
-        if not self._sessions:
+    def _level(self) -> _Level:
+        if not self._levels:
             raise RuntimeError("This debugger is closed.")
-        return self._sessions[-1]
+        return self._levels[-1]
 
     @property
-    def _finder(self) -> Breakpoints:
-        session = self._session
-        if session.program not in self._finders:
-            self._finders[session.program] = Breakpoints(self._names_of(session.program))
-        return self._finders[session.program]
+    def _session(self) -> Session:
+        return self._level.session
+
+    @property
+    def _points(self) -> list[Breakpoint]:
+        return convert(self._breakpoints, list[Breakpoint])
+
+    @_points.setter
+    def _points(self, points: list[Breakpoint]) -> None:
+        self._breakpoints = packed(points)
 
     @traitlets.validate("position")
     def _within_the_run(self, proposal: Any) -> int:
+        self._moved = True
         return max(0, min(int(proposal["value"]), self.steps))
 
     def _first_message(self) -> dict[str, Any]:
         session = self._session
-        answers = Answers(session)
-        room = answers.add(session.stepping_requests(), FIRST_MESSAGE_BYTES)
-        tasks = [*session.tasks_of_interest(), *range(len(session.program.tasks))]
-        if len(session.program.tasks) <= _PRELOADED_TASKS:
-            room = answers.add(answers.task_requests(tasks), room, _PRELOAD_SECONDS)
-            answers.add(answers.tensor_requests(), min(room, FIRST_MESSAGE_BYTES / 4), _PRELOAD_SECONDS)
-        extras = {"answers": answers.by_key, "live": True, "canReturn": len(self._sessions) > 1}
-        return dict(packed(session.scene() | extras))
+        gathering, everyone = Gathering(session), range(len(session.program.tasks))
+        gathering.add([requests.AskRun(), requests.AskGraph((), session.scene.shows_allocs)])
+        gathering.limit(FIRST_MESSAGE_BYTES - _COLUMN_BYTES * (len(everyone) + len(session.trace.spans)))
+        gathering.add(session.stepping_requests())
+        gathering.limit(min(gathering.room, FIRST_MESSAGE_BYTES / 3), _PRELOAD_SECONDS)
+        gathering.add_details([*gathering.tasks_of_interest()[:1], 0])
+        gathering.add_evidence()
+        if len(everyone) <= _PRELOADED_TASKS:
+            gathering.add_values([*gathering.tasks_of_interest(), *everyone])
+            gathering.add_edges(everyone)
+        return dict(packed(Delivery(session.scene, gathering.answers, True, len(self._levels) - 1)))
 
-    def _show(self, sessions: list[Session], opening: tuple[int, dict[str, int]] | None = None) -> None:
-        left, self._sessions = self._session, sessions
+    def _obey(self, command: requests.Command) -> None:
+        left, points = self._level, self._points
+        if isinstance(command, requests.AskBack):
+            if len(self._levels) == 1:
+                return
+            self._levels.pop()
+        else:
+            left.place, left.breakpoints = (command.step, self.selection), points
+            self._levels.append(self._opened(left, command))
+        level = self._level
         with self.hold_sync():
-            if left.program is not self._session.program:  # into a task's pipes, or out of them
-                outside = (self.position, self.selection), self._breakpoints
-                opening, self._breakpoints = (opening, []) if opening else self._outside
-                self._outside = outside
-            self._scene = self._first_message()
-            self._breakpoints = [self._finder.renewed(self._session, point) for point in self._breakpoints]
-            self.position, self.selection = opening or (self.position, self.selection)
+            self._delivery = self._first_message()
+            kept = points if level.breaker is left.breaker else level.breakpoints
+            self._points = [level.breaker.renewed(level.session, point) for point in kept]
+            self.position, self.selection = level.place
 
-    def _enter(self, session: Session) -> None:
-        self._show([*self._sessions, session], session.opening)
+    def _opened(self, left: _Level, command: requests.AskFork | requests.AskWitness | requests.AskInside) -> _Level:
+        if isinstance(command, requests.AskFork):
+            fork = left.session.forked(command.step, command.task)
+            return _Level(fork, left.breaker, (command.step, {"task": command.task}), [])
+        if isinstance(command, requests.AskWitness):
+            witness = left.session.witness_of(command.finding)
+            return _Level(witness, left.breaker, opening_of(witness), [])
+        inside = left.session.inside(command.task)
+        return _Level(inside, Breakpoints(self._names_of(inside.program)), opening_of(inside), [])
 
-    def _on_request(self, _: object, message: dict[str, Any], buffers: object) -> None:
-        blobs: list[bytes] = []
-
-        def store(data: bytes) -> int:
-            blobs.append(data)
-            return len(blobs) - 1
-
+    def _on_request(self, _: object, content: dict[str, Any], buffers: object) -> None:
+        answer: Message | None = None
         try:
-            reply = {"answer": packed(self._answer(message["request"]), store)}
+            request = convert(content, requests.Envelope).request
+            if isinstance(request, requests.Command):
+                self._obey(request)
+            else:
+                answer = self._session.answer(request)
+            reply = Reply(content["id"], answer)
         except Exception as error:  # shown in the pane that asked
-            reply = {"error": f"{type(error).__name__}: {error}"}
-        self.send({"id": message.get("id"), **reply}, blobs)
-
-    def _answer(self, request: list[Any]) -> dict[str, Any]:
-        match request:
-            case ["fork", step, task]:
-                self._show([*self._sessions, self._session.forked(step, task)], (step, {"task": task}))
-            case ["witness", finding]:
-                self._enter(self._session.witness_of(finding))
-            case ["inside", task]:
-                self._enter(self._session.inside(task))
-            case ["return"]:
-                self.step_out()
-            case _:
-                return self._session.answer(request)
-        return {}
+            reply = Reply(str(content.get("id")), error=f"{type(error).__name__}: {error}")
+        arrays = Buffers()
+        self.send(packed(reply, arrays), arrays.all)

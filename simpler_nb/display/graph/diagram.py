@@ -47,3 +47,4 @@ class Diagram:
     nodes: list[Node] = field(default_factory=list)
     boxes: list[Box] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
+    hides_allocs: bool = False  # alloc tasks, or their creator edges

@@ -6,16 +6,16 @@ from collections.abc import Container
 from html import escape
 
 from simpler_nb.display.graph.diagram import Box, Diagram, Link, Node
-from simpler_nb.display.graph.layout import NODE_HEIGHT, Point, Route, lay_out, node_width, shortened
+from simpler_nb.display.graph.layout import CELL, NODE_HEIGHT, Point, Route, lay_out, node_width, shortened
 
 _MARGIN = 10
 _DASHES = {"creator": "none", "tensormap": "7 3", "explicit": "1 4", "missing": "5 4"}
 _KINDS = {"aic": "AIC", "aiv": "AIV", "mix": "MIX", "dummy": "dummy", "alloc": "alloc", "folded": "folded"}
 
 
-def svg_of(diagram: Diagram, highlight: Container[int] = (), style: str = "") -> str:
+def svg_of(diagram: Diagram, highlight: Container[int] = (), style: str = "", room: Point = CELL) -> str:
     """`highlight` holds node numbers."""
-    layout = lay_out(diagram)
+    layout = lay_out(diagram, room)
     width, height = (round(length + 2 * _MARGIN) for length in layout.size)
     parts = [
         *(_box(diagram.boxes[number], *corners) for number, corners in layout.boxes.items()),

@@ -1,29 +1,21 @@
-"""Positions for a Diagram. Graphviz sees only sizes, never the user's words, and runs in a child process with a
-timeout, because in this one it would hold the GIL and ignore the stop button. A plain layered layout stands in."""
+"""Positions for a Diagram: from Graphviz, which sees only sizes and never the user's words, or else in plain layers."""
 
-import json
-import subprocess
-import sys
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import graphviz
 
+from simpler_nb.display.graph import dot
 from simpler_nb.display.graph.diagram import Diagram, Node
 
-TIMEOUT_SECONDS = 3.0
-NODE_HEIGHT = 38
+NODE_HEIGHT = 36
 LONGEST_TITLE = 28
+CELL, PANE = (860.0, 620.0), (500.0, 260.0)  # the room in a notebook's output, and in the debugger
 _MOST_LINKS, _MOST_BENDS = 400, 2500  # what dot lays out in about a second
 _GRID_COLUMNS = 4
-_WIDEST_SIDEWAYS = 860
-_WORKER = (
-    "import sys, pygraphviz;"
-    "sys.stdout.buffer.write(pygraphviz.AGraph(string=sys.stdin.read()).draw(format='json0', prog='dot'))"
-)
 Point = tuple[float, float]
 
 
@@ -54,7 +46,10 @@ def text_width(text: str, size: float) -> float:
 
 
 def node_width(node: Node) -> float:
-    return round(max(text_width(shortened(node.title), 12), text_width(shortened(node.subtitle), 10), 30) + 52)
+    """In a few sizes, so that the layers of a model get one layout."""
+    return 8 * round(
+        (max(text_width(shortened(node.title), 12), text_width(shortened(node.subtitle), 10), 30) + 50) / 8
+    )
 
 
 def _depths(diagram: Diagram) -> list[int]:
@@ -65,24 +60,37 @@ def _depths(diagram: Diagram) -> list[int]:
     return depth
 
 
-def lay_out(diagram: Diagram) -> Layout:
-    """Left to right if that fits a notebook cell, and otherwise top to bottom."""
-    depth, widest = _depths(diagram), dict[int, float]()
-    for node, column in zip(diagram.nodes, depth, strict=True):
-        widest[column] = max(widest.get(column, 0), node_width(node) + 50)
-    sideways = len(widest) > 1 and sum(widest.values()) <= _WIDEST_SIDEWAYS
+def lay_out(diagram: Diagram, room: Point = CELL) -> Layout:
+    source = _source_for(diagram, room)
+    drawn = dot.run([source])[0] if source else None
+    try:
+        return _parsed(drawn, diagram) if drawn else _layered(diagram, _depths(diagram))
+    except (ValueError, KeyError):
+        return _layered(diagram, _depths(diagram))
+
+
+def lay_out_ahead(diagrams: Iterable[Diagram], room: Point) -> None:
+    """In one run of Graphviz, so that `lay_out` finds each of them done."""
+    dot.run([source for diagram in diagrams if (source := _source_for(diagram, room))])
+
+
+def _source_for(diagram: Diagram, room: Point) -> str:
+    """Left to right if that fits the room as well as top to bottom does. Empty if it is too much for Graphviz."""
+    depth, ranks = _depths(diagram), dict[int, list[float]]()
     bends = sum(abs(depth[link.head] - depth[link.tail]) for link in diagram.links)
-    if diagram.nodes and len(diagram.links) <= _MOST_LINKS and bends <= _MOST_BENDS:
-        try:
-            return _parsed(_run_dot(_dot_source(diagram, sideways)), diagram)
-        except (subprocess.SubprocessError, OSError, ValueError, KeyError):
-            pass
-    return _layered(diagram, depth)
+    if not diagram.nodes or len(diagram.links) > _MOST_LINKS or bends > _MOST_BENDS:
+        return ""
+    for node, rank in zip(diagram.nodes, depth, strict=True):
+        ranks.setdefault(rank, []).append(node_width(node))
+    across = sum(max(rank) + 50 for rank in ranks.values()), max(map(len, ranks.values())) * (NODE_HEIGHT + 20)
+    down = max(sum(rank) + 20 * len(rank) for rank in ranks.values()), len(ranks) * (NODE_HEIGHT + 34)
+    sideways, upright = (min(room[0] / width, room[1] / height, 1) for width, height in (across, down))
+    return _dot_source(diagram, len(ranks) > 1 and sideways >= upright and (room != CELL or sideways == 1))
 
 
 def _dot_source(diagram: Diagram, sideways: bool) -> str:
     labelled = any(link.label for link in diagram.links)
-    spacing = {"nodesep": "0.22", "ranksep": "0.22" if labelled else "0.36", "rankdir": "LR" if sideways else "TB"}
+    spacing = {"nodesep": "0.22", "ranksep": "0.16" if labelled else "0.3", "rankdir": "LR" if sideways else "TB"}
     root = graphviz.Digraph(
         graph_attr=spacing | {"fontname": "Courier", "fontsize": "11", "newrank": "true"},
         node_attr={"shape": "box", "fixedsize": "true", "label": "", "height": f"{NODE_HEIGHT / 72:.3f}"},
@@ -96,7 +104,7 @@ def _dot_source(diagram: Diagram, sideways: bool) -> str:
         for child, box in enumerate(diagram.boxes):
             if box.parent == number:
                 clusters[child].attr(
-                    label=_placeholder(box.title + " open" * bool(box.path)), labeljust="l", margin="10"
+                    label=_placeholder(box.title + " open" * bool(box.path)), labeljust="l", margin="8"
                 )
                 nest(clusters[child], child)
                 parent.subgraph(clusters[child])
@@ -116,13 +124,6 @@ def _placeholder(text: str) -> str:
     return "x" * (round(text_width(shortened(text), 1) / 0.6) + 1) if text else ""
 
 
-@lru_cache(maxsize=64)
-def _run_dot(source: str) -> Any:
-    command = [sys.executable, "-P", "-c", _WORKER]
-    done = subprocess.run(command, input=source.encode(), capture_output=True, timeout=TIMEOUT_SECONDS, check=True)
-    return json.loads(done.stdout)
-
-
 def _parsed(drawn: Any, diagram: Diagram) -> Layout:
     *_, width, height = map(float, drawn["bb"].split(","))
 
@@ -131,7 +132,11 @@ def _parsed(drawn: Any, diagram: Diagram) -> Layout:
         return [(x, round(height - y, 2)) for x, y in zip(numbers[::2], numbers[1::2], strict=True)]
 
     objects = {item["name"]: item for item in drawn["objects"]}
-    corners = {number: points(objects[f"cluster{number}"]["bb"]) for number in range(len(diagram.boxes))}
+    corners = {
+        number: points(drawn_box["bb"])
+        for number in range(len(diagram.boxes))
+        if "bb" in (drawn_box := objects.get(f"cluster{number}", {}))
+    }
     boxes = {number: ((low[0], high[1]), (high[0], low[1])) for number, (low, high) in corners.items()}
     edges, routes = {edge.get("id"): edge for edge in drawn.get("edges", ())}, []
     for number in range(len(diagram.links)):

@@ -1,4 +1,4 @@
 /** The entry point for anywidget. */
-import { render } from "./mount.js";
+import { render } from "./frame/mount.js";
 
 export default { render };

@@ -1,0 +1,183 @@
+"""A run's fault, report and comparison as the debugger states them, each with where its evidence is."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from simpler_nb.analysis.check.findings import SEVERITIES, GroupRecord, ReportRecord
+from simpler_nb.analysis.check.witness import Witness
+from simpler_nb.analysis.values.verdict import FINAL, Item, Verdict
+from simpler_nb.display.cards import text
+from simpler_nb.display.cards.report_card import details_html, group_footer
+from simpler_nb.display.debugger.compared import Compared
+from simpler_nb.display.debugger.moments import Moments
+from simpler_nb.display.messages import Badge, Banner, ComparisonEntry, Evidence, FindingEntry, MarkKind, Tone, Verdicts
+from simpler_nb.machine.dump import BEFORE
+from simpler_nb.machine.execution import Execution
+from simpler_nb.machine.trace import State
+from simpler_nb.program.errors import FAULT_NAMES
+from simpler_nb.program.text import count, listing
+
+MOST_WARNINGS = 100  # errors are all listed
+_MOST_MISMATCHES = 200
+_RING_CODES = (1, 2, 3, 4, 11)
+_TONES: dict[str, Tone] = {"match": "good", "mismatch": "error", "unknown": "warning"}
+
+
+def tells_of_failure(group: GroupRecord, execution: Execution) -> bool:
+    return execution.failure is not None and group.findings[0].kind == "fault"
+
+
+def listed_groups(report: ReportRecord, execution: Execution) -> list[GroupRecord]:
+    """A finding's number is its group's position here. The run's own fault is stated apart from them."""
+    groups = [group for group in report.groups if not tells_of_failure(group, execution)]
+    return groups[: sum(group.severity == "error" for group in groups) + MOST_WARNINGS]
+
+
+class Statement:
+    def __init__(
+        self,
+        execution: Execution,
+        report: ReportRecord,
+        comparison: Verdict | None,
+        compared: Compared,
+        moments: Moments,
+    ) -> None:
+        self._program, self._trace, self._failure = execution.program, execution.trace, execution.failure
+        self._report, self._comparison, self._compared, self._moments = report, comparison, compared, moments
+        self._groups = listed_groups(report, execution)
+        self._tally = Counter[str](g.severity for g in report.groups if not tells_of_failure(g, execution))
+
+    def verdicts(self, notes: Sequence[str], about: str, found: Witness | None, finding: int) -> Verdicts:
+        """`about` says how this run came about, and `found` is set if it is the witness of `finding`."""
+        findings = [self._finding(number, group) for number, group in enumerate(self._groups)]
+        comparison, fault = self._comparison_entry(), self._fault_badge()
+        badges = [badge for badge in (fault, self._comparison_badge(comparison), self._check_badge(findings)) if badge]
+        marks: set[tuple[int, MarkKind]] = {(len(self._trace), "fault")} if fault else set()
+        marks |= {(each.evidence.step, "finding") for each in findings if each.severity != "note" and each.tasks}
+        marks |= {(evidence.step, "mismatch") for _, evidence in (comparison.mismatches if comparison else ())}
+        worst = next((badge for badge in badges if badge.tone == "error"), None)
+        banner = Banner("error", worst.title) if worst else None
+        opening = (worst.evidence if worst else None) or Evidence()
+        if found:
+            banner = Banner("error" if found.wrong else "note", f"{about or 'Witness.'} {found.verdict}")
+            opening = self._struck(found, finding) if found.wrong or not fault else opening
+        elif about:
+            banner = Banner("plain", about)
+        return Verdicts(
+            badges,
+            banner,
+            self._failure.message if self._failure else "",
+            self._headline,
+            findings,
+            self._tally.total() - len(findings),
+            comparison,
+            [*self._report.assumptions, *self._report.unchecked],
+            [note for note in notes if note != about and (not found or note != found.verdict)],
+            sorted(marks),
+            opening,
+        )
+
+    @property
+    def _mismatched(self) -> bool:
+        return self._comparison is not None and self._comparison.status == "mismatch"
+
+    @property
+    def _headline(self) -> str:
+        """The check's, which must not read as a verdict on a run that stopped or went wrong."""
+        headline = text.report_headline(self._report)
+        if self._failure:
+            others = [count(self._tally[severity], severity) for severity in SEVERITIES if self._tally[severity]]
+            return f"Beside the fault: {listing(others)}" if others else "The run stops before its end"
+        return (
+            headline.replace("No error found", "The check of the ordering has no error")
+            if self._mismatched
+            else headline
+        )
+
+    def _fault_badge(self) -> Badge | None:
+        if (failure := self._failure) is None:
+            return None
+        ring = failure.code in _RING_CODES and bool(self._trace.rings)
+        evidence = Evidence(len(self._trace), failure.task, pane="Rings" if ring else "Findings")
+        words = " ".join(line for line in failure.message.split("\n")[:3] if not line.startswith("    "))
+        name = f"fault {failure.code}" if failure.code in FAULT_NAMES else "kernel failed"
+        return Badge("fault", "error", name, f"This run stops: {words}", evidence)
+
+    def _check_badge(self, findings: list[FindingEntry]) -> Badge | None:
+        """A fault has a badge of its own, and is never shown beside "no error"."""
+        if findings and (worst := findings[0]).severity != "note":
+            number = count(self._tally[worst.severity], worst.severity)
+            return Badge("check", worst.severity, number, f"{worst.headline}.", worst.evidence)
+        if self._failure:
+            return None
+        if not self._report.verified:
+            return Badge("check", "warning", "not checked", self._headline, None)
+        if self._mismatched:
+            return Badge("check", "plain", "no race found", self._headline, None)
+        return Badge("check", "good", "no error found", self._headline, None)
+
+    def _comparison_badge(self, entry: ComparisonEntry | None) -> Badge | None:
+        """Only a golden value can make it green: to agree with oneself in another order proves little."""
+        if entry is None or self._comparison is None:
+            return None
+        if first := self._comparison.first:
+            where = f" at {self._program.tasks[first.item.task].name}" if first.item.task >= 0 else ""
+            title = f"Mismatch (cause: {first.cause}). {first.item.summary(self._program).split('; ')[0].rstrip('.')}."
+            return Badge("comparison", "error", f"mismatch{where}", title, self._item_evidence(first.item))
+        if not self._compared.has_golden:
+            return Badge("comparison", "plain", "no golden", entry.headline, None)
+        return Badge(
+            "comparison", entry.tone, "match" if entry.tone == "good" else "values unknown", entry.headline, None
+        )
+
+    def _comparison_entry(self) -> ComparisonEntry | None:
+        if (comparison := self._comparison) is None:
+            return None
+        first, status = comparison.first, comparison.status
+        ordered = dict.fromkeys([*([first.item] if first else []), *comparison.mismatches[:_MOST_MISMATCHES]])
+        sources = dict.fromkeys(item.source for item in comparison.items[:1] + comparison.items[-1:])
+        against = " and ".join("the golden values" if source == "golden" else source for source in sources)
+        headline = (
+            f"{f'Against {against}' if against else 'Values'}: {text.comparison_headline(self._program, comparison)}"
+        )
+        own_order = status == "match" and not self._compared.has_golden
+        changes = [*comparison.view_changes[: text.MOST_VALUES], *comparison.edge_changes[: text.MOST_VALUES]]
+        changes = [change for change in changes if not first or change not in first.explanation]
+        lines = [*([first.explanation] if first else []), *changes, *comparison.unchecked]
+        return ComparisonEntry(
+            "plain" if own_order else _TONES[status],
+            "no golden" if own_order else status,
+            headline,
+            ["This shows only that the order did not change them."] * own_order + lines,
+            [(item.summary(self._program), self._item_evidence(item)) for item in ordered],
+            max(len(comparison.mismatches) - len(ordered), 0),
+        )
+
+    def _item_evidence(self, item: Item) -> Evidence:
+        """At the step from which the value is as it was compared."""
+        moment, step = self._compared.moment_of(item), len(self._trace)
+        if item.task >= 0:
+            step = self._trace.step_of(item.task, State.RUNNING if item.stage == BEFORE else State.COMPLETED)
+            if item.stage == FINAL and item.view and item.arg >= 0:
+                step = max(self._moments.write_steps(self._program.view_of(item.task, item.arg)), default=step)
+        return Evidence(min(step, len(self._trace)), item.task, moment.arg, moment=moment, pane="Findings")
+
+    def _struck(self, found: Witness, finding: int) -> Evidence:
+        moment = self._compared.moment_of(found.item) if found.item else None
+        if not self._program.tasks:
+            return Evidence()
+        return Evidence(found.step, found.task, found.arg, finding, moment, "Findings")
+
+    def _finding(self, number: int, group: GroupRecord) -> FindingEntry:
+        finding, details = group.findings[0], group.findings[0].describe()
+        steps = [self._trace.step_of(task, State.COMPLETED) for task in finding.tasks]
+        evidence = Evidence(min(max(steps, default=0), len(self._trace)), finding=number, pane="Findings")
+        if finding.tasks:
+            args = self._program.tasks[finding.tasks[-1]].args
+            on_buffer = (at for at, arg in enumerate(args) if arg.view and arg.view.buffer == finding.buffer)
+            evidence = replace(evidence, task=finding.tasks[-1], arg=next(on_buffer, -1))
+        html = details_html(self._program, details) + group_footer(group)
+        extent, has_witness = text.group_extent(group), finding.schedule is not None
+        return FindingEntry(group.severity, details.headline, extent, html, finding.tasks, evidence, has_witness)

@@ -1,0 +1,168 @@
+/** Puts the frame together. `{model, el}` is the only boundary, so the same code runs in Jupyter and in a file. */
+import { findingsPane } from "../panes/findings.js";
+import { graphPane } from "../panes/graph.js";
+import { innerPane } from "../panes/inner.js";
+import { machinePane } from "../panes/machine.js";
+import { ringsPane } from "../panes/rings.js";
+import { sourcePane } from "../panes/source.js";
+import { taskPane } from "../panes/task.js";
+import { tensorPane } from "../panes/tensors.js";
+import { timelinePane } from "../panes/timeline.js";
+import { App } from "../state/app.js";
+import { area } from "./area.js";
+import { banner } from "./banner.js";
+import { el } from "./dom.js";
+import { transport } from "./transport.js";
+
+/** @import {Model} from "../state/channel.js" */
+
+const TRAITS = ["position", "selection", "_breakpoints", "_delivery"];
+
+class Frame {
+  /** @param {Model} model @param {HTMLElement} root */
+  constructor(model, root) {
+    this.model = model;
+    this.root = root;
+    /** @type {App | null} */
+    this.app = null;
+    /** @type {import("./controls.js").Pane[]} */
+    this.parts = [];
+    /** @type {import("../state/app.js").Arrangement[]} those of the runs that this one was opened from */
+    this.left = [];
+    this.pressed = false;
+    this.whole = false;
+    this.gone = false;
+    this.due = false;
+  }
+
+  /** However many things change, there is one painting, before the browser's next frame. */
+  paint = () => {
+    if (this.due) return;
+    this.due = true;
+    queueMicrotask(() => {
+      this.due = false;
+      this.paintNow();
+    });
+  };
+
+  paintNow() {
+    const delivery = this.model.get("_delivery");
+    if (this.pressed || !delivery?.scene) return;
+    const app = this.app?.delivery === delivery ? /** @type {App} */ (this.app) : this.showScene(delivery.depth);
+    app.channel.gone ||= this.gone;
+    app.refresh();
+    this.root.dataset.maximised = app.arranged.maximised;
+    for (const part of this.parts) part.paint();
+    this.root.dataset.step = String(app.step);
+  }
+
+  /** @param {number} depth */
+  showScene(depth) {
+    const [old, focused] = [this.app, this.root.contains(document.activeElement)];
+    if (old && depth > old.delivery.depth) this.left[old.delivery.depth] = old.arranged;
+    this.takeDown();
+    const app = new App(this.model, this.paint, this.left.splice(depth)[0]);
+    const { inner, orchestrated, hasValues, lines } = app.scene;
+    const areas = [
+      area(app, "main", { Graph: graphPane, Timeline: timelinePane, ...(lines.length ? { Source: sourcePane } : {}) }),
+      area(app, "side", {
+        Task: taskPane,
+        Findings: findingsPane,
+        Machine: machinePane,
+        ...(orchestrated ? { Rings: ringsPane } : {}),
+        ...(inner ? { [inner.title]: innerPane } : {}),
+      }),
+      area(app, "values", { Tensors: tensorPane }),
+    ];
+    const top = [transport(app, this), banner(app)];
+    const body = el("div.snb-areas", { "data-values": hasValues }, ...areas.map((each) => each.element));
+    [this.app, this.parts] = [app, [...top, ...areas]];
+    this.root.replaceChildren(...top.map((each) => each.element), body);
+    if (focused) this.root.focus({ preventScroll: true });
+    return app;
+  }
+
+  takeDown() {
+    for (const part of this.parts) part.close?.();
+    this.app?.channel.close();
+  }
+
+  /** As a popover it lies above the page, whatever contains or clips the notebook's cell. */
+  toggleWhole = () => {
+    this.whole = !this.whole;
+    this.root.popover = this.whole ? "manual" : null;
+    if (this.whole) this.root.showPopover();
+    this.root.focus({ preventScroll: true });
+    this.paint();
+  };
+
+  /** While a button is held down, nothing is painted, or the click might find it gone. @param {PointerEvent} event */
+  onPointer = (event) => {
+    if (event.type === "pointerdown") {
+      const target = /** @type {Element} */ (event.target);
+      this.pressed = event.button === 0 && target.closest("button, [role=button], td, summary") !== null;
+    } else if (this.pressed) {
+      setTimeout(() => {
+        this.pressed = false;
+        this.paint();
+      });
+    }
+  };
+
+  onClick = () => {
+    this.pressed = false;
+  };
+
+  /** @param {KeyboardEvent} event */
+  onKey = (event) => {
+    const [{ app }, target] = [this, /** @type {Element} */ (event.target)];
+    const typing = target.matches("input:not([type=range]), select");
+    if (!app || typing || event.defaultPrevented || event.altKey || event.ctrlKey || event.metaKey) return;
+    const step = { ArrowLeft: app.step - 1, ArrowRight: app.step + 1, Home: 0, End: app.scene.steps }[event.key];
+    if (step !== undefined) app.seek(step);
+    else if (event.key !== "Escape") return;
+    else if (app.arranged.maximised) app.arrange({ maximised: "" });
+    else if (this.whole) this.toggleWhole();
+    else app.select({});
+    event.preventDefault();
+  };
+
+  /** @param {unknown} _ @param {string} status */
+  onKernel = (_, status) => {
+    this.gone ||= ["restarting", "autorestarting", "terminating", "dead"].includes(status);
+    this.paint();
+  };
+}
+
+/** @param {{model: Model, el: HTMLElement}} context */
+export function render({ model, el: host }) {
+  const root = el("div.snb.snb-debugger", { tabindex: 0, role: "group", "aria-label": "Debugger" });
+  const holder = host.appendChild(el("div.snb-holder", {}, root));
+  const [frame, listening, kernel] = [new Frame(model, root), new AbortController(), model.widget_manager?.kernel];
+  const { signal } = listening;
+  // JupyterLab's own shortcuts, such as "d d" to delete the cell, look for this on the focused element itself.
+  root.addEventListener("focusin", () => document.activeElement?.setAttribute("data-lm-suppress-shortcuts", "true"));
+  root.addEventListener("keydown", frame.onKey);
+  root.addEventListener("pointerdown", frame.onPointer);
+  root.addEventListener("click", frame.onClick, { capture: true });
+  window.addEventListener("pointerup", frame.onPointer, { signal, capture: true });
+  window.addEventListener("pointercancel", frame.onPointer, { signal, capture: true });
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", frame.paint, { signal });
+  const resized = new ResizeObserver(() => requestAnimationFrame(() => signal.aborted || frame.paint()));
+  const themed = new MutationObserver(frame.paint);
+  resized.observe(root);
+  themed.observe(document.body, { attributeFilter: ["data-jp-theme-light", "class"] });
+  for (const trait of TRAITS) model.on(`change:${trait}`, frame.paint);
+  kernel?.statusChanged?.connect(frame.onKernel);
+  frame.paint();
+
+  return () => {
+    for (const trait of TRAITS) model.off(`change:${trait}`, frame.paint);
+    kernel?.statusChanged?.disconnect(frame.onKernel);
+    listening.abort();
+    resized.disconnect();
+    themed.disconnect();
+    frame.takeDown();
+    holder.remove();
+  };
+}

@@ -1,0 +1,125 @@
+/** A window of a tensor as a heatmap, in which one wrong element among millions still shows. */
+import { paletteAt, prepareCanvas, ticks } from "../frame/canvas.js";
+import { el } from "../frame/dom.js";
+import { Flag } from "../state/cells.js";
+import { shortNumber } from "../state/numbers.js";
+
+/** @import {Cells, Side} from "../state/cells.js" */
+
+const NOT_FINITE = { NaN: [204, 121, 167], "∞": [0, 200, 200] };
+const MOST_RINGED = 60; // with more wrong cells than this, they are plain to see
+const TOP = 13;
+
+/** @param {number[][]} stops @param {number} share from 0 to 1 */
+function blend(stops, share) {
+  const place = Math.max(0, Math.min(share, 0.9999)) * (stops.length - 1);
+  const [low, high] = [stops[Math.floor(place)], stops[Math.floor(place) + 1]];
+  return low.map((channel, at) => channel + (high[at] - channel) * (place % 1));
+}
+
+/** The room that the row numbers take. @param {Cells} cells @param {number} wrap */
+function leftOf(cells, wrap) {
+  return 6 * String((cells.extent[1] - 1) * (wrap || 1)).length + 6;
+}
+
+/** The canvas, which `drawHeatmap` fills once it is in the page.
+ * @param {Cells} cells @param {number} wrap @param {import("./number_grid.js").Pointer} pointer
+ * @param {(cell: number) => void} zoomTo */
+export function heatmap(cells, wrap, pointer, zoomTo) {
+  const under = (/** @type {MouseEvent & {target: HTMLElement}} */ { offsetX, offsetY, target }) => {
+    const left = leftOf(cells, wrap);
+    const row = Math.floor(((offsetY - TOP) / (target.clientHeight - TOP)) * cells.height);
+    const column = Math.floor(((offsetX - left) / (target.clientWidth - left)) * cells.width);
+    const inside = row >= 0 && row < cells.height && column >= 0 && column < cells.width;
+    return inside && !cells.is(cells.at(row, column), Flag.PADDING) ? cells.at(row, column) : null;
+  };
+  const onCell = (/** @type {(cell: number) => void} */ action) => (/** @type {any} */ event) => {
+    const cell = under(event);
+    if (cell !== null) action(cell);
+  };
+  return el("canvas", {
+    "aria-hidden": true,
+    onmousemove: (event) => pointer.hover(under(event), event),
+    onmouseleave: (event) => pointer.hover(null, event),
+    onclick: onCell(pointer.choose),
+    ondblclick: onCell(zoomTo),
+  });
+}
+
+/** @param {HTMLCanvasElement} canvas @param {Cells} cells @param {Side} side
+ * @param {{size: number[], wrap: number, stops: number[][], chosen: number[] | null}} options */
+export function drawHeatmap(canvas, cells, side, { size, wrap, stops, chosen }) {
+  const colours = paletteAt(canvas.parentElement ?? canvas);
+  const [context, left] = [prepareCanvas(canvas, size[0], size[1]), leftOf(cells, wrap)];
+  const [wide, tall] = [(size[0] - left) / cells.width, (size[1] - TOP) / cells.height];
+  const rgb = (/** @type {string} */ name) => (colours[name].match(/[\d.]+/g) ?? []).slice(0, 3).map(Number);
+  const [calm, alarm, faint, paper] = ["panel", "error", "line", "paper"].map(rgb);
+  const [low, high] = cells.range(side === "difference" ? [side] : ["got", "want"]);
+  const [image, wrong] = [new ImageData(cells.width, cells.height), /** @type {number[][]} */ ([])];
+
+  /** @param {number} cell @param {boolean} striped */
+  function colourOf(cell, striped) {
+    const value = cells.value(side, cell);
+    if (value === null && side === "difference" && cells.is(cell, Flag.WRONG)) return alarm;
+    if (value === null) return striped && !cells.is(cell, Flag.PADDING) ? faint : paper;
+    const number = Number(value);
+    if (side !== "difference" && !Number.isFinite(number)) return NOT_FINITE[Number.isNaN(number) ? "NaN" : "∞"];
+    if (side !== "difference") return blend(stops, high > low ? (number - low) / (high - low) : 0.5);
+    const share = Number.isFinite(number) ? Math.abs(number) / Math.max(-low, high, Number.MIN_VALUE) : 1;
+    return cells.is(cell, Flag.WRONG) ? blend([calm, alarm], 0.45 + 0.55 * share) : calm;
+  }
+
+  for (let row = 0; row < cells.height; row++) {
+    for (let column = 0; column < cells.width; column++) {
+      const [cell, pixel] = [cells.at(row, column), 4 * (row * cells.width + column)];
+      image.data.set(colourOf(cell, (row + column) % 4 < 2), pixel);
+      image.data[pixel + 3] = 255;
+      if (side === "difference" && cells.is(cell, Flag.WRONG)) wrong.push([row, column]);
+    }
+  }
+  const pixels = Object.assign(document.createElement("canvas"), { width: cells.width, height: cells.height });
+  pixels.getContext("2d")?.putImageData(image, 0, 0);
+  context.imageSmoothingEnabled = false;
+  context.drawImage(pixels, left, TOP, size[0] - left, size[1] - TOP);
+  context.strokeStyle = colours.line;
+  context.strokeRect(left + 0.5, TOP + 0.5, size[0] - left - 1, size[1] - TOP - 1);
+
+  const ring = (/** @type {number[]} */ [row, column], /** @type {string} */ colour) => {
+    const margin = Math.min(wide, tall) < 6 ? 3 : -1;
+    Object.assign(context, { strokeStyle: colour, lineWidth: 2 });
+    context.strokeRect(left + column * wide - margin, TOP + row * tall - margin, wide + 2 * margin, tall + 2 * margin);
+  };
+  context.fillStyle = colours.error;
+  for (const [row, column] of Math.min(wide, tall) < 3 ? wrong : []) {
+    if (wrong.length <= MOST_RINGED) ring([row, column], colours.error);
+    if (Math.min(wide, tall) < 1)
+      context.fillRect(left + column * wide, TOP + row * tall, Math.max(wide, 1), Math.max(tall, 1));
+  }
+  if (chosen) ring(chosen, colours.select);
+
+  const [top, bottom, first, right] = cells.extent;
+  Object.assign(context, { font: "9px system-ui, sans-serif", fillStyle: colours.muted, textBaseline: "middle" });
+  for (const column of ticks(first, right - 1 || 0.5, size[0] / 50, 1)) {
+    const [text, x] = [`${wrap ? "+" : ""}${column}`, left + ((column - first) / cells.pitch[1]) * wide];
+    context.fillText(text, Math.min(x, size[0] - context.measureText(text).width), TOP / 2);
+  }
+  context.textAlign = "right";
+  for (const row of ticks(top, bottom - 1 || 0.5, Math.max(size[1] / 26, 2), 1)) {
+    const y = TOP + ((row - top) / cells.pitch[0] + 0.5) * tall;
+    context.fillText(String(row * (wrap || 1)), left - 3, Math.max(TOP + 4, Math.min(y, size[1] - 5)));
+  }
+}
+
+/** What the colours stand for. @param {Cells} cells @param {number[][]} stops */
+export function colourKey(cells, stops) {
+  const swatch = (background = "", width = 9) => el("i", { style: `background: ${background}; width: ${width}px` });
+  const [low, high] = cells.range(["got", "want"]).map((value) => shortNumber(value, 3));
+  const has = (/** @type {(value: number) => boolean} */ test) =>
+    cells.plane.flags.some((_, cell) => [cells.value("got", cell), cells.value("want", cell)].map(Number).some(test));
+  const present = { NaN: has(Number.isNaN), "∞": has((value) => Math.abs(value) === Infinity) };
+  const specials = /** @type {const} */ (["NaN", "∞"]).map(
+    (name) => present[name] && [swatch(`rgb(${NOT_FINITE[name]})`), name],
+  );
+  const ramp = swatch(`linear-gradient(90deg, ${stops.map((stop) => `rgb(${stop})`)})`, 44);
+  return el("span.snb-key", {}, low, ramp, high, specials);
+}

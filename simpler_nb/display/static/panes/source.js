@@ -1,0 +1,64 @@
+/** The cells and files that made the run, at the line of this step. A click in the margin sets a breakpoint. */
+import { small } from "../frame/controls.js";
+import { el, fill, scrollWithin } from "../frame/dom.js";
+import { STATE_GLYPHS, State } from "../state/run.js";
+
+/** @param {import("../state/app.js").App} app @returns {import("../frame/controls.js").Pane} */
+export function sourcePane(app) {
+  const { run, scene } = app;
+  const element = el("div.snb-source", { tabindex: 0, role: "group", "aria-label": "Source" });
+  /** @type {{key: number[], lines: number[], row: HTMLElement, margin: HTMLElement, tally: HTMLElement}[]} */
+  const active = [];
+  let [followedStep, followedTask] = [-1, -1];
+
+  /** @param {Wire.SourceFile} file @param {number} nth */
+  function section({ place, remark, rows }, nth) {
+    const drawn = rows.map(({ number, html, lines }, at) => {
+      const gap = at > 0 && number > rows[at - 1].number + 1;
+      const code = el("span.snb-text", { html });
+      code.style.setProperty("--hang", `${Math.min(Math.max(code.textContent?.search(/\S/) ?? 0, 0), 24) + 4}ch`);
+      if (!lines.length) return el("div.snb-source-row", { "data-gap": gap }, el("span", {}, String(number)), code);
+      const label = `${place}, line ${number}`;
+      const onclick = () => app.toggleBreakpoint("line", [nth, at], label);
+      const props = { type: "button", onclick, "aria-label": `Break on ${label}`, title: "Set or remove a breakpoint" };
+      const [margin, tally] = [el("button", props, String(number)), el("span.snb-tally")];
+      const row = el("div.snb-source-row", { "data-gap": gap }, margin, code, tally);
+      active.push({ key: [nth, at], lines, row, margin, tally });
+      return row;
+    });
+    return el("div", {}, el("div.snb-source-place", {}, el("b", {}, place), " ", small(remark)), drawn);
+  }
+
+  /** How many of each line's tasks are ready, and how many are running. */
+  function tallies() {
+    const counts = [State.READY, State.RUNNING].map(() => new Int32Array(scene.lines.length));
+    for (const [task, line] of run.columns.line.entries()) {
+      const nth = run.states[task] - State.READY;
+      if (line >= 0 && counts[nth]) counts[nth][line]++;
+    }
+    return counts;
+  }
+
+  function paint() {
+    if (!element.firstChild) element.append(...app.channel.need("source").files.map(section));
+    const { task = -1 } = app.selection;
+    const [now, selected, counts] = [app.event.line, run.columns.line[task] ?? -1, tallies()];
+    for (const { key, lines, row, margin, tally } of active) {
+      row.setAttribute("aria-current", lines.includes(now) ? "step" : "false");
+      row.dataset.selected = String(lines.includes(selected));
+      margin.setAttribute("aria-pressed", String(Boolean(app.breakpointOn("line", key))));
+      const marks = counts.map((ofLine, nth) => {
+        const [count, state] = [lines.reduce((sum, line) => sum + ofLine[line], 0), State.READY + nth];
+        const props = { "data-state": state, title: `${count} ${run.stateName(state)}` };
+        return count > 0 && el("b", props, `${STATE_GLYPHS[state]}${count > 1 ? count : ""}`);
+      });
+      if (tally.firstChild || marks.some(Boolean)) fill(tally, marks);
+    }
+    const wanted = task !== followedTask && selected >= 0 ? selected : app.step !== followedStep ? now : -1;
+    const row = (active.find(({ lines }) => lines.includes(wanted)) ?? (followedStep < 0 ? active[0] : null))?.row;
+    if (row) scrollWithin(element, row, row.offsetHeight + 24);
+    [followedStep, followedTask] = [app.step, task];
+  }
+
+  return { element, paint };
+}

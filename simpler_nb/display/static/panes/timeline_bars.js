@@ -1,0 +1,132 @@
+/** Draws the timeline: the bars once for each window, and over them whatever moves. */
+import { paletteAt, prepareCanvas, ticks } from "../frame/canvas.js";
+import { clamp } from "../state/numbers.js";
+import { firstAbove } from "../state/run.js";
+
+const GUTTER = 58;
+const AXIS = 16;
+
+export class TimelineBars {
+  /** @param {import("../state/app.js").App} app @param {import("../state/time_window.js").TimeWindow} shown */
+  constructor(app, shown) {
+    const { laneStarts, spans } = app.run;
+    this.app = app;
+    this.shown = shown;
+    this.spans = spans;
+    this.lanes = app.scene.lanes.map((_, lane) => lane).filter((lane) => laneStarts[lane + 1] > laneStarts[lane]);
+    this.still = document.createElement("canvas");
+    this.drawnFor = "";
+    this.width = 0;
+    this.row = 0;
+  }
+
+  /** Modelled time is in ticks, which have no unit. @param {number} time */
+  timeText(time) {
+    const digits = clamp(Math.ceil(Math.log10(this.shown.until / this.shown.length)) + 3, 4, 12);
+    const rounded = (/** @type {number} */ number) => Number(number.toPrecision(digits));
+    if (!this.app.scene.measured) return String(rounded(time));
+    return this.shown.whole > 5000 ? `${rounded(time / 1000)} ms` : `${rounded(time)} µs`;
+  }
+
+  /** @param {number} time */
+  xOf(time) {
+    return GUTTER + ((time - this.shown.since) / this.shown.length) * (this.width - GUTTER - 2);
+  }
+
+  /** @param {number} x */
+  timeAt(x) {
+    return this.shown.since + ((x - GUTTER) / (this.width - GUTTER - 2)) * this.shown.length;
+  }
+
+  /** @param {number} span @returns {[number, number, number, number] | null} */
+  rectangle(span) {
+    const { since, until, lane } = this.spans;
+    if (until[span] < this.shown.since || since[span] > this.shown.until) return null;
+    const [left, gap] = [Math.max(this.xOf(since[span]), GUTTER), this.row > 8 ? 2 : 1];
+    const right = Math.min(this.xOf(until[span]), this.width);
+    return [left, this.lanes.indexOf(lane[span]) * this.row + gap / 2, Math.max(right - left - 1, 1), this.row - gap];
+  }
+
+  /** The span nearest to a point, on its lane; -1 below the lanes. @param {number} x @param {number} y */
+  spanAt(x, y) {
+    const [lane, time, { since, until }] = [this.lanes[Math.floor(y / this.row)], this.timeAt(x), this.spans];
+    if (lane === undefined) return -1;
+    const [first, end] = this.app.run.laneStarts.slice(lane, lane + 2);
+    const next = firstAbove(since, time, first, end);
+    return next === end || (next > first && time - until[next - 1] <= since[next] - time) ? next - 1 : next;
+  }
+
+  /** @param {HTMLCanvasElement} canvas @param {number} width @param {number} room the height there is */
+  draw(canvas, width, room) {
+    const { app, lanes, shown } = this;
+    const colours = paletteAt(canvas.parentElement ?? canvas);
+    [this.width, this.row] = [width, clamp(Math.floor((room - AXIS) / lanes.length), 3, 26)];
+    const height = lanes.length * this.row;
+    const key = [width, this.row, shown.since, shown.length, colours.ink].join();
+    if (key !== this.drawnFor) this.drawStill(prepareCanvas(this.still, width, height + AXIS), colours);
+    this.drawnFor = key;
+    const [context, now] = [prepareCanvas(canvas, width, height + AXIS), this.xOf(app.event.time)];
+    context.drawImage(this.still, 0, 0, width, height + AXIS);
+    Object.assign(context, { globalAlpha: 0.45, fillStyle: colours.paper }); // what has not happened yet is faded
+    context.fillRect(Math.max(now, GUTTER), 0, width, height);
+    Object.assign(context, { globalAlpha: 1, strokeStyle: colours.select, lineWidth: 2, fillStyle: colours.ink });
+    const { task = -1, lane = -1, edge } = app.selection;
+    for (const box of app.run.spansOf(task).map((span) => this.rectangle(span))) if (box) context.strokeRect(...box);
+    if (edge) this.drawArrow(context, edge);
+    if (lanes.includes(lane)) context.strokeRect(1, lanes.indexOf(lane) * this.row + 1, GUTTER - 4, this.row - 2);
+    if (now >= GUTTER) context.fillRect(now - 0.75, 0, 1.5, height + 2);
+  }
+
+  /** @param {CanvasRenderingContext2D} context @param {import("../frame/canvas.js").Palette} colours */
+  drawStill(context, colours) {
+    const { app, row, width, shown } = this;
+    Object.assign(context, { font: `${clamp(row, 9, 11)}px system-ui, sans-serif`, textBaseline: "middle" });
+    for (const [nth, lane] of this.lanes.entries()) {
+      context.fillStyle = colours.panel;
+      context.fillRect(GUTTER, nth * row + 0.5, width - GUTTER, row - 1);
+      context.fillStyle = colours.muted;
+      const y = Math.max((nth + 0.5) * row, 5);
+      if (nth % Math.ceil(10 / row) === 0) context.fillText(app.scene.lanes[lane], 0, y, GUTTER - 4);
+    }
+    context.strokeStyle = colours.accent;
+    for (const [span, task] of this.spans.task.entries()) {
+      const [x, y, w, h] = this.rectangle(span) ?? [0, 0, 0, 0];
+      context.fillStyle = w > 6 ? colours["accent-fill"] : colours.accent;
+      context.fillRect(x, y, w, h);
+      if (w <= 6) continue;
+      context.strokeRect(x + 0.5, y + 0.5, w - 1, h - 1);
+      const fits = (/** @type {string} */ text) => h >= 8 && context.measureText(text).width < w - 6;
+      context.fillStyle = colours.ink;
+      context.fillText([app.run.title(task), app.run.name(task)].find(fits) ?? "", x + 4, y + h / 2 + 0.5);
+    }
+    context.strokeStyle = colours.stroke;
+    for (const edge of app.run.columns.arrows) this.drawArrow(context, edge);
+    Object.assign(context, { strokeStyle: colours.error, lineWidth: 2, font: "10px system-ui, sans-serif" });
+    context.setLineDash([4, 2]);
+    for (const { severity, tasks } of app.scene.verdicts.findings) {
+      if (severity === "error" && tasks.length === 2) this.drawArrow(context, tasks);
+    }
+    context.fillStyle = colours.muted;
+    for (const time of ticks(shown.since, shown.until, width / 90)) {
+      const text = this.timeText(time);
+      const half = context.measureText(text).width / 2;
+      context.fillText(text, Math.min(this.xOf(time), width - half) - half, this.lanes.length * row + AXIS / 2 + 1);
+    }
+  }
+
+  /** @param {CanvasRenderingContext2D} context @param {number[]} edge */
+  drawArrow(context, [pred, succ]) {
+    const { task } = this.spans;
+    const [tail, head] = [task.lastIndexOf(pred), task.indexOf(succ)].map((span) => span >= 0 && this.rectangle(span));
+    if (!tail || !head) return;
+    const [x0, y0, x1, y1] = [tail[0] + tail[2] - 2, tail[1] + tail[3] / 2, head[0] + 2, head[1] + head[3] / 2];
+    const angle = Math.atan2(y1 - y0, x1 - x0);
+    context.beginPath();
+    context.moveTo(x0, y0);
+    for (const turn of [-0.5, 0.5]) {
+      context.lineTo(x1, y1);
+      context.lineTo(x1 - 5 * Math.cos(angle + turn), y1 - 5 * Math.sin(angle + turn));
+    }
+    context.stroke();
+  }
+}

@@ -1,0 +1,162 @@
+/** The state of a run at any step, read off the columns that Python made. */
+
+export const NEVER = 2 ** 31 - 1;
+export const State = { UNSUBMITTED: 0, WAITING: 1, READY: 2, RUNNING: 3, COMPLETED: 4, CONSUMED: 5, RECLAIMED: 6 };
+export const STATE_GLYPHS = ["", "○", "◆", "►", "✓", "●", "↺"];
+export const KINDS = ["AIC", "AIV", "MIX", "dummy", "alloc"];
+const STATE_NAMES = ["not submitted", "waiting", "ready", "running", "completed", "consumed", "reclaimed"];
+
+/**
+ * @typedef {object} StepEvent
+ * @property {string} sentence
+ * @property {number} task
+ * @property {number} time
+ * @property {number} line its own line of source
+ * @property {number} standing the orchestrator's line
+ * @property {number} orchestrator the orchestrator's state
+ */
+
+export class RunState {
+  /** @param {Wire.Scene} scene @param {Wire.RunColumns} columns */
+  constructor(scene, columns) {
+    this.scene = scene;
+    this.columns = columns;
+    this.spans = columns.spans;
+    this.count = columns.name.length;
+    this.states = new Uint8Array(this.count);
+    this.step = -1;
+    /** Spans are ordered by lane: those of lane n run from `laneStarts[n]` up to `laneStarts[n + 1]`. */
+    this.laneStarts = [...scene.lanes, null].map((_, lane) => firstAbove(this.spans.lane, lane - 1));
+  }
+
+  /** @param {number} step */
+  moveTo(step) {
+    if (step === this.step) return;
+    this.step = step;
+    const { states } = this;
+    states.fill(0);
+    for (const steps of this.columns.milestones) {
+      for (let task = 0; task < states.length; task++) if (steps[task] <= step) states[task]++;
+    }
+  }
+
+  /** @param {number} task @param {number} state */
+  stepOf(task, state) {
+    return this.columns.milestones[state - 1][task];
+  }
+
+  /** @param {number} task */
+  name(task) {
+    return this.columns.names[this.columns.name[task]];
+  }
+
+  /** @param {number} task */
+  id(task) {
+    return `r${this.columns.ring[task]}t${this.columns.local[task]}`;
+  }
+
+  /** @param {number} task */
+  title(task) {
+    return `${this.name(task)} ${this.id(task)}`;
+  }
+
+  /** With the name marked as code. @param {number} task */
+  label(task) {
+    return `\`${this.name(task)}\` ${this.id(task)}`;
+  }
+
+  /** @param {number} state */
+  stateName(state) {
+    return state === State.UNSUBMITTED && !this.scene.orchestrated ? "not reached" : STATE_NAMES[state];
+  }
+
+  /** @param {(task: number) => boolean} test @returns {number[]} */
+  where(test) {
+    const found = [];
+    for (let task = 0; task < this.count; task++) if (test(task)) found.push(task);
+    return found;
+  }
+
+  /** In the order in which they became ready. */
+  ready() {
+    const since = this.columns.milestones[State.READY - 1];
+    return this.where((task) => this.states[task] === State.READY).sort((a, b) => since[a] - since[b]);
+  }
+
+  /** The latest span to have started on a lane, or -1. @param {number} lane */
+  latestSpan(lane) {
+    const span = firstAbove(this.spans.start, this.step, this.laneStarts[lane], this.laneStarts[lane + 1]) - 1;
+    return span >= this.laneStarts[lane] ? span : -1;
+  }
+
+  /** The task that is running on a lane, or -1. @param {number} lane */
+  taskOn(lane) {
+    const span = this.latestSpan(lane);
+    return span >= 0 && this.spans.end[span] > this.step ? this.spans.task[span] : -1;
+  }
+
+  /** @param {number} task */
+  spansOf(task) {
+    const [found, tasks] = [/** @type {number[]} */ ([]), this.spans.task];
+    for (let span = tasks.indexOf(task); span >= 0; span = tasks.indexOf(task, span + 1)) found.push(span);
+    return found;
+  }
+
+  /** The next step at which something happens to a task, if any. @param {number} task */
+  nextStepOf(task) {
+    const onLanes = this.spansOf(task).flatMap((span) => [this.spans.start[span], this.spans.end[span]]);
+    return nextAfter([...this.columns.milestones.map((column) => column[task]), ...onLanes], this.step);
+  }
+
+  /** Tasks by any spelling of their id, or else by part of their name or their kernel's. @param {string} query */
+  search(query) {
+    const { ring: rings, local: locals, names, name, kernels } = this.columns;
+    const text = query.trim().toLowerCase();
+    const pair = text.match(/^r(\d+)t(\d+)$/) ?? text.match(/^\((\d+),\s*(\d+)\)$/);
+    const id = /^(\d+|0x[0-9a-f]+)$/.test(text) ? BigInt(text) : null;
+    const [ring, local] = (pair?.slice(1) ?? (id === null ? [] : [id >> 32n, id & 0xffffffffn])).map(Number);
+    const byId = this.where((task) => rings[task] === ring && locals[task] === local);
+    if (byId.length || !text) return { tasks: byId, byId: byId.length > 0 };
+    const named = names.map((each) => each.toLowerCase().includes(text));
+    const ofKernel = new Set(kernels.flatMap(([each, tasks]) => (each.toLowerCase().includes(text) ? [...tasks] : [])));
+    return { tasks: this.where((task) => named[name[task]] || ofKernel.has(task)), byId: false };
+  }
+
+  /** One event, from the chunk that holds it. @param {Wire.EventChunk} chunk @param {number} row @returns {StepEvent} */
+  event(chunk, row) {
+    const [task, detail] = [chunk.task[row], chunk.detail[row]];
+    /** @type {Record<string, () => string>} */
+    const fields = {
+      task: () => this.label(task),
+      other: () => this.label(detail),
+      lane: () => this.scene.lanes[chunk.lane[row]],
+      text: () => chunk.texts[detail],
+      n: () => String(detail),
+    };
+    return {
+      sentence: this.scene.sentences[chunk.code[row]].replace(/\{(\w+)\}/g, (_, field) => fields[field]()),
+      task,
+      time: chunk.time[row],
+      line: chunk.line[row],
+      standing: chunk.standing[row],
+      orchestrator: chunk.orchestrator[row],
+    };
+  }
+}
+
+/** @param {number[]} steps @param {number} step @returns {number | null} */
+export function nextAfter(steps, step) {
+  const next = steps.reduce((best, other) => (other > step && other < best ? other : best), NEVER);
+  return next === NEVER ? null : next;
+}
+
+/** In a sorted range, the first position whose value is greater. @param {ArrayLike<number>} values @param {number} value */
+export function firstAbove(values, value, from = 0, to = values.length) {
+  let [low, high] = [from, to];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (values[middle] <= value) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}

@@ -1,0 +1,59 @@
+/** Stands in for the widget's model where there is no kernel. It can open the witnesses that it was given. */
+import { chosenOf } from "./app.js";
+import { LEFT_OUT, unpack } from "./channel.js";
+
+/**
+ * @param {Wire.SavedDebugger} saved @param {ArrayBufferView[]} buffers
+ * @returns {import("./channel.js").Model}
+ */
+export function standInModel({ delivery, witnesses, position, selection }, buffers) {
+  /** @param {Wire.Delivery} packed @returns {Wire.Delivery} a witness shares the answers about the program */
+  const opened = (packed) => ({ ...packed, answers: unpack(packed.answers, buffers) });
+  const first = opened(delivery);
+  /** @type {Record<string, any>} */
+  const state = { _delivery: first, _breakpoints: [], position, selection };
+  /** @type {Map<string, Set<Function>>} */
+  const listeners = new Map();
+  /** @type {Record<string, any>[]} */
+  const left = [];
+
+  /** @param {string} event @param {unknown[]} args */
+  function emit(event, ...args) {
+    for (const listener of [...(listeners.get(event) ?? [])]) listener(...args);
+  }
+
+  /** @param {string} name @param {unknown} value */
+  function set(name, value) {
+    state[name] = value;
+    emit(`change:${name}`);
+  }
+
+  /** @param {any[]} request */
+  function stateAfter([name, step, number]) {
+    if (name === "back") return left.pop();
+    if (name !== "witness" || !witnesses[number]) return undefined;
+    const witness = opened(witnesses[number]);
+    const { step: position, task, arg, finding } = witness.scene.verdicts.opening;
+    left.push({ _delivery: state._delivery, position: step, selection: state.selection });
+    const shared = Object.entries(first.answers).filter(([key]) => /^\["(graph|near|details|edge)"/.test(key));
+    const answers = { ...Object.fromEntries(shared), ...witness.answers };
+    return {
+      _delivery: { ...witness, answers, depth: left.length },
+      position,
+      selection: chosenOf({ task, arg, finding }),
+    };
+  }
+
+  return {
+    get: (name) => state[name],
+    set,
+    save_changes() {},
+    on: (event, listener) => listeners.set(event, (listeners.get(event) ?? new Set()).add(listener)),
+    off: (event, listener) => listeners.get(event)?.delete(listener),
+    send({ id, request }) {
+      const next = stateAfter(request);
+      for (const [name, value] of Object.entries(next ?? {})) set(name, value);
+      emit("msg:custom", { id, error: next ? "" : LEFT_OUT.reason });
+    },
+  };
+}
