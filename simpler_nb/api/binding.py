@@ -5,12 +5,10 @@ Output values play no part. A name that went to whichever output agreed with it 
 
 import shlex
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.formats.golden import as_array
 from simpler_nb.machine.dump import AFTER
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.dtypes import Array, widen
@@ -23,7 +21,7 @@ from simpler_nb.program.text import listing
 def place_by_size(
     execution: Execution,
     golden: Mapping[str, Array],
-    inputs: Mapping[str, Any],
+    inputs: Mapping[str, Array],
     taken: set[int],
     bound: Mapping[str, tuple[object, int]],
 ) -> dict[str, Buffer | None]:
@@ -48,7 +46,7 @@ def place_by_size(
 
 
 def _candidates(
-    flow: Dataflow, written: list[Buffer], name: str, array: Array, inputs: Mapping[str, Any]
+    flow: Dataflow, written: list[Buffer], name: str, array: Array, inputs: Mapping[str, Array]
 ) -> list[Buffer]:
     """Each test narrows the choice only if it leaves one. Results are external; Python's own numbers have no type."""
     fitting = [buffer for buffer in written if buffer.size == array.size]
@@ -60,7 +58,7 @@ def _candidates(
     return fitting
 
 
-def _given_as(flow: Dataflow, buffer: Buffer, inputs: Mapping[str, Any]) -> list[str]:
+def _given_as(flow: Dataflow, buffer: Buffer, inputs: Mapping[str, Array]) -> list[str]:
     """The names whose `in__` value the buffer held when a task first read it."""
     task, position = flow.program.uses[buffer.index][0]
     view = flow.program.view_of(task, position)
@@ -69,10 +67,9 @@ def _given_as(flow: Dataflow, buffer: Buffer, inputs: Mapping[str, Any]) -> list
     )
     if not is_read or (seen := flow.first_read(view)) is None:
         return []
-    arrays = {name: as_array(value, repr(name)) for name, value in inputs.items()}
     return [
         n
-        for n, a in arrays.items()
+        for n, a in inputs.items()
         if a.size == view.size and np.array_equal(widen(a).ravel(), widen(seen.array).ravel())
     ]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from simpler_nb.analysis.values.expectations import Golden
+from simpler_nb.analysis.values.expectations import Golden, Goldens
 from simpler_nb.api.binding import place_by_size
 from simpler_nb.api.task import Catalog, TaskName
 from simpler_nb.api.tensor import Tensor
@@ -24,13 +24,17 @@ Bindings = Mapping[str, tuple[TaskName, int]]
 References = Mapping[Any, Callable[..., Any]]
 
 
-def resolve_golden(catalog: Catalog, execution: Execution, golden: object, bind: Bindings) -> list[Golden]:
+def resolve_golden(catalog: Catalog, execution: Execution, golden: object, bind: Bindings) -> Goldens:
     if isinstance(golden, str | PathLike):
         golden = read_golden(golden)
     if not isinstance(golden, Mapping):
         kinds = "a mapping from names or tensors to arrays, a file of them, or another run"
         raise TypeError(f'golden is {kinds}; got {type(golden).__name__}. For one array, write {{"name": array}}.')
-    inputs = {key.removeprefix("in__"): value for key, value in golden.items() if str(key).startswith("in__")}
+    inputs = {
+        key.removeprefix("in__"): as_array(value, repr(key))
+        for key, value in golden.items()
+        if str(key).startswith("in__")
+    }
     arrays = {
         key.removeprefix("out__") if isinstance(key, str) else key: as_array(value, repr(key))
         for key, value in golden.items()
@@ -54,7 +58,7 @@ def resolve_golden(catalog: Catalog, execution: Execution, golden: object, bind:
         for name, buffer in place_by_size(execution, loose, inputs, taken, bind).items():
             unplaced = Golden(Unknown("no task writes a buffer of that size"), loose[name], name)
             resolved[name] = _whole(buffer, loose[name], name) if buffer else unplaced
-    return [resolved[key] for key in arrays]
+    return Goldens([resolved[key] for key in arrays], list(inputs.values()))
 
 
 def resolve_references(program: Program, reference: References) -> dict[Kernel, Kernel]:

@@ -1,6 +1,6 @@
 """The evidence about the first wrong value: what was judged right, and which tasks feed the wrong elements."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from msgspec import Struct
@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from simpler_nb.analysis.evidence import Obligation
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.difference import Difference, Tolerance, wrong_elements
-from simpler_nb.analysis.values.noise import Noise
+from simpler_nb.analysis.values.noise import Noise, same_nan
 from simpler_nb.analysis.values.twins import Twins
 from simpler_nb.analysis.values.verdict import FINAL, Cause, Item
 from simpler_nb.machine.dump import BEFORE, Dump, Unknown
-from simpler_nb.program.dtypes import Mask
+from simpler_nb.program.dtypes import Array, Mask
 from simpler_nb.program.geometry.elements import Canvas, fits_canvas
 from simpler_nb.program.records import Use
 
@@ -43,7 +43,9 @@ class Judged:
     def __init__(self, flow: Dataflow, items: list[Item], tolerance: Tolerance, noise: Noise) -> None:
         self._flow, self.tolerance = flow, tolerance
         by_reference = [item for item in items if item.source == "reference function"]
-        self.cleared = {item.task for item in by_reference} - {item.task for item in by_reference if not item.agrees}
+        self.cleared = {item.task for item in by_reference} - {
+            item.task for item in by_reference if not (item.agrees or same_nan(item, tolerance))
+        }
         sources = {item.source for item in items} & {"golden", "the other run"} or {"submission order"}
         self.outputs, self.inputs = set[Use](), set[Use]()
         for item in (item for item in items if item.source in sources):
@@ -80,6 +82,7 @@ class Case(Struct, frozen=True, dict=True):
     mismatches: list[Item]
     noise: Noise
     twins: Twins | None
+    golden_inputs: Sequence[Array]
 
     @property
     def item(self) -> Item:
@@ -95,6 +98,11 @@ class Case(Struct, frozen=True, dict=True):
         return isinstance(outcome, Difference) and outcome.not_finite == outcome.wrong
 
     @cached_property
+    def on_its_own(self) -> bool:
+        """Whether a reference function judges the task on the inputs that it had, so that no other comes into it."""
+        return self.item.source == "reference function" and not same_nan(self.item, self.judged.tolerance)
+
+    @cached_property
     def writers(self) -> list[Use]:
         """Of the wrong elements; for a wrong input, the task that was given it."""
         item = self.item
@@ -106,9 +114,8 @@ class Case(Struct, frozen=True, dict=True):
 
     @cached_property
     def feeders(self) -> set[int]:
-        """A reference function judges a task on the inputs that it had, so no other task comes into it."""
         item = self.item
-        if item.source == "reference function":
+        if self.on_its_own:
             return {item.task}
         if item.stage == BEFORE:
             sources = self.flow.sources(item.task, item.view) if item.view else []
@@ -119,9 +126,7 @@ class Case(Struct, frozen=True, dict=True):
     def schedule_matters(self) -> bool | None:
         """Whether submission order gives another value than this run did; None where the kernels cannot be run."""
         reference = self.flow.execution.reference
-        return (
-            None if reference is None or self.item.source == "reference function" else self.differs_in(reference.dump)
-        )
+        return None if reference is None or self.on_its_own else self.differs_in(reference.dump)
 
     def differs_in(self, dump: Dump) -> bool | None:
         """Whether another run of the Program has other values in the wrong elements; None if that is not known."""

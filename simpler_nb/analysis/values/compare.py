@@ -1,7 +1,7 @@
 """Compares an execution's values with golden ones. Each value is an obligation, and the verdict follows from them."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -10,7 +10,7 @@ from simpler_nb.analysis.values.blame import blame
 from simpler_nb.analysis.values.case import Case, Judged
 from simpler_nb.analysis.values.dataflow import UNWRITTEN, Dataflow
 from simpler_nb.analysis.values.difference import EXACT, Difference, Tolerance
-from simpler_nb.analysis.values.expectations import Golden, golden_items, submission_order_items
+from simpler_nb.analysis.values.expectations import Goldens, golden_items, submission_order_items
 from simpler_nb.analysis.values.noise import Noise, noise_in, same_nan
 from simpler_nb.analysis.values.other_run import other_run_items, pairing_obligations
 from simpler_nb.analysis.values.trusted import NOT_IN_REFERENCE, reference_items
@@ -19,6 +19,7 @@ from simpler_nb.analysis.values.verdict import FINAL, Blame, Item, Verdict
 from simpler_nb.machine.dump import BEFORE, Unknown
 from simpler_nb.machine.execution import Execution, execute
 from simpler_nb.program.collector import collector_paused
+from simpler_nb.program.dtypes import Array
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.text import count, listing
 
@@ -36,7 +37,7 @@ _CHANGED_SINCE = (
 
 def compare(
     execution: Execution,
-    golden: list[Golden] | Execution | None,
+    golden: Goldens | Execution | None,
     trusted: Mapping[Kernel, Kernel],
     tolerance: Tolerance,
 ) -> Verdict:
@@ -52,12 +53,14 @@ def compare(
         obligations = list(pairing_obligations(twins)) if twins else []
         if twins:
             items = list(other_run_items(twins))
-        elif isinstance(golden, list):
-            items = list(golden_items(flow, golden))
+        elif isinstance(golden, Goldens):
+            items = list(golden_items(flow, golden.expected))
         else:
             items, obligations = _in_submission_order(flow, tolerance, wanted=not trusted)
         items = [*items, *reference_items(flow, trusted)]
-        return _verdict(flow, items, obligations, tolerance, twins)
+        return _verdict(
+            flow, items, obligations, tolerance, twins, golden.inputs if isinstance(golden, Goldens) else ()
+        )
 
 
 def _in_submission_order(flow: Dataflow, tolerance: Tolerance, wanted: bool) -> tuple[list[Item], list[Obligation]]:
@@ -84,7 +87,12 @@ def _kernels_have_changed(execution: Execution, item: Item) -> bool:
 
 
 def _verdict(
-    flow: Dataflow, items: list[Item], obligations: list[Obligation], tolerance: Tolerance, twins: Twins | None
+    flow: Dataflow,
+    items: list[Item],
+    obligations: list[Obligation],
+    tolerance: Tolerance,
+    twins: Twins | None = None,
+    inputs: Sequence[Array] = (),
 ) -> Verdict:
     items = [
         _placed(flow, item if item.differs or item.agrees else item.measured(tolerance), tolerance) for item in items
@@ -96,7 +104,7 @@ def _verdict(
         judged, last = Judged(flow, items, tolerance, noise), len(flow.program.tasks)
         mismatches += _doubts_that_matter(flow, judged, mismatches, noise)
         mismatches.sort(key=lambda item: (item.task % (last + 1), item.stage != BEFORE, item.stage == FINAL))
-        first = _first(Case(flow, judged, mismatches, noise, twins))
+        first = _first(Case(flow, judged, mismatches, noise, twins, inputs))
     of_items, remarks = _obligations_of(flow, items, mismatches, noise)
     if failure := flow.execution.failure:
         of_items += unseen(f"The run stopped at {flow.program.tasks[failure.task].label}; later values are not known.")
@@ -126,7 +134,7 @@ def _first(case: Case) -> Blame:
     """Where the schedule itself went wrong, submission order shows it earlier than a golden value can."""
     if case.schedule_matters and case.item.source != "submission order":
         with warnings.catch_warnings(action="ignore"):
-            own = _verdict(case.flow, *_in_submission_order(case.flow, EXACT, wanted=False), EXACT, None).first
+            own = _verdict(case.flow, *_in_submission_order(case.flow, EXACT, wanted=False), EXACT).first
         if own and own.cause in ("race", "stale") and own.item.task in case.feeders:
             return own
     return blame(case)

@@ -27,6 +27,13 @@ class Golden(Struct, frozen=True):
     record: Record | None = None  # of a sub-graph's node, which is not an argument of any task
 
 
+class Goldens(Struct, frozen=True):
+    """`inputs` are the values that they were computed from, as far as those came with them."""
+
+    expected: list[Golden]
+    inputs: list[Array] = []
+
+
 def golden_items(flow: Dataflow, goldens: list[Golden]) -> Iterator[Item]:
     for golden in goldens:
         target, want = golden.target, partial(_itself, golden.array)

@@ -31,12 +31,12 @@ _RECORD_ORDER = "Order the two and run again, or record the swimlane and a level
 
 
 def hazard_leads(case: Case) -> Iterator[Lead]:
-    known, source = case.flow.program.known, case.item.source
+    known = case.flow.program.known
     if not known.edges:
         yield possible("Without deps.json, its inputs' writers and races are not known.", (), "Record deps.json.")
     elif case.schedule_matters is False and case.twins is None:
         return  # submission order has no hazards, and gives the same wrong value
-    elif source != "reference function" or known.times or not known.order:  # a modelled call is dumped as it happens
+    elif not case.on_its_own or known.times or not known.order:  # a modelled call is dumped as it happens
         yield from _stale_leads(case)
         yield from _race_leads(case)
         yield from _unordered_inside(case)
@@ -202,7 +202,10 @@ def _stale_leads(case: Case) -> Iterator[Lead]:
             if program.buffers[b].owner > old.owner and _came_first(flow, program.buffers[b].owner, access)
         ]
         harmed = [use for buffer in heirs for use in inputs.get(buffer, ())] if access.writes else []
-        harmed += [access] if heirs and access.arg != HOST and access.who in case.feeders else []
+        feeds = access.arg != HOST and access.who in case.feeders  # a capture gives no address for an unread heir
+        harmed += (
+            [access] if feeds and (heirs or (flow.execution.heap_reused and _deviates(flow, access, None))) else []
+        )
         at_the_end = access.writes and case.item.view is not None and case.item.view.buffer in heirs
         if harmed or at_the_end:
             site, name = site_of(program, access), program.buffer_name(old.index)

@@ -3,27 +3,30 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
 from simpler_nb.analysis.values.case import Case, Lead, possible, shown
+from simpler_nb.analysis.values.difference import Tolerance, wrong_elements
 from simpler_nb.analysis.values.noise import looks_like_garbage, same_nan
 from simpler_nb.analysis.values.verdict import Item
 from simpler_nb.analysis.values.writers import inputs_of
 from simpler_nb.machine.dump import BEFORE, Unknown
 from simpler_nb.machine.probes import nearest
 from simpler_nb.program.dtypes import is_poison, widen
-from simpler_nb.program.geometry.view import EXTERNAL
+from simpler_nb.program.geometry.view import EXTERNAL, Buffer
 from simpler_nb.program.records import Tag
 from simpler_nb.program.spelling import spell_region, spell_view
 from simpler_nb.program.text import listing
 
 _JUDGE_EACH = "Pass reference=, or golden values in between, or compare with a good run."
+_SAME_INPUT = Tolerance(1e-2, 0, nan_matches=True)  # the file may hold it in a wider type
 _DUMP_IT = "Dump it: --dump-args 2, with a signature that lists every argument."
 
 
 def unwritten_leads(case: Case) -> Iterator[Lead]:
     """The model fills new memory with poison. It is the cause if other garbage gives another wrong value."""
     flow, program, reference = case.flow, case.flow.program, case.flow.execution.reference
-    if not program.known.orchestration or case.item.source == "reference function":
+    if not program.known.orchestration or case.on_its_own:
         return
     if flow.observed and reference:
         used = {use: number for use, number in flow.observed.poison_matters.items() if use[0] in case.feeders}
@@ -32,6 +35,8 @@ def unwritten_leads(case: Case) -> Iterator[Lead]:
         inputs = [(t, at) for t in sorted(case.feeders) for at, _ in inputs_of(program.tasks[t]) if at >= 0]
         saw = ((use, flow.execution.dump.array(*use, BEFORE)) for use in inputs)
         reads = [(*use, is_poison(array)) for use, array in saw if not isinstance(array, Unknown)]
+        if not case.all_not_finite:  # a float's poison is NaN, which would show
+            reads = [read for read in reads if program.view_of(*read[:2]).dtype.kind in "iub"]
     if not (reads := [read for read in reads if read[2].any()]):
         return
     task, arg, mask = reads[0]
@@ -53,12 +58,12 @@ def unwritten_leads(case: Case) -> Iterator[Lead]:
 def input_leads(case: Case) -> Iterator[Lead]:
     item = case.item
     task, earlier = case.flow.program.tasks[item.task], sorted(case.feeders - case.judged.cleared - {item.task})
-    if item.source == "reference function":
+    if case.on_its_own:
         return
     if task.index in case.flow.execution.trace.skipped:
         yield shown("input", f"{task.label} would have written it, but its predicate was false.", earlier)
         return
-    yield from _given_nan(case)
+    yield from _given(case)
     yield from _changed_on_the_way(case)
     names = listing([case.label(suspect) for suspect in earlier], most=6)
     if item.stage == BEFORE:
@@ -76,10 +81,10 @@ def input_leads(case: Case) -> Iterator[Lead]:
         yield from _garbage_differs(case)
 
 
-def _given_nan(case: Case) -> Iterator[Lead]:
-    """A NaN that came in with an external tensor."""
-    flow, program, reference = case.flow, case.flow.program, case.flow.execution.reference
-    for index in sorted(case.feeders) if case.all_not_finite else ():
+def _given(case: Case) -> Iterator[Lead]:
+    """What came in with an external tensor: other values than the golden ones were computed from, or NaN."""
+    flow, program = case.flow, case.flow.program
+    for index in sorted(case.feeders) if case.all_not_finite or case.golden_inputs else ():
         for position, view in inputs_of(program.tasks[index]):
             buffer = program.buffers[view.buffer]
             if position < 0 or buffer.owner != EXTERNAL or flow.sources(index, view):
@@ -89,16 +94,26 @@ def _given_nan(case: Case) -> Iterator[Lead]:
                 if buffer.initial is None
                 else view.on(buffer.initial)
             )
-            if isinstance(given, Unknown) or not (nan := np.isnan(widen(given)) & ~is_poison(given)).any():
+            if isinstance(given, Unknown) or given.shape != view.shape:
                 continue
-            text = f"{case.label(index)} was given NaN, in {spell_region(nan)} of `{spell_view(program, view)}`."
-            if reference is None or buffer.initial is None:
-                expected = same_nan(case.item, case.judged.tolerance)
-                yield shown("input", text, ()) if expected else possible(text, [index], "Run again with finite inputs.")
-                continue
-            finite = np.where(np.isnan(widen(buffer.initial)), np.ones_like(buffer.initial), buffer.initial)
-            if case.differs_in(reference.refilled({buffer.index: finite})):
-                yield shown("input", text, ())
+            spelled, alike = spell_view(program, view), [a for a in case.golden_inputs if a.size == buffer.size]
+            theirs = (replace(view, dtype=a.dtype).on(np.ascontiguousarray(a)) for a in alike)
+            if alike and not flow.writers(view) and all(wrong_elements(given, a, _SAME_INPUT).any() for a in theirs):
+                text = f"{case.label(index)} was given a `{spelled}` that is none of the golden file's inputs."
+                yield possible(text, [index], "Run it with the inputs that the golden values come from.")
+            if case.all_not_finite and (nan := np.isnan(widen(given)) & ~is_poison(given)).any():
+                yield from _given_nan(case, buffer, index, f"{spell_region(nan)} of `{spelled}`")
+
+
+def _given_nan(case: Case, buffer: Buffer, task: int, where: str) -> Iterator[Lead]:
+    text, reference = f"{case.label(task)} was given NaN, in {where}.", case.flow.execution.reference
+    if reference is None or buffer.initial is None:
+        expected = same_nan(case.item, case.judged.tolerance)
+        yield shown("input", text, ()) if expected else possible(text, [task], "Run again with finite inputs.")
+        return
+    finite = np.where(np.isnan(widen(buffer.initial)), np.ones_like(buffer.initial), buffer.initial)
+    if case.differs_in(reference.refilled({buffer.index: finite})):
+        yield shown("input", text, ())
 
 
 def _changed_on_the_way(case: Case) -> Iterator[Lead]:
@@ -167,7 +182,7 @@ def _garbage_differs(case: Case) -> Iterator[Lead]:
             yield possible(text, [item.task], "Give it the same first value in both runs.")
     if case.twins and case.noise.excuses.get(item) == "padding":
         reused = case.flow.execution.heap_reused or case.twins.theirs.execution.heap_reused
-        if reused or _is_garbage_there(case, item):
+        if (reused and case.flow.program.tasks[item.task].ring) or _is_garbage_there(case, item):  # ring 0 never wraps
             readers = [other.task for other in case.mismatches if other.task > item.task][:1]
             yield possible("The kernel may leave these elements unwritten.", readers, _JUDGE_EACH)
 

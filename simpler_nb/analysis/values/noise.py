@@ -14,7 +14,7 @@ from simpler_nb.analysis.values.difference import Tolerance
 from simpler_nb.analysis.values.twins import Twins
 from simpler_nb.analysis.values.verdict import FINAL, Item
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
-from simpler_nb.program.dtypes import Array, Mask, widen
+from simpler_nb.program.dtypes import Array, Mask, is_poison, widen
 from simpler_nb.program.geometry.elements import Canvas, fits_canvas
 from simpler_nb.program.geometry.view import EXTERNAL, View
 from simpler_nb.program.records import Program, Tag
@@ -33,19 +33,10 @@ class Noise(Struct, frozen=True):
 def noise_in(flow: Dataflow, items: list[Item], tolerance: Tolerance, twins: Twins | None) -> Noise:
     """`items` are measured, and in submission order."""
     excuses: dict[Item, Excuse] = {}
-    differing = [item for item in items if item.differs and item.source in ("submission order", "the other run")]
+    differing = [item for item in items if item.differs and item.source != "golden"]
     for item in differing:
-        if item.view is not None and item.stage != FINAL:
-            races = [conflict.kind for conflict in flow.races_on(item.task, item.view)]
-            if "waw" in races or (races and item.stage == BEFORE):
-                excuses[item] = "order"
-        if (
-            item.view
-            and item not in excuses
-            and not is_result(flow.program, item.view.buffer)
-            and same_nan(item, tolerance)
-        ):
-            excuses[item] = "nan"
+        if excuse := _plain_excuse(flow, item, tolerance):
+            excuses[item] = excuse
     if (
         twins is None
         or not differing
@@ -57,6 +48,19 @@ def noise_in(flow: Dataflow, items: list[Item], tolerance: Tolerance, twins: Twi
         if item.source == "the other run" and (excuse := garbage.excuse(item)):
             excuses[item] = excuse
     return Noise(excuses, garbage.lingering())
+
+
+def _plain_excuse(flow: Dataflow, item: Item, tolerance: Tolerance) -> Excuse | None:
+    sides, wrong = item.sides(), item.wrong(tolerance)
+    if item.view is None or isinstance(sides, Unknown) or wrong is None:
+        return None
+    if item.stage != FINAL and item.source != "reference function":
+        races = [conflict.kind for conflict in flow.races_on(item.task, item.view)]
+        if "waw" in races or (races and item.stage == BEFORE):
+            return "order"
+    if item.stage == BEFORE and (is_poison(sides[0].array) | is_poison(sides[1]))[wrong].all():
+        return "garbage"
+    return "nan" if not is_result(flow.program, item.view.buffer) and same_nan(item, tolerance) else None
 
 
 def is_result(program: Program, buffer: int) -> bool:
@@ -86,6 +90,7 @@ class _Garbage:
         self._twins, self._flow, self._tolerance = twins, twins.ours, tolerance
         wholes = [twins.ours.program.buffers[buffer].whole for buffer in buffers]
         wholes = [whole for whole in wholes if fits_canvas(whole) and not self._is_only_given(whole)]
+        self._padded: set[int] = set()
         self._moved = {(move.task, move.arg) for move in twins.moves if move.writes}
         self._written = {whole.buffer: Canvas([whole]) for whole in wholes}
         self._differing = {whole.buffer: Canvas([whole]) for whole in wholes}
@@ -116,7 +121,8 @@ class _Garbage:
             return None
         if item.stage == BEFORE and (moved := self._flow.deviation(item.task, item.arg)) is not None and moved.any():
             return None  # garbage stays as it is
-        return "padding" if first_sight else "garbage"
+        self._padded |= {view.buffer} if first_sight else set()
+        return "padding" if view.buffer in self._padded else "garbage"
 
     def lingering(self) -> list[int]:
         external = (buffer for buffer in self._written if self._flow.program.buffers[buffer].owner == EXTERNAL)
