@@ -12,7 +12,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def corpus():
-    """A folder with upstream's recorded answers (conformance/) and real output folders (captures/)."""
+    """A folder with real output folders of upstream's simulator: good ones (captures/), and with bugs (planted/)."""
     if not os.environ.get("SIMPLER_NB_CORPUS"):
         pytest.skip("SIMPLER_NB_CORPUS is not set")
     return Path(os.environ["SIMPLER_NB_CORPUS"])

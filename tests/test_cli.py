@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -88,3 +89,19 @@ def test_importing_loads_no_widget_library():
         "import sys, simpler_nb; print(sorted({'anywidget', 'ipywidgets', 'IPython', 'pygraphviz'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "[]"
+
+
+def test_a_golden_file_in_the_folder_is_used_unless_another_is_given(saved, tmp_path, capsys):
+    folder = shutil.copytree(saved / "good", tmp_path / "outer/run")
+    assert main(["compare", str(folder)]) == 2 and "Give --golden" in capsys.readouterr().err
+    shutil.copyfile(saved / "right.npz", tmp_path / "outer/golden.npz")
+    archive = shutil.make_archive(tmp_path / "packed", "zip", tmp_path / "outer")
+    assert main(["compare", str(tmp_path / "outer")]) == main(["compare", archive]) == 0
+    assert main(["compare", archive, "--golden", str(saved / "wrong.npz"), "--bind", "result=r1t3:2"]) == 1
+
+
+def test_a_report_replaces_only_a_page_of_ours(saved, tmp_path):
+    page, other = tmp_path / "page.html", tmp_path / "other.html"
+    other.write_text("<!doctype html><p>mine")
+    statuses = [main(["report", str(saved / "racy"), "-o", str(path)]) for path in (page, page, other, tmp_path)]
+    assert statuses == [0, 0, 2, 2] and other.read_text().endswith("mine")

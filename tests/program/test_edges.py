@@ -1,17 +1,8 @@
-import subprocess
-import sys
-
 import pytest
 
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New, NoDep, Output
 from tests.kernels import edge_rows, nothing, zeros
-
-
-@pytest.mark.parametrize("mode", ["edges", "rings", "races"])
-def test_upstream_conformance(corpus, mode):
-    done = subprocess.run([sys.executable, corpus / "conformance/replay.py", mode], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.mark.parametrize(

@@ -150,6 +150,7 @@ def test_only_one_of_two_flags_that_cover_for_each_other_is_redundant():
     report = copy.trace(*SQUARES[:2]).check()
     assert report.ok
     assert not copy.trace(*SQUARES[:2]).check(acknowledge=[report.groups[0].key]).findings
+    assert not copy.trace(*SQUARES[:2]).run().check(acknowledge=[report.groups[0].key]).findings
     assert [(finding.kind, finding.severity) for finding in report.findings] == [("redundant", "warning")]
 
 

@@ -93,22 +93,42 @@ def _call(flow: Dataflow, task: TaskRecord, trusted: Trusted, zeroed: bool) -> d
     task = replace(task, scalars=dumped_scalars(flow.execution.dump, task))
     for block in range(task.blocks if any(kernel.takes_block for kernel, _ in lanes) else 1):
         for kernel, lane in lanes:
-            taken = next((taken for taken in spellings if kernel.fits(len(taken) + len(task.scalars))), None)
-            if taken is None:
+            fitting = [taken for taken in spellings if kernel.fits(len(taken) + len(task.scalars))]
+            if not fitting:
                 raise TypeError(
                     f"The reference for {task.label} must take its {count(len(inputs), 'Input and InOut tensor')} and "
                     f"{count(len(task.scalars), 'scalar')}, and return the outputs; or take all {len(found)} tensors "
                     "and the scalars, and write the outputs."
                 )
-            given: list[Any] = [arrays.get(position, _NotDumped()) for position in taken]
-            try:
-                result = invoke(task, kernel, given, block, lane)
-            except (TypeError, AttributeError):
-                if missing := [position for position in taken if position not in arrays]:
-                    return Unknown(f"the reference fails without argument {missing[0]}, which is not in the dump")
-                raise
-            _store(task, result, outputs)
+            failures = (_invoke(task, kernel, (block, lane), arrays, taken, outputs) for taken in fitting)
+            if all(failures):
+                return Unknown(
+                    f"the reference needs argument {min(set(fitting[0]) - arrays.keys())}, which is not in the dump"
+                )
     return arrays
+
+
+def _invoke(
+    task: TaskRecord,
+    kernel: Kernel,
+    call: tuple[int, int],
+    arrays: dict[int, Array],
+    taken: list[int],
+    outputs: list[Array],
+) -> bool:
+    """Returns whether it failed for want of an argument."""
+    given: list[Any] = [arrays.get(position, _NotDumped()) for position in taken]
+    try:
+        result = invoke(task, kernel, given, *call)
+    except (TypeError, AttributeError):
+        if all(position in arrays for position in taken):
+            raise
+        return True
+    is_given_outputs = any(task.args[position].tag in (Tag.NEW, Tag.OUTPUT) for position in taken)
+    if len(taken) < len(task.args) and is_given_outputs and result is not None and not _is_own(result, outputs):
+        return True  # it returns its outputs, so it took one of them for the argument that is missing
+    _store(task, result, outputs)
+    return False
 
 
 def _argument(flow: Dataflow, task: TaskRecord, position: int, zeroed: bool) -> Array | Unknown:
@@ -125,10 +145,16 @@ def _argument(flow: Dataflow, task: TaskRecord, position: int, zeroed: bool) -> 
     return value if isinstance(value, Unknown) else value.array.copy()
 
 
+def _is_own(result: Any, outputs: list[Array]) -> bool:
+    return all(
+        any(part is output for output in outputs) for part in (result if isinstance(result, tuple) else (result,))
+    )
+
+
 def _store(task: TaskRecord, result: Any, outputs: list[Array]) -> None:
-    results = () if result is None else result if isinstance(result, tuple) else (result,)
-    if all(any(returned is output for output in outputs) for returned in results):
+    if result is None or _is_own(result, outputs):
         return
+    results = result if isinstance(result, tuple) else (result,)
     if len(results) != len(outputs):
         returned = count(len(results), "value")
         raise ValueError(f"The reference for {task.label} returned {returned}, for {count(len(outputs), 'output')}.")

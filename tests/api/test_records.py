@@ -1,0 +1,95 @@
+"""Handles show their records, records cannot be changed, and an operation happens wholly or not at all."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import simpler_nb as snb
+from simpler_nb import InOut, Input, New, examples
+from simpler_nb.machine.runtimes import DEFAULT_RUNTIME, registry
+from simpler_nb.program.builder import Builder
+from simpler_nb.program.geometry.view import View
+from simpler_nb.program.kernel import NO_KERNELS
+from simpler_nb.program.records import Arg, Launch, Tag
+from tests.kernels import copy, edge_rows, fill, nothing, zeros
+
+
+def test_arguments_and_the_tensor_of_an_edge(tmp_path):
+    g = snb.Graph()
+    x = zeros(g, (4, 6), "x")
+    first = g.submit(fill, InOut(x[1:3, ::2]), 2.5)
+    g.submit(nothing, Input(x.T), after=[g.dummy()])
+    assert first.args[0].tensor == x[1:3, ::2] and [edge.tensor for edge in g.edges] == [None, x.T]
+    for subject in (g, snb.load(g.run().save(tmp_path / "run"))):
+        part, number = subject.tasks[0].args
+        assert (part.tag, part.tensor.name, part.tensor.shape, part.tensor.strides, part.tensor.offset) == (
+            "InOut",
+            "x",
+            (2, 3),
+            (6, 2),
+            6,
+        )
+        assert (number.tag, number.tensor, number.value) == ("scalar", None, 2.5)
+
+
+def test_the_records_cannot_be_changed():
+    execution = examples.vector().graph.run()._execution
+    program, trace = execution.program, execution.trace
+    arrays = [
+        program.buffers[0].initial,
+        trace.events,
+        trace.milestones,
+        trace.spans,
+        execution.dump.array(0, 0, "before_dispatch"),
+    ]
+    assert not any(array.flags.writeable for array in arrays)
+    for collection in (program.uses, program.uses[0], program.consumers[0], program.index_of_id, program.func_ids):
+        with pytest.raises(TypeError):
+            collection[0] = None
+    for record, name in (
+        (program, "tasks"),
+        (trace, "events"),
+        (execution.dump, "level"),
+        (program.tasks[0].kernels[1], "cost"),
+    ):
+        with pytest.raises(AttributeError):
+            setattr(record, name, None)
+
+
+def test_the_builder_refuses_what_any_front_end_gets_wrong():
+    builder, dtype = Builder(registry()[DEFAULT_RUNTIME]), np.dtype("float32")
+    builder.add_external((4,), dtype, "x", None)
+    for view, launch, said in (
+        (View(0, 1, (4,), (1,), dtype), Launch(), "ends at byte 20 of a buffer that has 16"),
+        (View(1, 0, (4,), (1,), dtype), Launch(), "one of this program's buffers"),
+        (View(0, 0, (4,), (1,), dtype), Launch(after=((0, True),)), "submitted earlier"),
+    ):
+        with pytest.raises(ValueError, match=said):
+            builder.submit("t", "dummy", NO_KERNELS, [Arg(Tag.INPUT, view)], (), launch, None)
+    assert builder.program.ops == ()
+
+
+def test_an_interrupt_at_any_line_of_a_submit_leaves_the_graph_whole():
+    def interrupt(frame, event, _):
+        nonlocal lines_left
+        lines_left -= event == "line" and "simpler_nb" in frame.f_code.co_filename
+        if lines_left == 0:
+            lines_left = -1
+            raise KeyboardInterrupt
+        return interrupt
+
+    for line in range(1, 999):
+        g, lines_left, tracer = snb.Graph(), line, sys.gettrace()
+        args = InOut(x := zeros(g, 4)), New(4)
+        sys.settrace(interrupt)
+        try:
+            g.submit(copy, *args)
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.settrace(tracer)
+        last = g.submit(copy, Input(x), New(4))
+        assert last.id == last.index == len(g.run().tasks) - 1 == len(edge_rows(g)), line
+    assert line > 50
