@@ -9,6 +9,7 @@ from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.graph import Graph
 from simpler_nb.api.report import Report
 from simpler_nb.api.run import Fault, KernelError, Run
+from simpler_nb.api.scene import Scene, scene
 from simpler_nb.api.task import Edge, Task
 from simpler_nb.api.tensor import InOut, Input, New, NoDep, Output
 from simpler_nb.machine.config import Machine, Profile
@@ -32,8 +33,10 @@ __all__ = [
     "Profile",
     "Report",
     "Run",
+    "Scene",
     "Task",
     "kernel",
     "load",
     "runtimes",
+    "scene",
 ]

@@ -1,16 +1,21 @@
 """Capture: an output folder of the real runtime, or a saved run."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
+from simpler_nb.analysis.values.difference import Tolerance
+from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.api.executed import Executed
+from simpler_nb.api.golden import Bindings, References
 from simpler_nb.api.report import Report
 from simpler_nb.api.run import Run, report_of
 from simpler_nb.api.task import Catalog
 from simpler_nb.display.progress import status_line
 from simpler_nb.formats.capture import read_capture
+from simpler_nb.formats.golden import read_golden_member
 from simpler_nb.formats.locate import Folder
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.text import count
@@ -24,10 +29,20 @@ class Capture(Executed):
     def __init__(self, execution: Execution, folder: Folder) -> None:
         super().__init__(Catalog(execution.program, dump=execution.dump), execution)
         self._name, self._golden_file = folder.name, next(reversed(folder.kinds.get("golden", ())), None)
+        self._of_scene = folder.tolerance is not None
+        self._tolerance = Tolerance(*folder.tolerance or ())
 
     def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report[Run]:
         """Find races, lifetime errors and false edges. A capture has no kernels, so `values` changes nothing."""
         return report_of(self._catalog, self._check(values), acknowledge, None)
+
+    def _judge(
+        self, golden: Any, reference: References | None, tolerance: Tolerance, bind: Bindings | None
+    ) -> Callable[[Execution], Verdict]:
+        """A capture of a scene has the test's golden values to fall back on."""
+        if golden is None and not reference and self._of_scene and self._golden_file:
+            golden = read_golden_member(self._golden_file)
+        return super()._judge(golden, reference, tolerance, bind)
 
     def __repr__(self) -> str:
         program, timing = self._execution.program, "measured" if self._execution.trace.measured else "modelled"

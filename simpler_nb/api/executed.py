@@ -13,7 +13,7 @@ from simpler_nb.analysis.values import verdict
 from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.difference import Tolerance
 from simpler_nb.api.comparison import Comparison
-from simpler_nb.api.golden import Bindings, References, resolve_golden, resolve_references
+from simpler_nb.api.golden import Bindings, References, SceneGolden, SceneKernels, resolve_golden, resolve_references
 from simpler_nb.api.records import DumpRecords, Events, Span, swimlane_of
 from simpler_nb.api.subject import Subject
 from simpler_nb.api.task import Catalog
@@ -31,6 +31,7 @@ class Executed(Subject):
     """`notes` lists what a reader of this run should know."""
 
     _witness: Witness | None = None
+    _tolerance = Tolerance()
     _title = ""  # of its page
 
     def __init__(self, catalog: Catalog, execution: Execution, notes: Iterable[str] = ()) -> None:
@@ -72,17 +73,20 @@ class Executed(Subject):
         golden: Any = None,
         *,
         reference: References | None = None,
-        rtol: float = 1e-5,
-        atol: float = 1e-5,
+        rtol: float | None = None,
+        atol: float | None = None,
         bind: Bindings | None = None,
     ) -> Comparison:
         """Find the first wrong task, and why it is wrong.
 
         `golden` maps names, tensors or (task, arg) to arrays; or is a file of them, or another run or capture; or is
         None, for the graph's own tasks in submission order. `reference` maps kernels to trusted functions, which are
-        run on each task's dumped inputs. `bind` ties a golden name to a (task, arg) of a capture.
+        run on each task's dumped inputs. `bind` ties a golden name to a (task, arg) of a capture. The tolerances are
+        1e-5, or the test's own for what comes from a scene.
         """
-        judge = self._judge(golden, reference, Tolerance(rtol, atol), bind)
+        own = self._tolerance_for(golden, reference)
+        tolerance = Tolerance(own.rtol if rtol is None else rtol, own.atol if atol is None else atol)
+        judge = self._judge(golden, reference, tolerance, bind)
         return Comparison(self._catalog, judge(self._execution), judge)
 
     def debug(self, golden: Any = None) -> "Debugger":
@@ -96,6 +100,9 @@ class Executed(Subject):
         from simpler_nb.display.debugger.export import write_page
 
         return write_page(self._session(golden), Path(path), max_tensor_bytes)
+
+    def _tolerance_for(self, *given: object) -> Tolerance:
+        return next((each.tolerance for each in given if isinstance(each, SceneGolden | SceneKernels)), self._tolerance)
 
     def _check(self, values: bool = True) -> findings.ReportRecord:
         execution, inner = self._execution, self._catalog.inner

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from simpler_nb.analysis.values.difference import Tolerance
 from simpler_nb.analysis.values.expectations import Golden, Goldens
 from simpler_nb.api.binding import place_by_size
 from simpler_nb.api.task import Catalog, TaskName
@@ -22,6 +23,18 @@ from simpler_nb.program.text import listing
 
 Bindings = Mapping[str, tuple[TaskName, int]]
 References = Mapping[Any, Callable[..., Any]]
+
+
+class SceneGolden(dict[str, Array]):
+    """A test's golden values, which bring its tolerances along."""
+
+    tolerance = Tolerance()
+
+
+class SceneKernels(dict[str, Kernel]):
+    """A test's kernels, which do the same as `reference=`."""
+
+    tolerance = Tolerance()
 
 
 def resolve_golden(catalog: Catalog, execution: Execution, golden: object, bind: Bindings) -> Goldens:
@@ -62,8 +75,11 @@ def resolve_golden(catalog: Catalog, execution: Execution, golden: object, bind:
 
 
 def resolve_references(program: Program, reference: References) -> dict[Kernel, Kernel]:
-    trusted = {}
+    trusted: dict[Kernel, Kernel] = {}
     for key, function in reference.items():
+        if isinstance(function, Kernel) and isinstance(reference, SceneKernels):
+            trusted |= dict.fromkeys(_same_kernels(program, function) if function.function else (), function)
+            continue
         name = getattr(key, "name", key)
         kernels = (
             [key]
@@ -78,6 +94,13 @@ def resolve_references(program: Program, reference: References) -> dict[Kernel, 
         for kernel in kernels:
             trusted[kernel] = function if isinstance(function, Kernel) else Kernel(kernel.core, function, kernel.name)
     return trusted
+
+
+def _same_kernels(program: Program, real: Kernel) -> list[Kernel]:
+    """A capture may have no names, and a scene may have kernels that this case does not use."""
+    by_id = [kernel for kernel, func_id in program.func_ids.items() if func_id == real.func_id]
+    by_name = [kernel for kernel in program.func_ids if kernel.name == real.name]
+    return [kernel for kernel in by_id if kernel in by_name] or by_name or [k for k in by_id if k.function is None]
 
 
 def _resolve(catalog: Catalog, execution: Execution, key: object, array: Array, bind: Bindings) -> Golden:

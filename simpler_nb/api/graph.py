@@ -1,15 +1,17 @@
 """Graph: the orchestration, built one call at a time."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from simpler_nb.analysis.check.checker import check
+from simpler_nb.analysis.evidence import unseen
 from simpler_nb.analysis.timing.sizing import smallest_machine
 from simpler_nb.api import arguments, launching
 from simpler_nb.api.arguments import After, Tensors
@@ -20,6 +22,7 @@ from simpler_nb.api.subject import Subject
 from simpler_nb.api.task import Catalog, Task, TaskName
 from simpler_nb.api.tensor import New, Tensor, as_element
 from simpler_nb.machine.config import Machine, Profile
+from simpler_nb.machine.execution import Settings, schedule
 from simpler_nb.machine.policy import Policy
 from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.runtimes import DEFAULT_RUNTIME, registry
@@ -53,6 +56,17 @@ class Graph(Subject):
         self._ledger = Ledger(Builder(registry()[runtime]), self)
         self._sources = SourceLines()
         self._latest_catalog: Catalog | None = None
+        self._machine: Machine | None = None  # a scene's own, which stands in where none is given
+        self._notes: Sequence[str] = ()
+
+    @classmethod
+    def _of(cls, builder: Builder, machine: Machine, notes: Sequence[str]) -> "Graph":
+        """Take over what another front end has built."""
+        graph = cls()
+        graph._ledger = ledger = Ledger(builder, graph)
+        ledger.handles.extend([Task(record, builder.buffers, ledger, None) for record in builder.tasks])
+        graph._machine, graph._notes = machine, notes
+        return graph
 
     def tensor(
         self, data: ArrayLike, name: str | None = None, direction: Literal["in", "out", "inout"] = "inout"
@@ -131,11 +145,17 @@ class Graph(Subject):
         self._access(True, tensor, index, value, self._caller())
 
     def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report[Run]:
-        """Find races, lifetime errors and false edges. With values=False, no kernel is run."""
-        reference = Reference(self._catalog.program)
-        return report_of(
-            self._catalog, check(self._catalog.program, reference if values else None), acknowledge, reference
-        )
+        """Find races, lifetime errors and false edges. With values=False, no kernel is run.
+
+        A scene's graph is also scheduled on its own machine, so a ring that is too small is found.
+        """
+        catalog, stopped = self._catalog, None
+        reference = Reference(catalog.program) if catalog.program.known.kernels else None
+        if self._machine and (dry := schedule(catalog.program, Settings(self._machine))).failure:
+            stopped = Run(catalog, dry)._execution
+        record = check(catalog.program, reference if values else None, stopped)
+        record = replace(record, surveyed=[*unseen(*self._notes), *record.surveyed])
+        return report_of(catalog, record, acknowledge, reference)
 
     def run(
         self,
@@ -146,7 +166,7 @@ class Graph(Subject):
         order: Iterable[TaskName] = (),
     ) -> Run:
         """Execute the graph as it stands. A `seed` picks another legal schedule; `order` lists tasks to run first."""
-        run = launching.start(self._catalog, machine, seed, profile, dump_level, order)
+        run = launching.start(self._catalog, machine or self._machine, seed, profile, dump_level, order)
         if run.error:
             raise run.error.with_traceback(None)
         return run
@@ -159,15 +179,15 @@ class Graph(Subject):
         golden: Any = None,
     ) -> "Debugger":
         """Run, and open the debugger on what matters. A fault is shown instead of raised."""
-        return launching.start(self._catalog, machine, seed, Profile.ALL, 2, order).debug(golden)
+        return launching.start(self._catalog, machine or self._machine, seed, Profile.ALL, 2, order).debug(golden)
 
     def explore(self, n: int = 20, executor: Executor | None = None, machine: Machine | None = None) -> Exploration:
         """Run the schedules of seeds 0 to n - 1, here or on an executor, and group them by result."""
-        return explore(self._catalog, n, executor, machine or Machine())
+        return explore(self._catalog, n, executor, machine or self._machine or Machine())
 
     def smallest_machine(self, machine: Machine | None = None) -> Machine:
         """The smallest window, heap and dep pool with which the modelled schedule runs to its end."""
-        smallest = smallest_machine(self._catalog.program, machine or Machine(), Policy())
+        smallest = smallest_machine(self._catalog.program, machine or self._machine or Machine(), Policy())
         if smallest is None:
             raise ValueError("No ring sizes let this graph run. g.run() says what stops it.")
         return smallest

@@ -1,5 +1,6 @@
 """Run: one modelled execution of a graph, which stays as it is when the graph changes; and the errors that stop one."""
 
+import dataclasses
 import warnings
 from collections.abc import Iterable, Sequence
 from os import PathLike
@@ -8,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from simpler_nb.analysis.check.findings import FindingRecord, ReportRecord
+from simpler_nb.analysis.check.unwritten import harmful_reads
 from simpler_nb.analysis.check.witness import Witness, witness
 from simpler_nb.analysis.timing.sizing import sizing_advice
 from simpler_nb.analysis.values.dataflow import Dataflow
@@ -21,11 +23,12 @@ from simpler_nb.machine.calls import invoke, lanes_of
 from simpler_nb.machine.config import Profile
 from simpler_nb.machine.dump import Unknown
 from simpler_nb.machine.execution import Execution
+from simpler_nb.machine.native import call_on_copies, is_native
 from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.replay import dumped_arguments
 from simpler_nb.machine.trace import ScopeStat
 from simpler_nb.program.dtypes import Array
-from simpler_nb.program.errors import FAULT_NAMES, KernelFailure, Refusal, spell_fault
+from simpler_nb.program.errors import KernelFailure, Refusal, fault_name, spell_fault
 from simpler_nb.program.text import count
 
 
@@ -40,7 +43,7 @@ class Fault(RuntimeError):
 
     def __init__(self, code: int, explanation: str) -> None:
         super().__init__(code, explanation)
-        self.code, self.name = code, FAULT_NAMES[code]
+        self.code, self.name = code, fault_name(code)
 
     def __str__(self) -> str:
         return spell_fault(*self.args)
@@ -113,13 +116,19 @@ class Run(Executed):
         found = dumped_arguments(self._catalog.program, self._execution.dump, record, block)
         if isinstance(found, Unknown):
             raise LookupError(f"Cannot replay {record.label}: {found.reason}.")
-        for kernel, lane in lanes_of(record):
-            invoke(record, kernel, found[0], block, lane)
+        if is_native(record):
+            try:
+                call_on_copies(record, found[0], [block])
+            except KernelFailure as failure:
+                raise public_error(failure, self._catalog.tasks) from None
+        else:
+            for kernel, lane in lanes_of(record):
+                invoke(record, kernel, found[0], block, lane)
         return tuple(array for array in found[0] if array.flags.writeable)
 
     def save(self, folder: str | PathLike[str]) -> Path:
         """Write upstream's files, a Perfetto trace, and one file of our own; `snb.load` opens them."""
-        return save(self._execution, Path(folder))
+        return save(self._with_accesses(), Path(folder))
 
     def __repr__(self) -> str:
         trace, failure = self._execution.trace, self._execution.failure
@@ -128,6 +137,14 @@ class Run(Executed):
             ending = f"stopped by {f'code {failure.code}' if failure.code else 'a kernel error'}"
         verdict = f". {self._witness.verdict}" if self._witness else ""
         return f"<Run: {count(len(self.tasks), 'task')}, {count(len(trace), 'step')}, {ending}{verdict}>"
+
+    def _with_accesses(self) -> Execution:
+        """Real kernels cannot be run where a saved run is opened, so what they touch goes with it."""
+        execution, reference = self._execution, self._execution.reference
+        if reference is None or not any(map(is_native, execution.program.tasks)):
+            return execution
+        harmful = dict.fromkeys(harmful_reads(execution.program, reference), 0.0)
+        return replace(execution, observed=dataclasses.replace(reference.observations, poison_matters=harmful))
 
     def _require(self, flag: Profile, what: str) -> None:
         if flag not in self._execution.settings.profile:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from simpler_nb.cli import captures, lab, site
+from simpler_nb.cli import captures, lab, scenes, site
 from simpler_nb.cli.captures import UNUSABLE
 
 _INTERRUPTED = 130
@@ -45,13 +45,15 @@ def _parser() -> argparse.ArgumentParser:
         added.set_defaults(run=run)
         if on_capture:
             added.add_argument(
-                "paths", nargs="+", type=Path, metavar="PATH", help="a capture; more paths fill its gaps"
+                "paths", nargs="+", type=Path, metavar="PATH", help="a scene, or a capture; more paths fill its gaps"
             )
         return added
 
-    opener = command("lab", lab.run, "open the lessons, or a notebook on a capture, in JupyterLab", on_capture=False)
+    opener = command(
+        "lab", lab.run, "open the lessons, or a notebook on a scene or a capture, in JupyterLab", on_capture=False
+    )
     opener.epilog = "Options after -- go to JupyterLab."
-    opener.add_argument("path", nargs="?", type=Path, metavar="PATH", help="a capture to debug")
+    opener.add_argument("path", nargs="?", type=Path, metavar="PATH", help="a scene or a capture to debug")
     opener.add_argument("--dir", type=Path, default=Path("simpler-nb-lessons"), help="where notebooks go (%(default)s)")
 
     check = command("check", captures.check, "find races, lifetime errors and false edges")
@@ -60,14 +62,20 @@ def _parser() -> argparse.ArgumentParser:
     report = command("report", captures.report, "write the debugger as one HTML file")
     report.add_argument("-o", "--output", type=Path, required=True, metavar="PAGE")
     for each in (compare, report):
-        kinds = "a .npz, .npy, .safetensors or .pt file, or another capture; by default, a golden file in the folder"
+        kinds = "a .npz, .npy, .safetensors or .pt file, another capture or a good scene (the scene's or folder's own)"
         each.add_argument("--golden", type=Path, metavar="FILE", help=kinds)
         each.add_argument("--bind", action="append", default=[], metavar="NAME=TASK:ARG", help="where a golden belongs")
-        each.add_argument("--rtol", type=float, default=1e-5, help="relative tolerance (%(default)s)")
-        each.add_argument("--atol", type=float, default=1e-5, help="absolute tolerance (%(default)s)")
+        each.add_argument("--rtol", type=float, help="relative tolerance (the test's own, or 1e-5)")
+        each.add_argument("--atol", type=float, help="absolute tolerance (the test's own, or 1e-5)")
     check.add_argument("--strict", action="store_true", help="fail on warnings too")
     for each in (check, compare):
         each.add_argument("--json", action="store_true", help="print the result as JSON")
+
+    record = command("capture", captures.capture, "run a scene on upstream's runtime, recording all", on_capture=False)
+    record.add_argument("path", type=Path, metavar="SCENE", help="a scene test or a PyPTO build folder")
+    record.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
+    for each in (opener, check, compare, report, record):
+        scenes.add_options(each)
 
     export = command("export-lessons", site.run, "write the lessons as offline pages", on_capture=False)
     export.add_argument("folder", type=Path, metavar="FOLDER")

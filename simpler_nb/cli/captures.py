@@ -1,4 +1,4 @@
-"""The commands that work on a capture."""
+"""The commands that give a verdict on a capture or a scene."""
 
 import mmap
 import re
@@ -10,10 +10,13 @@ from typing import Any
 
 import msgspec
 
-from simpler_nb.api.capture import Capture, load
+from simpler_nb.api.capture import Capture
 from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.report import Finding
+from simpler_nb.api.run import Run
+from simpler_nb.api.scene import Scene
 from simpler_nb.api.task import Task
+from simpler_nb.cli import scenes
 from simpler_nb.display.progress import status_line
 from simpler_nb.formats.golden import read_golden_member
 from simpler_nb.program.ids import id_label
@@ -23,31 +26,33 @@ _FINDINGS_PER_GROUP = 20
 
 
 def check(options: Namespace) -> int:
-    capture = load(*options.paths)
+    subject = scenes.subject_of(options)
+    notes = [] if isinstance(subject, Scene) else subject.notes
     with status_line() as announce:
         announce("Checking")
-        report = capture.check(acknowledge=options.acknowledge)
+        report = (subject.graph if isinstance(subject, Scene) else subject).check(acknowledge=options.acknowledge)
     if options.json:
         groups = [
             {"key": group.key, "severity": group.severity, "count": len(group.findings)}
             | {"findings": [_finding_json(finding) for finding in group.findings[:_FINDINGS_PER_GROUP]]}
             for group in report.groups
         ]
-        print_json({"ok": report.ok, "groups": groups, "unchecked": report.unchecked, "notes": capture.notes})
+        print_json({"ok": report.ok, "groups": groups, "unchecked": report.unchecked, "notes": notes})
     else:
-        _print(capture, report)
+        _print(subject, report)
     if any(group.severity == "error" or (options.strict and group.severity == "warning") for group in report.groups):
         return FAILED
-    if capture._execution.damage:
+    if isinstance(subject, Capture) and subject._execution.damage:
         return UNUSABLE
     return CLEAN if report.ok else UNVERIFIED
 
 
 def compare(options: Namespace) -> int:
-    capture = load(*options.paths)
-    if not (options.golden or capture._golden_file):
+    subject = scenes.subject_of(options)
+    if isinstance(subject, Capture) and not (options.golden or subject._golden_file):
         raise ValueError("There is no golden.npz, golden.safetensors or golden.pt in the folder. Give --golden FILE.")
-    comparison = _compared(capture, options)
+    executed = subject._run() if isinstance(subject, Scene) else subject
+    comparison, failure = _compared(subject, executed, options), executed._execution.failure
     if options.json:
         first, result = comparison.first, {"status": comparison.status, "ok": comparison.ok}
         blame = first and {
@@ -65,44 +70,73 @@ def compare(options: Namespace) -> int:
                 "edge_changes": comparison.edge_changes,
                 "view_changes": comparison.view_changes,
                 "unchecked": comparison.unchecked,
+                "stopped": failure.message if failure else None,
             }
         )
     else:
-        _print(capture, comparison)
+        _print(subject, f"The run stopped: {failure.message}\n\n{comparison}" if failure else comparison)
+    if failure:
+        return FAILED
     return {"match": CLEAN, "mismatch": FAILED, "unknown": UNVERIFIED}[comparison.status]
 
 
 def report(options: Namespace) -> int:
     """The status says whether the page was written, not what it shows."""
     _refuse_foreign(options.output)
-    capture, comparison = load(*options.paths), None
+    subject, comparison = scenes.subject_of(options), None
+    executed = subject._run() if isinstance(subject, Scene) else subject
     try:
-        comparison = _compared(capture, options) if options.golden or capture._golden_file else None
+        if options.golden or isinstance(subject, Scene) or subject._golden_file:
+            comparison = _compared(subject, executed, options)
     except (ValueError, TypeError) as error:
         if options.golden or options.bind:
             raise
         warnings.warn(f"The page leaves out the golden file in the folder. {error}", stacklevel=1)
     with status_line() as announce:
         announce("Writing the page")
-        capture.to_html(options.output, comparison)
+        executed.to_html(options.output, comparison)
     print(f"Wrote {options.output}")
     return CLEAN
+
+
+def capture(options: Namespace) -> int:
+    """The status is the test's own: the folder is written either way."""
+    scene = scenes.open_with(options.path, options)
+    with status_line() as announce:
+        announce("Running on upstream's runtime")
+        judgement = scene._record(options.output.expanduser().absolute())
+    outcome = "passed" if judgement.passed else f"{'failed' if judgement.finished else 'died'}: {judgement.reason}"
+    _print(scene, f"The test {outcome}\nWrote {options.output}; check, compare and report need only that path.")
+    return CLEAN if judgement.passed else FAILED
 
 
 def print_json(result: dict[str, Any]) -> None:
     print(msgspec.json.format(msgspec.json.encode(result).decode()))
 
 
-def _compared(capture: Capture, options: Namespace) -> Comparison:
+def _compared(subject: Capture | Scene, executed: Capture | Run, options: Namespace) -> Comparison:
     bind = {}
     for binding in options.bind:
         if not (match := re.fullmatch(r"(.+)=([^=]+):(\d+)", binding)):
             raise ValueError(f"--bind takes NAME=TASK:ARG, such as out=r1t3:2; got {binding!r}.")
         bind[match[1].removeprefix("out__")] = (match[2], int(match[3]))
+    golden, own = options.golden, subject._tolerance
+    if golden and scenes.is_scene(golden):
+        good = scenes.open_with(golden, options)
+        golden, own = good._run(), good._tolerance
     with status_line() as announce:
         announce("Comparing")
-        golden = options.golden or (capture._golden_file and read_golden_member(capture._golden_file))
-        return capture.compare(golden, rtol=options.rtol, atol=options.atol, bind=bind)
+        if golden is None and isinstance(subject, Capture):
+            golden = subject._golden_file and read_golden_member(subject._golden_file)
+        elif golden is None and isinstance(subject, Scene) and isinstance(executed, Run):
+            if options.rtol is None and options.atol is None:
+                return subject._compare(executed)
+            golden = subject.golden
+        rtol, atol = (
+            own.rtol if options.rtol is None else options.rtol,
+            own.atol if options.atol is None else options.atol,
+        )
+        return executed.compare(golden, rtol=rtol, atol=atol, bind=bind)
 
 
 def _refuse_foreign(page: Path) -> None:
@@ -115,9 +149,9 @@ def _refuse_foreign(page: Path) -> None:
         raise FileExistsError(f"{page} exists and is not a page that simpler-nb wrote, so it is left as it is.")
 
 
-def _print(capture: Capture, result: object) -> None:
-    notes = [f"  {note}" for note in capture.notes if note not in capture._execution.damage]
-    text = "\n".join([repr(capture)[1:-1], *notes, "", str(result)])
+def _print(subject: Capture | Scene, result: object) -> None:
+    notes = [] if isinstance(subject, Scene) else [n for n in subject.notes if n not in subject._execution.damage]
+    text = "\n".join([repr(subject)[1:-1], *(f"  {note}" for note in notes), "", str(result)])
     text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", text)  # names must not steer the terminal
     print(text.encode(encoding := sys.stdout.encoding or "utf-8", "replace").decode(encoding))
 

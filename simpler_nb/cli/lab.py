@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import simpler_nb
+from simpler_nb.cli import scenes
 from simpler_nb.formats.locate import locate
 
 TEMPLATE = "debug-my-capture.ipynb"
@@ -24,11 +25,16 @@ def lessons() -> list[Path]:
 
 
 def run(options: Namespace) -> int:
-    if options.path:
+    of_scene = options.path is not None and scenes.is_scene(options.path)
+    if options.path and not of_scene:
         locate(options.path)  # so that a wrong path is reported here, not in the browser
+    call = scenes.call_for(options) if of_scene else None
     folder = options.dir.resolve()
     copy_lessons(folder)
-    notebook = notebook_for(options.path.resolve(), folder) if options.path else next(folder.glob("01-*.ipynb"))
+    if call:
+        notebook = scenes.notebook_for(call, options.path.resolve().stem, folder)
+    else:
+        notebook = notebook_for(options.path.resolve(), folder) if options.path else next(folder.glob("01-*.ipynb"))
     command = [sys.executable, "-m", "jupyterlab", str(notebook), f"--ServerApp.root_dir={folder}"]
     command += (
         [] if any(word.startswith(("--ip", "--ServerApp.ip")) for word in options.jupyter) else ["--ip=127.0.0.1"]

@@ -14,6 +14,7 @@ from simpler_nb.formats.recover.graphless import deps_without_graph
 from simpler_nb.formats.recover.recorded_trace import recorded_trace
 from simpler_nb.formats.recover.scopes import lay_out
 from simpler_nb.formats.saved.reader import read_own_file
+from simpler_nb.formats.saved.scene_file import read_scene_file
 from simpler_nb.formats.upstream.args_dump import ArgsDump, FileDump, read_args_dump
 from simpler_nb.formats.upstream.deps import Deps, read_deps
 from simpler_nb.formats.upstream.name_map import read_names
@@ -56,13 +57,23 @@ class _Reader:
         execution = self._read("own", lambda _, file: read_own_file(file, deps)) if alone else None
         if execution is None:
             timing = self._read("timing", lambda _, file: read_timing(file, self._notes))
-            if not (deps or dumped or timing or stats):
+            scene = self._read("scene", lambda _, file: read_scene_file(file))
+            if not (deps or dumped or timing or stats or scene):
                 raise BadFile(" ".join(self._problems))
-            program = self._program(deps, dumped, timing, stats)
-            trace = self._trace(program, timing)
+            traced = scene.execution if scene and scene.describes(deps) else None
+            program = traced.program if traced else self._program(deps, dumped, timing, stats)
+            if scene:
+                self._folders[0].tolerance = scene.record.rtol, scene.record.atol
+                program = program if traced else scene.named(program)
+                scene.tell(traced is not None, self._notes, self._problems)
+            trace = traced.trace if traced and timing is None else self._trace(program, timing)
             one_run = dumped is None or self._suppliers["dump"] is self._suppliers.get("timing")
-            known = replace(program.known, order=one_run and not trace.presubmitted, times=trace.measured)
+            known = replace(
+                program.known, order=one_run and not trace.presubmitted and timing is not None, times=trace.measured
+            )
             execution = Execution(replace(program, known=known), trace, NoDump(""))
+            if traced:
+                execution = replace(execution, failure=traced.failure, observed=traced.observed)
         known = replace(execution.program.known, values=dumped is not None and dumped.payloads is not None)
         return replace(
             execution,

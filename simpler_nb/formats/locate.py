@@ -28,10 +28,12 @@ _KINDS = {
     "scopes": r"scope_stats\.jsonl",
     "names": r"name_map.*\.json",
     "own": r"simpler_nb\.json",
+    "scene": r"simpler_nb_scene\.json",
     "golden": r"golden\.(npz|safetensors|pt)",
 }
 _BESIDE = {"names", "golden"}  # these alone make no capture
 _KEYS = {
+    "scene": b'"simpler_nb scene"',
     "own": b'"simpler_nb run"',
     "scopes": b'"heap_max"',
     "names": b'"callable_id_to_name"',
@@ -56,11 +58,17 @@ class Folder:
     problems: list[str] = field(default_factory=list)
     named: str | None = None
     payloads: File | None = None
+    tolerance: tuple[float, float] | None = None  # a scene's rtol and atol, once its file has been read
 
     def beside(self, file: File, name: str) -> File | None:
         """The file of that name, or its gzipped form, in the same folder as `file`."""
         wanted = str(PurePosixPath(file.name).parent / name)
         return self.files.get(wanted) or self.files.get(f"{wanted}.gz")
+
+
+def holds_capture(folder: Path) -> bool:
+    """At its top, not in some folder below."""
+    return any(_kind_of(file.name) not in (None, *_BESIDE) for file in _folder_files(folder, [], deep=False))
 
 
 def locate(path: Path) -> Folder:

@@ -8,10 +8,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.machine.probes import Replay
+from simpler_nb.machine.usage import Where
 from simpler_nb.machine.watching import Touch
 from simpler_nb.program.dtypes import Array, bits
 from simpler_nb.program.geometry.elements import PackedMask, project
 from simpler_nb.program.geometry.footprints import Footprints
+from simpler_nb.program.geometry.spans import Spans
 from simpler_nb.program.geometry.view import Buffer, View
 
 Touches = list[dict[int, list[Touch]]]  # for each call, by argument
@@ -20,14 +22,15 @@ Touches = list[dict[int, list[Touch]]]  # for each call, by argument
 class BlockRace(Struct, frozen=True):
     """Two calls "write" the same elements, give other results in another "order", or one "reads" what another writes.
 
-    `blocks` is None where only the results tell.
+    `blocks` is None where only the results tell. Scalar stores to one cache "line" are a race on hardware alone.
     """
 
     task: int
     arg: int
-    how: Literal["write", "order", "reads"]
+    how: Literal["write", "order", "reads", "line"]
     blocks: tuple[int, int] | None
-    elements: PackedMask
+    elements: PackedMask | Spans
+    places: tuple[Where, Where] | None = None  # in real kernels, whose accesses leave no doubt
 
 
 def block_races(

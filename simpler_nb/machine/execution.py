@@ -9,6 +9,7 @@ from simpler_nb.machine import events
 from simpler_nb.machine.config import Machine, Profile
 from simpler_nb.machine.dump import Dump, NoDump
 from simpler_nb.machine.executor import DryExecutor
+from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.orchestrator import Orchestrator
 from simpler_nb.machine.policy import Policy
 from simpler_nb.machine.recording import RecordedDump, Recorder
@@ -17,7 +18,7 @@ from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.machine.scheduler import Scheduler
 from simpler_nb.machine.trace import EVENT, ScopeStat, Trace
 from simpler_nb.program.collector import collector_paused
-from simpler_nb.program.errors import FAULT_NAMES, KernelFailure, Refusal
+from simpler_nb.program.errors import KernelFailure, Refusal, fault_name
 from simpler_nb.program.records import Program
 
 
@@ -50,6 +51,7 @@ class Execution(Struct, frozen=True, eq=False):
     notes: tuple[str, ...] = ()
     heap_reused: bool = False  # whether a capture's scope statistics show a heap wrapping round
     damage: tuple[str, ...] = ()  # those of the notes that tell of a bad file
+    observed: Observations | None = None  # of real kernels, as a saved run has them
 
 
 def execute(program: Program, settings: Settings, reference: Reference | None = None) -> Execution:
@@ -79,14 +81,15 @@ def schedule(program: Program, settings: Settings) -> Execution:
 
 def _drive(program: Program, settings: Settings, executor: DryExecutor) -> tuple[Orchestrator, Failure | None]:
     scheduler = Scheduler(program, settings.machine, settings.policy, executor)
-    runtime = runtime_of(program) if program.known.kernels and not program.lanes else Orchestrator
+    runtime = runtime_of(program) if program.known.orchestration and not program.lanes else Orchestrator
     orchestrator = runtime(scheduler, Profile.SCOPE_STATS in settings.profile)
     try:
         with collector_paused():
             scheduler.run(orchestrator.orchestrate())
     except (Refusal, KernelFailure) as error:
         code = error.code if isinstance(error, Refusal) else None
-        headline = "its kernel failed." if code is None else f"code {code}, {FAULT_NAMES[code]}."
+        culprit = "the orchestration" if program.tasks[error.task].fatal else "its kernel"
+        headline = f"{culprit} failed." if code is None else f"code {code}, {fault_name(code)}."
         scheduler.log.say(events.FAULT, error.task, headline, program.tasks[error.task].source)
         return orchestrator, Failure(error.task, str(error), code, error)
     return orchestrator, None

@@ -1,9 +1,11 @@
 """Does to memory what the scheduler decides. A kernel call takes effect at the moment that it finishes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from simpler_nb.machine.calls import call_kernel
 from simpler_nb.machine.memory import Heap, Memory
+from simpler_nb.machine.native import CallRecord, LaneCall, NativeCode, Passed, lanes_with, native_code
 from simpler_nb.machine.snapshots import Snapshots
 from simpler_nb.program.dtypes import Array, bits
 from simpler_nb.program.geometry.view import Buffer
@@ -38,6 +40,7 @@ class Executor(DryExecutor):
         self.changed_reads: list[tuple[HostAccess, object]] = []
         self._tasks, self._buffers, self._snapshots = tasks, buffers, snapshots
         self._heaps: list[Heap] = []
+        self._made: dict[int, set[int]] = {}  # the blocks that real kernels have run, of each task under way
         self._evicted: set[int] = set()  # buffers whose bytes now belong to another
 
     def size_heaps(self, sizes: Sequence[int]) -> None:
@@ -45,7 +48,8 @@ class Executor(DryExecutor):
         for task in self._tasks:
             for output in task.outputs:
                 needed[task.ring] += self._buffers[output].nbytes
-        self._heaps = [Heap(min(size, total)) for size, total in zip(sizes, needed, strict=True)]
+        self.memory.shared = any(map(native_code, {kernel for task in self._tasks for kernel in task.kernels}))
+        self._heaps = [Heap(min(size, total), self.memory.shared) for size, total in zip(sizes, needed, strict=True)]
 
     def allocate(self, task: TaskRecord, address: int | None = None) -> None:
         """Place the task's outputs at an address of its ring's heap, or each in memory of its own."""
@@ -62,13 +66,44 @@ class Executor(DryExecutor):
             address += buffer.nbytes
 
     def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None:
+        if isinstance(kernel.function, NativeCode):
+            self.call_native(task, LaneCall(kernel, block, lane), record=False)
+            return
         arrays = self.arrays(task)
         if snapshots := self._snapshots:
             snapshots.before(task, block, arrays, self._evicted)
         call_kernel(task, kernel, arrays, block, lane)
 
+    def call_native(self, task: TaskRecord, first: LaneCall, record: bool) -> list[CallRecord]:
+        """A real kernel may wait for other lanes or blocks of its task. Those are then made now, and skipped later."""
+        made = self._made.setdefault(task.index, set())
+        if first.block in made:
+            return []
+        tensors = self.passed(task)
+
+        def blocks() -> Iterator[list[LaneCall]]:
+            for block in chain([first.block], range(task.blocks)):
+                if block not in made:
+                    made.add(block)
+                    if snapshots := self._snapshots:
+                        snapshots.before(task, block, self.arrays(task), self._evicted)
+                    yield lanes_with(task, LaneCall(first.kernel, block, first.lane))
+
+        code = native_code(first.kernel)
+        assert code is not None
+        return code.run(task, tensors, blocks(), record)
+
+    def passed(self, task: TaskRecord) -> list[Passed]:
+        address, buffers = self.memory.address, self._buffers
+        return [
+            Passed(view, arg.remade, address(view.buffer), buffers[view.buffer], arg.tag is not Tag.INPUT)
+            for arg in task.args
+            if (view := arg.view) is not None
+        ]
+
     def complete(self, task: TaskRecord) -> None:
         """Every kernel call of the task has returned."""
+        self._made.pop(task.index, None)
         if snapshots := self._snapshots:
             snapshots.after(task, self.memory, self._evicted)
         if self._evicted:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from simpler_nb.machine.shared_heap import shared_heap
 from simpler_nb.program.dtypes import Array, poison_bits
 from simpler_nb.program.geometry.view import Buffer, View
 
@@ -12,11 +13,23 @@ from simpler_nb.program.geometry.view import Buffer, View
 class Storage:
     """Bytes, with a read-only twin from which Input views are made."""
 
-    __slots__ = ("readonly", "writable")
+    __slots__ = ("address", "readonly", "writable")
 
-    def __init__(self, nbytes: int) -> None:
-        self.writable = np.empty(nbytes, np.uint8)  # pages cost nothing until they are touched
-        self.readonly = self.writable.view()
+    def __init__(self, nbytes: int, shared: bool = False) -> None:
+        self._hold(*shared_heap().allocate(nbytes) if shared else (np.empty(nbytes, np.uint8), None))
+
+    def share(self) -> int:
+        """Move the bytes to where real kernels can reach them, and return their address there."""
+        if self.address is None:
+            memory, address = shared_heap().allocate(self.writable.size)
+            memory[...] = self.writable
+            self._hold(memory, address)
+            return address
+        return self.address
+
+    def _hold(self, memory: Array, address: int | None) -> None:
+        self.writable, self.address = memory, address  # pages cost nothing until they are touched
+        self.readonly = memory.view()
         self.readonly.flags.writeable = False
 
 
@@ -25,8 +38,8 @@ class Heap(Storage):
 
     __slots__ = ("_ends", "_owners", "_starts")
 
-    def __init__(self, nbytes: int) -> None:
-        super().__init__(nbytes)
+    def __init__(self, nbytes: int, shared: bool) -> None:
+        super().__init__(nbytes, shared)
         self._starts: list[int] = []
         self._ends: list[int] = []
         self._owners: list[int] = []
@@ -41,12 +54,13 @@ class Heap(Storage):
 
 class Memory:
     def __init__(self, buffers: Sequence[Buffer]) -> None:
+        self.shared = False  # whether new storage is made where real kernels can reach it
         self._buffers = buffers
         self._places: dict[int, tuple[Storage, int]] = {}
 
     def place(self, buffer: Buffer, storage: Storage | None = None, start: int = 0) -> tuple[Storage, int]:
         """Put a buffer in `storage`, or in memory of its own, holding its initial value or else poison."""
-        storage = storage or Storage(buffer.nbytes)
+        storage = storage or Storage(buffer.nbytes, self.shared)
         dtype, initial = buffer.dtype, buffer.initial
         if initial is None:
             storage.writable[start : start + buffer.nbytes].view(f"u{dtype.itemsize}").fill(poison_bits(dtype))
@@ -58,6 +72,12 @@ class Memory:
     def array(self, view: View, writable: bool = False) -> Array:
         storage, start = self._places.get(view.buffer) or self.place(self._buffers[view.buffer])
         return view.on(storage.writable if writable else storage.readonly, start)
+
+    def address(self, buffer: int) -> int:
+        """On the shared heap. Arrays that were taken before the first call may be left behind."""
+        self.shared = True
+        storage, start = self._places.get(buffer) or self.place(self._buffers[buffer])
+        return storage.share() + start
 
     def free(self, buffer: int) -> None:
         self._places.pop(buffer, None)

@@ -9,26 +9,52 @@ from simpler_nb.machine.block_races import BlockRace, block_races
 from simpler_nb.machine.calls import call_kernel, wrote_input
 from simpler_nb.machine.executor import Executor
 from simpler_nb.machine.probes import Call, Replay
+from simpler_nb.machine.usage import Usage, parts_of, within
 from simpler_nb.machine.watching import Touch
 from simpler_nb.program.dtypes import Array, Mask, bits, read_only
 from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.geometry.elements import PackedMask, project
+from simpler_nb.program.geometry.spans import NO_SPANS, Spans
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import Program, Tag, TaskRecord, Use
 
 
 @dataclass
 class Observations:
-    """`touched` holds recorded accesses, for some of the arguments that their kernel uses only a part of."""
+    """`touched` holds recorded accesses, for some of the arguments that their kernel uses only a part of.
+
+    `usage` has the tasks of real kernels, all of whose accesses are recorded.
+    """
 
     ran: set[int] = field(default_factory=set)
-    partial_writes: dict[Use, PackedMask] = field(default_factory=dict)
+    partial_writes: dict[Use, PackedMask | Spans] = field(default_factory=dict)
     input_writes: set[Use] = field(default_factory=set)
     touched: dict[Use, list[Touch]] = field(default_factory=dict)
     poison_matters: dict[Use, float] = field(default_factory=dict)  # with a number that gives other results
     block_races: list[BlockRace] = field(default_factory=list)
     blocks_unseen: set[int] = field(default_factory=set)  # tasks in which a race between calls could have hidden
+    usage: dict[int, tuple[Usage, ...]] = field(default_factory=dict)
+    signalling: set[int] = field(default_factory=set)  # tasks whose calls share bytes, but order that themselves
+    shared_lines: list[BlockRace] = field(default_factory=list)
     failure: KernelFailure | None = None
+
+    def add_usage(self, task: TaskRecord, usages: tuple[Usage, ...]) -> None:
+        self.ran.add(task.index)
+        self.usage[task.index] = usages
+        for position, (arg, usage) in enumerate(zip(task.args, usages, strict=True)):
+            key, view = (task.index, position), arg.view
+            assert view is not None
+            if arg.tag is Tag.INPUT and usage.written != NO_SPANS:
+                others = (
+                    o.view for o in task.args if o.tag is not Tag.INPUT and o.view and o.view.buffer == view.buffer
+                )
+                if within(usage.written, view) - Spans.union(map(Spans.of, others)):
+                    self.input_writes.add(key)
+            if usage.written is not None and (arg.tag is not Tag.INPUT or key in self.input_writes):
+                self.partial_writes[key] = usage.written
+            if (parts := parts_of(usage, view)) != [(view, arg.tag is not Tag.INPUT)]:
+                self.touched[key] = parts
 
     def written(self, task: TaskRecord, position: int) -> Mask | None:
         """The elements that the task wrote through an argument; None for all. For a task not seen, as declared."""
@@ -38,6 +64,15 @@ class Observations:
             return self.partial_writes[key].over(arg.view)
         wrote = arg.tag.writes or (task.index in self.ran and (arg.tag is Tag.NO_DEP or key in self.input_writes))
         return None if wrote else np.zeros(arg.view.shape, bool)
+
+    def beyond(self, program: Program) -> dict[Use, list[View]]:
+        """What real kernels read outside their views."""
+        return {
+            (task, position): usage.beyond.as_views(program.view_of(task, position))
+            for task, usages in self.usage.items()
+            for position, usage in enumerate(usages)
+            if usage.beyond
+        }
 
     def undeclared(self, program: Program) -> dict[Use, bool]:
         """The accesses that tags hide, each with whether it writes. A NoDep argument is read unless seen untouched."""

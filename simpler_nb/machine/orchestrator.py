@@ -3,6 +3,7 @@
 from simpler_nb.machine import events
 from simpler_nb.machine.scheduler import Orchestration, Scheduler, refuse
 from simpler_nb.machine.trace import NONE, RingSizes, ScopeStat
+from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.records import HostAccess, TaskRecord
 from simpler_nb.program.spelling import spell_element
 from simpler_nb.program.validation import Rules
@@ -37,6 +38,14 @@ class Orchestrator(Rules):
 
     def heap_bytes_of(self, task: TaskRecord) -> int:
         return sum([self.program.buffers[output].nbytes for output in task.outputs])
+
+    def check_fatal(self, task: TaskRecord) -> None:
+        if fatal := task.fatal:
+            raise (
+                refuse(task, fatal.code, fatal.explanation)
+                if fatal.code
+                else KernelFailure(fatal.explanation, task.index)
+            )
 
     def check_sync_start(self, task: TaskRecord) -> None:
         room = self.scheduler.machine.clusters * (2 if task.kind == "aiv" else 1)

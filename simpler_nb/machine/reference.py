@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from simpler_nb.machine.calls import lanes_of
 from simpler_nb.machine.dump import Dump
 from simpler_nb.machine.executor import Executor
-from simpler_nb.machine.observation import Observations, Observer
+from simpler_nb.machine.native_observer import NativeObserver
+from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.recording import RecordedDump, Recorder
 from simpler_nb.program.builder import Builder
 from simpler_nb.program.collector import collector_paused
@@ -34,7 +35,7 @@ class Reference:
 
     @cached_property
     def observations(self) -> Observations:
-        observer = Observer(self._program)
+        observer = NativeObserver(self._program)
         observer.observations.failure = self._run(observer)
         return observer.observations
 

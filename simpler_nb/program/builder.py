@@ -8,23 +8,27 @@ from math import prod
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from simpler_nb.program.dtypes import Array, DType
 from simpler_nb.program.errors import Refusal
 from simpler_nb.program.geometry.view import EXTERNAL, Buffer, Shape, View, row_major
 from simpler_nb.program.ids import RING_SHIFT
 from simpler_nb.program.inference import infer_edges
-from simpler_nb.program.kernel import Slots
+from simpler_nb.program.kernel import NO_KERNELS, Slots
+from simpler_nb.program.known import Known
 from simpler_nb.program.records import (
     PLAIN_LAUNCH,
     ROOT_SCOPE,
     Allocation,
     Arg,
     EdgeRecord,
+    Fatal,
     HostAccess,
     Launch,
     Op,
     Program,
+    Remade,
     Scope,
     ScopeEnd,
     SourceLine,
@@ -48,7 +52,7 @@ class Mark(Struct, frozen=True):
 
 class Builder:
     def __init__(self, rules: type[Rules]) -> None:
-        self._rules, self._runtime, self._rings, self._retains = rules, rules.name, rules.ring_count, rules.retains
+        self._rules, self._runtime, self.rings, self._retains = rules, rules.name, rules.ring_count, rules.retains
         self._snapshot: Program | None = None
         self.restore(Program(rules.name, (), (), ()), Mark(0, 0))
 
@@ -58,7 +62,7 @@ class Builder:
         snapshot = self._snapshot
         if snapshot is None or Mark(len(snapshot.ops), len(snapshot.buffers)) != self.mark:
             parts = tuple(self.ops), tuple(self.tasks), tuple(self.buffers), tuple(self.scopes)
-            snapshot = self._snapshot = Program(self._runtime, *parts)
+            snapshot = self._snapshot = Program(self._runtime, *parts, known=Known(kernels=self.has_kernels))
         return snapshot
 
     @property
@@ -70,16 +74,18 @@ class Builder:
         self.ops: list[Op] = list(program.ops[: mark.ops])
         self.buffers = list(program.buffers[: mark.buffers])
         self.tasks: list[TaskRecord] = []
+        self.has_kernels = True  # so far, every task's can be run
         self.scopes = [ROOT_SCOPE]
         self.open_scopes = [ROOT_SCOPE]
         self._snapshot = None
-        self._next_local = [0] * self._rings
+        self._next_local = [0] * self.rings
         self._tensormap = TensorMap()
         self._retainers: dict[int, list[int]] = {}
         self._retainers_known = 0
         for op in self.ops:
             if isinstance(op, TaskRecord):
                 self.tasks.append(op)
+                self.has_kernels &= all(kernel.function is not None for kernel in op.kernels if kernel)
                 self._next_local[op.ring] += 1
                 if not op.manual:
                     infer_edges(op.index, op.args, self.buffers, self._tensormap, [], {})
@@ -125,6 +131,7 @@ class Builder:
         scalars: tuple[Any, ...],
         launch: Launch,
         source: SourceLine | None,
+        tagged_at: tuple[SourceLine, ...] = (),
     ) -> TaskRecord:
         index, scope, buffers = len(self.tasks), self.open_scopes[-1], self.buffers
         check_arguments(kind, tensors, scalars, buffers)
@@ -133,6 +140,8 @@ class Builder:
         for kernel in filter(None, kernels):
             kernel.check_fits(len(tensors), len(scalars))
         self._rules.check_submit(None if kind in ("alloc", "dummy") else kernels, tensors, launch)
+        for kernel in filter(None, kernels):
+            self.has_kernels &= kernel.function is not None
 
         args, outputs = [], []
         for tensor in tensors:
@@ -156,7 +165,7 @@ class Builder:
         waits = tuple(producers)
         retained = waits if all(producers.values()) else tuple(filter(producers.__getitem__, waits))
 
-        ring = min(scope.depth, self._rings - 1)
+        ring = min(scope.depth, self.rings - 1)
         task_id = ring << RING_SHIFT | self._next_local[ring]
         self._next_local[ring] += 1
         task = TaskRecord(
@@ -178,17 +187,24 @@ class Builder:
             launch.sync_start,
             launch.predicate,
             launch.dump_marks,
+            early=launch.early,
+            tagged_at=tagged_at,
         )
         self.tasks.append(task)
         self.ops.append(task)
         return task
 
-    def host_waits(self, view: View, writes: bool) -> tuple[int, ...]:
+    def give_up(self, fatal: Fatal, source: SourceLine | None) -> None:
+        """The orchestration ends here, and a run will stop when it gets this far."""
+        task = self.submit("fatal", "dummy", NO_KERNELS, (), (), PLAIN_LAUNCH, source)
+        self.tasks[-1] = self.ops[-1] = replace(task, fatal=fatal)
+
+    def host_waits(self, view: View, writes: bool, remade: Remade | None = None) -> tuple[int, ...]:
         """A read waits for the tensor's owner and its registered writers; a write also for whoever retains them."""
         check_view(view, self.buffers)
         buffer = self.buffers[view.buffer]
-        waits = {hit.task for hit in self._tensormap.look_up(view, buffer.nbytes, remove_covered=False)}
-        if buffer.owner != EXTERNAL:
+        waits = {hit.task for hit in self._tensormap.look_up(view, buffer.nbytes, remade, remove_covered=False)}
+        if buffer.owner != EXTERNAL and (remade is None or remade.owned):
             waits.add(buffer.owner)
         if writes:
             for task in self.tasks[self._retainers_known :]:

@@ -8,6 +8,7 @@ FAULT_NAMES = {
     5: "INVALID_ARGS",
     7: "REQUIRE_SYNC_START_INVALID",
     8: "TENSOR_WAIT_TIMEOUT",
+    9: "EXPLICIT_ORCH_FATAL",
     11: "TENSORMAP_OVERFLOW",
     104: "READY_QUEUE_OVERFLOW",
 }
@@ -25,7 +26,7 @@ class Refusal(Exception):
 
 
 class KernelFailure(Exception):
-    """A task's kernel raised, wrote an Input or returned its result."""
+    """A task's kernel raised, wrote an Input or returned its result; or real code crashed."""
 
     def __init__(self, message: str, task: int) -> None:
         super().__init__(message, task)
@@ -35,5 +36,10 @@ class KernelFailure(Exception):
         return str(self.args[0])
 
 
+def fault_name(code: int) -> str:
+    """An orchestration can report any code."""
+    return FAULT_NAMES.get(code, "REPORTED")
+
+
 def spell_fault(code: int, explanation: str) -> str:
-    return f"code {code} ({FAULT_NAMES[code]}): {explanation}"
+    return f"code {code} ({fault_name(code)}): {explanation}"

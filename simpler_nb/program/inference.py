@@ -23,24 +23,24 @@ def infer_edges(
     """
     writes = []
     for position, arg in enumerate(args):
-        tag, view = arg.tag, arg.view
+        tag, view, remade = arg.tag, arg.view, arg.remade
         if tag is Tag.NEW or view is None:
             continue
         buffer = buffers[view.buffer]
-        if buffer.owner != EXTERNAL:
+        if buffer.owner != EXTERNAL and (remade is None or remade.owned):
             if buffer.owner not in producers:
                 edges.append(EdgeRecord(buffer.owner, task, position, "creator", retains))
             producers[buffer.owner] = retains
         if arg.manual_dep:
             continue
         if tag.reads:
-            for hit in tensormap.look_up(view, buffer.nbytes, remove_covered=tag.writes):
+            for hit in tensormap.look_up(view, buffer.nbytes, remade, remove_covered=tag.writes):
                 edges.append(EdgeRecord(hit.task, task, position, "tensormap", False, hit.overlap, hit.view))
                 producers.setdefault(hit.task, False)
         if tag.registers:
-            writes.append((view, buffer.nbytes))
-    for view, nbytes in writes:
-        tensormap.register(view, nbytes, task)
+            writes.append((view, buffer.nbytes, remade))
+    for view, nbytes, remade in writes:
+        tensormap.register(view, nbytes, task, remade)
 
 
 def entries_added(task: TaskRecord) -> int:

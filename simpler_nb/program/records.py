@@ -66,6 +66,23 @@ class SourceLine(Struct, frozen=True, gc=False):
     def __str__(self) -> str:
         return f"{self.place}, line {self.line}"
 
+    @property
+    def is_cpp(self) -> bool:
+        return self.place.endswith((".cpp", ".cc", ".cxx", ".h", ".hpp", ".inc"))
+
+
+class Remade(Struct, frozen=True, gc=False):
+    """What the runtime believes of a tensor that was made anew over memory in use.
+
+    It begins at byte `start` of the real buffer, which is also its alias number. Unless it is `owned`, it does not
+    know the buffer's creator.
+    """
+
+    start: int
+    nbytes: int
+    version: int
+    owned: bool
+
 
 class Arg(Struct, frozen=True, gc=False):
     """A tensor argument. Only a capture can leave `view` unknown.
@@ -77,6 +94,7 @@ class Arg(Struct, frozen=True, gc=False):
     view: View | None
     manual_dep: bool = False
     alias: int = 0
+    remade: Remade | None = None
 
 
 class EdgeRecord(Struct, frozen=True, gc=False):
@@ -116,9 +134,17 @@ class Launch(Struct, frozen=True, gc=False):
     sync_start: bool = False
     predicate: Predicate | None = None
     dump_marks: tuple[int, ...] = ()
+    early: bool = False
 
 
 PLAIN_LAUNCH = Launch()
+
+
+class Fatal(Struct, frozen=True, gc=False):
+    """Why an orchestration ends early. `code` is 0 where upstream has none, as after a crash."""
+
+    code: int
+    explanation: str
 
 
 class TaskRecord(Struct, frozen=True, eq=False):
@@ -143,6 +169,8 @@ class TaskRecord(Struct, frozen=True, eq=False):
     lane: int = -1  # position in Program.lanes, where the Program has named lanes
     inferred: bool = False
     early: bool = False  # its consumers may be staged on a core, and dumped, before it has finished
+    tagged_at: tuple[SourceLine, ...] = ()  # in C++, the line that adds each argument, where that is known
+    fatal: Fatal | None = None  # it stands for the call at which the orchestration ends, and is never submitted
 
     @property
     def ring(self) -> int:

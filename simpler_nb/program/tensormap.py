@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from simpler_nb.program.geometry.boxes import BoxIndex
 from simpler_nb.program.geometry.overlap import Overlap, Placement, classify, place
 from simpler_nb.program.geometry.view import View
+from simpler_nb.program.records import Remade
 
 _LONGEST_SCAN = 8
 
@@ -17,35 +19,44 @@ class Hit(Struct, frozen=True, gc=False):
     overlap: Overlap
 
 
+Address = int | tuple[int, int]  # a buffer, or a buffer and a byte within it
+_Entry = tuple[int, Placement, View, int]  # the writer, where the runtime sees the view, the view, and its version
+
+
 class TensorMap:
     def __init__(self) -> None:
-        self._entries: dict[int, dict[int, tuple[int, Placement]]] = {}  # buffer -> serial -> (task, where)
-        self._indexes: dict[int, _EntryIndex] = {}
+        self._entries: dict[Address, dict[int, _Entry]] = {}  # by serial number
+        self._indexes: dict[Address, _EntryIndex] = {}
         self._serial = 0
 
-    def register(self, view: View, buffer_bytes: int, task: int) -> None:
+    def register(self, view: View, buffer_bytes: int, task: int, remade: Remade | None = None) -> None:
         self._serial += 1
-        placement = place(view, buffer_bytes)
-        self._entries.setdefault(view.buffer, {})[self._serial] = (task, placement)
-        if index := self._indexes.get(view.buffer):
+        address = _address(view, remade) if remade else view.buffer
+        placement = _place_remade(view, remade) if remade else place(view, buffer_bytes)
+        self._entries.setdefault(address, {})[self._serial] = (task, placement, view, remade.version if remade else 0)
+        if index := self._indexes.get(address):
             index.add(placement, self._serial)
 
-    def look_up(self, view: View, buffer_bytes: int, *, remove_covered: bool) -> list[Hit]:
+    def look_up(
+        self, view: View, buffer_bytes: int, remade: Remade | None = None, *, remove_covered: bool
+    ) -> list[Hit]:
         """Every overlapping entry, newest first."""
-        entries = self._entries.get(view.buffer)
+        address = _address(view, remade) if remade else view.buffer
+        entries = self._entries.get(address)
         if not entries:
             return []
-        probe = place(view, buffer_bytes)
-        index = self._indexes.get(view.buffer)
+        probe, version = (_place_remade(view, remade), remade.version) if remade else (place(view, buffer_bytes), 0)
+        index = self._indexes.get(address)
         if index is None and len(entries) > _LONGEST_SCAN:
-            index = self._indexes[view.buffer] = _EntryIndex()
-            for serial, (_, placement) in entries.items():
+            index = self._indexes[address] = _EntryIndex()
+            for serial, (_, placement, _, _) in entries.items():
                 index.add(placement, serial)
         hits = []
-        for serial in sorted(index.near(probe) if index else entries, reverse=True):
-            task, placement = entries[serial]
-            if overlap := classify(probe, placement)[0]:
-                hits.append(Hit(task, placement.view, overlap))
+        for serial in sorted(index.near(probe) if index and not version else entries, reverse=True):
+            task, placement, written, older = entries[serial]
+            overlap: Overlap | None = "other" if version > older else classify(probe, placement)[0]
+            if overlap:
+                hits.append(Hit(task, written, overlap))
                 if remove_covered and overlap == "covered":
                     del entries[serial]
                     if index:
@@ -82,6 +93,14 @@ class _EntryIndex:
                 yield from boxes.near(probe.corner, view.shape)
             else:
                 yield from ranges.near((view.offset,), (probe.end - view.offset,))
+
+
+def _address(view: View, remade: Remade) -> Address:
+    return (view.buffer, remade.start) if remade.start else view.buffer
+
+
+def _place_remade(view: View, remade: Remade) -> Placement:
+    return place(replace(view, offset=view.offset - remade.start // view.dtype.itemsize), remade.nbytes)
 
 
 def _layout(placement: Placement) -> object:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from simpler_nb.analysis.check.accesses import access_findings
 from simpler_nb.analysis.check.false_edges import false_edge_groups
 from simpler_nb.analysis.check.findings import ReportRecord
 from simpler_nb.analysis.check.kernel_faults import dumped_input_writes, kernel_findings
@@ -28,6 +29,7 @@ _TRUSTS_ONE_RUN = [
     "Writes are those seen in one run in submission order, on these inputs.",
     "For reads it trusts the tags: a kernel reads all of each Input and InOut, and no Output.",
 ]
+_RECORDED = ["Reads and writes are those recorded in one run in submission order, on these inputs."]
 
 
 def check(program: Program, reference: Reference | None, execution: Execution | None = None) -> ReportRecord:
@@ -38,15 +40,21 @@ def check(program: Program, reference: Reference | None, execution: Execution | 
         return ReportRecord(
             program, [], [*damage, *unseen("Without a readable deps.json, no edge or race was checked.")]
         )
-    observed = reference.observations if reference else None
+    observed = reference.observations if reference else execution.observed if execution else None
     with collector_paused():
         roles, dumped = Roles(program), dumped_input_writes(flow) if flow else {}
         undeclared = observed.undeclared(program) if observed else dict.fromkeys(dumped, True)
-        conflicts = find_conflicts(program, undeclared, observed.touched if observed else {})
+        conflicts = find_conflicts(
+            program,
+            undeclared,
+            observed.touched if observed else {},
+            beyond=observed.beyond(program) if observed else {},
+        )
         findings = [
             *kernel_findings(program, observed, dumped, conflicts),
+            *access_findings(program, observed),
             *lifetime_findings(program, execution is not None and execution.heap_reused),
-            *coverage_findings(program, reference),
+            *coverage_findings(program, observed, reference),
             *run_findings(program, observed, execution),
         ]
         groups = [
@@ -56,7 +64,8 @@ def check(program: Program, reference: Reference | None, execution: Execution | 
         ]
     groups = [weighed(program, group, reference, flow) if group.severity == "warning" else group for group in groups]
     surveyed = [*damage, *_surveyed(program, observed)]
-    return ReportRecord(program, groups, surveyed, _TRUSTS_ONE_RUN if observed else _TRUSTS_TAGS)
+    trusts = _TRUSTS_TAGS if not observed else _TRUSTS_ONE_RUN if observed.ran - observed.usage.keys() else _RECORDED
+    return ReportRecord(program, groups, surveyed, trusts)
 
 
 def _surveyed(program: Program, observed: Observations | None) -> Iterator[Obligation]:
@@ -84,3 +93,7 @@ def _surveyed(program: Program, observed: Observations | None) -> Iterator[Oblig
         yield from unseen(f"The reference run did not execute {skipped}, so only declared views count there.")
     if wide := listing([program.tasks[task].label for task in sorted(observed.blocks_unseen)]):
         yield from unseen(f"Reversing the calls of {wide} changed nothing, but what each reads could not be recorded.")
+    if signalling := listing([program.tasks[task].label for task in sorted(observed.signalling)]):
+        yield from unseen(
+            f"The calls of {signalling} share memory and wait for each other, so races among them are unseen."
+        )

@@ -72,7 +72,8 @@ def _needs_no_order(program: Program, edge: EdgeRecord, observed: Observations |
 
 def _parts(access: Access, observed: Observations | None) -> list[Touch]:
     """Only a recorded access is narrower than its view."""
-    return (observed and observed.touched.get((access.who, access.arg))) or [(access.view, access.writes)]
+    declared = [(access.view, access.writes)]
+    return observed.touched.get((access.who, access.arg), declared) if observed else declared
 
 
 def _accesses(task: TaskRecord) -> list[Access]:
@@ -120,7 +121,10 @@ def _describe(program: Program, edge: EdgeRecord, observed: Observations | None)
 
 def _touched(access: Access, observed: Observations | None) -> Mask | None:
     parts = [part for part, _ in _parts(access, observed)]
-    return None if parts == [access.view] else np.logical_or.reduce([project(p, None, access.view) for p in parts])
+    if parts == [access.view]:
+        return None
+    masks = [np.zeros(access.view.shape, bool), *(project(part, None, access.view) for part in parts)]
+    return np.asarray(np.logical_or.reduce(masks))
 
 
 def _as_box(program: Program, view: View, touched: Mask | None) -> View:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from simpler_nb.analysis.check.findings import Fix
 from simpler_nb.analysis.check.variables import argument_code, identifier, task_variable, view_code
@@ -59,7 +60,11 @@ def reinferred(
 def retag_fix(program: Program, access: Access, tag: Tag, remark: str = "") -> Fix:
     task, spelled = program.tasks[access.who], argument_code(program, access)
     advice = f"Tag argument {access.arg} of {task.label} {tag.spelling}{remark}."
-    return Fix(advice, f"{tag.spelling}({spelled})", f"args.{tag.cpp_method}({cpp_name(program, access.view)});")
+    cpp = f"args.{tag.cpp_method}({cpp_name(program, access.view)});"
+    if task.tagged_at and task.tagged_at.count(line := task.tagged_at[access.arg]) == 1:
+        advice = f"{advice.removesuffix('.')}, at {line}."
+        cpp = line.text.replace(task.args[access.arg].tag.cpp_method, tag.cpp_method, 1)
+    return Fix(advice, f"{tag.spelling}({spelled})", cpp)
 
 
 def after_fix(program: Program, first: TaskRecord, last: TaskRecord, before: int | None = None) -> Fix:
@@ -83,10 +88,8 @@ def _proposals(program: Program, pair: Pair) -> Iterator[_Proposal]:
     first, last = program.tasks[earlier.who], program.tasks[later.who]
 
     def retag(access: Access, tag: Tag, remark: str = "") -> _Proposal:
-        alias = program.tasks[access.who].args[access.arg].alias
-        return _Proposal(
-            retag_fix(program, access, tag, remark), {(access.who, access.arg): Arg(tag, access.view, alias=alias)}
-        )
+        retagged = replace(program.tasks[access.who].args[access.arg], tag=tag, manual_dep=False)
+        return _Proposal(retag_fix(program, access, tag, remark), {(access.who, access.arg): retagged})
 
     if later.arg >= 0 and last.args[later.arg].tag is Tag.OUTPUT and earlier.writes:
         yield retag(later, Tag.INOUT, ", which looks up earlier writers")

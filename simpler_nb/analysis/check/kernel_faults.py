@@ -5,6 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from simpler_nb.analysis.check.accesses import inner_sites
 from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, Severity
 from simpler_nb.analysis.check.fixes import retag_fix
 from simpler_nb.analysis.check.schedules import reversed_blocks_schedule
@@ -15,6 +16,7 @@ from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.machine.block_races import BlockRace
 from simpler_nb.machine.dump import signature_problems
 from simpler_nb.machine.observation import Observations
+from simpler_nb.machine.usage import Usage, line_of
 from simpler_nb.program.dtypes import Mask
 from simpler_nb.program.geometry.view import EXTERNAL
 from simpler_nb.program.records import Program, Tag, TaskRecord, Use
@@ -50,10 +52,11 @@ def kernel_findings(
         task, write = program.tasks[index], Access(index, position, program.view_of(index, position), True)
         if task.args[position].tag is Tag.INPUT:
             elements = partial(observed.written, task, position) if observed else partial(dumped.get, (index, position))
-            describe = partial(_describe_input_write, program, write, elements, conflicts)
+            usage = observed.usage[index][position] if observed and index in observed.usage else None
+            describe = partial(_describe_input_write, program, write, elements, conflicts, usage)
             yield FindingRecord("input_write", "error", (index,), write.view.buffer, describe)
     for race in observed.block_races if observed else ():
-        severity: Severity = "warning" if race.how == "reads" else "error"
+        severity: Severity = "warning" if race.how == "reads" and not race.places else "error"
         buffer, schedule = (
             program.view_of(race.task, race.arg).buffer,
             partial(reversed_blocks_schedule, program, race.task),
@@ -73,20 +76,21 @@ def _describe_signature(task: TaskRecord) -> Details:
 
 
 def _describe_input_write(
-    program: Program, write: Access, elements: Callable[[], Mask | None], conflicts: list[Conflict]
+    program: Program, write: Access, elements: Callable[[], Mask | None], conflicts: list[Conflict], usage: Usage | None
 ) -> Details:
     task = program.tasks[write.who]
     hidden = (c for c in conflicts if c.kind == "raw" and c.arg != HOST and c.earlier_view == write.view)
     readers = [program.tasks[conflict.later].label for conflict in hidden if task.index in conflict.earlier]
     rule = "An Input registers nothing, so no later task waits for this write. "
-    if program.known.kernels:
+    if program.known.kernels or usage:
         rule += "A run refuses it; the device would not"
         rule += f", and it would hide a RAW race with {listing(readers)}." if readers else "."
     else:
         rule += "The dump shows the argument changing while the task ran, and no other task declares a write then."
     site = site_of(program, write, elements())
     headline = f"{task.label} writes `{program.buffer_name(write.view.buffer)}`, which it tagged Input"
-    return Details(headline, rule, (site,), (retag_fix(program, write, Tag.INOUT),))
+    sites = (site, *inner_sites(task, write.arg, usage.write_at, "writes it")) if usage else (site,)
+    return Details(headline, rule, sites, (retag_fix(program, write, Tag.INOUT),))
 
 
 def _describe_blocks(program: Program, race: BlockRace) -> Details:
@@ -98,6 +102,9 @@ def _describe_blocks(program: Program, race: BlockRace) -> Details:
     )
     callers = ["one lane", "another lane"] if first == second else [f"block {first}", f"block {second}"]
     sites = tuple(replace(site, who=f"{caller} of {task.label}") for caller in callers)
+    if race.places:
+        places = [line_of(place) or task.source for place in race.places]
+        sites = tuple(replace(each, source=place) for each, place in zip(sites, places, strict=True))
     if race.how == "write":
         headline = (
             f"{'Two lanes' if first == second else f'Blocks {first} and {second}'} of {task.label} both write {what}"
@@ -114,6 +121,11 @@ def _describe_blocks(program: Program, race: BlockRace) -> Details:
         "Nothing orders the blocks or lanes of one task. If they add atomically or signal each other on the device, "
         "acknowledge this group."
     )
+    if race.places:
+        rule = (
+            "Nothing orders the blocks or lanes of one task, and these neither wait for each other nor add atomically."
+        )
+        sites += (Site(task.label, task.source, "is submitted"),)
     field, function = ("lane", "get_sub_block_id") if first == second else ("index", "get_block_idx")
     fix = Fix(
         "Have each call write only its own part, and read only what no other call writes.",

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from simpler_nb.analysis.check.findings import Details, FindingRecord, GroupRecord, Severity
 from simpler_nb.analysis.check.fixes import fixes_for, reinferred
+from simpler_nb.analysis.check.recorded_races import Meeting, RecordedTasks
 from simpler_nb.analysis.check.roles import Roles
 from simpler_nb.analysis.check.schedules import race_schedule
 from simpler_nb.analysis.ordering.hazards import HOST, Conflict, TaskSet, find_conflicts
@@ -30,6 +31,13 @@ class _Cause(Struct, frozen=True):
     key: str
     severity: Severity
     unusual: bool
+    recorded: bool = False
+
+    @property
+    def verdict(self) -> str:
+        if self.key.startswith("commute:"):
+            return " Both only add atomically, which gives the same sum in either order, up to rounding."
+        return " The kernels were recorded touching the same elements." if self.recorded else _VERDICTS[self.severity]
 
 
 def race_groups(
@@ -37,10 +45,17 @@ def race_groups(
 ) -> list[GroupRecord]:
     by_cause: dict[_Cause, list[Conflict]] = {}
     meeting = cache(partial(_recorded_meetings, program, observed))
+    recorded = RecordedTasks(program, observed) if observed and observed.usage else None
     lacks_edges = cache(partial(_lacks_demanded_edge, program))
     for whole, unusual in _split_unusual(conflicts, roles.repeats) if conflicts else ():
         opted_out = whole.opted_out or (not program.known.orchestration and lacks_edges(whole.view.buffer))
         role = roles.of(whole.view.buffer) + (":unusual" if unusual else "")
+        if recorded and whole.arg >= 0 and whole.later in recorded and not whole.by_predicate:
+            judged, whole = recorded.split(whole, meeting())
+            for conflict, how in judged:
+                by_cause.setdefault(_recorded_cause(program, conflict, how, role, unusual), []).append(conflict)
+            if not whole.earlier.bits:
+                continue
         if not opted_out:
             later = "host" if whole.arg == HOST else program.tasks[whole.later].kernel_name
             by_cause.setdefault(_Cause(f"{whole.kind}:{later}:{role}", "error", unusual), []).append(whole)
@@ -53,22 +68,35 @@ def race_groups(
     return [_group(program, cause, members, roles.repeats) for cause, members in by_cause.items()]
 
 
-def race_findings(program: Program, conflict: Conflict, severity: Severity) -> list[FindingRecord]:
+def _recorded_cause(program: Program, conflict: Conflict, how: Meeting, role: str, unusual: bool) -> _Cause:
+    if how == "apart" or how == "commute":
+        return _Cause(f"{how}:{role}", "note", unusual)
+    if how == "beyond":
+        return _Cause(f"beyond:{role}", "warning", unusual)
+    subject = "manual" if conflict.opted_out else f"{conflict.kind}:{program.tasks[conflict.later].kernel_name}"
+    return _Cause(f"{subject}:{role}", "error", unusual, recorded=True)
+
+
+def race_findings(
+    program: Program, conflict: Conflict, severity: Severity, verdict: str | None = None
+) -> list[FindingRecord]:
     findings = []
     for task in conflict.earlier:
         kind, tasks = ("host_race", (task,)) if conflict.arg == HOST else (conflict.kind, (task, conflict.later))
-        describe = partial(_describe, program, conflict, task, severity)
+        describe = partial(
+            _describe, program, conflict, task, severity, _VERDICTS[severity] if verdict is None else verdict
+        )
         schedule = partial(race_schedule, program, conflict, task)
         findings.append(FindingRecord(kind, severity, tasks, conflict.view.buffer, describe, schedule))
     return findings
 
 
-def _describe(program: Program, conflict: Conflict, task: int, severity: Severity) -> Details:
+def _describe(program: Program, conflict: Conflict, task: int, severity: Severity, verdict: str) -> Details:
     pair = pair_of(program, conflict, task)
     sites = (site_of(program, pair.earlier), site_of(program, pair.later))
     name = program.buffer_name(conflict.view.buffer)
     headline = f"Unordered {RACE_NAMES[pair.kind]} ({pair.kind.upper()}) on `{name}`: {sites[0].who} and {sites[1].who}"
-    rule = rule_for(program, pair) + _VERDICTS[severity]
+    rule = rule_for(program, pair) + verdict
     if not program.known.orchestration and severity == "error":
         rule += " A blocking read in the orchestration would order them, and would not be visible in a capture."
     return Details(headline, rule, sites, fixes_for(program, pair))
@@ -77,7 +105,7 @@ def _describe(program: Program, conflict: Conflict, task: int, severity: Severit
 def _group(program: Program, cause: _Cause, conflicts: list[Conflict], repeats: Repeats) -> GroupRecord:
     findings = LazySequence(
         [len(conflict.earlier) for conflict in conflicts],
-        lambda number: race_findings(program, conflicts[number], cause.severity),
+        lambda number: race_findings(program, conflicts[number], cause.severity, cause.verdict),
     )
     in_tasks = [conflict for conflict in conflicts if conflict.arg != HOST]
     times = max(len({repeats.round_start(c.later) for c in in_tasks}), len({c.view.buffer for c in conflicts}))

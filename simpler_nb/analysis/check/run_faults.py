@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from functools import partial
 
+from simpler_nb.analysis.check.accesses import stop_finding
 from simpler_nb.analysis.check.findings import Details, FindingRecord
 from simpler_nb.analysis.ordering.pairs import Site
 from simpler_nb.analysis.timing.critical_path import contradicted_edges
 from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.machine.config import TENSORMAP_POOL, Profile
 from simpler_nb.machine.execution import Execution, Failure, Settings, schedule
+from simpler_nb.machine.native import KernelStop
 from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.inference import entries_added
@@ -19,7 +21,9 @@ def run_findings(
     program: Program, observed: Observations | None, execution: Execution | None
 ) -> Iterator[FindingRecord]:
     failure = execution.failure if execution else None
-    if observed and observed.failure:
+    if observed and isinstance(observed.failure, KernelStop):
+        yield stop_finding(program, observed.failure)
+    elif observed and observed.failure:
         task = program.tasks[observed.failure.task]
         sites = (Site(task.label, task.source, "fails in the reference run"),)
         details = partial(
@@ -27,9 +31,9 @@ def run_findings(
         )
         yield FindingRecord("kernel_error", "error", (task.index,), None, details)
     if failure and not (failure.code is None and observed and _is_explained(failure.task, observed)):
-        yield _stopped("The run stopped", failure)
+        yield _stopped(program, "The run stopped", failure)
     elif failure := _fails_on_any_machine(program):
-        yield _stopped("No machine can run this graph", failure)
+        yield _stopped(program, "No machine can run this graph", failure)
     for edge in contradicted_edges(program, execution.trace) if execution else ():
         yield FindingRecord("timing", "warning", edge[:2], None, partial(_describe_contradiction, program, *edge))
 
@@ -49,11 +53,11 @@ def _fails_on_any_machine(program: Program) -> Failure | None:
     return None
 
 
-def _stopped(opening: str, failure: Failure) -> FindingRecord:
+def _stopped(program: Program, opening: str, failure: Failure) -> FindingRecord:
     headline, *explanation = failure.message.split("\n")
-    details = partial(
-        Details, f"{opening}: {headline}", " ".join(line.strip() for line in explanation) or "Nothing after it ran."
-    )
+    task, rule = program.tasks[failure.task], " ".join(line.strip() for line in explanation) or "Nothing after it ran."
+    sites = (Site("the orchestration" if task.fatal else task.label, task.source, "stops here"),) if task.source else ()
+    details = partial(Details, f"{opening}: {headline}", rule, sites)
     return FindingRecord("fault", "error", (failure.task,), None, details)
 
 

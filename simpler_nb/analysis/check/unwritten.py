@@ -20,6 +20,7 @@ from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.probes import nearest
 from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.runtimes import runtime_of
+from simpler_nb.machine.usage import within
 from simpler_nb.program.dtypes import bits
 from simpler_nb.program.geometry.view import EXTERNAL, Buffer
 from simpler_nb.program.records import Program, Tag, Use
@@ -27,11 +28,14 @@ from simpler_nb.program.spelling import spell_region, spell_view
 from simpler_nb.program.text import count
 
 
-def coverage_findings(program: Program, reference: Reference | None) -> Iterator[FindingRecord]:
-    observed = reference.observations if reference else None
+def coverage_findings(
+    program: Program, observed: Observations | None, reference: Reference | None
+) -> Iterator[FindingRecord]:
     coverage = Coverage(program, observed)
-    reads = list(coverage.unwritten_reads())
-    harmful = _reaching_a_result(program, reference, coverage, reads) if reference else set()
+    reads = [read for read in coverage.unwritten_reads() if _really_read(read, observed)]
+    harmful = set(observed.poison_matters if observed else ())
+    if reference:
+        harmful = _reaching_a_result(program, reference, coverage, reads)
     for read in reads:
         if severity := _severity(program, read.access, observed, harmful):
             tasks = () if read.access.arg == HOST else (read.access.who,)
@@ -48,6 +52,20 @@ def coverage_findings(program: Program, reference: Reference | None) -> Iterator
         yield FindingRecord(
             "unread_output", "note", (buffer.owner,), buffer.index, partial(_describe_unread, program, buffer)
         )
+
+
+def _really_read(read: UnwrittenRead, observed: Observations | None) -> bool:
+    access = read.access
+    if access.arg < 0 or observed is None or access.who not in observed.usage:
+        return True
+    usage = observed.usage[access.who][access.arg]
+    taken = within(usage.read, access.view) | within(usage.added, access.view)
+    return bool(taken) and bool((taken.over(access.view) & read.elements.over(access.view)).any())
+
+
+def harmful_reads(program: Program, reference: Reference) -> set[Use]:
+    coverage = Coverage(program, reference.observations)
+    return _reaching_a_result(program, reference, coverage, list(coverage.unwritten_reads()))
 
 
 def _reaching_a_result(

@@ -64,29 +64,41 @@ class _Footprint:
 
 
 def find_conflicts(
-    program: Program, undeclared: Mapping[Use, bool] = {}, touched: Mapping[Use, list[Touch]] = {}, narrow: bool = False
+    program: Program,
+    undeclared: Mapping[Use, bool] = {},
+    touched: Mapping[Use, list[Touch]] = {},
+    narrow: bool = False,
+    beyond: Mapping[Use, list[View]] = {},
 ) -> list[Conflict]:
     """`undeclared` holds the accesses that Input and NoDep tags hide, each with whether it writes.
 
-    `touched` holds recorded accesses. With `narrow`, those stand in place of their arguments' views.
+    `touched` holds recorded accesses. With `narrow`, those stand in place of their arguments' views. `beyond`
+    holds what real kernels read outside their views.
     """
-    return _Scan(program, undeclared, touched, narrow).run()
+    return _Scan(program, undeclared, touched, narrow, beyond).run()
 
 
 class _Scan:
     def __init__(
-        self, program: Program, undeclared: Mapping[Use, bool], touched: Mapping[Use, list[Touch]], narrow: bool
+        self,
+        program: Program,
+        undeclared: Mapping[Use, bool],
+        touched: Mapping[Use, list[Touch]],
+        narrow: bool,
+        beyond: Mapping[Use, list[View]],
     ) -> None:
         self._program, self._undeclared, self._parts = program, undeclared, touched if narrow else {}
         self._every_pair = {
             part.buffer for parts in touched.values() for part, _ in parts[:1]
         }  # apart from one, it may meet another
+        self._beyond = beyond
         self._conflicts: list[Conflict] = []
         self._footprints: dict[View, _Footprint] = {}
         self._first_view: dict[int, View] = {}
         self._indexes: dict[int, Footprints] = {}
         self._rewritten = {a.view.buffer for task in program.tasks for a in task.args if a.tag.registers and a.view}
         self._rewritten |= {program.view_of(*key).buffer for key, writes in undeclared.items() if writes}
+        self._rewritten |= {program.view_of(*key).buffer for key in (*self._parts, *beyond)}
         self._rewritten |= {access.view.buffer for access in program.host_accesses.values() if access.writes}
 
     def run(self) -> list[Conflict]:
@@ -109,10 +121,14 @@ class _Scan:
                 writes = tag.writes or self._undeclared.get((index, position), False)
                 if writes or tag.reads or (index, position) in self._undeclared:
                     opted_out = tag is not Tag.NEW and (task.manual or arg.manual_dep or tag is Tag.NO_DEP)
-                    for part, may_write in self._parts.get((index, position)) or ((view, writes),):
+                    for part, may_write in self._parts.get((index, position), ((view, writes),)):
                         footprint = self._footprint(part, index)
                         self._compare(index, position, footprint, may_write, opted_out, ancestors)
                         accesses.append((footprint, may_write, opted_out))
+                for part in self._beyond.get((index, position), ()) if self._beyond else ():
+                    footprint = self._footprint(part, index)
+                    self._compare(index, position, footprint, False, True, ancestors)
+                    accesses.append((footprint, False, True))
             elif tag.reads or (index, position) in self._undeclared:
                 self._compare_with_creator(task, position, view, ancestors)
         if task.predicate and task.predicate.view.buffer in rewritten:

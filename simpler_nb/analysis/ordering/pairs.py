@@ -73,6 +73,8 @@ def rule_for(program: Program, pair: Pair) -> str:
     if PREDICATE in (pair.earlier.arg, pair.later.arg):
         return "A predicate is read when its task becomes ready. It makes no edge, and no writer waits for it."
     for task, access in ((second, pair.later), (first, pair.earlier)):
+        if not access.writes and access.view not in [arg.view for arg in task.args]:
+            return f"{task.label} reads this outside its views, so the runtime knows nothing of it."
         if reason := _opt_out(task, access):
             return f"{reason}."
     if first.args[pair.earlier.arg].alias != second.args[pair.later.arg].alias:

@@ -17,6 +17,7 @@ from simpler_nb.analysis.values.input_leads import input_leads, unwritten_leads
 from simpler_nb.analysis.values.verdict import FINAL, Blame, Item
 from simpler_nb.analysis.values.writers import inputs_of
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
+from simpler_nb.machine.usage import line_of
 from simpler_nb.program.dtypes import Mask, bits
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.reachability import ancestors_of
@@ -37,9 +38,11 @@ def blame(case: Case) -> Blame:
         open_leads.append(lead)
     task = case.flow.program.tasks[item.task]
     if not open_leads:
-        return Blame(
-            item, "kernel", f"{_grounds(case)}: look inside kernel `{task.kernel_name}` of {task.label}.", (item.task,)
-        )
+        explanation = f"{_grounds(case)}: look inside kernel `{task.kernel_name}` of {task.label}."
+        observed = case.flow.observed or case.flow.execution.observed
+        usages = observed.usage.get(item.task, ()) if observed else ()
+        stored_at = line_of(usages[item.arg].write_at) if item.arg in range(len(usages)) else None
+        return Blame(item, "kernel", explanation, (item.task,), stored_at)
     own = () if item.stage == BEFORE or item.task in case.judged.cleared else (item.task,)
     suspects = sorted({*own, *(suspect for lead in open_leads for suspect in lead.suspects)}) or [item.task]
     reasons = list(dict.fromkeys(lead.text for lead in open_leads))[:2]

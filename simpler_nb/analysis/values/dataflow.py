@@ -58,7 +58,7 @@ class Dataflow(Writers):
         array, trace = self.execution.dump.final(view), self.execution.trace
         if isinstance(array, Unknown):
             return array
-        for task, _ in self.writers(view) if self.execution.failure else ():
+        for task, _ in (*self.writers(view), *self._refused_writes(view)) if self.execution.failure else ():
             if trace.step_of(task, State.COMPLETED) == NEVER:
                 return Unknown(f"the run stopped before {self.program.tasks[task].label} wrote it")
         if array is not None:
@@ -141,6 +141,11 @@ class Dataflow(Writers):
             return Value(array)
         unwritten = poison & self.coverage.unwritten(view, before_task)
         return Value(array, ~unwritten, UNWRITTEN) if unwritten.any() else Value(array)
+
+    def _refused_writes(self, view: View) -> list[Use]:
+        """Writes to an Input, at the first of which a run stops."""
+        uses = sorted(self.observed.input_writes) if self.observed else []
+        return [use for use in uses if shares_element(self.program.view_of(*use), view)]
 
     def _initial(self, view: View) -> Value | None:
         buffer = self.program.buffers[view.buffer]

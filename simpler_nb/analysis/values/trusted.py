@@ -11,6 +11,7 @@ from simpler_nb.analysis.values.dataflow import Dataflow, Value
 from simpler_nb.analysis.values.verdict import Item
 from simpler_nb.machine.calls import invoke, lanes_of
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
+from simpler_nb.machine.native import KernelStop, call_on_copies, native_code
 from simpler_nb.machine.replay import blank_output, dumped_scalars
 from simpler_nb.program.dtypes import Array, bits, is_poison
 from simpler_nb.program.kernel import Kernel
@@ -91,6 +92,8 @@ def _call(flow: Dataflow, task: TaskRecord, trusted: Trusted, zeroed: bool) -> d
     inputs = [at for at, arg in enumerate(task.args) if arg.tag not in (Tag.NEW, Tag.OUTPUT)]
     spellings = [list(range(len(found))), inputs, list(range(dumped)), [at for at in inputs if at < dumped]]
     task = replace(task, scalars=dumped_scalars(flow.execution.dump, task))
+    if all(native_code(kernel) for kernel, _ in lanes):
+        return _call_native(task, trusted, found)
     for block in range(task.blocks if any(kernel.takes_block for kernel, _ in lanes) else 1):
         for kernel, lane in lanes:
             fitting = [taken for taken in spellings if kernel.fits(len(taken) + len(task.scalars))]
@@ -129,6 +132,21 @@ def _invoke(
         return True  # it returns its outputs, so it took one of them for the argument that is missing
     _store(task, result, outputs)
     return False
+
+
+def _call_native(task: TaskRecord, trusted: Trusted, found: list[Array | Unknown]) -> dict[int, Array] | Unknown:
+    """Real kernels take every argument, and all the lanes of a block run together."""
+    aic, aiv0, aiv1 = (trusted.get(kernel, kernel) if kernel else None for kernel in task.kernels)
+    arrays = []
+    for position, value in enumerate(found):
+        if isinstance(value, Unknown):
+            return Unknown(f"argument {position} is not known: {value.reason}")
+        arrays.append(value)
+    try:
+        call_on_copies(replace(task, kernels=(aic, aiv0, aiv1)), arrays, range(task.blocks))
+    except KernelStop as stop:
+        return Unknown(f"on the CPU, the kernel {stop.does}{f' ({stop.source})' if stop.source else ''}")
+    return dict(enumerate(arrays))
 
 
 def _argument(flow: Dataflow, task: TaskRecord, position: int, zeroed: bool) -> Array | Unknown:

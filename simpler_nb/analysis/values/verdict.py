@@ -13,7 +13,7 @@ from simpler_nb.analysis.values.difference import Difference, Tolerance, differe
 from simpler_nb.machine.dump import BEFORE, Dump, Unknown
 from simpler_nb.program.dtypes import Array, Mask
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import Program
+from simpler_nb.program.records import Program, SourceLine
 from simpler_nb.program.spelling import spell_region, spell_view
 
 FINAL = "final"  # a stage, beside the dump's two
@@ -107,6 +107,7 @@ class Blame(Struct, frozen=True):
     cause: Cause
     explanation: str
     suspects: tuple[int, ...]
+    written_at: SourceLine | None = None  # in a real kernel that is to blame
 
 
 class Verdict(Struct, frozen=True, eq=False, dict=True):

@@ -14,6 +14,7 @@ from simpler_nb.machine.trace import State
 from simpler_nb.program.dtypes import Mask, bits
 from simpler_nb.program.geometry.elements import Canvas, fits_canvas, project, shares_element
 from simpler_nb.program.geometry.footprints import Footprints
+from simpler_nb.program.geometry.spans import NO_SPANS
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Tag, TaskRecord, Use
 
@@ -166,10 +167,16 @@ class Writers:
                 if (task.index, position) not in right_inputs:
                     touched = self.observed.touched.get((task.index, position)) if self.observed else None
                     views = [part for part, _ in touched] if touched else [view]
-                    fresh = {use[0] for v in views for use in self.sources(task.index, v) if use not in right} - found
+                    sources = (use for v in views for use in self.sources(task.index, v) if use not in right)
+                    fresh = {use[0] for use in sources if use[0] not in found and not self._left_alone(use)}
                     found |= fresh
                     stack += fresh
         return found
+
+    def _left_alone(self, use: Use) -> bool:
+        """Whether a real kernel was recorded writing nothing through this argument."""
+        usages = self.observed.usage.get(use[0]) if self.observed else None
+        return usages is not None and usages[use[1]].written == NO_SPANS
 
     def _may_write(self, use: Use) -> bool:
         """A NoDep argument may be written, unless the kernel's signature has it dumped as an input."""

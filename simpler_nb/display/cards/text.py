@@ -63,6 +63,8 @@ def comparison_headline(program: Program, comparison: Verdict) -> str:
         where = program.tasks[first.item.task].label if first.item.task >= 0 else first.item.label(program)
         return f"mismatch, first at {where} (cause: {first.cause})"
     elements = count(comparison.compared, "element")
+    if comparison.status == "mismatch":
+        return "mismatch"
     if comparison.status == "match":
         return f"match, {elements} within rtol {comparison.tolerance.rtol:g} and atol {comparison.tolerance.atol:g}"
     seen = f"{elements} agree but others could not be seen" if comparison.compared else "nothing was compared"
@@ -79,7 +81,19 @@ def comparison_lines(program: Program, comparison: Verdict) -> list[str]:
         lines += [change for change in changes[:MOST_VALUES] if change not in explanation]
         if len(changes) > MOST_VALUES:
             lines.append(f"... and {count(len(changes) - MOST_VALUES, f'more {noun}')}, in .{noun}_changes.")
-    return [*lines, *comparison.unchecked]
+    return [*places_to_look(program, comparison), *lines, *comparison.unchecked]
+
+
+def places_to_look(program: Program, comparison: Verdict) -> list[str]:
+    """The lines of C++; or, where no value can be shown to be wrong, what is."""
+    if (blame := comparison.first) is None:
+        return [each.text for each in comparison.obligations if each.standing == "broken"]
+    tasks = [program.tasks[task] for task in blame.suspects[:MOST_VALUES]]
+    submitted = {task.source: task for task in reversed(tasks) if task.source and task.source.is_cpp}
+    lines = [f"{task.label} is submitted at {source}: {source.text}" for source, task in reversed(submitted.items())]
+    if blame.written_at:
+        lines.insert(0, f"The kernel stores it at {blame.written_at}: {blame.written_at.text}")
+    return lines
 
 
 def comparison_text(program: Program, comparison: Verdict) -> str:

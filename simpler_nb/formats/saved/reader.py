@@ -9,6 +9,7 @@ import numpy as np
 
 from simpler_nb.formats.files import BadFile, File, decode
 from simpler_nb.formats.recover.assemble import TAGS
+from simpler_nb.formats.saved.recorded import restored
 from simpler_nb.formats.saved.schema import FORMAT, NAME, VERSION, BufferRow, Header, Saved, SavedTask, ViewRow
 from simpler_nb.formats.upstream.deps import Deps
 from simpler_nb.formats.upstream.writer import deps_json
@@ -23,6 +24,7 @@ from simpler_nb.program.known import Known
 from simpler_nb.program.records import (
     Arg,
     EdgeRecord,
+    Fatal,
     HostAccess,
     Op,
     Predicate,
@@ -63,6 +65,13 @@ def read_own_file(file: File, deps: Deps | None) -> Execution:
     return execution
 
 
+def restore(saved: Saved, name: str) -> Execution:
+    try:
+        return _Restorer(saved).execution()
+    except (LookupError, ValueError, OverflowError) as error:
+        raise BadFile(f"{name} is inconsistent ({error}), so only upstream's files are read.") from None
+
+
 def _graph(deps: Deps) -> object:
     args = [(t.task_id, t.scope, [(a.type, a.shape, a.start_offset, a.strides) for a in t.args]) for t in deps.tasks]
     return args, sorted((edge.pred, edge.succ, edge.arg) for edge in deps.edges)
@@ -87,11 +96,14 @@ class _Restorer:
         parts = tuple(self._ops()), tuple(self._tasks), tuple(self._buffers), tuple(self._scopes)
         failure = Failure(_at(self._tasks, saved.failure[0]).index, *saved.failure[1:]) if saved.failure else None
         program = Program(saved.runtime, *parts, known=Known(kernels=False))
-        return Execution(program, self._trace(), NoDump(""), failure=failure, notes=saved.notes)
+        observed = restored(saved.recorded, program, self._source) if saved.recorded else None
+        return Execution(program, self._trace(), NoDump(""), failure=failure, notes=saved.notes, observed=observed)
 
     def _task(self, index: int, row: SavedTask) -> TaskRecord:
         aic, aiv0, aiv1 = (None if number is None else _at(self._kernels, number) for number in row.kernels)
-        args = tuple(Arg(TAGS[tag], self._view(view), manual_dep) for tag, view, manual_dep in row.args)
+        aliased = zip(row.args, row.aliases or [0] * len(row.args), strict=True)
+        args = tuple(Arg(TAGS[tag], self._view(view), manual_dep, alias) for (tag, view, manual_dep), alias in aliased)
+        _require(len(row.tagged_at) in (0, len(args)), "a task's `tagged_at`")
         edges = tuple(
             EdgeRecord(pred, index, arg, source, retain, overlap, self._view(view) if view else None)
             for pred, arg, source, retain, overlap, view in row.edges
@@ -107,7 +119,17 @@ class _Restorer:
         scope, test = _at(self._scopes, row.scope), row.predicate
         launch = row.blocks, row.sync_start, Predicate(self._view(test[0]), *test[1:]) if test else None
         head = index, int(row.id), row.name, row.kind, (aic, aiv0, aiv1), args, (), edges, producers, row.retained
-        return TaskRecord(*head, outputs, scope.index, scope.manual, self._source(row.source), *launch)
+        return TaskRecord(
+            *head,
+            outputs,
+            scope.index,
+            scope.manual,
+            self._source(row.source),
+            *launch,
+            early=row.early,
+            tagged_at=tuple(_at(self._sources, line) for line in row.tagged_at),
+            fatal=Fatal(*row.fatal) if row.fatal else None,
+        )
 
     def _ops(self) -> Iterator[Op]:
         submitted, begun, open_scopes = 0, 0, [0]
@@ -156,10 +178,12 @@ class _Restorer:
         )
 
     def _view(self, row: ViewRow) -> View:
-        buffer = _at(self._buffers, row[0])
-        view = View(*row, buffer.dtype)
+        buffer = _at(self._buffers, row.buffer)
+        view = View(
+            row.buffer, row.offset, row.shape, row.strides, BY_UPSTREAM_NAME[row.dtype] if row.dtype else buffer.dtype
+        )
         _require(0 < len(view.shape) == len(view.strides) and 0 not in view.strides, "a view")
-        _require(view.offset + view.extent <= buffer.size >= view.size, "a view")
+        _require(max(view.offset + view.extent, view.size) * view.dtype.itemsize <= buffer.nbytes, "a view")
         return view
 
     def _source(self, number: int | None) -> SourceLine | None:

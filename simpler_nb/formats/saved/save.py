@@ -29,7 +29,7 @@ OUR_FILES = {NAME, DEPS, TIMING, NAMES, PERFETTO, MANIFEST, PAYLOADS, SCOPES}
 
 def save(execution: Execution, folder: Path) -> Path:
     """An earlier save there is replaced, and files that were added to it are kept."""
-    if not execution.program.known.kernels or execution.program.lanes:
+    if not execution.program.known.orchestration or execution.program.lanes:
         raise ValueError("Only a run of a Graph can be saved: this one has no kernels on cores.")
     target = folder.expanduser().resolve()
     _refuse_foreign(target)

@@ -14,7 +14,15 @@ from simpler_nb.program.kernel import Core
 from simpler_nb.program.records import EdgeSource, TaskKind
 
 NAME, FORMAT, VERSION = "simpler_nb.json", "simpler_nb run", 1
-ViewRow = tuple[Count, Count, Lengths, Lengths]  # buffer, offset, shape, strides
+Edges = list[int] | None  # bytes of a buffer: a start, its end, the next start and so on; None for the whole view
+
+
+class ViewRow(Struct, array_like=True, omit_defaults=True):
+    buffer: Count
+    offset: Count
+    shape: Lengths
+    strides: Lengths
+    dtype: str = ""  # where it is not the buffer's
 
 
 class Header(Struct):
@@ -46,6 +54,10 @@ class SavedTask(Struct, omit_defaults=True):
     blocks: int = 1
     sync_start: bool = False
     predicate: tuple[ViewRow, str, int] | None = None
+    aliases: tuple[Count, ...] = ()  # for each argument, if any has one
+    tagged_at: tuple[int, ...] = ()
+    early: bool = False
+    fatal: tuple[int, str] | None = None
 
 
 class HostRow(Struct):
@@ -56,7 +68,47 @@ class HostRow(Struct):
     source: int | None
 
 
-class Saved(Header):
+class UsageRow(Struct, array_like=True):
+    read: Edges
+    written: Edges
+    added: Edges
+    scalar: Edges
+    beyond: list[int]
+    sources: tuple[int | None, int | None, int | None]  # of the first read, write and read beyond the view
+
+
+class RaceRow(Struct, array_like=True):
+    task: Count
+    arg: Count
+    how: Literal["write", "reads", "line"]
+    blocks: tuple[int, int]
+    spans: list[int]
+    sources: tuple[int | None, int | None]
+
+
+class StopRow(Struct):
+    task: Count
+    kind: Literal["kernel_error", "outside_view", "input_write", "unfinished"]
+    message: str
+    does: str
+    printed: str
+    source: int | None
+    arg: int
+    access: tuple[int, Lengths, tuple[int, ...]] | None  # offset, shape, strides
+
+
+class Recorded(Struct):
+    """What real kernels were seen to do in submission order."""
+
+    usages: list[UsageRow]
+    tasks: list[tuple[Count, list[Count]]]  # a task, and the usage of each argument
+    harmful_reads: list[tuple[Count, Count]]  # task, argument
+    races: list[RaceRow]
+    signalling: list[Count]
+    stop: StopRow | None
+
+
+class Saved(Header, omit_defaults=True):
     runtime: str
     sources: list[tuple[str, int, str]]  # place, line, text
     kernels: list[tuple[Core, str, int, tuple[str, ...] | None, float]]  # core, name, func_id, signature, cost
@@ -73,3 +125,4 @@ class Saved(Header):
     links: list[int]
     failure: tuple[int, str, int | None] | None  # task, message, code
     notes: tuple[str, ...]
+    recorded: Recorded | None = None

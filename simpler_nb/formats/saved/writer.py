@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from simpler_nb.formats.saved.recorded import recorded_form
 from simpler_nb.formats.saved.schema import FORMAT, VERSION, BufferRow, HostRow, Saved, SavedTask, ViewRow
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.dtypes import UPSTREAM_NAME
@@ -28,17 +29,27 @@ def saved_form(execution: Execution) -> Saved:
     def source(line: SourceLine | None) -> int | None:
         return None if line is None else sources.setdefault(line, len(sources))
 
+    def view_row(view: View) -> ViewRow:
+        own_dtype = "" if view.dtype == program.buffers[view.buffer].dtype else UPSTREAM_NAME[view.dtype]
+        return ViewRow(view.buffer, view.offset, view.shape, view.strides, own_dtype)
+
     def task_row(task: TaskRecord) -> SavedTask:
         aic, aiv0, aiv1 = (kernels[kernel] if kernel else None for kernel in task.kernels)
-        args = [(arg.tag.upstream, _view_row(arg.view), arg.manual_dep) for arg in task.args if arg.view]
+        args = [(arg.tag.upstream, view_row(arg.view), arg.manual_dep) for arg in task.args if arg.view]
         edges = [
-            (e.pred, e.arg, e.source, e.retain, e.overlap, _view_row(e.producer_view) if e.producer_view else None)
+            (e.pred, e.arg, e.source, e.retain, e.overlap, view_row(e.producer_view) if e.producer_view else None)
             for e in task.edges
         ]
         test = task.predicate
-        launch = task.blocks, task.sync_start, (_view_row(test.view), test.operator, test.target) if test else None
+        launch = task.blocks, task.sync_start, (view_row(test.view), test.operator, test.target) if test else None
         head = str(task.id), task.name, task.kind, (aic, aiv0, aiv1)
-        return SavedTask(*head, args, edges, task.retained, task.scope, source(task.source), *launch)
+        row = SavedTask(*head, args, edges, task.retained, task.scope, source(task.source), *launch, early=task.early)
+        if any(arg.alias for arg in task.args):
+            row.aliases = tuple(arg.alias for arg in task.args)
+        if task.tagged_at:
+            row.tagged_at = tuple(sources.setdefault(line, len(sources)) for line in task.tagged_at)
+        row.fatal = (task.fatal.code, task.fatal.explanation) if task.fatal else None
+        return row
 
     def op_row(op: Op) -> tuple[Literal["task", "begin", "end", "host"], int, int | None]:
         if isinstance(op, TaskRecord | Scope):
@@ -55,7 +66,7 @@ def saved_form(execution: Execution) -> Saved:
         scopes=[(scope.parent, scope.manual, source(scope.source)) for scope in program.scopes],
         tasks=[task_row(task) for task in program.tasks],
         host_accesses=[
-            HostRow(h.writes, _view_row(h.view), h.value.tobytes(), h.waits, source(h.source)) for h in hosts
+            HostRow(h.writes, view_row(h.view), h.value.tobytes(), h.waits, source(h.source)) for h in hosts
         ],
         ops=[op_row(op) for op in program.ops],
         lanes=trace.lanes,
@@ -66,13 +77,10 @@ def saved_form(execution: Execution) -> Saved:
         links=[] if trace.links is None else trace.links.tolist(),
         failure=(failure.task, failure.message, failure.code) if failure else None,
         notes=execution.notes,
+        recorded=recorded_form(execution.observed, source) if execution.observed else None,
     )
     saved.sources = [(line.place, line.line, line.text) for line in sources]
     return saved
-
-
-def _view_row(view: View) -> ViewRow:
-    return view.buffer, view.offset, view.shape, view.strides
 
 
 def _buffer_rows(program: Program) -> Iterator[BufferRow]:

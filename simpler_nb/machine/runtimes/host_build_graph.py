@@ -70,6 +70,7 @@ class HostOrchestrator(Orchestrator):
 
     def _submit(self, task: TaskRecord) -> None:
         sizes, nbytes = self.ring_sizes[0], self.heap_bytes_of(task)
+        self.check_fatal(task)
         if task.sync_start:
             self.check_sync_start(task)
         self._tensormap_used += entries_added(task) - len(entries_removed(task))

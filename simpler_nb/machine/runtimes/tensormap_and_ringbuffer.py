@@ -82,6 +82,7 @@ class RingOrchestrator(Orchestrator):
 
     def _submit(self, task: TaskRecord) -> Iterator[Blocked]:
         ring, siblings, holds = self._rings[task.ring], self._open_scopes[task.scope], self._holds
+        self.check_fatal(task)
         if task.sync_start:
             self.check_sync_start(task)
         if len(siblings) >= ring.sizes.slots:

@@ -10,7 +10,7 @@ from simpler_nb.program.geometry.view import Shape, View
 
 Overlap = Literal["covered", "other"]
 
-# Why the test answered as it did. Upstream's rule 1 compares versions, which the model does not have.
+# Why the test answered as it did. Upstream's rule 1 compares versions, which the TensorMap does.
 RULES = {
     2: "their address ranges do not meet",
     3: "their address ranges meet and their dtype, rank or strides differ, so the test gives up",

@@ -1,0 +1,190 @@
+"""Scene: a scene test or a PyPTO build folder, as an ordinary graph with its golden values."""
+
+import warnings
+from collections.abc import Mapping
+from functools import cached_property
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from simpler_nb.analysis.evidence import Obligation, unseen
+from simpler_nb.analysis.values.difference import Tolerance
+from simpler_nb.analysis.values.verdict import Verdict
+from simpler_nb.api import launching
+from simpler_nb.api.capture import Capture, load
+from simpler_nb.api.comparison import Comparison
+from simpler_nb.api.golden import SceneGolden, SceneKernels
+from simpler_nb.api.graph import Graph
+from simpler_nb.api.run import Run
+from simpler_nb.display.progress import progress
+from simpler_nb.formats.saved import scene_file
+from simpler_nb.machine.config import Machine, Profile
+from simpler_nb.machine.dump import Dump
+from simpler_nb.machine.execution import Execution, Settings, schedule
+from simpler_nb.machine.reference import Reference
+from simpler_nb.program.dtypes import Array
+from simpler_nb.program.kernel import Kernel
+from simpler_nb.scenes.description import Judgement, Selection
+from simpler_nb.scenes.errors import SceneError
+from simpler_nb.scenes.interpreter import find_python
+from simpler_nb.scenes.opening import Opened, find_scene, judge, open_scene, run_upstream
+
+if TYPE_CHECKING:
+    from simpler_nb.display.debugger.widget import Debugger
+
+_LONGEST_REASON = 500
+
+
+class Scene:
+    """`graph` runs on `machine` unless it is given another. `kernels` has the real ones, by name."""
+
+    def __init__(self, opened: Opened) -> None:
+        self._opened = opened
+        self._tolerance = Tolerance(opened.description.rtol, opened.description.atol)
+        self.graph = Graph._of(opened.builder, opened.machine, opened.notes)
+        self.machine = opened.machine
+        self.kernels = SceneKernels(_by_name(opened.kernels))
+        self.kernels.tolerance = self._tolerance
+        self._as_opened = self.graph._catalog
+
+    @cached_property
+    def golden(self) -> dict[str, Array]:
+        """The expected outputs by name. `compare` takes the test's tolerances from them.
+
+        A test with a compare_outputs of its own may compute none. Then these are outputs that it has accepted.
+        """
+        golden = SceneGolden(self._opened.golden)
+        golden.tolerance = self._tolerance
+        if golden and self._opened.description.own_comparison:
+            outputs = self._in_submission_order()
+            if outputs and self._judge(outputs).passed:
+                golden.update(outputs)
+            elif not self._opened.computes_golden:
+                golden.clear()
+        return golden
+
+    def verify(self, seed: int | None = None) -> Comparison:
+        """Run the graph on its machine, and compare the outputs as the test does."""
+        return self._compare(self.graph.run(self.machine, seed))
+
+    def debug(self, seed: int | None = None) -> "Debugger":
+        """Run, and open the debugger with each tensor beside its golden value. A fault is shown instead of raised."""
+        run = self._run(seed)
+        return run.debug(self._compare(run))
+
+    def capture(self, folder: str | PathLike[str]) -> Capture:
+        """Run the scene on upstream's runtime with every recorder on, and open what it leaves in the folder."""
+        self._record(Path(folder).expanduser().absolute())
+        return load(folder)
+
+    def __repr__(self) -> str:
+        description, graph = self._opened.description, repr(self.graph)[1:-1].removeprefix("Graph: ")
+        return f"<Scene {description.case} on {description.platform}: {graph}>"
+
+    def _repr_html_(self) -> str:
+        from simpler_nb.display.cards.graph_card import graph_card
+
+        return graph_card(self.graph._catalog.program, repr(self)[1:-1], self._opened.notes)
+
+    def _run(self, seed: int | None = None) -> Run:
+        return launching.start(self.graph._catalog, self.machine, seed, Profile.ALL, 2, ())
+
+    def _compare(self, run: Run) -> Comparison:
+        by_values = run._judge(self.golden, None, self._tolerance, None)
+
+        def as_the_test(execution: Execution) -> Verdict:
+            """Where the test has a comparison of its own, that has the last word."""
+            if not self._opened.golden:
+                return Verdict(self._tolerance, unseen("The test has no golden values."))
+            outputs = self._outputs(execution.dump)
+            if not self._opened.description.own_comparison or execution.failure or not outputs:
+                return by_values(execution)
+            if (judgement := self._judge(outputs)).passed:
+                verdict = run._judge(outputs, None, replace(self._tolerance, nan_matches=True), None)(execution)
+                return replace(verdict, obligations=[Obligation("held", "The test's own compare_outputs passes.")])
+            verdict = by_values(execution)
+            refusal = f"The test's own compare_outputs fails: {judgement.reason[:_LONGEST_REASON]}"
+            return replace(verdict, obligations=[Obligation("broken", refusal), *verdict.obligations])
+
+        return Comparison(run._catalog, as_the_test(run._execution), as_the_test)
+
+    def _outputs(self, dump: Dump) -> dict[str, Array]:
+        buffers = self._as_opened.program.buffers
+        finals = {b.name: dump.final(b.whole) for b in buffers if b.name and b.name in self._opened.golden}
+        return {name: value.copy() for name, value in finals.items() if isinstance(value, np.ndarray)}
+
+    def _judge(self, outputs: Mapping[str, Array]) -> Judgement:
+        return judge(self._opened.selection, self._as_opened.program, outputs)
+
+    def _in_submission_order(self) -> dict[str, Array]:
+        """No outputs if it does not reach its end."""
+        program = self._as_opened.program
+        if not program.known.kernels or any(task.fatal for task in program.tasks[-1:]):
+            return {}
+        reference = Reference(program)
+        outputs = self._outputs(reference.dump)
+        return {} if reference.failure else outputs
+
+    def _record(self, folder: Path) -> Judgement:
+        """What a diagnosis needs is written first, so that it is there however the run ends."""
+        opened, catalog = self._opened, self._as_opened
+        scene_file.make_room(folder)
+        settings = Settings(self.machine, profile=Profile.NONE)
+        dry = replace(schedule(catalog.program, settings), reference=Reference(catalog.program))
+        run = Run(catalog, dry if catalog.program.known.kernels else replace(dry, reference=None))
+        case = opened.description.case, opened.description.platform, opened.selection.seed
+        record = scene_file.scene_record(run._with_accesses(), *case, self._tolerance.rtol, self._tolerance.atol)
+        scene_file.begin(folder, record, catalog.program, opened.upstream_uses, self.golden)
+        judgement = run_upstream(opened.selection, folder, folder / scene_file.LOG)
+        record = scene_file.finish(folder, record, judgement.finished, judgement.passed, judgement.reason)
+        return replace(judgement, reason=record.reason)
+
+
+def scene(
+    path: str | PathLike[str],
+    case: str | None = None,
+    *,
+    python: str | PathLike[str] | None = None,
+    platform: str | None = None,
+    seed: int = 0,
+    params: Mapping[str, Any] | None = None,
+) -> Scene:
+    """Open a scene test or a PyPTO build folder. This runs its code, in other processes.
+
+    `case` is spelled as upstream's --case, and `params` replaces some of its parameters. `python` is an interpreter
+    with upstream installed: by default $SIMPLER_PYTHON, or else this one. `seed` is for the inputs.
+    """
+    given = Path(path).expanduser().absolute()
+    if not given.exists():
+        raise FileNotFoundError(f"There is no file or folder {path}.")
+    if (found := find_scene(given)) is None:
+        raise SceneError(f"{path} is not a scene: name a test's .py file, or a folder with a kernel_config.py.")
+    if (found / "next_levels").is_dir():
+        ranks = sorted(config.parent for config in found.glob("next_levels/**/kernel_config.py"))
+        raise SceneError(
+            f"{path} is a multi-chip build, and simpler_nb models one chip: open the folder of one rank"
+            f"{f', such as {ranks[0]}' if ranks else ''}."
+        )
+    if not isinstance(seed, Integral) or not 0 <= int(seed) < 1 << 63:
+        raise TypeError(f"seed must be a whole number, not negative; got {seed!r}.")
+    if not isinstance(case, str | None):
+        raise TypeError(f"case is the name of one of the test's CASES; got {case!r}.")
+    if platform is not None:
+        Machine(platform)
+    selection = Selection(str(found), case, platform, int(seed), dict(params or {}), find_python(python))
+    opened = open_scene(selection, progress)
+    for note in opened.notes:
+        warnings.warn_explicit(note, UserWarning, "simpler_nb", 0)
+    return Scene(opened)
+
+
+def _by_name(kernels: list[Kernel]) -> dict[str, Kernel]:
+    """Where several have one name, the first keeps it, and the others get their func_id after it."""
+    named: dict[str, Kernel] = {}
+    for kernel in kernels:
+        named[f"{kernel.name}_{kernel.func_id}" if kernel.name in named else kernel.name] = kernel
+    return named

@@ -1,0 +1,84 @@
+"""What the commands need in order to take a scene in place of a capture."""
+
+import hashlib
+import json
+import re
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from simpler_nb.api.capture import Capture, load
+from simpler_nb.api.scene import Scene, scene
+from simpler_nb.formats.locate import holds_capture
+from simpler_nb.machine.config import PLATFORM_CLUSTERS
+from simpler_nb.scenes.interpreter import find_python
+from simpler_nb.scenes.opening import find_scene
+
+_OPTIONS = ("case", "python", "platform", "seed")
+_OPENING = "# Debug my scene\n\nRun all cells, and again after each edit: only what has changed is compiled."
+_CELLS = (
+    ("markdown", "## Is an edge or a flag missing?"),
+    ("code", "scene.graph.check()"),
+    (
+        "markdown",
+        "## Step through it\n\nEach tensor is beside its golden value. `seed=1` tries another legal schedule.",
+    ),
+    ("code", "scene.debug()"),
+)
+
+
+def add_options(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("for a scene")
+    group.add_argument("--case", metavar="NAME", help="one of its CASES (the first for the simulator)")
+    group.add_argument("--python", metavar="PROGRAM", help="a Python with upstream installed ($SIMPLER_PYTHON)")
+    group.add_argument("--platform", choices=list(PLATFORM_CLUSTERS), help="(the case's simulator)")
+    group.add_argument("--seed", type=int, help="for the inputs (0)")
+
+
+def is_scene(path: Path) -> bool:
+    """A folder with a capture at its top is a capture, whatever else is in it: opening one must run no code."""
+    path = path.expanduser()
+    return find_scene(path) is not None and not (path.is_dir() and holds_capture(path))
+
+
+def subject_of(options: Namespace) -> Capture | Scene:
+    first, *more = options.paths
+    if is_scene(first):
+        if more:
+            raise ValueError(f"A scene is named by one path. To pick a case, write --case {more[0]}.")
+        return open_with(first, options)
+    given = [name for name in _OPTIONS if getattr(options, name) is not None]
+    golden = getattr(options, "golden", None)
+    if given and first.exists() and not (golden and is_scene(golden)):
+        raise ValueError(
+            f"--{given[0]} is for a scene, and {first} is none: name a test's .py file or a kernel_config.py."
+        )
+    return load(first, *more)
+
+
+def open_with(path: Path, options: Namespace) -> Scene:
+    return scene(path, options.case, python=options.python, platform=options.platform, seed=options.seed or 0)
+
+
+def call_for(options: Namespace) -> str:
+    """The code that opens the scene from any folder."""
+    given = {name: getattr(options, name) for name in _OPTIONS} | {"python": find_python(options.python)}
+    arguments = [repr(str(options.path.expanduser().resolve()))]
+    arguments += [f"{name}={value!r}" for name, value in given.items() if value is not None]
+    return "snb.scene(\n" + "".join(f"    {argument},\n" for argument in arguments) + ")"
+
+
+def notebook_for(call: str, name: str, folder: Path) -> Path:
+    """The same call gets the same notebook again, edits included."""
+    stem = re.sub(r"[^\w-]+", "_", name)[:40]
+    path = folder / f"debug-{stem}-{hashlib.sha256(call.encode()).hexdigest()[:6]}.ipynb"
+    if not path.exists():
+        cells = [("markdown", _OPENING), ("code", f"import simpler_nb as snb\n\nscene = {call}\nscene"), *_CELLS]
+        rows: list[dict[str, object]] = [
+            {"id": f"cell-{number}", "cell_type": kind, "metadata": {}, "source": source}
+            | ({"execution_count": None, "outputs": []} if kind == "code" else {})
+            for number, (kind, source) in enumerate(cells)
+        ]
+        metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+        notebook = {"cells": rows, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
+        path.write_text(json.dumps(notebook, indent=1), "utf-8")
+    return path

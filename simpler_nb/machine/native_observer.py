@@ -1,0 +1,123 @@
+"""Observes the reference run of real kernels. Their accesses are recorded, so few questions call for an experiment."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from simpler_nb.machine.call_clashes import clashes_of
+from simpler_nb.machine.native import CallRecord, KernelStop, LaneCall, is_native
+from simpler_nb.machine.observation import Observer
+from simpler_nb.machine.probes import Call
+from simpler_nb.machine.usage import Usage, usage_of, within
+from simpler_nb.program.dtypes import Array, Mask, bits, is_poison
+from simpler_nb.program.geometry.spans import NO_SPANS, Spans
+from simpler_nb.program.geometry.view import View
+from simpler_nb.program.records import Program, Tag, TaskRecord
+
+
+class NativeObserver(Observer):
+    """A task with a numpy kernel is left to the Observer's experiments."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self._unwritten: dict[int, Spans] = {}  # by real kernels, for each buffer that began as poison
+
+    def complete(self, task: TaskRecord) -> None:
+        if not is_native(task):
+            super().complete(task)
+            return
+        calls, self._calls, seen = self._calls, [], self.observations
+        views = [arg.view for arg in task.args if arg.view is not None]
+        may_repeat = len(calls) > 1 or any(self._unwritten_of(view) for view in views)
+        writable = [at for at, arg in enumerate(task.args) if arg.tag is not Tag.INPUT] if may_repeat else []
+        before = {position: self.memory.array(views[position]).copy() for position in writable}
+        records = self._make(task, calls)
+        usages = usage_of(views, records)
+        seen.add_usage(task, usages)
+        repeatable = not any((task.index, position) in seen.input_writes for position in range(len(views)))
+
+        clashes = list(clashes_of(task.index, views, records))
+        seen.shared_lines += [clash for clash in clashes if clash.how == "line"]
+        if races := [clash for clash in clashes if clash.how != "line"]:
+            if not any(record.signals for record in records) and repeatable:
+                with self._as_before(views, before), suppress(KernelStop):
+                    records = self._make(task, reversed(calls))  # so that a call that would have to wait, does
+            if any(record.signals for record in records):
+                seen.signalling.add(task.index)
+            else:
+                seen.block_races += races
+        if poison := self._poison_read(views, usages, before):
+            used = self._poison_used(task, calls, views, usages, before, poison) if repeatable else poison
+            seen.poison_matters |= {(task.index, position): 0.0 for position in used}
+        for view, usage in zip(views, usages, strict=True):
+            if usage.written is None and view == self._buffers[view.buffer].whole:
+                self._unwritten[view.buffer] = NO_SPANS
+            elif usage.written != NO_SPANS and (unwritten := self._unwritten_of(view)):
+                self._unwritten[view.buffer] = unwritten - within(usage.written, view)
+
+    def _make(self, task: TaskRecord, calls: Iterable[Call]) -> list[CallRecord]:
+        try:
+            return [record for call in calls for record in self.call_native(task, LaneCall(*call), record=True)]
+        finally:
+            self._made.pop(task.index, None)
+
+    @contextmanager
+    def _as_before(
+        self, views: list[View], before: dict[int, Array], also: Iterable[int] = ()
+    ) -> Iterator[list[Array]]:
+        """Memory goes back to what the task found, and afterwards to what it left."""
+        arrays = [self.memory.array(view, writable=True) for view in views]
+        results = {position: arrays[position].copy() for position in (*before, *also)}
+        try:
+            for position, old in before.items():
+                arrays[position][...] = old
+            yield arrays
+        finally:
+            for position, result in results.items():
+                arrays[position][...] = result
+
+    def _unwritten_of(self, view: View) -> Spans:
+        if view.buffer not in self._unwritten:
+            buffer = self._buffers[view.buffer]
+            self._unwritten[view.buffer] = Spans.of(buffer.whole) if buffer.initial is None else NO_SPANS
+        return self._unwritten[view.buffer]
+
+    def _poison_read(self, views: list[View], usages: tuple[Usage, ...], before: dict[int, Array]) -> dict[int, Mask]:
+        masks = {}
+        for position, (view, usage) in enumerate(zip(views, usages, strict=True)):
+            if (usage.read != NO_SPANS or usage.added != NO_SPANS) and (unwritten := self._unwritten_of(view)):
+                taken = (within(usage.read, view) | within(usage.added, view)) & unwritten
+                if (
+                    taken
+                    and (mask := taken.over(view) & is_poison(before.get(position, self.memory.array(view)))).any()
+                ):
+                    masks[position] = mask
+        return masks
+
+    def _poison_used(
+        self,
+        task: TaskRecord,
+        calls: list[Call],
+        views: list[View],
+        usages: tuple[Usage, ...],
+        before: dict[int, Array],
+        poison: dict[int, Mask],
+    ) -> Iterable[int]:
+        """The arguments whose poison the results depend on: the task is run again, with zeros in its place."""
+        written = {
+            position: within(usages[position].written, views[position]).over(views[position]) for position in before
+        }
+        results = {position: bits(self.memory.array(views[position]))[mask] for position, mask in written.items()}
+
+        def changes_with(positions: Iterable[int]) -> bool:
+            with self._as_before(views, before, also=poison) as arrays:
+                for position in positions:
+                    bits(arrays[position])[poison[position]] = 0
+                try:
+                    self._make(task, calls)
+                except KernelStop:
+                    return True
+                return any((bits(arrays[at])[mask] != results[at]).any() for at, mask in written.items())
+
+        if not changes_with(poison) or changes_with([]):  # the last: it is not deterministic
+            return ()
+        return [position for position in poison if len(poison) == 1 or changes_with([position])] or poison

@@ -1,0 +1,116 @@
+"""A set of a buffer's bytes, as sorted ranges. Its size follows from the pattern, however large the buffer is."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simpler_nb.program.dtypes import Mask
+from simpler_nb.program.geometry.view import View
+
+
+class Spans:
+    """`edges` rises strictly: a start, its end, the next start, and so on."""
+
+    __slots__ = ("edges",)
+
+    def __init__(self, edges: Sequence[int] | NDArray[np.int64] = ()) -> None:
+        self.edges: NDArray[np.int64] = np.asarray(edges, np.int64)
+
+    @classmethod
+    def of(cls, view: View) -> "Spans":
+        return cls(_edges_of(View(0, 0, view.shape, view.strides, view.dtype)) + view.offset * view.dtype.itemsize)
+
+    @classmethod
+    def union(cls, parts: Iterable["Spans"]) -> "Spans":
+        return cls.covered(parts, 1)
+
+    @classmethod
+    def covered(cls, parts: Iterable["Spans"], times: int) -> "Spans":
+        """What lies in at least so many of the parts."""
+        edges = [part.edges for part in parts if part]
+        if len(edges) <= times - 1 or len(edges) == times == 1:
+            return cls(edges[0] if len(edges) == times else ())
+        return cls(_covered(np.concatenate(edges), times))
+
+    def __bool__(self) -> bool:
+        return bool(self.edges.size)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Spans) and self.edges.tobytes() == other.edges.tobytes()
+
+    def __hash__(self) -> int:
+        return hash(self.edges.tobytes())
+
+    def __or__(self, other: "Spans") -> "Spans":
+        return Spans.covered((self, other), 1)
+
+    def __and__(self, other: "Spans") -> "Spans":
+        if not (self and other) or self.edges[-1] <= other.edges[0] or other.edges[-1] <= self.edges[0]:
+            return NO_SPANS
+        return Spans.covered((self, other), 2)
+
+    def __sub__(self, other: "Spans") -> "Spans":
+        if not (self and other):
+            return self
+        far = np.iinfo(np.int64)
+        return self & Spans(np.concatenate(([far.min], other.edges, [far.max])))
+
+    def rounded(self, unit: int) -> "Spans":
+        """Widened to whole multiples of `unit`."""
+        edges = self.edges.copy()
+        edges[1::2] += unit - 1
+        return Spans(_covered(edges // unit * unit, 1))
+
+    def as_views(self, like: View) -> list[View]:
+        """Plain views of the same buffer and dtype. Runs of one length at one pitch become the rows of one view."""
+        size, views = like.dtype.itemsize, []
+        edges = (self.rounded(size).edges // size).tolist()
+        starts, lengths = edges[::2], [end - start for start, end in zip(edges[::2], edges[1::2], strict=True)]
+        first = 0
+        while first < len(starts):
+            last, pitch = first, starts[min(first + 1, len(starts) - 1)] - starts[first]
+            while last + 1 < len(starts) and (lengths[last + 1], starts[last + 1] - starts[last]) == (
+                lengths[first],
+                pitch,
+            ):
+                last += 1
+            shape, strides = (
+                ((last - first + 1, lengths[first]), (pitch, 1)) if last > first else ((lengths[first],), (1,))
+            )
+            views.append(View(like.buffer, starts[first], shape, strides, like.dtype))
+            first = last + 1
+        return views
+
+    def over(self, view: View) -> Mask:
+        """The elements of a view whose first byte is in the set."""
+        if not view.size:
+            return np.zeros(view.shape, bool)
+        firsts = np.clip(-(-self.edges // view.dtype.itemsize) - view.offset, 0, view.extent)
+        lengths = np.diff(firsts, prepend=0, append=view.extent)
+        cells = np.repeat(np.arange(lengths.size) % 2 == 1, lengths)
+        return np.ndarray(view.shape, bool, cells, 0, view.strides).copy()
+
+
+NO_SPANS = Spans()
+
+
+def _covered(edges: NDArray[np.int64], times: int) -> NDArray[np.int64]:
+    """`edges` are pairs of a start and an end, in any order."""
+    places, which = np.unique(edges, return_inverse=True)
+    depth = np.cumsum(np.bincount(which[::2], minlength=places.size) - np.bincount(which[1::2], minlength=places.size))
+    return places[np.diff(depth >= times, prepend=False)]
+
+
+@lru_cache(maxsize=256)
+def _edges_of(view: View) -> NDArray[np.int64]:
+    if not view.size:
+        return np.zeros(0, np.int64)
+    run, starts = 1, np.zeros(1, np.int64)
+    for stride, length in sorted(zip(view.strides, view.shape, strict=True)):
+        if stride == run and starts.size == 1:
+            run *= length
+        elif length > 1:
+            starts = np.add.outer(np.arange(length) * stride, starts).reshape(-1)
+    return _covered(np.stack([starts, starts + run], axis=1).reshape(-1) * view.dtype.itemsize, 1)

@@ -1,0 +1,101 @@
+"""From the path of a scene to its Program: ask the worker, compile, and trace."""
+
+import filecmp
+import sys
+import tempfile
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+from msgspec import Struct
+
+from simpler_nb.machine.config import Machine
+from simpler_nb.machine.runtimes import registry
+from simpler_nb.program.builder import Builder
+from simpler_nb.program.dtypes import Array, as_dtype
+from simpler_nb.program.geometry.view import as_shape
+from simpler_nb.program.kernel import Kernel
+from simpler_nb.program.records import Program
+from simpler_nb.scenes.building import Progress, build
+from simpler_nb.scenes.description import ArgumentFiles, Description, Judgement, Selection, TensorFiles
+from simpler_nb.scenes.errors import SceneError
+from simpler_nb.scenes.interpreter import WorkerDied, ask
+from simpler_nb.scenes.tracing import trace
+from simpler_nb.scenes.worker import PINNED_COMMIT, unknown_version
+
+
+class Opened(Struct, frozen=True):
+    """The test's tensors are the builder's first buffers."""
+
+    selection: Selection
+    description: Description
+    builder: Builder
+    machine: Machine
+    kernels: list[Kernel]
+    golden: dict[str, Array]
+    computes_golden: bool  # whether compute_golden changed anything
+    notes: list[str]
+    upstream_uses: dict[int, tuple[int, int]]  # see ReplayedGraphs
+
+
+def find_scene(path: Path) -> Path | None:
+    """The test file or the PyPTO build folder that a path stands for, if it stands for one. No code is run."""
+    if path.is_file():
+        in_build = path.name in ("kernel_config.py", "golden.py") and (path.parent / "kernel_config.py").exists()
+        return path.parent if in_build else path if path.suffix == ".py" else None
+    return path if (path / "kernel_config.py").is_file() or (path / "next_levels").is_dir() else None
+
+
+def open_scene(selection: Selection, progress: Progress) -> Opened:
+    if sys.platform != "linux":
+        raise SceneError("Scenes open only on Linux: run the test yourself, and open its output folder.")
+    with tempfile.TemporaryDirectory() as folder, closing(ask("describe", selection, Path(folder))) as answers:
+        description = next(answers)
+        assert isinstance(description, Description)
+        if description.runtime not in registry():
+            raise SceneError(unknown_version(f"it has the runtime {description.runtime}"))
+        built = build(description, progress)  # meanwhile, the worker computes the golden values
+        (files,) = answers
+        assert isinstance(files, ArgumentFiles)
+        builder, golden, computes = Builder(registry()[description.runtime]), {}, False
+        for tensor in files.tensors:
+            initial = None if tensor.direction == "out" else _read(Path(folder, tensor.initial), tensor)
+            shape, dtype = as_shape(tensor.shape), as_dtype(tensor.dtype)
+            builder.add_external(shape, dtype, tensor.name, initial, input_only=tensor.direction == "in")
+            if tensor.golden:
+                golden[tensor.name] = _read(Path(folder, tensor.golden), tensor)
+                computes |= not filecmp.cmp(Path(folder, tensor.golden), Path(folder, tensor.initial), shallow=False)
+    rings = description.rings
+    machine = Machine(description.platform, None, rings["task_window"], rings["heap_bytes"], rings["dep_pool"])
+    transcript = trace(built, description, builder, files.scalars, machine.clusters)
+    notes = [*built.notes, *transcript.notes]
+    if (commit := description.checkout.commit) and not commit.startswith(PINNED_COMMIT):
+        notes.append(f"The model follows simpler at commit {PINNED_COMMIT}, and this checkout is at {commit[:7]}.")
+    kernels = list(built.kernels.values())
+    return Opened(selection, description, builder, machine, kernels, golden, computes, notes, transcript.replayed.uses)
+
+
+def judge(selection: Selection, program: Program, outputs: Mapping[str, Array]) -> Judgement:
+    """What the test's own compare_outputs says of these values."""
+    with tempfile.TemporaryDirectory() as folder:
+        for buffer in program.buffers:
+            if buffer.name and buffer.name in outputs:
+                Path(folder, f"{buffer.index}.output").write_bytes(outputs[buffer.name].tobytes())
+        (judgement,) = ask("judge", selection, Path(folder))
+    assert isinstance(judgement, Judgement)
+    return judgement
+
+
+def run_upstream(selection: Selection, folder: Path, log: Path) -> Judgement:
+    """On the real runtime, which writes its files into the folder."""
+    try:
+        (judgement,) = ask("capture", selection, folder, log)
+    except WorkerDied as death:
+        return Judgement(passed=False, reason=str(death), finished=False)
+    assert isinstance(judgement, Judgement)
+    return judgement
+
+
+def _read(file: Path, tensor: TensorFiles) -> Array:
+    return np.fromfile(file, np.uint8).view(as_dtype(tensor.dtype)).reshape(tensor.shape)

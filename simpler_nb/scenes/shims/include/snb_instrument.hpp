@@ -1,0 +1,91 @@
+// Included by the copies of pto-isa's instruction headers that scenes/instrumenting.py makes. There, each instruction
+// starts with SNB_PROBE, which describes its operands to the runner. The flag calls do nothing on a CPU, and are replaced.
+#pragma once
+
+#include <pto/common/pto_tile.hpp>
+#include <pto/cpu/NPUMemoryModel.hpp>
+#include <snb_probe.hpp>
+
+namespace snb {
+
+template <typename Tile>
+inline void describe_tile(Operand &operand, Tile &tile, bool placed) {
+    using pto::TileType;
+    auto &core = pto::NPUMemoryModel::Instance();
+    char *origin = nullptr;
+    switch (Tile::Loc) {
+        case TileType::Vec: operand.space = Space::UB, origin = core.GetUBBase(); break;
+        case TileType::Mat: operand.space = Space::L1, origin = core.GetL1Base(); break;
+        case TileType::Left: operand.space = Space::L0A, origin = core.GetL0ABase(); break;
+        case TileType::Right: operand.space = Space::L0B, origin = core.GetL0BBase(); break;
+        case TileType::Acc: operand.space = Space::L0C, origin = core.GetL0CBase(); break;
+        default: break;
+    }
+    operand.address = placed ? reinterpret_cast<uintptr_t>(tile.data()) : 0;
+    operand.origin = reinterpret_cast<uintptr_t>(origin);
+    operand.room = origin ? core.GetSizes()[int(operand.space)] : 0;
+    operand.identity = reinterpret_cast<uintptr_t>(&tile);
+    operand.itemsize = sizeof(typename Tile::DType);
+    if constexpr (pto::is_tile_data_v<Tile>) {
+        operand.bytes = Tile::GetSizeInBytes();
+        operand.exact = Tile::SFractal == pto::SLayout::NoneBox && operand.bytes == Tile::Numel * operand.itemsize;
+        operand.shape[3] = tile.GetValidRow(), operand.strides[3] = Tile::isRowMajor ? Tile::Cols : 1;
+        operand.shape[4] = tile.GetValidCol(), operand.strides[4] = Tile::isRowMajor ? 1 : Tile::Rows;
+    } else {
+        operand.bytes = Tile::bufferSize;
+    }
+}
+
+template <typename Global>
+inline void describe_global(Operand &operand, Global &global) {
+    operand.space = Space::GLOBAL;
+    operand.address = reinterpret_cast<uintptr_t>(global.data());
+    operand.itemsize = sizeof(typename Global::DType);
+    operand.exact = (Global::layout == pto::Layout::ND || Global::layout == pto::Layout::DN) &&
+                    !IsTwinType<typename Global::DType>();
+    for (int axis = 0; axis < 5; axis++) {
+        operand.shape[axis] = global.GetShape(axis), operand.strides[axis] = global.GetStride(axis);
+    }
+}
+
+template <typename Value>
+__attribute__((noinline)) void describe(Value &value, bool placed) {
+    Operand &operand = *snb_next_operand();
+    if constexpr (pto::is_tile_data_v<Value> || pto::is_conv_tile_v<Value>) {
+        describe_tile(operand, value, placed);
+    } else if constexpr (pto::is_global_data_v<Value>) {
+        describe_global(operand, value);
+    } else if constexpr (std::is_integral_v<Value> || std::is_enum_v<Value>) {
+        operand.space = Space::NONE, operand.address = uintptr_t(value);
+    } else if constexpr (requires { value.fifo.GM_SLOT_BUFFER; }) {
+        operand.space = Space::FIFO, operand.address = reinterpret_cast<uintptr_t>(value.fifo.GM_SLOT_BUFFER);
+        operand.identity = reinterpret_cast<uintptr_t>(&value);
+    } else {
+        operand.space = Space::NONE;
+    }
+}
+
+template <typename... Values>
+__attribute__((always_inline)) inline void describe_all(bool placed, const Values &...values) {
+    (describe(const_cast<std::remove_cv_t<Values> &>(values), placed), ...);
+}
+
+struct Probe {
+    ~Probe() { snb_instruction_ends(); }
+};
+
+}  // namespace snb
+
+// An instruction is a function of its own here, so the address that it returns to is the kernel's line.
+#undef PTO_INST
+#define PTO_INST inline __attribute__((noinline))
+
+#define SNB_PROBE(name, parameters, ...)                                                          \
+    snb_instruction_named(name, parameters, __PRETTY_FUNCTION__, __builtin_return_address(0));    \
+    snb::describe_all(__builtin_strcmp(name, "TASSIGN") __VA_OPT__(, ) __VA_ARGS__);              \
+    snb_instruction_begins();                                                                     \
+    snb::Probe snb_probe;
+
+#define set_flag(...) snb_sync(snb::Sync::SET, __VA_ARGS__)
+#define wait_flag(...) snb_sync(snb::Sync::WAIT, __VA_ARGS__)
+#define pipe_barrier(...) snb_sync(snb::Sync::BARRIER, __VA_ARGS__, 0, 0)

@@ -1,0 +1,55 @@
+// One instruction of a kernel, and what its operands tell of its accesses to global memory.
+#pragma once
+
+#include <cstring>
+#include <string_view>
+#include <vector>
+
+#include "accesses.hpp"
+#include "include/snb_probe.hpp"
+
+namespace snb {
+
+// A tile that was never given an address has storage of its own instead.
+inline bool is_on_core(const Operand &tile) {
+    return tile.origin && tile.address - tile.origin < tile.room && tile.address - tile.origin + tile.bytes <= tile.room;
+}
+
+struct Instruction {
+    const char *name = "", *parameters = "", *signature = "";
+    uintptr_t site = 0;
+    std::vector<Operand> operands;
+
+    bool is(std::string_view other) const { return other == name; }
+
+    bool uses_fifo() const { return has(Space::FIFO); }
+
+    // A FIFO may keep its slots in global memory.
+    bool may_reach_global() const { return has(Space::GLOBAL) || uses_fifo(); }
+
+    // For a plain tile load or store, the elements that it touches. Those of any other are watched one by one.
+    bool moves(Box &box, Use &use) const {
+        if (!is("TLOAD") && !is("TSTORE")) return false;
+        use = is("TLOAD") ? Use::READ : adds() ? Use::ADD : Use::WRITE;
+        const Operand &global = operands[use == Use::READ], &tile = operands[use != Use::READ];
+        if (global.space != Space::GLOBAL || !global.exact || !(tile.strides[3] || tile.strides[4])) return false;
+        box.address = global.address, box.itemsize = global.itemsize;
+        std::copy_n(global.shape, 5, box.shape);
+        std::copy_n(global.strides, 5, box.strides);
+        int64_t planes = box.shape[0] * box.shape[1] * box.shape[2], rows = tile.shape[3], columns = tile.shape[4];
+        if (planes == 1 && rows <= box.shape[3] && columns <= box.shape[4]) {
+            box.shape[3] = rows, box.shape[4] = columns;
+            return true;
+        }
+        return planes * box.shape[3] == rows && box.shape[4] == columns;
+    }
+
+    bool adds() const { return strstr(signature, "::AtomicAdd"); }
+
+private:
+    bool has(Space space) const {
+        return std::any_of(operands.begin(), operands.end(), [&](const Operand &each) { return each.space == space; });
+    }
+};
+
+}  // namespace snb

@@ -1,0 +1,93 @@
+// Kernels are compiled with -fsanitize=thread, which makes them call these functions before each load and store.
+// They stand in for that sanitizer's library, and pass the accesses on to `raw_access`.
+#pragma once
+
+#include <cstring>
+
+#include "accesses.hpp"
+#include "process.hpp"
+
+namespace snb {
+
+inline bool watch_all = false;     // outside instructions: tiles and global memory
+inline bool watch_global = false;  // also inside an instruction whose operands do not tell what it touches
+
+void raw_access(Use use, uintptr_t address, size_t bytes, uintptr_t site);
+
+__attribute__((always_inline)) inline void touch(Use use, const volatile void *pointer, size_t bytes) {
+    uintptr_t address = reinterpret_cast<uintptr_t>(pointer);
+    if (__builtin_expect(watch_global, false) && (watch_all || is_global(address)) && bytes) {
+        raw_access(use, address, bytes, reinterpret_cast<uintptr_t>(__builtin_return_address(0)) - 1);
+    }
+}
+
+}  // namespace snb
+
+#define SNB_PLAIN(bytes)                                                                             \
+    void __tsan_read##bytes(void *at) { snb::touch(snb::Use::READ, at, bytes); }                     \
+    void __tsan_write##bytes(void *at) { snb::touch(snb::Use::WRITE, at, bytes); }                   \
+    void __tsan_unaligned_read##bytes(void *at) { snb::touch(snb::Use::READ, at, bytes); }           \
+    void __tsan_unaligned_write##bytes(void *at) { snb::touch(snb::Use::WRITE, at, bytes); }
+
+// Only one kernel runs at a time, so plain operations are atomic.
+#define SNB_UPDATE(bits, name, use, result)                                                          \
+    uint##bits##_t __tsan_atomic##bits##_##name(uint##bits##_t *at, uint##bits##_t value, int) {     \
+        snb::touch(snb::Use::use, at, bits / 8);                                                     \
+        uint##bits##_t old = *at;                                                                    \
+        *at = result;                                                                                \
+        return old;                                                                                  \
+    }
+
+#define SNB_EXCHANGE(bits, name)                                                                     \
+    int __tsan_atomic##bits##_##name(uint##bits##_t *at, uint##bits##_t *expected, uint##bits##_t value, int, int) { \
+        snb::touch(snb::Use::READ, at, bits / 8);                                                    \
+        if (*at != *expected) return *expected = *at, 0;                                             \
+        snb::touch(snb::Use::WRITE, at, bits / 8);                                                   \
+        return *at = value, 1;                                                                       \
+    }
+
+#define SNB_ATOMIC(bits)                                                                             \
+    uint##bits##_t __tsan_atomic##bits##_load(const uint##bits##_t *at, int) {                       \
+        snb::touch(snb::Use::READ, at, bits / 8);                                                    \
+        return *at;                                                                                  \
+    }                                                                                                \
+    SNB_UPDATE(bits, store, WRITE, value)                                                            \
+    SNB_UPDATE(bits, exchange, WRITE, value)                                                         \
+    SNB_UPDATE(bits, fetch_add, ADD, old + value)                                                    \
+    SNB_UPDATE(bits, fetch_sub, ADD, old - value)                                                    \
+    SNB_UPDATE(bits, fetch_and, WRITE, old & value)                                                  \
+    SNB_UPDATE(bits, fetch_or, WRITE, old | value)                                                   \
+    SNB_UPDATE(bits, fetch_xor, WRITE, old ^ value)                                                  \
+    SNB_UPDATE(bits, fetch_nand, WRITE, ~(old & value))                                              \
+    SNB_EXCHANGE(bits, compare_exchange_strong)                                                      \
+    SNB_EXCHANGE(bits, compare_exchange_weak)
+
+extern "C" {
+
+SNB_PLAIN(1) SNB_PLAIN(2) SNB_PLAIN(4) SNB_PLAIN(8) SNB_PLAIN(16)
+SNB_ATOMIC(8) SNB_ATOMIC(16) SNB_ATOMIC(32) SNB_ATOMIC(64)
+
+void __tsan_read_range(void *at, size_t bytes) { snb::touch(snb::Use::READ, at, bytes); }
+void __tsan_write_range(void *at, size_t bytes) { snb::touch(snb::Use::WRITE, at, bytes); }
+void __tsan_init() {}
+void __tsan_func_entry(void *) {}
+void __tsan_func_exit() {}
+void __tsan_vptr_update(void *, void *) {}
+void __tsan_atomic_thread_fence(int) {}
+void __tsan_atomic_signal_fence(int) {}
+
+// The linker's --wrap sends a kernel's own calls of these here.
+void *__wrap_memmove(void *to, const void *from, size_t bytes) {
+    snb::touch(snb::Use::READ, from, bytes);
+    snb::touch(snb::Use::WRITE, to, bytes);
+    return memmove(to, from, bytes);
+}
+
+void *__wrap_memcpy(void *, const void *, size_t) __attribute__((alias("__wrap_memmove")));
+
+void *__wrap_memset(void *to, int value, size_t bytes) {
+    snb::touch(snb::Use::WRITE, to, bytes);
+    return memset(to, value, bytes);
+}
+
+}  // extern "C"

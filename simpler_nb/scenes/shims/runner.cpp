@@ -1,0 +1,305 @@
+// Calls compiled kernels on the model's memory, which it shares with Python, and watches what they touch.
+// scenes/runner.py sends the commands. An access that would do harm is reported instead, and this process then ends.
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <memory>
+#include <set>
+
+#include "intrinsic.h"
+#include "tensor.h"
+
+#include "instruction.hpp"
+#include "raw_accesses.hpp"
+#include "spellings.hpp"
+#include "turns.hpp"
+
+using namespace snb;
+
+namespace {
+
+enum Command { LOAD, TASK, START, GO, GO_ALONE };
+constexpr uint64_t WINDOW = 64 << 20, MOST_WINDOWS = 16;
+
+struct Kernel : Library {
+    void (*entry)(int64_t *);
+};
+
+struct Call {
+    const Kernel *kernel;
+    uint32_t block, lane;
+    Accesses accesses;
+    Ranges tiles;  // the on-core memory that it used
+    Polls polls;
+    int depth = 0;
+    bool signals = false;
+    Instruction instruction;  // the outermost one under way
+};
+
+struct Task {
+    Bounds bounds;
+    std::vector<ChipTensor> tensors;
+    std::vector<int64_t> scalars;
+    std::deque<Call> calls;
+    std::map<std::pair<uint32_t, uint64_t>, std::unique_ptr<char[]>> fifos;  // by block and key
+    uint32_t blocks = 1;
+    bool records = false;
+    uint64_t time_limit = 0;
+} task;
+
+std::deque<Kernel> kernels;
+Turns turns;
+Call *call = nullptr;
+int heap_file = -1;
+std::set<uint64_t> windows;
+
+void watch(bool global, bool all) { watch_global = global, watch_all = all; }
+
+// Gives up the turn, and keeps what this call was watching.
+void pass(State why) {
+    bool global = watch_global, all = watch_all;
+    watch(false, false);
+    call->signals = true;
+    turns.pass(why);
+    watch(global, all);
+}
+
+// Begins the last message: which call it is about, and where that call is.
+void open_report(const char *kind) {
+    static Stack stack;
+    size_t culprit = turns.culprit();
+    walk_stack(stack);
+    channel.abandon();
+    channel.open(kind, culprit);
+    Library{nullptr, culprit < task.calls.size() ? task.calls[culprit].kernel->base : 0}.put_frames(stack);
+}
+
+[[noreturn]] void close_report() {
+    channel.send().flush();
+    _exit(0);
+}
+
+[[noreturn]] void refuse(Use use, const Box &box) {
+    open_report("stray");
+    channel.add(use != Use::READ, int64_t(box.address - GLOBAL_BASE), box.itemsize).list(box.shape, 5).list(box.strides, 5);
+    close_report();
+}
+
+void access(Use use, const Box &box, Means means, uintptr_t site) {
+    const Bounds &bounds = task.bounds;
+    const Ranges &allowed = use == Use::READ ? bounds.buffers : task.records ? bounds.viewed : bounds.writable;
+    box.runs([&](uint64_t start, uint64_t end) {
+        if (end < start || !allowed.covers(start, end)) refuse(use, box);
+        if (task.records) call->accesses.note(bounds, use, start, end, means, site);
+    });
+    if (use != Use::READ) {
+        call->polls = {};
+        turns.note_progress();
+    } else if (means != Means::FIFO && call->polls.again(box.address)) {
+        pass(State::SPINNING);
+    }
+}
+
+void run_call(Call &self) {
+    LocalContext local{};
+    GlobalContext global{};
+    set_block(local, self.block, task.blocks, 0);
+    local.async_ctx = AsyncCtx::make(PTO2TaskId::invalid(), nullptr);
+    global.sub_block_id = self.lane;
+    int64_t slots[SPMD_GLOBAL_CONTEXT_INDEX + 1] = {}, *slot = slots;
+    for (ChipTensor &tensor : task.tensors) *slot++ = reinterpret_cast<int64_t>(&tensor);
+    std::copy(task.scalars.begin(), task.scalars.end(), slot);
+    slots[SPMD_LOCAL_CONTEXT_INDEX] = reinterpret_cast<int64_t>(&local);
+    slots[SPMD_GLOBAL_CONTEXT_INDEX] = reinterpret_cast<int64_t>(&global);
+    watch(true, true);
+    self.kernel->entry(slots);
+    watch(false, false);
+    for (auto [start, end] : self.tiles) memset(reinterpret_cast<void *>(start), 0, end - start);  // for the next call
+}
+
+void map_windows(uint64_t offset, uint64_t bytes) {
+    for (uint64_t window = offset / WINDOW; window <= (offset + bytes) / WINDOW; window++) {
+        if (!windows.insert(window).second) continue;
+        void *address = reinterpret_cast<void *>(GLOBAL_BASE + window * WINDOW);
+        if (mmap(address, WINDOW, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, heap_file, window * WINDOW) != address) {
+            perror("The model's memory cannot be mapped");
+            _exit(1);
+        }
+    }
+}
+
+void read_tensor() {
+    uint64_t buffer = channel.number(), buffer_bytes = channel.number(), start = channel.number(), bytes = channel.number();
+    bool writable = channel.number();
+    uint64_t offset = channel.number();
+    auto dtype = DataType(channel.number());
+    uint32_t rank = channel.number(), shape[5], strides[5];
+    Box box;
+    for (uint32_t axis = 0; axis < rank; axis++) box.shape[axis] = shape[axis] = channel.number();
+    for (uint32_t axis = 0; axis < rank; axis++) box.strides[axis] = strides[axis] = channel.number();
+    map_windows(buffer, buffer_bytes);
+    buffer += GLOBAL_BASE;
+    ChipTensor &tensor = task.tensors.emplace_back(make_tensor_strided(reinterpret_cast<void *>(buffer + start), shape, strides, rank, dtype));
+    tensor.buffer.size = bytes;
+    tensor.start_offset = offset;
+    box.itemsize = get_element_size(dtype);
+    box.address = buffer + start + offset * box.itemsize;
+    Argument argument{buffer, buffer_bytes, writable, {}};
+    box.runs([&](uint64_t from, uint64_t to) { argument.view.add(from, to); });
+    task.bounds.add(std::move(argument));
+}
+
+void read_task() {
+    task = Task{};
+    if (windows.size() > MOST_WINDOWS) {
+        for (uint64_t window : windows) munmap(reinterpret_cast<void *>(GLOBAL_BASE + window * WINDOW), WINDOW);
+        windows.clear();
+    }
+    task.blocks = channel.number(), task.records = channel.number(), task.time_limit = channel.number();
+    for (uint64_t left = channel.number(); left; left--) read_tensor();
+    for (uint64_t left = channel.number(); left; left--) task.scalars.push_back(channel.number());
+}
+
+// With `alone`, there is no other call that could be started for these to wait for.
+void take_turns(bool alone) {
+    set_time_limit(task.time_limit);
+    State state;
+    do {
+        state = turns.run([](size_t seat) { call = &task.calls[seat]; });
+    } while (alone && state == State::SPINNING);
+    set_time_limit(0);
+    if (alone && state == State::BLOCKED) {
+        pthread_kill(turns.thread_of(turns.culprit()), SIGALRM);
+        for (;;) pause();
+    }
+    fflush(stdout);
+    channel.open(state == State::IDLE ? "returned" : "waiting");
+    if (state == State::IDLE && task.records) {
+        channel.open();
+        for (Call &each : task.calls) {
+            channel.open();
+            each.accesses.put(task.bounds, each.kernel->base);
+            channel.add(each.signals).close();
+        }
+        channel.close();
+    }
+    channel.send().flush();
+}
+
+// A time limit can strike any thread, and is passed on to the one that is to blame.
+void on_signal(int number, siginfo_t *, void *) {
+    pthread_t culprit = turns.thread_of(turns.culprit());
+    if ((number == SIGPROF || number == SIGALRM) && !pthread_equal(culprit, pthread_self())) {
+        pthread_kill(culprit, number);
+        return;
+    }
+    open_report("crashed");
+    channel.add(number);
+    close_report();
+}
+
+}  // namespace
+
+void snb::raw_access(Use use, uintptr_t address, size_t bytes, uintptr_t site) {
+    if (!is_global(address)) return;
+    Box box;
+    box.address = address, box.itemsize = bytes;
+    if (!call->depth) return access(use, box, Means::POINTER, site);
+    access(use, box, call->instruction.uses_fifo() ? Means::FIFO : Means::INSTRUCTION, call->instruction.site);
+}
+
+void assert_impl(const char *condition, const char *, int) {
+    fprintf(stderr, "Assertion failed: %s\n", condition);
+    abort();
+}
+
+extern "C" {
+
+// Instructions call each other, and only the outermost counts.
+void snb_instruction_named(const char *name, const char *parameters, const char *signature, void *returns_to) noexcept {
+    if (call->depth++) return;
+    watch(false, false);
+    call->instruction.name = name, call->instruction.parameters = parameters, call->instruction.signature = signature;
+    call->instruction.site = reinterpret_cast<uintptr_t>(returns_to) - 1;
+    call->instruction.operands.clear();
+}
+
+Operand *snb_next_operand() noexcept {
+    static Operand ignored;
+    return call->depth > 1 ? &ignored : &call->instruction.operands.emplace_back();
+}
+
+void snb_instruction_begins() noexcept {
+    if (call->depth > 1) return;
+    const Instruction &instruction = call->instruction;
+    for (const Operand &tile : instruction.operands) {
+        if (is_on_core(tile)) call->tiles.add(tile.address, tile.address + tile.bytes);
+    }
+    call->signals |= instruction.uses_fifo();
+    Box box;
+    Use use;
+    if (instruction.moves(box, use)) {
+        access(use, box, Means::INSTRUCTION, instruction.site);
+    } else {
+        watch(instruction.may_reach_global(), false);
+    }
+}
+
+void snb_instruction_ends() noexcept {
+    if (!--call->depth) watch(true, true);
+}
+
+void snb_sync(Sync, int, int, int) noexcept {}
+
+// pto-isa looks these two up by name, for TPUSH and TPOP.
+uint32_t pto_sim_get_subblock_id() { return call->lane; }
+
+void *pto_sim_get_pipe_shared_state(uint64_t key, size_t bytes) {
+    auto &state = task.fifos[{call->block, key}];
+    if (!state) state.reset(new char[bytes]());
+    return state.get();
+}
+
+// A FIFO waits on a condition variable. Waking for no reason is allowed, so waiting is just giving up the turn.
+int pthread_cond_wait(pthread_cond_t *, pthread_mutex_t *mutex) {
+    pthread_mutex_unlock(mutex);
+    if (turns.in_turn()) pass(State::BLOCKED);
+    return pthread_mutex_lock(mutex);
+}
+
+int pthread_cond_broadcast(pthread_cond_t *) noexcept { return turns.note_progress(), 0; }
+int pthread_cond_signal(pthread_cond_t *) noexcept { return turns.note_progress(), 0; }
+
+}  // extern "C"
+
+int main(int, char **argv) {
+    serve_owner(argv);
+    catch_signals(on_signal);
+    heap_file = atoi(argv[3]);
+    for (;;) {
+        switch (channel.number()) {
+            case LOAD: {
+                Kernel &kernel = kernels.emplace_back();
+                kernel.entry = reinterpret_cast<void (*)(int64_t *)>(kernel.open(channel.bytes().c_str(), "kernel_entry"));
+                if (kernel.entry) break;
+                channel.open("unloadable", dlerror());
+                close_report();
+            }
+            case TASK:
+                read_task();
+                break;
+            case START: {
+                Call &started = task.calls.emplace_back();
+                started.kernel = &kernels[channel.number()];
+                started.block = channel.number(), started.lane = channel.number();
+                turns.seat(task.calls.size() - 1, [&started] { run_call(started); });
+                break;
+            }
+            case GO:
+                take_turns(false);
+                break;
+            case GO_ALONE:
+                take_turns(true);
+        }
+    }
+}

@@ -1,0 +1,83 @@
+"""Opening real programs, beside upstream's own test. It needs SIMPLER_ROOT and SIMPLER_PYTHON."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import uuid
+from pathlib import Path
+
+import numpy as np
+
+import simpler_nb as snb
+from simpler_nb import InOut, Input, New
+from tests.bench.measure import Row, ratio
+from tests.kernels import nothing
+
+EXAMPLE, CASE = "examples/a2a3/tensormap_and_ringbuffer/paged_attention", "CaseVarSeq2"
+WORKSHOP, TASKS = Path(__file__).parent.parent / "scenes/workshop/scene.py", 65_000
+
+
+def edit(*sources):
+    """A change that defeats both build caches, which go by contents."""
+    for source in sources:
+        source.write_text(f"{source.read_text()}\n// {uuid.uuid4()}\n")
+
+
+def upstream_test(test):
+    command = [os.environ["SIMPLER_PYTHON"], test, "-p", "a2a3sim", "--case", CASE, "--manual", "include"]
+    subprocess.run(command, check=True, capture_output=True)
+
+
+def verdict(test):
+    scene = snb.scene(test, CASE)
+    assert scene.graph.check().ok and scene.verify().ok
+
+
+def from_cold(test, cache):
+    """A new process, with nothing built."""
+    code = "import sys; from tests.bench.scenes import verdict; verdict(sys.argv[1])"
+    environment = os.environ | {"XDG_CACHE_HOME": tempfile.mkdtemp(dir=cache)}
+    subprocess.run([sys.executable, "-c", code, test], check=True, env=environment)
+
+
+def many_from_python():
+    g = snb.Graph()
+    a, out = (g.tensor(np.zeros((4, 16), "float32")) for _ in range(2))
+    for _ in range(TASKS // 2):
+        with g.scope():
+            made = g.submit(nothing, Input(a), New((4, 16), "float32"), 1.0).output
+            g.submit(nothing, Input(made), InOut(out), -1, 0, 0)
+    return g
+
+
+def rows():
+    if not os.environ.get("SIMPLER_ROOT"):
+        yield Row("Scenes", "skipped: SIMPLER_ROOT is not set")
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = shutil.copytree(Path(os.environ["SIMPLER_ROOT"], EXAMPLE), Path(scratch, "example"))
+        test, sources = folder / "test_paged_attention.py", list(folder.rglob("*.cpp"))
+        orchestration = next(folder.glob("kernels/orchestration/*.cpp"))
+        yield ratio(
+            "From cold to a verdict, against upstream's test from cold",
+            lambda: from_cold(test, scratch),
+            lambda: (edit(*sources), upstream_test(test)),
+            limit=1,
+            repeats=2,
+        )
+        verdict(test)
+        yield ratio(
+            "From an edited orchestration to a verdict, against upstream's test",
+            lambda: (edit(orchestration), verdict(test)),
+            lambda: (edit(orchestration), upstream_test(test)),
+            limit=0.25,
+        )
+    snb.scene(WORKSHOP, "many")
+    yield ratio(
+        f"Tracing {TASKS:,} tasks, against building them from Python",
+        lambda: snb.scene(WORKSHOP, "many", params={"n": TASKS}),
+        many_from_python,
+        limit=2,
+    )

@@ -1,0 +1,19 @@
+"""Finds the workshop's lines by their text, so that no test holds a line number."""
+
+from pathlib import Path
+
+WORKSHOP = Path(__file__).with_name("workshop")
+
+
+def at(name, text, folder=WORKSHOP):
+    numbers = [number for number, line in enumerate((folder / name).read_text().split("\n"), 1) if text in line]
+    return f"{name}, line {numbers[0]}"
+
+
+def kinds(report, *severities):
+    return {finding.kind for finding in report.findings if finding.severity in (severities or ("error", "warning"))}
+
+
+def only(report, kind):
+    (found,) = [group.findings[0] for group in report.groups if group.findings[0].kind == kind]
+    return found

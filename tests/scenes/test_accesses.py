@@ -1,0 +1,98 @@
+"""What real kernels touch in global memory."""
+
+import pytest
+
+import simpler_nb as snb
+from tests.scenes.lines import at, kinds, only
+
+pytestmark = pytest.mark.filterwarnings("ignore:Kernel `")
+
+
+@pytest.fixture
+def report_of(workshop, tmp_path):
+    """Each report is also the one that a colleague gets from the saved run."""
+
+    def report(case, n=0, **options):
+        scene = workshop(case, n, **options)
+        found, saved = scene.graph.check(), snb.load(scene._run().save(tmp_path / "run")).check()
+        assert [str(group) for group in saved.groups] == [str(group) for group in found.groups]
+        assert found._repr_html_()
+        return found
+
+    return report
+
+
+@pytest.mark.parametrize(
+    ("n", "words", "line"),
+    [
+        (5, "writes out[3:4, 0:1], outside its view out[1:3]", "// past the view"),
+        (6, "reads element 6,400 of `a`, which has 64", "// past the buffer"),
+        (9, "writes out[0:1, 0:1], outside its view out[1:3]", "// forgets the offset"),
+    ],
+)
+def test_an_access_outside_the_view_is_stopped_and_named(workshop, report_of, n, words, line):
+    text = str(only(report_of("misbehaving", n), "outside_view"))
+    assert words in text and at("misbehave.cpp", line) in text
+    with pytest.raises(snb.KernelError) as raised, pytest.warns(UserWarning, match="not the final value"):
+        try:
+            workshop("misbehaving", n).verify()
+        except snb.KernelError as error:
+            assert not error.run["out"].any()
+            raise
+    assert words in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("row < out->shapes[0]", "row <= out->shapes[0]", "writes out[3], outside its view out[1:3]"),
+        (" + out->start_offset", "", "writes out[0], outside its view out[1:3]"),
+    ],
+)
+def test_a_tile_store_outside_the_view_is_named_by_its_line(report_of, edited, old, new, words):
+    finding = only(report_of("tiles", folder=edited("scale.cpp", old, new)), "outside_view")
+    assert words in str(finding) and at("scale.cpp", "TSTORE") in str(finding) and "<img" in finding._repr_html_()
+
+
+def test_a_load_past_the_view_but_inside_the_buffer_is_a_note(report_of, edited):
+    report = report_of("tiles", folder=edited("scale.cpp", " + in->start_offset", ""))
+    assert report.ok and at("scale.cpp", "TLOAD") in str(only(report, "padding_read"))
+
+
+def test_a_wrong_tag_gives_the_line_and_the_tag_to_use(report_of):
+    written = only(report_of("misbehaving", 7), "input_write")
+    assert at("misbehave.cpp", "// writes its input") in str(written) and "args.add_inout(in);" in written.fix
+    read = only(report_of("output_is_read"), "undeclared_read")
+    assert at("misbehave.cpp", "// reads its output") in str(read) and "args.add_inout(g.out);" in read.fix
+    assert "undeclared_read" not in kinds(report_of("misbehaving", 8))
+
+
+@pytest.mark.parametrize(
+    ("n", "found"),
+    [(10, {("block_race", "error")}), (11, {("block_race", "error")}), (12, {("cache_line", "warning")}), (13, set())],
+)
+def test_blocks_are_judged_by_what_each_touches(report_of, n, found):
+    assert {(finding.kind, finding.severity) for finding in report_of("misbehaving_blocks", n).findings} == found
+
+
+@pytest.mark.parametrize(
+    ("n", "keys"),
+    [
+        (0, {("manual:out", "error")}),
+        (1, {("apart:out", "note"), ("cache_line:out", "warning")}),
+        (2, {("apart:out", "note")}),
+        (3, {("commute:out", "note")}),
+    ],
+)
+def test_unordered_tasks_are_judged_by_what_each_touches(report_of, n, keys):
+    assert {(group.key, group.severity) for group in report_of("side_by_side", n).groups} == keys
+
+
+def test_a_dropped_dependency_in_a_manual_scope_is_an_error_with_a_witness(workshop):
+    scene = workshop("manual", 2)
+    race = only(scene.graph.check(), "raw")
+    assert race.severity == "error" and not race.witness().compare(scene.golden).ok
+
+
+def test_an_edge_between_kernels_that_never_meet_gets_the_narrower_views(report_of):
+    assert "`out[0:1, 0:1]`" in only(report_of("wide_views"), "false_edge").fix
