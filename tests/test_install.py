@@ -34,4 +34,4 @@ def test_lab_opens_the_lessons_from_a_new_environment(source, tmp_path):
             assert "01-tour.ipynb" in response.url
     sample = ROOT / "tests/formats/saved_v1"
     subprocess.run([command, "report", sample, "-o", "page.html"], cwd=tmp_path, check=True)
-    assert "function transportPane" in (tmp_path / "page.html").read_text("utf-8")
+    assert "function transport(" in (tmp_path / "page.html").read_text("utf-8")

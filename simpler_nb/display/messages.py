@@ -385,8 +385,11 @@ class Delivery(Message, frozen=True):
 
 
 class Reply(Message, frozen=True):
+    """`also` has answers, by their keys, to what will probably be asked next."""
+
     id: str
     answer: Message | None = None
+    also: dict[str, Message] = {}
     error: str = ""
 
 

@@ -6,6 +6,7 @@ more answers and no kernel.
 
 import math
 import time
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 
 from msgspec import msgpack
@@ -16,6 +17,7 @@ from simpler_nb.display.debugger.details import TASKS_PER_PAGE
 from simpler_nb.display.debugger.moments import AT_STEP
 from simpler_nb.display.debugger.session import Session
 from simpler_nb.display.debugger.wire import packed
+from simpler_nb.machine.trace import State
 
 _EDGES_PER_TASK = 16
 _MISMATCHES_SHOWN = 3
@@ -73,6 +75,17 @@ class Gathering:
                         later += history.moments[1:-1]
                 self.add(map(requests.AskValue, moments))
         self.add(map(requests.AskValue, sorted(later, key=lambda moment: moment.stage == AT_STEP)))
+
+    def add_shown(self, task: int, step: int) -> None:
+        """What the tensor pane is likeliest to show of a task at a step: the last argument that it writes."""
+        args = self._session.program.tasks[task].args
+        position = max((at for at, arg in enumerate(args) if arg.tag.writes), default=0)
+        if args[position].view is not None:
+            history = self._session.moments.history(key := self._session.views.key(task, position))
+            ahead, now = self._session.moments.stages(task).args[position].ahead, bisect_right(history.steps, step)
+            next_to_write = history.steps[now : now + 1] == [self._session.trace.step_of(task, State.COMPLETED)]
+            moment = ahead if ahead and next_to_write else history.moments[now - 1]
+            self.add([requests.AskHistory(key), requests.AskValue(moment)])
 
     def tasks_of_interest(self) -> list[int]:
         """Those that a verdict points at."""

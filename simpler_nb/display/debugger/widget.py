@@ -21,6 +21,7 @@ from simpler_nb.program.records import Program
 
 FIRST_MESSAGE_BYTES = 3_500_000
 _COLUMN_BYTES = 40  # about, for each task and for each of its stays on a core
+_FOLLOW_UP_BYTES = 1_000_000
 _PRELOADED_TASKS = 64
 _PRELOAD_SECONDS = 0.4
 
@@ -190,6 +191,14 @@ class Debugger(anywidget.AnyWidget):
         inside = left.session.inside(command.task)
         return _Level(inside, Breakpoints(self._names_of(inside.program)), opening_of(inside), [])
 
+    def _asked_next(self, request: requests.Request) -> dict[str, Message]:
+        """A task's stages lead to the value of its last argument: that spares two round trips."""
+        gathering = Gathering(self._session)
+        if isinstance(request, requests.AskStages) and self._session.program.tasks[request.task].args:
+            gathering.limit(_FOLLOW_UP_BYTES)
+            gathering.add_shown(request.task, self.position)
+        return gathering.answers
+
     def _on_request(self, _: object, content: dict[str, Any], buffers: object) -> None:
         answer: Message | None = None
         try:
@@ -198,7 +207,7 @@ class Debugger(anywidget.AnyWidget):
                 self._obey(request)
             else:
                 answer = self._session.answer(request)
-            reply = Reply(content["id"], answer)
+            reply = Reply(content["id"], answer, self._asked_next(request))
         except Exception as error:  # shown in the pane that asked
             reply = Reply(str(content.get("id")), error=f"{type(error).__name__}: {error}")
         arrays = Buffers()

@@ -262,6 +262,7 @@ declare namespace Wire {
   interface Reply {
     id: string;
     answer: Message | null;
+    also: Record<string, Message>;
     error: string;
   }
   interface SavedDebugger {

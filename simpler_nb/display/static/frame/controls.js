@@ -56,8 +56,8 @@ export function button(label, action, props = {}) {
 
 /** @param {keyof typeof ICONS} icon @param {string} label @param {() => void} action @param {Props} [props] */
 export function iconButton(icon, label, action, props = {}) {
-  const html = `<svg viewBox="0 0 14 14" aria-hidden="true"><path d="${ICONS[icon]}"/></svg>`;
-  return el("button.snb-icon", { type: "button", title: label, "aria-label": label, html, onclick: action, ...props });
+  const style = `--icon: path("${ICONS[icon]}")`;
+  return el("button.snb-icon", { type: "button", title: label, "aria-label": label, style, onclick: action, ...props });
 }
 
 /** The value of `disabled`. @param {unknown} enabled */

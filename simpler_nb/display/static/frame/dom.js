@@ -76,6 +76,12 @@ function patch(parent, nodes) {
   for (const old of olds.slice(nodes.length)) old.remove();
 }
 
+/** Set an attribute only if it changes, which spares the browser a restyling.
+ * @param {Element} element @param {string} name @param {string | boolean} value */
+export function mark(element, name, value) {
+  if (element.getAttribute(name) !== String(value)) element.setAttribute(name, String(value));
+}
+
 /** Scroll `holder` alone, never the page, until `item` is in view. @param {Element} holder @param {Element} item */
 export function scrollWithin(holder, item, margin = 0) {
   const [inner, outer] = [item.getBoundingClientRect(), holder.getBoundingClientRect()];

@@ -11,7 +11,7 @@ import { timelinePane } from "../panes/timeline.js";
 import { App } from "../state/app.js";
 import { area } from "./area.js";
 import { banner } from "./banner.js";
-import { el } from "./dom.js";
+import { el, mark } from "./dom.js";
 import { transport } from "./transport.js";
 
 /** @import {Model} from "../state/channel.js" */
@@ -33,10 +33,18 @@ class Frame {
     this.whole = false;
     this.gone = false;
     this.due = false;
+    this.changed = true;
+    /** @type {import("./controls.js").Pane[]} */
+    this.waiting = [];
   }
 
-  /** However many things change, there is one painting, before the browser's next frame. */
   paint = () => {
+    this.changed = true;
+    this.paintSoon();
+  };
+
+  /** However many things change, there is one painting, before the browser's next frame. */
+  paintSoon = () => {
     if (this.due) return;
     this.due = true;
     queueMicrotask(() => {
@@ -45,14 +53,22 @@ class Frame {
     });
   };
 
+  /** After an answer alone, only the parts that were waiting for one. */
   paintNow() {
     const delivery = this.model.get("_delivery");
     if (this.pressed || !delivery?.scene) return;
     const app = this.app?.delivery === delivery ? /** @type {App} */ (this.app) : this.showScene(delivery.depth);
+    const waits = (/** @type {() => void} */ work) => {
+      const before = app.channel.waits;
+      work();
+      return app.channel.waits > before;
+    };
     app.channel.gone ||= this.gone;
-    app.refresh();
-    this.root.dataset.maximised = app.arranged.maximised;
-    for (const part of this.parts) part.paint();
+    const parts = this.changed ? this.parts : this.waiting;
+    this.changed = waits(() => app.refresh());
+    mark(this.root, "data-maximised", app.arranged.maximised);
+    this.waiting = parts.filter((part) => waits(part.paint));
+    app.fetchEvents();
     this.root.dataset.step = String(app.step);
   }
 
@@ -61,7 +77,7 @@ class Frame {
     const [old, focused] = [this.app, this.root.contains(document.activeElement)];
     if (old && depth > old.delivery.depth) this.left[old.delivery.depth] = old.arranged;
     this.takeDown();
-    const app = new App(this.model, this.paint, this.left.splice(depth)[0]);
+    const app = new App(this.model, this.paint, this.left.splice(depth)[0], this.paintSoon);
     const { inner, orchestrated, hasValues, lines } = app.scene;
     const areas = [
       area(app, "main", { Graph: graphPane, Timeline: timelinePane, ...(lines.length ? { Source: sourcePane } : {}) }),

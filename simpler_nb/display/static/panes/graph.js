@@ -15,7 +15,7 @@ export function graphPane(app) {
   const view = new PictureView(app, activate);
   const [trail, legend, list] = [el("div.snb-trail"), el("div.snb-legend"), el("div.snb-hits", { hidden: "" })];
   const [tools, cover] = [el("div.snb-row"), el("div.snb-cover", { hidden: "" })];
-  const element = el("div.snb-graph", {}, trail, el("div.snb-stage", {}, view.element, cover, list), legend);
+  const element = el("div.snb-graph", {}, trail, el("div.snb-stage", {}, list, view.element, cover), legend);
   /** @type {{query?: string, everywhere?: boolean, tasks?: number[]} | null} a search, or the tasks of one node */
   let listing = null;
 
@@ -191,5 +191,5 @@ export function graphPane(app) {
     iconButton("minus", "Zoom the graph out", () => view.zoomBy(0.8)),
     iconButton("plus", "Zoom the graph in", () => view.zoomBy(1.25)),
   );
-  return { element, tools, paint };
+  return { element, tools, paint, close: () => view.resized.disconnect() };
 }

@@ -9,7 +9,7 @@ import { Flag } from "../state/cells.js";
 export const ROW_HEIGHT = 18;
 export const NARROWEST = 24;
 const WIDEST = 72;
-const CELL_PADDING = 3;
+const CELL_PADDING = 4;
 const SIDES = /** @type {const} */ (["got", "want", "difference"]);
 const ruler = /** @type {CanvasRenderingContext2D} */ (document.createElement("canvas").getContext("2d"));
 

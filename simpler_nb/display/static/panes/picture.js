@@ -1,5 +1,5 @@
 /** Python's drawing of the graph, with each node's state painted on it. It zooms, and is dragged to pan. */
-import { el, scrollWithin } from "../frame/dom.js";
+import { el, mark, scrollWithin } from "../frame/dom.js";
 import { clamp } from "../state/numbers.js";
 import { STATE_GLYPHS, State } from "../state/run.js";
 
@@ -21,7 +21,7 @@ export class PictureView {
     this.links = [];
     this.nodeOf = new Int16Array(app.run.count);
     this.zoom = 0; // 0 fits the pane
-    this.followed = "";
+    this.followed = -1;
     let dragged = 0;
     const use = (/** @type {Event} */ event) => {
       const target = /** @type {Element} */ (event.target).closest("[role=button]");
@@ -51,13 +51,15 @@ export class PictureView {
         this.zoomBy(event.deltaY < 0 ? 1.1 : 0.9);
       },
     });
+    this.resized = new ResizeObserver(() => requestAnimationFrame(() => this.refit()));
+    this.resized.observe(this.element, { box: "border-box" });
   }
 
   /** @param {Wire.Picture} picture */
   show(picture) {
     const { element } = this;
     const hadFocus = element.contains(document.activeElement);
-    Object.assign(this, { picture, zoom: 0, followed: "" });
+    Object.assign(this, { picture, zoom: 0, followed: -1 });
     element.innerHTML = picture.svg;
     this.nodes = [.../** @type {NodeListOf<SVGElement>} */ (element.querySelectorAll(".snb-node"))];
     this.links = [.../** @type {NodeListOf<SVGElement>} */ (element.querySelectorAll(".snb-link"))];
@@ -105,20 +107,28 @@ export class PictureView {
     const chosen = [task, ...(app.scene.verdicts.findings[finding]?.tasks ?? [])].map((each) => nodeOf[each]);
     for (const [number, node] of nodes.entries()) {
       this.paintNode(node, [...tally.subarray(number * STATES, (number + 1) * STATES)]);
-      node.dataset.now = String(number === nodeOf[app.event.task]);
-      node.setAttribute("aria-current", String(chosen.includes(number)));
+      mark(node, "data-now", number === nodeOf[app.event.task]);
+      mark(node, "aria-current", chosen.includes(number));
     }
     for (const link of links) {
       const { style, ends = "", pair } = link.dataset;
-      link.dataset.dim = String(style !== "missing" && nodes[Number(ends.split(",")[1])].dataset.state === "0");
+      mark(link, "data-dim", style !== "missing" && nodes[Number(ends.split(",")[1])].dataset.state === "0");
       const current = pair === String(edge) || (finding >= 0 && link.dataset.finding === String(finding));
-      link.setAttribute("aria-current", String(current));
+      mark(link, "aria-current", current);
     }
+    this.follow();
+  }
+
+  follow() {
+    const number = this.nodeOf[this.app.subject] ?? -1;
+    if (number >= 0 && number !== this.followed) scrollWithin(this.element, this.nodes[number]);
+    this.followed = number;
+  }
+
+  refit() {
     this.resize();
-    const node = nodes[nodeOf[app.subject]];
-    const following = `${nodeOf[app.subject]} ${this.element.offsetWidth} ${this.element.offsetHeight}`;
-    if (node && following !== this.followed) scrollWithin(this.element, node);
-    this.followed = following;
+    this.followed = -1;
+    this.follow();
   }
 
   /** @param {SVGElement} node @param {number[]} counts of its tasks, in each state */

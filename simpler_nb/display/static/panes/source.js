@@ -1,6 +1,6 @@
 /** The cells and files that made the run, at the line of this step. A click in the margin sets a breakpoint. */
 import { small } from "../frame/controls.js";
-import { el, fill, scrollWithin } from "../frame/dom.js";
+import { el, fill, mark, scrollWithin } from "../frame/dom.js";
 import { STATE_GLYPHS, State } from "../state/run.js";
 
 /** @param {import("../state/app.js").App} app @returns {import("../frame/controls.js").Pane} */
@@ -32,10 +32,8 @@ export function sourcePane(app) {
   /** How many of each line's tasks are ready, and how many are running. */
   function tallies() {
     const counts = [State.READY, State.RUNNING].map(() => new Int32Array(scene.lines.length));
-    for (const [task, line] of run.columns.line.entries()) {
-      const nth = run.states[task] - State.READY;
-      if (line >= 0 && counts[nth]) counts[nth][line]++;
-    }
+    const busy = run.where((task) => run.states[task] === State.READY || run.states[task] === State.RUNNING);
+    for (const task of busy) counts[run.states[task] - State.READY][run.columns.line[task]]++;
     return counts;
   }
 
@@ -44,9 +42,9 @@ export function sourcePane(app) {
     const { task = -1 } = app.selection;
     const [now, selected, counts] = [app.event.line, run.columns.line[task] ?? -1, tallies()];
     for (const { key, lines, row, margin, tally } of active) {
-      row.setAttribute("aria-current", lines.includes(now) ? "step" : "false");
-      row.dataset.selected = String(lines.includes(selected));
-      margin.setAttribute("aria-pressed", String(Boolean(app.breakpointOn("line", key))));
+      mark(row, "aria-current", lines.includes(now) ? "step" : "false");
+      mark(row, "data-selected", lines.includes(selected));
+      mark(margin, "aria-pressed", Boolean(app.breakpointOn("line", key)));
       const marks = counts.map((ofLine, nth) => {
         const [count, state] = [lines.reduce((sum, line) => sum + ofLine[line], 0), State.READY + nth];
         const props = { "data-state": state, title: `${count} ${run.stateName(state)}` };

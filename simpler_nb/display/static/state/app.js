@@ -35,14 +35,14 @@ const BEFORE_START = {
 
 export class App {
   /** @param {import("./channel.js").Model} model @param {() => void} paint @param {Arrangement} [arrangement] */
-  constructor(model, paint, arrangement) {
+  constructor(model, paint, arrangement, onAnswer = paint) {
     this.model = model;
     this.paint = paint;
     /** @type {Wire.Delivery} */
     this.delivery = model.get("_delivery");
     /** @type {Wire.Scene} */
     this.scene = unpack(this.delivery.scene);
-    this.channel = new Channel(model, this.delivery, paint);
+    this.channel = new Channel(model, this.delivery, onAnswer);
     this.run = new RunState(this.scene, this.channel.need("run"));
     /** @type {import("./run.js").StepEvent} */
     this.event = BEFORE_START;
@@ -90,12 +90,17 @@ export class App {
   /** Catch up with the model. */
   refresh() {
     const { step, channel } = this;
-    const { chunkLength, steps } = this.scene;
+    const { chunkLength } = this.scene;
     this.run.moveTo(step);
     const chunk = step ? channel.ask("events", Math.floor((step - 1) / chunkLength)) : null;
     if (chunk instanceof Missing) this.event = { ...BEFORE_START, sentence: chunk.reason };
     else this.event = chunk ? this.run.event(chunk, (step - 1) % chunkLength) : BEFORE_START;
-    for (let number = 0; number * chunkLength < steps; number++) channel.ask("events", number);
+  }
+
+  /** So that stepping goes on while the kernel is busy. */
+  fetchEvents() {
+    const { chunkLength, steps } = this.scene;
+    for (let number = 0; number * chunkLength < steps; number++) this.channel.ask("events", number);
   }
 
   /** @param {number} task @throws {Missing} */

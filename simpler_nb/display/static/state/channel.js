@@ -23,7 +23,7 @@ const TYPED_ARRAYS = {
   f4: Float32Array,
   f8: Float64Array,
 };
-const KEPT_ANSWERS = 80;
+const KEPT_ANSWERS = 200;
 const KEPT_FOR_GOOD = /^\["(run|events|rings|source)"/;
 
 /** In place of an answer. A pane throws it to have the reason shown instead of its content. */
@@ -63,8 +63,11 @@ export class Channel {
     this.prefix = Math.random().toString(36).slice(2); // several views can share one model
     this.sent = 0;
     this.gone = false;
+    this.waits = 0; // how often someone has been told to wait
     /** @type {Map<string, any>} */
     this.answers = new Map();
+    /** @type {string[]} the keys of those that may be forgotten, oldest first */
+    this.passing = [];
     /** @type {Map<string, {id: string, key: string}>} the one request of each name that is under way */
     this.pending = new Map();
     this.receive = this.receive.bind(this);
@@ -104,6 +107,7 @@ export class Channel {
     this.answers.delete(key);
     this.send([name, ...fields]);
     return () => {
+      this.waits++;
       const answer = this.answers.get(key) ?? (this.gone ? KERNEL_GONE : WAITING);
       return answer instanceof Missing ? answer : null;
     };
@@ -124,6 +128,7 @@ export class Channel {
         this.gone = true;
       }
     }
+    this.waits++;
     return this.gone ? KERNEL_GONE : WAITING;
   }
 
@@ -142,6 +147,7 @@ export class Channel {
     const name = String(reply.id).split(":")[1];
     const request = this.pending.get(name);
     if (request?.id !== reply.id) return;
+    for (const [key, answer] of Object.entries(reply.also ?? {})) this.keep(key, unpack(answer, buffers));
     this.keep(request.key, reply.error ? new Missing(reply.error) : unpack(reply.answer ?? {}, buffers));
     this.pending.delete(name);
     this.gone = false;
@@ -150,9 +156,9 @@ export class Channel {
 
   /** @param {string} key @param {unknown} answer */
   keep(key, answer) {
-    const passing = [...this.answers.keys()].filter((old) => !KEPT_FOR_GOOD.test(old));
-    for (const old of passing.slice(0, -KEPT_ANSWERS)) this.answers.delete(old);
     this.answers.set(key, answer);
+    if (!KEPT_FOR_GOOD.test(key) && this.passing.push(key) > KEPT_ANSWERS)
+      this.answers.delete(this.passing.shift() ?? "");
   }
 
   close() {

@@ -2,11 +2,12 @@
 
 /** @typedef {number | bigint} Scalar */
 
+const GROUPING = new Intl.NumberFormat("en-US");
 const LARGEST_PLAIN = 1e10; // above every 32-bit integer; larger ones come as bigint
 
 /** @param {number} number */
 export function grouped(number) {
-  return number.toLocaleString("en-US");
+  return GROUPING.format(number);
 }
 
 /** @param {number} value @param {number} low @param {number} high */
