@@ -19,12 +19,14 @@ VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = str(BIN / "python")
 EXTRAS = {"test": "test", "bench": "test", "lint": "test,lint"}
+WHEELS_ONLY = ["--only-binary", ":all:", "--no-binary", "simpler-nb"]
 
 
 def install(extras: str) -> None:
-    """Bring .venv up to date; does nothing while pyproject.toml is unchanged."""
+    """Bring .venv up to date; does nothing while pyproject.toml and the JupyterLab extension are unchanged."""
     stamp = VENV / f"installed-{extras or 'base'}"
-    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
+    copied = [ROOT / "pyproject.toml", *sorted((ROOT / "simpler_nb/notebook/extension").rglob("*.js*"))]
+    wanted = hashlib.sha256(b"".join([*map(Path.read_bytes, copied), bytes(ROOT)])).hexdigest()
     if stamp.exists() and stamp.read_text() == wanted:
         return
     print(f"Installing into {VENV} ...", flush=True)
@@ -32,8 +34,11 @@ def install(extras: str) -> None:
         subprocess.run([sys.executable, "-m", "venv", str(VENV)], check=True)
         subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "uv"], check=True)
     target = f".[{extras}]" if extras else "."
-    uv_install = [PYTHON, "-m", "uv", "pip", "install", "--quiet", "--python", PYTHON]
-    subprocess.run([*uv_install, "--editable", target], check=True, cwd=ROOT)
+    # An old system gets the newest releases that have wheels for it, and so needs no compiler.
+    uv_install = [PYTHON, "-m", "uv", "pip", "install", "--quiet", "--python", PYTHON, *WHEELS_ONLY]
+    subprocess.run([*uv_install, "--reinstall-package", "simpler-nb", "--editable", target], check=True, cwd=ROOT)
+    if subprocess.run([*uv_install, "pygraphviz>=2"], check=False, capture_output=True).returncode:
+        print("pygraphviz has no wheel for this system. Graphs are laid out by `dot` if there is one, or else plainly.")
     stamp.write_text(wanted)
 
 

@@ -47,7 +47,7 @@ Result = TypeVar("Result")
 class Graph(Subject):
     """Submitting records a task and infers its edges; nothing runs until `run()`.
 
-    In JupyterLab, running a cell again first rewinds the graph to where that cell began.
+    In JupyterLab it holds what the cells say from top to bottom, or says which cell to run from.
     """
 
     def __init__(self, runtime: str = DEFAULT_RUNTIME) -> None:
@@ -149,6 +149,7 @@ class Graph(Subject):
 
         A scene's graph is also scheduled on its own machine, so a ring that is too small is found.
         """
+        self._ledger.warn_of_lag()
         catalog, stopped = self._catalog, None
         reference = Reference(catalog.program) if catalog.program.known.kernels else None
         if self._machine and (dry := schedule(catalog.program, Settings(self._machine))).failure:
@@ -166,6 +167,7 @@ class Graph(Subject):
         order: Iterable[TaskName] = (),
     ) -> Run:
         """Execute the graph as it stands. A `seed` picks another legal schedule; `order` lists tasks to run first."""
+        self._ledger.warn_of_lag()
         run = launching.start(self._catalog, machine or self._machine, seed, profile, dump_level, order)
         if run.error:
             raise run.error.with_traceback(None)
@@ -179,10 +181,12 @@ class Graph(Subject):
         golden: Any = None,
     ) -> "Debugger":
         """Run, and open the debugger on what matters. A fault is shown instead of raised."""
+        self._ledger.warn_of_lag()
         return launching.start(self._catalog, machine or self._machine, seed, Profile.ALL, 2, order).debug(golden)
 
     def explore(self, n: int = 20, executor: Executor | None = None, machine: Machine | None = None) -> Exploration:
         """Run the schedules of seeds 0 to n - 1, here or on an executor, and group them by result."""
+        self._ledger.warn_of_lag()
         return explore(self._catalog, n, executor, machine or self._machine or Machine())
 
     def smallest_machine(self, machine: Machine | None = None) -> Machine:
@@ -196,18 +200,25 @@ class Graph(Subject):
         """A picture that follows later cells."""
         from simpler_nb.display.cards.live import LiveGraph
 
-        view = LiveGraph(self._catalog.program)
+        view = LiveGraph(self._catalog.program, self._ledger.lag_in_cell())
         self._ledger.followers.append(view.follow)
         return view
 
     def __repr__(self) -> str:
-        program = self._catalog.program
-        return f"<Graph: {count(len(program.tasks), 'task')}, {count(len(program.edges), 'edge')}, {program.runtime}>"
+        return f"<{'. '.join(filter(None, [self._headline, self._ledger.lag_in_cell()]))}>"
 
     def _repr_html_(self) -> str:
         from simpler_nb.display.cards.graph_card import graph_card
 
-        return graph_card(self._catalog.program, repr(self)[1:-1], highlight=self._ledger.tasks_of_running_cell())
+        ledger = self._ledger
+        return graph_card(
+            self._catalog.program, self._headline, (), ledger.tasks_of_running_cell(), ledger.lag_in_cell()
+        )
+
+    @property
+    def _headline(self) -> str:
+        program = self._catalog.program
+        return f"Graph: {count(len(program.tasks), 'task')}, {count(len(program.edges), 'edge')}, {program.runtime}"
 
     @property
     def _catalog(self) -> Catalog:

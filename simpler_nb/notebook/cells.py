@@ -6,6 +6,17 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 from weakref import WeakSet
 
+from simpler_nb.notebook.sheet import Sheet, quoted
+
+_NO_IDS = (
+    "This front end does not say which cell is running, so running a cell again adds its tasks again. "
+    "To start afresh, run the cells from the one that makes the graph."
+)
+_NO_ORDER = (
+    "This front end does not tell the order of the cells, so the graph follows the order in which they first ran. "
+    "After you insert, move or empty a cell, run the cells from the one that makes the graph."
+)
+
 
 @dataclass(eq=False)
 class Cell:
@@ -13,12 +24,13 @@ class Cell:
 
     id: str
     number: int | None
-    first_line: str
+    source: str
     thread: int
+    sheet: Sheet | None  # in which it ran
     failed: bool = False
 
     def __str__(self) -> str:
-        return f"cell [{self.number or ' '}] (`{self.first_line}`)"
+        return f"cell [{self.number or ' '}] ({quoted(self.source)})"
 
 
 class Listener(Protocol):
@@ -26,11 +38,19 @@ class Listener(Protocol):
 
     def cell_ended(self, cell: Cell) -> None: ...
 
+    def sheet_changed(self) -> None: ...
+
 
 class CellTracker:
+    """`deleted` has the cells that the running request says are gone."""
+
     def __init__(self) -> None:
         self.listeners: WeakSet[Listener] = WeakSet()
         self.shell: Any = None
+        self.sheet: Sheet | None = None
+        self.deleted: set[str] = set()
+        self.unsaid = {_NO_IDS, _NO_ORDER}
+        self._hearing: list[Listener] = []  # kept alive until the cell ends, although it may replace their graphs
         self._cell: Cell | None = None
         self._info: object = None
 
@@ -40,9 +60,21 @@ class CellTracker:
         cell = self._cell
         return cell if cell is None or cell.thread == threading.get_ident() else None
 
-    def is_named(self, value: object) -> bool:
-        """Whether a variable of the notebook holds it; the output history does not count."""
-        return any(held is value and not name.startswith("_") for name, held in list(self.shell.user_ns.items()))
+    @property
+    def variables(self) -> dict[str, object]:
+        return self.shell.user_ns if self.shell else {}
+
+    @property
+    def execution(self) -> int | None:
+        """Tells apart the executions of a kernel, with or without cell ids."""
+        return self.shell.execution_count if self._info is not None and hasattr(self.shell, "kernel") else None
+
+    def say_what_is_not_told(self) -> None:
+        """Once in a kernel's life."""
+        notice = _NO_IDS if self._cell is None else None if self._cell.sheet else _NO_ORDER
+        if notice in self.unsaid and notice:
+            self.unsaid.remove(notice)
+            print(notice)
 
     def attach(self) -> None:
         """Start following the IPython shell, if there is one, from the cell that is running now."""
@@ -50,21 +82,35 @@ class CellTracker:
         shell = get_ipython() if get_ipython else None
         if shell is not None and shell is not self.shell:
             self.shell = shell
+            shell.events.register("pre_execute", self._listen)
             shell.events.register("pre_run_cell", self._begin)
             shell.events.register("post_run_cell", self._end)
+            self._listen()
             self._begin(_outermost_execution().get("info"))
+
+    def _listen(self) -> None:
+        """Before any request, even the silent ones with which the extension tells of an edit."""
+        metadata = (self.shell.get_parent() if hasattr(self.shell, "get_parent") else {}).get("metadata") or {}
+        self.deleted = set(metadata.get("deletedCells") or ())
+        if sheet := Sheet.of(metadata):
+            self.sheet = sheet
+            for listener in list(self.listeners) if "cellId" not in metadata else ():
+                listener.sheet_changed()
 
     def _begin(self, info: Any) -> None:
         execution = _outermost_execution()
         if execution.get("info", info) is not info:  # %%capture and its like run a cell within the cell
             return
         self._finish(failed=False)
+        self._info = info
         if cell_id := getattr(info, "cell_id", None):
-            lines = [line.strip() for line in info.raw_cell.splitlines() if line.strip()] or [""]
-            first_line = lines[0] if len(lines[0]) <= 48 else f"{lines[0][:47]}…"
             number = getattr(execution.get("result"), "execution_count", None)
-            self._cell, self._info = Cell(cell_id, number, first_line, threading.get_ident()), info
-            for listener in list(self.listeners):
+            sheet = self.sheet if self.sheet and cell_id in self.sheet.sources else None
+            self._cell, self._hearing = (
+                Cell(cell_id, number, info.raw_cell, threading.get_ident(), sheet),
+                [*self.listeners],
+            )
+            for listener in self._hearing:
                 listener.cell_began(self._cell)
 
     def _end(self, result: Any) -> None:
@@ -80,6 +126,7 @@ class CellTracker:
             cell.failed |= failed
             for listener in list(self.listeners):
                 listener.cell_ended(cell)
+        self._hearing = []
 
 
 def _outermost_execution() -> dict[str, Any]:

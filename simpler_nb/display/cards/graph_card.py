@@ -19,15 +19,21 @@ def graph_svg(program: Program) -> str:
     return _svg(Folding(program).view(), range(0))
 
 
-def graph_card(program: Program, headline: str, notes: Iterable[str] = (), highlight: range = range(0)) -> str:
+def graph_card(
+    program: Program, headline: str, notes: Iterable[str] = (), highlight: range = range(0), lag: str = ""
+) -> str:
+    """`lag` says how the graph is behind its cells."""
+    notes, tone = [*filter(None, [lag]), *notes], "warning" if lag else "plain"
     if not program.tasks:
-        return markup.card(headline, notes)
+        return markup.card(headline, notes, tone=tone)
     diagram = Folding(program).view()
     picture = markup.image(_svg(diagram, highlight), headline)
     legend = markup.image(legend_svg(diagram, markup.picture_style(), cores=not program.lanes), "Legend")
     remarks = ["Tasks from this cell are highlighted."] if highlight else []
     remarks += ["Repeated parts are folded; debug() opens them."] if any(n.task < 0 for n in diagram.nodes) else []
-    return markup.card(headline, notes, f'<div class="snb-scroll">{picture}</div>{legend}', after=[" ".join(remarks)])
+    return markup.card(
+        headline, notes, f'<div class="snb-scroll">{picture}</div>{legend}', tone, after=[" ".join(remarks)]
+    )
 
 
 def whole_dot(program: Program) -> str:

@@ -10,17 +10,17 @@ from simpler_nb.program.text import count
 
 
 class LiveGraph(ipywidgets.HTML):  # type: ignore[misc]
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, lag: str) -> None:
         super().__init__()
-        self._shown: Program | None = None
-        self.follow(program, range(0))
+        self._shown: tuple[Program, str] | None = None
+        self.follow(program, range(0), lag)
 
-    def follow(self, program: Program, added: range) -> bool:
-        """Returns whether the view is still open."""
-        if self.comm is not None and program is not self._shown:
-            self._shown = program
-            headline = f"Live graph: {count(len(program.tasks), 'task')}, {count(len(program.edges), 'edge')}"
-            self.value = graph_card(program, headline, highlight=added)
+    def follow(self, program: Program, added: range, lag: str) -> bool:
+        """`lag` says how the graph is behind its cells. Returns whether the view is still open."""
+        if self.comm is not None and (program, lag) != self._shown:
+            self._shown = program, lag
+            sizes = f"{count(len(program.tasks), 'task')}, {count(len(program.edges), 'edge')}"
+            self.value = graph_card(program, f"{'Graph' if lag else 'Live graph'}: {sizes}", highlight=added, lag=lag)
         return self.comm is not None
 
     def __repr__(self) -> str:

@@ -4,6 +4,7 @@ import base64
 import uuid
 import zlib
 from collections.abc import Iterator
+from functools import cache
 from html import escape
 from pathlib import Path
 
@@ -22,6 +23,7 @@ MOST_PICTURES = 120
 MOST_TASKS_WITH_VALUES = 1000
 MOST_EXPLAINED_TASKS = 150  # the others' edges are told in a line
 _VALUES_BESIDE_EVIDENCE = 1 / 3  # of the limit, once a run has more tasks than can all have values
+_NOTEBOOK_TENSOR_BYTES = 200_000
 _EFFORT = 60_000
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:"
 Place = tuple[int, dict[str, int | list[int]]]  # a step and a selection
@@ -61,6 +63,14 @@ def embedded(session: Session, max_tensor_bytes: int, place: Place | None = None
     return f'<div data-snb-state="{saved}"><noscript>The debugger needs JavaScript.</noscript></div>'
 
 
+def reopenable(session: Session, place: Place, picture: str) -> str:
+    """For a notebook to save: a picture that becomes a debugger that steps, where scripts may run."""
+    with collector_paused():
+        saved = saved_text(_saved(session, _NOTEBOOK_TENSOR_BYTES, place, witnesses=False))
+    data = f'data-step="" data-state="{saved}" data-code="{_packed_code()}"'
+    return f"<div {data}>{picture}<script>{markup.static('reopen.js')}</script></div>"
+
+
 def opening_of(session: Session) -> Place:
     opening = session.scene.verdicts.opening
     chosen = {"task": opening.task, "arg": opening.arg, "finding": opening.finding}
@@ -74,9 +84,17 @@ def saved_text(saved: messages.SavedDebugger) -> str:
     return base64.b64encode(zlib.compress(b"".join([head, b"\n", *buffers.all]), 4)).decode()
 
 
-def _saved(session: Session, max_tensor_bytes: int, place: Place) -> messages.SavedDebugger:
+@cache
+def _packed_code() -> str:
+    return base64.b64encode(
+        zlib.compress(json.encode([bundle.module("saved.js"), markup.static(*bundle.STYLES)]))
+    ).decode()
+
+
+def _saved(session: Session, max_tensor_bytes: int, place: Place, witnesses: bool = True) -> messages.SavedDebugger:
     everyone, findings, arrays = range(len(session.program.tasks)), session.scene.verdicts.findings, set[bytes]()
     errors = [number for number, each in enumerate(findings) if each.severity == "error" and each.has_witness]
+    errors = errors if witnesses else []
     sessions = [session, *map(session.witness_of, errors)]
     main, *others = gatherings = [Gathering(each, arrays) for each in sessions]
     for gathering, each in zip(gatherings, sessions, strict=True):
@@ -103,7 +121,10 @@ def _saved(session: Session, max_tensor_bytes: int, place: Place) -> messages.Sa
         room -= room * share - max(gathering.room, 0)
 
     def delivery(each: Session, gathering: Gathering) -> messages.Delivery:
-        left_out = ["forks and the witnesses of warnings", "most close-ups and other planes of large tensors"]
+        left_out = [
+            f"forks and {'the witnesses of warnings' if witnesses else 'witnesses'}",
+            "most close-ups and other planes of large tensors",
+        ]
         limits = f"past {byte_size(max_tensor_bytes)} or the first {MOST_TASKS_WITH_VALUES:,} tasks, or slow to rebuild"
         left_out += [f"some values ({limits})"] * (gathering.values_left_out and each.scene.has_values)
         left_out += ["some inner pictures of the graph"] * (not each.scene.shows_allocs)
@@ -111,8 +132,8 @@ def _saved(session: Session, max_tensor_bytes: int, place: Place) -> messages.Sa
             each.scene, gathering.answers, False, 0, f"Left out of this file: {listing(left_out)}."
         )
 
-    first, *witnesses = map(delivery, sessions, gatherings)
-    return messages.SavedDebugger(first, dict(zip(map(str, errors), witnesses, strict=True)), *place)
+    first, *held = map(delivery, sessions, gatherings)
+    return messages.SavedDebugger(first, dict(zip(map(str, errors), held, strict=True)), *place)
 
 
 def _pictures(session: Session, tasks: list[int]) -> Iterator[AskGraph | AskNear]:

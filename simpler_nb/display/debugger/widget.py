@@ -12,7 +12,7 @@ from simpler_nb.display import markup
 from simpler_nb.display.cards.graph_card import graph_card
 from simpler_nb.display.debugger import bundle, requests
 from simpler_nb.display.debugger.breakpoints import Breakpoints, Names
-from simpler_nb.display.debugger.export import Place, opening_of
+from simpler_nb.display.debugger.export import Place, opening_of, reopenable
 from simpler_nb.display.debugger.gathering import Gathering
 from simpler_nb.display.debugger.session import Session
 from simpler_nb.display.debugger.wire import Buffers, packed
@@ -22,6 +22,7 @@ from simpler_nb.program.records import Program
 FIRST_MESSAGE_BYTES = 3_500_000
 _COLUMN_BYTES = 40  # about, for each task and for each of its stays on a core
 _FOLLOW_UP_BYTES = 1_000_000
+_MOST_SAVED_TASKS = 200  # a notebook keeps only the picture of a larger run
 _PRELOADED_TASKS = 64
 _PRELOAD_SECONDS = 0.4
 
@@ -124,8 +125,11 @@ class Debugger(anywidget.AnyWidget):
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         data, metadata = super()._repr_mimebundle_(**kwargs) or ({}, {})
         if self._levels:
-            notes = ["The debugger needs a running kernel; to_html() writes one that does not."]
-            data |= {"text/html": graph_card(self._session.program, repr(self)[1:-1], notes)}
+            session, place = self._session, (self.position, self.selection)
+            verdicts = ", ".join(badge.text for badge in session.scene.verdicts.badges).capitalize()
+            picture = graph_card(session.program, repr(self)[1:-1], [f"{verdicts}. Run the cell to step through it."])
+            small = len(session.program.tasks) <= _MOST_SAVED_TASKS
+            data |= {"text/html": reopenable(session, place, picture) if small else picture}
         return data | {"text/plain": repr(self)}, metadata
 
     @property

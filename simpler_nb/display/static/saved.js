@@ -2,8 +2,8 @@
 import { render } from "./frame/mount.js";
 import { standInModel } from "./state/stand_in.js";
 
-/** @param {HTMLElement} host @param {string} text */
-export async function renderSaved(host, text) {
+/** @param {HTMLElement} host @param {string} text @param {number} [position] */
+export async function renderSaved(host, text, position) {
   const binary = atob(text);
   const packed = new Uint8Array(binary.length);
   for (let at = 0; at < binary.length; at++) packed[at] = binary.charCodeAt(at);
@@ -16,5 +16,7 @@ export async function renderSaved(host, text) {
     offset += length;
     return bytes.subarray(offset - length, offset);
   });
-  return render({ model: standInModel(saved, buffers), el: host });
+  return render({ model: standInModel({ ...saved, position: position ?? saved.position }, buffers), el: host });
 }
+
+export default renderSaved;

@@ -69,7 +69,7 @@ class Frame {
     mark(this.root, "data-maximised", app.arranged.maximised);
     this.waiting = parts.filter((part) => waits(part.paint));
     app.fetchEvents();
-    this.root.dataset.step = String(app.step);
+    Object.assign(this.root.dataset, { step: app.step, depth: delivery.depth });
   }
 
   /** @param {number} depth */

@@ -1,0 +1,48 @@
+/** Sends the notebook's code cells, in order, with each request to run one. notebook/sheet.py reads them. */
+
+const QUIET_MILLISECONDS = 600;
+
+/** @param {Lab.Panel} panel @param {() => boolean} isOurs */
+export function tellCellOrder(panel, isOurs) {
+  const { model } = panel.context;
+  const kernel = () => panel.sessionContext.session?.kernel;
+  const code = () => [...model.cells].filter((cell) => cell.type === "code");
+  /** @type {WeakSet<Lab.Kernel>} */
+  const wrapped = new WeakSet();
+  let [told, timer] = ["", 0];
+
+  function sheet() {
+    const cells = code().map((cell) => [cell.id, cell.sharedModel.getSource()]);
+    return { cells, text: JSON.stringify(cells) };
+  }
+
+  /** JupyterLab has no hook for a request's metadata, so the connection's own method is wrapped. */
+  function wrap() {
+    const connection = kernel();
+    if (!connection || wrapped.has(connection)) return;
+    wrapped.add(connection);
+    const send = connection.requestExecute.bind(connection);
+    connection.requestExecute = (content, dispose, metadata) => {
+      if (!(metadata?.cellId && isOurs()) && !metadata?.simplerNbCells) return send(content, dispose, metadata);
+      const { cells, text } = sheet();
+      told = text;
+      return send(content, dispose, { ...metadata, simplerNbCells: cells });
+    };
+  }
+
+  /** A live picture hears of an edit without waiting for a cell to be run. */
+  function tellOfEdit() {
+    const isLive = (/** @type {Lab.CellModel} */ { outputs }) =>
+      Array.from({ length: outputs?.length ?? 0 }, (_, at) => outputs?.get(at).data["text/plain"]).includes("<LiveGraph>");
+    if (panel.isDisposed || !code().some(isLive) || sheet().text === told) return;
+    const content = { code: "pass", silent: true, store_history: false, stop_on_error: false };
+    kernel()?.requestExecute(content, true, { simplerNbCells: true });
+  }
+
+  wrap();
+  panel.sessionContext.kernelChanged.connect(wrap);
+  model.contentChanged.connect(() => {
+    clearTimeout(timer);
+    timer = window.setTimeout(tellOfEdit, QUIET_MILLISECONDS);
+  });
+}
