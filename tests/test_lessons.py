@@ -2,20 +2,19 @@
 cell with the folded solution "solution". The check says "Not yet" as given, and "Correct" with the solution."""
 
 import re
+import symtable
+import time
 
 import nbformat
+import numpy as np
 import pytest
+from nbclient.output_widget import OutputWidget
 
-from simpler_nb.cli.lab import lessons
-from simpler_nb.cli.site import run_notebook
-
-NOTEBOOKS = {path.stem: path for path in lessons()}
-LESSONS = [name for name in NOTEBOOKS if re.match(r"(?!00)\d\d-", name)]
-
-
-def tagged(notebook, tag):
-    (cell,) = (cell for cell in notebook.cells if tag in cell.metadata.get("tags", ()))
-    return cell
+from simpler_nb import examples
+from simpler_nb.cli import notebook_runner
+from simpler_nb.cli.lab import notebook_for
+from simpler_nb.cli.notebook_runner import run_notebook
+from tests.course import LESSONS, NOTEBOOKS, solution_of, tagged
 
 
 def execute(notebook):
@@ -33,13 +32,50 @@ def texts(cell):
 @pytest.mark.parametrize("name", LESSONS)
 def test_exercise_fails_as_given_and_passes_with_its_solution(name):
     notebook = nbformat.read(NOTEBOOKS[name], as_version=4)
-    solution = re.search(r"```python\n(.*?)```", tagged(notebook, "solution").source, re.DOTALL)[1]
     check = tagged(notebook, "check")
-    notebook.cells += [nbformat.v4.new_code_cell(solution), nbformat.v4.new_code_cell(check.source)]
+    notebook.cells += [nbformat.v4.new_code_cell(solution_of(notebook)), nbformat.v4.new_code_cell(check.source)]
     execute(notebook)
     assert texts(check)[0].startswith("Not yet")
-    assert any(text.startswith("<Debugger") for text in texts(check))
+    assert "Hint: " in texts(check)[0]
     assert texts(notebook.cells[-1])[0].startswith("Correct")
+
+
+@pytest.mark.parametrize("name", LESSONS)
+def test_an_exercise_rebinds_nothing_of_its_lesson(name):
+    def bound(sources):
+        tables = (symtable.symtable(source, name, "exec") for source in sources)
+        return {symbol.get_name() for table in tables for symbol in table.get_symbols() if symbol.is_assigned()}
+
+    notebook = nbformat.read(NOTEBOOKS[name], as_version=4)
+    lesson = (cell.source for cell in notebook.cells if cell.cell_type == "code" and "tags" not in cell.metadata)
+    own = [tagged(notebook, "exercise").source, tagged(notebook, "check").source, solution_of(notebook)]
+    assert bound(own) and bound(own) & bound(lesson) == set()
+
+
+@pytest.mark.parametrize("name", LESSONS[:-1])
+def test_a_lesson_links_to_the_next(name):
+    last = nbformat.read(NOTEBOOKS[name], as_version=4).cells[-1]
+    assert f"({LESSONS[LESSONS.index(name) + 1]}.ipynb)" in last.source
+
+
+def test_a_reply_that_arrives_while_the_runner_is_busy_is_not_slept_through(monkeypatch):
+    """The pause stands for a busy machine."""
+    send = OutputWidget.send
+    monkeypatch.setattr(OutputWidget, "send", lambda *args, **kwargs: (time.sleep(0.3), send(*args, **kwargs)))
+    monkeypatch.setattr(notebook_runner, "CELL_SECONDS", 30)
+    sources = ["import ipywidgets; out = ipywidgets.Output()", *["with out: print(1)"] * 4, "print(2)"]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    execute(notebook)
+    assert texts(notebook.cells[-1]) == ["2\n"]
+
+
+def test_the_template_uses_a_golden_file_in_the_folder(tmp_path):
+    example = examples.vector()
+    folder = example.graph.run().save(tmp_path / "run")
+    np.savez(folder / "golden.npz", f=example.golden["f"] + 1)
+    notebook = nbformat.read(notebook_for(folder, tmp_path), as_version=4)
+    execute(notebook)
+    assert any(text.startswith("mismatch") for cell in notebook.cells if "outputs" in cell for text in texts(cell))
 
 
 def test_the_template_runs_without_a_path():

@@ -32,6 +32,11 @@ class Capture(Executed):
         self._of_scene = folder.tolerance is not None
         self._tolerance = Tolerance(*folder.tolerance or ())
 
+    @property
+    def golden(self) -> dict[str, Any] | None:
+        """The values of the golden file in its folder, if it has one."""
+        return read_golden_member(self._golden_file) if self._golden_file else None
+
     def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report[Run]:
         """Find races, lifetime errors and false edges. A capture has no kernels, so `values` changes nothing."""
         return report_of(self._catalog, self._check(values), acknowledge, None)

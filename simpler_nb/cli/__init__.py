@@ -54,7 +54,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     opener.epilog = "Options after -- go to JupyterLab."
     opener.add_argument("path", nargs="?", type=Path, metavar="PATH", help="a scene or a capture to debug")
-    opener.add_argument("--dir", type=Path, default=Path("simpler-nb-lessons"), help="where notebooks go (%(default)s)")
+    opener.add_argument("--dir", type=Path, default=lab.OWN_FOLDER, help="where notebooks go (%(default)s)")
 
     check = command("check", captures.check, "find races, lifetime errors and false edges")
     check.add_argument("--acknowledge", action="append", default=[], metavar="KEY", help="a group that is intended")
@@ -78,5 +78,6 @@ def _parser() -> argparse.ArgumentParser:
         scenes.add_options(each)
 
     export = command("export-lessons", site.run, "write the lessons as offline pages", on_capture=False)
-    export.add_argument("folder", type=Path, metavar="FOLDER")
+    export.add_argument("folder", type=Path, metavar="FOLDER", help="where the pages go")
+    export.add_argument("--dir", type=Path, help=f"the notebooks ({lab.OWN_FOLDER} if it is here, else the originals)")
     return parser

@@ -16,6 +16,8 @@ from simpler_nb.cli import scenes
 from simpler_nb.formats.locate import locate
 
 TEMPLATE = "debug-my-capture.ipynb"
+FIRST_LESSON = "01-tour.ipynb"
+OWN_FOLDER = Path("simpler-nb-lessons")
 
 
 def lessons() -> list[Path]:
@@ -34,7 +36,7 @@ def run(options: Namespace) -> int:
     if call:
         notebook = scenes.notebook_for(call, options.path.resolve().stem, folder)
     else:
-        notebook = notebook_for(options.path.resolve(), folder) if options.path else next(folder.glob("01-*.ipynb"))
+        notebook = notebook_for(options.path.resolve(), folder) if options.path else folder / FIRST_LESSON
     command = [sys.executable, "-m", "jupyterlab", str(notebook), f"--ServerApp.root_dir={folder}"]
     command += (
         [] if any(word.startswith(("--ip", "--ServerApp.ip")) for word in options.jupyter) else ["--ip=127.0.0.1"]
@@ -54,6 +56,11 @@ def copy_lessons(folder: Path) -> None:
     for lesson in lessons():
         if not (folder / lesson.name).exists():
             shutil.copyfile(lesson, folder / lesson.name)
+
+
+def is_on_a_capture(notebook: Path) -> bool:
+    """Whether `lab PATH` made it: it is no lesson, and its data may be private."""
+    return re.fullmatch(r"debug-.*-[0-9a-f]{6}", notebook.stem) is not None
 
 
 def notebook_for(capture: Path, folder: Path) -> Path:

@@ -1,108 +1,77 @@
-"""Runs the lessons, and writes each as a page that needs no kernel and no network, with working debuggers."""
+"""`export-lessons`: runs a folder of lessons, and writes each as an offline page."""
 
-import os
-import re
-import tempfile
+import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from html import escape
 from pathlib import Path
 from typing import Any
 
-from simpler_nb.cli.lab import lessons
-from simpler_nb.display.progress import progress
+from simpler_nb.cli.lab import OWN_FOLDER, is_on_a_capture, lessons
+from simpler_nb.program.text import count
 
-_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
-_WIDGET_STATE = "application/vnd.jupyter.widget-state+json"
-_TENSOR_BYTES = 2 << 20
-_CELL_SECONDS, _ATTEMPTS = 45, 3
-_SET_UP = f"import {__name__}; {__name__}.embed_debuggers()"
+_NO_COMPILER = "Cannot run the compiler"
+
+
+class _LeftOut(Exception):
+    """`by_mistake` unless the lesson only needs what this machine lacks."""
+
+    def __init__(self, reason: str, by_mistake: bool = True) -> None:
+        super().__init__(reason)
+        self.by_mistake = by_mistake
 
 
 def run(options: Namespace) -> int:
+    from simpler_nb.cli.lesson_page import lesson_page, page_name
+
+    paths, status = _chosen(options.dir), 0
     options.folder.mkdir(parents=True, exist_ok=True)
-    for lesson in progress(lessons(), "Running the lessons"):
-        (options.folder / _page_name(lesson.stem)).write_text(lesson_page(lesson), "utf-8")
-    print(f"Open {options.folder / 'index.html'}")
-    return 0
+    notebooks = {}
+    for path in paths:
+        try:
+            notebooks[path.stem] = _executed(path)
+            print(f"  {path.name}", flush=True)
+        except _LeftOut as left_out:
+            print(f"Left out {path.name}: {left_out}", file=sys.stderr, flush=True)
+            status |= left_out.by_mistake
+    pages = [options.folder / page_name(stem) for stem in notebooks]
+    for page, (stem, notebook) in zip(pages, notebooks.items(), strict=True):
+        page.write_text(lesson_page(notebook, stem, notebooks), "utf-8")
+    print(f"Wrote {count(len(pages), 'page')}." + (f" Open {pages[0]}" if pages else ""))
+    return status
 
 
-def lesson_page(lesson: Path) -> str:
+def _chosen(given: Path | None) -> list[Path]:
+    """Those that `lab` opens: the user's own copies, if there are any."""
+    folder = given or OWN_FOLDER
+    paths = sorted(path for path in folder.glob("*.ipynb") if not is_on_a_capture(path))
+    if paths:
+        print(f"Exporting the notebooks in {folder.resolve()}", flush=True)
+    elif given:
+        raise ValueError(f"There is no lesson in {given}." if given.is_dir() else f"There is no folder {given}.")
+    else:
+        print("Exporting the lessons that come with simpler-nb. For your own, give --dir.", flush=True)
+    return paths or lessons()
+
+
+def _executed(path: Path) -> Any:
     import nbformat
-    from nbconvert.filters.markdown import markdown2html_mistune
+    from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
 
-    from simpler_nb.display.debugger.export import page
+    from simpler_nb.cli.lesson_page import SET_UP
+    from simpler_nb.cli.notebook_runner import CELL_SECONDS, run_notebook
 
-    notebook = nbformat.read(lesson, as_version=4)
-    run_notebook(notebook, _SET_UP)
-    widgets = notebook.metadata.get("widgets", {}).get(_WIDGET_STATE, {}).get("state", {})
-    parts = []
-    for cell in notebook.cells:
-        if cell.cell_type == "markdown":
-            source = re.sub(r"\(([\w-]+)\.ipynb\)", lambda link: f"({_page_name(link[1])})", cell.source)
-            parts.append(f'<div class="snb-prose">{markdown2html_mistune(source)}</div>')
-        else:
-            parts += [f'<pre class="snb-code" data-number="{cell.execution_count}">{escape(cell.source)}</pre>']
-            parts += _outputs(cell.outputs, widgets)
-    title = notebook.cells[0].source.splitlines()[0].lstrip("# ")
-    return page(title, f'<main class="snb-lesson">{"".join(parts)}</main>')
-
-
-def run_notebook(notebook: Any, set_up: str = "pass") -> None:
-    """In place, in a scratch folder. Local sockets keep kernels that start together from racing for TCP ports.
-
-    On a busy machine, a run has now and then stalled while waiting for the kernel's reply, hence the retry.
-    """
-    from nbclient import NotebookClient
-    from nbclient.exceptions import CellTimeoutError
-    from traitlets.config import Config
-
-    for attempts_left in reversed(range(_ATTEMPTS)):
-        with tempfile.TemporaryDirectory() as scratch:
-            sockets = {"transport": "ipc", "ip": f"{scratch}/kernel"} if os.name == "posix" else {}
-            config, resources = Config({"KernelManager": sockets}), {"metadata": {"path": scratch}}
-            client = NotebookClient(notebook, timeout=_CELL_SECONDS, config=config, resources=resources)
-            client.extra_arguments = [f"--IPKernelApp.exec_lines={set_up}"]
-            try:
-                client.execute()
-                return
-            except CellTimeoutError:
-                if not attempts_left:
-                    raise
-
-
-def embed_debuggers() -> None:
-    """In the kernel that runs a lesson for export: display each debugger as its offline form."""
-    from IPython.core.getipython import get_ipython
-
-    from simpler_nb.display.debugger.export import embedded
-    from simpler_nb.display.debugger.widget import Debugger
-
-    def offline(debugger: Debugger) -> dict[str, str]:
-        return {"text/html": embedded(debugger._session, _TENSOR_BYTES, (debugger.position, debugger.selection))}
-
-    shell: Any = get_ipython()
-    shell.display_formatter.mimebundle_formatter.for_type(Debugger, offline)
-
-
-def _outputs(outputs: list[Any], widgets: dict[str, Any]) -> Iterator[str]:
-    for output in outputs:
-        data = output.get("data", {})
-        if "text/html" in data:
-            yield data["text/html"]
-        elif _WIDGET_VIEW in data:
-            yield "<p><em>In JupyterLab, this has controls to turn. Here it shows their first setting.</em></p>"
-            yield from _widget_outputs(data[_WIDGET_VIEW]["model_id"], widgets)
-        elif text := output.get("text") or data.get("text/plain"):
-            yield f"<pre>{escape(text)}</pre>"
-
-
-def _widget_outputs(model: str, widgets: dict[str, Any]) -> Iterator[str]:
-    state = widgets[model]["state"]
-    yield from _outputs(state.get("outputs", []), widgets)
-    for child in state.get("children", ()):
-        yield from _widget_outputs(child.removeprefix("IPY_MODEL_"), widgets)
-
-
-def _page_name(stem: str) -> str:
-    return "index.html" if stem.endswith("index") else f"{stem}.html"
+    try:
+        notebook = nbformat.read(path, as_version=4)
+    except (ValueError, AttributeError, nbformat.ValidationError):
+        raise _LeftOut("it is not a notebook that can be read.") from None
+    try:
+        run_notebook(notebook, SET_UP, path.parent)
+    except CellExecutionError as error:
+        if error.evalue.startswith(_NO_COMPILER):
+            raise _LeftOut("it needs a C++ compiler, and there is none.", by_mistake=False) from None
+        first_line = error.evalue.partition("\n")[0]
+        raise _LeftOut(f"a cell raised {error.ename}: {first_line}") from None
+    except CellTimeoutError:
+        raise _LeftOut(f"a cell ran for more than {CELL_SECONDS} seconds.") from None
+    except DeadKernelError:
+        raise _LeftOut("its kernel died.") from None
+    return notebook

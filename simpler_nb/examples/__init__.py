@@ -1,13 +1,26 @@
 """Ready-made workloads, each with its sizes as parameters and a golden result computed independently in numpy.
 
-`grade` checks the lessons' exercises. The tile versions are in `simpler_nb.examples.tiles`.
+`check_exercise` checks the course's exercises, and `grade` one of your own.
+The tile versions are in `simpler_nb.examples.tiles`.
 """
 
 from simpler_nb.examples.attention import paged_attention
 from simpler_nb.examples.basics import batched_matmul, mix, spmd, vector
 from simpler_nb.examples.decoder import decoder
 from simpler_nb.examples.example import Example
+from simpler_nb.examples.exercises import check_exercise
 from simpler_nb.examples.grading import grade
 from simpler_nb.examples.mystery import mystery
 
-__all__ = ["Example", "batched_matmul", "decoder", "grade", "mix", "mystery", "paged_attention", "spmd", "vector"]
+__all__ = [
+    "Example",
+    "batched_matmul",
+    "check_exercise",
+    "decoder",
+    "grade",
+    "mix",
+    "mystery",
+    "paged_attention",
+    "spmd",
+    "vector",
+]

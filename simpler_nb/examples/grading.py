@@ -1,8 +1,8 @@
-"""Checks the answer to an exercise and, when it is wrong, opens the debugger where it goes wrong."""
+"""Checks the answer to an exercise and, when it is wrong, gives a hint and a debugger on where it goes wrong."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 from simpler_nb.api.capture import Capture
 from simpler_nb.api.graph import Graph
@@ -10,24 +10,31 @@ from simpler_nb.api.run import Fault, KernelError, Run
 from simpler_nb.display import markup
 from simpler_nb.machine.config import Machine
 
+if TYPE_CHECKING:
+    from simpler_nb.display.debugger.widget import Debugger
+
 
 @dataclass(frozen=True)
 class Grade:
     passed: bool
     reason: str
-    _evidence: Callable[[], object] | None = None
+    _evidence: Callable[[], "Debugger"] | None = None
+    hint: str = ""
 
     def __repr__(self) -> str:
-        return f"{'Correct' if self.passed else 'Not yet'}. {self.reason}"
+        return f"{'Correct' if self.passed else 'Not yet'}. {self.reason}" + f"\nHint: {self.hint}" * bool(self.hint)
 
     def _ipython_display_(self) -> None:
+        """The debugger comes folded, or on a laptop it would push the verdict out of view."""
         from IPython.display import display
 
         headline, *lines = repr(self).split("\n")
         html = markup.card(headline, lines, tone="good" if self.passed else "error")
         display({"text/plain": repr(self), "text/html": html}, raw=True)
         if self._evidence:
-            display(self._evidence())
+            debugger = self._evidence()
+            debugger._folded_under = "See it in the debugger"
+            display(debugger)
 
 
 def grade(
@@ -35,11 +42,22 @@ def grade(
     golden: Mapping[Any, Any] | None = None,
     machine: Machine | None = None,
     require: Mapping[str, bool] | None = None,
+    hint: str = "",
 ) -> Grade:
     """A graph must run, be free of errors and warnings, and give the golden values.
 
     `require` maps further demands, in words, to whether they are met. A capture is graded by those alone.
     """
+    result = _graded(subject, golden, machine, require)
+    return result if result.passed else replace(result, hint=hint)
+
+
+def _graded(
+    subject: Graph | Capture,
+    golden: Mapping[Any, Any] | None,
+    machine: Machine | None,
+    require: Mapping[str, bool] | None,
+) -> Grade:
     run: Run | Capture
     if isinstance(subject, Capture):
         run = subject
@@ -48,8 +66,8 @@ def grade(
             run = subject.run(machine)
         except (Fault, KernelError) as error:
             assert error.run is not None
-            stopped = error.run
-            return Grade(False, "The run stops before its end.", lambda: _at_the_end(stopped, None))
+            stopped, reason = error.run, str(error).partition("\n")[0]
+            return Grade(False, f"The run stops before its end.\n{reason}", lambda: _at_the_end(stopped, None))
         if failed := _flaw(subject, run, golden):
             return failed
     if unmet := [demand for demand, met in (require or {}).items() if not met]:
@@ -66,9 +84,8 @@ def _flaw(graph: Graph, run: Run, golden: Mapping[Any, Any] | None) -> Grade | N
     report = graph.check()
     if report.groups and report.groups[0].severity != "note":
         finding = report.findings[0]
-        return Grade(
-            False, f"{finding._details.headline}.\n{finding._details.rule}", lambda: finding.witness().debug(golden)
-        )
+        shown = finding.witness if finding._record.schedule is not None else lambda: run
+        return Grade(False, f"{finding._details.headline}.\n{finding._details.rule}", lambda: shown().debug(golden))
     comparison = run.compare(golden, rtol=1e-4, atol=1e-4) if golden else None
     if comparison is None or comparison.ok:
         return None
@@ -78,7 +95,7 @@ def _flaw(graph: Graph, run: Run, golden: Mapping[Any, Any] | None) -> Grade | N
     )
 
 
-def _at_the_end(run: Run | Capture, golden: object, task: object = None) -> object:
+def _at_the_end(run: Run | Capture, golden: object, task: object = None) -> "Debugger":
     debugger = run.debug(golden)
     debugger.seek(debugger.steps)
     if task:

@@ -1,10 +1,8 @@
 """Against a real kernel, with cell ids sent as JupyterLab sends them."""
 
-import tempfile
 import time
 
 import pytest
-from jupyter_client.manager import KernelManager
 
 FIRST = """
 import numpy as np, simpler_nb as snb
@@ -19,49 +17,10 @@ MAKE = "t = g.submit(fill, New(2), 1, name='make').output"
 USE = "g.submit(bump, InOut(t), name='use');"
 
 
-class Kernel:
-    def __init__(self, folder):
-        self.manager = KernelManager(transport="ipc", ip=f"{folder}/kernel")
-        self.manager.start_kernel()
-        self.client = self.manager.client()
-        self.client.start_channels()
-        self.client.wait_for_ready(60)
-
-    def send(self, code, cell=None):
-        content = {"code": code, "silent": False, "store_history": True, "stop_on_error": False}
-        message = self.client.session.msg("execute_request", content, metadata={"cellId": cell} if cell else {})
-        self.client.shell_channel.send(message)
-        self.request = message["header"]["msg_id"]
-
-    def output(self, until="idle"):
-        parts = []
-        while True:
-            message = self.client.get_iopub_msg(timeout=60)
-            content = message["content"] if message["parent_header"].get("msg_id") == self.request else {}
-            parts += [content.get("text", ""), content.get("evalue", ""), content.get("data", {}).get("text/plain", "")]
-            if until in (content.get("execution_state"), content.get("text", "").strip()):
-                return "".join(parts).strip()
-
-    def __call__(self, code, cell=None):
-        self.send(code, cell)
-        return self.output()
-
-    def names(self):
-        return self("print(*[task.name for task in g.tasks])").split()
-
-
-@pytest.fixture(scope="module")
-def kernel():
-    with tempfile.TemporaryDirectory() as folder:
-        started = Kernel(folder)
-        yield started
-        started.client.stop_channels()
-        started.manager.shutdown_kernel(now=True)
-
-
 @pytest.fixture
 def cell(kernel):
     assert kernel(FIRST, "first") == ""
+    kernel("snb.notebook.cells.tracker.unsaid.clear()")
     return kernel
 
 

@@ -110,10 +110,17 @@ class Notebook:
     def run_all(self):
         self.command("notebook:run-all-cells")
 
+    def select(self, index):
+        self.evaluate(f"panel.content.deselectAll(), panel.content.activeCellIndex = {index}")
+
+    def edit(self, index, source):
+        self.evaluate(f"panel.content.widgets[{index}].model.sharedModel.setSource({json.dumps(source)})")
+
+    def save(self):
+        self.evaluate("panel.context.save()")
+
     def run(self, index, wait=True):
-        self.page.evaluate(
-            f"index => {{ {PANEL}.content.deselectAll(); {PANEL}.content.activeCellIndex = index; }}", index
-        )
+        self.select(index)
         if wait:
             self.command("notebook:run-cell")
         else:

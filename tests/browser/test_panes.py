@@ -1,14 +1,16 @@
 """Each pane, driven through the exported page."""
 
+import shutil
+
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 import simpler_nb as snb
 from simpler_nb import Input, New, Output, examples
-from simpler_nb.cli import site
-from simpler_nb.cli.lab import lessons
+from simpler_nb.cli import main
 from tests.browser.driving import cells, deadlock, node, numbers, press, role, seek, tab, witness
+from tests.course import NOTEBOOKS
 from tests.kernels import copy, steps_of, zeros
 
 
@@ -162,14 +164,14 @@ def test_axe_finds_no_serious_violation(show, make_run, tabs, scheme):
 
 
 def test_an_exported_lesson_has_independent_working_debuggers(visit, tmp_path):
-    (path := tmp_path / "lesson.html").write_text(
-        site.lesson_page(next(p for p in lessons() if p.name.startswith("07"))), "utf-8"
-    )
-    page = visit(path)
+    (own := tmp_path / "own").mkdir()
+    shutil.copy(NOTEBOOKS["00-index"], own), shutil.copy(NOTEBOOKS["07-scopes-and-rings"], own)
+    assert main(["export-lessons", str(tmp_path), "--dir", str(own)]) == 0
+    page = visit(tmp_path / "07-scopes-and-rings.html")
     debuggers = page.locator(".snb-debugger[data-step]")
     expect(debuggers).to_have_count(3)
     before = [int(each.get_attribute("data-step")) for each in debuggers.all()]
     press(debuggers.nth(1), "Step back")
     assert [int(each.get_attribute("data-step")) for each in debuggers.all()] == [before[0], before[1] - 1, before[2]]
-    expect(page.locator("main > pre", has_text="code 2 (HEAP_RING_DEADLOCK)")).to_be_visible()
+    expect(page.locator("main > pre", has_text="code 2 (HEAP_RING_DEADLOCK)").first).to_be_visible()
     assert page.get_by_role("link", name="index").get_attribute("href") == "index.html"

@@ -48,6 +48,7 @@ class Debugger(anywidget.AnyWidget):
     selection: Any = traitlets.Dict().tag(sync=True)
     _breakpoints: Any = traitlets.List().tag(sync=True)
     _delivery: Any = traitlets.Dict().tag(sync=True)
+    _folded_under = traitlets.Unicode().tag(sync=True)  # if set, the frame opens at a click on these words
 
     def __init__(self, session: Session, names_of: Callable[[Program], Names]) -> None:
         self._names_of, (position, selection) = names_of, opening_of(session)

@@ -33,7 +33,9 @@ export function tellCellOrder(panel, isOurs) {
   /** A live picture hears of an edit without waiting for a cell to be run. */
   function tellOfEdit() {
     const isLive = (/** @type {Lab.CellModel} */ { outputs }) =>
-      Array.from({ length: outputs?.length ?? 0 }, (_, at) => outputs?.get(at).data["text/plain"]).includes("<LiveGraph>");
+      Array.from({ length: outputs?.length ?? 0 }, (_, at) => outputs?.get(at).data["text/plain"]).includes(
+        "<LiveGraph>",
+      );
     if (panel.isDisposed || !code().some(isLive) || sheet().text === told) return;
     const content = { code: "pass", silent: true, store_history: false, stop_on_error: false };
     kernel()?.requestExecute(content, true, { simplerNbCells: true });

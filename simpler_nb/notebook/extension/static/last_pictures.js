@@ -14,7 +14,9 @@ function lastPicture(node, html) {
     return frame.dataset.depth === "0" ? html.replace(/data-step="\d*"/, `data-step="${frame.dataset.step}"`) : html;
   }
   const settings = [...node.querySelectorAll(".widget-inline-hbox")].flatMap((control) => {
-    const [label, readout] = [".widget-label", ".widget-readout"].map((part) => control.querySelector(part)?.textContent);
+    const [label, readout] = [".widget-label", ".widget-readout"].map(
+      (part) => control.querySelector(part)?.textContent,
+    );
     const value = readout ?? control.querySelector("select")?.value;
     return label && value ? [`${label} = ${value}`] : [];
   });
@@ -52,10 +54,14 @@ export function keepLastPictures(panel, isOurs) {
     if (!outputs.length) return;
     await Promise.race([sessionContext.ready, new Promise((resolve) => setTimeout(resolve, 3000)).then(noKernel)]);
     const reply = await sessionContext.session?.kernel?.requestCommInfo({ target_name: "jupyter.widget" });
-    const [alive, { dirty }] = [{ ...reply?.content.comms, ...model.getMetadata("widgets")?.[SAVED_STATE]?.state }, model];
+    const [alive, { dirty }] = [
+      { ...reply?.content.comms, ...model.getMetadata("widgets")?.[SAVED_STATE]?.state },
+      model,
+    ];
     for (const output of outputs) {
       const { [WIDGET]: widget, ...rest } = output.data;
-      if (!(widget.model_id in alive)) output.setData({ data: { "text/html": NOTE, ...rest }, metadata: output.metadata });
+      if (!(widget.model_id in alive))
+        output.setData({ data: { "text/html": NOTE, ...rest }, metadata: output.metadata });
     }
     model.dirty = dirty;
   }

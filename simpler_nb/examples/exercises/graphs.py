@@ -1,0 +1,104 @@
+"""Exercises whose answer is a function that submits tasks to the graph that it is given."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from simpler_nb.api.graph import Graph
+from simpler_nb.api.tensor import Tensor
+from simpler_nb.examples.exercises.demands import buffer_of, demand, kept_tasks
+from simpler_nb.examples.grading import Grade, grade
+from simpler_nb.machine.config import Machine
+from simpler_nb.program.records import Tag
+
+Attempt = Callable[..., object]
+
+
+def _zeros(g: Graph, shape: int | tuple[int, int], name: str) -> Tensor:
+    return g.tensor(np.zeros(shape, "float32"), name=name)
+
+
+def tags(attempt: Attempt) -> Grade:
+    g = Graph()
+    attempt(g, _zeros(g, 4, "x"), _zeros(g, 4, "y"))
+    bump = next(task for task in kept_tasks(g, "fill", "bump", "copy") if task.kernel_name == "bump")
+    return grade(g, {"y": np.full(4, 6)}, require={"`bump` says what it does to `x`": bump.args[0].tag is Tag.INOUT})
+
+
+def tree(attempt: Attempt) -> Grade:
+    g = Graph()
+    attempt(g, [g.tensor(np.full(2, 2**n, "float32"), name=f"x{n}") for n in range(8)], _zeros(g, 2, "out"))
+    tasks = kept_tasks(g, *["add"] * 7)
+    demand(all(task.cost == 1 for task in tasks), "An addition takes one tick.", "Change the graph, not the kernel.")
+    ticks = g.critical_path().length
+    return grade(g, {"out": np.full(2, 255)}, require={f"a critical path of 3 ticks (it is {ticks:g})": ticks == 3})
+
+
+def one_total(attempt: Attempt) -> Grade:
+    g, (a, b) = Graph(), np.array([[1, 2, 3, 4], [10, 30, 50, 70]], "float32")
+    attempt(g, g.tensor(a, name="a"), g.tensor(b, name="b"), _zeros(g, 4, "y"))
+    sums = [task for task in kept_tasks(g, "accumulate", "accumulate", "copy") if task.kernel_name == "accumulate"]
+    totals = {buffer_of(task, 1) for task in sums}
+    demand(len(totals) == 1, "Each `New` is a tensor of its own, so the two additions never meet.", graph=g)
+    demand(
+        g._catalog.program.buffers[totals.pop()].owner >= 0,
+        "The total is a tensor from outside the graph.",
+        "Let the runtime allocate it, with `New`.",
+    )
+    for tag in (task.args[1].tag for task in sums):
+        reason = f"`accumulate` reads and writes the total, and `{tag.spelling}` does not say so."
+        demand(tag in (Tag.INOUT, Tag.NEW), reason, "See the table at the top of this lesson.", g)
+    return grade(g, {"y": a + b})
+
+
+def rows(attempt: Attempt) -> Grade:
+    g, values = Graph(), np.arange(32, dtype="float32").reshape(4, 8)
+    attempt(g, g.tensor(values, name="o"))
+    for task in kept_tasks(g, *["bump_row"] * 4):
+        tag = task.args[0].tag
+        reason = f"`bump_row` reads and writes its row, and `{tag.spelling}` does not say so."
+        demand(tag is Tag.INOUT, reason, "A false tag hides the edges that matter too. Keep `InOut`, and pass less.", g)
+    result = grade(g, {"o": values + 1}, require={"no task waits for another": not g.edges})
+    out_of_view = "IndexError" in result.reason
+    return replace(result, hint="A view counts its rows from its own first one.") if out_of_view else result
+
+
+def two_writers(attempt: Attempt) -> Grade:
+    g = Graph()
+    attempt(g, _zeros(g, 4, "y"))
+    *fills, copy = kept_tasks(g, "fill", "fill", "copy")
+    demand(
+        copy.kernel_name == "copy" and len({buffer_of(task, 0) for task in (*fills, copy)}) == 1,
+        "The race is gone only because the tasks no longer all use `t`.",
+        "Let both tasks write `t` and `copy` read it, as given, and change one tag.",
+    )
+    demand(
+        [task.scalars for task in fills] == [(0,), (2,)],
+        "`t` is no longer cleared and then set to 2.",
+        "Keep the values and their order, and change one tag.",
+    )
+    return grade(g, {"y": np.full(4, 2)})
+
+
+def lifetime(attempt: Attempt) -> Grade:
+    g = Graph()
+    attempt(g, _zeros(g, 256, "y"))
+    tasks, buffers = kept_tasks(g, "fill", "fill", "accumulate", "accumulate"), g._catalog.program.buffers
+    parts = {buffer_of(task, 0) for task in tasks if task.kernel_name == "accumulate"}
+    demand(
+        len(parts) == 2 and all(buffers[part].owner >= 0 for part in parts),
+        "`y` is no longer the sum of two tensors that the runtime allocates.",
+        "Keep both `New` tensors, and move a line or a scope.",
+    )
+    result = grade(g, {"y": np.full(256, 3)}, Machine(heap_bytes=1024))
+    full = result.reason.startswith("The run stops")
+    return replace(result, hint="Each ring's heap holds one of the two tensors at a time.") if full else result
+
+
+def marked_dump(project: Callable[..., Graph], positions: object) -> Grade:
+    g = project(dump=positions)
+    kept = [(record.task.name, record.role) for record in g.run(dump_level=1).dump]
+    holds = ", ".join(f"the {role} of `{name}`" for name, role in kept) or "nothing"
+    demand(kept == [("make_weight", "output")], f"The dump holds {holds}.", graph=g)
+    return Grade(True, f"The dump holds only {holds}.")

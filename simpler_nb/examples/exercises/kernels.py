@@ -1,0 +1,74 @@
+"""Exercises whose answer is a kernel."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from simpler_nb.api.graph import Graph
+from simpler_nb.api.tensor import Input, New, Output
+from simpler_nb.examples.exercises.demands import demand
+from simpler_nb.examples.grading import Grade, grade
+from simpler_nb.program.dtypes import Array
+from simpler_nb.program.kernel import Block
+
+
+def _one_task(kernel: Any, inputs: dict[str, Array], golden: Array) -> Grade:
+    g = Graph()
+    tensors = [Input(g.tensor(values, name=name)) for name, values in inputs.items()]
+    g.submit(kernel, *tensors, Output(g.tensor(np.zeros_like(golden), name="out")))
+    return grade(g, {"out": golden})
+
+
+def multiply(kernel: Any) -> Grade:
+    a, b = np.array([[1, 2, 3, 4, 5, 6, 7, 8], [1, 2, 5, 3, 2, 7, 4, 9]], "float32")
+    return _one_task(kernel, {"a": a, "b": b}, a * b)
+
+
+def blocks(kernel: Any) -> Grade:
+    g = Graph()
+    g.submit(kernel, Output(g.tensor(np.full(8, -1, "float32"), name="out")), blocks=4)
+    result = grade(g, {"out": np.repeat(np.arange(4), 2)})
+    for index in range(4 * result.passed):
+        kernel(out := np.full(8, np.nan, "float32"), block=Block(index, 4, 0))
+        written = np.flatnonzero(~np.isnan(out)).tolist()
+        reason = f"The values are right, but block {index} writes the elements {written}."
+        demand(written == [2 * index, 2 * index + 1], reason, "Give each block its own two, and no others.")
+    return result
+
+
+def flags(kernel: Any) -> Grade:
+    values = np.random.default_rng(0).standard_normal((32, 128), "float32")
+    demand(hasattr(kernel, "trace"), "That is not a tile kernel, so it has no pipes.", "Keep `@tl.kernel`.")
+    program = kernel.trace(values, np.zeros_like(values))
+    demand(not program.barriers, "A barrier stops more than it needs to.", "Use `tl.set_flag` and `tl.wait_flag`.")
+    if findings := program.check().findings:
+        return Grade(False, f"{findings[0]._details.headline}.", program.timeline)
+    result = _one_task(kernel, {"a": values}, values**2)
+    return Grade(True, "No flag is missing, unmatched or redundant, and the values match.") if result.passed else result
+
+
+def padding(kernel: Any) -> Grade:
+    from simpler_nb.lowering import compile_incore
+
+    compiled, scores = compile_incore(kernel), -1 - np.random.default_rng(0).random((8, 40), "float32")
+    scores[::2, -1] = -0.5
+    hints = ("", "No number is lower than every score.", "Keep the tiles, so that it works for any number of columns.")
+    for values, hint in zip((scores, scores * 1e38, scores[:, :37]), hints, strict=True):
+        if not (result := _one_task(compiled, {"x": values}, values.max(1, keepdims=True))).passed:
+            return replace(result, hint=hint)
+    return result
+
+
+def on_the_device(kernel: Any) -> Grade:
+    from simpler_nb.examples.tiles import vadd, vmul
+    from simpler_nb.lowering import offload
+
+    g, values = Graph(), np.arange(-16, 16, dtype="float32").reshape(4, 8)
+    x, y = g.tensor(values, name="x"), g.tensor(np.zeros_like(values), name="y")
+    doubled = g.submit(vadd, Input(x), Input(x), New(x.shape, name="doubled")).output
+    clipped = g.submit(kernel, Input(doubled), New(x.shape, name="clipped")).output
+    g.submit(vmul, Input(clipped), Input(clipped), Output(y))
+    copies, positive = sum(bool(step.nbytes) for step in offload(g).steps), np.maximum(2 * values, 0)
+    golden = {"clipped": positive, "y": positive**2}
+    return grade(g, golden, require={f"two copies (there are {copies})": copies == 2})

@@ -1,0 +1,127 @@
+"""Each exercise against its likely wrong answers, and against right ones that are not its solution."""
+
+import ast
+from functools import cache
+
+import nbformat
+import pytest
+
+from tests.course import LESSONS, NOTEBOOKS, solution_of, tagged
+
+GIVEN, SOLVED = "given", "solved"
+AFTER_FILL = ("g.submit(fill,", "first = g.submit(fill,", "bump, Output(x)", "bump, Output(x), after=[first]")
+AFTER_CLEAR = ("g.submit(fill, Output(t), 0", "c = g.submit(fill, Output(t), 0", '"set"', '"set", after=c')
+LAST_FLAG = '    tl.set_flag("MTE3", "S", 7)\n    tl.wait_flag("MTE3", "S", 7)\n'
+FIRST_USE = "g.submit(accumulate, Input(first), InOut(y))"
+
+# The lesson, the text to start from, pairs of what to replace and with what, and words of the verdict.
+WRONG = [
+    (1, GIVEN, ("a * a", "a + b"), "elements differ"),
+    (1, GIVEN, ("out[...] = a * a", "out = a * b"), "out[...]"),
+    (1, GIVEN, ("out[...] = a * a", "return a * b"), "out[...]"),
+    (1, GIVEN, ("a * a", "a * bb"), "NameError"),
+    (1, GIVEN, ("(a, b, out)", "(a, b)"), "one parameter for each argument"),
+    (2, GIVEN, AFTER_FILL, "the tags can make every edge"),
+    (2, GIVEN, ("bump, Output", "bump, Input"), "Input"),
+    (2, GIVEN, ("bump, Output", "bump, snb.NoDep"), "look up earlier writers"),
+    (2, GIVEN, ("fill, Output", "fill, InOut"), "look up earlier writers"),
+    (2, GIVEN, ("    g.submit(bump, Output(x))\n", "", "5.0", "6.0"), "Keep the exercise's 3 tasks"),
+    (2, GIVEN, ("bump, Output", "bump, Inout"), "In line 3: `g.submit(bump, Inout(x))`"),
+    (3, GIVEN, ("todo.pop(), todo.pop()", "todo.pop(0), todo.pop()"), "it is 7"),
+    (3, SOLVED, ("> 2", "> 6"), "Keep the exercise's 7 tasks"),
+    (3, GIVEN, ("def attempt", "add = snb.kernel('aiv', cost=3 / 7)(add.function)\ndef attempt"), "not the kernel"),
+    (4, GIVEN, ('"first")', '"first", fill=1.0)', '"total")', '"total", fill=1.0)'), "never meet"),
+    (4, SOLVED, (", fill=0", ""), "with a first value"),
+    (4, SOLVED, ("fill=0", "fill=1"), "elements differ"),
+    (4, SOLVED, ("InOut(total)", "Output(total)"), "`Output` does not say so"),
+    (4, SOLVED, ("InOut(total)", "NoDep(total)"), "`NoDep` does not say so"),
+    (4, SOLVED, ("InOut(total)", "InOut(y)"), "Let the runtime allocate it"),
+    (5, SOLVED, ("InOut", "Output"), "`Output` does not say so"),
+    (5, SOLVED, ("InOut", "snb.NoDep"), "`NoDep` does not say so"),
+    (5, GIVEN, ("InOut", "Output"), "`Output` does not say so"),
+    (5, GIVEN, ("range(4)", "range(1)", "o[row]", "o[:]"), "Keep the exercise's 4 tasks"),
+    (5, GIVEN, ("InOut(o)", "InOut(o, manual_dep=True)"), "turns the TensorMap off"),
+    (5, GIVEN, ("InOut(o)", "InOut(o[i : i + 1])"), "counts its rows from its own first"),
+    (6, GIVEN, ("Output(t), 0.0", "New((4,)), 0.0"), "no longer all use `t`"),
+    (6, GIVEN, ("Output(t), 0.0", "InOut(t), 0.0"), "look the other up"),
+    (6, GIVEN, ("0.0", "2.0"), "Keep the values"),
+    (6, GIVEN, AFTER_CLEAR, "the tags can make every edge"),
+    (7, GIVEN, ("with g.scope():", "if True:"), "one of the two tensors at a time"),
+    (7, GIVEN, ("Input(first)", "Input(g.tensor(np.ones(256, 'float32')))"), "Keep both `New` tensors"),
+    (7, GIVEN, (FIRST_USE, f"with g.scope(): {FIRST_USE}"), "as long as the scope"),
+    (8, GIVEN, ("start + 2", "start + 1"), "Block 1 should begin"),
+    (8, GIVEN, ("out[start : start + 2] = block.index", "if not start: out[:] = np.arange(8) // 2"), "block 0 writes"),
+    (8, GIVEN, ("block.index", "block.idx"), "AttributeError"),
+    *((9, GIVEN, ("[0]", answer), "count from 0") for answer in ("[0, 1]", "True", "[]", "[2]", "['weight']", "'1'")),
+    (10, SOLVED, ("add_bias", "add_bais"), "No kernel is called"),
+    (10, SOLVED, ('"add_bias"', "['add_bias']"), "No kernel is called"),
+    (10, SOLVED, ("add_bias", "scale"), "is right on the inputs"),
+    (10, SOLVED, ("7", "8"), "not column 8"),
+    (11, SOLVED, (LAST_FLAG, ""), "which ends the kernel"),
+    (11, SOLVED, (LAST_FLAG, LAST_FLAG * 2), "Follow the data"),
+    (11, SOLVED, ('"V", "MTE3"', '"MTE3", "V"'), "Follow the data"),
+    (11, SOLVED, ('"MTE3", "S"', '"MTE3", "SS"'), "SS"),
+    (12, SOLVED, ("pad=-np.inf", "pad=-1000"), "No number is lower"),
+    (12, SOLVED, ("pad=-np.inf", "pad=np.inf"), "outside the tensor"),
+    (12, GIVEN, ("x.shape[1], 16", "32, 16"), "outside the tensor"),
+    (12, GIVEN, ("16", "8"), "any number of columns"),
+    (13, GIVEN, ('@snb.kernel("aiv")', "@tl.kernel"), "tl.load"),
+    (13, SOLVED, ("tl.maximum", "tl.minimum"), "elements differ"),
+]
+RIGHT = [
+    (3, GIVEN, ("todo.append(", "todo.insert(0, ")),
+    (
+        4,
+        GIVEN,
+        (
+            '    g.submit(accumulate, Input(a), New((4,), "float32", name="first"))',
+            "",
+            '"total")',
+            '"total", fill=0)',
+            "    g.submit(copy",
+            "    g.submit(accumulate, Input(a), InOut(total))\n    g.submit(copy",
+        ),
+    ),
+    (5, GIVEN, ("InOut(o), i", "InOut(o[i])", "(o, row)", "(o)", "o[row]", "o")),
+    (7, GIVEN, (f"\n    {FIRST_USE}", "", "1.0).output", f"1.0).output\n        {FIRST_USE}")),
+]
+
+
+@cache
+def lesson(number):
+    """The notebook, with what its first cell imports and defines."""
+    notebook, variables = nbformat.read(NOTEBOOKS[LESSONS[number - 1]], as_version=4), {}
+    for cell in notebook.cells:
+        if cell.cell_type == "code" and "tags" not in cell.metadata and "@interact" not in cell.source:
+            tree = ast.parse(cell.source)
+            tree.body = [statement for statement in tree.body if not isinstance(statement, ast.Expr | ast.Try)]
+            if not variables or number == 9:  # whose check takes a function of the lesson
+                exec(compile(tree, "<lesson>", "exec"), variables)
+    return notebook, variables
+
+
+def verdict(number, start, edits, tmp_path):
+    notebook, variables = lesson(number)
+    answer = solution_of(notebook) if start == SOLVED else tagged(notebook, "exercise").source
+    for old, new in zip(edits[::2], edits[1::2], strict=True):
+        assert old in answer
+        answer = answer.replace(old, new)
+    (path := tmp_path / "answer.py").write_text(answer, "utf-8")
+    exec(compile(answer, path, "exec"), variables := dict(variables))
+    return eval(tagged(notebook, "check").source, variables)
+
+
+@pytest.mark.parametrize(("number", "start", "edits", "words"), WRONG)
+def test_a_wrong_answer_gets_a_hint(number, start, edits, words, tmp_path):
+    grade = verdict(number, start, edits, tmp_path)
+    assert repr(grade).startswith("Not yet") and grade.hint and words in repr(grade)
+    assert grade._evidence is None or grade._evidence().steps
+
+
+@pytest.mark.parametrize(("number", "start", "edits"), RIGHT)
+def test_another_right_answer_passes(number, start, edits, tmp_path):
+    assert repr(verdict(number, start, edits, tmp_path)).startswith("Correct")
+
+
+def test_every_exercise_has_wrong_answers_here():
+    assert {number for number, *_ in WRONG} == set(range(1, len(LESSONS) + 1))
