@@ -38,7 +38,7 @@ def test_the_first_lesson_on_a_laptop(browser, lab):
     assert debugger.bounding_box() == {"x": 0, "y": 0, "width": 1366, "height": 768}
     notebook.page.keyboard.press("Escape")
     assert debugger.bounding_box()["height"] == 600
-    expect(notebook.output(notebook.index_of("grade("))).to_contain_text("Not yet")
+    expect(notebook.output(notebook.index_of("check_exercise(1"))).to_contain_text("Not yet")
     assert notebook.page.locator(".jp-RenderedText[data-mime-type$=stderr]").count() == 0 and errors == []
 
 
@@ -82,11 +82,11 @@ def test_what_needs_the_kernel(browser, lab):
         notebook.page.keyboard.press("ArrowDown")
     expect(role(large, "element")).to_contain_text(re.compile(r"\[3045, 17\] 1 against 1: equal"))
 
-    folded.get_by_role("searchbox").fill("r1t1000")
+    folded.get_by_role("searchbox").fill("r1t1001")
     folded.get_by_role("searchbox").press("Enter")
-    expect(node(folded, 1000)).to_have_attribute("aria-current", "true")
+    expect(node(folded, 1001)).to_have_attribute("aria-current", "true")
     press(folded, "Neighbours")
-    expect(folded.get_by_role("button", name="Up to layer 33 of 40")).to_be_visible()
+    expect(folded.get_by_role("button", name="Up to layer 29 of 40")).to_be_visible()
 
     notebook.run(4, wait=False)
     press(debugger, "Step back")
