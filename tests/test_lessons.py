@@ -75,7 +75,7 @@ def test_the_template_uses_a_golden_file_in_the_folder(tmp_path):
     np.savez(folder / "golden.npz", f=example.golden["f"] + 1)
     notebook = nbformat.read(notebook_for(folder, tmp_path), as_version=4)
     execute(notebook)
-    assert any(text.startswith("mismatch") for cell in notebook.cells if "outputs" in cell for text in texts(cell))
+    assert any("mismatch, first" in text for cell in notebook.cells if "outputs" in cell for text in texts(cell))
 
 
 def test_the_template_runs_without_a_path():

@@ -46,7 +46,7 @@ class Capture(Executed):
     ) -> Callable[[Execution], Verdict]:
         """A capture of a scene has the test's golden values to fall back on."""
         if golden is None and not reference and self._of_scene and self._golden_file:
-            golden = read_golden_member(self._golden_file)
+            golden = self.golden
         return super()._judge(golden, reference, tolerance, bind)
 
     def __repr__(self) -> str:
