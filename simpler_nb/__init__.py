@@ -4,9 +4,10 @@ The names in `__all__` are public, as are `simpler_nb.examples`, `simpler_nb.til
 Everything else is internal.
 """
 
-from simpler_nb.api.capture import Capture, load
+from simpler_nb.api.capture import Capture
 from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.graph import Graph
+from simpler_nb.api.loading import load
 from simpler_nb.api.report import Report
 from simpler_nb.api.run import Fault, KernelError, Run
 from simpler_nb.api.scene import Scene, scene

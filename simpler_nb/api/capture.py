@@ -1,23 +1,28 @@
-"""Capture: an output folder of the real runtime, or a saved run."""
+"""Capture: an output folder or a log of the real runtime, or a saved run."""
 
 import warnings
 from collections.abc import Callable, Iterable
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from simpler_nb.analysis.stalls.reenact import as_logged
+from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.analysis.values.difference import Tolerance
 from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.api.executed import Executed
 from simpler_nb.api.golden import Bindings, References
+from simpler_nb.api.graph import Graph
 from simpler_nb.api.report import Report
 from simpler_nb.api.run import Run, report_of
 from simpler_nb.api.task import Catalog
 from simpler_nb.display.progress import status_line
-from simpler_nb.formats.capture import read_capture
+from simpler_nb.formats.capture import read_capture, read_logs
 from simpler_nb.formats.golden import read_golden_member
 from simpler_nb.formats.locate import Folder
-from simpler_nb.machine.execution import Execution
+from simpler_nb.machine.config import Profile
+from simpler_nb.machine.dump import NoDump
+from simpler_nb.machine.execution import Execution, Settings, schedule
+from simpler_nb.machine.reference import Reference
 from simpler_nb.program.text import count
 
 _VAGUE_NAMES = ("capture", "run", "out", "output", "outputs", "dfx_outputs")
@@ -26,8 +31,8 @@ _VAGUE_NAMES = ("capture", "run", "out", "output", "outputs", "dfx_outputs")
 class Capture(Executed):
     """`notes` says what was missing, inferred or set aside when it was read."""
 
-    def __init__(self, execution: Execution, folder: Folder) -> None:
-        super().__init__(Catalog(execution.program, dump=execution.dump), execution)
+    def __init__(self, execution: Execution, folder: Folder, catalog: Catalog | None = None) -> None:
+        super().__init__(catalog or Catalog(execution.program, dump=execution.dump), execution)
         self._name, self._golden_file = folder.name, next(reversed(folder.kinds.get("golden", ())), None)
         self._of_scene = folder.tolerance is not None
         self._tolerance = Tolerance(*folder.tolerance or ())
@@ -38,8 +43,8 @@ class Capture(Executed):
         return read_golden_member(self._golden_file) if self._golden_file else None
 
     def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report[Run]:
-        """Find races, lifetime errors and false edges. A capture has no kernels, so `values` changes nothing."""
-        return report_of(self._catalog, self._check(values), acknowledge, None)
+        """Find races, lifetime errors and false edges. `values` matters only beside a scene, which has kernels."""
+        return report_of(self._catalog, self._check(values), acknowledge, self._execution.reference)
 
     def _judge(
         self, golden: Any, reference: References | None, tolerance: Tolerance, bind: Bindings | None
@@ -51,20 +56,34 @@ class Capture(Executed):
 
     def __repr__(self) -> str:
         program, timing = self._execution.program, "measured" if self._execution.trace.measured else "modelled"
+        if (logged := self._execution.logged) and not (program.known.edges or program.known.values):
+            return f"<Log {self._name}: {f'code {logged.code}' if logged.code else logged.host_code}>"
         edges = count(len(program.edges), "edge") if program.known.edges else "edges unknown"
         return f"<Capture {self._name}: {count(len(program.tasks), 'task')}, {edges}, {timing} time>"
 
 
-def load(path: str | PathLike[str], *more: str | PathLike[str]) -> Capture:
-    """Open an output folder, one file in it, or a zip or tar of it.
-
-    Further paths supply what the first lacks, such as timing from another run of the same program.
-    """
-    paths = [Path(each).expanduser() for each in (path, *more)]
+def open_capture(paths: list[Path]) -> Capture:
     with status_line() as announce:
         execution, folder = read_capture(paths, announce)
+        execution = as_logged(execution)
     for problem in execution.damage:
-        warnings.warn(problem, stacklevel=2)
+        warnings.warn(problem, stacklevel=3)
     capture, vague = Capture(execution, folder), folder.name.lower() in _VAGUE_NAMES
     capture._title = f"{paths[0].resolve().parent.name}/{folder.name}" if vague else folder.name
+    return capture
+
+
+def open_log(paths: list[Path], graph: Graph) -> Capture:
+    """A log of this graph's program."""
+    with status_line() as announce:
+        announce("Reading the log")
+        logged, folder = read_logs(paths)
+        catalog = graph._catalog
+        program = catalog.program
+        dry = schedule(program, Settings(roomy_machine(program), profile=Profile.NONE))
+        reference = Reference(program) if program.known.kernels else None
+        dump = NoDump("a log holds no values")
+        execution = as_logged(Execution(program, dry.trace, dump, reference=reference, logged=logged), graph._machine)
+    capture = Capture(execution, folder, catalog)
+    capture._title = folder.name
     return capture

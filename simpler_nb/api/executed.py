@@ -19,6 +19,7 @@ from simpler_nb.api.subject import Subject
 from simpler_nb.api.task import Catalog
 from simpler_nb.formats.capture import read_capture
 from simpler_nb.formats.locate import is_archive
+from simpler_nb.machine.config import Machine
 from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.trace import ScopeStat, Trace
 
@@ -45,6 +46,11 @@ class Executed(Subject):
     @property
     def _measured_trace(self) -> Trace:
         return self._execution.trace
+
+    @property
+    def _own_machine(self) -> Machine:
+        lanes = len(self._execution.trace.lanes) // 3
+        return self._execution.settings.machine if self._execution.reference else Machine._with_clusters(lanes)
 
     @cached_property
     def events(self) -> Events:

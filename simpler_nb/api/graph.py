@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 
 from simpler_nb.analysis.check.checker import check
 from simpler_nb.analysis.evidence import unseen
-from simpler_nb.analysis.timing.sizing import smallest_machine
 from simpler_nb.api import arguments, launching
 from simpler_nb.api.arguments import After, Tensors
 from simpler_nb.api.exploration import Exploration, explore
@@ -23,7 +22,6 @@ from simpler_nb.api.task import Catalog, Task, TaskName
 from simpler_nb.api.tensor import New, Tensor, as_element
 from simpler_nb.machine.config import Machine, Profile
 from simpler_nb.machine.execution import Settings, schedule
-from simpler_nb.machine.policy import Policy
 from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.runtimes import DEFAULT_RUNTIME, registry
 from simpler_nb.notebook.cells import Cell
@@ -154,7 +152,7 @@ class Graph(Subject):
         reference = Reference(catalog.program) if catalog.program.known.kernels else None
         if self._machine and (dry := schedule(catalog.program, Settings(self._machine))).failure:
             stopped = Run(catalog, dry)._execution
-        record = check(catalog.program, reference if values else None, stopped)
+        record = check(catalog.program, reference if values else None, stopped, self._machine)
         record = replace(record, surveyed=[*unseen(*self._notes), *record.surveyed])
         return report_of(catalog, record, acknowledge, reference)
 
@@ -189,13 +187,6 @@ class Graph(Subject):
         self._ledger.warn_of_lag()
         return explore(self._catalog, n, executor, machine or self._machine or Machine())
 
-    def smallest_machine(self, machine: Machine | None = None) -> Machine:
-        """The smallest window, heap and dep pool with which the modelled schedule runs to its end."""
-        smallest = smallest_machine(self._catalog.program, machine or self._machine or Machine(), Policy())
-        if smallest is None:
-            raise ValueError("No ring sizes let this graph run. g.run() says what stops it.")
-        return smallest
-
     def live(self) -> "LiveGraph":
         """A picture that follows later cells."""
         from simpler_nb.display.cards.live import LiveGraph
@@ -219,6 +210,10 @@ class Graph(Subject):
     def _headline(self) -> str:
         program = self._catalog.program
         return f"Graph: {count(len(program.tasks), 'task')}, {count(len(program.edges), 'edge')}, {program.runtime}"
+
+    @property
+    def _own_machine(self) -> Machine:
+        return self._machine or Machine()
 
     @property
     def _catalog(self) -> Catalog:

@@ -40,7 +40,7 @@ def start(
     settings = Settings(machine or Machine(), policy, Profile(profile), dump_level)
     dumps = dump_level and Profile.DUMP_ARGS in settings.profile
     notes = [*_redefined_kernels(catalog), *(_signature_notes(catalog.program) if dumps else ())]
-    execution = execute(catalog.program, settings)
+    execution = execute(catalog.program, settings, patience="run")
     for note in (*notes, *execution.notes):
         warnings.warn_explicit(note, UserWarning, "simpler_nb", 0)  # with no registry, it is shown every time
     return Run(catalog, execution, notes)

@@ -15,7 +15,7 @@ from simpler_nb.analysis.evidence import Obligation, unseen
 from simpler_nb.analysis.values.difference import Tolerance
 from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.api import launching
-from simpler_nb.api.capture import Capture, load
+from simpler_nb.api.capture import Capture, open_capture
 from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.golden import SceneGolden, SceneKernels
 from simpler_nb.api.graph import Graph
@@ -79,7 +79,7 @@ class Scene:
     def capture(self, folder: str | PathLike[str]) -> Capture:
         """Run the scene on upstream's runtime with every recorder on, and open what it leaves in the folder."""
         self._record(Path(folder).expanduser().absolute())
-        return load(folder)
+        return open_capture([Path(folder).expanduser()])
 
     def __repr__(self) -> str:
         description, graph = self._opened.description, repr(self.graph)[1:-1].removeprefix("Graph: ")

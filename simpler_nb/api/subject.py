@@ -1,12 +1,17 @@
 """What a Graph, a Run and a Capture can all be asked."""
 
+import warnings
 from abc import ABC, abstractmethod
 
 from simpler_nb.analysis.ordering.why import why
 from simpler_nb.analysis.timing.critical_path import timing_of
+from simpler_nb.analysis.timing.sizing import as_orchestrated, sizing_assumptions, smallest_machine
 from simpler_nb.api.answers import CriticalPath, Explanation
 from simpler_nb.api.task import Catalog, Edge, Task, TaskName
+from simpler_nb.machine.config import Machine
+from simpler_nb.machine.policy import Policy
 from simpler_nb.machine.trace import Trace
+from simpler_nb.program.text import listing
 
 
 class Subject(ABC):
@@ -17,6 +22,10 @@ class Subject(ABC):
     @property
     def _measured_trace(self) -> Trace | None:
         return None
+
+    @property
+    @abstractmethod
+    def _own_machine(self) -> Machine: ...
 
     @property
     def tasks(self) -> tuple[Task, ...]:
@@ -36,6 +45,23 @@ class Subject(ABC):
     def critical_path(self) -> CriticalPath:
         """The longest chain of tasks, with cores to spare, and each task's slack."""
         return CriticalPath(self._catalog, timing_of(self._catalog.program, self._measured_trace))
+
+    def smallest_machine(self, machine: Machine | None = None, per_ring: bool = False) -> Machine:
+        """The smallest window, heap and dep pool with which the modelled schedule runs to its end.
+
+        With `per_ring`, each ring gets a size of its own. For a capture, a warning says what had to be assumed.
+        """
+        program = self._catalog.program
+        if program.lanes or not (program.known.edges and program.known.scopes):
+            raise ValueError("Sizing needs edges and scopes: record with --enable-dep-gen and --enable-scope-stats.")
+        if machine is not None and not isinstance(machine, Machine):
+            raise TypeError(f"machine must be a snb.Machine(...), not {type(machine).__name__}.")
+        smallest = smallest_machine(as_orchestrated(program), machine or self._own_machine, Policy(), bool(per_ring))
+        if smallest is None:
+            raise ValueError("No ring sizes let this graph run. g.run() says what stops it.")
+        if assumed := sizing_assumptions(program):
+            warnings.warn(f"These sizes assume that {listing(assumed)}.", stacklevel=2)
+        return smallest
 
     def to_dot(self) -> str:
         """The whole graph, unfolded, as Graphviz source."""

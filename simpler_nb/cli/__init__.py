@@ -45,7 +45,11 @@ def _parser() -> argparse.ArgumentParser:
         added.set_defaults(run=run)
         if on_capture:
             added.add_argument(
-                "paths", nargs="+", type=Path, metavar="PATH", help="a scene, or a capture; more paths fill its gaps"
+                "paths",
+                nargs="+",
+                type=Path,
+                metavar="PATH",
+                help="a scene, a capture or a log (- for standard input); more paths fill gaps",
             )
         return added
 

@@ -49,7 +49,7 @@ def check(options: Namespace) -> int:
 
 def compare(options: Namespace) -> int:
     subject = scenes.subject_of(options)
-    if isinstance(subject, Capture) and not (options.golden or subject._golden_file):
+    if isinstance(subject, Capture) and not (options.golden or subject._golden_file or subject._execution.failure):
         raise ValueError("There is no golden.npz, golden.safetensors or golden.pt in the folder. Give --golden FILE.")
     executed = subject._run() if isinstance(subject, Scene) else subject
     comparison, failure = _compared(subject, executed, options), executed._execution.failure

@@ -6,9 +6,10 @@ import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from simpler_nb.api.capture import Capture, load
+from simpler_nb.api.capture import Capture
+from simpler_nb.api.loading import load
 from simpler_nb.api.scene import Scene, scene
-from simpler_nb.formats.locate import holds_capture
+from simpler_nb.formats.locate import STANDARD_INPUT, holds_capture
 from simpler_nb.machine.config import PLATFORM_CLUSTERS
 from simpler_nb.scenes.interpreter import find_python
 from simpler_nb.scenes.opening import find_scene
@@ -41,11 +42,11 @@ def is_scene(path: Path) -> bool:
 
 
 def subject_of(options: Namespace) -> Capture | Scene:
-    first, *more = options.paths
+    first, *more = sorted(options.paths, key=lambda path: not is_scene(path))
     if is_scene(first):
-        if more:
-            raise ValueError(f"A scene is named by one path. To pick a case, write --case {more[0]}.")
-        return open_with(first, options)
+        if missing := [path for path in more if path != STANDARD_INPUT and not path.exists()]:
+            raise ValueError(f"There is no log {missing[0]}. To pick a case, write --case {missing[0]}.")
+        return load(open_with(first, options), *more) if more else open_with(first, options)
     given = [name for name in _OPTIONS if getattr(options, name) is not None]
     golden = getattr(options, "golden", None)
     if given and first.exists() and not (golden and is_scene(golden)):

@@ -1,5 +1,6 @@
 """Opens a capture: reads whichever files there are, sets aside what is damaged, and joins the rest."""
 
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -13,17 +14,21 @@ from simpler_nb.formats.recover.assemble import SUB_GRAPH, Assembler
 from simpler_nb.formats.recover.graphless import deps_without_graph
 from simpler_nb.formats.recover.recorded_trace import recorded_trace
 from simpler_nb.formats.recover.scopes import lay_out
+from simpler_nb.formats.recover.unfinished import Traces, stuck_state
 from simpler_nb.formats.saved.reader import read_own_file
 from simpler_nb.formats.saved.scene_file import read_scene_file
 from simpler_nb.formats.upstream.args_dump import ArgsDump, FileDump, read_args_dump
 from simpler_nb.formats.upstream.deps import Deps, read_deps
+from simpler_nb.formats.upstream.log import SilentLog, read_log
 from simpler_nb.formats.upstream.name_map import read_names
 from simpler_nb.formats.upstream.scope_stats import ScopeStats, read_scope_stats
 from simpler_nb.formats.upstream.swimlane import Swimlane, read_timing
 from simpler_nb.machine.config import Machine
 from simpler_nb.machine.dump import Dump, NoDump
-from simpler_nb.machine.execution import Execution, Settings, schedule
+from simpler_nb.machine.execution import Account, Execution, Failure, Settings, schedule
+from simpler_nb.machine.logged import Logged
 from simpler_nb.machine.runtimes import DEFAULT_RUNTIME, registry
+from simpler_nb.machine.stopping import stopped
 from simpler_nb.machine.trace import Trace
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.ids import LOCAL_MASK, RING_SHIFT
@@ -35,10 +40,24 @@ HOST_RUNTIME = "host_build_graph"
 
 
 def read_capture(paths: list[Path], announce: Callable[[str], None] = lambda step: None) -> tuple[Execution, Folder]:
-    """Also the first folder. A file that is named is read; any other kind comes from the first path that has one."""
+    """Also the first folder. A file that is named is read. Any other kind comes from the first folder that has one,
+    or else from beside a file that is named.
+    """
     folders = [locate(path) for path in paths]
     with collector_paused():
         return _Reader(folders, announce).execution(), folders[0]
+
+
+def read_logs(paths: list[Path]) -> tuple[Logged, Folder]:
+    """Only the logs that these paths name or hold."""
+    folders = [locate(path) for path in paths]
+    if strangers := [
+        str(path)
+        for path, f in zip(paths, folders, strict=True)
+        if "log" not in f.kinds or f.named not in (None, "log")
+    ]:
+        raise BadFile(f"Only a log can be read beside a scene or a graph, and {strangers[0]} is none and holds none.")
+    return read_log([file for folder in folders for file in folder.kinds["log"]]), folders[0]
 
 
 class _Reader:
@@ -53,15 +72,16 @@ class _Reader:
         deps = self._read("deps", lambda _, file: read_deps(file))
         dumped = self._read("dump", lambda folder, file: read_args_dump(folder, file, self._problems))
         stats = self._read("scopes", lambda _, file: read_scope_stats(file, self._problems))
-        alone = len(self._folders) == 1
+        logged = self._read_logs(needed=not any(set(f.kinds) - {"log", "names", "golden"} for f in self._folders))
+        alone = sum(folder.named != "log" or "own" in folder.kinds for folder in self._folders) == 1
         execution = self._read("own", lambda _, file: read_own_file(file, deps)) if alone else None
         if execution is None:
             timing = self._read("timing", lambda _, file: read_timing(file, self._notes))
             scene = self._read("scene", lambda _, file: read_scene_file(file))
-            if not (deps or dumped or timing or stats or scene):
+            if not (deps or dumped or timing or stats or scene or logged):
                 raise BadFile(" ".join(self._problems))
             traced = scene.execution if scene and scene.describes(deps) else None
-            program = traced.program if traced else self._program(deps, dumped, timing, stats)
+            program = traced.program if traced else self._program(deps, dumped, timing, stats, logged)
             if scene:
                 self._folders[0].tolerance = scene.record.rtol, scene.record.atol
                 program = program if traced else scene.named(program)
@@ -74,32 +94,95 @@ class _Reader:
             execution = Execution(replace(program, known=known), trace, NoDump(""))
             if traced:
                 execution = replace(execution, failure=traced.failure, observed=traced.observed)
+            if execution.failure is None and (dumped or timing or stats):
+                died = (logged is not None and not self._is_from_a_good_run()) or (stats is not None and stats.fatal)
+                execution = self._as_far_as_it_got(execution, dumped, timing if one_run else None, stats, died)
         known = replace(execution.program.known, values=dumped is not None and dumped.payloads is not None)
         return replace(
             execution,
             program=replace(execution.program, known=known),
-            dump=self._dump(execution.program, dumped),
+            dump=self._dump(execution, dumped),
             scope_stats=tuple(stats.lines) if stats else None,
             notes=(*self._problems, *execution.notes, *self._notes),
             heap_reused=stats is not None and stats.heap_reused,
             damage=tuple(self._problems),
+            logged=logged,
         )
 
+    def _read_logs(self, needed: bool) -> Logged | None:
+        """A log that only lies beside a capture may well have nothing to tell."""
+        named = [folder for folder in self._folders if folder.named == "log"]
+        files = [file for folder in named or self._folders for file in folder.kinds.get("log", ())]
+        try:
+            self._announce("Reading the log")
+            return read_log(files) if files else None
+        except BadFile as error:
+            if named or needed:
+                raise
+            self._problems += [] if isinstance(error, SilentLog) else [str(error)]
+        return None
+
+    def _is_from_a_good_run(self) -> bool:
+        """deps.json is written only when a run ends well."""
+        recorder = self._suppliers.get("dump") or self._suppliers.get("timing")
+        return recorder is not None and "deps" in recorder.kinds
+
+    def _as_far_as_it_got(
+        self,
+        execution: Execution,
+        dumped: ArgsDump | None,
+        timing: Swimlane | None,
+        stats: ScopeStats | None,
+        died: bool,
+    ) -> Execution:
+        program, trace, calls = execution.program, execution.trace, None
+        if timing is not None and not timing.lossy and (trace.measured or not len(timing.calls)):
+            calls = Counter(trace.spans["task"].tolist() if trace.measured else ())
+        stuck = stuck_state(program, Traces(dumped, calls, trace.skipped, died, self._is_from_a_good_run()))
+        is_fatal = stats is not None and stats.fatal
+        if not (stuck.running or stuck.waiting or is_fatal):
+            return execution
+        culprit = next(iter(stuck.running), -1)
+        words = f"{program.tasks[culprit].label} started and never ended." if stuck.running else "The run did not end."
+        account = None if stuck.running else Account("The run did not end", (), "Some tasks never started.", ())
+        if stats and is_fatal:
+            headline = f'The runtime gave up: {stats.name} says "fatal": true'
+            account = Account(headline, (), "The files do not hold the error code.", ("Give the run's log as well.",))
+            words = words if stuck.running else f"{headline}."
+        failure = Failure(culprit, words, None, unfinished=tuple(stuck.running), account=account)
+        reason = "it never ends." if stuck.running else words
+        return replace(execution, trace=stopped(program, trace, stuck, culprit, reason), failure=failure)
+
     def _read(self, kind: str, reader: Callable[[Folder, File], Contents]) -> Contents | None:
-        for folder in sorted(self._folders, key=lambda folder: folder.named != kind):
+        for folder in sorted(self._folders, key=lambda folder: (folder.named != kind, folder.named is not None)):
             for file in reversed(folder.kinds.get(kind, ())):
                 self._announce(f"Reading {file.name}")
                 try:
                     self._suppliers[kind] = folder
-                    return reader(folder, file)
+                    contents = reader(folder, file)
+                    self._note_unread(kind, folder)
+                    return contents
                 except BadFile as error:
                     if folder.named == kind:
                         raise
                     self._problems.append(str(error))
         return None
 
+    def _note_unread(self, kind: str, supplier: Folder) -> None:
+        for folder in self._folders if kind in ("dump", "timing") else ():
+            if folder is not supplier and folder.named is None and kind in folder.kinds and "deps" not in folder.kinds:
+                unread = folder.kinds[kind][-1].name
+                self._notes.append(
+                    f"{unread} of {folder.name} is not read, since an earlier path has one. Name it first."
+                )
+
     def _program(
-        self, deps: Deps | None, dumped: ArgsDump | None, timing: Swimlane | None, stats: ScopeStats | None
+        self,
+        deps: Deps | None,
+        dumped: ArgsDump | None,
+        timing: Swimlane | None,
+        stats: ScopeStats | None,
+        logged: Logged | None,
     ) -> Program:
         names: dict[int, str] = {}
         for file in (file for folder in reversed(self._folders) for file in folder.kinds.get("names", ())):
@@ -115,9 +198,15 @@ class _Reader:
                 if not (dumped or timing) or any(folder.named == "deps" for folder in self._folders):
                     raise
                 self._problems.append(str(error))
-        program = self._assemble(deps_without_graph(dumped, timing), dumped, timing, None, names)
+        program = self._assemble(deps_without_graph(dumped, timing, logged), dumped, timing, None, names)
         if timing is None or timing.edges is None:
             self._notes.append("There is no readable deps.json, so edges and shared buffers are not known.")
+            if not (dumped or timing):
+                self._notes = (
+                    ["Only the tasks that the log names are known. Give a good run's deps.json, or the scene."]
+                    if logged
+                    else self._notes
+                )
             return replace(program, known=replace(program.known, edges=False))
         self._notes.append(f"The edges come from {timing.name}, which does not say what caused them.")
         return program
@@ -178,16 +267,20 @@ class _Reader:
             if len(tasks):
                 skipped = {index[task_id] for task_id in timing.skipped if task_id in index}
                 return recorded_trace(program, timing, tasks, skipped)
-        self._notes.append("There is no recorded timing, so stepping follows a modelled schedule.")
+        if program.known.edges or self._suppliers.keys() & {"dump", "timing"}:
+            self._notes.append("There is no recorded timing, so stepping follows a modelled schedule.")
         return schedule(program, Settings(Machine("a2a3"))).trace
 
-    def _dump(self, program: Program, dumped: ArgsDump | None) -> Dump:
+    def _dump(self, execution: Execution, dumped: ArgsDump | None) -> Dump:
+        program, failure = execution.program, execution.failure
         if dumped is None:
             return NoDump("the capture has no args dump")
         known = program.index_of_id.keys() | {node for nodes in self._sub_tasks.values() for node in nodes}
         if strangers := sum(len(rows) for task_id, rows in dumped.rows.items() if task_id not in known):
             self._notes.append(f"{dumped.name}: set aside {count(strangers, 'record')} whose task is not in the graph.")
             dumped.losses.append(self._notes[-1])
+        dumped.unfinished = {program.tasks[task].id for task in failure.unfinished} if failure else set()
+        dumped.from_a_device = not program.known.orchestration or "scene" in self._suppliers
         sub_tasks = self._sub_tasks
         return FileDump(dumped, lambda task: [program.tasks[task].id, *sub_tasks.get(program.tasks[task].id, ())])
 

@@ -65,6 +65,12 @@ class File:
             return data.decode("utf-16", "replace").encode()
         return data.removeprefix(codecs.BOM_UTF8)
 
+    def beginning(self) -> bytes:
+        """Its first few kilobytes, unpacked."""
+        with self.open() as stream:
+            data = stream.read(1 << 12)
+        return zlib.decompressobj(wbits=31).decompress(data, 1 << 12) if data.startswith(_GZIP_MAGIC) else data
+
     def json(self, schema: type[Decoded]) -> Decoded:
         return decode(self.text(), schema, self.name)
 
@@ -120,6 +126,15 @@ class Payloads:
                 return stream.read(min(length, self._file.size))
         except READ_ERRORS as error:
             raise BadFile(f"{self._file.name} cannot be read: {error}") from None
+
+    def zeros_from(self, end: int) -> int:
+        """Where the zero bytes that run up to `end` begin."""
+        while end > 0:
+            start = max(end - _BLOCK, 0)
+            if last := len(self.read(start, end - start).rstrip(b"\0")):
+                return start + last
+            end = start
+        return 0
 
     def all_zero(self) -> bool:
         """Stops at the first byte that is not."""

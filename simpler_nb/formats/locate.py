@@ -6,10 +6,11 @@ import io
 import lzma
 import os
 import re
+import sys
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -20,6 +21,7 @@ from simpler_nb.program.text import count, listing
 
 MAX_ENTRIES = 100_000
 MAX_DEPTH = 6
+STANDARD_INPUT = Path("-")
 MAX_ARCHIVE_BYTES = 64 << 30
 _KINDS = {
     "deps": r"deps\.json",
@@ -30,8 +32,9 @@ _KINDS = {
     "own": r"simpler_nb\.json",
     "scene": r"simpler_nb_scene\.json",
     "golden": r"golden\.(npz|safetensors|pt)",
+    "log": r".*\.(log|out|err)(\.\d+)?|(.*[^a-z])?(p?logs?|stdout|stderr|output|console)([^a-z].*)?\.txt|std(out|err)",
 }
-_BESIDE = {"names", "golden"}  # these alone make no capture
+_BESIDE = {"names", "golden", "log"}  # these make no capture of the folder that they are in
 _KEYS = {
     "scene": b'"simpler_nb scene"',
     "own": b'"simpler_nb run"',
@@ -72,6 +75,9 @@ def holds_capture(folder: Path) -> bool:
 
 
 def locate(path: Path) -> Folder:
+    if path == STANDARD_INPUT:
+        piped = File("standard input", 0, lambda: nullcontext(sys.stdin.buffer), tuple)
+        return Folder(piped.name, {"log": [piped]}, {}, named="log")
     if not path.exists():
         raise FileNotFoundError(f"There is no file or folder {path}.")
     problems: list[str] = []
@@ -105,11 +111,9 @@ def _around(chosen: File, where: str, near: dict[str, File], problems: list[str]
     is_payloads = bool(re.search(r"\.bin(\.|$)", PurePosixPath(chosen.name).name.lower()))
     derived = PurePosixPath(chosen.name).name == "perfetto_trace.json"  # it only repeats what a saved run holds
     kind = _kind_of(chosen.name) or (None if is_payloads or derived else _kind_by_content(chosen))
-    if not (kind or is_payloads or derived):
-        raise BadFile(
-            f"{chosen.name} is none of the files that a capture has. To open those beside it, give the folder."
-        )
-    folder = _choose(where, near, problems, must_find=kind in (None, *_BESIDE))
+    folder = _choose(where, near, problems, must_find=kind in (None, "names", "golden"))
+    if kind == "log" and not set(folder.kinds) - _BESIDE:
+        folder.name = chosen.name
     if kind:
         if kind == "timing" and chosen.name != "chip_swimlane_records.json":
             folder.kinds.pop("own", None)  # whose events would stand in for it
@@ -126,14 +130,17 @@ def _choose(where: str, files: dict[str, File], problems: list[str], must_find: 
             root = folder.parent if _SUBFOLDER.fullmatch(folder.name) else folder
             roots.setdefault(root, {}).setdefault(kind, []).append(file)
     captures = sorted(root for root, kinds in roots.items() if set(kinds) - _BESIDE)
+    logs = [file for kinds in roots.values() for file in kinds.get("log", ())]
+    if not captures and logs:
+        return Folder(Path(where).name, {"log": logs}, files, list(dict.fromkeys(problems)))
     if not captures and must_find:
-        wanted = "deps.json, args_dump/args_dump.json, chip_swimlane_records.json or scope_stats/scope_stats.jsonl"
+        wanted = "deps.json, args_dump/args_dump.json, chip_swimlane_records.json, scope_stats/scope_stats.jsonl or log"
         raise BadFile(" ".join([f"{where} holds no capture: there is no {wanted}.", *problems]))
     if len(captures) > 1 and captures[0] != PurePosixPath():
         choices = listing([str(root) for root in captures], most=30)
         raise BadFile(f"{where} holds {count(len(captures), 'capture')}. Open one of them: {choices}.")
     root = captures[0] if captures else PurePosixPath()
-    outer = {kind: found for kind, found in roots.get(PurePosixPath(), {}).items() if kind == "golden"}
+    outer = {kind: found for kind, found in roots.get(PurePosixPath(), {}).items() if kind in ("golden", "log")}
     return Folder(root.name or Path(where).name, outer | roots.get(root, {}), files, list(dict.fromkeys(problems)))
 
 
@@ -142,11 +149,14 @@ def _kind_of(name: str) -> str | None:
     return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, base)), None)
 
 
-def _kind_by_content(file: File) -> str | None:
-    """For a JSON file that has been renamed."""
-    text = file.text()
-    text = text if text.lstrip().startswith(b"{") else b""
-    return next((kind for kind, keys in _KEYS.items() if re.search(keys, text)), None)
+def _kind_by_content(file: File) -> str:
+    """For a JSON file that has been renamed. Any other may be a log."""
+    try:
+        is_json = file.beginning().lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
+    except READ_ERRORS as error:
+        raise BadFile(f"{file.name} is cut off or cannot be read: {error}") from None
+    text = file.text() if is_json else b""
+    return next((kind for kind, keys in _KEYS.items() if re.search(keys, text)), "log")
 
 
 def is_archive(path: Path) -> bool:

@@ -57,6 +57,12 @@ class Machine:
             dep_pool=_per_ring("dep_pool", dep_pool, default=16384, least=4),
         )
 
+    @classmethod
+    def _with_clusters(cls, clusters: int) -> "Machine":
+        """The first platform that has so many, or as near as any has."""
+        platform = next((name for name, most in PLATFORM_CLUSTERS.items() if most >= clusters), "a5")
+        return cls(platform, min(max(clusters, 1), PLATFORM_CLUSTERS[platform]))
+
     def __repr__(self) -> str:
         default = vars(Machine(self.platform)) | {"platform": "a2a3sim"}
         changed = {name: value for name, value in vars(self).items() if value != default[name]}

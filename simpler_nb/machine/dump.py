@@ -52,6 +52,10 @@ class Dump(ABC):
         """Sentences about records that are known to be lost."""
         return ()
 
+    def doubt(self, task: int, arg: int, stage: str) -> str | None:
+        """Why zeros at the end of this record may not be what the task saw or left."""
+        return None
+
     @abstractmethod
     def of_task(self, task: int) -> list[Record]:
         """In upstream's order: before_dispatch first, then by argument. An SPMD task's first stage repeats."""

@@ -46,6 +46,8 @@ ORCHESTRATED = _event("scope_end", "The orchestration returns, which ends the to
 FAULT = _event("fault", "The run stops at {task}: {text}")
 COMPLETE_UNTIMED = _event("complete", "{task} has no recorded timing; it is shown as complete once its producers are.")
 FINISH_CALL = _event("finish", "A kernel call of {task} finishes on {lane}.")
+START_UNTIMED = _event("start", "{task} is dispatched, and never ends.")
+STOP = _event("fault", "The run stops: {text}")
 
 STARTS = (START, START_BLOCK)
 FINISHES = (FINISH_BLOCK, FINISH_CALL, COMPLETE_ON_LANE)

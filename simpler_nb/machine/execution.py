@@ -9,6 +9,7 @@ from simpler_nb.machine import events
 from simpler_nb.machine.config import Machine, Profile
 from simpler_nb.machine.dump import Dump, NoDump
 from simpler_nb.machine.executor import DryExecutor
+from simpler_nb.machine.logged import Logged
 from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.orchestrator import Orchestrator
 from simpler_nb.machine.policy import Policy
@@ -16,10 +17,12 @@ from simpler_nb.machine.recording import RecordedDump, Recorder
 from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.machine.scheduler import Scheduler
+from simpler_nb.machine.together import patiently
 from simpler_nb.machine.trace import EVENT, ScopeStat, Trace
+from simpler_nb.machine.watchdog import Patience, watched
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.errors import KernelFailure, Refusal, fault_name
-from simpler_nb.program.records import Program
+from simpler_nb.program.records import Program, SourceLine
 
 
 class Settings(Struct, frozen=True):
@@ -29,13 +32,36 @@ class Settings(Struct, frozen=True):
     dump_level: int = 2
 
 
+class Party(Struct, frozen=True):
+    """Someone whom an Account names, and what they do."""
+
+    who: str
+    source: SourceLine | None
+    does: str
+
+
+class Account(Struct, frozen=True):
+    """The story of a failure that was read from a log."""
+
+    headline: str
+    parties: tuple[Party, ...]
+    why: str
+    advice: tuple[str, ...]
+    tasks: tuple[int, ...] = ()
+
+
 class Failure(Struct, frozen=True):
-    """Why a run stopped early. `error` is None in a run that was read from files."""
+    """Why a run stopped early. `error` is None in a run that was read from files, and `task` -1 if they name none.
+
+    The tasks in `unfinished` started on the real runtime, and never ended.
+    """
 
     task: int
     message: str
     code: int | None
     error: Refusal | KernelFailure | None = None
+    unfinished: tuple[int, ...] = ()
+    account: Account | None = None
 
 
 class Execution(Struct, frozen=True, eq=False):
@@ -52,15 +78,23 @@ class Execution(Struct, frozen=True, eq=False):
     heap_reused: bool = False  # whether a capture's scope statistics show a heap wrapping round
     damage: tuple[str, ...] = ()  # those of the notes that tell of a bad file
     observed: Observations | None = None  # of real kernels, as a saved run has them
+    logged: Logged | None = None
 
 
-def execute(program: Program, settings: Settings, reference: Reference | None = None) -> Execution:
+def execute(
+    program: Program, settings: Settings, reference: Reference | None = None, patience: Patience = "first"
+) -> Execution:
     """Run the kernels for real; a Program without them only gets a schedule. A fault ends up in `.failure`."""
     if not program.known.kernels:
         return schedule(program, settings)
     level = settings.dump_level if Profile.DUMP_ARGS in settings.profile else 0
-    recorder = Recorder(program, level)
-    orchestrator, failure = _drive(program, settings, recorder)
+
+    def attempt() -> tuple[Recorder, Orchestrator, Failure | None]:
+        recorder = Recorder(program, level)
+        return recorder, *_drive(program, settings, recorder)
+
+    with watched(patience):
+        recorder, orchestrator, failure = patiently(attempt)
     dump = RecordedDump(recorder, partial(_drive, program, settings))
     notes = tuple(
         f"{access.label} gave {value!s} in this run, but the graph was built on {access.value!s}: "

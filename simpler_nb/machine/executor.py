@@ -7,7 +7,9 @@ from simpler_nb.machine.calls import call_kernel
 from simpler_nb.machine.memory import Heap, Memory
 from simpler_nb.machine.native import CallRecord, LaneCall, NativeCode, Passed, lanes_with, native_code
 from simpler_nb.machine.snapshots import Snapshots
+from simpler_nb.machine.together import call_together, reconsider, waiting_kernels
 from simpler_nb.program.dtypes import Array, bits
+from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.geometry.view import Buffer
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import COMPARISONS, HostAccess, Predicate, Tag, TaskRecord
@@ -38,6 +40,7 @@ class Executor(DryExecutor):
     ) -> None:
         self.memory = Memory(buffers)
         self.changed_reads: list[tuple[HostAccess, object]] = []
+        self.at_once: dict[int, int] = {}  # for a task whose calls wait for each other, the blocks that ran together
         self._tasks, self._buffers, self._snapshots = tasks, buffers, snapshots
         self._heaps: list[Heap] = []
         self._made: dict[int, set[int]] = {}  # the blocks that real kernels have run, of each task under way
@@ -70,9 +73,26 @@ class Executor(DryExecutor):
             self.call_native(task, LaneCall(kernel, block, lane), record=False)
             return
         arrays = self.arrays(task)
+        if (task.blocks > 1 or task.kind == "mix") and (task.index in self.at_once or self.calls_wait(task)):
+            self._call_together(task, arrays)
+            return
         if snapshots := self._snapshots:
             snapshots.before(task, block, arrays, self._evicted)
-        call_kernel(task, kernel, arrays, block, lane)
+        try:
+            call_kernel(task, kernel, arrays, block, lane)
+        except KernelFailure as failure:
+            reconsider(task, failure)
+            raise
+
+    def calls_wait(self, task: TaskRecord) -> bool:
+        return task.calls > 1 and any(kernel in waiting_kernels for kernel in task.kernels if kernel)
+
+    def _call_together(self, task: TaskRecord, arrays: list[Array]) -> None:
+        if task.index not in self.at_once:
+            if snapshots := self._snapshots:
+                for block in range(task.blocks):
+                    snapshots.before(task, block, arrays, self._evicted)
+            self.at_once[task.index] = call_together(task, arrays)
 
     def call_native(self, task: TaskRecord, first: LaneCall, record: bool) -> list[CallRecord]:
         """A real kernel may wait for other lanes or blocks of its task. Those are then made now, and skipped later."""
@@ -91,7 +111,11 @@ class Executor(DryExecutor):
 
         code = native_code(first.kernel)
         assert code is not None
-        return code.run(task, tensors, blocks(), record)
+        earlier = len(made)
+        records = code.run(task, tensors, blocks(), record)
+        if earlier == first.block and len(made) > earlier + 1:  # so it waited for a block that is dispatched later
+            self.at_once[task.index] = max(self.at_once.get(task.index, 0), len(made) - earlier)
+        return records
 
     def passed(self, task: TaskRecord) -> list[Passed]:
         address, buffers = self.memory.address, self._buffers

@@ -9,6 +9,7 @@ from simpler_nb.machine.block_races import BlockRace, block_races
 from simpler_nb.machine.calls import call_kernel, wrote_input
 from simpler_nb.machine.executor import Executor
 from simpler_nb.machine.probes import Call, Replay
+from simpler_nb.machine.together import reconsider
 from simpler_nb.machine.usage import Usage, parts_of, within
 from simpler_nb.machine.watching import Touch
 from simpler_nb.program.dtypes import Array, Mask, bits, read_only
@@ -37,6 +38,7 @@ class Observations:
     usage: dict[int, tuple[Usage, ...]] = field(default_factory=dict)
     signalling: set[int] = field(default_factory=set)  # tasks whose calls share bytes, but order that themselves
     shared_lines: list[BlockRace] = field(default_factory=list)
+    at_once: dict[int, int] = field(default_factory=dict)  # blocks that must run together, where they wait for others
     failure: KernelFailure | None = None
 
     def add_usage(self, task: TaskRecord, usages: tuple[Usage, ...]) -> None:
@@ -90,7 +92,7 @@ class Observer(Executor):
 
     def __init__(self, program: Program) -> None:
         super().__init__(program.tasks, program.buffers)
-        self.observations = Observations()
+        self.observations = Observations(at_once=self.at_once)
         self._calls: list[Call] = []
 
     def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None:
@@ -99,6 +101,11 @@ class Observer(Executor):
     def complete(self, task: TaskRecord) -> None:
         calls, self._calls, seen = self._calls, [], self.observations
         results = self.arrays(task)
+        if self.calls_wait(task):  # no experiment could repeat them
+            self._call_together(task, results)
+            seen.ran.add(task.index)
+            seen.signalling.add(task.index)
+            return
         replay = self._perform(task, calls, results)
         written = replay.written(results)
         partial = [position for position, mask in written.items() if not mask.all()]
@@ -128,6 +135,7 @@ class Observer(Executor):
             inputs = [at for at in range(len(views)) if at not in declared and _changed_itself(replay, at, arrays[at])]
         except KernelFailure as error:
             if not wrote_input(error.__cause__):
+                reconsider(task, error)
                 raise
             inputs = replay.written_inputs()
             for position in (*declared, *inputs):

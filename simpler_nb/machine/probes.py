@@ -16,6 +16,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.machine.calls import invoke
+from simpler_nb.machine.watchdog import Overdue, watched
 from simpler_nb.machine.watching import Touch, Watched
 from simpler_nb.program.dtypes import Array, Mask, bits, is_poison, poison_bits, widen
 from simpler_nb.program.geometry.elements import aliased_copies
@@ -105,10 +106,10 @@ class Replay(Struct, frozen=True):
 
     def _call(self, calls: Iterable[Call], arrays: Sequence[Any]) -> bool:
         try:
-            with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+            with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()), watched("again"):
                 for kernel, block, lane in calls:
                     invoke(self.task, kernel, arrays, block, lane)
-        except Exception:  # so it does depend on what was changed
+        except (Exception, Overdue):  # so it does depend on what was changed
             return False
         return True
 

@@ -14,6 +14,8 @@ from simpler_nb.machine import snapshots
 from simpler_nb.machine.dump import AFTER, BEFORE, Dump, Record, Unknown, roles_of
 from simpler_nb.machine.executor import Executor
 from simpler_nb.machine.snapshots import AFTER_COMPLETION, FINAL, Key, Snapshot, Snapshots
+from simpler_nb.machine.together import patiently
+from simpler_nb.machine.watchdog import watched
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import Array, DType
 from simpler_nb.program.errors import KernelFailure
@@ -123,12 +125,15 @@ class RecordedDump(Dump):
             if len(self._pages) == _PAGES_HELD:
                 del self._pages[next(iter(self._pages))]
             first = max(starts[number], min(key[0] for key, v in self._snapshots.values.items() if isinstance(v, int)))
-            again = Snapshots(self.level, math.inf, range(first, starts[number + 1]))
-            with collector_paused(), contextlib.suppress(KernelFailure):
-                self._drive(Executor(self._program.tasks, self._program.buffers, again))
-            page = again.values
+            page = patiently(partial(self._run_again, range(first, starts[number + 1])))
         self._pages[number] = page
         return page
+
+    def _run_again(self, wanted: range) -> dict[Key, Snapshot]:
+        again = Snapshots(self.level, math.inf, wanted)
+        with collector_paused(), watched("again"), contextlib.suppress(KernelFailure):
+            self._drive(Executor(self._program.tasks, self._program.buffers, again))
+        return again.values
 
 
 def scalar_dtype(scalar: Any) -> DType:

@@ -1,8 +1,9 @@
 """The reference run: tasks in submission order, every buffer in memory of its own. It defines the intended values."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -12,6 +13,8 @@ from simpler_nb.machine.executor import Executor
 from simpler_nb.machine.native_observer import NativeObserver
 from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.recording import RecordedDump, Recorder
+from simpler_nb.machine.together import patiently
+from simpler_nb.machine.watchdog import Patience, watched
 from simpler_nb.program.builder import Builder
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import Array
@@ -19,24 +22,29 @@ from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.geometry.view import EXTERNAL, View
 from simpler_nb.program.records import HostAccess, Op, Program, Tag, TaskRecord
 
+Runner = TypeVar("Runner", bound=Executor)
+
 
 class Reference:
     """Runs the kernels only when first asked. If one fails, what came before it is still known."""
 
-    def __init__(self, program: Program) -> None:
-        self._program = program
+    def __init__(self, program: Program, patience: Patience = "first") -> None:
+        self._program, self._patience = program, patience
         self.failure: KernelFailure | None = None
+
+    @property
+    def has_run(self) -> bool:
+        return self._patience == "again"
 
     @cached_property
     def dump(self) -> Dump:
-        recorder = Recorder(self._program, 2)
-        self.failure = self._run(recorder)
+        recorder, self.failure = self._run(partial(Recorder, self._program, 2))
         return RecordedDump(recorder, partial(run_in_order, self._program))
 
     @cached_property
     def observations(self) -> Observations:
-        observer = NativeObserver(self._program)
-        observer.observations.failure = self._run(observer)
+        observer, failure = self._run(partial(NativeObserver, self._program))
+        observer.observations.failure = failure
         return observer.observations
 
     def refilled(self, initial: Mapping[int, Array]) -> Dump:
@@ -45,15 +53,20 @@ class Reference:
             replace(b, initial=initial[b.index]) if b.index in initial else b for b in self._program.buffers
         )
         with warnings.catch_warnings(action="ignore"):
-            return Reference(replace(self._program, buffers=buffers)).dump
+            return Reference(replace(self._program, buffers=buffers), "again").dump
 
-    def _run(self, executor: Executor) -> KernelFailure | None:
-        try:
-            with collector_paused():
+    def _run(self, fresh: Callable[[], Runner]) -> tuple[Runner, KernelFailure | None]:
+        def attempt() -> tuple[Runner, KernelFailure | None]:
+            executor = fresh()
+            try:
                 run_in_order(self._program, executor)
-        except KernelFailure as error:
-            return error
-        return None
+            except KernelFailure as error:
+                return executor, error
+            return executor, None
+
+        with collector_paused(), watched(self._patience):
+            self._patience = "again"
+            return patiently(attempt)
 
 
 class LiveReference:
@@ -69,10 +82,16 @@ class LiveReference:
         for position, op in enumerate(self._ops[self._scanned :], self._scanned + 1):
             self._written_until.update((buffer, position) for buffer in _buffers_of(op, written_only=True))
         self._scanned = len(self._ops)
+        return patiently(partial(self._catch_up, view))
+
+    def _catch_up(self, view: View) -> Array:
+        if self._executed >= self._written_until.get(view.buffer, 0):
+            return self._executor.memory.array(view)
         try:
-            while self._executed < self._written_until.get(view.buffer, 0):
-                perform(self._ops[self._executed], self._executor)
-                self._executed += 1
+            with watched("run"):
+                while self._executed < self._written_until.get(view.buffer, 0):
+                    perform(self._ops[self._executed], self._executor)
+                    self._executed += 1
         except BaseException:  # a kernel stopped halfway, so the next read starts afresh
             self._executor, self._executed = Executor(self._builder.tasks, self._builder.buffers), 0
             raise

@@ -107,7 +107,7 @@ class Scheduler:
             self._kernelless.append((task, events.SKIP))
         else:
             if task.blocks > 1 or task.kind == "mix":
-                self._calls_left[task.index] = _call_count(task)
+                self._calls_left[task.index] = task.calls
             length = self.lanes.enqueue(task)
             if self.on_enqueue:
                 self.on_enqueue(task, length)
@@ -128,7 +128,7 @@ class Scheduler:
             self._calls_left[task.index] -= 1
             if self._calls_left[task.index]:
                 return
-            self.log.add(events.COMPLETE_BLOCKS, task.index, NONE, _call_count(task))
+            self.log.add(events.COMPLETE_BLOCKS, task.index, NONE, task.calls)
         else:
             self.log.add(events.COMPLETE_ON_LANE, task.index, lane)
         self.executor.complete(task)
@@ -150,7 +150,3 @@ class Scheduler:
                 self.log.add(events.READY, waiter, NONE, task.index)
                 self._make_ready(self.program.tasks[waiter])
         self.on_complete(task)
-
-
-def _call_count(task: TaskRecord) -> int:
-    return task.blocks * (3 - task.kernels.count(None))

@@ -189,6 +189,10 @@ class TaskRecord(Struct, frozen=True, eq=False):
         return self.kind != "dummy" and self.kind != "alloc"
 
     @property
+    def calls(self) -> int:
+        return self.blocks * (3 - self.kernels.count(None))
+
+    @property
     def cost(self) -> float:
         """Modelled ticks for one block."""
         return max((kernel.cost for kernel in self.kernels if kernel), default=0.0)

@@ -1,21 +1,15 @@
 """How long the user's C++ may run, and what to call the ways in which it ends badly."""
 
-import os
 import signal
 
-LIMIT_VARIABLE = "SIMPLER_SCHEDULER_TIMEOUT_MS"
+from simpler_nb.machine.watchdog import LIMIT_VARIABLE, time_limit
+
 _CAUSES = {
     signal.SIGSEGV: "crashes with a segmentation fault",
     signal.SIGBUS: "crashes with a bus error",
     signal.SIGFPE: "crashes with an arithmetic error, such as a division by zero",
     signal.SIGABRT: "aborts",
 }
-
-
-def time_limit() -> int:
-    """In milliseconds. It is upstream's own, and is raised in the same way."""
-    setting = os.environ.get(LIMIT_VARIABLE, "")
-    return int(setting) if setting.isdecimal() and int(setting) else 10_000
 
 
 def is_timeout(number: int) -> bool:

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from simpler_nb.machine.native import Passed, Touched
 from simpler_nb.machine.shared_heap import shared_heap
+from simpler_nb.machine.watchdog import time_limit
 from simpler_nb.scenes.child import Child, words
-from simpler_nb.scenes.crashes import time_limit
 from simpler_nb.scenes.errors import SceneError
 from simpler_nb.scenes.messages import DTYPE_NUMBERS, Message
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from simpler_nb.machine.watchdog import time_limit
 from simpler_nb.program.builder import Builder
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.scenes import messages
 from simpler_nb.scenes.building import Build
 from simpler_nb.scenes.child import Child, words
-from simpler_nb.scenes.crashes import time_limit
 from simpler_nb.scenes.description import Description
 from simpler_nb.scenes.errors import SceneError
 from simpler_nb.scenes.lines import Lines

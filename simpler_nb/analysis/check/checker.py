@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from simpler_nb.analysis.check.accesses import access_findings
+from simpler_nb.analysis.check.block_waits import block_wait_findings
 from simpler_nb.analysis.check.false_edges import false_edge_groups
 from simpler_nb.analysis.check.findings import ReportRecord
 from simpler_nb.analysis.check.kernel_faults import dumped_input_writes, kernel_findings
@@ -10,11 +11,13 @@ from simpler_nb.analysis.check.lifetime import lifetime_findings
 from simpler_nb.analysis.check.races import race_groups
 from simpler_nb.analysis.check.roles import Roles
 from simpler_nb.analysis.check.run_faults import run_findings
+from simpler_nb.analysis.check.stuck import stuck_findings
 from simpler_nb.analysis.check.unwritten import coverage_findings
 from simpler_nb.analysis.check.witness import weighed
 from simpler_nb.analysis.evidence import Obligation, unseen
 from simpler_nb.analysis.ordering.hazards import find_conflicts
 from simpler_nb.analysis.values.dataflow import Dataflow
+from simpler_nb.machine.config import Machine
 from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.reference import Reference
@@ -32,13 +35,17 @@ _TRUSTS_ONE_RUN = [
 _RECORDED = ["Reads and writes are those recorded in one run in submission order, on these inputs."]
 
 
-def check(program: Program, reference: Reference | None, execution: Execution | None = None) -> ReportRecord:
+def check(
+    program: Program, reference: Reference | None, execution: Execution | None = None, machine: Machine | None = None
+) -> ReportRecord:
     """With a `reference` the kernels are run. An `execution` adds its fault, its dump and its timing."""
     flow = Dataflow(execution) if execution else None
     damage = unseen(*execution.damage, *filter(None, [execution.dump.distrust])) if execution else []
     if not program.known.edges:
         return ReportRecord(
-            program, [], [*damage, *unseen("Without a readable deps.json, no edge or race was checked.")]
+            program,
+            Roles(program).group(stuck_findings(execution)),
+            [*damage, *unseen("Without a readable deps.json, no edge or race was checked.")],
         )
     observed = reference.observations if reference else execution.observed if execution else None
     with collector_paused():
@@ -53,6 +60,9 @@ def check(program: Program, reference: Reference | None, execution: Execution | 
         findings = [
             *kernel_findings(program, observed, dumped, conflicts),
             *access_findings(program, observed),
+            *block_wait_findings(
+                program, observed, machine or (execution.settings.machine if execution else Machine())
+            ),
             *lifetime_findings(program, execution is not None and execution.heap_reused),
             *coverage_findings(program, observed, reference),
             *run_findings(program, observed, execution),

@@ -8,6 +8,8 @@ from simpler_nb.analysis.check.findings import SEVERITIES, FindingRecord, GroupR
 from simpler_nb.analysis.ordering.outline import Repeats
 from simpler_nb.program.records import Program
 
+_FIRST = {"fault": (-2,), "unfinished": (-1,)}  # what stopped the run
+
 
 class Roles:
     def __init__(self, program: Program) -> None:
@@ -33,7 +35,7 @@ class Roles:
         """By kind and by the role of the buffer, or else by the kernel. The worst finding leads its group."""
         by_key: dict[str, list[FindingRecord]] = {}
         for finding in findings:
-            kernel = self._program.tasks[finding.tasks[0]].kernel_name if finding.buffer is None else None
+            kernel = self._program.tasks[finding.tasks[0]].kernel_name if finding.tasks else "run"
             subject = kernel if finding.buffer is None else self.of(finding.buffer)
             by_key.setdefault(f"{finding.kind}:{subject}", []).append(finding)
         groups = []
@@ -41,5 +43,5 @@ class Roles:
             members.sort(key=lambda finding: SEVERITIES.index(finding.severity))
             severity, times = members[0].severity, len({finding.buffer for finding in members})
             rank = (1,) if severity == "error" else (1, 1)  # before or after the races that are not repeated
-            groups.append(GroupRecord(key, severity, members, times, rank=rank))
+            groups.append(GroupRecord(key, severity, members, times, rank=_FIRST.get(members[0].kind, rank)))
         return groups

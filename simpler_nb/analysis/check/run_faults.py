@@ -5,6 +5,7 @@ from functools import partial
 
 from simpler_nb.analysis.check.accesses import stop_finding
 from simpler_nb.analysis.check.findings import Details, FindingRecord
+from simpler_nb.analysis.check.stuck import stuck_findings
 from simpler_nb.analysis.ordering.pairs import Site
 from simpler_nb.analysis.timing.critical_path import contradicted_edges
 from simpler_nb.analysis.timing.sizing import roomy_machine
@@ -30,7 +31,9 @@ def run_findings(
             Details, str(observed.failure), "g.run() shows the traceback, and run.replay(task) calls it again.", sites
         )
         yield FindingRecord("kernel_error", "error", (task.index,), None, details)
-    if failure and not (failure.code is None and observed and _is_explained(failure.task, observed)):
+    if failure and (failure.account or failure.unfinished or failure.task < 0):
+        yield from stuck_findings(execution)
+    elif failure and not (failure.code is None and observed and _is_explained(failure.task, observed)):
         yield _stopped(program, "The run stopped", failure)
     elif failure := _fails_on_any_machine(program):
         yield _stopped(program, "No machine can run this graph", failure)

@@ -38,7 +38,7 @@ class Witness(Struct, frozen=True):
 def witness(program: Program, finding: FindingRecord, reference: Reference | None) -> Witness:
     settings = finding.schedule() if finding.schedule else Settings(roomy_machine(program))
     with warnings.catch_warnings(action="ignore"):  # numpy complains about poison
-        execution = execute(program, settings, reference)
+        execution = execute(program, settings, reference, "again" if reference and reference.has_run else "first")
         comparison = (
             None
             if not program.known.kernels

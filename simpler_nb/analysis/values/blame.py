@@ -31,7 +31,7 @@ _MISMATCHES_SEARCHED = 200
 def blame(case: Case) -> Blame:
     item, open_leads = case.item, list[Lead]()
     for lead in chain(
-        *(find(case) for find in (_view_leads, hazard_leads, unwritten_leads, _stray_leads, input_leads))
+        *(find(case) for find in (_dump_leads, _view_leads, hazard_leads, unwritten_leads, _stray_leads, input_leads))
     ):
         if lead.standing == "broken" and (lead.cause != "input" or not open_leads):
             return Blame(item, lead.cause, lead.text, lead.suspects)
@@ -59,6 +59,18 @@ def _grounds(case: Case) -> str:
     if case.item.source == "reference function":
         return "The reference gives another value for the same inputs"
     return "The ordering is sound and its inputs are right"
+
+
+def _dump_leads(case: Case) -> Iterator[Lead]:
+    """The wrong elements are zeros, in a record that may not have reached the file."""
+    item, sides = case.item, case.item.sides()
+    if case.wrong is None or isinstance(sides, Unknown):
+        return
+    dump, stage = case.flow.execution.dump, BEFORE if item.stage == BEFORE else AFTER
+    zeros = bits(sides[0].array)[case.wrong] == 0
+    doubts = (dump.doubt(*use, stage) for use in case.writers[:_MISMATCHES_SEARCHED])
+    if zeros.mean() > 0.5 and (doubt := next(filter(None, doubts), None)):
+        yield possible(doubt, [task for task, _ in case.writers], "Record the dump again before you read a kernel.")
 
 
 def _view_leads(case: Case) -> Iterator[Lead]:

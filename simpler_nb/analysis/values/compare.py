@@ -107,7 +107,8 @@ def _verdict(
         first = _first(Case(flow, judged, mismatches, noise, twins, inputs))
     of_items, remarks = _obligations_of(flow, items, mismatches, noise)
     if failure := flow.execution.failure:
-        of_items += unseen(f"The run stopped at {flow.program.tasks[failure.task].label}; later values are not known.")
+        where = f"at {flow.program.tasks[failure.task].label}" if failure.task >= 0 else "early"
+        of_items += unseen(f"The run stopped {where}; later values are not known.")
     remarks += flow.execution.notes if flow.program.known.kernels else flow.execution.damage
     changes = (twins.edge_changes(), [move.text for move in twins.moves]) if twins else ([], [])
     return Verdict(tolerance, [*obligations, *of_items], items, mismatches, first, remarks, *changes)

@@ -1,4 +1,4 @@
-"""Stands in for a missing deps.json: the tasks that the dump and the timing name, each tensor a buffer of its own."""
+"""Stands in for a missing deps.json: the tasks that the other files name, each tensor a buffer of its own."""
 
 from math import prod
 
@@ -6,11 +6,12 @@ from simpler_nb.formats.recover.assemble import UNKNOWN_KERNEL
 from simpler_nb.formats.upstream.args_dump import ArgsDump, DumpRow
 from simpler_nb.formats.upstream.deps import ArgRow, Deps, EdgeRow, TaskRow, TensorRow
 from simpler_nb.formats.upstream.swimlane import Swimlane
+from simpler_nb.machine.logged import Logged
 
 _TYPE_OF_ROLE = {"input": "INPUT", "output": "OUTPUT_EXISTING", "inout": "INOUT"}
 
 
-def deps_without_graph(dumped: ArgsDump | None, timing: Swimlane | None) -> Deps:
+def deps_without_graph(dumped: ArgsDump | None, timing: Swimlane | None, logged: Logged | None) -> Deps:
     core_types: dict[int, set[str]] = {}
     for core, task_id in timing.calls[["core", "task"]].tolist() if timing else ():
         core_types.setdefault(task_id, set()).add(timing.core_types[core] if timing else "")
@@ -24,7 +25,17 @@ def deps_without_graph(dumped: ArgsDump | None, timing: Swimlane | None) -> Deps
         on_aic = "aic" in types or len(func_ids) == 3
         slots = [*([] if on_aic else [-1]), *func_ids, *func_ids[:1] * (len(types) > len(func_ids))]
         deps.tasks.append(TaskRow(task_id, kernel_ids=tuple(slots[:3]), args=_args(rows, deps.tensors)))
+    known = {row.task_id for row in deps.tasks}
+    deps.tasks += [row for row in _logged_rows(logged) if row.task_id not in known] if logged else []
+    deps.tasks.sort(key=lambda row: row.task_id)
     return deps
+
+
+def _logged_rows(logged: Logged) -> list[TaskRow]:
+    ring = logged.ring
+    named = dict.fromkeys([ring.id_of(ring.tail), ring.id_of(ring.refused), logged.awaited], None)
+    kernels = named | {task.id: task.kernel_ids for task in logged.tasks}
+    return [TaskRow(task_id, kernel_ids=ids) for task_id, ids in kernels.items() if task_id is not None]
 
 
 def _args(rows: list[DumpRow], tensors: list[TensorRow]) -> tuple[ArgRow, ...]:

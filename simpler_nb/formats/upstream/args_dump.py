@@ -18,6 +18,7 @@ from simpler_nb.program.ids import parse_id
 from simpler_nb.program.text import count
 
 _RAW_BYTES = np.dtype("uint8")
+_LEAST_SUSPECT_ZEROS = 4  # bytes
 
 
 class DumpRow(Struct, frozen=True, gc=False):
@@ -66,6 +67,8 @@ class ArgsDump(Struct):
     level: int
     payloads: Payloads | None
     losses: list[str]
+    unfinished: set[int] = set()
+    from_a_device: bool = True  # and so through buffers that may not have been flushed
 
 
 def read_args_dump(folder: Folder, file: File, problems: list[str]) -> ArgsDump:
@@ -153,14 +156,38 @@ class FileDump(Dump):
                 row.func_ids,
                 row.element_type,
                 (row.shape or (1,)) if row.is_tensor else (),
-                partial(self._load, row),
+                partial(self._load, row, task_id in self._source.unfinished),
                 node=task_id if nth else None,
             )
             for nth, task_id in enumerate(self._ids(task))
             for row in self._source.rows.get(task_id, ())
         ]
 
-    def _load(self, row: DumpRow) -> Any:
+    def doubt(self, task: int, arg: int, stage: str) -> str | None:
+        rows = (row for row in self._source.rows.get(self._ids(task)[0], ()) if row.bin_size)
+        row = next((row for row in rows if (row.arg_index, row.stage.lower()) == (arg, stage)), None)
+        if row is None or not self._source.from_a_device:
+            return None
+        zeros = min(row.bin_offset + row.bin_size - self._zeros_from, row.bin_size)
+        if zeros < _LEAST_SUSPECT_ZEROS and zeros < row.bin_size:
+            return None
+        return "The payload file holds only zeros from inside this record to its end, as when a dump is not flushed."
+
+    @cached_property
+    def _zeros_from(self) -> int:
+        end = max((row.bin_offset + row.bin_size for rows in self._source.rows.values() for row in rows), default=0)
+        try:
+            return (
+                self._source.payloads.zeros_from(min(end, self._source.payloads.size or end))
+                if self._source.payloads
+                else end
+            )
+        except BadFile:  # each value will say so
+            return end
+
+    def _load(self, row: DumpRow, unfinished: bool) -> Any:
+        if unfinished and row.stage.lower() == AFTER:
+            return Unknown("its task never ended, so the record holds no result")
         if row.dtype.upper() not in BY_UPSTREAM_NAME:
             return Unknown(f"its dtype, {row.dtype}, is not known")
         if not row.is_tensor:

@@ -23,6 +23,7 @@ class ScopeStats(Struct):
     on_host: bool  # host_build_graph writes a header of zeros, and nothing else
     complete: bool
     heap_reused: bool
+    fatal: bool
 
 
 def read_scope_stats(file: File, problems: list[str]) -> ScopeStats:
@@ -43,4 +44,4 @@ def read_scope_stats(file: File, problems: list[str]) -> ScopeStats:
     reused = any(
         line.heap_end > sizes.get(line.ring, line.heap_end) or line.heap_end < line.heap_start for line in lines
     )
-    return ScopeStats(file.name, lines, not any(header.task_window_max), complete, reused)
+    return ScopeStats(file.name, lines, not any(header.task_window_max), complete, reused, header.fatal)

@@ -60,6 +60,7 @@ class Swimlane(Struct):
     on_host: bool = False
     submitted: dict[int, float] = {}
     skipped: set[int] = set()
+    lossy: bool = False  # some rows were junk
     func_ids: dict[int, int] = {}  # these two come only from older files
     edges: list[tuple[int, int]] | None = None
 
@@ -75,6 +76,7 @@ def read_timing(file: File, notes: list[str]) -> Swimlane:
     total = len(timing.calls) + junk.total()
     timing.calls = _without_junk(timing.calls, len(timing.core_types), junk)
     if junk := +junk:
+        timing.lossy = True
         reasons = ", ".join(f"{rows:,} {reason}" for reason, rows in junk.items())
         notes.append(f"{file.name}: {junk.total():,} of {count(total, 'row')} are junk and are set aside ({reasons}).")
     origin = min([*timing.calls["start"][:1].tolist(), *timing.submitted.values()], default=0.0)

@@ -1,0 +1,75 @@
+"""Tells from a partial capture which tasks never ended, and which never started.
+
+A task is dumped when it is dispatched and timed when it ends. Rows get lost in healthy runs too, so a task without one
+counts as unfinished only if nothing that waits for it started, and something else shows that the run did not end.
+"""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from simpler_nb.formats.upstream.args_dump import ArgsDump, DumpRow
+from simpler_nb.machine.dump import AFTER
+from simpler_nb.machine.stopping import Stuck, waiting_for
+from simpler_nb.machine.trace import NONE
+from simpler_nb.program.reachability import closure
+from simpler_nb.program.records import Program, TaskRecord
+
+_MOST_RUNNING = 108  # the cores of the largest chip
+
+
+class Traces(Struct, frozen=True):
+    """What one run left. `calls` counts each task's timed calls, and is None without timing that can be relied on."""
+
+    dumped: ArgsDump | None
+    calls: Mapping[int, int] | None
+    skipped: frozenset[int]
+    died: bool  # as a log or the scope statistics say
+    has_graph: bool  # its own deps.json, which is written when a run ends well
+
+
+def stuck_state(program: Program, left: Traces) -> Stuck:
+    rows, calls, tasks = left.dumped.rows if left.dumped else {}, left.calls or {}, program.tasks
+    if not left.died and len(calls) == sum(task.runs_kernel for task in tasks):
+        return Stuck()
+    started = {task.index for task in tasks if task.index in calls or task.id in rows} | left.skipped
+    doubtful = [index for index in sorted(started) if _lacks_an_end(tasks[index], left)]
+    if not (doubtful or left.died):
+        return Stuck()
+    dispatched = (index for index in started if index in calls or not _may_be_staged(program, index))
+    ended = closure(program, [producer for index in dispatched for producer in tasks[index].producers])
+    open_ended = {index for index in doubtful if index not in ended}
+    behind = waiting_for(program, open_ended)
+    silent = {task.index for task in tasks if task.runs_kernel} - started - ended
+
+    def is_stuck(index: int) -> bool:
+        owes_an_end = left.calls is not None or _owes_a_record(tasks[index], rows[tasks[index].id])
+        holds_up_others = not silent.isdisjoint(waiting_for(program, [index]))
+        return left.died or owes_an_end + holds_up_others + (not left.has_graph) >= 2
+
+    running = list(filter(is_stuck, sorted(open_ended - behind)[:_MOST_RUNNING]))
+    every_start_shows = left.calls is not None or (left.dumped is not None and left.dumped.level > 1)
+    return Stuck(dict.fromkeys(running, NONE), waiting=silent if every_start_shows and (running or left.died) else ())
+
+
+def _may_be_staged(program: Program, index: int) -> bool:
+    """With early dispatch, a task is dumped before its producers have ended."""
+    return all(program.tasks[at].early or program.tasks[at].kind == "alloc" for at in program.tasks[index].producers)
+
+
+def _lacks_an_end(task: TaskRecord, left: Traces) -> bool:
+    if not task.runs_kernel or task.index in left.skipped:
+        return False
+    if left.calls is not None:
+        timed = left.calls.get(task.index, 0)
+        return not timed or (left.died and timed < task.calls)
+    if left.dumped is None or left.dumped.losses or left.dumped.level == 1:
+        return False
+    return all(row.stage.lower() != AFTER for row in left.dumped.rows[task.id])
+
+
+def _owes_a_record(task: TaskRecord, rows: list[DumpRow]) -> bool:
+    """Whether its signature has an output. Arguments past the signature are never dumped."""
+    dumped = {row.arg_index for row in rows if row.is_tensor}
+    gaps = (arg.tag.writes and at < max(dumped, default=0) for at, arg in enumerate(task.args) if at not in dumped)
+    return any(gaps) or any(row.role.lower() == "inout" for row in rows)
