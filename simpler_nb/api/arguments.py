@@ -1,5 +1,6 @@
 """Turns the handles and numbers that a user passes to a graph into the Program's records, for the builder."""
 
+from simpler_nb.program.records import Remade
 import ctypes
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
@@ -47,6 +48,15 @@ def view_of(ledger: Ledger, tensor: Tensor) -> View:
     return tensor._view
 
 
+def remade_over(ledger: Ledger, tensor: Tensor, version: int) -> Remade:
+    view = view_of(ledger, tensor)
+    if not view.is_contiguous:
+        raise ValueError(f"A tensor can be made only over memory in one piece, and {tensor!r} has gaps.")
+    if not isinstance(version, int | np.integer) or not 0 <= version < 1 << 31:
+        raise ValueError(f"version is a whole number, not negative; got {version!r}.")
+    return Remade(view.offset * view.dtype.itemsize, view.size * view.dtype.itemsize, int(version), owned=False)
+
+
 def kernels_of(work: object, tensors: Tensors, scalars: tuple[Any, ...]) -> Slots:
     if isinstance(work, Nesting):
         work = work.kernel_for(_stand_ins(tensors), scalars)
@@ -65,6 +75,7 @@ def launch_of(
     sync_start: bool = False,
     when: tuple[Tensor, Any, str, int] | None = None,
     dump: bool | int | Iterable[int] = False,
+    early: bool = False,
 ) -> Launch:
     if not isinstance(blocks, int | np.integer):
         raise TypeError(f"blocks must be a whole number; got {blocks!r}.")
@@ -75,7 +86,7 @@ def launch_of(
     if not all(isinstance(mark, int | np.integer) for mark in marks):
         raise Fault(5, f"dump={dump!r} must list positions of this task's {argument_count} arguments.")
     predicate = None if when is None else _predicate(ledger, when)
-    return Launch(tuple(dependencies), int(blocks), bool(sync_start), predicate, tuple(map(int, marks)))
+    return Launch(tuple(dependencies), int(blocks), bool(sync_start), predicate, tuple(map(int, marks)), bool(early))
 
 
 def _indices(ledger: Ledger, tasks: After | None) -> list[int]:
@@ -84,9 +95,9 @@ def _indices(ledger: Ledger, tasks: After | None) -> list[int]:
     for task in tasks if isinstance(tasks, Iterable) and not isinstance(tasks, str) else [tasks]:
         if not isinstance(task, Task):
             raise TypeError(f"A dependency is a task that submit() returned, not {type(task).__name__}.")
-        if task.index >= len(ledger.handles) or ledger.handles[task.index] is not task:
+        if (index := task._record.index) >= len(ledger.handles) or ledger.handles[index] is not task:
             _refuse_stranger(ledger, task)
-        indices.append(task.index)
+        indices.append(index)
     return indices
 
 

@@ -106,7 +106,8 @@ def _ask_for_bindings(
 def _last_write(flow: Dataflow, buffer: Buffer) -> tuple[str, int, str]:
     """The task's id, the argument and the task's name. For a sub-graph, its last node with an output of that size."""
     index, position = flow.writers(buffer.whole)[-1]
-    task, records = flow.program.tasks[index], flow.execution.dump.of_task(index)
-    nodes = [(r.node, r.arg) for r in records if r.node and r.stage == AFTER and np.prod(r.shape) == buffer.size]
-    task_id, position = nodes[-1] if nodes else (task.id, position)
-    return id_label(task_id), position, task.name
+    task, dump = flow.program.tasks[index], flow.execution.dump
+    records = (record for node in task.nodes for record in dump.of_task(node) if record.stage == AFTER)
+    if fitting := [record for record in records if np.prod(record.shape) == buffer.size]:
+        task, position = flow.program.tasks[fitting[-1].task], fitting[-1].arg
+    return id_label(task.id), position, task.name

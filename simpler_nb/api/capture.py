@@ -58,8 +58,8 @@ class Capture(Executed):
         program, timing = self._execution.program, "measured" if self._execution.trace.measured else "modelled"
         if (logged := self._execution.logged) and not (program.known.edges or program.known.values):
             return f"<Log {self._name}: {f'code {logged.code}' if logged.code else logged.host_code}>"
-        edges = count(len(program.edges), "edge") if program.known.edges else "edges unknown"
-        return f"<Capture {self._name}: {count(len(program.tasks), 'task')}, {edges}, {timing} time>"
+        edges = count(len(program.outer_edges), "edge") if program.known.edges else "edges unknown"
+        return f"<Capture {self._name}: {count(len(program.outer_tasks), 'task')}, {edges}, {timing} time>"
 
 
 def open_capture(paths: list[Path]) -> Capture:

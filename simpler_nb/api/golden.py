@@ -108,22 +108,11 @@ def _resolve(catalog: Catalog, execution: Execution, key: object, array: Array, 
     name = key if isinstance(key, str) else None
     argument = bind.get(key) if isinstance(key, str) else key
     if isinstance(argument, tuple | list) and len(argument) == 2:
-        if record := _node_record(program, execution, *argument):
-            return Golden((record.task, record.arg), _fitted(program, array, record.shape, repr(key)), name, record)
         return _for_argument(program, execution, catalog.index(argument[0]), argument[1], array, name)
     if not isinstance(key, str | Tensor):
         raise TypeError(f"A golden key is a name, a tensor or (task, arg); got {key!r}.")
     view = catalog.view(key)
     return Golden(view, _fitted(program, array, view.shape, repr(key)), name)
-
-
-def _node_record(program: Program, execution: Execution, node: object, arg: int) -> Record | None:
-    """The last record of an argument of a sub-graph's node, which has an id but is not a task."""
-    node_id = parse_id(node)
-    if node_id is None or node_id in program.index_of_id:
-        return None
-    records = (record for task in program.tasks for record in execution.dump.of_task(task.index))
-    return next(reversed([record for record in records if (record.node, record.arg) == (node_id, arg)]), None)
 
 
 def _for_argument(
@@ -140,7 +129,7 @@ def _for_argument(
         and (view.size != array.size or _is_last(program, task, view))
     ):
         return _whole(program.buffers[view.buffer], array, name)
-    layout = next((dumped for dumped in execution.dump.of_task(task) if dumped.arg == arg and not dumped.node), view)
+    layout = next((dumped for dumped in execution.dump.of_task(task) if dumped.arg == arg), view)
     fitted = _fitted(program, array, layout.shape if layout else array.shape, f"argument {arg} of {record.label}")
     return Golden((task, arg), fitted, name)
 
@@ -158,7 +147,7 @@ def _whole(buffer: Buffer, array: Array, name: str) -> Golden:
 
 def _view_of(program: Program, golden: Golden) -> View | None:
     if isinstance(golden.target, tuple):
-        return None if golden.record else program.tasks[golden.target[0]].args[golden.target[1]].view
+        return program.tasks[golden.target[0]].args[golden.target[1]].view
     return golden.target if isinstance(golden.target, View) else None
 
 
@@ -166,7 +155,7 @@ def _refuse_shared_places(bound: list[Golden]) -> None:
     claims: dict[object, list[str]] = {}
     for golden in bound:
         place = golden.target.buffer if isinstance(golden.target, View) else golden.target
-        claims.setdefault((place, golden.record and golden.record.node), []).append(repr(golden.name))
+        claims.setdefault(place, []).append(repr(golden.name))
     if shared := next((names for names in claims.values() if len(names) > 1), None):
         raise ValueError(f"{listing(shared)} are bound to the same tensor, but each name needs one of its own.")
 

@@ -1,5 +1,6 @@
 """Graph: the orchestration, built one call at a time."""
 
+from simpler_nb.api.replaying import submit_graph
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
@@ -67,10 +68,18 @@ class Graph(Subject):
         return graph
 
     def tensor(
-        self, data: ArrayLike, name: str | None = None, direction: Literal["in", "out", "inout"] = "inout"
+        self, data: ArrayLike | Tensor, name: str | None = None, direction: Literal["in", "out", "inout"] = "inout", version: int = 0
     ) -> Tensor:
-        """An external tensor holding a copy of `data`. With direction="out", only its shape and dtype count."""
+        """An external tensor holding a copy of `data`. With direction="out", only its shape and dtype count.
+
+        Given a tensor of this graph, it makes another over the same memory, as make_tensor_external does. The runtime
+        knows that one by its address and `version` alone.
+        """
         cell = self._ledger.change()
+        if isinstance(data, Tensor):
+            return Tensor(data._buffer, data._view, self._ledger, cell, arguments.remade_over(self._ledger, data, version))
+        if version:
+            raise ValueError("version= is for a tensor that is made over another: g.tensor(t, version=1).")
         if direction not in ("in", "out", "inout"):
             raise ValueError(f'direction is "in", "out" or "inout"; got {direction!r}.')
         array = np.asarray(data)
@@ -91,22 +100,37 @@ class Graph(Subject):
         name: str | None = None,
         when: tuple[Tensor, Any, str, int] | None = None,
         dump: bool | Iterable[int] = False,
+        early: bool = False,
     ) -> Task:
         """Add a task: a kernel or Mix, tagged tensors, then scalars.
 
         `after` waits for tasks and retains them, and `after_wait` only waits. `when=(tensor, index, ">", 0)` skips the
-        task unless that holds when it becomes ready. `dump` marks arguments for dump levels 1 and 3.
+        task unless that holds when it becomes ready. `dump` marks arguments for dump levels 1 and 3. With `early`, its consumers
+        may be put on their cores while it runs.
         """
         ledger = self._ledger
         cell = ledger.change()
         tensors, scalars = arguments.split_arguments(ledger, args)
         kernels = arguments.kernels_of(kernel, tensors, scalars)
         launch = PLAIN_LAUNCH
-        if after or after_wait or blocks != 1 or when or dump is not False:
-            launch = arguments.launch_of(ledger, len(args), after, after_wait, blocks, sync_start, when, dump)
+        if after or after_wait or blocks != 1 or when or dump is not False or early:
+            launch = arguments.launch_of(ledger, len(args), after, after_wait, blocks, sync_start, when, dump, early)
+        if graph := ledger.builder.graph:
+            forwarded = [at for at, scalar in enumerate(scalars) if any(scalar is own for own in graph.scalars)]
+            launch = replace(launch, forwarded=tuple(forwarded))
         label = kernel_name_of(kernels) if name is None else name
         kind = "mix" if kernels == NO_KERNELS else kind_of(kernels)
         return self._add(label, kind, kernels, tensors, scalars, launch, cell)
+
+    def submit_graph(self, body: Callable[..., object], *args: object) -> Task:
+        """On host_build_graph: submit the tasks of `body(*tensors, *scalars)` as one task, whose edges come from `args`.
+
+        The first call is recorded and later ones replay it, so only a scalar that is passed on unchanged can vary.
+        """
+        try:
+            return submit_graph(self._ledger, body, args, self._caller())
+        except Refusal as error:
+            raise public_error(error, self._ledger.handles) from None
 
     def alloc(self, *new: New, name: str = "alloc") -> Task:
         """Allocate tensors without running anything. It is a real task: it takes an id, a slot and heap."""
@@ -209,7 +233,8 @@ class Graph(Subject):
     @property
     def _headline(self) -> str:
         program = self._catalog.program
-        return f"Graph: {count(len(program.tasks), 'task')}, {count(len(program.edges), 'edge')}, {program.runtime}"
+        tasks, edges = count(len(program.outer_tasks), "task"), count(len(program.outer_edges), "edge")
+        return f"Graph: {tasks}, {edges}, {program.runtime}"
 
     @property
     def _own_machine(self) -> Machine:
@@ -273,7 +298,7 @@ class Graph(Subject):
         ledger.change()
         view = arguments.view_of(ledger, tensor)
         element = view.element(as_index(view, index))
-        waits = self._whole(ledger.builder.host_waits, view, writes)
+        waits = self._whole(ledger.builder.host_waits, view, writes, tensor._remade)
         if writes:
             value = as_element(value, view.dtype, "The value")[()]
         else:

@@ -45,7 +45,7 @@ class DumpRecords(LazySequence[DumpRecord]):
 
     def __init__(self, catalog: Catalog, source: dump.Dump) -> None:
         self._catalog, self._source = catalog, source
-        super().__init__((len(source.of_task(task.index)) for task in catalog.tasks), self._of_task)
+        super().__init__((len(source.of_task(index)) for index in range(len(catalog.tasks))), self._of_task)
 
     def find(self, task: TaskName, arg: int, stage: str) -> DumpRecord | None:
         """None if there is no such record. Of an SPMD task's repeated "before_dispatch" records, the first."""

@@ -30,7 +30,7 @@ class Subject(ABC):
     @property
     def tasks(self) -> tuple[Task, ...]:
         """In submission order."""
-        return self._catalog.tasks
+        return self._catalog.outer_tasks
 
     @property
     def edges(self) -> tuple[Edge, ...]:

@@ -35,9 +35,9 @@ class Argument:
 
 
 class Task:
-    """A submitted task. `id` is upstream's `ring << 32 | local`, and `index` its position in `.tasks`."""
+    """A submitted task. `id` is upstream's `ring << 32 | local`, and `index` its position in `.tasks` or `.nodes`."""
 
-    __slots__ = ("_buffers", "_cell", "_dump", "_graph", "_record")
+    __slots__ = ("_buffers", "_cell", "_dump", "_graph", "_nodes", "_record", "_skipped")
 
     def __init__(
         self,
@@ -48,6 +48,8 @@ class Task:
         dump: Dump | None = None,
     ) -> None:
         self._record, self._buffers, self._graph, self._cell, self._dump = record, buffers, graph, cell, dump
+        self._nodes: tuple[Task, ...] = ()
+        self._skipped = 0  # the records before it that are not in the same list
 
     @property
     def id(self) -> int:
@@ -55,7 +57,12 @@ class Task:
 
     @property
     def index(self) -> int:
-        return self._record.index
+        return self._record.index - self._skipped
+
+    @property
+    def nodes(self) -> tuple["Task", ...]:
+        """The tasks of the graph that it replays, if it does."""
+        return self._nodes
 
     @property
     def name(self) -> str:
@@ -88,8 +95,8 @@ class Task:
     @property
     def outputs(self) -> tuple[Tensor, ...]:
         """The tensors that it allocated with New."""
-        buffers = [self._buffers[output] for output in self._record.outputs]
-        return tuple([Tensor(buffer, buffer.whole, self._graph, self._cell) for buffer in buffers])
+        made = [(self._buffers[arg.view.buffer], arg) for arg in self._record.args if arg.tag is records.Tag.NEW and arg.view]
+        return tuple([Tensor(b, b.whole, self._graph, self._cell, None, arg.manual_dep) for b, arg in made])
 
     @property
     def output(self) -> Tensor:
@@ -128,6 +135,18 @@ class Edge:
         return f"<Edge {pred} → {succ}: {', '.join(filter(None, how))}>"
 
 
+def nest(tasks: Sequence[Task]) -> tuple[Task, ...]:
+    """Gives each replayed graph its nodes, and returns the tasks that are not nodes."""
+    outer: list[Task] = []
+    for task in (task for task in tasks if not task._record.is_node):
+        nodes = task._record.nodes
+        task._nodes, task._skipped = tuple(tasks[nodes.start : nodes.stop]), nodes.stop - len(outer)
+        for node in task._nodes:
+            node._skipped = nodes.start
+        outer.append(task)
+    return tuple(outer)
+
+
 class Catalog:
     """A Program with its public handles, shared by everything that is made from it.
 
@@ -143,12 +162,13 @@ class Catalog:
     ) -> None:
         self.program, self.inner = program, inner
         self.tasks = tuple(tasks or [Task(record, program.buffers, None, None, dump) for record in program.tasks])
+        self.outer_tasks = nest(self.tasks) if program.has_nodes else self.tasks
 
     @cached_property
     def edges(self) -> tuple[Edge, ...]:
         tasks = self.tasks
         return tuple(
-            [Edge(tasks[e.pred], tasks[e.succ], e.arg, e.source, e.overlap, e.retain) for e in self.program.edges]
+            [Edge(tasks[e.pred], tasks[e.succ], e.arg, e.source, e.overlap, e.retain) for e in self.program.outer_edges]
         )
 
     def of(self, program: Program) -> "Catalog":
@@ -159,8 +179,8 @@ class Catalog:
         """A number is a task id, never a position."""
         program = self.program
         if isinstance(task, Task):
-            if task.index < len(self.tasks) and program.tasks[task.index] is task._record:
-                return task.index
+            if (index := task._record.index) < len(self.tasks) and program.tasks[index] is task._record:
+                return index
             raise ValueError(
                 f"{task!r} is not one of these tasks: it is from another graph, or from another run of its cell."
             )

@@ -1,5 +1,6 @@
 """Tensor handles, and the tags that say how a task uses them."""
 
+from simpler_nb.program.records import Remade
 from collections.abc import Iterable
 from typing import Any, ClassVar, NoReturn
 
@@ -16,10 +17,11 @@ from simpler_nb.program.spelling import spell_view_of
 class Tensor:
     """Names elements of a buffer. It holds no values: those belong to a run."""
 
-    __slots__ = ("_buffer", "_cell", "_graph", "_view")
+    __slots__ = ("_buffer", "_cell", "_graph", "_manual_dep", "_remade", "_view")
 
-    def __init__(self, buffer: Buffer, view: View, graph: object, cell: Cell | None) -> None:
+    def __init__(self, buffer: Buffer, view: View, graph: object, cell: Cell | None, remade: Remade | None = None, manual_dep: bool = False) -> None:
         self._buffer, self._view, self._graph, self._cell = buffer, view, graph, cell
+        self._remade, self._manual_dep = remade, manual_dep
 
     @property
     def name(self) -> str | None:
@@ -74,7 +76,8 @@ class Tensor:
         return f"<Tensor {spelled}: {dtype_label(self.dtype)}{list(self.shape)}>"
 
     def _with(self, view: View) -> "Tensor":
-        return Tensor(self._buffer, view, self._graph, self._cell)
+        """As in upstream, a view does not inherit manual_dep."""
+        return Tensor(self._buffer, view, self._graph, self._cell, self._remade)
 
 
 class Tagged:
@@ -86,7 +89,8 @@ class Tagged:
             hints = {"ndarray": " Bring an array in with g.tensor(array).", "Task": " Use the task's .output."}
             kind = type(tensor).__name__
             raise TypeError(f"{self._tag.spelling}() takes a tensor of the graph, not {kind}.{hints.get(kind, '')}")
-        self._tensor, self._arg = tensor, Arg(self._tag, tensor._view, bool(manual_dep))
+        self._tensor, remade = tensor, tensor._remade
+        self._arg = Arg(self._tag, tensor._view, tensor._manual_dep or bool(manual_dep), remade.start if remade else 0, remade)
 
     def __repr__(self) -> str:
         return f"{self._tag.spelling}({self._tensor!r}{', manual_dep=True' if self._arg.manual_dep else ''})"
@@ -124,16 +128,19 @@ class NoDep(Tagged):
 
 
 class New:
-    """An output that the runtime allocates. Without `fill`, it starts as poison, never as zeros."""
+    """An output that the runtime allocates. Without `fill`, it starts as poison, never as zeros.
+
+    With `manual_dep`, tasks that are given the whole tensor neither look it up nor register it.
+    """
 
     __slots__ = ("_allocation",)
 
     def __init__(
-        self, shape: int | Iterable[int], dtype: Any = "float32", name: str | None = None, fill: Any = None
+        self, shape: int | Iterable[int], dtype: Any = "float32", name: str | None = None, fill: Any = None, manual_dep: bool = False
     ) -> None:
         element_type = as_dtype(dtype)
         initial = None if fill is None else as_element(fill, element_type, "fill")
-        self._allocation = Allocation(_new_shape(shape), element_type, None if name is None else str(name), initial)
+        self._allocation = Allocation(_new_shape(shape), element_type, None if name is None else str(name), initial, bool(manual_dep))
 
     def __repr__(self) -> str:
         return f"New({self._allocation.shape}, {dtype_label(self._allocation.dtype)!r})"

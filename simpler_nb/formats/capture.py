@@ -1,5 +1,6 @@
 """Opens a capture: reads whichever files there are, sets aside what is damaged, and joins the rest."""
 
+from simpler_nb.formats.recover.nodes import nodes_by_graph, with_nodes
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -66,7 +67,6 @@ class _Reader:
         self._notes: list[str] = []
         self._problems = [problem for folder in folders for problem in folder.problems]
         self._suppliers: dict[str, Folder] = {}
-        self._sub_tasks: dict[int, list[int]] = {}
 
     def execution(self) -> Execution:
         deps = self._read("deps", lambda _, file: read_deps(file))
@@ -220,10 +220,7 @@ class _Reader:
         names: dict[int, str],
     ) -> Program:
         runtime = _runtime(deps, timing, stats)
-        if runtime == HOST_RUNTIME:
-            self._find_sub_graphs(
-                deps, {*(dumped.rows if dumped else ()), *(timing.calls["task"].tolist() if timing else ())}
-            )
+        nodes = nodes_by_graph(deps, deps_without_graph(dumped, timing, None).tasks) if runtime == HOST_RUNTIME else {}
         layout = lay_out(deps, stats, "deps.json", self._notes, self._problems)
         assembler = Assembler("deps.json", layout, deps, dumped.rows if dumped else {}, names)
         program = assembler.program(runtime, registry()[runtime].retains, stats is not None and stats.heap_reused)
@@ -234,30 +231,11 @@ class _Reader:
         ]
         if any(number for number, _ in inferred):
             self._notes.append(f"Inferred, not recorded: {listing([count(n, noun) for n, noun in inferred if n])}.")
-        return program
-
-    def _find_sub_graphs(self, deps: Deps, seen: set[int]) -> None:
-        """The nodes of a replayed sub-graph are dumped and timed, but deps.json has only their outer task."""
-        rows = {row.task_id: row for row in deps.tasks}
-        for task_id in sorted(seen - rows.keys()):
-            if task_id >> 62 == 1:
-                outer = rows.get(task_id >> RING_SHIFT & 0xFFFFF)
-            else:
-                outer = rows.get((task_id & LOCAL_MASK) >> 10) if task_id >> RING_SHIFT == 1 else None
-            if outer and max(outer.kernel_ids or [0]) < 0:
-                outer.kernel_ids = (-1, SUB_GRAPH, -1)
-                self._sub_tasks.setdefault(outer.task_id, []).append(task_id)
-        if self._sub_tasks:
-            tasks = count(len(self._sub_tasks), "task")
-            self._notes.append(
-                f"{tasks} replay a sub-graph. Its nodes count as their outer task; their edges are not known."
-            )
+        return with_nodes(program, nodes, assembler.launch) if nodes else program
 
     def _trace(self, program: Program, timing: Swimlane | None) -> Trace:
         if timing is not None:
-            index = dict(program.index_of_id) | {
-                n: program.index_of_id[o] for o, nodes in self._sub_tasks.items() for n in nodes
-            }
+            index = program.index_of_id
             tasks = np.array([index.get(task_id, -1) for task_id in timing.calls["task"].tolist()], int)
             if strangers := int(np.count_nonzero(tasks < 0)):
                 self._notes.append(
@@ -275,14 +253,13 @@ class _Reader:
         program, failure = execution.program, execution.failure
         if dumped is None:
             return NoDump("the capture has no args dump")
-        known = program.index_of_id.keys() | {node for nodes in self._sub_tasks.values() for node in nodes}
+        known = program.index_of_id
         if strangers := sum(len(rows) for task_id, rows in dumped.rows.items() if task_id not in known):
             self._notes.append(f"{dumped.name}: set aside {count(strangers, 'record')} whose task is not in the graph.")
             dumped.losses.append(self._notes[-1])
         dumped.unfinished = {program.tasks[task].id for task in failure.unfinished} if failure else set()
         dumped.from_a_device = not program.known.orchestration or "scene" in self._suppliers
-        sub_tasks = self._sub_tasks
-        return FileDump(dumped, lambda task: [program.tasks[task].id, *sub_tasks.get(program.tasks[task].id, ())])
+        return FileDump(dumped, lambda task: program.tasks[task].id)
 
 
 def _runtime(deps: Deps, timing: Swimlane | None, stats: ScopeStats | None) -> str:

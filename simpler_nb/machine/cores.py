@@ -77,6 +77,15 @@ class Cores:
                         self._idle ^= 1 << core
                         start(task, block, slot, core)
 
+    def reserve(self, task: TaskRecord) -> list[list[tuple[int, int]]] | None:
+        """Idle cores for all its blocks, or none."""
+        places = self._places(task, task.blocks)
+        if len(places) < task.blocks:
+            return None
+        for _, core in (pair for place in places for pair in place):
+            self._idle ^= 1 << core
+        return places
+
     def release(self, lane: int) -> None:
         self._idle |= 1 << lane
 

@@ -33,7 +33,6 @@ class Record(Struct, frozen=True, eq=False):
     dtype: DType
     shape: Shape
     load: Callable[[], Any]
-    node: int | None = None  # the id of the sub-graph node that it belongs to, if not to the task itself
 
 
 class Dump(ABC):
@@ -65,7 +64,7 @@ class Dump(ABC):
         return None
 
     def find(self, task: int, arg: int, stage: str) -> Record | None:
-        return next((r for r in self.of_task(task) if r.arg == arg and r.stage == stage and r.node is None), None)
+        return next((r for r in self.of_task(task) if r.arg == arg and r.stage == stage), None)
 
     def array(self, task: int, arg: int, stage: str) -> Array | Unknown:
         record = self.find(task, arg, stage)

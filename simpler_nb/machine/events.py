@@ -48,6 +48,8 @@ COMPLETE_UNTIMED = _event("complete", "{task} has no recorded timing; it is show
 FINISH_CALL = _event("finish", "A kernel call of {task} finishes on {lane}.")
 START_UNTIMED = _event("start", "{task} is dispatched, and never ends.")
 STOP = _event("fault", "The run stops: {text}")
+COMPLETE_GRAPH = _event("complete", "{task} completes with the last node of the graph that it replays.")
+STAGE = _event("stage", "{task} is dispatched early: it holds {lane} until its producers complete.")
 
 STARTS = (START, START_BLOCK)
 FINISHES = (FINISH_BLOCK, FINISH_CALL, COMPLETE_ON_LANE)

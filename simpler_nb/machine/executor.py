@@ -22,6 +22,8 @@ class DryExecutor:
 
     def allocate(self, task: TaskRecord, address: int | None = None) -> None: ...
 
+    def stage(self, task: TaskRecord) -> None: ...
+
     def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None: ...
 
     def complete(self, task: TaskRecord) -> None: ...
@@ -67,6 +69,11 @@ class Executor(DryExecutor):
                 self._keep_final(old)
             self.memory.place(buffer, heap, address)
             address += buffer.nbytes
+
+    def stage(self, task: TaskRecord) -> None:
+        """It is dispatched before its producers have ended, and upstream dumps its inputs now."""
+        if snapshots := self._snapshots:
+            snapshots.stage(task, self.arrays(task), self._evicted)
 
     def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None:
         if isinstance(kernel.function, NativeCode):

@@ -53,7 +53,7 @@ class Chooser:
     def pick(self, queue: deque[int]) -> int | None:
         """The position in a ready queue of the task to start next; None if all of them are kept back."""
         if self._first or self._holds:
-            allowed = (position for position, task in enumerate(queue) if self._allows(task))
+            allowed = (position for position, task in enumerate(queue) if self.allows(task))
             if self._random is None:
                 return next(allowed, None)
             positions = list(allowed)
@@ -79,7 +79,7 @@ class Chooser:
         step = len(self._log.rows)
         return next((task for start, task in self._first if start <= step and not self._done[task]), -1)
 
-    def _allows(self, task: int) -> bool:
+    def allows(self, task: int) -> bool:
         focus = self._focus()
         if task in self._excused or task == focus:
             return True

@@ -1,5 +1,6 @@
 """The Dump of a modelled run. A value past the budget is recomputed by running everything again."""
 
+from simpler_nb.machine.snapshots import STAGED
 import contextlib
 import math
 import zlib
@@ -64,7 +65,7 @@ class RecordedDump(Dump):
         for position in listed:
             for block in blocks:
                 if position < len(roles):
-                    add(position, BEFORE, block)
+                    add(position, BEFORE, STAGED if task in self._snapshots.staged else block)
                 else:
                     scalar = record.scalars[position - len(roles)]
                     load = partial(_itself, scalar)
@@ -78,6 +79,8 @@ class RecordedDump(Dump):
     def array(self, task: int, arg: int, stage: str) -> Array | Unknown:
         if not self.level:
             return Unknown("the run kept no dump; run with Profile.DUMP_ARGS and a dump_level above 0")
+        if stage == BEFORE and task in self._snapshots.staged and self.find(task, arg, stage):
+            return self.before_block(task, arg, next(iter(self._snapshots.blocks_seen[task])))  # what it really read
         return super().array(task, arg, stage)
 
     def before_block(self, task: int, arg: int, block: int) -> Array | Unknown:

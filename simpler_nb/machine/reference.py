@@ -1,5 +1,6 @@
 """The reference run: tasks in submission order, every buffer in memory of its own. It defines the intended values."""
 
+from simpler_nb.machine.native import KernelStop
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
@@ -65,8 +66,10 @@ class Reference:
             return executor, None
 
         with collector_paused(), watched(self._patience):
+            executor, failure = patiently(attempt)
+        if failure is None or (isinstance(failure, KernelStop) and failure.kind == "unfinished"):
             self._patience = "again"
-            return patiently(attempt)
+        return executor, failure
 
 
 class LiveReference:

@@ -30,7 +30,7 @@ def dumped_arguments(
 def blank_output(program: Program, dump: Dump, task: TaskRecord, position: int) -> Array | Unknown:
     """A New or Output argument before the call: poison, unless it was allocated with a fill."""
     arg = task.args[position]
-    layout = next((r for r in dump.of_task(task.index) if r.arg == position and r.node is None), arg.view)
+    layout = next((r for r in dump.of_task(task.index) if r.arg == position), arg.view)
     if layout is None:
         return Unknown("its shape is not known")
     array = poisoned(layout.shape, layout.dtype)
@@ -43,4 +43,4 @@ def dumped_scalars(dump: Dump, task: TaskRecord) -> tuple[Any, ...]:
     """A capture has them only in its dump, once for each block."""
     if task.scalars:
         return task.scalars
-    return tuple({r.arg: r.load() for r in dump.of_task(task.index) if not r.shape and r.node is None}.values())
+    return tuple({r.arg: r.load() for r in dump.of_task(task.index) if not r.shape}.values())

@@ -5,6 +5,7 @@ go to idle lanes. When nothing runs and the orchestrator is still blocked, no pr
 with the fault that it was blocked on. The Chooser makes every choice, so the same Policy gives the same Trace.
 """
 
+from simpler_nb.machine.staging import Staging
 from collections import deque
 from collections.abc import Callable, Iterator
 from heapq import heappop, heappush
@@ -48,6 +49,7 @@ class Scheduler:
         )
         self.on_complete: Callable[[TaskRecord], None] = lambda task: None
         self.on_enqueue: Callable[[TaskRecord, int], None] | None = None
+        self.staging: Staging | None = None
         self._unfinished_producers: dict[int, int] = {}
         self._waiters: dict[int, list[int]] = {}
         self._calls_left: dict[int, int] = {}  # of the tasks that make several
@@ -67,6 +69,8 @@ class Scheduler:
                 resume_at = inf if isinstance(step, Blocked) else log.now + self.chooser.duration(step)
             if lanes.queued:
                 lanes.dispatch(self._start)
+            if self.staging and self.staging.candidates and not lanes.queued:
+                self._stage(self.staging)
             if running:
                 log.now = min(running[0][0], resume_at)
             elif resume_at < inf:
@@ -97,26 +101,46 @@ class Scheduler:
             self._unfinished_producers[task.index] = len(unfinished)
             for producer in unfinished:
                 self._waiters.setdefault(producer, []).append(task.index)
+            if self.staging:
+                self.staging.consider(task)
         if self._kernelless:
             self._complete_kernelless()
 
     def _make_ready(self, task: TaskRecord) -> None:
         if task.kind == "dummy":
-            self._kernelless.append((task, events.COMPLETE_DUMMY))
+            self._kernelless.append((task, events.COMPLETE_GRAPH if task.nodes else events.COMPLETE_DUMMY))
         elif task.predicate and not self.executor.holds(task.predicate):
             self._kernelless.append((task, events.SKIP))
         else:
             if task.blocks > 1 or task.kind == "mix":
                 self._calls_left[task.index] = task.calls
+            if self.staging:
+                self.staging.candidates.pop(task.index, None)
+                if places := self.staging.places.pop(task.index, None):
+                    for block, place in enumerate(places):
+                        for slot, core in place:
+                            self._start(task, block, slot, core)
+                    return
             length = self.lanes.enqueue(task)
             if self.on_enqueue:
                 self.on_enqueue(task, length)
+
+    def _stage(self, staging: Staging) -> None:
+        assert isinstance(self.lanes, Cores)
+        for task in [self.program.tasks[index] for index in staging.candidates]:
+            if self.chooser.allows(task.index) and (places := self.lanes.reserve(task)):
+                del staging.candidates[task.index]
+                staging.places[task.index] = places
+                self.log.add(events.STAGE, task.index, places[0][0][1])
+                self.executor.stage(task)
 
     def _start(self, task: TaskRecord, block: int, slot: int, lane: int) -> None:
         log, kernel = self.log, task.kernels[slot]
         assert kernel is not None
         log.add(events.START_BLOCK if task.blocks > 1 else events.START, task.index, lane, block)
         heappush(self._running, (log.now + self.chooser.duration(kernel.cost), len(log.rows), task, block, slot, lane))
+        if task.early and self.staging:
+            self.staging.note_start(task, self._waiters.get(task.index, ()))
 
     def _finish(self, task: TaskRecord, block: int, slot: int, lane: int) -> None:
         kernel = task.kernels[slot]

@@ -11,7 +11,7 @@ from simpler_nb.program.geometry.view import Buffer, View
 from simpler_nb.program.records import Tag, TaskRecord
 
 VALUE_BUDGET = 256 << 20
-AFTER_COMPLETION, FINAL = -1, -2  # moments; a block's index stands for the moment before its first call
+AFTER_COMPLETION, FINAL, STAGED = -1, -2, -3  # moments; a block's index stands for the moment before its first call
 _WORTH_SHARING = 256  # bytes
 
 Snapshot = bytes | int  # the value, or its checksum
@@ -26,6 +26,7 @@ class Snapshots:
         self.values: dict[Key, Snapshot] = {}
         self.blocks_seen: dict[int, dict[int, None]] = {}
         self.completed: set[int] = set()
+        self.staged: set[int] = set()
         self.dropped_bytes: Counter[int] = Counter()
         self._room, self._wanted = budget, wanted
         self._unchanged: dict[int, dict[View, Snapshot]] = {}
@@ -43,6 +44,12 @@ class Snapshots:
             for arg in task.args:
                 if arg.tag is not Tag.INPUT and arg.view is not None:
                     self.forget(arg.view.buffer, evicted)
+
+    def stage(self, task: TaskRecord, arrays: list[Array], evicted: Container[int]) -> None:
+        if self.level:
+            self.staged.add(task.index)
+            for position, view in self._captured(task, "output"):
+                self._take((task.index, STAGED, position), view, arrays[position], evicted)
 
     def after(self, task: TaskRecord, memory: Memory, evicted: Container[int]) -> None:
         if self.level:

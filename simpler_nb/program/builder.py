@@ -3,6 +3,9 @@
 Each operation takes its own source line, and is validated before anything changes.
 """
 
+from collections.abc import Hashable
+from simpler_nb.program.ids import node_id
+from simpler_nb.program.recording import MAX_BOUNDARY_SCALARS, MAX_BOUNDARY_TENSORS, MAX_RECORDINGS, OpenGraph, fits
 from collections.abc import Sequence
 from math import prod
 from typing import Any
@@ -82,10 +85,16 @@ class Builder:
         self._tensormap = TensorMap()
         self._retainers: dict[int, list[int]] = {}
         self._retainers_known = 0
+        self.graph: OpenGraph | None = None
+        self._recordings: dict[Hashable, TaskRecord] = {}
         for op in self.ops:
             if isinstance(op, TaskRecord):
                 self.tasks.append(op)
                 self.has_kernels &= all(kernel.function is not None for kernel in op.kernels if kernel)
+                if op.is_node:
+                    continue
+                if op.replayed:
+                    self._recordings.setdefault(op.replayed.key, op)
                 self._next_local[op.ring] += 1
                 if not op.manual:
                     infer_edges(op.index, op.args, self.buffers, self._tensormap, [], {})
@@ -140,6 +149,8 @@ class Builder:
         for kernel in filter(None, kernels):
             kernel.check_fits(len(tensors), len(scalars))
         self._rules.check_submit(None if kind in ("alloc", "dummy") else kernels, tensors, launch)
+        if self.graph:
+            self.graph.check_node(index, tensors, buffers)
         for kernel in filter(None, kernels):
             self.has_kernels &= kernel.function is not None
 
@@ -150,7 +161,7 @@ class Builder:
                 padded = -(-prod(shape) * dtype.itemsize // HEAP_ALIGNMENT) * HEAP_ALIGNMENT
                 buffers.append(Buffer(number, tensor.name, shape, dtype, padded, index, tensor.fill))
                 outputs.append(number)
-                args.append(Arg(Tag.NEW, View(number, 0, shape, row_major(shape), dtype)))
+                args.append(Arg(Tag.NEW, View(number, 0, shape, row_major(shape), dtype), tensor.manual_dep))
             else:
                 args.append(tensor)
 
@@ -160,14 +171,20 @@ class Builder:
             if producer not in producers:
                 producers[producer] = retain and self._retains
                 edges.append(EdgeRecord(producer, index, -1, "explicit", producers[producer]))
-        if not scope.manual:
-            infer_edges(index, args, buffers, self._tensormap, edges, producers, self._retains)
+        replayed, ring = None, min(scope.depth, self.rings - 1)
+        if self.graph:
+            edges = self.graph.node_edges(index, args, buffers, edges, scope.manual)
+            scalars, replayed = self.graph.node_scalars(index, kernels, args, scalars, launch)
+            producers = {edge.pred: False for edge in edges}
+            task_id = node_id(self._next_local[0], index - self.graph.first)
+        else:
+            if not scope.manual:
+                infer_edges(index, args, buffers, self._tensormap, edges, producers, self._retains)
+            task_id = ring << RING_SHIFT | self._next_local[ring]
+            self._next_local[ring] += 1
         waits = tuple(producers)
         retained = waits if all(producers.values()) else tuple(filter(producers.__getitem__, waits))
 
-        ring = min(scope.depth, self.rings - 1)
-        task_id = ring << RING_SHIFT | self._next_local[ring]
-        self._next_local[ring] += 1
         task = TaskRecord(
             index,
             task_id,
@@ -189,13 +206,61 @@ class Builder:
             launch.dump_marks,
             early=launch.early,
             tagged_at=tagged_at,
+            replayed=replayed,
         )
         self.tasks.append(task)
         self.ops.append(task)
         return task
 
+    def begin_graph(
+        self, name: str, key: Hashable, boundary: Sequence[Arg], scalars: tuple[Any, ...], source: SourceLine | None
+    ) -> bool:
+        """Until `end_graph`, tasks are its nodes. False if it cannot be replayed, so that they are ordinary tasks."""
+        if not self._rules.records_graphs:
+            raise ValueError('Only Graph("host_build_graph") records and replays graphs.')
+        if self.graph:
+            raise Refusal(5, "a recorded graph cannot hold another.")
+        for arg in boundary:
+            check_view(arg.view, self.buffers)
+        recorded = self._recordings.get(key)
+        within_limits = 0 < len(boundary) <= MAX_BOUNDARY_TENSORS and len(scalars) <= MAX_BOUNDARY_SCALARS
+        if not (fits(boundary, scalars, recorded) if recorded else within_limits and len(self._recordings) < MAX_RECORDINGS):
+            return False
+        waits = [] if self.open_scopes[-1].manual else self._producers_of(boundary)
+        recording = [self.tasks[node] for node in recorded.nodes] if recorded else None
+        self.graph = OpenGraph(name, key, tuple(boundary), scalars, source, len(self.tasks), waits, recording)
+        return True
+
+    def end_graph(self) -> TaskRecord:
+        graph, scope, index = self.graph, self.open_scopes[-1], len(self.tasks)
+        assert graph is not None
+        self.graph, recorded, edges = None, self._recordings.get(graph.key), list[EdgeRecord]()
+        if not scope.manual:
+            infer_edges(index, graph.boundary, self.buffers, self._tensormap, edges, {}, False)
+        endings, replayed = graph.closed(self.tasks[graph.first :], recorded.index if recorded else -1)
+        waits = tuple(dict.fromkeys(edge.pred for edge in (*edges, *endings)))
+        parts = graph.boundary, graph.scalars, (*edges, *endings), waits, (), (), scope.index, scope.manual, graph.source
+        task = TaskRecord(index, self._next_local[0], graph.name, "dummy", NO_KERNELS, *parts, replayed=replayed)
+        self._next_local[0] += 1
+        self._recordings.setdefault(graph.key, task)
+        self.tasks.append(task)
+        self.ops.append(task)
+        return task
+
+    def _producers_of(self, args: Sequence[Arg]) -> list[int]:
+        """What a task with these arguments would wait for. The TensorMap stays as it is."""
+        found = []
+        for arg, view in ((arg, arg.view) for arg in args if arg.view):
+            buffer = self.buffers[view.buffer]
+            found += [buffer.owner] if buffer.owner != EXTERNAL and (arg.remade is None or arg.remade.owned) else []
+            if arg.tag.reads and not arg.manual_dep:
+                found += [hit.task for hit in self._tensormap.look_up(view, buffer.nbytes, arg.remade, remove_covered=False)]
+        return list(dict.fromkeys(found))
+
     def give_up(self, fatal: Fatal, source: SourceLine | None) -> None:
         """The orchestration ends here, and a run will stop when it gets this far."""
+        if self.graph:
+            self.end_graph()
         task = self.submit("fatal", "dummy", NO_KERNELS, (), (), PLAIN_LAUNCH, source)
         self.tasks[-1] = self.ops[-1] = replace(task, fatal=fatal)
 

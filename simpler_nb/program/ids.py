@@ -4,11 +4,17 @@ import re
 
 RING_SHIFT = 32
 LOCAL_MASK = (1 << RING_SHIFT) - 1
+MAX_NODES = 1024  # of one replayed graph
 _RING_AND_LOCAL = re.compile(r"r(\d+)t(\d+)|\(\s*(\d+)\s*,\s*(\d+)\s*\)")
 
 
 def id_label(task_id: int) -> str:
     return f"r{task_id >> RING_SHIFT}t{task_id & LOCAL_MASK}"
+
+
+def node_id(outer_id: int, node: int) -> int:
+    """A node of a replayed graph looks like a task of ring 1."""
+    return 1 << RING_SHIFT | outer_id * MAX_NODES + node
 
 
 def parse_id(spelling: object) -> int | None:

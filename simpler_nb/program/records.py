@@ -3,6 +3,9 @@
 Tasks, buffers and scopes refer to each other by their position in the Program's tuples.
 """
 
+from collections.abc import Callable, Iterable
+from msgspec.structs import replace
+from collections.abc import Hashable
 import operator
 from collections.abc import Mapping
 from enum import Enum
@@ -124,6 +127,7 @@ class Allocation(Struct, frozen=True, gc=False):
     dtype: DType
     name: str | None = None
     fill: Array | None = None
+    manual_dep: bool = False
 
 
 class Launch(Struct, frozen=True, gc=False):
@@ -135,6 +139,7 @@ class Launch(Struct, frozen=True, gc=False):
     predicate: Predicate | None = None
     dump_marks: tuple[int, ...] = ()
     early: bool = False
+    forwarded: tuple[int, ...] = ()  # in a recorded graph: the scalars that are the graph's own, passed on unchanged
 
 
 PLAIN_LAUNCH = Launch()
@@ -145,6 +150,20 @@ class Fatal(Struct, frozen=True, gc=False):
 
     code: int
     explanation: str
+
+
+class Replayed(Struct, frozen=True, gc=False):
+    """A task's part in a replayed graph. The graph is one task to the runtime, and its nodes come just before it.
+
+    `frozen` has the position of each scalar that kept its recorded value, and the value that the body gave this time.
+    """
+
+    is_node: bool
+    nodes: int = 0  # of the graph's own task
+    key: Hashable = None  # the same for all replays of one recording
+    recorded: int = -1  # its counterpart in the recording, if this is a later replay
+    frozen: tuple[tuple[int, Any], ...] = ()
+    diverges: bool = False  # the body submitted other tasks this time
 
 
 class TaskRecord(Struct, frozen=True, eq=False):
@@ -171,10 +190,20 @@ class TaskRecord(Struct, frozen=True, eq=False):
     early: bool = False  # its consumers may be staged on a core, and dumped, before it has finished
     tagged_at: tuple[SourceLine, ...] = ()  # in C++, the line that adds each argument, where that is known
     fatal: Fatal | None = None  # it stands for the call at which the orchestration ends, and is never submitted
+    replayed: Replayed | None = None
 
     @property
     def ring(self) -> int:
-        return self.id >> RING_SHIFT
+        return 0 if self.replayed else self.id >> RING_SHIFT
+
+    @property
+    def is_node(self) -> bool:
+        return self.replayed is not None and self.replayed.is_node
+
+    @property
+    def nodes(self) -> range:
+        """The tasks that it holds."""
+        return range(self.index - (self.replayed.nodes if self.replayed else 0), self.index)
 
     @property
     def label(self) -> str:
@@ -261,6 +290,21 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         return tuple(edge for task in self.tasks for edge in task.edges)
 
     @cached_property
+    def has_nodes(self) -> bool:
+        return any(task.replayed for task in self.tasks)
+
+    @cached_property
+    def outer_tasks(self) -> tuple[TaskRecord, ...]:
+        """Without the nodes of replayed graphs, as upstream counts tasks."""
+        return tuple(task for task in self.tasks if not task.is_node) if self.has_nodes else self.tasks
+
+    @cached_property
+    def outer_edges(self) -> tuple[EdgeRecord, ...]:
+        if not self.has_nodes:
+            return self.edges
+        return tuple(edge for task in self.outer_tasks for edge in task.edges if not self.tasks[edge.pred].is_node)
+
+    @cached_property
     def consumers(self) -> tuple[tuple[int, ...], ...]:
         """For each task, the distinct tasks that wait for it, in submission order."""
         consumers: list[list[int]] = [[] for _ in self.tasks]
@@ -315,6 +359,17 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         owner = self.tasks[buffer.owner]
         slot = owner.outputs.index(index) if len(owner.outputs) > 1 else ""
         return f"{id_label(owner.id)}.out{slot}"
+
+
+def renumbered(task: TaskRecord, position: Callable[[int], int]) -> TaskRecord:
+    """For a Program in which the tasks lie elsewhere. Edges from a task whose position is negative are dropped."""
+
+    def kept(tasks: Iterable[int]) -> tuple[int, ...]:
+        return tuple(at for at in map(position, tasks) if at >= 0)
+
+    index = position(task.index)
+    edges = tuple(replace(edge, pred=position(edge.pred), succ=index) for edge in task.edges if position(edge.pred) >= 0)
+    return replace(task, index=index, edges=edges, producers=kept(task.producers), retained=kept(task.retained))
 
 
 def kernel_name_of(slots: Slots) -> str:

@@ -17,6 +17,7 @@ class Rules:
     name = ""
     ring_count = 1
     retains = False  # whether edges keep their producer allocated
+    records_graphs = False
 
     @classmethod
     def check_submit(cls, kernels: Slots | None, tensors: Sequence[Arg | Allocation], launch: Launch) -> None:

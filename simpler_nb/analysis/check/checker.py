@@ -1,5 +1,6 @@
 """Looks for each kind of bug that what is known allows, and says of the others why they could not be seen."""
 
+from simpler_nb.analysis.check.frozen import frozen_findings
 from collections.abc import Iterator
 
 from simpler_nb.analysis.check.accesses import access_findings
@@ -63,6 +64,7 @@ def check(
             *block_wait_findings(
                 program, observed, machine or (execution.settings.machine if execution else Machine())
             ),
+            *frozen_findings(program),
             *lifetime_findings(program, execution is not None and execution.heap_reused),
             *coverage_findings(program, observed, reference),
             *run_findings(program, observed, execution),
@@ -82,7 +84,7 @@ def _surveyed(program: Program, observed: Observations | None) -> Iterator[Oblig
     known, kernel_tasks = program.known, [task for task in program.tasks if task.runs_kernel]
     if known.orchestration or any(arg.view for task in program.tasks for arg in task.args):
         yield Obligation("held", "Every other pair of declared accesses is ordered, or shares no element.")
-    if unknown := sum(arg.view is None for task in kernel_tasks for arg in task.args):
+    if unknown := sum(arg.view is None for task in kernel_tasks if not task.is_node for arg in task.args):
         yield from unseen(
             f"The files tie no buffer to {count(unknown, 'argument')}; an output that nobody uses has none."
         )
@@ -90,6 +92,8 @@ def _surveyed(program: Program, observed: Observations | None) -> Iterator[Oblig
         yield from unseen(
             "A capture does not record predicates, initial values, or reads and writes by the orchestration."
         )
+    if program.has_nodes and not known.orchestration:
+        yield from unseen("A capture has no edges among the nodes of a replayed graph, so races among them are unseen.")
     if not known.scopes:
         yield from unseen("Without scope statistics, use after scope cannot be seen.")
     if observed is None:

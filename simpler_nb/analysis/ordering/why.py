@@ -32,6 +32,8 @@ def why(program: Program, one: int, other: int) -> tuple[bool, list[str]]:
 
 def explain_edge(program: Program, edge: EdgeRecord) -> str:
     first, last = program.tasks[edge.pred], program.tasks[edge.succ]
+    if first.is_node != last.is_node:
+        return "A replayed graph starts when its own arguments allow, and completes with its last node."
     if edge.source == "explicit":
         return f"Explicit edge: {last.label} names {first.label} as a dependency."
     view = last.args[edge.arg].view if 0 <= edge.arg < len(last.args) else None

@@ -5,6 +5,7 @@ race, reused or unwritten memory reached it. A lead that is shown is the cause i
 leaves the cause undecided.
 """
 
+from simpler_nb.program.ids import MAX_NODES
 from collections.abc import Iterator
 from itertools import chain
 
@@ -31,7 +32,7 @@ _MISMATCHES_SEARCHED = 200
 def blame(case: Case) -> Blame:
     item, open_leads = case.item, list[Lead]()
     for lead in chain(
-        *(find(case) for find in (_dump_leads, _view_leads, hazard_leads, unwritten_leads, _stray_leads, input_leads))
+        *(find(case) for find in (_dump_leads, _replay_leads, _view_leads, hazard_leads, unwritten_leads, _stray_leads, input_leads))
     ):
         if lead.standing == "broken" and (lead.cause != "input" or not open_leads):
             return Blame(item, lead.cause, lead.text, lead.suspects)
@@ -71,6 +72,22 @@ def _dump_leads(case: Case) -> Iterator[Lead]:
     doubts = (dump.doubt(*use, stage) for use in case.writers[:_MISMATCHES_SEARCHED])
     if zeros.mean() > 0.5 and (doubt := next(filter(None, doubts), None)):
         yield possible(doubt, [task for task, _ in case.writers], "Record the dump again before you read a kernel.")
+
+
+def _replay_leads(case: Case) -> Iterator[Lead]:
+    """A scalar that a recording has frozen; or a captured node, of which it is not known what feeds it."""
+    tasks, item = case.flow.program.tasks, case.item
+    if not case.flow.program.has_nodes or case.on_its_own:
+        return
+    if frozen := [task for task in sorted(case.feeders) if (part := tasks[task].replayed) and part.frozen]:
+        text = f"{case.label(frozen[0])} is replayed with a scalar that was frozen when its graph was recorded."
+        yield possible(text, frozen, "check() has the line, and the fix.")
+    task = tasks[item.task]
+    unknown = [at for at, arg in enumerate(task.args) if arg.view is None and arg.tag.reads]
+    if task.is_node and any((task.index, at) not in case.judged.inputs for at in unknown):
+        earlier = [other.index for other in tasks[: task.index] if other.index >= task.index - task.id % MAX_NODES]
+        text = "A capture does not say what feeds a node of a replayed graph."
+        yield possible(text, earlier, "Give a good run, or reference= functions.")
 
 
 def _view_leads(case: Case) -> Iterator[Lead]:

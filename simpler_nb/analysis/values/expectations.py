@@ -24,7 +24,6 @@ class Golden(Struct, frozen=True):
     target: View | tuple[int, int] | Unknown
     array: Array
     name: str | None = None
-    record: Record | None = None  # of a sub-graph's node, which is not an argument of any task
 
 
 class Goldens(Struct, frozen=True):

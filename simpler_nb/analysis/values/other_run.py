@@ -50,15 +50,15 @@ def _task_items(twins: Twins, task: TaskRecord) -> Iterator[tuple[Item, bool]]:
     if task.index in twins.ours.execution.trace.skipped and twin.index in twins.theirs.execution.trace.skipped:
         return
     dumped = twins.ours.execution.dump.of_task(task.index), twins.theirs.execution.dump.of_task(twin.index)
-    ours, theirs = ({(r.node or 0, r.stage == AFTER, r.arg): r for r in reversed(records)} for records in dumped)
+    ours, theirs = ({(r.stage == AFTER, r.arg): r for r in reversed(records)} for records in dumped)
     keys, full = ours.keys() | theirs.keys(), twins.ours.execution.dump.level == twins.theirs.execution.dump.level == 2
-    for side in (task, twin) if not any(node for node, _, _ in keys) else ():  # a sub-graph's nodes stand for it
-        keys |= {(0, False, at) for at, arg in enumerate(side.args) if arg.tag not in (Tag.NEW, Tag.OUTPUT)}
-        keys |= {(0, True, at) for at, arg in enumerate(side.args) if arg.tag.writes}
+    for side in (task, twin) if not task.nodes else ():  # a replayed graph's nodes stand for it
+        keys |= {(False, at) for at, arg in enumerate(side.args) if arg.tag not in (Tag.NEW, Tag.OUTPUT)}
+        keys |= {(True, at) for at, arg in enumerate(side.args) if arg.tag.writes}
     for key in sorted(keys):
-        (node, is_after, arg), record = key, ours.get(key) or theirs.get(key)
+        (is_after, arg), record = key, ours.get(key) or theirs.get(key)
         stage, view = AFTER if is_after else BEFORE, None
-        if node or arg >= min(len(task.args), len(twin.args)) or (record and not record.shape):
+        if (task.is_node and task.inferred) or arg >= min(len(task.args), len(twin.args)) or (record and not record.shape):
             sides = partial(_raw_sides, ours.get(key), theirs.get(key))
         else:
             sides, view = partial(_record_sides, twins, task.index, arg, stage), task.args[arg].view

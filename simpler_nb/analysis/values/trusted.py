@@ -83,7 +83,7 @@ def _call(flow: Dataflow, task: TaskRecord, trusted: Trusted, zeroed: bool) -> d
     if any(kernel.function is None for kernel, _ in lanes):
         return Unknown("one of its kernels has no reference function")
     found = [_argument(flow, task, position, zeroed) for position in range(len(task.args))]
-    dumped = 1 + max((r.arg for r in flow.execution.dump.of_task(task.index) if r.shape and not r.node), default=-1)
+    dumped = 1 + max((r.arg for r in flow.execution.dump.of_task(task.index) if r.shape), default=-1)
     for position, value in enumerate(found):
         if isinstance(value, Unknown) and (position < dumped or not dumped):
             return Unknown(f"argument {position} is not known: {value.reason}")

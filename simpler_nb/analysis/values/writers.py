@@ -35,7 +35,7 @@ class Writers:
         """Without kernels to watch: the elements of Input and NoDep arguments that the dump shows changing."""
         found, known = {}, self.program.known
         for task in self.program.tasks if known.values and not known.kernels else ():
-            after = {r.arg for r in self.execution.dump.of_task(task.index) if r.stage == AFTER and r.node is None}
+            after = {r.arg for r in self.execution.dump.of_task(task.index) if r.stage == AFTER}
             for position, arg in enumerate(task.args):
                 if position in after and arg.view and not arg.tag.writes and not self.dumped_early(task):
                     changed = self.changed(task.index, position)

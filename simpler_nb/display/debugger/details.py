@@ -85,10 +85,10 @@ class TaskDetails:
         )
 
     def _scalars(self, task: TaskRecord) -> list[object]:
-        """A dump repeats them for each block, and has those of a sub-graph's nodes too."""
+        """A dump repeats them for each block."""
         if task.scalars or self._program.known.kernels:
             return list(task.scalars)
-        records = {r.arg: r for r in self._dump.of_task(task.index) if not r.shape and r.node is None}
+        records = {r.arg: r for r in self._dump.of_task(task.index) if not r.shape}
         return [records[position].load() for position in sorted(records)]
 
     def _argument(self, task: TaskRecord, position: int) -> ArgumentDetail:

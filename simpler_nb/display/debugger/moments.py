@@ -36,7 +36,7 @@ class Moments:
         return sorted({step for step, _ in self._writes(view)} - {NEVER} | by_host)
 
     def stages(self, task: int) -> TaskStages:
-        dumped = {(record.arg, record.stage) for record in self._dump.of_task(task) if record.node is None}
+        dumped = {(record.arg, record.stage) for record in self._dump.of_task(task)}
         return TaskStages([self._stages(task, arg, dumped) for arg in range(len(self._program.tasks[task].args))])
 
     def before_writing(self, task: int, arg: int) -> Moment:

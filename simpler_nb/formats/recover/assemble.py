@@ -48,7 +48,7 @@ class Assembler:
         self._where, self._layout, self._deps, self._dumped, self._names = where, layout, deps, dumped, names
         self._index = {row.task_id: index for index, row in enumerate(layout.rows)}
         self._kernel = cache(self._make_kernel)
-        self._launch = cache(self._make_launch)
+        self.launch = cache(self._make_launch)
         self._geometry = cache(self._make_geometry)
         self._tag = cache(self._make_tag)
 
@@ -177,7 +177,7 @@ class Assembler:
             owners = () if manual or not retains else {buffers[arg.view.buffer].owner for arg in args if arg.view}
             retained = tuple([producer for producer in waits if producers[producer] or producer in owners])
         is_alloc = row.task_id in self._layout.allocs
-        name, kind, kernels = _ALLOC if is_alloc else self._launch(row.kernel_ids)
+        name, kind, kernels = _ALLOC if is_alloc else self.launch(row.kernel_ids)
         scope = self._layout.scope_of[index]
         parts = tuple(args), (), tuple(edges), waits, retained, outputs
         return TaskRecord(
@@ -208,7 +208,7 @@ class Assembler:
         return kernel_name_of(slots) or "dummy", kind_of(slots), slots
 
     def _make_kernel(self, func_id: int, on_aic: bool) -> Kernel:
-        default = {UNKNOWN_KERNEL: "task", SUB_GRAPH: "sub-graph"}.get(func_id, f"func{func_id}")
+        default = {UNKNOWN_KERNEL: "task", SUB_GRAPH: "graph"}.get(func_id, f"func{func_id}")
         return Kernel("aic" if on_aic else "aiv", None, self._names.get(func_id, default), max(func_id, -1))
 
     def _make_geometry(self, dtype: str | None, shape: Shape, strides: Shape) -> tuple[DType, Shape, int]:

@@ -40,7 +40,7 @@ def stuck_state(program: Program, left: Traces) -> Stuck:
     ended = closure(program, [producer for index in dispatched for producer in tasks[index].producers])
     open_ended = {index for index in doubtful if index not in ended}
     behind = waiting_for(program, open_ended)
-    silent = {task.index for task in tasks if task.runs_kernel} - started - ended
+    silent = {task.index for task in tasks if task.runs_kernel and not task.nodes} - started - ended
 
     def is_stuck(index: int) -> bool:
         owes_an_end = left.calls is not None or _owes_a_record(tasks[index], rows[tasks[index].id])

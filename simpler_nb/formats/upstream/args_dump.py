@@ -122,10 +122,10 @@ def _open_payloads(folder: Folder, manifest: File, name: str | None, problems: l
 
 
 class FileDump(Dump):
-    """`ids` gives, for each task, its own id and then those of the nodes of a sub-graph that it stands for."""
+    """`id_of` gives a task's id."""
 
-    def __init__(self, source: ArgsDump, ids: Callable[[int], list[int]]) -> None:
-        self._source, self._ids = source, ids
+    def __init__(self, source: ArgsDump, id_of: Callable[[int], int]) -> None:
+        self._source, self._id_of = source, id_of
 
     @property
     def level(self) -> int:
@@ -147,6 +147,7 @@ class FileDump(Dump):
         return problem if zeros else None
 
     def of_task(self, task: int) -> list[Record]:
+        task_id = self._id_of(task)
         return [
             Record(
                 task,
@@ -157,14 +158,12 @@ class FileDump(Dump):
                 row.element_type,
                 (row.shape or (1,)) if row.is_tensor else (),
                 partial(self._load, row, task_id in self._source.unfinished),
-                node=task_id if nth else None,
             )
-            for nth, task_id in enumerate(self._ids(task))
             for row in self._source.rows.get(task_id, ())
         ]
 
     def doubt(self, task: int, arg: int, stage: str) -> str | None:
-        rows = (row for row in self._source.rows.get(self._ids(task)[0], ()) if row.bin_size)
+        rows = (row for row in self._source.rows.get(self._id_of(task), ()) if row.bin_size)
         row = next((row for row in rows if (row.arg_index, row.stage.lower()) == (arg, stage)), None)
         if row is None or not self._source.from_a_device:
             return None

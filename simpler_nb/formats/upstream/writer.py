@@ -1,5 +1,6 @@
 """A modelled run as upstream's files, in the shapes that upstream's own tools need."""
 
+from simpler_nb.program.records import Remade
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -24,27 +25,22 @@ _EXTERNAL_BASE, _HEAP_BASE = 0x5500_0000_0040, 0x7F00_0000_0000
 
 def deps_json(program: Program, trace: Trace) -> Json:
     """Only the tasks that were submitted, should the run have stopped early."""
-    tasks = [task for task in program.tasks if trace.milestones[0, task.index] != NEVER and task.kind != "alloc"]
+    tasks = [task for task in program.outer_tasks if trace.milestones[0, task.index] != NEVER and task.kind != "alloc"]
     addresses, tensors = _addresses(program, trace), dict[str, Json]()
     has_flags = runtime_of(program).retains
 
-    def described(view: View, prefix: str = "") -> Json:
-        return {
-            f"{prefix}shape": view.shape,
-            f"{prefix}start_offset": str(view.offset),
-            f"{prefix}strides": view.strides,
-        }
+    def described(view: View, remade: Remade | None, prefix: str = "") -> Json:
+        start = view.offset - (remade.start // view.dtype.itemsize if remade else 0)
+        return {f"{prefix}shape": view.shape, f"{prefix}start_offset": str(max(start, 0)), f"{prefix}strides": view.strides}
 
     @cache
-    def tensor_id(buffer: int) -> str:
-        record, name = program.buffers[buffer], str(_fnv1a(addresses[buffer].to_bytes(12, "little")))
-        row = {
-            "tensor_id": name,
-            "buffer_addr": str(addresses[buffer]),
-            "version": 0,
-            "dtype": UPSTREAM_NAME[record.dtype],
-        }
-        tensors.setdefault(name, row | {"buffer_numel": str(record.nbytes // record.dtype.itemsize)})
+    def tensor_id(buffer: int, remade: Remade | None) -> str:
+        record = program.buffers[buffer]
+        start, nbytes, version = (remade.start, remade.nbytes, remade.version) if remade else (0, record.nbytes, 0)
+        address = addresses[buffer] + start
+        name = str(_fnv1a(address.to_bytes(8, "little") + version.to_bytes(4, "little")))
+        row = {"tensor_id": name, "buffer_addr": str(address), "version": version, "dtype": UPSTREAM_NAME[record.dtype]}
+        tensors.setdefault(name, row | {"buffer_numel": str(nbytes // record.dtype.itemsize)})
         return name
 
     def task_row(task: TaskRecord) -> Json:
@@ -52,9 +48,9 @@ def deps_json(program: Program, trace: Trace) -> Json:
         for position, arg in enumerate(task.args):
             args.append({"idx": position, "type": "UNKNOWN" if arg.tag is Tag.NO_DEP else arg.tag.upstream})
             if arg.tag is not Tag.NEW and (view := arg.view):
-                args[-1] |= {"tensor_id": tensor_id(view.buffer), "dtype": UPSTREAM_NAME[view.dtype], **described(view)}
+                args[-1] |= {"tensor_id": tensor_id(view.buffer, arg.remade), "dtype": UPSTREAM_NAME[view.dtype], **described(view, arg.remade)}
         kernel_ids = [program.func_ids[kernel] if kernel else -1 for kernel in task.kernels]
-        head = {"task_id": str(task.id), "scope": "manual" if task.manual else "auto", "early_dispatch": False}
+        head = {"task_id": str(task.id), "scope": "manual" if task.manual else "auto", "early_dispatch": task.early}
         return head | {"kernel_ids": kernel_ids, "block_num": task.blocks, "args": args}
 
     def edge_row(edge: EdgeRecord) -> Json:
@@ -62,15 +58,17 @@ def deps_json(program: Program, trace: Trace) -> Json:
         row |= {"arg": edge.arg, "source": edge.source}
         if has_flags:
             row["flags"] = ["wait"] if edge.source == "tensormap" else ["wait", "retain"]
+        remade = program.tasks[edge.succ].args[edge.arg].remade if edge.arg >= 0 else None
         if edge.arg >= 0:
             view = program.view_of(edge.succ, edge.arg)
-            row |= {"tensor_id": tensor_id(view.buffer), "consumer_dtype": UPSTREAM_NAME[view.dtype]}
-            row |= described(view, "consumer_")
+            row |= {"tensor_id": tensor_id(view.buffer, remade), "consumer_dtype": UPSTREAM_NAME[view.dtype]}
+            row |= described(view, remade, "consumer_")
         return (
-            row | {"overlap": edge.overlap, **described(edge.producer_view, "producer_")} if edge.producer_view else row
+            row | {"overlap": edge.overlap, **described(edge.producer_view, remade, "producer_")} if edge.producer_view else row
         )
 
-    rows, edges = [task_row(task) for task in tasks], [edge_row(edge) for task in tasks for edge in task.edges]
+    rows = [task_row(task) for task in tasks]
+    edges = [edge_row(edge) for task in tasks for edge in task.edges if not program.tasks[edge.pred].is_node]
     return {"runtime": program.runtime, "tasks": rows, "tensors": list(tensors.values()), "edges": edges}
 
 

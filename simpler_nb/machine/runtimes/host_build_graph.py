@@ -23,6 +23,7 @@ _NO_RECLAIM = "host_build_graph reclaims nothing during a run, so scopes do not 
 class HostOrchestrator(Orchestrator):
     name = "host_build_graph"
     builds_first = True
+    records_graphs = True
     presubmitted = False
 
     @classmethod
@@ -73,15 +74,16 @@ class HostOrchestrator(Orchestrator):
         self.check_fatal(task)
         if task.sync_start:
             self.check_sync_start(task)
-        self._tensormap_used += entries_added(task) - len(entries_removed(task))
-        if task.index >= sizes.slots:
+        if not task.is_node:
+            self._tensormap_used += entries_added(task) - len(entries_removed(task))
+        if task.id >= sizes.slots and not task.is_node:
             problem = f"finds all {sizes.slots:,} slots of ring 0 taken. {_NO_RECLAIM} Raise task_window."
             raise refuse(task, 3, f"{located(task)} {problem}")
         if self._heap_used + nbytes > sizes.heap_bytes:
             left = byte_size(sizes.heap_bytes - self._heap_used)
             problem = f"needs {byte_size(nbytes)}, and the heap of ring 0 has {left} left. {_NO_RECLAIM}"
             raise refuse(task, 2, f"{located(task)} {problem} Raise heap_bytes.")
-        if len(task.producers) > MAX_PRODUCERS:
+        if len(task.producers) > MAX_PRODUCERS and not task.replayed:
             problem = f"has {len(task.producers)} producers, and host_build_graph allows {MAX_PRODUCERS}."
             raise refuse(task, 4, f"{located(task)} {problem} Narrow its views, or gather them in dummy tasks.")
         if self._tensormap_used > TENSORMAP_POOL:

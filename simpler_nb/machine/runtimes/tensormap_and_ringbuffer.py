@@ -4,6 +4,7 @@ A task is CONSUMED when nothing holds it: its own execution, its scope and each 
 A ring reclaims consumed tasks strictly in id order.
 """
 
+from simpler_nb.machine.staging import Staging
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -59,6 +60,8 @@ class RingOrchestrator(Orchestrator):
         self._entries = [0] * len(self.program.tasks)  # in the TensorMap
         self._tensormap_used = 0
         self._last_block = (NONE, "")
+        if any(task.early for task in self.program.tasks):
+            scheduler.staging = Staging(self.program, scheduler.done)
         scheduler.on_complete = self._release_after
         scheduler.executor.size_heaps(machine.heap_bytes)
 

@@ -1,0 +1,38 @@
+"""`Graph.submit_graph`: calls a body of tasks between the builder's beginning and end of a recorded graph."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from simpler_nb.api import arguments
+from simpler_nb.api.task import Task, nest
+from simpler_nb.api.tensor import Tagged
+from simpler_nb.notebook.ledger import Ledger
+from simpler_nb.program.records import Arg, SourceLine
+
+
+class _Forwarded(int):
+    """Python shares small integers, and a forwarded scalar is known by its identity."""
+
+
+def submit_graph(ledger: Ledger, body: Callable[..., object], args: Sequence[object], source: SourceLine) -> Task:
+    if not callable(body):
+        raise TypeError(f"submit_graph() takes a function that submits tasks first, not {type(body).__name__}.")
+    cell, builder = ledger.change(), ledger.builder
+    tensors, given = arguments.split_arguments(ledger, args)
+    boundary = [tensor for tensor in tensors if isinstance(tensor, Arg)]
+    if len(boundary) < len(tensors):
+        raise ValueError("A recorded graph takes no New. Allocate the tensor first, and pass it as Output.")
+    scalars: tuple[Any, ...] = tuple(_Forwarded(each) if isinstance(each, int) else each.copy() for each in given)
+    name, mark, handles = getattr(body, "__name__", "graph"), builder.mark, len(ledger.handles)
+    if not builder.begin_graph(name, getattr(body, "__code__", body), boundary, scalars, source):
+        raise ValueError(
+            f"`{name}` cannot be replayed on these arguments, so upstream would run it as ordinary tasks: call it yourself. "
+            "A recording takes 1 to 128 tensors, with the tags, layouts and sharing of its first call; a run holds 16."
+        )
+    try:
+        body(*(each._tensor for each in args if isinstance(each, Tagged)), *scalars)
+        ledger.handles.append(Task(builder.end_graph(), builder.buffers, ledger, cell))
+    except BaseException:
+        ledger.restore(builder.program, mark, ledger.handles[:handles])
+        raise
+    return nest(ledger.handles)[-1]

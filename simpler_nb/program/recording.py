@@ -1,0 +1,101 @@
+"""Record and replay: a body of tasks that host_build_graph submits as one task.
+
+The first call records the body, and later ones replay that with other buffers and other forwarded scalars. Every other
+scalar keeps the value that it had when it was recorded.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from simpler_nb.program.errors import Refusal
+from simpler_nb.program.geometry.view import EXTERNAL, Buffer
+from simpler_nb.program.ids import MAX_NODES
+from simpler_nb.program.inference import infer_edges
+from simpler_nb.program.kernel import Slots
+from simpler_nb.program.records import Allocation, Arg, EdgeRecord, Launch, Replayed, SourceLine, TaskRecord
+from simpler_nb.program.tensormap import TensorMap
+
+MAX_BOUNDARY_TENSORS, MAX_BOUNDARY_SCALARS, MAX_RECORDINGS = 128, 64, 16
+
+
+def fits(boundary: Sequence[Arg], scalars: Sequence[Any], recorded: TaskRecord) -> bool:
+    """Whether a recording can be replayed on these arguments. If not, the body runs as ordinary tasks."""
+
+    def layout(args: Sequence[Arg]) -> object:
+        views = [arg.view for arg in args if arg.view]
+        buffers = [view.buffer for view in views]
+        return [arg.tag for arg in args], [(v.shape, v.strides, v.dtype, buffers.index(v.buffer)) for v in views]
+
+    return layout(boundary) == layout(recorded.args) and len(scalars) == len(recorded.scalars)
+
+
+class OpenGraph:
+    """The graph whose body is being submitted. `waits` are the producers of the whole, and `first` its first node."""
+
+    def __init__(
+        self,
+        name: str,
+        key: Hashable,
+        boundary: tuple[Arg, ...],
+        scalars: tuple[Any, ...],
+        source: SourceLine | None,
+        first: int,
+        waits: Sequence[int],
+        recording: Sequence[TaskRecord] | None,
+    ) -> None:
+        self.name, self.key, self.boundary, self.scalars, self.source = name, key, boundary, scalars, source
+        self.first, self._waits, self._recording = first, waits, recording
+        self._tensormap, self._diverges = TensorMap(), False
+
+    def check_node(self, index: int, tensors: Sequence[Arg | Allocation], buffers: Sequence[Buffer]) -> None:
+        if index - self.first >= MAX_NODES:
+            raise Refusal(5, f"a recorded graph holds at most {MAX_NODES:,} tasks.")
+        given = {arg.view.buffer for arg in self.boundary if arg.view}
+        for position, arg in enumerate(tensors):
+            view = arg.view if isinstance(arg, Arg) else None
+            if view and view.buffer not in given and buffers[view.buffer].owner < self.first:
+                raise Refusal(5, f"argument {position} is neither an argument of the recorded graph nor made inside it.")
+
+    def node_edges(
+        self, index: int, args: Sequence[Arg], buffers: Sequence[Buffer], explicit: list[EdgeRecord], manual: bool
+    ) -> list[EdgeRecord]:
+        """Among the nodes, creator edges are kept even in a manual scope. One with none waits for what the whole does."""
+        edges = list(explicit)
+        producers = {edge.pred: False for edge in edges}
+        infer_edges(index, args, buffers, TensorMap() if manual else self._tensormap, edges, producers, False)
+        inside = [edge for edge in edges if edge.pred >= self.first]
+        return inside or [EdgeRecord(task, index, -1, "explicit", False) for task in self._waits]
+
+    def node_scalars(
+        self, index: int, kernels: Slots, args: Sequence[Arg], scalars: tuple[Any, ...], launch: Launch
+    ) -> tuple[tuple[Any, ...], Replayed]:
+        """The scalars that the node really gets."""
+        if self._recording is None or self._diverges:
+            return scalars, Replayed(True)
+        number = index - self.first
+        recorded = self._recording[number] if number < len(self._recording) else None
+        if recorded is None or _outline(kernels, args, scalars, launch.blocks) != _outline(
+            recorded.kernels, recorded.args, recorded.scalars, recorded.blocks
+        ):
+            self._diverges = True
+            return scalars, Replayed(True)
+        frozen = {
+            position: value
+            for position, (value, then) in enumerate(zip(scalars, recorded.scalars, strict=True))
+            if position not in launch.forwarded and np.asarray(value).tobytes() != np.asarray(then).tobytes()
+        }
+        kept = tuple(recorded.scalars[at] if at in frozen else value for at, value in enumerate(scalars))
+        return kept, Replayed(True, recorded=recorded.index, frozen=tuple(frozen.items()))
+
+    def closed(self, nodes: Sequence[TaskRecord], recorded: int) -> tuple[list[EdgeRecord], Replayed]:
+        """The edges by which the graph's own task completes with its last node."""
+        awaited, index = {task for node in nodes for task in node.producers}, self.first + len(nodes)
+        edges = [EdgeRecord(node.index, index, -1, "explicit", False) for node in nodes if node.index not in awaited]
+        diverges = self._diverges or (self._recording is not None and len(self._recording) != len(nodes))
+        return edges, Replayed(False, len(nodes), self.key, recorded, diverges=diverges)
+
+
+def _outline(kernels: Slots, args: Sequence[Arg], scalars: Sequence[Any], blocks: int) -> object:
+    return kernels, [(arg.tag, arg.view and arg.view.shape) for arg in args], len(scalars), blocks
