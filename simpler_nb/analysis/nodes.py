@@ -32,7 +32,11 @@ def nodes_of(execution: Execution, graph: TaskRecord) -> Execution:
 
     tasks = tuple(replace(renumbered(whole.tasks[node], position), scope=0, replayed=None) for node in nodes)
     buffers = tuple(
-        replace(buffer, owner=position(buffer.owner), **({} if buffer.owner in nodes else {"initial": None, "inferred": True}))
+        replace(
+            buffer,
+            owner=position(buffer.owner),
+            **({} if buffer.owner in nodes else {"initial": None, "inferred": True}),
+        )
         for buffer in whole.buffers
     )
     known = replace(whole.known, kernels=False, orchestration=False, edges=whole.known.orchestration)
@@ -40,4 +44,6 @@ def nodes_of(execution: Execution, graph: TaskRecord) -> Execution:
     rows = trace.events[np.isin(trace.events["task"], nodes) & np.isin(trace.events["code"], codes)]
     rows["task"] -= nodes.start
     steps = Trace(rows, len(tasks), trace.lanes, measured=trace.measured, presubmitted=True)
-    return Execution(Program(whole.runtime, tasks, tasks, buffers, known=known), steps, _DumpOfNodes(execution.dump, nodes.start))
+    return Execution(
+        Program(whole.runtime, tasks, tasks, buffers, known=known), steps, _DumpOfNodes(execution.dump, nodes.start)
+    )

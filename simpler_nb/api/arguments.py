@@ -1,6 +1,5 @@
 """Turns the handles and numbers that a user passes to a graph into the Program's records, for the builder."""
 
-from simpler_nb.program.records import Remade
 import ctypes
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
@@ -16,7 +15,7 @@ from simpler_nb.program.dtypes import UPSTREAM_NAME
 from simpler_nb.program.geometry.elements import stand_ins
 from simpler_nb.program.geometry.view import View, as_index, row_major
 from simpler_nb.program.kernel import Kernel, Mix, Slots, slots_of
-from simpler_nb.program.records import COMPARISONS, Allocation, Arg, Launch, Predicate
+from simpler_nb.program.records import COMPARISONS, Allocation, Arg, Launch, Predicate, Remade
 
 Tensors = list[Arg | Allocation]
 After = Task | Iterable[Task]

@@ -1,7 +1,7 @@
 """Capture: an output folder or a log of the real runtime, or a saved run."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,9 @@ class Capture(Executed):
         """Find races, lifetime errors and false edges. `values` matters only beside a scene, which has kernels."""
         return report_of(self._catalog, self._check(values), acknowledge, self._execution.reference)
 
+    def _own_golden(self) -> dict[str, Any] | None:
+        return read_golden_member(self._golden_file) if self._golden_file else None
+
     def _judge(
         self, golden: Any, reference: References | None, tolerance: Tolerance, bind: Bindings | None
     ) -> Callable[[Execution], Verdict]:
@@ -62,14 +65,15 @@ class Capture(Executed):
         return f"<Capture {self._name}: {count(len(program.outer_tasks), 'task')}, {edges}, {timing} time>"
 
 
-def open_capture(paths: list[Path]) -> Capture:
+def open_capture(paths: Sequence[Path | Folder]) -> Capture:
     with status_line() as announce:
         execution, folder = read_capture(paths, announce)
         execution = as_logged(execution)
     for problem in execution.damage:
         warnings.warn(problem, stacklevel=3)
     capture, vague = Capture(execution, folder), folder.name.lower() in _VAGUE_NAMES
-    capture._title = f"{paths[0].resolve().parent.name}/{folder.name}" if vague else folder.name
+    place = paths[0].resolve().parent.name if vague and isinstance(paths[0], Path) else ""
+    capture._title = f"{place}/{folder.name}" if place else folder.name
     return capture
 
 

@@ -12,11 +12,10 @@ from simpler_nb.api.binding import place_by_size
 from simpler_nb.api.task import Catalog, TaskName
 from simpler_nb.api.tensor import Tensor
 from simpler_nb.formats.golden import as_array, read_golden
-from simpler_nb.machine.dump import Record, Unknown
+from simpler_nb.machine.dump import Unknown
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.geometry.view import Buffer, Shape, View, row_major
-from simpler_nb.program.ids import parse_id
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import Program
 from simpler_nb.program.text import listing

@@ -1,7 +1,7 @@
 """Graph: the orchestration, built one call at a time."""
 
-from simpler_nb.api.replaying import submit_graph
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, contextmanager
@@ -16,6 +16,7 @@ from simpler_nb.analysis.evidence import unseen
 from simpler_nb.api import arguments, launching
 from simpler_nb.api.arguments import After, Tensors
 from simpler_nb.api.exploration import Exploration, explore
+from simpler_nb.api.replaying import submit_graph
 from simpler_nb.api.report import Report
 from simpler_nb.api.run import Run, public_error, report_of
 from simpler_nb.api.subject import Subject
@@ -57,6 +58,7 @@ class Graph(Subject):
         self._latest_catalog: Catalog | None = None
         self._machine: Machine | None = None  # a scene's own, which stands in where none is given
         self._notes: Sequence[str] = ()
+        self._asks_for_cores = False  # so that it would submit other tasks on another machine
 
     @classmethod
     def _of(cls, builder: Builder, machine: Machine, notes: Sequence[str]) -> "Graph":
@@ -68,7 +70,11 @@ class Graph(Subject):
         return graph
 
     def tensor(
-        self, data: ArrayLike | Tensor, name: str | None = None, direction: Literal["in", "out", "inout"] = "inout", version: int = 0
+        self,
+        data: ArrayLike | Tensor,
+        name: str | None = None,
+        direction: Literal["in", "out", "inout"] = "inout",
+        version: int = 0,
     ) -> Tensor:
         """An external tensor holding a copy of `data`. With direction="out", only its shape and dtype count.
 
@@ -77,7 +83,9 @@ class Graph(Subject):
         """
         cell = self._ledger.change()
         if isinstance(data, Tensor):
-            return Tensor(data._buffer, data._view, self._ledger, cell, arguments.remade_over(self._ledger, data, version))
+            return Tensor(
+                data._buffer, data._view, self._ledger, cell, arguments.remade_over(self._ledger, data, version)
+            )
         if version:
             raise ValueError("version= is for a tensor that is made over another: g.tensor(t, version=1).")
         if direction not in ("in", "out", "inout"):
@@ -105,8 +113,8 @@ class Graph(Subject):
         """Add a task: a kernel or Mix, tagged tensors, then scalars.
 
         `after` waits for tasks and retains them, and `after_wait` only waits. `when=(tensor, index, ">", 0)` skips the
-        task unless that holds when it becomes ready. `dump` marks arguments for dump levels 1 and 3. With `early`, its consumers
-        may be put on their cores while it runs.
+        task unless that holds when it becomes ready. `dump` marks arguments for dump levels 1 and 3. With `early`,
+        its consumers may be put on their cores while it runs.
         """
         ledger = self._ledger
         cell = ledger.change()
@@ -123,7 +131,7 @@ class Graph(Subject):
         return self._add(label, kind, kernels, tensors, scalars, launch, cell)
 
     def submit_graph(self, body: Callable[..., object], *args: object) -> Task:
-        """On host_build_graph: submit the tasks of `body(*tensors, *scalars)` as one task, whose edges come from `args`.
+        """On host_build_graph: submit the tasks of `body(*tensors, *scalars)` as one task, with the edges of `args`.
 
         The first call is recorded and later ones replay it, so only a scalar that is passed on unchanged can vary.
         """
@@ -190,7 +198,7 @@ class Graph(Subject):
     ) -> Run:
         """Execute the graph as it stands. A `seed` picks another legal schedule; `order` lists tasks to run first."""
         self._ledger.warn_of_lag()
-        run = launching.start(self._catalog, machine or self._machine, seed, profile, dump_level, order)
+        run = launching.start(self._catalog, self._machine_for(machine), seed, profile, dump_level, order)
         if run.error:
             raise run.error.with_traceback(None)
         return run
@@ -204,7 +212,7 @@ class Graph(Subject):
     ) -> "Debugger":
         """Run, and open the debugger on what matters. A fault is shown instead of raised."""
         self._ledger.warn_of_lag()
-        return launching.start(self._catalog, machine or self._machine, seed, Profile.ALL, 2, order).debug(golden)
+        return launching.start(self._catalog, self._machine_for(machine), seed, Profile.ALL, 2, order).debug(golden)
 
     def explore(self, n: int = 20, executor: Executor | None = None, machine: Machine | None = None) -> Exploration:
         """Run the schedules of seeds 0 to n - 1, here or on an executor, and group them by result."""
@@ -247,6 +255,16 @@ class Graph(Subject):
             self._latest_catalog = Catalog(program, self._ledger.handles)
         return self._latest_catalog
 
+    def _machine_for(self, given: Machine | None) -> Machine | None:
+        own = self._machine
+        if self._asks_for_cores and own and isinstance(given, Machine) and given.clusters != own.clusters:
+            warnings.warn(
+                f"The orchestration asked for the number of cores and was told {own.clusters} clusters, so on "
+                f"{given.clusters} it might submit other tasks. Open the scene with that platform=.",
+                stacklevel=3,
+            )
+        return given or own
+
     def _caller(self) -> SourceLine:
         return self._sources.of(sys._getframe(2))
 
@@ -265,6 +283,7 @@ class Graph(Subject):
         def add() -> Task:
             record = ledger.builder.submit(str(name), kind, kernels, tensors, scalars, launch, source)
             task = Task(record, ledger.builder.buffers, ledger, cell)
+            task._skipped = ledger.builder.node_count
             ledger.handles.append(task)
             return task
 

@@ -5,22 +5,30 @@ from pathlib import Path
 
 from simpler_nb.api.capture import Capture, open_capture, open_log
 from simpler_nb.api.graph import Graph
+from simpler_nb.api.ranks import Ranks
 from simpler_nb.api.scene import Scene, scene
+from simpler_nb.formats.locate import SeveralRanks
 
 Source = str | PathLike[str] | Scene | Graph
 
 
-def load(path: Source, *more: Source) -> Capture:
+def load(path: Source, *more: Source) -> Capture | Ranks:
     """Open an output folder, one file in it, a zip or tar of it, or a log ("-" for standard input).
 
     Further paths supply what the first lacks, such as timing from another run of the same program. Beside a log may
-    stand its program: a Scene, a Graph, or a scene test's .py file, which is then run.
+    stand its program: a Scene, a Graph, or a scene test's .py file, which is then run. A folder with a capture
+    for each rank gives Ranks.
     """
     sources = [each if isinstance(each, Scene | Graph) else Path(each).expanduser() for each in (path, *more)]
     paths = [each for each in sources if isinstance(each, Path) and not (more and each.suffix == ".py")]
     programs = [each for each in sources if each not in paths]
     if not programs:
-        return open_capture(paths)
+        try:
+            return open_capture(paths)
+        except SeveralRanks as several:
+            if more:
+                raise
+            return Ranks(paths[0].resolve().name, {name: open_capture([each]) for name, each in several.ranks.items()})
     if len(programs) > 1 or not paths:
         raise ValueError("Give one scene or graph, and the log of its run.")
     program = scene(programs[0]) if isinstance(programs[0], Path) else programs[0]

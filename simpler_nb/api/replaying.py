@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from simpler_nb.api import arguments
-from simpler_nb.api.task import Task, nest
+from simpler_nb.api.task import Task
 from simpler_nb.api.tensor import Tagged
 from simpler_nb.notebook.ledger import Ledger
 from simpler_nb.program.records import Arg, SourceLine
@@ -35,4 +35,5 @@ def submit_graph(ledger: Ledger, body: Callable[..., object], args: Sequence[obj
     except BaseException:
         ledger.restore(builder.program, mark, ledger.handles[:handles])
         raise
-    return nest(ledger.handles)[-1]
+    ledger.handles[-1]._adopt(ledger.handles, builder.node_count)
+    return ledger.handles[-1]

@@ -46,6 +46,7 @@ class Scene:
         self._opened = opened
         self._tolerance = Tolerance(opened.description.rtol, opened.description.atol)
         self.graph = Graph._of(opened.builder, opened.machine, opened.notes)
+        self.graph._asks_for_cores = opened.asks_for_cores
         self.machine = opened.machine
         self.kernels = SceneKernels(_by_name(opened.kernels))
         self.kernels.tolerance = self._tolerance
@@ -138,7 +139,7 @@ class Scene:
         run = Run(catalog, dry if catalog.program.known.kernels else replace(dry, reference=None))
         case = opened.description.case, opened.description.platform, opened.selection.seed
         record = scene_file.scene_record(run._with_accesses(), *case, self._tolerance.rtol, self._tolerance.atol)
-        scene_file.begin(folder, record, catalog.program, opened.upstream_uses, self.golden)
+        scene_file.begin(folder, record, catalog.program, self.golden)
         judgement = run_upstream(opened.selection, folder, folder / scene_file.LOG)
         record = scene_file.finish(folder, record, judgement.finished, judgement.passed, judgement.reason)
         return replace(judgement, reason=record.reason)

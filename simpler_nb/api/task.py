@@ -95,7 +95,11 @@ class Task:
     @property
     def outputs(self) -> tuple[Tensor, ...]:
         """The tensors that it allocated with New."""
-        made = [(self._buffers[arg.view.buffer], arg) for arg in self._record.args if arg.tag is records.Tag.NEW and arg.view]
+        made = [
+            (self._buffers[arg.view.buffer], arg)
+            for arg in self._record.args
+            if arg.tag is records.Tag.NEW and arg.view
+        ]
         return tuple([Tensor(b, b.whole, self._graph, self._cell, None, arg.manual_dep) for b, arg in made])
 
     @property
@@ -105,6 +109,12 @@ class Task:
             hint = "Use .outputs." if outputs else "Output and InOut write tensors that you already hold."
             raise ValueError(f"{self._record.label} has {count(len(outputs), 'New output')}, not one. {hint}")
         return outputs[0]
+
+    def _adopt(self, tasks: Sequence["Task"], earlier_nodes: int) -> None:
+        nodes = self._record.nodes
+        self._nodes, self._skipped = tuple(tasks[nodes.start : nodes.stop]), earlier_nodes
+        for node in self._nodes:
+            node._skipped = nodes.start
 
     def __repr__(self) -> str:
         return f"<Task {self.name} {id_label(self.id)}>"
@@ -137,14 +147,10 @@ class Edge:
 
 def nest(tasks: Sequence[Task]) -> tuple[Task, ...]:
     """Gives each replayed graph its nodes, and returns the tasks that are not nodes."""
-    outer: list[Task] = []
-    for task in (task for task in tasks if not task._record.is_node):
-        nodes = task._record.nodes
-        task._nodes, task._skipped = tuple(tasks[nodes.start : nodes.stop]), nodes.stop - len(outer)
-        for node in task._nodes:
-            node._skipped = nodes.start
-        outer.append(task)
-    return tuple(outer)
+    outer = tuple(task for task in tasks if not task._record.is_node)
+    for position, task in enumerate(outer):
+        task._adopt(tasks, task._record.index - position)
+    return outer
 
 
 class Catalog:

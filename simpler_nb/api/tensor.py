@@ -1,6 +1,5 @@
 """Tensor handles, and the tags that say how a task uses them."""
 
-from simpler_nb.program.records import Remade
 from collections.abc import Iterable
 from typing import Any, ClassVar, NoReturn
 
@@ -10,7 +9,7 @@ from simpler_nb.notebook.cells import Cell
 from simpler_nb.program.dtypes import Array, DType, as_dtype, dtype_label
 from simpler_nb.program.geometry import view as views
 from simpler_nb.program.geometry.view import Buffer, Shape, View, as_shape
-from simpler_nb.program.records import Allocation, Arg, Tag
+from simpler_nb.program.records import Allocation, Arg, Remade, Tag
 from simpler_nb.program.spelling import spell_view_of
 
 
@@ -19,7 +18,15 @@ class Tensor:
 
     __slots__ = ("_buffer", "_cell", "_graph", "_manual_dep", "_remade", "_view")
 
-    def __init__(self, buffer: Buffer, view: View, graph: object, cell: Cell | None, remade: Remade | None = None, manual_dep: bool = False) -> None:
+    def __init__(
+        self,
+        buffer: Buffer,
+        view: View,
+        graph: object,
+        cell: Cell | None,
+        remade: Remade | None = None,
+        manual_dep: bool = False,
+    ) -> None:
         self._buffer, self._view, self._graph, self._cell = buffer, view, graph, cell
         self._remade, self._manual_dep = remade, manual_dep
 
@@ -90,7 +97,9 @@ class Tagged:
             kind = type(tensor).__name__
             raise TypeError(f"{self._tag.spelling}() takes a tensor of the graph, not {kind}.{hints.get(kind, '')}")
         self._tensor, remade = tensor, tensor._remade
-        self._arg = Arg(self._tag, tensor._view, tensor._manual_dep or bool(manual_dep), remade.start if remade else 0, remade)
+        self._arg = Arg(
+            self._tag, tensor._view, tensor._manual_dep or bool(manual_dep), remade.start if remade else 0, remade
+        )
 
     def __repr__(self) -> str:
         return f"{self._tag.spelling}({self._tensor!r}{', manual_dep=True' if self._arg.manual_dep else ''})"
@@ -136,11 +145,18 @@ class New:
     __slots__ = ("_allocation",)
 
     def __init__(
-        self, shape: int | Iterable[int], dtype: Any = "float32", name: str | None = None, fill: Any = None, manual_dep: bool = False
+        self,
+        shape: int | Iterable[int],
+        dtype: Any = "float32",
+        name: str | None = None,
+        fill: Any = None,
+        manual_dep: bool = False,
     ) -> None:
         element_type = as_dtype(dtype)
         initial = None if fill is None else as_element(fill, element_type, "fill")
-        self._allocation = Allocation(_new_shape(shape), element_type, None if name is None else str(name), initial, bool(manual_dep))
+        self._allocation = Allocation(
+            _new_shape(shape), element_type, None if name is None else str(name), initial, bool(manual_dep)
+        )
 
     def __repr__(self) -> str:
         return f"New({self._allocation.shape}, {dtype_label(self._allocation.dtype)!r})"

@@ -12,17 +12,20 @@ import msgspec
 
 from simpler_nb.api.capture import Capture
 from simpler_nb.api.comparison import Comparison
+from simpler_nb.api.loading import load
+from simpler_nb.api.ranks import RankComparison, RankReport, Ranks
 from simpler_nb.api.report import Finding
 from simpler_nb.api.run import Run
 from simpler_nb.api.scene import Scene
 from simpler_nb.api.task import Task
 from simpler_nb.cli import scenes
 from simpler_nb.display.progress import status_line
-from simpler_nb.formats.golden import read_golden_member
+from simpler_nb.formats.locate import is_archive
 from simpler_nb.program.ids import id_label
 
 CLEAN, FAILED, UNUSABLE, UNVERIFIED = range(4)
 _FINDINGS_PER_GROUP = 20
+Opened = Capture | Ranks | Scene
 
 
 def check(options: Namespace) -> int:
@@ -34,6 +37,7 @@ def check(options: Namespace) -> int:
     if options.json:
         groups = [
             {"key": group.key, "severity": group.severity, "count": len(group.findings)}
+            | ({"ranks": report._ranks_of(group)} if isinstance(report, RankReport) else {})
             | {"findings": [_finding_json(finding) for finding in group.findings[:_FINDINGS_PER_GROUP]]}
             for group in report.groups
         ]
@@ -42,7 +46,7 @@ def check(options: Namespace) -> int:
         _print(subject, report)
     if any(group.severity == "error" or (options.strict and group.severity == "warning") for group in report.groups):
         return FAILED
-    if isinstance(subject, Capture) and subject._execution.damage:
+    if _damage(subject):
         return UNUSABLE
     return CLEAN if report.ok else UNVERIFIED
 
@@ -52,7 +56,9 @@ def compare(options: Namespace) -> int:
     if isinstance(subject, Capture) and not (options.golden or subject._golden_file or subject._execution.failure):
         raise ValueError("There is no golden.npz, golden.safetensors or golden.pt in the folder. Give --golden FILE.")
     executed = subject._run() if isinstance(subject, Scene) else subject
-    comparison, failure = _compared(subject, executed, options), executed._execution.failure
+    comparison = _compared(subject, executed, options)
+    each_run = executed.ranks.values() if isinstance(executed, Ranks) else [executed]
+    failure = next(filter(None, (run._execution.failure for run in each_run)), None)
     if options.json:
         first, result = comparison.first, {"status": comparison.status, "ok": comparison.ok}
         blame = first and {
@@ -74,7 +80,12 @@ def compare(options: Namespace) -> int:
             }
         )
     else:
-        _print(subject, f"The run stopped: {failure.message}\n\n{comparison}" if failure else comparison)
+        _print(
+            subject,
+            f"{'' if failure.account else 'The run stopped: '}{failure.message}\n\n{comparison}"
+            if failure
+            else comparison,
+        )
     if failure:
         return FAILED
     return {"match": CLEAN, "mismatch": FAILED, "unknown": UNVERIFIED}[comparison.status]
@@ -86,7 +97,7 @@ def report(options: Namespace) -> int:
     subject, comparison = scenes.subject_of(options), None
     executed = subject._run() if isinstance(subject, Scene) else subject
     try:
-        if options.golden or isinstance(subject, Scene) or subject._golden_file:
+        if options.golden or isinstance(subject, Scene) or all(each._golden_file for each in _captures(subject)):
             comparison = _compared(subject, executed, options)
     except (ValueError, TypeError) as error:
         if options.golden or options.bind:
@@ -114,12 +125,17 @@ def print_json(result: dict[str, Any]) -> None:
     print(msgspec.json.format(msgspec.json.encode(result).decode()))
 
 
-def _compared(subject: Capture | Scene, executed: Capture | Run, options: Namespace) -> Comparison:
+def _compared(subject: Opened, executed: Capture | Ranks | Run, options: Namespace) -> Comparison | RankComparison:
     bind = {}
     for binding in options.bind:
         if not (match := re.fullmatch(r"(.+)=([^=]+):(\d+)", binding)):
             raise ValueError(f"--bind takes NAME=TASK:ARG, such as out=r1t3:2; got {binding!r}.")
         bind[match[1].removeprefix("out__")] = (match[2], int(match[3]))
+    if isinstance(subject, Ranks):
+        given = options.golden and (
+            load(options.golden) if options.golden.is_dir() or is_archive(options.golden) else options.golden
+        )
+        return subject.compare(given, rtol=options.rtol, atol=options.atol, bind=bind)
     golden, own = options.golden, subject._tolerance
     if golden and scenes.is_scene(golden):
         good = scenes.open_with(golden, options)
@@ -127,7 +143,7 @@ def _compared(subject: Capture | Scene, executed: Capture | Run, options: Namesp
     with status_line() as announce:
         announce("Comparing")
         if golden is None and isinstance(subject, Capture):
-            golden = subject._golden_file and read_golden_member(subject._golden_file)
+            golden = subject._own_golden()
         elif golden is None and isinstance(subject, Scene) and isinstance(executed, Run):
             if options.rtol is None and options.atol is None:
                 return subject._compare(executed)
@@ -149,8 +165,18 @@ def _refuse_foreign(page: Path) -> None:
         raise FileExistsError(f"{page} exists and is not a page that simpler-nb wrote, so it is left as it is.")
 
 
-def _print(subject: Capture | Scene, result: object) -> None:
-    notes = [] if isinstance(subject, Scene) else [n for n in subject.notes if n not in subject._execution.damage]
+def _captures(subject: Opened) -> list[Capture]:
+    return (
+        [] if isinstance(subject, Scene) else list(subject.ranks.values()) if isinstance(subject, Ranks) else [subject]
+    )
+
+
+def _damage(subject: Opened) -> list[str]:
+    return [problem for capture in _captures(subject) for problem in capture._execution.damage]
+
+
+def _print(subject: Opened, result: object) -> None:
+    notes = [] if isinstance(subject, Scene) else [note for note in subject.notes if note not in _damage(subject)]
     text = "\n".join([repr(subject)[1:-1], *(f"  {note}" for note in notes), "", str(result)])
     text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", text)  # names must not steer the terminal
     print(text.encode(encoding := sys.stdout.encoding or "utf-8", "replace").decode(encoding))

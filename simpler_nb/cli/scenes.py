@@ -8,6 +8,7 @@ from pathlib import Path
 
 from simpler_nb.api.capture import Capture
 from simpler_nb.api.loading import load
+from simpler_nb.api.ranks import Ranks
 from simpler_nb.api.scene import Scene, scene
 from simpler_nb.formats.locate import STANDARD_INPUT, holds_capture
 from simpler_nb.machine.config import PLATFORM_CLUSTERS
@@ -41,7 +42,7 @@ def is_scene(path: Path) -> bool:
     return find_scene(path) is not None and not (path.is_dir() and holds_capture(path))
 
 
-def subject_of(options: Namespace) -> Capture | Scene:
+def subject_of(options: Namespace) -> Capture | Ranks | Scene:
     first, *more = sorted(options.paths, key=lambda path: not is_scene(path))
     if is_scene(first):
         if missing := [path for path in more if path != STANDARD_INPUT and not path.exists()]:

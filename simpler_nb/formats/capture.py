@@ -1,8 +1,7 @@
 """Opens a capture: reads whichever files there are, sets aside what is damaged, and joins the rest."""
 
-from simpler_nb.formats.recover.nodes import nodes_by_graph, with_nodes
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,8 +10,9 @@ from msgspec.structs import replace
 
 from simpler_nb.formats.files import BadFile, File
 from simpler_nb.formats.locate import Folder, locate
-from simpler_nb.formats.recover.assemble import SUB_GRAPH, Assembler
+from simpler_nb.formats.recover.assemble import Assembler
 from simpler_nb.formats.recover.graphless import deps_without_graph
+from simpler_nb.formats.recover.nodes import nodes_by_graph, with_nodes
 from simpler_nb.formats.recover.recorded_trace import recorded_trace
 from simpler_nb.formats.recover.scopes import lay_out
 from simpler_nb.formats.recover.unfinished import Traces, stuck_state
@@ -32,7 +32,7 @@ from simpler_nb.machine.runtimes import DEFAULT_RUNTIME, registry
 from simpler_nb.machine.stopping import stopped
 from simpler_nb.machine.trace import Trace
 from simpler_nb.program.collector import collector_paused
-from simpler_nb.program.ids import LOCAL_MASK, RING_SHIFT
+from simpler_nb.program.ids import RING_SHIFT
 from simpler_nb.program.records import Program
 from simpler_nb.program.text import count, listing
 
@@ -40,11 +40,13 @@ Contents = TypeVar("Contents")
 HOST_RUNTIME = "host_build_graph"
 
 
-def read_capture(paths: list[Path], announce: Callable[[str], None] = lambda step: None) -> tuple[Execution, Folder]:
+def read_capture(
+    paths: Sequence[Path | Folder], announce: Callable[[str], None] = lambda step: None
+) -> tuple[Execution, Folder]:
     """Also the first folder. A file that is named is read. Any other kind comes from the first folder that has one,
     or else from beside a file that is named.
     """
-    folders = [locate(path) for path in paths]
+    folders = [path if isinstance(path, Folder) else locate(path) for path in paths]
     with collector_paused():
         return _Reader(folders, announce).execution(), folders[0]
 

@@ -69,6 +69,12 @@ class Folder:
         return self.files.get(wanted) or self.files.get(f"{wanted}.gz")
 
 
+class SeveralRanks(BadFile):
+    """What was named holds a capture for each chip of one run."""
+
+    ranks: dict[str, Folder]
+
+
 def holds_capture(folder: Path) -> bool:
     """At its top, not in some folder below."""
     return any(_kind_of(file.name) not in (None, *_BESIDE) for file in _folder_files(folder, [], deep=False))
@@ -138,10 +144,35 @@ def _choose(where: str, files: dict[str, File], problems: list[str], must_find: 
         raise BadFile(" ".join([f"{where} holds no capture: there is no {wanted}.", *problems]))
     if len(captures) > 1 and captures[0] != PurePosixPath():
         choices = listing([str(root) for root in captures], most=30)
-        raise BadFile(f"{where} holds {count(len(captures), 'capture')}. Open one of them: {choices}.")
+        problem = f"{where} holds {count(len(captures), 'capture')}. Open one of them: {choices}."
+        if not (names := _rank_names(captures)):
+            raise BadFile(problem)
+        several = SeveralRanks(problem)
+        several.ranks = {
+            name: Folder(name, _with_logs_above(roots, root), files, list(dict.fromkeys(problems)))
+            for root, name in names.items()
+        }
+        raise several
     root = captures[0] if captures else PurePosixPath()
     outer = {kind: found for kind, found in roots.get(PurePosixPath(), {}).items() if kind in ("golden", "log")}
     return Folder(root.name or Path(where).name, outer | roots.get(root, {}), files, list(dict.fromkeys(problems)))
+
+
+def _rank_names(captures: list[PurePosixPath]) -> dict[PurePosixPath, str]:
+    """In order of rank. Empty unless the captures lie in folders such as `rank0/d0`, side by side."""
+    matches = {root: re.fullmatch(r"(|.*/)(rank_?(\d{1,6}))(/.*)?", str(root), re.IGNORECASE) for root in captures}
+    found = {root: match for root, match in matches.items() if match}
+    if len(found) < len(captures) or len({match[1] for match in found.values()}) > 1:
+        return {}
+    one_each = len({match[2] for match in found.values()}) == len(found)
+    ordered = sorted(found, key=lambda root: int(found[root][3]))
+    return {root: found[root][2] + ("" if one_each else found[root][4] or "") for root in ordered}
+
+
+def _with_logs_above(roots: dict[PurePosixPath, dict[str, list[File]]], root: PurePosixPath) -> dict[str, list[File]]:
+    """A rank's log and golden file may lie in its own folder, above the capture."""
+    above = [roots.get(folder, {}) for folder in root.parents if re.search("(?i)rank_?[0-9]", str(folder))]
+    return {kind: files for kinds in above for kind, files in kinds.items() if kind in _BESIDE} | roots[root]
 
 
 def _kind_of(name: str) -> str | None:

@@ -1,6 +1,5 @@
 """The Dump of a modelled run. A value past the budget is recomputed by running everything again."""
 
-from simpler_nb.machine.snapshots import STAGED
 import contextlib
 import math
 import zlib
@@ -14,7 +13,7 @@ import numpy as np
 from simpler_nb.machine import snapshots
 from simpler_nb.machine.dump import AFTER, BEFORE, Dump, Record, Unknown, roles_of
 from simpler_nb.machine.executor import Executor
-from simpler_nb.machine.snapshots import AFTER_COMPLETION, FINAL, Key, Snapshot, Snapshots
+from simpler_nb.machine.snapshots import AFTER_COMPLETION, FINAL, STAGED, Key, Snapshot, Snapshots
 from simpler_nb.machine.together import patiently
 from simpler_nb.machine.watchdog import watched
 from simpler_nb.program.collector import collector_paused

@@ -1,6 +1,5 @@
 """The reference run: tasks in submission order, every buffer in memory of its own. It defines the intended values."""
 
-from simpler_nb.machine.native import KernelStop
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from simpler_nb.machine.calls import lanes_of
 from simpler_nb.machine.dump import Dump
 from simpler_nb.machine.executor import Executor
+from simpler_nb.machine.native import KernelStop
 from simpler_nb.machine.native_observer import NativeObserver
 from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.recording import RecordedDump, Recorder

@@ -5,7 +5,6 @@ go to idle lanes. When nothing runs and the orchestrator is still blocked, no pr
 with the fault that it was blocked on. The Chooser makes every choice, so the same Policy gives the same Trace.
 """
 
-from simpler_nb.machine.staging import Staging
 from collections import deque
 from collections.abc import Callable, Iterator
 from heapq import heappop, heappush
@@ -18,6 +17,7 @@ from simpler_nb.machine.config import Machine
 from simpler_nb.machine.cores import Cores, Lanes, PinnedLanes
 from simpler_nb.machine.executor import DryExecutor
 from simpler_nb.machine.policy import Chooser, Policy
+from simpler_nb.machine.staging import Staging
 from simpler_nb.machine.trace import NONE, EventLog
 from simpler_nb.program.errors import Refusal
 from simpler_nb.program.records import Program, TaskRecord

@@ -3,10 +3,7 @@
 Each operation takes its own source line, and is validated before anything changes.
 """
 
-from collections.abc import Hashable
-from simpler_nb.program.ids import node_id
-from simpler_nb.program.recording import MAX_BOUNDARY_SCALARS, MAX_BOUNDARY_TENSORS, MAX_RECORDINGS, OpenGraph, fits
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from math import prod
 from typing import Any
 
@@ -16,10 +13,11 @@ from msgspec.structs import replace
 from simpler_nb.program.dtypes import Array, DType
 from simpler_nb.program.errors import Refusal
 from simpler_nb.program.geometry.view import EXTERNAL, Buffer, Shape, View, row_major
-from simpler_nb.program.ids import RING_SHIFT
+from simpler_nb.program.ids import RING_SHIFT, node_id
 from simpler_nb.program.inference import infer_edges
 from simpler_nb.program.kernel import NO_KERNELS, Slots
 from simpler_nb.program.known import Known
+from simpler_nb.program.recording import MAX_BOUNDARY_SCALARS, MAX_BOUNDARY_TENSORS, MAX_RECORDINGS, OpenGraph, fits
 from simpler_nb.program.records import (
     PLAIN_LAUNCH,
     ROOT_SCOPE,
@@ -86,12 +84,14 @@ class Builder:
         self._retainers: dict[int, list[int]] = {}
         self._retainers_known = 0
         self.graph: OpenGraph | None = None
+        self.node_count = 0  # in the graphs that have ended
         self._recordings: dict[Hashable, TaskRecord] = {}
         for op in self.ops:
             if isinstance(op, TaskRecord):
                 self.tasks.append(op)
                 self.has_kernels &= all(kernel.function is not None for kernel in op.kernels if kernel)
                 if op.is_node:
+                    self.node_count += 1
                     continue
                 if op.replayed:
                     self._recordings.setdefault(op.replayed.key, op)
@@ -224,7 +224,9 @@ class Builder:
             check_view(arg.view, self.buffers)
         recorded = self._recordings.get(key)
         within_limits = 0 < len(boundary) <= MAX_BOUNDARY_TENSORS and len(scalars) <= MAX_BOUNDARY_SCALARS
-        if not (fits(boundary, scalars, recorded) if recorded else within_limits and len(self._recordings) < MAX_RECORDINGS):
+        if not (
+            fits(boundary, scalars, recorded) if recorded else within_limits and len(self._recordings) < MAX_RECORDINGS
+        ):
             return False
         waits = [] if self.open_scopes[-1].manual else self._producers_of(boundary)
         recording = [self.tasks[node] for node in recorded.nodes] if recorded else None
@@ -239,9 +241,20 @@ class Builder:
             infer_edges(index, graph.boundary, self.buffers, self._tensormap, edges, {}, False)
         endings, replayed = graph.closed(self.tasks[graph.first :], recorded.index if recorded else -1)
         waits = tuple(dict.fromkeys(edge.pred for edge in (*edges, *endings)))
-        parts = graph.boundary, graph.scalars, (*edges, *endings), waits, (), (), scope.index, scope.manual, graph.source
+        parts = (
+            graph.boundary,
+            graph.scalars,
+            (*edges, *endings),
+            waits,
+            (),
+            (),
+            scope.index,
+            scope.manual,
+            graph.source,
+        )
         task = TaskRecord(index, self._next_local[0], graph.name, "dummy", NO_KERNELS, *parts, replayed=replayed)
         self._next_local[0] += 1
+        self.node_count += replayed.nodes
         self._recordings.setdefault(graph.key, task)
         self.tasks.append(task)
         self.ops.append(task)
@@ -254,7 +267,9 @@ class Builder:
             buffer = self.buffers[view.buffer]
             found += [buffer.owner] if buffer.owner != EXTERNAL and (arg.remade is None or arg.remade.owned) else []
             if arg.tag.reads and not arg.manual_dep:
-                found += [hit.task for hit in self._tensormap.look_up(view, buffer.nbytes, arg.remade, remove_covered=False)]
+                found += [
+                    hit.task for hit in self._tensormap.look_up(view, buffer.nbytes, arg.remade, remove_covered=False)
+                ]
         return list(dict.fromkeys(found))
 
     def give_up(self, fatal: Fatal, source: SourceLine | None) -> None:

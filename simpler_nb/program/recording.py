@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from simpler_nb.program.errors import Refusal
-from simpler_nb.program.geometry.view import EXTERNAL, Buffer
+from simpler_nb.program.geometry.view import Buffer
 from simpler_nb.program.ids import MAX_NODES
 from simpler_nb.program.inference import infer_edges
 from simpler_nb.program.kernel import Slots
@@ -56,7 +56,9 @@ class OpenGraph:
         for position, arg in enumerate(tensors):
             view = arg.view if isinstance(arg, Arg) else None
             if view and view.buffer not in given and buffers[view.buffer].owner < self.first:
-                raise Refusal(5, f"argument {position} is neither an argument of the recorded graph nor made inside it.")
+                raise Refusal(
+                    5, f"argument {position} is neither an argument of the recorded graph nor made inside it."
+                )
 
     def node_edges(
         self, index: int, args: Sequence[Arg], buffers: Sequence[Buffer], explicit: list[EdgeRecord], manual: bool

@@ -3,17 +3,15 @@
 Tasks, buffers and scopes refer to each other by their position in the Program's tuples.
 """
 
-from collections.abc import Callable, Iterable
-from msgspec.structs import replace
-from collections.abc import Hashable
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from enum import Enum
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from simpler_nb.program.dtypes import Array, DType
 from simpler_nb.program.geometry.overlap import Overlap
@@ -368,7 +366,9 @@ def renumbered(task: TaskRecord, position: Callable[[int], int]) -> TaskRecord:
         return tuple(at for at in map(position, tasks) if at >= 0)
 
     index = position(task.index)
-    edges = tuple(replace(edge, pred=position(edge.pred), succ=index) for edge in task.edges if position(edge.pred) >= 0)
+    edges = tuple(
+        replace(edge, pred=position(edge.pred), succ=index) for edge in task.edges if position(edge.pred) >= 0
+    )
     return replace(task, index=index, edges=edges, producers=kept(task.producers), retained=kept(task.retained))
 
 

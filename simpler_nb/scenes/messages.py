@@ -66,6 +66,7 @@ class Submit(Placed, frozen=True):
     early: bool
     dump_mask: int
     predicate: tuple[Descriptor, tuple[int, ...], int, int] | None = None
+    forwarded: tuple[int, ...] = ()  # the scalars that are those of the graph that is being submitted
 
 
 class Begin(Placed, frozen=True):
@@ -108,7 +109,13 @@ class Adopt(Message, frozen=True):
 class Replay(Placed, frozen=True, tag="graph"):
     """rt_submit_graph, whose body follows."""
 
-    buffers: list[int]  # of its arguments
+    key: int
+    tensors: list[Existing]
+    scalars: tuple[tuple[int, int], ...]
+
+
+class CoreCount(Placed, frozen=True, tag="cores"):
+    """It asks how many cores there are."""
 
 
 class Log(Placed, frozen=True):
@@ -134,7 +141,7 @@ class Finished(Message, frozen=True):
     pass
 
 
-RuntimeCall = Submit | Begin | End | Element | RawStore | Fetch | Adopt | Replay | Log | Abort | Signal
+RuntimeCall = Submit | Begin | End | Element | RawStore | Fetch | Adopt | Replay | CoreCount | Log | Abort | Signal
 _DECODER = msgspec.json.Decoder(RuntimeCall | Place | Unloadable | Finished)
 
 

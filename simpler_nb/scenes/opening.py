@@ -36,7 +36,7 @@ class Opened(Struct, frozen=True):
     golden: dict[str, Array]
     computes_golden: bool  # whether compute_golden changed anything
     notes: list[str]
-    upstream_uses: dict[int, tuple[int, int]]  # see ReplayedGraphs
+    asks_for_cores: bool
 
 
 def find_scene(path: Path) -> Path | None:
@@ -73,7 +73,7 @@ def open_scene(selection: Selection, progress: Progress) -> Opened:
     if (commit := description.checkout.commit) and not commit.startswith(PINNED_COMMIT):
         notes.append(f"The model follows simpler at commit {PINNED_COMMIT}, and this checkout is at {commit[:7]}.")
     kernels = list(built.kernels.values())
-    return Opened(selection, description, builder, machine, kernels, golden, computes, notes, transcript.replayed.uses)
+    return Opened(selection, description, builder, machine, kernels, golden, computes, notes, transcript.asks_for_cores)
 
 
 def judge(selection: Selection, program: Program, outputs: Mapping[str, Array]) -> Judgement:

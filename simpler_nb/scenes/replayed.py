@@ -1,33 +1,38 @@
-"""A recorded graph is one task to upstream and many here. This keeps upstream's id for each buffer's user."""
+"""Follows rt_submit_graph, whose end nothing announces: the body is over when a call comes from outside it."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from simpler_nb.program.records import TaskRecord
+from simpler_nb.program.builder import Builder
+from simpler_nb.program.records import Arg, SourceLine
 
 _OWN_FRAMES = 2  # on the stack when a graph begins, which are not there when its body runs
 
 
 class ReplayedGraphs:
-    """`uses` gives a task id and an argument of deps.json for each buffer. It stays empty until a graph is replayed."""
+    """The tracer numbers a graph before its nodes, and the builder after them. `tasks` gives the builder's for each."""
 
-    def __init__(self) -> None:
-        self.uses: dict[int, tuple[int, int]] = {}
-        self._next_id = 0  # there is one ring
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self.tasks: list[int] = []
         self._caller: tuple[int, ...] = ()
+        self._number = -1
+        self._names: dict[int, str] = {}
 
-    def begin(self, stack: tuple[int, ...], buffers: Sequence[int], tasks: Sequence[TaskRecord]) -> None:
-        for task in () if self._caller else tasks:
-            self._count(task)
-        self._caller = stack[_OWN_FRAMES:]
-        self._add(buffers)
+    def begin(
+        self, stack: tuple[int, ...], key: int, args: Sequence[Arg], scalars: tuple[Any, ...], source: SourceLine | None
+    ) -> bool:
+        """False if upstream cannot replay it either. Its id is then the invalid one."""
+        self.end()
+        name = self._names.setdefault(key, f"graph {len(self._names) + 1}")
+        self._caller, self._number = stack[_OWN_FRAMES:], len(self.tasks)
+        self.tasks.append(-1)
+        return self._builder.begin_graph(name, key, args, scalars, source)
 
-    def follow(self, stack: tuple[int, ...], task: TaskRecord) -> None:
+    def note_call(self, stack: tuple[int, ...]) -> None:
         if stack[-len(self._caller) :] != self._caller:
-            self._count(task)
+            self.end()
 
-    def _count(self, task: TaskRecord) -> None:
-        self._add([arg.view.buffer for arg in task.args if arg.view])
-
-    def _add(self, buffers: Sequence[int]) -> None:
-        self.uses.update({buffer: (self._next_id, position) for position, buffer in enumerate(buffers)})
-        self._next_id += 1
+    def end(self) -> None:
+        if self._builder.graph:
+            self.tasks[self._number] = self._builder.end_graph().index

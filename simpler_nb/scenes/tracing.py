@@ -30,6 +30,7 @@ def trace(
         transcript = Transcript(builder, built.kernels, lambda data: child.send(words(data)))
         with collector_paused():
             _listen(child, transcript, lines, {buffer.name for buffer in builder.buffers})
+        transcript.replayed.end()
         print(child.new_output(), end="")
     finally:
         child.end()

@@ -53,7 +53,8 @@ class Transcript:
     def __init__(self, builder: Builder, kernels: Mapping[int, Kernel], reply: Callable[[bytes], None]) -> None:
         self.sites: list[CallSite] = []
         self.notes: dict[str, None] = {}
-        self.replayed = ReplayedGraphs()
+        self.replayed = ReplayedGraphs(builder)
+        self.asks_for_cores = False
         self._builder, self._kernels, self._reply = builder, kernels, reply
         self._live = LiveReference(builder)
         self._work: dict[tuple[str, tuple[int, int, int]], tuple[str, TaskKind, Slots]] = {}
@@ -65,6 +66,8 @@ class Transcript:
         """False once the orchestration cannot go on, which the Program's last task then explains."""
         if isinstance(call, messages.Placed):
             self._site, self._asked_for = self.sites[call.place], -1
+            if self._builder.graph:
+                self.replayed.note_call(self._site.stack)
         try:
             if len(self._builder.ops) >= MOST_OPERATIONS:
                 raise ValueError(
@@ -108,8 +111,11 @@ class Transcript:
                 contents = np.frombuffer(bytes.fromhex(call.hex), DTYPES[call.dtype])
                 builder.add_external(contents.shape, contents.dtype, None, contents)
             case messages.Replay():
-                self.replayed.begin(self._site.stack, call.buffers, builder.tasks)
-                self._note("A recorded graph runs here as its plain tasks, so ids and edges differ from deps.json's.")
+                boundary = [self._existing(tensor) for tensor in call.tensors]
+                if not self.replayed.begin(self._site.stack, call.key, boundary, _scalars(call.scalars), source):
+                    self._note(f"The graph at {source} does not fit its recording, so its body runs as ordinary tasks.")
+            case messages.CoreCount():
+                self.asks_for_cores = True
             case messages.Log():
                 self._note(f"The orchestration logs{f' at {source}' if source else ''}: {call.text.strip()}")
             case messages.Abort():
@@ -127,26 +133,31 @@ class Transcript:
         created, names = 0, self._site.names
         for tensor in call.tensors:
             if isinstance(tensor, messages.Existing):
-                given = tensor.tensor
-                tensors.append(Arg(TAGS[tensor.tag], _view(given), tensor.manual_dep, given.start, self._remade(given)))
+                tensors.append(self._existing(tensor))
             else:
                 dtype = DTYPES[tensor.dtype]
                 fill = None if tensor.fill is None else _from_bits(tensor.fill, dtype)
                 tensors.append(Allocation(tensor.shape, dtype, names.get(created), fill))
                 created += 1
         launch = PLAIN_LAUNCH
-        if call.after or call.blocks != 1 or call.early or call.dump_mask or call.predicate:
+        if call.after or call.blocks != 1 or call.early or call.dump_mask or call.predicate or call.forwarded:
+            after = tuple((self.replayed.tasks[task], retains) for task, retains in call.after)
             marks = tuple(at for at in range(len(tensors) + len(call.scalars)) if call.dump_mask >> at & 1)
-            launch = Launch(call.after, dump_marks=marks)
+            launch = Launch(after, dump_marks=marks)
             if call.kind == "task":
-                launch = Launch(call.after, call.blocks, call.sync_start, _predicate(call), marks, call.early)
+                launch = Launch(
+                    after, call.blocks, call.sync_start, _predicate(call), marks, call.early, call.forwarded
+                )
         methods = tuple([each.tag.cpp_method if type(each) is Arg else "add_output" for each in tensors])
         tagged_at = self._site.tagged_at if methods == self._site.methods else ()  # a branch may have added others
         task = self._builder.submit(*work, tensors, _scalars(call.scalars), launch, self._site.source, tagged_at)
-        if self.replayed.uses:
-            self.replayed.follow(self._site.stack, task)
+        self.replayed.tasks.append(task.index)
         if task.runs_kernel:
             self._written.update([arg.view.buffer for arg in task.args if arg.tag is not Tag.INPUT and arg.view])
+
+    def _existing(self, tensor: messages.Existing) -> Arg:
+        given = tensor.tensor
+        return Arg(TAGS[tensor.tag], _view(given), tensor.manual_dep, given.start, self._remade(given))
 
     def _work_of(self, call: messages.Submit) -> tuple[str, TaskKind, Slots]:
         if call.kind == "alloc" or call.kind == "dummy":

@@ -1,12 +1,12 @@
 """Looks for each kind of bug that what is known allows, and says of the others why they could not be seen."""
 
-from simpler_nb.analysis.check.frozen import frozen_findings
 from collections.abc import Iterator
 
 from simpler_nb.analysis.check.accesses import access_findings
 from simpler_nb.analysis.check.block_waits import block_wait_findings
 from simpler_nb.analysis.check.false_edges import false_edge_groups
 from simpler_nb.analysis.check.findings import ReportRecord
+from simpler_nb.analysis.check.frozen import frozen_findings
 from simpler_nb.analysis.check.kernel_faults import dumped_input_writes, kernel_findings
 from simpler_nb.analysis.check.lifetime import lifetime_findings
 from simpler_nb.analysis.check.races import race_groups

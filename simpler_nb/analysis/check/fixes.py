@@ -31,7 +31,9 @@ def fixes_for(program: Program, pair: Pair) -> tuple[Fix, ...]:
     if pair.later.arg == HOST:
         return _fixes_for_host(program, pair)
     first, last = pair.earlier.who, pair.later.who
-    if len({task.is_node for task in program.tasks[first : last + 1]}) > 1 and (program.tasks[first].is_node or program.tasks[last].is_node):
+    if len({task.is_node for task in program.tasks[first : last + 1]}) > 1 and (
+        program.tasks[first].is_node or program.tasks[last].is_node
+    ):
         return ()  # no edge can cross a replayed graph's boundary
     working = []
     for proposal in _proposals(program, pair):

@@ -29,7 +29,9 @@ def _describe_scalar(program: Program, node: TaskRecord, replayed: Replayed) -> 
         "g.submit_graph(body, ..., value)",
         "graph_args.add_scalar(value); and in the body: task_args.add_scalar(args.scalar(i));",
     )
-    return Details(f"Scalar {position} of {node.label} is frozen at {kept}, and should be {wanted!s}", rule, sites, (fix,))
+    return Details(
+        f"Scalar {position} of {node.label} is frozen at {kept}, and should be {wanted!s}", rule, sites, (fix,)
+    )
 
 
 def _describe_body(program: Program, graph: TaskRecord, replayed: Replayed) -> Details:

@@ -32,7 +32,9 @@ def stale_uses(program: Program) -> list[StaleUse]:
                 if arg.view is None or arg.tag is Tag.NEW or (owner := buffers[arg.view.buffer].owner) == EXTERNAL:
                     continue
                 after_scope = tasks[owner].scope in ended_at
-                if not after_scope and (owner in op.retained or (not retains and (op.is_node or owner in op.producers))):
+                if not after_scope and (
+                    owner in op.retained or (not retains and (op.is_node or owner in op.producers))
+                ):
                     continue
                 use = StaleUse(Access(op.index, at, arg.view, arg.tag.writes), scope, after_scope)
                 if after_scope:

@@ -73,7 +73,9 @@ def rule_for(program: Program, pair: Pair) -> str:
     if PREDICATE in (pair.earlier.arg, pair.later.arg):
         return "A predicate is read when its task becomes ready. It makes no edge, and no writer waits for it."
     if (first.is_node or second.is_node) and not all(t.is_node for t in program.tasks[first.index : second.index + 1]):
-        return "Only the tags of a replayed graph's own arguments order its nodes against other tasks: tag it InOut there."
+        return (
+            "Only the tags of a replayed graph's own arguments order its nodes against other tasks: tag it InOut there."
+        )
     for task, access in ((second, pair.later), (first, pair.earlier)):
         if not access.writes and access.view not in [arg.view for arg in task.args]:
             return f"{task.label} reads this outside its views, so the runtime knows nothing of it."

@@ -5,7 +5,6 @@ race, reused or unwritten memory reached it. A lead that is shown is the cause i
 leaves the cause undecided.
 """
 
-from simpler_nb.program.ids import MAX_NODES
 from collections.abc import Iterator
 from itertools import chain
 
@@ -21,6 +20,7 @@ from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.usage import line_of
 from simpler_nb.program.dtypes import Mask, bits
 from simpler_nb.program.geometry.view import View
+from simpler_nb.program.ids import MAX_NODES
 from simpler_nb.program.reachability import ancestors_of
 from simpler_nb.program.spelling import spell_region
 from simpler_nb.program.text import listing
@@ -32,7 +32,18 @@ _MISMATCHES_SEARCHED = 200
 def blame(case: Case) -> Blame:
     item, open_leads = case.item, list[Lead]()
     for lead in chain(
-        *(find(case) for find in (_dump_leads, _replay_leads, _view_leads, hazard_leads, unwritten_leads, _stray_leads, input_leads))
+        *(
+            find(case)
+            for find in (
+                _dump_leads,
+                _replay_leads,
+                _view_leads,
+                hazard_leads,
+                unwritten_leads,
+                _stray_leads,
+                input_leads,
+            )
+        )
     ):
         if lead.standing == "broken" and (lead.cause != "input" or not open_leads):
             return Blame(item, lead.cause, lead.text, lead.suspects)

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from simpler_nb.analysis.values.dataflow import Dataflow, Value
+from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.verdict import FINAL, Item
-from simpler_nb.machine.dump import AFTER, BEFORE, Record, Unknown
+from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.dtypes import Array
@@ -36,10 +36,7 @@ class Goldens(Struct, frozen=True):
 def golden_items(flow: Dataflow, goldens: list[Golden]) -> Iterator[Item]:
     for golden in goldens:
         target, want = golden.target, partial(_itself, golden.array)
-        if record := golden.record:
-            got = partial(Value.of, record.load)
-            yield Item(record.task, record.arg, record.stage, None, "golden", got, want, golden.name)
-        elif isinstance(target, Unknown):
+        if isinstance(target, Unknown):
             yield Item(-1, -1, FINAL, None, "golden", partial(_itself, target), want, golden.name)
         elif isinstance(target, View):
             task, arg = max(flow.writers(target), default=(-1, -1))

@@ -58,7 +58,11 @@ def _task_items(twins: Twins, task: TaskRecord) -> Iterator[tuple[Item, bool]]:
     for key in sorted(keys):
         (is_after, arg), record = key, ours.get(key) or theirs.get(key)
         stage, view = AFTER if is_after else BEFORE, None
-        if (task.is_node and task.inferred) or arg >= min(len(task.args), len(twin.args)) or (record and not record.shape):
+        if (
+            (task.is_node and task.inferred)
+            or arg >= min(len(task.args), len(twin.args))
+            or (record and not record.shape)
+        ):
             sides = partial(_raw_sides, ours.get(key), theirs.get(key))
         else:
             sides, view = partial(_record_sides, twins, task.index, arg, stage), task.args[arg].view

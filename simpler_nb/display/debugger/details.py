@@ -77,7 +77,7 @@ class TaskDetails:
         return TaskDetail(
             facts,
             kernels=list(dict.fromkeys(self._kernel_numbers[kernel] for kernel in task.kernels if kernel)),
-            has_inside=nesting_of(task) is not None,
+            has_inside=bool(task.nodes) or nesting_of(task) is not None,
             edges=[(edge.pred, edge.arg, edge.source) for edge in task.edges],
             consumers=list(program.consumers[task.index]),
             scalars=["?" if isinstance(value, Unknown) else str(value) for value in self._scalars(task)],

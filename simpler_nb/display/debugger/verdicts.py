@@ -16,7 +16,6 @@ from simpler_nb.display.messages import Badge, Banner, ComparisonEntry, Evidence
 from simpler_nb.machine.dump import BEFORE
 from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.trace import State
-from simpler_nb.program.errors import FAULT_NAMES
 from simpler_nb.program.text import count, listing
 
 MOST_WARNINGS = 100  # errors are all listed
@@ -102,7 +101,8 @@ class Statement:
         ring = failure.code in _RING_CODES and bool(self._trace.rings)
         evidence = Evidence(len(self._trace), failure.task, pane="Rings" if ring else "Findings")
         words = " ".join(line for line in failure.message.split("\n")[:3] if not line.startswith("    "))
-        name = f"fault {failure.code}" if failure.code in FAULT_NAMES else "kernel failed"
+        name = f"fault {failure.code}" if failure.code else "kernel failed"
+        name = "did not end" if not failure.code and (failure.account or failure.unfinished) else name
         return Badge("fault", "error", name, f"This run stops: {words}", evidence)
 
     def _check_badge(self, findings: list[FindingEntry]) -> Badge | None:

@@ -60,7 +60,11 @@ def recorded_trace(program: Program, timing: Swimlane, tasks: Array, skipped: se
     chosen = np.flatnonzero(call_counts == 0)
     untimed = {"alloc": events.COMPLETE_ALLOC, "dummy": events.COMPLETE_DUMMY}
     codes = [
-        events.SKIP if t in skipped else events.COMPLETE_GRAPH if program.tasks[t].nodes else untimed.get(program.tasks[t].kind, events.COMPLETE_UNTIMED)
+        events.SKIP
+        if t in skipped
+        else events.COMPLETE_GRAPH
+        if program.tasks[t].nodes
+        else untimed.get(program.tasks[t].kind, events.COMPLETE_UNTIMED)
         for t in chosen.tolist()
     ]
     add(chosen, np.array(codes, int), np.array(done)[chosen], _COMPLETE)

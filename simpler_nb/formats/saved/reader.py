@@ -29,6 +29,8 @@ from simpler_nb.program.records import (
     Op,
     Predicate,
     Program,
+    Remade,
+    Replayed,
     Scope,
     ScopeEnd,
     SourceLine,
@@ -93,6 +95,8 @@ class _Restorer:
         saved = self._saved
         owners = {output: task.index for task in self._tasks for output in task.outputs}
         _require(all(buffer.owner == owners.get(buffer.index, -1) for buffer in self._buffers), "a buffer's `owner`")
+        held = {node for task in self._tasks for node in task.nodes}
+        _require(held == {task.index for task in self._tasks if task.is_node}, "`replayed`")
         parts = tuple(self._ops()), tuple(self._tasks), tuple(self._buffers), tuple(self._scopes)
         failure = Failure(_at(self._tasks, saved.failure[0]).index, *saved.failure[1:]) if saved.failure else None
         program = Program(saved.runtime, *parts, known=Known(kernels=False))
@@ -101,8 +105,15 @@ class _Restorer:
 
     def _task(self, index: int, row: SavedTask) -> TaskRecord:
         aic, aiv0, aiv1 = (None if number is None else _at(self._kernels, number) for number in row.kernels)
-        aliased = zip(row.args, row.aliases or [0] * len(row.args), strict=True)
-        args = tuple(Arg(TAGS[tag], self._view(view), manual_dep, alias) for (tag, view, manual_dep), alias in aliased)
+        remade = [each and Remade(*each) for each in row.remade] or [None] * len(row.args)
+        made = zip(row.args, row.aliases or [0] * len(row.args), remade, strict=True)
+        args = tuple(Arg(TAGS[tag], self._view(view), manual, alias, anew) for (tag, view, manual), alias, anew in made)
+        part = row.replayed
+        _require(
+            not part or (part.nodes <= index and (part.recorded >= 0 or not (part.frozen or part.diverges))),
+            "`replayed`",
+        )
+        _require(not part or part.recorded < index, "`replayed`")
         _require(len(row.tagged_at) in (0, len(args)), "a task's `tagged_at`")
         edges = tuple(
             EdgeRecord(pred, index, arg, source, retain, overlap, self._view(view) if view else None)
@@ -128,6 +139,7 @@ class _Restorer:
             *launch,
             early=row.early,
             tagged_at=tuple(_at(self._sources, line) for line in row.tagged_at),
+            replayed=part and Replayed(part.is_node, part.nodes, None, part.recorded, part.frozen, part.diverges),
             fatal=Fatal(*row.fatal) if row.fatal else None,
         )
 

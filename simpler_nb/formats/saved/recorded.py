@@ -45,7 +45,8 @@ def recorded_form(observed: Observations, source: Callable[[SourceLine | None], 
         stop_row = StopRow(
             stop.task, stop.kind, str(stop), stop.does, stop.printed, source(stop.source), stop.arg, access
         )
-    return Recorded(list(map(usage_row, numbers)), tasks, harmful, races, sorted(observed.signalling), stop_row)
+    signalling, at_once = sorted(observed.signalling), list(observed.at_once.items())
+    return Recorded(list(map(usage_row, numbers)), tasks, harmful, races, signalling, stop_row, at_once)
 
 
 def restored(recorded: Recorded, program: Program, source: Callable[[int | None], SourceLine | None]) -> Observations:
@@ -64,6 +65,7 @@ def restored(recorded: Recorded, program: Program, source: Callable[[int | None]
         observed.add_usage(program.tasks[task], tuple(usages))
     observed.poison_matters = {use: 0.0 for use in recorded.harmful_reads if program.view_of(*use)}
     observed.signalling = {program.tasks[task].index for task in recorded.signalling}
+    observed.at_once = {program.tasks[task].index: blocks for task, blocks in recorded.at_once}
     for race in recorded.races:
         spans = _spans(race.spans, program, program.view_of(race.task, race.arg))
         found = BlockRace(

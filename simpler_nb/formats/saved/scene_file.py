@@ -31,15 +31,12 @@ _CODE = re.compile(r"FATAL\(code=(\d+)\)|orch_error_code=([1-9]\d*)|failed with 
 
 
 class SceneRecord(Header):
-    """`users` gives each named tensor as a task id and an argument of deps.json, where the traced ids are not those."""
-
     case: str
     platform: str
     seed: int
     rtol: float
     atol: float
     traced: Saved
-    users: dict[str, tuple[int, int]] = {}  # noqa: RUF012 (msgspec copies it)
     finished: bool = False
     passed: bool = False
     reason: str = "it was interrupted"
@@ -54,23 +51,24 @@ class SceneFile(Struct, frozen=True):
 
     def describes(self, deps: Deps | None) -> bool:
         program = self.execution.program
-        if self.record.users or deps is None:
-            return not self.record.users or not self.record.finished
-        traced = {(program.tasks[edge.pred].id, program.tasks[edge.succ].id) for edge in program.edges}
+        if deps is None:
+            return True
+        traced = {(program.tasks[edge.pred].id, program.tasks[edge.succ].id) for edge in program.outer_edges}
         arguments = {task.id: len(task.args) for task in program.tasks}
         same_tasks = all(arguments.get(row.task_id) == len(row.args) for row in deps.tasks)
-        complete = len(deps.tasks) >= sum(task.kind != "alloc" and not task.fatal for task in program.tasks)
+        complete = len(deps.tasks) >= sum(task.kind != "alloc" and not task.fatal for task in program.outer_tasks)
         return same_tasks and complete and traced == {(edge.pred, edge.succ) for edge in deps.edges}
 
     def named(self, program: Program) -> Program:
-        """For a Program that was recovered from upstream's files."""
+        """For a Program that was recovered from upstream's files: a tensor is known by the first task that is given it."""
         traced, buffers = self.execution.program, list(program.buffers)
-        known = {buffer.name: buffer for buffer in traced.buffers if buffer.owner < 0}
-        for name, (task_id, position) in self.record.users.items():
-            args = program.tasks[program.index_of_id[task_id]].args if task_id in program.index_of_id else ()
-            view = args[position].view if position in range(len(args)) else None
-            if view and name in known and buffers[view.buffer].size == known[name].size:
-                buffers[view.buffer] = replace(buffers[view.buffer], name=name, shape=known[name].shape)
+        for known in (buffer for buffer in traced.buffers if buffer.owner < 0):
+            for task, position in traced.uses.get(known.index, ())[:1]:
+                index = program.index_of_id.get(traced.tasks[task].id)
+                args = () if index is None else program.tasks[index].args
+                view = args[position].view if position < len(args) else None
+                if view and buffers[view.buffer].size == known.size:
+                    buffers[view.buffer] = replace(buffers[view.buffer], name=known.name, shape=known.shape)
         return replace(program, buffers=tuple(buffers))
 
     def tell(self, in_use: bool, notes: list[str], problems: list[str]) -> None:
@@ -117,12 +115,10 @@ def begin(
     folder: Path,
     record: SceneRecord,
     program: Program,
-    uses: Mapping[int, tuple[int, int]],
     golden: Mapping[str, Array],
 ) -> None:
     for path in (folder / name for name in (*_UPSTREAMS, LOG, GOLDEN)):
         shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
-    record.users = {name: use for buffer, use in uses.items() if (name := program.buffers[buffer].name)}
     (folder / NAME).write_bytes(msgspec.json.encode(record))
     (folder / NAMES).write_bytes(msgspec.json.encode(name_map_json(program)))
     (folder / LOG).touch()

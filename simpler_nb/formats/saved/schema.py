@@ -41,6 +41,14 @@ class BufferRow(Struct, omit_defaults=True):
     input_only: bool = False
 
 
+class ReplayedRow(Struct, omit_defaults=True):
+    is_node: bool
+    nodes: Count = 0
+    recorded: int = -1
+    frozen: tuple[tuple[Count, str], ...] = ()  # a scalar's position, and the value that it should have had
+    diverges: bool = False
+
+
 class SavedTask(Struct, omit_defaults=True):
     id: str
     name: str
@@ -58,6 +66,8 @@ class SavedTask(Struct, omit_defaults=True):
     tagged_at: tuple[int, ...] = ()
     early: bool = False
     fatal: tuple[int, str] | None = None
+    remade: tuple[tuple[Count, Count, Count, bool] | None, ...] = ()  # for each argument: start, bytes, version, owned
+    replayed: ReplayedRow | None = None
 
 
 class HostRow(Struct):
@@ -106,6 +116,7 @@ class Recorded(Struct):
     races: list[RaceRow]
     signalling: list[Count]
     stop: StopRow | None
+    at_once: list[tuple[Count, Count]] = []
 
 
 class Saved(Header, omit_defaults=True):

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from msgspec.structs import astuple
+
 from simpler_nb.formats.saved.recorded import recorded_form
-from simpler_nb.formats.saved.schema import FORMAT, VERSION, BufferRow, HostRow, Saved, SavedTask, ViewRow
+from simpler_nb.formats.saved.schema import FORMAT, VERSION, BufferRow, HostRow, ReplayedRow, Saved, SavedTask, ViewRow
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.dtypes import UPSTREAM_NAME
 from simpler_nb.program.geometry.view import View
@@ -48,6 +50,11 @@ def saved_form(execution: Execution) -> Saved:
             row.aliases = tuple(arg.alias for arg in task.args)
         if task.tagged_at:
             row.tagged_at = tuple(sources.setdefault(line, len(sources)) for line in task.tagged_at)
+        if any(arg.remade for arg in task.args):
+            row.remade = tuple(arg.remade and astuple(arg.remade) for arg in task.args)
+        if part := task.replayed:
+            frozen = tuple((position, str(value)) for position, value in part.frozen)
+            row.replayed = ReplayedRow(part.is_node, part.nodes, part.recorded, frozen, part.diverges)
         row.fatal = (task.fatal.code, task.fatal.explanation) if task.fatal else None
         return row
 

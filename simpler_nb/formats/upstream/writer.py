@@ -1,6 +1,5 @@
 """A modelled run as upstream's files, in the shapes that upstream's own tools need."""
 
-from simpler_nb.program.records import Remade
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.machine.trace import NEVER, Trace
 from simpler_nb.program.dtypes import UPSTREAM_NAME
 from simpler_nb.program.geometry.view import EXTERNAL, View
-from simpler_nb.program.records import EdgeRecord, Program, Tag, TaskRecord
+from simpler_nb.program.records import EdgeRecord, Program, Remade, Tag, TaskRecord
 
 Json = dict[str, Any]
 CYCLES_PER_TICK = 1000  # at 1 GHz, so that upstream's tools show one modelled tick as one microsecond
@@ -31,7 +30,11 @@ def deps_json(program: Program, trace: Trace) -> Json:
 
     def described(view: View, remade: Remade | None, prefix: str = "") -> Json:
         start = view.offset - (remade.start // view.dtype.itemsize if remade else 0)
-        return {f"{prefix}shape": view.shape, f"{prefix}start_offset": str(max(start, 0)), f"{prefix}strides": view.strides}
+        return {
+            f"{prefix}shape": view.shape,
+            f"{prefix}start_offset": str(max(start, 0)),
+            f"{prefix}strides": view.strides,
+        }
 
     @cache
     def tensor_id(buffer: int, remade: Remade | None) -> str:
@@ -48,7 +51,11 @@ def deps_json(program: Program, trace: Trace) -> Json:
         for position, arg in enumerate(task.args):
             args.append({"idx": position, "type": "UNKNOWN" if arg.tag is Tag.NO_DEP else arg.tag.upstream})
             if arg.tag is not Tag.NEW and (view := arg.view):
-                args[-1] |= {"tensor_id": tensor_id(view.buffer, arg.remade), "dtype": UPSTREAM_NAME[view.dtype], **described(view, arg.remade)}
+                args[-1] |= {
+                    "tensor_id": tensor_id(view.buffer, arg.remade),
+                    "dtype": UPSTREAM_NAME[view.dtype],
+                    **described(view, arg.remade),
+                }
         kernel_ids = [program.func_ids[kernel] if kernel else -1 for kernel in task.kernels]
         head = {"task_id": str(task.id), "scope": "manual" if task.manual else "auto", "early_dispatch": task.early}
         return head | {"kernel_ids": kernel_ids, "block_num": task.blocks, "args": args}
@@ -64,7 +71,9 @@ def deps_json(program: Program, trace: Trace) -> Json:
             row |= {"tensor_id": tensor_id(view.buffer, remade), "consumer_dtype": UPSTREAM_NAME[view.dtype]}
             row |= described(view, remade, "consumer_")
         return (
-            row | {"overlap": edge.overlap, **described(edge.producer_view, remade, "producer_")} if edge.producer_view else row
+            row | {"overlap": edge.overlap, **described(edge.producer_view, remade, "producer_")}
+            if edge.producer_view
+            else row
         )
 
     rows = [task_row(task) for task in tasks]

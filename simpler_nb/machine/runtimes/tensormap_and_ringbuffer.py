@@ -4,7 +4,6 @@ A task is CONSUMED when nothing holds it: its own execution, its scope and each 
 A ring reclaims consumed tasks strictly in id order.
 """
 
-from simpler_nb.machine.staging import Staging
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -13,6 +12,7 @@ from simpler_nb.machine.config import RINGS, TENSORMAP_POOL
 from simpler_nb.machine.orchestrator import Orchestrator
 from simpler_nb.machine.rings import Ring
 from simpler_nb.machine.scheduler import Blocked, Orchestration, Scheduler
+from simpler_nb.machine.staging import Staging
 from simpler_nb.machine.trace import NONE, RingSizes, ScopeStat
 from simpler_nb.program.errors import Refusal
 from simpler_nb.program.inference import entries_added, entries_removed

@@ -21,6 +21,7 @@ std::deque<ChipTensor> outputs;              // handles point into this
 std::vector<std::vector<int64_t>> by_ring;  // the position of each task, by ring and local id
 int64_t task_count = 0;
 uint64_t depth = 0, clusters = 0;
+const uint64_t *graph_scalars = nullptr, *graph_scalars_end = nullptr;  // of the latest graph to be submitted
 
 // A number for the current call stack, which Python turns into a line.
 uint64_t place() {
@@ -89,6 +90,28 @@ void put_view(const ChipTensor &tensor) {
     channel.add(start, tensor.buffer.size, tensor.version, tensor.owner_task_id.is_valid()).close();
 }
 
+template <typename Args>
+void put_existing(const Args &args, int at) {
+    channel.open("existing", int(args.tag(at)), args.tensor(at).ref().manual_dep);
+    put_view(args.tensor(at).ref());
+    channel.close();
+}
+
+template <typename Args>
+void put_scalars(const Args &args) {
+    channel.open();
+    for (int at = 0; at < args.scalar_count(); at++) {
+        channel.open(args.scalar_dtypes() ? int(args.scalar_dtypes()[at]) : int(DataType::UINT64), args.scalar(at)).close();
+    }
+    channel.close();
+}
+
+int32_t count_of_clusters() {
+    uint64_t where = begin_call();
+    channel.open("cores", where).send();
+    return int32_t(clusters);
+}
+
 const ChipTensor &allocate(const TensorCreateInfo &info, PTO2TaskId owner) {
     uint64_t padded = (info.buffer_size_bytes() + HEAP_ALIGNMENT - 1) / HEAP_ALIGNMENT * HEAP_ALIGNMENT;
     void *address = reinterpret_cast<void *>(memory.add(padded, get_element_size(info.dtype)).address);
@@ -130,16 +153,12 @@ TaskOutputTensors submit(const char *kind, const MixedKernels &kernels, const Co
         if (args.tag(at) == TensorArgType::OUTPUT) {
             result.materialize_output(allocate(args.tensor(at).create_info(), result.task_id()));
         } else {
-            channel.open("existing", int(args.tag(at)), args.tensor(at).ref().manual_dep);
-            put_view(args.tensor(at).ref());
-            channel.close();
+            put_existing(args, at);
         }
     }
-    channel.close().open();
-    for (int at = 0; at < args.scalar_count(); at++) {
-        channel.open(args.scalar_dtypes() ? int(args.scalar_dtypes()[at]) : int(DataType::UINT64), args.scalar(at)).close();
-    }
-    channel.close().open();
+    channel.close();
+    put_scalars(args);
+    channel.open();
     for (uint32_t at = 0; at < args.explicit_dep_count(); at++) {
         channel.open(position_of(args.explicit_dep(at)), retains(args, at, 0)).close();
     }
@@ -148,7 +167,17 @@ TaskOutputTensors submit(const char *kind, const MixedKernels &kernels, const Co
         channel.open();
         put_view(*predicate.operand.tensor);
         channel.list(predicate.operand.indices, predicate.operand.ndims).add(int(predicate.op), predicate.target).close();
+    } else {
+        channel.add(nullptr);
     }
+    channel.open();
+#ifdef SNB_RECORDS_GRAPHS
+    for (int at = 0; at < args.scalar_count(); at++) {
+        const void *source = args.scalar_source(at);
+        if (source >= graph_scalars && source < graph_scalars_end) channel.add(at);
+    }
+#endif
+    channel.close();
     channel.send();
     by_ring[ring].push_back(task_count++);
     return result;
@@ -223,15 +252,28 @@ PTO2RuntimeOps runtime_table() {
     ops.log_timing = ops.log_info = ops.log_debug = log_nothing;
     ops.get_tensor_data = read_element;
     ops.set_tensor_data = write_element;
-    ops.available_cluster_count = [](PTO2Runtime *) { return int32_t(clusters); };
-    ops.available_aiv_count = [](PTO2Runtime *) { return int32_t(2 * clusters); };
+    ops.available_cluster_count = [](PTO2Runtime *) { return count_of_clusters(); };
+    ops.available_aiv_count = [](PTO2Runtime *) { return 2 * count_of_clusters(); };
 #ifdef SNB_RECORDS_GRAPHS
-    ops.graph_begin = [](PTO2Runtime *, uint64_t, const GraphTaskArgs &args) {
+    // The body runs every time, and Python applies the rules of a replay to what it submits.
+    ops.graph_begin = [](PTO2Runtime *, uint64_t key, const GraphTaskArgs &args) {
         uint64_t where = begin_call();
-        std::vector<uint64_t> buffers;
-        for (int at = 0; at < args.tensor_count(); at++) buffers.push_back(buffer_of(args.tensor(at).ref()).number);
-        channel.open("graph", where).list(buffers.data(), buffers.size()).send();
-        return GraphScopeResult{};
+        for (int at = 0; at < args.tensor_count(); at++) {
+            LazyMemory::Buffer &buffer = buffer_of(args.tensor(at).ref());
+            if (args.tag(at) != TensorArgType::INPUT) memory.drop(buffer);
+        }
+        args.anchor_scalar_sources();
+        graph_scalars = &args.scalar(0);
+        graph_scalars_end = graph_scalars + args.scalar_count();
+        channel.open("graph", where, key).open();
+        for (int at = 0; at < args.tensor_count(); at++) put_existing(args, at);
+        channel.close();
+        put_scalars(args);
+        channel.send();
+        GraphScopeResult result;
+        result.task_id = PTO2TaskId::make(0, by_ring[0].size());
+        by_ring[0].push_back(task_count++);
+        return result;
     };
 #endif
     return ops;

@@ -1,0 +1,48 @@
+"""How the ranks of one run differ in what they do. The chips of such a run mostly carry out the same program."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from simpler_nb.analysis.values.dataflow import Dataflow
+from simpler_nb.analysis.values.twins import Twins
+from simpler_nb.machine.execution import Execution
+from simpler_nb.program.text import count, listing
+
+_MOST_CHANGES = 3
+
+
+def differences(ranks: Mapping[str, Execution]) -> Iterator[str]:
+    """Each rank is held against the first of those that have the commonest graph."""
+    calls = {
+        name: Counter(task.kernel_name for task in rank.program.tasks if task.runs_kernel)
+        for name, rank in ranks.items()
+    }
+    shapes = {name: (frozenset(calls[name].items()), len(rank.program.edges)) for name, rank in ranks.items()}
+    usual = Counter(shapes.values()).most_common(1)[0][0]
+    model = next(name for name, shape in shapes.items() if shape == usual)
+    alike, unseen = [model], []
+    for name, rank in ((name, rank) for name, rank in ranks.items() if name != model):
+        if calls[name] != calls[model]:
+            kernels = [k for k in calls[name] | calls[model] if calls[name][k] != calls[model][k]]
+            tallies = [
+                f"`{kernel}` {calls[name][kernel]:,} times against {calls[model][kernel]:,}" for kernel in kernels
+            ]
+            yield f"{name} differs from {model}: it runs {listing(tallies)}."
+        elif not (rank.program.known.edges and ranks[model].program.known.edges):
+            unseen.append(name)
+        elif changes := _changes(rank, ranks[model]):
+            more = f" And {count(len(changes) - _MOST_CHANGES, 'more')}." if len(changes) > _MOST_CHANGES else ""
+            yield f"{name} (here) differs from {model} (there): {' '.join(changes[:_MOST_CHANGES])}{more}"
+        else:
+            alike.append(name)
+    if len(alike) > 1:
+        yield f"{listing(alike, most=8)} have the same kernels, views and edges."
+    if unseen:
+        yield f"Without deps.json, the edges of {listing(unseen)} were not compared with those of {model}."
+    if (stopped := [name for name, rank in ranks.items() if rank.failure]) and len(stopped) < len(ranks):
+        yield f"Only {listing(stopped)} did not end."
+
+
+def _changes(one: Execution, other: Execution) -> list[str]:
+    twins = Twins(Dataflow(one), Dataflow(other))
+    return [*(move.text for move in twins.moves), *twins.edge_changes()]
