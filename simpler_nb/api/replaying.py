@@ -26,14 +26,16 @@ def submit_graph(ledger: Ledger, body: Callable[..., object], args: Sequence[obj
     name, mark, handles = getattr(body, "__name__", "graph"), builder.mark, len(ledger.handles)
     if not builder.begin_graph(name, getattr(body, "__code__", body), boundary, scalars, source):
         raise ValueError(
-            f"`{name}` cannot be replayed on these arguments, so upstream would run it as ordinary tasks: call it yourself. "
-            "A recording takes 1 to 128 tensors, with the tags, layouts and sharing of its first call; a run holds 16."
+            f"`{name}` cannot be replayed on these arguments, so upstream would run it as ordinary tasks: call it "
+            "yourself. A recording takes 1 to 128 tensors, with the tags, layouts and sharing of its first call, "
+            "and a run holds 16 recordings."
         )
     try:
         body(*(each._tensor for each in args if isinstance(each, Tagged)), *scalars)
-        ledger.handles.append(Task(builder.end_graph(), builder.buffers, ledger, cell))
+        task = Task(builder.end_graph(), builder.buffers, ledger, cell)
+        ledger.handles.append(task)
     except BaseException:
         ledger.restore(builder.program, mark, ledger.handles[:handles])
         raise
-    ledger.handles[-1]._adopt(ledger.handles, builder.node_count)
-    return ledger.handles[-1]
+    task._adopt(ledger.handles, builder.node_count)
+    return task

@@ -202,13 +202,10 @@ class _Reader:
                 self._problems.append(str(error))
         program = self._assemble(deps_without_graph(dumped, timing, logged), dumped, timing, None, names)
         if timing is None or timing.edges is None:
-            self._notes.append("There is no readable deps.json, so edges and shared buffers are not known.")
-            if not (dumped or timing):
-                self._notes = (
-                    ["Only the tasks that the log names are known. Give a good run's deps.json, or the scene."]
-                    if logged
-                    else self._notes
-                )
+            if logged and not (dumped or timing):
+                self._notes.append("Only the tasks that the log names are known. Give a good deps.json, or the scene.")
+            else:
+                self._notes.append("There is no readable deps.json, so edges and shared buffers are not known.")
             return replace(program, known=replace(program.known, edges=False))
         self._notes.append(f"The edges come from {timing.name}, which does not say what caused them.")
         return program
@@ -247,7 +244,7 @@ class _Reader:
             if len(tasks):
                 skipped = {index[task_id] for task_id in timing.skipped if task_id in index}
                 return recorded_trace(program, timing, tasks, skipped)
-        if program.known.edges or self._suppliers.keys() & {"dump", "timing"}:
+        if self._suppliers.keys() & {"deps", "dump", "timing", "scopes"}:
             self._notes.append("There is no recorded timing, so stepping follows a modelled schedule.")
         return schedule(program, Settings(Machine("a2a3"))).trace
 

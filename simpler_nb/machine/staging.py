@@ -8,7 +8,7 @@ Place = list[tuple[int, int]]  # one block's (kernel slot, core) pairs
 
 
 class Staging:
-    """A task qualifies once each of its producers allows it and has started all its calls. An alloc always allows it."""
+    """A task qualifies once each of its producers allows it and has started all its calls. An alloc always does."""
 
     def __init__(self, program: Program, done: Sequence[bool]) -> None:
         self._tasks, self._done = program.tasks, done

@@ -63,7 +63,7 @@ class OpenGraph:
     def node_edges(
         self, index: int, args: Sequence[Arg], buffers: Sequence[Buffer], explicit: list[EdgeRecord], manual: bool
     ) -> list[EdgeRecord]:
-        """Among the nodes, creator edges are kept even in a manual scope. One with none waits for what the whole does."""
+        """Nodes keep their creator edges even in a manual scope. One with none waits for what the whole does."""
         edges = list(explicit)
         producers = {edge.pred: False for edge in edges}
         infer_edges(index, args, buffers, TensorMap() if manual else self._tensormap, edges, producers, False)

@@ -330,7 +330,7 @@ def test_a_write_outside_a_view_makes_both_tasks_suspects(captured):
         [0, 1],
     )
     assert blamed(captured(g.run(), {(0, 1, AFTER): 7, (1, 1, AFTER): 7}).compare(good)) == ("kernel", 0, [0])
-    assert blamed(captured(g.run(), {(1, 1, AFTER): 0}).compare(good)) == ("kernel", 1, [1])
+    assert blamed(captured(g.run(), {(1, 1, AFTER): 7}).compare(good)) == ("kernel", 1, [1])
 
 
 def racing(reader=copy, **options):

@@ -9,13 +9,14 @@ from simpler_nb.display import markup
 _STYLE = """
 :root { color-scheme: light dark; font: 14px/1.4 system-ui, sans-serif; }
 body { margin: 0; height: 100vh; display: flex; flex-direction: column; }
-header { padding: 8px 16px; display: flex; flex-wrap: wrap; gap: 4px 16px; align-items: baseline; border-bottom: 1px solid #8886; }
+header { padding: 8px 16px; display: flex; flex-wrap: wrap; gap: 4px 16px; align-items: baseline; }
 h1 { font-size: 1.1em; margin: 0; } p { margin: 0; flex: 1 1 20em; max-height: 4.2em; overflow: auto; }
-select { font: inherit; } iframe { flex: 1; border: 0; width: 100%; }
+select { font: inherit; } iframe { flex: 1; border: 0; border-top: 1px solid #8886; width: 100%; }
 """
 _SCRIPT = """
 const menu = document.querySelector("select");
-const show = () => { document.querySelector("iframe").srcdoc = document.querySelectorAll("template")[menu.selectedIndex].dataset.page; };
+const pages = document.querySelectorAll("template");
+const show = () => { document.querySelector("iframe").srcdoc = pages[menu.selectedIndex].dataset.page; };
 menu.addEventListener("change", show);
 show();
 """

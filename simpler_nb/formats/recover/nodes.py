@@ -52,5 +52,8 @@ def with_nodes(program: Program, nodes: Mapping[int, list[TaskRow]], launch: Lau
 def _node(graph: TaskRecord, index: int, row: TaskRow, launch: Launcher) -> TaskRecord:
     args = tuple(Arg(TAGS[arg.type], None) for arg in row.args)
     edges = tuple(EdgeRecord(task, index, -1, "explicit", False) for task in graph.producers)
-    parts = args, (), edges, graph.producers, (), (), graph.scope, graph.manual
-    return TaskRecord(index, row.task_id, *launch(row.kernel_ids), *parts, inferred=True, replayed=Replayed(True))
+    name, kind, kernels = launch(row.kernel_ids)
+    node = TaskRecord(
+        index, row.task_id, name, kind, kernels, args, (), edges, graph.producers, (), (), graph.scope, graph.manual
+    )
+    return replace(node, inferred=True, replayed=Replayed(True))

@@ -139,7 +139,9 @@ class _Restorer:
             *launch,
             early=row.early,
             tagged_at=tuple(_at(self._sources, line) for line in row.tagged_at),
-            replayed=part and Replayed(part.is_node, part.nodes, None, part.recorded, part.frozen, part.diverges),
+            replayed=Replayed(part.is_node, part.nodes, None, part.recorded, part.frozen, part.diverges)
+            if part
+            else None,
             fatal=Fatal(*row.fatal) if row.fatal else None,
         )
 

@@ -60,7 +60,7 @@ class SceneFile(Struct, frozen=True):
         return same_tasks and complete and traced == {(edge.pred, edge.succ) for edge in deps.edges}
 
     def named(self, program: Program) -> Program:
-        """For a Program that was recovered from upstream's files: a tensor is known by the first task that is given it."""
+        """For a Program recovered from upstream's files: a tensor is known by the first task that is given it."""
         traced, buffers = self.execution.program, list(program.buffers)
         for known in (buffer for buffer in traced.buffers if buffer.owner < 0):
             for task, position in traced.uses.get(known.index, ())[:1]:

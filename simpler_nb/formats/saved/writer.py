@@ -51,7 +51,7 @@ def saved_form(execution: Execution) -> Saved:
         if task.tagged_at:
             row.tagged_at = tuple(sources.setdefault(line, len(sources)) for line in task.tagged_at)
         if any(arg.remade for arg in task.args):
-            row.remade = tuple(arg.remade and astuple(arg.remade) for arg in task.args)
+            row.remade = tuple(astuple(arg.remade) if arg.remade else None for arg in task.args)
         if part := task.replayed:
             frozen = tuple((position, str(value)) for position, value in part.frozen)
             row.replayed = ReplayedRow(part.is_node, part.nodes, part.recorded, frozen, part.diverges)
