@@ -1,6 +1,6 @@
 """Builds an ordinary Program whose tasks are pinned to named lanes, so that the one machine and debugger can run it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from math import prod
 from typing import Any
 
@@ -27,7 +27,7 @@ class LaneBuilder:
         self,
         name: str,
         lane: int,
-        function: Callable[..., Any],
+        function: Callable[..., Any] | None,
         args: Iterable[Arg],
         producers: Iterable[int],
         source: SourceLine | None,
@@ -40,7 +40,7 @@ class LaneBuilder:
             id=index,
             name=name,
             kind="aiv",
-            kernels=(None, Kernel("aiv", lambda *arrays: function(*arrays), name, cost=cost), None),
+            kernels=(None, Kernel("aiv", function and (lambda *arrays: function(*arrays)), name, cost=cost), None),
             args=tuple(args),
             scalars=(),
             edges=tuple(EdgeRecord(producer, index, -1, "explicit", False) for producer in waits),
@@ -57,6 +57,19 @@ class LaneBuilder:
 
     def program(self) -> Program:
         return Program(self._runtime, tuple(self.tasks), tuple(self.tasks), tuple(self.buffers), lanes=self._lanes)
+
+
+def between_work(graph: Sequence[Sequence[int]], lanes: Sequence[str | None], loose: Container[int]) -> list[list[int]]:
+    """For each op of a checker's graph, the work that it follows directly or through nothing but sync.
+
+    Sync has no lane in `lanes`. Only the latest op of each lane is kept, and those that are `loose` on theirs.
+    """
+    direct: list[list[int]] = []
+    for follows in graph:
+        ops = sorted({op for node in follows for op in ((node,) if lanes[node] else direct[node])})
+        latest = {op if op in loose else lanes[op]: op for op in ops}.values()
+        direct.append(sorted(set(latest).difference(*(direct[op] for op in latest))))
+    return direct
 
 
 def copy_into(*arrays: Array) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from simpler_nb.machine.patterns import Pattern
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.geometry.view import Buffer, View
@@ -53,9 +54,10 @@ class CallRecord(Struct, frozen=True, gc=False):
     call: LaneCall
     arguments: tuple[Touched, ...]
     signals: bool  # whether it waited for another call, or used a FIFO
+    pattern: Pattern
 
 
-StopKind = Literal["kernel_error", "outside_view", "input_write", "unfinished"]
+StopKind = Literal["kernel_error", "outside_view", "input_write", "unfinished", "tile_overflow"]
 
 
 class KernelStop(KernelFailure):

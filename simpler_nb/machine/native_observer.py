@@ -33,6 +33,7 @@ class NativeObserver(Observer):
         records = self._make(task, calls)
         usages = usage_of(views, records)
         seen.add_usage(task, usages)
+        seen.patterns.add(task.index, (record.pattern for record in records))
         repeatable = not any((task.index, position) in seen.input_writes for position in range(len(views)))
 
         clashes = list(clashes_of(task.index, views, records))

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from simpler_nb.machine.block_races import BlockRace, block_races
 from simpler_nb.machine.calls import call_kernel, wrote_input
 from simpler_nb.machine.executor import Executor
+from simpler_nb.machine.patterns import CallPatterns
 from simpler_nb.machine.probes import Call, Replay
 from simpler_nb.machine.together import reconsider
 from simpler_nb.machine.usage import Usage, parts_of, within
@@ -39,6 +40,7 @@ class Observations:
     signalling: set[int] = field(default_factory=set)  # tasks whose calls share bytes, but order that themselves
     shared_lines: list[BlockRace] = field(default_factory=list)
     at_once: dict[int, int] = field(default_factory=dict)  # blocks that must run together, where they wait for others
+    patterns: CallPatterns = field(default_factory=CallPatterns)
     failure: KernelFailure | None = None
 
     def add_usage(self, task: TaskRecord, usages: tuple[Usage, ...]) -> None:

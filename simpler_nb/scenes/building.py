@@ -56,7 +56,9 @@ def build(description: Description, progress: Progress) -> Build:
         code = None
         if library := built[job]:
             lines = Lines(str(library), source.source, description.checkout)
-            code = RealKernel(source.name, str(library), str(built[runner]), lines)
+            code = RealKernel(
+                source.name, str(library), str(built[runner]), lines, description.platform.removesuffix("sim")
+            )
         else:
             notes.append(
                 f"Kernel {source.name} only builds for hardware, so a graph that uses it is checked by its declared "

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from simpler_nb.machine.native import CallRecord, LaneCall, NativeCode, Passed
+from simpler_nb.machine.patterns import Pattern
 from simpler_nb.machine.shared_heap import shared_heap
 from simpler_nb.program.dtypes import Array, as_dtype
 from simpler_nb.program.geometry.view import EXTERNAL, Buffer, View, row_major
 from simpler_nb.program.kernel import Block, Kernel
 from simpler_nb.program.records import SourceLine, TaskRecord
 from simpler_nb.scenes.lines import Lines
+from simpler_nb.scenes.patterns import Recording, pattern_of
 from simpler_nb.scenes.runner import Returned, Start, runner_for
 from simpler_nb.scenes.stops import stop_for
 
@@ -21,8 +23,8 @@ _SLACK = 1 << 16  # bytes after a loose array, for a kernel that loads padding
 class RealKernel(NativeCode):
     """It holds only paths, so it can be sent to another process of this machine."""
 
-    def __init__(self, name: str, library: str, runner: str, lines: Lines) -> None:
-        self.name, self.library, self.lines = name, library, lines
+    def __init__(self, name: str, library: str, runner: str, lines: Lines, chip: str) -> None:
+        self.name, self.library, self.lines, self.chip = name, library, lines, chip
         self._runner = runner
 
     def __call__(self, *args: Any, block: Block) -> None:
@@ -64,10 +66,16 @@ class RealKernel(NativeCode):
             for lanes in blocks:
                 codes = [(call, code) for call in lanes if isinstance(code := call.kernel.function, RealKernel)]
                 made.extend(codes)
-                yield [(code.library, call.block, call.lane) for call, code in codes]
+                yield [(code.library, call.block, call.lane, _core_of(call)) for call, code in codes]
+
+        def translate(number: int, recording: Recording) -> Pattern:
+            code = made[number][1]
+            return pattern_of(recording, code.chip, code.lines)
 
         try:
-            ending, output = runner_for(self._runner).run(tensors, scalars, count, numbered(), record)
+            ending, output = runner_for(self._runner).run(
+                tensors, scalars, count, numbered(), translate if record else None
+            )
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(
                 f"Kernel {self.name}{f' of task {task.label}' if task else ''} was running, and was stopped."
@@ -76,9 +84,16 @@ class RealKernel(NativeCode):
         if isinstance(ending, Returned):
             if output and not record:
                 print(output, end="")
-            return [CallRecord(call, *seen) for (call, _), seen in zip(made, ending.calls, strict=False)]
+            return [
+                CallRecord(call, seen.arguments, seen.signals, seen.pattern)
+                for (call, _), seen in zip(made, ending.calls, strict=False)
+            ]
         call, code = made[min(ending.call, len(made) - 1)]
         raise stop_for(ending, task, call, tensors, code.lines, output)
+
+
+def _core_of(call: LaneCall) -> int:
+    return 0 if call.kernel.core == "aic" else 1 + call.lane
 
 
 class _Staged:

@@ -25,6 +25,7 @@ class Lines:
         self._by_address: dict[int, list[tuple[str, int]]] = {0: []}
         self._texts: dict[str, list[str]] = {}
         self.text_of(self._source)
+        self.file_name = Path(source).name
 
     def learn(self, addresses: Iterable[int]) -> None:
         """Looking up many at once is much faster."""

@@ -1,4 +1,4 @@
-"""What the text around a submit tells: the variables that hold its outputs, and the lines that add its arguments."""
+"""What the text around a call tells: the variables that hold its operands and outputs, and where they are added."""
 
 import re
 from collections.abc import Container, Sequence
@@ -6,6 +6,7 @@ from collections.abc import Container, Sequence
 from simpler_nb.program.records import SourceLine
 
 _REACH = 120  # lines from the submit
+_LONGEST_NAME = 40
 
 
 def output_names(text: Sequence[str], line: int, taken: Container[str | None]) -> dict[int, str]:
@@ -36,3 +37,18 @@ def argument_lines(text: Sequence[str], submit: SourceLine) -> tuple[tuple[str, 
         if re.search(rf"Args\S*\s+{passed[1]}\s*;|\b{passed[1]}\.(reset|clear)\(", code):
             return tuple(found)
     return ()
+
+
+def call_arguments(text: Sequence[str], line: int, function: str) -> list[str]:
+    """As they are written in the call on this line, which may go on over the next few. Long ones are left empty."""
+    code = " ".join(each.partition("//")[0] for each in text[line - 1 : line + 4])
+    if not (call := re.search(rf"\b{re.escape(function)}\s*(?:<[^;]*?>)?\s*\(([^;]*)\)\s*;", code)):
+        return []
+    arguments, depth = [""], 0
+    for letter in call[1]:
+        depth += (letter in "([{") - (letter in ")]}")
+        if letter == "," and not depth:
+            arguments.append("")
+        else:
+            arguments[-1] += letter
+    return [each if len(each) <= _LONGEST_NAME else "" for each in map(str.strip, arguments)]

@@ -1,7 +1,7 @@
 """The process in which real kernels run. One serves all scenes of a kind, and a new one follows a crash."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -9,19 +9,31 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.machine.native import Passed, Touched
+from simpler_nb.machine.patterns import MOST_STEPS_KEPT, Pattern
 from simpler_nb.machine.shared_heap import shared_heap
 from simpler_nb.machine.watchdog import time_limit
 from simpler_nb.scenes.child import Child, words
 from simpler_nb.scenes.errors import SceneError
 from simpler_nb.scenes.messages import DTYPE_NUMBERS, Message
+from simpler_nb.scenes.patterns import Recording
 
 _LOAD, _TASK, _START, _GO, _GO_ALONE = range(5)
-Start = tuple[str, int, int]  # a library, a block and a lane
+Start = tuple[str, int, int, int]  # a library, a block, a lane, and a core of the cluster
 _MOST_AT_ONCE = 3 * 36  # every core of the largest chip
 
 
+class Watched(Struct, array_like=True, gc=False):
+    """One call. Its `recording` comes only with the first call that has this `key`."""
+
+    arguments: tuple[Touched, ...]
+    signals: bool
+    key: int
+    recording: Recording | None = None
+    pattern: Any = None
+
+
 class Returned(Message, frozen=True):
-    calls: list[tuple[tuple[Touched, ...], bool]] = []  # noqa: RUF012 (msgspec copies it)
+    calls: list[Watched] = []  # noqa: RUF012 (msgspec copies it)
 
 
 class Waiting(Message, frozen=True):
@@ -46,6 +58,16 @@ class Stray(Message, frozen=True):
     strides: tuple[int, ...]
 
 
+class Overflow(Message, frozen=True):
+    """An instruction was stopped, because its tile passes the end of the simulator's memory."""
+
+    call: int
+    stack: list[int]
+    memory: int
+    start: int
+    nbytes: int
+
+
 class Unloaded(Message, frozen=True, tag="unloadable"):
     reason: str
     call: int = _MOST_AT_ONCE  # the latest
@@ -56,8 +78,10 @@ class Vanished(Struct, frozen=True):
     call: int
 
 
-Ending = Returned | Crashed | Stray | Unloaded | Vanished
-_DECODER: msgspec.json.Decoder[Ending | Waiting] = msgspec.json.Decoder(Returned | Waiting | Crashed | Stray | Unloaded)
+Stop = Crashed | Stray | Overflow | Unloaded | Vanished
+Ending = Returned | Stop
+_Reply = Returned | Waiting | Crashed | Stray | Overflow | Unloaded
+_DECODER: msgspec.json.Decoder[_Reply] = msgspec.json.Decoder(_Reply)
 
 
 class Runner:
@@ -65,6 +89,8 @@ class Runner:
         self._program, self._lock = program, threading.Lock()
         self._child: Child | None = None
         self._loaded: dict[str, int] = {}
+        self._patterns: dict[int, Pattern] = {}  # all that the child has sent
+        self._steps = 0
 
     def run(
         self,
@@ -72,31 +98,42 @@ class Runner:
         scalars: Sequence[Any],
         blocks: int,
         calls: Iterator[list[Start]],
-        record: bool,
+        translate: Callable[[int, Recording], Pattern] | None,
     ) -> tuple[Ending, str]:
         """Takes the lanes of one block from `calls`, and those of another whenever all that it has are waiting.
 
-        Returns how they ended, and what they printed.
+        Returns how they ended, and what they printed. With `translate`, which is given a call's number, they are
+        recorded.
         """
-        request = _spell_task(tensors, scalars, blocks, record)
+        request = _spell_task(tensors, scalars, blocks, translate is not None)
         with self._lock:
-            child, ending = self._living_child(), None
+            child, in_step = self._living_child(), False
             try:
                 ending = self._converse(child, request, calls)
+                if isinstance(ending, Returned) and translate:
+                    self._add_patterns(ending.calls, translate)
+                in_step = isinstance(ending, Returned)
                 return ending, child.new_output()
             finally:
-                if not isinstance(ending, Returned):
+                if not in_step or self._steps > 2 * MOST_STEPS_KEPT:
                     child.end()
+
+    def _add_patterns(self, calls: list[Watched], translate: Callable[[int, Recording], Pattern]) -> None:
+        for number, call in enumerate(calls):
+            if call.recording:
+                self._patterns[call.key] = translate(number, call.recording)
+                self._steps += len(call.recording.steps)
+            call.pattern = self._patterns[call.key]
 
     def _converse(self, child: Child, request: bytes, calls: Iterator[list[Start]]) -> Ending:
         started = 0
         while True:
             if started < _MOST_AT_ONCE and (lanes := next(calls, None)):
-                for library, block, lane in lanes:
+                for library, *place in lanes:
                     if library not in self._loaded:
                         self._loaded[library] = len(self._loaded)
                         request += words(_LOAD, library)
-                    request += b"%d %d %d %d " % (_START, self._loaded[library], block, lane)
+                    request += b"%d %d %d %d %d " % (_START, self._loaded[library], *place)
                 request += b"%d " % _GO
                 started += len(lanes)
             else:
@@ -112,6 +149,7 @@ class Runner:
         if self._child is None or not self._child.usable:
             try:
                 self._child, self._loaded = Child([self._program], [shared_heap().descriptor]), {}
+                self._patterns, self._steps = {}, 0
             except FileNotFoundError:
                 raise SceneError("This scene's build has left the cache: open the scene again.") from None
         return self._child

@@ -9,13 +9,14 @@ from simpler_nb.program.records import TaskRecord
 from simpler_nb.program.spelling import spell_view_of
 from simpler_nb.scenes.crashes import is_timeout, spell_signal
 from simpler_nb.scenes.lines import Lines
-from simpler_nb.scenes.runner import Crashed, Stray, Unloaded, Vanished
+from simpler_nb.scenes.patterns import MEMORIES
+from simpler_nb.scenes.runner import Crashed, Overflow, Stop, Stray, Unloaded
 
 _NEAR = 1 << 24  # bytes from a buffer, within which an access is taken to be meant for it
 
 
 def stop_for(
-    ending: Crashed | Stray | Unloaded | Vanished,
+    ending: Stop,
     task: TaskRecord | None,
     call: LaneCall,
     tensors: Sequence[Passed],
@@ -24,9 +25,12 @@ def stop_for(
 ) -> KernelStop:
     kind: StopKind = "kernel_error"
     arg, access = -1, None
-    source = lines.of(ending.stack) if isinstance(ending, Crashed | Stray) else None
+    source = lines.of(ending.stack) if isinstance(ending, Crashed | Stray | Overflow) else None
     if isinstance(ending, Stray):
         kind, does, arg, access = _stray(ending, tensors)
+    elif isinstance(ending, Overflow):
+        extent = f"{ending.start:#x} to {ending.start + ending.nbytes:#x}"
+        kind, does = "tile_overflow", f"uses a tile that passes the end of {MEMORIES[ending.memory]}, from {extent}"
     elif isinstance(ending, Crashed):
         kind, does = "unfinished" if is_timeout(ending.signal) else kind, spell_signal(ending.signal)
     elif isinstance(ending, Unloaded):

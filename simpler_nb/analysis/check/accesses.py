@@ -22,6 +22,7 @@ _STOP_RULES = {
         "A kernel applies start_offset, shapes and strides by itself, and nothing checks it: on the device this "
         "reaches another tensor, or faults. Here it was stopped first, and no later task ran."
     ),
+    "tile_overflow": "TASSIGN puts a tile at any address. The instruction was stopped first, and no later task ran.",
     "unfinished": "Upstream reports such a task as code 100. It was stopped, and no later task ran.",
 }
 _LINE_RULE = (

@@ -9,6 +9,7 @@ from simpler_nb.analysis.check.findings import ReportRecord
 from simpler_nb.analysis.check.frozen import frozen_findings
 from simpler_nb.analysis.check.kernel_faults import dumped_input_writes, kernel_findings
 from simpler_nb.analysis.check.lifetime import lifetime_findings
+from simpler_nb.analysis.check.pipe_findings import ASSUMPTION, pipe_groups, pipe_obligations
 from simpler_nb.analysis.check.races import race_groups
 from simpler_nb.analysis.check.roles import Roles
 from simpler_nb.analysis.check.run_faults import run_findings
@@ -73,11 +74,13 @@ def check(
             *roles.group(findings),
             *race_groups(program, conflicts, observed, roles),
             *false_edge_groups(program, observed, roles),
+            *(pipe_groups(program, observed.patterns) if observed else ()),
         ]
     groups = [weighed(program, group, reference, flow) if group.severity == "warning" else group for group in groups]
     surveyed = [*damage, *_surveyed(program, observed)]
     trusts = _TRUSTS_TAGS if not observed else _TRUSTS_ONE_RUN if observed.ran - observed.usage.keys() else _RECORDED
-    return ReportRecord(program, groups, surveyed, trusts)
+    on_pipes = [ASSUMPTION] if observed and observed.patterns.calls else []
+    return ReportRecord(program, groups, surveyed, [*trusts, *on_pipes])
 
 
 def _surveyed(program: Program, observed: Observations | None) -> Iterator[Obligation]:
@@ -103,6 +106,7 @@ def _surveyed(program: Program, observed: Observations | None) -> Iterator[Oblig
         partial = "partial writes" if known.orchestration else "reads of unwritten memory"
         yield from unseen(f"No kernel was run, so {partial}, writes to Inputs and races between blocks are unseen.")
         return
+    yield from pipe_obligations(observed.patterns)
     if skipped := listing([task.label for task in kernel_tasks if task.index not in observed.ran]):
         yield from unseen(f"The reference run did not execute {skipped}, so only declared views count there.")
     if wide := listing([program.tasks[task].label for task in sorted(observed.blocks_unseen)]):

@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.analysis.check.findings import Details, FindingRecord, GroupRecord
+from simpler_nb.analysis.check.pipe_findings import PIPE_KINDS
 from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.dataflow import Dataflow
@@ -50,6 +51,11 @@ def witness(program: Program, finding: FindingRecord, reference: Reference | Non
         step = min(trace.step_of(task, State.COMPLETED), len(trace)) if program.tasks else len(trace)
         return Witness(execution, wrong, verdict, step, task, arg, comparison)
 
+    if finding.kind in PIPE_KINDS and not program.lanes:
+        verdict = "A CPU runs a kernel's instructions one by one, so no run shows this."
+        return at(False, f"{verdict} Step into {program.tasks[last].label} to see its pipes.", last)
+    if comparison is None and program.lanes:
+        return at(False, "This order is modelled, and the flags allow it.", last)
     if comparison is None:
         return at(
             False, "This order is modelled, and the edges allow it. A capture has no kernels, so no values.", last

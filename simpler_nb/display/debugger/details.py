@@ -3,9 +3,9 @@
 from collections import Counter
 from functools import cached_property
 
-from simpler_nb.analysis.inner import nesting_of
 from simpler_nb.analysis.ordering.pairs import Site
 from simpler_nb.analysis.ordering.why import why
+from simpler_nb.analysis.stepping_in import can_step_into
 from simpler_nb.display.cards.footprint import footprint_image
 from simpler_nb.display.messages import ArgumentDetail, EdgeDetail, TaskDetail, TaskPage
 from simpler_nb.machine.dump import Unknown
@@ -51,6 +51,7 @@ class Views:
 class TaskDetails:
     def __init__(self, execution: Execution, views: Views, kernels: list[Kernel]) -> None:
         self._program, self._dump, self._views = execution.program, execution.dump, views
+        self._execution = execution
         self._kernel_numbers = {kernel: number for number, kernel in enumerate(kernels)}
         self._spelled: dict[View, tuple[str, str]] = {}
         self.pages = -(-len(self._program.tasks) // TASKS_PER_PAGE)
@@ -77,7 +78,7 @@ class TaskDetails:
         return TaskDetail(
             facts,
             kernels=list(dict.fromkeys(self._kernel_numbers[kernel] for kernel in task.kernels if kernel)),
-            has_inside=bool(task.nodes) or nesting_of(task) is not None,
+            has_inside=bool(task.nodes) or can_step_into(self._execution, task),
             edges=[(edge.pred, edge.arg, edge.source) for edge in task.edges],
             consumers=list(program.consumers[task.index]),
             scalars=["?" if isinstance(value, Unknown) else str(value) for value in self._scalars(task)],

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from simpler_nb.analysis.check.checker import check
 from simpler_nb.analysis.check.findings import ReportRecord
 from simpler_nb.analysis.check.witness import Witness, witness
-from simpler_nb.analysis.inner import Inner, inner_of
+from simpler_nb.analysis.inner import Inner
 from simpler_nb.analysis.nodes import nodes_of
+from simpler_nb.analysis.stepping_in import step_into
 from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.difference import Tolerance
@@ -150,7 +151,7 @@ class Session:
         if (graph := self.program.tasks[task]).nodes:
             nodes = nodes_of(self.execution, graph)
             return Session(nodes, check(nodes.program, None, nodes), about=f"Inside {graph.label}.")
-        inner = inner_of(self.execution, self.program.tasks[task])
+        inner = step_into(self.execution, self.program.tasks[task])
         execution, notes, found = inner.run()
         about = notes[0] if notes and not (found and notes[0] == found.verdict) else ""
         about = about or f"Inside {self.program.tasks[task].label}."

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from itertools import pairwise
 
+from simpler_nb.formats.saved.pipes import pipes_form, restored_patterns
 from simpler_nb.formats.saved.schema import Edges, RaceRow, Recorded, StopRow, UsageRow
 from simpler_nb.machine.block_races import BlockRace
 from simpler_nb.machine.native import KernelStop
@@ -46,7 +47,8 @@ def recorded_form(observed: Observations, source: Callable[[SourceLine | None], 
             stop.task, stop.kind, str(stop), stop.does, stop.printed, source(stop.source), stop.arg, access
         )
     signalling, at_once = sorted(observed.signalling), list(observed.at_once.items())
-    return Recorded(list(map(usage_row, numbers)), tasks, harmful, races, signalling, stop_row, at_once)
+    pipes = pipes_form(observed.patterns, source)
+    return Recorded(list(map(usage_row, numbers)), tasks, harmful, races, signalling, stop_row, at_once, pipes)
 
 
 def restored(recorded: Recorded, program: Program, source: Callable[[int | None], SourceLine | None]) -> Observations:
@@ -72,6 +74,8 @@ def restored(recorded: Recorded, program: Program, source: Callable[[int | None]
             race.task, race.arg, race.how, race.blocks, spans, (source(race.sources[0]), source(race.sources[1]))
         )
         (observed.shared_lines if race.how == "line" else observed.block_races).append(found)
+    if recorded.pipes:
+        observed.patterns = restored_patterns(recorded.pipes, program, source)
     if row_of_stop := recorded.stop:
         observed.failure = _stop(row_of_stop, program, source(row_of_stop.source))
     return observed

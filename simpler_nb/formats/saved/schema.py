@@ -98,13 +98,57 @@ class RaceRow(Struct, array_like=True):
 
 class StopRow(Struct):
     task: Count
-    kind: Literal["kernel_error", "outside_view", "input_write", "unfinished"]
+    kind: Literal["kernel_error", "outside_view", "input_write", "unfinished", "tile_overflow"]
     message: str
     does: str
     printed: str
     source: int | None
     arg: int
     access: tuple[int, Lengths, tuple[int, ...]] | None  # offset, shape, strides
+
+
+class TileRow(Struct, array_like=True):
+    role: Literal["read", "write", "update", "scratch"]
+    name: str
+    memory: str
+    tile: Count
+    start: int
+    nbytes: Count
+    rows: Count
+    width: Count
+    pitch: Count
+
+
+class StepRow(Struct, array_like=True):
+    kind: Literal["work", "set", "wait", "barrier"]
+    name: str
+    pipe: str
+    source: int | None
+    channel: tuple[str, str, int] | None
+    tiles: list[TileRow]
+    follows: tuple[tuple[Count, bool, bool], ...]  # an earlier step, whether it wrote, and whether this one does
+    tensor: str
+    stores: bool
+    implied: bool
+
+
+class PatternRow(Struct):
+    kernel: str
+    chip: Literal["a2a3", "a5"]
+    steps: list[Count]  # among those of all patterns
+    whole: bool
+    unknown: tuple[str, ...]
+    excerpts: list[tuple[str, Count, tuple[str, ...]]]  # place, first line, lines
+    calls: Count
+
+
+class Pipes(Struct):
+    """The instructions and flags of the calls."""
+
+    steps: list[StepRow]
+    patterns: list[PatternRow]
+    tasks: list[tuple[Count, list[Count]]]  # a task, and the patterns of its calls
+    dropped: list[str]
 
 
 class Recorded(Struct):
@@ -117,6 +161,7 @@ class Recorded(Struct):
     signalling: list[Count]
     stop: StopRow | None
     at_once: list[tuple[Count, Count]] = []
+    pipes: Pipes | None = None
 
 
 class Saved(Header, omit_defaults=True):

@@ -10,7 +10,7 @@
 
 namespace snb {
 
-// A tile that was never given an address has storage of its own instead.
+// A popped tile that was never given an address has storage of its own instead.
 inline bool is_on_core(const Operand &tile) {
     return tile.origin && tile.address - tile.origin < tile.room && tile.address - tile.origin + tile.bytes <= tile.room;
 }
@@ -22,7 +22,7 @@ struct Instruction {
 
     bool is(std::string_view other) const { return other == name; }
 
-    bool uses_fifo() const { return has(Space::FIFO); }
+    bool uses_fifo() const { return fifo(); }
 
     // A FIFO may keep its slots in global memory.
     bool may_reach_global() const { return has(Space::GLOBAL) || uses_fifo(); }
@@ -45,6 +45,15 @@ struct Instruction {
     }
 
     bool adds() const { return strstr(signature, "::AtomicAdd"); }
+
+    const Fifo *fifo() const {
+        auto is_fifo = [](const Operand &each) { return each.space == Space::FIFO || each.space == Space::GLOBAL_FIFO; };
+        auto found = std::find_if(operands.begin(), operands.end(), is_fifo);
+        return found == operands.end() ? nullptr : &found->fifo;
+    }
+
+    // These only say where a tile is.
+    bool places_tile() const { return is("TASSIGN") || is("TRESHAPE") || is("TSUBVIEW"); }
 
 private:
     bool has(Space space) const {

@@ -9,7 +9,9 @@
 #include "intrinsic.h"
 #include "tensor.h"
 
+#include "fifos.hpp"
 #include "instruction.hpp"
+#include "pattern.hpp"
 #include "raw_accesses.hpp"
 #include "spellings.hpp"
 #include "turns.hpp"
@@ -28,12 +30,17 @@ struct Kernel : Library {
 struct Call {
     const Kernel *kernel;
     uint32_t block, lane;
+    int core;  // of its cluster, where the cube core is 0
     Accesses accesses;
     Ranges tiles;  // the on-core memory that it used
     Polls polls;
     int depth = 0;
     bool signals = false;
     Instruction instruction;  // the outermost one under way
+    Pattern pattern;
+    int step = -1;  // the instruction's, in the pattern
+    PoppedTiles popped;
+    uintptr_t unified = 0, unified_bytes = 0;  // the simulator's UB, once a tile has been put there
 };
 
 struct Task {
@@ -42,6 +49,7 @@ struct Task {
     std::vector<int64_t> scalars;
     std::deque<Call> calls;
     std::map<std::pair<uint32_t, uint64_t>, std::unique_ptr<char[]>> fifos;  // by block and key
+    std::map<uint32_t, Exchanges> exchanges;                                 // by block
     uint32_t blocks = 1;
     bool records = false;
     uint64_t time_limit = 0;
@@ -90,7 +98,11 @@ void access(Use use, const Box &box, Means means, uintptr_t site) {
     const Ranges &allowed = use == Use::READ ? bounds.buffers : task.records ? bounds.viewed : bounds.writable;
     box.runs([&](uint64_t start, uint64_t end) {
         if (end < start || !allowed.covers(start, end)) refuse(use, box);
-        if (task.records) call->accesses.note(bounds, use, start, end, means, site);
+        if (!task.records) return;
+        call->accesses.note(bounds, use, start, end, means, site);
+        if (means == Means::FIFO || !bounds.writable.meets(start, end)) return;
+        int step = means == Means::POINTER ? call->pattern.scalar_step(use, site) : call->step;
+        call->pattern.touch_global(step, use, start, end);
     });
     if (use != Use::READ) {
         call->polls = {};
@@ -98,6 +110,32 @@ void access(Use use, const Box &box, Means means, uintptr_t site) {
     } else if (means != Means::FIFO && call->polls.again(box.address)) {
         pass(State::SPINNING);
     }
+}
+
+// A tile past the end of the simulator's memory would overwrite this process's own.
+void stop_overflow(const Operand &tile) {
+    int64_t start = call->popped.start_of(tile);
+    if (!tile.address || tile.space == Space::OTHER || is_on_core(tile) || uint64_t(start) != tile.address - tile.origin) return;
+    open_report("overflow");
+    channel.add(int(tile.space), start, tile.bytes);
+    close_report();
+}
+
+// Follows the tiles of an instruction, and adds it to the pattern.
+void follow(const Instruction &instruction) {
+    const Fifo *fifo = instruction.fifo();
+    Exchanges *exchanges = fifo ? &task.exchanges[call->block] : nullptr;
+    if (fifo && instruction.is("TPUSH")) exchanges->push(*fifo, call->core, call->pattern.next_step());
+    std::vector<Place> places;
+    for (const Operand &operand : instruction.operands) {
+        if (operand.origin && !instruction.is("TPOP")) stop_overflow(operand);
+        if (!task.records) continue;
+        int64_t start = operand.origin ? call->popped.start_of(operand) : 0;
+        bool is_tile = operand.origin && operand.space != Space::OTHER;
+        places.push_back(is_tile ? place_of(operand, call->pattern.object_of(operand, start), start) : Place{int64_t(operand.space)});
+    }
+    int answered = fifo && instruction.is("TPOP") ? exchanges->answered(call->core) : -1;
+    if (task.records) call->step = call->pattern.add(instruction, std::move(places), answered);
 }
 
 void run_call(Call &self) {
@@ -179,7 +217,9 @@ void take_turns(bool alone) {
         for (Call &each : task.calls) {
             channel.open();
             each.accesses.put(task.bounds, each.kernel->base);
-            channel.add(each.signals).close();
+            channel.add(each.signals);
+            each.pattern.put(each.kernel->base);
+            channel.close();
         }
         channel.close();
     }
@@ -201,7 +241,12 @@ void on_signal(int number, siginfo_t *, void *) {
 }  // namespace
 
 void snb::raw_access(Use use, uintptr_t address, size_t bytes, uintptr_t site) {
-    if (!is_global(address)) return;
+    if (!is_global(address)) {
+        if (uint64_t start = address - call->unified; start < call->unified_bytes && task.records) {
+            call->pattern.touch_unified(call->pattern.scalar_step(use, site), start, start + bytes);
+        }
+        return;
+    }
     Box box;
     box.address = address, box.itemsize = bytes;
     if (!call->depth) return access(use, box, Means::POINTER, site);
@@ -234,7 +279,11 @@ void snb_instruction_begins() noexcept {
     const Instruction &instruction = call->instruction;
     for (const Operand &tile : instruction.operands) {
         if (is_on_core(tile)) call->tiles.add(tile.address, tile.address + tile.bytes);
+        if (tile.space == Space::UB) call->unified = tile.origin, call->unified_bytes = tile.room;
     }
+    call->step = -1;
+    if (instruction.places_tile()) call->popped.forget(instruction.operands[0]);
+    else if (!instruction.is("TPOP")) follow(instruction);
     call->signals |= instruction.uses_fifo();
     Box box;
     Use use;
@@ -246,10 +295,22 @@ void snb_instruction_begins() noexcept {
 }
 
 void snb_instruction_ends() noexcept {
-    if (!--call->depth) watch(true, true);
+    if (--call->depth) return;
+    if (Instruction &pop = call->instruction; pop.is("TPOP")) {  // only now is it known which push it takes
+        for (Operand &tile : pop.operands) {
+            if (!tile.storage || !pop.fifo()) continue;
+            tile.address = *tile.storage;
+            call->popped.place(tile, task.exchanges[call->block].pop(*pop.fifo(), call->core));
+        }
+        follow(pop);
+    }
+    watch(true, true);
 }
 
-void snb_sync(Sync, int, int, int) noexcept {}
+void snb_sync(Sync kind, int source, int destination, int event) noexcept {
+    if (call->depth || !task.records) return;
+    call->pattern.add_sync(kind, source, destination, event, reinterpret_cast<uintptr_t>(__builtin_return_address(0)) - 1);
+}
 
 // pto-isa looks these two up by name, for TPUSH and TPOP.
 uint32_t pto_sim_get_subblock_id() { return call->lane; }
@@ -276,6 +337,7 @@ int main(int, char **argv) {
     serve_owner(argv);
     catch_signals(on_signal);
     heap_file = atoi(argv[3]);
+    setenv("PTO_CPU_SIM_L0C_BYTES", "262144", 0);  // a5's; the simulator would take a2a3's
     for (;;) {
         switch (channel.number()) {
             case LOAD: {
@@ -291,7 +353,7 @@ int main(int, char **argv) {
             case START: {
                 Call &started = task.calls.emplace_back();
                 started.kernel = &kernels[channel.number()];
-                started.block = channel.number(), started.lane = channel.number();
+                started.block = channel.number(), started.lane = channel.number(), started.core = channel.number();
                 turns.seat(task.calls.size() - 1, [&started] { run_call(started); });
                 break;
             }

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from simpler_nb.lanes.builder import LaneBuilder, copy_into
+from simpler_nb.lanes.builder import LaneBuilder, between_work, copy_into
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.geometry.view import View, row_major, subscript
 from simpler_nb.program.records import Arg, Program, Tag
@@ -146,9 +146,5 @@ def _without_sync(unrolled: Unrolled, target: str, problems: Sequence[Problem]) 
     graph = checker_of(unrolled, target).graph(loose)
     for hazard in unrolled.harmless:
         graph[hazard.consumer].append(hazard.producer)
-    direct: list[list[int]] = []
-    for follows in graph:
-        ops = sorted({op for node in follows for op in (direct[node] if instances[node].op.kind in SYNCS else (node,))})
-        latest = {op if op in loose else lanes[op]: op for op in ops}.values()
-        direct.append(sorted(set(latest).difference(*(direct[op] for op in latest))))
-    return direct
+    working = [None if instance.op.kind in SYNCS else lane for instance, lane in zip(instances, lanes, strict=True)]
+    return between_work(graph, working, loose)

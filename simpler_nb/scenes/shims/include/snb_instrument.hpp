@@ -12,18 +12,26 @@ template <typename Tile>
 inline void describe_tile(Operand &operand, Tile &tile, bool placed) {
     using pto::TileType;
     auto &core = pto::NPUMemoryModel::Instance();
-    char *origin = nullptr;
+    int region = 1;  // of the simulator's, which keeps in UB whatever has none of its own
     switch (Tile::Loc) {
-        case TileType::Vec: operand.space = Space::UB, origin = core.GetUBBase(); break;
-        case TileType::Mat: operand.space = Space::L1, origin = core.GetL1Base(); break;
-        case TileType::Left: operand.space = Space::L0A, origin = core.GetL0ABase(); break;
-        case TileType::Right: operand.space = Space::L0B, origin = core.GetL0BBase(); break;
-        case TileType::Acc: operand.space = Space::L0C, origin = core.GetL0CBase(); break;
+        case TileType::Vec: operand.space = Space::UB; break;
+        case TileType::Mat: operand.space = Space::L1, region = 2; break;
+        case TileType::Left: operand.space = Space::L0A, region = 3; break;
+        case TileType::Right: operand.space = Space::L0B, region = 4; break;
+        case TileType::Acc: operand.space = Space::L0C, region = 5; break;
+        case TileType::Bias: operand.space = Space::BT; break;
+        case TileType::Scaling: operand.space = Space::FB; break;
+        case TileType::ScaleLeft: operand.space = Space::A_SCALES, region = 6; break;
+        case TileType::ScaleRight: operand.space = Space::B_SCALES, region = 7; break;
         default: break;
     }
+#ifdef __PTO_AUTO__
+    operand.space = Space::OTHER;  // the device's compiler places the tiles and the flags
+#endif
     operand.address = placed ? reinterpret_cast<uintptr_t>(tile.data()) : 0;
-    operand.origin = reinterpret_cast<uintptr_t>(origin);
-    operand.room = origin ? core.GetSizes()[int(operand.space)] : 0;
+    if (placed) operand.storage = reinterpret_cast<const uintptr_t *>(&tile.data());
+    operand.origin = reinterpret_cast<uintptr_t>(core.template GetPointer<Tile>(0));
+    operand.room = core.GetSizes()[region];
     operand.identity = reinterpret_cast<uintptr_t>(&tile);
     operand.itemsize = sizeof(typename Tile::DType);
     if constexpr (pto::is_tile_data_v<Tile>) {
@@ -48,6 +56,14 @@ inline void describe_global(Operand &operand, Global &global) {
     }
 }
 
+template <template <auto...> class Pipe, auto FLAG, auto... REST>
+inline void describe_fifo(Operand &operand, Pipe<FLAG, REST...> &pipe) {
+    auto &ring = pipe.fifo;
+    operand.space = ring.GM_SLOT_BUFFER ? Space::GLOBAL_FIFO : Space::FIFO;
+    operand.fifo = {FLAG, {ring.C2V_CONSUMER_BUF, ring.V2C_CONSUMER_BUF}, ring.SLOT_NUM, ring.SLOT_SIZE};
+    if (ring.GM_SLOT_BUFFER && ring.LOCAL_SLOT_NUM) operand.fifo.slots = ring.LOCAL_SLOT_NUM;
+}
+
 template <typename Value>
 __attribute__((noinline)) void describe(Value &value, bool placed) {
     Operand &operand = *snb_next_operand();
@@ -57,9 +73,8 @@ __attribute__((noinline)) void describe(Value &value, bool placed) {
         describe_global(operand, value);
     } else if constexpr (std::is_integral_v<Value> || std::is_enum_v<Value>) {
         operand.space = Space::NONE, operand.address = uintptr_t(value);
-    } else if constexpr (requires { value.fifo.GM_SLOT_BUFFER; }) {
-        operand.space = Space::FIFO, operand.address = reinterpret_cast<uintptr_t>(value.fifo.GM_SLOT_BUFFER);
-        operand.identity = reinterpret_cast<uintptr_t>(&value);
+    } else if constexpr (requires { value.fifo.C2V_CONSUMER_BUF; }) {
+        describe_fifo(operand, value);
     } else {
         operand.space = Space::NONE;
     }

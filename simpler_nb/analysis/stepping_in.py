@@ -1,0 +1,23 @@
+"""Opens a task of a run: by its kernel if that is a Program itself, or by what its real kernels were recorded doing."""
+
+from simpler_nb.analysis.inner import Inner, inner_of, nesting_of
+from simpler_nb.analysis.real_pipes import RealPipes
+from simpler_nb.machine.execution import Execution
+from simpler_nb.machine.native import is_native
+from simpler_nb.machine.patterns import CallPatterns
+from simpler_nb.program.records import TaskRecord
+
+
+def can_step_into(execution: Execution, task: TaskRecord) -> bool:
+    return nesting_of(task) is not None or task.index in _recorded(execution, task).of_task
+
+
+def step_into(execution: Execution, task: TaskRecord) -> Inner:
+    patterns = _recorded(execution, task)
+    return RealPipes(task, patterns) if task.index in patterns.of_task else inner_of(execution, task)
+
+
+def _recorded(execution: Execution, task: TaskRecord) -> CallPatterns:
+    if execution.observed:
+        return execution.observed.patterns
+    return execution.reference.observations.patterns if execution.reference and is_native(task) else CallPatterns()
