@@ -36,8 +36,8 @@ class RealPipes(Inner):
     def __init__(self, task: TaskRecord, patterns: CallPatterns) -> None:
         own, diagnoses = patterns.of_task[task.index], pipe_findings.diagnoses(patterns)
         self._problems = {p: [each for each in diagnoses[p.kernel].problems if p in each.causes] for p in own}
-        worst_last = sorted(own[::-1], key=lambda pattern: sum(map(_is_error, self._problems[pattern])))
-        chosen = {(pattern.kernel, _core_of(pattern)): pattern for pattern in worst_last}
+        worst_first = sorted(own, key=lambda pattern: -sum(map(_is_error, self._problems[pattern])))
+        chosen = {(pattern.kernel, _core_of(pattern)): pattern for pattern in reversed(worst_first)}
         self._shown = sorted(chosen.values(), key=own.index)
         self._lanes = {
             (pattern, pipe): f"{self._title(pattern)} {pipe}".strip()

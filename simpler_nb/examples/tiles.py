@@ -69,7 +69,7 @@ def softmax_prepare(sij: Any, pij: Any, mij: Any, lij: Any, scale: Any) -> None:
     `sij` may be narrower than `pij`, as in a sequence's last block: the missing columns get a weight of 0.
     """
     rows, columns = pij.shape
-    scores = tl.load(sij, (0, 0), (rows, columns)) * scale
+    scores = tl.load(sij, (0, 0), (rows, columns), pad=0) * scale
     scores[...] = tl.where(tl.iota((1, columns), 1) < sij.shape[1], scores, -np.inf)
     peak = tl.reduce(scores, "max", 1)
     weights = tl.cast(tl.exp(scores - peak), pij.dtype)

@@ -4,7 +4,7 @@ Each lane keeps a vector clock: for every lane, the latest step that is sure to 
 step visits its producers from the latest to the earliest, and waits only for those that the clock does not cover.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -21,11 +21,13 @@ def order_lanes(
     needs: Mapping[int, Iterable[int]],
     given: Mapping[int, Iterable[int]],
     signals_after: Mapping[int, int] | None = None,
+    posted: Container[int] = (),
 ) -> Ordering:
     """Make each step follow the steps that it `needs`, with the waits that are already `given`.
 
     Lane 0 hands out the work, so a step also follows all the earlier ones there. `signals_after` maps a step to a
-    later one on its lane, which a wait for it waits for instead.
+    later one on its lane, which a wait for it waits for instead. A step of lane 0 that is `posted` passes on what it
+    has waited for, but may itself finish later.
     """
     width = max(lanes, default=0) + 1
     known = [[-1] * width for _ in range(width)]
@@ -52,5 +54,5 @@ def order_lanes(
         after.append(clock.copy())
         after[step][lane] = step
         if lane == 0:
-            issued = after[step]
+            issued = clock if step in posted else after[step]
     return result

@@ -102,10 +102,11 @@ class Verification:
 def _tolerance_for(routines: Iterable[Routine]) -> Tolerance:
     """Exact where every correct compiler gives the interpreter's bits.
 
-    Libraries round exp, log and tanh their own way, and that last bit can tip a cast to float16.
+    Libraries round exp, log and tanh their own way, and that last bit can tip the rounding to 16 bits.
     """
     ops = [op for routine in routines for op in routine.ops]
     if not any(op.kind in ("exp", "log", "tanh") for op in ops):
         return EXACT
-    halves = any(op.kind == "cast" and op.result.dtype == np.float16 for op in ops)
-    return Tolerance(1e-3, 1e-3, nan_matches=True) if halves else Tolerance(nan_matches=True)
+    rounded = {op.out.dtype.name for op in ops if op.out and op.kind not in ("load", "move")}
+    bound = 1e-2 if "bfloat16" in rounded else 1e-3 if "float16" in rounded else 1e-5
+    return Tolerance(bound, bound, nan_matches=True)

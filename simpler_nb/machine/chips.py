@@ -13,9 +13,15 @@ ROW_BYTES = 32  # a tile's rows are whole multiples of this
 class Chip(Struct, frozen=True):
     kibibytes: Mapping[str, int]  # of each memory
     needs_vector_barrier: bool  # between two vector instructions, of which one depends on the other
+    adds: tuple[str, ...]  # the dtypes that TADD takes, among those of the tile language
 
 
 CHIPS = {
-    "a2a3": Chip({"UB": 192, "L1": 512, "L0A": 64, "L0B": 64, "L0C": 128}, needs_vector_barrier=True),
-    "a5": Chip({"UB": 256, "L1": 512, "L0A": 64, "L0B": 64, "L0C": 256}, needs_vector_barrier=False),
+    "a2a3": Chip({"UB": 192, "L1": 512, "L0A": 64, "L0B": 64, "L0C": 128}, True, ("float16", "float32", "int32")),
+    "a5": Chip(
+        {"UB": 256, "L1": 512, "L0A": 64, "L0B": 64, "L0C": 256},
+        False,
+        ("float16", "bfloat16", "float32", "int8", "int32", "int64"),
+    ),
 }
+MULTIPLIES = ("float16", "bfloat16", "float32", "int8")  # the operands that TMATMUL takes, on both

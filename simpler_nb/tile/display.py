@@ -35,13 +35,13 @@ def code_table(header: Sequence[str], body: Iterable[tuple[Sequence[str], bool]]
     return f'{_STYLE}<div class="snb-scroll" tabindex="0">{table}</div>{cut}'
 
 
-def listing_card(routine: Routine, summary: str) -> str:
-    body = (((f"<pre>{escape(row.code)}</pre>", escape(row.note)), row.inserted) for row in rows(routine))
+def listing_card(routine: Routine, target: str, summary: str) -> str:
+    body = (((f"<pre>{escape(row.code)}</pre>", escape(row.note)), row.inserted) for row in rows(routine, target))
     return markup.card(summary, body=code_table(("Operation", "Pipe, or when"), body))
 
 
-def listing_pane(routine: Routine, op_of_task: Sequence[int]) -> dict[str, Any]:
-    shown = list(islice(rows(routine), MOST_ROWS))
+def listing_pane(routine: Routine, target: str, op_of_task: Sequence[int]) -> dict[str, Any]:
+    shown = list(islice(rows(routine, target), MOST_ROWS))
     row_of = {row.op.id: number for number, row in enumerate(shown) if row.op}
     cut = f" These are the first {MOST_ROWS} lines." if len(routine.ops) > MOST_ROWS else ""
     return {

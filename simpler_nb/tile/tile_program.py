@@ -57,7 +57,7 @@ class TileProgram:
         return syncs.barriers_of(self._routine)
 
     def sync(self, target: str | None = None) -> "TileProgram":
-        """With the flags and barriers that "ascend", "ascend-strict" or "cuda" still needs, and no others."""
+        """With the flags and barriers that the target still needs, and no others."""
         target = target or self._target
         return TileProgram(synchronise(self._routine, target), self._values, target)
 
@@ -70,7 +70,7 @@ class TileProgram:
         return round(max((trace.time_at(trace.step_of(op.index, State.COMPLETED)) for op in ops), default=0))
 
     def check(self, target: str | None = None, acknowledge: Iterable[str] = ()) -> Report[Run]:
-        """Find "missing", "unmatched" and "redundant" sync. The findings' tasks are executions of ops."""
+        """Find wrong sync, and accesses outside a tensor. The findings' tasks are executions of ops."""
         return check_on_lanes(self._catalog(target), acknowledge)
 
     def run(self, target: str | None = None, seed: int | None = None) -> Run:
@@ -100,13 +100,13 @@ class TileProgram:
         return hash(self._identity())
 
     def __str__(self) -> str:
-        return as_text(self._routine)
+        return as_text(self._routine, self._target)
 
     def __repr__(self) -> str:
         return f"<TileProgram {self._summary()}>"
 
     def _repr_html_(self) -> str:
-        return listing_card(self._routine, self._summary())
+        return listing_card(self._routine, self._target, self._summary())
 
     def _summary(self) -> str:
         kinds = Counter(op.kind for op in self._routine.ops if op.kind in SYNCS)
@@ -136,4 +136,4 @@ class _OnPipes(Inner):
         return report_of(self._pipes)
 
     def pane(self, trace: Trace) -> dict[str, Any]:
-        return listing_pane(self._pipes.routine, self._pipes.op_of_task)
+        return listing_pane(self._pipes.routine, self._pipes.target, self._pipes.op_of_task)

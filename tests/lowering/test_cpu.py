@@ -157,6 +157,18 @@ def test_knobs_keep_results():
     assert explicit.source(*arguments) == compile_incore(multiplier()).source(*arguments)
 
 
+@pytest.mark.parametrize("target", ["cpu", "cuda-emulated"])
+@pytest.mark.parametrize(("dtype", "wide"), [("float16", "float32"), ("bfloat16", "float32"), ("int8", "int32")])
+def test_the_narrow_dtypes_give_the_interpreters_bits(target, dtype, wide):
+    @tl.kernel
+    def both(a, b, out, scale, c):
+        random_kernel(7, dtype, size=30)(a, b, out, scale)
+        tl.store(c, (0, 0), tl.load(a, (0, 0), (8, 8)) @ tl.load(b, (0, 0), (8, 8)))
+
+    result = compile_incore(both, target).verify(*random_arguments(1, dtype), np.zeros((8, 8), wide))
+    assert result.ok and result.exact, result
+
+
 @pytest.mark.parametrize("seed", range(16))
 def test_random_programs_give_the_interpreters_bits(seed):
     dtype = ["float32", "int32", "float64", "int64"][seed % 4]

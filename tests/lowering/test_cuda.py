@@ -1,5 +1,6 @@
 """CUDA kernels: where tiles live, where barriers go, and that the emulator notices when one is missing."""
 
+import ctypes
 import re
 
 import numpy as np
@@ -93,6 +94,16 @@ def test_dynamic_shared():
         dynamic(a)
     with pytest.raises(tl.TileError, match="227 KiB"):
         emulated(doubler(60_000)).source(a)
+
+
+def test_all_is_given_back_when_a_call_fails():
+    (a,) = arrays((20_000,))
+    (kernel := emulated(doubler(12 * 1024 + 1))).source(a)
+    (right,) = kernel._natives.values()
+    failing = without_line(right, "cudaFuncSetAttribute", 0)
+    for native, leaks in ((right, 0), (failing, 0), (without_line(failing, "cudaFree(address)", 0), 1)):
+        getattr(native.build(), native.entry)(ctypes.c_void_p(a.ctypes.data))
+        assert native.build().emulator_taken() == leaks
 
 
 def test_memory_that_threads_share_is_not_restrict():

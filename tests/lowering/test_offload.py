@@ -346,7 +346,7 @@ def test_awkward_names():
 def test_no_host_access_to_twins():
     source = offload(random_graph(2, 25)[0], streams=2).cuda_source()
     statements = [line.strip() for line in source.split("run_on_device")[1].splitlines() if "//" not in line]
-    uses = [line for line in statements if "_twin" in line]
+    uses = [line for line in statements if "_twin" in line and not line.startswith("held.memory.")]
     assert len(uses) > 20
     allowed = (
         r"char \*\w+_twin\w*;|CHECK\(cuda(Malloc|Free|Memcpy|Memcpy2D)Async\(.*|.* \*argument\d+ = reinterpret_cast.*"

@@ -109,7 +109,7 @@ def _expression(rng, x, y, scale, counters, dtype):
             lambda: tl.cast(tl.cast(x, other), dtype),
             lambda: x + tl.cast(tl.iota(x.shape, axis) + (counters[-1] if counters else 1), dtype),
             lambda: x * tl.const(np.arange(x.shape[1], dtype=dtype) - 2),
-            lambda: tl.sqrt(x) / y if dtype.kind == "f" else x & ~y,
+            lambda: x & ~y if dtype.kind == "i" else tl.sqrt(x) / y,
         ]
     )()
 
@@ -125,7 +125,7 @@ def random_arguments(seed, dtype="float32"):
 
 def every_cast():
     """A kernel that casts edge values from every dtype to every other, and its arguments."""
-    names = ["float16", "float32", "float64", "int32", "int64", "bool"]
+    names = ["float16", "float32", "float64", "int32", "int64", "bool", "bfloat16", "int8"]
     edges = [0.0, -0.0, np.nan, np.inf, -np.inf, 0.5, -1.5, 2**31, -(2**31) - 1, 2**31 - 0.5, 2**63, -(2**63), 1e300]
     edges += [
         65504,
@@ -134,6 +134,7 @@ def every_cast():
         2**-25,
         3 * 2**-25,
         2**-14 - 2**-26,
+        1 + 2**-8,
         1 + 2**-11,
         1 + 2**-11 + 2**-40,
         2**53 + 2**29,
@@ -144,12 +145,12 @@ def every_cast():
 
     @tl.kernel
     def casts(*tensors):
-        for row, source in enumerate(tensors[:6]):
+        for row, source in enumerate(tensors[: len(names)]):
             x = tl.load(source, 0, source.shape)
-            for target in tensors[6:]:
+            for target in tensors[len(names) :]:
                 tl.store(target, (row, 0), tl.cast(x, target.dtype))
 
-    return casts, [*sources, *(np.zeros((6, len(edges)), name) for name in names)]
+    return casts, [*sources, *(np.zeros((len(names), len(edges)), name) for name in names)]
 
 
 def awkward():

@@ -199,7 +199,7 @@ def test_control_flow_outside_the_language_is_refused_at_its_line(body, words):
         (lambda x, a, s: x + tl.iota((8, 8), 0), "no implicit promotion"),
         (lambda x, a, s: tl.iota((8, 8), 0) * 0.5, "no implicit promotion"),
         (lambda x, a, s: tl.iota((8, 8), 0) / 2, "takes float tiles"),
-        (lambda x, a, s: tl.cast(x, "float16") + 1, "float16 is only for"),
+        (lambda x, a, s: tl.cast(x, "float16") + x, "Use tl.cast"),
         (lambda x, a, s: x + tl.fill((3, 8), 0, "float32"), "differ on an axis"),
         (lambda x, a, s: x + np.ones(8, "float32"), "tl.const"),
         (lambda x, a, s: x + a, "not a tensor"),
@@ -231,7 +231,7 @@ def test_bad_arguments_are_named():
     frozen.flags.writeable = False
     repeated = np.lib.stride_tricks.as_strided(b, (32, 128), (0, 4))
     for c, words in [
-        (a.astype("int8"), "`c` has dtype int8"),
+        (a.astype("uint8"), "`c` has dtype uint8"),
         (a.reshape(2, 16, 128), "one or two axes"),
         (a.tolist(), "`c` is a list"),
         (frozen, "`c` is read-only"),

@@ -159,4 +159,5 @@ def test_the_debugger_steps_into_a_tasks_pipes_and_back_out():
 def test_a_run_of_pipes_reports_flags_and_raises_no_alarm_over_poison():
     program = adder().trace(A[:40], B[:40], np.zeros((40, 200), "float32")).sync()  # columns 128:200 are never stored
     assert program.run().compare().status == "match"
-    assert [finding.kind for finding in program.without(program.flags[1]).run().check().findings] == ["missing"]
+    findings = program.without(program.flags[1]).run().check().findings
+    assert [finding.kind for finding in findings if finding.severity != "note"] == ["missing"]

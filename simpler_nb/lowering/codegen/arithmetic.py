@@ -6,12 +6,17 @@ from typing import Any
 import numpy as np
 
 from simpler_nb.program.dtypes import DType
+from simpler_nb.tile.language.arguments import HALVES
 from simpler_nb.tile.language.listing import SYMBOLS
+from simpler_nb.tile.language.values import COMPARISONS
 
+_FLOAT = np.dtype("float32")
 TYPES = {
     "float16": "float16",
+    "bfloat16": "bfloat16",
     "float32": "float",
     "float64": "double",
+    "int8": "int8_t",
     "int32": "int32_t",
     "int64": "int64_t",
     "bool": "bool",
@@ -35,6 +40,20 @@ INLINE float16 to_float16(double x) {  // to nearest, ties to even
     if (!(size < 65520.0)) return {uint16_t(x != x ? 0x7e00 : sign | 0x7c00)};
     const int exponent = size < 0x1p-14 ? -14 : std::ilogb(size);
     return {uint16_t(sign | (((exponent + 14) << 10) + int(std::rint(std::ldexp(size, 10 - exponent)))))};
+}""",
+    "bfloat16": "struct bfloat16 { uint16_t bits; };  // for storage only",
+    "from_bfloat16": """\
+INLINE float from_bfloat16(bfloat16 x) {
+    const uint32_t bits = uint32_t(x.bits) << 16;
+    float wide;
+    memcpy(&wide, &bits, sizeof wide);
+    return wide;
+}""",
+    "to_bfloat16": """\
+INLINE bfloat16 to_bfloat16(float x) {  // to nearest, ties to even
+    uint32_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    return {uint16_t(x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
 }""",
     "exp_float": """\
 template <class To, class From> INLINE To same_bits(From x) { To y; std::memcpy(&y, &x, sizeof y); return y; }
@@ -72,13 +91,13 @@ def c_type(dtype: DType) -> str:
 def literal(value: Any) -> str:
     """A numpy scalar as an expression of its own type that gives back the same value."""
     dtype = value.dtype
-    if dtype == np.float16:
-        return f"float16{{{int(value.view(np.uint16)):#06x}}}"
+    if dtype in HALVES:
+        return f"{dtype.name}{{{int(value.view(np.uint16)):#06x}}}"
     if dtype.kind == "b":
         return "true" if value else "false"
     if dtype.kind == "i":
         text = f"{dtype.name.upper()}_MIN" if value == np.iinfo(dtype).min else str(value)
-        return text if dtype == np.int32 else f"int64_t({text})"
+        return text if dtype == np.int32 else f"{c_type(dtype)}({text})"
     if not np.isfinite(value):
         text = ("-" if np.signbit(value) else "") + ("NAN" if np.isnan(value) else "INFINITY")
         return text if dtype == np.float32 else f"double({text})"
@@ -107,6 +126,9 @@ class Arithmetic:
 
     def apply(self, kind: str, dtype: DType, *x: str) -> str:
         """An elementwise operation on operands of type `dtype`. None of `x` may need brackets."""
+        if dtype in HALVES and kind not in ("where", "copy", "fill", "fma"):
+            wide = self.apply(kind, _FLOAT, *(self.convert(each, dtype, _FLOAT) for each in x))
+            return wide if kind in COMPARISONS else self.retype(wide, dtype)
         wraps = self._device and dtype.kind == "i"
         match kind:
             case "add" | "sub" | "mul" if wraps:
@@ -138,8 +160,8 @@ class Arithmetic:
     def convert(self, x: str, source: DType, target: DType) -> str:
         if source == target:
             return x
-        if source == np.float16:
-            return self.convert(self._call("from_float16", x), np.dtype("float32"), target)
+        if source in HALVES:
+            return self.convert(self._call(f"from_{source.name}", x), _FLOAT, target)
         if target.kind == "i" and (source.kind == "f" or source.itemsize > target.itemsize):
             self._used.add("saturate")
             return f"saturate<{c_type(target)}>({x})"
@@ -147,8 +169,8 @@ class Arithmetic:
 
     def retype(self, x: str, target: DType) -> str:
         """For a number that is known to fit."""
-        return self._call("to_float16", x) if target == np.float16 else f"{c_type(target)}({x})"
+        return self._call(f"to_{target.name}", x) if target in HALVES else f"{c_type(target)}({x})"
 
     def _call(self, helper: str, *arguments: str) -> str:
-        self._used.update([helper, "float16"] if helper.endswith("float16") else [helper])
+        self._used.update([helper, helper.partition("_")[2]] if helper.endswith("float16") else [helper])
         return f"{helper}({', '.join(arguments)})"

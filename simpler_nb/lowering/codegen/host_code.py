@@ -1,6 +1,6 @@
 """The host side of a CUDA source: kernels, and one C entry point in which every status is checked.
 
-The entry point returns null, or the text of the call that failed.
+The entry point returns null, or the text of the call that failed. Either way it gives back all that it took.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,23 @@ static const char *failure(const char *call, cudaError_t status) {
     return text;
 }
 #define CHECK(call) do { if (cudaError_t failure_status = call) return failure(#call, failure_status); } while (0)
+
+// What has not been given back yet. There is something only when the entry point returns early.
+struct Held {
+    std::set<char *> memory;
+    std::set<cudaEvent_t> events;
+    std::set<cudaStream_t> streams;
+    ~Held() {
+        for (cudaStream_t stream : streams) cudaStreamSynchronize(stream);
+        for (char *address : memory) cudaFree(address);
+        for (cudaEvent_t event : events) cudaEventDestroy(event);
+        for (cudaStream_t stream : streams) cudaStreamDestroy(stream);
+    }
+};
 """
+_TAKES = {"cudaMallocAsync": "memory", "cudaEventCreateWithFlags": "events", "cudaStreamCreate": "streams"}
+_GIVES_BACK = {"cudaFreeAsync": "memory", "cudaEventDestroy": "events", "cudaStreamDestroy": "streams"}
+_RESERVED = ("failure_status", "arguments", "kernel", "host", "host_task", "held", "Held")
 
 
 class HostCode:
@@ -29,7 +45,7 @@ class HostCode:
     def __init__(self, options: Options) -> None:
         self.body = Code()
         self.arithmetic = Arithmetic(device=True)
-        self.identifiers = Identifiers([*HELPERS, ENTRY, "failure_status", "arguments", "kernel", "host", "host_task"])
+        self.identifiers = Identifiers([*HELPERS, ENTRY, *_RESERVED])
         self._options = options
         self._kernels: dict[Routine, tuple[str, CudaKernel]] = {}
 
@@ -41,6 +57,10 @@ class HostCode:
 
     def call(self, function: str, *arguments: object) -> None:
         self.body.add(f"CHECK({function}({', '.join(map(str, arguments))}));")
+        if function in _TAKES:
+            self.body.add(f"held.{_TAKES[function]}.insert({str(arguments[0]).removeprefix('&')});")
+        elif function in _GIVES_BACK:
+            self.body.add(f"held.{_GIVES_BACK[function]}.erase({arguments[0]});")
 
     def copy(self, host: str, twin: str, upload: bool, stream: str, width: int, rows: int = 1, pitch: int = 0) -> None:
         """Copy `rows` runs of `width` bytes that start `pitch` bytes apart."""
@@ -69,7 +89,7 @@ class HostCode:
         self.call("cudaLaunchKernel", function, grid, f"dim3({THREADS})", "arguments", kernel.dynamic_bytes, stream)
 
     def finish(self, parameters: Sequence[str]) -> Code:
-        code = preamble(self._options, self.arithmetic, "cstdio", "cuda_runtime.h")
+        code = preamble(self._options, self.arithmetic, "cstdio", "cstring", "set", "cuda_runtime.h")
         if any(kernel.dynamic_bytes for _, kernel in self._kernels.values()):
             code.add(f"extern __shared__ __align__({ALIGNMENT}) unsigned char dynamic_shared[];", "")
         for space, kernel in self._kernels.values():
@@ -78,6 +98,7 @@ class HostCode:
             code.add(f"}}  // namespace {space}", "")
         code.add(_CHECK)
         with code.under(f'extern "C" const char *{ENTRY}({", ".join(parameters)})', braces=True):
+            code.add("Held held;")
             code.extend(self.body)
             code.add("return nullptr;")
         return code

@@ -9,7 +9,10 @@ from numpy.lib.array_utils import byte_bounds
 from simpler_nb.program.dtypes import Array, DType
 from simpler_nb.tile.language.ir import GlobalTensor, Routine, Runtime, Scalar, Signature, TileError
 
-DTYPES = {name: np.dtype(name) for name in ("float16", "float32", "float64", "int32", "int64", "bool")}
+DTYPES = {
+    name: np.dtype(name) for name in ("float16", "bfloat16", "float32", "float64", "int8", "int32", "int64", "bool")
+}
+HALVES = (DTYPES["float16"], DTYPES["bfloat16"])  # each operation is made in float32, and rounded
 SUPPORTED = f"Tile kernels compute with {', '.join(DTYPES)}"
 _WEAK_DTYPES = ((bool, DTYPES["bool"]), (int, DTYPES["int64"]), (float, DTYPES["float64"]))
 
@@ -25,6 +28,11 @@ def signature_of(values: Sequence[Any], names: Sequence[str]) -> Signature:
 def weak_dtype(value: Any) -> DType | None:
     """The widest dtype of a Python number's kind."""
     return next((dtype for kind, dtype in _WEAK_DTYPES if isinstance(value, kind)), None)
+
+
+def number_kind(dtype: DType) -> str:
+    """The letter f, i or b. numpy does not take bfloat16 for a float."""
+    return "f" if dtype in HALVES else dtype.kind
 
 
 def fits(value: int, dtype: DType) -> bool:
@@ -108,10 +116,10 @@ def _scalar(position: int, value: Any, name: str) -> Scalar:
         if not fits(value, dtype):
             raise TileError(f"`{name}` is {value}, which does not fit in 64 bits.")
         return Scalar(position, dtype, weak=True)
-    if isinstance(value, np.generic) and value.dtype in DTYPES.values() and value.dtype != np.float16:
+    if isinstance(value, np.generic) and value.dtype in DTYPES.values() and value.dtype not in HALVES:
         return Scalar(position, value.dtype, weak=False)
     hint = " Give a graph's tensors to g.submit." if type(value).__name__ == "GlobalTensor" else ""
     raise TileError(
         f"`{name}` is a {type(value).__name__}. A tile kernel takes numpy arrays, Python numbers, and numpy scalars "
-        f"of float32, float64, int32, int64 or bool.{hint}"
+        f"of float32, float64, int8, int32, int64 or bool.{hint}"
     )

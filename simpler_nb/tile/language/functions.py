@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from simpler_nb.machine.chips import EVENT_IDS, PIPES
 from simpler_nb.program.dtypes import DType
 from simpler_nb.tile.language import ir
 from simpler_nb.tile.language.arguments import DTYPES, SUPPORTED
 from simpler_nb.tile.language.listing import FOLD_NAMES
 from simpler_nb.tile.language.recorder import recorder, refusal
-from simpler_nb.tile.language.targets import EVENT_IDS, PIPES
 from simpler_nb.tile.language.values import (
     Index,
     TensorArgument,
@@ -40,13 +40,14 @@ def grid(start: int, stop: int | None = None, step: int = 1, *, slots: int = 1) 
     return _loop(start, stop, step, slots, independent=True)
 
 
-def load(tensor: Any, origin: Any, shape: Any, pad: Any = 0) -> Tile:
-    """The tile of `shape` whose first element is `tensor[origin]`. Lanes outside the tensor hold `pad`."""
+def load(tensor: Any, origin: Any, shape: Any, pad: Any = None) -> Tile:
+    """The tile of `shape` whose first element is `tensor[origin]`. Lanes outside the tensor hold `pad`, or else 0."""
     source = _tensor(tensor)
     if isinstance(pad, Tile):
         raise refusal("`pad` is a number, not a tile.")
-    operands = (as_operand(pad, source.dtype),)
-    return make("load", _shape(shape), source.dtype, operands=operands, tensor=source, origin=_origin(source, origin))
+    operands = (as_operand(0 if pad is None else pad, source.dtype),)
+    window = {"tensor": source, "origin": _origin(source, origin), "padded": pad is not None}
+    return make("load", _shape(shape), source.dtype, operands=operands, **window)
 
 
 def store(tensor: Any, origin: Any, x: Tile, mask: Tile | None = None) -> None:

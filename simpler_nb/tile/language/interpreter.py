@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from simpler_nb.program.dtypes import Array, DType
+from simpler_nb.tile.language.arguments import DTYPES, number_kind
 from simpler_nb.tile.language.ir import SYNCS, Affine, Iteration, Literal, LocalTile, Op, Routine, Runtime, clip, unroll
 
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
@@ -73,8 +74,8 @@ def number(operand: Literal | Runtime, iteration: Iteration, arguments: Sequence
         return operand.values
     source = operand.value
     if isinstance(source, Affine):
-        return np.array([source.at(iteration)], np.int64).astype(operand.dtype)
-    return np.array([arguments[source.position]], source.dtype).astype(operand.dtype)
+        return _cast(np.array([source.at(iteration)], np.int64), operand.dtype)
+    return _cast(np.array([arguments[source.position]], source.dtype), operand.dtype)
 
 
 def _evaluate(op: Op, operands: Sequence[Array]) -> Array:
@@ -100,13 +101,15 @@ def _evaluate(op: Op, operands: Sequence[Array]) -> Array:
 
 def _scan(x: Array, op: Op) -> Array:
     running: Array = _FOLDS[op.fold].accumulate(x, op.axis, x.dtype)
-    if op.fold in ("maximum", "minimum") and x.dtype.kind == "f" and not running.all():
+    if op.fold in ("maximum", "minimum") and number_kind(x.dtype) == "f" and (running == 0).any():
         first_zero = np.take_along_axis(x, np.argmax(x == 0, op.axis, keepdims=True), op.axis)
         return np.where(running == 0, first_zero, running)  # on a tie the earlier element wins
     return running
 
 
 def _cast(x: Array, dtype: DType) -> Array:
+    if DTYPES["bfloat16"] in (x.dtype, dtype):
+        x = x.astype(np.float32)
     if dtype.kind != "i" or x.dtype.kind == "b":
         return x.astype(dtype)
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max

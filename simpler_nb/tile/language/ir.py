@@ -175,6 +175,7 @@ class Op(Struct, frozen=True):
     event: int = 0
     inserted: bool = False
     only: frozenset[Iteration] | None = None
+    padded: bool = False  # whether a load was given its pad
 
     @property
     def result(self) -> LocalTile:

@@ -1,15 +1,20 @@
 """What each target makes of a kernel: pipes and buffer sizes on Ascend; blocks and thread layouts on CUDA."""
 
-from simpler_nb.program.text import byte_size
+from simpler_nb.machine.chips import CHIPS, ISSUER, MULTIPLIES, PIPES, ROW_BYTES
+from simpler_nb.program.text import byte_size, listing
 from simpler_nb.tile.language.ir import CREATIONS, LocalTile, Loop, Op, Routine, TileError, walk
 
-TARGETS = ("ascend", "ascend-strict", "cuda")
-PIPES = ("S", "MTE2", "MTE1", "M", "V", "MTE3", "FIX")
-ISSUER = PIPES[0]  # it issues every op, so a wait on it holds all that follow
-EVENT_IDS = 8
+TARGETS = (*CHIPS, "ascend", "ascend-strict", "cuda")
 MAX_GRID_AXES = 3
 
-_CAPACITY_KIB = {"vector tiles": 192, "staging": 512, "left operands": 64, "right operands": 64, "accumulators": 128}
+_MEMORY_OF = {
+    "vector tiles": "UB",
+    "staging": "L1",
+    "left operands": "L0A",
+    "right operands": "L0B",
+    "accumulators": "L0C",
+}
+_ARITHMETIC = frozenset({"add", "sub", "mul", "div", "fma", "minimum", "maximum", "reduce", "scan"})
 _PIPE_OF_KIND = {"load": "MTE2", "move": "MTE1", "mma": "M", "end": ISSUER}
 
 
@@ -18,7 +23,16 @@ def check_target(target: str) -> None:
         raise ValueError(f"target is one of {', '.join(map(repr, TARGETS))}; got {target!r}.")
 
 
-def pipe_of(op: Op, routine: Routine) -> str:
+def overlapping_pipes(target: str) -> tuple[str, ...]:
+    """Those that may start an op before their previous one has finished, and so need barriers."""
+    if target in CHIPS:
+        return ("V",) if CHIPS[target].needs_vector_barrier else ()
+    return {"ascend": (), "ascend-strict": PIPES, "cuda": ("block",)}[target]
+
+
+def pipe_of(op: Op, routine: Routine, target: str) -> str:
+    if op.kind == "iota" and target in CHIPS and op.out not in routine.accumulators:
+        return ISSUER
     if op.kind == "store":
         return "FIX" if op.operands[0] in routine.accumulators else "MTE3"
     if op.kind in CREATIONS and op.out in routine.accumulators:
@@ -26,10 +40,13 @@ def pipe_of(op: Op, routine: Routine) -> str:
     return _PIPE_OF_KIND.get(op.kind, "V")
 
 
-def check_fits_core(routine: Routine) -> None:
-    """Refuse a kernel that no one Ascend core can run."""
+def check_fits_core(routine: Routine, target: str) -> None:
+    """Refuse a kernel that no one Ascend core can run. The targets that name no chip have a2a3's memories."""
+    for op in routine.ops if target in CHIPS else ():
+        _check_dtype(op, target)
+        _check_rows(op, routine, target)
     products = [op for op in routine.ops if op.kind == "mma"]
-    vector_op = next((op for op in routine.ops if op.out and pipe_of(op, routine) == "V"), None)
+    vector_op = next((op for op in routine.ops if op.out and pipe_of(op, routine, target) in ("V", ISSUER)), None)
     if products and vector_op:
         raise TileError(
             f"`{routine.name}` mixes vector work (this `{vector_op.kind}`) with cube work (the `mma` at line "
@@ -39,15 +56,46 @@ def check_fits_core(routine: Routine) -> None:
     homes = dict.fromkeys(routine.tiles, "staging" if products else "vector tiles")
     for op in products:
         homes.update(zip(op.tiles_read, ("accumulators", "left operands", "right operands"), strict=True))
-    for home, kibibytes in _CAPACITY_KIB.items():
+    for home, memory in _MEMORY_OF.items():
+        kibibytes = CHIPS.get(target, CHIPS["a2a3"]).kibibytes[memory]
         tiles = sorted((tile for tile in homes if homes[tile] == home), key=lambda tile: -tile.nbytes)
-        if (total := sum(tile.nbytes for tile in tiles)) > kibibytes << 10:
+        if (total := sum(_aligned_bytes(tile) if target in CHIPS else tile.nbytes for tile in tiles)) > kibibytes << 10:
             sizes = ", ".join(f"`{routine.names[tile]}` {byte_size(tile.nbytes)}" for tile in tiles[:6])
             raise TileError(
                 f"`{routine.name}` needs {byte_size(total)} ({total:,} bytes) for {home}, and the core has {kibibytes} "
                 f"KiB. The largest, with their slots: {sizes}. Use smaller tiles or fewer slots.",
                 next(op.source for op in routine.ops if op.out == tiles[0]),
             )
+
+
+def _check_dtype(op: Op, target: str) -> None:
+    if op.out and op.out.dtype.name == "float64":
+        raise TileError(f"{target} has no float64 tiles. Use float32.", op.source)
+    taken = MULTIPLIES if op.kind == "mma" else CHIPS[target].adds if op.kind in _ARITHMETIC else ()
+    if taken and (dtype := op.operands[-1].dtype.name) not in taken:
+        problem = f"On {target}, `{op.kind}` takes {listing(taken, most=len(taken))} tiles, not {dtype}."
+        raise TileError(f"{problem} Cast them, or pass other arrays.", op.source)
+
+
+def _check_rows(op: Op, routine: Routine, target: str) -> None:
+    """A tile of one column lies in memory as one row. One that a reduce makes, or a mask, is padded as needed."""
+    if not (tile := op.out) or not (
+        op.kind == "load" or op.kind in CREATIONS or (op.kind == "cast" and tile.shape[1] > 1)
+    ):
+        return
+    length, what = (tile.shape[1], "rows") if tile.shape[1] > 1 else (tile.shape[0], "a column")
+    if (row := length * tile.dtype.itemsize) % ROW_BYTES and (op.kind == "load" or tile.dtype.kind != "b"):
+        unit = ROW_BYTES // tile.dtype.itemsize
+        raise TileError(
+            f"`{routine.names[tile]}` has {what} of {row} bytes, and on {target} that is a multiple of {ROW_BYTES}. "
+            f"Make it {length + -length % unit} elements long; `pad=` fills what a load does not reach.",
+            op.source,
+        )
+
+
+def _aligned_bytes(tile: LocalTile) -> int:
+    rows, columns = tile.shape if tile.shape[1] > 1 else tile.shape[::-1]
+    return tile.slots * rows * -(-columns * tile.dtype.itemsize // ROW_BYTES) * ROW_BYTES
 
 
 def launch_loops(routine: Routine) -> list[Loop]:

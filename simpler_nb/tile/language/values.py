@@ -7,7 +7,7 @@ import numpy as np
 
 from simpler_nb.program.dtypes import DType
 from simpler_nb.tile.language import ir
-from simpler_nb.tile.language.arguments import DTYPES, fits, weak_dtype
+from simpler_nb.tile.language.arguments import DTYPES, HALVES, fits, number_kind, weak_dtype
 from simpler_nb.tile.language.recorder import LoopBody, Record, Traced, recorder, refusal
 
 # For each elementwise operation, the numpy kinds of dtype that it takes.
@@ -198,7 +198,7 @@ def multiply_into(accumulator: Tile, a: Tile, b: Tile) -> None:
     if left.dtype != right.dtype or left.dtype.kind == "b" or out.dtype != accumulator_dtype(left.dtype):
         raise refusal(
             f"Cannot add the product of {left.dtype} and {right.dtype} to {out.dtype}. The three share one number "
-            "type, except that float16 operands add to float32."
+            "type, except that float16 and bfloat16 operands add to float32, and int8 to int32."
         )
     if out in (left, right):
         raise refusal("The accumulator cannot also be an operand.")
@@ -207,13 +207,11 @@ def multiply_into(accumulator: Tile, a: Tile, b: Tile) -> None:
 
 
 def accumulator_dtype(operands: DType) -> DType:
-    return DTYPES["float32"] if operands == np.float16 else operands
+    return DTYPES["float32"] if operands in HALVES else DTYPES["int32"] if operands == np.int8 else operands
 
 
 def require_kind(what: str, dtype: DType, kinds: str) -> None:
-    if dtype == np.float16:
-        raise refusal("float16 is only for load, store, cast and the operands of mma. Use tl.cast first.")
-    if dtype.kind not in kinds:
+    if number_kind(dtype) not in kinds:
         allowed = " and ".join(_KIND_NAMES[kind] for kind in kinds)
         raise refusal(f"`{what}` takes {allowed} tiles, not {dtype}. Use tl.cast first.")
 
@@ -283,11 +281,11 @@ def _literal(value: Any, dtype: DType) -> ir.Literal:
     if not fits(value, dtype):
         raise refusal(f"{value} does not fit {dtype}.")
     with np.errstate(over="ignore"):
-        return ir.Literal(dtype, np.array(value, dtype).tobytes())
+        return ir.Literal(dtype, np.array(float(value) if dtype in HALVES else value, dtype).tobytes())
 
 
 def _require_no_promotion(own: DType, weak: bool, dtype: DType) -> None:
-    if own != dtype and not (weak and "bif".index(own.kind) <= "bif".index(dtype.kind)):
+    if own != dtype and not (weak and "bif".index(own.kind) <= "bif".index(number_kind(dtype))):
         what = f"a Python {_KIND_NAMES[own.kind]}" if weak else own
         raise refusal(f"Cannot mix {what} with {dtype}: there is no implicit promotion. Use tl.cast.")
 

@@ -8,7 +8,10 @@ from simpler_nb.analysis.ordering.pairs import Site
 from simpler_nb.lanes.checker import overtaking
 from simpler_nb.tile.sync.timeline import PipeProgram
 
+_SEVERITIES: dict[str, Severity] = {"redundant": "warning", "overhang": "note"}
 _ASSUMPTIONS = {
+    "a2a3": "Each pipe finishes an op before it starts its next one, but for the vector pipe.",
+    "a5": "Each pipe finishes an op before it starts its next one.",
     "ascend": 'Each pipe finishes an op before it starts its next one; "ascend-strict" does not assume that.',
     "ascend-strict": "A pipe may overlap its own ops, up to a flag or a pipe barrier.",
     "cuda": "A block has 128 threads, and element e of a tile belongs to thread e mod 128.",
@@ -18,7 +21,7 @@ _ASSUMPTIONS = {
 def report_of(pipes: PipeProgram) -> ReportRecord:
     groups = []
     for rank, problem in enumerate(pipes.problems):
-        severity: Severity = "warning" if problem.kind == "redundant" else "error"
+        severity = _SEVERITIES.get(problem.kind, "error")
         tasks = tuple(pipes.task_of[position] for position in problem.positions if position in pipes.task_of)
         buffer = pipes.buffer_of(problem.hazard) if problem.hazard else None
         sites = tuple(Site(*site) for site in problem.sites)

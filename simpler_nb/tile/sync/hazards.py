@@ -10,6 +10,7 @@ from math import prod
 from msgspec import Struct
 
 from simpler_nb.lanes.history import HazardKind, History
+from simpler_nb.machine.chips import ISSUER
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.geometry.atoms import Atoms
 from simpler_nb.program.geometry.view import View
@@ -28,7 +29,7 @@ from simpler_nb.tile.language.ir import (
     unroll,
     walk,
 )
-from simpler_nb.tile.language.targets import check_fits_core, check_target, keeps_layout, launch_loops
+from simpler_nb.tile.language.targets import check_fits_core, check_target, keeps_layout, launch_loops, pipe_of
 
 MAX_INSTANCES = 200_000
 MAX_WRITTEN_ELEMENTS = 1 << 28
@@ -80,14 +81,18 @@ def unroll_for(routine: Routine, target: str) -> Unrolled:
         seen = routine.without_moves()
         ignored = {op.id for op in seen.ops if op.kind == "end" or op.pipes}
     else:
-        check_fits_core(routine)
+        check_fits_core(routine, target)
         seen, ignored = routine, {op.id for op in routine.ops if op.kind == "barrier"}
     with collector_paused():
         instances = [Instance(op, iteration) for op, iteration in unroll(seen.body) if op.id not in ignored]
         hazards = list(_find_hazards(seen, instances))
     _check_grids(seen, instances, hazards)
     if target != "cuda":
-        return Unrolled(seen, instances, hazards)
+        scalar = {op.id for op in seen.ops if op.kind == "iota" and pipe_of(op, seen, target) == ISSUER}
+        ends = ((instances[hazard.producer].op.id, instances[hazard.consumer].op.id) for hazard in hazards)
+        return Unrolled(
+            seen, instances, [h for h, ops in zip(hazards, ends, strict=True) if not scalar.issuperset(ops)]
+        )
     launch = [loop.counter for loop in launch_loops(routine)]
     unrolled = Unrolled(seen, instances, [], [])
     for hazard in hazards:

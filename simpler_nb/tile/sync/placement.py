@@ -8,11 +8,12 @@ from itertools import count
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.lanes.clocks import order_lanes
+from simpler_nb.lanes.clocks import Ordering, order_lanes
+from simpler_nb.machine.chips import CHIPS, EVENT_IDS, ISSUER, PIPES
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.reachability import Link
 from simpler_nb.tile.language.ir import Iteration, Op, Routine, TileError
-from simpler_nb.tile.language.targets import EVENT_IDS, ISSUER, PIPES, pipe_of
+from simpler_nb.tile.language.targets import overlapping_pipes, pipe_of
 from simpler_nb.tile.sync.hazards import Instance, Unrolled, unroll_for
 
 _PRUNING_STEPS = 1_000_000
@@ -48,7 +49,7 @@ def synchronise(routine: Routine, target: str) -> Routine:
         insertions.update({_Insertion(at, "barrier"): None for at in _barrier_places(instances, links, standing)})
         return _inserted(routine, insertions)
     with collector_paused():
-        pipes = _Pipes(unrolled)
+        pipes = _Pipes(unrolled, target)
         flags = pipes.place_flags()
     for flag in flags:
         for kind, position in (("set_flag", flag.producer), ("wait_flag", flag.consumer)):
@@ -56,9 +57,10 @@ def synchronise(routine: Routine, target: str) -> Routine:
             where = _Insertion(instance.op.id, kind, flag.pipes, flag.event)
             insertions[where] = iterations = insertions.get(where) or set()
             iterations.add(instance.iteration)
-    if target == "ascend-strict":
-        still_open = order_lanes(pipes.lanes, pipes.needs, pipes.given_with(flags)).in_lane
-        for lane, pipe in enumerate(PIPES):
+    if overlapping := overlapping_pipes(target):
+        still_open = pipes.ordering(flags).in_lane
+        for pipe in overlapping:
+            lane = PIPES.index(pipe)
             places = _barrier_places(instances, [link for link in still_open if pipes.lanes[link[1]] == lane], set())
             insertions.update({_Insertion(at, "pipe_barrier", (pipe,)): None for at in places})
     return _inserted(routine, insertions)
@@ -67,9 +69,10 @@ def synchronise(routine: Routine, target: str) -> Routine:
 class _Pipes:
     """A kernel as steps on lanes, with the order that its own sync gives and the ids that its own flags hold."""
 
-    def __init__(self, unrolled: Unrolled) -> None:
+    def __init__(self, unrolled: Unrolled, target: str) -> None:
         self.instances = unrolled.instances
         self.lanes: list[int] = []
+        self.posted: set[int] = set()  # on a chip, the scalar pipe hands out work before its own stores have landed
         self.given: dict[int, list[int]] = {}
         self.needs: dict[int, set[int]] = defaultdict(set)
         self.held: dict[Channel, list[Link]] = defaultdict(list)
@@ -90,20 +93,22 @@ class _Pipes:
                 pipe = ISSUER if op.pipes == ("ALL",) else op.pipes[0]
                 self.given[position] = [step for name, step in latest.items() if op.pipes[0] in (name, "ALL")]
             else:
-                pipe = pipe_of(op, unrolled.routine)
+                pipe = pipe_of(op, unrolled.routine, target)
             latest[pipe] = position
+            if target in CHIPS and pipe == ISSUER and op.kind != "pipe_barrier":
+                self.posted.add(position)
             self.lanes.append(PIPES.index(pipe))
         for channel, start in raised.items():
             self.held[channel].append((start, len(self.instances)))
 
-    def given_with(self, flags: Sequence[_Flag]) -> dict[int, list[int]]:
+    def ordering(self, flags: Sequence[_Flag] = ()) -> Ordering:
         given = dict(self.given)
         for flag in flags:
             given[flag.consumer] = [*given.get(flag.consumer, ()), flag.producer]
-        return given
+        return order_lanes(self.lanes, self.needs, given, posted=self.posted)
 
     def place_flags(self) -> list[_Flag]:
-        waits = order_lanes(self.lanes, self.needs, self.given).waits
+        waits = self.ordering().waits
         by_pair: dict[tuple[str, ...], list[_Flag]] = defaultdict(list)
         for producer, consumer in waits:
             pair = (PIPES[self.lanes[producer]], PIPES[self.lanes[consumer]])
@@ -112,7 +117,7 @@ class _Pipes:
         if len(flags) < len(waits) and len(flags) * len(self.lanes) <= _PRUNING_STEPS:
             for flag in flags.copy():  # a wait that moved up can do the work of a flag between other pipes
                 others = [other for other in flags if other is not flag]
-                if not order_lanes(self.lanes, self.needs, self.given_with(others)).waits:
+                if not self.ordering(others).waits:
                     flags = others
         return flags
 

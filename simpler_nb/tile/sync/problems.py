@@ -8,12 +8,13 @@ from msgspec import Struct
 
 from simpler_nb.lanes.checker import LaneChecker, LaneOp, Stray
 from simpler_nb.lanes.history import VERBS
+from simpler_nb.machine.chips import ISSUER
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.records import SourceLine
 from simpler_nb.program.text import listing
 from simpler_nb.tile.language.ir import SYNCS, Op
 from simpler_nb.tile.language.listing import spell_sync
-from simpler_nb.tile.language.targets import ISSUER, pipe_of
+from simpler_nb.tile.language.targets import overlapping_pipes, pipe_of
 from simpler_nb.tile.sync.hazards import Hazard, Unrolled, spell_iteration
 
 _KINDS: dict[str, Literal["set", "wait", "barrier"]] = {
@@ -35,7 +36,7 @@ class Problem(Struct, frozen=True):
     Each site is an op, its line, and what it does there.
     """
 
-    kind: Literal["missing", "unmatched", "redundant"]
+    kind: Literal["missing", "unmatched", "redundant", "outside_view", "overhang"]
     headline: str
     rule: str
     fix: str
@@ -60,7 +61,7 @@ def checker_of(unrolled: Unrolled, target: str) -> LaneChecker:
 def find_problems(unrolled: Unrolled, target: str) -> list[Problem]:
     with collector_paused():
         checker, needs = checker_of(unrolled, target), [(each.producer, each.consumer) for each in unrolled.hazards]
-        overlapping = range(0 if target == "ascend" else len(unrolled.instances))
+        overlapping = _overlapping(unrolled, target)
         unmet = checker.unmet(needs, overlapping)
         exposed = [hazard for hazard in unrolled.hazards if (hazard.producer, hazard.consumer) in unmet]
         spare = checker.redundant(_written_by_hand(unrolled, target, checker), needs, overlapping)
@@ -75,8 +76,15 @@ def lane_of(op: Op, unrolled: Unrolled, target: str) -> str:
     if target == "cuda":
         return "block"
     if op.kind not in SYNCS:
-        return pipe_of(op, unrolled.routine)
+        return pipe_of(op, unrolled.routine, target)
     return ISSUER if op.pipes == ("ALL",) else op.pipes[op.kind == "wait_flag"]
+
+
+def _overlapping(unrolled: Unrolled, target: str) -> set[int]:
+    """A tile that the scalar pipe writes needs a flag too, though that pipe issues every op."""
+    lanes = (*overlapping_pipes(target), ISSUER)
+    ops = {op.id for op in unrolled.routine.ops if op.kind not in SYNCS and lane_of(op, unrolled, target) in lanes}
+    return {position for position, instance in enumerate(unrolled.instances) if instance.op.id in ops}
 
 
 def _missing(unrolled: Unrolled, target: str, exposed: list[Hazard]) -> Iterator[Problem]:
@@ -144,7 +152,7 @@ def _written_by_hand(unrolled: Unrolled, target: str, checker: LaneChecker) -> l
     groups: dict[Hashable, list[int]] = {}
     for position, instance in enumerate(instances):
         op = instance.op
-        if op.kind in SYNCS and not (target == "ascend" and op.kind == "pipe_barrier" and op.pipes != ("ALL",)):
+        if op.kind in SYNCS and (op.kind != "pipe_barrier" or op.pipes[0] in ("ALL", *overlapping_pipes(target))):
             groups.setdefault(_line_of(op), []).append(position)
     for wait, raised in checker.set_of.items():
         kept, merged = (groups[_line_of(instances[position].op)] for position in (raised, wait))

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from simpler_nb.lanes.builder import LaneBuilder, between_work, copy_into
+from simpler_nb.machine.chips import ISSUER, PIPES
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.geometry.view import View, row_major, subscript
 from simpler_nb.program.records import Arg, Program, Tag
 from simpler_nb.tile.language.interpreter import execute, number
 from simpler_nb.tile.language.ir import SYNCS, GlobalTensor, LocalTile, Routine, clip
 from simpler_nb.tile.language.listing import FOLD_NAMES
-from simpler_nb.tile.language.targets import PIPES
+from simpler_nb.tile.sync.edges import edge_problems
 from simpler_nb.tile.sync.hazards import Hazard, Instance, Unrolled, spell_iteration
 from simpler_nb.tile.sync.problems import Problem, checker_of, find_problems, lane_of
 
@@ -28,7 +29,7 @@ class PipeProgram:
 
     def __init__(self, unrolled: Unrolled, target: str, values: Sequence[Any] | None) -> None:
         self.routine, self._instances, self._values = unrolled.routine, unrolled.instances, values
-        self.target, self.problems = target, find_problems(unrolled, target)
+        self.target, self.problems = target, [*find_problems(unrolled, target), *edge_problems(unrolled)]
         steps = {at: instance for at, instance in enumerate(unrolled.instances) if instance.op.kind not in SYNCS}
         self.task_of = {position: task for task, position in enumerate(steps)}
         self.op_of_task = [instance.op.id for instance in steps.values()]
@@ -142,7 +143,7 @@ def _without_sync(unrolled: Unrolled, target: str, problems: Sequence[Problem]) 
     instances = unrolled.instances
     lanes = [lane_of(instance.op, unrolled, target) for instance in instances]
     exposed = [problem.hazard for problem in problems if problem.hazard]
-    loose = set([h.producer for h in exposed if lanes[h.producer] == lanes[h.consumer]][:_MOST_OVERTAKEN])
+    loose = set([h.producer for h in exposed if lanes[h.producer] in (lanes[h.consumer], ISSUER)][:_MOST_OVERTAKEN])
     graph = checker_of(unrolled, target).graph(loose)
     for hazard in unrolled.harmless:
         graph[hazard.consumer].append(hazard.producer)

@@ -60,6 +60,7 @@ struct Allocation {
 struct Device {
     bool descending = false;
     cudaError_t status = cudaSuccess;  // of the first piece of stream work that failed
+    int taken = 0;                     // streams, events and allocations that have not been given back
     std::deque<Stream> streams;
     std::deque<Event> events;
     std::map<const char *, Allocation> memory;
@@ -72,6 +73,11 @@ struct Block {
     ucontext_t scheduler;
     unsigned finished;
 } block;
+
+cudaError_t give_back() {
+    if (!device.status) device.taken--;
+    return device.status;
+}
 
 void drain(Stream *stream, size_t position) {
     while (stream && stream->done < position && !device.status) stream->work[stream->done++]();
@@ -143,6 +149,8 @@ extern "C" void emulator_reset(int descending) {
     emulator::device.descending = descending;
 }
 
+extern "C" int emulator_taken() { return emulator::device.taken; }
+
 using cudaStream_t = emulator::Stream *;
 using cudaEvent_t = emulator::Event *;
 
@@ -156,16 +164,19 @@ static const char *cudaGetErrorString(cudaError_t status) {
 
 static cudaError_t cudaStreamCreate(cudaStream_t *stream) {
     *stream = &emulator::device.streams.emplace_back();
+    emulator::device.taken++;
     return cudaSuccess;
 }
 
 static cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned) {
     *event = &emulator::device.events.emplace_back();
+    emulator::device.taken++;
     return cudaSuccess;
 }
 
-static cudaError_t cudaStreamDestroy(cudaStream_t) { return emulator::device.status; }
-static cudaError_t cudaEventDestroy(cudaEvent_t) { return emulator::device.status; }
+static cudaError_t cudaStreamDestroy(cudaStream_t) { return emulator::give_back(); }
+static cudaError_t cudaEventDestroy(cudaEvent_t) { return emulator::give_back(); }
+static cudaError_t cudaFree(void *) { return emulator::give_back(); }
 
 static cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     *event = {stream, stream->work.size()};
@@ -192,6 +203,7 @@ static cudaError_t cudaMallocAsync(char **address, size_t size, cudaStream_t str
     emulator::Allocation &allocation = emulator::device.memory[*address = bytes.data()];
     allocation.bytes = std::move(bytes);
     stream->work.push_back([&allocation] { allocation.live = true; });
+    emulator::device.taken++;
     return cudaSuccess;
 }
 
@@ -202,6 +214,7 @@ static cudaError_t cudaFreeAsync(char *address, cudaStream_t stream) {
         std::memset(address, emulator::poison, allocation.bytes.size());
         allocation.live = false;
     });
+    emulator::device.taken--;
     return cudaSuccess;
 }
 
