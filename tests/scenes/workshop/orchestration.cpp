@@ -3,7 +3,7 @@
 
 #include "pto_orchestration_api.h"
 
-enum { ADD, MISBEHAVE, RELAY, SCALE };
+enum { ADD, MISBEHAVE, RELAY, SCALE, PIPES };
 
 struct Given {
     const ChipTensor &a, &counts, &out;
@@ -185,10 +185,14 @@ static void many(Given &g) {
     }
 }
 
+static void on_pipes(Given &g) {
+    for (uint32_t row = 0; row < 4; row += 2) update(PIPES, rows(g.a, row, 2), rows(g.out, row, 2), g.n);
+}
+
 extern "C" void aicpu_orchestration_entry(const ChipTaskArgs &args) {
     void (*programs[])(Given &) = {
         chain, race, manual, predicated, blocking, raw_pointers, aliased, retyped, own_memory, tiles, misbehaving,
-        misbehaving_blocks, output_is_read, side_by_side, wide_views, relay, giving_up, many,
+        misbehaving_blocks, output_is_read, side_by_side, wide_views, relay, giving_up, many, on_pipes,
     };
     Given given{args.tensor(0).ref(), args.tensor(1).ref(), args.tensor(2).ref(), int64_t(args.scalar(1))};
     programs[args.scalar(0)](given);

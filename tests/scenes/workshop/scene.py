@@ -9,7 +9,7 @@ from simpler.task_interface import ArgDirection
 from simpler_setup import Scalar, SceneTestCase, TaskArgsBuilder, TensorArg, scene_test
 
 PROGRAMS = re.findall(r"^static void (\w+)\(Given &", Path(__file__).with_name("orchestration.cpp").read_text(), re.M)
-KERNELS = ("add", "misbehave", "relay", "scale")
+KERNELS = ("add", "misbehave", "relay", "scale", "pipes")
 
 
 @scene_test(level=2, runtime="tensormap_and_ringbuffer")

@@ -1,0 +1,66 @@
+"""The pipes and flags of real kernels. `n` picks the slip in the workshop's pipes.cpp."""
+
+import re
+
+import pytest
+
+import simpler_nb as snb
+from tests.scenes.lines import at, only
+
+
+def graded(report):
+    return [(finding.kind, finding.severity) for finding in report.findings]
+
+
+@pytest.mark.parametrize(
+    ("n", "found", "lines", "fix"),
+    [
+        (1, ("missing", "error"), ["TADDS(result", "TSTORE"], "wait_flag(PIPE_V, PIPE_MTE3, EVENT_ID0);"),
+        (2, ("unmatched", "error"), ["// after the load"], "set_flag(PIPE_MTE2, PIPE_V, EVENT_ID0);"),
+        (3, ("unmatched", "error"), ["slip == LEFT_OVER"], "wait_flag(PIPE_V, PIPE_MTE2, EVENT_ID3);"),
+        (4, ("missing", "error"), ["TLOAD", "TADDS(half_way", "// from the wrong pipe"], "Replace the set_flag"),
+        (5, ("vector_barrier", "warning"), ["TADDS(half_way", "TADDS(result"], "pipe_barrier(PIPE_V);"),
+        (6, ("tile_overlap", "error"), ["TLOAD", "TADDS(half_way"], "further apart"),
+        (7, ("tile_overflow", "error"), ["TADDS(result"], "lower address"),
+        (8, ("missing", "error"), ["TSTORE"], "wait_flag(PIPE_MTE3, PIPE_S, EVENT_ID0);"),
+        (9, ("redundant", "note"), ["// not needed"], ""),
+    ],
+)
+def test_each_slip_is_reported_once_with_its_lines_and_its_fix(workshop, tmp_path, n, found, lines, fix):
+    scene = workshop("on_pipes", n)
+    report = scene.graph.check()
+    assert graded(report) == [found] and fix in (report.findings[0].fix or "")
+    assert all(at("pipes.cpp", line) in str(report) for line in lines) and "1 more call the same" in str(report)
+    assert str(snb.load(scene.graph.run().save(tmp_path / "run")).check()) == str(report)
+
+
+def test_a_right_kernel_is_clean_and_a_missing_flag_still_matches(workshop):
+    report = workshop("on_pipes", 0).graph.check()
+    assert report.ok and not report.findings and not report.unchecked
+    assert workshop("on_pipes", 1).verify().ok
+
+
+def test_the_offered_flags_mend_the_source(workshop, edited):
+    findings = workshop("on_pipes", 10).graph.check().findings
+    assert [finding.kind for finding in findings] == ["missing", "missing"]
+    for finding in findings:
+        number, code = re.search(r"before pipes.cpp, line (\d+)\.\s+C\+\+:\s+(.*)", finding.fix).groups()
+        line = (edited() / "pipes.cpp").read_text().split("\n")[int(number) - 1]
+        edited("pipes.cpp", line, f"{code} {line}")
+    assert workshop("on_pipes", 10, edited()).graph.check().ok
+
+
+def test_an_id_that_is_open_is_not_offered_and_an_unknown_instruction_is_named(workshop, edited):
+    edited("pipes.cpp", "    for (uint32_t row", "    set_flag(PIPE_V, PIPE_MTE3, EVENT_ID0); for (uint32_t row")
+    edited(
+        "pipes.cpp", "    if (slip == LEFT_OVER)", "    wait_flag(PIPE_V, PIPE_MTE3, EVENT_ID0); if (slip == LEFT_OVER)"
+    )
+    folder = edited("pipes.cpp", "    if (slip == EARLY_RETURN)", "    TPRINT(result); if (slip == EARLY_RETURN)")
+    report = workshop("on_pipes", 1, folder).graph.check()
+    assert "set_flag(PIPE_V, PIPE_MTE3, EVENT_ID1);" in only(report, "missing").fix
+    assert any("TPRINT are not known" in reason for reason in report.unchecked)
+
+
+def test_calls_that_differ_only_in_their_data_share_one_pattern(workshop):
+    patterns = workshop("tiles", 49)._run()._execution.reference.observations.patterns
+    assert list(patterns.calls.values()) == [50] and len({id(own) for own in patterns.of_task.values()}) == 1
