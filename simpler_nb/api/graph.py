@@ -16,7 +16,7 @@ from simpler_nb.analysis.evidence import unseen
 from simpler_nb.api import arguments, launching
 from simpler_nb.api.arguments import After, Tensors
 from simpler_nb.api.exploration import Exploration, explore
-from simpler_nb.api.replaying import submit_graph
+from simpler_nb.api.replaying import forwarding, submit_graph
 from simpler_nb.api.report import Report
 from simpler_nb.api.run import Run, public_error, report_of
 from simpler_nb.api.subject import Subject
@@ -124,8 +124,7 @@ class Graph(Subject):
         if after or after_wait or blocks != 1 or when or dump is not False or early:
             launch = arguments.launch_of(ledger, len(args), after, after_wait, blocks, sync_start, when, dump, early)
         if graph := ledger.builder.graph:
-            forwarded = [at for at, scalar in enumerate(scalars) if any(scalar is own for own in graph.scalars)]
-            launch = replace(launch, forwarded=tuple(forwarded))
+            scalars, launch = forwarding(graph, scalars, launch)
         label = kernel_name_of(kernels) if name is None else name
         kind = "mix" if kernels == NO_KERNELS else kind_of(kernels)
         return self._add(label, kind, kernels, tensors, scalars, launch, cell)

@@ -57,7 +57,7 @@ def call_together(task: TaskRecord, arrays: Sequence[Array]) -> int:
 
     pending = [(kernel, block, lane) for block in reversed(range(task.blocks)) for kernel, lane in reversed(lanes)]
     interval, began, needed = sys.getswitchinterval(), time.monotonic(), 1
-    latest, limit = began, max(seconds_for(kernel) for kernel, _ in lanes)
+    latest, last_start, limit = began, began, max(seconds_for(kernel) for kernel, _ in lanes)
     sys.setswitchinterval(_SWITCH_INTERVAL)
     try:
         while (pending or alive) and not failures and time.monotonic() - latest < limit:
@@ -66,6 +66,7 @@ def call_together(task: TaskRecord, arrays: Sequence[Array]) -> int:
                 alive[thread] = pending.pop()[1]
                 needed = max(needed, len(set(alive.values())))
                 thread.start()
+                latest = last_start = time.monotonic()
             next(reversed(alive)).join(_HEAD_START)
             for thread in [thread for thread in alive if not thread.is_alive()]:
                 del alive[thread]
@@ -76,7 +77,7 @@ def call_together(task: TaskRecord, arrays: Sequence[Array]) -> int:
             thread.join(BRIEFLY)
         sys.setswitchinterval(interval)
     took = time.monotonic() - began
-    if failures or alive or took > BRIEFLY + 4 * _HEAD_START * task.calls:  # so waiting was not what held it up
+    if failures or alive or time.monotonic() - last_start > BRIEFLY:  # so waiting was not what held it up
         waiting_kernels.difference_update(kernel for kernel, _ in lanes)
         if failures or alive:
             raise failures[0] if failures else endless(task, lanes[0][0], 0, None)

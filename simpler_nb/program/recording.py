@@ -48,6 +48,7 @@ class OpenGraph:
         self.name, self.key, self.boundary, self.scalars, self.source = name, key, boundary, scalars, source
         self.first, self._waits, self._recording = first, waits, recording
         self._tensormap, self._diverges = TensorMap(), False
+        self.handed_out: tuple[Any, ...] = ()  # the objects that a body in Python gets for the scalars
 
     def check_node(self, index: int, tensors: Sequence[Arg | Allocation], buffers: Sequence[Buffer]) -> None:
         if index - self.first >= MAX_NODES:

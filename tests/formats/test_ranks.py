@@ -1,0 +1,72 @@
+"""A folder with one capture for each rank."""
+
+import json
+
+import pytest
+
+import simpler_nb as snb
+from simpler_nb import InOut, Input, Output
+from simpler_nb.cli import main
+from tests.kernels import bump, copy, counting, fill, zeros
+
+
+def program(racy=False, twice=False):
+    g = snb.Graph()
+    x, out = counting(g, 4), zeros(g, 4)
+    g.submit(copy, Input(x), Output(out))
+    for _ in range(1 + twice):
+        g.submit(bump, InOut(out))
+    if racy:
+        g.submit(fill, Output(x), 0.0)
+    return g
+
+
+@pytest.fixture
+def ranks(as_upstream, tmp_path):
+    def of(*graphs, name="run"):
+        for number, g in enumerate(graphs):
+            as_upstream(g.run(), f"{name}/dfx_outputs/rank{number}/d0")
+        return tmp_path / name
+
+    return of
+
+
+def test_like_ranks_get_one_report_that_says_what_it_leaves_out(ranks):
+    whole = snb.load(ranks(program(), program()))
+    assert list(whole.ranks) == ["rank0", "rank1"] and len(whole[1].tasks) == 2
+    report = whole.check()
+    assert report.ok and "Edges between chips" in report.unchecked[0] and "the same kernels" in str(report)
+    assert whole.compare().ok
+
+
+def test_the_odd_rank_is_named(ranks):
+    report = snb.load(ranks(program(twice=True), program(), program())).check()
+    assert "rank0 differs from rank1: it runs `bump` 2 times against 1" in str(report)
+
+
+def test_a_shared_finding_is_told_once_and_the_picker_starts_on_it(ranks):
+    whole = snb.load(ranks(program(), program(racy=True), program(racy=True)))
+    report = whole.check()
+    assert not report.ok and len(report.groups) == 1 and "On rank1 and rank2" in str(report)
+    assert [bool(each) for each in report.by_rank.values()] == [True, False, False]
+    menu, debugger = (box := whole.debug()).children
+    assert menu.value == "rank1"
+    menu.value = "rank0"
+    assert box.children[1].steps == len(whole[0].events) != debugger.steps
+
+
+def test_two_runs_are_compared_rank_by_rank(ranks):
+    good, bad = snb.load(ranks(program(), program())), snb.load(ranks(program(), program(twice=True), name="bad"))
+    assert [each.ok for each in bad.compare(good).by_rank.values()] == [True, False]
+
+
+def test_a_member_of_one_capture_asks_for_a_rank(ranks):
+    with pytest.raises(AttributeError, match=r"\.ranks\['rank0'\]\.tasks"):
+        _ = snb.load(ranks(program(), program())).tasks
+
+
+def test_the_commands(ranks, capsys, tmp_path):
+    folder, page = str(ranks(program(), program(racy=True))), str(tmp_path / "page.html")
+    assert main(["check", folder, "--json"]) == 1
+    assert json.loads(capsys.readouterr().out)["groups"][0]["ranks"] == ["rank1"]
+    assert [main(["report", folder, "-o", page]) for _ in range(2)] == [0, 0]
