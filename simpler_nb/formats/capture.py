@@ -1,5 +1,6 @@
 """Opens a capture: reads whichever files there are, sets aside what is damaged, and joins the rest."""
 
+from simpler_nb.formats.upstream.pmu import read_counters
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -74,14 +75,15 @@ class _Reader:
         deps = self._read("deps", lambda _, file: read_deps(file))
         dumped = self._read("dump", lambda folder, file: read_args_dump(folder, file, self._problems))
         stats = self._read("scopes", lambda _, file: read_scope_stats(file, self._problems))
-        logged = self._read_logs(needed=not any(set(f.kinds) - {"log", "names", "golden"} for f in self._folders))
-        alone = sum(folder.named != "log" or "own" in folder.kinds for folder in self._folders) == 1
+        logged = self._read_logs(needed=not any(set(f.kinds) - {"log", "names", "golden", "pmu"} for f in self._folders))
+        counters = self._read("pmu", lambda _, file: read_counters(file, self._problems))
+        alone = sum(folder.named not in ("log", "pmu") or "own" in folder.kinds for folder in self._folders) == 1
         execution = self._read("own", lambda _, file: read_own_file(file, deps)) if alone else None
         if execution is None:
             timing = self._read("timing", lambda _, file: read_timing(file, self._notes))
             scene = self._read("scene", lambda _, file: read_scene_file(file))
             if not (deps or dumped or timing or stats or scene or logged):
-                raise BadFile(" ".join(self._problems))
+                raise BadFile(" ".join(self._problems) or "pmu.csv is no capture by itself. Give the timing too.")
             traced = scene.execution if scene and scene.describes(deps) else None
             program = traced.program if traced else self._program(deps, dumped, timing, stats, logged)
             if scene:
@@ -109,6 +111,7 @@ class _Reader:
             heap_reused=stats is not None and stats.heap_reused,
             damage=tuple(self._problems),
             logged=logged,
+            counters=counters or {},
         )
 
     def _read_logs(self, needed: bool) -> Logged | None:

@@ -28,13 +28,14 @@ _KINDS = {
     "dump": r"(args_dump|tensor_dump.*)\.json",
     "timing": r"(chip_swimlane_records(_.*)?|l2_swimlane_records(_.*)?|l2_perf_records.*|perf_swimlane_.*)\.json",
     "scopes": r"scope_stats\.jsonl",
+    "pmu": r"pmu\.csv",
     "names": r"name_map.*\.json",
     "own": r"simpler_nb\.json",
     "scene": r"simpler_nb_scene\.json",
     "golden": r"golden\.(npz|safetensors|pt)",
     "log": r".*\.(log|out|err)(\.\d+)?|(.*[^a-z])?(p?logs?|stdout|stderr|output|console)([^a-z].*)?\.txt|std(out|err)",
 }
-_BESIDE = {"names", "golden", "log"}  # these make no capture of the folder that they are in
+_BESIDE = {"names", "golden", "log", "pmu"}  # these make no capture of the folder that they are in
 _KEYS = {
     "scene": b'"simpler_nb scene"',
     "own": b'"simpler_nb run"',
@@ -139,7 +140,7 @@ def _choose(where: str, files: dict[str, File], problems: list[str], must_find: 
     logs = [file for kinds in roots.values() for file in kinds.get("log", ())]
     if not captures and logs:
         return Folder(Path(where).name, {"log": logs}, files, list(dict.fromkeys(problems)))
-    if not captures and must_find:
+    if not captures and must_find and "pmu" not in roots.get(PurePosixPath(), {}):
         wanted = "deps.json, args_dump/args_dump.json, chip_swimlane_records.json, scope_stats/scope_stats.jsonl or log"
         raise BadFile(" ".join([f"{where} holds no capture: there is no {wanted}.", *problems]))
     if len(captures) > 1 and captures[0] != PurePosixPath():

@@ -1,5 +1,6 @@
 """One execution of a Program, with everything that it left behind."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -79,6 +80,7 @@ class Execution(Struct, frozen=True, eq=False):
     damage: tuple[str, ...] = ()  # those of the notes that tell of a bad file
     observed: Observations | None = None  # of real kernels, as a saved run has them
     logged: Logged | None = None
+    counters: Mapping[int, Mapping[str, float]] = {}  # the means of pmu.csv, by func_id
 
 
 def execute(
@@ -106,9 +108,9 @@ def execute(
     return Execution(program, trace, dump, settings, reference or Reference(program), failure, stats, notes)
 
 
-def schedule(program: Program, settings: Settings) -> Execution:
+def schedule(program: Program, settings: Settings, executor: DryExecutor | None = None) -> Execution:
     """A modelled order of events, with no kernel run and no values."""
-    orchestrator, failure = _drive(program, settings, DryExecutor())
+    orchestrator, failure = _drive(program, settings, executor or DryExecutor())
     dump = NoDump("this is a modelled order of tasks, with no values")
     return Execution(program, _trace(orchestrator), dump, settings, failure=failure)
 

@@ -22,7 +22,9 @@ from simpler_nb.program.spelling import spell_view
 _PRICING_EFFORT = 300_000  # tasks visited to price groups, and again to price single edges
 
 
-def false_edge_groups(program: Program, observed: Observations | None, roles: Roles) -> list[GroupRecord]:
+def false_edges_by_key(
+    program: Program, observed: Observations | None, roles: Roles
+) -> dict[str, dict[tuple[int, int], EdgeRecord]]:
     shares = cache(shares_element)
     narrow = {task for task, _ in observed.touched} if observed else set()
     by_key: dict[str, dict[tuple[int, int], EdgeRecord]] = {}
@@ -36,7 +38,11 @@ def false_edge_groups(program: Program, observed: Observations | None, roles: Ro
             if (declared_apart or observed) and _needs_no_order(program, edge, observed):
                 key = f"false_edge:{'rule' if declared_apart else 'wide'}:{roles.of(edge.producer_view.buffer)}"
                 by_key.setdefault(key, {}).setdefault((edge.pred, edge.succ), edge)
-    if not by_key:
+    return by_key
+
+
+def false_edge_groups(program: Program, observed: Observations | None, roles: Roles) -> list[GroupRecord]:
+    if not (by_key := false_edges_by_key(program, observed, roles)):
         return []
 
     timing, affordable = timing_of(program), max(_PRICING_EFFORT // len(program.tasks), 1)

@@ -1,0 +1,106 @@
+"""Why a run is slow, and what would help: one record, which the card, the pane, the text and the JSON all render."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from msgspec import Struct
+
+from simpler_nb.analysis.check.false_edges import false_edges_by_key
+from simpler_nb.analysis.check.roles import Roles
+from simpler_nb.analysis.timing.chain import PARTS, Part, chain_of, stretches_of
+from simpler_nb.analysis.timing.suggestions import MOST_EDGE_GROUPS, FalseEdges, Suggestion, suggestions
+from simpler_nb.analysis.timing.usage import CoreUse, by_kernel, core_use
+from simpler_nb.analysis.timing.what_if import Change, Replayer
+from simpler_nb.program.collector import collector_paused
+from simpler_nb.program.text import count
+
+SIMULATOR = "A simulator's times are those of its host's threads. They do not predict a device's."
+
+
+class Gap(Struct, frozen=True):
+    """A kernel's time on the chain, or one kind of wait, in two runs."""
+
+    what: str
+    is_kernel: bool
+    here: float
+    there: float
+
+
+class TimingRecord:
+    """Of the run itself, or with a `change` of its replay."""
+
+    def __init__(self, replayer: Replayer, change: Change | None = None) -> None:
+        self.replayer, self.change = replayer, change
+        with collector_paused():
+            self.timeline = timeline = replayer.recorded if change is None else replayer.timeline(change)
+            self.chain = chain_of(timeline)
+            self.stretches = stretches_of(timeline, self.chain)
+            self.by_kernel = by_kernel(timeline, self.stretches, replayer.execution.counters if change is None else {})
+        self.measured = timeline.real and change is None
+        self.breakdown: dict[Part, float] = dict.fromkeys(PARTS, 0.0)
+        for stretch in self.stretches:
+            self.breakdown[stretch.part] += stretch.end - stretch.start
+
+    @cached_property
+    def core_use(self) -> list[CoreUse]:
+        return core_use(self.timeline)
+
+    @cached_property
+    def suggestions(self) -> list[Suggestion]:
+        if not self.timeline.program.known.edges:
+            return []
+        with collector_paused():
+            made = self.change or Change()
+            return suggestions(self.replayer, made, self.timeline, self.stretches, self.by_kernel, self._false_edges)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        return list(self._notes())
+
+    def gaps(self, other: "TimingRecord") -> list[Gap]:
+        """The largest first. Their differences sum to that of the makespans."""
+        if self.timeline.real != other.timeline.real:
+            raise ValueError("One of these runs has measured microseconds and the other modelled ticks.")
+        found = [Gap(part, False, self.breakdown[part], other.breakdown[part]) for part in PARTS[1:]]
+        for name in self.by_kernel | other.by_kernel:
+            found.append(Gap(name, True, self._on_chain(name), other._on_chain(name)))
+        return sorted((gap for gap in found if gap.here or gap.there), key=lambda gap: -abs(gap.here - gap.there))
+
+    def _on_chain(self, name: str) -> float:
+        return self.by_kernel[name].share * self.timeline.makespan if name in self.by_kernel else 0.0
+
+    @cached_property
+    def _false_edges(self) -> list[FalseEdges]:
+        """Those that gate most tasks of the chain first."""
+        execution = self.replayer.execution
+        program, reference = execution.program, execution.reference
+        observed = reference.observations if reference else execution.observed
+        on_chain, groups = {link.task for link in self.chain}, []
+        for edges in false_edges_by_key(program, observed, Roles(program)).values():
+            first = next(iter(edges.values()))
+            groups.append(FalseEdges(program.buffer_name(program.view_of(first.succ, first.arg).buffer), list(edges)))
+        return sorted(groups, key=lambda group: -sum(succ in on_chain for _, succ in group.pairs))
+
+    def _notes(self) -> Iterator[str]:
+        execution, timeline = self.replayer.execution, self.timeline
+        program, first = timeline.program, timeline.intervals[0]
+        if execution.failure:
+            yield "The run did not end. These are the calls that did."
+        if not program.known.edges:
+            yield "Without deps.json the chain follows cores alone, waits have no known cause, and nothing is replayed."
+        elif timeline.submitted is None:
+            yield "Submit times need swimlane level 4. Without them the scheduler's time includes the orchestrator's."
+        skipped = execution.trace.skipped
+        untimed = sum(t.runs_kernel and first[t.index] == float("inf") and t.index not in skipped for t in program.tasks)
+        if untimed and not execution.failure:
+            yield f"The timing has no row for {count(untimed, 'task')}: skipped by a predicate, or lost."
+        if program.known.edges and not self.replayer.reschedules:
+            yield "A replay keeps each call's overhead and each submit's time, so it sees no gain in the orchestrator."
+        if program.known.edges and (unpriced := len(self._false_edges) - MOST_EDGE_GROUPS) > 0:
+            yield f"The false edges of {count(unpriced, 'more group')} were not priced."
+        if execution.counters and not any(value for row in execution.counters.values() for value in row.values()):
+            yield "Every counter in pmu.csv is 0, as on a simulator."
+        if timeline.real:
+            yield SIMULATOR
+        elif all(kernel.cost == 1 for kernel in program.func_ids):
+            yield "Each kernel call counts one tick. Give kernels a cost=, or time a capture that has a swimlane."

@@ -1,0 +1,96 @@
+"""The chain of tasks that really ended last, and what each stretch of the makespan along it was spent on.
+
+From the last task to end, each step back goes to whatever ended last before it started: a producer, or the task before
+it on its core. Upstream's critical_path tool takes the same steps.
+"""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from simpler_nb.analysis.timing.timeline import Timeline
+from simpler_nb.machine.trace import NONE
+
+Part = Literal["kernels", "cores", "scheduler", "orchestrator"]
+PARTS: tuple[Part, ...] = ("kernels", "cores", "scheduler", "orchestrator")
+
+
+class Link(Struct, frozen=True, gc=False):
+    """`lane` is the core that the task took over from the one before it in the chain; NONE after a producer."""
+
+    task: int
+    lane: int
+
+
+class Stretch(Struct, frozen=True, gc=False):
+    """The time of `task` in its kernel, or waiting. A `bystander` is there only because of the core that it used."""
+
+    task: int
+    part: Part
+    start: float
+    end: float
+    bystander: bool = False
+
+
+def chain_of(timeline: Timeline) -> list[Link]:
+    (first, last), calls = timeline.intervals, timeline.calls
+    starts, ends, before = calls["start"], calls["end"], _before_on_lane(timeline)
+    links, task = list[Link](), len(last) - 1 - int(np.argmax(last[::-1]))
+    while task != NONE:
+        earlier, lane = timeline.gates[task], NONE
+        latest = last[earlier] if earlier != NONE else -np.inf
+        for call in range(np.searchsorted(starts, first[task]), np.searchsorted(starts, first[task], "right")):
+            if calls["task"][call] == task and (previous := before[call]) != NONE:
+                other = int(calls["task"][previous])
+                if latest < ends[previous] <= first[task] + timeline.skew and first[other] < first[task]:
+                    earlier, lane, latest = other, int(calls["lane"][call]), ends[previous]
+        links.append(Link(task, lane))
+        task = earlier
+    return links[::-1]
+
+
+def stretches_of(timeline: Timeline, chain: list[Link]) -> list[Stretch]:
+    """They cover the makespan.
+
+    A bystander's kernel counts as the next task's wait. In measured time it counts as a kernel, as in upstream's tool.
+    """
+    (first, last), cores = timeline.intervals, _Cores(timeline)
+    stretches, frontier = list[Stretch](), timeline.began
+    for link, following in zip(chain, [*chain[1:], Link(NONE, NONE)], strict=True):
+        start, end = max(first[link.task], frontier), max(last[link.task], frontier)
+        for_a_core = link.lane != NONE and not (timeline.real and cores.had_an_idle_peer(link.lane, frontier, start))
+        stretches += _waiting(timeline, link.task, frontier, start, "cores" if for_a_core else "scheduler")
+        is_bystander = following.lane != NONE
+        own_until = end if timeline.real or not is_bystander else min(max(timeline.freed[following.task], start), end)
+        stretches.append(Stretch(link.task, "kernels", start, float(own_until), is_bystander))
+        stretches += _waiting(timeline, following.task, float(own_until), end, "cores")
+        frontier = end
+    return [stretch for stretch in stretches if stretch.end > stretch.start]
+
+
+def _waiting(timeline: Timeline, task: int, start: float, end: float, once_submitted: Part) -> Iterator[Stretch]:
+    submitted = start if timeline.submitted is None else min(max(float(timeline.submitted[task]), start), end)
+    yield Stretch(task, "orchestrator", start, submitted)
+    yield Stretch(task, once_submitted, submitted, end)
+
+
+def _before_on_lane(timeline: Timeline) -> np.ndarray:
+    lanes = timeline.calls["lane"]
+    order, before = np.argsort(lanes, kind="stable"), np.full(len(lanes), NONE)
+    same = lanes[order[1:]] == lanes[order[:-1]]
+    before[order[1:][same]] = order[:-1][same]
+    return before
+
+
+class _Cores:
+    def __init__(self, timeline: Timeline) -> None:
+        on_lane = [timeline.calls[timeline.calls["lane"] == lane] for lane in range(len(timeline.lanes))]
+        self._columns = [(calls["start"].copy(), calls["end"].copy()) for calls in on_lane]
+        self._peers = {lane: lanes for lanes in timeline.kinds.values() for lane in lanes}
+
+    def had_an_idle_peer(self, lane: int, start: float, end: float) -> bool:
+        """Whether another core of its kind had no call at all between these times."""
+        peers = (self._columns[peer] for peer in self._peers[lane] if peer != lane)
+        return any(starts.searchsorted(end, "right") == ends.searchsorted(start) for starts, ends in peers)

@@ -1,0 +1,139 @@
+"""Replays recorded kernel calls, each with its own duration and overhead, through a queue for each kind of core.
+
+A call's overhead is the time from when it could have started to when it did. If a core was free, that is a delay that
+holds up no other call. If it had to queue, it is the scheduler's time, and the calls behind it wait as well. So cores
+that idled in the recording gain nothing from company, and with nothing changed every call starts when it did.
+"""
+
+from collections.abc import Container, Mapping
+from heapq import heappop, heappush
+
+import numpy as np
+
+from simpler_nb.analysis.timing.timeline import Timeline
+from simpler_nb.machine.cores import core_names
+
+_UNITS = 1_000_000  # times are whole numbers of these in a microsecond, so that ties stay ties
+_PER_CLUSTER = {"AIC": 1, "AIV": 2}
+
+
+def replay(
+    timeline: Timeline, speedup: Mapping[str, float], clusters: int | None, dropped: Container[tuple[int, int]]
+) -> Timeline:
+    calls, tasks = timeline.calls, timeline.program.tasks
+    delay, service = _overheads(timeline)
+    faster = np.array([speedup.get(name, 1.0) for name in timeline.kernel_names]) if speedup else 1.0
+    duration = _whole(np.subtract(_whole(calls["end"]), _whole(calls["start"])) / faster / _UNITS)
+    names = timeline.lanes if clusters is None else _cores(timeline, clusters)
+    changed = Timeline(timeline.program, calls.copy(), names, timeline.submitted, timeline.real, dropped)
+    queue_of = _queues(timeline, changed)
+
+    of_task, own_lane = calls["task"].tolist(), calls["lane"].tolist()
+    calls_of: list[list[int]] = [[] for _ in tasks]
+    for call, task in enumerate(of_task):
+        calls_of[task].append(call)
+    consumers, awaited = _edges(timeline, dropped)
+    able, calls_left = _whole(_submitted(timeline)), [len(own) for own in calls_of]
+    done, freed = [0] * len(tasks), [task for task, producers in enumerate(awaited) if not producers]
+    entering: list[tuple[int, int]] = []
+    starts, lanes = [0] * len(calls), own_lane.copy()
+
+    def complete(task: int) -> None:
+        for consumer in consumers[task]:
+            able[consumer] = max(able[consumer], done[task])
+            awaited[consumer] -= 1
+            if not awaited[consumer]:
+                freed.append(consumer)
+
+    while freed or entering:
+        if freed:
+            for call in calls_of[task := freed.pop()]:
+                heappush(entering, (able[task] + delay[call], call))
+            if not calls_of[task]:
+                done[task] = able[task]
+                complete(task)
+            continue
+        entered, call = heappop(entering)
+        queue, task = queue_of[own_lane[call]], of_task[call]
+        starts[call] = queue.earliest(entered) + service[call]
+        lanes[call] = queue.run(starts[call], starts[call] + duration[call], own_lane[call])
+        done[task] = max(done[task], starts[call] + duration[call])
+        calls_left[task] -= 1
+        if not calls_left[task]:
+            complete(task)
+
+    changed.calls["lane"], changed.calls["start"] = lanes, np.divide(starts, _UNITS)
+    changed.calls["end"] = np.add(starts, duration) / _UNITS
+    changed.calls[:] = changed.calls[np.argsort(starts, kind="stable")]
+    return changed
+
+
+class _Queue:
+    def __init__(self, lanes: list[int]) -> None:
+        self.free_at, self._last_start = dict.fromkeys(lanes, 0), 0
+
+    def earliest(self, entered: int) -> int:
+        return max(entered, self._last_start, min(self.free_at.values()))
+
+    def run(self, start: int, end: int, lane: int) -> int:
+        """On that lane if it is free. Returns the lane."""
+        if self.free_at.get(lane, start + 1) > start:
+            lane = min(self.free_at, key=self.free_at.__getitem__)
+        self.free_at[lane], self._last_start = end, start
+        return lane
+
+
+def _overheads(timeline: Timeline) -> tuple[list[int], list[int]]:
+    """For each call: its delay before it enters the queue, and the scheduler's time with it."""
+    calls, queue_of = timeline.calls, _queues(timeline, timeline)
+    able_at, last_entry = _able(timeline), dict.fromkeys(queue_of.values(), 0)
+    delays, services = [], []
+    columns = calls["task"].tolist(), calls["lane"].tolist(), _whole(calls["start"]), _whole(calls["end"])
+    for task, lane, start, end in zip(*columns, strict=True):
+        queue, able = queue_of[lane], min(able_at[task], start)
+        had_to_queue = min(queue.free_at.values()) > able
+        entered = last_entry[queue] = max(able, last_entry[queue]) if had_to_queue else start
+        delays.append(entered - able)
+        services.append(max(start - queue.earliest(entered), 0))
+        queue.run(start, end, lane)
+    return delays, services
+
+
+def _able(timeline: Timeline) -> list[int]:
+    """As the replay reckons it: an untimed task completes when it is able."""
+    able, (_, last) = _whole(_submitted(timeline)), timeline.intervals
+    consumers = _edges(timeline, timeline.dropped)[0]
+    for task, end in enumerate(last):
+        for consumer in consumers[task]:
+            able[consumer] = max(able[consumer], round(end * _UNITS) if end >= 0 else able[task])
+    return able
+
+
+def _edges(timeline: Timeline, dropped: Container[tuple[int, int]]) -> tuple[list[list[int]], list[int]]:
+    """Each task's consumers, and how many producers it has. An edge that the recording did not keep to is left out."""
+    (first, last), tasks, skew = timeline.intervals, timeline.program.tasks, timeline.skew
+    consumers, awaited = [list[int]() for _ in tasks], [0] * len(tasks)
+    for task in tasks:
+        for producer in task.producers:
+            if last[producer] <= first[task.index] + skew and (producer, task.index) not in dropped:
+                consumers[producer].append(task.index)
+                awaited[task.index] += 1
+    return consumers, awaited
+
+
+def _queues(recorded: Timeline, replayed: Timeline) -> dict[int, _Queue]:
+    """By recorded lane."""
+    queues = {kind: _Queue(lanes) for kind, lanes in replayed.kinds.items()}
+    return {lane: queues[kind] for kind, lanes in recorded.kinds.items() for lane in lanes}
+
+
+def _cores(timeline: Timeline, clusters: int) -> tuple[str, ...]:
+    return core_names([kind for kind in timeline.kinds for _ in range(clusters * _PER_CLUSTER.get(kind, 3))])
+
+
+def _submitted(timeline: Timeline) -> np.ndarray:
+    return np.full(len(timeline.program.tasks), timeline.began) if timeline.submitted is None else timeline.submitted
+
+
+def _whole(times: np.ndarray) -> list[int]:
+    return list(np.rint(times * _UNITS).astype(np.int64).tolist())

@@ -1,0 +1,118 @@
+"""When each kernel call ran, and when each task could have: the columns that the questions about time are put to."""
+
+from collections.abc import Container
+from functools import cached_property
+from math import inf
+
+import numpy as np
+from msgspec import Struct
+
+from simpler_nb.machine import events
+from simpler_nb.machine.execution import Execution
+from simpler_nb.machine.runtimes import runtime_of
+from simpler_nb.machine.trace import NEVER, NONE
+from simpler_nb.program.dtypes import Array
+from simpler_nb.program.kernel import Kernel
+from simpler_nb.program.records import Program
+
+CALL = np.dtype([("task", "i4"), ("lane", "i4"), ("start", "f8"), ("end", "f8")])
+_SKEW = 0.041  # microseconds: the two ticks of a 50 MHz clock that upstream's own tool allows
+
+
+class Timeline(Struct, frozen=True, eq=False, dict=True):
+    """`calls` are in order of their start. `submitted` has a time for each task, and is None if none was recorded.
+
+    Times are microseconds if they are `real`, which a replay of measured times is too; otherwise they are ticks.
+    """
+
+    program: Program
+    calls: Array
+    lanes: tuple[str, ...]
+    submitted: Array | None
+    real: bool
+    dropped: Container[tuple[int, int]] = ()  # the (pred, succ) edges that it ran without
+
+    @property
+    def skew(self) -> float:
+        return _SKEW if self.real else 1e-9
+
+    @property
+    def began(self) -> float:
+        return float(self.calls["start"][0])
+
+    @cached_property
+    def makespan(self) -> float:
+        """From the first kernel's start to the last one's end."""
+        return float(self.calls["end"].max()) - self.began
+
+    @cached_property
+    def intervals(self) -> tuple[list[float], list[float]]:
+        """Each task's first start and last end; inf and -inf for one that made no call."""
+        first, last = np.full(len(self.program.tasks), inf), np.full(len(self.program.tasks), -inf)
+        np.minimum.at(first, self.calls["task"], self.calls["start"])
+        np.maximum.at(last, self.calls["task"], self.calls["end"])
+        return first.tolist(), last.tolist()
+
+    @cached_property
+    def gates(self) -> list[int]:
+        """For each task, the last to end of the timed tasks that it waits for, through untimed ones too; or NONE."""
+        (first, last), gates = self.intervals, list[int]()
+        for task in self.program.tasks:
+            gate, start = NONE, first[task.index]
+            for producer in task.producers:
+                timed = producer if first[producer] < inf else gates[producer]
+                fits = timed != NONE and last[timed] <= start + self.skew and first[timed] < start
+                if fits and (gate == NONE or last[timed] > last[gate]) and (producer, task.index) not in self.dropped:
+                    gate = timed
+            gates.append(gate)
+        return gates
+
+    @cached_property
+    def freed(self) -> Array:
+        """When each task's edges let it start."""
+        return np.array([*self.intervals[1], -inf])[self.gates]
+
+    @cached_property
+    def able(self) -> Array:
+        """When each task was submitted too, as far as that is known."""
+        return np.maximum(self.freed, self.began if self.submitted is None else self.submitted)
+
+    @cached_property
+    def kinds(self) -> dict[str, list[int]]:
+        """The lanes that serve one queue, such as the "AIV" cores."""
+        kinds: dict[str, list[int]] = {}
+        for lane, name in enumerate(self.lanes):
+            kinds.setdefault(name if self.program.lanes else name.split()[0], []).append(lane)
+        return kinds
+
+    @cached_property
+    def kernels(self) -> list[Kernel | None]:
+        """Of each call. In a MIX, the core tells which."""
+        tasks, slots = self.program.tasks, [0] * len(self.lanes)
+        for number, lane in enumerate(self.kinds.get("AIV", ())):
+            slots[lane] = 1 + number % 2
+        return [
+            (own := tasks[task].kernels)[slots[lane]] or own[1] or own[0] or own[2]
+            for task, lane in zip(self.calls["task"].tolist(), self.calls["lane"].tolist(), strict=True)
+        ]
+
+    @cached_property
+    def kernel_names(self) -> list[str]:
+        return [kernel.name if kernel else "unknown" for kernel in self.kernels]
+
+
+def timeline_of(execution: Execution) -> Timeline:
+    program, trace = execution.program, execution.trace
+    spans, times = trace.spans[trace.spans["end"] != NEVER], trace.events["time"]
+    if not len(spans):
+        raise ValueError("No kernel call ended in this run, so there is nothing to time.")
+    spans = spans[np.argsort(spans["start"])]
+    calls = np.zeros(len(spans), CALL)
+    calls["task"], calls["lane"] = spans["task"], spans["lane"]
+    calls["start"], calls["end"] = times[spans["start"] - 1], times[spans["end"] - 1]
+
+    submits = trace.events[np.isin(trace.events["code"], events.of_kind("submit"))]
+    submitted = np.full(len(program.tasks), calls["start"][0])
+    submitted[submits["task"]] = submits["time"]
+    knows_submits = len(submits) or trace.presubmitted or runtime_of(program).builds_first
+    return Timeline(program, calls, trace.lanes, submitted if knows_submits else None, trace.measured)

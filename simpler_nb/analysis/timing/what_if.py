@@ -1,0 +1,95 @@
+"""The timeline of a run with something changed: a kernel faster, other clusters, edges gone, or ample rings."""
+
+from collections.abc import Mapping
+from functools import cache, cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from simpler_nb.analysis.timing.queues import replay
+from simpler_nb.analysis.timing.sizing import SETTING_OF_CODE, resized, roomy_machine
+from simpler_nb.analysis.timing.timeline import Timeline, timeline_of
+from simpler_nb.machine.config import PLATFORM_CLUSTERS
+from simpler_nb.machine.execution import Execution, schedule
+from simpler_nb.machine.executor import DryExecutor
+from simpler_nb.program.kernel import Kernel, Slots
+from simpler_nb.program.records import Op, Predicate, Program, TaskRecord
+
+
+class Change(Struct, frozen=True):
+    """`speedup` is by kernel name, and `without` has (pred, succ) pairs."""
+
+    speedup: Mapping[str, float] = {}
+    clusters: int | None = None
+    without: frozenset[tuple[int, int]] = frozenset()
+    ample_rings: bool = False
+
+    def then(self, other: "Change") -> "Change":
+        speedup = {**self.speedup, **{name: by * self.speedup.get(name, 1) for name, by in other.speedup.items()}}
+        clusters, rings = other.clusters or self.clusters, self.ample_rings or other.ample_rings
+        return Change(speedup, clusters, self.without | other.without, rings)
+
+
+class Replayer:
+    def __init__(self, execution: Execution) -> None:
+        self.execution, self.recorded = execution, timeline_of(execution)
+
+    @cached_property
+    def reschedules(self) -> bool:
+        """Whether the scheduler gives this very run, and so can be run again, rings and all."""
+        execution = self.execution
+        if execution.program.known.times or not execution.program.known.orchestration or execution.failure:
+            return False
+        again = self._rescheduled(Change())
+        return again.failure is None and timeline_of(again).makespan == self.recorded.makespan
+
+    def timeline(self, change: Change) -> Timeline:
+        if not self.reschedules:
+            return replay(self.recorded, change.speedup, change.clusters, change.without)
+        if (execution := self._rescheduled(change)).failure:
+            raise ValueError(f"With that change the run stops. {execution.failure.message}")
+        return timeline_of(execution)
+
+    def _rescheduled(self, change: Change) -> Execution:
+        program, settings = self.execution.program, self.execution.settings
+        machine = settings.machine
+        if change.clusters:
+            fits = change.clusters <= PLATFORM_CLUSTERS[machine.platform.removesuffix("sim")]
+            machine = resized(machine, platform=machine.platform if fits else "a5", clusters=change.clusters)
+        if change.ample_rings:
+            ample = roomy_machine(program)
+            machine = resized(machine, **{name: getattr(ample, name) for name in SETTING_OF_CODE.values()})
+        executor = _AsItRan({id(program.tasks[task].predicate) for task in self.execution.trace.skipped})
+        return schedule(_changed(program, change), replace(settings, machine=machine), executor)
+
+
+class _AsItRan(DryExecutor):
+    def __init__(self, false_predicates: set[int]) -> None:
+        self._false = false_predicates
+
+    def holds(self, predicate: Predicate) -> bool:
+        return id(predicate) not in self._false
+
+
+def _changed(program: Program, change: Change) -> Program:
+    @cache
+    def faster(kernel: Kernel | None) -> Kernel | None:
+        if kernel is None or kernel.name not in change.speedup:
+            return kernel
+        return Kernel(kernel.core, None, kernel.name, kernel.func_id, cost=kernel.cost / change.speedup[kernel.name])
+
+    @cache
+    def faster_slots(slots: Slots) -> Slots:
+        return faster(slots[0]), faster(slots[1]), faster(slots[2])
+
+    def changed(task: TaskRecord) -> TaskRecord:
+        if task.index in freed:
+            kept = [producer for producer in task.producers if (producer, task.index) not in change.without]
+            edges = tuple(edge for edge in task.edges if (edge.pred, edge.succ) not in change.without)
+            retained = tuple(filter(set(task.retained).__contains__, kept))
+            task = replace(task, producers=tuple(kept), retained=retained, edges=edges)
+        return replace(task, kernels=faster_slots(task.kernels)) if change.speedup else task
+
+    freed = {succ for _, succ in change.without}
+    ops: tuple[Op, ...] = tuple(changed(op) if type(op) is TaskRecord else op for op in program.ops)
+    return replace(program, ops=ops, tasks=tuple(op for op in ops if type(op) is TaskRecord))
