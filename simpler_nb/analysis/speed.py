@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from simpler_nb.analysis.check.false_edges import false_edges_by_key
 from simpler_nb.analysis.check.roles import Roles
-from simpler_nb.analysis.timing.chain import PARTS, Part, chain_of, stretches_of
+from simpler_nb.analysis.timing.chain import PARTS, Part, between_blocks, chain_of, stretches_of
 from simpler_nb.analysis.timing.suggestions import MOST_EDGE_GROUPS, FalseEdges, Suggestion, suggestions
 from simpler_nb.analysis.timing.usage import CoreUse, by_kernel, core_use
 from simpler_nb.analysis.timing.what_if import Change, Replayer
@@ -36,6 +36,7 @@ class TimingRecord:
             self.chain = chain_of(timeline)
             self.stretches = stretches_of(timeline, self.chain)
             self.by_kernel = by_kernel(timeline, self.stretches, replayer.execution.counters if change is None else {})
+        self.between_blocks = between_blocks(timeline, self.stretches)
         self.measured = timeline.real and change is None
         self.breakdown: dict[Part, float] = dict.fromkeys(PARTS, 0.0)
         for stretch in self.stretches:
@@ -50,8 +51,17 @@ class TimingRecord:
         if not self.timeline.program.known.edges:
             return []
         with collector_paused():
-            made = self.change or Change()
-            return suggestions(self.replayer, made, self.timeline, self.stretches, self.by_kernel, self._false_edges)
+            parts = self.timeline, self.stretches, self.by_kernel, self._false_edges
+            return suggestions(self.replayer, self.change, *parts)
+
+    @cached_property
+    def replay_notes(self) -> list[str]:
+        if not self.timeline.program.known.edges:
+            return ["Without deps.json nothing can be replayed."]
+        kept = "The replay keeps each call's overhead and each submit's time, so it sees no gain in the orchestrator."
+        unpriced = len(self._false_edges) - MOST_EDGE_GROUPS
+        edges = f"The false edges of {count(unpriced, 'more group')} were not priced."
+        return [kept] * (not self.replayer.reschedules) + [edges] * (unpriced > 0)
 
     @cached_property
     def notes(self) -> list[str]:
@@ -87,17 +97,15 @@ class TimingRecord:
         if execution.failure:
             yield "The run did not end. These are the calls that did."
         if not program.known.edges:
-            yield "Without deps.json the chain follows cores alone, waits have no known cause, and nothing is replayed."
+            yield "Without deps.json the chain follows cores alone, and its waits have no known cause."
         elif timeline.submitted is None:
             yield "Submit times need swimlane level 4. Without them the scheduler's time includes the orchestrator's."
         skipped = execution.trace.skipped
-        untimed = sum(t.runs_kernel and first[t.index] == float("inf") and t.index not in skipped for t in program.tasks)
+        untimed = sum(
+            t.runs_kernel and first[t.index] == float("inf") and t.index not in skipped for t in program.tasks
+        )
         if untimed and not execution.failure:
             yield f"The timing has no row for {count(untimed, 'task')}: skipped by a predicate, or lost."
-        if program.known.edges and not self.replayer.reschedules:
-            yield "A replay keeps each call's overhead and each submit's time, so it sees no gain in the orchestrator."
-        if program.known.edges and (unpriced := len(self._false_edges) - MOST_EDGE_GROUPS) > 0:
-            yield f"The false edges of {count(unpriced, 'more group')} were not priced."
         if execution.counters and not any(value for row in execution.counters.values() for value in row.values()):
             yield "Every counter in pmu.csv is 0, as on a simulator."
         if timeline.real:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from simpler_nb.analysis.check import findings
 from simpler_nb.analysis.check.checker import check
 from simpler_nb.analysis.check.witness import Witness
+from simpler_nb.analysis.speed import TimingRecord
+from simpler_nb.analysis.timing.what_if import Replayer
 from simpler_nb.analysis.values import verdict
 from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.difference import Tolerance
@@ -17,6 +19,7 @@ from simpler_nb.api.golden import Bindings, References, SceneGolden, SceneKernel
 from simpler_nb.api.records import DumpRecords, Events, Span, swimlane_of
 from simpler_nb.api.subject import Subject
 from simpler_nb.api.task import Catalog
+from simpler_nb.api.timing import Timing
 from simpler_nb.formats.capture import read_capture
 from simpler_nb.formats.locate import is_archive
 from simpler_nb.machine.config import Machine
@@ -94,6 +97,10 @@ class Executed(Subject):
         tolerance = Tolerance(own.rtol if rtol is None else rtol, own.atol if atol is None else atol)
         judge = self._judge(golden, reference, tolerance, bind)
         return Comparison(self._catalog, judge(self._execution), judge)
+
+    def timing(self) -> Timing:
+        """Where the time went along the chain that ended last, and what would help."""
+        return Timing(self._catalog, TimingRecord(Replayer(self._execution)))
 
     def debug(self, golden: Any = None) -> "Debugger":
         """Step through the run. `golden` is as for `compare`, or a Comparison that this run gave."""

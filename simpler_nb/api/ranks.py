@@ -13,6 +13,7 @@ from simpler_nb.api.capture import Capture
 from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.report import Group, Printable, Report
 from simpler_nb.api.run import Run
+from simpler_nb.api.timing import Timing
 from simpler_nb.display import markup
 from simpler_nb.program.lazy import chained
 from simpler_nb.program.text import count, listing
@@ -147,6 +148,11 @@ class Ranks:
             goldens = {rank: model for rank, _ in others}
             against = f"Each rank against {first}. Ranks that hold different shards of the data differ by design."
         return RankComparison({rank: self[rank].compare(each, **options) for rank, each in goldens.items()}, against)
+
+    def timing(self) -> dict[str, Timing]:
+        """Of each rank, the slowest first. A wait for another chip shows as time in the kernel that waits."""
+        timings = {rank: capture.timing() for rank, capture in self.ranks.items()}
+        return dict(sorted(timings.items(), key=lambda item: -item[1].makespan))
 
     def debug(self, golden: Any = None) -> "Widget":
         """The debugger, with a picker that starts on the first rank that has an error."""

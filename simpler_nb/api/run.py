@@ -18,6 +18,7 @@ from simpler_nb.api.records import DumpRecords, Span
 from simpler_nb.api.report import Report
 from simpler_nb.api.task import Catalog, Edge, Task, TaskName
 from simpler_nb.api.tensor import Tensor
+from simpler_nb.api.timing import Timing
 from simpler_nb.formats.saved.save import save
 from simpler_nb.machine.calls import invoke, lanes_of
 from simpler_nb.machine.config import Profile
@@ -103,6 +104,10 @@ class Run(Executed):
     def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report["Run"]:
         """Find races, lifetime errors and false edges. With values=False, no kernel is run."""
         return report_of(self._catalog, self._check(values), acknowledge, self._execution.reference)
+
+    def timing(self) -> Timing:
+        self._require(Profile.CHIP_SWIMLANE, "swimlane")
+        return super().timing()
 
     def replay(self, task: TaskName, block: int = 0) -> tuple[Array, ...]:
         """Call one block of a task again on its dumped inputs, and return the tensors that it writes.

@@ -20,6 +20,7 @@ from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.golden import SceneGolden, SceneKernels
 from simpler_nb.api.graph import Graph
 from simpler_nb.api.run import Run
+from simpler_nb.api.timing import Timing
 from simpler_nb.display.progress import progress
 from simpler_nb.formats.saved import scene_file
 from simpler_nb.machine.config import Machine, Profile
@@ -76,6 +77,10 @@ class Scene:
         """Run, and open the debugger with each tensor beside its golden value. A fault is shown instead of raised."""
         run = self._run(seed)
         return run.debug(self._compare(run))
+
+    def timing(self) -> Timing:
+        """Of a modelled run. For measured times, `capture(folder).timing()`."""
+        return self._run().timing()
 
     def capture(self, folder: str | PathLike[str]) -> Capture:
         """Run the scene on upstream's runtime with every recorder on, and open what it leaves in the folder."""

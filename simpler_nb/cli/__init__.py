@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from simpler_nb.cli import captures, lab, scenes, site
+from simpler_nb.cli import captures, lab, scenes, site, timing
 from simpler_nb.cli.captures import UNUSABLE
 
 _INTERRUPTED = 130
@@ -72,13 +72,15 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--rtol", type=float, help="relative tolerance (the test's own, or 1e-5)")
         each.add_argument("--atol", type=float, help="absolute tolerance (the test's own, or 1e-5)")
     check.add_argument("--strict", action="store_true", help="fail on warnings too")
-    for each in (check, compare):
+    timer = command("timing", timing.run, "say where the time went, and what would help")
+    timing.add_options(timer)
+    for each in (check, compare, timer):
         each.add_argument("--json", action="store_true", help="print the result as JSON")
 
     record = command("capture", captures.capture, "run a scene on upstream's runtime, recording all", on_capture=False)
     record.add_argument("path", type=Path, metavar="SCENE", help="a scene test or a PyPTO build folder")
     record.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
-    for each in (opener, check, compare, report, record):
+    for each in (opener, check, compare, report, timer, record):
         scenes.add_options(each)
 
     export = command("export-lessons", site.run, "write the lessons as offline pages", on_capture=False)

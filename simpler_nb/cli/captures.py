@@ -43,7 +43,7 @@ def check(options: Namespace) -> int:
         ]
         print_json({"ok": report.ok, "groups": groups, "unchecked": report.unchecked, "notes": notes})
     else:
-        _print(subject, report)
+        print_result(subject, report)
     if any(group.severity == "error" or (options.strict and group.severity == "warning") for group in report.groups):
         return FAILED
     if _damage(subject):
@@ -80,7 +80,7 @@ def compare(options: Namespace) -> int:
             }
         )
     else:
-        _print(
+        print_result(
             subject,
             f"{'' if failure.account else 'The run stopped: '}{failure.message}\n\n{comparison}"
             if failure
@@ -117,7 +117,7 @@ def capture(options: Namespace) -> int:
         announce("Running on upstream's runtime")
         judgement = scene._record(options.output.expanduser().absolute())
     outcome = "passed" if judgement.passed else f"{'failed' if judgement.finished else 'died'}: {judgement.reason}"
-    _print(scene, f"The test {outcome}\nWrote {options.output}; check, compare and report need only that path.")
+    print_result(scene, f"The test {outcome}\nWrote {options.output}; check, compare and report need only that path.")
     return CLEAN if judgement.passed else FAILED
 
 
@@ -175,7 +175,7 @@ def _damage(subject: Opened) -> list[str]:
     return [problem for capture in _captures(subject) for problem in capture._execution.damage]
 
 
-def _print(subject: Opened, result: object) -> None:
+def print_result(subject: Opened, result: object) -> None:
     notes = [] if isinstance(subject, Scene) else [note for note in subject.notes if note not in _damage(subject)]
     text = "\n".join([repr(subject)[1:-1], *(f"  {note}" for note in notes), "", str(result)])
     text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", text)  # names must not steer the terminal

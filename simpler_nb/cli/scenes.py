@@ -49,7 +49,7 @@ def subject_of(options: Namespace) -> Capture | Ranks | Scene:
             raise ValueError(f"There is no log {missing[0]}. To pick a case, write --case {missing[0]}.")
         return load(open_with(first, options), *more) if more else open_with(first, options)
     given = [name for name in _OPTIONS if getattr(options, name) is not None]
-    golden = getattr(options, "golden", None)
+    golden = getattr(options, "golden", None) or getattr(options, "against", None)
     if given and first.exists() and not (golden and is_scene(golden)):
         raise ValueError(
             f"--{given[0]} is for a scene, and {first} is none: name a test's .py file or a kernel_config.py."

@@ -365,6 +365,18 @@ class Scene(Message, frozen=True):
     verdicts: Verdicts
 
 
+class TimingPage(Message, frozen=True):
+    """HTML for before the changes and for after them, and the tasks of the chain that ended last."""
+
+    before: str
+    after: str
+    chain: Ints
+
+
+class TimingChanges(Message, frozen=True):
+    html: str
+
+
 class Breakpoint(Message, frozen=True):
     """`key` is a task, a kernel, a (file, row) or an argument's `view`. One made in Python may bring its `steps`."""
 

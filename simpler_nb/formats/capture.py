@@ -1,6 +1,5 @@
 """Opens a capture: reads whichever files there are, sets aside what is damaged, and joins the rest."""
 
-from simpler_nb.formats.upstream.pmu import read_counters
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -23,6 +22,7 @@ from simpler_nb.formats.upstream.args_dump import ArgsDump, FileDump, read_args_
 from simpler_nb.formats.upstream.deps import Deps, read_deps
 from simpler_nb.formats.upstream.log import SilentLog, read_log
 from simpler_nb.formats.upstream.name_map import read_names
+from simpler_nb.formats.upstream.pmu import read_counters
 from simpler_nb.formats.upstream.scope_stats import ScopeStats, read_scope_stats
 from simpler_nb.formats.upstream.swimlane import Swimlane, read_timing
 from simpler_nb.machine.config import Machine
@@ -75,7 +75,9 @@ class _Reader:
         deps = self._read("deps", lambda _, file: read_deps(file))
         dumped = self._read("dump", lambda folder, file: read_args_dump(folder, file, self._problems))
         stats = self._read("scopes", lambda _, file: read_scope_stats(file, self._problems))
-        logged = self._read_logs(needed=not any(set(f.kinds) - {"log", "names", "golden", "pmu"} for f in self._folders))
+        logged = self._read_logs(
+            needed=not any(set(f.kinds) - {"log", "names", "golden", "pmu"} for f in self._folders)
+        )
         counters = self._read("pmu", lambda _, file: read_counters(file, self._problems))
         alone = sum(folder.named not in ("log", "pmu") or "own" in folder.kinds for folder in self._folders) == 1
         execution = self._read("own", lambda _, file: read_own_file(file, deps)) if alone else None

@@ -1,6 +1,7 @@
 """A numpy function with the core that it runs on, and the MIX of up to three."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterable
 from math import isfinite
 from typing import Any, Literal
@@ -143,6 +144,11 @@ def kernel(
         return made
 
     return decorate
+
+
+def family_of(name: str) -> str:
+    """A compiler numbers its copies of a kernel: `quant`, `quant_0`, `quant_1` ..."""
+    return re.sub(r"(?<=.)(_\d+)+$", "", name)
 
 
 def slots_of(work: Kernel | Mix) -> Slots:

@@ -1,6 +1,5 @@
 """A Program as a tree of scopes and repeats ("40 times this layer"), for folding pictures and grouping findings."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator
 from itertools import groupby
@@ -8,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from simpler_nb.program.kernel import family_of
 from simpler_nb.program.records import Program, Scope, ScopeEnd, TaskRecord
 
 _PERIODS_TRIED = 24
@@ -33,9 +33,7 @@ def outline(program: Program) -> Part:
 
 def unnumbered(task: TaskRecord) -> str:
     """The kernel's name without the number that a compiler gives each copy of it: `quant` for `quant_3`."""
-    return (
-        "+".join({re.sub(r"(?<=.)(_\d+)+$", "", kernel.name): None for kernel in task.kernels if kernel}) or task.kind
-    )
+    return "+".join({family_of(kernel.name): None for kernel in task.kernels if kernel}) or task.kind
 
 
 class Repeats:

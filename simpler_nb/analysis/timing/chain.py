@@ -60,7 +60,7 @@ def stretches_of(timeline: Timeline, chain: list[Link]) -> list[Stretch]:
     stretches, frontier = list[Stretch](), timeline.began
     for link, following in zip(chain, [*chain[1:], Link(NONE, NONE)], strict=True):
         start, end = max(first[link.task], frontier), max(last[link.task], frontier)
-        for_a_core = link.lane != NONE and not (timeline.real and cores.had_an_idle_peer(link.lane, frontier, start))
+        for_a_core = link.lane != NONE and (not timeline.real or cores.were_mostly_busy(link.lane, frontier))
         stretches += _waiting(timeline, link.task, frontier, start, "cores" if for_a_core else "scheduler")
         is_bystander = following.lane != NONE
         own_until = end if timeline.real or not is_bystander else min(max(timeline.freed[following.task], start), end)
@@ -68,6 +68,16 @@ def stretches_of(timeline: Timeline, chain: list[Link]) -> list[Stretch]:
         stretches += _waiting(timeline, following.task, float(own_until), end, "cores")
         frontier = end
     return [stretch for stretch in stretches if stretch.end > stretch.start]
+
+
+def between_blocks(timeline: Timeline, stretches: list[Stretch]) -> float:
+    """A task is in its kernel from its first call's start to its last one's end. In this much of that, none ran."""
+    own = {stretch.task: stretch for stretch in stretches if stretch.part == "kernels"}
+    covered, total = {task: stretch.start for task, stretch in own.items()}, 0.0
+    for task, _, start, end in timeline.calls[np.isin(timeline.calls["task"], list(own))].tolist():
+        total += max(min(start, own[task].end) - covered[task], 0)
+        covered[task] = max(covered[task], end)
+    return total
 
 
 def _waiting(timeline: Timeline, task: int, start: float, end: float, once_submitted: Part) -> Iterator[Stretch]:
@@ -90,7 +100,7 @@ class _Cores:
         self._columns = [(calls["start"].copy(), calls["end"].copy()) for calls in on_lane]
         self._peers = {lane: lanes for lanes in timeline.kinds.values() for lane in lanes}
 
-    def had_an_idle_peer(self, lane: int, start: float, end: float) -> bool:
-        """Whether another core of its kind had no call at all between these times."""
-        peers = (self._columns[peer] for peer in self._peers[lane] if peer != lane)
-        return any(starts.searchsorted(end, "right") == ends.searchsorted(start) for starts, ends in peers)
+    def were_mostly_busy(self, lane: int, moment: float) -> bool:
+        """Those of this lane's kind. Real cores are never all busy, since each idles briefly between two calls."""
+        peers = [self._columns[peer] for peer in self._peers[lane]]
+        return 2 * sum(starts.searchsorted(moment) > ends.searchsorted(moment) for starts, ends in peers) > len(peers)

@@ -1,5 +1,6 @@
 """The few changes that are worth trying, ranked by what the replay gains from each."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
@@ -11,10 +12,12 @@ from simpler_nb.analysis.timing.usage import KernelTime
 from simpler_nb.analysis.timing.what_if import Change, Replayer
 from simpler_nb.machine import events
 from simpler_nb.machine.config import PLATFORM_CLUSTERS
-from simpler_nb.program.records import SourceLine
-from simpler_nb.program.text import count
+from simpler_nb.program.kernel import family_of
+from simpler_nb.program.records import Program
+from simpler_nb.program.text import count, listing
 
-MOST_KERNELS, MOST_EDGE_GROUPS = 4, 6
+MOST_EDGE_GROUPS = 6
+_EFFORT = 30_000  # kernel calls replayed to try kernels, though 2 to 8 are tried by each measure
 
 
 class FalseEdges(Struct, frozen=True):
@@ -29,42 +32,64 @@ class Suggestion(Struct, frozen=True):
 
     text: str
     gain: float
-    source: SourceLine | None
+    source: str | None
 
 
 def suggestions(
     replayer: Replayer,
-    made: Change,
+    made: Change | None,
     timeline: Timeline,
     stretches: Sequence[Stretch],
     kernels: Mapping[str, KernelTime],
     false_edges: Sequence[FalseEdges],
 ) -> list[Suggestion]:
-    """Each beside the change that is `made` already, and against the replay with only that."""
+    """Each beside the change that is `made` already, which gave the timeline."""
+    before, made = timeline.makespan if made else replayer.unchanged, made or Change()
     candidates = [*_faster(timeline, stretches, kernels), *_roomier(replayer, timeline)]
-    tasks, on_chain = timeline.program.tasks, {stretch.task for stretch in stretches}
+    on_chain = {stretch.task for stretch in stretches}
     for group in [group for group in false_edges if not made.without.issuperset(group.pairs)][:MOST_EDGE_GROUPS]:
         waiter = next((succ for _, succ in group.pairs if succ in on_chain), group.pairs[0][1])
         text = f"without {count(len(group.pairs), 'false edge')} on `{group.buffer}`"
-        candidates.append((text, Change(without=frozenset(group.pairs)), tasks[waiter].source))
-    before, found = replayer.timeline(made).makespan, []
-    for text, change, source in candidates:
+        candidates.append((text, Change(without=frozenset(group.pairs)), waiter))
+    found = []
+    for text, change, task in candidates:
+        source = None if task is None else _place(timeline.program, task)
         with suppress(ValueError):  # the run would stop
             found.append(Suggestion(text, before - replayer.timeline(made.then(change)).makespan, source))
     return sorted(found, key=lambda suggestion: -suggestion.gain)
 
 
-_Candidate = tuple[str, Change, SourceLine | None]
+_Candidate = tuple[str, Change, int | None]  # with the task whose line it names
 
 
-def _faster(timeline: Timeline, stretches: Sequence[Stretch], kernels: Mapping[str, KernelTime]) -> Iterator[_Candidate]:
-    """Those with most of the chain, and the one that keeps the cores busiest."""
-    tasks, busiest = timeline.program.tasks, max(kernels, key=lambda name: kernels[name].total)
-    longest = sorted((s for s in stretches if s.part == "kernels"), key=lambda stretch: stretch.start - stretch.end)
-    for name in dict.fromkeys([*[name for name, row in kernels.items() if row.share][: MOST_KERNELS - 1], busiest]):
-        on_chain = (s.task for s in longest if any(k and k.name == name for k in tasks[s.task].kernels))
-        task = next(on_chain, int(timeline.calls["task"][timeline.kernel_names.index(name)]))
-        yield f"`{name}` twice as fast", Change({name: 2}), tasks[task].source
+def _faster(
+    timeline: Timeline, stretches: Sequence[Stretch], kernels: Mapping[str, KernelTime]
+) -> Iterator[_Candidate]:
+    """Those with most of the chain, and the busiest. The lanes of a MIX go together, as do numbered copies."""
+    tasks, spent = timeline.program.tasks, defaultdict[tuple[str, ...], list[tuple[float, int]]](list)
+
+    def families(task: int) -> tuple[str, ...]:
+        return tuple({family_of(kernel.name): None for kernel in tasks[task].kernels if kernel})
+
+    for stretch in (stretch for stretch in stretches if stretch.part == "kernels"):
+        spent[families(stretch.task)].append((stretch.end - stretch.start, stretch.task))
+    most = min(max(_EFFORT // len(timeline.calls), 2), 8)
+    ranked = sorted(spent.values(), key=lambda own: -sum(time for time, _ in own))[:most]
+    busiest = map(timeline.kernel_names.index, sorted(kernels, key=lambda name: -kernels[name].total)[:most])
+    chosen = [*timeline.calls["task"][list(busiest)].tolist(), *(max(own)[1] for own in ranked)]
+    for group, task in {families(task): task for task in chosen}.items():
+        names = [name for name in kernels if family_of(name) in group]
+        copies = f" ({len(names)} copies)" if len(names) > len(group) else ""
+        spelled = listing([f"`{name}`" for name in (group if copies else names)])
+        if names:
+            yield f"{spelled}{copies} twice as fast", Change(dict.fromkeys(names, 2)), task
+
+
+def _place(program: Program, index: int) -> str | None:
+    """A capture has only the lines of its scopes."""
+    task = program.tasks[index]
+    scope = program.scopes[task.scope].source
+    return str(task.source) if task.source else f"in the scope at {scope}" if scope else None
 
 
 def _roomier(replayer: Replayer, timeline: Timeline) -> Iterator[_Candidate]:
@@ -72,4 +97,4 @@ def _roomier(replayer: Replayer, timeline: Timeline) -> Iterator[_Candidate]:
     if not timeline.program.lanes and clusters < (more := min(2 * clusters, max(PLATFORM_CLUSTERS.values()))):
         yield f"{more} clusters instead of {clusters}", Change(clusters=more), None
     if len(blocked := trace.events["task"][trace.events["code"] == events.BLOCKED]) and replayer.reschedules:
-        yield "rings that never fill", Change(ample_rings=True), timeline.program.tasks[blocked[0]].source
+        yield "rings that never fill", Change(ample_rings=True), int(blocked[0])

@@ -43,6 +43,11 @@ class Replayer:
         again = self._rescheduled(Change())
         return again.failure is None and timeline_of(again).makespan == self.recorded.makespan
 
+    @cached_property
+    def unchanged(self) -> float:
+        """The replay's own makespan, against which a gain is reckoned."""
+        return (self.recorded if self.reschedules else self.timeline(Change())).makespan
+
     def timeline(self, change: Change) -> Timeline:
         if not self.reschedules:
             return replay(self.recorded, change.speedup, change.clusters, change.without)

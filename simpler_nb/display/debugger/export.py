@@ -13,7 +13,7 @@ from msgspec import json
 from simpler_nb.display import markup, messages
 from simpler_nb.display.debugger import bundle
 from simpler_nb.display.debugger.gathering import Gathering
-from simpler_nb.display.debugger.requests import AskGraph, AskNear, AskRun
+from simpler_nb.display.debugger.requests import AskChanges, AskGraph, AskNear, AskRun, AskTiming
 from simpler_nb.display.debugger.session import Session
 from simpler_nb.display.debugger.wire import Buffers, packed
 from simpler_nb.program.collector import collector_paused
@@ -21,6 +21,7 @@ from simpler_nb.program.text import byte_size, count, listing
 
 MOST_PICTURES = 120
 MOST_TASKS_WITH_VALUES = 1000
+MOST_REPLAYED_TASKS = 3000  # for the ranking of changes
 MOST_EXPLAINED_TASKS = 150  # the others' edges are told in a line
 _VALUES_BESIDE_EVIDENCE = 1 / 3  # of the limit, once a run has more tasks than can all have values
 _NOTEBOOK_TENSOR_BYTES = 200_000
@@ -104,6 +105,7 @@ def _saved(session: Session, max_tensor_bytes: int, place: Place, witnesses: boo
     session.pictures.prepare(pictures[:MOST_PICTURES])
     main.add(pictures[:MOST_PICTURES])
     main.add_details(everyone)
+    main.add([AskTiming(), *[AskChanges()] * (len(everyone) <= MOST_REPLAYED_TASKS)] if witnesses else [])
     main.add_edges(ordered[:MOST_EXPLAINED_TASKS])
 
     room = float(max_tensor_bytes)

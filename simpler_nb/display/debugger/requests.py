@@ -33,6 +33,14 @@ class AskSource(Request, frozen=True):
     answer = messages.SourceFiles
 
 
+class AskTiming(Request, frozen=True):
+    answer = messages.TimingPage
+
+
+class AskChanges(Request, frozen=True):
+    answer = messages.TimingChanges
+
+
 class AskGraph(Request, frozen=True):
     answer = messages.Picture
     path: tuple[int, ...]
@@ -101,7 +109,7 @@ class AskBack(Request, frozen=True):
 
 AboutProgram = AskGraph | AskNear | AskDetails | AskEdge
 AboutValues = AskStages | AskHistory | AskValue | AskCut
-Question = AskRun | AskEvents | AskRings | AskSource | AboutProgram | AboutValues
+Question = AskRun | AskEvents | AskRings | AskSource | AskTiming | AskChanges | AboutProgram | AboutValues
 Command = AskFork | AskWitness | AskInside | AskBack
 
 

@@ -26,6 +26,7 @@ from simpler_nb.display.debugger.moments import Moments
 from simpler_nb.display.debugger.pictures import Pictures
 from simpler_nb.display.debugger.rings import rings_of
 from simpler_nb.display.debugger.source import Lines
+from simpler_nb.display.debugger.timing import TimingAnswers
 from simpler_nb.display.debugger.values import Values
 from simpler_nb.display.debugger.verdicts import Statement, listed_groups, tells_of_failure
 from simpler_nb.machine import events
@@ -71,6 +72,7 @@ class Session:
         self.pictures = Pictures(self.program, self._groups)
         self._values = Values(flow, self._compared, self.moments)
         self._details = TaskDetails(execution, self.views, list(self.kernels))
+        self._timing = TimingAnswers(execution)
         self._events = columns.EventColumns(execution, self.lines)
 
     @cached_property
@@ -110,6 +112,10 @@ class Session:
                     return rings_of(self.execution)
                 case requests.AskSource():
                     return self.lines.files
+                case requests.AskTiming():
+                    return self._timing.page()
+                case requests.AskChanges():
+                    return self._timing.changes()
                 case requests.AskGraph() | requests.AskNear():
                     return self.pictures.picture(request)
                 case requests.AskDetails(page):

@@ -246,6 +246,14 @@ declare namespace Wire {
     inner: ListingPane | BuffersPane | null;
     verdicts: Verdicts;
   }
+  interface TimingPage {
+    before: string;
+    after: string;
+    chain: Int32Array;
+  }
+  interface TimingChanges {
+    html: string;
+  }
   interface Breakpoint {
     kind: "task" | "kernel" | "line" | "write" | "given";
     key: Array<number>;
@@ -276,6 +284,8 @@ declare namespace Wire {
     events: [[chunk: number], EventChunk];
     rings: [[], Rings];
     source: [[], SourceFiles];
+    timing: [[], TimingPage];
+    changes: [[], TimingChanges];
     graph: [[path: Array<number>, allocs: boolean], Picture];
     near: [[tasks: Array<number>, allocs: boolean], Picture];
     details: [[page: number], TaskPage];

@@ -17,7 +17,8 @@ export function area(app, name, makers) {
 
   /** @param {string} title @param {boolean} inFront */
   function tab(title, inFront) {
-    const onclick = () => app.arrange({ tabs: { ...app.arranged.tabs, [name]: title } });
+    const companion = title === "Timing" ? { main: "Timeline" } : undefined;
+    const onclick = () => app.arrange({ tabs: { ...app.arranged.tabs, ...companion, [name]: title } });
     return el("button", { type: "button", role: "tab", "aria-selected": inFront, "data-key": title, onclick }, title);
   }
 

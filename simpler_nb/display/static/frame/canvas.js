@@ -1,6 +1,18 @@
 /** What the panes that draw on a canvas share. */
 
-const COLOUR_NAMES = ["paper", "panel", "line", "stroke", "ink", "muted", "accent", "accent-fill", "error", "select"];
+const COLOUR_NAMES = [
+  "paper",
+  "panel",
+  "line",
+  "stroke",
+  "ink",
+  "muted",
+  "accent",
+  "accent-fill",
+  "error",
+  "select",
+  "warning",
+];
 
 /** @typedef {Record<string, string>} Palette */
 

@@ -8,6 +8,7 @@ import { sourcePane } from "../panes/source.js";
 import { taskPane } from "../panes/task.js";
 import { tensorPane } from "../panes/tensors.js";
 import { timelinePane } from "../panes/timeline.js";
+import { timingPane } from "../panes/timing.js";
 import { App } from "../state/app.js";
 import { area } from "./area.js";
 import { banner } from "./banner.js";
@@ -86,7 +87,7 @@ class Frame {
         Findings: findingsPane,
         Machine: machinePane,
         ...(orchestrated ? { Rings: ringsPane } : {}),
-        ...(inner ? { [inner.title]: innerPane } : {}),
+        ...(inner ? { [inner.title]: innerPane } : { Timing: timingPane }),
       }),
       area(app, "values", { Tensors: tensorPane }),
     ];

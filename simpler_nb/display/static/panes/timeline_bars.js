@@ -2,6 +2,7 @@
 import { paletteAt, prepareCanvas, ticks } from "../frame/canvas.js";
 import { clamp } from "../state/numbers.js";
 import { firstAbove } from "../state/run.js";
+import { litChain } from "./timing.js";
 
 const GUTTER = 58;
 const AXIS = 16;
@@ -62,13 +63,14 @@ export class TimelineBars {
     const colours = paletteAt(canvas.parentElement ?? canvas);
     [this.width, this.row] = [width, clamp(Math.floor((room - AXIS) / lanes.length), 3, 26)];
     const height = lanes.length * this.row;
-    const key = [width, this.row, shown.since, shown.length, colours.ink].join();
-    if (key !== this.drawnFor) this.drawStill(prepareCanvas(this.still, width, height + AXIS), colours);
+    const chain = litChain(app);
+    const key = [width, this.row, shown.since, shown.length, colours.ink, chain !== null].join();
+    if (key !== this.drawnFor) this.drawStill(prepareCanvas(this.still, width, height + AXIS), colours, chain);
     this.drawnFor = key;
     const [context, now] = [prepareCanvas(canvas, width, height + AXIS), this.xOf(app.event.time)];
     context.drawImage(this.still, 0, 0, width, height + AXIS);
     Object.assign(context, { globalAlpha: 0.45, fillStyle: colours.paper }); // what has not happened yet is faded
-    context.fillRect(Math.max(now, GUTTER), 0, width, height);
+    if (!chain) context.fillRect(Math.max(now, GUTTER), 0, width, height);
     Object.assign(context, { globalAlpha: 1, strokeStyle: colours.select, lineWidth: 2, fillStyle: colours.ink });
     const { task = -1, lane = -1, edge } = app.selection;
     for (const box of app.run.spansOf(task).map((span) => this.rectangle(span))) if (box) context.strokeRect(...box);
@@ -77,8 +79,11 @@ export class TimelineBars {
     if (now >= GUTTER) context.fillRect(now - 0.75, 0, 1.5, height + 2);
   }
 
-  /** @param {CanvasRenderingContext2D} context @param {import("../frame/canvas.js").Palette} colours */
-  drawStill(context, colours) {
+  /**
+   * @param {CanvasRenderingContext2D} context @param {import("../frame/canvas.js").Palette} colours
+   * @param {Int32Array | null} chain
+   */
+  drawStill(context, colours, chain) {
     const { app, row, width, shown } = this;
     Object.assign(context, { font: `${clamp(row, 9, 11)}px system-ui, sans-serif`, textBaseline: "middle" });
     for (const [nth, lane] of this.lanes.entries()) {
@@ -89,8 +94,10 @@ export class TimelineBars {
       if (nth % Math.ceil(10 / row) === 0) context.fillText(app.scene.lanes[lane], 0, y, GUTTER - 4);
     }
     context.strokeStyle = colours.accent;
+    const lit = new Set(chain);
     for (const [span, task] of this.spans.task.entries()) {
       const [x, y, w, h] = this.rectangle(span) ?? [0, 0, 0, 0];
+      context.globalAlpha = chain && !lit.has(task) ? 0.25 : 1;
       context.fillStyle = w > 6 ? colours["accent-fill"] : colours.accent;
       context.fillRect(x, y, w, h);
       if (w <= 6) continue;
@@ -99,6 +106,8 @@ export class TimelineBars {
       context.fillStyle = colours.ink;
       context.fillText([app.run.title(task), app.run.name(task)].find(fits) ?? "", x + 4, y + h / 2 + 0.5);
     }
+    context.globalAlpha = 1;
+    if (chain) this.drawChain(context, chain, colours.warning);
     context.strokeStyle = colours.stroke;
     for (const edge of app.run.columns.arrows) this.drawArrow(context, edge);
     Object.assign(context, { strokeStyle: colours.error, lineWidth: 2, font: "10px system-ui, sans-serif" });
@@ -112,6 +121,27 @@ export class TimelineBars {
       const half = context.measureText(text).width / 2;
       context.fillText(text, Math.min(this.xOf(time), width - half) - half, this.lanes.length * row + AXIS / 2 + 1);
     }
+  }
+
+  /**
+   * One line through the call of each task that ended last.
+   * @param {CanvasRenderingContext2D} context @param {Int32Array} chain @param {string} colour
+   */
+  drawChain(context, chain, colour) {
+    const { since, until, lane } = this.spans;
+    context.save();
+    context.beginPath();
+    context.rect(GUTTER, 0, this.width, this.lanes.length * this.row);
+    context.clip();
+    context.beginPath();
+    for (const task of chain) {
+      const span = this.app.run.spansOf(task).reduce((a, b) => (until[b] > until[a] ? b : a));
+      const y = (this.lanes.indexOf(lane[span]) + 1) * this.row - 1.5;
+      for (const time of [since[span], until[span]]) context.lineTo(this.xOf(time), y);
+    }
+    Object.assign(context, { strokeStyle: colour, lineWidth: chain.length > 100 ? 0.75 : 2, lineJoin: "round" });
+    context.stroke();
+    context.restore();
   }
 
   /** @param {CanvasRenderingContext2D} context @param {number[]} edge */

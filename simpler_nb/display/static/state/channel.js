@@ -24,7 +24,7 @@ const TYPED_ARRAYS = {
   f8: Float64Array,
 };
 const KEPT_ANSWERS = 200;
-const KEPT_FOR_GOOD = /^\["(run|events|rings|source)"/;
+const KEPT_FOR_GOOD = /^\["(run|events|rings|source|timing|changes)"/;
 
 /** In place of an answer. A pane throws it to have the reason shown instead of its content. */
 export class Missing {

@@ -1,0 +1,78 @@
+"""The `timing` command."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+from simpler_nb.api.loading import load
+from simpler_nb.api.ranks import Ranks
+from simpler_nb.api.timing import Timing
+from simpler_nb.cli import scenes
+from simpler_nb.cli.captures import CLEAN, print_json, print_result
+from simpler_nb.display.progress import status_line
+from simpler_nb.program.ids import id_label
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--against", type=Path, metavar="PATH", help="another run, to account for the difference")
+    group = parser.add_argument_group("what if (modelled)")
+    group.add_argument("--speedup", action="append", default=[], metavar="KERNEL=FACTOR", help="2 is twice as fast")
+    group.add_argument("--clusters", type=int, metavar="N")
+    group.add_argument("--without", action="append", default=[], metavar="TASK:TASK", help="an edge, such as r1t3:r1t5")
+
+
+def run(options: Namespace) -> int:
+    subject = scenes.subject_of(options)
+    with status_line() as announce:
+        announce("Timing")
+        timings = subject.timing() if isinstance(subject, Ranks) else {"": subject.timing()}
+        results = {rank: _result(timing, rank, options) for rank, timing in timings.items()}
+    if options.json:
+        print_json(results.get("") or {"ranks": results})
+    else:
+        print_result(subject, "\n\n".join(f"{rank}: {text}" if rank else text for rank, text in results.items()))
+    return CLEAN
+
+
+def _result(timing: Timing, rank: str, options: Namespace) -> Any:
+    if options.speedup or options.clusters is not None or options.without:
+        edges = [edge.split(":") for edge in options.without]
+        timing = timing.what_if(dict(map(_speedup, options.speedup)), options.clusters, edges)
+    if options.against is None:
+        return _json(timing) if options.json else str(timing)
+    other = scenes.open_with(options.against, options) if scenes.is_scene(options.against) else load(options.against)
+    if isinstance(other, Ranks):
+        if rank not in other.ranks:
+            raise ValueError(f"{options.against} has a capture for each rank, and none of them matches. Name one.")
+        other = other[rank]
+    gap = timing.against(other)
+    difference = {"total": gap.total, "kernels": gap.kernels, "waits": gap.waits}
+    return _json(timing) | {"against": difference} if options.json else str(gap)
+
+
+def _speedup(given: str) -> tuple[str, float]:
+    name, _, factor = given.rpartition("=")
+    try:
+        return name, float(factor if name else "")
+    except ValueError:
+        raise ValueError(f"--speedup takes KERNEL=FACTOR, such as matmul=2; got {given!r}.") from None
+
+
+def _json(timing: Timing) -> dict[str, Any]:
+    record = timing._record
+    cores = {
+        use.kind: {"cores": use.cores, "mean_busy": float(use.busy.mean()), "idle_while_ready": use.idle_total}
+        | {"longest_idle": [(idle.start, idle.end) for idle in use.longest_idle]}
+        for use in record.core_use
+    }
+    return {
+        "makespan": timing.makespan,
+        "unit": "us" if record.timeline.real else "ticks",
+        "measured": timing.measured,
+        "breakdown": timing.breakdown,
+        "chain": [id_label(task.id) for task in timing.chain],
+        "by_kernel": timing.by_kernel,
+        "cores": cores,
+        "suggestions": timing.suggestions,
+        "notes": [*timing.notes, *record.replay_notes],
+    }

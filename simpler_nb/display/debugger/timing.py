@@ -1,0 +1,33 @@
+"""What the Timing pane shows."""
+
+from functools import cached_property
+
+import numpy as np
+
+from simpler_nb.analysis.speed import TimingRecord
+from simpler_nb.analysis.timing.what_if import Replayer
+from simpler_nb.display import markup, messages
+from simpler_nb.display.cards import timing_card
+from simpler_nb.machine.execution import Execution
+
+
+class TimingAnswers:
+    def __init__(self, execution: Execution) -> None:
+        self._execution = execution
+
+    def page(self) -> messages.TimingPage:
+        if isinstance(record := self._record, str):
+            return messages.TimingPage(f"<p>{markup.prose(record)}</p>", "", np.zeros(0, np.int32))
+        chain = np.array([link.task for link in record.chain], np.int32)
+        return messages.TimingPage(*timing_card.pane_parts(record), chain)
+
+    def changes(self) -> messages.TimingChanges:
+        return messages.TimingChanges("" if isinstance(self._record, str) else timing_card.changes(self._record))
+
+    @cached_property
+    def _record(self) -> TimingRecord | str:
+        """Or why there is none."""
+        try:
+            return TimingRecord(Replayer(self._execution))
+        except ValueError as error:
+            return str(error)
