@@ -303,3 +303,17 @@ def test_the_debugger_of_a_large_run_agrees_with_its_check():
     g.submit(accumulate, Input(counting(g, 2)), InOut(g.alloc(New(2)).output))
     run = g.run()
     assert not run.check().ok and not run.debug()._session.report.ok
+
+
+def test_a_wrong_tag_is_not_blamed_on_a_right_signature():
+    g = snb.Graph()
+    g.submit(snb.kernel("aiv", signature=["inout"])(bump.function), Input(zeros(g, 4)))
+    assert [finding.kind for finding in g.check().findings] == ["input_write"]
+
+
+def test_a_race_through_no_dep_is_mended_by_its_tag():
+    g = snb.Graph()
+    x = zeros(g, 4)
+    g.submit(bump, InOut(x))
+    g.submit(bump, snb.NoDep(x))
+    assert "InOut, since its kernel uses it" in g.check().findings[0].fix

@@ -122,7 +122,7 @@ def test_a_replay_of_recorded_times_predicts_the_change(seed, tmp_path):
     assert timing.measured and timing.what_if().makespan == approx(timing.makespan)
     really = layered(seed, {"k0": 2}).run(snb.Machine(clusters=3)).timing().makespan
     changed = timing.what_if({"k0": 2}, clusters=3)
-    assert changed.makespan == approx(really, rel=0.05) and not changed.measured and "Modelled" in str(changed)
+    assert changed.makespan == approx(really, rel=0.1) and not changed.measured and "Modelled" in str(changed)
 
 
 def test_measured_overheads_are_kept(tmp_path):

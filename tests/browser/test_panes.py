@@ -41,6 +41,18 @@ def test_the_machine_shows_the_line_the_queues_and_the_cores(show):
     expect(role(page, "status")).to_have_text("Running on AIV 9.")
 
 
+def test_the_timing_pane_lights_its_chain_on_the_timeline(show):
+    page = show(examples.paged_attention().graph.run(snb.Machine(clusters=1)))
+    tab(page, "Timeline")
+    plain = page.locator(".snb-lanes canvas").screenshot()
+    tab(page, "Graph")
+    tab(page, "Timing")
+    pane = page.get_by_role("group", name="Timing")
+    expect(pane).to_contain_text("18 ticks, modelled: 75% of it waiting for a core")
+    expect(pane).to_contain_text("2 clusters instead of 1")
+    assert page.locator(".snb-lanes canvas").screenshot() != plain
+
+
 def test_a_task_says_what_it_waits_for_and_an_edge_why_it_exists(show):
     run = examples.vector().graph.run()
     page = show(run)

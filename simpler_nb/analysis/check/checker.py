@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from simpler_nb.analysis.check.accesses import access_findings
 from simpler_nb.analysis.check.block_waits import block_wait_findings
 from simpler_nb.analysis.check.false_edges import false_edge_groups
-from simpler_nb.analysis.check.findings import ReportRecord
+from simpler_nb.analysis.check.findings import FindingRecord, ReportRecord
 from simpler_nb.analysis.check.frozen import frozen_findings
 from simpler_nb.analysis.check.kernel_faults import dumped_input_writes, kernel_findings
 from simpler_nb.analysis.check.lifetime import lifetime_findings
@@ -71,7 +71,7 @@ def check(
             *run_findings(program, observed, execution),
         ]
         groups = [
-            *roles.group(findings),
+            *roles.group(_sparing_signatures(findings)),
             *race_groups(program, conflicts, observed, roles),
             *false_edge_groups(program, observed, roles),
             *(pipe_groups(program, observed.patterns) if observed else ()),
@@ -81,6 +81,12 @@ def check(
     trusts = _TRUSTS_TAGS if not observed else _TRUSTS_ONE_RUN if observed.ran - observed.usage.keys() else _RECORDED
     on_pipes = [ASSUMPTION] if observed and observed.patterns.calls else []
     return ReportRecord(program, groups, surveyed, [*trusts, *on_pipes])
+
+
+def _sparing_signatures(findings: list[FindingRecord]) -> list[FindingRecord]:
+    """Where a kernel shows that a tag is wrong, a signature that disagrees with the tag is not at fault."""
+    mistagged = {finding.tasks for finding in findings if finding.kind in ("input_write", "undeclared_read")}
+    return [finding for finding in findings if finding.kind != "signature" or finding.tasks not in mistagged]
 
 
 def _surveyed(program: Program, observed: Observations | None) -> Iterator[Obligation]:

@@ -97,6 +97,8 @@ def _proposals(program: Program, pair: Pair) -> Iterator[_Proposal]:
 
     if later.arg >= 0 and last.args[later.arg].tag is Tag.OUTPUT and earlier.writes:
         yield retag(later, Tag.INOUT, ", which looks up earlier writers")
+    if later.arg >= 0 and last.args[later.arg].tag is Tag.NO_DEP:
+        yield retag(later, Tag.INOUT if later.writes else Tag.INPUT, ", since its kernel uses it")
     if earlier.arg >= 0 and first.args[earlier.arg].tag in (Tag.INPUT, Tag.NO_DEP) and earlier.writes:
         yield retag(earlier, Tag.INOUT, ", since its kernel writes it")
     yield _Proposal(after_fix(program, first, last), after=(first.index,))

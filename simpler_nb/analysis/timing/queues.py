@@ -35,7 +35,7 @@ def replay(
     consumers, awaited = _edges(timeline, dropped)
     able, calls_left = _whole(_submitted(timeline)), [len(own) for own in calls_of]
     done, freed = [0] * len(tasks), [task for task, producers in enumerate(awaited) if not producers]
-    entering: list[tuple[int, int]] = []
+    queues = list(dict.fromkeys(queue_of.values()))
     starts, lanes = [0] * len(calls), own_lane.copy()
 
     def complete(task: int) -> None:
@@ -45,17 +45,16 @@ def replay(
             if not awaited[consumer]:
                 freed.append(consumer)
 
-    while freed or entering:
+    while freed or (waiting := [queue for queue in queues if queue.entering or queue.entered]):
         if freed:
             for call in calls_of[task := freed.pop()]:
-                heappush(entering, (able[task] + delay[call], call))
+                heappush(queue_of[own_lane[call]].entering, (able[task] + delay[call], call))
             if not calls_of[task]:
                 done[task] = able[task]
                 complete(task)
             continue
-        entered, call = heappop(entering)
-        queue, task = queue_of[own_lane[call]], of_task[call]
-        starts[call] = queue.earliest(entered) + service[call]
+        turn, call = (queue := min(waiting, key=_Queue.next_turn)).take()
+        task, starts[call] = of_task[call], turn + service[call]
         lanes[call] = queue.run(starts[call], starts[call] + duration[call], own_lane[call])
         done[task] = max(done[task], starts[call] + duration[call])
         calls_left[task] -= 1
@@ -69,11 +68,24 @@ def replay(
 
 
 class _Queue:
+    """Of the calls that have entered it, the one that started first in the recording goes first."""
+
     def __init__(self, lanes: list[int]) -> None:
         self.free_at, self._last_start = dict.fromkeys(lanes, 0), 0
+        self.entering: list[tuple[int, int]] = []  # times and calls
+        self.entered: list[int] = []
 
-    def earliest(self, entered: int) -> int:
-        return max(entered, self._last_start, min(self.free_at.values()))
+    def open_from(self) -> int:
+        return max(self._last_start, min(self.free_at.values()))
+
+    def next_turn(self) -> int:
+        return max(self.open_from(), 0 if self.entered else self.entering[0][0])
+
+    def take(self) -> tuple[int, int]:
+        turn = self.next_turn()
+        while self.entering and self.entering[0][0] <= turn:
+            heappush(self.entered, heappop(self.entering)[1])
+        return turn, heappop(self.entered)
 
     def run(self, start: int, end: int, lane: int) -> int:
         """On that lane if it is free. Returns the lane."""
@@ -86,15 +98,17 @@ class _Queue:
 def _overheads(timeline: Timeline) -> tuple[list[int], list[int]]:
     """For each call: its delay before it enters the queue, and the scheduler's time with it."""
     calls, queue_of = timeline.calls, _queues(timeline, timeline)
-    able_at, last_entry = _able(timeline), dict.fromkeys(queue_of.values(), 0)
+    able_at, passed_over_until = _able(timeline), dict.fromkeys(queue_of.values(), 0)
     delays, services = [], []
     columns = calls["task"].tolist(), calls["lane"].tolist(), _whole(calls["start"]), _whole(calls["end"])
     for task, lane, start, end in zip(*columns, strict=True):
         queue, able = queue_of[lane], min(able_at[task], start)
-        had_to_queue = min(queue.free_at.values()) > able
-        entered = last_entry[queue] = max(able, last_entry[queue]) if had_to_queue else start
+        had_to_queue, open_from = min(queue.free_at.values()) > able, queue.open_from()
+        entered = max(able, passed_over_until[queue]) if had_to_queue else start
+        if entered > open_from:  # so whatever was queued then could have started, and did not
+            passed_over_until[queue] = entered
         delays.append(entered - able)
-        services.append(max(start - queue.earliest(entered), 0))
+        services.append(max(start - max(entered, open_from), 0))
         queue.run(start, end, lane)
     return delays, services
 
