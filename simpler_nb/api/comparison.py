@@ -16,7 +16,7 @@ class Mismatch:
     `task` wrote or was given the value (None if no task did), and `suspects` are the tasks that may be at fault.
     """
 
-    def __init__(self, catalog: Catalog, blame: verdict.Blame) -> None:
+    def __init__(self, catalog: Catalog, blame: verdict.Blame, places: list[str]) -> None:
         item = blame.item
         assert isinstance(item.outcome, Difference)
         self.task = catalog.tasks[item.task] if item.task >= 0 else None
@@ -24,7 +24,7 @@ class Mismatch:
         self.cause = blame.cause
         self.suspects = tuple(catalog.tasks[task] for task in blame.suspects)
         self.difference = item.outcome
-        self._text = f"{item.summary(catalog.program)}\n{blame.explanation}"
+        self._text = "\n".join([item.summary(catalog.program), blame.explanation, *places])
 
     def __str__(self) -> str:
         return self._text
@@ -43,7 +43,7 @@ class Comparison(Printable):
         self.status = result.status
         self.ok = self.status == "match"
         self.unchecked = result.unchecked
-        self.first = Mismatch(catalog, result.first) if result.first else None
+        self.first = result.first and Mismatch(catalog, result.first, text.places_to_look(catalog.program, result))
         self.edge_changes, self.view_changes = result.edge_changes, result.view_changes
 
     def __bool__(self) -> bool:

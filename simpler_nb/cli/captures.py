@@ -25,6 +25,7 @@ from simpler_nb.program.ids import id_label
 
 CLEAN, FAILED, UNUSABLE, UNVERIFIED = range(4)
 _FINDINGS_PER_GROUP = 20
+_ONE_SCHEDULE = "That is one schedule on a CPU. `simpler-nb check` looks for races and missing flags."
 Opened = Capture | Ranks | Scene
 
 
@@ -34,6 +35,7 @@ def check(options: Namespace) -> int:
     with status_line() as announce:
         announce("Checking")
         report = (subject.graph if isinstance(subject, Scene) else subject).check(acknowledge=options.acknowledge)
+        wrong_values = _wrong_values(subject) if isinstance(subject, Scene) and report.ok else []
     if options.json:
         groups = [
             {"key": group.key, "severity": group.severity, "count": len(group.findings)}
@@ -41,9 +43,9 @@ def check(options: Namespace) -> int:
             | {"findings": [_finding_json(finding) for finding in group.findings[:_FINDINGS_PER_GROUP]]}
             for group in report.groups
         ]
-        print_json({"ok": report.ok, "groups": groups, "unchecked": report.unchecked, "notes": notes})
+        print_json({"ok": report.ok, "groups": groups, "unchecked": report.unchecked, "notes": notes + wrong_values})
     else:
-        print_result(subject, report)
+        print_result(subject, "\n\n".join([str(report), *wrong_values]))
     if any(group.severity == "error" or (options.strict and group.severity == "warning") for group in report.groups):
         return FAILED
     if _damage(subject):
@@ -79,12 +81,11 @@ def compare(options: Namespace) -> int:
                 "stopped": failure.message if failure else None,
             }
         )
+    elif failure:
+        print_result(subject, f"{'' if failure.account else 'The run stopped: '}{failure.message}\n\n{comparison}")
     else:
         print_result(
-            subject,
-            f"{'' if failure.account else 'The run stopped: '}{failure.message}\n\n{comparison}"
-            if failure
-            else comparison,
+            subject, f"{comparison}\n{_ONE_SCHEDULE}" if isinstance(subject, Scene) and comparison.ok else comparison
         )
     if failure:
         return FAILED
@@ -123,6 +124,15 @@ def capture(options: Namespace) -> int:
 
 def print_json(result: dict[str, Any]) -> None:
     print(msgspec.json.format(msgspec.json.encode(result).decode()))
+
+
+def _wrong_values(scene: Scene) -> list[str]:
+    """A sound graph can still compute the wrong thing, and someone whose test fails must not leave reassured."""
+    with warnings.catch_warnings(action="ignore"):  # the report has them
+        comparison = scene._compare(scene._run()) if scene.golden else None
+    if comparison is None or comparison.status != "mismatch":
+        return []
+    return [f"The outputs are wrong all the same. `simpler-nb compare` says:\n{comparison}"]
 
 
 def _compared(subject: Opened, executed: Capture | Ranks | Run, options: Namespace) -> Comparison | RankComparison:

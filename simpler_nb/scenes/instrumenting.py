@@ -9,6 +9,9 @@ from pathlib import Path
 
 HEADERS = ("pto/common/pto_instr.hpp", "pto/comm/pto_comm_inst.hpp")
 _INSTRUCTION = re.compile(r"^PTO_INST\b[^;{}()]*?\b(\w+)\s*\(([^;{}]*?)\)\s*\{", re.MULTILINE)
+_PRODUCT = re.compile(
+    r"^( +)((?:MAP_INSTR_IMPL\w*\(\s*)?T(?:MATMUL|GEMV)\w*\b(?:,|(?<=_IMPL))[^;{}#\\]*;)$", re.MULTILINE
+)
 _PARAMETER = re.compile(r"(?<=[\s&*])(?<!\.\.\.\s)(\w+)\s*(?:=[^,]*)?(?:,|$)")
 
 
@@ -27,4 +30,4 @@ def with_probes(header: str) -> str:
         names = _PARAMETER.findall(re.sub(r"<[^<>]*>", "", match[2]).strip())
         return f"{match[0]} SNB_PROBE({', '.join([json.dumps(match[1]), json.dumps(' '.join(names)), *names])})"
 
-    return _INSTRUCTION.sub(probed, header)
+    return _INSTRUCTION.sub(probed, _PRODUCT.sub(r"\1snb::unwatched([&]() SNB_FLAT { \2 });", header))

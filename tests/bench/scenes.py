@@ -6,12 +6,17 @@ import subprocess
 import sys
 import tempfile
 import uuid
+import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New
+from simpler_nb.analysis.pipes.problems import diagnose
+from simpler_nb.scenes.cache import Compilation
+from simpler_nb.scenes.toolchain import Toolchain
 from tests.bench.measure import Row, ratio
 from tests.kernels import nothing
 
@@ -50,6 +55,35 @@ def many_from_python():
             made = g.submit(nothing, Input(a), New((4, 16), "float32"), 1.0).output
             g.submit(nothing, Input(made), InOut(out), -1, 0, 0)
     return g
+
+
+def as_upstream_builds_it(toolchain, kernel):
+    """With no probe and no watched access."""
+    checkout = toolchain._checkout
+    includes = [f"-I{folder}" for folder in (*checkout.kernel_includes, *kernel.includes)]
+    return Compilation(toolchain._device, (*checkout.kernel_flags[kernel.core], "-w", *includes), kernel.source)
+
+
+def checked_against_plain(test, case, params):
+    """A check keeps its run, so each turn has a graph of its own."""
+    path = Path(os.environ["SIMPLER_ROOT"], test)
+    with warnings.catch_warnings(action="ignore"):
+        watched = [snb.scene(path, case, params=params).graph for _ in range(3)]
+        with mock.patch.object(Toolchain, "kernel", as_upstream_builds_it):
+            plain = snb.scene(path, case, params=params).graph
+        return ratio(
+            f"`check()` of `{path.parent.name}`, {len(plain.tasks):,} tasks, against a run of its plain kernels",
+            lambda: (diagnose.cache_clear(), watched.pop().check()),
+            lambda: plain.run(profile=snb.Profile.NONE),
+            limit=3,
+        )
+
+
+def memory_of_patterns(calls):
+    """Only what the pipes keep, and checking them takes. The tasks themselves are not counted."""
+    patterns = snb.scene(WORKSHOP, "tiles", params={"n": calls - 1})._run()._execution.reference.observations.patterns
+    assert patterns.calls.total() == calls
+    return sum(len(pattern.steps) for pattern in patterns.calls)
 
 
 def rows():

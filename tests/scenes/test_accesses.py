@@ -64,6 +64,7 @@ def test_a_wrong_tag_gives_the_line_and_the_tag_to_use(report_of):
     assert at("misbehave.cpp", "// writes its input") in str(written) and "args.add_inout(in);" in written.fix
     read = only(report_of("output_is_read"), "undeclared_read")
     assert at("misbehave.cpp", "// reads its output") in str(read) and "args.add_inout(g.out);" in read.fix
+    assert "signature" not in kinds(report_of("output_is_read"))
     assert "undeclared_read" not in kinds(report_of("misbehaving", 8))
 
 

@@ -82,6 +82,13 @@ def test_a_probe_names_an_instructions_operands_and_keeps_its_lines():
     assert with_probes(header) == header.replace("{", '{ SNB_PROBE("TDO", "dst src n", dst, src, n)')
 
 
+def test_only_the_work_of_a_matmul_goes_unwatched():
+    header = (
+        "    MAP_INSTR_IMPL_T(\n        TMATMUL_ACC, c, a);\n    TGEMV_IMPL<P>(c);\n    MAP_INSTR_IMPL(TLOAD, c);\n"
+    )
+    assert ["unwatched" in line for line in with_probes(header).splitlines()] == [True, False, True, False]
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

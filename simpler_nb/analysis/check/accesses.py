@@ -61,7 +61,7 @@ def stop_finding(program: Program, stop: KernelStop) -> FindingRecord:
     given = f"is given {spell_view(program, view)} (argument {stop.arg})" if view else "is submitted"
     sites.append(Site(task.label, task.source, given, view))
     rule = _STOP_RULES.get(stop.kind, "It ran in a process of its own, so nothing else was harmed. No later task ran.")
-    details = Details(f"{task.label} {stop.does}", f"{rule} {stop.printed}".strip(), tuple(sites))
+    details = Details(f"{task.label} {stop.does}", f"{rule} {stop.printed}".strip(), tuple(sites), is_pair=False)
     return FindingRecord(stop.kind, "error", (task.index,), view.buffer if view else None, lambda: details)
 
 
@@ -109,7 +109,8 @@ def _describe_beyond(program: Program, task: TaskRecord, position: int, usage: U
     )
     elements = int(usage.beyond.edges[1::2].sum() - usage.beyond.edges[::2].sum()) // view.dtype.itemsize
     rule = "That is harmless if it masks them, as kernels do with padding. No edge protects what lies outside a view."
-    return Details(f"{task.label} reads {count(elements, 'element')} outside its view, inside the buffer", rule, sites)
+    headline = f"{task.label} reads {count(elements, 'element')} outside its view, inside the buffer"
+    return Details(headline, rule, sites, is_pair=False)
 
 
 def _tasks_on_one_line(program: Program, observed: Observations) -> Iterator[tuple[Use, Use]]:

@@ -39,11 +39,12 @@ class Details(Struct, frozen=True):
     rule: str
     sites: tuple[Site, ...] = ()
     fixes: tuple[Fix, ...] = ()
+    is_pair: bool = True  # else two sites with views show an access beside the view that it should keep to
 
     def shared_region(self) -> str:
         """The elements that two sites have in common, in the later one's axes."""
         views = [site.view for site in self.sites if site.view is not None]
-        if len(views) != 2 or views[0].buffer != views[1].buffer or not fits_canvas(*views):
+        if not self.is_pair or len(views) != 2 or views[0].buffer != views[1].buffer or not fits_canvas(*views):
             return ""
         shared, later = project(views[0], self.sites[0].elements, views[1]), self.sites[1].elements
         shared = shared if later is None else shared & later

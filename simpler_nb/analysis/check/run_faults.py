@@ -58,7 +58,9 @@ def _fails_on_any_machine(program: Program) -> Failure | None:
 
 def _stopped(program: Program, opening: str, failure: Failure) -> FindingRecord:
     headline, *explanation = failure.message.split("\n")
-    task, rule = program.tasks[failure.task], " ".join(line.strip() for line in explanation) or "Nothing after it ran."
+    task = program.tasks[failure.task]
+    quoted = task.source.text if task.source else None
+    rule = " ".join(line for line in map(str.strip, explanation) if line != quoted) or "Nothing after it ran."
     sites = (Site("the orchestration" if task.fatal else task.label, task.source, "stops here"),) if task.source else ()
     details = partial(Details, f"{opening}: {headline}", rule, sites)
     return FindingRecord("fault", "error", (failure.task,), None, details)

@@ -10,13 +10,16 @@ from simpler_nb.program.records import Program, Tag, TaskRecord
 from simpler_nb.program.spelling import spell_view
 
 _CPP_HANDLE = re.compile(r"(\w+)\s*=\s*\w*(?:submit|alloc)\w*\s*\([^;]*\)\s*;")
+_CPP_DECLARATION = re.compile(r"(?:const\s+)?(?:auto|TaskOutputTensors)\b[\s&]+\w+\s*=")
 _USES_SEARCHED = 16
 
 
 def task_variable(program: Program, task: TaskRecord, before: int) -> str | None:
     """The variable that still holds the task when task number `before` is submitted."""
     name = _assigned(task)
-    return None if any(_assigned(other) == name for other in program.tasks[task.index + 1 : before]) else name
+    declared_anew = bool(task.source and _CPP_DECLARATION.match(task.source.text))  # so gone by the next iteration
+    others = program.tasks[task.index + 1 : before + declared_anew]
+    return None if any(_assigned(other) == name for other in others) else name
 
 
 def argument_code(program: Program, access: Access) -> str:

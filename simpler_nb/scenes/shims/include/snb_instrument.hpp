@@ -85,6 +85,13 @@ __attribute__((always_inline)) inline void describe_all(bool placed, const Value
     (describe(const_cast<std::remove_cv_t<Values> &>(values), placed), ...);
 }
 
+// A matmul stays on the core, and watching its accesses would triple its time. So it is inlined whole, with SNB_FLAT,
+// into a function that the sanitizer skips. For the other instructions that would cost more in compiling than it saves.
+template <typename Work>
+__attribute__((noinline, no_sanitize_thread)) void unwatched(const Work &work) {
+    work();
+}
+
 struct Probe {
     ~Probe() { snb_instruction_ends(); }
 };
@@ -100,6 +107,8 @@ struct Probe {
     snb::describe_all(__builtin_strcmp(name, "TASSIGN") __VA_OPT__(, ) __VA_ARGS__);              \
     snb_instruction_begins();                                                                     \
     snb::Probe snb_probe;
+
+#define SNB_FLAT __attribute__((always_inline, flatten))
 
 #define set_flag(...) snb_sync(snb::Sync::SET, __VA_ARGS__)
 #define wait_flag(...) snb_sync(snb::Sync::WAIT, __VA_ARGS__)
