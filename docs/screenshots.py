@@ -1,4 +1,4 @@
-"""Takes the manual's screenshots in a real JupyterLab: `.venv/bin/python -m docs.screenshots`."""
+"""Takes the manual's screenshots in a real JupyterLab: `.venv/bin/python -m docs.screenshots`, with upstream."""
 
 import tempfile
 from pathlib import Path
@@ -10,28 +10,27 @@ from tests.browser.lab import chromium, jupyter_lab
 IMAGES = Path(__file__).with_name("images")
 CELLS = [
     "from simpler_nb import examples\nreport = examples.mystery().graph.check()\nreport",
-    "debugger = examples.paged_attention(batch=1).graph.debug()\ndebugger.run_until('r2t3')\ndebugger.step()\ndebugger",
+    "examples.real_scene('Residual').debug()",
     "report.findings[0].witness().debug()",
+    "debugger = examples.real_scene('Square').debug()\ndebugger.step_into('SQUARE')\ndebugger",
 ]
 
 
-def photograph(element: Locator, name: str, down_to: str | None = None) -> None:
+def photograph(element: Locator, name: str) -> None:
     element.scroll_into_view_if_needed()
     element.page.wait_for_timeout(1500)
-    box, last = element.bounding_box(), (element.locator(down_to) if down_to else element).bounding_box()
-    assert box and last
-    box["height"] = last["y"] + last["height"] - box["y"] + 1
-    element.page.screenshot(path=IMAGES / f"{name}.png", clip=box)
+    element.screenshot(path=IMAGES / f"{name}.png")
 
 
 def main() -> None:
     with chromium() as browser, tempfile.TemporaryDirectory() as scratch, jupyter_lab(scratch) as lab:
-        notebook = lab.open(browser, lab.write(*CELLS), width=1300, height=2000)
+        notebook = lab.open(browser, lab.write(*CELLS), width=1200, height=2000)
         notebook.run_all()
         photograph(notebook.output(0).locator(".snb-card"), "finding")
-        photograph(notebook.debugger(1), "debugger", down_to=".snb-tensors")
+        photograph(notebook.debugger(1), "debugger")
+        photograph(notebook.debugger(3), "pipes")
         notebook.theme("Dark")
-        photograph(notebook.debugger(2), "witness", down_to=".snb-findings")
+        photograph(notebook.debugger(2), "witness")
 
 
 if __name__ == "__main__":

@@ -116,7 +116,7 @@ class TaskDetail(Message, frozen=True):
 
     facts: list[str]
     kernels: list[int]
-    has_inside: bool
+    inside: Literal["pipes", "nodes", ""]
     edges: list[tuple[int, int, str]]
     consumers: list[int]
     scalars: list[str]
@@ -310,6 +310,8 @@ class Banner(Message, frozen=True):
 
 
 class FindingEntry(Message, frozen=True):
+    """`inside` is the task on whose pipes it lies. `sites` are the lines that it names, as a place and a number."""
+
     severity: Tone
     headline: str
     extent: str
@@ -317,6 +319,8 @@ class FindingEntry(Message, frozen=True):
     tasks: tuple[int, ...]
     evidence: Evidence
     has_witness: bool
+    inside: int
+    sites: list[tuple[str, int]]
 
 
 class ComparisonEntry(Message, frozen=True):
@@ -406,9 +410,13 @@ class Reply(Message, frozen=True):
 
 
 class SavedDebugger(Message, frozen=True):
-    """All that a page holds. `witnesses` are by finding, and leave out the answers that are about the program."""
+    """All that a page holds. `witnesses` are by finding, and leave out the answers that are about the program.
+
+    `insides` are by task.
+    """
 
     delivery: Delivery
     witnesses: dict[str, Delivery]
+    insides: dict[str, Delivery]
     position: int
     selection: dict[str, int | list[int]]

@@ -34,6 +34,7 @@ class Witness(Struct, frozen=True):
     arg: int = -1
     comparison: Verdict | None = None
     item: Item | None = None
+    finding: FindingRecord | None = None
 
 
 def witness(program: Program, finding: FindingRecord, reference: Reference | None) -> Witness:
@@ -49,7 +50,7 @@ def witness(program: Program, finding: FindingRecord, reference: Reference | Non
 
     def at(wrong: bool, verdict: str, task: int, arg: int = -1) -> Witness:
         step = min(trace.step_of(task, State.COMPLETED), len(trace)) if program.tasks else len(trace)
-        return Witness(execution, wrong, verdict, step, task, arg, comparison)
+        return Witness(execution, wrong, verdict, step, task, arg, comparison, None, finding)
 
     if finding.kind in PIPE_KINDS and not program.lanes:
         verdict = "A CPU runs a kernel's instructions one by one, so no run shows this."
@@ -76,7 +77,7 @@ def witness(program: Program, finding: FindingRecord, reference: Reference | Non
                 max(trace.step_of(t, State.COMPLETED) for t in (item.task, *finding.tasks, *writers)), len(trace)
             )
             verdict = f"The hazard strikes: {item.summary(program)}"
-            return Witness(execution, True, verdict, step, item.task, item.arg, comparison, item)
+            return Witness(execution, True, verdict, step, item.task, item.arg, comparison, item, finding)
     return at(False, "No wrong value results from this order, with these inputs.", last)
 
 

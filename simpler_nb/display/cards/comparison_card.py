@@ -23,7 +23,7 @@ _WRONG_COLOUR, _BLANK_COLOUR, _NOT_FINITE_COLOUR = (213, 62, 0), (225, 228, 232)
 def comparison_card(program: Program, comparison: Verdict) -> str:
     headline, first = text.comparison_headline(program, comparison), comparison.first
     lines = [first.item.summary(program), first.explanation] if first else []
-    body = _side_by_side(first.item, comparison) if first else ""
+    body = _side_by_side(text.golden_twin(comparison, first.item), comparison) if first else ""
     after = text.comparison_lines(program, comparison)
     return markup.card(headline[0].upper() + headline[1:], lines, body, _TONES[comparison.status], after)
 

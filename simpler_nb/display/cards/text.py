@@ -3,7 +3,7 @@
 from collections import Counter
 
 from simpler_nb.analysis.check.findings import SEVERITIES, Details, FindingRecord, GroupRecord, ReportRecord
-from simpler_nb.analysis.values.verdict import Verdict
+from simpler_nb.analysis.values.verdict import FINAL, Item, Verdict
 from simpler_nb.program.records import Program
 from simpler_nb.program.text import count, listing
 
@@ -71,10 +71,21 @@ def comparison_headline(program: Program, comparison: Verdict) -> str:
     return f"unknown, {seen}"
 
 
+def golden_twin(comparison: Verdict, item: Item) -> Item:
+    """The final value that differs from its golden one just as this does from submission order; or else this."""
+    others = comparison.mismatches if (item.source, item.stage) == ("submission order", FINAL) else ()
+    return next((o for o in others if (o.stage, o.view, o.outcome) == (FINAL, item.view, item.outcome)), item)
+
+
+def other_mismatches(comparison: Verdict) -> list[Item]:
+    """Without the first, which is not told twice."""
+    told = (comparison.first.item, golden_twin(comparison, comparison.first.item)) if comparison.first else ()
+    return [item for item in comparison.mismatches if not any(item is each for each in told)]
+
+
 def comparison_lines(program: Program, comparison: Verdict) -> list[str]:
     """What follows the first mismatch and its cause."""
-    first, explanation = (comparison.first.item, comparison.first.explanation) if comparison.first else (None, "")
-    others = [item for item in comparison.mismatches if item is not first]
+    others, explanation = other_mismatches(comparison), comparison.first.explanation if comparison.first else ""
     lines = [f"Also wrong: {item.summary(program)}" for item in others[:MOST_VALUES]]
     lines += [f"... and {count(len(others) - MOST_VALUES, 'more wrong value')}."] if len(others) > MOST_VALUES else []
     for noun, changes in (("view", comparison.view_changes), ("edge", comparison.edge_changes)):

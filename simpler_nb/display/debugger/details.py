@@ -78,7 +78,7 @@ class TaskDetails:
         return TaskDetail(
             facts,
             kernels=list(dict.fromkeys(self._kernel_numbers[kernel] for kernel in task.kernels if kernel)),
-            has_inside=bool(task.nodes) or can_step_into(self._execution, task),
+            inside="nodes" if task.nodes else "pipes" if can_step_into(self._execution, task) else "",
             edges=[(edge.pred, edge.arg, edge.source) for edge in task.edges],
             consumers=list(program.consumers[task.index]),
             scalars=["?" if isinstance(value, Unknown) else str(value) for value in self._scalars(task)],

@@ -4,6 +4,7 @@ import base64
 import uuid
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from html import escape
 from pathlib import Path
@@ -20,6 +21,7 @@ from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.text import byte_size, count, listing
 
 MOST_PICTURES = 120
+MOST_INSIDES = 8
 MOST_TASKS_WITH_VALUES = 1000
 MOST_REPLAYED_TASKS = 3000  # for the ranking of changes
 MOST_EXPLAINED_TASKS = 150  # the others' edges are told in a line
@@ -135,7 +137,18 @@ def _saved(session: Session, max_tensor_bytes: int, place: Place, witnesses: boo
         )
 
     first, *held = map(delivery, sessions, gatherings)
-    return messages.SavedDebugger(first, dict(zip(map(str, errors), held, strict=True)), *place)
+    insides = dict(_insides(session, max_tensor_bytes)) if witnesses else {}
+    return messages.SavedDebugger(first, dict(zip(map(str, errors), held, strict=True)), insides, *place)
+
+
+def _insides(session: Session, max_tensor_bytes: int) -> Iterator[tuple[str, messages.Delivery]]:
+    """The evidence for a finding on a task's pipes is in there."""
+    findings = session.scene.verdicts.findings
+    tasks = dict.fromkeys(each.inside for each in findings if each.inside >= 0 and each.severity != "note")
+    for task in list(tasks)[:MOST_INSIDES]:
+        with suppress(LookupError):  # a tile kernel's pipes need values that the dump may lack
+            inside = session.inside(task)
+            yield str(task), _saved(inside, max_tensor_bytes // (4 * MOST_INSIDES), opening_of(inside), False).delivery
 
 
 def _pictures(session: Session, tasks: list[int]) -> Iterator[AskGraph | AskNear]:

@@ -52,14 +52,13 @@ class Session:
         inner: Inner | None = None,
         compare_again: Callable[[Execution], Verdict] | None = None,
         about: str = "",
-        finding: int = -1,
         title: str = "",
     ) -> None:
         self.execution, self.program, self.trace, self.report = execution, execution.program, execution.trace, report
         places = (task.source.place for task in self.program.tasks if task.source)
         self.title = title or next((f"A run of {place}" for place in places), "A modelled run")
         self._found, self._notes, self._inner, self._compare_again = found, list(notes), inner, compare_again
-        self._about, self._finding = about, finding
+        self._about = about
         struck = found.comparison if found else None
         self.comparison = comparison or struck
         if self.comparison is None and execution.reference:
@@ -98,7 +97,7 @@ class Session:
             page_length=TASKS_PER_PAGE,
             colour_stops=COLOUR_STOPS,
             inner=_declared(pane) if pane else None,
-            verdicts=statement.verdicts(self._notes, self._about, self._found, self._finding),
+            verdicts=statement.verdicts(self._notes, self._about, self._found),
         )
 
     def answer(self, request: requests.Question) -> messages.Message:
@@ -150,7 +149,7 @@ class Session:
 
     def witness_of(self, finding: int) -> "Session":
         found = witness(self.program, self._groups[finding].findings[0], self.execution.reference)
-        return self._another(found.execution, found, finding=finding)
+        return self._another(found.execution, found)
 
     def inside(self, task: int) -> "Session":
         """The Program that a task holds."""
@@ -163,14 +162,12 @@ class Session:
         about = about or f"Inside {self.program.tasks[task].label}."
         return Session(execution, inner.report, found=found, notes=notes, inner=inner, about=about)
 
-    def _another(
-        self, execution: Execution, found: Witness | None = None, about: str = "", finding: int = -1
-    ) -> "Session":
+    def _another(self, execution: Execution, found: Witness | None = None, about: str = "") -> "Session":
         """Another schedule of this Program. A fault belongs to the run that it stopped."""
         again = self._compare_again if self.program.known.kernels else None
         comparison = again(execution) if again else None
         report = replace(self.report, found=[g for g in self.report.found if not tells_of_failure(g, self.execution)])
-        other = Session(execution, report, comparison, found, (), self._inner, again, about, finding)
+        other = Session(execution, report, comparison, found, (), self._inner, again, about)
         other.pictures = self.pictures
         return other
 

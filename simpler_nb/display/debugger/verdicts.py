@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from simpler_nb.analysis.check.findings import SEVERITIES, GroupRecord, ReportRecord
+from simpler_nb.analysis.check.findings import SEVERITIES, FindingRecord, GroupRecord, ReportRecord
+from simpler_nb.analysis.check.pipe_findings import PIPE_KINDS
 from simpler_nb.analysis.check.witness import Witness
+from simpler_nb.analysis.stepping_in import can_step_into
 from simpler_nb.analysis.values.verdict import FINAL, Item, Verdict
 from simpler_nb.display.cards import text
 from simpler_nb.display.cards.report_card import details_html, group_footer
@@ -44,13 +46,15 @@ class Statement:
         moments: Moments,
     ) -> None:
         self._program, self._trace, self._failure = execution.program, execution.trace, execution.failure
+        self._execution = execution
         self._report, self._comparison, self._compared, self._moments = report, comparison, compared, moments
         self._groups = listed_groups(report, execution)
         self._tally = Counter[str](g.severity for g in report.groups if not tells_of_failure(g, execution))
 
-    def verdicts(self, notes: Sequence[str], about: str, found: Witness | None, finding: int) -> Verdicts:
-        """`about` says how this run came about, and `found` is set if it is the witness of `finding`."""
-        findings = [self._finding(number, group) for number, group in enumerate(self._groups)]
+    def verdicts(self, notes: Sequence[str], about: str, found: Witness | None) -> Verdicts:
+        """`about` says how this run came about, and `found` is set if it is a witness."""
+        finding = self._number_of(found.finding) if found and found.finding else -1
+        findings = [self._finding(number, group, number == finding) for number, group in enumerate(self._groups)]
         comparison, fault = self._comparison_entry(), self._fault_badge()
         badges = [badge for badge in (fault, self._comparison_badge(comparison), self._check_badge(findings)) if badge]
         marks: set[tuple[int, MarkKind]] = {(len(self._trace), "fault")} if fault else set()
@@ -136,7 +140,8 @@ class Statement:
         if (comparison := self._comparison) is None:
             return None
         first, status = comparison.first, comparison.status
-        ordered = dict.fromkeys([*([first.item] if first else []), *comparison.mismatches[:_MOST_MISMATCHES]])
+        others = text.other_mismatches(comparison)
+        ordered = [*([first.item] if first else []), *others[:_MOST_MISMATCHES]]
         sources = dict.fromkeys(item.source for item in comparison.items[:1] + comparison.items[-1:])
         against = " and ".join("the golden values" if source == "golden" else source for source in sources)
         headline = (
@@ -152,7 +157,7 @@ class Statement:
             headline,
             ["This shows only that the order did not change them."] * own_order + lines,
             [(item.summary(self._program), self._item_evidence(item)) for item in ordered],
-            max(len(comparison.mismatches) - len(ordered), 0),
+            max(len(others) - _MOST_MISMATCHES, 0),
         )
 
     def _item_evidence(self, item: Item) -> Evidence:
@@ -170,7 +175,17 @@ class Statement:
             return Evidence()
         return Evidence(found.step, found.task, found.arg, finding, moment, "Findings")
 
-    def _finding(self, number: int, group: GroupRecord) -> FindingEntry:
+    def _number_of(self, finding: FindingRecord) -> int:
+        listed = [(group.findings[0].kind, group.findings[0].tasks, group.findings[0].buffer) for group in self._groups]
+        return listed.index(key) if (key := (finding.kind, finding.tasks, finding.buffer)) in listed else -1
+
+    def _task_holding(self, finding: FindingRecord) -> int:
+        """The task whose pipes a finding is about."""
+        if self._program.lanes or not finding.tasks or finding.kind not in (*PIPE_KINDS, "tile_overlap"):
+            return -1
+        return finding.tasks[-1] if can_step_into(self._execution, self._program.tasks[finding.tasks[-1]]) else -1
+
+    def _finding(self, number: int, group: GroupRecord, witnessed: bool) -> FindingEntry:
         finding, details = group.findings[0], group.findings[0].describe()
         steps = [self._trace.step_of(task, State.COMPLETED) for task in finding.tasks]
         evidence = Evidence(min(max(steps, default=0), len(self._trace)), finding=number, pane="Findings")
@@ -179,5 +194,7 @@ class Statement:
             on_buffer = (at for at, arg in enumerate(args) if arg.view and arg.view.buffer == finding.buffer)
             evidence = replace(evidence, task=finding.tasks[-1], arg=next(on_buffer, -1))
         html = details_html(self._program, details) + group_footer(group)
-        extent, has_witness = text.group_extent(group), finding.schedule is not None
-        return FindingEntry(group.severity, details.headline, extent, html, finding.tasks, evidence, has_witness)
+        extent, has_witness = text.group_extent(group), finding.schedule is not None and not witnessed
+        sites = [(site.source.place, site.source.line) for site in details.sites if site.source]
+        head = group.severity, details.headline[:1].upper() + details.headline[1:], extent, html
+        return FindingEntry(*head, finding.tasks, evidence, has_witness, self._task_holding(finding), sites)

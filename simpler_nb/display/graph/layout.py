@@ -42,7 +42,7 @@ def shortened(title: str) -> str:
 
 
 def text_width(text: str, size: float) -> float:
-    return size * sum(1.0 if unicodedata.east_asian_width(letter) in "WF" else 0.62 for letter in text)
+    return size * sum(1 if unicodedata.east_asian_width(c) in "WF" else 0.78 if c.isupper() else 0.62 for c in text)
 
 
 def node_width(node: Node) -> float:

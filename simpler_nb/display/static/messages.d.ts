@@ -55,7 +55,7 @@ declare namespace Wire {
   interface TaskDetail {
     facts: Array<string>;
     kernels: Array<number>;
-    hasInside: boolean;
+    inside: "pipes" | "nodes" | "";
     edges: Array<[number, number, string]>;
     consumers: Array<number>;
     scalars: Array<string>;
@@ -204,6 +204,8 @@ declare namespace Wire {
     tasks: Array<number>;
     evidence: Evidence;
     hasWitness: boolean;
+    inside: number;
+    sites: Array<[string, number]>;
   }
   interface ComparisonEntry {
     tone: "error" | "warning" | "note" | "good" | "plain";
@@ -276,6 +278,7 @@ declare namespace Wire {
   interface SavedDebugger {
     delivery: Delivery;
     witnesses: Record<string, Delivery>;
+    insides: Record<string, Delivery>;
     position: number;
     selection: Record<string, number | Array<number>>;
   }

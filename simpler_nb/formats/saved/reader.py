@@ -38,6 +38,7 @@ from simpler_nb.program.records import (
     TaskRecord,
     kind_of,
 )
+from simpler_nb.program.source_text import keep_text
 
 Item = TypeVar("Item")
 
@@ -82,7 +83,8 @@ def _graph(deps: Deps) -> object:
 class _Restorer:
     def __init__(self, saved: Saved) -> None:
         self._saved = saved
-        self._sources = [SourceLine(*row) for row in saved.sources]
+        paths = {line: path for text, lines in saved.listings for path in [keep_text(text)] for line in lines}
+        self._sources = [SourceLine(*row, paths.get(line, "")) for line, row in enumerate(saved.sources)]
         self._kernels = [Kernel(core, None, *rest) for core, *rest in saved.kernels]  # type: ignore[arg-type]
         self._buffers = [_buffer(index, row) for index, row in enumerate(saved.buffers)]
         self._scopes: list[Scope] = []

@@ -182,3 +182,4 @@ class Saved(Header, omit_defaults=True):
     failure: tuple[int, str, int | None] | None  # task, message, code
     notes: tuple[str, ...]
     recorded: Recorded | None = None
+    listings: list[tuple[str, list[Count]]] = []

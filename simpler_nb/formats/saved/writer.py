@@ -18,8 +18,10 @@ from simpler_nb.program.records import (
     SourceLine,
     TaskRecord,
 )
+from simpler_nb.program.source_text import by_file, unchanged_text
 
 MAX_INITIAL_BYTES = 16 << 20
+MAX_LISTING_CHARACTERS = 4 << 20
 
 
 def saved_form(execution: Execution) -> Saved:
@@ -87,7 +89,17 @@ def saved_form(execution: Execution) -> Saved:
         recorded=recorded_form(execution.observed, source) if execution.observed else None,
     )
     saved.sources = [(line.place, line.line, line.text) for line in sources]
+    saved.listings = list(_listings(program, sources))
     return saved
+
+
+def _listings(program: Program, sources: dict[SourceLine, int]) -> Iterator[tuple[str, list[int]]]:
+    """The C++ files that submit tasks, so that the debugger shows them where the files are not."""
+    files, room = by_file(sources), MAX_LISTING_CHARACTERS
+    for file in by_file(task.source for task in program.tasks if task.source and task.source.is_cpp):
+        if 0 < len(text := "\n".join(unchanged_text(files[file]))) <= room:
+            room -= len(text)
+            yield text, [sources[line] for line in files[file]]
 
 
 def _buffer_rows(program: Program) -> Iterator[BufferRow]:

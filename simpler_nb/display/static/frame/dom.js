@@ -92,3 +92,8 @@ export function scrollWithin(holder, item, margin = 0) {
     holder.scrollTop += inner.top - outer.top - Math.max(holder.clientHeight - inner.height, 0) / 2;
   }
 }
+
+/** Scroll `holder` alone until `item` is at its top. @param {Element} holder @param {Element} item */
+export function scrollToTop(holder, item, margin = 0) {
+  holder.scrollTop += item.getBoundingClientRect().top - holder.getBoundingClientRect().top - margin;
+}

@@ -57,7 +57,8 @@ class Frame {
   /** After an answer alone, only the parts that were waiting for one. */
   paintNow() {
     const delivery = this.model.get("_delivery");
-    if (this.pressed || !delivery?.scene) return;
+    const unplaced = !this.app && !this.root.offsetWidth; // nothing can be scrolled to; being placed paints it
+    if (this.pressed || !delivery?.scene || unplaced) return;
     const app = this.app?.delivery === delivery ? /** @type {App} */ (this.app) : this.showScene(delivery.depth);
     const waits = (/** @type {() => void} */ work) => {
       const before = app.channel.waits;
@@ -80,21 +81,26 @@ class Frame {
     this.takeDown();
     const app = new App(this.model, this.paint, this.left.splice(depth)[0], this.paintSoon);
     const { inner, orchestrated, hasValues, lines } = app.scene;
+    const hasText = lines.some(([, text]) => text);
+    const own = inner ? { [inner.title]: innerPane } : {};
+    const below = hasValues ? "values" : inner ? "inner" : "nothing";
     const areas = [
-      area(app, "main", { Graph: graphPane, Timeline: timelinePane, ...(lines.length ? { Source: sourcePane } : {}) }),
+      area(app, "main", { Graph: graphPane, Timeline: timelinePane, ...(hasText ? { Source: sourcePane } : {}) }),
       area(app, "side", {
         Task: taskPane,
         Findings: findingsPane,
         Machine: machinePane,
         ...(orchestrated ? { Rings: ringsPane } : {}),
-        ...(inner ? { [inner.title]: innerPane } : { Timing: timingPane }),
+        ...(inner ? {} : { Timing: timingPane }),
+        ...(below === "inner" ? {} : own),
       }),
-      area(app, "values", { Tensors: tensorPane }),
+      area(app, "values", below === "inner" ? own : { Tensors: tensorPane }),
     ];
     const top = [transport(app, this), banner(app)];
-    const body = el("div.snb-areas", { "data-values": hasValues }, ...areas.map((each) => each.element));
+    const body = el("div.snb-areas", { "data-below": below }, ...areas.map((each) => each.element));
     [this.app, this.parts] = [app, [...top, ...areas]];
     this.root.replaceChildren(...top.map((each) => each.element), body);
+    mark(this.root, "data-worst", app.scene.verdicts.findings[0]?.severity ?? "");
     if (focused) this.root.focus({ preventScroll: true });
     return app;
   }

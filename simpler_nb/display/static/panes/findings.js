@@ -1,6 +1,6 @@
 /** The verdicts in full: the fault, the comparison and what the check found. Choosing one goes to its evidence. */
 import { badge, button, openable, paragraphs, prose, small } from "../frame/controls.js";
-import { el, fill, scrollWithin } from "../frame/dom.js";
+import { el, fill, scrollToTop } from "../frame/dom.js";
 import { grouped } from "../state/numbers.js";
 
 /** @param {import("../state/app.js").App} app @returns {import("../frame/controls.js").Pane} */
@@ -8,9 +8,11 @@ export function findingsPane(app) {
   const { fault, headline, findings, moreFindings, comparison, limits, notes } = app.scene.verdicts;
   const element = el("div.snb-page-of.snb-findings", { tabindex: 0, role: "group", "aria-label": "Findings" });
   let painted = "";
+  /** @type {Wire.Evidence | null} */
+  let followed = null;
 
   /** @param {Wire.FindingEntry} finding @param {number} number */
-  function entry({ severity, headline: words, extent, html, evidence, hasWitness }, number) {
+  function entry({ severity, headline: words, extent, html, evidence, hasWitness, inside }, number) {
     const isOpen = number === app.selection.finding;
     const onclick = () => (isOpen ? app.select({ ...app.selection, finding: undefined }) : app.show(evidence));
     const props = { type: "button", "aria-expanded": isOpen, "data-key": `finding ${number}`, onclick };
@@ -19,6 +21,7 @@ export function findingsPane(app) {
       {},
       el("button.snb-link-like", props, badge(severity, severity), " ", prose(words), extent && small(` · ${extent}`)),
       hasWitness && button("Open the witness", () => app.open("witness", app.step, number)),
+      inside >= 0 && button("Step into its pipes", () => app.open("inside", app.step, inside)),
       isOpen && el("div.snb-finding-body", { html }),
     );
   }
@@ -42,7 +45,7 @@ export function findingsPane(app) {
     return lines.length > 0 && el("details.snb-entry.snb-small", {}, el("summary", {}, summary), lines.map(paragraphs));
   }
 
-  function paint() {
+  function paintEntries() {
     const key = `${app.selection.finding} ${app.arranged.lengths.get("mismatches")}`;
     if (key === painted) return;
     painted = key;
@@ -60,8 +63,27 @@ export function findingsPane(app) {
       folded("What the check assumed, and what it could not see", limits),
       app.delivery.leftOut && el("p.snb-entry.snb-small", { "data-role": "left-out" }, app.delivery.leftOut),
     );
-    const open = element.querySelector("[aria-expanded=true]");
-    if (open && !leads) scrollWithin(element, open);
+  }
+
+  /** To what a verdict or a finding has just pointed at. */
+  function follow() {
+    const { evidence } = app.arranged;
+    if (!evidence || evidence === followed) return;
+    followed = evidence;
+    const selector = evidence.moment
+      ? "[data-role=comparison]"
+      : evidence.finding < 0
+        ? ".snb-entry"
+        : "[aria-expanded=true]";
+    const entry = element.querySelector(selector);
+    const below = entry ? entry.getBoundingClientRect().top - element.getBoundingClientRect().top : 0;
+    const listed = evidence.moment && element.contains(document.activeElement); // one of the list was chosen
+    if (entry && !listed && (below < 0 || below > element.clientHeight / 3)) scrollToTop(element, entry, 4);
+  }
+
+  function paint() {
+    paintEntries();
+    follow();
   }
 
   return { element, paint };

@@ -156,7 +156,8 @@ export function graphPane(app) {
       const reached = state > 0 && (scene.orchestrated || state <= State.COMPLETED);
       return reached && el("span", { "data-state": state }, el("b", {}, glyph), ` ${run.stateName(state)}`);
     });
-    fill(legend, el("details", {}, el("summary", {}, states), el("span", { html: picture.legend })));
+    const summary = el("summary", {}, states, el("u", {}, "more"));
+    fill(legend, el("details", {}, summary, el("span", { html: picture.legend })));
   }
 
   function paintPicture() {

@@ -120,6 +120,9 @@ export function colourKey(cells, stops) {
   const specials = /** @type {const} */ (["NaN", "∞"]).map(
     (name) => present[name] && [swatch(`rgb(${NOT_FINITE[name]})`), name],
   );
+  const counts = (/** @type {number} */ cell, /** @type {Side} */ side) =>
+    Number.isFinite(Number(cells.value(side, cell) ?? Number.NaN));
+  const finite = cells.plane.flags.some((_, cell) => counts(cell, "got") || counts(cell, "want"));
   const ramp = swatch(`linear-gradient(90deg, ${stops.map((stop) => `rgb(${stop})`)})`, 44);
-  return el("span.snb-key", {}, low, ramp, high, specials);
+  return el("span.snb-key", {}, finite && [low, ramp, high], specials);
 }

@@ -1,6 +1,6 @@
 /** Beside named lanes: a kernel's listing with the running operations marked, or both sides of a plan's buffers. */
 import { prose, small } from "../frame/controls.js";
-import { el, fill, scrollWithin } from "../frame/dom.js";
+import { el, fill, scrollToTop, scrollWithin } from "../frame/dom.js";
 import { firstAbove, STATE_GLYPHS, State } from "../state/run.js";
 
 /** @type {Record<string, string>} */
@@ -15,12 +15,14 @@ export function innerPane(app) {
   /** @param {Wire.ListingPane} pane */
   function listingRows({ listing, rowOf }) {
     const running = new Map(scene.lanes.map((_, lane) => run.taskOn(lane)).map((task) => [rowOf[task], task]));
+    const blamed = (scene.verdicts.findings[app.selection.finding ?? -1]?.tasks ?? []).map((task) => rowOf[task]);
     return listing.map(([code, remark, inserted], row) => {
       const task = running.get(row);
       const state = task === undefined ? null : State.RUNNING;
+      const marks = { "data-selected": row === rowOf[app.subject], "data-blamed": blamed.includes(row) };
       return el(
         "div.snb-listed",
-        { "data-inserted": inserted, "data-state": state, "data-selected": row === rowOf[app.subject] },
+        { ...marks, "data-inserted": inserted, "data-state": state },
         el("span", {}, state !== null && STATE_GLYPHS[state]),
         el("span", {}, code),
         small(task === undefined ? remark : `${remark}: ${run.name(task)}`),
@@ -56,6 +58,8 @@ export function innerPane(app) {
     if (!inner) return;
     fill(element, "listing" in inner ? listingRows(inner) : bufferRows(inner), el("p.snb-small", {}, inner.note));
     const row = element.querySelector("[data-selected=true]");
+    const blamed = followed < 0 && element.querySelector("[data-blamed=true]");
+    if (blamed) scrollToTop(element, blamed, 24);
     if (row && followed !== app.subject) scrollWithin(element, row);
     followed = app.subject;
   }

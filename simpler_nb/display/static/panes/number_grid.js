@@ -10,6 +10,7 @@ export const ROW_HEIGHT = 18;
 export const NARROWEST = 24;
 const WIDEST = 72;
 const CELL_PADDING = 4;
+const PADDING_FOR_MORE_DIGITS = 9;
 const SIDES = /** @type {const} */ (["got", "want", "difference"]);
 const ruler = /** @type {CanvasRenderingContext2D} */ (document.createElement("canvas").getContext("2d"));
 
@@ -28,7 +29,8 @@ function columnLabel(cells, wrap, column = 0) {
  * @returns {Setting | null} */
 export function setting(cells, wrap, digits, family, room) {
   ruler.font = `10.5px ${family}`;
-  const widthOf = (/** @type {string} */ text) => Math.ceil(ruler.measureText(text).width) + CELL_PADDING;
+  const padding = digits > 3 ? PADDING_FOR_MORE_DIGITS : CELL_PADDING;
+  const widthOf = (/** @type {string} */ text) => Math.ceil(ruler.measureText(text).width) + padding;
   const margin = widthOf(rowLabel(cells, wrap, cells.height - 1));
   const needed = Array.from({ length: cells.width }, (_, column) => {
     const rows = [...Array(cells.height).keys()];

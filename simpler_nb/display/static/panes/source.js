@@ -1,4 +1,5 @@
-/** The cells and files that made the run, at the line of this step. A click in the margin sets a breakpoint. */
+/** The cells and files that made the run, at the line of this step. A click in the margin sets a breakpoint.
+ * The lines that the selected finding names are marked. */
 import { small } from "../frame/controls.js";
 import { el, fill, mark, scrollWithin } from "../frame/dom.js";
 import { STATE_GLYPHS, State } from "../state/run.js";
@@ -9,7 +10,11 @@ export function sourcePane(app) {
   const element = el("div.snb-source", { tabindex: 0, role: "group", "aria-label": "Source" });
   /** @type {{key: number[], lines: number[], row: HTMLElement, margin: HTMLElement, tally: HTMLElement}[]} */
   const active = [];
-  let [followedStep, followedTask] = [-1, -1];
+  /** @type {Map<string, HTMLElement>} every row, by its place and number */
+  const rowAt = new Map();
+  /** @type {HTMLElement[]} */
+  let blamed = [];
+  let [followedStep, followedTask, followedFinding] = [-1, -1, -1];
 
   /** @param {Wire.SourceFile} file @param {number} nth */
   function section({ place, remark, rows }, nth) {
@@ -26,7 +31,9 @@ export function sourcePane(app) {
       active.push({ key: [nth, at], lines, row, margin, tally });
       return row;
     });
-    return el("div", {}, el("div.snb-source-place", {}, el("b", {}, place), " ", small(remark)), drawn);
+    for (const [at, { number }] of rows.entries()) rowAt.set(String([place, number]), drawn[at]);
+    const style = `--margin: calc(30px + ${Math.max(String(rows.at(-1)?.number).length, 3)}ch)`;
+    return el("div", { style }, el("div.snb-source-place", {}, el("b", {}, place), " ", small(remark)), drawn);
   }
 
   /** How many of each line's tasks are ready, and how many are running. */
@@ -37,9 +44,17 @@ export function sourcePane(app) {
     return counts;
   }
 
+  /** @param {number} finding */
+  function blame(finding) {
+    for (const row of blamed) mark(row, "data-blamed", false);
+    blamed = (scene.verdicts.findings[finding]?.sites ?? []).flatMap((site) => rowAt.get(String(site)) ?? []);
+    for (const row of blamed) mark(row, "data-blamed", true);
+    return blamed.at(-1);
+  }
+
   function paint() {
     if (!element.firstChild) element.append(...app.channel.need("source").files.map(section));
-    const { task = -1 } = app.selection;
+    const { task = -1, finding = -1 } = app.selection;
     const [now, selected, counts] = [app.event.line, run.columns.line[task] ?? -1, tallies()];
     for (const { key, lines, row, margin, tally } of active) {
       mark(row, "aria-current", lines.includes(now) ? "step" : "false");
@@ -54,8 +69,9 @@ export function sourcePane(app) {
     }
     const wanted = task !== followedTask && selected >= 0 ? selected : app.step !== followedStep ? now : -1;
     const row = (active.find(({ lines }) => lines.includes(wanted)) ?? (followedStep < 0 ? active[0] : null))?.row;
-    if (row) scrollWithin(element, row, row.offsetHeight + 24);
-    [followedStep, followedTask] = [app.step, task];
+    const shown = (finding !== followedFinding && blame(finding)) || row;
+    if (shown) scrollWithin(element, shown, shown.offsetHeight + 24);
+    [followedStep, followedTask, followedFinding] = [app.step, task, finding];
   }
 
   return { element, paint };

@@ -79,7 +79,7 @@ export function taskPane(app) {
       el("p.snb-small", {}, [...detail.facts, layer && layerName(layer), place].filter(Boolean).join(" · ")),
       text && el("pre", {}, text),
       el("div.snb-row", { "data-role": "status" }, status(task, [...new Set(detail.edges.map(([pred]) => pred))])),
-      detail.hasInside && button("Step into its pipes", () => app.open("inside", app.step, task)),
+      detail.inside && button(`Step into its ${detail.inside}`, () => app.open("inside", app.step, task)),
       fields(task, detail),
     ];
   }

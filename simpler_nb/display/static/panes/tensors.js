@@ -75,6 +75,7 @@ export function tensorPane(app) {
     if (!detail?.args.length || (pinned && !detail.args[pinned[1]])) {
       fill(tools);
       if (pinned) return { moment: pinned, tensor: String(pinned) };
+      if (!app.scene.hasValues) throw NO_VALUES;
       throw new Missing(detail ? "This task has no tensor arguments." : "Select a task, or step, to see its values.");
     }
     arg = chosenArgument(task, detail);

@@ -6,6 +6,8 @@ import { litChain } from "./timing.js";
 
 const GUTTER = 58;
 const AXIS = 16;
+const TALLEST_BAR = 24;
+const TALLEST_PIPE = 52; // so that a flag's arrow has room between two pipes
 
 export class TimelineBars {
   /** @param {import("../state/app.js").App} app @param {import("../state/time_window.js").TimeWindow} shown */
@@ -19,6 +21,11 @@ export class TimelineBars {
     this.drawnFor = "";
     this.width = 0;
     this.row = 0;
+  }
+
+  /** Between the bars of two lanes. */
+  get gap() {
+    return this.row > 8 ? Math.max(this.row - TALLEST_BAR, 2) : 1;
   }
 
   /** Modelled time is in ticks, which have no unit. @param {number} time */
@@ -43,7 +50,7 @@ export class TimelineBars {
   rectangle(span) {
     const { since, until, lane } = this.spans;
     if (until[span] < this.shown.since || since[span] > this.shown.until) return null;
-    const [left, gap] = [Math.max(this.xOf(since[span]), GUTTER), this.row > 8 ? 2 : 1];
+    const [left, gap] = [Math.max(this.xOf(since[span]), GUTTER), this.gap];
     const right = Math.min(this.xOf(until[span]), this.width);
     return [left, this.lanes.indexOf(lane[span]) * this.row + gap / 2, Math.max(right - left - 1, 1), this.row - gap];
   }
@@ -61,7 +68,8 @@ export class TimelineBars {
   draw(canvas, width, room) {
     const { app, lanes, shown } = this;
     const colours = paletteAt(canvas.parentElement ?? canvas);
-    [this.width, this.row] = [width, clamp(Math.floor((room - AXIS) / lanes.length), 3, 26)];
+    const tallest = app.scene.pinned ? TALLEST_PIPE : TALLEST_BAR + 2;
+    [this.width, this.row] = [width, clamp(Math.floor((room - AXIS) / lanes.length), 3, tallest)];
     const height = lanes.length * this.row;
     const chain = litChain(app);
     const key = [width, this.row, shown.since, shown.length, colours.ink, chain !== null].join();
@@ -71,7 +79,13 @@ export class TimelineBars {
     context.drawImage(this.still, 0, 0, width, height + AXIS);
     Object.assign(context, { globalAlpha: 0.45, fillStyle: colours.paper }); // what has not happened yet is faded
     if (!chain) context.fillRect(Math.max(now, GUTTER), 0, width, height);
-    Object.assign(context, { globalAlpha: 1, strokeStyle: colours.select, lineWidth: 2, fillStyle: colours.ink });
+    Object.assign(context, { globalAlpha: 1, strokeStyle: colours.error, lineWidth: 2, fillStyle: colours.ink });
+    context.setLineDash([4, 2]);
+    for (const { severity, tasks } of app.scene.verdicts.findings) {
+      if (severity === "error" && tasks.length === 2) this.drawArrow(context, tasks, true);
+    }
+    context.setLineDash([]);
+    context.strokeStyle = colours.select;
     const { task = -1, lane = -1, edge } = app.selection;
     for (const box of app.run.spansOf(task).map((span) => this.rectangle(span))) if (box) context.strokeRect(...box);
     if (edge) this.drawArrow(context, edge);
@@ -88,7 +102,7 @@ export class TimelineBars {
     Object.assign(context, { font: `${clamp(row, 9, 11)}px system-ui, sans-serif`, textBaseline: "middle" });
     for (const [nth, lane] of this.lanes.entries()) {
       context.fillStyle = colours.panel;
-      context.fillRect(GUTTER, nth * row + 0.5, width - GUTTER, row - 1);
+      context.fillRect(GUTTER, nth * row + (this.gap - 1) / 2, width - GUTTER, row - this.gap + 1);
       context.fillStyle = colours.muted;
       const y = Math.max((nth + 0.5) * row, 5);
       if (nth % Math.ceil(10 / row) === 0) context.fillText(app.scene.lanes[lane], 0, y, GUTTER - 4);
@@ -104,18 +118,16 @@ export class TimelineBars {
       context.strokeRect(x + 0.5, y + 0.5, w - 1, h - 1);
       const fits = (/** @type {string} */ text) => h >= 8 && context.measureText(text).width < w - 6;
       context.fillStyle = colours.ink;
-      context.fillText([app.run.title(task), app.run.name(task)].find(fits) ?? "", x + 4, y + h / 2 + 0.5);
+      const words = app.run.name(task).split(" ");
+      const shorter = words.map((_, dropped) => words.slice(0, words.length - dropped).join(" "));
+      const labels = app.scene.pinned ? shorter : [app.run.title(task), ...shorter];
+      context.fillText(labels.find(fits) ?? "", x + 4, y + h / 2 + 0.5);
     }
     context.globalAlpha = 1;
     if (chain) this.drawChain(context, chain, colours.warning);
     context.strokeStyle = colours.stroke;
     for (const edge of app.run.columns.arrows) this.drawArrow(context, edge);
-    Object.assign(context, { strokeStyle: colours.error, lineWidth: 2, font: "10px system-ui, sans-serif" });
-    context.setLineDash([4, 2]);
-    for (const { severity, tasks } of app.scene.verdicts.findings) {
-      if (severity === "error" && tasks.length === 2) this.drawArrow(context, tasks);
-    }
-    context.fillStyle = colours.muted;
+    Object.assign(context, { fillStyle: colours.muted, font: "10px system-ui, sans-serif" });
     for (const time of ticks(shown.since, shown.until, width / 90)) {
       const text = this.timeText(time);
       const half = context.measureText(text).width / 2;
@@ -144,19 +156,28 @@ export class TimelineBars {
     context.restore();
   }
 
-  /** @param {CanvasRenderingContext2D} context @param {number[]} edge */
-  drawArrow(context, [pred, succ]) {
+  /** From the end of one bar to the start of the other, or between their middles.
+   * @param {CanvasRenderingContext2D} context @param {number[]} edge */
+  drawArrow(context, [pred, succ], middles = false) {
     const { task } = this.spans;
     const [tail, head] = [task.lastIndexOf(pred), task.indexOf(succ)].map((span) => span >= 0 && this.rectangle(span));
     if (!tail || !head) return;
-    const [x0, y0, x1, y1] = [tail[0] + tail[2] - 2, tail[1] + tail[3] / 2, head[0] + 2, head[1] + head[3] / 2];
-    const angle = Math.atan2(y1 - y0, x1 - x0);
+    const down = this.gap > 2 ? Math.sign(head[1] - tail[1]) : 0;
+    const inset = (/** @type {number[]} */ box) => (middles ? box[2] / 2 : down ? Math.min(box[2] / 4, 10) : 2);
+    const [x0, y0] = [tail[0] + tail[2] - inset(tail), tail[1] + (tail[3] * (1 + down)) / 2];
+    const [x1, y1] = [head[0] + inset(head), head[1] + (head[3] * (1 - down)) / 2];
+    const [angle, barb] = [Math.atan2(y1 - y0, x1 - x0), 3 + 2.5 * context.lineWidth];
     context.beginPath();
     context.moveTo(x0, y0);
-    for (const turn of [-0.5, 0.5]) {
-      context.lineTo(x1, y1);
-      context.lineTo(x1 - 5 * Math.cos(angle + turn), y1 - 5 * Math.sin(angle + turn));
-    }
+    context.lineTo(x1, y1);
     context.stroke();
+    context.save();
+    context.fillStyle = context.strokeStyle;
+    context.beginPath();
+    context.moveTo(x1, y1);
+    for (const turn of [-0.5, 0.5])
+      context.lineTo(x1 - barb * Math.cos(angle + turn), y1 - barb * Math.sin(angle + turn));
+    context.fill();
+    context.restore();
   }
 }

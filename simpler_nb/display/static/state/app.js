@@ -48,10 +48,11 @@ export class App {
     this.event = BEFORE_START;
     /** @type {(() => Missing | null) | null} how the request for another run is going */
     this.progress = null;
-    const { inner, showsAllocs, verdicts } = this.scene;
+    const { inner, hasValues, showsAllocs, verdicts } = this.scene;
+    const own = hasValues && inner?.title;
     /** @type {Arrangement} */
     this.arranged = arrangement ?? {
-      tabs: { main: inner ? "Timeline" : "Graph", side: verdicts.opening.pane || inner?.title || "Machine" },
+      tabs: { main: inner ? "Timeline" : "Graph", side: verdicts.opening.pane || own || "Machine" },
       maximised: "",
       picture: { path: [], near: null, allocs: showsAllocs },
       revealed: "",

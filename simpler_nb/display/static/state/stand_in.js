@@ -1,4 +1,4 @@
-/** Stands in for the widget's model where there is no kernel. It can open the witnesses that it was given. */
+/** Stands in for the widget's model where there is no kernel. It can open the witnesses and tasks that it was given. */
 import { chosenOf } from "./app.js";
 import { LEFT_OUT, unpack } from "./channel.js";
 
@@ -6,7 +6,7 @@ import { LEFT_OUT, unpack } from "./channel.js";
  * @param {Wire.SavedDebugger} saved @param {ArrayBufferView[]} buffers
  * @returns {import("./channel.js").Model}
  */
-export function standInModel({ delivery, witnesses, position, selection }, buffers) {
+export function standInModel({ delivery, witnesses, insides, position, selection }, buffers) {
   /** @param {Wire.Delivery} packed @returns {Wire.Delivery} a witness shares the answers about the program */
   const opened = (packed) => ({ ...packed, answers: unpack(packed.answers, buffers) });
   const first = opened(delivery);
@@ -31,14 +31,17 @@ export function standInModel({ delivery, witnesses, position, selection }, buffe
   /** @param {any[]} request */
   function stateAfter([name, step, number]) {
     if (name === "back") return left.pop();
-    if (name !== "witness" || !witnesses[number]) return undefined;
-    const witness = opened(witnesses[number]);
-    const { step: position, task, arg, finding } = witness.scene.verdicts.opening;
-    left.push({ _delivery: state._delivery, position: step, selection: state.selection });
+    const held = name === "witness" ? witnesses[number] : name === "inside" && insides[number];
+    if (!held || left.some((level) => level._breakpoints)) return undefined; // their numbers are not an inside's
+    const other = opened(held);
+    const { step: position, task, arg, finding } = other.scene.verdicts.opening;
+    const points = name === "inside" ? { _breakpoints: state._breakpoints } : {};
+    left.push({ _delivery: state._delivery, position: step, selection: state.selection, ...points });
     const shared = Object.entries(first.answers).filter(([key]) => /^\["(graph|near|details|edge)"/.test(key));
-    const answers = { ...Object.fromEntries(shared), ...witness.answers };
+    const answers = { ...Object.fromEntries(name === "witness" ? shared : []), ...other.answers };
     return {
-      _delivery: { ...witness, answers, depth: left.length },
+      _delivery: { ...other, answers, depth: left.length },
+      _breakpoints: name === "inside" ? [] : state._breakpoints,
       position,
       selection: chosenOf({ task, arg, finding }),
     };
