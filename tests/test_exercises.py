@@ -67,8 +67,19 @@ WRONG = [
     (12, GIVEN, ("16", "8"), "any number of columns"),
     (13, GIVEN, ('@snb.kernel("aiv")', "@tl.kernel"), "tl.load"),
     (13, SOLVED, ("tl.maximum", "tl.minimum"), "elements differ"),
+    (14, GIVEN, ("20", "20"), "is right"),
+    (14, SOLVED, ("24", "27"), "tags nothing"),
+    (14, SOLVED, ("24", "'24'"), "has no line '24'"),
+    (14, SOLVED, ("add_input", "add_inout"), "does not write"),
+    (14, SOLVED, ("add_input", "add_output"), "does not look up"),
+    (14, SOLVED, ("add_input", "Input"), "No tag is spelled"),
+    (15, SOLVED, ('"MTE1", "M"', '"M", "MTE1"'), "the wrong way"),
+    (15, SOLVED, ('"MTE1"', '"MTE2"'), "No hazard runs"),
+    (15, SOLVED, ('"MTE1"', '"MTE4"'), "No pipe is called"),
+    (15, SOLVED, ("22", "21"), "does not come between"),
 ]
 RIGHT = [
+    (15, SOLVED, ('"MTE1", "M"', '"PIPE_MTE1", "PIPE_M"')),
     (3, GIVEN, ("todo.append(", "todo.insert(0, ")),
     (
         4,

@@ -30,7 +30,8 @@ def texts(cell):
 
 
 @pytest.mark.parametrize("name", LESSONS)
-def test_exercise_fails_as_given_and_passes_with_its_solution(name):
+def test_exercise_fails_as_given_and_passes_with_its_solution(name, monkeypatch):
+    monkeypatch.delenv("SIMPLER_PYTHON", raising=False)  # as on Binder; tests/scenes runs the real scenes live
     notebook = nbformat.read(NOTEBOOKS[name], as_version=4)
     check = tagged(notebook, "check")
     notebook.cells += [nbformat.v4.new_code_cell(solution_of(notebook)), nbformat.v4.new_code_cell(check.source)]

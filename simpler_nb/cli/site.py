@@ -64,7 +64,7 @@ def _executed(path: Path) -> Any:
     except (ValueError, AttributeError, nbformat.ValidationError):
         raise _LeftOut("it is not a notebook that can be read.") from None
     try:
-        run_notebook(notebook, SET_UP, path.parent)
+        run_notebook(notebook, SET_UP, None if path in lessons() else path.parent)  # ours must not write beside them
     except CellExecutionError as error:
         if error.evalue.startswith(_NO_COMPILER):
             raise _LeftOut("it needs a C++ compiler, and there is none.", by_mistake=False) from None

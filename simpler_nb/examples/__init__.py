@@ -11,6 +11,7 @@ from simpler_nb.examples.example import Example
 from simpler_nb.examples.exercises import check_exercise
 from simpler_nb.examples.grading import grade
 from simpler_nb.examples.mystery import mystery
+from simpler_nb.examples.real_scenes import real_scene, real_source
 
 __all__ = [
     "Example",
@@ -21,6 +22,8 @@ __all__ = [
     "mix",
     "mystery",
     "paged_attention",
+    "real_scene",
+    "real_source",
     "spmd",
     "vector",
 ]

@@ -27,6 +27,8 @@ EXERCISES: dict[int, tuple[Callable[..., Grade], str]] = {
     11: (kernels.flags, "Follow the data: which pipe makes `y`, which stores it, and which ends the kernel?"),
     12: (kernels.padding, "What does `tl.load` put in the lanes that lie outside the tensor?"),
     13: (kernels.on_the_device, "Decorate it with `@tl.kernel`, and use `tl.load`, `tl.maximum` and `tl.store`."),
+    14: (real_work.wrong_tag, "`momentum.graph.check()` names two tasks. Look at how each tags `velocity`."),
+    15: (real_work.missing_flag, "`product.graph.check()` names two instructions. Which pipe runs each?"),
 }
 _PACKAGE = str(Path(__file__).parents[2])
 

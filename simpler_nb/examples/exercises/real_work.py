@@ -2,9 +2,12 @@
 
 from simpler_nb.examples.exercises.demands import demand
 from simpler_nb.examples.grading import Grade
+from simpler_nb.examples.real_scenes import SOURCES
+from simpler_nb.machine.chips import PIPES
 from simpler_nb.program.text import listing
 
 _MYSTERY_KERNELS = ["stage", "project", "add_bias", "relu", "scale"]
+_TAGS = ["add_input", "add_output", "add_inout", "add_no_dep"]
 
 
 def wrong_kernel(name: object, column: object) -> Grade:
@@ -12,3 +15,39 @@ def wrong_kernel(name: object, column: object) -> Grade:
     demand(name == "add_bias", f"`{name}` is right on the inputs that it got.")
     demand(column in (7, -1), f"The kernel is `{name}`, but not column {column!r}.", "The comparison says where.")
     return Grade(True, "`add_bias` skips the last column.")
+
+
+def wrong_tag(line: object, tag: object) -> Grade:
+    text = _line_of("momentum.cpp", line)
+    demand(tag in _TAGS, f"No tag is spelled {tag!r}.", f"They are {listing(_TAGS)}.")
+    demand(
+        any(f".{each}(" in text for each in _TAGS),
+        f"Line {line} tags nothing: `{text}`",
+        "A task's tags are on the lines above the one that submits it.",
+    )
+    demand("add_no_dep" in text, f"`{text}` is right.", "Which argument does the report say is not looked up?")
+    demand(tag != "add_inout", "That makes the edge, but `SCALE` does not write `velocity`.", "Say only what it does.")
+    demand(tag == "add_input", f"`{tag}` does not look up earlier writers.", "`SCALE` reads its first argument.")
+    return Grade(True, "`SCALE` reads `velocity`, and as an Input it waits for the task that wrote it.")
+
+
+def missing_flag(setter: object, waiter: object, line: object) -> Grade:
+    text, pipes = _line_of("product.cpp", line), [str(pipe).upper().removeprefix("PIPE_") for pipe in (setter, waiter)]
+    for pipe in pipes:
+        demand(pipe in PIPES, f"No pipe is called {pipe!r}.", f"They are {listing(list(PIPES), most=len(PIPES))}.")
+    demand(pipes != ["M", "MTE1"], "That flag points the wrong way.", "The pipe that makes a tile sets the flag.")
+    demand(pipes == ["MTE1", "M"], f"No hazard runs from {pipes[0]} to {pipes[1]}.")
+    demand(
+        text.startswith("TMATMUL"),
+        f"The pipes are right, but before `{text}` the flag does not come between the two instructions.",
+        "A flag covers only what its pipe was given before the `set_flag`.",
+    )
+    return Grade(True, "The flag that was there covers `left`, but `right` is moved after it has been set.")
+
+
+def _line_of(file: str, line: object) -> str:
+    """As the lesson has it, whatever the learner has done to a copy."""
+    lines = dict[object, str](enumerate((SOURCES / file).read_text("utf-8").splitlines(), 1))
+    known = isinstance(line, int) and line in lines
+    demand(known, f"{file} has no line {line!r}.", f"Give a number from 1 to {len(lines)}.")
+    return lines[line].strip()

@@ -1,0 +1,100 @@
+"""The C++ scenes of the course. They run live where upstream is installed, and elsewhere open from a saved run."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from simpler_nb.api.capture import Capture, open_capture
+from simpler_nb.api.comparison import Comparison
+from simpler_nb.api.scene import Scene, scene
+from simpler_nb.program.text import listing
+from simpler_nb.scenes.errors import SceneError
+
+if TYPE_CHECKING:
+    from simpler_nb.display.debugger.widget import Debugger
+
+SOURCES, SAVED = Path(__file__).with_name("sources"), Path(__file__).with_name("saved")
+OWN_COPY, TEST = Path("real-scenes"), "test_scenes.py"
+CASES = ("Residual", "Momentum", "Square", "Product")
+
+
+@dataclass(frozen=True)
+class SavedScene:
+    """Answers as a Scene does, from one run of it. `graph` is that run, which has no kernels to run again."""
+
+    graph: Capture
+
+    def verify(self) -> Comparison:
+        return self.graph.compare(self.graph.golden)
+
+    def debug(self) -> "Debugger":
+        return self.graph.debug(self.verify())
+
+    def _repr_html_(self) -> str:
+        return self.graph._repr_html_()
+
+
+@dataclass(frozen=True)
+class Listing:
+    name: str
+    lines: list[str]
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{number:3} {line}" for number, line in enumerate(self.lines, 1))
+
+    def _repr_html_(self) -> str:
+        from simpler_nb.display.cards.listing import listing_card
+
+        return listing_card(self.name, self.lines)
+
+
+def real_scene(case: str) -> Scene | SavedScene:
+    """Live, it is opened from a copy of its files in the working directory, for the learner to edit. It says which."""
+    if case not in CASES:
+        raise ValueError(f"There is no scene {case!r}. They are {listing(list(CASES))}.")
+    reason = "Upstream is not installed here"
+    if _has_upstream():
+        test = _own_copy() / TEST
+        try:
+            live = scene(test, case)
+        except SceneError as error:
+            if _is_edited():  # the saved run would hide the learner's mistake
+                raise
+            reason = f"The scene does not open here ({str(error).removesuffix('.')})"
+        else:
+            print(f'Live, from snb.scene("{test.as_posix()}", "{case}").')
+            return live
+    print(f"{reason}, so this is a run of {case} that was saved with the lesson.")
+    return SavedScene(open_capture([SAVED / f"{case}.zip"]))
+
+
+def real_source(name: str) -> Listing:
+    """A file of those scenes, as `real_scene` would use it."""
+    if name not in (names := [path.name for path in _files()]):
+        raise ValueError(f"The scenes have no file {name!r}. They have {listing(names, most=len(names))}.")
+    folder = OWN_COPY if _has_upstream() and (OWN_COPY / name).is_file() else SOURCES
+    return Listing(name, (folder / name).read_text("utf-8", "replace").splitlines())
+
+
+def _has_upstream() -> bool:
+    return bool(os.environ.get("SIMPLER_PYTHON") or find_spec("simpler_setup"))
+
+
+def _files() -> list[Path]:
+    return sorted(path for path in SOURCES.iterdir() if path.is_file())
+
+
+def _own_copy() -> Path:
+    """A file that is there is never overwritten."""
+    OWN_COPY.mkdir(exist_ok=True)
+    for path in _files():
+        if not (OWN_COPY / path.name).exists():
+            shutil.copyfile(path, OWN_COPY / path.name)
+    return OWN_COPY
+
+
+def _is_edited() -> bool:
+    return any((OWN_COPY / path.name).read_bytes() != path.read_bytes() for path in _files())
