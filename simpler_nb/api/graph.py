@@ -33,7 +33,7 @@ from simpler_nb.program.builder import Builder, Mark
 from simpler_nb.program.dtypes import as_dtype
 from simpler_nb.program.errors import KernelFailure, Refusal
 from simpler_nb.program.geometry.view import as_index, as_shape
-from simpler_nb.program.kernel import NO_KERNELS, Slots
+from simpler_nb.program.kernel import NO_KERNELS, Kernel, Slots
 from simpler_nb.program.records import PLAIN_LAUNCH, Launch, SourceLine, TaskKind, kernel_name_of, kind_of
 from simpler_nb.program.text import count
 
@@ -125,9 +125,12 @@ class Graph(Subject):
             launch = arguments.launch_of(ledger, len(args), after, after_wait, blocks, sync_start, when, dump, early)
         if graph := ledger.builder.graph:
             scalars, launch = forwarding(graph, scalars, launch)
-        label = kernel_name_of(kernels) if name is None else name
-        kind = "mix" if kernels == NO_KERNELS else kind_of(kernels)
-        return self._add(label, kind, kernels, tensors, scalars, launch, cell)
+        kind: TaskKind
+        if type(kernel) is Kernel:
+            label, kind = kernel.name, kernel.core
+        else:
+            label, kind = kernel_name_of(kernels), "mix" if kernels == NO_KERNELS else kind_of(kernels)
+        return self._add(label if name is None else name, kind, kernels, tensors, scalars, launch, cell)
 
     def submit_graph(self, body: Callable[..., object], *args: object) -> Task:
         """On host_build_graph: submit the tasks of `body(*tensors, *scalars)` as one task, with the edges of `args`.
@@ -278,29 +281,32 @@ class Graph(Subject):
         cell: Cell | None,
     ) -> Task:
         ledger, source = self._ledger, self._sources.of(sys._getframe(2))
-
-        def add() -> Task:
-            record = ledger.builder.submit(str(name), kind, kernels, tensors, scalars, launch, source)
-            task = Task(record, ledger.builder.buffers, ledger, cell)
-            task._skipped = ledger.builder.node_count
-            ledger.handles.append(task)
-            return task
-
-        return self._whole(add)
+        builder, handles = ledger.builder, ledger.handles
+        before = len(builder.ops), len(builder.buffers), len(handles)
+        try:
+            record = builder.submit(str(name), kind, kernels, tensors, scalars, launch, source)
+            handles.append(Task(record, builder.buffers, ledger, cell))
+        except BaseException as error:
+            self._recover(error, *before)
+            raise
+        task: Task = handles[-1]
+        return task
 
     def _whole(self, operation: Callable[..., Result], *args: object) -> Result:
-        """An operation happens wholly or not at all, even if the stop button interrupts it."""
-        builder, handles = self._ledger.builder, self._ledger.handles
-        ops, buffers, tasks = len(builder.ops), len(builder.buffers), len(handles)
+        before = len(self._ledger.builder.ops), len(self._ledger.builder.buffers), len(self._ledger.handles)
         try:
             return operation(*args)
-        except (Refusal, KernelFailure) as error:
-            raise public_error(error, handles) from error.__cause__
-        except (ValueError, TypeError):  # refused before anything changed
+        except BaseException as error:
+            self._recover(error, *before)
             raise
-        except BaseException:
-            self._ledger.restore(builder.program, Mark(ops, buffers), handles[:tasks])
-            raise
+
+    def _recover(self, error: BaseException, ops: int, buffers: int, tasks: int) -> None:
+        """An operation happens wholly or not at all, even if the stop button interrupts it."""
+        ledger = self._ledger
+        if isinstance(error, Refusal | KernelFailure):
+            raise public_error(error, ledger.handles) from error.__cause__
+        if not isinstance(error, ValueError | TypeError):  # those are raised before anything changes
+            ledger.restore(ledger.builder.program, Mark(ops, buffers), ledger.handles[:tasks])
 
     @contextmanager
     def _scope(self, manual: bool, source: SourceLine) -> Iterator[None]:

@@ -95,12 +95,11 @@ class Task:
     @property
     def outputs(self) -> tuple[Tensor, ...]:
         """The tensors that it allocated with New."""
-        made = [
-            (self._buffers[arg.view.buffer], arg)
-            for arg in self._record.args
-            if arg.tag is records.Tag.NEW and arg.view
-        ]
-        return tuple([Tensor(b, b.whole, self._graph, self._cell, None, arg.manual_dep) for b, arg in made])
+        made = []
+        for arg in self._record.args:
+            if arg.tag is records.Tag.NEW and (view := arg.view):
+                made.append(Tensor(self._buffers[view.buffer], view, self._graph, self._cell, None, arg.manual_dep))
+        return tuple(made)
 
     @property
     def output(self) -> Tensor:

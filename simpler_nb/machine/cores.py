@@ -55,12 +55,17 @@ class Cores:
 
     def dispatch(self, start: Start) -> None:
         for (kind, together), queue in self._queues.items():
-            holds_up_the_rest = together or kind == "mix"
-            while queue and (holds_up_the_rest or self._idle & self._of_kind[kind]):
+            while queue and (together or kind == "mix" or self._idle & self._of_kind[kind]):  # these hold up the rest
                 position = self._chooser.pick(queue)
                 if position is None:
                     break
                 task = self._tasks[queue[position]]
+                if task.blocks == 1 and kind != "mix":  # the usual case, in short
+                    core = (idle := self._idle & self._of_kind[kind]) & -idle
+                    del queue[position]
+                    self.queued, self._idle = self.queued - 1, self._idle ^ core
+                    start(task, 0, int(kind == "aiv"), core.bit_length() - 1)
+                    continue
                 first = self._next_block.get(task.index, 0)
                 places = self._places(task, task.blocks - first)
                 if len(places) < (task.blocks if together else 1):

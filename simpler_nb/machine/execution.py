@@ -134,7 +134,7 @@ def _drive(program: Program, settings: Settings, executor: DryExecutor) -> tuple
 def _trace(orchestrator: Orchestrator) -> Trace:
     log, has_rings = orchestrator.log, bool(orchestrator.ring_sizes)
     return Trace(
-        np.array(log.rows, EVENT),
+        np.frombuffer(log.packed, EVENT),
         len(orchestrator.program.tasks),
         orchestrator.scheduler.lanes.names,
         tuple(log.texts),

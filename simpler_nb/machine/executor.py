@@ -45,6 +45,7 @@ class Executor(DryExecutor):
         self.at_once: dict[int, int] = {}  # for a task whose calls wait for each other, the blocks that ran together
         self._tasks, self._buffers, self._snapshots = tasks, buffers, snapshots
         self._heaps: list[Heap] = []
+        self._latest_call: tuple[TaskRecord | None, list[Array]] = None, []
         self._made: dict[int, set[int]] = {}  # the blocks that real kernels have run, of each task under way
         self._evicted: set[int] = set()  # buffers whose bytes now belong to another
 
@@ -80,6 +81,7 @@ class Executor(DryExecutor):
             self.call_native(task, LaneCall(kernel, block, lane), record=False)
             return
         arrays = self.arrays(task)
+        self._latest_call = task, arrays
         if (task.blocks > 1 or task.kind == "mix") and (task.index in self.at_once or self.calls_wait(task)):
             self._call_together(task, arrays)
             return
@@ -103,7 +105,7 @@ class Executor(DryExecutor):
 
     def call_native(self, task: TaskRecord, first: LaneCall, record: bool) -> list[CallRecord]:
         """A real kernel may wait for other lanes or blocks of its task. Those are then made now, and skipped later."""
-        made = self._made.setdefault(task.index, set())
+        made, self._latest_call = self._made.setdefault(task.index, set()), (None, [])  # it may move their bytes
         if first.block in made:
             return []
         tensors = self.passed(task)
@@ -136,7 +138,8 @@ class Executor(DryExecutor):
         """Every kernel call of the task has returned."""
         self._made.pop(task.index, None)
         if snapshots := self._snapshots:
-            snapshots.after(task, self.memory, self._evicted)
+            called, arrays = self._latest_call
+            snapshots.after(task, arrays if called is task else self.arrays(task), self._evicted)
         if self._evicted:
             for arg in task.args:
                 if arg.tag is not Tag.INPUT and arg.view and arg.view.buffer in self._evicted:

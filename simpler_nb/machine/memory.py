@@ -2,12 +2,15 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from simpler_nb.machine.shared_heap import shared_heap
-from simpler_nb.program.dtypes import Array, poison_bits
+from simpler_nb.program.dtypes import Array, DType, poison_bits, poisoned
 from simpler_nb.program.geometry.view import Buffer, View
+
+_SMALL = 1 << 14  # bytes
 
 
 class Storage:
@@ -46,6 +49,11 @@ class Heap(Storage):
 
     def claim(self, start: int, end: int, owner: int) -> list[int]:
         """Give the bytes to `owner`; returns the tasks whose outputs are about to be overwritten."""
+        if not self._ends or start >= self._ends[-1]:
+            self._starts.append(start)
+            self._ends.append(end)
+            self._owners.append(owner)
+            return []
         where = slice(bisect_right(self._ends, start), bisect_left(self._starts, end))
         evicted = self._owners[where]
         self._starts[where], self._ends[where], self._owners[where] = [start], [end], [owner]
@@ -62,7 +70,9 @@ class Memory:
         """Put a buffer in `storage`, or in memory of its own, holding its initial value or else poison."""
         storage = storage or Storage(buffer.nbytes, self.shared)
         dtype, initial = buffer.dtype, buffer.initial
-        if initial is None:
+        if initial is None and buffer.nbytes <= _SMALL:
+            storage.writable.data[start : start + buffer.nbytes] = _poison(dtype, buffer.nbytes)
+        elif initial is None:
             storage.writable[start : start + buffer.nbytes].view(f"u{dtype.itemsize}").fill(poison_bits(dtype))
         else:
             storage.writable[start : start + buffer.nbytes].view(dtype)[...] = initial.reshape(-1)
@@ -81,3 +91,8 @@ class Memory:
 
     def free(self, buffer: int) -> None:
         self._places.pop(buffer, None)
+
+
+@lru_cache(maxsize=256)
+def _poison(dtype: DType, nbytes: int) -> bytes:
+    return poisoned(nbytes // dtype.itemsize, dtype).tobytes()

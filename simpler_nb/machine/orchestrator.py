@@ -37,7 +37,10 @@ class Orchestrator(Rules):
             self.scheduler.admit(task, [producer for producer in task.producers if not done[producer]])
 
     def heap_bytes_of(self, task: TaskRecord) -> int:
-        return sum([self.program.buffers[output].nbytes for output in task.outputs])
+        nbytes = 0
+        for output in task.outputs:
+            nbytes += self.program.buffers[output].nbytes
+        return nbytes
 
     def check_fatal(self, task: TaskRecord) -> None:
         if fatal := task.fatal:

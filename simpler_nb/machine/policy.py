@@ -62,7 +62,7 @@ class Chooser:
 
     def relent(self, ready: list[int]) -> None:
         """Nothing can run but these tasks, which are kept back. Let one go, or refuse the order."""
-        forced = {task for step, task in self._first if step <= len(self._log.rows)}
+        forced = {task for step, task in self._first if step <= self._log.steps}
         held = {hold.task for hold in self._holds}
         if free := [task for task in ready if task not in forced]:
             self._excused.add(min(free, key=lambda task: (task in held, task)))
@@ -76,7 +76,7 @@ class Chooser:
             )
 
     def _focus(self) -> int:
-        step = len(self._log.rows)
+        step = self._log.steps
         return next((task for start, task in self._first if start <= step and not self._done[task]), -1)
 
     def allows(self, task: int) -> bool:

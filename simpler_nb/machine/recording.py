@@ -13,7 +13,7 @@ import numpy as np
 from simpler_nb.machine import snapshots
 from simpler_nb.machine.dump import AFTER, BEFORE, Dump, Record, Unknown, roles_of
 from simpler_nb.machine.executor import Executor
-from simpler_nb.machine.snapshots import AFTER_COMPLETION, FINAL, STAGED, Key, Snapshot, Snapshots
+from simpler_nb.machine.snapshots import AFTER_COMPLETION, FINAL, STAGED, Key, Snapshots
 from simpler_nb.machine.together import patiently
 from simpler_nb.machine.watchdog import watched
 from simpler_nb.program.collector import collector_paused
@@ -40,14 +40,14 @@ class RecordedDump(Dump):
     def __init__(self, recorder: Recorder, drive: Callable[[Executor], object]) -> None:
         self._program, self._budget, self._drive = recorder.program, recorder.budget, drive
         self._snapshots, self._memory = recorder.kept, recorder.memory
-        self._pages: dict[int, dict[Key, Snapshot]] = {}
+        self._pages: dict[int, Snapshots] = {}
 
     @property
     def level(self) -> int:
         return self._snapshots.level
 
     def of_task(self, task: int) -> list[Record]:
-        blocks = self._snapshots.blocks_seen.get(task)
+        blocks = self._snapshots.blocks_seen(task)
         if not blocks:
             return []
         record = self._program.tasks[task]
@@ -64,12 +64,12 @@ class RecordedDump(Dump):
         for position in listed:
             for block in blocks:
                 if position < len(roles):
-                    add(position, BEFORE, STAGED if task in self._snapshots.staged else block)
+                    add(position, BEFORE, STAGED if task in self._snapshots.moments[STAGED] else block)
                 else:
                     scalar = record.scalars[position - len(roles)]
                     load = partial(_itself, scalar)
                     records.append(Record(task, position, BEFORE, "input", func_ids, scalar_dtype(scalar), (), load))
-        if task in self._snapshots.completed:
+        if task in self._snapshots.moments[AFTER_COMPLETION]:
             for position in listed:
                 if position < len(roles):
                     add(position, AFTER, AFTER_COMPLETION)
@@ -78,8 +78,8 @@ class RecordedDump(Dump):
     def array(self, task: int, arg: int, stage: str) -> Array | Unknown:
         if not self.level:
             return Unknown("the run kept no dump; run with Profile.DUMP_ARGS and a dump_level above 0")
-        if stage == BEFORE and task in self._snapshots.staged and self.find(task, arg, stage):
-            return self.before_block(task, arg, next(iter(self._snapshots.blocks_seen[task])))  # what it really read
+        if stage == BEFORE and task in self._snapshots.moments[STAGED] and self.find(task, arg, stage):
+            return self.before_block(task, arg, self._snapshots.blocks_seen(task)[0])  # what it really read
         return super().array(task, arg, stage)
 
     def before_block(self, task: int, arg: int, block: int) -> Array | Unknown:
@@ -88,7 +88,7 @@ class RecordedDump(Dump):
     def final(self, view: View) -> Array | Unknown:
         buffer = self._program.buffers[view.buffer]
         key = (buffer.owner, FINAL, buffer.index)
-        if key not in self._snapshots.values:
+        if buffer.index not in self._snapshots.finals:
             return self._memory.array(view)
         whole = self._load(key, buffer.whole)
         return whole if isinstance(whole, Unknown) else view.on(whole)
@@ -97,13 +97,13 @@ class RecordedDump(Dump):
         return self.level != 1 or position in marks
 
     def _load(self, key: Key, view: View) -> Array | Unknown:
-        value = self._snapshots.values.get(key)
+        value = self._snapshots.get(*key)
         if value is None:
             if self.level == 2:
                 return Unknown("the kernel's signature keeps it out of the dump at that stage")
             return Unknown(f"dump level {self.level} kept no value for it; mark it with dump= or use dump_level=2")
         if isinstance(value, int):
-            checksum, value = value, self._page_of(key[0]).get(key)
+            checksum, value = value, self._page_of(key[0]).get(*key)
             if not isinstance(value, bytes) or zlib.crc32(value) != checksum:
                 return Unknown("it was past the value budget, and running the kernels again gave another value")
         return np.frombuffer(value, view.dtype).reshape(view.shape)
@@ -119,23 +119,23 @@ class RecordedDump(Dump):
             filled += nbytes
         return starts
 
-    def _page_of(self, task: int) -> dict[Key, Snapshot]:
+    def _page_of(self, task: int) -> Snapshots:
         starts = [*self._page_starts, len(self._program.tasks)]
         number = bisect_right(starts, task) - 1
         page = self._pages.pop(number, None)
         if page is None:
             if len(self._pages) == _PAGES_HELD:
                 del self._pages[next(iter(self._pages))]
-            first = max(starts[number], min(key[0] for key, v in self._snapshots.values.items() if isinstance(v, int)))
+            first = max(starts[number], self._snapshots.first_dropped)
             page = patiently(partial(self._run_again, range(first, starts[number + 1])))
         self._pages[number] = page
         return page
 
-    def _run_again(self, wanted: range) -> dict[Key, Snapshot]:
+    def _run_again(self, wanted: range) -> Snapshots:
         again = Snapshots(self.level, math.inf, wanted)
         with collector_paused(), watched("again"), contextlib.suppress(KernelFailure):
             self._drive(Executor(self._program.tasks, self._program.buffers, again))
-        return again.values
+        return again
 
 
 def scalar_dtype(scalar: Any) -> DType:

@@ -65,8 +65,10 @@ class Scheduler:
                 self._finish(*heappop(running)[2:])
             if blocked or resume_at <= log.now:
                 step = next(orchestration, inf)
-                blocked = step if isinstance(step, Blocked) else None
-                resume_at = inf if isinstance(step, Blocked) else log.now + self.chooser.duration(step)
+                if isinstance(step, Blocked):
+                    resume_at, blocked = inf, step
+                else:
+                    resume_at, blocked = log.now + self.chooser.duration(step), None
             if lanes.queued:
                 lanes.dispatch(self._start)
             if self.staging and self.staging.candidates and not lanes.queued:
@@ -138,7 +140,7 @@ class Scheduler:
         log, kernel = self.log, task.kernels[slot]
         assert kernel is not None
         log.add(events.START_BLOCK if task.blocks > 1 else events.START, task.index, lane, block)
-        heappush(self._running, (log.now + self.chooser.duration(kernel.cost), len(log.rows), task, block, slot, lane))
+        heappush(self._running, (log.now + self.chooser.duration(kernel.cost), log.steps, task, block, slot, lane))
         if task.early and self.staging:
             self.staging.note_start(task, self._waiters.get(task.index, ()))
 

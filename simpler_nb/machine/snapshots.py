@@ -1,11 +1,11 @@
 """Copies of values taken during a run, within a budget. Past it, only a checksum is kept."""
 
+import sys
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container
 
 from simpler_nb.machine.dump import roles_of
-from simpler_nb.machine.memory import Memory
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.geometry.view import Buffer, View
 from simpler_nb.program.records import Tag, TaskRecord
@@ -16,6 +16,7 @@ _WORTH_SHARING = 256  # bytes
 
 Snapshot = bytes | int  # the value, or its checksum
 Key = tuple[int, int, int]  # task, moment, argument (or buffer, for FINAL)
+_Taken = tuple[Snapshot | None, ...]  # by argument
 
 
 class Snapshots:
@@ -23,23 +24,31 @@ class Snapshots:
 
     def __init__(self, level: int, budget: float, wanted: range | None = None) -> None:
         self.level = level
-        self.values: dict[Key, Snapshot] = {}
-        self.blocks_seen: dict[int, dict[int, None]] = {}
-        self.completed: set[int] = set()
-        self.staged: set[int] = set()
+        self.moments: defaultdict[int, dict[int, _Taken]] = defaultdict(dict)  # by moment, and then by task
+        self.finals: dict[int, Snapshot] = {}
+        self._block_order: dict[int, list[int]] = {}
         self.dropped_bytes: Counter[int] = Counter()
+        self.first_dropped = sys.maxsize  # the lowest task that has only a checksum for some value
+        self._roles: tuple[TaskRecord | None, list[str | None]] = None, []  # of the latest task
         self._room, self._wanted = budget, wanted
         self._unchanged: dict[int, dict[View, Snapshot]] = {}
+
+    def get(self, task: int, moment: int, arg: int) -> Snapshot | None:
+        taken = self.moments.get(moment, {}).get(task)
+        return self.finals.get(arg) if moment == FINAL else taken[arg] if taken else None
+
+    def blocks_seen(self, task: int) -> list[int]:
+        """In the order in which they ran."""
+        return self._block_order.get(task, [0] if task in self.moments[0] else [])
 
     def before(self, task: TaskRecord, block: int, arrays: list[Array], evicted: Container[int]) -> None:
         """A kernel call is about to happen."""
         if not self.level:
             return
-        seen = self.blocks_seen.setdefault(task.index, {})
-        if block not in seen:  # the lanes of a block share its records
-            seen[block] = None
-            for position, view in self._captured(task, "output"):
-                self._take((task.index, block, position), view, arrays[position], evicted)
+        if task.index not in (taken := self.moments[block]):  # the lanes of a block share its records
+            taken[task.index] = self._take(task, "output", arrays, evicted)
+            if task.blocks > 1:
+                self._block_order.setdefault(task.index, []).append(block)
         if self._unchanged:
             for arg in task.args:
                 if arg.tag is not Tag.INPUT and arg.view is not None:
@@ -47,22 +56,18 @@ class Snapshots:
 
     def stage(self, task: TaskRecord, arrays: list[Array], evicted: Container[int]) -> None:
         if self.level:
-            self.staged.add(task.index)
-            for position, view in self._captured(task, "output"):
-                self._take((task.index, STAGED, position), view, arrays[position], evicted)
+            self.moments[STAGED][task.index] = self._take(task, "output", arrays, evicted)
 
-    def after(self, task: TaskRecord, memory: Memory, evicted: Container[int]) -> None:
+    def after(self, task: TaskRecord, arrays: list[Array], evicted: Container[int]) -> None:
         if self.level:
-            self.completed.add(task.index)
-            for position, view in self._captured(task, "input"):
-                self._take((task.index, AFTER_COMPLETION, position), view, memory.array(view), evicted)
+            self.moments[AFTER_COMPLETION][task.index] = self._take(task, "input", arrays, evicted)
 
     def final(self, buffer: Buffer, array: Array) -> None:
         """The buffer is about to lose its memory."""
         if self._wanted is None or buffer.owner in self._wanted:
             shared = self._unchanged.get(buffer.index, {}).get(buffer.whole)
             value = shared if isinstance(shared, bytes) else self._copy(buffer.owner, array)
-            self.values[buffer.owner, FINAL, buffer.index] = value
+            self.finals[buffer.index] = value
         self._unchanged.pop(buffer.index, None)
 
     def forget(self, buffer: int, evicted: Container[int]) -> None:
@@ -71,25 +76,27 @@ class Snapshots:
             self._unchanged.clear()
         self._unchanged.pop(buffer, None)
 
-    def _captured(self, task: TaskRecord, other_role: str) -> list[tuple[int, View]]:
+    def _take(self, task: TaskRecord, but: str, arrays: list[Array], evicted: Container[int]) -> _Taken:
+        """The arguments of every role `but` one."""
         if self._wanted is not None and task.index not in self._wanted:
-            return []
-        everything = self.level == 2
-        return [
-            (position, view)
-            for position, role in enumerate(roles_of(task))
-            if role and role != other_role and (everything or position in task.dump_marks)
-            if (view := task.args[position].view) is not None
-        ]
-
-    def _take(self, key: Key, view: View, array: Array, evicted: Container[int]) -> None:
-        if array.nbytes < _WORTH_SHARING or view.buffer in evicted:
-            self.values[key] = self._copy(key[0], array)
-            return
-        unchanged = self._unchanged.setdefault(view.buffer, {})
-        if view not in unchanged:
-            unchanged[view] = self._copy(key[0], array)
-        self.values[key] = unchanged[view]
+            return ()
+        taken: list[Snapshot | None] = []
+        if task is not self._roles[0]:
+            self._roles = task, roles_of(task)
+        for position, role in enumerate(self._roles[1]):
+            view = task.args[position].view
+            if role == but or role is None or view is None or (self.level != 2 and position not in task.dump_marks):
+                taken.append(None)
+            elif (array := arrays[position]).nbytes < _WORTH_SHARING or view.buffer in evicted:
+                taken.append(self._copy(task.index, array))
+            else:
+                unchanged = self._unchanged.setdefault(view.buffer, {})
+                if view not in unchanged:
+                    unchanged[view] = self._copy(task.index, array)
+                taken.append(unchanged[view])
+                if self.dropped_bytes and isinstance(taken[-1], int):
+                    self.first_dropped = min(self.first_dropped, task.index)
+        return tuple(taken)
 
     def _copy(self, task: int, array: Array) -> Snapshot:
         data = array.tobytes()
@@ -97,4 +104,5 @@ class Snapshots:
             self._room -= len(data)
             return data
         self.dropped_bytes[task] += len(data)
+        self.first_dropped = min(self.first_dropped, task)
         return zlib.crc32(data)

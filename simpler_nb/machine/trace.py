@@ -4,6 +4,7 @@ Step n is the moment after n events. A task only ever moves forwards through its
 (its milestones) give the state at any step directly: a step back costs what a step on does.
 """
 
+import struct
 from collections.abc import Sequence
 from enum import IntEnum
 from functools import cached_property
@@ -21,6 +22,7 @@ NONE = -1  # in the task and lane columns
 EVENT = np.dtype([("code", "u1"), ("task", "i4"), ("lane", "i2"), ("detail", "i4"), ("time", "f8")])
 SPAN = np.dtype([("lane", "i2"), ("task", "i4"), ("block", "i4"), ("start", "i4"), ("end", "i4")])
 Row = tuple[int, int, int, int, float]
+_pack = struct.Struct("=Bihid").pack  # one EVENT
 
 
 class State(IntEnum):
@@ -145,11 +147,13 @@ class EventLog:
 
     def __init__(self) -> None:
         self.now = 0.0
-        self.rows: list[Row] = []
+        self.steps = 0
+        self.packed = bytearray()
         self.texts: dict[Text, int] = {}
 
     def add(self, code: int, task: int = NONE, lane: int = NONE, detail: int = 0) -> None:
-        self.rows.append((code, task, lane, detail, self.now))
+        self.packed += _pack(code, task, lane, detail, self.now)
+        self.steps += 1
 
     def say(self, code: int, task: int, words: str, source: SourceLine | None) -> None:
         self.add(code, task, NONE, self.texts.setdefault(Text(words, source), len(self.texts)))

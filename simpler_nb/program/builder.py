@@ -4,6 +4,7 @@ Each operation takes its own source line, and is validated before anything chang
 """
 
 from collections.abc import Hashable, Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -146,22 +147,24 @@ class Builder:
         check_arguments(kind, tensors, scalars, buffers)
         if launch is not PLAIN_LAUNCH:
             check_launch(launch, len(tensors) + len(scalars), index, buffers)
-        for kernel in filter(None, kernels):
-            kernel.check_fits(len(tensors), len(scalars))
+        has_code = True
+        for kernel in kernels:
+            if kernel:
+                kernel.check_fits(len(tensors), len(scalars))
+                has_code &= kernel.function is not None
         self._rules.check_submit(None if kind in ("alloc", "dummy") else kernels, tensors, launch)
         if self.graph:
             self.graph.check_node(index, tensors, buffers)
-        for kernel in filter(None, kernels):
-            self.has_kernels &= kernel.function is not None
+        self.has_kernels &= has_code
 
         args, outputs = [], []
         for tensor in tensors:
             if isinstance(tensor, Allocation):
-                shape, dtype, number = tensor.shape, tensor.dtype, len(buffers)
-                padded = -(-prod(shape) * dtype.itemsize // HEAP_ALIGNMENT) * HEAP_ALIGNMENT
+                dtype, number = tensor.dtype, len(buffers)
+                shape, strides, padded = _layout(tensor.shape, dtype.itemsize)
                 buffers.append(Buffer(number, tensor.name, shape, dtype, padded, index, tensor.fill))
                 outputs.append(number)
-                args.append(Arg(Tag.NEW, View(number, 0, shape, row_major(shape), dtype), tensor.manual_dep))
+                args.append(Arg(Tag.NEW, View(number, 0, shape, strides, dtype), tensor.manual_dep))
             else:
                 args.append(tensor)
 
@@ -301,3 +304,9 @@ class Builder:
         """`waits` is what `host_waits` gave for the tensor that holds the element."""
         check_view(element, self.buffers)
         self.ops.append(HostAccess(writes, element, value, waits, len(self.tasks), source))
+
+
+@lru_cache(maxsize=4096)
+def _layout(shape: Shape, itemsize: int) -> tuple[Shape, Shape, int]:
+    """A new tensor's shape, strides and padded bytes. Equal ones share their memory."""
+    return shape, row_major(shape), -(-prod(shape) * itemsize // HEAP_ALIGNMENT) * HEAP_ALIGNMENT

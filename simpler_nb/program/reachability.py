@@ -1,12 +1,13 @@
 """Which tasks are ordered before which: by edges, and by the orchestrator's blocking reads and writes."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
 from simpler_nb.program.records import HostAccess, Op, Program, TaskRecord
 
 Link = tuple[int, int]  # (earlier, later)
 _BITS_AT_ONCE = 4096
+_NEAR = 32  # the predecessors of a node that are searched for a short path
 
 
 def ancestor_sets(follows: Sequence[Sequence[int]], bit_of: Sequence[int], start: int = 0) -> Iterator[int]:
@@ -27,30 +28,51 @@ def ancestor_sets(follows: Sequence[Sequence[int]], bit_of: Sequence[int], start
         yield ancestors
 
 
-def ancestry(program: Program) -> Iterator[tuple[Op, int]]:
-    """Each operation, with a bit for every task that completes before it: by edges, or by a blocking read or write."""
+def predecessors(program: Program) -> list[list[int]]:
+    """By position in `ops`: what each directly follows, by an edge or by a blocking read or write."""
     position_of = [position for position, op in enumerate(program.ops) if type(op) is TaskRecord]
-    follows, bit_of, latest_access = list[list[int]](), list[int](), list[int]()
+    follows, latest_access = list[list[int]](), list[int]()
     for position, op in enumerate(program.ops):
         direct = op.producers if type(op) is TaskRecord else op.waits if type(op) is HostAccess else ()
         follows.append([position_of[task] for task in direct] + latest_access)
-        bit_of.append(op.index if type(op) is TaskRecord else -1)
-        if type(op) is HostAccess:
+        if type(op) is HostAccess and op.waits:
             latest_access = [position]
-    return zip(program.ops, ancestor_sets(follows, bit_of), strict=True)
+    return follows
+
+
+def ancestry(
+    program: Program, among: Container[int], follows: Sequence[Sequence[int]] | None = None
+) -> Iterator[tuple[Op, int]]:
+    """Each operation, with a bit for each of these tasks that completes before it."""
+    bit_of = [op.index if type(op) is TaskRecord and op.index in among else -1 for op in program.ops]
+    return zip(program.ops, ancestor_sets(follows or predecessors(program), bit_of), strict=True)
 
 
 def without_path(follows: Sequence[Sequence[int]], links: Iterable[Link]) -> set[Link]:
-    """The links whose earlier node does not lead to their later one. The earlier nodes are tried in slices."""
-    slices: dict[int, dict[int, list[int]]] = {}
+    """The links whose earlier node does not lead to their later one.
+
+    Short paths are looked for first. The rest are tried for a slice of earlier nodes at a time, in linear memory.
+    """
+    by_later, by_earlier = dict[int, list[int]](), dict[int, list[int]]()
     for earlier, later in links:
-        slices.setdefault(earlier - earlier % _BITS_AT_ONCE, {}).setdefault(later, []).append(earlier)
-    missing = set()
-    for start, wanted in slices.items():
-        nodes = follows[start : max(wanted) + 1]
-        bit_of = [bit if bit < _BITS_AT_ONCE else -1 for bit in range(len(nodes))]
-        for later, ancestors in enumerate(ancestor_sets(nodes, bit_of, start), start):
-            missing |= {(earlier, later) for earlier in wanted.get(later, ()) if not ancestors >> earlier - start & 1}
+        by_later.setdefault(later, []).append(earlier)
+    for later, wanted in by_later.items():
+        near = set(follows[later]).union(*[follows[node][:_NEAR] for node in follows[later][:_NEAR]])
+        for earlier in wanted:
+            if earlier not in near:
+                by_earlier.setdefault(earlier, []).append(later)
+    missing, in_order = set[Link](), sorted(by_earlier)
+    for first in range(0, len(in_order), _BITS_AT_ONCE):
+        bits = {earlier: bit for bit, earlier in enumerate(in_order[first : first + _BITS_AT_ONCE])}
+        by_later = {}
+        for earlier in bits:
+            for later in by_earlier[earlier]:
+                by_later.setdefault(later, []).append(earlier)
+        nodes = range(in_order[first], max(by_later) + 1)
+        sets = ancestor_sets(follows[nodes.start : nodes.stop], [bits.get(node, -1) for node in nodes], nodes.start)
+        for later, ancestors in zip(nodes, sets, strict=True):
+            if later in by_later:
+                missing.update((earlier, later) for earlier in by_later[later] if not ancestors >> bits[earlier] & 1)
     return missing
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from simpler_nb.program.errors import Refusal
-from simpler_nb.program.geometry.view import Buffer, View
+from simpler_nb.program.geometry.view import Buffer, View, extent_of
 from simpler_nb.program.kernel import Slots
 from simpler_nb.program.records import COMPARISONS, Allocation, Arg, Launch, TaskKind, TaskRecord
 
@@ -55,6 +55,6 @@ def check_launch(launch: Launch, arguments: int, tasks: int, buffers: Sequence[B
 def check_view(view: View | None, buffers: Sequence[Buffer]) -> None:
     if view is None or not 0 <= view.buffer < len(buffers):
         raise ValueError("A tensor must be a view of one of this program's buffers.")
-    end, nbytes = (view.offset + view.extent) * view.dtype.itemsize, buffers[view.buffer].nbytes
+    end, nbytes = (view.offset + extent_of(view.shape, view.strides)) * view.dtype.itemsize, buffers[view.buffer].nbytes
     if view.offset < 0 or (end > nbytes and view.size):
         raise ValueError(f"A view of shape {view.shape} ends at byte {end:,} of a buffer that has {nbytes:,}.")

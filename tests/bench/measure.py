@@ -47,8 +47,12 @@ def ratio(what, ours, theirs, limit=None, repeats=3):
 
 def peak_bytes(function, *args):
     """The peak resident memory of a fresh process that calls the function, and how much of it the call added."""
+    return in_a_fresh_process(_peak_around, function, args)
+
+
+def in_a_fresh_process(function, *args):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_peak_around, function, args).result()
+        return pool.submit(function, *args).result()
 
 
 def _peak_around(function, args):

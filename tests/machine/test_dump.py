@@ -77,7 +77,8 @@ def test_values_past_the_budget_are_recomputed(monkeypatch):
     kept = example.graph.run(example.machine, seed=3)
     monkeypatch.setattr(snapshots, "VALUE_BUDGET", 8192)
     recomputed = example.graph.run(example.machine, seed=3)
-    stored = recomputed._execution.dump._snapshots.values.values()
+    held = recomputed._execution.dump._snapshots
+    stored = [*held.finals.values(), *(v for tasks in held.moments.values() for own in tasks.values() for v in own)]
     assert sum(map(len, {id(v): v for v in stored if isinstance(v, bytes)}.values())) <= 8192
     for ours, theirs in zip(recomputed.dump, kept.dump, strict=True):
         assert (ours.value == theirs.value).all() if hasattr(ours.value, "all") else ours.value == theirs.value

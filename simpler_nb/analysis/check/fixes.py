@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from simpler_nb.analysis.check.findings import Fix
 from simpler_nb.analysis.check.variables import argument_code, identifier, task_variable, view_code
-from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE
 from simpler_nb.analysis.ordering.pairs import Access, Pair
+from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.ids import id_label

@@ -9,9 +9,10 @@ from simpler_nb.analysis.check.accesses import inner_sites
 from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, Severity
 from simpler_nb.analysis.check.fixes import retag_fix
 from simpler_nb.analysis.check.schedules import reversed_blocks_schedule
-from simpler_nb.analysis.ordering.hazards import HOST, Conflict, find_conflicts
+from simpler_nb.analysis.ordering.hazards import Conflict, find_conflicts
 from simpler_nb.analysis.ordering.lifetimes import stale_uses
 from simpler_nb.analysis.ordering.pairs import Access, Site, pair_of, site_of
+from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.machine.block_races import BlockRace
 from simpler_nb.machine.dump import signature_problems

@@ -7,9 +7,9 @@ from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix
 from simpler_nb.analysis.check.fixes import after_fix, cpp_name
 from simpler_nb.analysis.check.schedules import reuse_schedule
 from simpler_nb.analysis.check.variables import buffer_variable
-from simpler_nb.analysis.ordering.hazards import HOST
 from simpler_nb.analysis.ordering.lifetimes import StaleUse, stale_uses
 from simpler_nb.analysis.ordering.pairs import Site, site_of
+from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.program.reachability import without_path
 from simpler_nb.program.records import Program, Scope
 

@@ -12,9 +12,10 @@ from simpler_nb.analysis.check.fixes import fixes_for, reinferred
 from simpler_nb.analysis.check.recorded_races import Meeting, RecordedTasks
 from simpler_nb.analysis.check.roles import Roles
 from simpler_nb.analysis.check.schedules import race_schedule
-from simpler_nb.analysis.ordering.hazards import HOST, Conflict, TaskSet, find_conflicts
+from simpler_nb.analysis.ordering.hazards import Conflict, TaskSet, find_conflicts
 from simpler_nb.analysis.ordering.outline import Repeats
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES, pair_of, rule_for, site_of
+from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.machine.observation import Observations
 from simpler_nb.program.lazy import LazySequence
 from simpler_nb.program.records import Program

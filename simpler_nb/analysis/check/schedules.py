@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from simpler_nb.analysis.ordering.hazards import HOST, Conflict
+from simpler_nb.analysis.ordering.hazards import Conflict
+from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.analysis.timing.sizing import roomy_machine, smallest_heap
 from simpler_nb.machine.execution import Settings
 from simpler_nb.machine.policy import Hold, Policy

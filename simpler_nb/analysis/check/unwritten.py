@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, Severity
 from simpler_nb.analysis.check.fixes import cpp_name
 from simpler_nb.analysis.check.variables import buffer_variable
-from simpler_nb.analysis.ordering.hazards import HOST
 from simpler_nb.analysis.ordering.pairs import Access, Site, site_of
+from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.analysis.values.coverage import Coverage, UnwrittenRead
 from simpler_nb.analysis.values.dataflow import Dataflow

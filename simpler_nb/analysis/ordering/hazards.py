@@ -1,22 +1,21 @@
 """Finds every pair of accesses that share an element, include a write, and have nothing to order them.
 
-One pass in program order. Sets of tasks are bits of an integer: each task's ancestors, and each distinct view's
-readers and writers. The accesses that race with a new one are then `(readers | writers) & ~ancestors`, so half a
-million pairs cost a few thousand integer operations.
+Only the views that `screening` leaves in doubt are followed. Sets of tasks are bits of an integer: each task's
+ancestors, and each such view's readers and writers. The accesses that race with a new one are then
+`(readers | writers) & ~ancestors`, so half a million pairs cost a few thousand integer operations.
 """
 
 from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
+from simpler_nb.analysis.ordering.screening import HOST, PREDICATE, Footprint, Screening, Visit
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.machine.watching import Touch
-from simpler_nb.program.geometry.footprints import Footprints
-from simpler_nb.program.geometry.view import EXTERNAL, View
+from simpler_nb.program.geometry.view import View
 from simpler_nb.program.reachability import ancestry
-from simpler_nb.program.records import HostAccess, Program, Tag, TaskRecord, Use
+from simpler_nb.program.records import Program, TaskRecord, Use
 
-PREDICATE, HOST = -2, -3  # in place of an argument's position
 _WIDEST_SET = 4096  # beyond this span of tasks, pairs that nearer ones imply are left out
 
 
@@ -52,15 +51,26 @@ class Conflict(Struct, frozen=True, gc=False):
     by_predicate: bool = False  # the earlier tasks read through their predicates
 
 
-class _Footprint:
+class _History:
     """Who has accessed one view so far, as bits counted from task `base`."""
 
-    __slots__ = ("base", "neighbours", "opted_out", "predicates", "readers", "view", "writers")
+    __slots__ = ("base", "opted_out", "predicates", "readers", "view", "writers")
 
-    def __init__(self, view: View, base: int) -> None:
-        self.view, self.base = view, base
+    def __init__(self, view: View) -> None:
+        self.view, self.base = view, -1
         self.readers = self.writers = self.predicates = self.opted_out = 0
-        self.neighbours = [self] if view.size else []
+
+    def add(self, task: int, visit: Visit) -> None:
+        self.base = task if self.base < 0 else self.base
+        bit = 1 << task - self.base
+        if visit.arg == PREDICATE:
+            self.predicates |= bit
+        elif visit.writes:
+            self.writers |= bit
+        else:
+            self.readers |= bit
+        if visit.opted_out:
+            self.opted_out |= bit
 
 
 def find_conflicts(
@@ -75,92 +85,55 @@ def find_conflicts(
     `touched` holds recorded accesses. With `narrow`, those stand in place of their arguments' views. `beyond`
     holds what real kernels read outside their views.
     """
-    return _Scan(program, undeclared, touched, narrow, beyond).run()
+    screening = Screening(program, undeclared, touched if narrow else {}, beyond)
+    every_pair = {part.buffer for parts in touched.values() for part, _ in parts[:1]}
+    return _Scan(program, screening, every_pair).run()
 
 
 class _Scan:
-    def __init__(
-        self,
-        program: Program,
-        undeclared: Mapping[Use, bool],
-        touched: Mapping[Use, list[Touch]],
-        narrow: bool,
-        beyond: Mapping[Use, list[View]],
-    ) -> None:
-        self._program, self._undeclared, self._parts = program, undeclared, touched if narrow else {}
-        self._every_pair = {
-            part.buffer for parts in touched.values() for part, _ in parts[:1]
-        }  # apart from one, it may meet another
-        self._beyond = beyond
+    """In the buffers of `every_pair` no pair is implied: a task that keeps apart from one other may meet the next."""
+
+    def __init__(self, program: Program, screening: Screening, every_pair: set[int]) -> None:
+        self._program, self._screening, self._every_pair = program, screening, every_pair
         self._conflicts: list[Conflict] = []
-        self._footprints: dict[View, _Footprint] = {}
-        self._first_view: dict[int, View] = {}
-        self._indexes: dict[int, Footprints] = {}
-        self._rewritten = {a.view.buffer for task in program.tasks for a in task.args if a.tag.registers and a.view}
-        self._rewritten |= {program.view_of(*key).buffer for key, writes in undeclared.items() if writes}
-        self._rewritten |= {program.view_of(*key).buffer for key in (*self._parts, *beyond)}
-        self._rewritten |= {access.view.buffer for access in program.host_accesses.values() if access.writes}
+        self._histories = {each: _History(view) for view, each in screening.footprints.items() if each.in_doubt}
+        self._around: dict[Footprint, list[_History]] = {}
+        for footprint, history in self._histories.items():
+            for neighbour in footprint.neighbours:
+                self._around.setdefault(neighbour, []).append(history)
 
     def run(self) -> list[Conflict]:
-        for position, (op, ancestors) in enumerate(ancestry(self._program)):
-            if isinstance(op, TaskRecord):
-                if op.runs_kernel:
-                    self._visit(op, ancestors)
-            elif isinstance(op, HostAccess) and op.view.buffer in self._rewritten:
-                self._compare(position, HOST, self._footprint(op.view, op.tasks_before), op.writes, False, ancestors)
+        program, screening, histories = self._program, self._screening, self._histories
+        if not (histories or screening.uncreated):
+            return []
+        for position, (op, ancestors) in enumerate(ancestry(program, self._followed(), screening.follows)):
+            visits, later = screening.visits.get(position, ()), op.index if type(op) is TaskRecord else position
+            for visit in visits:
+                if visit.footprint in self._around:
+                    self._compare(later, visit, self._around[visit.footprint], ancestors)
+                elif id(visit) in screening.uncreated:
+                    buffer = program.buffers[visit.view.buffer]
+                    creator = TaskSet(buffer.owner, 1), buffer.whole
+                    self._conflicts.append(Conflict("raw", later, visit.arg, visit.view, *creator, visit.opted_out))
+            for visit in visits:
+                if visit.footprint in histories and visit.arg != HOST:
+                    histories[visit.footprint].add(later, visit)
         return self._conflicts
 
-    def _visit(self, task: TaskRecord, ancestors: int) -> None:
-        rewritten, index = self._rewritten, task.index
-        accesses = []
-        for position, arg in enumerate(task.args):
-            view, tag = arg.view, arg.tag
-            if view is None:
-                continue
-            if view.buffer in rewritten:
-                writes = tag.writes or self._undeclared.get((index, position), False)
-                if writes or tag.reads or (index, position) in self._undeclared:
-                    opted_out = tag is not Tag.NEW and (task.manual or arg.manual_dep or tag is Tag.NO_DEP)
-                    for part, may_write in self._parts.get((index, position), ((view, writes),)):
-                        footprint = self._footprint(part, index)
-                        self._compare(index, position, footprint, may_write, opted_out, ancestors)
-                        accesses.append((footprint, may_write, opted_out))
-                for part in self._beyond.get((index, position), ()) if self._beyond else ():
-                    footprint = self._footprint(part, index)
-                    self._compare(index, position, footprint, False, True, ancestors)
-                    accesses.append((footprint, False, True))
-            elif tag.reads or (index, position) in self._undeclared:
-                self._compare_with_creator(task, position, view, ancestors)
-        if task.predicate and task.predicate.view.buffer in rewritten:
-            footprint = self._footprint(task.predicate.view, index)
-            self._compare(index, PREDICATE, footprint, False, False, ancestors)
-            footprint.predicates |= 1 << index - footprint.base
-        elif task.predicate:
-            self._compare_with_creator(task, PREDICATE, task.predicate.view, ancestors)
-        for footprint, writes, opted_out in accesses:
-            bit = 1 << index - footprint.base
-            if writes:
-                footprint.writers |= bit
-            else:
-                footprint.readers |= bit
-            if opted_out:
-                footprint.opted_out |= bit
+    def _followed(self) -> set[int]:
+        """The tasks that need a bit."""
+        followed = set[int]()
+        for position, visits in self._screening.visits.items():
+            if type(op := self._program.ops[position]) is TaskRecord:
+                for visit in visits:
+                    if visit.footprint in self._histories:
+                        followed.update((op.index, *op.producers) if visit.arg == PREDICATE else (op.index,))
+        return followed
 
-    def _compare_with_creator(self, task: TaskRecord, position: int, view: View, ancestors: int) -> None:
-        """The common case: a buffer that only its creator writes."""
-        buffer = self._program.buffers[view.buffer]
-        owner = buffer.owner
-        if owner == EXTERNAL or owner in task.producers or ancestors >> owner & 1:
-            return
-        if self._program.tasks[owner].runs_kernel and view.size:
-            opted_out = task.manual and position != PREDICATE
-            self._conflicts.append(
-                Conflict("raw", task.index, position, view, TaskSet(owner, 1), buffer.whole, opted_out)
-            )
-
-    def _compare(self, later: int, arg: int, own: _Footprint, writes: bool, opted_out: bool, ancestors: int) -> None:
-        for other in own.neighbours:
-            if not (other.writers or writes):
+    def _compare(self, later: int, own: Visit, around: list[_History], ancestors: int) -> None:
+        arg, writes, opted_out = own.arg, own.writes, own.opted_out
+        for other in around:
+            if other.base < 0 or not (other.writers or writes):
                 continue
             unordered = ~(ancestors >> other.base)
             found = [("waw" if writes else "raw", other.writers & unordered)]
@@ -185,20 +158,6 @@ class _Scan:
             return True
         tasks = self._program.tasks
         return any(tasks[p].kind != "alloc" and not ancestors >> p & 1 for p in tasks[task].producers)
-
-    def _footprint(self, view: View, base: int) -> _Footprint:
-        footprint = self._footprints.get(view)
-        if footprint is None:
-            footprint = self._footprints[view] = _Footprint(view, base)
-            first = self._first_view.setdefault(view.buffer, view)
-            if first is not view:
-                if view.buffer not in self._indexes:
-                    self._indexes[view.buffer] = Footprints(self._program.buffers[view.buffer])
-                    self._indexes[view.buffer].add(first)
-                for other in map(self._footprints.__getitem__, self._indexes[view.buffer].add(view)):
-                    footprint.neighbours.append(other)
-                    other.neighbours.append(footprint)
-        return footprint
 
 
 def _without_implied(bits: int, writers: int) -> int:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE
 from simpler_nb.analysis.ordering.pairs import Access
+from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.geometry.view import EXTERNAL
 from simpler_nb.program.reachability import extend_closure

@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE, Conflict
+from simpler_nb.analysis.ordering.hazards import Conflict
+from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.dtypes import Mask
 from simpler_nb.program.geometry.view import View

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.analysis.ordering.hazards import HOST, PREDICATE
 from simpler_nb.analysis.ordering.pairs import Access
+from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
 from simpler_nb.machine.observation import Observations
 from simpler_nb.program.dtypes import Mask
 from simpler_nb.program.geometry.elements import PackedMask, fits_canvas

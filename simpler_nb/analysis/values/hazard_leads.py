@@ -9,9 +9,10 @@ from itertools import islice
 import numpy as np
 from msgspec.structs import replace
 
-from simpler_nb.analysis.ordering.hazards import HOST, Conflict
+from simpler_nb.analysis.ordering.hazards import Conflict
 from simpler_nb.analysis.ordering.lifetimes import stale_uses
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES, Access, Pair, pair_of, rule_for, site_of
+from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.analysis.values.case import Case, Lead, possible, shown
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.verdict import FINAL

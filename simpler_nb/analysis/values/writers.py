@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from simpler_nb.analysis.ordering.hazards import HOST, Conflict, find_conflicts
+from simpler_nb.analysis.ordering.hazards import Conflict, find_conflicts
+from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.observation import Observations

@@ -66,26 +66,29 @@ class RingOrchestrator(Orchestrator):
         scheduler.executor.size_heaps(machine.heap_bytes)
 
     def orchestrate(self) -> Orchestration:
+        chooser = self.scheduler.chooser
         self._begin(ROOT_SCOPE)
         for position, op in enumerate(self.program.ops):
-            if isinstance(op, TaskRecord):
+            if type(op) is TaskRecord:
                 yield from self._submit(op)
-            elif isinstance(op, Scope):
+                chooser.ops_done = position + 1
+                yield SUBMIT_TICKS
+                continue
+            if isinstance(op, Scope):
                 self.log.say(events.SCOPE_BEGIN, NONE, op.label, op.source)
                 self._begin(op)
             elif isinstance(op, ScopeEnd):
                 self._end(self.program.scopes[op.scope], op.source)
-            else:
+            elif isinstance(op, HostAccess):
                 yield from self._access(op)
-            self.scheduler.chooser.ops_done = position + 1
-            if isinstance(op, TaskRecord):
-                yield SUBMIT_TICKS
+            chooser.ops_done = position + 1
         for scope in reversed(list(self._open_scopes)):
             self._end(self.program.scopes[scope], None)
 
     def _submit(self, task: TaskRecord) -> Iterator[Blocked]:
         ring, siblings, holds = self._rings[task.ring], self._open_scopes[task.scope], self._holds
-        self.check_fatal(task)
+        if task.fatal:
+            self.check_fatal(task)
         if task.sync_start:
             self.check_sync_start(task)
         if len(siblings) >= ring.sizes.slots:
@@ -104,10 +107,11 @@ class RingOrchestrator(Orchestrator):
 
         live = [producer for producer in task.producers if holds[producer]]  # a consumed producer gives no edge
         if task.retained:
-            self._retaining[task.index] = retained = [producer for producer in task.retained if holds[producer]]
+            retained = live if task.retained is task.producers else [each for each in task.retained if holds[each]]
+            self._retaining[task.index] = retained
             for producer in retained:
                 holds[producer] += 1
-        spilled = max(len(live) - INLINE_EDGES, 0)
+        spilled = len(live) - INLINE_EDGES if len(live) > INLINE_EDGES else 0
         while spilled and not ring.spill.has_room(spilled, ring.watermark):
             reason = f"the fan-in spill pool of ring {task.ring} is short"
             yield self._blocked(task, reason, partial(deadlocks.spill_pool_full, edges=len(live), spilled=spilled))

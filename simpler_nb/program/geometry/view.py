@@ -32,9 +32,7 @@ class View(Struct, frozen=True, gc=False, cache_hash=True):
     @property
     def extent(self) -> int:
         """The length of the range from the first element to the last."""
-        if 0 in self.shape:
-            return 0
-        return 1 + sum(map(operator.mul, self.shape, self.strides)) - sum(self.strides)
+        return extent_of(self.shape, self.strides)
 
     @property
     def is_contiguous(self) -> bool:
@@ -44,7 +42,7 @@ class View(Struct, frozen=True, gc=False, cache_hash=True):
     def on(self, storage: Array, start: int = 0) -> Array:
         """This view as a numpy array over contiguous `storage`, whose byte `start` is the buffer's first."""
         itemsize = self.dtype.itemsize
-        strides = [stride * itemsize for stride in self.strides]
+        strides = _in_bytes(self.strides, itemsize)
         return np.ndarray(self.shape, self.dtype, storage, start + self.offset * itemsize, strides)
 
     def element(self, index: Shape) -> "View":
@@ -83,9 +81,21 @@ def row_major(shape: Shape) -> Shape:
     return tuple(prod(max(length, 1) for length in shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+@lru_cache(maxsize=4096)
+def extent_of(shape: Shape, strides: Shape) -> int:
+    return 0 if 0 in shape else 1 + sum(map(operator.mul, shape, strides)) - sum(strides)
+
+
+@lru_cache(maxsize=4096)
+def _in_bytes(strides: Shape, itemsize: int) -> Shape:
+    return tuple(stride * itemsize for stride in strides)
+
+
 def as_shape(shape: int | Iterable[int]) -> Shape:
     try:
-        lengths = tuple(map(operator.index, shape)) if isinstance(shape, Iterable) else (operator.index(shape),)
+        lengths = (
+            tuple(map(operator.index, shape)) if isinstance(shape, (tuple, Iterable)) else (operator.index(shape),)
+        )
     except TypeError:
         raise TypeError(f"A shape is a tuple of whole numbers, not {shape!r}.") from None
     if not 1 <= len(lengths) <= MAX_RANK:

@@ -1,0 +1,148 @@
+"""Lists who accesses which view, and clears the views that cannot race, in time and memory that grow with the edges.
+
+A view is clear if each access to it or to a neighbour follows its latest writer, and each write also follows its
+readers since. Every earlier access is then ordered too, so only the other views need sets of ancestors.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from msgspec import Struct
+
+from simpler_nb.machine.watching import Touch
+from simpler_nb.program.geometry.footprints import Footprints
+from simpler_nb.program.geometry.view import EXTERNAL, View
+from simpler_nb.program.reachability import Link, predecessors, without_path
+from simpler_nb.program.records import HostAccess, Program, Tag, TaskRecord, Use
+
+PREDICATE, HOST = -2, -3  # in place of an argument's position
+_MOST_READERS = 8  # that are held against each write of a neighbour; with more, the view is simply in doubt
+
+
+class Footprint:
+    """One distinct view, and the others that share an element with it. Accesses are positions in `ops`."""
+
+    __slots__ = ("in_doubt", "neighbours", "readers", "view", "writer")
+
+    def __init__(self, view: View) -> None:
+        self.view, self.in_doubt, self.writer = view, False, -1
+        self.readers: list[int] = []
+        self.neighbours = [self] if view.size else []
+
+
+class Visit(Struct, frozen=True, gc=False):
+    """One access. Without a `footprint`, it reads a buffer that only its creator writes, and has no path from that."""
+
+    arg: int
+    view: View
+    footprint: Footprint | None
+    writes: bool = False
+    opted_out: bool = False  # by a manual scope, manual_dep or NoDep
+
+
+class Screening:
+    """`visits` is by position in `ops`."""
+
+    def __init__(
+        self,
+        program: Program,
+        undeclared: Mapping[Use, bool],
+        parts: Mapping[Use, list[Touch]],
+        beyond: Mapping[Use, list[View]],
+    ) -> None:
+        self._program, self._undeclared, self._parts, self._beyond = program, undeclared, parts, beyond
+        self._rewritten = {a.view.buffer for task in program.tasks for a in task.args if a.tag.registers and a.view}
+        self._rewritten |= {program.view_of(*key).buffer for key, writes in undeclared.items() if writes}
+        self._rewritten |= {program.view_of(*key).buffer for key in (*parts, *beyond)}
+        self._rewritten |= {access.view.buffer for access in program.host_accesses.values() if access.writes}
+        self.visits: dict[int, list[Visit]] = {}
+        self.footprints: dict[View, Footprint] = {}
+        self._first_view: dict[int, View] = {}
+        self._indexes: dict[int, Footprints] = {}
+        self._position_of: list[int] = []
+        self._needs: list[tuple[Link, Footprint | Visit]] = []  # those that no single edge meets
+
+        for position, op in enumerate(program.ops):
+            if type(op) is TaskRecord:
+                self._position_of.append(position)
+                if op.runs_kernel and (visits := self._visits_of(op, position)):
+                    self._screen(position, visits, op.producers)
+            elif type(op) is HostAccess and op.view.buffer in self._rewritten:
+                self._screen(position, [self._visit(HOST, op.view, op.writes)], op.waits)
+        unmet = without_path(self.follows, [link for link, _ in self._needs]) if self._needs else set()
+        self.uncreated = {id(who) for link, who in self._needs if isinstance(who, Visit) and link in unmet}
+        for link, who in self._needs:
+            if isinstance(who, Footprint) and link in unmet:
+                who.in_doubt = True
+
+    @cached_property
+    def follows(self) -> list[list[int]]:
+        return predecessors(self._program)
+
+    def _visits_of(self, task: TaskRecord, position: int) -> list[Visit]:
+        rewritten, undeclared, index, visits = self._rewritten, self._undeclared, task.index, []
+        for at, arg in enumerate(task.args):
+            view, tag = arg.view, arg.tag
+            if view is None:
+                continue
+            if view.buffer in rewritten:
+                writes = tag.writes or undeclared.get((index, at), False)
+                if writes or tag.reads or (index, at) in undeclared:
+                    opted_out = tag is not Tag.NEW and (task.manual or arg.manual_dep or tag is Tag.NO_DEP)
+                    for part, may_write in self._parts.get((index, at), ((view, writes),)):
+                        visits.append(self._visit(at, part, may_write, opted_out))
+                for part in self._beyond.get((index, at), ()) if self._beyond else ():
+                    visits.append(self._visit(at, part, False, True))
+            elif tag.reads or (index, at) in undeclared:
+                self._follow_creator(task, position, at, view, visits)
+        if task.predicate and task.predicate.view.buffer in rewritten:
+            visits.append(self._visit(PREDICATE, task.predicate.view, False))
+        elif task.predicate:
+            self._follow_creator(task, position, PREDICATE, task.predicate.view, visits)
+        return visits
+
+    def _follow_creator(self, task: TaskRecord, position: int, arg: int, view: View, visits: list[Visit]) -> None:
+        """The common case: a buffer that only its creator writes."""
+        owner = self._program.buffers[view.buffer].owner
+        if owner != EXTERNAL and owner not in task.producers and self._program.tasks[owner].runs_kernel and view.size:
+            visits.append(Visit(arg, view, None, False, task.manual and arg != PREDICATE))
+            self._needs.append(((self._position_of[owner], position), visits[-1]))
+
+    def _screen(self, position: int, visits: list[Visit], producers: tuple[int, ...]) -> None:
+        self.visits[position] = visits
+        direct = {self._position_of[task] for task in producers}
+        for visit in visits:
+            for other in visit.footprint.neighbours if visit.footprint else ():
+                if other.in_doubt:
+                    continue
+                if other.writer >= 0 and other.writer not in direct:
+                    self._needs.append(((other.writer, position), other))
+                if visit.writes and other.readers:
+                    other.in_doubt = len(other.readers) > _MOST_READERS and (
+                        other is not visit.footprint or visit.arg == HOST
+                    )
+                    readers = () if other.in_doubt else other.readers
+                    self._needs += [((reader, position), other) for reader in readers if reader not in direct]
+        for visit in visits:
+            if (own := visit.footprint) is None or visit.arg == HOST:
+                continue
+            if visit.arg == PREDICATE:
+                own.in_doubt = True
+            elif visit.writes:
+                own.writer, own.readers = position, []
+            elif own.writer != position:
+                own.readers.append(position)
+
+    def _visit(self, arg: int, view: View, writes: bool, opted_out: bool = False) -> Visit:
+        footprint = self.footprints.get(view)
+        if footprint is None:
+            footprint = self.footprints[view] = Footprint(view)
+            first = self._first_view.setdefault(view.buffer, view)
+            if first is not view:
+                if view.buffer not in self._indexes:
+                    self._indexes[view.buffer] = Footprints(self._program.buffers[view.buffer])
+                    self._indexes[view.buffer].add(first)
+                for other in map(self.footprints.__getitem__, self._indexes[view.buffer].add(view)):
+                    footprint.neighbours.append(other)
+                    other.neighbours.append(footprint)
+        return Visit(arg, view, footprint, writes, opted_out)
