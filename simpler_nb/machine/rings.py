@@ -1,5 +1,8 @@
 """One ring: a window of task slots, a circular heap and two pools, all freed in order from one watermark."""
 
+from array import array
+from collections import deque
+
 from simpler_nb.machine.trace import RingSizes
 
 _DEP_POOL_RECLAIM_INTERVAL = 64
@@ -11,7 +14,7 @@ class Pool:
     def __init__(self, capacity: int, reclaim_interval: int) -> None:
         self.capacity = capacity
         self.taken = self.freed = 0
-        self.used_through: list[int] = []
+        self.used_through = array("q")
         self._interval, self._reclaimed_at = reclaim_interval, 0
 
     @property
@@ -39,7 +42,7 @@ class Ring:
         self.bytes_taken = self.bytes_freed = 0  # running totals, skipped gaps included
         self.links = Pool(sizes.dep_pool, _DEP_POOL_RECLAIM_INTERVAL)
         self.spill = Pool(sizes.dep_pool, 1)
-        self._block_ends: list[tuple[int, int]] = []  # (address, running total) by local id
+        self._block_ends: deque[tuple[int, int]] = deque()  # (address, running total) from the oldest task on
         self._rebased_by = 0
 
     @property
@@ -72,6 +75,7 @@ class Ring:
         return address
 
     def reclaim_oldest(self) -> None:
+        block_end = self._block_ends.popleft()
         if self.watermark >= self._rebased_by:
-            self.tail, self.bytes_freed = self._block_ends[self.watermark]
+            self.tail, self.bytes_freed = block_end
         self.watermark += 1

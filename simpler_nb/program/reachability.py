@@ -57,7 +57,9 @@ def without_path(follows: Sequence[Sequence[int]], links: Iterable[Link]) -> set
     for earlier, later in links:
         by_later.setdefault(later, []).append(earlier)
     for later, wanted in by_later.items():
-        near = set(follows[later]).union(*[follows[node][:_NEAR] for node in follows[later][:_NEAR]])
+        near = set(follows[later])
+        for node in follows[later][:_NEAR]:
+            near.update(follows[node][:_NEAR])
         for earlier in wanted:
             if earlier not in near:
                 by_earlier.setdefault(earlier, []).append(later)

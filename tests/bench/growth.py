@@ -99,12 +99,19 @@ def tenfold(what, prepare, size):
 
 def in_bytes(what, measure, size):
     large, small = measure(10 * size), measure(size)
-    return Row(f"{what}: {10 * size:,} against {size:,}", f"{large / 1e6:.3g} MB against {small / 1e6:.3g} MB", large / small, 13)
+    return Row(
+        f"{what}: {10 * size:,} against {size:,}",
+        f"{large / 1e6:.3g} MB against {small / 1e6:.3g} MB",
+        large / small,
+        13,
+    )
 
 
 def rows():
     with tempfile.TemporaryDirectory() as folder:
-        yield tenfold("Export, writers of one tensor", lambda n: partial(many_writers(n).to_html, Path(folder, "page")), 100)
+        yield tenfold(
+            "Export, writers of one tensor", lambda n: partial(many_writers(n).to_html, Path(folder, "page")), 100
+        )
     yield tenfold("Compare, writers of one tensor", lambda n: partial(many_writers(n).compare, {"x": [-1] * 4}), 1000)
     yield tenfold("Build and check, siblings in a manual scope", lambda n: lambda: siblings(n).check(), 400)
     yield tenfold("Build and check, blocks", lambda n: lambda: many_blocks(n).check(), 500)

@@ -3,42 +3,49 @@
 from collections.abc import Iterator
 from functools import partial
 
-from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix
+from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord, Severity
 from simpler_nb.analysis.check.fixes import after_fix, cpp_name
 from simpler_nb.analysis.check.schedules import reuse_schedule
 from simpler_nb.analysis.check.variables import buffer_variable
-from simpler_nb.analysis.ordering.lifetimes import StaleUse, stale_uses
+from simpler_nb.analysis.ordering.lifetimes import StaleUse
 from simpler_nb.analysis.ordering.pairs import Site, site_of
 from simpler_nb.analysis.ordering.screening import HOST
-from simpler_nb.program.reachability import without_path
+from simpler_nb.program.lazy import mapped
+from simpler_nb.program.reachability import Link, without_path
 from simpler_nb.program.records import Program, Scope
 
 
-def lifetime_findings(program: Program, heap_reused: bool) -> Iterator[FindingRecord]:
+def lifetime_findings(program: Program, uses: list[StaleUse], heap_reused: bool) -> Iterator[FindingRecord]:
     """Correct real programs count on heaps that never wrap, so in such a capture use after scope is only a warning."""
     survived = not (program.known.orchestration or heap_reused)
-    uses = stale_uses(program)
-    harmless = [(program.buffers[use.access.view.buffer].owner, use.access.who) for use in uses if not use.exposed]
-    from_allocs = [link for link in harmless if program.tasks[link[0]].kind == "alloc"]
-    unconnected = without_path([task.producers for task in program.tasks], from_allocs) if from_allocs else set()
-    for use in uses:
+    for use in (use for use in uses if use.exposed):
         access, owner = use.access, program.buffers[use.access.view.buffer].owner
         users = () if access.arg == HOST else (access.who,)
-        describe = partial(_describe, program, use, survived)
+        kind = "use_after_scope" if use.after_scope else "unretained"
+        severity: Severity = "error" if use.after_scope and not survived else "warning"
         schedule = None if not program.known.kernels else partial(reuse_schedule, program, users)
-        if use.after_scope:
-            yield FindingRecord(
-                "use_after_scope",
-                "warning" if survived else "error",
-                (owner, *users),
-                access.view.buffer,
-                describe,
-                schedule,
-            )
-        elif use.exposed:
-            yield FindingRecord("unretained", "warning", (owner, *users), access.view.buffer, describe, schedule)
-        elif (owner, access.who) in unconnected and access.arg >= 0:
-            yield FindingRecord("unretained", "note", (owner, *users), None, describe)
+        describe = partial(_describe, program, use, survived)
+        yield FindingRecord(kind, severity, (owner, *users), access.view.buffer, describe, schedule)
+
+
+def harmless_groups(program: Program, uses: list[StaleUse]) -> Iterator[GroupRecord]:
+    """Notes on the users of an alloc that have no path from it. A large model has very many."""
+    tasks, buffers = program.tasks, program.buffers
+    from_allocs = [
+        ((owner, use.access.who), use)
+        for use in uses
+        if not use.exposed and use.access.arg >= 0
+        if tasks[owner := buffers[use.access.view.buffer].owner].kind == "alloc"
+    ]
+    links = {link for link, _ in from_allocs}
+    unconnected = without_path([task.producers for task in tasks], links) if links else set()
+
+    def finding(entry: tuple[Link, StaleUse]) -> FindingRecord:
+        return FindingRecord("unretained", "note", entry[0], None, partial(_describe, program, entry[1], False))
+
+    if unconnected:
+        members = [entry for entry in from_allocs if entry[0] in unconnected]
+        yield GroupRecord("unretained:alloc", "note", mapped(members, finding), rank=(1, 1))
 
 
 def _describe(program: Program, use: StaleUse, survived: bool) -> Details:

@@ -28,7 +28,7 @@ _VERDICTS: dict[Severity, str] = {
 }
 
 
-class _Cause(Struct, frozen=True):
+class _Cause(Struct, frozen=True, gc=False):
     key: str
     severity: Severity
     unusual: bool
@@ -61,7 +61,10 @@ def race_groups(
             later = "host" if whole.arg == HOST else program.tasks[whole.later].kernel_name
             by_cause.setdefault(_Cause(f"{whole.kind}:{later}:{role}", "error", unusual), []).append(whole)
             continue
-        for conflict, touching in _split_by_touch(whole, meeting()):
+        if (met := meeting()) is None:
+            by_cause.setdefault(_Cause(f"manual:{role}", "warning", unusual), []).append(whole)
+            continue
+        for conflict, touching in _split_by_touch(whole, met):
             cause = (
                 _Cause(f"manual:{role}", "warning", unusual) if touching else _Cause(f"apart:{role}", "note", unusual)
             )
@@ -105,11 +108,13 @@ def _describe(program: Program, conflict: Conflict, task: int, severity: Severit
 
 def _group(program: Program, cause: _Cause, conflicts: list[Conflict], repeats: Repeats) -> GroupRecord:
     findings = LazySequence(
-        [len(conflict.earlier) for conflict in conflicts],
+        (len(conflict.earlier) for conflict in conflicts),
         lambda number: race_findings(program, conflicts[number], cause.severity, cause.verdict),
     )
     in_tasks = [conflict for conflict in conflicts if conflict.arg != HOST]
-    times = max(len({repeats.round_start(c.later) for c in in_tasks}), len({c.view.buffer for c in conflicts}))
+    times = max(
+        len(set(map(repeats.round_start, {c.later for c in in_tasks}))), len({c.view.buffer for c in conflicts})
+    )
     if cause.unusual:
         standing, remark = UNUSUAL, "The other repeats order these tasks; this one does not."
     elif in_tasks and all(_among_siblings(program, conflict) for conflict in in_tasks):
@@ -149,14 +154,15 @@ def _split_unusual(conflicts: list[Conflict], repeats: Repeats) -> Iterator[tupl
 
     usual: dict[object, int] = {}
     for spot, by_round in racers.items():
-        tally = Counter(by_round.values()) + Counter({0: rounds[spot] - len(by_round)})
+        tally = Counter(by_round.values())
+        tally[0] += rounds[spot] - len(by_round)
         bits, votes = tally.most_common(1)[0]
         usual[spot] = bits if 2 * votes > rounds[spot] else -1
 
     for conflict, found in zip(conflicts, places, strict=True):
         base, bits, odd = conflict.earlier.base, conflict.earlier.bits, 0
-        if found:
-            odd = _shifted(_shifted(bits, base - found[1]) & ~usual[found[0]], found[1] - base)
+        if found and racers[found[0]][found[1]] != (common := usual[found[0]]):
+            odd = _shifted(_shifted(bits, base - found[1]) & ~common, found[1] - base)
         if not odd:
             yield conflict, False
             continue
@@ -180,9 +186,9 @@ def _recorded_meetings(program: Program, observed: Observations | None) -> dict[
     return meeting
 
 
-def _split_by_touch(conflict: Conflict, meeting: dict[tuple[int, int], int] | None) -> list[tuple[Conflict, bool]]:
+def _split_by_touch(conflict: Conflict, meeting: dict[tuple[int, int], int]) -> list[tuple[Conflict, bool]]:
     base, bits = conflict.earlier.base, conflict.earlier.bits
-    met = bits if meeting is None else bits & meeting.get((conflict.later, conflict.arg), 0) >> base
+    met = bits & meeting.get((conflict.later, conflict.arg), 0) >> base
     parts = ((met, True), (bits ^ met, False))
     return [(replace(conflict, earlier=TaskSet(base, part)), touching) for part, touching in parts if part]
 

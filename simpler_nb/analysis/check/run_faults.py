@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import accumulate
 
 from simpler_nb.analysis.check.accesses import stop_finding
 from simpler_nb.analysis.check.findings import Details, FindingRecord
@@ -14,7 +15,7 @@ from simpler_nb.machine.execution import Execution, Failure, Settings, schedule
 from simpler_nb.machine.native import KernelStop
 from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.runtimes import runtime_of
-from simpler_nb.program.inference import entries_added
+from simpler_nb.program.inference import entries_added, entries_removed
 from simpler_nb.program.records import Program
 
 
@@ -51,9 +52,14 @@ def _fails_on_any_machine(program: Program) -> Failure | None:
     if not program.known.kernels or program.lanes:
         return None
     together = any(task.sync_start for task in program.tasks)
-    if together or runtime_of(program).builds_first or sum(map(entries_added, program.tasks)) > TENSORMAP_POOL:
+    if together or runtime_of(program).builds_first or _most_entries(program) > TENSORMAP_POOL:
         return schedule(program, Settings(roomy_machine(program), profile=Profile.NONE)).failure
     return None
+
+
+def _most_entries(program: Program) -> int:
+    """No fewer than the TensorMap ever has to hold: an entry goes at the latest when it is covered."""
+    return max(accumulate(entries_added(task) - len(entries_removed(task)) for task in program.tasks), default=0)
 
 
 def _stopped(program: Program, opening: str, failure: Failure) -> FindingRecord:

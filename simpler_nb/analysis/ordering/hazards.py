@@ -5,11 +5,11 @@ ancestors, and each such view's readers and writers. The accesses that race with
 `(readers | writers) & ~ancestors`, so half a million pairs cost a few thousand integer operations.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from msgspec import Struct
 
-from simpler_nb.analysis.ordering.screening import HOST, PREDICATE, Footprint, Screening, Visit
+from simpler_nb.analysis.ordering.screening import HOST, PREDICATE, SMALL, Footprint, Screening, Visit
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.machine.watching import Touch
 from simpler_nb.program.geometry.view import View
@@ -104,31 +104,39 @@ class _Scan:
 
     def run(self) -> list[Conflict]:
         program, screening, histories = self._program, self._screening, self._histories
-        if not (histories or screening.uncreated):
+        if not (histories or screening.strays):
             return []
         for position, (op, ancestors) in enumerate(ancestry(program, self._followed(), screening.follows)):
             visits, later = screening.visits.get(position, ()), op.index if type(op) is TaskRecord else position
             for visit in visits:
                 if visit.footprint in self._around:
                     self._compare(later, visit, self._around[visit.footprint], ancestors)
-                elif id(visit) in screening.uncreated:
-                    buffer = program.buffers[visit.view.buffer]
-                    creator = TaskSet(buffer.owner, 1), buffer.whole
-                    self._conflicts.append(Conflict("raw", later, visit.arg, visit.view, *creator, visit.opted_out))
+                elif id(visit) in screening.strays:
+                    self._compare_with_creator(later, visit, ancestors)
             for visit in visits:
                 if visit.footprint in histories and visit.arg != HOST:
                     histories[visit.footprint].add(later, visit)
         return self._conflicts
 
-    def _followed(self) -> set[int]:
+    def _followed(self) -> Container[int]:
         """The tasks that need a bit."""
-        followed = set[int]()
+        program, followed = self._program, set[int]()
+        if len(program.tasks) <= SMALL:
+            return range(len(program.tasks))
         for position, visits in self._screening.visits.items():
-            if type(op := self._program.ops[position]) is TaskRecord:
+            if type(op := program.ops[position]) is TaskRecord:
                 for visit in visits:
                     if visit.footprint in self._histories:
                         followed.update((op.index, *op.producers) if visit.arg == PREDICATE else (op.index,))
+                    elif id(visit) in self._screening.strays:
+                        followed.add(program.buffers[visit.view.buffer].owner)
         return followed
+
+    def _compare_with_creator(self, later: int, visit: Visit, ancestors: int) -> None:
+        buffer = self._program.buffers[visit.view.buffer]
+        if not ancestors >> buffer.owner & 1:
+            creator = TaskSet(buffer.owner, 1), buffer.whole
+            self._conflicts.append(Conflict("raw", later, visit.arg, visit.view, *creator, visit.opted_out))
 
     def _compare(self, later: int, own: Visit, around: list[_History], ancestors: int) -> None:
         arg, writes, opted_out = own.arg, own.writes, own.opted_out

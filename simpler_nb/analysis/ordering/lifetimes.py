@@ -1,5 +1,6 @@
 """Uses of a runtime-allocated buffer that its ring may already have reclaimed."""
 
+from bisect import bisect_right
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -13,7 +14,7 @@ from simpler_nb.program.reachability import extend_closure
 from simpler_nb.program.records import HostAccess, Program, Scope, ScopeEnd, Tag, TaskRecord
 
 
-class StaleUse(Struct, frozen=True):
+class StaleUse(Struct, frozen=True, gc=False):
     access: Access
     scope: int  # that the use is in
     after_scope: bool  # otherwise its owner's scope is open, but the task does not retain the owner
@@ -36,7 +37,9 @@ def stale_uses(program: Program) -> list[StaleUse]:
                     owner in op.retained or (not retains and (op.is_node or owner in op.producers))
                 ):
                     continue
-                use = StaleUse(Access(op.index, at, arg.view, arg.tag.writes), scope, after_scope)
+                use = StaleUse(
+                    Access(op.index, at, arg.view, arg.tag.writes), scope, after_scope, after_scope or not op.manual
+                )
                 if after_scope:
                     if program.known.orchestration or any(e.pred == owner and e.source == "creator" for e in op.edges):
                         uses.append(use)
@@ -45,9 +48,8 @@ def stale_uses(program: Program) -> list[StaleUse]:
                 elif program.known.orchestration or tasks[owner].kind == "alloc":
                     unretained.append(use)
             if retains and op.predicate and (owner := buffers[op.predicate.view.buffer].owner) != EXTERNAL:
-                use = StaleUse(
-                    Access(op.index, PREDICATE, op.predicate.view, False), scope, tasks[owner].scope in ended_at
-                )
+                after_scope = tasks[owner].scope in ended_at
+                use = StaleUse(Access(op.index, PREDICATE, op.predicate.view, False), scope, after_scope, after_scope)
                 (uses if use.after_scope else unretained).append(use)
         elif isinstance(op, HostAccess):
             if (owner := buffers[op.view.buffer].owner) != EXTERNAL and tasks[owner].scope in ended_at:
@@ -58,8 +60,8 @@ def stale_uses(program: Program) -> list[StaleUse]:
             if retains and program.known.scopes:
                 ended_at[op.scope] = submitted
             scope = program.scopes[op.scope].parent
-    exposed = set(_exposed(program, unretained, ended_at)) if retains else set()
-    return [*uses, *(replace(use, exposed=use in exposed) for use in unretained)]
+    exposed = set(map(id, _exposed(program, unretained, ended_at))) if retains else set()
+    return [*uses, *[replace(use, exposed=True) if id(use) in exposed else use for use in unretained]]
 
 
 def _exposed(program: Program, uses: list[StaleUse], ended_at: dict[int, int]) -> Iterator[StaleUse]:
@@ -72,13 +74,20 @@ def _exposed(program: Program, uses: list[StaleUse], ended_at: dict[int, int]) -
         return
     tasks = program.tasks
     last_allocation = {task.ring: task.index for task in tasks if task.outputs}
-    by_scope: dict[int, dict[int, list[StaleUse]]] = {}
+    by_buffer: dict[int, list[StaleUse]] = {}
     for use in uses:
-        owner = tasks[program.buffers[use.access.view.buffer].owner]
+        by_buffer.setdefault(use.access.view.buffer, []).append(use)
+    by_scope: dict[int, dict[int, list[StaleUse]]] = {}
+    for buffer, of_buffer in by_buffer.items():
+        owner = tasks[program.buffers[buffer].owner]
         if last_allocation[owner.ring] >= ended_at.get(owner.scope, len(tasks)):
-            by_scope.setdefault(owner.scope, {}).setdefault(owner.index, []).append(use)
+            by_scope.setdefault(owner.scope, {}).setdefault(owner.index, []).extend(of_buffer)
+    in_scope: dict[int, list[int]] = {scope: [] for scope in by_scope}
+    for task in tasks if by_scope else ():
+        if task.scope in in_scope:
+            in_scope[task.scope].append(task.index)
     for scope, by_owner in by_scope.items():
-        members = [task.index for task in tasks[: max(by_owner) + 1] if task.scope == scope]
+        members = in_scope[scope][: bisect_right(in_scope[scope], max(by_owner))]
         accesses = (a for a in program.host_accesses.values() if members[0] < a.tasks_before <= ended_at[scope])
         safe, stack = set[int](), [task for access in accesses for task in access.waits]
         for member in members:

@@ -1,7 +1,8 @@
 """Lists who accesses which view, and clears the views that cannot race, in time and memory that grow with the edges.
 
 A view is clear if each access to it or to a neighbour follows its latest writer, and each write also follows its
-readers since. Every earlier access is then ordered too, so only the other views need sets of ancestors.
+readers since. Every earlier access is then ordered too, so only the other views need sets of ancestors. In a small
+program those sets are cheaper than a search for paths, so there a view is clear only if single edges show it.
 """
 
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from simpler_nb.program.reachability import Link, predecessors, without_path
 from simpler_nb.program.records import HostAccess, Program, Tag, TaskRecord, Use
 
 PREDICATE, HOST = -2, -3  # in place of an argument's position
+SMALL = 20_000  # tasks
 _MOST_READERS = 8  # that are held against each write of a neighbour; with more, the view is simply in doubt
 
 
@@ -31,7 +33,7 @@ class Footprint:
 
 
 class Visit(Struct, frozen=True, gc=False):
-    """One access. Without a `footprint`, it reads a buffer that only its creator writes, and has no path from that."""
+    """One access. Without a `footprint`, it reads a buffer that only its creator writes, and has no edge from that."""
 
     arg: int
     view: View
@@ -41,7 +43,7 @@ class Visit(Struct, frozen=True, gc=False):
 
 
 class Screening:
-    """`visits` is by position in `ops`."""
+    """`visits` is by position in `ops`. `strays` has the ids of the visits that may lack a path from their creator."""
 
     def __init__(
         self,
@@ -55,6 +57,7 @@ class Screening:
         self._rewritten |= {program.view_of(*key).buffer for key, writes in undeclared.items() if writes}
         self._rewritten |= {program.view_of(*key).buffer for key in (*parts, *beyond)}
         self._rewritten |= {access.view.buffer for access in program.host_accesses.values() if access.writes}
+        self._is_small = len(program.tasks) <= SMALL
         self.visits: dict[int, list[Visit]] = {}
         self.footprints: dict[View, Footprint] = {}
         self._first_view: dict[int, View] = {}
@@ -69,8 +72,9 @@ class Screening:
                     self._screen(position, visits, op.producers)
             elif type(op) is HostAccess and op.view.buffer in self._rewritten:
                 self._screen(position, [self._visit(HOST, op.view, op.writes)], op.waits)
-        unmet = without_path(self.follows, [link for link, _ in self._needs]) if self._needs else set()
-        self.uncreated = {id(who) for link, who in self._needs if isinstance(who, Visit) and link in unmet}
+        links = [link for link, _ in self._needs]
+        unmet = without_path(self.follows, links) if links and not self._is_small else set(links)
+        self.strays = {id(who) for link, who in self._needs if isinstance(who, Visit) and link in unmet}
         for link, who in self._needs:
             if isinstance(who, Footprint) and link in unmet:
                 who.in_doubt = True
@@ -86,11 +90,13 @@ class Screening:
             if view is None:
                 continue
             if view.buffer in rewritten:
-                writes = tag.writes or undeclared.get((index, at), False)
+                writes = tag.writes or (bool(undeclared) and undeclared.get((index, at), False))
                 if writes or tag.reads or (index, at) in undeclared:
                     opted_out = tag is not Tag.NEW and (task.manual or arg.manual_dep or tag is Tag.NO_DEP)
-                    for part, may_write in self._parts.get((index, at), ((view, writes),)):
-                        visits.append(self._visit(at, part, may_write, opted_out))
+                    if self._parts and (index, at) in self._parts:
+                        visits += [self._visit(at, *touch, opted_out) for touch in self._parts[index, at]]
+                    else:
+                        visits.append(self._visit(at, view, writes, opted_out))
                 for part in self._beyond.get((index, at), ()) if self._beyond else ():
                     visits.append(self._visit(at, part, False, True))
             elif tag.reads or (index, at) in undeclared:
@@ -109,22 +115,21 @@ class Screening:
             self._needs.append(((self._position_of[owner], position), visits[-1]))
 
     def _screen(self, position: int, visits: list[Visit], producers: tuple[int, ...]) -> None:
-        self.visits[position] = visits
-        direct = {self._position_of[task] for task in producers}
+        self.visits[position], direct = visits, None
         for visit in visits:
             for other in visit.footprint.neighbours if visit.footprint else ():
                 if other.in_doubt:
                     continue
-                if other.writer >= 0 and other.writer not in direct:
-                    self._needs.append(((other.writer, position), other))
-                if visit.writes and other.readers:
-                    other.in_doubt = len(other.readers) > _MOST_READERS and (
-                        other is not visit.footprint or visit.arg == HOST
-                    )
-                    readers = () if other.in_doubt else other.readers
-                    self._needs += [((reader, position), other) for reader in readers if reader not in direct]
+                readers = other.readers if visit.writes else []
+                if len(readers) > _MOST_READERS and (other is not visit.footprint or visit.arg == HOST):
+                    other.in_doubt = True
+                    continue
+                direct = direct or {-1, *[self._position_of[task] for task in producers]}
+                if needs := [((at, position), other) for at in (other.writer, *readers) if at not in direct]:
+                    other.in_doubt = self._is_small
+                    self._needs += needs
         for visit in visits:
-            if (own := visit.footprint) is None or visit.arg == HOST:
+            if (own := visit.footprint) is None or own.in_doubt or visit.arg == HOST:
                 continue
             if visit.arg == PREDICATE:
                 own.in_doubt = True

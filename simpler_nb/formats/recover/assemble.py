@@ -64,7 +64,10 @@ class Assembler:
         ]
         lives = Lives(layout, self._deps.tensors, free, heap_reused, self._fits_a_slot)
         made: dict[tuple[ArgRow, int], Arg] = {}
-        args = [self._args(index, rows, lives, made) for index, rows in enumerate(incoming)]
+        args: list[list[Arg]] = []
+        for index, rows in enumerate(incoming):
+            repeats = index and not heap_reused and _repeats(layout.rows[index], layout.rows[index - 1], rows)
+            args.append(args[-1].copy() if repeats else self._args(index, rows, lives, made))
         lives.settle()
 
         buffers = [_buffer(life) for life in lives.all]
@@ -227,6 +230,12 @@ class Assembler:
         if spelling.upper() not in TAGS:
             raise BadFile(f"{self._where}: an argument's `type` is {spelling!r}, not one of {', '.join(TAGS)}.")
         return TAGS[spelling.upper()]
+
+
+def _repeats(row: TaskRow, previous: TaskRow, edges: list[EdgeRow]) -> bool:
+    """In a manual scope, with no creator edge to say otherwise, the same tensors are the same buffers."""
+    is_alike = row.scope == previous.scope == "manual" and row.args == previous.args
+    return is_alike and "creator" not in [edge.source for edge in edges]
 
 
 def _fits(row: DumpRow, life: Life) -> bool:

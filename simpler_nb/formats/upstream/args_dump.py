@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from itertools import groupby
 from math import prod
+from operator import attrgetter
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
@@ -76,21 +78,18 @@ def read_args_dump(folder: Folder, file: File, problems: list[str]) -> ArgsDump:
     listed = manifest.args if manifest.args is not None else manifest.tensors
     if listed is None:
         raise BadFile(f"{file.name} has no `args` list.")
-    by_spelling: dict[str | int, list[DumpRow]] = {}
-    for row in listed:
-        by_spelling.setdefault(row.task_id, []).append(row)
     rows: dict[int, list[DumpRow]] = {}
-    for spelling, of_task in by_spelling.items():
+    misspelled: dict[str | int, None] = {}
+    for spelling, of_task in groupby(listed, attrgetter("task_id")):
         if (task_id := parse_id(spelling)) is None:
-            problems.append(f"{file.name}: `task_id` {spelling!r} is not a task id; its records are set aside.")
+            misspelled[spelling] = None
         else:
             rows.setdefault(task_id, []).extend(of_task)
-    for of_task in rows.values():  # the blocks of a task repeat its inputs in no order, but offsets follow arrival
-        of_task.sort(key=lambda row: (row.stage.lower() == AFTER, row.arg_index, not row.bin_size, row.bin_offset))
-    if odd := {stage for stage in {row.stage for row in listed} if stage.lower() not in (BEFORE, AFTER)}:
+    problems += [f"{file.name}: `task_id` {each!r} is not a task id; its records are set aside." for each in misspelled]
+    if odd := {stage for stage in set(map(attrgetter("stage"), listed)) if stage.lower() not in (BEFORE, AFTER)}:
         raise BadFile(f"{file.name}: `stage` is {min(odd)!r}, not {BEFORE} or {AFTER}.")
 
-    stored = [row for row in listed if row.bin_size]
+    stored = list(filter(attrgetter("bin_size"), listed))
     payloads = _open_payloads(folder, file, manifest.bin_file, problems) if stored else None
     end = payloads.size if payloads else None
     if end is not None and (beyond := [row for row in stored if row.bin_offset + row.bin_size > end]):
@@ -159,11 +158,11 @@ class FileDump(Dump):
                 (row.shape or (1,)) if row.is_tensor else (),
                 partial(self._load, row, task_id in self._source.unfinished),
             )
-            for row in self._source.rows.get(task_id, ())
+            for row in self._rows_of(task_id)
         ]
 
     def doubt(self, task: int, arg: int, stage: str) -> str | None:
-        rows = (row for row in self._source.rows.get(self._id_of(task), ()) if row.bin_size)
+        rows = (row for row in self._rows_of(self._id_of(task)) if row.bin_size)
         row = next((row for row in rows if (row.arg_index, row.stage.lower()) == (arg, stage)), None)
         if row is None or not self._source.from_a_device:
             return None
@@ -171,6 +170,12 @@ class FileDump(Dump):
         if zeros < _LEAST_SUSPECT_ZEROS and zeros < row.bin_size:
             return None
         return "The payload file holds only zeros from inside this record to its end, as when a dump is not flushed."
+
+    def _rows_of(self, task_id: int) -> list[DumpRow]:
+        """The blocks of a task repeat its inputs in no order, but offsets follow arrival."""
+        rows = self._source.rows.get(task_id, [])
+        rows.sort(key=lambda row: (row.stage.lower() == AFTER, row.arg_index, not row.bin_size, row.bin_offset))
+        return rows
 
     @cached_property
     def _zeros_from(self) -> int:
