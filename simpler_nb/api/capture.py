@@ -23,6 +23,7 @@ from simpler_nb.machine.config import Profile
 from simpler_nb.machine.dump import NoDump
 from simpler_nb.machine.execution import Execution, Settings, schedule
 from simpler_nb.machine.reference import Reference
+from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.text import count
 
 _VAGUE_NAMES = ("capture", "run", "out", "output", "outputs", "dfx_outputs")
@@ -66,12 +67,11 @@ class Capture(Executed):
 
 
 def open_capture(paths: Sequence[Path | Folder]) -> Capture:
-    with status_line() as announce:
+    with status_line() as announce, collector_paused():
         execution, folder = read_capture(paths, announce)
-        execution = as_logged(execution)
+        capture, vague = Capture(as_logged(execution), folder), folder.name.lower() in _VAGUE_NAMES
     for problem in execution.damage:
         warnings.warn(problem, stacklevel=3)
-    capture, vague = Capture(execution, folder), folder.name.lower() in _VAGUE_NAMES
     place = paths[0].resolve().parent.name if vague and isinstance(paths[0], Path) else ""
     capture._title = f"{place}/{folder.name}" if place else folder.name
     return capture

@@ -25,6 +25,7 @@ from simpler_nb.formats.locate import is_archive
 from simpler_nb.machine.config import Machine
 from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.trace import ScopeStat, Trace
+from simpler_nb.program.collector import collector_paused
 
 if TYPE_CHECKING:
     from simpler_nb.display.debugger.session import Session
@@ -106,7 +107,8 @@ class Executed(Subject):
         """Step through the run. `golden` is as for `compare`, or a Comparison that this run gave."""
         from simpler_nb.display.debugger.widget import Debugger
 
-        return Debugger(self._session(golden), self._catalog.of)
+        with collector_paused():
+            return Debugger(self._session(golden), self._catalog.of)
 
     def to_html(self, path: str | PathLike[str], golden: Any = None, max_tensor_bytes: int = 8 << 20) -> Path:
         """Write the debugger as one file that needs no kernel and no network. The page says what was left out."""

@@ -34,6 +34,7 @@ from simpler_nb.program.dtypes import as_dtype
 from simpler_nb.program.errors import KernelFailure, Refusal
 from simpler_nb.program.geometry.view import as_index, as_shape
 from simpler_nb.program.kernel import NO_KERNELS, Kernel, Slots
+from simpler_nb.program.lazy import Prefix
 from simpler_nb.program.records import PLAIN_LAUNCH, Launch, SourceLine, TaskKind, kernel_name_of, kind_of
 from simpler_nb.program.text import count
 
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from simpler_nb.display.debugger.widget import Debugger
 
 Result = TypeVar("Result")
+_MOST_COPIED = 1000  # tasks, for `tasks`
 
 
 class Graph(Subject):
@@ -68,6 +70,14 @@ class Graph(Subject):
         ledger.handles.extend([Task(record, builder.buffers, ledger, None) for record in builder.tasks])
         graph._machine, graph._notes = machine, notes
         return graph
+
+    @property
+    def tasks(self) -> Sequence[Task]:
+        """In submission order, as they are now."""
+        builder, handles = self._ledger.builder, self._ledger.handles
+        if builder.node_count:
+            return self._catalog.outer_tasks
+        return tuple(handles) if len(handles) <= _MOST_COPIED else Prefix(handles)
 
     def tensor(
         self,

@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from simpler_nb.analysis.ordering.why import why
 from simpler_nb.analysis.timing.critical_path import timing_of
@@ -28,7 +29,7 @@ class Subject(ABC):
     def _own_machine(self) -> Machine: ...
 
     @property
-    def tasks(self) -> tuple[Task, ...]:
+    def tasks(self) -> Sequence[Task]:
         """In submission order."""
         return self._catalog.outer_tasks
 

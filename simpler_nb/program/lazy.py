@@ -52,6 +52,42 @@ class LazySequence(Sequence[Item]):
         return f"[{shown}{f', ... {len(self):,} in all' if len(self) > 10 else ''}]"
 
 
+class Prefix(Sequence[Item]):
+    """What a list that only ever grows holds now. It stands in for a tuple, and is made in no time."""
+
+    def __init__(self, growing: list[Item]) -> None:
+        self._items, self._length = growing, len(growing)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[Item]:
+        return islice(self._items, self._length)
+
+    @overload
+    def __getitem__(self, index: int) -> Item: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Item, ...]: ...
+    def __getitem__(self, index: int | slice) -> Item | tuple[Item, ...]:
+        chosen = range(self._length)[index]
+        return tuple(map(self._items.__getitem__, chosen)) if isinstance(chosen, range) else self._items[chosen]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, tuple | Prefix) and tuple(self) == tuple(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self))
+
+    def __add__(self, other: Iterable[Item]) -> tuple[Item, ...]:
+        return (*self, *other)
+
+    def __radd__(self, other: Iterable[Item]) -> tuple[Item, ...]:
+        return (*other, *self)
+
+    def __repr__(self) -> str:
+        return repr(tuple(self))
+
+
 def chained(parts: Sequence[Sequence[Item]]) -> LazySequence[Item]:
     return LazySequence(map(len, parts), parts.__getitem__)
 

@@ -5,10 +5,9 @@ Tasks, buffers and scopes refer to each other by their position in the Program's
 
 import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from enum import Enum
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -33,14 +32,17 @@ COMPARISONS = {
 }
 
 
-class Tag(Enum):
-    """How a task uses an argument: our spelling, upstream's, the C++ method, and the access that it declares."""
+class Tag:
+    """How a task uses an argument: our spelling, upstream's, the C++ method, and the access that it declares.
 
-    INPUT = ("Input", "INPUT", "add_input", True, False)
-    NEW = ("New", "OUTPUT", "add_output", False, True)
-    INOUT = ("InOut", "INOUT", "add_inout", True, True)
-    OUTPUT = ("Output", "OUTPUT_EXISTING", "add_output", False, True)
-    NO_DEP = ("NoDep", "NO_DEP", "add_no_dep", False, False)
+    There are five, told apart by identity. It is no Enum, since looking up a member of one costs six times as much.
+    """
+
+    INPUT: ClassVar["Tag"]
+    NEW: ClassVar["Tag"]
+    INOUT: ClassVar["Tag"]
+    OUTPUT: ClassVar["Tag"]
+    NO_DEP: ClassVar["Tag"]
 
     def __init__(self, spelling: str, upstream: str, cpp_method: str, reads: bool, writes: bool) -> None:
         self.spelling = spelling
@@ -50,7 +52,23 @@ class Tag(Enum):
         self.writes = writes
         self.registers = writes and spelling != "New"
 
-    __hash__ = object.__hash__  # Enum's own runs in Python
+    def __repr__(self) -> str:
+        return self.spelling
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _tag, (self.spelling,)
+
+
+Tag.INPUT = Tag("Input", "INPUT", "add_input", True, False)
+Tag.NEW = Tag("New", "OUTPUT", "add_output", False, True)
+Tag.INOUT = Tag("InOut", "INOUT", "add_inout", True, True)
+Tag.OUTPUT = Tag("Output", "OUTPUT_EXISTING", "add_output", False, True)
+Tag.NO_DEP = Tag("NoDep", "NO_DEP", "add_no_dep", False, False)
+ALL_TAGS = (Tag.INPUT, Tag.NEW, Tag.INOUT, Tag.OUTPUT, Tag.NO_DEP)
+
+
+def _tag(spelling: str) -> Tag:
+    return next(tag for tag in ALL_TAGS if tag.spelling == spelling)
 
 
 class SourceLine(Struct, frozen=True, gc=False):

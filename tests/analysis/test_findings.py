@@ -1,5 +1,6 @@
 """What a check may and may not conclude, case by case."""
 
+import random
 import re
 
 import numpy as np
@@ -317,3 +318,25 @@ def test_a_race_through_no_dep_is_mended_by_its_tag():
     g.submit(bump, InOut(x))
     g.submit(bump, snb.NoDep(x))
     assert "InOut, since its kernel uses it" in g.check().findings[0].fix
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_large_graph_gets_the_findings_of_a_small_one(seed, monkeypatch):
+    """Large ones are screened by a search for paths."""
+    rng, g = random.Random(seed), snb.Graph()
+    tensors, tasks = [zeros(g, 8, dtype="int32")], []
+    with g.scope(manual=seed % 2):
+        for _ in range(25):
+            views = [rng.choice(tensors)[(start := rng.randrange(6)) : start + rng.randint(1, 3)] for _ in range(2)]
+            args = [rng.choice([Input, Input, InOut, InOut, Output])(view) for view in views]
+            when = (views[0], 0, ">", 0) if rng.random() < 0.1 else None
+            after = rng.sample(tasks[-3:], min(len(tasks), rng.randint(0, 2)))
+            tasks.append(g.submit(nothing, *args, New(8, "int32", fill=0), after=after, when=when))
+            tensors += tasks[-1].outputs[: rng.random() < 0.3]
+            if rng.random() < 0.1:
+                g.write(views[0], 0, 1)
+    small = verdicts(g.check(values=False))
+    for module in ("screening", "hazards"):
+        monkeypatch.setattr(f"simpler_nb.analysis.ordering.{module}.SMALL", 0)
+    monkeypatch.setattr("simpler_nb.program.reachability._BITS_AT_ONCE", 3)
+    assert small and verdicts(g.check(values=False)) == small

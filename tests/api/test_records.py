@@ -93,3 +93,14 @@ def test_an_interrupt_at_any_line_of_a_submit_leaves_the_graph_whole():
         last = g.submit(copy, Input(x), New(4))
         assert last.id == last.index == len(g.run().tasks) - 1 == len(edge_rows(g)), line
     assert line > 50
+
+
+def test_the_tasks_of_a_large_graph_act_as_a_tuple_that_stays_as_it_was():
+    g = snb.Graph()
+    made = tuple(g.dummy() for _ in range(1200))
+    tasks = g.tasks
+    later = g.dummy(after=tasks[-3:])
+    assert tasks == made and tasks[-1] is made[-1] and tasks[5:9:2] == made[5:9:2] and list(tasks) == list(made)
+    assert g.tasks == tasks + (later,) and later not in tasks  # noqa: RUF005
+    with pytest.raises(IndexError):
+        tasks[1200]

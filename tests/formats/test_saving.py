@@ -122,3 +122,20 @@ def test_our_file_gives_way_when_it_cannot_be_trusted(run, tmp_path, name, chang
     with pytest.warns(UserWarning, match=message):
         capture = snb.load(folder)
     assert len(capture.edges) == len(run.edges) - (name == "deps.json") and "modelled time" in repr(capture)
+
+
+def test_blocks_share_an_input_that_does_not_change(tmp_path, monkeypatch):
+    monkeypatch.setattr("simpler_nb.formats.upstream.writer.MAX_REPEATED_BYTES", 2 * 4000)
+
+    @snb.kernel("aiv")
+    def row(x, total, *, block):
+        total[block.index] += x[block.index]
+
+    g = snb.Graph()
+    x, total = (g.tensor(np.ones((50, 20), "float32"), name) for name in ("x", "total"))
+    g.submit(row, snb.Input(x), snb.InOut(total), blocks=50)
+    run = g.run()
+    capture = snb.load(run.save(tmp_path / "out"))
+    assert (tmp_path / "out/args_dump/args.bin").stat().st_size == 4000 * (1 + 3 + 1)
+    assert all(record.value.sum() == 1000 for record in capture.dump if record.arg == 0)
+    assert capture.dump.find(capture.tasks[0], 1, "before_dispatch").value.sum() == 1000 and capture.compare(run).ok

@@ -96,7 +96,7 @@ def _surveyed(program: Program, observed: Observations | None) -> Iterator[Oblig
     known, kernel_tasks = program.known, [task for task in program.tasks if task.runs_kernel]
     if known.orchestration or any(arg.view for task in program.tasks for arg in task.args):
         yield Obligation("held", "Every other pair of declared accesses is ordered, or shares no element.")
-    if unknown := sum(arg.view is None for task in kernel_tasks if not task.is_node for arg in task.args):
+    if unknown := [arg.view is None for task in kernel_tasks if not task.is_node for arg in task.args].count(True):
         yield from unseen(
             f"The files tie no buffer to {count(unknown, 'argument')}; an output that nobody uses has none."
         )

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from itertools import pairwise
+from operator import attrgetter
 from typing import get_args
 
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ from simpler_nb.program.ids import id_label
 from simpler_nb.program.kernel import NO_KERNELS, Kernel, Slots
 from simpler_nb.program.known import NOTHING_KNOWN
 from simpler_nb.program.records import (
+    ALL_TAGS,
     Arg,
     EdgeRecord,
     EdgeSource,
@@ -34,9 +36,10 @@ from simpler_nb.program.records import (
     kind_of,
 )
 
-TAGS = {tag.upstream: tag for tag in Tag} | {"UNKNOWN": Tag.NO_DEP}
+TAGS = {tag.upstream: tag for tag in ALL_TAGS} | {"UNKNOWN": Tag.NO_DEP}
 UNKNOWN_KERNEL, SUB_GRAPH = -2, -3  # in place of a kernel id
 _ALLOC: tuple[str, TaskKind, Slots] = ("alloc", "alloc", NO_KERNELS)
+_CAUSE = attrgetter("arg")
 _SOURCES: dict[str, EdgeSource] = {source: source for source in get_args(EdgeSource)}
 _OVERLAPS: dict[str | None, Overlap] = {overlap: overlap for overlap in get_args(Overlap)}
 
@@ -51,6 +54,7 @@ class Assembler:
         self.launch = cache(self._make_launch)
         self._geometry = cache(self._make_geometry)
         self._tag = cache(self._make_tag)
+        self._viewless = cache(lambda spelling: Arg(self._tag(spelling), None))
 
     def program(self, runtime: str, retains: bool, heap_reused: bool) -> Program:
         layout = self._layout
@@ -81,30 +85,38 @@ class Assembler:
         return with_aliases_joined(program, heap_reused)
 
     def _args(self, index: int, edges: list[EdgeRow], lives: Lives, known: dict[tuple[ArgRow, int], Arg]) -> list[Arg]:
+        """`known` shares the equal arguments of long-lived buffers."""
         row, position = self._layout.rows[index], self._index
-        edges = sorted(edges, key=lambda edge: edge.arg)
-        producers, causes = [position[edge.pred] for edge in edges], [edge.arg for edge in edges]
-        creators = {edge.arg: position[edge.pred] for edge in edges if edge.source == "creator"}
-        manual, args, fresh = row.scope == "manual", list[Arg](), dict[Life, list[int]]()
-        for arg in row.args:
-            if arg.idx != len(args):
+        producers, causes, creators = [], [], {}
+        for edge in sorted(edges, key=_CAUSE):
+            producers.append(position[edge.pred])
+            causes.append(edge.arg)
+            if edge.source == "creator":
+                creators[edge.arg] = producers[-1]
+        manual = row.scope == "manual"
+        args: list[Arg] = []
+        fresh: dict[Life, list[int]] = {}
+        for at, arg in enumerate(row.args):
+            if arg.idx != at:
                 raise BadFile(f"{self._where}: the `idx` values of task {id_label(row.task_id)} do not count from 0.")
             if arg.tensor_id is None:
-                args.append(Arg(self._tag(arg.type), None))
+                args.append(self._viewless(arg.type))
                 continue
-            if arg.idx in creators:
-                life = lives.created_by(index, arg.tensor_id, creators[arg.idx])
+            if at in creators:
+                life = lives.created_by(index, arg.tensor_id, creators[at])
             else:
-                so_far = producers if manual else producers[: bisect_left(causes, arg.idx)]
+                so_far = producers if manual else producers[: bisect_left(causes, at)]
                 life = lives.used_by(index, arg.tensor_id, arg.type == "INPUT", so_far, manual)
-                fresh |= {life: so_far} if life.view is None else {}
-            made = known.get((arg, life.index))
-            if made is None:
+                if life.view is None:
+                    fresh[life] = so_far
+            if life.view is None or (made := known.get((arg, life.index))) is None:
                 dtype, strides, extent = self._geometry(arg.dtype or life.tensor.dtype, arg.shape, arg.strides)
                 view = View(life.index, arg.start_offset, arg.shape or (1,), strides, dtype)
-                made = known[arg, life.index] = Arg(self._tag(arg.type), view)
+                made = Arg(self._tag(arg.type), view)
+                if life.view is not None:
+                    known[arg, life.index] = made
                 if life.view is None or arg.start_offset + extent > life.end:
-                    life.view, life.end = view, arg.start_offset + extent
+                    life.reach(view, arg.start_offset + extent)
             args.append(made)
         if fresh:
             lives.attribute(fresh, producers, manual)
@@ -120,6 +132,8 @@ class Assembler:
         if task_id in self._layout.allocs:
             args += [Arg(Tag.NEW, buffers[life.index].whole) for life in owned]
             return tuple([life.index for life in owned])
+        if not (slots or owned):
+            return ()
         outputs, waiting = [], list(owned)
         dumped = {row.arg_index: row for row in self._dumped.get(task_id, ()) if row.is_tensor} if slots else {}
         for nth, slot in enumerate(slots):
@@ -161,7 +175,8 @@ class Assembler:
         buffers: list[Buffer],
         retains: bool,
     ) -> TaskRecord:
-        edges, producers, manual = [], dict[int, bool](), row.scope == "manual"
+        edges, manual = [], row.scope == "manual"
+        producers: dict[int, bool] = {}
         for edge in rows:
             pred, source = self._index[edge.pred], _SOURCES.get(edge.source)
             if source is None:

@@ -9,7 +9,8 @@ earlier task with an OUTPUT argument to spare, since a ring hands out addresses 
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from simpler_nb.formats.recover.scopes import Arrangement
 from simpler_nb.formats.upstream.deps import TensorRow
@@ -23,8 +24,7 @@ _CANDIDATES_TRIED = 256
 SlotFits = Callable[[int, "Life"], bool]  # whether the dump allows this task to have allocated this buffer
 
 
-@dataclass(slots=True, eq=False)
-class Life:
+class Life(Struct, eq=False, gc=False):
     """One buffer. `view` is the one of its views that reaches furthest, to element `end`."""
 
     index: int
@@ -36,14 +36,15 @@ class Life:
     end: int = 0
     is_certain: bool = False  # a creator edge names its owner
     reused: bool = False  # so `tensor` describes an earlier life
+    nbytes: int = 0
 
-    @property
-    def nbytes(self) -> int:
-        seen = self.end * self.view.dtype.itemsize if self.view else 0
+    def reach(self, view: View, end: int) -> None:
+        self.view, self.end, seen = view, end, end * view.dtype.itemsize
         if self.reused:
-            return -(-seen // HEAP_ALIGNMENT) * HEAP_ALIGNMENT
-        listed = BY_UPSTREAM_NAME.get(self.tensor.dtype.upper())
-        return max(seen, self.tensor.buffer_numel * (listed.itemsize if listed else 1))
+            self.nbytes = -(-seen // HEAP_ALIGNMENT) * HEAP_ALIGNMENT
+        else:
+            listed = BY_UPSTREAM_NAME.get(self.tensor.dtype.upper())
+            self.nbytes = max(seen, self.tensor.buffer_numel * (listed.itemsize if listed else 1))
 
     @property
     def address(self) -> int:
@@ -73,7 +74,7 @@ class Lives:
                 self._allocators.setdefault(layout.scope_of[task], []).append(task)
 
     def created_by(self, task: int, tensor_id: int, owner: int) -> Life:
-        life = self._owned_by(tensor_id, owner) or self._current.get(tensor_id)
+        life = (latest := self._current.get(tensor_id)) and (self._owned_by(tensor_id, owner) or latest)
         if life is None or life.owner != owner:
             if life is None or life.first_use <= owner or life.is_certain:
                 life = self._begin(task, tensor_id, True)
@@ -89,11 +90,12 @@ class Lives:
 
         In an auto scope its owner then has an edge for an earlier argument: `producers` are those, in their order.
         """
-        if not manual and (found := next(filter(None, (self._owned_by(tensor_id, p) for p in producers[::-1])), None)):
-            return found
         life = self._current.get(tensor_id)
         if life is None:
             return self._begin(task, tensor_id, only_read)
+        for producer in () if manual else reversed(producers):
+            if found := self._owned_by(tensor_id, producer):
+                return found
         if life.owner < 0 or life.owner in producers:
             return life
         ended = self._heap_reused and self._layout.scope_of[life.owner] not in self._open_scopes(task)

@@ -13,12 +13,13 @@ from simpler_nb.machine.dump import AFTER, BEFORE, Record, Unknown
 from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.machine.trace import NEVER, Trace
-from simpler_nb.program.dtypes import UPSTREAM_NAME
+from simpler_nb.program.dtypes import UPSTREAM_NAME, Array, bits
 from simpler_nb.program.geometry.view import EXTERNAL, View
 from simpler_nb.program.records import EdgeRecord, Program, Remade, Tag, TaskRecord
 
 Json = dict[str, Any]
 CYCLES_PER_TICK = 1000  # at 1 GHz, so that upstream's tools show one modelled tick as one microsecond
+MAX_REPEATED_BYTES = 4 << 20
 _EXTERNAL_BASE, _HEAP_BASE = 0x5500_0000_0040, 0x7F00_0000_0000
 
 
@@ -85,7 +86,8 @@ def args_dump_json(execution: Execution, payloads: IO[bytes]) -> Json | None:
     """Writes the tensors' bytes to `payloads`. With no records there is no manifest."""
     program, rows = execution.program, dict[int, list[Json]]()
     for task in program.tasks:
-        rows[task.id] = [_record_row(task, record, payloads) for record in execution.dump.of_task(task.index)]
+        records, store = execution.dump.of_task(task.index), _Store(task, payloads)
+        rows[task.id] = [_record_row(task, record, store) for record in records]
     listed = [row for task_id in sorted(rows) for row in rows[task_id]]
     tally = Counter(row[key] for row in listed for key in ("stage", "role"))
     manifest = {
@@ -131,15 +133,39 @@ def name_map_json(program: Program) -> Json:
     return {"level": 2, "orchestrator_name": None, "callable_id_to_name": names}
 
 
-def _record_row(task: TaskRecord, record: Record, payloads: IO[bytes]) -> Json:
-    value, view = record.load(), task.args[record.arg].view if record.shape else None
+class _Store:
+    """One task's payloads. Each block repeats its inputs: one that has not changed is written once, and past a limit
+    the later blocks keep only metadata for one that has.
+    """
+
+    def __init__(self, task: TaskRecord, payloads: IO[bytes]) -> None:
+        self._payloads, self._repeats, self._room = payloads, task.blocks > 1, MAX_REPEATED_BYTES
+        self._latest: dict[tuple[int, str], tuple[Array, tuple[int, int]]] = {}
+
+    def place(self, record: Record) -> tuple[int, int]:
+        """The offset and the size."""
+        if isinstance(value := record.load(), Unknown) or not value.nbytes:
+            return 0, 0
+        if earlier := self._latest.get(key := (record.arg, record.stage)):
+            if np.may_share_memory(value, earlier[0]) or np.array_equal(bits(value), bits(earlier[0])):
+                return earlier[1]
+            if value.nbytes > self._room:
+                return 0, 0
+            self._room -= value.nbytes
+        place = self._payloads.tell(), self._payloads.write(value.tobytes())
+        if self._repeats:
+            self._latest[key] = value, place
+        return place
+
+
+def _record_row(task: TaskRecord, record: Record, store: _Store) -> Json:
+    view = task.args[record.arg].view if record.shape else None
     row: Json = {"task_id": f"0x{task.id:016x}", "func_id": record.func_ids, "arg_index": record.arg}
     row |= {"role": record.role, "stage": record.stage, "kind": "tensor" if view else "scalar"}
     row["dtype"] = UPSTREAM_NAME.get(record.dtype, "UINT64")  # a double travels as its bits
-    data = b""
     if view is None:
         row |= {
-            "value": _scalar(value),
+            "value": _scalar(record.load()),
             "is_contiguous": True,
             "shape": [],
             "strides": [],
@@ -149,14 +175,8 @@ def _record_row(task: TaskRecord, record: Record, payloads: IO[bytes]) -> Json:
     else:
         row |= {"is_contiguous": view.is_contiguous, "shape": view.shape, "strides": view.strides}
         row |= {"start_offset": view.offset, "numel": view.size}
-        data = b"" if isinstance(value, Unknown) else value.tobytes()
-    row |= {
-        "bin_offset": payloads.tell() if data else 0,
-        "bin_size": len(data),
-        "truncated": False,
-        "overwritten": False,
-    }
-    payloads.write(data)
+    offset, size = store.place(record) if view else (0, 0)
+    row |= {"bin_offset": offset, "bin_size": size, "truncated": False, "overwritten": False}
     return row
 
 
