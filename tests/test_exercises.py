@@ -77,8 +77,16 @@ WRONG = [
     (15, SOLVED, ('"MTE1"', '"MTE2"'), "No hazard runs"),
     (15, SOLVED, ('"MTE1"', '"MTE4"'), "No pipe is called"),
     (15, SOLVED, ("22", "21"), "does not come between"),
+    (16, GIVEN, ("with g.scope():", "if True:"), "HEAP_RING_DEADLOCK"),
+    (16, GIVEN, ("range(steps)", "range(4)"), "Keep a `New` for each step"),
+    (16, SOLVED, ("        for step", "    for step"), "after its scope has ended"),
+    (17, SOLVED, ('"pv"', '"softmax"'), "Which cores are busy"),
+    (17, SOLVED, ("2", "8"), "fewer clusters can do"),
+    (17, SOLVED, ("2", "'2'"), "1 to 8 clusters"),
+    (17, SOLVED, ("pv", "PV"), "No kernel is called"),
 ]
 RIGHT = [
+    (17, SOLVED, ("pv", "qk")),
     (15, SOLVED, ('"MTE1", "M"', '"PIPE_MTE1", "PIPE_M"')),
     (3, GIVEN, ("todo.append(", "todo.insert(0, ")),
     (

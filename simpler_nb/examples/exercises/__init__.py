@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from simpler_nb.examples.exercises import graphs, kernels, real_work
+from simpler_nb.examples.exercises import capacity, graphs, kernels, real_work
 from simpler_nb.examples.exercises.demands import NotYet
 from simpler_nb.examples.grading import Grade
 
@@ -29,6 +29,8 @@ EXERCISES: dict[int, tuple[Callable[..., Grade], str]] = {
     13: (kernels.on_the_device, "Decorate it with `@tl.kernel`, and use `tl.load`, `tl.maximum` and `tl.store`."),
     14: (real_work.wrong_tag, "`momentum.graph.check()` names two tasks. Look at how each tags `velocity`."),
     15: (real_work.missing_flag, "`product.graph.check()` names two instructions. Which pipe runs each?"),
+    16: (capacity.shorter_lives, "Which tensor does every step need, and which only one? Give that one a scope."),
+    17: (capacity.cheapest_change, "Which cores are busy? Try `attention.what_if(speedup={...}, clusters=...)`."),
 }
 _PACKAGE = str(Path(__file__).parents[2])
 
