@@ -145,7 +145,7 @@ class Scene:
         case = opened.description.case, opened.description.platform, opened.selection.seed
         record = scene_file.scene_record(run._with_accesses(), *case, self._tolerance.rtol, self._tolerance.atol)
         scene_file.begin(folder, record, catalog.program, self.golden)
-        judgement = run_upstream(opened.selection, folder, folder / scene_file.LOG)
+        judgement = run_upstream(opened.selection, catalog.program, folder, folder / scene_file.LOG)
         record = scene_file.finish(folder, record, judgement.finished, judgement.passed, judgement.reason)
         return replace(judgement, reason=record.reason)
 

@@ -12,6 +12,7 @@ from simpler_nb.api.ranks import Ranks
 from simpler_nb.api.scene import Scene, scene
 from simpler_nb.formats.locate import STANDARD_INPUT, holds_capture
 from simpler_nb.machine.config import PLATFORM_CLUSTERS
+from simpler_nb.program.text import listing
 from simpler_nb.scenes.interpreter import find_python
 from simpler_nb.scenes.opening import find_scene
 
@@ -54,7 +55,20 @@ def subject_of(options: Namespace) -> Capture | Ranks | Scene:
         raise ValueError(
             f"--{given[0]} is for a scene, and {first} is none: name a test's .py file or a kernel_config.py."
         )
-    return load(first, *more)
+    try:
+        return load(first, *more)
+    except (ValueError, FileNotFoundError) as error:
+        if not (nearby := _scenes_near(first.expanduser())):
+            raise
+        raise ValueError(f"{error} If you mean the scene, name {listing([str(path) for path in nearby])}.") from None
+
+
+def _scenes_near(path: Path) -> list[Path]:
+    """Those in a folder, or around a C++ file. They are only suggested, since opening one runs its code."""
+    folders = path.parents[:3] if path.suffix == ".cpp" and path.is_file() else [path] if path.is_dir() else []
+    patterns = ("test_*.py", "kernel_config.py", *["*/kernel_config.py"] * path.is_dir())
+    found = (sorted(file for pattern in patterns for file in folder.glob(pattern)) for folder in folders)
+    return [find_scene(file) or file for file in next(filter(None, found), [])]
 
 
 def open_with(path: Path, options: Namespace) -> Scene:

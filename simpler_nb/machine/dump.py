@@ -12,6 +12,7 @@ from simpler_nb.program.geometry.view import Shape, View
 from simpler_nb.program.records import Tag, TaskRecord
 
 BEFORE, AFTER = "before_dispatch", "after_completion"
+DIRECTION_OF_TAG = {Tag.INPUT: "in", Tag.NEW: "out", Tag.OUTPUT: "out", Tag.INOUT: "inout", Tag.NO_DEP: "inout"}
 ROLE_OF_TAG = {Tag.INPUT: "input", Tag.NEW: "output", Tag.OUTPUT: "output", Tag.INOUT: "inout", Tag.NO_DEP: "inout"}
 ROLE_OF_DIRECTION = {"in": "input", "out": "output", "inout": "inout", "scalar": None}
 

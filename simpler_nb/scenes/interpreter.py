@@ -45,11 +45,20 @@ def find_python(python: str | os.PathLike[str] | None) -> str:
     return str(Path(found).absolute())
 
 
-def ask(verb: str, selection: Selection, folder: Path, log: Path | None = None) -> Generator[Answer, None, None]:
+def ask(
+    verb: str, selection: Selection, folder: Path, log: Path | None = None, **options: object
+) -> Generator[Answer, None, None]:
     """Yields the answers as they come. Files travel through `folder`. Leaving early stops the worker."""
     key = (selection.python, os.environ.get("PYTHONPATH", ""))
     memory = _available_memory() // 2
-    request = {"verb": verb, "folder": str(folder), "log": log and str(log), "memory": memory, "cwd": str(Path.cwd())}
+    request: dict[str, object] = {
+        "verb": verb,
+        "folder": str(folder),
+        "log": log and str(log),
+        "memory": memory,
+        "cwd": str(Path.cwd()),
+    }
+    request["options"] = options
     try:
         line = json.dumps(request | msgspec.structs.asdict(selection) | {"environment": dict(os.environ)}).encode()
     except TypeError as error:

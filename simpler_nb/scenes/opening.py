@@ -11,12 +11,13 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.machine.config import Machine
+from simpler_nb.machine.dump import DIRECTION_OF_TAG
 from simpler_nb.machine.runtimes import registry
 from simpler_nb.program.builder import Builder
 from simpler_nb.program.dtypes import Array, as_dtype
 from simpler_nb.program.geometry.view import as_shape
 from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.records import Program
+from simpler_nb.program.records import Program, Tag
 from simpler_nb.scenes.building import Progress, build
 from simpler_nb.scenes.description import ArgumentFiles, Description, Judgement, Selection, TensorFiles
 from simpler_nb.scenes.errors import SceneError
@@ -87,14 +88,28 @@ def judge(selection: Selection, program: Program, outputs: Mapping[str, Array]) 
     return judgement
 
 
-def run_upstream(selection: Selection, folder: Path, log: Path) -> Judgement:
+def run_upstream(selection: Selection, program: Program, folder: Path, log: Path) -> Judgement:
     """On the real runtime, which writes its files into the folder."""
     try:
-        (judgement,) = ask("capture", selection, folder, log)
+        (judgement,) = ask("capture", selection, folder, log, signatures=_missing_signatures(program))
     except WorkerDied as death:
         return Judgement(passed=False, reason=str(death), finished=False)
     assert isinstance(judgement, Judgement)
     return judgement
+
+
+def _missing_signatures(program: Program) -> dict[int, list[str]]:
+    """Upstream dumps nothing of a kernel that has none. Here it is what all of the kernel's tasks agree on."""
+    tags: dict[int, set[tuple[Tag, ...]]] = {}
+    for task in program.tasks:
+        for kernel in task.kernels:
+            if kernel and kernel.signature is None and kernel.func_id is not None:
+                tags.setdefault(kernel.func_id, set()).add(tuple(arg.tag for arg in task.args))
+    directions = {
+        func_id: [{DIRECTION_OF_TAG[tag] for tag in column} for column in zip(*rows, strict=False)]
+        for func_id, rows in tags.items()
+    }
+    return {func_id: [min(each) if len(each) == 1 else "inout" for each in own] for func_id, own in directions.items()}
 
 
 def _read(file: Path, tensor: TensorFiles) -> Array:

@@ -65,6 +65,8 @@ class Toolchain:
 
     def needs_hardware(self, output: str) -> bool:
         """Whether a kernel's first error is about a name that only the device's compiler knows, and so no slip."""
+        if "[aicore]" in first_message(output):  # an attribute, in a spelling that only that compiler takes
+            return True
         if not (match := _UNKNOWN_NAME.search(first_error(output))):
             return not self._description.for_simulator and "static assertion" in first_error(output)
         name = next(filter(None, match.groups()))

@@ -57,6 +57,7 @@ def test_a_tile_store_outside_the_view_is_named_by_its_line(report_of, edited, o
 def test_a_load_past_the_view_but_inside_the_buffer_is_a_note(report_of, edited):
     report = report_of("tiles", folder=edited("scale.cpp", " + in->start_offset", ""))
     assert report.ok and at("scale.cpp", "TLOAD") in str(only(report, "padding_read"))
+    assert "adds start_offset" in only(report, "padding_read").fix
 
 
 def test_a_wrong_tag_gives_the_line_and_the_tag_to_use(report_of):

@@ -203,8 +203,12 @@ def test_a_missing_case_platform_or_compiler_gets_one_sentence(workshop, monkeyp
         workshop("chain")
 
 
-def test_a_kernel_for_hardware_alone_leaves_the_declared_views(workshop, edited):
-    folder = edited("add.cpp", "    float amount", "    wait_flag_dev(1);\n    float amount")
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("    float amount", "    wait_flag_dev(1);\n    float amount"), ('#include "rows.hpp"', '#include "tensor.h"')],
+)
+def test_a_kernel_for_hardware_alone_leaves_the_declared_views(workshop, edited, old, new):
+    folder = edited("add.cpp", old, new)
     with pytest.warns(UserWarning, match="ADD only builds for hardware"):
         scene = snb.scene(folder / "scene.py", "race")
     report = scene.graph.check()
@@ -250,6 +254,8 @@ def compute_golden(tensors, params):
     assert list(scene.kernels) == ["add"] and scene.graph.check().ok
     assert "match, 64 elements within rtol 0.5 and atol 0.25" in str(scene.verify())
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "golden.py", "kernel_config.py"]
+    capture = scene.capture(tmp_path / "capture")  # its kernel has no signature, and is dumped all the same
+    assert capture.compare(reference=scene.kernels).ok and capture.compare(scene.golden).ok
 
 
 @pytest.mark.parametrize(

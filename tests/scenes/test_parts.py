@@ -122,6 +122,15 @@ def test_what_is_no_scene_or_has_several_chips_is_refused(tmp_path):
         snb.scene(tmp_path)
 
 
+def test_a_folder_or_a_source_suggests_its_scene_and_runs_nothing(tmp_path, capsys):
+    (tmp_path / "kernels").mkdir()
+    (tmp_path / "kernels/add.cpp").write_text("int x;")
+    (tmp_path / "test_add.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    for path in (tmp_path, tmp_path / "kernels/add.cpp"):
+        assert main(["check", str(path)]) == 2 and f"name {tmp_path / 'test_add.py'}." in capsys.readouterr().err
+    assert not (tmp_path / "ran").exists()
+
+
 def test_a_capture_runs_no_code_whatever_lies_in_it(tmp_path, capsys):
     folder = examples.vector().graph.run().save(tmp_path / "run")
     (folder / "kernel_config.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")

@@ -5,6 +5,8 @@ import re
 import pytest
 
 import simpler_nb as snb
+from simpler_nb.scenes import instructions, instrumenting
+from simpler_nb.scenes.instructions import Form
 from tests.scenes.lines import at, only
 
 
@@ -59,6 +61,17 @@ def test_an_id_that_is_open_is_not_offered_and_an_unknown_instruction_is_named(w
     report = workshop("on_pipes", 1, folder).graph.check()
     assert "set_flag(PIPE_V, PIPE_MTE3, EVENT_ID1);" in only(report, "missing").fix
     assert any("TPRINT are not known" in reason for reason in report.unchecked)
+
+
+def test_every_instruction_of_upstreams_examples_is_known(upstream):
+    headers = (upstream / "build/pto-isa/include" / name for name in instrumenting.HEADERS)
+    defined = {name for header in headers for name, _ in instrumenting._INSTRUCTION.findall(header.read_text())}
+    sources = (file.read_text() for file in (upstream / "examples").rglob("*.cpp"))
+    used = defined & {name for text in sources for name in re.findall(r"\b([A-Z][A-Z_0-9]+)\s*[(<]", text)}
+    used -= instructions.WITHOUT_EFFECT | instructions.THROUGH_A_TILE
+    places = (["UB", "UB"], ["UB", "GM"], ["L0A", "L1"])
+    unknown = [n for n in used if not any(instructions.pipe_of(Form(0, n, "dst src", ""), p, "a2a3") for p in places)]
+    assert {"TPUSH", "TPOP", "TMATMUL_ACC"} < used and unknown == []
 
 
 def test_calls_that_differ_only_in_their_data_share_one_pattern(workshop):

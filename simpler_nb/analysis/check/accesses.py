@@ -29,6 +29,10 @@ _LINE_RULE = (
     f"A scalar store reaches memory as a whole cache line of {CACHE_LINE} bytes, so two cores that store to one line "
     "can undo each other's writes. The simulator has no cache, and never shows it."
 )
+_OFFSET_FIX = Fix(
+    "Some of them lie before the view, where no padding is: see whether the kernel adds start_offset.",
+    cpp="reinterpret_cast<__gm__ T *>(tensor->buffer.addr) + tensor->start_offset",
+)
 _LINE_FIX = Fix(f"Give each its own {CACHE_LINE} bytes, or store with TSTORE.")
 
 
@@ -110,7 +114,8 @@ def _describe_beyond(program: Program, task: TaskRecord, position: int, usage: U
     elements = int(usage.beyond.edges[1::2].sum() - usage.beyond.edges[::2].sum()) // view.dtype.itemsize
     rule = "That is harmless if it masks them, as kernels do with padding. No edge protects what lies outside a view."
     headline = f"{task.label} reads {count(elements, 'element')} outside its view, inside the buffer"
-    return Details(headline, rule, sites, is_pair=False)
+    before_it = usage.beyond.edges[0] < view.offset * view.dtype.itemsize
+    return Details(headline, rule, sites, (_OFFSET_FIX,) if before_it else (), is_pair=False)
 
 
 def _tasks_on_one_line(program: Program, observed: Observations) -> Iterator[tuple[Use, Use]]:

@@ -15,7 +15,7 @@ from simpler_nb.analysis.ordering.pairs import Access, Site, pair_of, site_of
 from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.machine.block_races import BlockRace
-from simpler_nb.machine.dump import signature_problems
+from simpler_nb.machine.dump import DIRECTION_OF_TAG, signature_problems
 from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.usage import Usage, line_of
 from simpler_nb.program.dtypes import Mask
@@ -23,8 +23,6 @@ from simpler_nb.program.geometry.view import EXTERNAL
 from simpler_nb.program.records import Program, Tag, TaskRecord, Use
 from simpler_nb.program.spelling import spell_region
 from simpler_nb.program.text import listing
-
-_DIRECTION_OF_TAG = {Tag.INPUT: "in", Tag.NEW: "out", Tag.OUTPUT: "out", Tag.INOUT: "inout", Tag.NO_DEP: "inout"}
 
 
 def dumped_input_writes(flow: Dataflow) -> dict[Use, Mask]:
@@ -68,7 +66,7 @@ def kernel_findings(
 
 
 def _describe_signature(task: TaskRecord) -> Details:
-    directions = [_DIRECTION_OF_TAG[arg.tag] for arg in task.args]
+    directions = [DIRECTION_OF_TAG[arg.tag] for arg in task.args]
     upstream = ", ".join(f"ArgDirection.{direction.upper()}" for direction in directions)
     fix = Fix("Declare the signature that the tags imply.", f"signature={directions}", f'"signature": [{upstream}]')
     rule = "The dump takes its roles from the signature, by position, and the edges come from the tags."

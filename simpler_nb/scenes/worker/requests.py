@@ -30,7 +30,8 @@ def answer(request: dict[str, Any], send: Send) -> None:
         send(description)
     seed_everything(request["seed"])
     args = choice.test.generate_args(choice.case["params"])
-    send({"describe": _write_values, "judge": _judge, "capture": _capture}[request["verb"]](choice, args, folder))
+    verbs: dict[str, Any] = {"describe": _write_values, "judge": _judge, "capture": _capture}
+    send(verbs[request["verb"]](choice, args, folder, **request["options"]))
 
 
 def _describe(choice: Choice) -> dict[str, Any]:
@@ -182,11 +183,15 @@ def _verdict(choice: Choice, args: Any, golden: Any) -> dict[str, Any]:
     return {"type": "judgement", "passed": True, "reason": ""}
 
 
-def _capture(choice: Choice, args: Any, folder: Path) -> dict[str, Any]:
+def _capture(choice: Choice, args: Any, folder: Path, signatures: dict[str, list[str]]) -> dict[str, Any]:
     """Upstream's own way of running a case, on the arguments that were seeded here, and with every recorder on."""
+    from simpler.task_interface import ArgDirection
     from simpler_setup import SceneTestCase
 
     test, case, platform = choice
+    for kernel in test.CALLABLE["incores"]:
+        if directions := signatures.get(str(kernel["func_id"])):
+            kernel["signature"] = [getattr(ArgDirection, each.upper()) for each in directions]
     golden = _golden(choice, args)
     test.generate_args = lambda params: args
     recorders = {"enable_chip_swimlane": 4, "enable_dump_args": 2, "enable_pmu": 2}
