@@ -1,6 +1,7 @@
 """Opening real programs, beside upstream's own test. It needs SIMPLER_ROOT and SIMPLER_PYTHON."""
 
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import numpy as np
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New
 from simpler_nb.analysis.pipes.problems import diagnose
+from simpler_nb.machine.reference import Reference
 from simpler_nb.scenes.cache import Compilation
 from simpler_nb.scenes.toolchain import Toolchain
 from tests.bench.measure import Row, ratio
@@ -22,6 +24,11 @@ from tests.kernels import nothing
 
 EXAMPLE, CASE = "examples/a2a3/tensormap_and_ringbuffer/paged_attention", "CaseVarSeq2"
 WORKSHOP, TASKS = Path(__file__).parent.parent / "scenes/workshop/scene.py", 65_000
+CHECKED = [
+    ("benchmark_bgemm/test_benchmark_bgemm.py", "Case0", {"matmul_add_task_num": 16}),
+    ("paged_attention/test_paged_attention.py", "CaseSmall2", {"batch": 32}),
+    ("vector_example/test_vector_example.py", None, {}),
+]
 
 
 def edit(*sources):
@@ -79,11 +86,12 @@ def checked_against_plain(test, case, params):
         )
 
 
-def memory_of_patterns(calls):
-    """Only what the pipes keep, and checking them takes. The tasks themselves are not counted."""
-    patterns = snb.scene(WORKSHOP, "tiles", params={"n": calls - 1})._run()._execution.reference.observations.patterns
-    assert patterns.calls.total() == calls
-    return sum(len(pattern.steps) for pattern in patterns.calls)
+def memory_of_pipes(tasks):
+    """What the record of the pipes holds: all that pickling it reaches, less the one reference for each task."""
+    program = snb.scene(WORKSHOP, "tiles", params={"n": tasks - 1}).graph._catalog.program
+    patterns = Reference(program).observations.patterns
+    assert patterns.calls.total() == tasks
+    return len(pickle.dumps((patterns.calls, set(patterns.of_task.values()))))
 
 
 def rows():
@@ -114,4 +122,10 @@ def rows():
         lambda: snb.scene(WORKSHOP, "many", params={"n": TASKS}),
         many_from_python,
         limit=2,
+    )
+    for test, case, params in CHECKED:
+        yield checked_against_plain(f"examples/a2a3/tensormap_and_ringbuffer/{test}", case, params)
+    few, many = memory_of_pipes(100), memory_of_pipes(10_000)
+    yield Row(
+        "The record of pipes for 10,000 like calls, against 100", f"{many:,} bytes against {few:,}", many / few, 1.1
     )

@@ -1,0 +1,63 @@
+"""Deletes flags and tags from copies of upstream's sources, one at a time, and counts what `check()` finds.
+
+`python -m tests.deletions [--again] [WORD ...]` needs SIMPLER_ROOT and SIMPLER_PYTHON. Each scene's results are kept,
+so a stopped run goes on where it was. Words pick rows, such as "flags" or "tags/bgemm".
+"""
+
+import argparse
+import json
+import os
+import shutil
+import warnings
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+import simpler_nb as snb
+from tests.deletions import flags, tags
+from tests.deletions.trial import Trial
+
+EXAMPLES, TESTS = "examples/a2a3/tensormap_and_ringbuffer", "tests/st/a2a3/tensormap_and_ringbuffer"
+SCENES = {  # a folder, a case and its parameters
+    "vector": (f"{EXAMPLES}/vector_example", None, {}),
+    "bgemm": (f"{EXAMPLES}/benchmark_bgemm", "Bgemm64", {"incore_loop": 3}),
+    "attention": (f"{EXAMPLES}/paged_attention", "CaseVarSeq2", {}),
+    "batched": (f"{TESTS}/batch_paged_attention", "CaseVarSeq2", {}),
+    "matmul": ("tests/st/a2a3/host_build_graph/matmul", None, {}),
+    "mix": ("examples/a5/tensormap_and_ringbuffer/bgemm", None, {}),
+}
+EXPERIMENTS = {
+    "flags": (flags.trials, list(SCENES)),
+    "tags": (partial(tags.trials, reverse=False), list(SCENES)[:5]),
+    "reversed tags": (partial(tags.trials, reverse=True), list(SCENES)[:5]),
+}
+
+
+def results(experiment, name, home, again):
+    kept, (folder, case, params) = home / f"{experiment}-{name}.json", SCENES[name]
+    if again or not kept.exists():
+        copy = shutil.copytree(Path(os.environ["SIMPLER_ROOT"], folder), home / name, dirs_exist_ok=True)
+        open_scene = partial(snb.scene, next(copy.glob("test_*.py")), case, params=params)
+        with warnings.catch_warnings(action="ignore"):
+            kept.write_text(json.dumps(list(EXPERIMENTS[experiment][0](open_scene))))
+    return [Trial(f"{name}/{row[0]}", f"{name}: {row[1]}", *row[2:]) for row in json.loads(kept.read_text())]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("--again", action="store_true")
+    options, home = parser.parse_args(), user_cache_path("simpler_nb") / "deletions"
+    for experiment, (_, names) in EXPERIMENTS.items():
+        picked = [n for n in names if f"{experiment}/{n}".startswith(tuple(options.words or [""]))]
+        if trials := [trial for name in picked for trial in results(experiment, name, home, options.again)]:
+            counts = Counter("found" if t.found else "harmless" if t.harmless else "missed" for t in trials)
+            print(f"\n## {len(trials)} {experiment} in {len({trial.file for trial in trials})} files\n")
+            print(f"{counts['found']} found, {counts['harmless']} shown to be harmless, {counts['missed']} missed.\n")
+            for trial in (trial for trial in trials if not trial.found):
+                print(f"- {trial.where}: {trial.harmless or '**missed**'}", flush=True)
+
+
+main()
