@@ -13,6 +13,7 @@ CELLS = [
     "examples.real_scene('Residual').debug()",
     "report.findings[0].witness().debug()",
     "debugger = examples.real_scene('Square').debug()\ndebugger.step_into('SQUARE')\ndebugger",
+    "import simpler_nb as snb\nexamples.paged_attention().graph.run(snb.Machine(clusters=1)).timing()",
 ]
 
 
@@ -29,6 +30,7 @@ def main() -> None:
         photograph(notebook.output(0).locator(".snb-card"), "finding")
         photograph(notebook.debugger(1), "debugger")
         photograph(notebook.debugger(3), "pipes")
+        photograph(notebook.output(4).locator(".snb-card"), "timing")
         notebook.theme("Dark")
         photograph(notebook.debugger(2), "witness")
 

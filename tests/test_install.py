@@ -35,3 +35,12 @@ def test_lab_opens_the_lessons_from_a_new_environment(source, tmp_path):
     sample = ROOT / "tests/formats/saved_v1"
     subprocess.run([command, "report", sample, "-o", "page.html"], cwd=tmp_path, check=True)
     assert "function transport(" in (tmp_path / "page.html").read_text("utf-8")
+    lesson = "from simpler_nb.examples import real_scene; assert not real_scene('Square').graph.check().ok"
+    subprocess.run([Path(command).with_name("python"), "-c", lesson], cwd=tmp_path, env={}, check=True)
+
+
+@pytest.mark.parametrize("processor", ["x86_64", "aarch64"])
+def test_every_dependency_has_a_wheel_for_glibc_2_17(processor, tmp_path):
+    old_system = "--python-platform", f"{processor}-manylinux_2_17", "--only-binary", ":all:"
+    uv("pip", "compile", ROOT / "pyproject.toml", *old_system, "-o", tmp_path / "chosen.txt")
+    assert "jupyterlab==" in (tmp_path / "chosen.txt").read_text()

@@ -12,6 +12,7 @@ import simpler_nb as snb
 from simpler_nb import examples
 from simpler_nb.cli.notebook_runner import run_notebook
 from tests.bench.measure import Row, peak_of, real_capture
+from tests.browser.driving import tab
 from tests.browser.lab import chromium, jupyter_lab
 
 # From the click to the end of the frame that shows it.
@@ -28,7 +29,7 @@ TIME_STEPS = """async root => {
     }
     return times;
 }"""
-LARGE = "examples.decoder(40, hidden=256, heads=16, mlp=512, tile=8)"
+LARGE = "examples.decoder(38, hidden=256, heads=16, mlp=512, tile=8)"
 
 
 def step_rows(notebook, cell, what, busy_cell):
@@ -45,6 +46,10 @@ def step_rows(notebook, cell, what, busy_cell):
             f"A step paints, {what}{', while a cell runs' * busy}", "median of 60", statistics.median(times), 50, "ms"
         )
     notebook.wait_until_idle()
+    for main, side in (("Timeline", "Rings"), ("Source", "Task")):
+        tab(debugger, main), tab(debugger, side)
+        median = statistics.median(debugger.evaluate(TIME_STEPS))
+        yield Row(f"A step paints, {what}, with {main} and {side}", "median of 60", median, 50, "ms")
 
 
 def first_message_row(what, debugger):
@@ -79,7 +84,7 @@ def rows():
             )
             notebook.page.close()
         notebook = lab.open(browser, lab.write(*sources))
-        for cell, what in ((2, "20 tasks"), (3, "11,000 tasks")):
+        for cell, what in ((2, "20 tasks"), (3, "12,000 tasks")):
             notebook.run(0), notebook.run(cell)
             yield from step_rows(notebook, cell, what, busy_cell=1)
     yield from (first_message_row(f"`{name}`", snb.load(path).debug()) for name, path, _ in captures)

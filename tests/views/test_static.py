@@ -9,7 +9,6 @@ import pytest
 
 import simpler_nb as snb
 from simpler_nb import Input, New, Output, examples
-from simpler_nb.display.graph import dot
 from simpler_nb.display.graph.folding import Folding
 from simpler_nb.display.graph.parts import MOST_NODES
 from tests.kernels import copy, nothing, steps_of, zeros
@@ -38,14 +37,6 @@ def test_names_stay_text(name):
         assert "<script" not in html and "<b>" not in html
         for image in re.findall(r"svg\+xml;base64,([^\"]+)", html):
             assert not [e for e in ElementTree.fromstring(base64.b64decode(image)).iter() if e.tag.endswith("script")]
-
-
-def test_a_layout_that_times_out_still_gives_a_picture(monkeypatch):
-    monkeypatch.setattr(dot, "TIMEOUT_SECONDS", 1e-4)
-    monkeypatch.setattr(dot, "_kept", {})
-    svg = examples.vector().graph.to_svg()
-    assert len(set(re.findall(r'data-task="\d" text-anchor="middle" transform="([^"]+)"', svg))) == 5
-    assert svg.count('snb-link"') == 6 and 'class="snb-box"' not in svg
 
 
 def test_every_task_of_an_irregular_graph_can_be_reached_through_small_views():

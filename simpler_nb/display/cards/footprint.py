@@ -7,7 +7,7 @@ import numpy as np
 from simpler_nb.analysis.ordering.pairs import Site
 from simpler_nb.display import markup
 from simpler_nb.display.graph.drawing import caption, svg_document
-from simpler_nb.display.graph.layout import shortened, text_width
+from simpler_nb.display.graph.measures import shortened, text_width
 from simpler_nb.program.dtypes import Array, dtype_label
 from simpler_nb.program.geometry.elements import span
 from simpler_nb.program.records import Program

@@ -6,7 +6,8 @@ from collections.abc import Container
 from html import escape
 
 from simpler_nb.display.graph.diagram import Box, Diagram, Link, Node
-from simpler_nb.display.graph.layout import CELL, NODE_HEIGHT, Point, Route, lay_out, node_width, shortened
+from simpler_nb.display.graph.layout import CELL, lay_out
+from simpler_nb.display.graph.measures import NODE_HEIGHT, Point, Route, node_width, shortened
 
 _MARGIN = 10
 _DASHES = {"creator": "none", "tensormap": "7 3", "explicit": "1 4", "missing": "5 4"}

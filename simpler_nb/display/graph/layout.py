@@ -1,72 +1,27 @@
 """Positions for a Diagram: from Graphviz, which sees only sizes and never the user's words, or else in plain layers."""
 
-import unicodedata
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import graphviz
 
 from simpler_nb.display.graph import dot
-from simpler_nb.display.graph.diagram import Diagram, Node
+from simpler_nb.display.graph.diagram import Diagram
+from simpler_nb.display.graph.layers import depths, in_layers
+from simpler_nb.display.graph.measures import NODE_HEIGHT, Layout, Point, Route, node_width, shortened, text_width
 
-NODE_HEIGHT = 36
-LONGEST_TITLE = 28
 CELL, PANE = (860.0, 620.0), (500.0, 260.0)  # the room in a notebook's output, and in the debugger
 _MOST_LINKS, _MOST_BENDS = 400, 2500  # what dot lays out in about a second
 _GRID_COLUMNS = 4
-Point = tuple[float, float]
-
-
-@dataclass
-class Route:
-    """A cubic spline, the tip of its arrow, and where its label goes."""
-
-    points: list[Point]
-    tip: Point
-    label_at: Point | None = None
-
-
-@dataclass
-class Layout:
-    size: Point
-    centres: list[Point]
-    boxes: dict[int, tuple[Point, Point]]
-    routes: list[Route]
-
-
-def shortened(title: str) -> str:
-    title = "".join(letter if letter.isprintable() else " " for letter in title)
-    return title if len(title) <= LONGEST_TITLE else f"{title[: LONGEST_TITLE - 1]}…"
-
-
-def text_width(text: str, size: float) -> float:
-    return size * sum(1 if unicodedata.east_asian_width(c) in "WF" else 0.78 if c.isupper() else 0.62 for c in text)
-
-
-def node_width(node: Node) -> float:
-    """In a few sizes, so that the layers of a model get one layout."""
-    return 8 * round(
-        (max(text_width(shortened(node.title), 12), text_width(shortened(node.subtitle), 10), 30) + 50) / 8
-    )
-
-
-def _depths(diagram: Diagram) -> list[int]:
-    depth = [0] * len(diagram.nodes)
-    for link in sorted(diagram.links, key=lambda link: link.head):
-        if link.tail < link.head and link.style != "missing":
-            depth[link.head] = max(depth[link.head], depth[link.tail] + 1)
-    return depth
 
 
 def lay_out(diagram: Diagram, room: Point = CELL) -> Layout:
     source = _source_for(diagram, room)
     drawn = dot.run([source])[0] if source else None
     try:
-        return _parsed(drawn, diagram) if drawn else _layered(diagram, _depths(diagram))
+        return _parsed(drawn, diagram) if drawn else in_layers(diagram)
     except (ValueError, KeyError):
-        return _layered(diagram, _depths(diagram))
+        return in_layers(diagram)
 
 
 def lay_out_ahead(diagrams: Iterable[Diagram], room: Point) -> None:
@@ -76,7 +31,7 @@ def lay_out_ahead(diagrams: Iterable[Diagram], room: Point) -> None:
 
 def _source_for(diagram: Diagram, room: Point) -> str:
     """Left to right if that fits the room as well as top to bottom does. Empty if it is too much for Graphviz."""
-    depth, ranks = _depths(diagram), dict[int, list[float]]()
+    depth, ranks = depths(diagram), dict[int, list[float]]()
     bends = sum(abs(depth[link.head] - depth[link.tail]) for link in diagram.links)
     if not diagram.nodes or len(diagram.links) > _MOST_LINKS or bends > _MOST_BENDS:
         return ""
@@ -146,19 +101,3 @@ def _parsed(drawn: Any, diagram: Diagram) -> Layout:
     return Layout(
         (width, height), [points(objects[f"n{n}"]["pos"])[0] for n in range(len(diagram.nodes))], boxes, routes
     )
-
-
-def _layered(diagram: Diagram, depth: list[int]) -> Layout:
-    """Each node in the row of its depth; no boxes, and no effort against crossings."""
-    filled, centres = Counter[int](), []
-    for node, row in zip(diagram.nodes, depth, strict=True):
-        centres.append((filled[row] + node_width(node) / 2, row * 2.0 * NODE_HEIGHT + NODE_HEIGHT / 2))
-        filled[row] += int(node_width(node)) + 16
-    width = max(filled.values(), default=0)
-    centres = [(x + (width - filled[row]) / 2, y) for (x, y), row in zip(centres, depth, strict=True)]
-    routes = []
-    for link in diagram.links:
-        (x0, y0), (x1, y1) = centres[link.tail], centres[link.head]
-        y0, y1 = y0 + NODE_HEIGHT / 2, y1 - NODE_HEIGHT / 2
-        routes.append(Route([(x0, y0), (x0, y0 + 18), (x1, y1 - 24), (x1, y1 - 7)], (x1, y1)))
-    return Layout((width, (2 * max(depth, default=0) + 1) * NODE_HEIGHT), centres, {}, routes)
