@@ -23,14 +23,13 @@ class Cell:
     """One execution of a cell. `id` stays the same when the cell is edited and run again."""
 
     id: str
-    number: int | None
     source: str
     thread: int
     sheet: Sheet | None  # in which it ran
     failed: bool = False
 
     def __str__(self) -> str:
-        return f"cell [{self.number or ' '}] ({quoted(self.source)})"
+        return f"cell [{tracker.numbers.get(self.id) or ' '}] ({quoted(self.source)})"
 
 
 class Listener(Protocol):
@@ -42,13 +41,14 @@ class Listener(Protocol):
 
 
 class CellTracker:
-    """`deleted` has the cells that the running request says are gone."""
+    """`deleted` has the cells that the running request says are gone, and `numbers` what their margins show."""
 
     def __init__(self) -> None:
         self.listeners: WeakSet[Listener] = WeakSet()
         self.shell: Any = None
         self.sheet: Sheet | None = None
         self.deleted: set[str] = set()
+        self.numbers: dict[str, int | None] = {}
         self.unsaid = {_NO_IDS, _NO_ORDER}
         self._hearing: list[Listener] = []  # kept alive until the cell ends, although it may replace their graphs
         self._cell: Cell | None = None
@@ -104,10 +104,10 @@ class CellTracker:
         self._finish(failed=False)
         self._info = info
         if cell_id := getattr(info, "cell_id", None):
-            number = getattr(execution.get("result"), "execution_count", None)
+            self.numbers[cell_id] = getattr(execution.get("result"), "execution_count", None)
             sheet = self.sheet if self.sheet and cell_id in self.sheet.sources else None
             self._cell, self._hearing = (
-                Cell(cell_id, number, info.raw_cell, threading.get_ident(), sheet),
+                Cell(cell_id, info.raw_cell, threading.get_ident(), sheet),
                 [*self.listeners],
             )
             for listener in self._hearing:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from simpler_nb.notebook.cells import Cell
+from simpler_nb.notebook.cells import Cell, tracker
 from simpler_nb.notebook.sheet import Sheet, quoted, rebinds, same_code, would_change
 from simpler_nb.program.text import listing
 
@@ -33,7 +33,7 @@ def lag(past: Past, sheet: Sheet | None, variables: Mapping[str, object], runnin
     advice = "Run any cell to drop its tasks."
     if position != _NOWHERE:
         cell = list(sheet.sources)[position]
-        advice = f"Run the cells from {_name(past, sheet, cell)} down."
+        advice = f"Run the cells from {_name(sheet, cell)} down."
     return f"This graph is not what the cells say: {reason}. {advice}"
 
 
@@ -79,10 +79,9 @@ def _not_run(
             return
         done = key in applied or (key in past.finished and same_code(past.finished[key].source, source))
         if not done and would_change(source, past.names, variables):
-            yield sheet.positions[key], f"{_name(past, sheet, key)} has not been run to its end"
+            yield sheet.positions[key], f"{_name(sheet, key)} has not been run to its end"
 
 
-def _name(past: Past, sheet: Sheet, cell: str) -> str:
-    known = [*past.applied, *past.rewound.values(), *past.finished.values(), *filter(None, [past.birth])]
-    number = next((each.number for each in known if each.id == cell), None)
+def _name(sheet: Sheet, cell: str) -> str:
+    number = tracker.numbers.get(cell)
     return f"cell [{number}] ({quoted(sheet.sources[cell])})" if number else f"the cell {quoted(sheet.sources[cell])}"

@@ -134,6 +134,7 @@ class Ledger:
         if gone:
             cells, dropped = [str(self._starts[at].cell) for at in gone], self._rewind(gone[0])
         self._rewound = {key: cell for key, cell in self._rewound.items() if not removed(cell)}
+        self._finished = {key: cell for key, cell in self._finished.items() if not removed(cell)}  # it may come back
         if gone:
             verb = "is" if len(cells) == 1 else "are"
             print(f"As {listing(cells)} {verb} gone, the graph dropped {dropped}.{self._advice(running)}")

@@ -66,6 +66,10 @@ class Notebook:
         self.deleted.append(self.id(position))
         del self.cells[self.id(position)]
 
+    def restore(self, cells):
+        """As undoing does: cells come back with their ids."""
+        self.cells, self.deleted = dict(cells), [cell for cell in self.deleted if cell not in cells]
+
     def run(self, *positions):
         """Returns what the last one printed. An empty cell is not sent."""
         said = ""

@@ -28,6 +28,7 @@ def picture(notebook):
 
 
 def started(kernel, *sources, **options):
+    kernel("from simpler_nb.display.graph import dot; dot._command = list")  # the plain layout starts no process
     notebook = Notebook(kernel, SET_UP, GRAPH, "view = g.live()", *sources, **options)
     notebook.run_from(0)
     return notebook
@@ -42,6 +43,20 @@ def test_a_deleted_cell_takes_its_task_with_it(kernel, extension):
     notebook.insert(4, B)
     notebook.run_from(4 if extension else 1)
     assert notebook.run(6) == "3.0" and names(notebook) == "ABC"
+
+
+def test_a_deletion_that_is_undone_is_missed_until_the_cell_runs(kernel):
+    notebook = started(kernel, A, B, RESULT)
+    before = dict(notebook.cells)
+    notebook.delete(4), notebook.run(4), notebook.restore(before)
+    assert BEHIND in notebook.run(5) and notebook.run_from(4) == "2.0"
+
+
+def test_a_cell_is_named_by_the_number_in_its_margin(kernel):
+    notebook = started(kernel, A)
+    notebook.edit(3, f"print(get_ipython().displayhook.exec_result.execution_count); {B} 1/0")
+    number = notebook.run(3).split()[0]
+    assert set(re.findall(r"cell \[(\d+)\]", picture(notebook))) == {number}
 
 
 def test_an_emptied_cell_does_too(kernel):
@@ -117,8 +132,10 @@ def test_after_any_edits_the_graph_is_right_or_its_advice_makes_it_so(kernel, se
         sound = (source for source in list(notebook.cells.values())[3:] if "1/0" not in source)
         return "".join(re.findall("name='(.)'", "".join(sound)))
 
-    for _ in range(25):
-        edit_at_random(notebook, rng, labels)
+    history = []
+    for _ in range(30):
+        history.append(dict(notebook.cells))
+        notebook.restore(rng.choice(history[-4:])) if rng.random() < 0.15 else edit_at_random(notebook, rng, labels)
         words, sources = picture(notebook), list(notebook.cells.values())
         fails = any("1/0" in source for source in sources)
         if BEHIND not in words:
