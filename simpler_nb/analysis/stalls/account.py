@@ -9,7 +9,7 @@ from simpler_nb.machine.execution import Account, Execution, Party
 from simpler_nb.machine.logged import FullRing, Logged, StalledTask
 from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.errors import TIMEOUT, fault_name
-from simpler_nb.program.ids import id_label
+from simpler_nb.program.ids import id_label, parse_id
 from simpler_nb.program.records import Program, TaskRecord
 from simpler_nb.program.text import byte_size, count, listing
 
@@ -42,9 +42,8 @@ def account_of(program: Program, logged: Logged, modelled: Execution | None, siz
 
 def account_text(account: Account) -> str:
     parties = [f"{party.who} {party.does}{f' ({party.source})' if party.source else ''}." for party in account.parties]
-    return "\n".join(
-        [f"{account.headline}.", *(line[0].upper() + line[1:] for line in parties), account.why, *account.advice]
-    )
+    sentences = (line if parse_id(line.split()[0]) is not None else line[0].upper() + line[1:] for line in parties)
+    return "\n".join([f"{account.headline}.", *sentences, account.why, *account.advice])
 
 
 class _Story:

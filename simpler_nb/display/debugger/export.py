@@ -35,7 +35,7 @@ Place = tuple[int, dict[str, int | list[int]]]  # a step and a selection
 def write_page(session: Session, path: Path, max_tensor_bytes: int) -> Path:
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     program, badges = session.program, session.scene.verdicts.badges
-    sizes = [count(len(program.tasks), "task"), *[count(len(program.edges), "edge")] * program.known.edges]
+    sizes = [count(len(program.outer_tasks), "task"), *[count(len(program.outer_edges), "edge")] * program.known.edges]
     facts = ", ".join([*sizes, "measured time" if session.trace.measured else "modelled time"])
     header = f"<header><h1>{escape(session.title)}</h1><p>{facts}</p></header>"
     title = f"{session.title}: {', '.join(badge.text for badge in badges)}"

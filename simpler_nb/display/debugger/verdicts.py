@@ -107,7 +107,7 @@ class Statement:
         words = " ".join(line for line in failure.message.split("\n")[:3] if not line.startswith("    "))
         name = f"fault {failure.code}" if failure.code else "kernel failed"
         name = "did not end" if not failure.code and (failure.account or failure.unfinished) else name
-        return Badge("fault", "error", name, f"This run stops: {words}", evidence)
+        return Badge("fault", "error", name, words if failure.account else f"This run stops: {words}", evidence)
 
     def _check_badge(self, findings: list[FindingEntry]) -> Badge | None:
         """A fault has a badge of its own, and is never shown beside "no error"."""

@@ -1,0 +1,13 @@
+#include "pto_orchestration_api.h"
+
+static const uint32_t WHOLE[2] = {4, 16};
+
+template <typename Out, typename Amount>
+static TaskOutputTensors add(const ChipTensor &in, const Out &out, const Amount &amount, bool early = false) {
+    CoreTaskArgs args;
+    args.add_input(in);
+    args.add_output(out);
+    args.add_scalar(amount);
+    args.set_allow_early_resolve(early);
+    return rt_submit_aiv_task(0, args);
+}

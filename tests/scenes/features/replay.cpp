@@ -1,0 +1,21 @@
+// The second call replays the first, with the amount that the body computed then.
+#include "common.hpp"
+
+static float depth;
+
+static void layer(const GraphTaskArgs &args) {
+    TensorCreateInfo info(WHOLE, 2);
+    TaskOutputTensors made = add(args.tensor(0).ref(), info, args.scalar(0));
+    add(made.get_ref(0), args.tensor(1).ref(), depth * 100);
+}
+
+extern "C" void aicpu_orchestration_entry(const ChipTaskArgs &args) {
+    for (int at = 0; at < 2; at++) {
+        depth = at + 1;
+        GraphTaskArgs layer_args;
+        layer_args.add_input(args.tensor(at).ref());
+        layer_args.add_output(args.tensor(at + 1).ref());
+        layer_args.add_scalar(depth);
+        rt_submit_graph(&layer, layer_args);
+    }
+}
