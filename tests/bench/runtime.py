@@ -1,29 +1,31 @@
 """Building, running and checking graphs."""
 
+from functools import partial
+
 import dask
 import numpy as np
 
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New, Output, examples
 from tests.bench.measure import Row, peak_bytes, ratio
-from tests.kernels import nothing
+from tests.kernels import add, nothing
 
 ROOMY = snb.Machine(task_window=1 << 17, dep_pool=1 << 18)
 LAYERS, WIDTH = 10, 2000
 
 
-def layered():
+def layered(kernel):
     g = snb.Graph()
-    layer = [g.tensor(np.zeros(1, "float32"))] * WIDTH
+    layer = [g.tensor(np.zeros(16, "float32"))] * WIDTH
     for _ in range(LAYERS):
         layer = [
-            g.submit(nothing, Input(layer[n - 1]), Input(layer[n]), New((1,), "float32")).output for n in range(WIDTH)
+            g.submit(kernel, Input(layer[n - 1]), Input(layer[n]), New((16,), "float32")).output for n in range(WIDTH)
         ]
     return g.run(snb.Machine(task_window=32768))
 
 
-def layered_in_dask():
-    task, layer = dask.delayed(nothing.function), [0] * WIDTH
+def layered_in_dask(function):
+    task, layer = dask.delayed(function), [np.zeros(16, "float32")] * WIDTH
     for _ in range(LAYERS):
         layer = [task(layer[n - 1], layer[n]) for n in range(WIDTH)]
     return dask.compute(*layer, scheduler="synchronous")
@@ -101,7 +103,11 @@ def matmul_rows(calls=400):
 
 
 def rows():
-    yield ratio("Build and run 20,000 tasks in 10 layers, against `dask.delayed`", layered, layered_in_dask, 0.4)
+    for what, kernel, function, limit in (
+        ("Build and run 20,000 empty tasks in 10 layers, against `dask.delayed`", nothing, nothing.function, 0.15),
+        ("The same with numpy adds", add, np.add, 0.25),
+    ):
+        yield ratio(what, partial(layered, kernel), partial(layered_in_dask, function), limit)
     for shape in (chain, wide_fan_in, disjoint_tiles):
         name = shape.__name__.replace("_", " ").replace("fan in", "fan-in").capitalize()
         yield ratio(
