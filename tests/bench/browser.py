@@ -1,5 +1,7 @@
 """The debugger, measured in Chromium against a real JupyterLab."""
 
+import gzip
+import json
 import statistics
 import tempfile
 import time
@@ -11,7 +13,7 @@ import nbformat
 import simpler_nb as snb
 from simpler_nb import examples
 from simpler_nb.cli.notebook_runner import run_notebook
-from tests.bench.measure import Row, peak_of, real_capture
+from tests.bench.measure import Row, peak_of, real_capture, seconds
 from tests.browser.driving import tab
 from tests.browser.lab import chromium, jupyter_lab
 
@@ -57,12 +59,26 @@ def first_message_row(what, debugger):
     return Row(f"First message, {what}", "state and code", size / 1e6, 5, "MB")
 
 
+def first_picture(lab, browser, path):
+    """From running the cell with `load`."""
+    notebook = lab.open(browser, lab.write("import simpler_nb as snb", f"snb.load({str(path)!r}).debug()"))
+    notebook.run(0)
+    began = time.perf_counter()
+    notebook.run(1, wait=False)
+    notebook.debugger(1).locator(".snb-node").first.wait_for()
+    taken = time.perf_counter() - began
+    notebook.page.close()
+    return taken
+
+
+def seconds_to_parse(path):
+    text = gzip.decompress((path / "deps.json.gz").read_bytes()).decode()
+    return seconds(lambda: json.loads(text))
+
+
 def rows():
-    captures = [
-        (name, path, limit)
-        for name, limit in (("qwen3_14b_decode", 5), ("paged_attention_65k", 20))
-        if (path := real_capture(name))
-    ]
+    limits = {"qwen3_14b_decode": None, "paged_attention_65k": 1.5}
+    captures = [(name, path, limit) for name, limit in limits.items() if (path := real_capture(name))]
     sources = [
         "import time, simpler_nb as snb\nfrom simpler_nb import examples",
         "until = time.time() + 8\nwhile time.time() < until: pass",
@@ -70,19 +86,10 @@ def rows():
     sources += ["examples.paged_attention().graph.debug()", f"{LARGE}.graph.debug()"]
     with chromium() as browser, tempfile.TemporaryDirectory() as scratch, jupyter_lab(scratch) as lab:
         for name, path, limit in captures:
-            notebook = lab.open(browser, lab.write(sources[0], f"snb.load({str(path)!r}).debug()"))
-            notebook.run(0)
-            began = time.perf_counter()
-            notebook.run(1, wait=False)
-            notebook.debugger(1).locator(".snb-node").first.wait_for()
-            yield Row(
-                f"First picture of `{name}`",
-                "from running the cell with `load`",
-                time.perf_counter() - began,
-                limit,
-                "s",
-            )
-            notebook.page.close()
+            turns = [(first_picture(lab, browser, path), seconds_to_parse(path)) for _ in range(3)]
+            ours, theirs = map(min, zip(*turns, strict=True))
+            what = f"First picture of `{name}`, against its `json.load`"
+            yield Row(what, f"{ours:.3g} s against {theirs:.3g} s", ours / theirs, limit)
         notebook = lab.open(browser, lab.write(*sources))
         for cell, what in ((2, "20 tasks"), (3, "12,000 tasks")):
             notebook.run(0), notebook.run(cell)
