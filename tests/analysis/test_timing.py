@@ -153,6 +153,7 @@ def test_two_runs_side_by_side(tmp_path):
         PMU,
         "\ufeff" + PMU.replace("\n", "\r\n"),
         "sep=;\n" + PMU.replace(",", ";").replace("000;", ".000;"),
+        PMU.replace("func_id", "Func Id").replace("\n", ",note\n"),
         PMU.upper().replace(",", ", ") + ",,,\n",
     ],
 )

@@ -16,15 +16,16 @@ _NOT_COUNTERS = {"thread_id", "core_id", "task_id", "func_id", "core_type", "eve
 def read_counters(file: File, problems: list[str]) -> dict[int, dict[str, float]]:
     """By func_id, the mean of each counter."""
     lines = [line for line in re.split(r"[\r\n]+", file.text().decode("utf-8", "replace")) if line.strip(",; \t")]
-    lines = lines[next((at for at, line in enumerate(lines) if "func_id" in line.lower()), len(lines)) :]
+    lines = lines[next((at for at, line in enumerate(lines) if re.search("(?i)func.id", line)), len(lines)) :]
     if not lines:
         raise BadFile(f"{file.name} has no `func_id` column.")
     try:
         header, *rows = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True)
     except csv.Error as error:
         raise BadFile(f"{file.name} is not a table: {error}.") from None
-    names = [name.strip().lower() for name in header]
-    counters = {name: at for at, name in enumerate(names) if name not in _NOT_COUNTERS}
+    names = [name.strip().lower().replace(" ", "_") for name in header]
+    numeric = {at for row in rows[:10] for at, cell in enumerate(row) if cell.strip()[:1].isdigit()}
+    counters = {name: at for at, name in enumerate(names) if at in numeric and name not in _NOT_COUNTERS}
 
     by_kernel: dict[int, list[list[float]]] = {}
     for row in rows:
