@@ -24,7 +24,7 @@ SCENES = {  # a folder, a case and its parameters
     "vector": (f"{EXAMPLES}/vector_example", None, {}),
     "bgemm": (f"{EXAMPLES}/benchmark_bgemm", "Bgemm64", {"incore_loop": 3}),
     "attention": (f"{EXAMPLES}/paged_attention", "CaseVarSeq2", {}),
-    "batched": (f"{TESTS}/batch_paged_attention", "CaseVarSeq2", {}),
+    "batched": (f"{TESTS}/batch_paged_attention", "CaseSmall1", {"batch": 2}),
     "matmul": ("tests/st/a2a3/host_build_graph/matmul", None, {}),
     "mix": ("examples/a5/tensormap_and_ringbuffer/bgemm", None, {}),
 }

@@ -31,7 +31,7 @@ def redirections(patterns: Sequence[Pattern], pattern: Pattern, hazard: Hazard) 
     raised: dict[Channel, Step] = {}
     pairs: dict[tuple[Step, Step], None] = {}
     for step in pattern.steps[hazard.producer : hazard.consumer] if wanted[0] != wanted[1] else ():
-        if (channel := step.channel) and not step.implied and step.source:
+        if (channel := step.channel) and _is_spelled_out(step):
             half_right = (channel[0] == wanted[0]) != (channel[1] == wanted[1]) or channel[1::-1] == wanted
             if step.kind == "set" and half_right:
                 raised[channel] = step
@@ -59,6 +59,11 @@ def partners(pattern: Pattern, loose: Loose, others: Sequence[Hazard | Loose]) -
             yield (Edit("before", line, (flag("wait", step.channel),)),)
         yield (Edit("after", step.source, (flag("wait", step.channel),)),)
     yield (Edit("instead", step.source, (), step),)
+
+
+def _is_spelled_out(step: Step) -> bool:
+    """Not inside one of upstream's helpers, such as pipe_sync(), which the user cannot edit."""
+    return not step.implied and step.source is not None and step.name in step.source.text
 
 
 def _swap(step: Step, channel: Channel) -> Edit:
