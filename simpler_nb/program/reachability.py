@@ -4,8 +4,10 @@ from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
 from simpler_nb.program.records import HostAccess, Op, Program, TaskRecord
+from simpler_nb.program.text import byte_size
 
 Link = tuple[int, int]  # (earlier, later)
+MAX_SET_BYTES = 4 << 30
 _BITS_AT_ONCE = 4096
 _NEAR = 32  # the predecessors of a node that are searched for a short path
 
@@ -25,6 +27,11 @@ def ancestor_sets(follows: Sequence[Sequence[int]], bit_of: Sequence[int], start
             ancestors = ancestors | inherited if ancestors else inherited
         if node in last_needed:
             reach[node] = ancestors if bit < 0 else ancestors | 1 << bit
+        if not node % 256 and len(reach) * ancestors.bit_length() > 8 * MAX_SET_BYTES:
+            raise ValueError(
+                f"Following the unordered tasks of so wide a graph would take over {byte_size(MAX_SET_BYTES)}. "
+                "Check a smaller case of it, such as fewer layers or a smaller batch."
+            )
         yield ancestors
 
 

@@ -340,3 +340,13 @@ def test_a_large_graph_gets_the_findings_of_a_small_one(seed, monkeypatch):
         monkeypatch.setattr(f"simpler_nb.analysis.ordering.{module}.SMALL", 0)
     monkeypatch.setattr("simpler_nb.program.reachability._BITS_AT_ONCE", 3)
     assert small and verdicts(g.check(values=False)) == small
+
+
+def test_a_graph_too_wide_to_follow_is_refused(monkeypatch):
+    monkeypatch.setattr("simpler_nb.program.reachability.MAX_SET_BYTES", 100)
+    g = snb.Graph()
+    x, first = zeros(g, 4), g.dummy()
+    g.dummy(after=[g.submit(nothing, Output(x), after=g.dummy(after=first)) for _ in range(300)])
+    g.submit(nothing, Output(x), after=[g.dummy(after=task) for task in g.tasks[-200:]])
+    with pytest.raises(ValueError, match="Check a smaller case"):
+        g.check(values=False)
