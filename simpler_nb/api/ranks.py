@@ -106,6 +106,8 @@ class RankComparison(Printable):
 class Ranks:
     """`ranks` has each chip's Capture by name, and indexing by number or name gives one."""
 
+    golden = None  # each rank has its own, which `compare` uses
+
     def __init__(self, name: str, ranks: dict[str, Capture]) -> None:
         self._name, self.ranks = name, ranks
         self.notes = [BETWEEN_CHIPS, *_by_reason({rank: capture.notes for rank, capture in ranks.items()})]

@@ -8,12 +8,13 @@ import shutil
 import subprocess
 import sys
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
 import simpler_nb
 from simpler_nb.cli import scenes
-from simpler_nb.formats.locate import locate
+from simpler_nb.formats.locate import SeveralRanks, locate
 
 TEMPLATE = "debug-my-capture.ipynb"
 FIRST_LESSON = "01-tour.ipynb"
@@ -29,7 +30,8 @@ def lessons() -> list[Path]:
 def run(options: Namespace) -> int:
     of_scene = options.path is not None and scenes.is_scene(options.path)
     if options.path and not of_scene:
-        locate(options.path)  # so that a wrong path is reported here, not in the browser
+        with suppress(SeveralRanks):
+            locate(options.path)  # so that a wrong path is reported here, not in the browser
     call = scenes.call_for(options) if of_scene else None
     folder = options.dir.resolve()
     copy_lessons(folder)

@@ -233,7 +233,7 @@ class _Reader:
             (sum(buffer.owner >= 0 for buffer in program.buffers), "heap buffer"),
             (sum(scope.inferred for scope in program.scopes), "scope"),
         ]
-        if any(number for number, _ in inferred):
+        if any(number for number, _ in inferred) and self._suppliers.keys() & {"deps", "dump", "timing"}:
             self._notes.append(f"Inferred, not recorded: {listing([count(n, noun) for n, noun in inferred if n])}.")
         return with_nodes(program, nodes, assembler.launch) if nodes else program
 

@@ -1,6 +1,9 @@
 """A folder with one capture for each rank."""
 
 import json
+import os
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -70,3 +73,14 @@ def test_the_commands(ranks, capsys, tmp_path):
     assert main(["check", folder, "--json"]) == 1
     assert json.loads(capsys.readouterr().out)["groups"][0]["ranks"] == ["rank1"]
     assert [main(["report", folder, "-o", page]) for _ in range(2)] == [0, 0]
+
+
+def test_lab_opens_a_notebook_that_runs(ranks, tmp_path, monkeypatch):
+    started = []
+    monkeypatch.setattr("os.execv", lambda _, command: sys.exit(started.append(command[3])))
+    monkeypatch.setenv("PATH", os.environ["PATH"])
+    with pytest.raises(SystemExit):
+        main(["lab", str(ranks(program(), program())), "--dir", str(tmp_path / "lessons")])
+    cells = json.loads(Path(started[0]).read_text())["cells"]
+    exec("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"), variables := {})
+    assert variables["comparison"].ok
