@@ -43,7 +43,9 @@ class Comparison(Printable):
         self.status = result.status
         self.ok = self.status == "match"
         self.unchecked = result.unchecked
-        self.first = result.first and Mismatch(catalog, result.first, text.places_to_look(catalog.program, result))
+        self.first = (
+            Mismatch(catalog, result.first, text.places_to_look(catalog.program, result)) if result.first else None
+        )
         self.edge_changes, self.view_changes = result.edge_changes, result.view_changes
 
     def __bool__(self) -> bool:
