@@ -1,5 +1,6 @@
 """Where buffers live during a run: on a ring's heap, where reuse overwrites them, or each in memory of its own."""
 
+import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
@@ -43,8 +44,7 @@ class Heap(Storage):
 
     def __init__(self, nbytes: int, shared: bool) -> None:
         super().__init__(nbytes, shared)
-        self._starts: list[int] = []
-        self._ends: list[int] = []
+        self._starts, self._ends = array.array("q"), array.array("q")
         self._owners: list[int] = []
 
     def claim(self, start: int, end: int, owner: int) -> list[int]:
@@ -56,7 +56,11 @@ class Heap(Storage):
             return []
         where = slice(bisect_right(self._ends, start), bisect_left(self._starts, end))
         evicted = self._owners[where]
-        self._starts[where], self._ends[where], self._owners[where] = [start], [end], [owner]
+        self._starts[where], self._ends[where], self._owners[where] = (
+            array.array("q", [start]),
+            array.array("q", [end]),
+            [owner],
+        )
         return evicted
 
 
@@ -64,9 +68,10 @@ class Memory:
     def __init__(self, buffers: Sequence[Buffer]) -> None:
         self.shared = False  # whether new storage is made where real kernels can reach it
         self._buffers = buffers
-        self._places: dict[int, tuple[Storage, int]] = {}
+        self._storages: list[Storage | None] = [None] * len(buffers)
+        self._starts = array.array("q", [0]) * len(buffers)
 
-    def place(self, buffer: Buffer, storage: Storage | None = None, start: int = 0) -> tuple[Storage, int]:
+    def place(self, buffer: Buffer, storage: Storage | None = None, start: int = 0) -> Storage:
         """Put a buffer in `storage`, or in memory of its own, holding its initial value or else poison."""
         storage = storage or Storage(buffer.nbytes, self.shared)
         dtype, initial = buffer.dtype, buffer.initial
@@ -76,21 +81,27 @@ class Memory:
             storage.writable[start : start + buffer.nbytes].view(f"u{dtype.itemsize}").fill(poison_bits(dtype))
         else:
             storage.writable[start : start + buffer.nbytes].view(dtype)[...] = initial.reshape(-1)
-        self._places[buffer.index] = storage, start
-        return storage, start
+        if (lacking := buffer.index + 1 - len(self._storages)) > 0:  # the graph is still being built
+            self._storages += [None] * lacking
+            self._starts.extend([0] * lacking)
+        self._storages[buffer.index], self._starts[buffer.index] = storage, start
+        return storage
 
     def array(self, view: View, writable: bool = False) -> Array:
-        storage, start = self._places.get(view.buffer) or self.place(self._buffers[view.buffer])
-        return view.on(storage.writable if writable else storage.readonly, start)
+        storage = self._storage(view.buffer)
+        return view.on(storage.writable if writable else storage.readonly, self._starts[view.buffer])
 
     def address(self, buffer: int) -> int:
         """On the shared heap. Arrays that were taken before the first call may be left behind."""
         self.shared = True
-        storage, start = self._places.get(buffer) or self.place(self._buffers[buffer])
-        return storage.share() + start
+        return self._storage(buffer).share() + self._starts[buffer]
 
     def free(self, buffer: int) -> None:
-        self._places.pop(buffer, None)
+        if buffer < len(self._storages):
+            self._storages[buffer] = None
+
+    def _storage(self, buffer: int) -> Storage:
+        return (self._storages[buffer] if buffer < len(self._storages) else None) or self.place(self._buffers[buffer])
 
 
 @lru_cache(maxsize=256)

@@ -1,5 +1,7 @@
 """What every runtime's orchestrator has in common."""
 
+from array import array
+
 from simpler_nb.machine import events
 from simpler_nb.machine.scheduler import Orchestration, Scheduler, refuse
 from simpler_nb.machine.trace import NONE, RingSizes, ScopeStat
@@ -21,8 +23,8 @@ class Orchestrator(Rules):
     def __init__(self, scheduler: Scheduler, keep_scope_stats: bool = False) -> None:
         self.scheduler, self.program, self.log = scheduler, scheduler.program, scheduler.log
         self.ring_sizes: tuple[RingSizes, ...] = ()
-        self.addresses = [0] * len(self.program.tasks)
-        self.links = [0] * len(self.program.tasks)
+        self.addresses = array("q", [0]) * len(self.program.tasks)
+        self.links = array("i", [0]) * len(self.program.tasks)
         self.scope_stats: list[ScopeStat] | None = [] if keep_scope_stats else None
 
     def orchestrate(self) -> Orchestration:

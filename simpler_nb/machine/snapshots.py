@@ -5,6 +5,8 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Container
 
+from msgspec import msgpack
+
 from simpler_nb.machine.dump import roles_of
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.geometry.view import Buffer, View
@@ -16,7 +18,7 @@ _WORTH_SHARING = 256  # bytes
 
 Snapshot = bytes | int  # the value, or its checksum
 Key = tuple[int, int, int]  # task, moment, argument (or buffer, for FINAL)
-_Taken = tuple[Snapshot | None, ...]  # by argument
+_Taken = tuple[Snapshot | None, ...] | bytes  # by argument; or, if all are small, those packed into one object
 
 
 class Snapshots:
@@ -35,7 +37,9 @@ class Snapshots:
 
     def get(self, task: int, moment: int, arg: int) -> Snapshot | None:
         taken = self.moments.get(moment, {}).get(task)
-        return self.finals.get(arg) if moment == FINAL else taken[arg] if taken else None
+        if moment == FINAL or not taken:
+            return self.finals.get(arg) if moment == FINAL else None
+        return (msgpack.decode(taken, type=list[Snapshot | None]) if isinstance(taken, bytes) else taken)[arg]
 
     def blocks_seen(self, task: int) -> list[int]:
         """In the order in which they ran."""
@@ -81,22 +85,26 @@ class Snapshots:
         if self._wanted is not None and task.index not in self._wanted:
             return ()
         taken: list[Snapshot | None] = []
+        all_small = True
         if task is not self._roles[0]:
             self._roles = task, roles_of(task)
         for position, role in enumerate(self._roles[1]):
             view = task.args[position].view
             if role == but or role is None or view is None or (self.level != 2 and position not in task.dump_marks):
                 taken.append(None)
-            elif (array := arrays[position]).nbytes < _WORTH_SHARING or view.buffer in evicted:
+            elif (array := arrays[position]).nbytes < _WORTH_SHARING:
                 taken.append(self._copy(task.index, array))
             else:
-                unchanged = self._unchanged.setdefault(view.buffer, {})
+                all_small, unchanged = (
+                    False,
+                    {} if view.buffer in evicted else self._unchanged.setdefault(view.buffer, {}),
+                )
                 if view not in unchanged:
                     unchanged[view] = self._copy(task.index, array)
                 taken.append(unchanged[view])
                 if self.dropped_bytes and isinstance(taken[-1], int):
                     self.first_dropped = min(self.first_dropped, task.index)
-        return tuple(taken)
+        return msgpack.encode(taken) if all_small else tuple(taken)
 
     def _copy(self, task: int, array: Array) -> Snapshot:
         data = array.tobytes()

@@ -78,7 +78,10 @@ def test_values_past_the_budget_are_recomputed(monkeypatch):
     monkeypatch.setattr(snapshots, "VALUE_BUDGET", 8192)
     recomputed = example.graph.run(example.machine, seed=3)
     held = recomputed._execution.dump._snapshots
-    stored = [*held.finals.values(), *(v for tasks in held.moments.values() for own in tasks.values() for v in own)]
+    stored = [
+        *held.finals.values(),
+        *(held.get(t.index, m, at) for m in (0, -1) for t in kept.tasks for at in range(len(t._record.args))),
+    ]
     assert sum(map(len, {id(v): v for v in stored if isinstance(v, bytes)}.values())) <= 8192
     for ours, theirs in zip(recomputed.dump, kept.dump, strict=True):
         assert (ours.value == theirs.value).all() if hasattr(ours.value, "all") else ours.value == theirs.value

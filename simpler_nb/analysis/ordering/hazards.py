@@ -107,11 +107,11 @@ class _Scan:
         if not (histories or screening.strays):
             return []
         for position, (op, ancestors) in enumerate(ancestry(program, self._followed(), screening.follows)):
-            visits, later = screening.visits.get(position, ()), op.index if type(op) is TaskRecord else position
+            visits, later = screening.visits_at(position), op.index if type(op) is TaskRecord else position
             for visit in visits:
                 if visit.footprint in self._around:
                     self._compare(later, visit, self._around[visit.footprint], ancestors)
-                elif id(visit) in screening.strays:
+                elif visit.footprint is None and position in screening.strays:
                     self._compare_with_creator(later, visit, ancestors)
             for visit in visits:
                 if visit.footprint in histories and visit.arg != HOST:
@@ -123,12 +123,12 @@ class _Scan:
         program, followed = self._program, set[int]()
         if len(program.tasks) <= SMALL:
             return range(len(program.tasks))
-        for position, visits in self._screening.visits.items():
-            if type(op := program.ops[position]) is TaskRecord:
-                for visit in visits:
+        for position, op in enumerate(program.ops):
+            if type(op) is TaskRecord:
+                for visit in self._screening.visits_at(position):
                     if visit.footprint in self._histories:
                         followed.update((op.index, *op.producers) if visit.arg == PREDICATE else (op.index,))
-                    elif id(visit) in self._screening.strays:
+                    elif visit.footprint is None and position in self._screening.strays:
                         followed.add(program.buffers[visit.view.buffer].owner)
         return followed
 

@@ -43,7 +43,7 @@ class Visit(Struct, frozen=True, gc=False):
 
 
 class Screening:
-    """`visits` is by position in `ops`. `strays` has the ids of the visits that may lack a path from their creator."""
+    """`strays` has the positions in `ops` of the tasks that may lack a path from the creator of what they read."""
 
     def __init__(
         self,
@@ -58,32 +58,44 @@ class Screening:
         self._rewritten |= {program.view_of(*key).buffer for key in (*parts, *beyond)}
         self._rewritten |= {access.view.buffer for access in program.host_accesses.values() if access.writes}
         self._is_small = len(program.tasks) <= SMALL
-        self.visits: dict[int, list[Visit]] = {}
+        self._visits: dict[int, list[Visit]] = {}  # kept only in a small program
         self.footprints: dict[View, Footprint] = {}
         self._first_view: dict[int, View] = {}
         self._indexes: dict[int, Footprints] = {}
         self._position_of: list[int] = []
-        self._needs: list[tuple[Link, Footprint | Visit]] = []  # those that no single edge meets
+        self._needs: list[tuple[Link, Footprint | None]] = []  # those that no single edge meets
 
         for position, op in enumerate(program.ops):
             if type(op) is TaskRecord:
                 self._position_of.append(position)
-                if op.runs_kernel and (visits := self._visits_of(op, position)):
-                    self._screen(position, visits, op.producers)
-            elif type(op) is HostAccess and op.view.buffer in self._rewritten:
-                self._screen(position, [self._visit(HOST, op.view, op.writes)], op.waits)
+            if visits := self.visits_at(position):
+                self._screen(
+                    position, visits, op.producers if type(op) is TaskRecord else program.host_accesses[position].waits
+                )
         links = [link for link, _ in self._needs]
         unmet = without_path(self.follows, links) if links and not self._is_small else set(links)
-        self.strays = {id(who) for link, who in self._needs if isinstance(who, Visit) and link in unmet}
+        self.strays = {link[1] for link, who in self._needs if who is None and link in unmet}
         for link, who in self._needs:
-            if isinstance(who, Footprint) and link in unmet:
+            if who and link in unmet:
                 who.in_doubt = True
 
     @cached_property
     def follows(self) -> list[list[int]]:
         return predecessors(self._program)
 
-    def _visits_of(self, task: TaskRecord, position: int) -> list[Visit]:
+    def visits_at(self, position: int) -> list[Visit]:
+        if position in self._visits:
+            return self._visits[position]
+        op, visits = self._program.ops[position], []
+        if type(op) is TaskRecord and op.runs_kernel:
+            visits = self._visits_of(op)
+        elif type(op) is HostAccess and op.view.buffer in self._rewritten:
+            visits = [self._visit(HOST, op.view, op.writes)]
+        if self._is_small:
+            self._visits[position] = visits
+        return visits
+
+    def _visits_of(self, task: TaskRecord) -> list[Visit]:
         rewritten, undeclared, index, visits = self._rewritten, self._undeclared, task.index, []
         for at, arg in enumerate(task.args):
             view, tag = arg.view, arg.tag
@@ -100,23 +112,25 @@ class Screening:
                 for part in self._beyond.get((index, at), ()) if self._beyond else ():
                     visits.append(self._visit(at, part, False, True))
             elif tag.reads or (index, at) in undeclared:
-                self._follow_creator(task, position, at, view, visits)
+                self._follow_creator(task, at, view, visits)
         if task.predicate and task.predicate.view.buffer in rewritten:
             visits.append(self._visit(PREDICATE, task.predicate.view, False))
         elif task.predicate:
-            self._follow_creator(task, position, PREDICATE, task.predicate.view, visits)
+            self._follow_creator(task, PREDICATE, task.predicate.view, visits)
         return visits
 
-    def _follow_creator(self, task: TaskRecord, position: int, arg: int, view: View, visits: list[Visit]) -> None:
+    def _follow_creator(self, task: TaskRecord, arg: int, view: View, visits: list[Visit]) -> None:
         """The common case: a buffer that only its creator writes."""
         owner = self._program.buffers[view.buffer].owner
         if owner != EXTERNAL and owner not in task.producers and self._program.tasks[owner].runs_kernel and view.size:
             visits.append(Visit(arg, view, None, False, task.manual and arg != PREDICATE))
-            self._needs.append(((self._position_of[owner], position), visits[-1]))
 
     def _screen(self, position: int, visits: list[Visit], producers: tuple[int, ...]) -> None:
-        self.visits[position], direct = visits, None
+        direct = None
         for visit in visits:
+            if visit.footprint is None:
+                creator = self._position_of[self._program.buffers[visit.view.buffer].owner]
+                self._needs.append(((creator, position), None))
             for other in visit.footprint.neighbours if visit.footprint else ():
                 if other.in_doubt:
                     continue
