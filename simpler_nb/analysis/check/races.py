@@ -13,7 +13,7 @@ from simpler_nb.analysis.check.recorded_races import Meeting, RecordedTasks
 from simpler_nb.analysis.check.roles import Roles
 from simpler_nb.analysis.check.schedules import race_schedule
 from simpler_nb.analysis.ordering.hazards import Conflict, TaskSet, find_conflicts
-from simpler_nb.analysis.ordering.outline import Repeats
+from simpler_nb.analysis.ordering.outline import Part, Repeats
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES, pair_of, rule_for, site_of
 from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.machine.observation import Observations
@@ -139,13 +139,18 @@ def _split_unusual(conflicts: list[Conflict], repeats: Repeats) -> Iterator[tupl
     places: list[tuple[object, int, int] | None] = []
     racers: dict[object, dict[int, int]] = {}  # for each place in a round: each round's racers
     rounds: dict[object, int] = {}
+
+    @cache
+    def round_of(task: int) -> tuple[Part, int, int] | None:
+        if (repeat := repeats.around(task)) is None or len(repeat.children) < 3:
+            return None
+        return repeat, (task - repeat.start) % (period := len(repeat.children[0])), period
+
     for conflict in conflicts:
-        repeat = None if conflict.arg == HOST else repeats.around(conflict.later)
-        if repeat is None or len(repeat.children) < 3:
+        if conflict.arg == HOST or (in_round := round_of(conflict.later)) is None:
             places.append(None)
             continue
-        period = len(repeat.children[0])
-        offset = (conflict.later - repeat.start) % period
+        repeat, offset, period = in_round
         place, origin = (repeat, offset, conflict.arg, conflict.kind), conflict.later - offset - period
         by_round = racers.setdefault(place, {})
         by_round[origin] = by_round.get(origin, 0) | _shifted(conflict.earlier.bits, conflict.earlier.base - origin)
