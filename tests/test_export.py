@@ -45,7 +45,7 @@ def test_the_teacher_s_own_notebooks_are_exported_and_named(own, capsys):
 
 def test_without_a_compiler_its_lessons_are_left_out_in_a_line(own, capfd, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    for name in ("00-index", "03-life-of-a-task", "12-from-tiles-to-cpp"):
+    for name in ("00-index", "01-tour", "03-life-of-a-task", "12-from-tiles-to-cpp"):
         shutil.copy(NOTEBOOKS[name], own)
     assert main(["export-lessons", "site", "--dir", str(own)]) == 0
     assert (
@@ -53,4 +53,5 @@ def test_without_a_compiler_its_lessons_are_left_out_in_a_line(own, capfd, monke
     )
     index, third = ((own.parent / f"site/{name}.html").read_text("utf-8") for name in ("index", "03-life-of-a-task"))
     assert "12-from" not in index and "Shift+Enter" not in index
+    assert "front end" not in (own.parent / "site/01-tour.html").read_text("utf-8")
     assert "<strong>run next" not in third and "Turn the knob" not in third and "With clusters = 1" in third

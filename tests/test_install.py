@@ -28,7 +28,10 @@ def test_lab_opens_the_lessons_from_a_new_environment(source, tmp_path):
     uv("pip", "install", "--python", tmp_path / "venv", next(tmp_path.glob("*.whl"), f"git+{ROOT.as_uri()}"))
     command = shutil.which("simpler-nb", path=next((tmp_path / "venv").glob("[bS]*")))
 
+    (tmp_path / "notebooks").mkdir()
+    (copy := tmp_path / "notebooks/01-tour-Copy1.ipynb").touch()
     with jupyter_lab(tmp_path, [command]) as lab:
+        copy.unlink()
         assert sorted(path.name for path in lab.folder.glob("*.ipynb")) == [lesson.name for lesson in lessons()]
         with urllib.request.urlopen(f"{lab.info['url']}?token={lab.info['token']}") as response:
             assert "01-tour.ipynb" in response.url

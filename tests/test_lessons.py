@@ -60,14 +60,15 @@ def test_a_lesson_links_to_the_next(name):
 
 
 def test_a_reply_that_arrives_while_the_runner_is_busy_is_not_slept_through(monkeypatch):
-    """The pause stands for a busy machine."""
+    """The pause stands for a busy machine. A runner that sleeps wakes only at the cell's timeout."""
     send = OutputWidget.send
     monkeypatch.setattr(OutputWidget, "send", lambda *args, **kwargs: (time.sleep(0.3), send(*args, **kwargs)))
-    monkeypatch.setattr(notebook_runner, "CELL_SECONDS", 30)
-    sources = ["import ipywidgets; out = ipywidgets.Output()", *["with out: print(1)"] * 4, "print(2)"]
+    monkeypatch.setattr(notebook_runner, "CELL_SECONDS", 90)
+    sources = ["import ipywidgets; out = ipywidgets.Output()", *["with out: print(1)"] * 2, "print(2)"]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    began = time.monotonic()
     execute(notebook)
-    assert texts(notebook.cells[-1]) == ["2\n"]
+    assert texts(notebook.cells[-1]) == ["2\n"] and time.monotonic() - began < notebook_runner.CELL_SECONDS
 
 
 def test_the_template_uses_a_golden_file_in_the_folder(tmp_path):

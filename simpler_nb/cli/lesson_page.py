@@ -10,6 +10,7 @@ from nbconvert.filters.ansi import strip_ansi
 from nbconvert.filters.markdown_mistune import markdown2html_mistune
 
 from simpler_nb.display.debugger.export import embedded, page
+from simpler_nb.notebook.cells import tracker
 
 SET_UP = f"import {__name__}; {__name__}.embed_debuggers()"
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
@@ -58,6 +59,7 @@ def embed_debuggers() -> None:
     def offline(debugger: Debugger) -> dict[str, str]:
         return {"text/html": embedded(debugger._session, _TENSOR_BYTES, (debugger.position, debugger.selection))}
 
+    tracker.unsaid.clear()  # advice on running cells again is not for a page
     shell: Any = get_ipython()
     shell.display_formatter.mimebundle_formatter.for_type(Debugger, offline)
 

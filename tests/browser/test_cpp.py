@@ -40,5 +40,10 @@ def test_a_page_holds_the_pipes_of_a_kernel_that_lacks_a_flag(opened):
     expect(blamed).to_contain_text(["TLOAD(x, in);", "TSTORE(out, x);"])
     for part in (*blamed.all(), page.locator(".snb-timeline canvas"), page.locator(".snb-finding-body pre").first):
         expect(part).to_be_in_viewport(ratio=1)
+    press(page, "Last step"), page.locator(".snb-inner").evaluate("pane => pane.scrollTop = 0")
+    for _ in range(3):  # over the end of the kernel, to its last store
+        press(page, "Step back")
+    expect(page.locator(".snb-narration")).to_contain_text("TSTORE")
+    expect(blamed.last).to_be_in_viewport(ratio=0.9)
     press(page, "‹ Back")
     expect(page.locator(".snb-debugger")).to_have_attribute("data-step", left)

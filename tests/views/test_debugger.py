@@ -11,6 +11,8 @@ import simpler_nb as snb
 from simpler_nb import InOut, Input, New, Output, examples
 from simpler_nb.display.debugger import requests
 from simpler_nb.machine.trace import State
+from simpler_nb.program.records import SourceLine
+from simpler_nb.program.source_text import unchanged_text
 from tests.js import declarations
 from tests.kernels import accumulate, bump, copy, counting, fill, steps_of, zeros
 
@@ -115,6 +117,13 @@ def test_source_that_has_changed_since_is_not_shown_as_the_run_s(tmp_path):
     linecache.checkcache()
     (file,) = g.run()._session(None).lines.files.files
     assert [row.number for row in file.rows] == [2] and "submit" in file.rows[0].html
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("gbk", "\n")])
+def test_cpp_is_read_as_people_save_it(tmp_path, encoding, newline):
+    (path := tmp_path / "orchestration.cpp").write_text("submit(a);\n// 张量\nsubmit(b);\n", encoding, newline=newline)
+    lines = [SourceLine(path.name, at, f"submit({name});", str(path)) for at, name in ((1, "a"), (3, "b"))]
+    assert unchanged_text(lines)[::2] == ["submit(a);", "submit(b);"]
 
 
 def test_a_page_grows_in_step_with_the_tasks_on_one_tensor(tmp_path):

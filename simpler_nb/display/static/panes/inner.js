@@ -10,7 +10,7 @@ const STRETCH_NAMES = { c: "current", s: "stale", u: "never written" };
 export function innerPane(app) {
   const { run, scene } = app;
   const element = el("div.snb-page-of.snb-inner", { tabindex: 0, role: "group", "aria-label": scene.inner?.title });
-  let followed = -1;
+  let [followed, followedStep] = [-1, app.step];
 
   /** @param {Wire.ListingPane} pane */
   function listingRows({ listing, rowOf }) {
@@ -61,7 +61,9 @@ export function innerPane(app) {
     const blamed = followed < 0 && element.querySelector("[data-blamed=true]");
     if (blamed) scrollToTop(element, blamed, 24);
     if (row && followed !== app.subject) scrollWithin(element, row);
-    followed = app.subject;
+    const stepped = "listing" in inner && app.step !== followedStep && element.children[inner.rowOf[app.event.task]];
+    if (stepped) scrollWithin(element, stepped);
+    [followed, followedStep] = [app.subject, app.step];
   }
 
   return { element, paint };
