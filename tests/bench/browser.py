@@ -14,7 +14,7 @@ import simpler_nb as snb
 from simpler_nb import examples
 from simpler_nb.cli.notebook_runner import run_notebook
 from tests.bench.measure import Row, peak_of, real_capture, seconds
-from tests.browser.driving import tab
+from tests.browser.driving import seek, tab
 from tests.browser.lab import chromium, jupyter_lab
 
 # From the click to the end of the frame that shows it.
@@ -36,22 +36,21 @@ LARGE = "examples.decoder(38, hidden=256, heads=16, mlp=512, tile=8)"
 
 def step_rows(notebook, cell, what, busy_cell):
     debugger = notebook.debugger(cell)
-    debugger.scroll_into_view_if_needed()
-    for busy in (False, True):
-        debugger.get_by_role("slider").fill(str(int(debugger.get_by_role("slider").get_attribute("max")) // 3))
-        if busy:
-            notebook.run(busy_cell, wait=False)
-            debugger.scroll_into_view_if_needed()
+
+    def row(how):
+        debugger.scroll_into_view_if_needed()
+        seek(debugger, int(debugger.get_by_role("slider").get_attribute("max")) // 3)
         times = debugger.evaluate(TIME_STEPS)
         assert times, "a step did not paint"
-        yield Row(
-            f"A step paints, {what}{', while a cell runs' * busy}", "median of 60", statistics.median(times), 50, "ms"
-        )
+        return Row(f"A step paints, {what}{how}", "median of 60", statistics.median(times), 50, "ms")
+
+    yield row("")
+    notebook.run(busy_cell, wait=False)
+    yield row(", while a cell runs")
     notebook.wait_until_idle()
     for main, side in (("Timeline", "Rings"), ("Source", "Task")):
         tab(debugger, main), tab(debugger, side)
-        median = statistics.median(debugger.evaluate(TIME_STEPS))
-        yield Row(f"A step paints, {what}, with {main} and {side}", "median of 60", median, 50, "ms")
+        yield row(f", with {main} and {side}")
 
 
 def first_message_row(what, debugger):

@@ -152,7 +152,8 @@ class Frame {
 
   /** @param {unknown} _ @param {string} status */
   onKernel = (_, status) => {
-    this.gone ||= ["restarting", "autorestarting", "terminating", "dead"].includes(status);
+    if (!["restarting", "autorestarting", "terminating", "dead"].includes(status)) return;
+    this.gone = true;
     this.paint();
   };
 }
