@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Cells, Flag } from "../../simpler_nb/display/static/state/cells.js";
+import { unpack } from "../../simpler_nb/display/static/state/channel.js";
 import { apart, fullNumber, shortNumber, subtract } from "../../simpler_nb/display/static/state/numbers.js";
 import { Viewport } from "../../simpler_nb/display/static/state/viewport.js";
 
@@ -56,4 +57,9 @@ test("zooming in ends in numbers, which a reduced plane cannot give", () => {
   assert.equal(port.planeFor([reduced], port.extent(port.zoom)), reduced);
   for (let times = 0; times < 4; times++) port.zoomBy(0.25, [70, 70]);
   assert.deepEqual([port.numbers, port.planeFor([reduced], port.extent([5, 8]))], [true, undefined]);
+});
+
+test("integers that travel narrow come back whole", () => {
+  const sent = { dtype: "i4", narrow: "u2", base: -1, data: new Uint16Array([0, 65535]) };
+  assert.deepEqual(unpack(sent), new Int32Array([-1, 65534]));
 });

@@ -6,12 +6,22 @@ from typing import Any
 import numpy as np
 from msgspec import to_builtins
 
+_SHORTEST_NARROWED = 64
+
 
 def packed(message: object, store: Callable[[bytes], object] = bytes) -> Any:
-    """Each array becomes {"dtype": ..., "data": store(its bytes)}."""
+    """Each array becomes {"dtype": ..., "data": store(its bytes)}.
+
+    A long one of integers that lie close together travels as their distances from `base`, in the `narrow` type.
+    """
 
     def encode(value: object) -> object:
         if isinstance(value, np.ndarray):
+            if value.dtype.kind in "iu" and value.itemsize <= 4 and value.size >= _SHORTEST_NARROWED:
+                base = int(value.min())
+                if (narrow := np.min_scalar_type(int(value.max()) - base)).itemsize < value.itemsize:
+                    data = store((value - base).astype(narrow).tobytes())
+                    return {"dtype": value.dtype.str[1:], "data": data, "narrow": narrow.str[1:], "base": base}
             return {"dtype": value.dtype.str[1:], "data": store(value.tobytes())}
         if isinstance(value, np.generic):
             return value.item()

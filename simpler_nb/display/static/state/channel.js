@@ -12,9 +12,10 @@
  * @property {{kernel?: any}} [widget_manager]
  */
 
-/** @type {Record<string, new (buffer: ArrayBuffer) => unknown>} */
+/** @type {Record<string, new (source: any) => any>} */
 const TYPED_ARRAYS = {
   u1: Uint8Array,
+  u2: Uint16Array,
   i2: Int16Array,
   i4: Int32Array,
   u4: Uint32Array,
@@ -41,6 +42,7 @@ export const LEFT_OUT = new Missing("This was left out of the file. It needs a r
 
 /**
  * Turns each `{dtype, data}` into a typed array. `data` is the bytes, or their position in `buffers`.
+ * With `narrow`, they are of that type, and count from `base`.
  * @param {any} value @param {ArrayBufferView[]} buffers @returns {any}
  */
 export function unpack(value, buffers = []) {
@@ -51,7 +53,11 @@ export function unpack(value, buffers = []) {
   }
   const data = typeof value.data === "number" ? buffers[value.data] : value.data;
   const { buffer, byteOffset, byteLength } = ArrayBuffer.isView(data) ? data : new Uint8Array(data);
-  return new TYPED_ARRAYS[value.dtype](/** @type {ArrayBuffer} */ (buffer.slice(byteOffset, byteOffset + byteLength)));
+  const sent = new TYPED_ARRAYS[value.narrow ?? value.dtype](buffer.slice(byteOffset, byteOffset + byteLength));
+  if (!value.narrow) return sent;
+  const widened = new TYPED_ARRAYS[value.dtype](sent);
+  for (let at = 0; at < widened.length; at++) widened[at] += value.base;
+  return widened;
 }
 
 export class Channel {
