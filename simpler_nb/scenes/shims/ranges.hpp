@@ -74,6 +74,7 @@ struct Box {
     // Calls `visit(start, end)` for each contiguous run.
     template <typename Visit>
     void runs(Visit visit) const {
+        if (shape[0] == 1 && shape[1] == 1 && shape[2] == 1 && shape[3] == 1 && shape[4] == 1) return visit(address, address + itemsize);
         int order[5] = {0, 1, 2, 3, 4}, outer = 0;
         std::sort(order, order + 5, [&](int a, int b) { return strides[a] < strides[b]; });
         int64_t run = 1, lengths[5], steps[5], index[5] = {};

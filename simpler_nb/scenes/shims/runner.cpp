@@ -13,6 +13,7 @@
 #include "instruction.hpp"
 #include "pattern.hpp"
 #include "raw_accesses.hpp"
+#include "repeats.hpp"
 #include "spellings.hpp"
 #include "turns.hpp"
 
@@ -58,6 +59,7 @@ struct Task {
 std::deque<Kernel> kernels;
 Turns turns;
 Call *call = nullptr;
+Repeats repeats;  // since the last instruction, flag or change of turn
 int heap_file = -1;
 std::set<uint64_t> windows;
 
@@ -93,6 +95,16 @@ void open_report(const char *kind) {
     close_report();
 }
 
+// A call that keeps reading one address is waiting for another to write it.
+void notice_waiting(Use use, uint64_t address, Means means) {
+    if (use != Use::READ) {
+        call->polls = {};
+        turns.note_progress();
+    } else if (means != Means::FIFO && call->polls.again(address)) {
+        pass(State::SPINNING);
+    }
+}
+
 void access(Use use, const Box &box, Means means, uintptr_t site) {
     const Bounds &bounds = task.bounds;
     const Ranges &allowed = use == Use::READ ? bounds.buffers : task.records ? bounds.viewed : bounds.writable;
@@ -104,12 +116,7 @@ void access(Use use, const Box &box, Means means, uintptr_t site) {
         int step = means == Means::POINTER ? call->pattern.scalar_step(use, site) : call->step;
         call->pattern.touch_global(step, use, start, end);
     });
-    if (use != Use::READ) {
-        call->polls = {};
-        turns.note_progress();
-    } else if (means != Means::FIFO && call->polls.again(box.address)) {
-        pass(State::SPINNING);
-    }
+    notice_waiting(use, box.address, means);
 }
 
 // A tile past the end of the simulator's memory would overwrite this process's own.
@@ -203,7 +210,7 @@ void take_turns(bool alone) {
     set_time_limit(task.time_limit);
     State state;
     do {
-        state = turns.run([](size_t seat) { call = &task.calls[seat]; });
+        state = turns.run([](size_t seat) { call = &task.calls[seat], repeats.forget(); });
     } while (alone && state == State::SPINNING);
     set_time_limit(0);
     if (alone && state == State::BLOCKED) {
@@ -247,6 +254,7 @@ void snb::raw_access(Use use, uintptr_t address, size_t bytes, uintptr_t site) {
         }
         return;
     }
+    if (!call->depth && repeats.again(site << 2 | int(use), address, bytes)) return notice_waiting(use, address, Means::POINTER);
     Box box;
     box.address = address, box.itemsize = bytes;
     if (!call->depth) return access(use, box, Means::POINTER, site);
@@ -263,6 +271,7 @@ extern "C" {
 // Instructions call each other, and only the outermost counts.
 void snb_instruction_named(const char *name, const char *parameters, const char *signature, void *returns_to) noexcept {
     if (call->depth++) return;
+    repeats.forget();
     watch(false, false);
     call->instruction.name = name, call->instruction.parameters = parameters, call->instruction.signature = signature;
     call->instruction.site = reinterpret_cast<uintptr_t>(returns_to) - 1;
@@ -309,6 +318,7 @@ void snb_instruction_ends() noexcept {
 
 void snb_sync(Sync kind, int source, int destination, int event) noexcept {
     if (call->depth || !task.records) return;
+    repeats.forget();
     call->pattern.add_sync(kind, source, destination, event, reinterpret_cast<uintptr_t>(__builtin_return_address(0)) - 1);
 }
 
