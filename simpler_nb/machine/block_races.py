@@ -27,7 +27,7 @@ class BlockRace(Struct, frozen=True):
 
     task: int
     arg: int
-    how: Literal["write", "order", "reads", "line"]
+    how: Literal["write", "same", "order", "reads", "line"]
     blocks: tuple[int, int] | None
     elements: PackedMask | Spans
     places: tuple[Where, Where] | None = None  # in real kernels, whose accesses leave no doubt

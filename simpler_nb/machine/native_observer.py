@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+from msgspec.structs import replace
+
 from simpler_nb.machine.call_clashes import clashes_of
 from simpler_nb.machine.native import CallRecord, KernelStop, LaneCall, is_native
 from simpler_nb.machine.observation import Observer
@@ -40,8 +42,14 @@ class NativeObserver(Observer):
         seen.shared_lines += [clash for clash in clashes if clash.how == "line"]
         if races := [clash for clash in clashes if clash.how != "line"]:
             if not any(record.signals for record in records) and repeatable:
-                with self._as_before(views, before), suppress(KernelStop):
+                blind = [race.arg for race in races if race.how == "write" and usages[race.arg].read == NO_SPANS]
+                results = {position: bits(self.memory.array(views[position])).copy() for position in blind}
+                with self._as_before(views, before) as arrays, suppress(KernelStop):
                     records = self._make(task, reversed(calls))  # so that a call that would have to wait, does
+                    same = {
+                        position for position, result in results.items() if (bits(arrays[position]) == result).all()
+                    }
+                    races = [replace(r, how="same") if r.how == "write" and r.arg in same else r for r in races]
             if any(record.signals for record in records):
                 seen.signalling.add(task.index)
             else:

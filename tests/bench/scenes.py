@@ -22,12 +22,15 @@ from simpler_nb.scenes.toolchain import Toolchain
 from tests.bench.measure import Row, ratio
 from tests.kernels import nothing
 
-EXAMPLE, CASE = "examples/a2a3/tensormap_and_ringbuffer/paged_attention", "CaseVarSeq2"
+EXAMPLES = "examples/a2a3/tensormap_and_ringbuffer"
+SCALAR = "tests/st/a2a3/tensormap_and_ringbuffer/spmd_paged_attention_highperf"  # all through raw pointers
+EXAMPLE, CASE = f"{EXAMPLES}/paged_attention", "CaseVarSeq2"
 WORKSHOP, TASKS = Path(__file__).parent.parent / "scenes/workshop/scene.py", 65_000
 CHECKED = [
-    ("benchmark_bgemm/test_benchmark_bgemm.py", "Case0", {"matmul_add_task_num": 16}),
-    ("paged_attention/test_paged_attention.py", "CaseSmall2", {"batch": 32}),
-    ("vector_example/test_vector_example.py", None, {}),
+    (f"{EXAMPLES}/benchmark_bgemm/test_benchmark_bgemm.py", "Case0", {"matmul_add_task_num": 16}),
+    (f"{EXAMPLES}/paged_attention/test_paged_attention.py", "CaseSmall2", {"batch": 32}),
+    (f"{EXAMPLES}/vector_example/test_vector_example.py", None, {}),
+    (f"{SCALAR}/test_spmd_paged_attention_highperf.py", None, {"num_heads": 1, "num_kv_heads": 1}),
 ]
 
 
@@ -124,7 +127,7 @@ def rows():
         limit=2,
     )
     for test, case, params in CHECKED:
-        yield checked_against_plain(f"examples/a2a3/tensormap_and_ringbuffer/{test}", case, params)
+        yield checked_against_plain(test, case, params)
     few, many = memory_of_pipes(100), memory_of_pipes(10_000)
     yield Row(
         "The record of pipes for 10,000 like calls, against 100", f"{many:,} bytes against {few:,}", many / few, 1.1

@@ -71,7 +71,13 @@ def test_a_wrong_tag_gives_the_line_and_the_tag_to_use(report_of):
 
 @pytest.mark.parametrize(
     ("n", "found"),
-    [(10, {("block_race", "error")}), (11, {("block_race", "error")}), (12, {("cache_line", "warning")}), (13, set())],
+    [
+        (10, {("block_race", "error")}),
+        (11, {("block_race", "error")}),
+        (12, {("cache_line", "warning")}),
+        (13, set()),
+        (15, {("block_race", "warning")}),
+    ],
 )
 def test_blocks_are_judged_by_what_each_touches(report_of, n, found):
     assert {(finding.kind, finding.severity) for finding in report_of("misbehaving_blocks", n).findings} == found

@@ -55,7 +55,7 @@ def kernel_findings(
             describe = partial(_describe_input_write, program, write, elements, conflicts, usage)
             yield FindingRecord("input_write", "error", (index,), write.view.buffer, describe)
     for race in observed.block_races if observed else ():
-        severity: Severity = "warning" if race.how == "reads" and not race.places else "error"
+        severity: Severity = "warning" if race.how == "same" or (race.how == "reads" and not race.places) else "error"
         buffer, schedule = (
             program.view_of(race.task, race.arg).buffer,
             partial(reversed_blocks_schedule, program, race.task),
@@ -104,7 +104,7 @@ def _describe_blocks(program: Program, race: BlockRace) -> Details:
     if race.places:
         places = [line_of(place) or task.source for place in race.places]
         sites = tuple(replace(each, source=place) for each, place in zip(sites, places, strict=True))
-    if race.how == "write":
+    if race.how in ("write", "same"):
         headline = (
             f"{'Two lanes' if first == second else f'Blocks {first} and {second}'} of {task.label} both write {what}"
         )
@@ -124,6 +124,7 @@ def _describe_blocks(program: Program, race: BlockRace) -> Details:
         rule = (
             "Nothing orders the blocks or lanes of one task, and these neither wait for each other nor add atomically."
         )
+        rule += " In reverse they leave the same values, so this may only waste time." * (race.how == "same")
         sites += (Site(task.label, task.source, "is submitted"),)
     field, function = ("lane", "get_sub_block_id") if first == second else ("index", "get_block_idx")
     fix = Fix(

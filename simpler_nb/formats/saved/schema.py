@@ -90,7 +90,7 @@ class UsageRow(Struct, array_like=True):
 class RaceRow(Struct, array_like=True):
     task: Count
     arg: Count
-    how: Literal["write", "reads", "line"]
+    how: Literal["write", "same", "reads", "line"]
     blocks: tuple[int, int]
     spans: list[int]
     sources: tuple[int | None, int | None]

@@ -63,7 +63,10 @@ Repeats repeats;  // since the last instruction, flag or change of turn
 int heap_file = -1;
 std::set<uint64_t> windows;
 
-void watch(bool global, bool all) { watch_global = global, watch_all = all; }
+void watch(bool global, bool all) {
+    watch_global = global, watch_all = all;
+    unified = call->unified, unified_bytes = task.records ? call->unified_bytes : 0;
+}
 
 // Gives up the turn, and keeps what this call was watching.
 void pass(State why) {
@@ -249,10 +252,8 @@ void on_signal(int number, siginfo_t *, void *) {
 
 void snb::raw_access(Use use, uintptr_t address, size_t bytes, uintptr_t site) {
     if (!is_global(address)) {
-        if (uint64_t start = address - call->unified; start < call->unified_bytes && task.records) {
-            call->pattern.touch_unified(call->pattern.scalar_step(use, site), start, start + bytes);
-        }
-        return;
+        uint64_t start = address - unified;
+        return call->pattern.touch_unified(call->pattern.scalar_step(use, site), start, start + bytes);
     }
     if (!call->depth && repeats.again(site << 2 | int(use), address, bytes)) return notice_waiting(use, address, Means::POINTER);
     Box box;
