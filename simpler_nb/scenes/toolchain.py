@@ -18,6 +18,7 @@ _WATCHED = (
     "-fno-plt",
     "--param=tsan-instrument-func-entry-exit=0",
     "-Wl,-Bsymbolic,--wrap=memcpy,--wrap=memmove,--wrap=memset",
+    "-Wl,--exclude-libs,ALL",  # static copies of libstdc++ would share half of their locale, and crash in std::cout
 )
 _ERROR = re.compile(r"^.*\b(?:error|undefined reference)\b.*$", re.MULTILINE)
 _UNKNOWN_NAME = re.compile(

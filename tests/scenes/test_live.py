@@ -143,6 +143,7 @@ def test_an_orchestration_that_gives_up_keeps_its_graph_so_far(workshop, monkeyp
 
 def test_the_stop_button_ends_a_kernel_that_spins(workshop):
     scene = workshop("misbehaving", 2)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts with it ignored
     threading.Timer(0.5, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         scene.verify()
