@@ -8,10 +8,11 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import nbformat
+import psutil
 from playwright.sync_api import sync_playwright
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -52,8 +53,16 @@ def jupyter_lab(scratch, command=(sys.executable, "-m", "simpler_nb")):
     try:
         yield Lab(_server_info(server, folders["JUPYTER_RUNTIME_DIR"], scratch / "lab.log"), scratch / "notebooks")
     finally:
-        server.terminate()
-        server.wait(30)
+        _stop(server)
+
+
+def _stop(server):
+    """With its kernels. A server that has many can take minutes to ask each of them."""
+    processes = psutil.Process(server.pid).children(recursive=True) if server.poll() is None else []
+    for process in (server, *processes):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    server.wait()
 
 
 def _server_info(server, runtime, log):
