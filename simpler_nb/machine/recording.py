@@ -2,10 +2,12 @@
 
 import contextlib
 import math
+import sys
 import zlib
 from bisect import bisect_right
 from collections.abc import Callable
 from functools import cached_property, partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ import numpy as np
 from simpler_nb.machine import snapshots
 from simpler_nb.machine.dump import AFTER, BEFORE, Dump, Record, Unknown, roles_of
 from simpler_nb.machine.executor import Executor
-from simpler_nb.machine.snapshots import AFTER_COMPLETION, FINAL, STAGED, Key, Snapshots
+from simpler_nb.machine.snapshots import AFTER_COMPLETION, FINAL, STAGED, Key, Page, Snapshots
 from simpler_nb.machine.together import patiently
 from simpler_nb.machine.watchdog import watched
 from simpler_nb.program.collector import collector_paused
@@ -40,7 +42,7 @@ class RecordedDump(Dump):
     def __init__(self, recorder: Recorder, drive: Callable[[Executor], object]) -> None:
         self._program, self._budget, self._drive = recorder.program, recorder.budget, drive
         self._snapshots, self._memory = recorder.kept, recorder.memory
-        self._pages: dict[int, Snapshots] = {}
+        self._pages: dict[Page, Snapshots] = {}
 
     @property
     def level(self) -> int:
@@ -103,35 +105,45 @@ class RecordedDump(Dump):
                 return Unknown("the kernel's signature keeps it out of the dump at that stage")
             return Unknown(f"dump level {self.level} kept no value for it; mark it with dump= or use dump_level=2")
         if isinstance(value, int):
-            checksum, value = value, self._page_of(key[0]).get(*key)
+            checksum, value = value, self._recomputed(self._page_of(*key[:2])).get(*key)
             if not isinstance(value, bytes) or zlib.crc32(value) != checksum:
                 return Unknown("it was past the value budget, and running the kernels again gave another value")
         return np.frombuffer(value, view.dtype).reshape(view.shape)
 
     @cached_property
-    def _page_starts(self) -> list[int]:
-        """Consecutive tasks whose dropped values fill a quarter of the budget are recomputed together."""
-        starts, filled = [0], 0
+    def _page_starts(self) -> list[tuple[int, int]]:
+        """Consecutive tasks whose dropped values fill a quarter of the budget are recomputed together.
+
+        Each page's first task comes with the blocks to a page, which are fewer than all if one task needs more room.
+        """
+        starts, filled, room = [(self._snapshots.first_dropped, sys.maxsize)], 0, max(self._budget // 4, 1)
         for task, nbytes in sorted(self._snapshots.dropped_bytes.items()):
-            if filled and filled + nbytes > self._budget // 4:
-                starts.append(task)
+            if filled and filled + nbytes > room:
+                starts.append((task, sys.maxsize))
                 filled = 0
+            if nbytes > room and (blocks := self._program.tasks[task].blocks) > 1:
+                starts[-1] = starts[-1][0], max(blocks * room // nbytes, 1)
             filled += nbytes
         return starts
 
-    def _page_of(self, task: int) -> Snapshots:
-        starts = [*self._page_starts, len(self._program.tasks)]
-        number = bisect_right(starts, task) - 1
-        page = self._pages.pop(number, None)
-        if page is None:
+    def _page_of(self, task: int, moment: int) -> Page:
+        starts = self._page_starts
+        number = bisect_right(starts, task, key=itemgetter(0)) - 1
+        first, blocks = starts[number]
+        end = starts[number + 1][0] if number + 1 < len(starts) else len(self._program.tasks)
+        first_block = max(moment, 0) // blocks * blocks
+        return Page(range(first, end), range(first_block, first_block + blocks))
+
+    def _recomputed(self, page: Page) -> Snapshots:
+        values = self._pages.pop(page, None)
+        if values is None:
             if len(self._pages) == _PAGES_HELD:
                 del self._pages[next(iter(self._pages))]
-            first = max(starts[number], self._snapshots.first_dropped)
-            page = patiently(partial(self._run_again, range(first, starts[number + 1])))
-        self._pages[number] = page
-        return page
+            values = patiently(partial(self._run_again, page))
+        self._pages[page] = values
+        return values
 
-    def _run_again(self, wanted: range) -> Snapshots:
+    def _run_again(self, wanted: Page) -> Snapshots:
         again = Snapshots(self.level, math.inf, wanted)
         with collector_paused(), watched("again"), contextlib.suppress(KernelFailure):
             self._drive(Executor(self._program.tasks, self._program.buffers, again))

@@ -173,6 +173,7 @@ class Scheduler:
         for waiter in reversed(self._waiters.pop(task.index, ())):  # upstream visits the newest consumer first
             self._unfinished_producers[waiter] -= 1
             if not self._unfinished_producers[waiter]:
+                del self._unfinished_producers[waiter]
                 self.log.add(events.READY, waiter, NONE, task.index)
                 self._make_ready(self.program.tasks[waiter])
         self.on_complete(task)

@@ -72,6 +72,20 @@ def test_spmd_repeats_the_first_stage_and_completes_with_every_write():
     assert run.replay(task, block=3)[0].sum() == 4
 
 
+def test_the_blocks_of_one_large_task_are_recomputed_a_few_at_a_time(monkeypatch):
+    @snb.kernel("aiv")
+    def mark(x, *, block):
+        x[block.index] = 1
+
+    monkeypatch.setattr(snapshots, "VALUE_BUDGET", 8192)
+    g = snb.Graph()
+    g.submit(mark, InOut(zeros(g, 256)), blocks=64)
+    run = g.run()
+    assert [record.value.sum() for record in run.dump] == list(range(65))
+    pages = run._execution.dump._pages.values()
+    assert pages and all(sum(page.get(0, block, 0) is not None for block in range(64)) <= 2 for page in pages)
+
+
 def test_values_past_the_budget_are_recomputed(monkeypatch):
     example = examples.paged_attention(pages=6, small_rings=True)
     kept = example.graph.run(example.machine, seed=3)
