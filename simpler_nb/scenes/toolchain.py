@@ -16,6 +16,8 @@ _PROGRAM = ("-std=c++17", "-w", "-pthread", "-ldl", f"-Wl,--dynamic-list={SHIMS 
 _WATCHED = (
     "-Wp,-fsanitize=thread",  # for the compiler alone: the runner stands in for the sanitizer's library
     "-fno-plt",
+    "-includesnb_bytes.hpp",
+    "-U_FORTIFY_SOURCE",  # which would define the same functions as that header
     "--param=tsan-instrument-func-entry-exit=0",
     "-Wl,-Bsymbolic,--wrap=memcpy,--wrap=memmove,--wrap=memset",
     "-Wl,--exclude-libs,ALL",  # static copies of libstdc++ would share half of their locale, and crash in std::cout
@@ -58,11 +60,7 @@ class Toolchain:
             raise SceneError(f'The core_type of kernel {kernel.name} is {kernel.core!r}: make it "aic" or "aiv".')
         includes = _include_flags([str(self._probed), *self._checkout.kernel_includes, *kernel.includes])
         flags = (*self._checkout.kernel_flags[kernel.core], *_LINES, *_EXACT_LINES, "-w", *_WATCHED, *includes)
-        text = Path(_existing(kernel.source)).read_text(errors="replace")
-        calls = [
-            f"-fno-builtin-{name}" for name in ("memcpy", "memmove", "memset") if name in text
-        ]  # or they go unseen
-        return Compilation(self._device, (*flags, *calls), kernel.source)
+        return Compilation(self._device, flags, _existing(kernel.source))
 
     def needs_hardware(self, output: str) -> bool:
         """Whether a kernel's first error is about a name that only the device's compiler knows, and so no slip."""

@@ -43,6 +43,15 @@ def test_an_access_outside_the_view_is_stopped_and_named(workshop, report_of, n,
 
 
 @pytest.mark.parametrize(
+    ("n", "part", "line"),
+    [(16, "[3:4, 0:1]", "// copies bytes"), (17, "[48:63]", "// copies bytes"), (18, "[48:63]", "// sets bytes")],
+)
+def test_memcpy_and_memset_are_watched_in_a_header_too(report_of, n, part, line):
+    text = str(only(report_of("misbehaving", n), "outside_view"))
+    assert f"{part}, outside its view" in text and at("rows.hpp", line) in text
+
+
+@pytest.mark.parametrize(
     ("old", "new", "words"),
     [
         ("row < out->shapes[0]", "row <= out->shapes[0]", "writes out[3], outside its view out[1:3]"),

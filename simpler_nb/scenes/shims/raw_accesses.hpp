@@ -77,18 +77,20 @@ void __tsan_vptr_update(void *, void *) {}
 void __tsan_atomic_thread_fence(int) {}
 void __tsan_atomic_signal_fence(int) {}
 
-// The linker's --wrap sends a kernel's own calls of these here.
-void *__wrap_memmove(void *to, const void *from, size_t bytes) {
+void *snb_copy(void *to, const void *from, size_t bytes) {
     snb::touch(snb::Use::READ, from, bytes);
     snb::touch(snb::Use::WRITE, to, bytes);
     return memmove(to, from, bytes);
 }
 
-void *__wrap_memcpy(void *, const void *, size_t) __attribute__((alias("__wrap_memmove")));
-
-void *__wrap_memset(void *to, int value, size_t bytes) {
+void *snb_fill(void *to, int value, size_t bytes) {
     snb::touch(snb::Use::WRITE, to, bytes);
     return memset(to, value, bytes);
 }
+
+// The linker's --wrap sends here the calls that the compiler and its library make for a kernel.
+void *__wrap_memmove(void *, const void *, size_t) __attribute__((alias("snb_copy")));
+void *__wrap_memcpy(void *, const void *, size_t) __attribute__((alias("snb_copy")));
+void *__wrap_memset(void *, int, size_t) __attribute__((alias("snb_fill")));
 
 }  // extern "C"

@@ -24,5 +24,8 @@ extern "C" void kernel_entry(int64_t *args) {
         case 13: __atomic_fetch_add(reinterpret_cast<int *>(&out.at(0, 0)), 1, __ATOMIC_RELAXED); break;
         case 14: printf("hello from block %d\n", block); break;
         case 15: out.at(args[3], args[4]) = in.at(0, 0); break;    // one element
+        case 16: out.copy<1>(out.tensor.shapes[0], in); break;
+        case 17: out.copy<15>(out.tensor.shapes[0], in); break;
+        case 18: out.clear(out.tensor.shapes[0]); break;
     }
 }
