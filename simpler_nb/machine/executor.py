@@ -41,6 +41,7 @@ class Executor(DryExecutor):
         self, tasks: Sequence[TaskRecord], buffers: Sequence[Buffer], snapshots: Snapshots | None = None
     ) -> None:
         self.memory = Memory(buffers)
+        self.memory.shared = any(map(native_code, {kernel for task in tasks for kernel in task.kernels}))
         self.changed_reads: list[tuple[HostAccess, object]] = []
         self.at_once: dict[int, int] = {}  # for a task whose calls wait for each other, the blocks that ran together
         self._tasks, self._buffers, self._snapshots = tasks, buffers, snapshots
@@ -54,7 +55,6 @@ class Executor(DryExecutor):
         for task in self._tasks:
             for output in task.outputs:
                 needed[task.ring] += self._buffers[output].nbytes
-        self.memory.shared = any(map(native_code, {kernel for task in self._tasks for kernel in task.kernels}))
         self._heaps = [Heap(min(size, total), self.memory.shared) for size, total in zip(sizes, needed, strict=True)]
 
     def allocate(self, task: TaskRecord, address: int | None = None) -> None:

@@ -13,7 +13,7 @@ inline bool watch_all = false;     // outside instructions: tiles and global mem
 inline bool watch_global = false;  // also inside an instruction whose operands do not tell what it touches
 inline uintptr_t unified = 0, unified_bytes = 0;  // the running call's UB, once a tile has been put there
 
-void raw_access(Use use, uintptr_t address, size_t bytes, uintptr_t site);
+__attribute__((always_inline)) inline void raw_access(Use use, uintptr_t address, size_t bytes, uintptr_t site);
 
 __attribute__((always_inline)) inline void touch(Use use, const volatile void *pointer, size_t bytes) {
     uintptr_t address = reinterpret_cast<uintptr_t>(pointer);

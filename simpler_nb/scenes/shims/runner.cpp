@@ -99,7 +99,7 @@ void open_report(const char *kind) {
 }
 
 // A call that keeps reading one address is waiting for another to write it.
-void notice_waiting(Use use, uint64_t address, Means means) {
+__attribute__((always_inline)) inline void notice_waiting(Use use, uint64_t address, Means means) {
     if (use != Use::READ) {
         call->polls = {};
         turns.note_progress();
@@ -248,18 +248,25 @@ void on_signal(int number, siginfo_t *, void *) {
     close_report();
 }
 
-}  // namespace
-
-void snb::raw_access(Use use, uintptr_t address, size_t bytes, uintptr_t site) {
+// Kept out of line, so that a repeat costs only a few instructions.
+__attribute__((noinline)) void first_raw_access(Use use, uintptr_t address, size_t bytes, uintptr_t site) {
     if (!is_global(address)) {
         uint64_t start = address - unified;
         return call->pattern.touch_unified(call->pattern.scalar_step(use, site), start, start + bytes);
     }
-    if (!call->depth && repeats.again(site << 2 | int(use), address, bytes)) return notice_waiting(use, address, Means::POINTER);
     Box box;
     box.address = address, box.itemsize = bytes;
     if (!call->depth) return access(use, box, Means::POINTER, site);
     access(use, box, call->instruction.uses_fifo() ? Means::FIFO : Means::INSTRUCTION, call->instruction.site);
+}
+
+}  // namespace
+
+void snb::raw_access(Use use, uintptr_t address, size_t bytes, uintptr_t site) {
+    if (is_global(address) && !call->depth && repeats.again(site << 2 | int(use), address, bytes)) {
+        return notice_waiting(use, address, Means::POINTER);
+    }
+    first_raw_access(use, address, bytes, site);
 }
 
 void assert_impl(const char *condition, const char *, int) {
