@@ -1,10 +1,15 @@
 """How two arrays differ, by upstream's rule: |got - want| <= atol + rtol * |want|, and NaN matches nothing."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from msgspec import Struct
+from numpy.typing import ArrayLike
 
 from simpler_nb.program.dtypes import Array, Mask, bits, widen
 from simpler_nb.program.spelling import spell_region
+
+PIECE = 1 << 18  # elements
 
 
 class Tolerance(Struct, frozen=True):
@@ -49,16 +54,19 @@ class Difference(Struct, frozen=True, gc=False):
 
 
 def wrong_elements(got: Array, want: Array, tolerance: Tolerance, known: Mask | None = None) -> Mask:
-    with np.errstate(all="ignore"):
-        ours, theirs = widen(got), widen(want)
-        wrong = ~np.isclose(ours, theirs, tolerance.rtol, tolerance.atol)
-    if got.dtype == want.dtype and (
+    by_bits = got.dtype == want.dtype and (  # float64 cannot tell large integers apart
         tolerance.bitwise or (got.dtype.kind in "iu" and not tolerance.rtol + tolerance.atol)
-    ):
-        wrong = bits(got) != bits(want)  # float64 cannot tell large integers apart
-    if tolerance.nan_matches:
-        wrong &= ~(np.isnan(ours) & np.isnan(theirs))
-    return np.asarray(wrong if known is None else wrong & known)
+    )
+    wrong = np.empty(got.shape, bool)
+    for left, right, marks in _in_pieces(got, want, wrong):
+        with np.errstate(all="ignore"):
+            ours, theirs = widen(left), widen(right)
+            marks[...] = (
+                bits(left) != bits(right) if by_bits else ~np.isclose(ours, theirs, tolerance.rtol, tolerance.atol)
+            )
+        if tolerance.nan_matches:
+            marks &= ~(np.isnan(ours) & np.isnan(theirs))
+    return wrong if known is None else np.asarray(wrong & known)
 
 
 def difference(got: Array, want: Array, tolerance: Tolerance, known: Mask | None = None) -> Difference:
@@ -67,23 +75,36 @@ def difference(got: Array, want: Array, tolerance: Tolerance, known: Mask | None
     if got.dtype == want.dtype and (got == want).all() and not tolerance.bitwise:
         return Difference(compared, left_out=got.size - compared)
     wrong = wrong_elements(got, want, tolerance, known)
-    ours, theirs = widen(got), widen(want)
-    finite = np.isfinite(ours) & np.isfinite(theirs)
-    usable = finite if known is None else finite & known
-    ours, theirs = ours[usable], theirs[usable]
-    error = np.abs(ours - theirs)
-    if got.dtype.kind in "iu" and got.dtype == want.dtype:  # exactly, where float64 would round
-        error = bits(np.maximum(got, want) - np.minimum(got, want))[usable].astype(float)
+    not_finite, largest, products = 0, np.zeros(2), np.zeros(4)
     with np.errstate(all="ignore"):
-        norms = np.linalg.norm(ours), np.linalg.norm(theirs)
+        for left, right, marks, counts in _in_pieces(got, want, wrong, np.True_ if known is None else known):
+            ours, theirs = widen(left), widen(right)
+            finite = np.isfinite(ours) & np.isfinite(theirs)
+            not_finite += int(np.count_nonzero(marks & ~finite))
+            ours, theirs = ours[usable := finite & counts], theirs[usable]
+            error = np.abs(ours - theirs)
+            if got.dtype.kind in "iu" and got.dtype == want.dtype:  # exactly, where float64 would round
+                error = bits(np.maximum(left, right) - np.minimum(left, right))[usable].astype(float)
+            relative = error[error > 0] / np.abs(theirs[error > 0])
+            largest = np.maximum(largest, (error.max(initial=0), relative.max(initial=0)))
+            products += (ours @ ours, theirs @ theirs, error @ error, ours @ theirs)
+        (max_abs, max_rel), (our_norm, their_norm, error_norm) = largest.tolist(), np.sqrt(products[:3])
         return Difference(
             compared,
             int(np.count_nonzero(wrong)),
             got.size - compared,
-            int(np.count_nonzero(wrong & ~finite)),
-            float(error.max(initial=0)),
-            float((error[error > 0] / np.abs(theirs[error > 0])).max(initial=0)),
-            float(np.linalg.norm(error) / norms[1]) if error.any() else 0.0,
-            float(ours @ theirs / (norms[0] * norms[1])) if all(norms) else float(not error.any()),
+            not_finite,
+            max_abs,
+            max_rel,
+            float(error_norm / their_norm) if max_abs else 0.0,
+            float(products[3] / (our_norm * their_norm)) if our_norm and their_norm else float(not max_abs),
             spell_region(wrong),
         )
+
+
+def _in_pieces(first: Array, *others: ArrayLike) -> Iterator[list[Array]]:
+    """The same stretch of each, flat. In float64, a whole float16 tensor would take over thirty times its bytes."""
+    arrays = [np.asarray(array) for array in (first, *others)]
+    flat = [(each if each.shape == first.shape else np.broadcast_to(each, first.shape)).reshape(-1) for each in arrays]
+    for start in range(0, first.size, PIECE):
+        yield [array[start : start + PIECE] for array in flat]
