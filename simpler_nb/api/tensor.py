@@ -16,7 +16,7 @@ from simpler_nb.program.spelling import spell_view_of
 class Tensor:
     """Names elements of a buffer. It holds no values: those belong to a run."""
 
-    __slots__ = ("_buffer", "_cell", "_graph", "_manual_dep", "_remade", "_view")
+    __slots__ = ("_args", "_buffer", "_cell", "_graph", "_manual_dep", "_remade", "_view")
 
     def __init__(
         self,
@@ -29,6 +29,7 @@ class Tensor:
     ) -> None:
         self._buffer, self._view, self._graph, self._cell = buffer, view, graph, cell
         self._remade, self._manual_dep = remade, manual_dep
+        self._args: dict[tuple[Tag, bool], Arg] = {}  # shared by the tasks that pass it in the same way
 
     @property
     def name(self) -> str | None:
@@ -96,10 +97,10 @@ class Tagged:
             hints = {"ndarray": " Bring an array in with g.tensor(array).", "Task": " Use the task's .output."}
             kind = type(tensor).__name__
             raise TypeError(f"{self._tag.spelling}() takes a tensor of the graph, not {kind}.{hints.get(kind, '')}")
-        self._tensor, remade = tensor, tensor._remade
-        self._arg = Arg(
-            self._tag, tensor._view, tensor._manual_dep or bool(manual_dep), remade.start if remade else 0, remade
-        )
+        way, remade = (self._tag, tensor._manual_dep or bool(manual_dep)), tensor._remade
+        if way not in tensor._args:
+            tensor._args[way] = Arg(self._tag, tensor._view, way[1], remade.start if remade else 0, remade)
+        self._tensor, self._arg = tensor, tensor._args[way]
 
     def __repr__(self) -> str:
         return f"{self._tag.spelling}({self._tensor!r}{', manual_dep=True' if self._arg.manual_dep else ''})"

@@ -13,7 +13,7 @@ from simpler_nb.program.records import Program, Scope, ScopeEnd, TaskRecord
 _PERIODS_TRIED = 24
 
 
-class Part(Struct, frozen=True, eq=False):
+class Part(Struct, frozen=True, gc=False, eq=False):
     """The tasks `start` to `stop`. A repeat's children are its rounds. Parts that look alike share a `symbol`."""
 
     kind: Literal["task", "scope", "repeat", "round"]

@@ -14,7 +14,7 @@ RACE_NAMES = {"raw": "read after write", "war": "write after read", "waw": "writ
 _MANUAL_SCOPE = "is in a manual scope, where tags make no edges and writes are not registered: only after= orders tasks"
 
 
-class Access(Struct, frozen=True):
+class Access(Struct, frozen=True, gc=False):
     """`who` is a task, or for a HOST access the position of the operation."""
 
     who: int
