@@ -47,9 +47,6 @@ class Capture(Executed):
         """Find races, lifetime errors and false edges. `values` matters only beside a scene, which has kernels."""
         return report_of(self._catalog, self._check(values), acknowledge, self._execution.reference)
 
-    def _own_golden(self) -> dict[str, Any] | None:
-        return read_golden_member(self._golden_file) if self._golden_file else None
-
     def _judge(
         self, golden: Any, reference: References | None, tolerance: Tolerance, bind: Bindings | None
     ) -> Callable[[Execution], Verdict]:

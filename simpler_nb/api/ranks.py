@@ -144,7 +144,7 @@ class Ranks:
         elif golden is not None or options.get("reference"):
             goldens, against = dict.fromkeys(self.ranks, golden), "Each rank against the same values."
         elif all(capture._golden_file for capture in self.ranks.values()):
-            own: dict[str, Any] = {rank: capture._own_golden() for rank, capture in self.ranks.items()}
+            own: dict[str, Any] = {rank: capture.golden for rank, capture in self.ranks.items()}
             goldens, against = own, "Each rank against its own golden file."
         else:
             goldens = {rank: model for rank, _ in others}

@@ -11,10 +11,11 @@ from simpler_nb.analysis.timing.what_if import Change
 from simpler_nb.api.report import Finding, Group, Printable
 from simpler_nb.api.task import Catalog, Edge
 from simpler_nb.display.cards import timing_text as words
+from simpler_nb.machine.config import PLATFORM_CLUSTERS
 from simpler_nb.program.kernel import Kernel, family_of
 from simpler_nb.program.text import listing
 
-MAX_CLUSTERS = 36
+MAX_CLUSTERS = max(PLATFORM_CLUSTERS.values())
 
 
 class Timed(Protocol):

@@ -153,7 +153,7 @@ def _compared(subject: Opened, executed: Capture | Ranks | Run, options: Namespa
     with status_line() as announce:
         announce("Comparing")
         if golden is None and isinstance(subject, Capture):
-            golden = subject._own_golden()
+            golden = subject.golden
         elif golden is None and isinstance(subject, Scene) and isinstance(executed, Run):
             if options.rtol is None and options.atol is None:
                 return subject._compare(executed)

@@ -124,6 +124,19 @@ def test_timing_from_another_run_is_measured_and_can_contradict_an_edge(folder, 
     assert verdicts(capture.check()) == [("timing", 1, 2)]
 
 
+def test_an_unknown_core_type_is_named(as_upstream):
+    g = snb.Graph()
+    g.submit(copy, Input(counting(g, 4)), Output(zeros(g, 4)))
+    folder = as_upstream(g.run())
+
+    def mangled(timing):
+        del timing["metadata"]["time_source"]
+        timing["metadata"]["core_types"][-1] = "aix"
+
+    folder.edit(TIMING, mangled)
+    assert any("core type 'aix' is neither aic nor aiv" in note for note in snb.load(folder.path).notes)
+
+
 def test_older_spellings(as_upstream):
     g = snb.Graph()
     x, y = counting(g, (4, 8)), zeros(g, (4, 8))

@@ -33,7 +33,7 @@ def replay(
     for call, task in enumerate(of_task):
         calls_of[task].append(call)
     consumers, awaited = _edges(timeline, dropped)
-    able, calls_left = _whole(_submitted(timeline)), [len(own) for own in calls_of]
+    able, calls_left = _whole(timeline.arrived), [len(own) for own in calls_of]
     done, freed = [0] * len(tasks), [task for task, producers in enumerate(awaited) if not producers]
     queues = list(dict.fromkeys(queue_of.values()))
     starts, lanes = [0] * len(calls), own_lane.copy()
@@ -115,7 +115,7 @@ def _overheads(timeline: Timeline) -> tuple[list[int], list[int]]:
 
 def _able(timeline: Timeline) -> list[int]:
     """As the replay reckons it: an untimed task completes when it is able."""
-    able, (_, last) = _whole(_submitted(timeline)), timeline.intervals
+    able, (_, last) = _whole(timeline.arrived), timeline.intervals
     consumers = _edges(timeline, timeline.dropped)[0]
     for task, end in enumerate(last):
         for consumer in consumers[task]:
@@ -143,10 +143,6 @@ def _queues(recorded: Timeline, replayed: Timeline) -> dict[int, _Queue]:
 
 def _cores(timeline: Timeline, clusters: int) -> tuple[str, ...]:
     return core_names([kind for kind in timeline.kinds for _ in range(clusters * _PER_CLUSTER.get(kind, 3))])
-
-
-def _submitted(timeline: Timeline) -> np.ndarray:
-    return np.full(len(timeline.program.tasks), timeline.began) if timeline.submitted is None else timeline.submitted
 
 
 def _whole(times: np.ndarray) -> list[int]:

@@ -72,10 +72,15 @@ class Timeline(Struct, frozen=True, eq=False, dict=True):
         """When each task's edges let it start."""
         return np.array([*self.intervals[1], -inf])[self.gates]
 
+    @property
+    def arrived(self) -> Array:
+        """When each task was submitted, or when the run began if that is not known."""
+        return np.full(len(self.program.tasks), self.began) if self.submitted is None else self.submitted
+
     @cached_property
     def able(self) -> Array:
-        """When each task was submitted too, as far as that is known."""
-        return np.maximum(self.freed, self.began if self.submitted is None else self.submitted)
+        """When each task had arrived and was freed."""
+        return np.maximum(self.freed, self.arrived)
 
     @cached_property
     def kinds(self) -> dict[str, list[int]]:

@@ -79,6 +79,8 @@ def read_timing(file: File, notes: list[str]) -> Swimlane:
         timing.lossy = True
         reasons = ", ".join(f"{rows:,} {reason}" for reason, rows in junk.items())
         notes.append(f"{file.name}: {junk.total():,} of {count(total, 'row')} are junk and are set aside ({reasons}).")
+    if timing.measured and (odd := set(timing.core_types) - {"aic", "aiv", "core"}):
+        notes.append(f"{file.name}: core type {min(odd)!r} is neither aic nor aiv, and counts as a kind of its own.")
     origin = min([*timing.calls["start"][:1].tolist(), *timing.submitted.values()], default=0.0)
     timing.calls["start"] -= origin
     timing.calls["end"] -= origin
