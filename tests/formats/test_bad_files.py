@@ -25,6 +25,7 @@ DEPS, DUMP, BIN = "deps.json", "args_dump/args_dump.json", "args_dump/args.bin"
         (DEPS, lambda d: d["tasks"][1].update(block_num="many"), r"deps.json: .*\$.tasks\[1\].block_num"),
         (DEPS, lambda d: d["tasks"][0]["args"][0].update(shape=[2**40, 2**40]), "deps.json: `shape`"),
         (DUMP, lambda d: d["args"][0].update(bin_offset=10**9), "args_dump.json: `bin_offset`"),
+        (DUMP, lambda d: d["args"][2].update(stage="during"), r"args_dump.json: .*'during'.*\$.args\[2\].stage"),
         (DUMP, lambda d: d.update(bin_file="../deps.json"), "`bin_file` '../deps.json' points outside"),
         (DUMP, lambda d: d.update(dropped_records=2), "dropped 2 records"),
     ],
@@ -34,6 +35,13 @@ def test_damage_is_named_and_the_rest_still_opens(folder, name, change, message)
     with pytest.warns(UserWarning, match=message):
         capture = snb.load(folder.path)
     assert len(capture.tasks) >= 18 and capture.notes[0] in capture.check().unchecked
+
+
+def test_a_stage_in_capitals_reads_as_the_plain_word(folder):
+    plain = [record.stage for record in snb.load(folder.path).dump]
+    folder.edit(DUMP, lambda d: d.update(args=[row | {"stage": row["stage"].upper()} for row in d["args"]]))
+    assert repr([record.stage for record in snb.load(folder.path).dump]) == repr(plain)
+    assert set(map(repr, plain)) == {"'before_dispatch'", "'after_completion'"}
 
 
 def test_a_cut_off_file(folder):

@@ -65,7 +65,7 @@ def _lacks_an_end(task: TaskRecord, left: Traces) -> bool:
         return not timed or (left.died and timed < task.calls)
     if left.dumped is None or left.dumped.losses or left.dumped.level == 1:
         return False
-    return all(row.stage.lower() != AFTER for row in left.dumped.rows[task.id])
+    return all(row.stage != AFTER for row in left.dumped.rows[task.id])
 
 
 def _owes_a_record(task: TaskRecord, rows: list[DumpRow]) -> bool:

@@ -1,6 +1,7 @@
 """The args dump: a manifest read at once, and tensor bytes read only when a value is asked for."""
 
 from collections.abc import Callable
+from enum import StrEnum
 from functools import cached_property, partial
 from itertools import groupby
 from math import prod
@@ -23,16 +24,27 @@ _RAW_BYTES = np.dtype("uint8")
 _LEAST_SUSPECT_ZEROS = 4  # bytes
 
 
-class DumpRow(Struct, frozen=True, gc=False):
+class _Stage(StrEnum):
+    before = BEFORE
+    after = AFTER
+
+    @classmethod
+    def _missing_(cls, value: object) -> "_Stage | None":
+        return next((stage for stage in cls if stage == str(value).lower()), None)
+
+
+class DumpRow(Struct, frozen=True, gc=False, kw_only=True):
+    """The fields are in upstream's order, which is the quickest to decode."""
+
     task_id: str | int
-    arg_index: Annotated[int, Meta(ge=0, lt=1024)]
-    stage: str
-    role: str = "input"
     func_id: int | tuple[int, ...] = ()
+    arg_index: Annotated[int, Meta(ge=0, lt=1024)]
+    role: str = "input"
+    stage: _Stage
     kind: str = "tensor"
     dtype: str = "UNKNOWN"
-    shape: Lengths = ()
     value: bool | int | float | str | None = None
+    shape: Lengths = ()
     bin_offset: Count = 0
     bin_size: Count = 0
     truncated: bool = False
@@ -86,8 +98,6 @@ def read_args_dump(folder: Folder, file: File, problems: list[str]) -> ArgsDump:
         else:
             rows.setdefault(task_id, []).extend(of_task)
     problems += [f"{file.name}: `task_id` {each!r} is not a task id; its records are set aside." for each in misspelled]
-    if odd := {stage for stage in set(map(attrgetter("stage"), listed)) if stage.lower() not in (BEFORE, AFTER)}:
-        raise BadFile(f"{file.name}: `stage` is {min(odd)!r}, not {BEFORE} or {AFTER}.")
 
     stored = list(filter(attrgetter("bin_size"), listed))
     payloads = _open_payloads(folder, file, manifest.bin_file, problems) if stored else None
@@ -151,7 +161,7 @@ class FileDump(Dump):
             Record(
                 task,
                 row.arg_index,
-                row.stage.lower(),
+                row.stage.value,
                 row.role.lower(),
                 row.func_ids,
                 row.element_type,
@@ -163,7 +173,7 @@ class FileDump(Dump):
 
     def doubt(self, task: int, arg: int, stage: str) -> str | None:
         rows = (row for row in self._rows_of(self._id_of(task)) if row.bin_size)
-        row = next((row for row in rows if (row.arg_index, row.stage.lower()) == (arg, stage)), None)
+        row = next((row for row in rows if (row.arg_index, row.stage) == (arg, stage)), None)
         if row is None or not self._source.from_a_device:
             return None
         zeros = min(row.bin_offset + row.bin_size - self._zeros_from, row.bin_size)
@@ -174,7 +184,7 @@ class FileDump(Dump):
     def _rows_of(self, task_id: int) -> list[DumpRow]:
         """The blocks of a task repeat its inputs in no order, but offsets follow arrival."""
         rows = self._source.rows.get(task_id, [])
-        rows.sort(key=lambda row: (row.stage.lower() == AFTER, row.arg_index, not row.bin_size, row.bin_offset))
+        rows.sort(key=lambda row: (row.stage == AFTER, row.arg_index, not row.bin_size, row.bin_offset))
         return rows
 
     @cached_property
@@ -190,7 +200,7 @@ class FileDump(Dump):
             return end
 
     def _load(self, row: DumpRow, unfinished: bool) -> Any:
-        if unfinished and row.stage.lower() == AFTER:
+        if unfinished and row.stage == AFTER:
             return Unknown("its task never ended, so the record holds no result")
         if row.dtype.upper() not in BY_UPSTREAM_NAME:
             return Unknown(f"its dtype, {row.dtype}, is not known")
