@@ -1,7 +1,8 @@
 """Which tasks are ordered before which: by edges, and by the orchestrator's blocking reads and writes."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from itertools import chain
 
 from simpler_nb.program.records import HostAccess, Op, Program, TaskRecord
 from simpler_nb.program.text import byte_size
@@ -58,31 +59,36 @@ def ancestry(
 def without_path(follows: Sequence[Sequence[int]], links: Iterable[Link]) -> set[Link]:
     """The links whose earlier node does not lead to their later one.
 
-    Short paths are looked for first. The rest are tried for a slice of earlier nodes at a time, in linear memory.
+    They are tried for a slice of earlier nodes at a time, in linear memory. Short paths spare most of the slices.
     """
-    by_later, by_earlier = dict[int, list[int]](), dict[int, list[int]]()
-    for earlier, later in links:
-        by_later.setdefault(later, []).append(earlier)
-    for later, wanted in by_later.items():
-        near = set(follows[later])
-        for node in follows[later][:_NEAR]:
-            near.update(follows[node][:_NEAR])
-        for earlier in wanted:
-            if earlier not in near:
-                by_earlier.setdefault(earlier, []).append(later)
+    if len(by_earlier := _grouped(links, by=0)) > _BITS_AT_ONCE:
+        by_earlier = _grouped(_without_short_path(follows, chain.from_iterable(by_earlier.values())), by=0)
     missing, in_order = set[Link](), sorted(by_earlier)
     for first in range(0, len(in_order), _BITS_AT_ONCE):
         bits = {earlier: bit for bit, earlier in enumerate(in_order[first : first + _BITS_AT_ONCE])}
-        by_later = {}
-        for earlier in bits:
-            for later in by_earlier[earlier]:
-                by_later.setdefault(later, []).append(earlier)
+        by_later = _grouped(chain.from_iterable(map(by_earlier.__getitem__, bits)), by=1)
         nodes = range(in_order[first], max(by_later) + 1)
         sets = ancestor_sets(follows[nodes.start : nodes.stop], [bits.get(node, -1) for node in nodes], nodes.start)
         for later, ancestors in zip(nodes, sets, strict=True):
-            if later in by_later:
-                missing.update((earlier, later) for earlier in by_later[later] if not ancestors >> bits[earlier] & 1)
+            for link in by_later.get(later, ()):
+                if not ancestors >> bits[link[0]] & 1:
+                    missing.add(link)
     return missing
+
+
+def _without_short_path(follows: Sequence[Sequence[int]], links: Iterable[Link]) -> Iterator[Link]:
+    for later, ending_there in _grouped(links, by=1).items():
+        near = set(follows[later])
+        for node in follows[later][:_NEAR]:
+            near.update(follows[node][:_NEAR])
+        yield from [link for link in ending_there if link[0] not in near]
+
+
+def _grouped(links: Iterable[Link], by: int) -> dict[int, list[Link]]:
+    groups = defaultdict[int, list[Link]](list)
+    for link in links:
+        groups[link[by]].append(link)
+    return groups
 
 
 def ancestors_of(program: Program, task: int, earliest: int = 0) -> set[int]:

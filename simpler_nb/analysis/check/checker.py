@@ -18,7 +18,7 @@ from simpler_nb.analysis.check.unwritten import coverage_findings
 from simpler_nb.analysis.check.witness import weighed
 from simpler_nb.analysis.evidence import Obligation, unseen
 from simpler_nb.analysis.ordering.hazards import find_conflicts
-from simpler_nb.analysis.ordering.lifetimes import stale_uses
+from simpler_nb.analysis.ordering.lifetimes import lifetimes_of
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.machine.config import Machine
 from simpler_nb.machine.execution import Execution
@@ -60,7 +60,7 @@ def check(
             observed.touched if observed else {},
             beyond=observed.beyond(program) if observed else {},
         )
-        stale = stale_uses(program)
+        lifetimes = lifetimes_of(program)
         findings = [
             *kernel_findings(program, observed, dumped, conflicts),
             *access_findings(program, observed),
@@ -68,13 +68,13 @@ def check(
                 program, observed, machine or (execution.settings.machine if execution else Machine())
             ),
             *frozen_findings(program),
-            *lifetime_findings(program, stale, execution is not None and execution.heap_reused),
+            *lifetime_findings(program, lifetimes.stale, execution is not None and execution.heap_reused),
             *coverage_findings(program, observed, reference),
             *run_findings(program, observed, execution),
         ]
         groups = [
             *roles.group(_sparing_signatures(findings)),
-            *harmless_groups(program, stale),
+            *harmless_groups(program, lifetimes.harmless),
             *race_groups(program, conflicts, observed, roles),
             *false_edge_groups(program, observed, roles),
             *(pipe_groups(program, observed.patterns) if observed else ()),

@@ -10,7 +10,7 @@ from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, Seve
 from simpler_nb.analysis.check.fixes import retag_fix
 from simpler_nb.analysis.check.schedules import reversed_blocks_schedule
 from simpler_nb.analysis.ordering.hazards import Conflict, find_conflicts
-from simpler_nb.analysis.ordering.lifetimes import stale_uses
+from simpler_nb.analysis.ordering.lifetimes import lifetimes_of
 from simpler_nb.analysis.ordering.pairs import Access, Site, pair_of, site_of
 from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.analysis.values.dataflow import Dataflow
@@ -30,7 +30,7 @@ def dumped_input_writes(flow: Dataflow) -> dict[Use, Mask]:
     program, found = flow.program, dict(flow.dumped_writes)
     if not found or flow.execution.dump.distrust:
         return {}
-    stale = any(use.exposed and use.after_scope for use in stale_uses(program)) and flow.execution.heap_reused
+    stale = flow.execution.heap_reused and any(use.after_scope for use in lifetimes_of(program).stale)
     for conflict in find_conflicts(program):
         if conflict.kind == "raw":
             found.pop((conflict.later, conflict.arg), None)

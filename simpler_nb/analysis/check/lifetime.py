@@ -2,23 +2,24 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import compress
 
 from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord, Severity
 from simpler_nb.analysis.check.fixes import after_fix, cpp_name
 from simpler_nb.analysis.check.schedules import reuse_schedule
 from simpler_nb.analysis.check.variables import buffer_variable
-from simpler_nb.analysis.ordering.lifetimes import StaleUse
+from simpler_nb.analysis.ordering.lifetimes import StaleUse, Unretained
 from simpler_nb.analysis.ordering.pairs import Site, site_of
 from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.program.lazy import mapped
-from simpler_nb.program.reachability import Link, without_path
+from simpler_nb.program.reachability import without_path
 from simpler_nb.program.records import Program, Scope
 
 
 def lifetime_findings(program: Program, uses: list[StaleUse], heap_reused: bool) -> Iterator[FindingRecord]:
     """Correct real programs count on heaps that never wrap, so in such a capture use after scope is only a warning."""
     survived = not (program.known.orchestration or heap_reused)
-    for use in (use for use in uses if use.exposed):
+    for use in uses:
         access, owner = use.access, program.buffers[use.access.view.buffer].owner
         users = () if access.arg == HOST else (access.who,)
         kind = "use_after_scope" if use.after_scope else "unretained"
@@ -28,27 +29,22 @@ def lifetime_findings(program: Program, uses: list[StaleUse], heap_reused: bool)
         yield FindingRecord(kind, severity, (owner, *users), access.view.buffer, describe, schedule)
 
 
-def harmless_groups(program: Program, uses: list[StaleUse]) -> Iterator[GroupRecord]:
+def harmless_groups(program: Program, uses: list[Unretained]) -> Iterator[GroupRecord]:
     """Notes on the users of an alloc that have no path from it. A large model has very many."""
-    tasks, buffers = program.tasks, program.buffers
-    from_allocs = [
-        ((owner, use.access.who), use)
-        for use in uses
-        if not use.exposed and use.access.arg >= 0
-        if tasks[owner := buffers[use.access.view.buffer].owner].kind == "alloc"
-    ]
-    links = {link for link, _ in from_allocs}
-    unconnected = without_path([task.producers for task in tasks], links) if links else set()
+    tasks = program.tasks
+    from_allocs = [use for use in uses if use.arg >= 0 and tasks[use.owner].kind == "alloc"]
+    links = [(use.owner, use.task) for use in from_allocs]
 
-    def finding(entry: tuple[Link, StaleUse]) -> FindingRecord:
-        return FindingRecord("unretained", "note", entry[0], None, partial(_describe, program, entry[1], False))
+    def finding(use: Unretained) -> FindingRecord:
+        describe = partial(_describe, program, use.as_stale(program), harmless=True)
+        return FindingRecord("unretained", "note", (use.owner, use.task), None, describe)
 
-    if unconnected:
-        members = [entry for entry in from_allocs if entry[0] in unconnected]
+    if links and (unconnected := without_path([task.producers for task in tasks], links)):
+        members = list(compress(from_allocs, map(unconnected.__contains__, links)))
         yield GroupRecord("unretained:alloc", "note", mapped(members, finding), rank=(1, 1))
 
 
-def _describe(program: Program, use: StaleUse, survived: bool) -> Details:
+def _describe(program: Program, use: StaleUse, survived: bool = False, harmless: bool = False) -> Details:
     buffer = program.buffers[use.access.view.buffer]
     owner, name = program.tasks[buffer.owner], program.buffer_name(buffer.index)
     scope, user = program.scopes[owner.scope], site_of(program, use.access)
@@ -58,7 +54,7 @@ def _describe(program: Program, use: StaleUse, survived: bool) -> Details:
             "Nothing retains the buffer for this task: a manual scope and a predicate make no creator edge. Once the "
             "scope has ended, the ring can reuse the bytes while the task still waits. Not proven safe."
         )
-        if not use.exposed:
+        if harmless:
             rule = (
                 "A manual scope makes no creator edge. Here that does no harm: an alloc completes when it is "
                 "submitted, and the ring cannot reuse these bytes while the task needs them."

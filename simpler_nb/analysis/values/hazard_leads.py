@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from simpler_nb.analysis.ordering.hazards import Conflict
-from simpler_nb.analysis.ordering.lifetimes import stale_uses
+from simpler_nb.analysis.ordering.lifetimes import lifetimes_of
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES, Access, Pair, pair_of, rule_for, site_of
 from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.analysis.values.case import Case, Lead, possible, shown
@@ -222,7 +222,7 @@ def _stale_leads(case: Case) -> Iterator[Lead]:
 def _late_uses(flow: Dataflow) -> Iterator[Access]:
     """Those that the scopes show, and in a capture also any that was submitted after its address had been reused."""
     program = flow.program
-    yield from (use.access for use in stale_uses(program) if use.exposed)
+    yield from (use.access for use in lifetimes_of(program).stale)
     latest: dict[int, int] = {}
     for buffer in sorted((b for b in program.buffers if b.address and b.owner != EXTERNAL), key=lambda b: b.owner):
         for task, position in program.uses.get(latest.get(buffer.address, -1), ()):
