@@ -130,6 +130,18 @@ def test_memory_that_no_task_has_written_yet_is_evidence_of_nothing(captured):
     assert blamed(wrong.compare(captured(two_steps(), garbage(4)))) == ("kernel", 2, [2])
 
 
+@pytest.mark.parametrize("stage", [BEFORE, AFTER])
+def test_a_lost_record_does_not_make_garbage_a_mismatch(stage, captured):
+    def lose(folder):
+        def kept(row):
+            return (int(row["task_id"], 16), row["arg_index"], row["stage"]) != (1, 1, stage)
+
+        edit(folder / "args_dump/args_dump.json", lambda d: d.update(args=list(filter(kept, d["args"]))))
+
+    lossy, whole = captured(two_steps(), garbage(3), change=lose), captured(two_steps(), garbage(4))
+    assert lossy.compare(whole).status == whole.compare(lossy).status == "unknown"
+
+
 def test_a_difference_that_no_task_overwrites_is_no_match(captured):
     idle = two_steps(lambda out, value: None)
     runs = [captured(idle, garbage(value) | {(2, 1, AFTER): value}) for value in (2, 99)]

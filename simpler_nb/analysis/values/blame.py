@@ -1,12 +1,11 @@
 """Why the first wrong value is wrong.
 
 To blame a kernel is a claim with obligations of its own: the task's inputs were seen and right, and no moved view,
-race, reused or unwritten memory reached it. A lead that is shown is the cause instead. One that cannot be ruled out
-leaves the cause undecided.
+race, reused or unwritten memory, or change in the orchestration reached it. A lead that is shown is the cause instead.
+One that cannot be ruled out leaves the cause undecided.
 """
 
 from collections.abc import Iterator
-from itertools import chain
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from simpler_nb.analysis.values.case import Case, Lead, possible, shown
 from simpler_nb.analysis.values.difference import wrong_elements
 from simpler_nb.analysis.values.hazard_leads import hazard_leads
 from simpler_nb.analysis.values.input_leads import input_leads, unwritten_leads
+from simpler_nb.analysis.values.orchestration_leads import orchestration_leads
 from simpler_nb.analysis.values.verdict import FINAL, Blame, Item
 from simpler_nb.analysis.values.writers import inputs_of
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
@@ -31,37 +31,25 @@ _MISMATCHES_SEARCHED = 200
 
 def blame(case: Case) -> Blame:
     item, open_leads = case.item, list[Lead]()
-    for lead in chain(
-        *(
-            find(case)
-            for find in (
-                _dump_leads,
-                _replay_leads,
-                _view_leads,
-                hazard_leads,
-                unwritten_leads,
-                _stray_leads,
-                input_leads,
-            )
-        )
-    ):
+    searches = _dump_leads, _replay_leads, _view_leads, hazard_leads, unwritten_leads, _stray_leads
+    for lead in (lead for search in (*searches, orchestration_leads, input_leads) for lead in search(case)):
         if lead.standing == "broken" and (lead.cause != "input" or not open_leads):
             return Blame(item, lead.cause, lead.text, lead.suspects)
         open_leads.append(lead)
-    task = case.flow.program.tasks[item.task]
     if not open_leads:
+        task = case.flow.program.tasks[item.task]
         explanation = f"{_grounds(case)}: look inside kernel `{task.kernel_name}` of {task.label}."
         observed = case.flow.observed or case.flow.execution.observed
         usages = observed.usage.get(item.task, ()) if observed else ()
         stored_at = line_of(usages[item.arg].write_at) if item.arg in range(len(usages)) else None
         return Blame(item, "kernel", explanation, (item.task,), stored_at)
     own = () if item.stage == BEFORE or item.task in case.judged.cleared else (item.task,)
-    suspects = sorted({*own, *(suspect for lead in open_leads for suspect in lead.suspects)}) or [item.task]
+    named = {*own, *(suspect for lead in open_leads for suspect in lead.suspects)} or {item.task}
+    suspects = sorted(named - {-1})
     reasons = list(dict.fromkeys(lead.text for lead in open_leads))[:2]
-    names = listing([case.label(suspect) for suspect in suspects], most=6)
-    return Blame(
-        item, "undecided", f"{' '.join(reasons)} Suspects: {names}. {open_leads[0].next_step}", tuple(suspects)
-    )
+    if names := listing([case.label(suspect) for suspect in suspects], most=6):
+        reasons.append(f"Suspects: {names}.")
+    return Blame(item, "undecided", " ".join([*reasons, open_leads[0].next_step]), tuple(suspects))
 
 
 def _grounds(case: Case) -> str:
@@ -121,7 +109,8 @@ def _view_leads(case: Case) -> Iterator[Lead]:
     if item.view and item.stage == FINAL and case.wrong is not None:
         nobody = flow.unclaimed(item.view)
         if (nobody & case.wrong).any() or (not moves and _belongs_elsewhere(case, nobody)):
-            missed = f"No task writes {spell_region(nobody)} of {item.label(flow.program)}."
+            part = "" if nobody.all() else f"{spell_region(nobody)} of "
+            missed = f"No task writes {part}{item.label(flow.program)}."
     if moves or missed:
         texts = [move.text for move in moves[:2]]
         yield shown(
@@ -150,7 +139,7 @@ def _belongs_elsewhere(case: Case, nobody: Mask) -> bool:
 def _stray_leads(case: Case) -> Iterator[Lead]:
     """A real kernel can write outside its view. Its own output then stays untouched, and another changes."""
     program, item = case.flow.program, case.item
-    if item.source == "submission order" or item.task in case.flow.execution.trace.skipped:
+    if item.source == "submission order" or item.task < 0 or item.task in case.flow.execution.trace.skipped:
         return
     given_wrong = {other.task for other in case.mismatches if other.stage == BEFORE}
     own, kernels, partners = _is_untouched(case, item), program.tasks[item.task].kernels, dict[int, None]()

@@ -47,12 +47,14 @@ class Judged:
             item.task for item in by_reference if not (item.agrees or same_nan(item, tolerance))
         }
         sources = {item.source for item in items} & {"golden", "the other run"} or {"submission order"}
-        self.outputs, self.inputs = set[Use](), set[Use]()
+        self.outputs, self.inputs, self.unseen_inputs = set[Use](), set[Use](), set[Use]()
         for item in (item for item in items if item.source in sources):
             if item.stage == FINAL:
                 self.outputs.update(self._right_writers(item))
             elif item.agrees:
                 (self.inputs if item.stage == BEFORE else self.outputs).add((item.task, item.arg))
+            elif item.stage == BEFORE and isinstance(item.outcome, Unknown):
+                self.unseen_inputs.add((item.task, item.arg))
         garbage = [item for item, excuse in noise.excuses.items() if excuse == "garbage" and item.stage == BEFORE]
         self._not_fed = self.inputs | {(item.task, item.arg) for item in garbage}
 

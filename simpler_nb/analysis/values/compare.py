@@ -13,7 +13,7 @@ from simpler_nb.analysis.values.difference import EXACT, Difference, Tolerance
 from simpler_nb.analysis.values.expectations import Goldens, golden_items, submission_order_items
 from simpler_nb.analysis.values.noise import Noise, noise_in, same_nan
 from simpler_nb.analysis.values.other_run import other_run_items, pairing_obligations
-from simpler_nb.analysis.values.trusted import NOT_IN_REFERENCE, reference_items
+from simpler_nb.analysis.values.trusted import NOT_IN_REFERENCE, may_write_beyond, reference_items
 from simpler_nb.analysis.values.twins import Twins
 from simpler_nb.analysis.values.verdict import FINAL, Blame, Item, Verdict
 from simpler_nb.machine.dump import BEFORE, Unknown
@@ -27,6 +27,7 @@ _EXCUSES = {
     "garbage": "no task had written them yet",
     "order": "unordered tasks write them, so that only their end counts",
     "padding": "they differ in a part that reaches no result, and that the kernel may leave unwritten",
+    "unrecorded": "a record is missing that would show whether any task had written them",
     "nan": "both sides hold a NaN that reaches no result",
 }
 _CHANGED_SINCE = (
@@ -118,7 +119,10 @@ def _placed(flow: Dataflow, item: Item, tolerance: Tolerance) -> Item:
     """A wrong final value belongs to the first task that is responsible for a wrong element of it."""
     if item.stage != FINAL or item.view is None or not item.differs:
         return item
-    task, arg = next(iter(flow.responsible(item.view, item.wrong(tolerance))), (-1, -1))
+    wrong = item.wrong(tolerance)
+    if wrong is not None and not (wrong := wrong & ~flow.left_by_host(item.view, wrong)[1]).any():
+        return replace(item, task=-1, arg=-1)
+    task, arg = next(iter(flow.responsible(item.view, wrong)), (-1, -1))
     return replace(item, task=task, arg=arg)
 
 
@@ -151,12 +155,13 @@ def _obligations_of(
         if isinstance(item.outcome, Unknown):
             not_seen.setdefault(item.outcome.reason, []).append(item.label(program))
         elif item.differs and item not in wrong:
-            reason = _EXCUSES[noise.excuses[item]]
-            (not_seen if noise.excuses[item] == "padding" else not_owed).setdefault(reason, []).append(
-                item.label(program)
-            )
+            is_doubt = (excuse := noise.excuses[item]) in ("padding", "unrecorded")
+            (not_seen if is_doubt else not_owed).setdefault(_EXCUSES[excuse], []).append(item.label(program))
         elif item.outcome.left_out and not isinstance(got := item.got(), Unknown):
-            owed = item.source == "golden" or got.gaps not in (UNWRITTEN, NOT_IN_REFERENCE)
+            if got.gaps == NOT_IN_REFERENCE:
+                owed = may_write_beyond(flow, (item.task, item.arg), got.known_mask)
+            else:
+                owed = item.source == "golden" or got.gaps != UNWRITTEN
             part = f"{count(item.outcome.left_out, 'element')} of {item.label(program)}"
             (not_seen if owed else not_owed).setdefault(got.gaps, []).append(part)
     if noise.lingering:

@@ -14,7 +14,7 @@ from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.dtypes import Array, Mask, bits, is_poison, poisoned
 from simpler_nb.program.geometry.elements import MAX_CANVAS_ELEMENTS, Canvas, fits_canvas, shares_element
 from simpler_nb.program.geometry.view import EXTERNAL, View
-from simpler_nb.program.records import Use
+from simpler_nb.program.records import HostAccess, Use
 
 UNWRITTEN, UNRECORDED = "nobody wrote them", "no record holds them"
 _Write = tuple[View, Array | Unknown, Mask | None]  # where, what, and which of those elements
@@ -119,6 +119,20 @@ class Dataflow(Writers):
         for access, at in zip(writes, steps, strict=False):
             if at <= step and shares_element(access.view, view):
                 yield int(at), access.view, np.full(1, access.value, view.dtype), None
+
+    def left_by_host(self, view: View, among: Mask) -> tuple[list[HostAccess], Mask]:
+        """The writes of the orchestration that some of these elements still hold at the end, and those elements."""
+        writes = [a for a in self.program.host_accesses.values() if a.writes and a.view.buffer == view.buffer]
+        writes = [access for access in writes if access.view.dtype == view.dtype]
+        parts = [view, *(access.view for access in writes)]
+        if not writes or not fits_canvas(*parts) or isinstance(end := self.final(view), Unknown):
+            return [], np.zeros(view.shape, bool)
+        numbers, values = Canvas(parts, "i4"), Canvas(parts, bits(end.array).dtype)
+        for number, access in enumerate(writes, 1):
+            if all(task < access.tasks_before for task, _ in self.writers(access.view)[-1:]):
+                numbers[access.view][...], values[access.view][...] = number, bits(np.full(1, access.value, view.dtype))
+        elements = among & (numbers[view] > 0) & (values[view] == bits(end.array))
+        return [writes[number - 1] for number in np.unique(numbers[view][elements])], elements
 
     def first_read(self, view: View, before: float = float("inf")) -> Value | None:
         """Where initial values are not known, an input is known only from the first task that was given it."""

@@ -57,6 +57,9 @@ def unwritten_leads(case: Case) -> Iterator[Lead]:
 
 def input_leads(case: Case) -> Iterator[Lead]:
     item = case.item
+    if item.task < 0:
+        yield possible("No task was the last to write the wrong elements.", (), _JUDGE_EACH)
+        return
     task, earlier = case.flow.program.tasks[item.task], sorted(case.feeders - case.judged.cleared - {item.task})
     if case.on_its_own:
         return
@@ -142,13 +145,18 @@ def _unjudged(case: Case, tasks: Iterable[int]) -> Iterator[Lead]:
     """Inputs that nothing vouches for. Beside golden values, what the user gave is right, if it was given whole."""
     flow, source = case.flow, case.item.source
     for task in (flow.program.tasks[index] for index in sorted(tasks)):
+        for position in sorted(at for index, at in case.judged.unseen_inputs if index == task.index):
+            if position >= len(task.args):
+                yield possible(
+                    f"Argument {position} of {task.label} was not seen in both runs.", [task.index], _DUMP_IT
+                )
         for position, arg in enumerate(task.args):
             use, view = (task.index, position), arg.view
             if use in case.judged.inputs or arg.tag in (Tag.NEW, Tag.OUTPUT) or source == "submission order":
                 continue
             what = f"Argument {position} of {task.label}"
             buffer = flow.program.buffers[view.buffer] if view else None
-            dumped = not isinstance(flow.record(*use, BEFORE), Unknown)
+            dumped = use not in case.judged.unseen_inputs and not isinstance(flow.record(*use, BEFORE), Unknown)
             if (
                 view is None
                 or buffer is None

@@ -19,7 +19,7 @@ from simpler_nb.program.geometry.elements import Canvas, fits_canvas
 from simpler_nb.program.geometry.view import EXTERNAL, View
 from simpler_nb.program.records import Program, Tag
 
-Excuse = Literal["garbage", "order", "padding", "nan"]
+Excuse = Literal["garbage", "order", "unrecorded", "padding", "nan"]
 """The last two hold only while the difference reaches no other wrong value."""
 
 
@@ -90,7 +90,7 @@ class _Garbage:
         self._twins, self._flow, self._tolerance = twins, twins.ours, tolerance
         wholes = [twins.ours.program.buffers[buffer].whole for buffer in buffers]
         wholes = [whole for whole in wholes if fits_canvas(whole) and not self._is_only_given(whole)]
-        self._padded: set[int] = set()
+        self._in_doubt: dict[int, Excuse] = {}  # by buffer: why its unwritten elements may have been written
         self._moved = {(move.task, move.arg) for move in twins.moves if move.writes}
         self._written = {whole.buffer: Canvas([whole]) for whole in wholes}
         self._differing = {whole.buffer: Canvas([whole]) for whole in wholes}
@@ -103,12 +103,14 @@ class _Garbage:
         if (item.task, item.arg) in self._moved and item.stage != FINAL:  # two places, so only a change compares
             written = np.zeros(view.shape, bool)
         if item.stage == AFTER:
-            changed = (
-                self._flow.changed(item.task, item.arg),
-                self._twins.theirs.changed(self._twins.tasks[item.task], item.arg),
-            )
-            if changed[0] is not None and changed[1] is not None and changed[1].shape == view.shape:
-                written |= changed[0] | changed[1]
+            sides = (self._flow, item.task), (self._twins.theirs, self._twins.tasks[item.task])
+            if any(flow.execution.dump.find(task, item.arg, BEFORE) for flow, task in sides):
+                changes = (flow.changed(task, item.arg) for flow, task in sides)
+                seen = [changed for changed in changes if changed is not None and changed.shape == view.shape]
+                for changed in seen:
+                    written |= changed
+                if len(seen) < len(sides) and not written.all():
+                    self._in_doubt.setdefault(view.buffer, "unrecorded")
             elif wrong is not None and self._may_be_padding(item, wrong):
                 written |= ~wrong
                 first_sight = True
@@ -121,8 +123,9 @@ class _Garbage:
             return None
         if item.stage == BEFORE and (moved := self._flow.deviation(item.task, item.arg)) is not None and moved.any():
             return None  # garbage stays as it is
-        self._padded |= {view.buffer} if first_sight else set()
-        return "padding" if view.buffer in self._padded else "garbage"
+        if first_sight:
+            self._in_doubt[view.buffer] = "padding"
+        return self._in_doubt.get(view.buffer, "garbage")
 
     def lingering(self) -> list[int]:
         external = (buffer for buffer in self._written if self._flow.program.buffers[buffer].owner == EXTERNAL)

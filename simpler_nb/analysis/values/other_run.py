@@ -1,6 +1,6 @@
 """What to compare with another run: every argument of every task, whether or not either dump holds it."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import partial
 
 import numpy as np
@@ -13,7 +13,7 @@ from simpler_nb.analysis.values.verdict import FINAL, Item
 from simpler_nb.machine.dump import AFTER, BEFORE, Record, Unknown
 from simpler_nb.program.dtypes import Array, is_poison
 from simpler_nb.program.geometry.view import EXTERNAL, View
-from simpler_nb.program.records import Tag, TaskRecord
+from simpler_nb.program.records import Program, Tag, TaskRecord
 from simpler_nb.program.text import listing
 
 _Sides = tuple[Value | Unknown, Array | Unknown]
@@ -26,10 +26,27 @@ def pairing_obligations(twins: Twins) -> Iterator[Obligation]:
         if alone := [task.label for task in flow.program.tasks if task.runs_kernel and task.index not in paired]:
             yield from unseen(f"Only {where}: {listing(alone)}.")
         yield from unseen(*flow.execution.dump.losses)
+    back = {twin: buffer for buffer, twin in twins.buffers.items()}
+    for flow, other, twin_of, run in (
+        (twins.ours, twins.theirs, twins.buffers, "this"),
+        (twins.theirs, twins.ours, back, "the other"),
+    ):
+        if twins.have_edges and (names := list(_results_apart(flow.program, other.program, twin_of))):
+            yield from unseen(f"Only {run} run has {listing(names)} among the caller's tensors that it writes.")
     if twins.theirs.execution.failure:
         yield from unseen("The other run stopped early.")
     if not (twins.ours.program.known.edges or twins.theirs.program.known.edges):
         yield from unseen("Neither run has deps.json, so it is not known whether their dumps hold every output.")
+
+
+def _results_apart(program: Program, other: Program, twin_of: Mapping[int, int]) -> Iterator[str]:
+    """The external tensors that one run writes, and that are not external tensors of the other."""
+    by_host = {access.view.buffer for access in program.host_accesses.values() if access.writes}
+    for index in (buffer.index for buffer in program.buffers if buffer.owner == EXTERNAL):
+        if index in twin_of and other.buffers[twin_of[index]].owner == EXTERNAL:
+            continue
+        if index in by_host or any(program.tasks[t].args[at].tag.writes for t, at in program.uses.get(index, ())):
+            yield f"`{program.buffer_name(index)}`"
 
 
 def other_run_items(twins: Twins) -> Iterator[Item]:

@@ -8,14 +8,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from simpler_nb.analysis.values.dataflow import Dataflow, Value
+from simpler_nb.analysis.values.noise import is_result
 from simpler_nb.analysis.values.verdict import Item
 from simpler_nb.machine.calls import invoke, lanes_of
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.native import KernelStop, call_on_copies, native_code
 from simpler_nb.machine.replay import blank_output, dumped_scalars
-from simpler_nb.program.dtypes import Array, bits, is_poison
+from simpler_nb.program.dtypes import Array, Mask, bits, is_poison
 from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.records import Tag, TaskRecord
+from simpler_nb.program.records import Tag, TaskRecord, Use
 from simpler_nb.program.text import count
 
 Trusted = Mapping[Kernel, Kernel]
@@ -62,6 +63,16 @@ def reference_items(flow: Dataflow, trusted: Trusted) -> Iterator[Item]:
                 if arg.tag.writes or (task.index, position) in flow.dumped_writes:
                     loaders = partial(got, task.index, position), partial(want, task.index, position)
                     yield Item(task.index, position, AFTER, arg.view, "reference function", *loaders)
+
+
+def may_write_beyond(flow: Dataflow, use: Use, in_reference: Mask) -> bool:
+    """Whether the task changed elements that its reference leaves alone, or is all that gives a result its values."""
+    view = flow.program.tasks[use[0]].args[use[1]].view
+    if view is None or view.shape != in_reference.shape:
+        return True
+    if (effect := flow.effect(use)) is not None:
+        return bool((effect & ~in_reference).any())
+    return is_result(flow.program, view.buffer) and flow.writers(view) == [use]
 
 
 def _expected(flow: Dataflow, task: TaskRecord, trusted: Trusted) -> dict[int, Value] | Unknown:

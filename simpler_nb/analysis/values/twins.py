@@ -1,13 +1,16 @@
 """Pairs the tasks and buffers of two runs, by kernel and occurrence and never by address, and says what changed."""
 
-from collections import Counter
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable
 from functools import cached_property
+from itertools import takewhile
+from operator import eq
 
 from msgspec import Struct
 
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import Program, Tag
+from simpler_nb.program.records import Program, Tag, TaskRecord
 from simpler_nb.program.spelling import spell_view
 
 
@@ -50,7 +53,8 @@ class Twins:
         for index, position, mine, twin in self._views():
             task, home = ours.tasks[index], back.get(twin.buffer, -1)
             tag = task.args[position].tag
-            if tag is not Tag.NEW and task.runs_kernel and (home != mine.buffer or _layout(mine) != _layout(twin)):
+            both_new = tag is self.theirs.program.tasks[self.tasks[index]].args[position].tag is Tag.NEW
+            if not both_new and task.runs_kernel and (home != mine.buffer or _layout(mine) != _layout(twin)):
                 there = spell_view(self.theirs.program, twin, ours.buffer_name(home) if home >= 0 else None)
                 text = f"Argument {position} of {task.label} is `{spell_view(ours, mine)}` here, `{there}` there."
                 moves.append(Move(index, position, tag is not Tag.INPUT, frozenset({mine.buffer, home} - {-1}), text))
@@ -81,18 +85,34 @@ def _matched_tasks(ours: Program, theirs: Program) -> dict[int, int]:
     by_name = {kernel.name for kernel in ours.func_ids} & {kernel.name for kernel in theirs.func_ids}
     by_id = not (ours.known.edges and theirs.known.edges)
 
-    def keys(program: Program) -> dict[tuple[object, int], int]:
-        seen: Counter[object] = Counter()
-        found: dict[tuple[object, int], int] = {}
-        for task in program.tasks:
-            ids = tuple(program.func_ids[kernel] for kernel in task.kernels if kernel)
-            kernel = task.kernel_name if by_name or not ids else ids
-            found[kernel, task.id if by_id else seen[kernel]] = task.index
-            seen[kernel] += 1
-        return found
+    def look(program: Program, task: TaskRecord) -> Hashable:
+        ids = tuple(program.func_ids[kernel] for kernel in task.kernels if kernel)
+        return task.kernel_name if by_name or not ids else ids, task.id if by_id else None
 
-    others = keys(theirs)
-    return {task: others[key] for key, task in keys(ours).items() if key in others}
+    pairs: dict[int, int] = {}
+    for runs_kernel in (True, False):  # apart, since a capture only guesses where its alloc tasks stand
+        mine, others = ([task for task in each.tasks if task.runs_kernel == runs_kernel] for each in (ours, theirs))
+        aligned = _aligned([look(ours, task) for task in mine], [look(theirs, task) for task in others])
+        pairs |= {mine[at].index: others[twin].index for at, twin in aligned.items()}
+    return dict(sorted(pairs.items()))
+
+
+def _aligned(ours: list[Hashable], theirs: list[Hashable]) -> dict[int, int]:
+    """By occurrence, after those that kept their place: a task added, dropped or replaced should shift no other."""
+    if len(ours) == len(theirs) and Counter(ours) != Counter(theirs):
+        pairs = {at: at for at, look in enumerate(ours) if look == theirs[at]}
+    else:
+        start = _common_length(ours, theirs)
+        end = _common_length(ours[start:][::-1], theirs[start:][::-1])
+        pairs = {at: at for at in range(start)} | {len(ours) - n: len(theirs) - n for n in range(1, end + 1)}
+    waiting = defaultdict[Hashable, deque[int]](deque)
+    for at in sorted(set(range(len(theirs))) - set(pairs.values())):
+        waiting[theirs[at]].append(at)
+    return pairs | {at: waiting[look].popleft() for at, look in enumerate(ours) if at not in pairs and waiting[look]}
+
+
+def _common_length(ours: list[Hashable], theirs: list[Hashable]) -> int:
+    return sum(takewhile(bool, map(eq, ours, theirs)))
 
 
 def _uniquely_named(program: Program) -> dict[str, int]:
