@@ -15,7 +15,7 @@ import simpler_nb as snb
 from simpler_nb.program.errors import FAULT_NAMES
 from tests.analysis.planted import in_form
 from tests.hangs.logs import FULL_HEAP, STALL, six_temporaries, three_in_a_row
-from tests.kernels import steps_of, verdicts
+from tests.kernels import nothing, steps_of, verdicts
 
 OTHER_THREAD = "[INFO] poll: thread 3 saw 12 cores\n"
 AS_PEOPLE_KEEP_IT = {
@@ -131,6 +131,15 @@ def test_beside_another_program_it_says_so(log):
     capture = snb.load(log(FULL_HEAP), three_in_a_row())
     assert "the model runs to its end" in " ".join(capture.notes) and "same way" not in str(capture.check())
     assert "may not be the program" in " ".join(snb.load(log(STALL), six_temporaries()).notes)
+
+
+def test_a_program_that_fails_alike_but_lacks_the_log_s_task_gets_no_size(log):
+    g = snb.Graph()
+    with g.scope():
+        for _ in range(2):
+            g.submit(nothing, snb.New(1024))
+    capture = snb.load(log(FULL_HEAP), g)
+    assert "The graph has no r1t4" in " ".join(capture.notes) and "PTO2_RING_HEAP=" not in str(capture.check())
 
 
 @pytest.mark.parametrize("named", ["deps.json", ""])

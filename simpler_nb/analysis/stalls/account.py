@@ -96,8 +96,10 @@ class _Story:
         if not logged.gave_up:
             yield "The runtime had not given up yet, so the run may only have been slow."
         if self._modelled and self._modelled.failure:
-            is_ring = self._logged.ring != FullRing()
-            yield "With the log's sizes, the model stops in the same way." if is_ring else "The model stops there too."
+            stopped = self._program.tasks[self._modelled.failure.task]
+            how = "in the same way" if ring.id_of(ring.refused) in (None, stopped.id) else f"at {stopped.label} instead"
+            is_ring = ring != FullRing()
+            yield f"With the log's sizes, the model stops {how}." if is_ring else "The model stops there too."
 
     def _refused_and_tail(self) -> tuple[int | None, int | None]:
         """Their ids. The model supplies what the log does not say."""

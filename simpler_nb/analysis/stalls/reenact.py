@@ -28,9 +28,13 @@ def as_logged(execution: Execution, machine: Machine | None = None) -> Execution
     """`machine` is the one that the program is known to run on, apart from the sizes that the log gives."""
     if (logged := execution.logged) is None:
         return execution
-    program, notes = execution.program, [*_mismatches(execution.program, logged)]
-    machine = _machine(execution, logged, machine)
+    program, notes, machine = execution.program, [], _machine(execution, logged, machine)
+    if logged.later_failures:
+        notes.append(f"{logged.name} has {count(logged.later_failures, 'more failure')}; this is its first.")
     modelled = _modelled(program, logged, machine, notes)
+    if strangers := listing(_strangers(program, logged)):
+        notes.append(f"The graph has no {strangers}, so it may not be the program that {logged.name} is of.")
+        modelled = None
     stuck = _stuck(program, logged)
     is_partial = execution.failure is not None and execution.trace.measured
     if is_partial and execution.failure:
@@ -56,19 +60,18 @@ def as_logged(execution: Execution, machine: Machine | None = None) -> Execution
     return replace(execution, program=program, trace=trace, failure=failure, notes=(*execution.notes, *notes))
 
 
-def _mismatches(program: Program, logged: Logged) -> list[str]:
-    notes = []
-    if logged.later_failures:
-        notes.append(f"{logged.name} has {count(logged.later_failures, 'more failure')}; this is its first.")
+def _strangers(program: Program, logged: Logged) -> list[str]:
+    """The tasks that the log names and the Program lacks."""
     named = [*(task.id for task in logged.tasks), logged.ring.id_of(logged.ring.tail), logged.awaited]
+    refused = logged.ring.id_of(logged.ring.refused)
+    if refused is not None and (program.known.orchestration or refused - 1 not in program.index_of_id):
+        named.append(refused)  # a capture may well lack it, if it is an alloc that nobody uses
     strangers = [id_label(task) for task in named if task is not None and task not in program.index_of_id]
     for task in (task for task in logged.tasks if task.kernel_ids and task.id in program.index_of_id):
         ours = [program.func_ids[k] for k in program.tasks[program.index_of_id[task.id]].kernels if k]
         if min(ours, default=0) >= 0 and not {at for at in task.kernel_ids or () if at >= 0} <= set(ours):
             strangers.append(f"{id_label(task.id)} with that kernel")
-    if strangers:
-        notes.append(f"The graph has no {listing(strangers)}, so it may not be the program that {logged.name} is of.")
-    return notes
+    return strangers
 
 
 def _machine(execution: Execution, logged: Logged, known: Machine | None) -> Machine:
