@@ -12,6 +12,14 @@ _MOST_CHANGES = 3
 
 
 def differences(ranks: Mapping[str, Execution]) -> Iterator[str]:
+    """Of a rank that stopped and left no graph, too few tasks are known to compare."""
+    if whole := {name: rank for name, rank in ranks.items() if rank.program.known.edges or not rank.failure}:
+        yield from _graph_differences(whole)
+    if (stopped := [name for name, rank in ranks.items() if rank.failure]) and len(stopped) < len(ranks):
+        yield f"Only {listing(stopped)} did not end."
+
+
+def _graph_differences(ranks: Mapping[str, Execution]) -> Iterator[str]:
     """Each rank is held against the first of those that have the commonest graph."""
     calls = {
         name: Counter(task.kernel_name for task in rank.program.tasks if task.runs_kernel)
@@ -39,8 +47,6 @@ def differences(ranks: Mapping[str, Execution]) -> Iterator[str]:
         yield f"{listing(alike, most=8)} have the same kernels, views and edges."
     if unseen:
         yield f"Without deps.json, the edges of {listing(unseen)} were not compared with those of {model}."
-    if (stopped := [name for name, rank in ranks.items() if rank.failure]) and len(stopped) < len(ranks):
-        yield f"Only {listing(stopped)} did not end."
 
 
 def _changes(one: Execution, other: Execution) -> list[str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from simpler_nb.api.capture import Capture, open_capture, open_log
 from simpler_nb.api.graph import Graph
-from simpler_nb.api.ranks import Ranks
+from simpler_nb.api.ranks import Ranks, open_ranks
 from simpler_nb.api.scene import Scene, scene
 from simpler_nb.formats.locate import SeveralRanks
 
@@ -28,7 +28,7 @@ def load(path: Source, *more: Source) -> Capture | Ranks:
         except SeveralRanks as several:
             if more:
                 raise
-            return Ranks(paths[0].resolve().name, {name: open_capture([each]) for name, each in several.ranks.items()})
+            return open_ranks(paths[0].resolve().name, several)
     if len(programs) > 1 or not paths:
         raise ValueError("Give one scene or graph, and the log of its run.")
     program = scene(programs[0]) if isinstance(programs[0], Path) else programs[0]

@@ -98,7 +98,7 @@ def report(options: Namespace) -> int:
     subject, comparison = scenes.subject_of(options), None
     executed = subject._run() if isinstance(subject, Scene) else subject
     try:
-        if options.golden or isinstance(subject, Scene) or all(each._golden_file for each in _captures(subject)):
+        if options.golden or isinstance(subject, Scene) or any(each._golden_file for each in _captures(subject)):
             comparison = _compared(subject, executed, options)
     except (ValueError, TypeError) as error:
         if options.golden or options.bind:

@@ -46,6 +46,7 @@ _KEYS = {
     "timing": b'"aicore_tasks"|"start_time_us"',
 }
 _UNPACKERS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".tgz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_RANK = re.compile(r"(|.*/)(rank_?(\d{1,6}))(/.*)?", re.IGNORECASE)
 _SUBFOLDER = re.compile(r"args_dump|tensor_dump.*|scope_stats", re.IGNORECASE)
 
 
@@ -71,9 +72,10 @@ class Folder:
 
 
 class SeveralRanks(BadFile):
-    """What was named holds a capture for each chip of one run."""
+    """What was named holds a folder for each chip of one run. `loose_logs` lie in none of them."""
 
     ranks: dict[str, Folder]
+    loose_logs: list[File]
 
 
 def holds_capture(folder: Path) -> bool:
@@ -143,16 +145,18 @@ def _choose(where: str, files: dict[str, File], problems: list[str], must_find: 
     if not captures and must_find and "pmu" not in roots.get(PurePosixPath(), {}):
         wanted = "deps.json, args_dump/args_dump.json, chip_swimlane_records.json, scope_stats/scope_stats.jsonl or log"
         raise BadFile(" ".join([f"{where} holds no capture: there is no {wanted}.", *problems]))
-    if len(captures) > 1 and captures[0] != PurePosixPath():
+    places = sorted({*captures, *_ranks_without_capture(captures, files)})
+    if len(places) > 1 and places[0] != PurePosixPath():
         choices = listing([str(root) for root in captures], most=30)
         problem = f"{where} holds {count(len(captures), 'capture')}. Open one of them: {choices}."
-        if not (names := _rank_names(captures)):
+        if not (names := _rank_names(places)):
             raise BadFile(problem)
         several = SeveralRanks(problem)
         several.ranks = {
-            name: Folder(name, _with_logs_above(roots, root), files, list(dict.fromkeys(problems)))
+            name: Folder(name, _kinds_of_rank(roots, root), files, list(dict.fromkeys(problems)))
             for root, name in names.items()
         }
+        several.loose_logs = [log for log in logs if not _RANK.fullmatch(log.name)]
         raise several
     root = captures[0] if captures else PurePosixPath()
     outer = {kind: found for kind, found in roots.get(PurePosixPath(), {}).items() if kind in ("golden", "log")}
@@ -161,7 +165,7 @@ def _choose(where: str, files: dict[str, File], problems: list[str], must_find: 
 
 def _rank_names(captures: list[PurePosixPath]) -> dict[PurePosixPath, str]:
     """In order of rank. Empty unless the captures lie in folders such as `rank0/d0`, side by side."""
-    matches = {root: re.fullmatch(r"(|.*/)(rank_?(\d{1,6}))(/.*)?", str(root), re.IGNORECASE) for root in captures}
+    matches = {root: _RANK.fullmatch(str(root)) for root in captures}
     found = {root: match for root, match in matches.items() if match}
     if len(found) < len(captures) or len({match[1] for match in found.values()}) > 1:
         return {}
@@ -170,10 +174,21 @@ def _rank_names(captures: list[PurePosixPath]) -> dict[PurePosixPath, str]:
     return {root: found[root][2] + ("" if one_each else found[root][4] or "") for root in ordered}
 
 
-def _with_logs_above(roots: dict[PurePosixPath, dict[str, list[File]]], root: PurePosixPath) -> dict[str, list[File]]:
-    """A rank's log and golden file may lie in its own folder, above the capture."""
-    above = [roots.get(folder, {}) for folder in root.parents if re.search("(?i)rank_?[0-9]", str(folder))]
-    return {kind: files for kinds in above for kind, files in kinds.items() if kind in _BESIDE} | roots[root]
+def _ranks_without_capture(captures: list[PurePosixPath], files: dict[str, File]) -> set[PurePosixPath]:
+    """A rank that died may have left only a log, or an args.bin, beside the captures of the others."""
+    taken = {match.group(1, 2) for root in captures if (match := _RANK.fullmatch(str(root)))}
+    remains = (name for name in files if _kind_of(name) == "log" or ".bin" in PurePosixPath(name).suffixes)
+    folders = {match.group(1, 2) for name in remains if (match := _RANK.fullmatch(name))}
+    return {PurePosixPath(*folder) for folder in folders - taken if folder[0] in {parent for parent, _ in taken}}
+
+
+def _kinds_of_rank(roots: dict[PurePosixPath, dict[str, list[File]]], root: PurePosixPath) -> dict[str, list[File]]:
+    """Its log may lie anywhere in its own folder, and its golden file also above that."""
+    found: dict[str, list[File]] = {}
+    for folder in (*reversed(root.parents), *sorted(folder for folder in roots if root in folder.parents)):
+        shared = _BESIDE if _RANK.fullmatch(str(folder)) else {"golden"}
+        found |= {kind: files for kind, files in roots.get(folder, {}).items() if kind in shared}
+    return found | roots.get(root, {})
 
 
 def _kind_of(name: str) -> str | None:

@@ -2,14 +2,17 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import simpler_nb as snb
 from simpler_nb import InOut, Input, Output
 from simpler_nb.cli import main
+from tests.hangs.logs import FULL_HEAP
 from tests.kernels import bump, copy, counting, fill, zeros
 
 
@@ -84,3 +87,46 @@ def test_lab_opens_a_notebook_that_runs(ranks, tmp_path, monkeypatch):
     cells = json.loads(Path(started[0]).read_text())["cells"]
     exec("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"), variables := {})
     assert variables["comparison"].ok
+
+
+def test_a_rank_that_left_only_a_log_counts(ranks):
+    folder = ranks(program(), program())
+    (folder / "dfx_outputs/rank2").mkdir()
+    (folder / "dfx_outputs/rank2/run.log").write_text(FULL_HEAP)
+    whole = snb.load(folder)
+    assert "Errors on rank2, of 3 ranks" in str(whole.check()) and "rank2 differs" not in str(whole.check())
+    assert whole.compare().status == "unknown"
+    with pytest.warns(UserWarning, match="rank2: No kernel call ended"):
+        assert sorted(whole.timing()) == ["rank0", "rank1"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("rank1/d0/args_dump/args.bin", "", "rank1 is not read"),
+        ("rank1/run.log", "all is well", "rank1 is not read"),
+        ("rank1/deps.json", '{"edges": [', "rank1 is not read. .*deps.json is cut off"),
+        ("run.log", FULL_HEAP, "run.log tells of a failure"),
+    ],
+)
+def test_a_part_that_no_capture_stands_for_is_neither_ok_nor_a_match(ranks, name, text, message):
+    good, folder = snb.load(ranks(program(), program(), name="good")), ranks(*[program()] * (1 + (name == "run.log")))
+    (path := folder / "dfx_outputs" / name).parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    with pytest.warns(UserWarning, match=message):
+        whole = snb.load(folder)
+    assert not whole.check().ok and re.search(message, whole.check().unchecked[0])
+    assert {whole.compare().status, whole.compare(good).status, good.compare(whole).status} == {"unknown"}
+
+
+def test_a_rank_that_only_one_run_has_is_named(ranks, tmp_path):
+    two, three = snb.load(ranks(program(), program())), snb.load(ranks(*[program()] * 3, name="three"))
+    assert (two.compare(three).status, two.compare(three).unchecked) == ("unknown", ["Only the other run has rank2."])
+    assert three.compare(two).unchecked == ["Only this run has rank2."]
+    assert three.to_html(tmp_path / "page.html", two).exists()
+
+
+def test_a_golden_file_above_the_ranks_is_used(ranks):
+    folder = ranks(program(), program())
+    np.savez(folder / "golden.npz", out=np.zeros(4, "float32"))
+    assert snb.load(folder).compare().status == "mismatch"
