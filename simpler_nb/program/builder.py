@@ -177,7 +177,7 @@ class Builder:
         replayed, ring = None, min(scope.depth, self.rings - 1)
         if self.graph:
             edges = self.graph.node_edges(index, args, buffers, edges, scope.manual)
-            scalars, replayed = self.graph.node_scalars(index, kernels, args, scalars, launch)
+            scalars, replayed = self.graph.node_scalars(index, kernels, args, scalars, launch, buffers)
             producers = {edge.pred: False for edge in edges}
             task_id = node_id(self._next_local[0], index - self.graph.first)
         else:
@@ -233,7 +233,17 @@ class Builder:
             return False
         waits = [] if self.open_scopes[-1].manual else self._producers_of(boundary)
         recording = [self.tasks[node] for node in recorded.nodes] if recorded else None
-        self.graph = OpenGraph(name, key, tuple(boundary), scalars, source, len(self.tasks), waits, recording)
+        self.graph = OpenGraph(
+            name,
+            key,
+            tuple(boundary),
+            scalars,
+            source,
+            len(self.tasks),
+            waits,
+            recording,
+            recorded.args if recorded else (),
+        )
         return True
 
     def end_graph(self) -> TaskRecord:

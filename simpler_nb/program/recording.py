@@ -1,7 +1,7 @@
 """Record and replay: a body of tasks that host_build_graph submits as one task.
 
 The first call records the body, and later ones replay that with other buffers and other forwarded scalars. Every other
-scalar keeps the value that it had when it was recorded.
+scalar keeps the value that it had when it was recorded, and every view its place in its tensor.
 """
 
 from collections.abc import Hashable, Sequence
@@ -14,7 +14,7 @@ from simpler_nb.program.geometry.view import Buffer
 from simpler_nb.program.ids import MAX_NODES
 from simpler_nb.program.inference import infer_edges
 from simpler_nb.program.kernel import Slots
-from simpler_nb.program.records import Allocation, Arg, EdgeRecord, Launch, Replayed, SourceLine, TaskRecord
+from simpler_nb.program.records import Allocation, Arg, EdgeRecord, Launch, Replayed, SourceLine, Tag, TaskRecord
 from simpler_nb.program.tensormap import TensorMap
 
 MAX_BOUNDARY_TENSORS, MAX_BOUNDARY_SCALARS, MAX_RECORDINGS = 128, 64, 16
@@ -44,9 +44,11 @@ class OpenGraph:
         first: int,
         waits: Sequence[int],
         recording: Sequence[TaskRecord] | None,
+        recorded_boundary: Sequence[Arg],
     ) -> None:
         self.name, self.key, self.boundary, self.scalars, self.source = name, key, boundary, scalars, source
         self.first, self._waits, self._recording = first, waits, recording
+        self._recorded_boundary = recorded_boundary
         self._tensormap, self._diverges = TensorMap(), False
         self.handed_out: tuple[Any, ...] = ()  # the objects that a body in Python gets for the scalars
 
@@ -72,15 +74,30 @@ class OpenGraph:
         return inside or [EdgeRecord(task, index, -1, "explicit", False) for task in self._waits]
 
     def node_scalars(
-        self, index: int, kernels: Slots, args: Sequence[Arg], scalars: tuple[Any, ...], launch: Launch
+        self,
+        index: int,
+        kernels: Slots,
+        args: Sequence[Arg],
+        scalars: tuple[Any, ...],
+        launch: Launch,
+        buffers: Sequence[Buffer],
     ) -> tuple[tuple[Any, ...], Replayed]:
         """The scalars that the node really gets."""
         if self._recording is None or self._diverges:
             return scalars, Replayed(True)
         number = index - self.first
         recorded = self._recording[number] if number < len(self._recording) else None
-        if recorded is None or _outline(kernels, args, scalars, launch.blocks) != _outline(
-            recorded.kernels, recorded.args, recorded.scalars, recorded.blocks
+        if (
+            recorded is None
+            or _outline(kernels, args, scalars, launch.blocks)
+            != _outline(recorded.kernels, recorded.args, recorded.scalars, recorded.blocks)
+            or any(
+                _origins(now, self.boundary, index, buffers).isdisjoint(
+                    _origins(then, self._recorded_boundary, recorded.index, buffers)
+                )
+                for now, then in zip(args, recorded.args, strict=True)
+                if now.tag is not Tag.NEW
+            )
         ):
             self._diverges = True
             return scalars, Replayed(True)
@@ -101,4 +118,13 @@ class OpenGraph:
 
 
 def _outline(kernels: Slots, args: Sequence[Arg], scalars: Sequence[Any], blocks: int) -> object:
-    return kernels, [(arg.tag, arg.view and arg.view.shape) for arg in args], len(scalars), blocks
+    layouts = [(arg.tag, arg.view and (arg.view.shape, arg.view.strides, arg.view.dtype)) for arg in args]
+    return kernels, layouts, len(scalars), blocks
+
+
+def _origins(arg: Arg, boundary: Sequence[Arg], node: int, buffers: Sequence[Buffer]) -> set[tuple[int, int]]:
+    """Where a node's view starts: from each of the graph's arguments in its buffer, or in an earlier node's output."""
+    assert arg.view is not None
+    given = ((at, each.view) for at, each in enumerate(boundary) if each.view and each.view.buffer == arg.view.buffer)
+    from_boundary = {(at, arg.view.offset - view.offset) for at, view in given}
+    return from_boundary or {(buffers[arg.view.buffer].owner - node, arg.view.offset)}

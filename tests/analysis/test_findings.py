@@ -350,3 +350,42 @@ def test_a_graph_too_wide_to_follow_is_refused(monkeypatch):
     g.submit(nothing, Output(x), after=[g.dummy(after=task) for task in g.tasks[-200:]])
     with pytest.raises(ValueError, match="Check a smaller case"):
         g.check(values=False)
+
+
+def test_a_fix_keeps_the_dependencies_that_the_task_has():
+    g = snb.Graph()
+    x = zeros(g, 2)
+    one = g.submit(nothing, Input(x))
+    other = g.submit(nothing, Input(x))
+    g.submit(fill, Output(x), 1, after=[one])
+    g.submit(fill, Output(x), 1, after=[g.dummy(after=[other, g.tasks[2]]), g.dummy()])
+    (finding,) = g.check().findings
+    assert "after=[one, other]" in finding.fix and "{one.task_id(), other.task_id()}" in finding.fix
+    g.submit(fill, Output(x), 1, after=[g.dummy(), g.dummy()])
+    assert any("after=[..., other]" in each.fix and "_deps, 3)" in each.fix for each in g.check().findings)
+
+
+def test_a_race_does_not_stand_witness_for_an_unretained_tensor():
+    g = snb.Graph()
+    total = zeros(g, 4)
+    with g.scope(manual=True):
+        made = g.submit(fill, New(4), 1.0)
+        g.submit(copy, Input(made.output), Output(total), after_wait=[made])
+        g.submit(fill, Output(total), 7.0)
+    with g.scope():
+        g.submit(fill, New(4), 1.0)  # it takes the bytes, and leaves the same values in them
+    found = {finding.kind: finding for finding in g.check().findings}
+    assert (found["waw"].severity, found["unretained"].severity) == ("error", "warning")
+    assert "shows a race instead" in found["unretained"].witness().notes[0]
+
+
+def test_a_witness_follows_a_race_through_unordered_writers():
+    g = snb.Graph()
+    x, total = counting(g, 4), zeros(g, 4)
+    g.submit(accumulate, Input(x), InOut(total))
+    with g.scope(manual=True):
+        g.submit(fill, Output(x), 5.0, after=g.tasks[0])
+        g.submit(accumulate, Input(x), InOut(total), after=g.tasks[0])
+        g.submit(bump, InOut(total), after=g.tasks[:2])
+    race = next(finding for finding in g.check().findings if finding.tasks == (g.tasks[1], g.tasks[2]))
+    assert race.severity == "error" and "The hazard strikes" in race.witness().notes[0]

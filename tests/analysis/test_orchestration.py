@@ -124,3 +124,11 @@ def test_what_a_kernel_writes_beyond_its_reference_is_unseen():
         return g.run().compare(reference={"put": lambda y: y[:2].fill(2)}).status
 
     assert (compared(0), compared(99)) == ("match", "unknown")
+
+
+def test_elements_that_every_task_leaves_out_are_called_so():
+    g = snb.Graph()
+    x = zeros(g, 4, "x")
+    for _ in range(2):
+        g.submit(bump_own, InOut(x), blocks=3)
+    assert "No kernel was seen to write the wrong elements" in str(g.run().compare({"x": [2, 2, 2, 2]}))

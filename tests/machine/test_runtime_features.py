@@ -122,3 +122,17 @@ def test_the_other_runtime_has_no_recorded_graphs():
     g = snb.Graph()
     with pytest.raises(ValueError, match="host_build_graph"):
         g.submit_graph(lambda x: g.submit(bump, InOut(x)), InOut(zeros(g, 4)))
+
+
+@pytest.mark.parametrize("inside", [True, False])
+@pytest.mark.parametrize("of_a_new_tensor", [False, True])
+def test_a_view_that_the_body_moves_is_frozen(of_a_new_tensor, inside):
+    def body(given, start):
+        tensor = g.submit(copy, Input(given), New(4)).output if of_a_new_tensor else given
+        g.submit(bump, InOut(tensor[start : start + 2]))
+
+    g = snb.Graph("host_build_graph")
+    x = zeros(g, 8)
+    g.submit_graph(body, InOut(x[:4]), 0)
+    g.submit_graph(body, InOut(x[4:]), 2 if inside else 0)
+    assert [f.kind for f in g.check().findings if f.severity == "error"] == ["frozen"] * inside

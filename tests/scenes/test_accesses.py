@@ -1,5 +1,6 @@
 """What real kernels touch in global memory."""
 
+import numpy as np
 import pytest
 
 import simpler_nb as snb
@@ -112,4 +113,28 @@ def test_a_dropped_dependency_in_a_manual_scope_is_an_error_with_a_witness(works
 
 
 def test_an_edge_between_kernels_that_never_meet_gets_the_narrower_views(report_of):
-    assert "`out[0:1, 0:1]`" in only(report_of("wide_views"), "false_edge").fix
+    fix = only(report_of("wide_views"), "false_edge").fix
+    assert "`out[0:1, 0:1]`" in fix and "shift the kernel's own indices" in fix
+
+
+def test_a_race_on_what_is_read_beyond_a_view_has_a_witness(workshop):
+    scale, g = workshop("tiles").kernels["SCALE"], snb.Graph()
+    ones, middle, out = (g.tensor(np.full((2, 16), value, "float32")) for value in (1, 0, 0))
+    g.submit(scale, snb.Input(ones[1:]), snb.Output(middle[1:]))
+    g.submit(scale, snb.Input(middle[:1]), snb.Output(out))  # it reads as many rows as it writes
+    race = only(g.check(), "raw")
+    assert race.severity == "error" and race.witness().compare().first.cause == "race"
+
+
+def test_a_store_to_an_input_still_needs_its_flag(workshop):
+    scale, g = workshop("tiles").kernels["SCALE"], snb.Graph()
+    g.submit(scale, *(snb.Input(g.tensor(np.ones((1, 16), "float32"))) for _ in range(2)))
+    found = kinds(g.check(), "error", "note")
+    assert "input_write" in found and "redundant" not in found
+
+
+def test_a_kernel_on_the_other_kind_of_core_is_a_warning(report_of, edited):
+    folder = edited("orchestration.cpp", "rt_submit_aiv_task(SCALE", "rt_submit_aic_task(SCALE")
+    assert at("orchestration.cpp", "rt_submit_aiv_task(SCALE") in str(
+        only(report_of("tiles", folder=folder), "wrong_core")
+    )

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import simpler_nb as snb
 from simpler_nb import examples
+from simpler_nb.analysis.check.variables import cpp_arguments
 from simpler_nb.cli import main
 from simpler_nb.machine.shared_heap import shared_heap
 from simpler_nb.program.geometry.spans import Spans
@@ -136,3 +138,11 @@ def test_a_capture_runs_no_code_whatever_lies_in_it(tmp_path, capsys):
     (folder / "kernel_config.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     assert main(["check", str(folder)]) == 0 and not (tmp_path / "ran").exists()
     assert main(["check", str(folder), "--case", "x"]) == 2 and "--case is for a scene" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("line", "name"), [("outs = rt_submit_aiv_task(ids[2], params_t3);  // mul", "params_t3"), ("helper(x);", "args")]
+)
+def test_a_fix_uses_the_submit_s_own_arguments(line, name):
+    task = SimpleNamespace(source=SourceLine("orchestration.cpp", 1, line))
+    assert cpp_arguments(task) == name

@@ -116,6 +116,8 @@ def _describe(program: Program, edge: EdgeRecord, observed: Observations | None)
         advice = " and ".join(f"`{spell_view(program, box)}` to {program.tasks[a.who].label}" for a, box in changes)
         tags = [(program.tasks[access.who].args[access.arg].tag, box) for access, box in changes]
         python = "; ".join(f"{tag.spelling}({view_code(program, box)})" for tag, box in tags)
+        if any(box.offset != access.view.offset for access, box in changes):
+            advice += ". The view then starts elsewhere, so shift the kernel's own indices to match"
         fixes.append(Fix(f"Pass {advice}.", python, " ".join(_cpp_view(program, box) for _, box in changes)))
     else:
         advice = f"Set manual_dep on argument {edge.arg} of {last.label}, and name its real producers with after=."

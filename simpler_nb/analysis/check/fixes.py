@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.analysis.check.findings import Fix
-from simpler_nb.analysis.check.variables import argument_code, identifier, task_variable, view_code
+from simpler_nb.analysis.check.variables import argument_code, cpp_arguments, identifier, task_variable, view_code
 from simpler_nb.analysis.ordering.pairs import Access, Pair
 from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
 from simpler_nb.machine.runtimes import runtime_of
@@ -19,6 +19,7 @@ from simpler_nb.program.records import Arg, EdgeRecord, Program, Scope, ScopeEnd
 from simpler_nb.program.tensormap import TensorMap
 
 Retags = Mapping[tuple[int, int], Arg]  # by (task, position); a position past the end adds an argument
+_MOST_NAMED = 8  # of the dependencies that a task has already
 
 
 class _Proposal(Struct, frozen=True):
@@ -64,22 +65,35 @@ def reinferred(
 def retag_fix(program: Program, access: Access, tag: Tag, remark: str = "") -> Fix:
     task, spelled = program.tasks[access.who], argument_code(program, access)
     advice = f"Tag argument {access.arg} of {task.label} {tag.spelling}{remark}."
-    cpp = f"args.{tag.cpp_method}({cpp_name(program, access.view)});"
+    cpp = f"{cpp_arguments(task)}.{tag.cpp_method}({cpp_name(program, access.view)});"
     if task.tagged_at and task.tagged_at.count(line := task.tagged_at[access.arg]) == 1:
         advice = f"{advice.removesuffix('.')}, at {line}."
         cpp = line.text.replace(task.args[access.arg].tag.cpp_method, tag.cpp_method, 1)
     return Fix(advice, f"{tag.spelling}({spelled})", cpp)
 
 
-def after_fix(program: Program, first: TaskRecord, last: TaskRecord, before: int | None = None) -> Fix:
-    advice, keep = f"Submit {last.label} after {first.label}.", ("", "")
-    if (name := task_variable(program, first, last.index if before is None else before)) is None:
+def after_fix(program: Program, first: TaskRecord, last: TaskRecord) -> Fix:
+    """It repeats the dependencies that the task has, since a second list would replace them, or be refused."""
+    retains = runtime_of(program).retains
+    explicit = [edge.pred for edge in last.edges if edge.source == "explicit" and (edge.retain or not retains)]
+    explicit = [task for task in explicit if program.tasks[task].is_node == last.is_node]
+    kept = [task_variable(program, program.tasks[task], last.index) for task in explicit[:_MOST_NAMED]]
+    names = list(filter(None, kept)) if all(kept) and len(kept) == len(explicit) else ["..."]
+    fix = _dependency_fix(program, first, last.index, names, len(explicit) + 1, cpp_arguments(last))
+    return replace(fix, advice=f"Submit {last.label} after {first.label}{' too' * bool(explicit)}.{fix.advice}")
+
+
+def _dependency_fix(program: Program, first: TaskRecord, before: int, others: list[str], total: int, args: str) -> Fix:
+    """Its advice is only what to keep, if anything."""
+    advice, keep = "", ("", "")
+    if (name := task_variable(program, first, before)) is None:
         name = identifier(f"{first.name}_{id_label(first.id)}")
-        advice += f" For that, keep what submitting {first.label} returns, here as `{name}`."
+        advice = f" For that, keep what submitting {first.label} returns, here as `{name}`."
         call = "submit" if first.runs_kernel else first.kind
         keep = f"{name} = g.{call}(...); ", f"TaskOutputTensors {name} = ...; "
-    cpp = f"{keep[1]}PTO2TaskId deps[] = {{{name}.task_id()}}; args.set_dependencies(deps, 1);"
-    return Fix(advice, f"{keep[0]}g.submit(..., after=[{name}])", cpp)
+    ids = ", ".join(each if each == "..." else f"{each}.task_id()" for each in (*others, name))
+    cpp = f"{keep[1]}PTO2TaskId {args}_deps[] = {{{ids}}}; {args}.set_dependencies({args}_deps, {total});"
+    return Fix(advice, f"{keep[0]}g.submit(..., after=[{', '.join([*others, name])}])", cpp)
 
 
 def cpp_name(program: Program, view: View) -> str:
@@ -110,7 +124,7 @@ def _proposals(program: Program, pair: Pair) -> Iterator[_Proposal]:
     if later.arg == PREDICATE:
         spelled = view_code(program, later.view)
         advice = f"Pass the predicate's tensor to {last.label} as an Input as well."
-        fix = Fix(advice, f"Input({spelled})", f"args.add_input({cpp_name(program, later.view)});")
+        fix = Fix(advice, f"Input({spelled})", f"{cpp_arguments(last)}.add_input({cpp_name(program, later.view)});")
         yield _Proposal(fix, {(last.index, len(last.args)): Arg(Tag.INPUT, later.view)})
 
 
@@ -120,7 +134,7 @@ def _fixes_for_host(program: Program, pair: Pair) -> tuple[Fix, ...]:
     if runtime_of(program).builds_first:
         advice = f"No edge can help in this runtime: give {access.label} a tensor that no earlier task uses."
         return (Fix(advice, "other = g.tensor(data)", "make_tensor_external(other_data, shapes, ndims)"),)
-    after, spelled = after_fix(program, first, first, access.tasks_before), view_code(program, element)
+    after, spelled = _dependency_fix(program, first, access.tasks_before, [], 1, "args"), view_code(program, element)
     buffer, tensormap = program.buffers[element.buffer], TensorMap()
     reinferred(program, buffer.index, {}, access.tasks_before, tensormap)
     dummy = len(program.tasks)
@@ -128,7 +142,7 @@ def _fixes_for_host(program: Program, pair: Pair) -> tuple[Fix, ...]:
     if all(hit.task != dummy for hit in tensormap.look_up(element, buffer.nbytes, remove_covered=False)):
         return ()
     advice = f"Before {access.label}, submit a dummy task that comes after {first.label} and has the element InOut."
-    advice += after.advice.removeprefix(f"Submit {first.label} after {first.label}.")
+    advice += after.advice
     if _in_manual_scope(program, pair.later.who):
         advice += " End the manual scope first: inside it, nothing is registered."
     python = after.python.replace("g.submit(..., ", f"g.dummy(InOut({spelled}), ")

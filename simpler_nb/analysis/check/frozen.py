@@ -38,5 +38,8 @@ def _describe_body(program: Program, graph: TaskRecord, replayed: Replayed) -> D
     recorded = program.tasks[replayed.recorded]
     sites = Site(recorded.label, recorded.source, "is recorded"), Site(graph.label, graph.source, "replays it")
     rule = "A replay does not run the body, so upstream repeats the recorded tasks. The model runs the body's."
-    fix = Fix("Give each variant a recording of its own: another function, or a constant argument of rt_submit_graph.")
-    return Details(f"The body of {graph.label} submits other tasks than were recorded", rule, sites, (fix,))
+    fixes = (
+        Fix("Give each variant a recording of its own: another function, or a constant argument of rt_submit_graph."),
+        Fix("If only a view moves, take it before the call, and give it to the graph as an argument."),
+    )
+    return Details(f"The body of {graph.label} submits other tasks or views than were recorded", rule, sites, fixes)

@@ -1,7 +1,7 @@
-"""Findings about what a kernel does or declares: writes to Inputs, blocks that collide, and signatures."""
+"""Findings about what a kernel does or declares: writes to Inputs, blocks that collide, signatures and cores."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 
 from msgspec.structs import replace
 
@@ -20,6 +20,7 @@ from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.usage import Usage, line_of
 from simpler_nb.program.dtypes import Mask
 from simpler_nb.program.geometry.view import EXTERNAL
+from simpler_nb.program.kernel import SLOTS, Kernel, Slots
 from simpler_nb.program.records import Program, Tag, TaskRecord, Use
 from simpler_nb.program.spelling import spell_region
 from simpler_nb.program.text import listing
@@ -47,6 +48,10 @@ def kernel_findings(
     if any(kernel.signature is not None for kernel in program.func_ids):
         for task in filter(signature_problems, program.tasks):
             yield FindingRecord("signature", "warning", (task.index,), None, partial(_describe_signature, task))
+    misplaced = cache(_misplaced)
+    for task in program.tasks if program.known.orchestration and not program.lanes else ():
+        if kernel := misplaced(task.kernels):
+            yield FindingRecord("wrong_core", "warning", (task.index,), None, partial(_describe_core, task, kernel))
     for index, position in sorted(observed.input_writes if observed else dumped):
         task, write = program.tasks[index], Access(index, position, program.view_of(index, position), True)
         if task.args[position].tag is Tag.INPUT:
@@ -63,6 +68,18 @@ def kernel_findings(
         yield FindingRecord(
             "block_race", severity, (race.task,), buffer, partial(_describe_blocks, program, race), schedule
         )
+
+
+def _misplaced(kernels: Slots) -> Kernel | None:
+    return next((k for slot, k in zip(SLOTS, kernels, strict=True) if k and not slot.startswith(k.core)), None)
+
+
+def _describe_core(task: TaskRecord, kernel: Kernel) -> Details:
+    other = "aiv" if kernel.core == "aic" else "aic"
+    rule = "The simulator runs any kernel on any core. For a device, a kernel is compiled for its `core_type` alone."
+    site = Site(task.label, task.source, f"puts it on an {other} core")
+    fix = Fix(f"Submit it to an {kernel.core} core, or mend its `core_type`.")
+    return Details(f"Kernel `{kernel.name}` is declared for {kernel.core} cores", rule, (site,), (fix,))
 
 
 def _describe_signature(task: TaskRecord) -> Details:

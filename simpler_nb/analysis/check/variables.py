@@ -11,6 +11,7 @@ from simpler_nb.program.spelling import spell_view
 
 _CPP_HANDLE = re.compile(r"(\w+)\s*=\s*\w*(?:submit|alloc)\w*\s*\([^;]*\)\s*;")
 _CPP_DECLARATION = re.compile(r"(?:const\s+)?(?:auto|TaskOutputTensors)\b[\s&]+\w+\s*=")
+_CPP_ARGUMENTS = re.compile(r"rt_submit\w*\s*\((?:[^;]*?,)?\s*(\w+)\s*\)\s*;")
 _USES_SEARCHED = 16
 
 
@@ -20,6 +21,12 @@ def task_variable(program: Program, task: TaskRecord, before: int) -> str | None
     declared_anew = bool(task.source and _CPP_DECLARATION.match(task.source.text))  # so gone by the next iteration
     others = program.tasks[task.index + 1 : before + declared_anew]
     return None if any(_assigned(other) == name for other in others) else name
+
+
+def cpp_arguments(task: TaskRecord) -> str:
+    """The variable that holds its arguments in C++."""
+    passed = _CPP_ARGUMENTS.search(task.source.text) if task.source else None
+    return passed[1] if passed else "args"
 
 
 def argument_code(program: Program, access: Access) -> str:

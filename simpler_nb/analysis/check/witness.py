@@ -66,19 +66,32 @@ def witness(program: Program, finding: FindingRecord, reference: Reference | Non
         return at(kernel_broke, f"This schedule stops early: {failure.message}", failure.task)
     if execution.notes:
         return at(True, execution.notes[0], last)
+    first = comparison.first
     users = {*finding.tasks, *(task for task, _ in program.uses.get(finding.buffer or 0, ()))}
     anywhere = finding.kind in ("use_after_scope", "unretained")  # a stale write lands in another buffer
-    if finding.schedule and comparison.first and comparison.first.cause == "kernel":
-        return at(False, f"This order shows nothing. {comparison.first.explanation}", last)
+    if finding.schedule and first and first.cause == "kernel":
+        return at(False, f"This order shows nothing. {first.explanation}", last)
+    if anywhere and first and first.cause == "race" and not _sees_other_bytes(execution, finding):
+        return at(False, f"This order shows a race instead. {first.explanation}", last)
+    traced = first.item if first and first.cause == "race" and set(first.suspects) == set(finding.tasks) else None
     for item in comparison.mismatches:
-        if item.task >= 0 and (anywhere or item.task in users):
+        if item.task >= 0 and (anywhere or item.task in users or item is traced):
             writers = [task for task, _ in program.uses[item.view.buffer]] if item.stage == FINAL and item.view else []
             step = min(
                 max(trace.step_of(t, State.COMPLETED) for t in (item.task, *finding.tasks, *writers)), len(trace)
             )
             verdict = f"The hazard strikes: {item.summary(program)}"
             return Witness(execution, True, verdict, step, item.task, item.arg, comparison, item, finding)
+    if first:
+        return at(False, f"No wrong value is traced to this. Another is wrong: {first.item.summary(program)}", last)
     return at(False, "No wrong value results from this order, with these inputs.", last)
+
+
+def _sees_other_bytes(execution: Execution, finding: FindingRecord) -> bool:
+    """Whether the late user of a buffer found something else there than its writers left."""
+    flow, uses = Dataflow(execution), execution.program.uses.get(-1 if finding.buffer is None else finding.buffer, ())
+    deviations = (flow.deviation(*use) for use in uses if use[0] in finding.tasks[1:])
+    return any(moved is not None and moved.any() for moved in deviations)
 
 
 def _fails_anyway(execution: Execution) -> bool:

@@ -46,7 +46,7 @@ def hazard_leads(case: Case) -> Iterator[Lead]:
 def dump_shows(flow: Dataflow, pair: Pair, opted_out: bool) -> bool:
     """Whether the records of the two show that they met in the wrong order."""
     earlier, later = pair.earlier, pair.later
-    if min(earlier.arg, later.arg) < 0 or not fits_canvas(earlier.view, later.view):
+    if not (_is_dumped(flow, earlier) and _is_dumped(flow, later) and fits_canvas(earlier.view, later.view)):
         return False
     if pair.kind == "waw":
         effects = [flow.effect((access.who, access.arg)) for access in (earlier, later)]
@@ -94,6 +94,7 @@ def _races_that_reach(case: Case) -> Iterator[tuple[Conflict, int]]:
     for index in sorted(feeders):
         task = flow.program.tasks[index]
         used = [view for _, view in inputs_of(task)] + [arg.view for arg in task.args if arg.view and arg.tag.writes]
+        used += [view for at in range(len(task.args)) for view in flow.read_beyond.get((index, at), ())]
         for view in [item.view] if item.view and (index, item.stage) == (item.task, BEFORE) else used:
             looked_at.setdefault(view.buffer, {})[view] = index
     if item.view and item.stage == FINAL:
@@ -143,8 +144,13 @@ def _kept_there(case: Case, pair: Pair) -> bool | str | None:
     return _kept(twins.theirs.execution, Pair(pair.kind, earlier, later))
 
 
+def _is_dumped(flow: Dataflow, access: Access) -> bool:
+    """A dump holds neither a predicate, nor what a kernel reads outside its view."""
+    return access.arg >= 0 and access.view not in flow.read_beyond.get((access.who, access.arg), ())
+
+
 def _deviates(flow: Dataflow, access: Access, where: Mask | None) -> bool:
-    moved = flow.deviation(access.who, access.arg) if access.arg >= 0 else None
+    moved = flow.deviation(access.who, access.arg) if _is_dumped(flow, access) else None
     return moved is not None and bool((moved if where is None else moved & where).any())
 
 

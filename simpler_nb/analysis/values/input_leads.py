@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from simpler_nb.analysis.values.case import Case, Lead, possible, shown
 from simpler_nb.analysis.values.difference import Tolerance, wrong_elements
 from simpler_nb.analysis.values.noise import looks_like_garbage, same_nan
-from simpler_nb.analysis.values.verdict import Item
+from simpler_nb.analysis.values.verdict import FINAL, Item
 from simpler_nb.analysis.values.writers import inputs_of
 from simpler_nb.machine.dump import BEFORE, Unknown
 from simpler_nb.machine.probes import nearest
@@ -74,6 +74,9 @@ def input_leads(case: Case) -> Iterator[Lead]:
     elif task.index in case.judged.cleared:
         origin = f"Look at {names}." if earlier else "So are the tasks before it: check the inputs and the golden."
         yield shown("input", f"{task.label} is right given its inputs. {origin}", earlier)
+    elif earlier and _none_was_written(case):
+        text = "No kernel was seen to write the wrong elements, though several tasks are given them."
+        yield possible(text, earlier, "Check the kernels' indices, and the tasks' blocks and scalars.")
     elif earlier:
         sound = "The ordering is sound, but no" if item.source == "golden" else "No"
         yield possible(
@@ -82,6 +85,13 @@ def input_leads(case: Case) -> Iterator[Lead]:
     else:
         yield from _unjudged(case, case.feeders)
         yield from _garbage_differs(case)
+
+
+def _none_was_written(case: Case) -> bool:
+    flow, view = case.flow, case.item.view
+    if case.item.stage != FINAL or view is None or len(case.writers) < 2:
+        return False
+    return not flow.last_writers(view, case.wrong, flow.writers(view))
 
 
 def _given(case: Case) -> Iterator[Lead]:

@@ -46,12 +46,18 @@ class Writers:
         return found
 
     @cached_property
+    def read_beyond(self) -> dict[Use, list[View]]:
+        """What real kernels were recorded reading outside their views."""
+        observed = self.observed or self.execution.observed
+        return observed.beyond(self.program) if observed else {}
+
+    @cached_property
     def conflicts_by_buffer(self) -> dict[int, list[Conflict]]:
         by_buffer: dict[int, list[Conflict]] = {}
         undeclared = (
             self.observed.undeclared(self.program) if self.observed else dict.fromkeys(self.dumped_writes, True)
         )
-        for conflict in find_conflicts(self.program, undeclared):
+        for conflict in find_conflicts(self.program, undeclared, beyond=self.read_beyond):
             by_buffer.setdefault(conflict.view.buffer, []).append(conflict)
         return by_buffer
 

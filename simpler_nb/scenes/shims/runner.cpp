@@ -115,7 +115,7 @@ void access(Use use, const Box &box, Means means, uintptr_t site) {
         if (end < start || !allowed.covers(start, end)) refuse(use, box);
         if (!task.records) return;
         call->accesses.note(bounds, use, start, end, means, site);
-        if (means == Means::FIFO || !bounds.writable.meets(start, end)) return;
+        if (means == Means::FIFO || (use == Use::READ && !bounds.writable.meets(start, end))) return;
         int step = means == Means::POINTER ? call->pattern.scalar_step(use, site) : call->step;
         call->pattern.touch_global(step, use, start, end);
     });
