@@ -16,4 +16,5 @@ extern "C" void aicpu_orchestration_entry(const ChipTaskArgs &args) {
         layer_args.add_scalar(float(at + 1));
         rt_submit_graph(&layer, layer_args);
     }
+    rt_graph_commit();  // joins that thread, which can else still signal a state that the host has freed
 }
