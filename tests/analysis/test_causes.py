@@ -395,3 +395,16 @@ def test_a_reference_works_without_an_argument_that_was_not_dumped(captured):
     for function in (lambda x, y, config: np.add(x, config[0], out=y), lambda x, config: x + config[0]):
         needy = capture.compare(reference={"k": function})
         assert needy.status == "unknown" and "argument 2, which is not in the dump" in str(needy)
+
+
+def test_a_lost_record_of_a_last_writer_is_no_mismatch(captured):
+    def lose(folder):
+        edit(folder / "args_dump/args_dump.json", lambda d: d.update(args=d["args"][:-1]))
+
+    assert captured(chain(), change=lose).compare(captured(chain())).status == "unknown"
+
+
+@pytest.mark.parametrize("tolerance", [{"rtol": -1}, {"atol": -1}])
+def test_a_negative_tolerance_is_refused(tolerance):
+    with pytest.raises(ValueError, match="tol"):
+        chain().compare(**tolerance)

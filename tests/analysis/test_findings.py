@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New, NoDep, Output
+from simpler_nb.program.reachability import shortest_path
 from tests.analysis.planted import edit, in_form
 from tests.kernels import accumulate, bump, copy, counting, fill, nothing, verdicts, zeros
 
@@ -389,3 +390,17 @@ def test_a_witness_follows_a_race_through_unordered_writers():
         g.submit(bump, InOut(total), after=g.tasks[:2])
     race = next(finding for finding in g.check().findings if finding.tasks == (g.tasks[1], g.tasks[2]))
     assert race.severity == "error" and "The hazard strikes" in race.witness().notes[0]
+
+
+def test_of_two_false_edges_on_the_critical_path_the_costlier_comes_first():
+    g = snb.Graph()
+    x = zeros(g, 3)
+    for at, cost in enumerate([1, 5, 5]):
+        g.submit(snb.kernel("aiv", cost=cost)(lambda x, at: x[at : at + 1].fill(1)), InOut(x), at)
+    assert verdicts(g.check(), "note") == [("false_edge", 1, 2), ("false_edge", 0, 1)]
+
+
+def test_the_path_between_two_tasks_is_a_shortest_one():
+    producers = [(), (0,), (1,), (1,), (2, 3), (4, 1)]
+    assert shortest_path(producers.__getitem__, 0, 5) == [0, 1, 5]
+    assert shortest_path([(), (0,), (1,), (2, 1)].__getitem__, 0, 3) == [0, 1, 3]

@@ -132,3 +132,16 @@ def test_elements_that_every_task_leaves_out_are_called_so():
     for _ in range(2):
         g.submit(bump_own, InOut(x), blocks=3)
     assert "No kernel was seen to write the wrong elements" in str(g.run().compare({"x": [2, 2, 2, 2]}))
+
+
+def test_a_dropped_task_is_not_blamed_on_the_kernel_that_writes_beside_it():
+    def run(cleared):
+        g = snb.Graph()
+        y = counting(g, 4, "y")
+        if cleared:
+            g.submit(fill, Output(y), 0.0)
+        g.submit(snb.kernel("aiv", name="half")(lambda y: y[:2].fill(7)), Output(y), after=g.tasks)
+        return g.run()
+
+    first = run(False).compare(run(True)).first
+    assert first.cause == "undecided" and "Only the other run has `fill`" in str(first)
