@@ -138,3 +138,12 @@ def test_a_kernel_on_the_other_kind_of_core_is_a_warning(report_of, edited):
     assert at("orchestration.cpp", "rt_submit_aiv_task(SCALE") in str(
         only(report_of("tiles", folder=folder), "wrong_core")
     )
+
+
+def test_a_kernel_that_only_reads_its_inout_neither_holds_up_nor_feeds_a_reader(workshop):
+    scale, g = workshop("tiles").kernels["SCALE"], snb.Graph()
+    x, y, z = (g.tensor(np.ones((1, 16), "float32")) for _ in range(3))
+    g.submit(scale, snb.InOut(x), snb.Output(y))
+    reader = g.submit(scale, snb.Input(x), snb.Output(z))
+    assert only(g.check(), "false_edge").tasks == g.tasks
+    assert list(g.run().compare({z: np.zeros((1, 16))}).first.suspects) == [reader]
