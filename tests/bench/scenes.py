@@ -17,6 +17,7 @@ import simpler_nb as snb
 from simpler_nb import InOut, Input, New
 from simpler_nb.analysis.pipes.problems import diagnose
 from simpler_nb.machine.reference import Reference
+from simpler_nb.program.text import count
 from simpler_nb.scenes.cache import Compilation
 from simpler_nb.scenes.toolchain import Toolchain
 from tests.bench.measure import Row, ratio
@@ -82,7 +83,7 @@ def checked_against_plain(test, case, params):
         with mock.patch.object(Toolchain, "kernel", as_upstream_builds_it):
             plain = snb.scene(path, case, params=params).graph
         return ratio(
-            f"`check()` of `{path.parent.name}`, {len(plain.tasks):,} tasks, against a run of its plain kernels",
+            f"`check()` of `{path.parent.name}`, {count(len(plain.tasks), 'task')}, against a run of its plain kernels",
             lambda: (diagnose.cache_clear(), watched.pop().check()),
             lambda: plain.run(profile=snb.Profile.NONE),
             limit=3,
