@@ -91,13 +91,7 @@ class OpenGraph:
             recorded is None
             or _outline(kernels, args, scalars, launch.blocks)
             != _outline(recorded.kernels, recorded.args, recorded.scalars, recorded.blocks)
-            or any(
-                _origins(now, self.boundary, index, buffers).isdisjoint(
-                    _origins(then, self._recorded_boundary, recorded.index, buffers)
-                )
-                for now, then in zip(args, recorded.args, strict=True)
-                if now.tag is not Tag.NEW
-            )
+            or self._moves_a_view(index, args, recorded, buffers)
         ):
             self._diverges = True
             return scalars, Replayed(True)
@@ -108,6 +102,14 @@ class OpenGraph:
         }
         kept = tuple(recorded.scalars[at] if at in frozen else value for at, value in enumerate(scalars))
         return kept, Replayed(True, recorded=recorded.index, frozen=tuple(frozen.items()))
+
+    def _moves_a_view(self, index: int, args: Sequence[Arg], recorded: TaskRecord, buffers: Sequence[Buffer]) -> bool:
+        for now, then in zip(args, recorded.args, strict=True):
+            if now.tag is not Tag.NEW:
+                as_recorded = _origins(then, self._recorded_boundary, recorded.index, buffers)
+                if as_recorded.isdisjoint(_origins(now, self.boundary, index, buffers)):
+                    return True
+        return False
 
     def closed(self, nodes: Sequence[TaskRecord], recorded: int) -> tuple[list[EdgeRecord], Replayed]:
         """The edges by which the graph's own task completes with its last node."""

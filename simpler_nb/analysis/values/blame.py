@@ -31,16 +31,24 @@ _MISMATCHES_SEARCHED = 200
 
 def blame(case: Case) -> Blame:
     item, open_leads = case.item, list[Lead]()
-    searches = _dump_leads, _replay_leads, _view_leads, hazard_leads, unwritten_leads, _stray_leads
-    for lead in (lead for search in (*searches, orchestration_leads, input_leads) for lead in search(case)):
+    searches = (
+        _dump_leads,
+        _replay_leads,
+        _view_leads,
+        hazard_leads,
+        unwritten_leads,
+        _stray_leads,
+        orchestration_leads,
+        input_leads,
+    )
+    for lead in (lead for search in searches for lead in search(case)):
         if lead.standing == "broken" and (lead.cause != "input" or not open_leads):
             return Blame(item, lead.cause, lead.text, lead.suspects)
         open_leads.append(lead)
     if not open_leads:
         task = case.flow.program.tasks[item.task]
         explanation = f"{_grounds(case)}: look inside kernel `{task.kernel_name}` of {task.label}."
-        observed = case.flow.observed or case.flow.execution.observed
-        usages = observed.usage.get(item.task, ()) if observed else ()
+        usages = case.flow.recorded.usage.get(item.task, ()) if case.flow.recorded else ()
         stored_at = line_of(usages[item.arg].write_at) if item.arg in range(len(usages)) else None
         return Blame(item, "kernel", explanation, (item.task,), stored_at)
     own = () if item.stage == BEFORE or item.task in case.judged.cleared else (item.task,)

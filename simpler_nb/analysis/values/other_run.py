@@ -26,10 +26,9 @@ def pairing_obligations(twins: Twins) -> Iterator[Obligation]:
         if alone := [task.label for task in flow.program.tasks if task.runs_kernel and task.index not in paired]:
             yield from unseen(f"Only {where}: {listing(alone)}.")
         yield from unseen(*flow.execution.dump.losses)
-    back = {twin: buffer for buffer, twin in twins.buffers.items()}
     for flow, other, twin_of, run in (
         (twins.ours, twins.theirs, twins.buffers, "this"),
-        (twins.theirs, twins.ours, back, "the other"),
+        (twins.theirs, twins.ours, twins.buffers_back, "the other"),
     ):
         if twins.have_edges and (names := list(_results_apart(flow.program, other.program, twin_of))):
             yield from unseen(f"Only {run} run has {listing(names)} among the caller's tensors that it writes.")

@@ -48,10 +48,14 @@ class Twins:
         return found
 
     @cached_property
+    def buffers_back(self) -> dict[int, int]:
+        return {twin: mine for mine, twin in self.buffers.items()}
+
+    @cached_property
     def moves(self) -> list[Move]:
-        ours, back, moves = self.ours.program, {twin: mine for mine, twin in self.buffers.items()}, []
+        ours, moves = self.ours.program, []
         for index, position, mine, twin in self._views():
-            task, home = ours.tasks[index], back.get(twin.buffer, -1)
+            task, home = ours.tasks[index], self.buffers_back.get(twin.buffer, -1)
             tag = task.args[position].tag
             both_new = tag is self.theirs.program.tasks[self.tasks[index]].args[position].tag is Tag.NEW
             if not both_new and task.runs_kernel and (home != mine.buffer or _layout(mine) != _layout(twin)):

@@ -31,6 +31,11 @@ class Writers:
         """Asking for it runs every kernel several times."""
         return self.execution.reference.observations if self.execution.reference else None
 
+    @property
+    def recorded(self) -> Observations | None:
+        """As `observed`, or else what was saved with the run."""
+        return self.observed or self.execution.observed
+
     @cached_property
     def dumped_writes(self) -> dict[Use, Mask]:
         """Without kernels to watch: the elements of Input and NoDep arguments that the dump shows changing."""
@@ -48,8 +53,7 @@ class Writers:
     @cached_property
     def read_beyond(self) -> dict[Use, list[View]]:
         """What real kernels were recorded reading outside their views."""
-        observed = self.observed or self.execution.observed
-        return observed.beyond(self.program) if observed else {}
+        return self.recorded.beyond(self.program) if self.recorded else {}
 
     @cached_property
     def conflicts_by_buffer(self) -> dict[int, list[Conflict]]:
