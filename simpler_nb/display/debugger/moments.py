@@ -19,6 +19,7 @@ from simpler_nb.program.spelling import spell_view
 
 AT_STEP = "at"  # a stage: rebuilt from the writers that have completed
 AHEAD = "ahead"  # a stage: as it is just before its task writes it, beside what it should come to
+BY_HOST = -2  # in place of a task that wrote an element; -1 is for none
 _MOST_FINALS = 4
 
 
@@ -44,7 +45,19 @@ class Moments:
         return history.moments[max(bisect_left(history.steps, self._trace.step_of(task, State.COMPLETED)) - 1, 0)]
 
     def writers(self, view: View, step: int) -> Array | int:
-        """The task that last wrote each element, or one for all of them."""
+        """The task that last wrote each element, or BY_HOST; or one for all of them."""
+        tasks = self._last_tasks(view, step)
+        by_host = [(at, part) for at, part, _, _ in self._flow.host_writes(view, step)]
+        views = [view, *(part for _, part in by_host)]
+        if not by_host or not fits_canvas(*views) or any(part.dtype.itemsize != view.dtype.itemsize for part in views):
+            return tasks
+        host_steps = Canvas(views, np.int64)
+        for at, part in by_host:
+            host_steps[part][...] = at
+        task_steps = np.append(self._trace.milestones[State.COMPLETED - 1], 0)[tasks]  # the last is for no task
+        return np.where(host_steps[view] > task_steps, BY_HOST, tasks).astype(np.int32)
+
+    def _last_tasks(self, view: View, step: int) -> Array | int:
         writes, painted = self._writes(view), list[tuple[Use, View]]()
         for position in reversed(range(bisect_right(writes, min(step, NEVER - 1), key=lambda write: write[0]))):
             use = writes[position][1]

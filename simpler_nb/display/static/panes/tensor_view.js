@@ -1,7 +1,7 @@
 /** One value as dumped, golden and difference, side by side, with one element read out below. */
 import { chip, prose, small } from "../frame/controls.js";
 import { el, fill } from "../frame/dom.js";
-import { Cells, Flag } from "../state/cells.js";
+import { BY_HOST, Cells, Flag } from "../state/cells.js";
 import { Missing } from "../state/channel.js";
 import { Viewport } from "../state/viewport.js";
 import { colourKey, drawHeatmap, heatmap } from "./heatmap.js";
@@ -166,7 +166,8 @@ export class TensorView {
       if (!cells) return fill(this.readout, small("Choose an element to see who last wrote it."));
       const [writer, known] = [cells.writer(cell), !cells.is(cell, Flag.NO_VALUE)];
       const words = `[${port.indexAt(cells.placeOf(cell))?.join(", ")}] ${cells.readout(cell, value.judged)}`;
-      const written = writer < 0 ? "no task has written it" : "last written by";
+      const byNoTask = writer === BY_HOST ? "last written by the orchestration" : "no task has written it";
+      const written = writer < 0 ? byNoTask : "last written by";
       const origin = small(` · ${known ? written : value.gaps.replace("them", "it")} `);
       fill(this.readout, el("span", {}, words), origin, known && writer >= 0 && chip(this.app, writer));
     } catch (missing) {

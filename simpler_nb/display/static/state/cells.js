@@ -2,6 +2,8 @@
 import { apart, fullNumber, shortNumber, subtract } from "./numbers.js";
 
 export const Flag = { WRONG: 1, NO_VALUE: 2, NO_GOLDEN: 4, PADDING: 8 };
+/** In place of the task that wrote a cell. */
+export const BY_HOST = -2;
 
 /** @typedef {[top: number, bottom: number, left: number, right: number]} Extent */
 /** @typedef {"got" | "want" | "difference"} Side */
