@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, count
 
 from simpler_nb.program.records import HostAccess, Op, Program, TaskRecord
 from simpler_nb.program.text import byte_size
@@ -21,11 +21,12 @@ def ancestor_sets(follows: Sequence[Sequence[int]], bit_of: Sequence[int], start
     """
     last_needed = {earlier: node for node, direct in enumerate(follows, start) for earlier in direct}
     reach: dict[int, int] = {}
-    for node, (direct, bit) in enumerate(zip(follows, bit_of, strict=True), start):
+    for node, direct, bit in zip(count(start), follows, bit_of):
         ancestors = 0
         for earlier in direct:
-            inherited = reach.pop(earlier, 0) if last_needed[earlier] == node else reach.get(earlier, 0)
-            ancestors = ancestors | inherited if ancestors else inherited
+            if earlier in reach:
+                inherited = reach.pop(earlier) if last_needed[earlier] == node else reach[earlier]
+                ancestors = ancestors | inherited if ancestors else inherited
         if node in last_needed:
             reach[node] = ancestors if bit < 0 else ancestors | 1 << bit
         if not node % 256 and len(reach) * ancestors.bit_length() > 8 * MAX_SET_BYTES:
@@ -110,6 +111,17 @@ def extend_closure(program: Program, found: set[int], tasks: Iterable[int], earl
             if producer >= earliest and producer not in found:
                 found.add(producer)
                 stack.append(producer)
+    return found
+
+
+def descendants_of(program: Program, task: int, latest: int) -> set[int]:
+    """The tasks, up to `latest`, that have a path from this one."""
+    found, stack = set[int](), [task]
+    while stack:
+        for consumer in program.consumers[stack.pop()]:
+            if consumer <= latest and consumer not in found:
+                found.add(consumer)
+                stack.append(consumer)
     return found
 
 

@@ -134,6 +134,19 @@ def test_the_one_round_that_lacks_an_edge_comes_first():
     assert [[task.index for task in finding.tasks] for finding in odd.findings] == [[10, 11]]
 
 
+def test_each_place_has_its_own_majority_where_no_two_rounds_are_alike():
+    g = snb.Graph()
+    for number in range(4):
+        x = zeros(g, 4)
+        with g.scope(manual=True):
+            first = g.submit(bump, InOut(x))
+            for place in range(4):  # in the last place, half of the rounds lack the edge
+                lacks = number >= 2 if place == 3 else number == place
+                g.submit(copy, Input(x), Output(zeros(g, 4)), after=[] if lacks else first)
+    odd, usual = ([sorted(t.index for t in f.tasks) for f in group.findings] for group in g.check(values=False).groups)
+    assert (odd, usual) == ([[0, 1], [5, 7], [10, 13]], [[10, 14], [15, 19]])
+
+
 @pytest.mark.parametrize("runtime", snb.runtimes())
 def test_a_predicate_with_no_producer_is_read_before_a_later_task_writes(runtime):
     g = snb.Graph(runtime)

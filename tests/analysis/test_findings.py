@@ -233,6 +233,19 @@ def test_a_missing_edge_from_an_alloc_in_a_manual_scope():
     assert (finding.kind, finding.severity) == ("unretained", "note") and "after=[made]" in finding.fix
 
 
+@pytest.mark.parametrize("allocs", [1, 12])
+def test_only_the_users_without_a_path_from_their_alloc_get_a_note(allocs):
+    g = snb.Graph()
+    with g.scope(manual=True):
+        made = [g.alloc(New(4, fill=0)) for _ in range(allocs)]
+        gate = g.dummy(after_wait=[g.dummy(after_wait=made[-1])])
+        for each in made:
+            g.submit(nothing, Input(each.output), after_wait=gate)
+        last = g.submit(nothing, Input(made[-1].output))
+    unconnected = [(at, allocs + 2 + at) for at in range(allocs - 1)] + [(allocs - 1, last.index)]
+    assert verdicts(g.check(), "note") == [("unretained", *pair) for pair in unconnected]
+
+
 def test_a_compiler_s_copies_of_a_kernel_are_one_group():
     g = snb.Graph()
     for name in ("quant", "quant_0", "quant_1", "other_0"):

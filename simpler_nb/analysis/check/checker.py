@@ -94,9 +94,11 @@ def _sparing_signatures(findings: list[FindingRecord]) -> list[FindingRecord]:
 
 def _surveyed(program: Program, observed: Observations | None) -> Iterator[Obligation]:
     known, kernel_tasks = program.known, [task for task in program.tasks if task.runs_kernel]
+    has_gaps = any(arg.view is None or arg.tag is Tag.NO_DEP for task in program.unrepeated for arg in task.args)
+    searched = kernel_tasks if has_gaps else []
     if known.orchestration or any(arg.view for task in program.tasks for arg in task.args):
         yield Obligation("held", "Every other pair of declared accesses is ordered, or shares no element.")
-    if unknown := [arg.view is None for task in kernel_tasks if not task.is_node for arg in task.args].count(True):
+    if unknown := [arg.view is None for task in searched if not task.is_node for arg in task.args].count(True):
         yield from unseen(
             f"The files tie no buffer to {count(unknown, 'argument')}; an output that nobody uses has none."
         )
@@ -109,7 +111,7 @@ def _surveyed(program: Program, observed: Observations | None) -> Iterator[Oblig
     if not known.scopes:
         yield from unseen("Without scope statistics, use after scope cannot be seen.")
     if observed is None:
-        no_deps = [(task, at) for task in kernel_tasks for at, arg in enumerate(task.args) if arg.tag is Tag.NO_DEP]
+        no_deps = [(task, at) for task in searched for at, arg in enumerate(task.args) if arg.tag is Tag.NO_DEP]
         if where := listing([f"argument {position} of {task.label}" for task, position in no_deps]):
             yield from unseen(f"NoDep declares no access, so reads and writes are unseen for {where}.")
         partial = "partial writes" if known.orchestration else "reads of unwritten memory"

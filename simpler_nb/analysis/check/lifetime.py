@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import compress
 
 from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord, Severity
 from simpler_nb.analysis.check.fixes import after_fix, cpp_name
@@ -12,8 +11,10 @@ from simpler_nb.analysis.ordering.lifetimes import StaleUse, Unretained
 from simpler_nb.analysis.ordering.pairs import Site, site_of
 from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.program.lazy import mapped
-from simpler_nb.program.reachability import without_path
+from simpler_nb.program.reachability import descendants_of, without_path
 from simpler_nb.program.records import Program, Scope
+
+_MOST_AT_ONCE = 2  # owners, on average
 
 
 def lifetime_findings(program: Program, uses: list[StaleUse], heap_reused: bool) -> Iterator[FindingRecord]:
@@ -31,17 +32,24 @@ def lifetime_findings(program: Program, uses: list[StaleUse], heap_reused: bool)
 
 def harmless_groups(program: Program, uses: list[Unretained]) -> Iterator[GroupRecord]:
     """Notes on the users of an alloc that have no path from it. A large model has very many."""
-    tasks = program.tasks
-    from_allocs = [use for use in uses if use.arg >= 0 and tasks[use.owner].kind == "alloc"]
-    links = [(use.owner, use.task) for use in from_allocs]
 
     def finding(use: Unretained) -> FindingRecord:
         describe = partial(_describe, program, use.as_stale(program), harmless=True)
         return FindingRecord("unretained", "note", (use.owner, use.task), None, describe)
 
-    if links and (unconnected := without_path([task.producers for task in tasks], links)):
-        members = list(compress(from_allocs, map(unconnected.__contains__, links)))
+    from_allocs = [use for use in uses if use.arg >= 0 and program.tasks[use.owner].kind == "alloc"]
+    if members := _unconnected(program, from_allocs):
         yield GroupRecord("unretained:alloc", "note", mapped(members, finding), rank=(1, 1))
+
+
+def _unconnected(program: Program, uses: list[Unretained]) -> list[Unretained]:
+    """A search from each owner is quickest, unless so many are in use at once that the searches repeat each other."""
+    last_user = {use.owner: use.task for use in uses}
+    if sum(last - owner for owner, last in last_user.items()) <= _MOST_AT_ONCE * len(program.tasks):
+        reached = {owner: descendants_of(program, owner, last) for owner, last in last_user.items()}
+        return [use for use in uses if use.task not in reached[use.owner]]
+    missing = without_path([task.producers for task in program.tasks], [(use.owner, use.task) for use in uses])
+    return [use for use in uses if (use.owner, use.task) in missing]
 
 
 def _describe(program: Program, use: StaleUse, survived: bool = False, harmless: bool = False) -> Details:

@@ -1,7 +1,6 @@
 """Turns conflicts into findings: severity by evidence, grouped by the buffer's role across repeats."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import defaultdict
 from functools import cache, partial
 
 from msgspec import Struct
@@ -12,8 +11,9 @@ from simpler_nb.analysis.check.fixes import fixes_for, reinferred
 from simpler_nb.analysis.check.recorded_races import Meeting, RecordedTasks
 from simpler_nb.analysis.check.roles import Roles
 from simpler_nb.analysis.check.schedules import race_schedule
+from simpler_nb.analysis.check.unusual import split_unusual
 from simpler_nb.analysis.ordering.hazards import Conflict, TaskSet, find_conflicts
-from simpler_nb.analysis.ordering.outline import Part, Repeats
+from simpler_nb.analysis.ordering.outline import Repeats
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES, pair_of, rule_for, site_of
 from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.machine.observation import Observations
@@ -44,31 +44,36 @@ class _Cause(Struct, frozen=True, gc=False):
 def race_groups(
     program: Program, conflicts: list[Conflict], observed: Observations | None, roles: Roles
 ) -> list[GroupRecord]:
-    by_cause: dict[_Cause, list[Conflict]] = {}
+    by_cause = defaultdict[_Cause, list[Conflict]](list)
     meeting = cache(partial(_recorded_meetings, program, observed))
     recorded = RecordedTasks(program, observed) if observed and observed.usage else None
     lacks_edges = cache(partial(_lacks_demanded_edge, program))
-    for whole, unusual in _split_unusual(conflicts, roles.repeats) if conflicts else ():
-        opted_out = whole.opted_out or (not program.known.orchestration and lacks_edges(whole.view.buffer))
-        role = roles.of(whole.view.buffer) + (":unusual" if unusual else "")
+
+    def role(buffer: int, unusual: bool) -> str:
+        return roles.of(buffer) + (":unusual" if unusual else "")
+
+    @cache
+    def members_of(subject: str, severity: Severity, buffer: int, unusual: bool) -> list[Conflict]:
+        return by_cause[_Cause(f"{subject}:{role(buffer, unusual)}", severity, unusual)]
+
+    for whole, unusual in split_unusual(conflicts, roles.repeats) if conflicts else ():
+        buffer = whole.view.buffer
+        opted_out = whole.opted_out or (not program.known.orchestration and lacks_edges(buffer))
         if recorded and whole.arg >= 0 and whole.later in recorded and not whole.by_predicate:
             judged, whole = recorded.split(whole, meeting())
             for conflict, how in judged:
-                by_cause.setdefault(_recorded_cause(program, conflict, how, role, unusual), []).append(conflict)
+                by_cause[_recorded_cause(program, conflict, how, role(buffer, unusual), unusual)].append(conflict)
             if not whole.earlier.bits:
                 continue
         if not opted_out:
             later = "host" if whole.arg == HOST else program.tasks[whole.later].kernel_name
-            by_cause.setdefault(_Cause(f"{whole.kind}:{later}:{role}", "error", unusual), []).append(whole)
-            continue
-        if (met := meeting()) is None:
-            by_cause.setdefault(_Cause(f"manual:{role}", "warning", unusual), []).append(whole)
-            continue
-        for conflict, touching in _split_by_touch(whole, met):
-            cause = (
-                _Cause(f"manual:{role}", "warning", unusual) if touching else _Cause(f"apart:{role}", "note", unusual)
-            )
-            by_cause.setdefault(cause, []).append(conflict)
+            members_of(f"{whole.kind}:{later}", "error", buffer, unusual).append(whole)
+        elif (met := meeting()) is None:
+            members_of("manual", "warning", buffer, unusual).append(whole)
+        else:
+            for conflict, touching in _split_by_touch(whole, met):
+                subject, severity = ("manual", "warning") if touching else ("apart", "note")
+                members_of(subject, severity, buffer, unusual).append(conflict)
     return [_group(program, cause, members, roles.repeats) for cause, members in by_cause.items()]
 
 
@@ -108,13 +113,12 @@ def _describe(program: Program, conflict: Conflict, task: int, severity: Severit
 
 def _group(program: Program, cause: _Cause, conflicts: list[Conflict], repeats: Repeats) -> GroupRecord:
     findings = LazySequence(
-        (len(conflict.earlier) for conflict in conflicts),
+        (conflict.earlier.bits.bit_count() for conflict in conflicts),
         lambda number: race_findings(program, conflicts[number], cause.severity, cause.verdict),
     )
     in_tasks = [conflict for conflict in conflicts if conflict.arg != HOST]
-    times = max(
-        len(set(map(repeats.round_start, {c.later for c in in_tasks}))), len({c.view.buffer for c in conflicts})
-    )
+    starts = repeats.round_starts
+    times = max(len({starts[c.later] for c in in_tasks}), len({c.view.buffer for c in conflicts}))
     if cause.unusual:
         standing, remark = UNUSUAL, "The other repeats order these tasks; this one does not."
     elif in_tasks and all(_among_siblings(program, conflict) for conflict in in_tasks):
@@ -126,58 +130,9 @@ def _group(program: Program, cause: _Cause, conflicts: list[Conflict], repeats: 
 
 def _among_siblings(program: Program, conflict: Conflict) -> bool:
     """Tasks of one kernel with the same tensors: they can differ only in their scalars."""
-    later = program.tasks[conflict.later]
-    ends = (conflict.earlier.base, conflict.earlier.base + conflict.earlier.bits.bit_length() - 1)
-    return all((program.tasks[end].kernels, program.tasks[end].args) == (later.kernels, later.args) for end in ends)
-
-
-def _split_unusual(conflicts: list[Conflict], repeats: Repeats) -> Iterator[tuple[Conflict, bool]]:
-    """Separate the pairs that most rounds of their repeat do not have.
-
-    A task's racers within its own round and the one before are compared with those of the same task in the others.
-    """
-    places: list[tuple[object, int, int] | None] = []
-    racers: dict[object, dict[int, int]] = {}  # for each place in a round: each round's racers
-    rounds: dict[object, int] = {}
-
-    @cache
-    def round_of(task: int) -> tuple[Part, int, int] | None:
-        if (repeat := repeats.around(task)) is None or len(repeat.children) < 3:
-            return None
-        return repeat, (task - repeat.start) % (period := len(repeat.children[0])), period
-
-    for conflict in conflicts:
-        if conflict.arg == HOST or (in_round := round_of(conflict.later)) is None:
-            places.append(None)
-            continue
-        repeat, offset, period = in_round
-        place, origin = (repeat, offset, conflict.arg, conflict.kind), conflict.later - offset - period
-        by_round = racers.setdefault(place, {})
-        by_round[origin] = by_round.get(origin, 0) | _shifted(conflict.earlier.bits, conflict.earlier.base - origin)
-        rounds[place] = len(repeat.children)
-        places.append((place, origin, period))
-
-    usual: dict[object, int] = {}
-    for spot, by_round in racers.items():
-        tally = Counter(by_round.values())
-        tally[0] += rounds[spot] - len(by_round)
-        bits, votes = tally.most_common(1)[0]
-        usual[spot] = bits if 2 * votes > rounds[spot] else -1
-
-    for conflict, found in zip(conflicts, places, strict=True):
-        base, bits, odd = conflict.earlier.base, conflict.earlier.bits, 0
-        if found and racers[found[0]][found[1]] != (common := usual[found[0]]):
-            odd = _shifted(_shifted(bits, base - found[1]) & ~common, found[1] - base)
-        if not odd:
-            yield conflict, False
-            continue
-        yield replace(conflict, earlier=TaskSet(base, odd)), True
-        if odd != bits:
-            yield replace(conflict, earlier=TaskSet(base, bits ^ odd)), False
-
-
-def _shifted(bits: int, by: int) -> int:
-    return bits << by if by >= 0 else bits >> -by
+    tasks, earlier = program.tasks, conflict.earlier
+    first, last, later = tasks[earlier.base], tasks[earlier.base + earlier.bits.bit_length() - 1], tasks[conflict.later]
+    return (first.kernels, first.args) == (later.kernels, later.args) == (last.kernels, last.args)
 
 
 def _recorded_meetings(program: Program, observed: Observations | None) -> dict[tuple[int, int], int] | None:

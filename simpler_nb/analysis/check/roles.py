@@ -23,10 +23,10 @@ class Roles:
     def of(self, buffer: int) -> str:
         """The buffer's name (in a repeat, without its numbers), or else the kernel argument that first uses it."""
         if buffer not in self._known:
-            name, uses = self._program.buffers[buffer].name, self._program.uses.get(buffer)
-            if name is None and uses:
-                name = f"{self._program.tasks[uses[0][0]].kernel_name}.arg{uses[0][1]}"
-            elif name and uses and re.search(r"\d", name) and self.repeats.around(uses[0][0]):
+            name, first = self._program.buffers[buffer].name, self._program.first_uses.get(buffer)
+            if name is None and first:
+                name = f"{self._program.tasks[first[0]].kernel_name}.arg{first[1]}"
+            elif name and first and re.search(r"\d", name) and self.repeats.around(first[0]):
                 name = re.sub(r"\d+", "#", name)
             self._known[buffer] = name or "unused"
         return self._known[buffer]

@@ -139,26 +139,30 @@ class _Scan:
             self._conflicts.append(Conflict("raw", later, visit.arg, visit.view, *creator, visit.opted_out))
 
     def _compare(self, later: int, own: Visit, around: list[_History], ancestors: int) -> None:
-        arg, writes, opted_out = own.arg, own.writes, own.opted_out
         for other in around:
-            if other.base < 0 or not (other.writers or writes):
-                continue
-            unordered = ~(ancestors >> other.base)
-            found = [("waw" if writes else "raw", other.writers & unordered)]
-            if writes:
-                found.append(("war", other.readers & ~other.writers & unordered))
-            for kind, bits in found:
-                if bits and (own.view.buffer in self._every_pair or (bits := _without_implied(bits, other.writers))):
-                    chosen = bits if opted_out else bits & other.opted_out
-                    for part, opted in ((chosen, True), (bits ^ chosen, False)):
-                        if part:
-                            earlier = _trimmed(other.base, part)
-                            self._conflicts.append(Conflict(kind, later, arg, own.view, earlier, other.view, opted))
-            if writes and other.predicates & unordered:
-                for task in TaskSet(other.base, other.predicates & unordered):
-                    if self._predicate_may_come_later(task, arg, ancestors):
-                        conflict = Conflict("war", later, arg, own.view, TaskSet(task, 1), other.view, False, True)
+            if earlier := (other.writers | other.readers | other.predicates if own.writes else other.writers):
+                unordered = earlier & ~(ancestors >> other.base)
+                if bits := unordered & other.writers:
+                    self._report("waw" if own.writes else "raw", later, own, other, bits)
+                if unordered == bits:
+                    continue
+                if bits := unordered & other.readers & ~other.writers:
+                    self._report("war", later, own, other, bits)
+                for task in TaskSet(other.base, unordered & other.predicates) if other.predicates else ():
+                    if self._predicate_may_come_later(task, own.arg, ancestors):
+                        conflict = Conflict("war", later, own.arg, own.view, TaskSet(task, 1), other.view, False, True)
                         self._conflicts.append(conflict)
+
+    def _report(self, kind: str, later: int, own: Visit, other: _History, bits: int) -> None:
+        if bits.bit_length() > _WIDEST_SET and own.view.buffer not in self._every_pair:
+            bits = _without_implied(bits, other.writers)
+        opted_out = bits if own.opted_out else bits & other.opted_out
+        if opted_out:
+            earlier = _trimmed(other.base, opted_out)
+            self._conflicts.append(Conflict(kind, later, own.arg, own.view, earlier, other.view, True))
+        if opted_out != bits:
+            earlier = _trimmed(other.base, bits ^ opted_out)
+            self._conflicts.append(Conflict(kind, later, own.arg, own.view, earlier, other.view, False))
 
     def _predicate_may_come_later(self, task: int, arg: int, ancestors: int) -> bool:
         """A predicate is read as soon as its task's producers have completed."""

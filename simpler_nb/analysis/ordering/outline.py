@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator
+from functools import cached_property
 from itertools import groupby
 from typing import Literal
 
@@ -40,6 +41,7 @@ class Repeats:
     """Places each task in the outermost repeat that holds it."""
 
     def __init__(self, program: Program) -> None:
+        self._task_count = len(program.tasks)
         self._repeats = list(_outermost_repeats(outline(program)))
         self._starts = [repeat.start for repeat in self._repeats]
 
@@ -47,10 +49,14 @@ class Repeats:
         repeat = self._repeats[bisect_right(self._starts, task) - 1] if self._repeats else None
         return repeat if repeat is not None and repeat.start <= task < repeat.stop else None
 
-    def round_start(self, task: int) -> int:
-        """The first task of the round that this one is in; -1 outside any repeat."""
-        repeat = self.around(task)
-        return -1 if repeat is None else task - (task - repeat.start) % len(repeat.children[0])
+    @cached_property
+    def round_starts(self) -> list[int]:
+        """For each task, the first of the round that it is in; -1 outside any repeat."""
+        starts = [-1] * self._task_count
+        for repeat in self._repeats:
+            for each in repeat.children:
+                starts[each.start : each.stop] = [each.start] * len(each)
+        return starts
 
 
 def _outermost_repeats(part: Part) -> Iterator[Part]:

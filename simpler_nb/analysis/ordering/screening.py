@@ -33,7 +33,7 @@ class Footprint:
 
 
 class Visit(Struct, frozen=True, gc=False):
-    """One access. Without a `footprint`, it reads a buffer that only its creator writes, and has no edge from that."""
+    """One access. Without a `footprint`, it reads a buffer that only its creator writes, and may lack that edge."""
 
     arg: int
     view: View
@@ -53,12 +53,14 @@ class Screening:
         beyond: Mapping[Use, list[View]],
     ) -> None:
         self._program, self._undeclared, self._parts, self._beyond = program, undeclared, parts, beyond
-        self._rewritten = {a.view.buffer for task in program.tasks for a in task.args if a.tag.registers and a.view}
+        self._rewritten = {a.view.buffer for t in program.unrepeated for a in t.args if a.tag.registers and a.view}
         self._rewritten |= {program.view_of(*key).buffer for key, writes in undeclared.items() if writes}
         self._rewritten |= {program.view_of(*key).buffer for key in (*parts, *beyond)}
         self._rewritten |= {access.view.buffer for access in program.host_accesses.values() if access.writes}
         self._is_small = len(program.tasks) <= SMALL
         self._visits: dict[int, list[Visit]] = {}  # kept only in a small program
+        self._shared: dict[int, list[Visit]] = {}  # by the identity of `args`, which a capture's siblings share
+        self._tags_decide = self._is_small and not (undeclared or parts or beyond)
         self.footprints: dict[View, Footprint] = {}
         self._first_view: dict[int, View] = {}
         self._indexes: dict[int, Footprints] = {}
@@ -88,7 +90,12 @@ class Screening:
             return self._visits[position]
         op, visits = self._program.ops[position], []
         if type(op) is TaskRecord and op.runs_kernel:
-            visits = self._visits_of(op)
+            if not (op.manual and self._tags_decide and op.predicate is None):
+                visits = self._visits_of(op)
+            elif id(op.args) in self._shared:
+                visits = self._shared[id(op.args)]
+            else:
+                visits = self._shared[id(op.args)] = self._visits_of(op)
         elif type(op) is HostAccess and op.view.buffer in self._rewritten:
             visits = [self._visit(HOST, op.view, op.writes)]
         if self._is_small:
@@ -122,15 +129,15 @@ class Screening:
     def _follow_creator(self, task: TaskRecord, arg: int, view: View, visits: list[Visit]) -> None:
         """The common case: a buffer that only its creator writes."""
         owner = self._program.buffers[view.buffer].owner
-        if owner != EXTERNAL and owner not in task.producers and self._program.tasks[owner].runs_kernel and view.size:
+        has_edge = not task.manual and owner in task.producers  # siblings share their visits, but not their edges
+        if owner != EXTERNAL and not has_edge and self._program.tasks[owner].runs_kernel and view.size:
             visits.append(Visit(arg, view, None, False, task.manual and arg != PREDICATE))
 
     def _screen(self, position: int, visits: list[Visit], producers: tuple[int, ...]) -> None:
         direct = None
         for visit in visits:
-            if visit.footprint is None:
-                creator = self._position_of[self._program.buffers[visit.view.buffer].owner]
-                self._needs.append(((creator, position), None))
+            if visit.footprint is None and (creator := self._program.buffers[visit.view.buffer].owner) not in producers:
+                self._needs.append(((self._position_of[creator], position), None))
             for other in visit.footprint.neighbours if visit.footprint else ():
                 if other.in_doubt:
                     continue
