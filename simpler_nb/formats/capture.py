@@ -245,7 +245,7 @@ class _Reader:
                 self._notes.append(
                     f"{timing.name}: set aside {count(strangers, 'row')} whose task is not in the graph."
                 )
-            timing.calls, tasks = timing.calls[tasks >= 0], tasks[tasks >= 0]
+            timing.calls, tasks = timing.calls.compress(tasks >= 0), tasks[tasks >= 0]
             if len(tasks):
                 skipped = {index[task_id] for task_id in timing.skipped if task_id in index}
                 return recorded_trace(program, timing, tasks, skipped)

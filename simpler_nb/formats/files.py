@@ -2,19 +2,21 @@
 
 import codecs
 import gzip
+import io
 import lzma
 import tarfile
 import tempfile
 import weakref
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import IO, Any, TypeVar
+from typing import IO, Any, TypeVar, cast
 
 import msgspec
+from zlib_ng import zlib_ng
 
 from simpler_nb.program.text import byte_size
 
@@ -24,6 +26,7 @@ READ_ERRORS = (
     OSError,
     EOFError,
     zlib.error,
+    cast(type[Exception], zlib_ng.error),
     lzma.LZMAError,
     zipfile.BadZipFile,
     tarfile.TarError,
@@ -31,6 +34,7 @@ READ_ERRORS = (
     RuntimeError,
 )
 _BLOCK = 1 << 20
+_PACKED_PIECE = 1 << 12
 _GZIP_MAGIC = b"\x1f\x8b"
 Decoded = TypeVar("Decoded")
 
@@ -51,19 +55,14 @@ class File:
 
     def text(self) -> bytes:
         """As UTF-8, unpacked and without a byte-order mark."""
-        too_large = BadFile(f"{self.name} is larger than the limit of {byte_size(MAX_JSON_BYTES)}.")
-        if self.size > MAX_JSON_BYTES:
-            raise too_large
-        try:
-            with self.open() as stream:
-                data = stream.read()
-            if data.startswith(_GZIP_MAGIC):
-                data = _gunzip(data, too_large)
-        except READ_ERRORS as error:
-            raise BadFile(f"{self.name} is cut off or cannot be read: {error}") from None
+        data = b"".join(self._pieces())
         if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             return data.decode("utf-16", "replace").encode()
         return data.removeprefix(codecs.BOM_UTF8)
+
+    def stream(self) -> io.BufferedReader:
+        """Unpacked as it is read, and otherwise as it was saved. Reading can raise BadFile."""
+        return io.BufferedReader(_Joined(self._pieces()), _BLOCK // 8)
 
     def beginning(self) -> bytes:
         """Its first few kilobytes, unpacked."""
@@ -73,6 +72,34 @@ class File:
 
     def json(self, schema: type[Decoded]) -> Decoded:
         return decode(self.text(), schema, self.name)
+
+    def _pieces(self) -> Iterator[bytes]:
+        room = MAX_JSON_BYTES
+        too_large = BadFile(f"{self.name} is larger than the limit of {byte_size(room)}.")
+        if self.size > room:
+            raise too_large
+        try:
+            with self.open() as stream:
+                data = stream.read()
+            for piece in _gunzip(data) if data.startswith(_GZIP_MAGIC) else [data]:
+                if (room := room - len(piece)) < 0:
+                    raise too_large
+                yield piece
+        except READ_ERRORS as error:
+            raise BadFile(f"{self.name} is cut off or cannot be read: {error}") from None
+
+
+class _Joined(io.RawIOBase):
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces, self._current = pieces, io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not (length := self._current.readinto(buffer)) and (piece := next(self._pieces, None)) is not None:
+            self._current = io.BytesIO(piece)
+        return length
 
 
 def decode(text: bytes, schema: type[Decoded], where: str) -> Decoded:
@@ -89,18 +116,16 @@ def decode(text: bytes, schema: type[Decoded], where: str) -> Decoded:
         raise BadFile(f"{where} {problem if text.strip() else 'is empty'}.") from None
 
 
-def _gunzip(data: bytes, too_large: BadFile) -> bytes:
-    parts, room = [], MAX_JSON_BYTES
-    while data.startswith(_GZIP_MAGIC):
-        unpacker = zlib.decompressobj(wbits=31)
-        parts.append(unpacker.decompress(data, room + 1))
-        room -= len(parts[-1])
-        if room < 0:
-            raise too_large
-        if not unpacker.eof:
-            raise EOFError("the gzip stream ends early")
-        data = unpacker.unused_data
-    return b"".join(parts)
+def _gunzip(data: bytes) -> Iterator[bytes]:
+    """In pieces that stay in the cache. On the runtime's files, zlib-ng is four times as quick as zlib."""
+    packed = io.BytesIO(data)
+    while data.startswith(_GZIP_MAGIC, packed.tell()):
+        unpacker = zlib_ng.decompressobj(wbits=31)
+        while not unpacker.eof:
+            if not (piece := packed.read(_PACKED_PIECE)):
+                raise EOFError("the gzip stream ends early")
+            yield unpacker.decompress(piece)
+        packed.seek(-len(unpacker.unused_data), io.SEEK_CUR)
 
 
 class Payloads:

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from itertools import pairwise
 from operator import attrgetter
@@ -14,8 +14,8 @@ from simpler_nb.formats.files import BadFile
 from simpler_nb.formats.recover.aliases import with_aliases_joined
 from simpler_nb.formats.recover.buffers import Life, Lives
 from simpler_nb.formats.recover.scopes import Arrangement
-from simpler_nb.formats.upstream.args_dump import DumpRow
 from simpler_nb.formats.upstream.deps import ArgRow, Deps, EdgeRow, TaskRow
+from simpler_nb.formats.upstream.manifest import DumpRow
 from simpler_nb.program.builder import HEAP_ALIGNMENT
 from simpler_nb.program.dtypes import BY_UPSTREAM_NAME, DType
 from simpler_nb.program.geometry.overlap import Overlap
@@ -61,28 +61,45 @@ class Assembler:
         incoming: list[list[EdgeRow]] = [[] for _ in layout.rows]
         for edge in self._deps.edges:
             incoming[self._index[edge.succ]].append(edge)
-        output_slots = [[a.idx for a in row.args if a.tensor_id is None] for row in layout.rows]
+        distinct = {id(row.args): row.args for row in layout.rows}  # `read_deps` shares those that are equal
+        slots_in = {key: [arg.idx for arg in args if arg.tensor_id is None] for key, args in distinct.items()}
+        output_slots = [slots_in[id(row.args)] for row in layout.rows]
         free = [
             math.inf if row.task_id in layout.allocs else len(s)
             for row, s in zip(layout.rows, output_slots, strict=True)
         ]
         lives = Lives(layout, self._deps.tensors, free, heap_reused, self._fits_a_slot)
-        made: dict[tuple[ArgRow, int], Arg] = {}
-        args: list[list[Arg]] = []
-        for index, rows in enumerate(incoming):
-            repeats = index and not heap_reused and _repeats(layout.rows[index], layout.rows[index - 1], rows)
-            args.append(args[-1].copy() if repeats else self._args(index, rows, lives, made))
+        args = list(self._all_args(incoming, lives, heap_reused))
         lives.settle()
 
         buffers = [_buffer(life) for life in lives.all]
         tasks = []
-        for index, row in enumerate(layout.rows):
-            outputs = self._outputs(index, args[index], output_slots[index], lives.owned.get(index, []), buffers)
-            tasks.append(self._task(index, row, args[index], outputs, incoming[index], buffers, retains))
+        for index, (row, given, slots) in enumerate(zip(layout.rows, args, output_slots, strict=True)):
+            outputs: tuple[int, ...] = ()
+            if slots or index in lives.owned:
+                filled = list(given)
+                outputs = self._outputs(index, filled, slots, lives.owned.get(index, []), buffers)
+                given = tuple(filled)
+            tasks.append(self._task(index, row, given, outputs, incoming[index], buffers, retains))
         known = replace(NOTHING_KNOWN, edges=True, scopes=not any(scope.inferred for scope in layout.scopes))
         ops = tuple([tasks[op] if isinstance(op, int) else op for op in layout.sequence])
         program = Program(runtime, ops, tuple(tasks), tuple(buffers), tuple(layout.scopes), known=known)
         return with_aliases_joined(program, heap_reused)
+
+    def _all_args(self, incoming: list[list[EdgeRow]], lives: Lives, heap_reused: bool) -> Iterator[tuple[Arg, ...]]:
+        """In a manual scope the same tensors are the same buffers, until a creator edge or a new buffer intervenes."""
+        known: dict[tuple[ArgRow, int], Arg] = {}
+        given_creators = {edge.succ for edge in self._deps.edges if edge.source == "creator"}
+        repeatable: dict[int, tuple[Arg, ...]] = {}  # by the identity of a row's arguments
+        for index, (row, edges) in enumerate(zip(self._layout.rows, incoming, strict=True)):
+            repeats = row.scope == "manual" and not heap_reused and row.task_id not in given_creators
+            if not repeats or (args := repeatable.get(id(row.args))) is None:
+                buffers, args = len(lives.all), tuple(self._args(index, edges, lives, known))
+                if len(lives.all) > buffers:
+                    repeatable.clear()
+                if repeats:
+                    repeatable[id(row.args)] = args
+            yield args
 
     def _args(self, index: int, edges: list[EdgeRow], lives: Lives, known: dict[tuple[ArgRow, int], Arg]) -> list[Arg]:
         """`known` shares the equal arguments of long-lived buffers."""
@@ -132,8 +149,6 @@ class Assembler:
         if task_id in self._layout.allocs:
             args += [Arg(Tag.NEW, buffers[life.index].whole) for life in owned]
             return tuple([life.index for life in owned])
-        if not (slots or owned):
-            return ()
         outputs, waiting = [], list(owned)
         dumped = {row.arg_index: row for row in self._dumped.get(task_id, ()) if row.is_tensor} if slots else {}
         for nth, slot in enumerate(slots):
@@ -169,7 +184,7 @@ class Assembler:
         self,
         index: int,
         row: TaskRow,
-        args: list[Arg],
+        args: tuple[Arg, ...],
         outputs: tuple[int, ...],
         rows: list[EdgeRow],
         buffers: list[Buffer],
@@ -196,16 +211,19 @@ class Assembler:
             retained = tuple([producer for producer in waits if producers[producer] or producer in owners])
         is_alloc = row.task_id in self._layout.allocs
         name, kind, kernels = _ALLOC if is_alloc else self.launch(row.kernel_ids)
-        scope = self._layout.scope_of[index]
-        parts = tuple(args), (), tuple(edges), waits, retained, outputs
         return TaskRecord(
             index,
             row.task_id,
             name,
             kind,
             kernels,
-            *parts,
-            scope,
+            args,
+            (),
+            tuple(edges),
+            waits,
+            retained,
+            outputs,
+            self._layout.scope_of[index],
             manual,
             blocks=row.block_num,
             inferred=is_alloc,
@@ -245,12 +263,6 @@ class Assembler:
         if spelling.upper() not in TAGS:
             raise BadFile(f"{self._where}: an argument's `type` is {spelling!r}, not one of {', '.join(TAGS)}.")
         return TAGS[spelling.upper()]
-
-
-def _repeats(row: TaskRow, previous: TaskRow, edges: list[EdgeRow]) -> bool:
-    """In a manual scope, with no creator edge to say otherwise, the same tensors are the same buffers."""
-    is_alike = row.scope == previous.scope == "manual" and row.args == previous.args
-    return is_alike and "creator" not in [edge.source for edge in edges]
 
 
 def _fits(row: DumpRow, life: Life) -> bool:

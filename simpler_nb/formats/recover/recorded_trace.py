@@ -17,8 +17,8 @@ def recorded_trace(program: Program, timing: Swimlane, tasks: Array, skipped: se
     calls, total = timing.calls, len(program.tasks)
     call_counts = np.bincount(tasks, minlength=total)
     first, last = np.full(total, np.inf), np.full(total, -np.inf)
-    np.minimum.at(first, tasks, calls["start"])
-    np.maximum.at(last, tasks, calls["end"])
+    np.minimum.at(first, tasks, calls["start"].copy())  # unaligned columns take a slow path
+    np.maximum.at(last, tasks, calls["end"].copy())
     submitted = np.array(
         [timing.submitted.get(task.id, np.nan) for task in program.tasks] if timing.submitted else [np.nan] * total
     )
@@ -70,5 +70,5 @@ def recorded_trace(program: Program, timing: Swimlane, tasks: Array, skipped: se
     add(chosen, np.array(codes, int), np.array(done)[chosen], _COMPLETE)
 
     rows, phases = (np.concatenate(column) for column in zip(*parts, strict=True))
-    ordered = rows[np.lexsort((phases, rows["task"], rows["time"]))]
+    ordered = rows.take(np.lexsort((phases, rows["task"], rows["time"])))
     return Trace(ordered, total, core_names(timing.core_types), measured=timing.measured)

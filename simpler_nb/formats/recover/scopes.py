@@ -51,6 +51,11 @@ def lay_out(deps: Deps, stats: ScopeStats | None, where: str, notes: list[str], 
 
 def _in_dependency_order(deps: Deps, where: str, problems: list[str]) -> list[TaskRow]:
     """Also drops, from `deps`, the edges that lead nowhere or close a cycle."""
+    position = {row.task_id: at for at, row in enumerate(deps.tasks)}
+    if len(position) == len(deps.tasks) and all(
+        position.get(edge.pred, -1) < position.get(edge.succ, -1) for edge in deps.edges
+    ):
+        return deps.tasks
     by_id: dict[int, TaskRow] = {}
     if twice := [id_label(row.task_id) for row in deps.tasks if by_id.setdefault(row.task_id, row) is not row]:
         problems.append(f"{where}: duplicate `task_id` {listing(twice)}; only the first row of each is used.")
@@ -155,9 +160,11 @@ def _with_allocs(rows: list[TaskRow], allocs: set[int], edges: list[EdgeRow], tr
             at -= 1
         position[alloc] = at
         inserted.setdefault(at, []).append(TaskRow(alloc, kernel_ids=()))
-    for waiting in inserted.values():
-        waiting.sort(key=lambda row: (nesting(row.task_id), row.task_id))
-    return [each for at, row in enumerate(rows) for each in (*inserted.get(at, ()), row)]
+    merged, done = list[TaskRow](), 0
+    for at in sorted(inserted):
+        merged += rows[done:at] + sorted(inserted[at], key=lambda row: (nesting(row.task_id), row.task_id))
+        done = at
+    return merged + rows[done:]
 
 
 def _nest(rows: list[TaskRow], allocs: set[int], tree: _Tree, inferred: bool) -> Arrangement | None:

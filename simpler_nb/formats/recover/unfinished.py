@@ -8,7 +8,8 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from simpler_nb.formats.upstream.args_dump import ArgsDump, DumpRow
+from simpler_nb.formats.upstream.args_dump import ArgsDump
+from simpler_nb.formats.upstream.manifest import DumpRow
 from simpler_nb.machine.dump import AFTER
 from simpler_nb.machine.stopping import Stuck, waiting_for
 from simpler_nb.machine.trace import NONE

@@ -1,76 +1,23 @@
 """The args dump: a manifest read at once, and tensor bytes read only when a value is asked for."""
 
 from collections.abc import Callable
-from enum import StrEnum
 from functools import cached_property, partial
-from itertools import groupby
 from math import prod
-from operator import attrgetter
 from pathlib import PurePosixPath
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from simpler_nb.formats.files import BadFile, File, Payloads
 from simpler_nb.formats.locate import Folder
-from simpler_nb.formats.upstream.deps import Count, Lengths
-from simpler_nb.machine.dump import AFTER, BEFORE, Dump, Record, Unknown
-from simpler_nb.program.dtypes import BY_UPSTREAM_NAME, DType
+from simpler_nb.formats.upstream.manifest import DumpRow, Spelling, read_manifest
+from simpler_nb.machine.dump import AFTER, Dump, Record, Unknown
+from simpler_nb.program.dtypes import BY_UPSTREAM_NAME
 from simpler_nb.program.ids import parse_id
 from simpler_nb.program.text import count
 
-_RAW_BYTES = np.dtype("uint8")
 _LEAST_SUSPECT_ZEROS = 4  # bytes
-
-
-class _Stage(StrEnum):
-    before = BEFORE
-    after = AFTER
-
-    @classmethod
-    def _missing_(cls, value: object) -> "_Stage | None":
-        return next((stage for stage in cls if stage == str(value).lower()), None)
-
-
-class DumpRow(Struct, frozen=True, gc=False, kw_only=True):
-    """The fields are in upstream's order, which is the quickest to decode."""
-
-    task_id: str | int
-    func_id: int | tuple[int, ...] = ()
-    arg_index: Annotated[int, Meta(ge=0, lt=1024)]
-    role: str = "input"
-    stage: _Stage
-    kind: str = "tensor"
-    dtype: str = "UNKNOWN"
-    value: bool | int | float | str | None = None
-    shape: Lengths = ()
-    bin_offset: Count = 0
-    bin_size: Count = 0
-    truncated: bool = False
-    overwritten: bool = False
-
-    @property
-    def func_ids(self) -> tuple[int, ...]:
-        return (self.func_id,) if isinstance(self.func_id, int) else self.func_id
-
-    @property
-    def is_tensor(self) -> bool:
-        return self.kind.lower() != "scalar"
-
-    @property
-    def element_type(self) -> DType:
-        return BY_UPSTREAM_NAME.get(self.dtype.upper(), _RAW_BYTES)
-
-
-class _Manifest(Struct):
-    args: list[DumpRow] | None = None
-    tensors: list[DumpRow] | None = None  # the older name
-    dump_args_level: int | None = None
-    bin_file: str | None = "args.bin"
-    total_args: int = 0
-    dropped_records: int = 0
-    dropped_overwrite: int = 0
 
 
 class ArgsDump(Struct):
@@ -86,34 +33,37 @@ class ArgsDump(Struct):
 
 
 def read_args_dump(folder: Folder, file: File, problems: list[str]) -> ArgsDump:
-    manifest = file.json(_Manifest)
-    listed = manifest.args if manifest.args is not None else manifest.tensors
-    if listed is None:
-        raise BadFile(f"{file.name} has no `args` list.")
+    manifest, listed = read_manifest(file)
     rows: dict[int, list[DumpRow]] = {}
-    misspelled: dict[str | int, None] = {}
-    for spelling, of_task in groupby(listed, attrgetter("task_id")):
+    for spelling, of_task in listed.items():
         if (task_id := parse_id(spelling)) is None:
-            misspelled[spelling] = None
+            problems.append(f"{file.name}: `task_id` {spelling!r} is not a task id; its records are set aside.")
         else:
-            rows.setdefault(task_id, []).extend(of_task)
-    problems += [f"{file.name}: `task_id` {each!r} is not a task id; its records are set aside." for each in misspelled]
+            rows[task_id] = rows[task_id] + of_task if task_id in rows else of_task
 
-    stored = list(filter(attrgetter("bin_size"), listed))
+    only_metadata = manifest.bin_file is None and manifest.dump_args_level == 3
+    stored = not only_metadata and any(row.bin_size for of_task in listed.values() for row in of_task)
     payloads = _open_payloads(folder, file, manifest.bin_file, problems) if stored else None
-    end = payloads.size if payloads else None
-    if end is not None and (beyond := [row for row in stored if row.bin_offset + row.bin_size > end]):
-        first = f"task {beyond[0].task_id}, argument {beyond[0].arg_index}"
+    if payloads and payloads.size is not None and (beyond := _past(payloads.size, listed)):
         problem = f"`bin_offset` and `bin_size` point past the end of {manifest.bin_file}"
-        problems.append(f"{file.name}: {problem} in {count(len(beyond), 'record')} (first: {first}).")
+        problems.append(f"{file.name}: {problem} in {count(len(beyond), 'record')} (first: {beyond[0]}).")
     losses = []
     if dropped := manifest.dropped_records + manifest.dropped_overwrite:
         losses.append(f"{file.name}: the runtime dropped {count(dropped, 'record')}; those values are unknown.")
         problems += losses
-    if (lost := max(manifest.total_args, len(listed)) - sum(map(len, rows.values()))) > 0:
+    if (lost := max(manifest.total_args, sum(map(len, listed.values()))) - sum(map(len, rows.values()))) > 0:
         losses.append(f"{file.name} counts {count(lost, 'record')} that it does not hold.")
     level = manifest.dump_args_level or (2 if stored else 3)
     return ArgsDump(file.name, rows, level, payloads, losses)
+
+
+def _past(end: int, listed: dict[Spelling, list[DumpRow]]) -> list[str]:
+    return [
+        f"task {spelling}, argument {row.arg_index}"
+        for spelling, rows in listed.items()
+        for row in rows
+        if row.bin_size and row.bin_offset + row.bin_size > end
+    ]
 
 
 def _open_payloads(folder: Folder, manifest: File, name: str | None, problems: list[str]) -> Payloads | None:

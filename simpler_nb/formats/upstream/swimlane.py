@@ -1,6 +1,7 @@
 """Timing files, today's and older ones, as rows in microseconds with the junk set aside."""
 
 from collections import Counter
+from itertools import chain
 from typing import Annotated
 
 import numpy as np
@@ -93,7 +94,8 @@ def _from_ticks(file: File, raw: _TimingFile) -> tuple[Swimlane, Counter[str]]:
     if not 0 < metadata.clock_freq_hz < 1e15:
         raise BadFile(f"{file.name}: `metadata.clock_freq_hz` must be a positive number.")
     try:
-        table = np.array(listed, np.uint64).reshape(len(listed), -1)[:, :5].reshape(len(listed), 5)
+        (width,) = set(map(len, listed))
+        table = np.fromiter(chain.from_iterable(listed), np.uint64).reshape(-1, width)[:, :5].reshape(len(listed), 5)
     except (ValueError, OverflowError):
         table = np.array([row[:5] for row in listed if len(row) >= 5 and min(row) >= 0 and max(row) <= _U64], np.uint64)
         table = table.reshape(-1, 5)
@@ -131,7 +133,7 @@ def _without_junk(calls: Array, cores: int, junk: Counter[str]) -> Array:
     def keep(good: Array, reason: str) -> None:
         nonlocal calls
         junk[reason] += len(calls) - int(np.count_nonzero(good))
-        calls = calls[good]
+        calls = calls.compress(good)
 
     keep(calls["core"] < cores, "on a core that does not exist")
     keep(calls["end"] >= calls["start"], "ending before they start")
@@ -140,14 +142,14 @@ def _without_junk(calls: Array, cores: int, junk: Counter[str]) -> Array:
         reach = max(20 * (high - low), _LEAST_PLAUSIBLE_MICROSECONDS)
         keep((calls["start"] > middle - reach) & (calls["end"] < middle + reach), "far outside the run")
     keep(~_ghosts(calls), "repeated")
-    return calls[np.lexsort((calls["end"], calls["start"]))]
+    return calls.take(np.lexsort((calls["end"], calls["start"])))
 
 
 def _ghosts(calls: Array) -> Array:
     """Rows that copy another, perhaps onto the wrong core, where they repeat one of its dispatch numbers."""
     ghosts = np.zeros(len(calls), bool)
     keys = calls["dispatch"] * np.uint64(MAX_CORES) + calls["core"].astype(np.uint64)
-    if len(np.unique(keys)) == len(keys) or not calls["dispatch"].any():
+    if np.diff(np.sort(keys)).all() or not calls["dispatch"].any():
         return ghosts
     rows = calls.tolist()
     on_core, copies = Counter((row[0], row[4]) for row in rows), Counter(row[1:] for row in rows)
