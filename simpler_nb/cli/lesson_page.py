@@ -9,13 +9,10 @@ from urllib.parse import quote, unquote
 from nbconvert.filters.ansi import strip_ansi
 from nbconvert.filters.markdown_mistune import markdown2html_mistune
 
-from simpler_nb.display.debugger.export import embedded, page
-from simpler_nb.notebook.cells import tracker
+from simpler_nb.display.debugger.export import page
 
-SET_UP = f"import {__name__}; {__name__}.embed_debuggers()"
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _WIDGET_STATE = "application/vnd.jupyter.widget-state+json"
-_TENSOR_BYTES = 2 << 20
 _NEEDS_KERNEL = re.compile(r'<span class="needs-kernel">.*?</span>', re.DOTALL)
 _LINK = re.compile(r"\[([^\]]*)\]\((?:\./)?([^()/:]+)\.ipynb(#[^()]*)?\)")
 _NOTE = "A page to read: its debuggers step, but its code does not run. For that, open the lesson in JupyterLab."
@@ -48,20 +45,6 @@ def lesson_page(notebook: Any, stem: str, exported: Collection[str]) -> str:
             parts += [f'<pre class="snb-code" data-number="{cell.execution_count}">{escape(cell.source)}</pre>']
             parts += _outputs(cell.outputs, widgets)
     return page(next(iter(headings), stem), f'<main class="snb-lesson">{"".join(parts)}</main>')
-
-
-def embed_debuggers() -> None:
-    """In the kernel that runs a lesson for export: display each debugger as its offline form."""
-    from IPython.core.getipython import get_ipython
-
-    from simpler_nb.display.debugger.widget import Debugger
-
-    def offline(debugger: Debugger) -> dict[str, str]:
-        return {"text/html": embedded(debugger._session, _TENSOR_BYTES, (debugger.position, debugger.selection))}
-
-    tracker.unsaid.clear()  # advice on running cells again is not for a page
-    shell: Any = get_ipython()
-    shell.display_formatter.mimebundle_formatter.for_type(Debugger, offline)
 
 
 def _outputs(outputs: list[Any], widgets: dict[str, Any]) -> Iterator[str]:

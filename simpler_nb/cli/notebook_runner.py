@@ -1,6 +1,7 @@
 """Runs a notebook from top to bottom in a kernel of its own."""
 
 import os
+import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -42,4 +43,4 @@ def run_notebook(notebook: Any, set_up: str = "pass", folder: Path | None = None
             resources={"metadata": {"path": str(folder or scratch)}},
             extra_arguments=[f"--IPKernelApp.exec_lines={set_up}"],
         )
-        client.execute(cleanup_kc=True)
+        client.execute(cleanup_kc=True, stderr=subprocess.DEVNULL)  # ipykernel at times complains as it shuts down

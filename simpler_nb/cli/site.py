@@ -56,7 +56,7 @@ def _executed(path: Path) -> Any:
     import nbformat
     from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
 
-    from simpler_nb.cli.lesson_page import SET_UP
+    from simpler_nb.cli.exporting_kernel import SET_UP
     from simpler_nb.cli.notebook_runner import CELL_SECONDS, run_notebook
 
     try:
