@@ -147,7 +147,8 @@ def test_the_stop_button_ends_a_kernel_that_spins(workshop):
     threading.Timer(0.5, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         scene.verify()
-    assert [child for child in psutil.Process().children() if "scenes" in child.exe()] == []
+    runner = next(iter(scene.kernels.values())).function._runner
+    assert [child for child in psutil.Process().children() if child.exe() == runner] == []
     assert workshop("chain").verify().ok
 
 
