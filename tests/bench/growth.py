@@ -4,6 +4,7 @@ import tempfile
 import tracemalloc
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New, Output
@@ -79,6 +80,13 @@ def _seconds_for(tasks):
     return seconds(partial(build_check_and_run, tasks))
 
 
+def _large_among_small():
+    """The small graph's time is a mean of ten, so that both sizes meet as much of a busy host."""
+    sizes = [LARGE // 10] * 5 + [LARGE] + [LARGE // 10] * 5
+    times = [in_a_fresh_process(_seconds_for, tasks) for tasks in sizes]
+    return times.pop(5), fmean(times)
+
+
 def _saved_bytes(run):
     with tempfile.TemporaryDirectory() as folder:
         return sum(path.stat().st_size for path in run.save(Path(folder, "run")).rglob("*"))
@@ -118,8 +126,7 @@ def rows():
     yield in_bytes("Saved size, blocks", lambda n: _saved_bytes(many_blocks(n).run()), 500)
     yield tenfold("Reading `g.tasks` after each submit", lambda n: partial(reading_tasks, n), 4000)
     yield in_bytes("Memory to find races, tasks", lambda n: _bytes_to_find_races(all_then_all(n)), 8000)
-    turns = [[in_a_fresh_process(_seconds_for, tasks) for tasks in (LARGE, LARGE // 10)] for _ in range(2)]
-    large, small = map(min, zip(*turns, strict=True))
+    large, small = map(min, zip(*(_large_among_small() for _ in range(2)), strict=True))
     what = f"Build, `check(values=False)` and run: {LARGE:,} tasks against 65,000"
     yield Row(what, f"{large:.3g} s against {small:.3g} s", large / small, 12)
     yield Row("The same", "peak of the process", peak_bytes(build_check_and_run, LARGE)[0] / 1e6, 1200, "MB")
