@@ -165,9 +165,18 @@ class Catalog:
         inner: Inner | None = None,
         dump: Dump | None = None,
     ) -> None:
-        self.program, self.inner = program, inner
-        self.tasks = tuple(tasks or [Task(record, program.buffers, None, None, dump) for record in program.tasks])
-        self.outer_tasks = nest(self.tasks) if program.has_nodes else self.tasks
+        self.program, self.inner, self._dump = program, inner, dump
+        self._given = tuple(tasks or ())
+        self._outer = nest(self.tasks) if program.has_nodes else ()
+
+    @cached_property
+    def tasks(self) -> tuple[Task, ...]:
+        program = self.program
+        return self._given or tuple([Task(each, program.buffers, None, None, self._dump) for each in program.tasks])
+
+    @property
+    def outer_tasks(self) -> tuple[Task, ...]:
+        return self._outer or self.tasks
 
     @cached_property
     def edges(self) -> tuple[Edge, ...]:

@@ -5,7 +5,8 @@ import re
 RING_SHIFT = 32
 LOCAL_MASK = (1 << RING_SHIFT) - 1
 MAX_NODES = 1024  # of one replayed graph
-_NUMBER = re.compile(r"0x[0-9a-f]{1,16}|[0-9]{1,20}")
+_HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,16}")
+_DECIMAL = re.compile(r"[0-9]{1,20}")
 _RING_AND_LOCAL = re.compile(r"r(\d+)t(\d+)|\(\s*(\d+)\s*,\s*(\d+)\s*\)")
 
 
@@ -21,8 +22,10 @@ def node_id(outer_id: int, node: int) -> int:
 def parse_id(spelling: object) -> int | None:
     """The id in 4294967297, "4294967297", "0x0000000100000001", "r1t1", "(1, 1)" or (1, 1); else None."""
     text = str(spelling).strip().lower()
-    if _NUMBER.fullmatch(text):
-        return int(text, 16 if text.startswith("0x") else 10)
+    if _HEXADECIMAL.fullmatch(text):
+        return int(text, 16)
+    if _DECIMAL.fullmatch(text):
+        return int(text)
     if match := _RING_AND_LOCAL.fullmatch(text):
         ring, local = (int(group) for group in match.groups() if group is not None)
         return ring << RING_SHIFT | local

@@ -1,5 +1,6 @@
 """Repeated rows are decoded once. What is read must not depend on that."""
 
+import gc
 import gzip
 import json
 import random
@@ -11,6 +12,7 @@ import simpler_nb as snb
 from simpler_nb import InOut, Input, New, Output
 from simpler_nb.formats import files
 from simpler_nb.formats.upstream import deps, manifest
+from simpler_nb.program.collector import collector_paused
 from tests.kernels import nothing, zeros
 
 DUMP = "args_dump/args_dump.json"
@@ -53,6 +55,22 @@ def test_lines_that_differ_only_in_their_task_share_a_row(layers, monkeypatch, n
     path.write_bytes(row_to_a_line(json.loads(path.read_text()), newline))
     assert outcome(layers) == plain
     assert distinct_rows(layers) == ((6, 48) if most_shared == 100 else (48, 48))
+
+
+def test_the_lines_of_tasks_that_ran_at_once_are_told_apart(layers):
+    layers.edit(DUMP, lambda document: random.Random(0).shuffle(document["args"]) or document)
+    plain, path = outcome(layers), layers.path / DUMP
+    path.write_bytes(row_to_a_line(json.loads(path.read_text())))
+    assert outcome(layers) == plain
+    assert distinct_rows(layers) == (6, 48)
+
+
+def test_the_rows_of_deps_json_are_freed_without_the_collector(layers):
+    gc.collect()
+    with collector_paused():
+        capture = snb.load(layers.path)
+        assert not any(isinstance(each, deps.Deps) for each in gc.get_objects(generation=0))
+    assert len(capture.tasks) == 12
 
 
 def damaged(text, rng):

@@ -2,8 +2,8 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
-from functools import cache, lru_cache
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 from operator import attrgetter
 from typing import get_args
@@ -48,13 +48,13 @@ class Assembler:
     def __init__(
         self, where: str, layout: Arrangement, deps: Deps, dumped: Mapping[int, list[DumpRow]], names: Mapping[int, str]
     ) -> None:
-        self._where, self._layout, self._deps, self._dumped, self._names = where, layout, deps, dumped, names
+        self._where, self._layout, self._deps, self._dumped = where, layout, deps, dumped
         self._index = {row.task_id: index for index, row in enumerate(layout.rows)}
-        self._kernel = cache(self._make_kernel)
-        self.launch = cache(self._make_launch)
-        self._geometry = cache(self._make_geometry)
-        self._tag = cache(self._make_tag)
-        self._viewless = cache(lambda spelling: Arg(self._tag(spelling), None))
+        # Cached methods would make a cycle, which keeps all of `deps` until the collector runs.
+        self.launch = cache(partial(_launch, cache(partial(_kernel, names))))
+        self._geometry = cache(partial(_geometry, where))
+        self._tag = cache(partial(_tag, where))
+        self._viewless = cache(lambda spelling: Arg(_tag(where, spelling), None))
 
     def program(self, runtime: str, retains: bool, heap_reused: bool) -> Program:
         layout = self._layout
@@ -237,32 +237,34 @@ class Assembler:
         dumped = {record.arg_index: record for record in self._dumped[row.task_id] if record.is_tensor}
         return any(arg.idx not in dumped or _fits(dumped[arg.idx], life) for arg in row.args if arg.tensor_id is None)
 
-    def _make_launch(self, kernel_ids: tuple[int, ...] | None) -> tuple[str, TaskKind, Slots]:
-        ids = (*((-1, UNKNOWN_KERNEL) if kernel_ids is None else kernel_ids), -1, -1, -1)
-        aic, aiv0, aiv1 = (None if ids[slot] == -1 else self._kernel(ids[slot], slot == 0) for slot in range(3))
-        slots = (aic, aiv0, aiv1) if aic or aiv0 else (None, aiv1, None)
-        return kernel_name_of(slots) or "dummy", kind_of(slots), slots
 
-    def _make_kernel(self, func_id: int, on_aic: bool) -> Kernel:
-        default = {UNKNOWN_KERNEL: "task", SUB_GRAPH: "graph"}.get(func_id, f"func{func_id}")
-        return Kernel("aic" if on_aic else "aiv", None, self._names.get(func_id, default), max(func_id, -1))
+def _launch(kernel: Callable[[int, bool], Kernel], kernel_ids: tuple[int, ...] | None) -> tuple[str, TaskKind, Slots]:
+    ids = (*((-1, UNKNOWN_KERNEL) if kernel_ids is None else kernel_ids), -1, -1, -1)
+    aic, aiv0, aiv1 = (None if ids[slot] == -1 else kernel(ids[slot], slot == 0) for slot in range(3))
+    slots = (aic, aiv0, aiv1) if aic or aiv0 else (None, aiv1, None)
+    return kernel_name_of(slots) or "dummy", kind_of(slots), slots
 
-    def _make_geometry(self, dtype: str | None, shape: Shape, strides: Shape) -> tuple[DType, Shape, int]:
-        shape = shape or (1,)
-        strides = strides or row_major(shape)
-        if len(strides) != len(shape) or (0 in strides and 0 not in shape):
-            raise BadFile(f"{self._where}: `strides` {list(strides)} do not fit `shape` {list(shape)}.")
-        view = View(0, 0, shape, tuple(max(stride, 1) for stride in strides), BY_UPSTREAM_NAME["UINT8"])
-        if max(view.extent, view.size) > 1 << 48:
-            raise BadFile(
-                f"{self._where}: `shape` {list(shape)} with `strides` {list(strides)} spans over 2^48 elements."
-            )
-        return BY_UPSTREAM_NAME.get((dtype or "").upper(), view.dtype), view.strides, view.extent
 
-    def _make_tag(self, spelling: str) -> Tag:
-        if spelling.upper() not in TAGS:
-            raise BadFile(f"{self._where}: an argument's `type` is {spelling!r}, not one of {', '.join(TAGS)}.")
-        return TAGS[spelling.upper()]
+def _kernel(names: Mapping[int, str], func_id: int, on_aic: bool) -> Kernel:
+    default = {UNKNOWN_KERNEL: "task", SUB_GRAPH: "graph"}.get(func_id, f"func{func_id}")
+    return Kernel("aic" if on_aic else "aiv", None, names.get(func_id, default), max(func_id, -1))
+
+
+def _geometry(where: str, dtype: str | None, shape: Shape, strides: Shape) -> tuple[DType, Shape, int]:
+    shape = shape or (1,)
+    strides = strides or row_major(shape)
+    if len(strides) != len(shape) or (0 in strides and 0 not in shape):
+        raise BadFile(f"{where}: `strides` {list(strides)} do not fit `shape` {list(shape)}.")
+    view = View(0, 0, shape, tuple(max(stride, 1) for stride in strides), BY_UPSTREAM_NAME["UINT8"])
+    if max(view.extent, view.size) > 1 << 48:
+        raise BadFile(f"{where}: `shape` {list(shape)} with `strides` {list(strides)} spans over 2^48 elements.")
+    return BY_UPSTREAM_NAME.get((dtype or "").upper(), view.dtype), view.strides, view.extent
+
+
+def _tag(where: str, spelling: str) -> Tag:
+    if spelling.upper() not in TAGS:
+        raise BadFile(f"{where}: an argument's `type` is {spelling!r}, not one of {', '.join(TAGS)}.")
+    return TAGS[spelling.upper()]
 
 
 def _fits(row: DumpRow, life: Life) -> bool:

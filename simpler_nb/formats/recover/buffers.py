@@ -29,6 +29,7 @@ class Life(Struct, eq=False, gc=False):
 
     index: int
     tensor: TensorRow
+    address: int
     first_use: int
     only_read: bool  # at that first use
     owner: int = UNOWNED
@@ -45,10 +46,6 @@ class Life(Struct, eq=False, gc=False):
         else:
             listed = BY_UPSTREAM_NAME.get(self.tensor.dtype.upper())
             self.nbytes = max(seen, self.tensor.buffer_numel * (listed.itemsize if listed else 1))
-
-    @property
-    def address(self) -> int:
-        return self.tensor.buffer_addr
 
     @property
     def could_be_on_heap(self) -> bool:
@@ -176,7 +173,7 @@ class Lives:
 
     def _begin(self, task: int, tensor_id: int, only_read: bool) -> Life:
         tensor = self._tensors.get(tensor_id) or TensorRow(tensor_id)
-        life = Life(len(self.all), tensor, task, only_read, reused=tensor_id in self._current)
+        life = Life(len(self.all), tensor, tensor.buffer_addr, task, only_read, reused=tensor_id in self._current)
         self._current[tensor_id] = life
         self.all.append(life)
         return life

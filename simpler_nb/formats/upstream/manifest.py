@@ -106,6 +106,7 @@ class _SharedRows(dict[bytes, DumpRow]):
 def _read_by_lines(file: File) -> tuple[Manifest, dict[Spelling, list[DumpRow]]] | None:
     """None for another layout, and for a damaged file, where only plain JSON can name the place."""
     lines, shared, by_first_field = file.stream(), _SharedRows(), defaultdict[bytes, list[DumpRow]](list)
+    first_field, of_task = b"", list[DumpRow]()
     try:
         if not (opening := _LIST_OPENS.search(lines.peek(), 0, _LONGEST_HEADER)):
             return None
@@ -113,11 +114,15 @@ def _read_by_lines(file: File) -> tuple[Manifest, dict[Spelling, list[DumpRow]]]
         decode(header + b"]}", Manifest, "")  # so the list is not inside another
         with suppress(KeyError):
             for line in lines:
-                first_field, _, fields = line.partition(b",")
-                row = shared[fields]
-                by_first_field[first_field].append(row)
+                if (fields := line.removeprefix(first_field)) != line:  # the same task again
+                    of_task.append(shared[fields])
+                else:
+                    first_field = line[: line.find(b",") + 1]
+                    row = shared[line.removeprefix(first_field)]
+                    of_task = by_first_field[first_field]
+                    of_task.append(row)
         manifest = decode(header + line + lines.read(), Manifest, "")
-        tasks = decode(b"[%b]" % b",".join([field + b"}" for field in by_first_field]), list[_FirstField], "")
+        tasks = decode(b"[%b]" % b",".join([field[:-1] + b"}" for field in by_first_field]), list[_FirstField], "")
     except BadFile:
         return None
     rows = {task.task_id: of_task for task, of_task in zip(tasks, by_first_field.values(), strict=False)}
