@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import chain, count
 
-from simpler_nb.program.records import HostAccess, Op, Program, TaskRecord
+from simpler_nb.program.records import HostAccess, Program, TaskRecord
 from simpler_nb.program.text import byte_size
 
 Link = tuple[int, int]  # (earlier, later)
@@ -49,12 +49,15 @@ def predecessors(program: Program) -> list[list[int]]:
     return follows
 
 
-def ancestry(
-    program: Program, among: Container[int], follows: Sequence[Sequence[int]] | None = None
-) -> Iterator[tuple[Op, int]]:
-    """Each operation, with a bit for each of these tasks that completes before it."""
-    bit_of = [op.index if type(op) is TaskRecord and op.index in among else -1 for op in program.ops]
-    return zip(program.ops, ancestor_sets(follows or predecessors(program), bit_of), strict=True)
+def ancestry(program: Program, among: Container[int]) -> Iterator[tuple[int, int]]:
+    """The position in `ops` of each task and host access, with a bit for each of these tasks that precedes it."""
+    ops = program.ops
+    if program.host_accesses:
+        bit_of = [op.index if type(op) is TaskRecord and op.index in among else -1 for op in ops]
+        return enumerate(ancestor_sets(predecessors(program), bit_of))
+    bit_of = [task if task in among else -1 for task in range(len(program.tasks))]
+    sets = ancestor_sets([task.producers for task in program.tasks], bit_of)
+    return zip([position for position, op in enumerate(ops) if type(op) is TaskRecord], sets, strict=True)
 
 
 def without_path(follows: Sequence[Sequence[int]], links: Iterable[Link]) -> set[Link]:

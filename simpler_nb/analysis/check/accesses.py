@@ -130,7 +130,8 @@ def _tasks_on_one_line(program: Program, observed: Observations) -> Iterator[tup
         )
     }
     latest: dict[tuple[int, int], tuple[Use, Spans]] = {}
-    for op, ancestors in ancestry(program, stores) if len(stores) > 1 else ():
+    for at, ancestors in ancestry(program, stores) if len(stores) > 1 else ():
+        op = program.ops[at]
         for position, spans in stores.get(op.index, ()) if isinstance(op, TaskRecord) else ():
             assert isinstance(op, TaskRecord)
             use, buffer, rivals = (op.index, position), program.view_of(op.index, position).buffer, {}

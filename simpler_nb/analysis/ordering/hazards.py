@@ -106,7 +106,8 @@ class _Scan:
         program, screening, histories = self._program, self._screening, self._histories
         if not (histories or screening.strays):
             return []
-        for position, (op, ancestors) in enumerate(ancestry(program, self._followed(), screening.follows)):
+        for position, ancestors in ancestry(program, self._followed()):
+            op = program.ops[position]
             visits, later = screening.visits_at(position), op.index if type(op) is TaskRecord else position
             for visit in visits:
                 if visit.footprint in self._around:
@@ -181,5 +182,7 @@ def _without_implied(bits: int, writers: int) -> int:
 
 
 def _trimmed(base: int, bits: int) -> TaskSet:
+    if bits & 1:
+        return TaskSet(base, bits)
     shift = (bits & -bits).bit_length() - 1
     return TaskSet(base + shift, bits >> shift)

@@ -6,7 +6,6 @@ program those sets are cheaper than a search for paths, so there a view is clear
 """
 
 from collections.abc import Mapping
-from functools import cached_property
 
 from msgspec import Struct
 
@@ -60,6 +59,7 @@ class Screening:
         self._is_small = len(program.tasks) <= SMALL
         self._visits: dict[int, list[Visit]] = {}  # kept only in a small program
         self._shared: dict[int, list[Visit]] = {}  # by the identity of `args`, which a capture's siblings share
+        self._spent: set[int] = set()  # the identities of those that have no view left to clear
         self._tags_decide = self._is_small and not (undeclared or parts or beyond)
         self.footprints: dict[View, Footprint] = {}
         self._first_view: dict[int, View] = {}
@@ -70,20 +70,16 @@ class Screening:
         for position, op in enumerate(program.ops):
             if type(op) is TaskRecord:
                 self._position_of.append(position)
-            if visits := self.visits_at(position):
-                self._screen(
-                    position, visits, op.producers if type(op) is TaskRecord else program.host_accesses[position].waits
-                )
+                if (visits := self.visits_at(position)) and id(visits) not in self._spent:
+                    self._screen(position, visits, op.producers)
+            elif type(op) is HostAccess:
+                self._screen(position, self.visits_at(position), op.waits)
         links = [link for link, _ in self._needs]
-        unmet = without_path(self.follows, links) if links and not self._is_small else set(links)
+        unmet = without_path(predecessors(program), links) if links and not self._is_small else set(links)
         self.strays = {link[1] for link, who in self._needs if who is None and link in unmet}
         for link, who in self._needs:
             if who and link in unmet:
                 who.in_doubt = True
-
-    @cached_property
-    def follows(self) -> list[list[int]]:
-        return predecessors(self._program)
 
     def visits_at(self, position: int) -> list[Visit]:
         if position in self._visits:
@@ -134,14 +130,16 @@ class Screening:
             visits.append(Visit(arg, view, None, False, task.manual and arg != PREDICATE))
 
     def _screen(self, position: int, visits: list[Visit], producers: tuple[int, ...]) -> None:
-        direct = None
+        direct, is_spent = None, self._is_small
         for visit in visits:
-            if visit.footprint is None and (creator := self._program.buffers[visit.view.buffer].owner) not in producers:
-                self._needs.append(((self._position_of[creator], position), None))
+            if visit.footprint is None:
+                is_spent = False
+                if (creator := self._program.buffers[visit.view.buffer].owner) not in producers:
+                    self._needs.append(((self._position_of[creator], position), None))
             for other in visit.footprint.neighbours if visit.footprint else ():
                 if other.in_doubt:
                     continue
-                readers = other.readers if visit.writes else []
+                readers, is_spent = other.readers if visit.writes else [], False
                 if len(readers) > _MOST_READERS and (other is not visit.footprint or visit.arg == HOST):
                     other.in_doubt = True
                     continue
@@ -149,6 +147,8 @@ class Screening:
                 if needs := [((at, position), other) for at in (other.writer, *readers) if at not in direct]:
                     other.in_doubt = self._is_small
                     self._needs += needs
+        if is_spent:
+            self._spent.add(id(visits))
         for visit in visits:
             if (own := visit.footprint) is None or own.in_doubt or visit.arg == HOST:
                 continue
