@@ -32,7 +32,7 @@ class Recorder(Executor):
 
     def __init__(self, program: Program, level: int) -> None:
         self.program, self.budget = program, snapshots.VALUE_BUDGET
-        self.kept = Snapshots(level, self.budget)
+        self.kept = Snapshots(program.tasks, level, self.budget)
         super().__init__(program.tasks, program.buffers, self.kept)
 
 
@@ -66,12 +66,12 @@ class RecordedDump(Dump):
         for position in listed:
             for block in blocks:
                 if position < len(roles):
-                    add(position, BEFORE, STAGED if task in self._snapshots.moments[STAGED] else block)
+                    add(position, BEFORE, STAGED if self._snapshots.has(task, STAGED) else block)
                 else:
                     scalar = record.scalars[position - len(roles)]
                     load = partial(_itself, scalar)
                     records.append(Record(task, position, BEFORE, "input", func_ids, scalar_dtype(scalar), (), load))
-        if task in self._snapshots.moments[AFTER_COMPLETION]:
+        if self._snapshots.has(task, AFTER_COMPLETION):
             for position in listed:
                 if position < len(roles):
                     add(position, AFTER, AFTER_COMPLETION)
@@ -80,7 +80,7 @@ class RecordedDump(Dump):
     def array(self, task: int, arg: int, stage: str) -> Array | Unknown:
         if not self.level:
             return Unknown("the run kept no dump; run with Profile.DUMP_ARGS and a dump_level above 0")
-        if stage == BEFORE and task in self._snapshots.moments[STAGED] and self.find(task, arg, stage):
+        if stage == BEFORE and self._snapshots.has(task, STAGED) and self.find(task, arg, stage):
             return self.before_block(task, arg, self._snapshots.blocks_seen(task)[0])  # what it really read
         return super().array(task, arg, stage)
 
@@ -144,7 +144,7 @@ class RecordedDump(Dump):
         return values
 
     def _run_again(self, wanted: Page) -> Snapshots:
-        again = Snapshots(self.level, math.inf, wanted)
+        again = Snapshots(self._program.tasks, self.level, math.inf, wanted)
         with collector_paused(), watched("again"), contextlib.suppress(KernelFailure):
             self._drive(Executor(self._program.tasks, self._program.buffers, again))
         return again

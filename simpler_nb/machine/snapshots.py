@@ -4,9 +4,9 @@ import array
 import sys
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
-from msgspec import Struct, msgpack
+from msgspec import Struct
 
 from simpler_nb.machine.dump import roles_of
 from simpler_nb.program.dtypes import Array
@@ -16,11 +16,10 @@ from simpler_nb.program.records import Tag, TaskRecord
 VALUE_BUDGET = 256 << 20
 AFTER_COMPLETION, FINAL, STAGED = -1, -2, -3  # moments; a block's index stands for the moment before its first call
 _WORTH_SHARING = 256  # bytes
-_LENGTH_BITS = 20
 
 Snapshot = bytes | int  # the value, or its checksum
 Key = tuple[int, int, int]  # task, moment, argument (or buffer, for FINAL)
-_Taken = tuple[Snapshot | None, ...] | bytes  # by argument; or, if all are small, those packed into one object
+_Positions = tuple[list[int], list[int]]  # of the arguments that are dumped before a call, and after
 
 
 class Page(Struct, frozen=True):
@@ -30,63 +29,54 @@ class Page(Struct, frozen=True):
     blocks: range
 
 
-class _Column:
-    """Stands in for a dict by task, at a moment that nearly every task has. Packed values lie end to end."""
-
-    def __init__(self) -> None:
-        self._places = array.array("q")  # each is a start and a length, or 0
-        self._packed = bytearray()
-        self._unpacked: dict[int, _Taken] = {}
-
-    def __contains__(self, task: int) -> bool:
-        return (task < len(self._places) and self._places[task] != 0) or task in self._unpacked
-
-    def __setitem__(self, task: int, taken: _Taken) -> None:
-        if isinstance(taken, tuple):
-            self._unpacked[task] = taken
-            return
-        if task >= len(self._places):
-            self._places.frombytes(bytes(self._places.itemsize * (task + 1024 - len(self._places))))
-        self._places[task] = len(self._packed) << _LENGTH_BITS | len(taken)
-        self._packed += taken
-
-    def get(self, task: int) -> _Taken | None:
-        start, length = divmod(self._places[task] if task < len(self._places) else 0, 1 << _LENGTH_BITS)
-        return bytes(self._packed[start : start + length]) if length else self._unpacked.get(task)
-
-
 class Snapshots:
-    """Keeps the values of the page `wanted` (all, by default). A view that has not changed is stored once."""
+    """Keeps the values of the page `wanted` (all, by default). A large view that has not changed is stored once.
 
-    def __init__(self, level: int, budget: float, wanted: Page | None = None) -> None:
+    Most moments of a long run hold only small values. Those lie end to end, and their views give their lengths.
+    """
+
+    def __init__(self, tasks: Sequence[TaskRecord], level: int, budget: float, wanted: Page | None = None) -> None:
         self.level = level
-        self.moments: defaultdict[int, _Column | dict[int, _Taken]] = defaultdict(dict)  # by moment, and then by task
-        self.moments.update({0: _Column(), AFTER_COMPLETION: _Column()})
         self.finals: dict[int, Snapshot] = {}
-        self._block_order: dict[int, list[int]] = {}
         self.dropped_bytes: Counter[int] = Counter()
         self.first_dropped = sys.maxsize  # the lowest task that has only a checksum for some value
-        self._roles: tuple[TaskRecord | None, list[str | None]] = None, []  # of the latest task
-        self._room, self._wanted = budget, wanted
+        self._tasks, self._room, self._wanted = tasks, budget, wanted
+        self._packed = bytearray()
+        packed_moments = (0, AFTER_COMPLETION) if level and wanted is None else ()
+        self._starts = {moment: array.array("q", [-1]) * len(tasks) for moment in packed_moments}  # by task
+        self._loose = defaultdict[int, dict[int, tuple[Snapshot | None, ...]]](dict)  # by moment, task and argument
+        self._block_order: dict[int, list[int]] = {}
+        self._positions: dict[object, _Positions] = {}
+        self._latest: tuple[TaskRecord | None, _Positions] = None, ([], [])
         self._unchanged: dict[int, dict[View, Snapshot]] = {}
 
+    def has(self, task: int, moment: int) -> bool:
+        return task in self._loose.get(moment, ()) or (moment in self._starts and self._starts[moment][task] >= 0)
+
     def get(self, task: int, moment: int, arg: int) -> Snapshot | None:
-        taken = self.moments.get(moment, {}).get(task)
-        if moment == FINAL or not taken:
+        if moment == FINAL or not self.has(task, moment):
             return self.finals.get(arg) if moment == FINAL else None
-        return (msgpack.decode(taken, type=list[Snapshot | None]) if isinstance(taken, bytes) else taken)[arg]
+        if task in self._loose[moment]:
+            return self._loose[moment][task][arg]
+        record, end = self._tasks[task], self._starts[moment][task]
+        for position in self._dumped(record)[moment == AFTER_COMPLETION]:
+            if (view := record.args[position].view) is not None:
+                start, end = end, end + view.size * view.dtype.itemsize
+                if position == arg:
+                    return bytes(self._packed[start:end])
+        return None
 
     def blocks_seen(self, task: int) -> list[int]:
         """In the order in which they ran."""
-        return self._block_order.get(task, [0] if task in self.moments[0] else [])
+        return self._block_order.get(task, [0] if self.has(task, 0) else [])
 
     def before(self, task: TaskRecord, block: int, arrays: list[Array], evicted: Container[int]) -> None:
         """A kernel call is about to happen."""
         if not self.level:
             return
         is_wanted = self._wanted is None or block in self._wanted.blocks
-        if is_wanted and task.index not in (taken := self.moments[block]):  # the lanes of a block share its records
-            taken[task.index] = self._take(task, "output", arrays, evicted)
+        if is_wanted and not (task.kind == "mix" and self.has(task.index, block)):  # its lanes share their records
+            self._take(task, block, arrays, evicted)
             if task.blocks > 1:
                 self._block_order.setdefault(task.index, []).append(block)
         if self._unchanged:
@@ -96,11 +86,11 @@ class Snapshots:
 
     def stage(self, task: TaskRecord, arrays: list[Array], evicted: Container[int]) -> None:
         if self.level:
-            self.moments[STAGED][task.index] = self._take(task, "output", arrays, evicted)
+            self._take(task, STAGED, arrays, evicted)
 
     def after(self, task: TaskRecord, arrays: list[Array], evicted: Container[int]) -> None:
         if self.level:
-            self.moments[AFTER_COMPLETION][task.index] = self._take(task, "input", arrays, evicted)
+            self._take(task, AFTER_COMPLETION, arrays, evicted)
 
     def final(self, buffer: Buffer, values: Array) -> None:
         """The buffer is about to lose its memory."""
@@ -116,31 +106,49 @@ class Snapshots:
             self._unchanged.clear()
         self._unchanged.pop(buffer, None)
 
-    def _take(self, task: TaskRecord, but: str, arrays: list[Array], evicted: Container[int]) -> _Taken:
-        """The arguments of every role `but` one."""
-        if self._wanted is not None and task.index not in self._wanted.tasks:
-            return ()
-        taken: list[Snapshot | None] = []
-        all_small = True
-        if task is not self._roles[0]:
-            self._roles = task, roles_of(task)
-        for position, role in enumerate(self._roles[1]):
-            view = task.args[position].view
-            if role == but or role is None or view is None or (self.level != 2 and position not in task.dump_marks):
-                taken.append(None)
-            elif (values := arrays[position]).nbytes < _WORTH_SHARING:
-                taken.append(self._copy(task.index, values))
+    def _take(self, task: TaskRecord, moment: int, arrays: list[Array], evicted: Container[int]) -> None:
+        if task is not self._latest[0]:
+            self._latest = task, self._dumped(task)
+        positions = self._latest[1][moment == AFTER_COMPLETION]
+        if moment in self._starts:
+            small = b""
+            for position in positions:
+                if arrays[position].nbytes >= _WORTH_SHARING:
+                    break
+                small += arrays[position].tobytes()
             else:
-                all_small, unchanged = (
-                    False,
-                    {} if view.buffer in evicted else self._unchanged.setdefault(view.buffer, {}),
-                )
-                if view not in unchanged:
-                    unchanged[view] = self._copy(task.index, values)
-                taken.append(unchanged[view])
-                if self.dropped_bytes and isinstance(taken[-1], int):
-                    self.first_dropped = min(self.first_dropped, task.index)
-        return msgpack.encode(taken) if all_small else tuple(taken)
+                if (room := self._room - len(small)) >= 0:
+                    self._room, self._starts[moment][task.index] = room, len(self._packed)
+                    self._packed += small
+                    return
+        if self._wanted is None or task.index in self._wanted.tasks:
+            kept = {position: self._keep(task, position, arrays[position], evicted) for position in positions}
+            self._loose[moment][task.index] = tuple(map(kept.get, range(len(task.args))))
+
+    def _dumped(self, task: TaskRecord) -> _Positions:
+        """Tasks that pass one kernel the same tags have the same arguments dumped."""
+        look: tuple[object, ...] = task.kernels, task.dump_marks
+        for arg in task.args:
+            look += (arg.tag,)
+        if (positions := self._positions.get(look)) is None:
+            roles = [
+                role if self.level == 2 or at in task.dump_marks else None for at, role in enumerate(roles_of(task))
+            ]
+            positions = self._positions[look] = (
+                [at for at, role in enumerate(roles) if role in ("input", "inout")],
+                [at for at, role in enumerate(roles) if role in ("output", "inout")],
+            )
+        return positions
+
+    def _keep(self, task: TaskRecord, position: int, values: Array, evicted: Container[int]) -> Snapshot:
+        if values.nbytes < _WORTH_SHARING or (view := task.args[position].view) is None:
+            return self._copy(task.index, values)
+        unchanged = {} if view.buffer in evicted else self._unchanged.setdefault(view.buffer, {})
+        if view not in unchanged:
+            unchanged[view] = self._copy(task.index, values)
+        if isinstance(snapshot := unchanged[view], int):
+            self.first_dropped = min(self.first_dropped, task.index)
+        return snapshot
 
     def _copy(self, task: int, values: Array) -> Snapshot:
         data = values.tobytes()

@@ -1,5 +1,6 @@
 import itertools
 
+import numpy as np
 import pytest
 
 import simpler_nb as snb
@@ -111,3 +112,22 @@ def test_a_value_that_replay_cannot_reproduce_is_unknown(monkeypatch):
     run = g.run()
     assert run.dump.find(task, 0, "after_completion").value is None
     assert run.compare({(task, 0): [0] * 4}).status == "unknown"
+
+
+@pytest.mark.parametrize("budget", [0, 40, 1 << 20])
+@pytest.mark.parametrize("length", [7, 700])
+def test_neighbouring_values_of_other_sizes_are_kept_apart(monkeypatch, budget, length):
+    @snb.kernel("aiv")
+    def bump(first, out, second, total):
+        out[...], total[...] = 9, total + 1
+
+    monkeypatch.setattr(snapshots, "VALUE_BUDGET", budget)
+    g, values = snb.Graph(), [np.arange(3, dtype="int8"), np.arange(length, dtype="float32")]
+    first, second, total = *map(g.tensor, values), g.tensor(np.arange(6, dtype="int16").reshape(2, 3)).T
+    tasks = [g.submit(bump, Input(first), New(5, "int16"), Input(second), InOut(total)) for _ in range(3)]
+    dump, start = g.run().dump, np.arange(6).reshape(2, 3).T
+    for turn, task in enumerate(tasks):
+        expected = [(0, "before_dispatch", values[0]), (2, "before_dispatch", values[1])]
+        expected += [(3, "before_dispatch", start + turn), (3, "after_completion", start + turn + 1)]
+        for arg, stage, value in [*expected, (1, "after_completion", [9] * 5)]:
+            assert np.array_equal(dump.find(task, arg, stage).value, value)
