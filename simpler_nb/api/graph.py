@@ -55,7 +55,7 @@ class Graph(Subject):
     def __init__(self, runtime: str = DEFAULT_RUNTIME) -> None:
         if runtime not in registry():
             raise ValueError(f"Unknown runtime {runtime!r}. Choose from {', '.join(registry())}.")
-        self._ledger = Ledger(Builder(registry()[runtime]), self)
+        self._ledger = Ledger(Builder(registry()[runtime], trusts_views=True), self)
         self._sources = SourceLines()
         self._latest_catalog: Catalog | None = None
         self._machine: Machine | None = None  # a scene's own, which stands in where none is given

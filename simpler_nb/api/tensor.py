@@ -97,10 +97,11 @@ class Tagged:
             hints = {"ndarray": " Bring an array in with g.tensor(array).", "Task": " Use the task's .output."}
             kind = type(tensor).__name__
             raise TypeError(f"{self._tag.spelling}() takes a tensor of the graph, not {kind}.{hints.get(kind, '')}")
-        way, remade = (self._tag, tensor._manual_dep or bool(manual_dep)), tensor._remade
-        if way not in tensor._args:
-            tensor._args[way] = Arg(self._tag, tensor._view, way[1], remade.start if remade else 0, remade)
-        self._tensor, self._arg = tensor, tensor._args[way]
+        way = self._tag, True if manual_dep else tensor._manual_dep
+        if (arg := tensor._args.get(way)) is None:
+            remade = tensor._remade
+            arg = tensor._args[way] = Arg(way[0], tensor._view, way[1], remade.start if remade else 0, remade)
+        self._tensor, self._arg = tensor, arg
 
     def __repr__(self) -> str:
         return f"{self._tag.spelling}({self._tensor!r}{', manual_dep=True' if self._arg.manual_dep else ''})"
@@ -180,6 +181,7 @@ def as_element(value: Any, dtype: DType, what: str) -> Array:
 
 def _new_shape(shape: int | Iterable[int]) -> Shape:
     lengths = as_shape(shape)
-    if min(lengths) < 0:
-        raise ValueError(f"A shape has no negative lengths; got {lengths}.")
+    for length in lengths:
+        if length < 0:
+            raise ValueError(f"A shape has no negative lengths; got {lengths}.")
     return lengths

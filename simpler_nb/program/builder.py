@@ -53,7 +53,10 @@ class Mark(Struct, frozen=True):
 
 
 class Builder:
-    def __init__(self, rules: type[Rules]) -> None:
+    """With `trusts_views`, the caller has made sure that each argument's view lies within its buffer."""
+
+    def __init__(self, rules: type[Rules], trusts_views: bool = False) -> None:
+        self._trusts_views = trusts_views
         self._rules, self._runtime, self.rings, self._retains = rules, rules.name, rules.ring_count, rules.retains
         self._snapshot: Program | None = None
         self.restore(Program(rules.name, (), (), ()), Mark(0, 0))
@@ -144,7 +147,10 @@ class Builder:
         tagged_at: tuple[SourceLine, ...] = (),
     ) -> TaskRecord:
         index, scope, buffers = len(self.tasks), self.open_scopes[-1], self.buffers
-        check_arguments(kind, tensors, scalars, buffers)
+        check_arguments(kind, tensors, scalars)
+        for tensor in () if self._trusts_views else tensors:
+            if isinstance(tensor, Arg):
+                check_view(tensor.view, buffers)
         if launch is not PLAIN_LAUNCH:
             check_launch(launch, len(tensors) + len(scalars), index, buffers)
         has_code = True
@@ -159,14 +165,14 @@ class Builder:
 
         args, outputs = [], []
         for tensor in tensors:
-            if isinstance(tensor, Allocation):
+            if isinstance(tensor, Arg):
+                args.append(tensor)
+            else:
                 dtype, number = tensor.dtype, len(buffers)
                 shape, strides, padded = _layout(tensor.shape, dtype.itemsize)
                 buffers.append(Buffer(number, tensor.name, shape, dtype, padded, index, tensor.fill))
                 outputs.append(number)
                 args.append(Arg(Tag.NEW, View(number, 0, shape, strides, dtype), tensor.manual_dep))
-            else:
-                args.append(tensor)
 
         edges: list[EdgeRecord] = []
         producers: dict[int, bool] = {}
@@ -174,7 +180,7 @@ class Builder:
             if producer not in producers:
                 producers[producer] = retain and self._retains
                 edges.append(EdgeRecord(producer, index, -1, "explicit", producers[producer]))
-        replayed, ring = None, min(scope.depth, self.rings - 1)
+        replayed, ring = None, scope.depth if scope.depth < self.rings else self.rings - 1
         if self.graph:
             edges = self.graph.node_edges(index, args, buffers, edges, scope.manual)
             scalars, replayed = self.graph.node_scalars(index, kernels, args, scalars, launch, buffers)

@@ -45,7 +45,11 @@ def infer_edges(
 
 def entries_added(task: TaskRecord) -> int:
     """How many TensorMap entries the task registers."""
-    return 0 if task.manual else sum([arg.tag.registers and not arg.manual_dep for arg in task.args])
+    entries = 0
+    for arg in () if task.manual else task.args:
+        if arg.tag.registers and not arg.manual_dep:
+            entries += 1
+    return entries
 
 
 def entries_removed(task: TaskRecord) -> list[int]:

@@ -28,17 +28,12 @@ class Rules:
         """Raise if this runtime refuses the read or write outright."""
 
 
-def check_arguments(
-    kind: TaskKind, tensors: Sequence[Arg | Allocation], scalars: Sequence[Any], buffers: Sequence[Buffer]
-) -> None:
+def check_arguments(kind: TaskKind, tensors: Sequence[Arg | Allocation], scalars: Sequence[Any]) -> None:
     if kind == "alloc" and (scalars or not tensors or not all(isinstance(each, Allocation) for each in tensors)):
         raise Refusal(5, f"alloc takes 1 to {MAX_TENSORS} New(...) arguments, and nothing else.")
     if len(tensors) > MAX_TENSORS or len(scalars) > MAX_SCALARS:
         limits = f"at most {MAX_TENSORS} tensors and {MAX_SCALARS} scalars; this one has {len(tensors)}"
         raise Refusal(5, f"a task takes {limits} and {len(scalars)}. Pass fewer, wider views.")
-    for tensor in tensors:
-        if isinstance(tensor, Arg):
-            check_view(tensor.view, buffers)
 
 
 def check_launch(launch: Launch, arguments: int, tasks: int, buffers: Sequence[Buffer]) -> None:

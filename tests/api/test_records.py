@@ -1,6 +1,8 @@
 """Handles show their records, records cannot be changed, and an operation happens wholly or not at all."""
 
+import random
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from simpler_nb.program.builder import Builder
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.kernel import NO_KERNELS
 from simpler_nb.program.records import Arg, Launch, Tag
+from simpler_nb.program.validation import check_view
 from tests.kernels import copy, edge_rows, fill, nothing, zeros
 
 
@@ -104,3 +107,25 @@ def test_the_tasks_of_a_large_graph_act_as_a_tuple_that_stays_as_it_was():
     assert g.tasks == tasks + (later,) and later not in tasks  # noqa: RUF005
     with pytest.raises(IndexError):
         tasks[1200]
+
+
+def test_every_view_of_a_handle_lies_within_its_buffer():
+    """So a graph's builder need not check them."""
+    g, rng = snb.Graph(), random.Random(0)
+    tensors = [g.tensor(np.zeros((4, 6), "float32")), g.alloc(snb.New((2, 3, 4), "int8")).output]
+
+    def numbers():
+        return [rng.randint(-7, 7) for _ in range(rng.randint(1, 3))]
+
+    changes = [
+        lambda t: t[tuple(rng.choice([n, slice(*numbers())]) for n in numbers())],
+        lambda t: t.reshape(numbers()),
+        lambda t: t.transpose([n % 3 for n in numbers()]),
+        g.tensor,
+    ]
+    for _ in range(5000):
+        with suppress(ValueError, IndexError):
+            tensors.append(rng.choice(changes)(rng.choice(tensors)))
+    assert len({tensor._view for tensor in tensors}) > 50
+    for tensor in tensors:
+        check_view(tensor._view, g._ledger.builder.buffers)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from numpy import ndarray  # `np.ndarray` is a slow lookup, as numpy has a `__getattr__`
 
 from simpler_nb.program.dtypes import Array, DType, read_only
 
@@ -41,9 +42,11 @@ class View(Struct, frozen=True, gc=False, cache_hash=True):
 
     def on(self, storage: Array, start: int = 0) -> Array:
         """This view as a numpy array over contiguous `storage`, whose byte `start` is the buffer's first."""
-        itemsize = self.dtype.itemsize
-        strides = _in_bytes(self.strides, itemsize)
-        return np.ndarray(self.shape, self.dtype, storage, start + self.offset * itemsize, strides)
+        if self.offset:
+            start += self.offset * self.dtype.itemsize
+        if self.strides == (1,):
+            return ndarray(self.shape, self.dtype, storage, start)
+        return ndarray(self.shape, self.dtype, storage, start, _in_bytes(self.strides, self.dtype.itemsize))
 
     def element(self, index: Shape) -> "View":
         return View(self.buffer, self.offset + sum(map(operator.mul, index, self.strides)), (1,), (1,), self.dtype)
