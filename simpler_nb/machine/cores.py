@@ -54,7 +54,9 @@ class Cores:
         return len(queue)
 
     def dispatch(self, start: Start) -> None:
-        for (kind, together), queue in self._queues.items():
+        for queue in filter(None, self._queues.values()):
+            head = self._tasks[queue[0]]
+            kind, together = head.kind, head.sync_start and head.blocks > 1
             while queue and (together or kind == "mix" or self._idle & self._of_kind[kind]):  # these hold up the rest
                 position = self._chooser.pick(queue)
                 if position is None:
@@ -64,7 +66,9 @@ class Cores:
                     core = (idle := self._idle & self._of_kind[kind]) & -idle
                     del queue[position]
                     self.queued, self._idle = self.queued - 1, self._idle ^ core
-                    start(task, 0, int(kind == "aiv"), core.bit_length() - 1)
+                    start(task, 0, 1 if kind == "aiv" else 0, core.bit_length() - 1)
+                    if not self.queued:
+                        return
                     continue
                 first = self._next_block.get(task.index, 0)
                 places = self._places(task, task.blocks - first)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from types import FunctionType
 
 from simpler_nb.machine.calls import call_kernel
 from simpler_nb.machine.memory import Heap, Memory
@@ -41,7 +42,7 @@ class Executor(DryExecutor):
         self, tasks: Sequence[TaskRecord], buffers: Sequence[Buffer], snapshots: Snapshots | None = None
     ) -> None:
         self.memory = Memory(buffers)
-        self.memory.shared = any(map(native_code, {kernel for task in tasks for kernel in task.kernels}))
+        self.memory.shared = any(native_code(kernel) for slots in {task.kernels for task in tasks} for kernel in slots)
         self.changed_reads: list[tuple[HostAccess, object]] = []
         self.at_once: dict[int, int] = {}  # for a task whose calls wait for each other, the blocks that ran together
         self._tasks, self._buffers, self._snapshots = tasks, buffers, snapshots
@@ -77,10 +78,10 @@ class Executor(DryExecutor):
             snapshots.stage(task, self.arrays(task), self._evicted)
 
     def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None:
-        if isinstance(kernel.function, NativeCode):
+        if type(kernel.function) is not FunctionType and isinstance(kernel.function, NativeCode):  # an ABC is slow
             self.call_native(task, LaneCall(kernel, block, lane), record=False)
             return
-        arrays = self.arrays(task)
+        arrays = self.memory.arrays(task.args)
         self._latest_call = task, arrays
         if (task.blocks > 1 or task.kind == "mix") and (task.index in self.at_once or self.calls_wait(task)):
             self._call_together(task, arrays)
@@ -136,7 +137,8 @@ class Executor(DryExecutor):
 
     def complete(self, task: TaskRecord) -> None:
         """Every kernel call of the task has returned."""
-        self._made.pop(task.index, None)
+        if self._made:
+            self._made.pop(task.index, None)
         if snapshots := self._snapshots:
             called, arrays = self._latest_call
             snapshots.after(task, arrays if called is task else self.arrays(task), self._evicted)
@@ -168,8 +170,7 @@ class Executor(DryExecutor):
         self.memory.free(buffer)
 
     def arrays(self, task: TaskRecord) -> list[Array]:
-        array = self.memory.array
-        return [array(arg.view, arg.tag is not Tag.INPUT) for arg in task.args if arg.view is not None]
+        return self.memory.arrays(task.args)
 
     def _keep_final(self, index: int) -> None:
         if self._snapshots:

@@ -10,31 +10,28 @@ import numpy as np
 from simpler_nb.machine.shared_heap import shared_heap
 from simpler_nb.program.dtypes import Array, DType, poison_bits, poisoned
 from simpler_nb.program.geometry.view import Buffer, View
+from simpler_nb.program.records import Arg, Tag
 
 _SMALL = 1 << 14  # bytes
 
 
 class Storage:
-    """Bytes, with a read-only twin from which Input views are made."""
+    """Bytes, whose pages cost nothing until they are touched."""
 
-    __slots__ = ("address", "readonly", "writable")
+    __slots__ = ("address", "memory")
+    address: int | None
+    memory: Array
 
     def __init__(self, nbytes: int, shared: bool = False) -> None:
-        self._hold(*shared_heap().allocate(nbytes) if shared else (np.empty(nbytes, np.uint8), None))
+        self.memory, self.address = shared_heap().allocate(nbytes) if shared else (np.empty(nbytes, np.uint8), None)
 
     def share(self) -> int:
         """Move the bytes to where real kernels can reach them, and return their address there."""
         if self.address is None:
-            memory, address = shared_heap().allocate(self.writable.size)
-            memory[...] = self.writable
-            self._hold(memory, address)
-            return address
+            memory, address = shared_heap().allocate(self.memory.size)
+            memory[...] = self.memory
+            self.memory, self.address = memory, address
         return self.address
-
-    def _hold(self, memory: Array, address: int | None) -> None:
-        self.writable, self.address = memory, address  # pages cost nothing until they are touched
-        self.readonly = memory.view()
-        self.readonly.flags.writeable = False
 
 
 class Heap(Storage):
@@ -74,13 +71,13 @@ class Memory:
     def place(self, buffer: Buffer, storage: Storage | None = None, start: int = 0) -> Storage:
         """Put a buffer in `storage`, or in memory of its own, holding its initial value or else poison."""
         storage = storage or Storage(buffer.nbytes, self.shared)
-        dtype, initial = buffer.dtype, buffer.initial
-        if initial is None and buffer.nbytes <= _SMALL:
-            storage.writable.data[start : start + buffer.nbytes] = _poison(dtype, buffer.nbytes)
+        dtype, initial, nbytes = buffer.dtype, buffer.initial, buffer.nbytes
+        if initial is None and nbytes <= _SMALL:
+            storage.memory.data[start : start + nbytes] = _poison(dtype, nbytes)
         elif initial is None:
-            storage.writable[start : start + buffer.nbytes].view(f"u{dtype.itemsize}").fill(poison_bits(dtype))
+            storage.memory[start : start + nbytes].view(f"u{dtype.itemsize}").fill(poison_bits(dtype))
         else:
-            storage.writable[start : start + buffer.nbytes].view(dtype)[...] = initial.reshape(-1)
+            storage.memory[start : start + nbytes].view(dtype)[...] = initial.reshape(-1)
         if (lacking := buffer.index + 1 - len(self._storages)) > 0:  # the graph is still being built
             self._storages += [None] * lacking
             self._starts.extend([0] * lacking)
@@ -88,8 +85,23 @@ class Memory:
         return storage
 
     def array(self, view: View, writable: bool = False) -> Array:
-        storage = self._storage(view.buffer)
-        return view.on(storage.writable if writable else storage.readonly, self._starts[view.buffer])
+        buffer = view.buffer
+        values = view.on(self._storage(buffer).memory, self._starts[buffer])
+        if not writable:
+            values.setflags(write=False)
+        return values
+
+    def arrays(self, args: Sequence[Arg]) -> list[Array]:
+        """What a kernel is given: `array` for each argument, inlined because every task pays for it."""
+        arrays, storages, starts = [], self._storages, self._starts
+        for arg in args:
+            if (view := arg.view) is not None:
+                buffer = view.buffer
+                storage = (buffer < len(storages) and storages[buffer]) or self._storage(buffer)
+                arrays.append(values := view.on(storage.memory, starts[buffer]))
+                if arg.tag is Tag.INPUT:
+                    values.setflags(write=False)
+        return arrays
 
     def address(self, buffer: int) -> int:
         """On the shared heap. Arrays that were taken before the first call may be left behind."""

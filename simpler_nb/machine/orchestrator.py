@@ -34,9 +34,8 @@ class Orchestrator(Rules):
         yield 0.0
 
     def admit_all(self) -> None:
-        done = self.scheduler.done
         for task in self.program.tasks:
-            self.scheduler.admit(task, [producer for producer in task.producers if not done[producer]])
+            self.scheduler.admit(task, self.scheduler.unfinished(task.producers))
 
     def heap_bytes_of(self, task: TaskRecord) -> int:
         nbytes = 0

@@ -27,10 +27,11 @@ class Pool:
             self.freed, self._reclaimed_at = self.used_through[watermark - 1], watermark
         return self.capacity - self.used >= wanted
 
-    def take(self, entries: int) -> None:
-        """Once for every task of the ring."""
-        self.taken += entries
-        self.used_through.append(self.taken)
+    def take(self, entries: int) -> int:
+        """Once for every task of the ring. Returns how many are then used."""
+        taken = self.taken = self.taken + entries
+        self.used_through.append(taken)
+        return taken - self.freed
 
 
 class Ring:

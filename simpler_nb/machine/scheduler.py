@@ -6,7 +6,7 @@ with the fault that it was blocked on. The Chooser makes every choice, so the sa
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from heapq import heappop, heappush
 from math import inf
 
@@ -62,7 +62,8 @@ class Scheduler:
         resume_at, blocked = 0.0, None
         while True:
             while running and running[0][0] <= log.now:
-                self._finish(*heappop(running)[2:])
+                _, _, task, block, slot, lane = heappop(running)
+                self._finish(task, block, slot, lane)
             if blocked or resume_at <= log.now:
                 step = next(orchestration, inf)
                 if isinstance(step, Blocked):
@@ -73,8 +74,8 @@ class Scheduler:
                 lanes.dispatch(self._start)
             if self.staging and self.staging.candidates and not lanes.queued:
                 self._stage(self.staging)
-            if running:
-                log.now = min(running[0][0], resume_at)
+            if running and running[0][0] <= resume_at:
+                log.now = running[0][0]
             elif resume_at < inf:
                 log.now = resume_at
             elif lanes.queued:
@@ -83,6 +84,13 @@ class Scheduler:
                 raise blocked.give_up()
             else:
                 return
+
+    def unfinished(self, tasks: Iterable[int]) -> list[int]:
+        found = []
+        for task in tasks:
+            if not self.done[task]:
+                found.append(task)
+        return found
 
     def announce(self, task: TaskRecord, unfinished: list[int]) -> None:
         if len(unfinished) > 1:
@@ -140,7 +148,8 @@ class Scheduler:
         log, kernel = self.log, task.kernels[slot]
         assert kernel is not None
         log.add(events.START_BLOCK if task.blocks > 1 else events.START, task.index, lane, block)
-        heappush(self._running, (log.now + self.chooser.duration(kernel.cost), log.steps, task, block, slot, lane))
+        ends_at, tiebreak = log.now + self.chooser.duration(kernel.cost), len(log.packed)
+        heappush(self._running, (ends_at, tiebreak, task, block, slot, lane))
         if task.early and self.staging:
             self.staging.note_start(task, self._waiters.get(task.index, ()))
 

@@ -147,13 +147,15 @@ class EventLog:
 
     def __init__(self) -> None:
         self.now = 0.0
-        self.steps = 0
         self.packed = bytearray()
         self.texts: dict[Text, int] = {}
 
+    @property
+    def steps(self) -> int:
+        return len(self.packed) // EVENT.itemsize
+
     def add(self, code: int, task: int = NONE, lane: int = NONE, detail: int = 0) -> None:
         self.packed += _pack(code, task, lane, detail, self.now)
-        self.steps += 1
 
     def say(self, code: int, task: int, words: str, source: SourceLine | None) -> None:
         self.add(code, task, NONE, self.texts.setdefault(Text(words, source), len(self.texts)))

@@ -105,7 +105,10 @@ class RingOrchestrator(Orchestrator):
         holds[task.index] = 2
         siblings.append(task.index)
 
-        live = [producer for producer in task.producers if holds[producer]]  # a consumed producer gives no edge
+        live = []
+        for producer in task.producers:
+            if holds[producer]:  # a consumed producer gives no edge
+                live.append(producer)
         if task.retained:
             retained = live if task.retained is task.producers else [each for each in task.retained if holds[each]]
             self._retaining[task.index] = retained
@@ -128,14 +131,12 @@ class RingOrchestrator(Orchestrator):
             self._tensormap_used += entries
 
         self.scheduler.executor.allocate(task, address)
-        done = self.scheduler.done
-        if unfinished := [producer for producer in live if not done[producer]]:
+        if unfinished := self.scheduler.unfinished(live):
             while not ring.links.has_room(len(live), ring.watermark):
                 reason = f"the dep pool of ring {task.ring} is short"
                 yield self._blocked(task, reason, partial(deadlocks.dep_pool_full, edges=len(live)))
-                unfinished = [producer for producer in unfinished if not done[producer]]
-        ring.links.take(len(unfinished))
-        self.links[task.index] = ring.links.used
+                unfinished = self.scheduler.unfinished(unfinished)
+        self.links[task.index] = ring.links.take(len(unfinished))
         self.scheduler.announce(task, unfinished)
         self.scheduler.admit(task, unfinished)
 
@@ -181,18 +182,21 @@ class RingOrchestrator(Orchestrator):
         else:
             self.log.add(events.ORCHESTRATED)
         self._note_scope(scope, "end")
-        for task in self._open_scopes.pop(scope.index):
-            self._release(task)
+        self._release(self._open_scopes.pop(scope.index))
 
     def _release_after(self, task: TaskRecord) -> None:
-        for producer in self._retaining.pop(task.index, ()):
-            self._release(producer)
-        self._release(task.index)
+        held = self._retaining.pop(task.index, [])
+        held.append(task.index)
+        self._release(held)
 
-    def _release(self, task: int) -> None:
-        self._holds[task] -= 1
-        if self._holds[task]:
-            return
+    def _release(self, tasks: list[int]) -> None:
+        holds = self._holds
+        for task in tasks:
+            holds[task] -= 1
+            if not holds[task]:
+                self._consume(task)
+
+    def _consume(self, task: int) -> None:
         self.log.add(events.CONSUMED, task)
         number = self.program.tasks[task].ring
         ring = self._rings[number]
