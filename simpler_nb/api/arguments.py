@@ -57,8 +57,6 @@ def remade_over(ledger: Ledger, tensor: Tensor, version: int) -> Remade:
 
 
 def kernels_of(work: object, tensors: Tensors, scalars: tuple[Any, ...]) -> Slots:
-    if type(work) is Kernel:
-        return slots_of(work)
     if isinstance(work, Nesting):
         work = work.kernel_for(_stand_ins(tensors), scalars)
     if not isinstance(work, Kernel | Mix):

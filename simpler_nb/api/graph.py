@@ -129,17 +129,17 @@ class Graph(Subject):
         ledger = self._ledger
         cell = ledger.change()
         tensors, scalars = arguments.split_arguments(ledger, args)
-        kernels = arguments.kernels_of(kernel, tensors, scalars)
+        kind: TaskKind
+        if type(kernel) is Kernel:
+            label, kind, kernels = kernel.name, kernel.core, kernel._alone
+        else:
+            kernels = arguments.kernels_of(kernel, tensors, scalars)
+            label, kind = kernel_name_of(kernels), "mix" if kernels == NO_KERNELS else kind_of(kernels)
         launch = PLAIN_LAUNCH
         if after or after_wait or blocks != 1 or when or dump is not False or early:
             launch = arguments.launch_of(ledger, len(args), after, after_wait, blocks, sync_start, when, dump, early)
         if graph := ledger.builder.graph:
             scalars, launch = forwarding(graph, scalars, launch)
-        kind: TaskKind
-        if type(kernel) is Kernel:
-            label, kind = kernel.name, kernel.core
-        else:
-            label, kind = kernel_name_of(kernels), "mix" if kernels == NO_KERNELS else kind_of(kernels)
         return self._add(label if name is None else name, kind, kernels, tensors, scalars, launch, cell)
 
     def submit_graph(self, body: Callable[..., object], *args: object) -> Task:

@@ -29,7 +29,7 @@ class Tensor:
     ) -> None:
         self._buffer, self._view, self._graph, self._cell = buffer, view, graph, cell
         self._remade, self._manual_dep = remade, manual_dep
-        self._args: dict[tuple[Tag, bool], Arg] = {}  # shared by the tasks that pass it in the same way
+        self._args: dict[object, Arg] = {}  # shared by the tasks that pass it in the same way
 
     @property
     def name(self) -> str | None:
@@ -97,10 +97,10 @@ class Tagged:
             hints = {"ndarray": " Bring an array in with g.tensor(array).", "Task": " Use the task's .output."}
             kind = type(tensor).__name__
             raise TypeError(f"{self._tag.spelling}() takes a tensor of the graph, not {kind}.{hints.get(kind, '')}")
-        way = self._tag, True if manual_dep else tensor._manual_dep
+        way = (self._tag, "manual") if manual_dep else self._tag
         if (arg := tensor._args.get(way)) is None:
-            remade = tensor._remade
-            arg = tensor._args[way] = Arg(way[0], tensor._view, way[1], remade.start if remade else 0, remade)
+            remade, is_manual = tensor._remade, True if manual_dep else tensor._manual_dep
+            arg = tensor._args[way] = Arg(self._tag, tensor._view, is_manual, remade.start if remade else 0, remade)
         self._tensor, self._arg = tensor, arg
 
     def __repr__(self) -> str:

@@ -50,7 +50,7 @@ def invoke(task: TaskRecord, kernel: Kernel, arrays: Sequence[Array], block: int
     function = kernel.function or kernel
     if kernel.takes_block:
         return function(*arrays, *task.scalars, block=Block(block, task.blocks, lane))
-    return function(*arrays, *task.scalars)
+    return function(*arrays, *task.scalars) if task.scalars else function(*arrays)
 
 
 def endless(task: TaskRecord, kernel: Kernel, block: int, stack: TracebackType | None) -> KernelStop:

@@ -78,9 +78,9 @@ class Memory:
             storage.memory[start : start + nbytes].view(f"u{dtype.itemsize}").fill(poison_bits(dtype))
         else:
             storage.memory[start : start + nbytes].view(dtype)[...] = initial.reshape(-1)
-        if (lacking := buffer.index + 1 - len(self._storages)) > 0:  # the graph is still being built
-            self._storages += [None] * lacking
-            self._starts.extend([0] * lacking)
+        while buffer.index >= len(self._storages):  # the graph is still being built
+            self._storages.append(None)
+            self._starts.append(0)
         self._storages[buffer.index], self._starts[buffer.index] = storage, start
         return storage
 

@@ -66,10 +66,10 @@ class Scheduler:
                 self._finish(task, block, slot, lane)
             if blocked or resume_at <= log.now:
                 step = next(orchestration, inf)
-                if isinstance(step, Blocked):
-                    resume_at, blocked = inf, step
-                else:
+                if isinstance(step, (float, int)):
                     resume_at, blocked = log.now + self.chooser.duration(step), None
+                else:
+                    resume_at, blocked = inf, step
             if lanes.queued:
                 lanes.dispatch(self._start)
             if self.staging and self.staging.candidates and not lanes.queued:
