@@ -16,7 +16,7 @@ from simpler_nb.program.spelling import spell_view_of
 class Tensor:
     """Names elements of a buffer. It holds no values: those belong to a run."""
 
-    __slots__ = ("_args", "_buffer", "_cell", "_graph", "_manual_dep", "_remade", "_view")
+    __slots__ = ("_buffer", "_cell", "_graph", "_manual_dep", "_read", "_remade", "_view", "_written")
 
     def __init__(
         self,
@@ -29,7 +29,8 @@ class Tensor:
     ) -> None:
         self._buffer, self._view, self._graph, self._cell = buffer, view, graph, cell
         self._remade, self._manual_dep = remade, manual_dep
-        self._args: dict[object, Arg] = {}  # shared by the tasks that pass it in the same way
+        self._read: Arg | None = None  # how it was last passed, which later tasks share
+        self._written: Arg | None = None
 
     @property
     def name(self) -> str | None:
@@ -97,10 +98,14 @@ class Tagged:
             hints = {"ndarray": " Bring an array in with g.tensor(array).", "Task": " Use the task's .output."}
             kind = type(tensor).__name__
             raise TypeError(f"{self._tag.spelling}() takes a tensor of the graph, not {kind}.{hints.get(kind, '')}")
-        way = (self._tag, "manual") if manual_dep else self._tag
-        if (arg := tensor._args.get(way)) is None:
-            remade, is_manual = tensor._remade, True if manual_dep else tensor._manual_dep
-            arg = tensor._args[way] = Arg(self._tag, tensor._view, is_manual, remade.start if remade else 0, remade)
+        tag, is_manual = self._tag, True if manual_dep else tensor._manual_dep
+        arg = tensor._written if tag.writes else tensor._read
+        if arg is None or arg.tag is not tag or arg.manual_dep is not is_manual:
+            arg = Arg(tag, tensor._view, is_manual, tensor._remade.start if tensor._remade else 0, tensor._remade)
+            if tag.writes:
+                tensor._written = arg
+            else:
+                tensor._read = arg
         self._tensor, self._arg = tensor, arg
 
     def __repr__(self) -> str:

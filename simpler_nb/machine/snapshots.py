@@ -107,20 +107,22 @@ class Snapshots:
         self._unchanged.pop(buffer, None)
 
     def _take(self, task: TaskRecord, moment: int, arrays: list[Array], evicted: Container[int]) -> None:
-        if task is not self._latest[0]:
-            self._latest = task, self._dumped(task)
-        positions = self._latest[1][moment == AFTER_COMPLETION]
+        latest, dumped = self._latest
+        if task is not latest:
+            self._latest = task, (dumped := self._dumped(task))
+        positions = dumped[1 if moment == AFTER_COMPLETION else 0]
         if moment in self._starts:
-            small = b""
+            packed = self._packed
+            start = len(packed)
             for position in positions:
-                if arrays[position].nbytes >= _WORTH_SHARING:
+                if (values := arrays[position]).nbytes >= _WORTH_SHARING:
                     break
-                small += arrays[position].tobytes()
+                packed += values.tobytes()
             else:
-                if (room := self._room - len(small)) >= 0:
-                    self._room, self._starts[moment][task.index] = room, len(self._packed)
-                    self._packed += small
+                if (room := self._room + start - len(packed)) >= 0:
+                    self._room, self._starts[moment][task.index] = room, start
                     return
+            del packed[start:]
         if self._wanted is None or task.index in self._wanted.tasks:
             kept = {position: self._keep(task, position, arrays[position], evicted) for position in positions}
             self._loose[moment][task.index] = tuple(map(kept.get, range(len(task.args))))
