@@ -16,28 +16,35 @@ _SMALL = 1 << 14  # bytes
 
 
 class Storage:
-    """Bytes, whose pages cost nothing until they are touched."""
-
-    __slots__ = ("address", "memory")
-    address: int | None
-    memory: Array
+    """Bytes, whose pages cost nothing until they are touched. numpy makes arrays quickest from a memoryview."""
 
     def __init__(self, nbytes: int, shared: bool = False) -> None:
-        self.memory, self.address = shared_heap().allocate(nbytes) if shared else (np.empty(nbytes, np.uint8), None)
+        self._hold(*shared_heap().allocate(nbytes) if shared else (np.empty(nbytes, np.uint8), None))
+
+    def __getstate__(self) -> dict[str, object]:
+        """A memoryview cannot be copied or pickled."""
+        return vars(self) | {"readonly": None, "writable": None}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._hold(self.memory, self.address)
 
     def share(self) -> int:
         """Move the bytes to where real kernels can reach them, and return their address there."""
         if self.address is None:
             memory, address = shared_heap().allocate(self.memory.size)
             memory[...] = self.memory
-            self.memory, self.address = memory, address
+            self._hold(memory, address)
+            return address
         return self.address
+
+    def _hold(self, memory: Array, address: int | None) -> None:
+        self.memory, self.address = memory, address
+        self.writable, self.readonly = memory.data, memory.data.toreadonly()
 
 
 class Heap(Storage):
     """One ring's bytes, and which task's outputs each stretch of them last held."""
-
-    __slots__ = ("_ends", "_owners", "_starts")
 
     def __init__(self, nbytes: int, shared: bool) -> None:
         super().__init__(nbytes, shared)
@@ -73,7 +80,7 @@ class Memory:
         storage = storage or Storage(buffer.nbytes, self.shared)
         dtype, initial, nbytes = buffer.dtype, buffer.initial, buffer.nbytes
         if initial is None and nbytes <= _SMALL:
-            storage.memory.data[start : start + nbytes] = _poison(dtype, nbytes)
+            storage.writable[start : start + nbytes] = _poison(dtype, nbytes)
         elif initial is None:
             storage.memory[start : start + nbytes].view(f"u{dtype.itemsize}").fill(poison_bits(dtype))
         else:
@@ -85,11 +92,8 @@ class Memory:
         return storage
 
     def array(self, view: View, writable: bool = False) -> Array:
-        buffer = view.buffer
-        values = view.on(self._storage(buffer).memory, self._starts[buffer])
-        if not writable:
-            values.setflags(write=False)
-        return values
+        storage = self._storage(view.buffer)
+        return view.on(storage.writable if writable else storage.readonly, self._starts[view.buffer])
 
     def arrays(self, args: Sequence[Arg]) -> list[Array]:
         """What a kernel is given: `array` for each argument, inlined because every task pays for it."""
@@ -98,9 +102,7 @@ class Memory:
             if (view := arg.view) is not None:
                 buffer = view.buffer
                 storage = (buffer < len(storages) and storages[buffer]) or self._storage(buffer)
-                arrays.append(values := view.on(storage.memory, starts[buffer]))
-                if arg.tag is Tag.INPUT:
-                    values.setflags(write=False)
+                arrays.append(view.on(storage.readonly if arg.tag is Tag.INPUT else storage.writable, starts[buffer]))
         return arrays
 
     def address(self, buffer: int) -> int:

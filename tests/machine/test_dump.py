@@ -1,3 +1,4 @@
+import copy
 import itertools
 
 import numpy as np
@@ -131,3 +132,11 @@ def test_neighbouring_values_of_other_sizes_are_kept_apart(monkeypatch, budget, 
         expected += [(3, "before_dispatch", start + turn), (3, "after_completion", start + turn + 1)]
         for arg, stage, value in [*expected, (1, "after_completion", [9] * 5)]:
             assert np.array_equal(dump.find(task, arg, stage).value, value)
+
+
+def test_a_copy_of_a_run_keeps_its_values():
+    g = snb.Graph()
+    fill = snb.kernel("aiv")(lambda empty, out: out.fill(3))
+    task = g.submit(fill, Input(g.tensor(np.zeros(0, "float32"))), New(4, name="out"))
+    run = copy.deepcopy(g.run())
+    assert run["out"].tolist() == run.dump.find(task.id, 1, "after_completion").value.tolist() == [3] * 4
