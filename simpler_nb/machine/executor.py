@@ -75,7 +75,7 @@ class Executor(DryExecutor):
     def stage(self, task: TaskRecord) -> None:
         """It is dispatched before its producers have ended, and upstream dumps its inputs now."""
         if snapshots := self._snapshots:
-            snapshots.stage(task, self.arrays(task), self._evicted)
+            snapshots.stage(task, self.memory.arrays(task.args), self._evicted)
 
     def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None:
         if type(kernel.function) is not FunctionType and isinstance(kernel.function, NativeCode):  # an ABC is slow
@@ -116,7 +116,7 @@ class Executor(DryExecutor):
                 if block not in made:
                     made.add(block)
                     if snapshots := self._snapshots:
-                        snapshots.before(task, block, self.arrays(task), self._evicted)
+                        snapshots.before(task, block, self.memory.arrays(task.args), self._evicted)
                     yield lanes_with(task, LaneCall(first.kernel, block, first.lane))
 
         code = native_code(first.kernel)
@@ -141,7 +141,7 @@ class Executor(DryExecutor):
             self._made.pop(task.index, None)
         if snapshots := self._snapshots:
             called, arrays = self._latest_call
-            snapshots.after(task, arrays if called is task else self.arrays(task), self._evicted)
+            snapshots.after(task, arrays if called is task else self.memory.arrays(task.args), self._evicted)
         if self._evicted:
             for arg in task.args:
                 if arg.tag is not Tag.INPUT and arg.view and arg.view.buffer in self._evicted:
@@ -168,9 +168,6 @@ class Executor(DryExecutor):
         """Free a private buffer that nothing uses any more."""
         self._keep_final(buffer)
         self.memory.free(buffer)
-
-    def arrays(self, task: TaskRecord) -> list[Array]:
-        return self.memory.arrays(task.args)
 
     def _keep_final(self, index: int) -> None:
         if self._snapshots:

@@ -102,7 +102,7 @@ class Observer(Executor):
 
     def complete(self, task: TaskRecord) -> None:
         calls, self._calls, seen = self._calls, [], self.observations
-        results = self.arrays(task)
+        results = self.memory.arrays(task.args)
         if self.calls_wait(task):  # no experiment could repeat them
             self._call_together(task, results)
             seen.ran.add(task.index)

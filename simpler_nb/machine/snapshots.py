@@ -54,8 +54,10 @@ class Snapshots:
         return task in self._loose.get(moment, ()) or (moment in self._starts and self._starts[moment][task] >= 0)
 
     def get(self, task: int, moment: int, arg: int) -> Snapshot | None:
-        if moment == FINAL or not self.has(task, moment):
-            return self.finals.get(arg) if moment == FINAL else None
+        if moment == FINAL:
+            return self.finals.get(arg)
+        if not self.has(task, moment):
+            return None
         if task in self._loose[moment]:
             return self._loose[moment][task][arg]
         record, end = self._tasks[task], self._starts[moment][task]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from itertools import chain, count
+from itertools import chain
 
 from simpler_nb.program.records import HostAccess, Program, TaskRecord
 from simpler_nb.program.text import byte_size
@@ -21,7 +21,7 @@ def ancestor_sets(follows: Sequence[Sequence[int]], bit_of: Sequence[int], start
     """
     last_needed = {earlier: node for node, direct in enumerate(follows, start) for earlier in direct}
     reach: dict[int, int] = {}
-    for node, direct, bit in zip(count(start), follows, bit_of):
+    for node, direct, bit in zip(range(start, start + len(follows)), follows, bit_of, strict=True):
         ancestors = 0
         for earlier in direct:
             if earlier in reach:
