@@ -7,7 +7,7 @@ import pytest
 
 import simpler_nb as snb
 from simpler_nb import examples, lowering, tile
-from simpler_nb.program.errors import FAULT_NAMES
+from simpler_nb.program.target import DEFAULT_TARGET
 
 ROOT = Path(__file__).parent.parent
 PAGES = {page.name: page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -40,4 +40,4 @@ def test_every_page_public_name_and_fault_is_listed():
     names |= {name for public in classes for name in dir(public) if not name.startswith("_")}
     reference = text_of("api.md") + text_of("tile-kernels.md") + text_of("offload.md")
     assert [name for name in names if not re.search(rf"\b{name}\b", reference)] == []
-    assert [name for name in FAULT_NAMES.values() if name not in text_of("findings.md")] == []
+    assert [name for name in DEFAULT_TARGET.fault_names.values() if name not in text_of("findings.md")] == []

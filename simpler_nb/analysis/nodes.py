@@ -45,5 +45,7 @@ def nodes_of(execution: Execution, graph: TaskRecord) -> Execution:
     rows["task"] -= nodes.start
     steps = Trace(rows, len(tasks), trace.lanes, measured=trace.measured, presubmitted=True)
     return Execution(
-        Program(whole.runtime, tasks, tasks, buffers, known=known), steps, _DumpOfNodes(execution.dump, nodes.start)
+        Program(whole.runtime, tasks, tasks, buffers, known=known, target=whole.target),
+        steps,
+        _DumpOfNodes(execution.dump, nodes.start),
     )

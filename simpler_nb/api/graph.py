@@ -25,7 +25,7 @@ from simpler_nb.api.tensor import New, Tensor, as_element
 from simpler_nb.machine.config import Machine, Profile
 from simpler_nb.machine.execution import Settings, schedule
 from simpler_nb.machine.reference import Reference
-from simpler_nb.machine.runtimes import DEFAULT_RUNTIME, registry
+from simpler_nb.machine.runtimes import DEFAULT_RUNTIME, runtimes
 from simpler_nb.notebook.cells import Cell
 from simpler_nb.notebook.ledger import Ledger
 from simpler_nb.notebook.source import SourceLines
@@ -53,9 +53,9 @@ class Graph(Subject):
     """
 
     def __init__(self, runtime: str = DEFAULT_RUNTIME) -> None:
-        if runtime not in registry():
-            raise ValueError(f"Unknown runtime {runtime!r}. Choose from {', '.join(registry())}.")
-        self._ledger = Ledger(Builder(registry()[runtime], trusts_views=True), self)
+        if runtime not in runtimes():
+            raise ValueError(f"Unknown runtime {runtime!r}. Choose from {', '.join(runtimes())}.")
+        self._ledger = Ledger(Builder(runtime), self)
         self._sources = SourceLines()
         self._latest_catalog: Catalog | None = None
         self._machine: Machine | None = None  # a scene's own, which stands in where none is given

@@ -29,7 +29,8 @@ from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.replay import dumped_arguments
 from simpler_nb.machine.trace import ScopeStat
 from simpler_nb.program.dtypes import Array
-from simpler_nb.program.errors import KernelFailure, Refusal, fault_name, spell_fault
+from simpler_nb.program.errors import KernelFailure, Refusal, spell_fault
+from simpler_nb.program.target import DEFAULT_TARGET, Target
 from simpler_nb.program.text import count
 
 
@@ -42,12 +43,12 @@ class Fault(RuntimeError):
     task: Task | None = None
     run: "Run | None" = None
 
-    def __init__(self, code: int, explanation: str) -> None:
+    def __init__(self, code: int, explanation: str, target: Target = DEFAULT_TARGET) -> None:
         super().__init__(code, explanation)
-        self.code, self.name = code, fault_name(code)
+        self.code, self.name, self._text = code, target.fault_name(code), spell_fault(code, explanation, target)
 
     def __str__(self) -> str:
-        return spell_fault(*self.args)
+        return self._text
 
 
 class KernelError(RuntimeError):
@@ -66,7 +67,7 @@ class Run(Executed):
         self._witness = witness
         self.error: Fault | KernelError | None = None
         if (failure := execution.failure) and failure.error:
-            self.error = public_error(failure.error, catalog.tasks, sizing_advice(execution))
+            self.error = public_error(failure.error, catalog.tasks, sizing_advice(execution), execution.program.target)
             self.error.run = self
             execution = replace(execution, failure=replace(failure, message=str(self.error)))
         super().__init__(catalog, execution, notes)
@@ -166,9 +167,11 @@ def report_of(
     return Report(catalog, record.acknowledging(acknowledge), run_witness)
 
 
-def public_error(error: Refusal | KernelFailure, tasks: Sequence[Task], advice: str = "") -> Fault | KernelError:
+def public_error(
+    error: Refusal | KernelFailure, tasks: Sequence[Task], advice: str = "", target: Target = DEFAULT_TARGET
+) -> Fault | KernelError:
     made: Fault | KernelError = KernelError(str(error))
     if isinstance(error, Refusal):
-        made = Fault(error.code, f"{error.explanation}\n{advice}".rstrip())
+        made = Fault(error.code, f"{error.explanation}\n{advice}".rstrip(), target)
     made.task, made.__cause__ = tasks[error.task] if error.task >= 0 else None, error.__cause__
     return made

@@ -29,16 +29,16 @@ from simpler_nb.machine.config import Machine
 from simpler_nb.machine.dump import Dump, NoDump
 from simpler_nb.machine.execution import Account, Execution, Failure, Settings, schedule
 from simpler_nb.machine.logged import Logged
-from simpler_nb.machine.runtimes import DEFAULT_RUNTIME, registry
+from simpler_nb.machine.runtimes import DEFAULT_RUNTIME
 from simpler_nb.machine.stopping import stopped
 from simpler_nb.machine.trace import Trace
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.ids import RING_SHIFT
 from simpler_nb.program.records import Program
+from simpler_nb.program.target import DEFAULT_TARGET, HOST_RUNTIME
 from simpler_nb.program.text import count, listing
 
 Contents = TypeVar("Contents")
-HOST_RUNTIME = "host_build_graph"
 
 
 def read_capture(
@@ -227,7 +227,9 @@ class _Reader:
         nodes = nodes_by_graph(deps, deps_without_graph(dumped, timing, None).tasks) if runtime == HOST_RUNTIME else {}
         layout = lay_out(deps, stats, "deps.json", self._notes, self._problems)
         assembler = Assembler("deps.json", layout, deps, dumped.rows if dumped else {}, names)
-        program = assembler.program(runtime, registry()[runtime].retains, stats is not None and stats.heap_reused)
+        program = assembler.program(
+            runtime, DEFAULT_TARGET.runtimes[runtime].retains, stats is not None and stats.heap_reused
+        )
         inferred = [
             (len(layout.allocs), "alloc task"),
             (sum(buffer.owner >= 0 for buffer in program.buffers), "heap buffer"),
@@ -268,7 +270,7 @@ class _Reader:
 
 def _runtime(deps: Deps, timing: Swimlane | None, stats: ScopeStats | None) -> str:
     """Only newer files say. The others give it away: host_build_graph has one ring, no flags and no scope lines."""
-    if deps.runtime in registry():
+    if deps.runtime and deps.runtime in DEFAULT_TARGET.runtimes:
         return deps.runtime
     if any(row.task_id >> RING_SHIFT for row in deps.tasks) or any(edge.flags for edge in deps.edges):
         return DEFAULT_RUNTIME

@@ -7,7 +7,7 @@ from typing import Any
 from simpler_nb.program.dtypes import Array, DType
 from simpler_nb.program.geometry.view import EXTERNAL, Buffer, Shape
 from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.records import Arg, EdgeRecord, Predicate, Program, SourceLine, TaskRecord
+from simpler_nb.program.records import Arg, EdgeRecord, Place, Predicate, Program, SourceLine, TaskRecord
 
 
 class LaneBuilder:
@@ -51,7 +51,7 @@ class LaneBuilder:
             manual=False,
             source=source,
             predicate=predicate,
-            lane=lane,
+            place=Place(lane=lane),
         )
         self.tasks.append(task)
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from enum import IntFlag
 from numbers import Integral
 
-RINGS = 4
-TENSORMAP_POOL = 65536
+from simpler_nb.program.target import DEFAULT_TARGET, RING_RUNTIME
+
+RINGS = DEFAULT_TARGET.runtimes[RING_RUNTIME].rings
+TENSORMAP_POOL = DEFAULT_TARGET.limits.tensormap_entries
 PLATFORM_CLUSTERS = {"a2a3sim": 8, "a5sim": 8, "a2a3": 24, "a5": 36}
 RingSize = int | Iterable[int] | None
 

@@ -44,11 +44,11 @@ class Cores:
         self._clusters, self._tasks, self._chooser = clusters, tasks, chooser
         self._idle = (1 << 3 * clusters) - 1  # a bit for each core
         self._of_kind = {"aic": (1 << clusters) - 1, "aiv": self._idle >> clusters << clusters, "mix": self._idle}
-        self._queues: dict[tuple[str, bool], deque[int]] = {key: deque() for key in _ORDER}
+        self._queues: dict[tuple[str | None, bool], deque[int]] = {key: deque() for key in _ORDER}
         self._next_block: dict[int, int] = {}
 
     def enqueue(self, task: TaskRecord) -> int:
-        queue = self._queues[task.kind, task.sync_start and task.blocks > 1]
+        queue = self._queues[task.place.core, task.sync_start and task.blocks > 1]
         queue.append(task.index)
         self.queued += 1
         return len(queue)
@@ -62,14 +62,6 @@ class Cores:
                 if position is None:
                     break
                 task = self._tasks[queue[position]]
-                if task.blocks == 1 and kind != "mix":  # the usual case, in short
-                    core = (idle := self._idle & self._of_kind[kind]) & -idle
-                    del queue[position]
-                    self.queued, self._idle = self.queued - 1, self._idle ^ core
-                    start(task, 0, 1 if kind == "aiv" else 0, core.bit_length() - 1)
-                    if not self.queued:
-                        return
-                    continue
                 first = self._next_block.get(task.index, 0)
                 places = self._places(task, task.blocks - first)
                 if len(places) < (task.blocks if together else 1):
@@ -132,9 +124,9 @@ class PinnedLanes:
         self._busy = [False] * len(names)
 
     def enqueue(self, task: TaskRecord) -> int:
-        self._queues[task.lane].append(task.index)
+        self._queues[task.place.lane].append(task.index)
         self.queued += 1
-        return len(self._queues[task.lane])
+        return len(self._queues[task.place.lane])
 
     def dispatch(self, start: Start) -> None:
         for lane, queue in enumerate(self._queues):

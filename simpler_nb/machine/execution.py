@@ -16,13 +16,13 @@ from simpler_nb.machine.orchestrator import Orchestrator
 from simpler_nb.machine.policy import Policy
 from simpler_nb.machine.recording import RecordedDump, Recorder
 from simpler_nb.machine.reference import Reference
-from simpler_nb.machine.runtimes import runtime_of
+from simpler_nb.machine.runtimes import orchestrator_of
 from simpler_nb.machine.scheduler import Scheduler
 from simpler_nb.machine.together import patiently
 from simpler_nb.machine.trace import EVENT, ScopeStat, Trace
 from simpler_nb.machine.watchdog import Patience, watched
 from simpler_nb.program.collector import collector_paused
-from simpler_nb.program.errors import KernelFailure, Refusal, fault_name
+from simpler_nb.program.errors import KernelFailure, Refusal, spell_fault
 from simpler_nb.program.records import Program, SourceLine
 
 
@@ -117,17 +117,19 @@ def schedule(program: Program, settings: Settings, executor: DryExecutor | None 
 
 def _drive(program: Program, settings: Settings, executor: DryExecutor) -> tuple[Orchestrator, Failure | None]:
     scheduler = Scheduler(program, settings.machine, settings.policy, executor)
-    runtime = runtime_of(program) if program.known.orchestration and not program.lanes else Orchestrator
-    orchestrator = runtime(scheduler, Profile.SCOPE_STATS in settings.profile)
+    orchestrator = orchestrator_of(program)(scheduler, Profile.SCOPE_STATS in settings.profile)
     try:
         with collector_paused():
             scheduler.run(orchestrator.orchestrate())
     except (Refusal, KernelFailure) as error:
         code = error.code if isinstance(error, Refusal) else None
         culprit = "the orchestration" if program.tasks[error.task].fatal else "its kernel"
-        headline = f"{culprit} failed." if code is None else f"code {code}, {fault_name(code)}."
+        headline = f"{culprit} failed." if code is None else f"code {code}, {program.target.fault_name(code)}."
         scheduler.log.say(events.FAULT, error.task, headline, program.tasks[error.task].source)
-        return orchestrator, Failure(error.task, str(error), code, error)
+        message = (
+            spell_fault(error.code, error.explanation, program.target) if isinstance(error, Refusal) else str(error)
+        )
+        return orchestrator, Failure(error.task, message, code, error)
     return orchestrator, None
 
 

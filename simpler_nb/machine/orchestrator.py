@@ -7,17 +7,17 @@ from simpler_nb.machine.scheduler import Orchestration, Scheduler, refuse
 from simpler_nb.machine.trace import NONE, RingSizes, ScopeStat
 from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.records import HostAccess, TaskRecord
+from simpler_nb.program.spelling import located as located
 from simpler_nb.program.spelling import spell_element
-from simpler_nb.program.validation import Rules
 
 
-class Orchestrator(Rules):
+class Orchestrator:
     """Has no rings and no limits: every task exists from the start. This is how pipes, streams and captures run.
 
     A runtime is a subclass in a module of `runtimes`, with a `name`.
     """
 
-    builds_first = False  # whether the whole orchestration comes before the first task
+    name = ""
     presubmitted = True
 
     def __init__(self, scheduler: Scheduler, keep_scope_stats: bool = False) -> None:
@@ -65,7 +65,3 @@ class Orchestrator(Rules):
         value = self.scheduler.executor.access(access)
         words = f"{spell_element(self.program, access.view)} = {value!s}"
         self.log.say(events.HOST_WRITE if access.writes else events.HOST_READ, NONE, words, access.source)
-
-
-def located(task: TaskRecord) -> str:
-    return task.label + (f" ({task.source})" if task.source else "")

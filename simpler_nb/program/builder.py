@@ -18,8 +18,9 @@ from simpler_nb.program.ids import RING_SHIFT, node_id
 from simpler_nb.program.inference import infer_edges
 from simpler_nb.program.kernel import NO_KERNELS, Slots
 from simpler_nb.program.known import Known
-from simpler_nb.program.recording import MAX_BOUNDARY_SCALARS, MAX_BOUNDARY_TENSORS, MAX_RECORDINGS, OpenGraph, fits
+from simpler_nb.program.recording import OpenGraph, fits
 from simpler_nb.program.records import (
+    PLACE_OF_KIND,
     PLAIN_LAUNCH,
     ROOT_SCOPE,
     Allocation,
@@ -38,11 +39,18 @@ from simpler_nb.program.records import (
     TaskKind,
     TaskRecord,
 )
+from simpler_nb.program.target import DEFAULT_TARGET, Target
 from simpler_nb.program.tensormap import TensorMap
-from simpler_nb.program.validation import Rules, check_arguments, check_launch, check_view
+from simpler_nb.program.validation import (
+    check_access_before_run,
+    check_arguments,
+    check_features,
+    check_kernels,
+    check_launch,
+    check_view,
+)
 
-HEAP_ALIGNMENT = 1024
-MAX_OPEN_SCOPES = 64
+HEAP_ALIGNMENT = DEFAULT_TARGET.limits.heap_alignment
 
 
 class Mark(Struct, frozen=True):
@@ -53,13 +61,13 @@ class Mark(Struct, frozen=True):
 
 
 class Builder:
-    """With `trusts_views`, the caller has made sure that each argument's view lies within its buffer."""
+    """Builds a Program for one of the target's runtimes, which `runtime` names."""
 
-    def __init__(self, rules: type[Rules], trusts_views: bool = False) -> None:
-        self._trusts_views = trusts_views
-        self._rules, self._runtime, self.rings, self._retains = rules, rules.name, rules.ring_count, rules.retains
+    def __init__(self, runtime: str, target: Target = DEFAULT_TARGET) -> None:
+        self.target, self._name, self._runtime = target, runtime, target.runtimes[runtime]
+        self.rings, self._retains = self._runtime.rings, self._runtime.retains
         self._snapshot: Program | None = None
-        self.restore(Program(rules.name, (), (), ()), Mark(0, 0))
+        self.restore(Program(runtime, (), (), ()), Mark(0, 0))
 
     @property
     def program(self) -> Program:
@@ -67,7 +75,9 @@ class Builder:
         snapshot = self._snapshot
         if snapshot is None or Mark(len(snapshot.ops), len(snapshot.buffers)) != self.mark:
             parts = tuple(self.ops), tuple(self.tasks), tuple(self.buffers), tuple(self.scopes)
-            snapshot = self._snapshot = Program(self._runtime, *parts, known=Known(kernels=self.has_kernels))
+            snapshot = self._snapshot = Program(
+                self._name, *parts, known=Known(kernels=self.has_kernels), target=self.target
+            )
         return snapshot
 
     @property
@@ -84,7 +94,7 @@ class Builder:
         self.open_scopes = [ROOT_SCOPE]
         self._snapshot = None
         self._next_local = [0] * self.rings
-        self._tensormap = TensorMap()
+        self._tensormap = TensorMap(self.target.dependencies)
         self._retainers: dict[int, list[int]] = {}
         self._retainers_known = 0
         self.graph: OpenGraph | None = None
@@ -122,8 +132,8 @@ class Builder:
             raise Refusal(
                 5, f"an auto scope cannot open inside {parent.label}. Pass manual=True, or end that one first."
             )
-        if len(self.open_scopes) == MAX_OPEN_SCOPES:
-            raise ValueError(f"At most {MAX_OPEN_SCOPES} scopes can be open, counting the top-level one.")
+        if len(self.open_scopes) == (most := self.target.limits.open_scopes):
+            raise ValueError(f"At most {most} scopes can be open, counting the top-level one.")
         scope = Scope(len(self.scopes), parent.index, parent.depth + 1, manual, source)
         self.scopes.append(scope)
         self.open_scopes.append(scope)
@@ -147,8 +157,9 @@ class Builder:
         tagged_at: tuple[SourceLine, ...] = (),
     ) -> TaskRecord:
         index, scope, buffers = len(self.tasks), self.open_scopes[-1], self.buffers
-        check_arguments(kind, tensors, scalars)
-        for tensor in () if self._trusts_views else tensors:
+        limits = self.target.limits
+        check_arguments(limits, kind, tensors, scalars)
+        for tensor in tensors:
             if isinstance(tensor, Arg):
                 check_view(tensor.view, buffers)
         if launch is not PLAIN_LAUNCH:
@@ -158,7 +169,9 @@ class Builder:
             if kernel:
                 kernel.check_fits(len(tensors), len(scalars))
                 has_code &= kernel.function is not None
-        self._rules.check_submit(None if kind in ("alloc", "dummy") else kernels, tensors, launch)
+        if kind not in ("alloc", "dummy"):
+            check_kernels(limits, self._runtime, kernels, launch.blocks)
+        check_features(self._name, self._runtime, tensors, launch)
         if self.graph:
             self.graph.check_node(index, tensors, buffers)
         self.has_kernels &= has_code
@@ -169,7 +182,7 @@ class Builder:
                 args.append(tensor)
             else:
                 dtype, number = tensor.dtype, len(buffers)
-                shape, strides, padded = _layout(tensor.shape, dtype.itemsize)
+                shape, strides, padded = _layout(tensor.shape, dtype.itemsize, limits.heap_alignment)
                 buffers.append(Buffer(number, tensor.name, shape, dtype, padded, index, tensor.fill))
                 outputs.append(number)
                 args.append(Arg(Tag.NEW, View(number, 0, shape, strides, dtype), tensor.manual_dep))
@@ -216,6 +229,7 @@ class Builder:
             early=launch.early,
             tagged_at=tagged_at,
             replayed=replayed,
+            place=PLACE_OF_KIND[kind],
         )
         self.tasks.append(task)
         self.ops.append(task)
@@ -225,17 +239,16 @@ class Builder:
         self, name: str, key: Hashable, boundary: Sequence[Arg], scalars: tuple[Any, ...], source: SourceLine | None
     ) -> bool:
         """Until `end_graph`, tasks are its nodes. False if it cannot be replayed, so that they are ordinary tasks."""
-        if not self._rules.records_graphs:
+        if not self._runtime.records_graphs:
             raise ValueError('Only Graph("host_build_graph") records and replays graphs.')
         if self.graph:
             raise Refusal(5, "a recorded graph cannot hold another.")
         for arg in boundary:
             check_view(arg.view, self.buffers)
-        recorded = self._recordings.get(key)
-        within_limits = 0 < len(boundary) <= MAX_BOUNDARY_TENSORS and len(scalars) <= MAX_BOUNDARY_SCALARS
-        if not (
-            fits(boundary, scalars, recorded) if recorded else within_limits and len(self._recordings) < MAX_RECORDINGS
-        ):
+        recorded, limits = self._recordings.get(key), self.target.limits
+        within_limits = 0 < len(boundary) <= limits.graph_tensors and len(scalars) <= limits.graph_scalars
+        can_record = within_limits and len(self._recordings) < limits.recordings
+        if not (fits(boundary, scalars, recorded) if recorded else can_record):
             return False
         waits = [] if self.open_scopes[-1].manual else self._producers_of(boundary)
         recording = [self.tasks[node] for node in recorded.nodes] if recorded else None
@@ -249,6 +262,7 @@ class Builder:
             waits,
             recording,
             recorded.args if recorded else (),
+            self.target.dependencies,
         )
         return True
 
@@ -285,7 +299,7 @@ class Builder:
         for arg, view in ((arg, arg.view) for arg in args if arg.view):
             buffer = self.buffers[view.buffer]
             found += [buffer.owner] if buffer.owner != EXTERNAL and (arg.remade is None or arg.remade.owned) else []
-            if arg.tag.reads and not arg.manual_dep:
+            if arg.tag.spelling in self.target.dependencies.looks_up and not arg.manual_dep:
                 found += [
                     hit.task for hit in self._tensormap.look_up(view, buffer.nbytes, arg.remade, remove_covered=False)
                 ]
@@ -311,7 +325,8 @@ class Builder:
                     self._retainers.setdefault(producer, []).append(task.index)
             self._retainers_known = len(self.tasks)
             waits |= {consumer for producer in waits for consumer in self._retainers.get(producer, ())}
-        self._rules.check_host_access(buffer, [self.tasks[task] for task in sorted(waits)])
+        if self._runtime.builds_first:
+            check_access_before_run(self._name, buffer, [self.tasks[task] for task in sorted(waits)])
         return tuple(sorted(waits))
 
     def add_host_access(
@@ -323,6 +338,6 @@ class Builder:
 
 
 @lru_cache(maxsize=4096)
-def _layout(shape: Shape, itemsize: int) -> tuple[Shape, Shape, int]:
+def _layout(shape: Shape, itemsize: int, alignment: int) -> tuple[Shape, Shape, int]:
     """A new tensor's shape, strides and padded bytes. Equal ones share their memory."""
-    return shape, row_major(shape), -(-prod(shape) * itemsize // HEAP_ALIGNMENT) * HEAP_ALIGNMENT
+    return shape, row_major(shape), -(-prod(shape) * itemsize // alignment) * alignment

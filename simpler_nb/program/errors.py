@@ -1,22 +1,7 @@
 """The two ways in which work stops early. The public Fault and KernelError add the task's handle and the run."""
 
-FAULT_NAMES = {
-    1: "SCOPE_DEADLOCK",
-    2: "HEAP_RING_DEADLOCK",
-    3: "FLOW_CONTROL_DEADLOCK",
-    4: "DEP_POOL_OVERFLOW",
-    5: "INVALID_ARGS",
-    7: "REQUIRE_SYNC_START_INVALID",
-    8: "TENSOR_WAIT_TIMEOUT",
-    9: "EXPLICIT_ORCH_FATAL",
-    10: "SCOPE_TASKS_OVERFLOW",
-    11: "TENSORMAP_OVERFLOW",
-    100: "SCHEDULER_TIMEOUT",
-    101: "ASYNC_COMPLETION_INVALID",
-    102: "ASYNC_WAIT_OVERFLOW",
-    103: "ASYNC_REGISTRATION_FAILED",
-    104: "READY_QUEUE_OVERFLOW",
-}
+from simpler_nb.program.target import DEFAULT_TARGET, Target
+
 RING_CODES, TIMEOUT = (1, 2, 3, 4, 11), 100
 
 
@@ -43,9 +28,9 @@ class KernelFailure(Exception):
 
 
 def fault_name(code: int) -> str:
-    """An orchestration can report any code."""
-    return FAULT_NAMES.get(code, "REPORTED")
+    """Name an error code that comes without a Program, as from a log."""
+    return DEFAULT_TARGET.fault_name(code)
 
 
-def spell_fault(code: int, explanation: str) -> str:
-    return f"code {code} ({fault_name(code)}): {explanation}"
+def spell_fault(code: int, explanation: str, target: Target = DEFAULT_TARGET) -> str:
+    return f"code {code} ({target.fault_name(code)}): {explanation}"

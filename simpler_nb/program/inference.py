@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from simpler_nb.program.geometry.view import EXTERNAL, Buffer
 from simpler_nb.program.records import Arg, EdgeRecord, Tag, TaskRecord
+from simpler_nb.program.target import DEFAULT_TARGET, DependencyRules
 from simpler_nb.program.tensormap import TensorMap
 
 
@@ -21,7 +22,7 @@ def infer_edges(
     `producers` maps each producer found so far to whether it is retained. A creator edge gets a row only if its
     producer has none yet, though it retains either way; every TensorMap hit gets a row.
     """
-    writes = []
+    writes, rules = [], tensormap.rules
     for position, arg in enumerate(args):
         tag, view, remade = arg.tag, arg.view, arg.remade
         if tag is Tag.NEW or view is None:
@@ -33,25 +34,23 @@ def infer_edges(
             producers[buffer.owner] = retains
         if arg.manual_dep:
             continue
-        if tag.reads:
-            for hit in tensormap.look_up(view, buffer.nbytes, remade, remove_covered=tag.writes):
+        if tag.spelling in rules.looks_up:
+            for hit in tensormap.look_up(view, buffer.nbytes, remade, remove_covered=tag.spelling in rules.replaces):
                 edges.append(EdgeRecord(hit.task, task, position, "tensormap", False, hit.overlap, hit.view))
                 producers.setdefault(hit.task, False)
-        if tag.registers:
+        if tag.spelling in rules.registers:
             writes.append((view, buffer.nbytes, remade))
     for view, nbytes, remade in writes:
         tensormap.register(view, nbytes, task, remade)
 
 
-def entries_added(task: TaskRecord) -> int:
-    """How many TensorMap entries the task registers."""
-    entries = 0
-    for arg in () if task.manual else task.args:
-        if arg.tag.registers and not arg.manual_dep:
-            entries += 1
-    return entries
+def entries_added(task: TaskRecord, rules: DependencyRules = DEFAULT_TARGET.dependencies) -> int:
+    """Count the TensorMap entries that the task registers."""
+    if task.manual:
+        return 0
+    return len([arg for arg in task.args if arg.tag.spelling in rules.registers and not arg.manual_dep])
 
 
-def entries_removed(task: TaskRecord) -> list[int]:
-    """The writer of each entry that one of the task's InOut arguments covers."""
-    return [edge.pred for edge in task.edges if edge.overlap == "covered" and task.args[edge.arg].tag is Tag.INOUT]
+def entries_removed(task: TaskRecord, rules: DependencyRules = DEFAULT_TARGET.dependencies) -> list[int]:
+    """Return the writer of each TensorMap entry that one of the task's arguments covers and replaces."""
+    return [e.pred for e in task.edges if e.overlap == "covered" and task.args[e.arg].tag.spelling in rules.replaces]

@@ -15,9 +15,8 @@ from simpler_nb.program.ids import MAX_NODES
 from simpler_nb.program.inference import infer_edges
 from simpler_nb.program.kernel import Slots
 from simpler_nb.program.records import Allocation, Arg, EdgeRecord, Launch, Replayed, SourceLine, Tag, TaskRecord
+from simpler_nb.program.target import DependencyRules
 from simpler_nb.program.tensormap import TensorMap
-
-MAX_BOUNDARY_TENSORS, MAX_BOUNDARY_SCALARS, MAX_RECORDINGS = 128, 64, 16
 
 
 def fits(boundary: Sequence[Arg], scalars: Sequence[Any], recorded: TaskRecord) -> bool:
@@ -45,11 +44,12 @@ class OpenGraph:
         waits: Sequence[int],
         recording: Sequence[TaskRecord] | None,
         recorded_boundary: Sequence[Arg],
+        rules: DependencyRules,
     ) -> None:
         self.name, self.key, self.boundary, self.scalars, self.source = name, key, boundary, scalars, source
         self.first, self._waits, self._recording = first, waits, recording
         self._recorded_boundary = recorded_boundary
-        self._tensormap, self._diverges = TensorMap(), False
+        self._tensormap, self._diverges = TensorMap(rules), False
         self.handed_out: tuple[Any, ...] = ()  # the objects that a body in Python gets for the scalars
 
     def check_node(self, index: int, tensors: Sequence[Arg | Allocation], buffers: Sequence[Buffer]) -> None:
@@ -69,7 +69,8 @@ class OpenGraph:
         """Nodes keep their creator edges even in a manual scope. One with none waits for what the whole does."""
         edges = list(explicit)
         producers = {edge.pred: False for edge in edges}
-        infer_edges(index, args, buffers, TensorMap() if manual else self._tensormap, edges, producers, False)
+        tensormap = TensorMap(self._tensormap.rules) if manual else self._tensormap
+        infer_edges(index, args, buffers, tensormap, edges, producers, False)
         inside = [edge for edge in edges if edge.pred >= self.first]
         return inside or [EdgeRecord(task, index, -1, "explicit", False) for task in self._waits]
 

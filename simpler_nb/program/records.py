@@ -5,9 +5,10 @@ Tasks, buffers and scopes refer to each other by their position in the Program's
 
 import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from enum import Enum
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from simpler_nb.program.geometry.view import EXTERNAL, Buffer, Shape, View
 from simpler_nb.program.ids import RING_SHIFT, id_label
 from simpler_nb.program.kernel import Kernel, Slots
 from simpler_nb.program.known import Known
+from simpler_nb.program.target import DEFAULT_TARGET, Runtime, Target
 
 TaskKind = Literal["aic", "aiv", "mix", "dummy", "alloc"]
 EdgeSource = Literal["explicit", "creator", "tensormap"]
@@ -32,58 +34,44 @@ COMPARISONS = {
 }
 
 
-class Tag:
-    """How a task uses an argument: our spelling, upstream's, the C++ method, and the access that it declares.
+class Tag(Enum):
+    """How a task uses an argument: our spelling, upstream's, the C++ method, and the access that it declares."""
 
-    There are five, told apart by identity. It is no Enum, since looking up a member of one costs six times as much.
-    """
-
-    INPUT: ClassVar["Tag"]
-    NEW: ClassVar["Tag"]
-    INOUT: ClassVar["Tag"]
-    OUTPUT: ClassVar["Tag"]
-    NO_DEP: ClassVar["Tag"]
+    INPUT = "Input", "INPUT", "add_input", True, False
+    NEW = "New", "OUTPUT", "add_output", False, True
+    INOUT = "InOut", "INOUT", "add_inout", True, True
+    OUTPUT = "Output", "OUTPUT_EXISTING", "add_output", False, True
+    NO_DEP = "NoDep", "NO_DEP", "add_no_dep", False, False
 
     def __init__(self, spelling: str, upstream: str, cpp_method: str, reads: bool, writes: bool) -> None:
-        self.spelling = spelling
-        self.upstream = upstream
-        self.cpp_method = cpp_method
-        self.reads = reads  # these are also the tags that look up earlier writers
-        self.writes = writes
-        self.registers = writes and spelling != "New"
+        self.spelling, self.upstream, self.cpp_method = spelling, upstream, cpp_method
+        self.reads, self.writes = reads, writes
+        self.registers = writes and spelling != "New"  # it writes a tensor that exists already
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         return self.spelling
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return _tag, (self.spelling,)
-
-
-Tag.INPUT = Tag("Input", "INPUT", "add_input", True, False)
-Tag.NEW = Tag("New", "OUTPUT", "add_output", False, True)
-Tag.INOUT = Tag("InOut", "INOUT", "add_inout", True, True)
-Tag.OUTPUT = Tag("Output", "OUTPUT_EXISTING", "add_output", False, True)
-Tag.NO_DEP = Tag("NoDep", "NO_DEP", "add_no_dep", False, False)
-ALL_TAGS = (Tag.INPUT, Tag.NEW, Tag.INOUT, Tag.OUTPUT, Tag.NO_DEP)
-
-
-def _tag(spelling: str) -> Tag:
-    return next(tag for tag in ALL_TAGS if tag.spelling == spelling)
 
 
 class SourceLine(Struct, frozen=True, gc=False):
-    """Where the user wrote something: `place` is a file name, or a notebook cell such as "cell [3]".
+    """A source location: the line that the user wrote, and the lines of any code that was generated from it.
 
-    `path` is where the whole text can be read, on the machine that built the Program: a file, or a name in linecache.
+    `place` is a file name, or a notebook cell such as "cell [3]". `path` is where the whole text can be read, on the
+    machine that built the Program: a file, or a name in linecache.
     """
 
     place: str
     line: int
     text: str = ""
     path: str = ""
+    generated: tuple["SourceLine", ...] = ()  # each was generated from the one before it
 
     def __str__(self) -> str:
         return f"{self.place}, line {self.line}"
+
+    @property
+    def frames(self) -> tuple["SourceLine", ...]:
+        """The single lines of this location, starting with the user's own."""
+        return replace(self, generated=()), *self.generated
 
     @property
     def is_cpp(self) -> bool:
@@ -182,6 +170,26 @@ class Replayed(Struct, frozen=True, gc=False):
     diverges: bool = False  # the body submitted other tasks this time
 
 
+class Place(Struct, frozen=True, gc=False):
+    """Where a task runs: on a chip, and there on a kind of core or on one named lane (a pipe or a stream).
+
+    A task without a kernel has neither.
+    """
+
+    chip: int = 0  # the rank, in a program for several chips
+    core: Literal["aic", "aiv", "mix"] | None = None
+    lane: int = -1  # position in Program.lanes
+
+
+PLACE_OF_KIND: Mapping[TaskKind, Place] = {
+    "aic": Place(core="aic"),
+    "aiv": Place(core="aiv"),
+    "mix": Place(core="mix"),
+    "dummy": Place(),
+    "alloc": Place(),
+}
+
+
 class TaskRecord(Struct, frozen=True, eq=False):
     index: int
     id: int
@@ -201,12 +209,12 @@ class TaskRecord(Struct, frozen=True, eq=False):
     sync_start: bool = False
     predicate: Predicate | None = None
     dump_marks: tuple[int, ...] = ()
-    lane: int = -1  # position in Program.lanes, where the Program has named lanes
     inferred: bool = False
     early: bool = False  # its consumers may be staged on a core, and dumped, before it has finished
     tagged_at: tuple[SourceLine, ...] = ()  # in C++, the line that adds each argument, where that is known
     fatal: Fatal | None = None  # it stands for the call at which the orchestration ends, and is never submitted
     replayed: Replayed | None = None
+    place: Place = Place()
 
     @property
     def ring(self) -> int:
@@ -290,7 +298,7 @@ Op = TaskRecord | Scope | ScopeEnd | HostAccess
 class Program(Struct, frozen=True, eq=False, dict=True):
     """`ops` is in program order, and every edge points forwards in `tasks`.
 
-    `lanes` names the pipes or streams that tasks are pinned to, in place of cores.
+    `runtime` names one of the target's runtimes. `lanes` names the pipes or streams that tasks run on, if any.
     """
 
     runtime: str
@@ -300,6 +308,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
     scopes: tuple[Scope, ...] = (ROOT_SCOPE,)
     lanes: tuple[str, ...] = ()
     known: Known = Known()
+    target: Target = DEFAULT_TARGET
 
     @cached_property
     def edges(self) -> tuple[EdgeRecord, ...]:
@@ -393,6 +402,11 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         owner = self.tasks[buffer.owner]
         slot = owner.outputs.index(index) if len(owner.outputs) > 1 else ""
         return f"{id_label(owner.id)}.out{slot}"
+
+
+def runtime_of(program: Program) -> Runtime:
+    """Return what the Program's target says of its runtime."""
+    return program.target.runtimes.get(program.runtime) or Runtime()
 
 
 def renumbered(task: TaskRecord, position: Callable[[int], int]) -> TaskRecord:

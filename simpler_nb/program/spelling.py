@@ -9,7 +9,11 @@ import numpy as np
 from simpler_nb.program.dtypes import Mask
 from simpler_nb.program.geometry.elements import coordinates_of
 from simpler_nb.program.geometry.view import Buffer, Shape, View, row_major, transpose
-from simpler_nb.program.records import Program
+from simpler_nb.program.records import Program, TaskRecord
+
+
+def located(task: TaskRecord) -> str:
+    return task.label + (f" ({task.source})" if task.source else "")
 
 
 def spell_view(program: Program, view: View, name: str | None = None) -> str:

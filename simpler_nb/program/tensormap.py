@@ -9,6 +9,7 @@ from simpler_nb.program.geometry.boxes import BoxIndex
 from simpler_nb.program.geometry.overlap import Overlap, Placement, classify, place
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Remade
+from simpler_nb.program.target import DEFAULT_TARGET, DependencyRules
 
 _LONGEST_SCAN = 8
 
@@ -24,7 +25,8 @@ _Entry = tuple[int, Placement, View, int]  # the writer, where the runtime sees 
 
 
 class TensorMap:
-    def __init__(self) -> None:
+    def __init__(self, rules: DependencyRules = DEFAULT_TARGET.dependencies) -> None:
+        self.rules = rules
         self._entries: dict[Address, dict[int, _Entry]] = {}  # by serial number
         self._indexes: dict[Address, _EntryIndex] = {}
         self._serial = 0

@@ -1,39 +1,55 @@
-"""What every runtime demands of a call, and the place where one runtime adds demands of its own."""
+"""The checks that a runtime makes of each call, before anything changes."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from simpler_nb.program.errors import Refusal
-from simpler_nb.program.geometry.view import Buffer, View, extent_of
-from simpler_nb.program.kernel import Slots
+from simpler_nb.program.geometry.view import EXTERNAL, Buffer, View, extent_of
+from simpler_nb.program.kernel import NO_KERNELS, Slots
 from simpler_nb.program.records import COMPARISONS, Allocation, Arg, Launch, TaskKind, TaskRecord
-
-MAX_TENSORS, MAX_SCALARS = 32, 16
-
-
-class Rules:
-    """What the builder needs to know of a runtime."""
-
-    name = ""
-    ring_count = 1
-    retains = False  # whether edges keep their producer allocated
-    records_graphs = False
-
-    @classmethod
-    def check_submit(cls, kernels: Slots | None, tensors: Sequence[Arg | Allocation], launch: Launch) -> None:
-        """Raise if this runtime refuses the call outright. `kernels` is None for an alloc or dummy task."""
-
-    @classmethod
-    def check_host_access(cls, buffer: Buffer, waits: Sequence[TaskRecord]) -> None:
-        """Raise if this runtime refuses the read or write outright."""
+from simpler_nb.program.spelling import located
+from simpler_nb.program.target import Limits, Runtime
 
 
-def check_arguments(kind: TaskKind, tensors: Sequence[Arg | Allocation], scalars: Sequence[Any]) -> None:
+def check_arguments(
+    limits: Limits, kind: TaskKind, tensors: Sequence[Arg | Allocation], scalars: Sequence[Any]
+) -> None:
     if kind == "alloc" and (scalars or not tensors or not all(isinstance(each, Allocation) for each in tensors)):
-        raise Refusal(5, f"alloc takes 1 to {MAX_TENSORS} New(...) arguments, and nothing else.")
-    if len(tensors) > MAX_TENSORS or len(scalars) > MAX_SCALARS:
-        limits = f"at most {MAX_TENSORS} tensors and {MAX_SCALARS} scalars; this one has {len(tensors)}"
-        raise Refusal(5, f"a task takes {limits} and {len(scalars)}. Pass fewer, wider views.")
+        raise Refusal(5, f"alloc takes 1 to {limits.tensors} New(...) arguments, and nothing else.")
+    if len(tensors) > limits.tensors or len(scalars) > limits.scalars:
+        most = f"at most {limits.tensors} tensors and {limits.scalars} scalars; this one has {len(tensors)}"
+        raise Refusal(5, f"a task takes {most} and {len(scalars)}. Pass fewer, wider views.")
+
+
+def check_kernels(limits: Limits, runtime: Runtime, kernels: Slots, blocks: int) -> None:
+    """Refuse a kernel task that has no kernel, no block, or too many blocks."""
+    if runtime.builds_first:
+        if not 1 <= blocks * (3 - kernels.count(None)) <= limits.blocks:
+            raise Refusal(5, f"a task needs a kernel and a block, and at most {limits.blocks} blocks times lanes.")
+    elif kernels == NO_KERNELS:
+        raise ValueError("A Mix needs at least one kernel. For a task without one, use g.dummy().")
+    elif not 1 <= blocks <= limits.blocks:
+        raise ValueError(f"blocks must be from 1 to {limits.blocks}; got {blocks}.")
+
+
+def check_features(name: str, runtime: Runtime, tensors: Sequence[Arg | Allocation], launch: Launch) -> None:
+    """Refuse an option that the runtime of this name does not have."""
+    if not runtime.has_fills and any(isinstance(each, Allocation) and each.fill is not None for each in tensors):
+        raise ValueError(f"{name} has no initial values (fill=). Fill the tensor in a kernel.")
+    if not runtime.retains and not all(retain for _, retain in launch.after):
+        raise ValueError(f"{name} has no wait-only dependencies (after_wait=). Use after=.")
+
+
+def check_access_before_run(name: str, buffer: Buffer, waits: Sequence[TaskRecord]) -> None:
+    """Refuse a read or write that needs a task to have run, on a runtime that builds its whole graph first."""
+    if unfinished := [task for task in waits if task.kind != "alloc"]:
+        raise Refusal(
+            8,
+            f"this access waits for {located(unfinished[0])}, but {name} runs no task until the whole "
+            "graph is built. Read or write only external tensors that no task has written.",
+        )
+    if buffer.owner != EXTERNAL:
+        raise Refusal(5, f"{name} can read and write only external tensors.")
 
 
 def check_launch(launch: Launch, arguments: int, tasks: int, buffers: Sequence[Buffer]) -> None:

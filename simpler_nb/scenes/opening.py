@@ -9,21 +9,22 @@ from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from simpler_nb.machine.config import Machine
 from simpler_nb.machine.dump import DIRECTION_OF_TAG
-from simpler_nb.machine.runtimes import registry
 from simpler_nb.program.builder import Builder
 from simpler_nb.program.dtypes import Array, as_dtype
 from simpler_nb.program.geometry.view import as_shape
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import Program, Tag
+from simpler_nb.program.target import DEFAULT_TARGET
 from simpler_nb.scenes.building import Progress, build
 from simpler_nb.scenes.description import ArgumentFiles, Description, Judgement, Selection, TensorFiles
 from simpler_nb.scenes.errors import SceneError
 from simpler_nb.scenes.interpreter import WorkerDied, ask
 from simpler_nb.scenes.tracing import trace
-from simpler_nb.scenes.worker import PINNED_COMMIT, unknown_version
+from simpler_nb.scenes.worker import unknown_version
 
 
 class Opened(Struct, frozen=True):
@@ -54,12 +55,13 @@ def open_scene(selection: Selection, progress: Progress) -> Opened:
     with tempfile.TemporaryDirectory() as folder, closing(ask("describe", selection, Path(folder))) as answers:
         description = next(answers)
         assert isinstance(description, Description)
-        if description.runtime not in registry():
+        target = replace(DEFAULT_TARGET, chip=description.platform.removesuffix("sim"))
+        if description.runtime not in target.runtimes:
             raise SceneError(unknown_version(f"it has the runtime {description.runtime}"))
         built = build(description, progress)  # meanwhile, the worker computes the golden values
         (files,) = answers
         assert isinstance(files, ArgumentFiles)
-        builder, golden, computes = Builder(registry()[description.runtime]), {}, False
+        builder, golden, computes = Builder(description.runtime, target), {}, False
         for tensor in files.tensors:
             initial = None if tensor.direction == "out" else _read(Path(folder, tensor.initial), tensor)
             shape, dtype = as_shape(tensor.shape), as_dtype(tensor.dtype)
@@ -71,8 +73,8 @@ def open_scene(selection: Selection, progress: Progress) -> Opened:
     machine = Machine(description.platform, None, rings["task_window"], rings["heap_bytes"], rings["dep_pool"])
     transcript = trace(built, description, builder, files.scalars, machine.clusters)
     notes = [*built.notes, *transcript.notes]
-    if (commit := description.checkout.commit) and not commit.startswith(PINNED_COMMIT):
-        notes.append(f"The model follows simpler at commit {PINNED_COMMIT}, and this checkout is at {commit[:7]}.")
+    if (commit := description.checkout.commit) and not commit.startswith(target.version):
+        notes.append(f"The model follows simpler at commit {target.version}, and this checkout is at {commit[:7]}.")
     kernels = list(built.kernels.values())
     return Opened(selection, description, builder, machine, kernels, golden, computes, notes, transcript.asks_for_cores)
 

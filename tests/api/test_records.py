@@ -9,7 +9,7 @@ import pytest
 
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New, examples
-from simpler_nb.machine.runtimes import DEFAULT_RUNTIME, registry
+from simpler_nb.machine.runtimes import DEFAULT_RUNTIME
 from simpler_nb.program.builder import Builder
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.kernel import NO_KERNELS
@@ -61,7 +61,7 @@ def test_the_records_cannot_be_changed():
 
 
 def test_the_builder_refuses_what_any_front_end_gets_wrong():
-    builder, dtype = Builder(registry()[DEFAULT_RUNTIME]), np.dtype("float32")
+    builder, dtype = Builder(DEFAULT_RUNTIME), np.dtype("float32")
     builder.add_external((4,), dtype, "x", None)
     for view, launch, said in (
         (View(0, 1, (4,), (1,), dtype), Launch(), "ends at byte 20 of a buffer that has 16"),

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import simpler_nb as snb
-from simpler_nb.program.errors import FAULT_NAMES
+from simpler_nb.program.target import DEFAULT_TARGET
 from tests.analysis.planted import in_form
 from tests.hangs.logs import FULL_HEAP, STALL, six_temporaries, three_in_a_row
 from tests.kernels import nothing, steps_of, verdicts
@@ -58,10 +58,10 @@ def test_it_reads_the_same_however_it_was_kept(log, text, way):
     assert told(log(text)) == told(log(AS_PEOPLE_KEEP_IT[way](text)))
 
 
-@pytest.mark.parametrize("code", FAULT_NAMES)
+@pytest.mark.parametrize("code", DEFAULT_TARGET.fault_names)
 def test_each_code_is_explained_from_its_last_line(log, code):
     (finding,) = snb.load(log(f"PTO2 runtime failed with rc=-{code}")).check().findings
-    assert f"code {code} ({FAULT_NAMES[code]}): " in str(finding) and finding.fix
+    assert f"code {code} ({DEFAULT_TARGET.fault_names[code]}): " in str(finding) and finding.fix
 
 
 @pytest.mark.parametrize(

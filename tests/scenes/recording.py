@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 import simpler_nb as snb
-from simpler_nb.machine.runtimes import DEFAULT_RUNTIME, registry
+from simpler_nb.machine.runtimes import DEFAULT_RUNTIME
 from simpler_nb.program.builder import Builder
 from simpler_nb.scenes import messages
 from simpler_nb.scenes.transcript import CallSite, Transcript
@@ -47,7 +47,7 @@ def recorded(name):
 
 def replay(name, kernels):
     """The graph, and the bytes that the tracer would have been sent."""
-    builder, replies, row = Builder(registry()[DEFAULT_RUNTIME]), [], recorded(name)
+    builder, replies, row = Builder(DEFAULT_RUNTIME), [], recorded(name)
     for label, value in (("a", A), ("counts", np.arange(16, dtype="int32")), ("out", np.zeros_like(A))):
         builder.add_external(value.shape, value.dtype, label, value, input_only=label != "out")
     transcript = Transcript(builder, kernels, replies.append)

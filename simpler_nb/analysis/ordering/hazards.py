@@ -10,11 +10,10 @@ from collections.abc import Container, Iterator, Mapping
 from msgspec import Struct
 
 from simpler_nb.analysis.ordering.screening import HOST, PREDICATE, SMALL, Footprint, Screening, Visit
-from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.machine.watching import Touch
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.reachability import ancestry
-from simpler_nb.program.records import Program, TaskRecord, Use
+from simpler_nb.program.records import Program, TaskRecord, Use, runtime_of
 
 _WIDEST_SET = 4096  # beyond this span of tasks, pairs that nearer ones imply are left out
 

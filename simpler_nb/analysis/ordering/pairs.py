@@ -70,7 +70,7 @@ def rule_for(program: Program, pair: Pair) -> str:
         return "g.write waits for a tensor's writers and for the tasks that retain them, but not for other readers."
     second = program.tasks[pair.later.who]
     if program.lanes:
-        return f"No sync holds {program.lanes[second.lane]} until the first has completed."
+        return f"No sync holds {program.lanes[second.place.lane]} until the first has completed."
     if PREDICATE in (pair.earlier.arg, pair.later.arg):
         return "A predicate is read when its task becomes ready. It makes no edge, and no writer waits for it."
     if (first.is_node or second.is_node) and not all(t.is_node for t in program.tasks[first.index : second.index + 1]):

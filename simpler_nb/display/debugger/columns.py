@@ -31,7 +31,7 @@ def run_columns(execution: Execution, lines: Lines, kernels: dict[Kernel, list[i
     ids = np.array([task.id & (1 << 64) - 1 for task in program.tasks], np.uint64)
     spans, times = trace.spans, trace.events["time"]
     pinned = program.tasks if program.lanes else ()
-    arrows = [(p, task.index) for task in pinned for p in task.producers if program.tasks[p].lane != task.lane]
+    arrows = [(p, task.index) for task in pinned for p in task.producers if program.tasks[p].place != task.place]
     since, until = times[spans["start"] - 1], times[np.minimum(spans["end"], len(trace)) - 1]
     return RunColumns(
         names=list(names),

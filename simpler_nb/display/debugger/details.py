@@ -71,7 +71,9 @@ class TaskDetails:
 
     def _task(self, task: TaskRecord) -> TaskDetail:
         program = self._program
-        facts = [program.lanes[task.lane] if program.lanes else task.kind.upper() if task.runs_kernel else task.kind]
+        facts = [
+            program.lanes[task.place.lane] if program.lanes else task.kind.upper() if task.runs_kernel else task.kind
+        ]
         facts += [f"kernel {task.kernel_name}"] if task.runs_kernel and task.kernel_name != task.name else []
         facts += [f"{task.blocks:,} blocks"] if task.blocks > 1 else []
         facts += ["manual scope"] * task.manual + ["inferred from the edges"] * task.inferred

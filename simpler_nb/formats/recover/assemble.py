@@ -24,7 +24,7 @@ from simpler_nb.program.ids import id_label
 from simpler_nb.program.kernel import NO_KERNELS, Kernel, Slots
 from simpler_nb.program.known import NOTHING_KNOWN
 from simpler_nb.program.records import (
-    ALL_TAGS,
+    PLACE_OF_KIND,
     Arg,
     EdgeRecord,
     EdgeSource,
@@ -36,7 +36,7 @@ from simpler_nb.program.records import (
     kind_of,
 )
 
-TAGS = {tag.upstream: tag for tag in ALL_TAGS} | {"UNKNOWN": Tag.NO_DEP}
+TAGS = {tag.upstream: tag for tag in Tag} | {"UNKNOWN": Tag.NO_DEP}
 UNKNOWN_KERNEL, SUB_GRAPH = -2, -3  # in place of a kernel id
 _ALLOC: tuple[str, TaskKind, Slots] = ("alloc", "alloc", NO_KERNELS)
 _CAUSE = attrgetter("arg")
@@ -228,6 +228,7 @@ class Assembler:
             blocks=row.block_num,
             inferred=is_alloc,
             early=row.early_dispatch,
+            place=PLACE_OF_KIND[kind],
         )
 
     def _fits_a_slot(self, task: int, life: Life) -> bool:

@@ -9,9 +9,9 @@ from msgspec import Struct
 from simpler_nb.formats.upstream.deps import Deps, EdgeRow, TaskRow
 from simpler_nb.formats.upstream.scope_stats import ScopeStats
 from simpler_nb.machine.config import RINGS
-from simpler_nb.program.builder import MAX_OPEN_SCOPES
 from simpler_nb.program.ids import LOCAL_MASK, RING_SHIFT, id_label
 from simpler_nb.program.records import ROOT_SCOPE, Scope, ScopeEnd, SourceLine
+from simpler_nb.program.target import DEFAULT_TARGET
 from simpler_nb.program.text import count, listing
 
 
@@ -97,7 +97,7 @@ def _recorded_scopes(stats: ScopeStats, ids: list[int]) -> _Tree | None:
     owners: dict[int, list[int]] = {}  # ... its tasks are in this scope
     for line in stats.lines:
         if line.phase.lower() == "begin":
-            if len(stack) == MAX_OPEN_SCOPES or (tree.sites and not stack):
+            if len(stack) == DEFAULT_TARGET.limits.open_scopes or (tree.sites and not stack):
                 return None
             tree.parents.append(stack[-1][0] if stack else -1)
             tree.sites.append(line.site)

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from simpler_nb.formats.files import BadFile, File, decode
 from simpler_nb.formats.recover.assemble import TAGS
@@ -22,6 +23,7 @@ from simpler_nb.program.geometry.view import Buffer, View
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.known import Known
 from simpler_nb.program.records import (
+    PLACE_OF_KIND,
     Arg,
     EdgeRecord,
     Fatal,
@@ -39,6 +41,7 @@ from simpler_nb.program.records import (
     kind_of,
 )
 from simpler_nb.program.source_text import keep_text
+from simpler_nb.program.target import DEFAULT_TARGET
 
 Item = TypeVar("Item")
 
@@ -85,6 +88,9 @@ class _Restorer:
         self._saved = saved
         paths = {line: path for text, lines in saved.listings for path in [keep_text(text)] for line in lines}
         self._sources = [SourceLine(*row, paths.get(line, "")) for line, row in enumerate(saved.sources)]
+        for line, frames in saved.generated:
+            generated = tuple(_at(self._sources, frame).frames[0] for frame in frames)
+            self._sources[line] = replace(_at(self._sources, line), generated=generated)
         self._kernels = [Kernel(core, None, *rest) for core, *rest in saved.kernels]  # type: ignore[arg-type]
         self._buffers = [_buffer(index, row) for index, row in enumerate(saved.buffers)]
         self._scopes: list[Scope] = []
@@ -101,7 +107,9 @@ class _Restorer:
         _require(held == {task.index for task in self._tasks if task.is_node}, "`replayed`")
         parts = tuple(self._ops()), tuple(self._tasks), tuple(self._buffers), tuple(self._scopes)
         failure = Failure(_at(self._tasks, saved.failure[0]).index, *saved.failure[1:]) if saved.failure else None
-        program = Program(saved.runtime, *parts, known=Known(kernels=False))
+        program = Program(
+            saved.runtime, *parts, known=Known(kernels=False), target=replace(DEFAULT_TARGET, chip=saved.chip)
+        )
         observed = restored(saved.recorded, program, self._source) if saved.recorded else None
         return Execution(program, self._trace(), NoDump(""), failure=failure, notes=saved.notes, observed=observed)
 
@@ -140,6 +148,7 @@ class _Restorer:
             self._source(row.source),
             *launch,
             early=row.early,
+            place=PLACE_OF_KIND[row.kind],
             tagged_at=tuple(_at(self._sources, line) for line in row.tagged_at),
             replayed=Replayed(part.is_node, part.nodes, None, part.recorded, part.frozen, part.diverges)
             if part

@@ -183,3 +183,5 @@ class Saved(Header, omit_defaults=True):
     notes: tuple[str, ...]
     recorded: Recorded | None = None
     listings: list[tuple[str, list[Count]]] = []
+    generated: list[tuple[Count, list[Count]]] = []  # a source, and its further frames, which come before it
+    chip: str = "a2a3"

@@ -31,7 +31,12 @@ def saved_form(execution: Execution) -> Saved:
     hosts = {op: number for number, op in enumerate(program.host_accesses.values())}
 
     def source(line: SourceLine | None) -> int | None:
-        return None if line is None else sources.setdefault(line, len(sources))
+        return None if line is None else number_of(line)
+
+    def number_of(line: SourceLine) -> int:
+        for frame in (*line.generated, line):
+            sources.setdefault(frame, len(sources))
+        return sources[line]
 
     def view_row(view: View) -> ViewRow:
         own_dtype = "" if view.dtype == program.buffers[view.buffer].dtype else UPSTREAM_NAME[view.dtype]
@@ -51,7 +56,7 @@ def saved_form(execution: Execution) -> Saved:
         if any(arg.alias for arg in task.args):
             row.aliases = tuple(arg.alias for arg in task.args)
         if task.tagged_at:
-            row.tagged_at = tuple(sources.setdefault(line, len(sources)) for line in task.tagged_at)
+            row.tagged_at = tuple(map(number_of, task.tagged_at))
         if any(arg.remade for arg in task.args):
             row.remade = tuple(astuple(arg.remade) if arg.remade else None for arg in task.args)
         if part := task.replayed:
@@ -86,9 +91,13 @@ def saved_form(execution: Execution) -> Saved:
         links=[] if trace.links is None else trace.links.tolist(),
         failure=(failure.task, failure.message, failure.code) if failure else None,
         notes=execution.notes,
+        chip=program.target.chip,
         recorded=recorded_form(execution.observed, source) if execution.observed else None,
     )
     saved.sources = [(line.place, line.line, line.text) for line in sources]
+    saved.generated = [
+        (sources[line], [sources[frame] for frame in line.generated]) for line in sources if line.generated
+    ]
     saved.listings = list(_listings(program, sources))
     return saved
 
@@ -96,7 +105,8 @@ def saved_form(execution: Execution) -> Saved:
 def _listings(program: Program, sources: dict[SourceLine, int]) -> Iterator[tuple[str, list[int]]]:
     """The C++ files that submit tasks, so that the debugger shows them where the files are not."""
     files, room = by_file(sources), MAX_LISTING_CHARACTERS
-    for file in by_file(task.source for task in program.tasks if task.source and task.source.is_cpp):
+    submits = dict.fromkeys(task.source for task in program.tasks if task.source)
+    for file in by_file(frame for source in submits for frame in source.frames if frame.is_cpp):
         if 0 < len(text := "\n".join(unchanged_text(files[file]))) <= room:
             room -= len(text)
             yield text, [sources[line] for line in files[file]]

@@ -8,14 +8,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from simpler_nb.machine.config import RINGS, TENSORMAP_POOL
+from simpler_nb.machine.config import RINGS
 from simpler_nb.machine.dump import AFTER, BEFORE, Record, Unknown
 from simpler_nb.machine.execution import Execution
-from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.machine.trace import NEVER, Trace
 from simpler_nb.program.dtypes import UPSTREAM_NAME, Array, bits
 from simpler_nb.program.geometry.view import EXTERNAL, View
-from simpler_nb.program.records import EdgeRecord, Program, Remade, Tag, TaskRecord
+from simpler_nb.program.records import EdgeRecord, Program, Remade, Tag, TaskRecord, runtime_of
 
 Json = dict[str, Any]
 CYCLES_PER_TICK = 1000  # at 1 GHz, so that upstream's tools show one modelled tick as one microsecond
@@ -124,7 +123,7 @@ def scope_stats_lines(execution: Execution) -> Iterator[Any]:
     sizes = {"task_window_max": machine.task_window, "heap_max": machine.heap_bytes, "dep_pool_max": machine.dep_pool}
     header: Json = {"version": 6, "fatal": execution.failure is not None, "dropped": 0, "total": len(lines)}
     header |= {name: values if has_rings else [0] * RINGS for name, values in sizes.items()}
-    yield header | {"tensormap_max": TENSORMAP_POOL * has_rings}
+    yield header | {"tensormap_max": execution.program.target.limits.tensormap_entries if has_rings else 0}
     yield from lines
 
 

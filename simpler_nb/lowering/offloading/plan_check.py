@@ -44,16 +44,15 @@ def check_plan(schedule: Schedule, plan: PlanProgram) -> ReportRecord:
 
 def _site(program: Program, task: TaskRecord, does: str, view: View | None = None) -> Site:
     what = f" {spell_view(program, view)}" if view else ""
-    return Site(f"{task.label} on {program.lanes[task.lane]}", task.source, does + what, view)
+    return Site(f"{task.label} on {program.lanes[task.place.lane]}", task.source, does + what, view)
 
 
 def _unordered(
     program: Program, headline: str, sites: tuple[Site, Site], first: TaskRecord, second: TaskRecord
 ) -> Details:
-    waiter = "the host" if second.lane == HOST else program.lanes[second.lane]
-    rule = (
-        f"Work on {program.lanes[first.lane]} runs whenever the device gets to it, and {waiter} does not wait for it."
-    )
+    waiter = "the host" if second.place.lane == HOST else program.lanes[second.place.lane]
+    stream = program.lanes[first.place.lane]
+    rule = f"Work on {stream} runs whenever the device gets to it, and {waiter} does not wait for it."
     fix = f"Record an event after {first.label}, and make {waiter} wait for it before {second.label}."
     return Details(headline, rule, sites, (Fix(fix),))
 
@@ -61,7 +60,7 @@ def _unordered(
 def _unordered_steps(schedule: Schedule, program: Program) -> Iterator[FindingRecord]:
     """Hazards, then the order owed without one: the user's own edges, and the exit's wait for every stream."""
     last, hazards = len(program.tasks) - 1, _hazards(program)
-    ends = {task.lane: task.index for task in program.tasks[:last]}
+    ends = {task.place.lane: task.index for task in program.tasks[:last]}
     promises = [*schedule.promises, *((end, last) for end in ends.values())]
     unmet = _unmet(schedule, program, [*((earlier[0], later[0]) for _, earlier, later in hazards), *promises])
     racing = set()
@@ -104,7 +103,7 @@ def _unmet(schedule: Schedule, program: Program, needs: list[Link]) -> set[Link]
         waits[link[1]].append(link)
     ops, position = list[LaneOp](), list[int]()
     for task in program.tasks:
-        lane = program.lanes[task.lane]
+        lane = program.lanes[task.place.lane]
         ops += [LaneOp(lane, "wait", link) for link in waits[task.index]]
         position.append(len(ops))
         ops += [LaneOp(lane), *(LaneOp(lane, "set", link) for link in sets[task.index])]
@@ -116,7 +115,7 @@ def _wrong_sides(schedule: Schedule, plan: PlanProgram) -> Iterator[FindingRecor
     program, twins = plan.program, set(plan.twins.values())
     for step, task in zip(schedule.steps, program.tasks, strict=True):
         for arg in () if step.atoms else task.args:
-            if arg.view and (arg.view.buffer in twins) == (task.lane == HOST):
+            if arg.view and (arg.view.buffer in twins) == (task.place.lane == HOST):
                 headline = f"{task.label} touches the other side's memory"
                 sites = (_site(program, task, "uses", arg.view),)
                 details = partial(Details, headline, "Only a copy can reach both sides.", sites)

@@ -4,11 +4,10 @@ A task is CONSUMED when nothing holds it: its own execution, its scope and each 
 A ring reclaims consumed tasks strictly in id order.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from simpler_nb.machine import deadlocks, events
-from simpler_nb.machine.config import RINGS, TENSORMAP_POOL
 from simpler_nb.machine.orchestrator import Orchestrator
 from simpler_nb.machine.rings import Ring
 from simpler_nb.machine.scheduler import Blocked, Orchestration, Scheduler
@@ -16,37 +15,23 @@ from simpler_nb.machine.staging import Staging
 from simpler_nb.machine.trace import NONE, RingSizes, ScopeStat
 from simpler_nb.program.errors import Refusal
 from simpler_nb.program.inference import entries_added, entries_removed
-from simpler_nb.program.kernel import NO_KERNELS, Slots
 from simpler_nb.program.records import (
     ROOT_SCOPE,
-    Allocation,
-    Arg,
     HostAccess,
-    Launch,
     Scope,
     ScopeEnd,
     SourceLine,
     TaskRecord,
 )
+from simpler_nb.program.target import RING_RUNTIME
 from simpler_nb.program.text import byte_size
 
 SUBMIT_TICKS = 0.125
-INLINE_EDGES = 64
-MAX_BLOCKS = 32767
 
 
 class RingOrchestrator(Orchestrator):
-    name = "tensormap_and_ringbuffer"
-    ring_count = RINGS
-    retains = True
+    name = RING_RUNTIME
     presubmitted = False
-
-    @classmethod
-    def check_submit(cls, kernels: Slots | None, tensors: Sequence[Arg | Allocation], launch: Launch) -> None:
-        if kernels == NO_KERNELS:
-            raise ValueError("A Mix needs at least one kernel. For a task without one, use g.dummy().")
-        if not 1 <= launch.blocks <= MAX_BLOCKS:
-            raise ValueError(f"blocks must be from 1 to {MAX_BLOCKS}; got {launch.blocks}.")
 
     def __init__(self, scheduler: Scheduler, keep_scope_stats: bool = False) -> None:
         super().__init__(scheduler, keep_scope_stats)
@@ -87,8 +72,8 @@ class RingOrchestrator(Orchestrator):
 
     def _submit(self, task: TaskRecord) -> Iterator[Blocked]:
         ring, siblings, holds = self._rings[task.ring], self._open_scopes[task.scope], self._holds
-        if task.fatal:
-            self.check_fatal(task)
+        limits, rules = self.program.target.limits, self.program.target.dependencies
+        self.check_fatal(task)
         if task.sync_start:
             self.check_sync_start(task)
         if len(siblings) >= ring.sizes.slots:
@@ -114,18 +99,18 @@ class RingOrchestrator(Orchestrator):
             self._retaining[task.index] = retained
             for producer in retained:
                 holds[producer] += 1
-        spilled = len(live) - INLINE_EDGES if len(live) > INLINE_EDGES else 0
+        spilled = max(len(live) - limits.inline_edges, 0)
         while spilled and not ring.spill.has_room(spilled, ring.watermark):
             reason = f"the fan-in spill pool of ring {task.ring} is short"
             yield self._blocked(task, reason, partial(deadlocks.spill_pool_full, edges=len(live), spilled=spilled))
         ring.spill.take(spilled)
 
-        if entries := entries_added(task):
-            for producer in entries_removed(task):
+        if entries := entries_added(task, rules):
+            for producer in entries_removed(task, rules):
                 if self._entries[producer]:
                     self._entries[producer] -= 1
                     self._tensormap_used -= 1
-            while self._tensormap_used + entries > TENSORMAP_POOL:
+            while self._tensormap_used + entries > limits.tensormap_entries:
                 yield self._blocked(task, "the TensorMap is full", deadlocks.tensormap_full)
             self._entries[task.index] = entries
             self._tensormap_used += entries
@@ -208,7 +193,7 @@ class RingOrchestrator(Orchestrator):
 
     def _note_scope(self, scope: Scope, phase: str) -> None:
         if self.scope_stats is not None:
-            number = min(scope.depth, RINGS - 1)
+            number = min(scope.depth, len(self._rings) - 1)
             ring = self._rings[number]
             site = f"{scope.source.place}:{scope.source.line}" if scope.source else "(unknown):0"
             window, heap = (ring.watermark, len(ring.tasks)), (ring.bytes_freed, ring.bytes_taken)
