@@ -11,6 +11,7 @@ from simpler_nb.analysis.timing.chain import PARTS, Part, between_blocks, chain_
 from simpler_nb.analysis.timing.suggestions import MOST_EDGE_GROUPS, FalseEdges, Suggestion, suggestions
 from simpler_nb.analysis.timing.usage import CoreUse, by_kernel, core_use
 from simpler_nb.analysis.timing.what_if import Change, Replayer
+from simpler_nb.analysis.values.writers import Writers
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.text import count
 
@@ -83,10 +84,9 @@ class TimingRecord:
     def _false_edges(self) -> list[FalseEdges]:
         """Those that gate most tasks of the chain first."""
         execution = self.replayer.execution
-        program, reference = execution.program, execution.reference
-        observed = reference.observations if reference else execution.observed
+        program, accesses = execution.program, Writers(execution).accesses
         on_chain, groups = {link.task for link in self.chain}, []
-        for edges in false_edges_by_key(program, observed, Roles(program)).values():
+        for edges in false_edges_by_key(program, accesses, Roles(program)).values():
             first = next(iter(edges.values()))
             groups.append(FalseEdges(program.buffer_name(program.view_of(first.succ, first.arg).buffer), list(edges)))
         return sorted(groups, key=lambda group: -sum(succ in on_chain for _, succ in group.pairs))

@@ -18,6 +18,6 @@ def step_into(execution: Execution, task: TaskRecord) -> Inner:
 
 
 def _recorded(execution: Execution, task: TaskRecord) -> CallPatterns:
-    if execution.observed:
-        return execution.observed.patterns
-    return execution.reference.observations.patterns if execution.reference and is_native(task) else CallPatterns()
+    if execution.accesses:
+        return execution.accesses.patterns
+    return execution.reference.accesses.patterns if execution.reference and is_native(task) else CallPatterns()

@@ -1,6 +1,5 @@
 """Run: one modelled execution of a graph, which stays as it is when the graph changes; and the errors that stop one."""
 
-import dataclasses
 import warnings
 from collections.abc import Iterable, Sequence
 from os import PathLike
@@ -150,7 +149,7 @@ class Run(Executed):
         if reference is None or not any(map(is_native, execution.program.tasks)):
             return execution
         harmful = dict.fromkeys(harmful_reads(execution.program, reference), 0.0)
-        return replace(execution, observed=dataclasses.replace(reference.observations, poison_matters=harmful))
+        return replace(execution, accesses=replace(reference.accesses, poison_matters=harmful))
 
     def _require(self, flag: Profile, what: str) -> None:
         if flag not in self._execution.settings.profile:

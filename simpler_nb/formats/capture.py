@@ -99,7 +99,7 @@ class _Reader:
             )
             execution = Execution(replace(program, known=known), trace, NoDump(""))
             if traced:
-                execution = replace(execution, failure=traced.failure, observed=traced.observed)
+                execution = replace(execution, failure=traced.failure, accesses=traced.accesses)
             if execution.failure is None and (dumped or timing or stats):
                 died = (logged is not None and not self._is_from_a_good_run()) or (stats is not None and stats.fatal)
                 execution = self._as_far_as_it_got(execution, dumped, timing if one_run else None, stats, died)

@@ -7,11 +7,11 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.machine import events
+from simpler_nb.machine.accesses import Accesses
 from simpler_nb.machine.config import Machine, Profile
 from simpler_nb.machine.dump import Dump, NoDump
 from simpler_nb.machine.executor import DryExecutor
 from simpler_nb.machine.logged import Logged
-from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.orchestrator import Orchestrator
 from simpler_nb.machine.policy import Policy
 from simpler_nb.machine.recording import RecordedDump, Recorder
@@ -78,7 +78,7 @@ class Execution(Struct, frozen=True, eq=False):
     notes: tuple[str, ...] = ()
     heap_reused: bool = False  # whether a capture's scope statistics show a heap wrapping round
     damage: tuple[str, ...] = ()  # those of the notes that tell of a bad file
-    observed: Observations | None = None  # of real kernels, as a saved run has them
+    accesses: Accesses | None = None  # of real kernels, as a saved run has them
     logged: Logged | None = None
     counters: Mapping[int, Mapping[str, float]] = {}  # the means of pmu.csv, by func_id
 

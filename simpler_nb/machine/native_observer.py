@@ -5,11 +5,12 @@ from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
-from simpler_nb.machine.call_clashes import clashes_of
+from simpler_nb.machine.accesses import ArgumentAccess, BlockRace, within, writes_input
+from simpler_nb.machine.block_races import find_block_races
 from simpler_nb.machine.native import CallRecord, KernelStop, LaneCall, is_native
+from simpler_nb.machine.native_accesses import call_accesses, task_accesses
 from simpler_nb.machine.observation import Observer
 from simpler_nb.machine.probes import Call
-from simpler_nb.machine.usage import Usage, usage_of, within
 from simpler_nb.program.dtypes import Array, Mask, bits, is_poison
 from simpler_nb.program.geometry.spans import NO_SPANS, Spans
 from simpler_nb.program.geometry.view import View
@@ -27,41 +28,49 @@ class NativeObserver(Observer):
         if not is_native(task):
             super().complete(task)
             return
-        calls, self._calls, seen = self._calls, [], self.observations
+        calls, self._calls = self._calls, []
         views = [arg.view for arg in task.args if arg.view is not None]
         may_repeat = len(calls) > 1 or any(self._unwritten_of(view) for view in views)
         writable = [at for at, arg in enumerate(task.args) if arg.tag is not Tag.INPUT] if may_repeat else []
         before = {position: self.memory.array(views[position]).copy() for position in writable}
         records = self._make(task, calls)
-        usages = usage_of(views, records)
-        seen.add_usage(task, usages)
-        seen.patterns.add(task.index, (record.pattern for record in records))
-        repeatable = not any((task.index, position) in seen.input_writes for position in range(len(views)))
+        accesses = task_accesses(views, records)
+        self._ran[task.index] = "recorded"
+        self._arguments.update(((task.index, position), access) for position, access in enumerate(accesses))
+        self._patterns.add(task.index, (record.pattern for record in records))
+        repeatable = not any(writes_input(task, position, access) for position, access in enumerate(accesses))
 
-        clashes = list(clashes_of(task.index, views, records))
-        seen.shared_lines += [clash for clash in clashes if clash.how == "line"]
-        if races := [clash for clash in clashes if clash.how != "line"]:
-            if not any(record.signals for record in records) and repeatable:
-                blind = [race.arg for race in races if race.how == "write" and usages[race.arg].read == NO_SPANS]
-                results = {position: bits(self.memory.array(views[position])).copy() for position in blind}
-                with self._as_before(views, before) as arrays, suppress(KernelStop):
-                    records = self._make(task, reversed(calls))  # so that a call that would have to wait, does
-                    same = {
-                        position for position, result in results.items() if (bits(arrays[position]) == result).all()
-                    }
-                    races = [replace(r, how="same") if r.how == "write" and r.arg in same else r for r in races]
-            if any(record.signals for record in records):
-                seen.signalling.add(task.index)
+        found = find_block_races(task.index, views, call_accesses(views, records)) if len(records) > 1 else []
+        self._block_races += [race for race in found if race.how == "line"]
+        if races := [race for race in found if race.how != "line"]:
+            signals = any(record.signals for record in records)
+            if repeatable and not signals:
+                races, signals = self._try_in_reverse(task, calls, views, before, races)
+            if signals:
+                self._signalling.add(task.index)
             else:
-                seen.block_races += races
-        if poison := self._poison_read(views, usages, before):
-            used = self._poison_used(task, calls, views, usages, before, poison) if repeatable else poison
-            seen.poison_matters |= {(task.index, position): 0.0 for position in used}
-        for view, usage in zip(views, usages, strict=True):
-            if usage.written is None and view == self._buffers[view.buffer].whole:
+                self._block_races += races
+        if poison := self._poison_read(views, accesses, before):
+            used = self._poison_used(task, calls, views, accesses, before, poison) if repeatable else poison
+            self._poison_matters |= {(task.index, position): 0.0 for position in used}
+        for view, access in zip(views, accesses, strict=True):
+            if access.written is None and view == self._buffers[view.buffer].whole:
                 self._unwritten[view.buffer] = NO_SPANS
-            elif usage.written != NO_SPANS and (unwritten := self._unwritten_of(view)):
-                self._unwritten[view.buffer] = unwritten - within(usage.written, view)
+            elif access.written != NO_SPANS and (unwritten := self._unwritten_of(view)):
+                self._unwritten[view.buffer] = unwritten - within(access.written, view)
+
+    def _try_in_reverse(
+        self, task: TaskRecord, calls: list[Call], views: list[View], before: dict[int, Array], races: list[BlockRace]
+    ) -> tuple[list[BlockRace], bool]:
+        """Make the calls in reverse. Return the races, with the harmless ones marked, and whether any call waited."""
+        unread = [r.arg for r in races if r.how == "write" and self._arguments[task.index, r.arg].read == NO_SPANS]
+        results = {position: bits(self.memory.array(views[position])).copy() for position in unread}
+        with self._as_before(views, before) as arrays, suppress(KernelStop):
+            records = self._make(task, reversed(calls))
+            same = {position for position, result in results.items() if (bits(arrays[position]) == result).all()}
+            marked = [replace(race, how="same") if race.arg in same else race for race in races]
+            return marked, any(record.signals for record in records)
+        return races, False
 
     def _make(self, task: TaskRecord, calls: Iterable[Call]) -> list[CallRecord]:
         try:
@@ -90,11 +99,13 @@ class NativeObserver(Observer):
             self._unwritten[view.buffer] = Spans.of(buffer.whole) if buffer.initial is None else NO_SPANS
         return self._unwritten[view.buffer]
 
-    def _poison_read(self, views: list[View], usages: tuple[Usage, ...], before: dict[int, Array]) -> dict[int, Mask]:
+    def _poison_read(
+        self, views: list[View], accesses: tuple[ArgumentAccess, ...], before: dict[int, Array]
+    ) -> dict[int, Mask]:
         masks = {}
-        for position, (view, usage) in enumerate(zip(views, usages, strict=True)):
-            if (usage.read != NO_SPANS or usage.added != NO_SPANS) and (unwritten := self._unwritten_of(view)):
-                taken = (within(usage.read, view) | within(usage.added, view)) & unwritten
+        for position, (view, access) in enumerate(zip(views, accesses, strict=True)):
+            if (access.read != NO_SPANS or access.added != NO_SPANS) and (unwritten := self._unwritten_of(view)):
+                taken = (within(access.read, view) | within(access.added, view)) & unwritten
                 if (
                     taken
                     and (mask := taken.over(view) & is_poison(before.get(position, self.memory.array(view)))).any()
@@ -107,13 +118,13 @@ class NativeObserver(Observer):
         task: TaskRecord,
         calls: list[Call],
         views: list[View],
-        usages: tuple[Usage, ...],
+        accesses: tuple[ArgumentAccess, ...],
         before: dict[int, Array],
         poison: dict[int, Mask],
     ) -> Iterable[int]:
         """The arguments whose poison the results depend on: the task is run again, with zeros in its place."""
         written = {
-            position: within(usages[position].written, views[position]).over(views[position]) for position in before
+            position: within(accesses[position].written, views[position]).over(views[position]) for position in before
         }
         results = {position: bits(self.memory.array(views[position]))[mask] for position, mask in written.items()}
 

@@ -1,92 +1,24 @@
-"""What kernels really read and write, found by watching the reference run."""
+"""Learns what numpy kernels really read and write, by experiments during the reference run."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
-import numpy as np
 from msgspec.structs import replace
 
-from simpler_nb.machine.block_races import BlockRace, block_races
+from simpler_nb.machine.accesses import Accesses, ArgumentAccess, BlockRace, Evidence, Part
+from simpler_nb.machine.block_races import CallAccesses, find_block_races
 from simpler_nb.machine.calls import call_kernel, wrote_input
 from simpler_nb.machine.executor import Executor
 from simpler_nb.machine.patterns import CallPatterns
 from simpler_nb.machine.probes import Call, Replay
 from simpler_nb.machine.together import reconsider
-from simpler_nb.machine.usage import Usage, parts_of, within
-from simpler_nb.machine.watching import Touch
-from simpler_nb.program.dtypes import Array, Mask, bits, read_only
+from simpler_nb.program.dtypes import Array, bits, read_only
 from simpler_nb.program.errors import KernelFailure
-from simpler_nb.program.geometry.elements import PackedMask, project
+from simpler_nb.program.geometry.elements import project
 from simpler_nb.program.geometry.spans import NO_SPANS, Spans
-from simpler_nb.program.geometry.view import View
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import Program, Tag, TaskRecord, Use
 
-
-@dataclass
-class Observations:
-    """`touched` holds recorded accesses, for some of the arguments that their kernel uses only a part of.
-
-    `usage` has the tasks of real kernels, all of whose accesses are recorded.
-    """
-
-    ran: set[int] = field(default_factory=set)
-    partial_writes: dict[Use, PackedMask | Spans] = field(default_factory=dict)
-    input_writes: set[Use] = field(default_factory=set)
-    touched: dict[Use, list[Touch]] = field(default_factory=dict)
-    poison_matters: dict[Use, float] = field(default_factory=dict)  # with a number that gives other results
-    block_races: list[BlockRace] = field(default_factory=list)
-    blocks_unseen: set[int] = field(default_factory=set)  # tasks in which a race between calls could have hidden
-    usage: dict[int, tuple[Usage, ...]] = field(default_factory=dict)
-    signalling: set[int] = field(default_factory=set)  # tasks whose calls share bytes, but order that themselves
-    shared_lines: list[BlockRace] = field(default_factory=list)
-    at_once: dict[int, int] = field(default_factory=dict)  # blocks that must run together, where they wait for others
-    patterns: CallPatterns = field(default_factory=CallPatterns)
-    failure: KernelFailure | None = None
-
-    def add_usage(self, task: TaskRecord, usages: tuple[Usage, ...]) -> None:
-        self.ran.add(task.index)
-        self.usage[task.index] = usages
-        for position, (arg, usage) in enumerate(zip(task.args, usages, strict=True)):
-            key, view = (task.index, position), arg.view
-            assert view is not None
-            if arg.tag is Tag.INPUT and usage.written != NO_SPANS:
-                others = (
-                    o.view for o in task.args if o.tag is not Tag.INPUT and o.view and o.view.buffer == view.buffer
-                )
-                if within(usage.written, view) - Spans.union(map(Spans.of, others)):
-                    self.input_writes.add(key)
-            if usage.written is not None and (arg.tag is not Tag.INPUT or key in self.input_writes):
-                self.partial_writes[key] = usage.written
-            if (parts := parts_of(usage, view)) != [(view, arg.tag is not Tag.INPUT)]:
-                self.touched[key] = parts
-
-    def written(self, task: TaskRecord, position: int) -> Mask | None:
-        """The elements that the task wrote through an argument; None for all. For a task not seen, as declared."""
-        arg, key = task.args[position], (task.index, position)
-        assert arg.view is not None
-        if key in self.partial_writes:
-            return self.partial_writes[key].over(arg.view)
-        wrote = arg.tag.writes or (task.index in self.ran and (arg.tag is Tag.NO_DEP or key in self.input_writes))
-        return None if wrote else np.zeros(arg.view.shape, bool)
-
-    def beyond(self, program: Program) -> dict[Use, list[View]]:
-        """What real kernels read outside their views."""
-        return {
-            (task, position): usage.beyond.as_views(program.view_of(task, position))
-            for task, usages in self.usage.items()
-            for position, usage in enumerate(usages)
-            if usage.beyond
-        }
-
-    def undeclared(self, program: Program) -> dict[Use, bool]:
-        """The accesses that tags hide, each with whether it writes. A NoDep argument is read unless seen untouched."""
-        found = dict.fromkeys(self.input_writes, True)
-        for task in (program.tasks[index] for index in self.ran):
-            for position, arg in enumerate(task.args):
-                if arg.tag is Tag.NO_DEP and self.touched.get((task.index, position)) != []:
-                    mask = self.written(task, position)
-                    found[task.index, position] = mask is None or bool(mask.any())
-        return found
+_PartsOfCalls = list[dict[int, list[Part]]]  # for each call, by the argument's position
 
 
 class Observer(Executor):
@@ -94,37 +26,76 @@ class Observer(Executor):
 
     def __init__(self, program: Program) -> None:
         super().__init__(program.tasks, program.buffers)
-        self.observations = Observations(at_once=self.at_once)
+        self._program = program
         self._calls: list[Call] = []
+        self._ran: dict[int, Evidence] = {}
+        self._arguments: dict[Use, ArgumentAccess] = {}
+        self._poison_matters: dict[Use, float] = {}
+        self._block_races: list[BlockRace] = []
+        self._blocks_unseen: set[int] = set()
+        self._signalling: set[int] = set()
+        self._patterns = CallPatterns()
+
+    def accesses(self, failure: KernelFailure | None) -> Accesses:
+        """What was learned, once the run is over."""
+        return Accesses(
+            self._program,
+            ran=self._ran,
+            arguments=self._arguments,
+            poison_matters=self._poison_matters,
+            block_races=tuple(self._block_races),
+            blocks_unseen=frozenset(self._blocks_unseen),
+            signalling=frozenset(self._signalling),
+            at_once=self.at_once,
+            patterns=self._patterns,
+            failure=failure,
+        )
 
     def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None:
         self._calls.append((kernel, block, lane))
 
     def complete(self, task: TaskRecord) -> None:
-        calls, self._calls, seen = self._calls, [], self.observations
+        calls, self._calls = self._calls, []
         results = self.memory.arrays(task.args)
         if self.calls_wait(task):  # no experiment could repeat them
             self._call_together(task, results)
-            seen.ran.add(task.index)
-            seen.signalling.add(task.index)
+            self._ran[task.index] = "probed"
+            self._signalling.add(task.index)
             return
         replay = self._perform(task, calls, results)
         written = replay.written(results)
+        self._ran[task.index] = "probed"
+        for position, number in replay.poison_used(results, written).items():
+            self._poison_matters[task.index, position] = number
+
         partial = [position for position, mask in written.items() if not mask.all()]
-        seen.ran.add(task.index)
-        seen.partial_writes |= {(task.index, position): PackedMask.of(written[position]) for position in partial}
-        seen.poison_matters |= {(task.index, at): number for at, number in replay.poison_used(results, written).items()}
-        touches = (
-            replay.touches(partial if len(calls) == 1 else written, results) if partial or len(calls) > 1 else None
-        )
-        for position in partial if touches else ():
-            parts = {part: None for of_call in touches or () for part in of_call[position]}
-            if parts or task.args[position].tag is Tag.NO_DEP:  # else it only had no need this time
-                seen.touched[task.index, position] = list(parts)
+        to_watch = list(written) if len(calls) > 1 else partial
+        parts = replay.touches(to_watch, results) if partial or len(calls) > 1 else None
+        for position, mask in written.items():
+            if position in partial:
+                access = ArgumentAccess("probed", None, Spans.of_mask(replay.views[position], mask))
+                asked_for = [part for of_call in parts or () for part in of_call[position]]
+                # A declared argument that the kernel never asked for may only have had no use with these inputs.
+                if asked_for or (parts and task.args[position].tag is Tag.NO_DEP):
+                    access = replace(_watched(asked_for), written=access.written)
+                self._arguments[task.index, position] = access
+            elif task.args[position].tag is Tag.INPUT:
+                self._arguments[task.index, position] = ArgumentAccess("probed", None, None)
         if len(calls) > 1:
-            races, complete = block_races(replay, results, touches, self._buffers)
-            seen.block_races += races
-            seen.blocks_unseen |= set() if complete or races else {task.index}
+            self._look_for_block_races(replay, results, parts)
+
+    def _look_for_block_races(self, replay: Replay, results: Sequence[Array], parts: _PartsOfCalls | None) -> None:
+        """No race can be ruled out unless every access to a writable buffer was watched."""
+        task, views = replay.task.index, replay.views
+        writable = {views[position].buffer for position in replay.writable}
+        all_watched = not any(view.buffer in writable for at, view in enumerate(views) if at not in replay.writable)
+        if parts is not None and all_watched and not find_block_races(task, views, _possible_accesses(replay, parts)):
+            return
+        races = find_block_races(task, views, _actual_accesses(replay, parts))
+        races = [race for race in races if race.how == "write"] or _order_matters(replay, results) or races
+        self._block_races += races
+        if not races and (parts is None or not all_watched):
+            self._blocks_unseen.add(task)
 
     def _perform(self, task: TaskRecord, calls: list[Call], arrays: list[Array]) -> Replay:
         """Call the kernels on the run's own memory. An Input that one writes is noted, and counts as writable."""
@@ -145,7 +116,6 @@ class Observer(Executor):
                 arrays[position][...] = replay.before[position]
             for kernel, block, lane in calls:
                 call_kernel(task, kernel, arrays, block, lane)
-        self.observations.input_writes.update((task.index, position) for position in inputs)
         return replace(replay, writable=[*declared, *inputs])
 
 
@@ -156,3 +126,45 @@ def _changed_itself(replay: Replay, position: int, now: Array) -> bool:
         if replay.views[other].buffer == view.buffer:
             changed &= ~project(replay.views[other], None, view)
     return bool(changed.any())
+
+
+def _watched(parts: Sequence[Part]) -> ArgumentAccess:
+    read = Spans.union(Spans.of(view) for view, writable in parts if not writable)
+    lent = Spans.union(Spans.of(view) for view, writable in parts if writable)
+    return ArgumentAccess("watched", read, NO_SPANS, lent=lent)
+
+
+def _possible_accesses(replay: Replay, parts: _PartsOfCalls) -> list[CallAccesses]:
+    """The most that each call can have done: it wrote every slice that it was handed."""
+    calls = []
+    for (_, block, _), of_call in zip(replay.calls, parts, strict=True):
+        watched = {position: _watched(asked_for) for position, asked_for in of_call.items()}
+        calls.append(CallAccesses(block, {at: replace(each, written=each.lent) for at, each in watched.items()}))
+    return calls
+
+
+def _actual_accesses(replay: Replay, parts: _PartsOfCalls | None) -> list[CallAccesses]:
+    """What each call really writes, found by making the calls one at a time. What it asked for counts as read."""
+    calls, state = [], replay.before
+    for number, call in enumerate(replay.calls):
+        step = replace(replay, calls=[call], before=state)
+        state = step.run() or state
+        arguments = {}
+        for position, mask in step.written(state).items():
+            read = Spans.union(Spans.of(view) for view, _ in parts[number][position]) if parts else NO_SPANS
+            arguments[position] = ArgumentAccess("probed", read, Spans.of_mask(replay.views[position], mask))
+        calls.append(CallAccesses(call[1], arguments))
+    return calls
+
+
+def _order_matters(replay: Replay, results: Sequence[Array]) -> list[BlockRace]:
+    """A race for each argument that ends up different when the calls are made in reverse."""
+    forwards, backwards = replay.run(), replay.backwards().run()
+    if forwards is None or any((bits(forwards[at]) != bits(results[at])).any() for at in replay.writable):
+        return []  # the kernel is not deterministic
+    differing = {at: bits((backwards or replay.before)[at]) != bits(results[at]) for at in replay.writable}
+    return [
+        BlockRace(replay.task.index, position, "order", None, Spans.of_mask(replay.views[position], mask))
+        for position, mask in differing.items()
+        if mask.any()
+    ]

@@ -15,9 +15,10 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from simpler_nb.machine.accesses import Part
 from simpler_nb.machine.calls import invoke
 from simpler_nb.machine.watchdog import Overdue, watched
-from simpler_nb.machine.watching import Touch, Watched
+from simpler_nb.machine.watching import Watched
 from simpler_nb.program.dtypes import Array, Mask, bits, is_poison, poison_bits, widen
 from simpler_nb.program.geometry.elements import aliased_copies
 from simpler_nb.program.geometry.view import View
@@ -58,11 +59,11 @@ class Replay(Struct, frozen=True):
                 mask |= bits(copies[position]) != bits(planted[position])
         return written
 
-    def touches(self, positions: Collection[int], results: Sequence[Array]) -> list[dict[int, list[Touch]]] | None:
+    def touches(self, positions: Collection[int], results: Sequence[Array]) -> list[dict[int, list[Part]]] | None:
         """For each call, the parts of these arguments that it reaches for; None if that cannot be recorded."""
         copies, recorded = self._copies(self.writable), []
         for call in self.calls:
-            parts: dict[int, dict[Touch, None]] = {position: {} for position in positions}
+            parts: dict[int, dict[Part, None]] = {position: {} for position in positions}
             given = [Watched(a, self.views[at], parts[at]) if at in parts else a for at, a in enumerate(copies)]
             if not self._call([call], given):
                 return None

@@ -7,12 +7,12 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from simpler_nb.machine.accesses import Accesses
 from simpler_nb.machine.calls import lanes_of
 from simpler_nb.machine.dump import Dump
 from simpler_nb.machine.executor import Executor
 from simpler_nb.machine.native import KernelStop
 from simpler_nb.machine.native_observer import NativeObserver
-from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.recording import RecordedDump, Recorder
 from simpler_nb.machine.together import patiently
 from simpler_nb.machine.watchdog import Patience, watched
@@ -43,10 +43,9 @@ class Reference:
         return RecordedDump(recorder, partial(run_in_order, self._program))
 
     @cached_property
-    def observations(self) -> Observations:
+    def accesses(self) -> Accesses:
         observer, failure = self._run(partial(NativeObserver, self._program))
-        observer.observations.failure = failure
-        return observer.observations
+        return observer.accesses(failure)
 
     def refilled(self, initial: Mapping[int, Array]) -> Dump:
         """The values of submission order, had these buffers started with other contents."""

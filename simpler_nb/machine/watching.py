@@ -8,15 +8,15 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from simpler_nb.machine.accesses import Part
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.geometry.view import View
 
-Touch = tuple[View, bool]  # a part of an argument, and whether it may have been written
 MOST_PARTS = 256  # of one argument, in one call
 
 
 class Watched:
-    def __init__(self, array: Array, view: View, touches: dict[Touch, None], origin: int | None = None) -> None:
+    def __init__(self, array: Array, view: View, touches: dict[Part, None], origin: int | None = None) -> None:
         self._array, self._view, self._touches = array, view, touches
         self._origin = _address(array) if origin is None else origin
         self.shape, self.dtype, self.ndim, self.size = array.shape, array.dtype, array.ndim, array.size

@@ -11,8 +11,7 @@ from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.difference import Tolerance
 from simpler_nb.analysis.values.noise import Noise
 from simpler_nb.analysis.values.verdict import FINAL
-from simpler_nb.machine.observation import Observations
-from simpler_nb.machine.usage import Usage
+from simpler_nb.machine.accesses import Accesses, ArgumentAccess
 from simpler_nb.program.geometry.spans import Spans
 from tests.analysis.planted import in_form
 from tests.kernels import bump, copy, counting, fill, nothing, verdicts, zeros
@@ -108,8 +107,8 @@ def test_a_real_kernel_that_reads_only_the_written_half_is_right(read, reported)
     t = g.alloc(New((4,))).output
     g.submit(fill, Output(t[:2]), 1.0)
     g.submit(nothing, Input(t))
-    (unwritten,) = Coverage(g._catalog.program, None).unwritten_reads()
-    observed = Observations(usage={2: (Usage(Spans(read), Spans(), Spans(), Spans(), Spans()),)})
+    (unwritten,) = Coverage(Accesses(g._catalog.program)).unwritten_reads()
+    observed = Accesses(g._catalog.program, {2: "recorded"}, {(2, 0): ArgumentAccess("recorded", Spans(read), Spans())})
     assert _really_read(unwritten, observed) == reported
 
 

@@ -93,7 +93,7 @@ def checked_against_plain(test, case, params):
 def memory_of_pipes(tasks):
     """What the record of the pipes holds: all that pickling it reaches, less the one reference for each task."""
     program = snb.scene(WORKSHOP, "tiles", params={"n": tasks - 1}).graph._catalog.program
-    patterns = Reference(program).observations.patterns
+    patterns = Reference(program).accesses.patterns
     assert patterns.calls.total() == tasks
     return len(pickle.dumps((patterns.calls, set(patterns.of_task.values()))))
 

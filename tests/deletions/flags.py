@@ -15,7 +15,7 @@ def trials(open_scene):
     graph = open_scene().graph
     assert not errors(graph.check())
     by_kernel = {}
-    for pattern in Reference(graph._catalog.program).observations.patterns.calls:
+    for pattern in Reference(graph._catalog.program).accesses.patterns.calls:
         by_kernel.setdefault(pattern.kernel, []).append(pattern)
     pairs = {kernel: _pairs(patterns) for kernel, patterns in by_kernel.items()}
     for turn in range(max(map(len, pairs.values()))):

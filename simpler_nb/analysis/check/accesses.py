@@ -6,11 +6,9 @@ from functools import partial
 from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix
 from simpler_nb.analysis.check.fixes import retag_fix
 from simpler_nb.analysis.ordering.pairs import Access, Site, site_of
-from simpler_nb.machine.block_races import BlockRace
-from simpler_nb.machine.call_clashes import CACHE_LINE
+from simpler_nb.machine.accesses import Accesses, ArgumentAccess, BlockRace, Where, line_of, within
+from simpler_nb.machine.block_races import CACHE_LINE
 from simpler_nb.machine.native import KernelStop
-from simpler_nb.machine.observation import Observations
-from simpler_nb.machine.usage import Usage, Where, line_of, within
 from simpler_nb.program.geometry.spans import NO_SPANS, Spans
 from simpler_nb.program.reachability import ancestry
 from simpler_nb.program.records import Program, Tag, TaskRecord, Use
@@ -36,24 +34,20 @@ _OFFSET_FIX = Fix(
 _LINE_FIX = Fix(f"Give each its own {CACHE_LINE} bytes, or store with TSTORE.")
 
 
-def access_findings(program: Program, observed: Observations | None) -> Iterator[FindingRecord]:
-    if observed is None:
-        return
-    for index, usages in observed.usage.items():
-        task = program.tasks[index]
-        for position, usage in enumerate(usages):
-            buffer = program.view_of(index, position).buffer
-            if usage.read != NO_SPANS and (read := _undeclared(program, task, position, usages)):
-                describe = partial(_describe_undeclared, program, task, position, read, usage)
-                yield FindingRecord("undeclared_read", "error", (index,), buffer, describe)
-            if usage.beyond:
-                describe = partial(_describe_beyond, program, task, position, usage)
-                yield FindingRecord("padding_read", "note", (index,), buffer, describe)
-    for race in observed.shared_lines:
+def access_findings(program: Program, accesses: Accesses) -> Iterator[FindingRecord]:
+    for (index, position), usage in accesses.recorded.items():
+        task, buffer = program.tasks[index], program.view_of(index, position).buffer
+        if usage.read != NO_SPANS and (read := _undeclared(program, task, position, usage)):
+            describe = partial(_describe_undeclared, program, task, position, read, usage)
+            yield FindingRecord("undeclared_read", "error", (index,), buffer, describe)
+        if usage.beyond:
+            describe = partial(_describe_beyond, program, task, position, usage)
+            yield FindingRecord("padding_read", "note", (index,), buffer, describe)
+    for race in (race for race in accesses.block_races if race.how == "line"):
         buffer = program.view_of(race.task, race.arg).buffer
         yield FindingRecord("cache_line", "warning", (race.task,), buffer, partial(_describe_blocks, program, race))
-    for first, second in _tasks_on_one_line(program, observed):
-        describe = partial(_describe_tasks, program, observed, first, second)
+    for first, second in _tasks_on_one_line(program, accesses):
+        describe = partial(_describe_tasks, program, accesses, first, second)
         yield FindingRecord("cache_line", "warning", (first[0], second[0]), program.view_of(*first).buffer, describe)
 
 
@@ -76,19 +70,21 @@ def inner_sites(task: TaskRecord, position: int, where: Where, does: str) -> lis
     return sites + [Site("the orchestration", line, tagging) for line in task.tagged_at[position : position + 1]]
 
 
-def _undeclared(program: Program, task: TaskRecord, position: int, usages: tuple[Usage, ...]) -> Spans:
+def _undeclared(program: Program, task: TaskRecord, position: int, usage: ArgumentAccess) -> Spans:
     """What is read through an Output or a New, and that no other argument declares a read of."""
     tag, view = task.args[position].tag, program.view_of(task.index, position)
     if tag.reads or tag is Tag.NO_DEP or (tag is Tag.NEW and program.buffers[view.buffer].initial is not None):
         return NO_SPANS
-    read = within(usages[position].read, view)
+    read = within(usage.read, view)
     if task.blocks > 1 or task.kind == "mix":  # one call may read what another has written
-        read = read - within(usages[position].written, view) if tag is Tag.NEW else read
+        read = read - within(usage.written, view) if tag is Tag.NEW else read
     declared = (arg.view for arg in task.args if arg.tag.reads and arg.view and arg.view.buffer == view.buffer)
     return read - Spans.union(map(Spans.of, declared))
 
 
-def _describe_undeclared(program: Program, task: TaskRecord, position: int, read: Spans, usage: Usage) -> Details:
+def _describe_undeclared(
+    program: Program, task: TaskRecord, position: int, read: Spans, usage: ArgumentAccess
+) -> Details:
     access, tag = Access(task.index, position, program.view_of(task.index, position), False), task.args[position].tag
     sites = site_of(program, access, read.over(access.view)), *inner_sites(task, position, usage.read_at, "reads it")
     if tag is Tag.NEW:
@@ -102,7 +98,7 @@ def _describe_undeclared(program: Program, task: TaskRecord, position: int, read
     return Details(f"{task.label} reads `{name}` before writing it, but tagged it {tag.spelling}", rule, sites, (fix,))
 
 
-def _describe_beyond(program: Program, task: TaskRecord, position: int, usage: Usage) -> Details:
+def _describe_beyond(program: Program, task: TaskRecord, position: int, usage: ArgumentAccess) -> Details:
     view = program.view_of(task.index, position)
     whole = program.buffers[view.buffer].whole
     mask = usage.beyond.over(whole)
@@ -118,17 +114,12 @@ def _describe_beyond(program: Program, task: TaskRecord, position: int, usage: U
     return Details(headline, rule, sites, (_OFFSET_FIX,) if before_it else (), is_pair=False)
 
 
-def _tasks_on_one_line(program: Program, observed: Observations) -> Iterator[tuple[Use, Use]]:
+def _tasks_on_one_line(program: Program, accesses: Accesses) -> Iterator[tuple[Use, Use]]:
     """Unordered tasks whose scalar stores share a cache line and no byte. Only a range's ends can share one."""
-    stores: dict[int, list[tuple[int, Spans]]] = {
-        task: found
-        for task, usages in observed.usage.items()
-        if (
-            found := [
-                (at, within(u.scalar, program.view_of(task, at))) for at, u in enumerate(usages) if u.scalar != NO_SPANS
-            ]
-        )
-    }
+    stores: dict[int, list[tuple[int, Spans]]] = {}
+    for (task, position), access in accesses.recorded.items():
+        if access.scalar != NO_SPANS:
+            stores.setdefault(task, []).append((position, within(access.scalar, program.view_of(task, position))))
     latest: dict[tuple[int, int], tuple[Use, Spans]] = {}
     for at, ancestors in ancestry(program, stores) if len(stores) > 1 else ():
         op = program.ops[at]
@@ -146,10 +137,10 @@ def _tasks_on_one_line(program: Program, observed: Observations) -> Iterator[tup
             yield from ((other, use) for other, theirs in rivals.items() if not theirs & spans)
 
 
-def _describe_tasks(program: Program, observed: Observations, *uses: Use) -> Details:
+def _describe_tasks(program: Program, accesses: Accesses, *uses: Use) -> Details:
     tasks, sites = [program.tasks[task] for task, _ in uses], []
     for task, (index, position) in zip(tasks, uses, strict=True):
-        usage, view = observed.usage[index][position], program.view_of(index, position)
+        usage, view = accesses.recorded[index, position], program.view_of(index, position)
         mask = within(usage.scalar, view).over(view)
         sites.append(Site(task.label, line_of(usage.write_at) or task.source, "stores through a pointer", view, mask))
     name = program.buffer_name(program.view_of(*uses[0]).buffer)
@@ -159,7 +150,7 @@ def _describe_tasks(program: Program, observed: Observations, *uses: Use) -> Det
 
 def _describe_blocks(program: Program, race: BlockRace) -> Details:
     task, view = program.tasks[race.task], program.view_of(race.task, race.arg)
-    blocks, places = race.blocks or (0, 0), race.places or (None, None)
+    blocks, places = race.blocks or (0, 0), race.places
     callers = ["one lane", "another lane"] if blocks[0] == blocks[1] else [f"block {block}" for block in blocks]
     sites = tuple(
         Site(f"{caller} of {task.label}", line_of(place) or task.source, "stores through a pointer")

@@ -5,13 +5,13 @@ from functools import partial
 
 from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, Severity
 from simpler_nb.analysis.ordering.pairs import Site
+from simpler_nb.machine.accesses import Accesses
 from simpler_nb.machine.config import Machine
-from simpler_nb.machine.observation import Observations
 from simpler_nb.program.records import Program, TaskRecord
 
 
-def block_wait_findings(program: Program, observed: Observations | None, machine: Machine) -> Iterator[FindingRecord]:
-    for index, needed in observed.at_once.items() if observed else ():
+def block_wait_findings(program: Program, accesses: Accesses, machine: Machine) -> Iterator[FindingRecord]:
+    for index, needed in accesses.at_once.items():
         task = program.tasks[index]
         room = machine.clusters * (2 if task.kind == "aiv" else 1)
         if needed > room or (needed > 1 and not task.sync_start):

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from simpler_nb.analysis.check.accesses import access_findings
 from simpler_nb.analysis.check.block_waits import block_wait_findings
 from simpler_nb.analysis.check.false_edges import false_edge_groups
 from simpler_nb.analysis.check.findings import FindingRecord, ReportRecord
 from simpler_nb.analysis.check.frozen import frozen_findings
-from simpler_nb.analysis.check.kernel_faults import dumped_input_writes, kernel_findings
+from simpler_nb.analysis.check.kernel_faults import kernel_findings
 from simpler_nb.analysis.check.lifetime import harmless_groups, lifetime_findings
 from simpler_nb.analysis.check.pipe_findings import ASSUMPTION, pipe_groups, pipe_obligations
 from simpler_nb.analysis.check.races import race_groups
@@ -20,9 +22,9 @@ from simpler_nb.analysis.evidence import Obligation, unseen
 from simpler_nb.analysis.ordering.hazards import find_conflicts
 from simpler_nb.analysis.ordering.lifetimes import lifetimes_of
 from simpler_nb.analysis.values.dataflow import Dataflow
+from simpler_nb.machine.accesses import Accesses
 from simpler_nb.machine.config import Machine
 from simpler_nb.machine.execution import Execution
-from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.reference import Reference
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.records import Program, Tag
@@ -50,39 +52,38 @@ def check(
             Roles(program).group(stuck_findings(execution)),
             [*damage, *unseen("Without a readable deps.json, no edge or race was checked.")],
         )
-    observed = reference.observations if reference else execution.observed if execution else None
+    if execution:
+        writers = Dataflow(replace(execution, reference=reference))
+        accesses, conflicts = writers.accesses, writers.conflicts
+    else:
+        accesses = reference.accesses if reference else Accesses(program)
+        conflicts = find_conflicts(program, accesses)
+    kernels_ran = bool(reference or accesses.ran or accesses.failure)
     with collector_paused():
-        roles, dumped = Roles(program), dumped_input_writes(flow) if flow else {}
-        undeclared = observed.undeclared(program) if observed else dict.fromkeys(dumped, True)
-        conflicts = find_conflicts(
-            program,
-            undeclared,
-            observed.touched if observed else {},
-            beyond=observed.beyond(program) if observed else {},
-        )
+        roles = Roles(program)
         lifetimes = lifetimes_of(program)
         findings = [
-            *kernel_findings(program, observed, dumped, conflicts),
-            *access_findings(program, observed),
+            *kernel_findings(program, accesses, conflicts),
+            *access_findings(program, accesses),
             *block_wait_findings(
-                program, observed, machine or (execution.settings.machine if execution else Machine())
+                program, accesses, machine or (execution.settings.machine if execution else Machine())
             ),
             *frozen_findings(program),
             *lifetime_findings(program, lifetimes.stale, execution is not None and execution.heap_reused),
-            *coverage_findings(program, observed, reference),
-            *run_findings(program, observed, execution),
+            *coverage_findings(program, accesses, reference),
+            *run_findings(program, accesses, execution),
         ]
         groups = [
             *roles.group(_sparing_signatures(findings)),
             *harmless_groups(program, lifetimes.harmless),
-            *race_groups(program, conflicts, observed, roles),
-            *false_edge_groups(program, observed, roles),
-            *(pipe_groups(program, observed.patterns) if observed else ()),
+            *race_groups(program, conflicts, accesses, roles),
+            *false_edge_groups(program, accesses, roles),
+            *pipe_groups(program, accesses.patterns),
         ]
     groups = [weighed(program, group, reference, flow) if group.severity == "warning" else group for group in groups]
-    surveyed = [*damage, *_surveyed(program, observed)]
-    trusts = _TRUSTS_TAGS if not observed else _TRUSTS_ONE_RUN if observed.ran - observed.usage.keys() else _RECORDED
-    on_pipes = [ASSUMPTION] if observed and observed.patterns.calls else []
+    surveyed = [*damage, *_surveyed(program, accesses, kernels_ran)]
+    trusts = _TRUSTS_TAGS if not kernels_ran else _TRUSTS_ONE_RUN if "probed" in accesses.ran.values() else _RECORDED
+    on_pipes = [ASSUMPTION] if accesses.patterns.calls else []
     return ReportRecord(program, groups, surveyed, [*trusts, *on_pipes])
 
 
@@ -92,7 +93,7 @@ def _sparing_signatures(findings: list[FindingRecord]) -> list[FindingRecord]:
     return [finding for finding in findings if finding.kind != "signature" or finding.tasks not in mistagged]
 
 
-def _surveyed(program: Program, observed: Observations | None) -> Iterator[Obligation]:
+def _surveyed(program: Program, accesses: Accesses, kernels_ran: bool) -> Iterator[Obligation]:
     known, kernel_tasks = program.known, [task for task in program.tasks if task.runs_kernel]
     has_gaps = any(arg.view is None or arg.tag is Tag.NO_DEP for task in program.unrepeated for arg in task.args)
     searched = kernel_tasks if has_gaps else []
@@ -110,19 +111,19 @@ def _surveyed(program: Program, observed: Observations | None) -> Iterator[Oblig
         yield from unseen("A capture has no edges among the nodes of a replayed graph, so races among them are unseen.")
     if not known.scopes:
         yield from unseen("Without scope statistics, use after scope cannot be seen.")
-    if observed is None:
+    if not kernels_ran:
         no_deps = [(task, at) for task in searched for at, arg in enumerate(task.args) if arg.tag is Tag.NO_DEP]
         if where := listing([f"argument {position} of {task.label}" for task, position in no_deps]):
             yield from unseen(f"NoDep declares no access, so reads and writes are unseen for {where}.")
         partial = "partial writes" if known.orchestration else "reads of unwritten memory"
         yield from unseen(f"No kernel was run, so {partial}, writes to Inputs and races between blocks are unseen.")
         return
-    yield from pipe_obligations(observed.patterns)
-    if skipped := listing([task.label for task in kernel_tasks if task.index not in observed.ran]):
+    yield from pipe_obligations(accesses.patterns)
+    if skipped := listing([task.label for task in kernel_tasks if task.index not in accesses.ran]):
         yield from unseen(f"The reference run did not execute {skipped}, so only declared views count there.")
-    if wide := listing([program.tasks[task].label for task in sorted(observed.blocks_unseen)]):
+    if wide := listing([program.tasks[task].label for task in sorted(accesses.blocks_unseen)]):
         yield from unseen(f"Reversing the calls of {wide} changed nothing, but what each reads could not be recorded.")
-    if signalling := listing([program.tasks[task].label for task in sorted(observed.signalling)]):
+    if signalling := listing([program.tasks[task].label for task in sorted(accesses.signalling)]):
         yield from unseen(
             f"The calls of {signalling} share memory and wait for each other, so races among them are unseen."
         )

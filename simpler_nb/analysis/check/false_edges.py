@@ -10,8 +10,7 @@ from simpler_nb.analysis.check.roles import Roles
 from simpler_nb.analysis.check.variables import argument_code, view_code
 from simpler_nb.analysis.ordering.pairs import Access, site_of
 from simpler_nb.analysis.timing.critical_path import length_without, timing_of
-from simpler_nb.machine.observation import Observations
-from simpler_nb.machine.watching import Touch
+from simpler_nb.machine.accesses import Accesses, Part
 from simpler_nb.program.dtypes import Mask
 from simpler_nb.program.geometry.elements import bounding_box, project, shares_element
 from simpler_nb.program.geometry.overlap import RULES, classify, place
@@ -23,10 +22,10 @@ _PRICING_EFFORT = 300_000  # tasks visited to price groups, and again to price s
 
 
 def false_edges_by_key(
-    program: Program, observed: Observations | None, roles: Roles
+    program: Program, accesses: Accesses, roles: Roles
 ) -> dict[str, dict[tuple[int, int], EdgeRecord]]:
     shares = cache(shares_element)
-    narrow = {task for task, _ in observed.touched} if observed else set()
+    narrow = {task for task, _ in accesses.touched}
     by_key: dict[str, dict[tuple[int, int], EdgeRecord]] = {}
     for task in program.tasks:
         for edge in task.edges:
@@ -35,14 +34,14 @@ def false_edges_by_key(
             ):
                 continue
             declared_apart = not shares(edge.producer_view, program.view_of(edge.succ, edge.arg))
-            if (declared_apart or observed) and _needs_no_order(program, edge, observed):
+            if (declared_apart or narrow) and _needs_no_order(program, edge, accesses):
                 key = f"false_edge:{'rule' if declared_apart else 'wide'}:{roles.of(edge.producer_view.buffer)}"
                 by_key.setdefault(key, {}).setdefault((edge.pred, edge.succ), edge)
     return by_key
 
 
-def false_edge_groups(program: Program, observed: Observations | None, roles: Roles) -> list[GroupRecord]:
-    if not (by_key := false_edges_by_key(program, observed, roles)):
+def false_edge_groups(program: Program, accesses: Accesses, roles: Roles) -> list[GroupRecord]:
+    if not (by_key := false_edges_by_key(program, accesses, roles)):
         return []
 
     timing, affordable = timing_of(program), max(_PRICING_EFFORT // len(program.tasks), 1)
@@ -57,12 +56,12 @@ def false_edge_groups(program: Program, observed: Observations | None, roles: Ro
             gain = timing.length - shorter
             remark = f"The critical path is {timing.length:g} modelled ticks; without these edges it is {shorter:g}."
         ranked = sorted(edges, key=lambda pair: (-gains.get(pair, 0.0), timing.slack[pair[1]]))
-        findings = [_finding(program, edges[pair], observed) for pair in ranked]
+        findings = [_finding(program, edges[pair], accesses) for pair in ranked]
         groups.append(GroupRecord(key, "note", findings, len({f.buffer for f in findings}), remark, (0, -gain)))
     return groups
 
 
-def _needs_no_order(program: Program, edge: EdgeRecord, observed: Observations | None) -> bool:
+def _needs_no_order(program: Program, edge: EdgeRecord, accesses: Accesses) -> bool:
     first, last = program.tasks[edge.pred], program.tasks[edge.succ]
     if not (first.runs_kernel and last.runs_kernel) or edge.pred in last.retained:
         return False
@@ -70,16 +69,16 @@ def _needs_no_order(program: Program, edge: EdgeRecord, observed: Observations |
         return False
     return not any(
         (wrote or writes) and shares_element(earlier, later)
-        for earlier, wrote in [part for access in _accesses(first) for part in _parts(access, observed)]
+        for earlier, wrote in [part for access in _accesses(first) for part in _parts(access, accesses)]
         for access in _accesses(last)
-        for later, writes in _parts(access, observed)
+        for later, writes in _parts(access, accesses)
     )
 
 
-def _parts(access: Access, observed: Observations | None) -> list[Touch]:
+def _parts(access: Access, accesses: Accesses) -> list[Part]:
     """Only a recorded access is narrower than its view."""
     declared = [(access.view, access.writes)]
-    return observed.touched.get((access.who, access.arg), declared) if observed else declared
+    return accesses.touched.get((access.who, access.arg), declared)
 
 
 def _accesses(task: TaskRecord) -> list[Access]:
@@ -88,20 +87,20 @@ def _accesses(task: TaskRecord) -> list[Access]:
     return [*args, Access(task.index, -2, task.predicate.view, False)] if task.predicate else args
 
 
-def _finding(program: Program, edge: EdgeRecord, observed: Observations | None) -> FindingRecord:
+def _finding(program: Program, edge: EdgeRecord, accesses: Accesses) -> FindingRecord:
     buffer = program.view_of(edge.succ, edge.arg).buffer
     return FindingRecord(
-        "false_edge", "note", (edge.pred, edge.succ), buffer, partial(_describe, program, edge, observed)
+        "false_edge", "note", (edge.pred, edge.succ), buffer, partial(_describe, program, edge, accesses)
     )
 
 
-def _describe(program: Program, edge: EdgeRecord, observed: Observations | None) -> Details:
+def _describe(program: Program, edge: EdgeRecord, accesses: Accesses) -> Details:
     first, last = program.tasks[edge.pred], program.tasks[edge.succ]
     later = Access(edge.succ, edge.arg, program.view_of(edge.succ, edge.arg), last.args[edge.arg].tag.writes)
     writers = [access for access in _accesses(first) if access.writes and access.view.buffer == later.view.buffer]
     earlier = next((access for access in writers if access.view == edge.producer_view), writers[0])
     nbytes = program.buffers[later.view.buffer].nbytes
-    touched = [_touched(access, observed) for access in (earlier, later)]
+    touched = [_touched(access, accesses) for access in (earlier, later)]
     if shares_element(earlier.view, later.view):
         rule = "The views overlap, but with these inputs the kernels were recorded touching different parts of them."
     else:
@@ -127,8 +126,8 @@ def _describe(program: Program, edge: EdgeRecord, observed: Observations | None)
     return Details(headline, rule, sites, tuple(fixes))
 
 
-def _touched(access: Access, observed: Observations | None) -> Mask | None:
-    parts = [part for part, _ in _parts(access, observed)]
+def _touched(access: Access, accesses: Accesses) -> Mask | None:
+    parts = [part for part, _ in _parts(access, accesses)]
     if parts == [access.view]:
         return None
     masks = [np.zeros(access.view.shape, bool), *(project(part, None, access.view) for part in parts)]

@@ -9,42 +9,19 @@ from simpler_nb.analysis.check.accesses import inner_sites
 from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, Severity
 from simpler_nb.analysis.check.fixes import retag_fix
 from simpler_nb.analysis.check.schedules import reversed_blocks_schedule
-from simpler_nb.analysis.ordering.hazards import Conflict, find_conflicts
-from simpler_nb.analysis.ordering.lifetimes import lifetimes_of
-from simpler_nb.analysis.ordering.pairs import Access, Site, pair_of, site_of
+from simpler_nb.analysis.ordering.hazards import Conflict
+from simpler_nb.analysis.ordering.pairs import Access, Site, site_of
 from simpler_nb.analysis.ordering.screening import HOST
-from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.machine.block_races import BlockRace
+from simpler_nb.machine.accesses import Accesses, ArgumentAccess, BlockRace, line_of
 from simpler_nb.machine.dump import DIRECTION_OF_TAG, signature_problems
-from simpler_nb.machine.observation import Observations
-from simpler_nb.machine.usage import Usage, line_of
 from simpler_nb.program.dtypes import Mask
-from simpler_nb.program.geometry.view import EXTERNAL
 from simpler_nb.program.kernel import SLOTS, Kernel, Slots
-from simpler_nb.program.records import Program, Tag, TaskRecord, Use
+from simpler_nb.program.records import Program, Tag, TaskRecord
 from simpler_nb.program.spelling import spell_region
 from simpler_nb.program.text import listing
 
 
-def dumped_input_writes(flow: Dataflow) -> dict[Use, Mask]:
-    """The dump's undeclared writes, less those that a racing writer, the host or reused memory could have made."""
-    program, found = flow.program, dict(flow.dumped_writes)
-    if not found or flow.execution.dump.distrust:
-        return {}
-    stale = flow.execution.heap_reused and any(use.after_scope for use in lifetimes_of(program).stale)
-    for conflict in find_conflicts(program):
-        if conflict.kind == "raw":
-            found.pop((conflict.later, conflict.arg), None)
-        for task in conflict.earlier if conflict.kind == "war" else ():
-            found.pop((task, pair_of(program, conflict, task).earlier.arg), None)
-    return {
-        u: m for u, m in found.items() if not stale or program.buffers[program.view_of(*u).buffer].owner == EXTERNAL
-    }
-
-
-def kernel_findings(
-    program: Program, observed: Observations | None, dumped: dict[Use, Mask], conflicts: list[Conflict]
-) -> Iterator[FindingRecord]:
+def kernel_findings(program: Program, accesses: Accesses, conflicts: list[Conflict]) -> Iterator[FindingRecord]:
     if any(kernel.signature is not None for kernel in program.func_ids):
         for task in filter(signature_problems, program.tasks):
             yield FindingRecord("signature", "warning", (task.index,), None, partial(_describe_signature, task))
@@ -52,21 +29,24 @@ def kernel_findings(
     for task in program.tasks if program.known.orchestration and not program.lanes else ():
         if kernel := misplaced(task.kernels):
             yield FindingRecord("wrong_core", "warning", (task.index,), None, partial(_describe_core, task, kernel))
-    for index, position in sorted(observed.input_writes if observed else dumped):
+    for index, position in sorted(accesses.input_writes):
         task, write = program.tasks[index], Access(index, position, program.view_of(index, position), True)
         if task.args[position].tag is Tag.INPUT:
-            elements = partial(observed.written, task, position) if observed else partial(dumped.get, (index, position))
-            usage = observed.usage[index][position] if observed and index in observed.usage else None
+            elements = partial(accesses.written, task, position)
+            usage = accesses.recorded.get((index, position))
             describe = partial(_describe_input_write, program, write, elements, conflicts, usage)
             yield FindingRecord("input_write", "error", (index,), write.view.buffer, describe)
-    for race in observed.block_races if observed else ():
-        severity: Severity = "warning" if race.how == "same" or (race.how == "reads" and not race.places) else "error"
+    for race in accesses.block_races:
+        if race.how == "line":
+            continue
+        recorded = accesses.is_recorded(race.task)
+        severity: Severity = "warning" if race.how == "same" or (race.how == "reads" and not recorded) else "error"
         buffer, schedule = (
             program.view_of(race.task, race.arg).buffer,
             partial(reversed_blocks_schedule, program, race.task),
         )
         yield FindingRecord(
-            "block_race", severity, (race.task,), buffer, partial(_describe_blocks, program, race), schedule
+            "block_race", severity, (race.task,), buffer, partial(_describe_blocks, program, race, recorded), schedule
         )
 
 
@@ -92,7 +72,11 @@ def _describe_signature(task: TaskRecord) -> Details:
 
 
 def _describe_input_write(
-    program: Program, write: Access, elements: Callable[[], Mask | None], conflicts: list[Conflict], usage: Usage | None
+    program: Program,
+    write: Access,
+    elements: Callable[[], Mask | None],
+    conflicts: list[Conflict],
+    usage: ArgumentAccess | None,
 ) -> Details:
     task = program.tasks[write.who]
     hidden = (c for c in conflicts if c.kind == "raw" and c.arg != HOST and c.earlier_view == write.view)
@@ -109,7 +93,7 @@ def _describe_input_write(
     return Details(headline, rule, sites, (retag_fix(program, write, Tag.INOUT),))
 
 
-def _describe_blocks(program: Program, race: BlockRace) -> Details:
+def _describe_blocks(program: Program, race: BlockRace, recorded: bool) -> Details:
     task, view = program.tasks[race.task], program.view_of(race.task, race.arg)
     mask, (first, second) = race.elements.over(view), race.blocks or (0, int(task.blocks > 1))
     site, what = (
@@ -118,7 +102,7 @@ def _describe_blocks(program: Program, race: BlockRace) -> Details:
     )
     callers = ["one lane", "another lane"] if first == second else [f"block {first}", f"block {second}"]
     sites = tuple(replace(site, who=f"{caller} of {task.label}") for caller in callers)
-    if race.places:
+    if recorded:
         places = [line_of(place) or task.source for place in race.places]
         sites = tuple(replace(each, source=place) for each, place in zip(sites, places, strict=True))
     if race.how in ("write", "same"):
@@ -137,7 +121,7 @@ def _describe_blocks(program: Program, race: BlockRace) -> Details:
         "Nothing orders the blocks or lanes of one task. If they add atomically or signal each other on the device, "
         "acknowledge this group."
     )
-    if race.places:
+    if recorded:
         rule = (
             "Nothing orders the blocks or lanes of one task, and these neither wait for each other nor add atomically."
         )

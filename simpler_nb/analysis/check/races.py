@@ -16,7 +16,7 @@ from simpler_nb.analysis.ordering.hazards import Conflict, TaskSet, find_conflic
 from simpler_nb.analysis.ordering.outline import Repeats
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES, pair_of, rule_for, site_of
 from simpler_nb.analysis.ordering.screening import HOST
-from simpler_nb.machine.observation import Observations
+from simpler_nb.machine.accesses import Accesses
 from simpler_nb.program.lazy import LazySequence
 from simpler_nb.program.records import Program
 
@@ -41,12 +41,10 @@ class _Cause(Struct, frozen=True, gc=False):
         return " The kernels were recorded touching the same elements." if self.recorded else _VERDICTS[self.severity]
 
 
-def race_groups(
-    program: Program, conflicts: list[Conflict], observed: Observations | None, roles: Roles
-) -> list[GroupRecord]:
+def race_groups(program: Program, conflicts: list[Conflict], accesses: Accesses, roles: Roles) -> list[GroupRecord]:
     by_cause = defaultdict[_Cause, list[Conflict]](list)
-    meeting = cache(partial(_recorded_meetings, program, observed))
-    recorded = RecordedTasks(program, observed) if observed and observed.usage else None
+    meeting = cache(partial(_recorded_meetings, program, accesses))
+    recorded = RecordedTasks(program, accesses) if accesses.recorded else None
     lacks_edges = cache(partial(_lacks_demanded_edge, program))
 
     def role(buffer: int, unusual: bool) -> str:
@@ -135,12 +133,12 @@ def _among_siblings(program: Program, conflict: Conflict) -> bool:
     return (first.kernels, first.args) == (later.kernels, later.args) == (last.kernels, last.args)
 
 
-def _recorded_meetings(program: Program, observed: Observations | None) -> dict[tuple[int, int], int] | None:
+def _recorded_meetings(program: Program, accesses: Accesses) -> dict[tuple[int, int], int] | None:
     """For each later access, as bits, the earlier tasks that it still meets once recorded accesses stand for views."""
-    if observed is None or not observed.touched:
+    if not accesses.touched:
         return None
     meeting: dict[tuple[int, int], int] = {}
-    for conflict in find_conflicts(program, observed.undeclared(program), observed.touched, narrow=True):
+    for conflict in find_conflicts(program, accesses, narrow=True):
         access = conflict.later, conflict.arg
         meeting[access] = meeting.get(access, 0) | conflict.earlier.bits << conflict.earlier.base
     return meeting

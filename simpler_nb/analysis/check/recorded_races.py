@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from simpler_nb.analysis.ordering.hazards import Conflict, TaskSet
-from simpler_nb.machine.observation import Observations
+from simpler_nb.machine.accesses import Accesses
 from simpler_nb.program.geometry.spans import NO_SPANS
 from simpler_nb.program.records import Program
 
@@ -15,13 +15,13 @@ Meeting = Literal["meet", "apart", "commute", "beyond"]
 class RecordedTasks:
     """Sets of tasks are the bits of an integer."""
 
-    def __init__(self, program: Program, observed: Observations) -> None:
-        self._program, self._usage = program, observed.usage
-        self._all = _as_bits(list(observed.usage))
+    def __init__(self, program: Program, accesses: Accesses) -> None:
+        self._program, self._accesses = program, accesses
+        self._all = _as_bits(list(filter(accesses.is_recorded, accesses.ran)))
         self._adders: dict[int, int] = {}
 
     def __contains__(self, task: int) -> bool:
-        return task in self._usage
+        return self._accesses.is_recorded(task)
 
     def split(
         self, conflict: Conflict, meeting: dict[tuple[int, int], int] | None
@@ -50,7 +50,7 @@ class RecordedTasks:
         if buffer not in self._adders:
             only_adds: dict[int, bool] = {}
             for task, position in self._program.uses[buffer]:
-                usage = self._usage[task][position] if task in self._usage else None
+                usage = self._accesses.recorded.get((task, position))
                 adds = usage is not None and usage.added == usage.written and usage.read == usage.beyond == NO_SPANS
                 only_adds[task] = adds and only_adds.get(task, True)
             self._adders[buffer] = _as_bits([task for task, adds in only_adds.items() if adds])

@@ -10,31 +10,29 @@ from simpler_nb.analysis.check.stuck import stuck_findings
 from simpler_nb.analysis.ordering.pairs import Site
 from simpler_nb.analysis.timing.critical_path import contradicted_edges
 from simpler_nb.analysis.timing.sizing import roomy_machine
+from simpler_nb.machine.accesses import Accesses
 from simpler_nb.machine.config import TENSORMAP_POOL, Profile
 from simpler_nb.machine.execution import Execution, Failure, Settings, schedule
 from simpler_nb.machine.native import KernelStop
-from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.inference import entries_added, entries_removed
 from simpler_nb.program.records import Program
 
 
-def run_findings(
-    program: Program, observed: Observations | None, execution: Execution | None
-) -> Iterator[FindingRecord]:
+def run_findings(program: Program, accesses: Accesses, execution: Execution | None) -> Iterator[FindingRecord]:
     failure = execution.failure if execution else None
-    if observed and isinstance(observed.failure, KernelStop):
-        yield stop_finding(program, observed.failure)
-    elif observed and observed.failure:
-        task = program.tasks[observed.failure.task]
+    if isinstance(accesses.failure, KernelStop):
+        yield stop_finding(program, accesses.failure)
+    elif accesses.failure:
+        task = program.tasks[accesses.failure.task]
         sites = (Site(task.label, task.source, "fails in the reference run"),)
         details = partial(
-            Details, str(observed.failure), "g.run() shows the traceback, and run.replay(task) calls it again.", sites
+            Details, str(accesses.failure), "g.run() shows the traceback, and run.replay(task) calls it again.", sites
         )
         yield FindingRecord("kernel_error", "error", (task.index,), None, details)
     if failure and (failure.account or failure.unfinished or failure.task < 0):
         yield from stuck_findings(execution)
-    elif failure and not (failure.code is None and observed and _is_explained(failure.task, observed)):
+    elif failure and not (failure.code is None and _is_explained(failure.task, accesses)):
         yield _stopped(program, "The run stopped", failure)
     elif failure := _fails_on_any_machine(program):
         yield _stopped(program, "No machine can run this graph", failure)
@@ -42,9 +40,9 @@ def run_findings(
         yield FindingRecord("timing", "warning", edge[:2], None, partial(_describe_contradiction, program, *edge))
 
 
-def _is_explained(task: int, observed: Observations) -> bool:
-    failed = observed.failure is not None and observed.failure.task == task
-    return failed or any(writer == task for writer, _ in observed.input_writes)
+def _is_explained(task: int, accesses: Accesses) -> bool:
+    failed = accesses.failure is not None and accesses.failure.task == task
+    return failed or any(writer == task for writer, _ in accesses.input_writes)
 
 
 def _fails_on_any_machine(program: Program) -> Failure | None:

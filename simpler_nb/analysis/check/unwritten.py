@@ -15,12 +15,11 @@ from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.analysis.values.coverage import Coverage, UnwrittenRead
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.noise import is_result
+from simpler_nb.machine.accesses import Accesses, within
 from simpler_nb.machine.execution import Settings, schedule
-from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.probes import nearest
 from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.runtimes import runtime_of
-from simpler_nb.machine.usage import within
 from simpler_nb.program.dtypes import bits
 from simpler_nb.program.geometry.view import EXTERNAL, Buffer
 from simpler_nb.program.records import Program, Tag, Use
@@ -28,16 +27,14 @@ from simpler_nb.program.spelling import spell_region, spell_view
 from simpler_nb.program.text import count
 
 
-def coverage_findings(
-    program: Program, observed: Observations | None, reference: Reference | None
-) -> Iterator[FindingRecord]:
-    coverage = Coverage(program, observed)
-    reads = [read for read in coverage.unwritten_reads() if _really_read(read, observed)]
-    harmful = set(observed.poison_matters if observed else ())
+def coverage_findings(program: Program, accesses: Accesses, reference: Reference | None) -> Iterator[FindingRecord]:
+    coverage = Coverage(accesses)
+    reads = [read for read in coverage.unwritten_reads() if _really_read(read, accesses)]
+    harmful = set(accesses.poison_matters)
     if reference:
         harmful = _reaching_a_result(program, reference, coverage, reads)
     for read in reads:
-        if severity := _severity(program, read.access, observed, harmful):
+        if severity := _severity(program, read.access, accesses, harmful):
             tasks = () if read.access.arg == HOST else (read.access.who,)
             describe = partial(_describe_unwritten, program, read, severity)
             yield FindingRecord("unwritten_read", severity, tasks, read.access.view.buffer, describe)
@@ -54,17 +51,17 @@ def coverage_findings(
         )
 
 
-def _really_read(read: UnwrittenRead, observed: Observations | None) -> bool:
+def _really_read(read: UnwrittenRead, accesses: Accesses) -> bool:
     access = read.access
-    if access.arg < 0 or observed is None or access.who not in observed.usage:
+    if access.arg < 0 or not accesses.is_recorded(access.who):
         return True
-    usage = observed.usage[access.who][access.arg]
+    usage = accesses.recorded[access.who, access.arg]
     taken = within(usage.read, access.view) | within(usage.added, access.view)
     return bool(taken) and bool((taken.over(access.view) & read.elements.over(access.view)).any())
 
 
 def harmful_reads(program: Program, reference: Reference) -> set[Use]:
-    coverage = Coverage(program, reference.observations)
+    coverage = Coverage(reference.accesses)
     return _reaching_a_result(program, reference, coverage, list(coverage.unwritten_reads()))
 
 
@@ -72,9 +69,9 @@ def _reaching_a_result(
     program: Program, reference: Reference, coverage: Coverage, reads: list[UnwrittenRead]
 ) -> set[Use]:
     """Of the reads whose garbage a kernel passes on, those with which other garbage gives another result."""
-    used = reference.observations.poison_matters
+    used = reference.accesses.poison_matters
     suspects = {use: read.access.view.buffer for read in reads if (use := (read.access.who, read.access.arg)) in used}
-    if not suspects or reference.observations.failure:
+    if not suspects or reference.accesses.failure:
         return set(suspects)
     flow = Dataflow(replace(schedule(program, Settings(roomy_machine(program))), reference=reference))
     results = [buffer for buffer in program.uses if is_result(program, buffer)]
@@ -96,17 +93,17 @@ def _reaching_a_result(
     return {use for use in suspects if use[0] in feeders}
 
 
-def _severity(program: Program, read: Access, observed: Observations | None, harmful: set[Use]) -> Severity | None:
+def _severity(program: Program, read: Access, accesses: Accesses, harmful: set[Use]) -> Severity | None:
     """An InOut argument is often only written the first time, so only values can convict it."""
     if read.arg < 0:
         return "error"
     task = program.tasks[read.who]
     updates = task.args[read.arg].tag is Tag.INOUT
-    if observed and task.index in observed.ran:
-        if (task.index, read.arg) in observed.poison_matters:
+    if task.index in accesses.ran:
+        if (task.index, read.arg) in accesses.poison_matters:
             return "error" if (task.index, read.arg) in harmful else "note"
         return None if updates else "note"
-    if updates or (task.predicate and observed):
+    if updates or (task.predicate and accesses.ran):
         return "note"
     return "warning" if task.manual else "error"
 

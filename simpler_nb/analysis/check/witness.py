@@ -95,12 +95,12 @@ def _sees_other_bytes(execution: Execution, finding: FindingRecord) -> bool:
 
 
 def _fails_anyway(execution: Execution) -> bool:
-    return execution.reference is not None and execution.reference.observations.failure is not None
+    return execution.reference is not None and execution.reference.accesses.failure is not None
 
 
 def weighed(program: Program, group: GroupRecord, reference: Reference | None, flow: Dataflow | None) -> GroupRecord:
     """A warning becomes an error, and leads its group, when a witness or the dump shows a wrong value."""
-    by_witness = reference is not None and reference.observations.failure is None and group.findings[0].schedule
+    by_witness = reference is not None and reference.accesses.failure is None and group.findings[0].schedule
     if not by_witness and (flow is None or program.known.kernels or not program.known.values):
         return group
     tries = min(max(_WITNESS_EFFORT // len(program.tasks), 1), _MOST_WITNESSES)

@@ -5,15 +5,15 @@ ancestors, and each such view's readers and writers. The accesses that race with
 `(readers | writers) & ~ancestors`, so half a million pairs cost a few thousand integer operations.
 """
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator
 
 from msgspec import Struct
 
 from simpler_nb.analysis.ordering.screening import HOST, PREDICATE, SMALL, Footprint, Screening, Visit
-from simpler_nb.machine.watching import Touch
+from simpler_nb.machine.accesses import Accesses
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.reachability import ancestry
-from simpler_nb.program.records import Program, TaskRecord, Use, runtime_of
+from simpler_nb.program.records import Program, TaskRecord, runtime_of
 
 _WIDEST_SET = 4096  # beyond this span of tasks, pairs that nearer ones imply are left out
 
@@ -72,20 +72,14 @@ class _History:
             self.opted_out |= bit
 
 
-def find_conflicts(
-    program: Program,
-    undeclared: Mapping[Use, bool] = {},
-    touched: Mapping[Use, list[Touch]] = {},
-    narrow: bool = False,
-    beyond: Mapping[Use, list[View]] = {},
-) -> list[Conflict]:
-    """`undeclared` holds the accesses that Input and NoDep tags hide, each with whether it writes.
+def find_conflicts(program: Program, accesses: Accesses | None = None, narrow: bool = False) -> list[Conflict]:
+    """The unordered pairs of declared views, and of the `accesses` that tags hide.
 
-    `touched` holds recorded accesses. With `narrow`, those stand in place of their arguments' views. `beyond`
-    holds what real kernels read outside their views.
+    With `narrow`, the parts that kernels are known to touch stand in place of their arguments' views.
     """
-    screening = Screening(program, undeclared, touched if narrow else {}, beyond)
-    every_pair = {part.buffer for parts in touched.values() for part, _ in parts[:1]}
+    accesses = accesses or Accesses(program)
+    screening = Screening(program, accesses.undeclared, accesses.touched if narrow else {}, accesses.beyond)
+    every_pair = {part.buffer for parts in accesses.touched.values() for part, _ in parts[:1]}
     return _Scan(program, screening, every_pair).run()
 
 

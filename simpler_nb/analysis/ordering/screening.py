@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from simpler_nb.machine.watching import Touch
+from simpler_nb.machine.accesses import Part
 from simpler_nb.program.geometry.footprints import Footprints
 from simpler_nb.program.geometry.view import EXTERNAL, View
 from simpler_nb.program.reachability import Link, predecessors, without_path
@@ -48,7 +48,7 @@ class Screening:
         self,
         program: Program,
         undeclared: Mapping[Use, bool],
-        parts: Mapping[Use, list[Touch]],
+        parts: Mapping[Use, list[Part]],
         beyond: Mapping[Use, list[View]],
     ) -> None:
         self._program, self._undeclared, self._parts, self._beyond = program, undeclared, parts, beyond

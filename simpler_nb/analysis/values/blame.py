@@ -16,8 +16,8 @@ from simpler_nb.analysis.values.input_leads import input_leads, unwritten_leads
 from simpler_nb.analysis.values.orchestration_leads import orchestration_leads
 from simpler_nb.analysis.values.verdict import FINAL, Blame, Item
 from simpler_nb.analysis.values.writers import inputs_of
+from simpler_nb.machine.accesses import line_of
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
-from simpler_nb.machine.usage import line_of
 from simpler_nb.program.dtypes import Mask, bits
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.ids import MAX_NODES
@@ -48,8 +48,8 @@ def blame(case: Case) -> Blame:
     if not open_leads:
         task = case.flow.program.tasks[item.task]
         explanation = f"{_grounds(case)}: look inside kernel `{task.kernel_name}` of {task.label}."
-        usages = case.flow.recorded.usage.get(item.task, ()) if case.flow.recorded else ()
-        stored_at = line_of(usages[item.arg].write_at) if item.arg in range(len(usages)) else None
+        recorded = case.flow.accesses.recorded.get((item.task, item.arg))
+        stored_at = line_of(recorded.write_at) if recorded else None
         return Blame(item, "kernel", explanation, (item.task,), stored_at)
     own = () if item.stage == BEFORE or item.task in case.judged.cleared else (item.task,)
     named = {*own, *(suspect for lead in open_leads for suspect in lead.suspects)} or {item.task}

@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from simpler_nb.analysis.ordering.pairs import Access
 from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
-from simpler_nb.machine.observation import Observations
+from simpler_nb.machine.accesses import Accesses
 from simpler_nb.program.dtypes import Mask
 from simpler_nb.program.geometry.elements import PackedMask, fits_canvas
 from simpler_nb.program.geometry.view import EXTERNAL, Buffer, View
-from simpler_nb.program.records import Program, Tag
+from simpler_nb.program.records import Tag
 
 
 class UnwrittenRead(Struct, frozen=True):
@@ -22,8 +22,9 @@ class UnwrittenRead(Struct, frozen=True):
 class Coverage:
     """Which elements hold a value, as the tasks write in submission order. In a capture that cannot be known."""
 
-    def __init__(self, program: Program, observed: Observations | None) -> None:
-        self._program, self._observed = program, observed or Observations()
+    def __init__(self, accesses: Accesses) -> None:
+        program = accesses.program
+        self._program, self._accesses = program, accesses
         self._others: dict[int, list[tuple[float, Access]]] = {}  # each with its place among the tasks
         for position, host in program.host_accesses.items():
             access = Access(position, HOST, host.view, host.writes)
@@ -63,8 +64,11 @@ class Coverage:
             and (owner := self._program.tasks[buffer.owner]).runs_kernel
             and not owner.predicate
         ):
-            creation = self._program.uses[buffer.index][0] if self._observed.ran else None
-            if creation not in self._observed.partial_writes and creation not in self._observed.poison_matters:
+            if not self._accesses.ran:
+                return False
+            creation = self._program.uses[buffer.index][0]
+            access = self._accesses.arguments.get(creation)
+            if (access is None or access.written is None) and creation not in self._accesses.poison_matters:
                 return False
         return fits_canvas(buffer.whole)
 
@@ -74,7 +78,7 @@ class Coverage:
         timeline = list(self._others.get(buffer.index, ()))
         for task, position in program.uses.get(buffer.index, ()):
             arg = tasks[task].args[position]
-            if arg.tag.reads or (task, position) in self._observed.poison_matters:
+            if arg.tag.reads or (task, position) in self._accesses.poison_matters:
                 timeline.append((task, Access(task, position, program.view_of(task, position), False)))
             timeline.append((task + 0.25, Access(task, position, program.view_of(task, position), True)))
         missing = buffer.size
@@ -90,12 +94,12 @@ class Coverage:
                 yield UnwrittenRead(access, PackedMask.of(~window))
 
     def _written_by(self, access: Access) -> Mask | None:
-        task, observed = self._program.tasks[access.who], self._observed
-        if task.predicate and observed.ran and task.index not in observed.ran and observed.failure is None:
+        task, accesses = self._program.tasks[access.who], self._accesses
+        if task.predicate and accesses.ran and task.index not in accesses.ran and accesses.failure is None:
             return np.zeros(access.view.shape, bool)  # its predicate was false
-        if task.args[access.arg].tag is Tag.NO_DEP and task.index not in observed.ran:
+        if task.args[access.arg].tag is Tag.NO_DEP and task.index not in accesses.ran:
             return None  # it may write anything
-        return observed.written(task, access.arg)
+        return accesses.written(task, access.arg)
 
 
 def _window(cells: Mask, view: View) -> Mask:

@@ -40,7 +40,7 @@ class Value(Struct, frozen=True):
 class Dataflow(Writers):
     @cached_property
     def coverage(self) -> Coverage:
-        return Coverage(self.program, self.observed)
+        return Coverage(self.accesses)
 
     def record(self, task: int, arg: int, stage: str) -> Value | Unknown:
         """For an input that may have been dumped too early, its producers' records are the truth."""
@@ -158,7 +158,7 @@ class Dataflow(Writers):
 
     def _refused_writes(self, view: View) -> list[Use]:
         """Writes to an Input, at the first of which a run stops."""
-        uses = sorted(self.observed.input_writes) if self.observed else []
+        uses = sorted(self.accesses.input_writes) if self.program.known.kernels else []
         return [use for use in uses if shares_element(self.program.view_of(*use), view)]
 
     def _initial(self, view: View) -> Value | None:

@@ -94,7 +94,7 @@ def _races_that_reach(case: Case) -> Iterator[tuple[Conflict, int]]:
     for index in sorted(feeders):
         task = flow.program.tasks[index]
         used = [view for _, view in inputs_of(task)] + [arg.view for arg in task.args if arg.view and arg.tag.writes]
-        used += [view for at in range(len(task.args)) for view in flow.read_beyond.get((index, at), ())]
+        used += [view for at in range(len(task.args)) for view in flow.accesses.beyond.get((index, at), ())]
         for view in [item.view] if item.view and (index, item.stage) == (item.task, BEFORE) else used:
             looked_at.setdefault(view.buffer, {})[view] = index
     if item.view and item.stage == FINAL:
@@ -146,7 +146,7 @@ def _kept_there(case: Case, pair: Pair) -> bool | str | None:
 
 def _is_dumped(flow: Dataflow, access: Access) -> bool:
     """A dump holds neither a predicate, nor what a kernel reads outside its view."""
-    return access.arg >= 0 and access.view not in flow.read_beyond.get((access.who, access.arg), ())
+    return access.arg >= 0 and access.view not in flow.accesses.beyond.get((access.who, access.arg), ())
 
 
 def _deviates(flow: Dataflow, access: Access, where: Mask | None) -> bool:
@@ -182,8 +182,8 @@ def _unordered_inside(case: Case) -> Iterator[Lead]:
                         if moved is None
                         else shown("race", text, [task.index])
                     )
-    for race in flow.observed.block_races if flow.observed else ():
-        if race.task in case.feeders:
+    for race in flow.accesses.block_races:
+        if race.task in case.feeders and race.how != "line":
             text = f"Nothing orders the blocks or lanes of {case.label(race.task)}, which share elements."
             yield (
                 shown("race", text, [race.task])

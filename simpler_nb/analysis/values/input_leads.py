@@ -28,8 +28,8 @@ def unwritten_leads(case: Case) -> Iterator[Lead]:
     flow, program, reference = case.flow, case.flow.program, case.flow.execution.reference
     if not program.known.orchestration or case.on_its_own:
         return
-    if flow.observed and reference:
-        used = {use: number for use, number in flow.observed.poison_matters.items() if use[0] in case.feeders}
+    if reference:
+        used = {use: number for use, number in flow.accesses.poison_matters.items() if use[0] in case.feeders}
         reads = [(*use, flow.coverage.unwritten(program.view_of(*use), use[0])) for use in sorted(used)]
     else:
         inputs = [(t, at) for t in sorted(case.feeders) for at, _ in inputs_of(program.tasks[t]) if at >= 0]

@@ -7,16 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from simpler_nb.analysis.ordering.hazards import Conflict, find_conflicts
+from simpler_nb.analysis.ordering.lifetimes import lifetimes_of
+from simpler_nb.analysis.ordering.pairs import pair_of
 from simpler_nb.analysis.ordering.screening import HOST
+from simpler_nb.machine.accesses import Accesses, ArgumentAccess
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.execution import Execution
-from simpler_nb.machine.observation import Observations
 from simpler_nb.machine.trace import State
 from simpler_nb.program.dtypes import Mask, bits
 from simpler_nb.program.geometry.elements import Canvas, fits_canvas, project, shares_element
 from simpler_nb.program.geometry.footprints import Footprints
-from simpler_nb.program.geometry.spans import NO_SPANS
-from simpler_nb.program.geometry.view import View
+from simpler_nb.program.geometry.spans import NO_SPANS, Spans
+from simpler_nb.program.geometry.view import EXTERNAL, View
 from simpler_nb.program.records import Tag, TaskRecord, Use
 
 
@@ -26,15 +28,12 @@ class Writers:
         self._by_view: dict[int, tuple[Footprints, dict[View, list[Use]]]] = {}
         self._writers: dict[View, list[Use]] = {}
 
-    @property
-    def observed(self) -> Observations | None:
-        """Asking for it runs every kernel several times."""
-        return self.execution.reference.observations if self.execution.reference else None
-
-    @property
-    def recorded(self) -> Observations | None:
-        """As `observed`, or else what was saved with the run."""
-        return self.observed or self.execution.observed
+    @cached_property
+    def accesses(self) -> Accesses:
+        """What the kernels touch: from running them, which is slow; else as saved with the run; else from the dump."""
+        if self.execution.reference:
+            return self.execution.reference.accesses
+        return self.execution.accesses or Accesses(self.program, arguments=self._own_dumped_writes())
 
     @cached_property
     def dumped_writes(self) -> dict[Use, Mask]:
@@ -50,18 +49,34 @@ class Writers:
                         found[task.index, position] = changed
         return found
 
+    def _own_dumped_writes(self) -> dict[Use, ArgumentAccess]:
+        """The dumped writes, less those that a racing writer, the host or reused memory could have made."""
+        program, found = self.program, dict(self.dumped_writes)
+        if not found or self.execution.dump.distrust:
+            return {}
+        for conflict in find_conflicts(program):
+            if conflict.kind == "raw":
+                found.pop((conflict.later, conflict.arg), None)
+            elif conflict.kind == "war":
+                for task in conflict.earlier:
+                    found.pop((task, pair_of(program, conflict, task).earlier.arg), None)
+        if self.execution.heap_reused and any(use.after_scope for use in lifetimes_of(program).stale):
+            found = {
+                u: mask for u, mask in found.items() if program.buffers[program.view_of(*u).buffer].owner == EXTERNAL
+            }
+        return {
+            u: ArgumentAccess("dumped", None, Spans.of_mask(program.view_of(*u), mask)) for u, mask in found.items()
+        }
+
     @cached_property
-    def read_beyond(self) -> dict[Use, list[View]]:
-        """What real kernels were recorded reading outside their views."""
-        return self.recorded.beyond(self.program) if self.recorded else {}
+    def conflicts(self) -> list[Conflict]:
+        """The unordered pairs, which `check` and `compare` both start from."""
+        return find_conflicts(self.program, self.accesses)
 
     @cached_property
     def conflicts_by_buffer(self) -> dict[int, list[Conflict]]:
         by_buffer: dict[int, list[Conflict]] = {}
-        undeclared = (
-            self.observed.undeclared(self.program) if self.observed else dict.fromkeys(self.dumped_writes, True)
-        )
-        for conflict in find_conflicts(self.program, undeclared, beyond=self.read_beyond):
+        for conflict in self.conflicts:
             by_buffer.setdefault(conflict.view.buffer, []).append(conflict)
         return by_buffer
 
@@ -101,8 +116,8 @@ class Writers:
     def written(self, use: Use) -> Mask | None:
         """The elements that it wrote; None for all."""
         task = self.program.tasks[use[0]]
-        if self.observed:
-            return self.observed.written(task, use[1])
+        if task.index in self.accesses.ran:
+            return self.accesses.written(task, use[1])
         return None if task.args[use[1]].tag.writes else self.changed(*use)
 
     def writers_by(self, view: View, step: int) -> list[Use]:
@@ -176,7 +191,7 @@ class Writers:
             task = self.program.tasks[stack.pop()]
             for position, view in inputs_of(task):
                 if (task.index, position) not in right_inputs:
-                    touched = self.observed.touched.get((task.index, position)) if self.observed else None
+                    touched = self.accesses.touched.get((task.index, position))
                     views = [part for part, _ in touched] if touched else [view]
                     sources = (use for v in views for use in self.sources(task.index, v) if use not in right)
                     fresh = {use[0] for use in sources if use[0] not in found and not self._left_alone(use)}
@@ -186,8 +201,7 @@ class Writers:
 
     def _left_alone(self, use: Use) -> bool:
         """Whether a real kernel was recorded writing nothing through this argument."""
-        usages = self.observed.usage.get(use[0]) if self.observed else None
-        return usages is not None and usages[use[1]].written == NO_SPANS
+        return use in self.accesses.recorded and self.accesses.recorded[use].written == NO_SPANS
 
     def _may_write(self, use: Use) -> bool:
         """A NoDep argument may be written, unless the kernel's signature has it dumped as an input."""

@@ -110,8 +110,8 @@ class _Restorer:
         program = Program(
             saved.runtime, *parts, known=Known(kernels=False), target=replace(DEFAULT_TARGET, chip=saved.chip)
         )
-        observed = restored(saved.recorded, program, self._source) if saved.recorded else None
-        return Execution(program, self._trace(), NoDump(""), failure=failure, notes=saved.notes, observed=observed)
+        accesses = restored(saved.recorded, program, self._source) if saved.recorded else None
+        return Execution(program, self._trace(), NoDump(""), failure=failure, notes=saved.notes, accesses=accesses)
 
     def _task(self, index: int, row: SavedTask) -> TaskRecord:
         aic, aiv0, aiv1 = (None if number is None else _at(self._kernels, number) for number in row.kernels)

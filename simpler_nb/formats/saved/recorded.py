@@ -5,28 +5,27 @@ from itertools import pairwise
 
 from simpler_nb.formats.saved.pipes import pipes_form, restored_patterns
 from simpler_nb.formats.saved.schema import Edges, RaceRow, Recorded, StopRow, UsageRow
-from simpler_nb.machine.block_races import BlockRace
+from simpler_nb.machine.accesses import Accesses, ArgumentAccess, BlockRace, Where, line_of
 from simpler_nb.machine.native import KernelStop
-from simpler_nb.machine.observation import Observations
-from simpler_nb.machine.usage import Usage, Where, line_of
+from simpler_nb.machine.patterns import CallPatterns
 from simpler_nb.program.geometry.spans import Spans
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import Program, SourceLine
 
 
-def recorded_form(observed: Observations, source: Callable[[SourceLine | None], int | None]) -> Recorded:
+def recorded_form(accesses: Accesses, source: Callable[[SourceLine | None], int | None]) -> Recorded:
     def line(where: Where) -> int | None:
         return source(line_of(where))
 
-    def usage_row(usage: Usage) -> UsageRow:
+    def usage_row(usage: ArgumentAccess) -> UsageRow:
         sets = (_edges(spans) for spans in (usage.read, usage.written, usage.added, usage.scalar))
         places = line(usage.read_at), line(usage.write_at), line(usage.beyond_at)
         return UsageRow(*sets, usage.beyond.edges.tolist(), places)  # type: ignore[call-arg, arg-type]
 
-    numbers: dict[Usage, int] = {}
-    tasks = [
-        (task, [numbers.setdefault(each, len(numbers)) for each in usages]) for task, usages in observed.usage.items()
-    ]
+    numbers: dict[ArgumentAccess, int] = {}
+    tasks: dict[int, list[int]] = {task: [] for task in accesses.ran if accesses.is_recorded(task)}
+    for (task, _), access in accesses.recorded.items():
+        tasks[task].append(numbers.setdefault(access, len(numbers)))
     races = [
         RaceRow(
             race.task,
@@ -36,49 +35,54 @@ def recorded_form(observed: Observations, source: Callable[[SourceLine | None], 
             race.elements.edges.tolist(),
             (line(race.places[0]), line(race.places[1])),
         )
-        for race in (*observed.block_races, *observed.shared_lines)
-        if race.places and race.blocks and race.how != "order" and isinstance(race.elements, Spans)
+        for race in accesses.block_races
+        if race.task in tasks and race.blocks and race.how != "order"
     ]
-    harmful = [use for use in observed.poison_matters if use[0] in observed.usage]
+    harmful = [use for use in accesses.poison_matters if use[0] in tasks]
     stop_row = None
-    if isinstance(stop := observed.failure, KernelStop):
-        access = (stop.access.offset, stop.access.shape, stop.access.strides) if stop.access else None
+    if isinstance(stop := accesses.failure, KernelStop):
+        reached = (stop.access.offset, stop.access.shape, stop.access.strides) if stop.access else None
         stop_row = StopRow(
-            stop.task, stop.kind, str(stop), stop.does, stop.printed, source(stop.source), stop.arg, access
+            stop.task, stop.kind, str(stop), stop.does, stop.printed, source(stop.source), stop.arg, reached
         )
-    signalling, at_once = sorted(observed.signalling), list(observed.at_once.items())
-    pipes = pipes_form(observed.patterns, source)
-    return Recorded(list(map(usage_row, numbers)), tasks, harmful, races, signalling, stop_row, at_once, pipes)
+    signalling, at_once = sorted(accesses.signalling), list(accesses.at_once.items())
+    pipes = pipes_form(accesses.patterns, source)
+    return Recorded(
+        list(map(usage_row, numbers)), list(tasks.items()), harmful, races, signalling, stop_row, at_once, pipes
+    )
 
 
-def restored(recorded: Recorded, program: Program, source: Callable[[int | None], SourceLine | None]) -> Observations:
+def restored(recorded: Recorded, program: Program, source: Callable[[int | None], SourceLine | None]) -> Accesses:
     """Raises LookupError or ValueError where the rows do not fit the Program."""
-    observed = Observations()
+    arguments = {}
     for task, numbers in recorded.tasks:
-        rows = [recorded.usages[number] for number in numbers]
-        usages = []
-        for arg, row in zip(program.tasks[task].args, rows, strict=True):
+        for position, (arg, number) in enumerate(zip(program.tasks[task].args, numbers, strict=True)):
+            row = recorded.usages[number]
             read, written, added, scalar = (
                 None if edges is None else _spans(edges, program, arg.view)
                 for edges in (row.read, row.written, row.added, row.scalar)
             )
-            beyond = _spans(row.beyond, program, arg.view)
-            usages.append(Usage(read, written, added, scalar, beyond, *map(source, row.sources)))
-        observed.add_usage(program.tasks[task], tuple(usages))
-    observed.poison_matters = {use: 0.0 for use in recorded.harmful_reads if program.view_of(*use)}
-    observed.signalling = {program.tasks[task].index for task in recorded.signalling}
-    observed.at_once = {program.tasks[task].index: blocks for task, blocks in recorded.at_once}
+            read_at, write_at, beyond_at = map(source, row.sources)
+            beyond = _spans(row.beyond, program, program.view_of(task, position))
+            arguments[program.tasks[task].index, position] = ArgumentAccess(
+                "recorded", read, written, added, scalar, beyond, read_at, write_at, beyond_at
+            )
+    races = []
     for race in recorded.races:
         spans = _spans(race.spans, program, program.view_of(race.task, race.arg))
-        found = BlockRace(
-            race.task, race.arg, race.how, race.blocks, spans, (source(race.sources[0]), source(race.sources[1]))
-        )
-        (observed.shared_lines if race.how == "line" else observed.block_races).append(found)
-    if recorded.pipes:
-        observed.patterns = restored_patterns(recorded.pipes, program, source)
-    if row_of_stop := recorded.stop:
-        observed.failure = _stop(row_of_stop, program, source(row_of_stop.source))
-    return observed
+        places = source(race.sources[0]), source(race.sources[1])
+        races.append(BlockRace(race.task, race.arg, race.how, race.blocks, spans, places))
+    return Accesses(
+        program,
+        ran={program.tasks[task].index: "recorded" for task, _ in recorded.tasks},
+        arguments=arguments,
+        poison_matters={use: 0.0 for use in recorded.harmful_reads if program.view_of(*use)},
+        block_races=tuple(races),
+        signalling=frozenset(program.tasks[task].index for task in recorded.signalling),
+        at_once={program.tasks[task].index: blocks for task, blocks in recorded.at_once},
+        patterns=restored_patterns(recorded.pipes, program, source) if recorded.pipes else CallPatterns(),
+        failure=_stop(recorded.stop, program, source(recorded.stop.source)) if recorded.stop else None,
+    )
 
 
 def _stop(row: StopRow, program: Program, source: SourceLine | None) -> KernelStop:

@@ -75,7 +75,7 @@ class SceneFile(Struct, frozen=True):
         record, execution = self.record, self.execution
         outcome = "passed" if record.passed else f"{'failed' if record.finished else 'died'}: {record.reason}"
         news = f"{record.case} on {record.platform}, seed {record.seed}: the test {outcome.removesuffix('.')}."
-        explained = in_use and (execution.failure or (execution.observed and execution.observed.failure))
+        explained = in_use and (execution.failure or (execution.accesses and execution.accesses.failure))
         (notes if record.finished or explained else problems).append(news)
         if in_use and not record.finished:
             notes.append(f"The graph is the traced one, and its steps are the model's. {LOG} has the real run's words.")

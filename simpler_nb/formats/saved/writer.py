@@ -92,7 +92,7 @@ def saved_form(execution: Execution) -> Saved:
         failure=(failure.task, failure.message, failure.code) if failure else None,
         notes=execution.notes,
         chip=program.target.chip,
-        recorded=recorded_form(execution.observed, source) if execution.observed else None,
+        recorded=recorded_form(execution.accesses, source) if execution.accesses else None,
     )
     saved.sources = [(line.place, line.line, line.text) for line in sources]
     saved.generated = [

@@ -23,6 +23,16 @@ class Spans:
         return cls(_edges_of(View(0, 0, view.shape, view.strides, view.dtype)) + view.offset * view.dtype.itemsize)
 
     @classmethod
+    def of_mask(cls, view: View, chosen: Mask) -> "Spans":
+        """The bytes of the chosen elements of a view."""
+        if not chosen.any():
+            return NO_SPANS
+        elements = np.sort(np.argwhere(chosen) @ np.array(view.strides, np.int64)) + view.offset
+        before_gap = np.diff(elements) > 1
+        starts, lasts = elements[np.append(True, before_gap)], elements[np.append(before_gap, True)]
+        return cls(np.stack([starts, lasts + 1], axis=1).reshape(-1) * view.dtype.itemsize)
+
+    @classmethod
     def union(cls, parts: Iterable["Spans"]) -> "Spans":
         return cls.covered(parts, 1)
 
@@ -59,12 +69,16 @@ class Spans:
 
     def rounded(self, unit: int) -> "Spans":
         """Widened to whole multiples of `unit`."""
+        if not self:
+            return self
         edges = self.edges.copy()
         edges[1::2] += unit - 1
         return Spans(_covered(edges // unit * unit, 1))
 
     def as_views(self, like: View) -> list[View]:
         """Plain views of the same buffer and dtype. Runs of one length at one pitch become the rows of one view."""
+        if not self:
+            return []
         size, views = like.dtype.itemsize, []
         edges = (self.rounded(size).edges // size).tolist()
         starts, lengths = edges[::2], [end - start for start, end in zip(edges[::2], edges[1::2], strict=True)]
