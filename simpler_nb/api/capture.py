@@ -1,16 +1,14 @@
 """Capture: an output folder or a log of the real runtime, or a saved run."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from simpler_nb.analysis.stalls.reenact import as_logged
 from simpler_nb.analysis.timing.sizing import roomy_machine
-from simpler_nb.analysis.values.difference import Tolerance
-from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.api.executed import Executed
-from simpler_nb.api.golden import Bindings, References
+from simpler_nb.api.golden import SceneGolden
 from simpler_nb.api.graph import Graph
 from simpler_nb.api.report import Report
 from simpler_nb.api.run import Run, report_of
@@ -35,25 +33,22 @@ class Capture(Executed):
     def __init__(self, execution: Execution, folder: Folder, catalog: Catalog | None = None) -> None:
         super().__init__(catalog or Catalog(execution.program, dump=execution.dump), execution)
         self._name, self._golden_file = folder.name, next(reversed(folder.kinds.get("golden", ())), None)
-        self._of_scene = folder.tolerance is not None
-        self._tolerance = Tolerance(*folder.tolerance or ())
 
     @property
     def golden(self) -> dict[str, Any] | None:
         """The values of the golden file in its folder, if it has one."""
-        return read_golden_member(self._golden_file) if self._golden_file else None
+        if self._golden_file is None:
+            return None
+        golden = SceneGolden(read_golden_member(self._golden_file))
+        golden._tolerance = self._tolerance
+        return golden
 
     def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report[Run]:
         """Find races, lifetime errors and false edges. `values` matters only beside a scene, which has kernels."""
         return report_of(self._catalog, self._check(values), acknowledge, self._execution.reference)
 
-    def _judge(
-        self, golden: Any, reference: References | None, tolerance: Tolerance, bind: Bindings | None
-    ) -> Callable[[Execution], Verdict]:
-        """A capture of a scene has the test's golden values to fall back on."""
-        if golden is None and not reference and self._of_scene and self._golden_file:
-            golden = self.golden
-        return super()._judge(golden, reference, tolerance, bind)
+    def _default_golden(self) -> dict[str, Any] | None:
+        return self.golden
 
     def __repr__(self) -> str:
         program, timing = self._execution.program, "measured" if self._execution.trace.measured else "modelled"

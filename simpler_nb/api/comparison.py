@@ -14,16 +14,18 @@ class Mismatch:
     """The first wrong value. `cause` is "kernel", "input", "view", "race", "stale", "unwritten" or "undecided".
 
     `task` wrote or was given the value (None if no task did), and `suspects` are the tasks that may be at fault.
+    `tolerance` has the `rtol` and `atol` that were used, and where each came from.
     """
 
     def __init__(self, catalog: Catalog, blame: verdict.Blame, places: list[str]) -> None:
         item = blame.item
-        assert isinstance(item.outcome, Difference)
+        assert isinstance(item.outcome, Difference) and item.tolerance
         self.task = catalog.tasks[item.task] if item.task >= 0 else None
         self.arg = item.arg
         self.cause = blame.cause
         self.suspects = tuple(catalog.tasks[task] for task in blame.suspects)
         self.difference = item.outcome
+        self.tolerance = item.tolerance
         self._text = "\n".join([item.summary(catalog.program), blame.explanation, *places])
 
     def __str__(self) -> str:

@@ -1,5 +1,6 @@
 """What a Run and a Capture have in common: a trace to step through, and dumped values to compare."""
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from os import PathLike
@@ -13,9 +14,9 @@ from simpler_nb.analysis.speed import TimingRecord
 from simpler_nb.analysis.timing.what_if import Replayer
 from simpler_nb.analysis.values import verdict
 from simpler_nb.analysis.values.compare import compare
-from simpler_nb.analysis.values.difference import Tolerance
+from simpler_nb.analysis.values.tolerance import BY_TYPE, ToleranceRule
 from simpler_nb.api.comparison import Comparison
-from simpler_nb.api.golden import Bindings, References, SceneGolden, SceneKernels, resolve_golden, resolve_references
+from simpler_nb.api.golden import Bindings, HasTolerance, References, resolve_golden, resolve_references, tolerance_rule
 from simpler_nb.api.records import DumpRecords, Events, Span, swimlane_of
 from simpler_nb.api.subject import Subject
 from simpler_nb.api.task import Catalog
@@ -32,16 +33,17 @@ if TYPE_CHECKING:
     from simpler_nb.display.debugger.widget import Debugger
 
 
-class Executed(Subject):
+class Executed(Subject, HasTolerance):
     """`notes` lists what a reader of this run should know."""
 
     _witness: Witness | None = None
-    _tolerance = Tolerance()
     _title = ""  # of its page
 
     def __init__(self, catalog: Catalog, execution: Execution, notes: Iterable[str] = ()) -> None:
         self._fixed_catalog, self._execution = catalog, execution
         self.notes = [*notes, *execution.notes]
+        if execution.test:
+            self._tolerance = BY_TYPE.given(execution.test.rtol, execution.test.atol, "scene file")
 
     @property
     def _catalog(self) -> Catalog:
@@ -90,25 +92,30 @@ class Executed(Subject):
         """Find the first wrong task, and why it is wrong.
 
         `golden` maps names, tensors or (task, arg) to arrays; or is a file of them, or another run or capture; or is
-        None, for the graph's own tasks in submission order. `reference` maps kernels to trusted functions, which are
-        run on each task's dumped inputs. `bind` ties a golden name to a (task, arg) of a capture. The tolerances are
-        1e-5, or the test's own for what comes from a scene.
+        None, for a capture's own golden file or else the graph's tasks in submission order. `reference` maps kernels
+        to trusted functions, which are run on each task's dumped inputs. `bind` ties a golden name to a (task, arg) of
+        a capture. Without `rtol` and `atol`, the test's tolerances are used, or else a default for each tensor's type.
         """
-        own = self._tolerance_for(golden, reference)
-        tolerance = Tolerance(own.rtol if rtol is None else rtol, own.atol if atol is None else atol)
-        judge = self._judge(golden, reference, tolerance, bind)
+        if golden is None and not reference:
+            golden = self._default_golden()
+        elif isinstance(golden, str | PathLike):
+            golden = Path(golden).expanduser()
+            if golden.is_dir() or is_archive(golden):
+                execution = read_capture([golden])[0]
+                golden = Executed(Catalog(execution.program), execution)
+        judge = self._judge(golden, reference, tolerance_rule(rtol, atol, golden, reference, self), bind)
         return Comparison(self._catalog, judge(self._execution), judge)
 
     def timing(self) -> Timing:
         """Where the time went along the chain that ended last, and what would help."""
         return Timing(self._catalog, TimingRecord(Replayer(self._execution)))
 
-    def debug(self, golden: Any = None) -> "Debugger":
-        """Step through the run. `golden` is as for `compare`, or a Comparison that this run gave."""
+    def debug(self, golden: Any = None, *, rtol: float | None = None, atol: float | None = None) -> "Debugger":
+        """Step through the run. The arguments are as for `compare`; `golden` may also be a Comparison of this run."""
         from simpler_nb.display.debugger.widget import Debugger
 
         with collector_paused():
-            return Debugger(self._session(golden), self._catalog.of)
+            return Debugger(self._session(golden, rtol, atol), self._catalog.of)
 
     def to_html(self, path: str | PathLike[str], golden: Any = None, max_tensor_bytes: int = 8 << 20) -> Path:
         """Write the debugger as one file that needs no kernel and no network. The page says what was left out."""
@@ -116,38 +123,51 @@ class Executed(Subject):
 
         return write_page(self._session(golden), Path(path), max_tensor_bytes)
 
-    def _tolerance_for(self, *given: object) -> Tolerance:
-        return next((each.tolerance for each in given if isinstance(each, SceneGolden | SceneKernels)), self._tolerance)
+    def _default_golden(self) -> dict[str, Any] | None:
+        """Return the values to compare with when the caller gives none."""
+        return None
 
     def _check(self, values: bool = True) -> findings.ReportRecord:
         execution, inner = self._execution, self._catalog.inner
         return inner.report if inner else check(execution.program, execution.reference if values else None, execution)
 
     def _judge(
-        self, golden: Any, reference: References | None, tolerance: Tolerance, bind: Bindings | None
+        self, golden: Any, reference: References | None, tolerance: ToleranceRule, bind: Bindings | None
     ) -> Callable[[Execution], verdict.Verdict]:
         """Compares any execution of this Program, so that a fork or a witness is held to the same values."""
         trusted = resolve_references(self._catalog.program, reference or {})
-        if isinstance(golden, str | PathLike) and (Path(golden).is_dir() or is_archive(Path(golden))):
-            golden = read_capture([Path(golden)])[0]
-        elif isinstance(golden, Executed):
+        if isinstance(golden, Executed):
             golden = golden._execution
-        if isinstance(golden, Execution):
             if bool(golden.program.lanes) != bool(self._catalog.program.lanes):
                 raise ValueError("The steps of pipes or streams are not a graph's tasks. Give {tensor: run[tensor]}.")
         elif golden is not None:
             golden = resolve_golden(self._catalog, self._execution, golden, bind or {})
         return partial(compare, golden=golden, trusted=trusted, tolerance=tolerance)
 
-    def _session(self, golden: Any) -> "Session":
+    def _session(self, golden: Any, rtol: float | None = None, atol: float | None = None) -> "Session":
         from simpler_nb.display.debugger.session import Session
 
-        given = golden if golden is None or isinstance(golden, Comparison) else self.compare(golden)
-        if given is not None and given._catalog is not self._catalog:
-            raise ValueError("That comparison was made from another run.")
+        given = self._comparison_to_show(golden, rtol, atol)
         comparison, judge = (None, None) if given is None else (given._result, given._judge)
         parts = self._witness, self.notes, self._catalog.inner, judge
         return Session(self._execution, self._check(), comparison, *parts, title=self._title)
+
+    def _comparison_to_show(self, golden: Any, rtol: float | None, atol: float | None) -> Comparison | None:
+        has_tolerance = rtol is not None or atol is not None
+        if isinstance(golden, Comparison):
+            if golden._catalog is not self._catalog:
+                raise ValueError("That comparison was made from another run.")
+            if has_tolerance:
+                raise ValueError("That comparison has its tolerances already. Give rtol and atol to compare().")
+            return golden
+        if golden is not None or has_tolerance:
+            return self.compare(golden, rtol=rtol, atol=atol)
+        try:
+            own = self._default_golden()
+            return None if own is None else self.compare(own)
+        except (ValueError, TypeError) as error:
+            warnings.warn(f"The debugger leaves out the golden file in the folder. {error}", stacklevel=4)
+            return None
 
     def _repr_html_(self) -> str:
         from simpler_nb.display.cards.graph_card import graph_card

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from simpler_nb.analysis.values.difference import Tolerance
 from simpler_nb.analysis.values.expectations import Golden, Goldens
+from simpler_nb.analysis.values.tolerance import BY_TYPE, ToleranceRule
 from simpler_nb.api.binding import place_by_size
 from simpler_nb.api.task import Catalog, TaskName
 from simpler_nb.api.tensor import Tensor
@@ -24,16 +24,24 @@ Bindings = Mapping[str, tuple[TaskName, int]]
 References = Mapping[Any, Callable[..., Any]]
 
 
-class SceneGolden(dict[str, Array]):
-    """A test's golden values, which bring its tolerances along."""
+class HasTolerance:
+    """Something that came from a test, and brings the test's tolerances to every comparison that it is part of."""
 
-    tolerance = Tolerance()
+    _tolerance = BY_TYPE
 
 
-class SceneKernels(dict[str, Kernel]):
-    """A test's kernels, which do the same as `reference=`."""
+class SceneGolden(dict[str, Array], HasTolerance):
+    """A test's golden values, by name."""
 
-    tolerance = Tolerance()
+
+class SceneKernels(dict[str, Kernel], HasTolerance):
+    """A test's kernels, by name."""
+
+
+def tolerance_rule(rtol: float | None, atol: float | None, *parts: object) -> ToleranceRule:
+    """Choose the tolerances of a comparison: the caller's, or else those of the first part that came from a test."""
+    of_tests = (part._tolerance for part in parts if isinstance(part, HasTolerance) and part._tolerance != BY_TYPE)
+    return next(of_tests, BY_TYPE).given(rtol, atol, "caller")
 
 
 def resolve_golden(catalog: Catalog, execution: Execution, golden: object, bind: Bindings) -> Goldens:

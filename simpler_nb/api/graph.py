@@ -221,10 +221,14 @@ class Graph(Subject):
         seed: int | None = None,
         order: Iterable[TaskName] = (),
         golden: Any = None,
+        *,
+        rtol: float | None = None,
+        atol: float | None = None,
     ) -> "Debugger":
         """Run, and open the debugger on what matters. A fault is shown instead of raised."""
         self._ledger.warn_of_lag()
-        return launching.start(self._catalog, self._machine_for(machine), seed, Profile.ALL, 2, order).debug(golden)
+        run = launching.start(self._catalog, self._machine_for(machine), seed, Profile.ALL, 2, order)
+        return run.debug(golden, rtol=rtol, atol=atol)
 
     def explore(self, n: int = 20, executor: Executor | None = None, machine: Machine | None = None) -> Exploration:
         """Run the schedules of seeds 0 to n - 1, here or on an executor, and group them by result."""

@@ -153,7 +153,7 @@ class Ranks:
         elif golden is not None or options.get("reference"):
             goldens, against = dict.fromkeys(self.ranks, golden), "Each rank against the same values."
         elif any(capture._golden_file for capture in self.ranks.values()):
-            goldens = {rank: capture.golden for rank, capture in self.ranks.items()}
+            goldens = dict.fromkeys(self.ranks)
             against = "Each rank against the golden file in its folder, or above it."
         else:
             goldens = {rank: model for rank, _ in others}
@@ -175,11 +175,13 @@ class Ranks:
             warnings.warn(refusal, stacklevel=2)
         return dict(sorted(timings.items(), key=lambda item: -item[1].makespan))
 
-    def debug(self, golden: Any = None) -> "Widget":
+    def debug(self, golden: Any = None, *, rtol: float | None = None, atol: float | None = None) -> "Widget":
         """The debugger, with a picker that starts on the first rank that has an error."""
         from simpler_nb.display.debugger.picker import picker
 
-        return picker(list(self.ranks), self._worst, lambda rank: self[rank].debug(_for_rank(golden, rank)))
+        return picker(
+            list(self.ranks), self._worst, lambda rank: self[rank].debug(_for_rank(golden, rank), rtol=rtol, atol=atol)
+        )
 
     def to_html(self, path: str | PathLike[str], golden: Any = None, max_tensor_bytes: int = 8 << 20) -> Path:
         """One file with every rank's page. They share `max_tensor_bytes`."""

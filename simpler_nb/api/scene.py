@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from simpler_nb.analysis.evidence import Obligation, unseen
-from simpler_nb.analysis.values.difference import Tolerance
+from simpler_nb.analysis.values.tolerance import BY_TYPE
 from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.api import launching
 from simpler_nb.api.capture import Capture, open_capture
@@ -45,12 +45,12 @@ class Scene:
 
     def __init__(self, opened: Opened) -> None:
         self._opened = opened
-        self._tolerance = Tolerance(opened.description.rtol, opened.description.atol)
+        self._tolerance = BY_TYPE.given(opened.description.rtol, opened.description.atol, "test")
         self.graph = Graph._of(opened.builder, opened.machine, opened.notes)
         self.graph._asks_for_cores = opened.asks_for_cores
         self.machine = opened.machine
         self.kernels = SceneKernels(_by_name(opened.kernels))
-        self.kernels.tolerance = self._tolerance
+        self.kernels._tolerance = self._tolerance
         self._as_opened = self.graph._catalog
 
     @cached_property
@@ -60,7 +60,7 @@ class Scene:
         A test with a compare_outputs of its own may compute none. Then these are outputs that it has accepted.
         """
         golden = SceneGolden(self._opened.golden)
-        golden.tolerance = self._tolerance
+        golden._tolerance = self._tolerance
         if golden and self._opened.description.own_comparison:
             outputs = self._in_submission_order()
             if outputs and self._judge(outputs).passed:
@@ -73,10 +73,10 @@ class Scene:
         """Run the graph on its machine, and compare the outputs as the test does."""
         return self._compare(self.graph.run(self.machine, seed))
 
-    def debug(self, seed: int | None = None) -> "Debugger":
+    def debug(self, seed: int | None = None, *, rtol: float | None = None, atol: float | None = None) -> "Debugger":
         """Run, and open the debugger with each tensor beside its golden value. A fault is shown instead of raised."""
         run = self._run(seed)
-        return run.debug(self._compare(run))
+        return run.debug(self._compare(run, rtol, atol))
 
     def timing(self) -> Timing:
         """Of a modelled run. For measured times, `capture(folder).timing()`."""
@@ -97,15 +97,20 @@ class Scene:
         return graph_card(self.graph._catalog.program, repr(self)[1:-1], self._opened.notes)
 
     def _run(self, seed: int | None = None) -> Run:
-        return launching.start(self.graph._catalog, self.machine, seed, Profile.ALL, 2, ())
+        run = launching.start(self.graph._catalog, self.machine, seed, Profile.ALL, 2, ())
+        run._tolerance = self._tolerance
+        return run
 
-    def _compare(self, run: Run) -> Comparison:
+    def _compare(self, run: Run, rtol: float | None = None, atol: float | None = None) -> Comparison:
+        """Compare a run as the test does, unless the caller gives a tolerance."""
+        if rtol is not None or atol is not None:
+            return run.compare(self.golden, rtol=rtol, atol=atol)
         by_values = run._judge(self.golden, None, self._tolerance, None)
 
         def as_the_test(execution: Execution) -> Verdict:
             """Where the test has a comparison of its own, that has the last word."""
             if not self._opened.golden:
-                return Verdict(self._tolerance, unseen("The test has no golden values."))
+                return Verdict(unseen("The test has no golden values."))
             outputs = self._outputs(execution.dump)
             if not self._opened.description.own_comparison or execution.failure or not outputs:
                 return by_values(execution)
@@ -143,7 +148,7 @@ class Scene:
         dry = replace(schedule(catalog.program, settings), reference=Reference(catalog.program))
         run = Run(catalog, dry if catalog.program.known.kernels else replace(dry, reference=None))
         case = opened.description.case, opened.description.platform, opened.selection.seed
-        record = scene_file.scene_record(run._with_accesses(), *case, self._tolerance.rtol, self._tolerance.atol)
+        record = scene_file.scene_record(run._with_accesses(), *case, opened.description.rtol, opened.description.atol)
         scene_file.begin(folder, record, catalog.program, self.golden)
         judgement = run_upstream(opened.selection, catalog.program, folder, folder / scene_file.LOG)
         record = scene_file.finish(folder, record, judgement.finished, judgement.passed, judgement.reason)

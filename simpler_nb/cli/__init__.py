@@ -69,8 +69,8 @@ def _parser() -> argparse.ArgumentParser:
         kinds = "a .npz, .npy, .safetensors or .pt file, another capture or a good scene (the scene's or folder's own)"
         each.add_argument("--golden", type=Path, metavar="FILE", help=kinds)
         each.add_argument("--bind", action="append", default=[], metavar="NAME=TASK:ARG", help="where a golden belongs")
-        each.add_argument("--rtol", type=float, help="relative tolerance (the test's own, or 1e-5)")
-        each.add_argument("--atol", type=float, help="absolute tolerance (the test's own, or 1e-5)")
+        each.add_argument("--rtol", type=float, help="relative tolerance (the test's own, or a default for the type)")
+        each.add_argument("--atol", type=float, help="absolute tolerance (the test's own, or a default for the type)")
     check.add_argument("--strict", action="store_true", help="fail on warnings too")
     timer = command("timing", timing.run, "say where the time went, and what would help")
     timing.add_options(timer)

@@ -69,6 +69,7 @@ def compare(options: Namespace) -> int:
             "cause": first.cause,
             "suspects": [_task_json(task) for task in first.suspects],
             "difference": first.difference,
+            "tolerance": first.tolerance,
             "text": str(first),
         }
         print_json(
@@ -146,23 +147,14 @@ def _compared(subject: Opened, executed: Capture | Ranks | Run, options: Namespa
             load(options.golden) if options.golden.is_dir() or is_archive(options.golden) else options.golden
         )
         return subject.compare(given, rtol=options.rtol, atol=options.atol, bind=bind)
-    golden, own = options.golden, subject._tolerance
+    golden = options.golden
     if golden and scenes.is_scene(golden):
-        good = scenes.open_with(golden, options)
-        golden, own = good._run(), good._tolerance
+        golden = scenes.open_with(golden, options)._run()
     with status_line() as announce:
         announce("Comparing")
-        if golden is None and isinstance(subject, Capture):
-            golden = subject.golden
-        elif golden is None and isinstance(subject, Scene) and isinstance(executed, Run):
-            if options.rtol is None and options.atol is None:
-                return subject._compare(executed)
-            golden = subject.golden
-        rtol, atol = (
-            own.rtol if options.rtol is None else options.rtol,
-            own.atol if options.atol is None else options.atol,
-        )
-        return executed.compare(golden, rtol=rtol, atol=atol, bind=bind)
+        if golden is None and isinstance(subject, Scene) and isinstance(executed, Run):
+            return subject._compare(executed, options.rtol, options.atol)
+        return executed.compare(golden, rtol=options.rtol, atol=options.atol, bind=bind)
 
 
 def _refuse_foreign(page: Path) -> None:

@@ -89,7 +89,6 @@ class _Reader:
             traced = scene.execution if scene and scene.describes(deps) else None
             program = traced.program if traced else self._program(deps, dumped, timing, stats, logged)
             if scene:
-                self._folders[0].tolerance = scene.record.rtol, scene.record.atol
                 program = program if traced else scene.named(program)
                 scene.tell(traced is not None, self._notes, self._problems)
             trace = traced.trace if traced and timing is None else self._trace(program, timing)
@@ -97,7 +96,9 @@ class _Reader:
             known = replace(
                 program.known, order=one_run and not trace.presubmitted and timing is not None, times=trace.measured
             )
-            execution = Execution(replace(program, known=known), trace, NoDump(""))
+            execution = Execution(
+                replace(program, known=known), trace, NoDump(""), test=scene.result if scene else None
+            )
             if traced:
                 execution = replace(execution, failure=traced.failure, accesses=traced.accesses)
             if execution.failure is None and (dumped or timing or stats):

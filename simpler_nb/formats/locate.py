@@ -63,7 +63,6 @@ class Folder:
     problems: list[str] = field(default_factory=list)
     named: str | None = None
     payloads: File | None = None
-    tolerance: tuple[float, float] | None = None  # a scene's rtol and atol, once its file has been read
 
     def beside(self, file: File, name: str) -> File | None:
         """The file of that name, or its gzipped form, in the same folder as `file`."""

@@ -1,11 +1,12 @@
 """What lowering hands back: a source with the level that it has reached, and the outcome of verifying it."""
 
 from collections.abc import Iterable, Mapping
-from typing import Literal
 
 import numpy as np
 
-from simpler_nb.analysis.values.difference import EXACT, Tolerance, wrong_elements
+from simpler_nb.analysis.evidence import Obligation
+from simpler_nb.analysis.values.difference import Tolerance, wrong_elements
+from simpler_nb.analysis.values.verdict import Status, status_of
 from simpler_nb.lowering import display
 from simpler_nb.lowering.codegen.native import Native
 from simpler_nb.program.dtypes import Array, Mask
@@ -53,8 +54,7 @@ class Verification:
         self.expected, self._tolerance = expected, _tolerance_for(routines)
         self.exact = self._tolerance.bitwise
         self.mismatches: dict[str, str] = {}
-        self._fault = fault
-        self._compared = sum(int(known[name].sum()) if known else want.size for name, want in expected.items())
+        compared = sum(int(known[name].sum()) if known else want.size for name, want in expected.items())
         for self.values in attempts:
             for name, want in expected.items():
                 got = self.values[name]
@@ -67,13 +67,18 @@ class Verification:
                     )
             if self.mismatches:
                 break
+        self._checks = [Obligation("broken", f"In {name}, {how}.") for name, how in self.mismatches.items()]
+        if fault:
+            self._checks.insert(0, Obligation("broken", f"{fault}."))
+        if not self._checks:
+            self._checks.append(self._agreement(compared))
         if self.ok:
             native.matched()
         self.level, self._native = native.level, native
 
     @property
-    def status(self) -> Literal["match", "mismatch", "unknown"]:
-        return "mismatch" if self.mismatches or self._fault else "match" if self._compared else "unknown"
+    def status(self) -> Status:
+        return status_of(self._checks)
 
     @property
     def ok(self) -> bool:
@@ -89,14 +94,13 @@ class Verification:
         return display.verification_card(self.status, self._summary(), self._native.code, self.level)
 
     def _summary(self) -> str:
-        if self.status == "mismatch":
-            sentences = [self._fault, *(f"In {name}, {how}" for name, how in self.mismatches.items())]
-            return " ".join(f"{sentence}." for sentence in sentences if sentence)
-        if not self._compared:
-            return "Nothing is written, so there was no element to compare."
-        tolerance = self._tolerance
-        how = f"within rtol={tolerance.rtol} and atol={tolerance.atol}" if not self.exact else "bit for bit"
-        return f"{self._compared:,} elements agree with the interpreter {how}."
+        return " ".join(check.text for check in self._checks)
+
+    def _agreement(self, compared: int) -> Obligation:
+        if not compared:
+            return Obligation("unseen", "Nothing is written, so there was no element to compare.")
+        how = "bit for bit" if self.exact else f"within rtol={self._tolerance.rtol} and atol={self._tolerance.atol}"
+        return Obligation("held", f"{compared:,} elements agree with the interpreter {how}.")
 
 
 def _tolerance_for(routines: Iterable[Routine]) -> Tolerance:
@@ -106,7 +110,7 @@ def _tolerance_for(routines: Iterable[Routine]) -> Tolerance:
     """
     ops = [op for routine in routines for op in routine.ops]
     if not any(op.kind in ("exp", "log", "tanh") for op in ops):
-        return EXACT
+        return Tolerance(0, 0, nan_matches=True, bitwise=True)
     rounded = {op.out.dtype.name for op in ops if op.out and op.kind not in ("load", "move")}
     bound = 1e-2 if "bfloat16" in rounded else 1e-3 if "float16" in rounded else 1e-5
     return Tolerance(bound, bound, nan_matches=True)

@@ -65,6 +65,16 @@ class Failure(Struct, frozen=True):
     account: Account | None = None
 
 
+class SceneResult(Struct, frozen=True):
+    """How the scene test that made a capture ended, and the tolerances that it compares with."""
+
+    finished: bool
+    passed: bool
+    reason: str
+    rtol: float
+    atol: float
+
+
 class Execution(Struct, frozen=True, eq=False):
     """Modelled or captured. `reference` is None where the kernels cannot be run."""
 
@@ -81,6 +91,7 @@ class Execution(Struct, frozen=True, eq=False):
     accesses: Accesses | None = None  # of real kernels, as a saved run has them
     logged: Logged | None = None
     counters: Mapping[int, Mapping[str, float]] = {}  # the means of pmu.csv, by func_id
+    test: SceneResult | None = None
 
 
 def execute(

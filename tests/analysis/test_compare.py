@@ -39,7 +39,7 @@ def test_a_final_golden_narrows_the_suspects(faulty):
         "undecided",
         ["prepare", "matmul"],
     )
-    assert "The ordering is sound" in str(first) and faulty.check().ok and faulty.compare().ok
+    assert faulty.check().ok and faulty.compare().ok
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from simpler_nb.analysis.check.unwritten import _really_read
 from simpler_nb.analysis.values.case import Judged
 from simpler_nb.analysis.values.coverage import Coverage
 from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.analysis.values.difference import Tolerance
 from simpler_nb.analysis.values.noise import Noise
 from simpler_nb.analysis.values.verdict import FINAL
 from simpler_nb.machine.accesses import Accesses, ArgumentAccess
@@ -62,9 +61,9 @@ def test_a_wrong_result_too_large_to_map_clears_no_writer(monkeypatch):
     run = g.run()
     flow = Dataflow(run._execution)
     (item,) = run.compare({"x": [1, 1, 1, 5]})._result.items
-    assert Judged(flow, [item], Tolerance(), Noise({})).outputs == {(0, 0)}
+    assert Judged(flow, [item], Noise({})).outputs == {(0, 0)}
     monkeypatch.setattr("simpler_nb.analysis.values.case.fits_canvas", lambda *views: False)
-    assert Judged(flow, [item], Tolerance(), Noise({})).outputs == set()
+    assert Judged(flow, [item], Noise({})).outputs == set()
 
 
 @pytest.mark.filterwarnings("ignore:Kernel `fill`")

@@ -11,7 +11,7 @@ from simpler_nb.analysis.check.pipe_findings import PIPE_KINDS
 from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.analysis.values.difference import EXACT, Tolerance
+from simpler_nb.analysis.values.tolerance import BY_TYPE, EXACT
 from simpler_nb.analysis.values.verdict import FINAL, Item, Verdict
 from simpler_nb.machine.execution import Execution, Settings, execute
 from simpler_nb.machine.reference import Reference
@@ -42,9 +42,7 @@ def witness(program: Program, finding: FindingRecord, reference: Reference | Non
     with warnings.catch_warnings(action="ignore"):  # numpy complains about poison
         execution = execute(program, settings, reference, "again" if reference and reference.has_run else "first")
         comparison = (
-            None
-            if not program.known.kernels
-            else compare(execution, None, {}, EXACT if finding.schedule else Tolerance())
+            None if not program.known.kernels else compare(execution, None, {}, EXACT if finding.schedule else BY_TYPE)
         )
     trace, last = execution.trace, finding.tasks[-1] if finding.tasks else 0
 

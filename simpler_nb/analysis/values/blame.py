@@ -14,6 +14,7 @@ from simpler_nb.analysis.values.difference import wrong_elements
 from simpler_nb.analysis.values.hazard_leads import hazard_leads
 from simpler_nb.analysis.values.input_leads import input_leads, unwritten_leads
 from simpler_nb.analysis.values.orchestration_leads import orchestration_leads
+from simpler_nb.analysis.values.rounding import rounding_type
 from simpler_nb.analysis.values.verdict import FINAL, Blame, Item
 from simpler_nb.analysis.values.writers import inputs_of
 from simpler_nb.machine.accesses import line_of
@@ -41,10 +42,17 @@ def blame(case: Case) -> Blame:
         orchestration_leads,
         input_leads,
     )
+    rounded_to = rounding_type(case.flow.program, case.judged, item)
     for lead in (lead for search in searches for lead in search(case)):
-        if lead.standing == "broken" and (lead.cause != "input" or not open_leads):
+        if lead.standing == "broken" and (lead.cause != "input" or not (open_leads or rounded_to)):
             return Blame(item, lead.cause, lead.text, lead.suspects)
         open_leads.append(lead)
+    if rounded_to:
+        explanation = (
+            f"The difference is no larger than rounding to {rounded_to} can cause, so it is no evidence against a "
+            "kernel. If that is close enough, give a larger rtol and atol."
+        )
+        return Blame(item, "undecided", explanation, ())
     if not open_leads:
         task = case.flow.program.tasks[item.task]
         explanation = f"{_grounds(case)}: look inside kernel `{task.kernel_name}` of {task.label}."
@@ -66,7 +74,7 @@ def _grounds(case: Case) -> str:
         return f"The inputs are as in submission order, so the task {symptom}"
     if case.item.source == "reference function":
         return "The reference gives another value for the same inputs"
-    return "The ordering is sound and its inputs are right"
+    return "Its inputs are right, and no race affected it in this run"
 
 
 def _dump_leads(case: Case) -> Iterator[Lead]:
@@ -139,7 +147,7 @@ def _belongs_elsewhere(case: Case, nobody: Mask) -> bool:
         for start in (int(gap[0]), int(gap[-1]) + 1 - part.extent):
             if not isinstance(wrote, Unknown) and wrote.shape == part.shape and 0 <= start <= view.size - part.extent:
                 there = View(0, start, part.shape, part.strides, golden.dtype).on(golden)
-                if not wrong_elements(wrote, there, case.judged.tolerance).any():
+                if not wrong_elements(wrote, there, case.tolerance).any():
                     return True
     return False
 

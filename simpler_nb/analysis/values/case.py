@@ -40,11 +40,11 @@ def possible(text: str, suspects: Iterable[int], next_step: str) -> Lead:
 class Judged:
     """The outputs and the inputs that are right, and the tasks that a reference function has `cleared`."""
 
-    def __init__(self, flow: Dataflow, items: list[Item], tolerance: Tolerance, noise: Noise) -> None:
-        self._flow, self.tolerance = flow, tolerance
+    def __init__(self, flow: Dataflow, items: list[Item], noise: Noise) -> None:
+        self._flow = flow
         by_reference = [item for item in items if item.source == "reference function"]
         self.cleared = {item.task for item in by_reference} - {
-            item.task for item in by_reference if not (item.agrees or same_nan(item, tolerance))
+            item.task for item in by_reference if not (item.agrees or same_nan(item))
         }
         sources = {item.source for item in items} & {"golden", "the other run"} or {"submission order"}
         self.outputs, self.inputs, self.unseen_inputs = set[Use](), set[Use](), set[Use]()
@@ -63,7 +63,7 @@ class Judged:
 
     def _right_writers(self, item: Item) -> Iterable[Use]:
         """Those whose whole output is still there at the end, and right."""
-        view, sides, wrong = item.view, item.sides(), item.wrong(self.tolerance)
+        view, sides, wrong = item.view, item.sides(), item.wrong()
         if view is None or isinstance(sides, Unknown) or wrong is None:
             return
         writers = [(use, self._flow.program.view_of(*use)) for use in self._flow.writers(view)]
@@ -90,9 +90,14 @@ class Case(Struct, frozen=True, dict=True):
     def item(self) -> Item:
         return self.mismatches[0]
 
+    @property
+    def tolerance(self) -> Tolerance:
+        assert self.item.tolerance is not None  # a mismatch has been measured
+        return self.item.tolerance
+
     @cached_property
     def wrong(self) -> Mask | None:
-        return self.item.wrong(self.judged.tolerance)
+        return self.item.wrong()
 
     @property
     def all_not_finite(self) -> bool:
@@ -102,7 +107,7 @@ class Case(Struct, frozen=True, dict=True):
     @cached_property
     def on_its_own(self) -> bool:
         """Whether a reference function judges the task on the inputs that it had, so that no other comes into it."""
-        return self.item.source == "reference function" and not same_nan(self.item, self.judged.tolerance)
+        return self.item.source == "reference function" and not same_nan(self.item)
 
     @cached_property
     def writers(self) -> list[Use]:
@@ -135,7 +140,7 @@ class Case(Struct, frozen=True, dict=True):
         sides, other = self.item.sides(), self.item.value_in(dump)
         if isinstance(sides, Unknown) or other is None or other.shape != sides[0].array.shape:
             return None
-        tolerance = replace(self.judged.tolerance, nan_matches=True)
+        tolerance = replace(self.tolerance, nan_matches=True)
         return bool(wrong_elements(sides[0].array, other, tolerance, self.wrong).any())
 
     def label(self, task: int) -> str:

@@ -9,10 +9,12 @@ from simpler_nb.analysis.evidence import Obligation, unseen
 from simpler_nb.analysis.values.blame import blame
 from simpler_nb.analysis.values.case import Case, Judged
 from simpler_nb.analysis.values.dataflow import UNWRITTEN, Dataflow
-from simpler_nb.analysis.values.difference import EXACT, Difference, Tolerance
+from simpler_nb.analysis.values.difference import Difference
 from simpler_nb.analysis.values.expectations import Goldens, golden_items, submission_order_items
 from simpler_nb.analysis.values.noise import Noise, noise_in, same_nan
 from simpler_nb.analysis.values.other_run import other_run_items, pairing_obligations
+from simpler_nb.analysis.values.rounding import rounding_type
+from simpler_nb.analysis.values.tolerance import BY_TYPE, EXACT, ToleranceRule
 from simpler_nb.analysis.values.trusted import NOT_IN_REFERENCE, may_write_beyond, reference_items
 from simpler_nb.analysis.values.twins import Twins
 from simpler_nb.analysis.values.verdict import FINAL, Blame, Item, Verdict
@@ -40,14 +42,14 @@ def compare(
     execution: Execution,
     golden: Goldens | Execution | None,
     trusted: Mapping[Kernel, Kernel],
-    tolerance: Tolerance,
+    tolerance: ToleranceRule = BY_TYPE,
 ) -> Verdict:
     """With no `golden`, the execution is compared with its own Program in submission order."""
     if execution.program.lanes:  # its steps move poison about on purpose
         tolerance = replace(tolerance, nan_matches=True)
     dumps = [execution.dump, *([golden.dump] if isinstance(golden, Execution) else [])]
     if distrust := [dump.distrust for dump in dumps if dump.distrust]:
-        return Verdict(tolerance, unseen(*distrust))
+        return Verdict(unseen(*distrust))
     flow = Dataflow(execution)
     twins = Twins(flow, Dataflow(golden)) if isinstance(golden, Execution) else None
     with collector_paused():
@@ -59,18 +61,28 @@ def compare(
         else:
             items, obligations = _in_submission_order(flow, tolerance, wanted=not trusted)
         items = [*items, *reference_items(flow, trusted)]
+        obligations += _failed_tests(execution, golden)
         return _verdict(
             flow, items, obligations, tolerance, twins, golden.inputs if isinstance(golden, Goldens) else ()
         )
 
 
-def _in_submission_order(flow: Dataflow, tolerance: Tolerance, wanted: bool) -> tuple[list[Item], list[Obligation]]:
+def _failed_tests(execution: Execution, golden: Goldens | Execution | None) -> Iterator[Obligation]:
+    """A run that failed its own test never matches, since the test may compare more strictly than we can."""
+    if (test := execution.test) and not test.passed:
+        is_refused = test.finished and isinstance(golden, Goldens)
+        yield Obligation("broken" if is_refused else "unseen", f"This run failed its own test: {test.reason}")
+    if isinstance(golden, Execution) and (test := golden.test) and not test.passed:
+        yield from unseen(f"The other run failed its own test: {test.reason}")
+
+
+def _in_submission_order(flow: Dataflow, tolerance: ToleranceRule, wanted: bool) -> tuple[list[Item], list[Obligation]]:
     execution, reference = flow.execution, flow.execution.reference
     if reference is None:
         advice = "A capture has no kernels to run: give golden values, another capture, or reference=."
         return [], unseen(advice) if wanted else []
     items = [item.measured(tolerance) for item in submission_order_items(flow, reference)]
-    differing = next((item for item in items if item.differs and not same_nan(item, tolerance)), None)
+    differing = next((item for item in items if item.differs and not same_nan(item)), None)
     if differing and _kernels_have_changed(execution, differing):
         return [], unseen(_CHANGED_SINCE)
     return items, unseen(f"Submission order stops early: {reference.failure}") if reference.failure else []
@@ -91,39 +103,50 @@ def _verdict(
     flow: Dataflow,
     items: list[Item],
     obligations: list[Obligation],
-    tolerance: Tolerance,
+    tolerance: ToleranceRule,
     twins: Twins | None = None,
     inputs: Sequence[Array] = (),
 ) -> Verdict:
-    items = [
-        _placed(flow, item if item.differs or item.agrees else item.measured(tolerance), tolerance) for item in items
-    ]
-    noise = noise_in(flow, items, tolerance, twins)
+    items = [_placed(flow, item if item.differs or item.agrees else item.measured(tolerance)) for item in items]
+    noise = noise_in(flow, items, twins)
     mismatches = [item for item in items if item.differs and item not in noise.excuses]
     first = None
     if mismatches:
-        judged, last = Judged(flow, items, tolerance, noise), len(flow.program.tasks)
+        judged, last = Judged(flow, items, noise), len(flow.program.tasks)
         mismatches += _doubts_that_matter(flow, judged, mismatches, noise)
         mismatches.sort(key=lambda item: (item.task % (last + 1), item.stage != BEFORE, item.stage == FINAL))
+        beyond_rounding = (at for at, item in enumerate(mismatches) if not rounding_type(flow.program, judged, item))
+        mismatches.insert(0, mismatches.pop(next(beyond_rounding, 0)))
         first = _first(Case(flow, judged, mismatches, noise, twins, inputs))
     of_items, remarks = _obligations_of(flow, items, mismatches, noise)
     if failure := flow.execution.failure:
         where = f"at {flow.program.tasks[failure.task].label}" if failure.task >= 0 else "early"
         of_items += unseen(f"The run stopped {where}; later values are not known.")
+    if zeros := listing([item.label(flow.program) for item in items if _zeros_pass(item)]):
+        remarks.append(f"Only zeros are in {zeros}. They agree because atol is larger than the expected values.")
     remarks += flow.execution.notes if flow.program.known.kernels else flow.execution.damage
     changes = (twins.edge_changes(), [move.text for move in twins.moves]) if twins else ([], [])
-    return Verdict(tolerance, [*obligations, *of_items], items, mismatches, first, remarks, *changes)
+    return Verdict([*obligations, *of_items], items, mismatches, first, remarks, *changes)
 
 
-def _placed(flow: Dataflow, item: Item, tolerance: Tolerance) -> Item:
+def _placed(flow: Dataflow, item: Item) -> Item:
     """A wrong final value belongs to the first task that is responsible for a wrong element of it."""
     if item.stage != FINAL or item.view is None or not item.differs:
         return item
-    wrong = item.wrong(tolerance)
+    wrong = item.wrong()
     if wrong is not None and not (wrong := wrong & ~flow.left_by_host(item.view, wrong)[1]).any():
         return replace(item, task=-1, arg=-1)
     task, arg = next(iter(flow.responsible(item.view, wrong)), (-1, -1))
     return replace(item, task=task, arg=arg)
+
+
+def _zeros_pass(item: Item) -> bool:
+    """Whether an output of zeros agrees with expected values that are not all zero."""
+    return (
+        item.agrees
+        and isinstance(item.outcome, Difference)
+        and (item.outcome.cosine, item.outcome.relative_l2) == (0, 1)
+    )
 
 
 def _doubts_that_matter(flow: Dataflow, judged: Judged, mismatches: list[Item], noise: Noise) -> Iterator[Item]:

@@ -1,6 +1,7 @@
 """How two arrays differ, by upstream's rule: |got - want| <= atol + rtol * |want|, and NaN matches nothing."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 from msgspec import Struct
@@ -10,20 +11,29 @@ from simpler_nb.program.dtypes import Array, Mask, bits, widen
 from simpler_nb.program.spelling import spell_region
 
 PIECE = 1 << 18  # elements
+Origin = Literal["caller", "test", "scene file", "default"]
+_ORIGINS = {"caller": "given by you", "test": "from the test", "scene file": "from the test, as saved with the capture"}
 
 
-class Tolerance(Struct, frozen=True):
-    rtol: float = 1e-5
-    atol: float = 1e-5
-    nan_matches: bool = False  # where both sides were computed here, a NaN on both is no difference
+class Tolerance(Struct, frozen=True, gc=False):
+    """An element agrees if |got - want| <= atol + rtol * |want|. `dtype` is the type that a default was chosen for."""
+
+    rtol: float
+    atol: float
+    rtol_from: Origin = "default"
+    atol_from: Origin = "default"
+    dtype: str = ""
+    nan_matches: bool = False  # whether a NaN on both sides agrees
     bitwise: bool = False
 
-    def __post_init__(self) -> None:
-        if not (self.rtol >= 0 and self.atol >= 0):
-            raise ValueError(f"rtol and atol must be zero or more; got rtol={self.rtol}, atol={self.atol}.")
-
-
-EXACT = Tolerance(0, 0, nan_matches=True, bitwise=True)
+    def __str__(self) -> str:
+        if self.bitwise:
+            return "compared bit for bit"
+        default = f"the default for {self.dtype}"
+        rtol_from, atol_from = _ORIGINS.get(self.rtol_from, default), _ORIGINS.get(self.atol_from, default)
+        if rtol_from == atol_from:
+            return f"rtol {self.rtol:.3g} and atol {self.atol:.3g}, {rtol_from}"
+        return f"rtol {self.rtol:.3g}, {rtol_from}; atol {self.atol:.3g}, {atol_from}"
 
 
 class Difference(Struct, frozen=True, gc=False):
@@ -54,16 +64,18 @@ class Difference(Struct, frozen=True, gc=False):
 
 
 def wrong_elements(got: Array, want: Array, tolerance: Tolerance, known: Mask | None = None) -> Mask:
-    by_bits = got.dtype == want.dtype and (  # float64 cannot tell large integers apart
-        tolerance.bitwise or (got.dtype.kind in "iu" and not tolerance.rtol + tolerance.atol)
-    )
+    """Mark the `known` elements that are outside the tolerance."""
+    integers = got.dtype.kind in "iu" and want.dtype.kind in "iu"
     wrong = np.empty(got.shape, bool)
-    for left, right, marks in _in_pieces(got, want, wrong):
+    for left, right, marks in in_pieces(got, want, wrong):
         with np.errstate(all="ignore"):
             ours, theirs = widen(left), widen(right)
-            marks[...] = (
-                bits(left) != bits(right) if by_bits else ~np.isclose(ours, theirs, tolerance.rtol, tolerance.atol)
-            )
+            if tolerance.bitwise and got.dtype == want.dtype:
+                marks[...] = bits(left) != bits(right)
+            elif integers and not tolerance.rtol + tolerance.atol:
+                marks[...] = left != right  # float64 cannot tell large integers apart
+            else:
+                marks[...] = ~np.isclose(ours, theirs, tolerance.rtol, tolerance.atol)
         if tolerance.nan_matches:
             marks &= ~(np.isnan(ours) & np.isnan(theirs))
     return wrong if known is None else np.asarray(wrong & known)
@@ -77,7 +89,7 @@ def difference(got: Array, want: Array, tolerance: Tolerance, known: Mask | None
     wrong = wrong_elements(got, want, tolerance, known)
     not_finite, largest, products = 0, np.zeros(2), np.zeros(4)
     with np.errstate(all="ignore"):
-        for left, right, marks, counts in _in_pieces(got, want, wrong, np.True_ if known is None else known):
+        for left, right, marks, counts in in_pieces(got, want, wrong, np.True_ if known is None else known):
             ours, theirs = widen(left), widen(right)
             finite = np.isfinite(ours) & np.isfinite(theirs)
             not_finite += int(np.count_nonzero(marks & ~finite))
@@ -102,7 +114,7 @@ def difference(got: Array, want: Array, tolerance: Tolerance, known: Mask | None
         )
 
 
-def _in_pieces(first: Array, *others: ArrayLike) -> Iterator[list[Array]]:
+def in_pieces(first: Array, *others: ArrayLike) -> Iterator[list[Array]]:
     """The same stretch of each, flat. In float64, a whole float16 tensor would take over thirty times its bytes."""
     arrays = [np.asarray(array) for array in (first, *others)]
     flat = [(each if each.shape == first.shape else np.broadcast_to(each, first.shape)).reshape(-1) for each in arrays]

@@ -78,10 +78,8 @@ def input_leads(case: Case) -> Iterator[Lead]:
         text = "No kernel was seen to write the wrong elements, though several tasks are given them."
         yield possible(text, earlier, "Check the kernels' indices, and the tasks' blocks and scalars.")
     elif earlier:
-        sound = "The ordering is sound, but no" if item.source == "golden" else "No"
-        yield possible(
-            f"{sound} value was judged between the kernels that feed the wrong elements.", earlier, _JUDGE_EACH
-        )
+        text = "Several kernels contribute to the wrong elements, and their intermediate results were not compared."
+        yield possible(text, earlier, _JUDGE_EACH)
     else:
         yield from _unjudged(case, case.feeders)
         yield from _garbage_differs(case)
@@ -121,7 +119,7 @@ def _given(case: Case) -> Iterator[Lead]:
 def _given_nan(case: Case, buffer: Buffer, task: int, where: str) -> Iterator[Lead]:
     text, reference = f"{case.label(task)} was given NaN, in {where}.", case.flow.execution.reference
     if reference is None or buffer.initial is None:
-        expected = same_nan(case.item, case.judged.tolerance)
+        expected = same_nan(case.item)
         yield shown("input", text, ()) if expected else possible(text, [task], "Run again with finite inputs.")
         return
     finite = np.where(np.isnan(widen(buffer.initial)), np.ones_like(buffer.initial), buffer.initial)
@@ -206,5 +204,5 @@ def _garbage_differs(case: Case) -> Iterator[Lead]:
 
 
 def _is_garbage_there(case: Case, item: Item) -> bool:
-    want, wrong = item.want(), item.wrong(case.judged.tolerance)
+    want, wrong = item.want(), item.wrong()
     return not isinstance(want, Unknown) and wrong is not None and looks_like_garbage(want[wrong])

@@ -10,7 +10,6 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.analysis.values.difference import Tolerance
 from simpler_nb.analysis.values.twins import Twins
 from simpler_nb.analysis.values.verdict import FINAL, Item
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
@@ -30,12 +29,12 @@ class Noise(Struct, frozen=True):
     lingering: list[int] = []
 
 
-def noise_in(flow: Dataflow, items: list[Item], tolerance: Tolerance, twins: Twins | None) -> Noise:
+def noise_in(flow: Dataflow, items: list[Item], twins: Twins | None) -> Noise:
     """`items` are measured, and in submission order."""
     excuses: dict[Item, Excuse] = {}
     differing = [item for item in items if item.differs and item.source != "golden"]
     for item in differing:
-        if excuse := _plain_excuse(flow, item, tolerance):
+        if excuse := _plain_excuse(flow, item):
             excuses[item] = excuse
     if (
         twins is None
@@ -43,15 +42,15 @@ def noise_in(flow: Dataflow, items: list[Item], tolerance: Tolerance, twins: Twi
         or (flow.program.known.orchestration and twins.theirs.program.known.orchestration)
     ):
         return Noise(excuses)
-    garbage = _Garbage(twins, {item.view.buffer for item in differing if item.view}, tolerance)
+    garbage = _Garbage(twins, {item.view.buffer for item in differing if item.view})
     for item in items:
         if item.source == "the other run" and (excuse := garbage.excuse(item)):
             excuses[item] = excuse
     return Noise(excuses, garbage.lingering())
 
 
-def _plain_excuse(flow: Dataflow, item: Item, tolerance: Tolerance) -> Excuse | None:
-    sides, wrong = item.sides(), item.wrong(tolerance)
+def _plain_excuse(flow: Dataflow, item: Item) -> Excuse | None:
+    sides, wrong = item.sides(), item.wrong()
     if item.view is None or isinstance(sides, Unknown) or wrong is None:
         return None
     if item.stage != FINAL and item.source != "reference function":
@@ -60,7 +59,7 @@ def _plain_excuse(flow: Dataflow, item: Item, tolerance: Tolerance) -> Excuse | 
             return "order"
     if item.stage == BEFORE and (is_poison(sides[0].array) | is_poison(sides[1]))[wrong].all():
         return "garbage"
-    return "nan" if not is_result(flow.program, item.view.buffer) and same_nan(item, tolerance) else None
+    return "nan" if not is_result(flow.program, item.view.buffer) and same_nan(item) else None
 
 
 def is_result(program: Program, buffer: int) -> bool:
@@ -69,9 +68,9 @@ def is_result(program: Program, buffer: int) -> bool:
     return program.buffers[buffer].owner == EXTERNAL or all(tag is not Tag.INPUT for tag in tags)
 
 
-def same_nan(item: Item, tolerance: Tolerance) -> bool:
+def same_nan(item: Item) -> bool:
     """Whether both sides are NaN wherever it is wrong."""
-    sides, wrong = item.sides(), item.wrong(tolerance)
+    sides, wrong = item.sides(), item.wrong()
     if isinstance(sides, Unknown) or wrong is None:
         return False
     return bool((np.isnan(widen(sides[0].array[wrong])) & np.isnan(widen(sides[1][wrong]))).all())
@@ -86,8 +85,8 @@ def looks_like_garbage(values: Array) -> bool:
 class _Garbage:
     """Follows, record by record, which elements have not been seen written. A capture has no poison to tell by."""
 
-    def __init__(self, twins: Twins, buffers: set[int], tolerance: Tolerance) -> None:
-        self._twins, self._flow, self._tolerance = twins, twins.ours, tolerance
+    def __init__(self, twins: Twins, buffers: set[int]) -> None:
+        self._twins, self._flow = twins, twins.ours
         wholes = [twins.ours.program.buffers[buffer].whole for buffer in buffers]
         wholes = [whole for whole in wholes if fits_canvas(whole) and not self._is_only_given(whole)]
         self._in_doubt: dict[int, Excuse] = {}  # by buffer: why its unwritten elements may have been written
@@ -96,7 +95,7 @@ class _Garbage:
         self._differing = {whole.buffer: Canvas([whole]) for whole in wholes}
 
     def excuse(self, item: Item) -> Excuse | None:
-        view, wrong = item.view, item.wrong(self._tolerance) if item.differs else None
+        view, wrong = item.view, item.wrong() if item.differs else None
         if view is None or not self._follows(view) or (item.differs and (wrong is None or wrong.shape != view.shape)):
             return None
         written, first_sight = self._written[view.buffer][view], False

@@ -1,6 +1,6 @@
 """The outcome of a comparison: each value that was looked at, what follows from them, and the first wrong task."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Literal
 
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from simpler_nb.analysis.evidence import Obligation, reasons_unseen, standing_of
 from simpler_nb.analysis.values.dataflow import Value
 from simpler_nb.analysis.values.difference import Difference, Tolerance, difference, wrong_elements
+from simpler_nb.analysis.values.tolerance import ToleranceRule
 from simpler_nb.machine.dump import BEFORE, Dump, Unknown
 from simpler_nb.program.dtypes import Array, Mask
 from simpler_nb.program.geometry.view import View
@@ -20,6 +21,12 @@ FINAL = "final"  # a stage, beside the dump's two
 Cause = Literal["kernel", "input", "view", "race", "stale", "unwritten", "undecided"]
 Source = Literal["golden", "submission order", "the other run", "reference function"]
 Status = Literal["match", "mismatch", "unknown"]
+
+
+def status_of(checks: Iterable[Obligation]) -> Status:
+    """Return "mismatch" if any check failed, "match" if all passed, and otherwise "unknown"."""
+    standing = standing_of(checks)
+    return "match" if standing == "held" else "mismatch" if standing == "broken" else "unknown"
 
 
 class Item(Struct, frozen=True, eq=False):
@@ -38,6 +45,7 @@ class Item(Struct, frozen=True, eq=False):
     name: str | None = None
     owed: Mask | None = None
     outcome: Difference | Unknown = Unknown("it was not compared")
+    tolerance: Tolerance | None = None  # the one that gave the outcome
 
     def sides(self) -> tuple[Value, Array] | Unknown:
         got = self.got()
@@ -46,26 +54,31 @@ class Item(Struct, frozen=True, eq=False):
         want = self.want()
         return want if isinstance(want, Unknown) else (got, want)
 
-    def measured(self, tolerance: Tolerance) -> "Item":
+    def measured(self, rule: ToleranceRule) -> "Item":
+        """Return this item with the outcome of comparing its two sides."""
         sides = self.sides()
         if isinstance(sides, Unknown):
             return replace(self, outcome=sides)
         (got, want), size = sides, sides[0].array.size
+        tolerance = rule.applied_to(got.array, want)
+        if (self.source, self.stage) == ("the other run", BEFORE):  # both runs may be given the same NaN
+            tolerance = replace(tolerance, nan_matches=True)
+        item = replace(self, tolerance=tolerance)
         if got.array.shape != want.shape:
-            return replace(self, outcome=Difference(size, size, where=f"shape {got.array.shape}, not {want.shape}"))
-        found = difference(got.array, want, self._own(tolerance), got.known)
-        if self.owed is not None and (wrong := self.wrong(tolerance)) is not None:
+            return replace(item, outcome=Difference(size, size, where=f"shape {got.array.shape}, not {want.shape}"))
+        found = difference(got.array, want, tolerance, got.known)
+        if self.owed is not None and (wrong := item.wrong()) is not None:
             owed = int(wrong.sum()) - found.wrong
             counts = found.compared + owed, found.wrong + owed, found.left_out - owed
             found = replace(found, compared=counts[0], wrong=counts[1], left_out=counts[2], where=spell_region(wrong))
-        return replace(self, outcome=found)
+        return replace(item, outcome=found)
 
-    def wrong(self, tolerance: Tolerance) -> Mask | None:
+    def wrong(self) -> Mask | None:
         """The wrong elements; None where the two sides cannot be laid over each other."""
         sides = self.sides()
-        if isinstance(sides, Unknown) or sides[0].array.shape != sides[1].shape:
+        if isinstance(sides, Unknown) or self.tolerance is None or sides[0].array.shape != sides[1].shape:
             return None
-        wrong = wrong_elements(sides[0].array, sides[1], self._own(tolerance), sides[0].known)
+        wrong = wrong_elements(sides[0].array, sides[1], self.tolerance, sides[0].known)
         return wrong if self.owed is None else wrong | self.owed
 
     def value_in(self, dump: Dump) -> Array | None:
@@ -91,15 +104,8 @@ class Item(Struct, frozen=True, eq=False):
 
     def summary(self, program: Program) -> str:
         outcome = f"not known: {self.outcome.reason}" if isinstance(self.outcome, Unknown) else self.outcome
-        return f"{self.label(program)}: {outcome}."
-
-    def _own(self, tolerance: Tolerance) -> Tolerance:
-        """Two runs that were given the same NaN were given the same."""
-        return (
-            replace(tolerance, nan_matches=True)
-            if (self.source, self.stage) == ("the other run", BEFORE)
-            else tolerance
-        )
+        tolerance = f" ({self.tolerance})" if self.differs else ""
+        return f"{self.label(program)}: {outcome}{tolerance}."
 
 
 class Blame(Struct, frozen=True):
@@ -113,7 +119,6 @@ class Blame(Struct, frozen=True):
 class Verdict(Struct, frozen=True, eq=False, dict=True):
     """`mismatches` are in submission order, which is a dependency order. `remarks` tell what is evidence of nothing."""
 
-    tolerance: Tolerance
     obligations: list[Obligation]
     items: list[Item] = []
     mismatches: list[Item] = []
@@ -126,10 +131,15 @@ class Verdict(Struct, frozen=True, eq=False, dict=True):
     def compared(self) -> int:
         return sum(item.outcome.compared for item in self.items if isinstance(item.outcome, Difference))
 
+    @cached_property
+    def widest_limits(self) -> tuple[float, float]:
+        """The largest rtol and the largest atol that any value was compared with."""
+        used = [item.tolerance for item in self.items if item.tolerance]
+        return max((each.rtol for each in used), default=0), max((each.atol for each in used), default=0)
+
     @property
     def status(self) -> Status:
-        standing = standing_of(self.obligations)
-        return "match" if standing == "held" else "mismatch" if standing == "broken" else "unknown"
+        return status_of(self.obligations)
 
     @property
     def unchecked(self) -> list[str]:

@@ -23,7 +23,7 @@ _WRONG_COLOUR, _BLANK_COLOUR, _NOT_FINITE_COLOUR = (213, 62, 0), (225, 228, 232)
 def comparison_card(program: Program, comparison: Verdict) -> str:
     headline, first = text.comparison_headline(program, comparison), comparison.first
     lines = [first.item.summary(program), first.explanation] if first else []
-    body = _side_by_side(text.golden_twin(comparison, first.item), comparison) if first else ""
+    body = _side_by_side(text.golden_twin(comparison, first.item)) if first else ""
     after = text.comparison_lines(program, comparison)
     return markup.card(headline[0].upper() + headline[1:], lines, body, _TONES[comparison.status], after)
 
@@ -33,11 +33,11 @@ def golden_title(item: Item) -> str:
     return "In submission order" if item.source == "submission order" else item.source.capitalize()
 
 
-def _side_by_side(item: Item, comparison: Verdict) -> str:
+def _side_by_side(item: Item) -> str:
     sides = item.sides()
     if isinstance(sides, Unknown) or sides[0].array.shape != sides[1].shape:
         return ""
-    both = planes.Planes(sides[0], Value(sides[1]), item.wrong(comparison.tolerance))
+    both = planes.Planes(sides[0], Value(sides[1]), item.wrong())
     cut = both.cut(both.through(), _CELLS)
     got, want, flags = cut.got.astype(float), np.asarray(cut.want, float), cut.flags
     with np.errstate(invalid="ignore"):

@@ -66,7 +66,8 @@ def comparison_headline(program: Program, comparison: Verdict) -> str:
     if comparison.status == "mismatch":
         return "mismatch"
     if comparison.status == "match":
-        return f"match, {elements} within rtol {comparison.tolerance.rtol:g} and atol {comparison.tolerance.atol:g}"
+        rtol, atol = comparison.widest_limits
+        return f"match, {elements} " + (f"within rtol {rtol:.3g} and atol {atol:.3g}" if rtol or atol else "equal")
     seen = f"{elements} agree but others could not be seen" if comparison.compared else "nothing was compared"
     return f"unknown, {seen}"
 

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.analysis.values.dataflow import Value
-from simpler_nb.analysis.values.difference import EXACT, Difference, Tolerance
+from simpler_nb.analysis.values.difference import Difference
 from simpler_nb.analysis.values.verdict import FINAL, Item, Verdict
 from simpler_nb.display.messages import Moment
 from simpler_nb.machine.dump import Unknown
@@ -28,7 +28,6 @@ class Compared:
     def __init__(self, program: Program, comparison: Verdict | None, struck: Verdict | None) -> None:
         self._program = program
         self.items: list[Item] = []
-        self._tolerances: list[Tolerance] = []
         self._numbers: dict[int, int] = {}  # by the item's id
         self._of_argument: dict[tuple[int, int, str], int] = {}
         self._finals: dict[int, list[int]] = {}  # by buffer
@@ -36,11 +35,11 @@ class Compared:
         self.has_golden = any(item.source != "submission order" for item in (comparison.items if comparison else ()))
         self.sides, self._painted = lru_cache(4)(self._load), lru_cache(2)(self._paint)
         for verdict in filter(None, (comparison, struck)):  # what differs comes first, and so is what is shown
-            self._add(verdict.mismatches, verdict.tolerance)
-            self._add([verdict.first.item] if verdict.first else [], EXACT)  # if new, it is from submission order
+            self._add(verdict.mismatches)
+            self._add([verdict.first.item] if verdict.first else [])  # if new, it is from submission order
         if comparison:
             fitting = [item for item in comparison.items if (item.source != "submission order") == self.has_golden]
-            self._add([item for item in fitting if not item.differs], comparison.tolerance)
+            self._add([item for item in fitting if not item.differs])
             self._excused = {(item.task, item.arg, item.stage) for item in fitting if id(item) not in self._numbers}
 
     def is_excused(self, task: int, arg: int, stage: str) -> bool:
@@ -79,7 +78,7 @@ class Compared:
         gaps, (got, known, want, wrong) = painted[0], (canvas[view] for canvas in painted[1])
         return Sides(Value(got, None if known.all() else known, gaps), want, wrong)
 
-    def _add(self, items: list[Item], tolerance: Tolerance) -> None:
+    def _add(self, items: list[Item]) -> None:
         for item in items:
             if id(item) in self._numbers:
                 continue
@@ -87,7 +86,6 @@ class Compared:
             if number < len(self.items):
                 continue
             self.items.append(item)
-            self._tolerances.append(tolerance)
             args = self._program.tasks[item.task].args if item.task >= 0 else ()
             if item.stage == FINAL and item.view:
                 self._finals.setdefault(item.view.buffer, []).append(number)
@@ -105,7 +103,7 @@ class Compared:
         sides = item.outcome if isinstance(item.outcome, Unknown) else item.sides()
         if isinstance(sides, Unknown):
             return sides
-        wrong = item.wrong(self._tolerances[number]) if item.differs else np.zeros(sides[1].shape, bool)
+        wrong = item.wrong() if item.differs else np.zeros(sides[1].shape, bool)
         if wrong is None:
             return Unknown(f"it has shape {sides[0].array.shape}, and not {sides[1].shape}")
         return Sides(*sides, wrong)

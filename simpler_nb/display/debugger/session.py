@@ -15,7 +15,6 @@ from simpler_nb.analysis.nodes import nodes_of
 from simpler_nb.analysis.stepping_in import step_into
 from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.analysis.values.difference import Tolerance
 from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.display import messages
 from simpler_nb.display.cards.planes import COLOUR_STOPS
@@ -62,7 +61,7 @@ class Session:
         struck = found.comparison if found else None
         self.comparison = comparison or struck
         if self.comparison is None and execution.reference:
-            self.comparison = compare(execution, None, {}, Tolerance())
+            self.comparison = compare(execution, None, {})
         flow, self._compared = Dataflow(execution), Compared(self.program, self.comparison, struck)
         self.views, self.lines = Views(self.program), Lines(execution)
         self.kernels = columns.tasks_by_kernel(self.program)

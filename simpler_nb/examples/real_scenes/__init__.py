@@ -28,10 +28,10 @@ class SavedScene:
     graph: Capture
 
     def verify(self) -> Comparison:
-        return self.graph.compare(self.graph.golden)
+        return self.graph.compare()
 
-    def debug(self) -> "Debugger":
-        return self.graph.debug(self.verify())
+    def debug(self, *, rtol: float | None = None, atol: float | None = None) -> "Debugger":
+        return self.graph.debug(rtol=rtol, atol=atol)
 
     def _repr_html_(self) -> str:
         return self.graph._repr_html_()

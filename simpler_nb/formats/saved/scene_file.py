@@ -19,7 +19,7 @@ from simpler_nb.formats.saved.schema import Header, Saved
 from simpler_nb.formats.saved.writer import saved_form
 from simpler_nb.formats.upstream.deps import Deps
 from simpler_nb.formats.upstream.writer import name_map_json
-from simpler_nb.machine.execution import Execution
+from simpler_nb.machine.execution import Execution, SceneResult
 from simpler_nb.program.dtypes import Array, bits
 from simpler_nb.program.records import Program
 
@@ -48,6 +48,11 @@ class SceneFile(Struct, frozen=True):
 
     record: SceneRecord
     execution: Execution
+
+    @property
+    def result(self) -> SceneResult:
+        record = self.record
+        return SceneResult(record.finished, record.passed, record.reason, record.rtol, record.atol)
 
     def describes(self, deps: Deps | None) -> bool:
         program = self.execution.program
