@@ -11,15 +11,15 @@ from typing import Any
 
 from simpler_nb.analysis.check.findings import ReportRecord
 from simpler_nb.analysis.check.witness import Witness, witness
+from simpler_nb.machine.backend import Backend, execute
 from simpler_nb.machine.dump import Unknown
-from simpler_nb.machine.execution import Execution, Settings, execute
+from simpler_nb.machine.execution import Execution, Settings
 from simpler_nb.machine.policy import Policy
-from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.replay import dumped_arguments
 from simpler_nb.machine.trace import Trace
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.geometry.elements import aliased_copies
-from simpler_nb.program.kernel import Kernel
+from simpler_nb.program.kernel import Kernel, SelfLimited
 from simpler_nb.program.records import Program, TaskRecord
 
 _MOST_WITNESSES = 4
@@ -29,7 +29,8 @@ class Inner(ABC):
     """A Program on named lanes. `intended` is the one whose submission order gives the right values, if another."""
 
     def __init__(self, program: Program, intended: Program | None = None, notes: Sequence[str] = ()) -> None:
-        self.program, self.reference, self._notes = program, Reference(intended or program), notes
+        self.program, self._notes = program, notes
+        self.backend = Backend(program, intended=intended) if program.known.kernels else None
 
     @abstractmethod
     def check(self) -> ReportRecord:
@@ -48,13 +49,13 @@ class Inner(ABC):
         leading = [group.findings[0] for group in self.report.groups]
         notes = [f"{f.describe().headline}. This run passes over it." for f in leading if f.kind == "unmatched"]
         exposed = [finding for finding in leading if finding.schedule and seed is None]
-        witnesses = [witness(self.program, finding, self.reference) for finding in exposed[:_MOST_WITNESSES]]
+        witnesses = [witness(self.program, finding, self.backend) for finding in exposed[:_MOST_WITNESSES]]
         if found := max(witnesses, key=lambda tried: tried.wrong, default=None):
             return found.execution, [*self._notes, found.verdict, *notes], found
-        return execute(self.program, Settings(policy=Policy(seed)), self.reference), [*self._notes, *notes], None
+        return execute(self.program, Settings(policy=Policy(seed)), self.backend), [*self._notes, *notes], None
 
 
-class Nesting(ABC):
+class Nesting(SelfLimited, ABC):
     """Something to submit that is a Program itself. It is the `function` of the Kernels that it gives."""
 
     @abstractmethod

@@ -12,6 +12,7 @@ from simpler_nb.analysis.timing.suggestions import MOST_EDGE_GROUPS, FalseEdges,
 from simpler_nb.analysis.timing.usage import CoreUse, by_kernel, core_use
 from simpler_nb.analysis.timing.what_if import Change, Replayer
 from simpler_nb.analysis.values.writers import Writers
+from simpler_nb.machine.backend import Backend
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.text import count
 
@@ -30,8 +31,8 @@ class Gap(Struct, frozen=True):
 class TimingRecord:
     """Of the run itself, or with a `change` of its replay."""
 
-    def __init__(self, replayer: Replayer, change: Change | None = None) -> None:
-        self.replayer, self.change = replayer, change
+    def __init__(self, replayer: Replayer, backend: Backend | None, change: Change | None = None) -> None:
+        self.replayer, self.backend, self.change = replayer, backend, change
         with collector_paused():
             self.timeline = timeline = replayer.recorded if change is None else replayer.timeline(change)
             self.chain = chain_of(timeline)
@@ -84,7 +85,7 @@ class TimingRecord:
     def _false_edges(self) -> list[FalseEdges]:
         """Those that gate most tasks of the chain first."""
         execution = self.replayer.execution
-        program, accesses = execution.program, Writers(execution).accesses
+        program, accesses = execution.program, Writers(execution, self.backend).accesses
         on_chain, groups = {link.task for link in self.chain}, []
         for edges in false_edges_by_key(program, accesses, Roles(program)).values():
             first = next(iter(edges.values()))

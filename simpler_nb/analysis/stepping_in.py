@@ -2,22 +2,23 @@
 
 from simpler_nb.analysis.inner import Inner, inner_of, nesting_of
 from simpler_nb.analysis.real_pipes import RealPipes
+from simpler_nb.machine.backend import Backend
 from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.native import is_native
 from simpler_nb.machine.patterns import CallPatterns
 from simpler_nb.program.records import TaskRecord
 
 
-def can_step_into(execution: Execution, task: TaskRecord) -> bool:
-    return nesting_of(task) is not None or task.index in _recorded(execution, task).of_task
+def can_step_into(execution: Execution, backend: Backend | None, task: TaskRecord) -> bool:
+    return nesting_of(task) is not None or task.index in _recorded(execution, backend, task).of_task
 
 
-def step_into(execution: Execution, task: TaskRecord) -> Inner:
-    patterns = _recorded(execution, task)
+def step_into(execution: Execution, backend: Backend | None, task: TaskRecord) -> Inner:
+    patterns = _recorded(execution, backend, task)
     return RealPipes(task, patterns) if task.index in patterns.of_task else inner_of(execution, task)
 
 
-def _recorded(execution: Execution, task: TaskRecord) -> CallPatterns:
+def _recorded(execution: Execution, backend: Backend | None, task: TaskRecord) -> CallPatterns:
     if execution.accesses:
         return execution.accesses.patterns
-    return execution.reference.accesses.patterns if execution.reference and is_native(task) else CallPatterns()
+    return backend.observe().patterns if backend and is_native(task) else CallPatterns()

@@ -17,10 +17,10 @@ from simpler_nb.display.progress import status_line
 from simpler_nb.formats.capture import read_capture, read_logs
 from simpler_nb.formats.golden import read_golden_member
 from simpler_nb.formats.locate import Folder
+from simpler_nb.machine.backend import backend_for
 from simpler_nb.machine.config import Profile
 from simpler_nb.machine.dump import NoDump
 from simpler_nb.machine.execution import Execution, Settings, schedule
-from simpler_nb.machine.reference import Reference
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.text import count
 
@@ -31,7 +31,8 @@ class Capture(Executed):
     """`notes` says what was missing, inferred or set aside when it was read."""
 
     def __init__(self, execution: Execution, folder: Folder, catalog: Catalog | None = None) -> None:
-        super().__init__(catalog or Catalog(execution.program, dump=execution.dump), execution)
+        catalog = catalog or Catalog(execution.program, dump=execution.dump)
+        super().__init__(catalog, execution, backend_for(execution.program))
         self._name, self._golden_file = folder.name, next(reversed(folder.kinds.get("golden", ())), None)
 
     @property
@@ -45,7 +46,7 @@ class Capture(Executed):
 
     def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report[Run]:
         """Find races, lifetime errors and false edges. `values` matters only beside a scene, which has kernels."""
-        return report_of(self._catalog, self._check(values), acknowledge, self._execution.reference)
+        return report_of(self._catalog, self._check(values), acknowledge, self._backend)
 
     def _default_golden(self) -> dict[str, Any] | None:
         return self.golden
@@ -77,9 +78,8 @@ def open_log(paths: list[Path], graph: Graph) -> Capture:
         catalog = graph._catalog
         program = catalog.program
         dry = schedule(program, Settings(roomy_machine(program), profile=Profile.NONE))
-        reference = Reference(program) if program.known.kernels else None
         dump = NoDump("a log holds no values")
-        execution = as_logged(Execution(program, dry.trace, dump, reference=reference, logged=logged), graph._machine)
+        execution = as_logged(Execution(program, dry.trace, dump, logged=logged), graph._machine)
     capture = Capture(execution, folder, catalog)
     capture._title = folder.name
     return capture

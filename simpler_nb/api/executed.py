@@ -14,6 +14,7 @@ from simpler_nb.analysis.speed import TimingRecord
 from simpler_nb.analysis.timing.what_if import Replayer
 from simpler_nb.analysis.values import verdict
 from simpler_nb.analysis.values.compare import compare
+from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.tolerance import BY_TYPE, ToleranceRule
 from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.golden import Bindings, HasTolerance, References, resolve_golden, resolve_references, tolerance_rule
@@ -23,6 +24,7 @@ from simpler_nb.api.task import Catalog
 from simpler_nb.api.timing import Timing
 from simpler_nb.formats.capture import read_capture
 from simpler_nb.formats.locate import is_archive
+from simpler_nb.machine.backend import Backend
 from simpler_nb.machine.config import Machine
 from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.trace import ScopeStat, Trace
@@ -39,8 +41,10 @@ class Executed(Subject, HasTolerance):
     _witness: Witness | None = None
     _title = ""  # of its page
 
-    def __init__(self, catalog: Catalog, execution: Execution, notes: Iterable[str] = ()) -> None:
-        self._fixed_catalog, self._execution = catalog, execution
+    def __init__(
+        self, catalog: Catalog, execution: Execution, backend: Backend | None, notes: Iterable[str] = ()
+    ) -> None:
+        self._fixed_catalog, self._execution, self._backend = catalog, execution, backend
         self.notes = [*notes, *execution.notes]
         if execution.test:
             self._tolerance = BY_TYPE.given(execution.test.rtol, execution.test.atol, "scene file")
@@ -56,7 +60,7 @@ class Executed(Subject, HasTolerance):
     @property
     def _own_machine(self) -> Machine:
         lanes = len(self._execution.trace.lanes) // 3
-        return self._execution.settings.machine if self._execution.reference else Machine._with_clusters(lanes)
+        return self._execution.settings.machine if self._backend else Machine._with_clusters(lanes)
 
     @cached_property
     def events(self) -> Events:
@@ -102,13 +106,13 @@ class Executed(Subject, HasTolerance):
             golden = Path(golden).expanduser()
             if golden.is_dir() or is_archive(golden):
                 execution = read_capture([golden])[0]
-                golden = Executed(Catalog(execution.program), execution)
+                golden = Executed(Catalog(execution.program), execution, None)
         judge = self._judge(golden, reference, tolerance_rule(rtol, atol, golden, reference, self), bind)
         return Comparison(self._catalog, judge(self._execution), judge)
 
     def timing(self) -> Timing:
         """Where the time went along the chain that ended last, and what would help."""
-        return Timing(self._catalog, TimingRecord(Replayer(self._execution)))
+        return Timing(self._catalog, TimingRecord(Replayer(self._execution), self._backend))
 
     def debug(self, golden: Any = None, *, rtol: float | None = None, atol: float | None = None) -> "Debugger":
         """Step through the run. The arguments are as for `compare`; `golden` may also be a Comparison of this run."""
@@ -129,7 +133,7 @@ class Executed(Subject, HasTolerance):
 
     def _check(self, values: bool = True) -> findings.ReportRecord:
         execution, inner = self._execution, self._catalog.inner
-        return inner.report if inner else check(execution.program, execution.reference if values else None, execution)
+        return inner.report if inner else check(execution.program, self._backend if values else None, execution)
 
     def _judge(
         self, golden: Any, reference: References | None, tolerance: ToleranceRule, bind: Bindings | None
@@ -137,12 +141,12 @@ class Executed(Subject, HasTolerance):
         """Compares any execution of this Program, so that a fork or a witness is held to the same values."""
         trusted = resolve_references(self._catalog.program, reference or {})
         if isinstance(golden, Executed):
-            golden = golden._execution
+            golden = Dataflow(golden._execution, golden._backend)
             if bool(golden.program.lanes) != bool(self._catalog.program.lanes):
                 raise ValueError("The steps of pipes or streams are not a graph's tasks. Give {tensor: run[tensor]}.")
         elif golden is not None:
             golden = resolve_golden(self._catalog, self._execution, golden, bind or {})
-        return partial(compare, golden=golden, trusted=trusted, tolerance=tolerance)
+        return partial(compare, golden=golden, trusted=trusted, tolerance=tolerance, backend=self._backend)
 
     def _session(self, golden: Any, rtol: float | None = None, atol: float | None = None) -> "Session":
         from simpler_nb.display.debugger.session import Session
@@ -150,7 +154,7 @@ class Executed(Subject, HasTolerance):
         given = self._comparison_to_show(golden, rtol, atol)
         comparison, judge = (None, None) if given is None else (given._result, given._judge)
         parts = self._witness, self.notes, self._catalog.inner, judge
-        return Session(self._execution, self._check(), comparison, *parts, title=self._title)
+        return Session(self._execution, self._check(), comparison, *parts, title=self._title, backend=self._backend)
 
     def _comparison_to_show(self, golden: Any, rtol: float | None, atol: float | None) -> Comparison | None:
         has_tolerance = rtol is not None or atol is not None

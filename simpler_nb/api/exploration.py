@@ -9,8 +9,9 @@ from simpler_nb.api.run import Run
 from simpler_nb.api.task import Catalog
 from simpler_nb.display import markup
 from simpler_nb.display.progress import progress
+from simpler_nb.machine.backend import backend_for, execute
 from simpler_nb.machine.config import Machine
-from simpler_nb.machine.execution import Settings, execute
+from simpler_nb.machine.execution import Settings
 from simpler_nb.machine.policy import Policy
 from simpler_nb.program.text import count, listing
 
@@ -27,7 +28,9 @@ class Outcome:
 
     @cached_property
     def run(self) -> Run:
-        return Run(self._catalog, execute(self._catalog.program, Settings(self._machine, Policy(self.seeds[0]))))
+        program, settings = self._catalog.program, Settings(self._machine, Policy(self.seeds[0]))
+        backend = backend_for(program)
+        return Run(self._catalog, execute(program, settings, backend), backend)
 
     @cached_property
     def _verdict(self) -> str:

@@ -22,9 +22,9 @@ from simpler_nb.api.run import Run, public_error, report_of
 from simpler_nb.api.subject import Subject
 from simpler_nb.api.task import Catalog, Task, TaskName
 from simpler_nb.api.tensor import New, Tensor, as_element
+from simpler_nb.machine.backend import Backend, backend_for
 from simpler_nb.machine.config import Machine, Profile
 from simpler_nb.machine.execution import Settings, schedule
-from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.runtimes import DEFAULT_RUNTIME, runtimes
 from simpler_nb.notebook.cells import Cell
 from simpler_nb.notebook.ledger import Ledger
@@ -193,12 +193,12 @@ class Graph(Subject):
         """
         self._ledger.warn_of_lag()
         catalog, stopped = self._catalog, None
-        reference = Reference(catalog.program) if catalog.program.known.kernels else None
+        backend = self._backend()
         if self._machine and (dry := schedule(catalog.program, Settings(self._machine))).failure:
-            stopped = Run(catalog, dry)._execution
-        record = check(catalog.program, reference if values else None, stopped, self._machine)
+            stopped = Run(catalog, dry, None)._execution
+        record = check(catalog.program, backend if values else None, stopped, self._machine)
         record = replace(record, surveyed=[*unseen(*self._notes), *record.surveyed])
-        return report_of(catalog, record, acknowledge, reference)
+        return report_of(catalog, record, acknowledge, backend)
 
     def run(
         self,
@@ -210,7 +210,9 @@ class Graph(Subject):
     ) -> Run:
         """Execute the graph as it stands. A `seed` picks another legal schedule; `order` lists tasks to run first."""
         self._ledger.warn_of_lag()
-        run = launching.start(self._catalog, self._machine_for(machine), seed, profile, dump_level, order)
+        run = launching.start(
+            self._catalog, self._backend(), self._machine_for(machine), seed, profile, dump_level, order
+        )
         if run.error:
             raise run.error.with_traceback(None)
         return run
@@ -227,7 +229,7 @@ class Graph(Subject):
     ) -> "Debugger":
         """Run, and open the debugger on what matters. A fault is shown instead of raised."""
         self._ledger.warn_of_lag()
-        run = launching.start(self._catalog, self._machine_for(machine), seed, Profile.ALL, 2, order)
+        run = launching.start(self._catalog, self._backend(), self._machine_for(machine), seed, Profile.ALL, 2, order)
         return run.debug(golden, rtol=rtol, atol=atol)
 
     def explore(self, n: int = 20, executor: Executor | None = None, machine: Machine | None = None) -> Exploration:
@@ -270,6 +272,10 @@ class Graph(Subject):
         if self._latest_catalog is None or self._latest_catalog.program is not program:
             self._latest_catalog = Catalog(program, self._ledger.handles)
         return self._latest_catalog
+
+    def _backend(self) -> Backend | None:
+        """Make a new Backend each time, since a kernel may use variables that have changed."""
+        return backend_for(self._catalog.program, self._ledger.history)
 
     def _machine_for(self, given: Machine | None) -> Machine | None:
         own = self._machine

@@ -9,9 +9,10 @@ from simpler_nb.analysis.ordering.why import why
 from simpler_nb.api.report import Report
 from simpler_nb.api.run import Run, report_of
 from simpler_nb.api.task import Catalog, Task, TaskName
+from simpler_nb.machine.backend import Backend, execute
 from simpler_nb.machine.config import Machine, Profile
 from simpler_nb.machine.dump import signature_problems
-from simpler_nb.machine.execution import Settings, execute
+from simpler_nb.machine.execution import Settings
 from simpler_nb.machine.policy import Policy
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.reachability import ancestors_of, path_between
@@ -21,6 +22,7 @@ from simpler_nb.program.text import listing
 
 def start(
     catalog: Catalog,
+    backend: Backend | None,
     machine: Machine | None,
     seed: int | None,
     profile: Profile,
@@ -40,20 +42,21 @@ def start(
     settings = Settings(machine or Machine(), policy, Profile(profile), dump_level)
     dumps = dump_level and Profile.DUMP_ARGS in settings.profile
     notes = [*_redefined_kernels(catalog), *(_signature_notes(catalog.program) if dumps else ())]
-    execution = execute(catalog.program, settings, patience="run")
+    execution = execute(catalog.program, settings, backend, "none")
     for note in (*notes, *execution.notes):
         warnings.warn_explicit(note, UserWarning, "simpler_nb", 0)  # with no registry, it is shown every time
-    return Run(catalog, execution, notes)
+    return Run(catalog, execution, backend, notes)
 
 
 def start_on_lanes(catalog: Catalog, seed: int | None) -> Run:
     assert catalog.inner is not None
-    return Run(catalog, *catalog.inner.run(_as_seed(seed)))
+    execution, notes, witness = catalog.inner.run(_as_seed(seed))
+    return Run(catalog, execution, catalog.inner.backend, notes, witness)
 
 
 def check_on_lanes(catalog: Catalog, acknowledge: Iterable[str]) -> Report[Run]:
     assert catalog.inner is not None
-    return report_of(catalog, catalog.inner.report, acknowledge, catalog.inner.reference)
+    return report_of(catalog, catalog.inner.report, acknowledge, catalog.inner.backend)
 
 
 def _as_seed(seed: object) -> int | None:

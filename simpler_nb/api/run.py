@@ -19,12 +19,12 @@ from simpler_nb.api.task import Catalog, Edge, Task, TaskName
 from simpler_nb.api.tensor import Tensor
 from simpler_nb.api.timing import Timing
 from simpler_nb.formats.saved.save import save
+from simpler_nb.machine.backend import Backend
 from simpler_nb.machine.calls import invoke, lanes_of
 from simpler_nb.machine.config import Profile
 from simpler_nb.machine.dump import Unknown
 from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.native import call_on_copies, is_native
-from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.replay import dumped_arguments
 from simpler_nb.machine.trace import ScopeStat
 from simpler_nb.program.dtypes import Array
@@ -61,7 +61,12 @@ class Run(Executed):
     """`error` is the Fault or KernelError that stopped it, if one did."""
 
     def __init__(
-        self, catalog: Catalog, execution: Execution, notes: Iterable[str] = (), witness: Witness | None = None
+        self,
+        catalog: Catalog,
+        execution: Execution,
+        backend: Backend | None,
+        notes: Iterable[str] = (),
+        witness: Witness | None = None,
     ) -> None:
         self._witness = witness
         self.error: Fault | KernelError | None = None
@@ -69,13 +74,13 @@ class Run(Executed):
             self.error = public_error(failure.error, catalog.tasks, sizing_advice(execution), execution.program.target)
             self.error.run = self
             execution = replace(execution, failure=replace(failure, message=str(self.error)))
-        super().__init__(catalog, execution, notes)
+        super().__init__(catalog, execution, backend, notes)
 
     def __getitem__(self, tensor: Tensor | str) -> Array:
         """The value after the tensor's last writer, even if the heap has reused its bytes since."""
         view = self._catalog.view(tensor)
         value = self._execution.dump.final(view)
-        if self.error and isinstance(unfinished := Dataflow(self._execution).final(view), Unknown):
+        if self.error and isinstance(unfinished := Dataflow(self._execution, self._backend).final(view), Unknown):
             warnings.warn(f"This is not the final value: {unfinished.reason}.", stacklevel=2)
         if value is None or isinstance(value, Unknown):
             raise LookupError(f"The value is not known: {value.reason if value else 'this run has no values'}.")
@@ -103,7 +108,7 @@ class Run(Executed):
 
     def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report["Run"]:
         """Find races, lifetime errors and false edges. With values=False, no kernel is run."""
-        return report_of(self._catalog, self._check(values), acknowledge, self._execution.reference)
+        return report_of(self._catalog, self._check(values), acknowledge, self._backend)
 
     def timing(self) -> Timing:
         self._require(Profile.CHIP_SWIMLANE, "swimlane")
@@ -145,11 +150,11 @@ class Run(Executed):
 
     def _with_accesses(self) -> Execution:
         """Real kernels cannot be run where a saved run is opened, so what they touch goes with it."""
-        execution, reference = self._execution, self._execution.reference
-        if reference is None or not any(map(is_native, execution.program.tasks)):
+        execution, backend = self._execution, self._backend
+        if backend is None or not any(map(is_native, execution.program.tasks)):
             return execution
-        harmful = dict.fromkeys(harmful_reads(execution.program, reference), 0.0)
-        return replace(execution, accesses=replace(reference.accesses, poison_matters=harmful))
+        harmful = dict.fromkeys(harmful_reads(execution.program, backend), 0.0)
+        return replace(execution, accesses=replace(backend.observe(), poison_matters=harmful))
 
     def _require(self, flag: Profile, what: str) -> None:
         if flag not in self._execution.settings.profile:
@@ -157,11 +162,11 @@ class Run(Executed):
 
 
 def report_of(
-    catalog: Catalog, record: ReportRecord, acknowledge: Iterable[str], reference: Reference | None
+    catalog: Catalog, record: ReportRecord, acknowledge: Iterable[str], backend: Backend | None
 ) -> Report[Run]:
     def run_witness(finding: FindingRecord) -> Run:
-        found = witness(catalog.program, finding, reference)
-        return Run(catalog, found.execution, [found.verdict], found)
+        found = witness(catalog.program, finding, backend)
+        return Run(catalog, found.execution, backend, [found.verdict], found)
 
     return Report(catalog, record.acknowledging(acknowledge), run_witness)
 

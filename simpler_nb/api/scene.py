@@ -23,10 +23,10 @@ from simpler_nb.api.run import Run
 from simpler_nb.api.timing import Timing
 from simpler_nb.display.progress import progress
 from simpler_nb.formats.saved import scene_file
+from simpler_nb.machine.backend import Backend, backend_for
 from simpler_nb.machine.config import Machine, Profile
 from simpler_nb.machine.dump import Dump
 from simpler_nb.machine.execution import Execution, Settings, schedule
-from simpler_nb.machine.reference import Reference
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.scenes.description import Judgement, Selection
@@ -97,7 +97,7 @@ class Scene:
         return graph_card(self.graph._catalog.program, repr(self)[1:-1], self._opened.notes)
 
     def _run(self, seed: int | None = None) -> Run:
-        run = launching.start(self.graph._catalog, self.machine, seed, Profile.ALL, 2, ())
+        run = launching.start(self.graph._catalog, self.graph._backend(), self.machine, seed, Profile.ALL, 2, ())
         run._tolerance = self._tolerance
         return run
 
@@ -136,7 +136,7 @@ class Scene:
         program = self._as_opened.program
         if not program.known.kernels or any(task.fatal for task in program.tasks[-1:]):
             return {}
-        reference = Reference(program)
+        reference = Backend(program).reference()
         outputs = self._outputs(reference.dump)
         return {} if reference.failure else outputs
 
@@ -145,8 +145,7 @@ class Scene:
         opened, catalog = self._opened, self._as_opened
         scene_file.make_room(folder)
         settings = Settings(self.machine, profile=Profile.NONE)
-        dry = replace(schedule(catalog.program, settings), reference=Reference(catalog.program))
-        run = Run(catalog, dry if catalog.program.known.kernels else replace(dry, reference=None))
+        run = Run(catalog, schedule(catalog.program, settings), backend_for(catalog.program))
         case = opened.description.case, opened.description.platform, opened.selection.seed
         record = scene_file.scene_record(run._with_accesses(), *case, opened.description.rtol, opened.description.atol)
         scene_file.begin(folder, record, catalog.program, self.golden)

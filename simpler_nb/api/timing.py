@@ -61,7 +61,9 @@ class Timing(Printable):
         listed = [without] if isinstance(without, Edge | Finding | Group) else without
         edges = frozenset(pair for each in listed for pair in self._pairs(each))
         change = Change(dict(self._speedups(speedup or {})), clusters and int(clusters), edges)
-        return Timing(self._catalog, TimingRecord(record.replayer, (record.change or Change()).then(change)))
+        return Timing(
+            self._catalog, TimingRecord(record.replayer, record.backend, (record.change or Change()).then(change))
+        )
 
     def against(self, other: "Timing | Timed") -> "TimingDifference":
         """Which kernels and which waits account for the difference from another timing, run or capture."""

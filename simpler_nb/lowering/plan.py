@@ -26,8 +26,7 @@ from simpler_nb.lowering.offloading.plan_source import plan_source, run_plan
 from simpler_nb.lowering.offloading.planning import HOST, Schedule
 from simpler_nb.lowering.offloading.work import JobList
 from simpler_nb.lowering.results import Source, Verification
-from simpler_nb.machine.executor import Executor
-from simpler_nb.machine.reference import run_in_order
+from simpler_nb.machine.backend import Backend
 from simpler_nb.machine.trace import Trace
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import is_poison
@@ -151,9 +150,10 @@ class Plan:
             raise ValueError(f'target is "cuda" or "cuda-emulated"; got {target!r}.')
         schedule, native = self._schedule, self._native(target)
         recording = schedule.recording
-        reference = Executor(recording.tasks, recording.buffers)
+        reference = Backend(recording).reference("none")
         try:
-            run_in_order(recording, reference)
+            if reference.failure:
+                raise reference.failure
             memories, faults = zip(*(run_plan(schedule, native, order) for order in native.orders), strict=True)
         except KernelFailure as error:
             raise public_error(error, self._recorded.tasks) from error.__cause__
@@ -162,7 +162,8 @@ class Plan:
             if buffer.owner == EXTERNAL:
                 name = recording.buffer_name(buffer.index)
                 callers[f"{name} ({buffer.index})" if name in callers else name] = buffer
-        expected = {name: reference.memory.array(buffer.whole) for name, buffer in callers.items()}
+        finals = {name: reference.dump.final(buffer.whole) for name, buffer in callers.items()}
+        expected = {name: value for name, value in finals.items() if isinstance(value, np.ndarray)}
         known = {name: ~is_poison(value) for name, value in expected.items()}
         attempts = [{name: memory.array(buffer.whole) for name, buffer in callers.items()} for memory in memories]
         routines = {step.job.routine for step in schedule.steps if step.job and step.job.routine}

@@ -3,6 +3,7 @@
 import linecache
 import traceback
 from collections.abc import Sequence
+from itertools import dropwhile
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from simpler_nb.machine.native import KernelStop
-from simpler_nb.machine.watchdog import LIMIT_VARIABLE, Overdue
+from simpler_nb.machine.watchdog import LIMIT_VARIABLE
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.kernel import Block, Kernel
@@ -33,8 +34,6 @@ def call_kernel(task: TaskRecord, kernel: Kernel, arrays: Sequence[Array], block
         while error.__traceback__ and error.__traceback__.tb_frame.f_globals is globals():
             error.__traceback__ = error.__traceback__.tb_next  # so that the traceback starts in the kernel
         raise KernelFailure(f"{_who(task, kernel, block)} {problem}", task.index) from error
-    except Overdue as overdue:
-        raise endless(task, kernel, block, overdue.__traceback__) from None
     except KeyboardInterrupt as interrupt:
         interrupt.add_note(f"{_who(task, kernel, block)} was running. The graph is unchanged.")
         raise
@@ -53,16 +52,17 @@ def invoke(task: TaskRecord, kernel: Kernel, arrays: Sequence[Array], block: int
     return function(*arrays, *task.scalars) if task.scalars else function(*arrays)
 
 
-def endless(task: TaskRecord, kernel: Kernel, block: int, stack: TracebackType | None) -> KernelStop:
-    """With the line that the kernel's own code had reached."""
-    frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(stack) if frame.f_globals is not globals()]
+def endless(task: TaskRecord, kernel: Kernel, block: int, stack: TracebackType | None, hint: str = "") -> KernelStop:
+    """Describe a call that was stopped because it did not return, with the line that its own code had reached."""
+    walked = [(frame.f_code, line) for frame, line in traceback.walk_tb(stack)]
+    frames = list(dropwhile(lambda frame: frame[0] is not invoke.__code__, walked))[1:]
     source = None
     for code, line in frames:
         if code.co_filename == frames[0][0].co_filename:
             path = code.co_filename
             place = task.source.place if task.source and task.source.path == path else Path(path).name
             source = SourceLine(place, line, linecache.getline(path, line).strip(), path)
-    does = f"does not return (if it is only slow, raise {LIMIT_VARIABLE})"
+    does = f"does not return ({f'{hint}; ' if hint else ''}if it is only slow, raise {LIMIT_VARIABLE})"
     stop = KernelStop(f"{_who(task, kernel, block)} {does}, and is stopped as upstream's code 100 would.", task.index)
     stop.kind, stop.does, stop.source = "unfinished", does, source
     return stop

@@ -1,7 +1,6 @@
 """One execution of a Program, with everything that it left behind."""
 
 from collections.abc import Mapping
-from functools import partial
 
 import numpy as np
 from msgspec import Struct
@@ -10,18 +9,12 @@ from simpler_nb.machine import events
 from simpler_nb.machine.accesses import Accesses
 from simpler_nb.machine.config import Machine, Profile
 from simpler_nb.machine.dump import Dump, NoDump
-from simpler_nb.machine.executor import DryExecutor
 from simpler_nb.machine.logged import Logged
 from simpler_nb.machine.orchestrator import Orchestrator
 from simpler_nb.machine.policy import Policy
-from simpler_nb.machine.recording import RecordedDump, Recorder
-from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.runtimes import orchestrator_of
-from simpler_nb.machine.scheduler import Scheduler
-from simpler_nb.machine.together import patiently
+from simpler_nb.machine.scheduler import DryExecutor, Scheduler
 from simpler_nb.machine.trace import EVENT, ScopeStat, Trace
-from simpler_nb.machine.watchdog import Patience, watched
-from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.errors import KernelFailure, Refusal, spell_fault
 from simpler_nb.program.records import Program, SourceLine
 
@@ -76,13 +69,12 @@ class SceneResult(Struct, frozen=True):
 
 
 class Execution(Struct, frozen=True, eq=False):
-    """Modelled or captured. `reference` is None where the kernels cannot be run."""
+    """The record of one run of a Program, modelled or captured."""
 
     program: Program
     trace: Trace
     dump: Dump
     settings: Settings = Settings()
-    reference: Reference | None = None
     failure: Failure | None = None
     scope_stats: tuple[ScopeStat, ...] | None = None
     notes: tuple[str, ...] = ()
@@ -94,44 +86,13 @@ class Execution(Struct, frozen=True, eq=False):
     test: SceneResult | None = None
 
 
-def execute(
-    program: Program, settings: Settings, reference: Reference | None = None, patience: Patience = "first"
-) -> Execution:
-    """Run the kernels for real; a Program without them only gets a schedule. A fault ends up in `.failure`."""
-    if not program.known.kernels:
-        return schedule(program, settings)
-    level = settings.dump_level if Profile.DUMP_ARGS in settings.profile else 0
-
-    def attempt() -> tuple[Recorder, Orchestrator, Failure | None]:
-        recorder = Recorder(program, level)
-        return recorder, *_drive(program, settings, recorder)
-
-    with watched(patience):
-        recorder, orchestrator, failure = patiently(attempt)
-    dump = RecordedDump(recorder, partial(_drive, program, settings))
-    notes = tuple(
-        f"{access.label} gave {value!s} in this run, but the graph was built on {access.value!s}: "
-        "the real orchestration might have submitted other tasks."
-        for access, value in recorder.changed_reads
-    )
-    stats = None if orchestrator.scope_stats is None else tuple(orchestrator.scope_stats)
-    trace = _trace(orchestrator)
-    return Execution(program, trace, dump, settings, reference or Reference(program), failure, stats, notes)
-
-
 def schedule(program: Program, settings: Settings, executor: DryExecutor | None = None) -> Execution:
-    """A modelled order of events, with no kernel run and no values."""
-    orchestrator, failure = _drive(program, settings, executor or DryExecutor())
-    dump = NoDump("this is a modelled order of tasks, with no values")
-    return Execution(program, _trace(orchestrator), dump, settings, failure=failure)
-
-
-def _drive(program: Program, settings: Settings, executor: DryExecutor) -> tuple[Orchestrator, Failure | None]:
+    """Model the order of events. The result has no values, and no kernel runs unless the `executor` runs it."""
+    executor, failure = executor or DryExecutor(), None
     scheduler = Scheduler(program, settings.machine, settings.policy, executor)
     orchestrator = orchestrator_of(program)(scheduler, Profile.SCOPE_STATS in settings.profile)
     try:
-        with collector_paused():
-            scheduler.run(orchestrator.orchestrate())
+        scheduler.run(orchestrator.orchestrate())
     except (Refusal, KernelFailure) as error:
         code = error.code if isinstance(error, Refusal) else None
         culprit = "the orchestration" if program.tasks[error.task].fatal else "its kernel"
@@ -140,8 +101,10 @@ def _drive(program: Program, settings: Settings, executor: DryExecutor) -> tuple
         message = (
             spell_fault(error.code, error.explanation, program.target) if isinstance(error, Refusal) else str(error)
         )
-        return orchestrator, Failure(error.task, message, code, error)
-    return orchestrator, None
+        failure = Failure(error.task, message, code, error)
+    stats = None if orchestrator.scope_stats is None else tuple(orchestrator.scope_stats)
+    dump = NoDump("this is a modelled order of tasks, with no values")
+    return Execution(program, _trace(orchestrator), dump, settings, failure, stats)
 
 
 def _trace(orchestrator: Orchestrator) -> Trace:

@@ -2,52 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from types import FunctionType
 
-from simpler_nb.machine.calls import call_kernel
+from simpler_nb.machine.caller import Caller
 from simpler_nb.machine.memory import Heap, Memory
 from simpler_nb.machine.native import CallRecord, LaneCall, NativeCode, Passed, lanes_with, native_code
+from simpler_nb.machine.scheduler import DryExecutor
 from simpler_nb.machine.snapshots import Snapshots
-from simpler_nb.machine.together import call_together, reconsider, waiting_kernels
 from simpler_nb.program.dtypes import Array, bits
-from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.geometry.view import Buffer
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import COMPARISONS, HostAccess, Predicate, Tag, TaskRecord
 
 
-class DryExecutor:
-    """Runs no kernel, for schedules that need no values. Every predicate holds."""
-
-    def size_heaps(self, sizes: Sequence[int]) -> None: ...
-
-    def allocate(self, task: TaskRecord, address: int | None = None) -> None: ...
-
-    def stage(self, task: TaskRecord) -> None: ...
-
-    def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None: ...
-
-    def complete(self, task: TaskRecord) -> None: ...
-
-    def access(self, access: HostAccess) -> object:
-        """Returns the element's value."""
-        return access.value
-
-    def holds(self, predicate: Predicate) -> bool:
-        return True
-
-
 class Executor(DryExecutor):
     def __init__(
-        self, tasks: Sequence[TaskRecord], buffers: Sequence[Buffer], snapshots: Snapshots | None = None
+        self, tasks: Sequence[TaskRecord], buffers: Sequence[Buffer], caller: Caller, snapshots: Snapshots | None = None
     ) -> None:
-        self.memory = Memory(buffers)
+        self.memory, self.caller = Memory(buffers), caller
         self.memory.shared = any(native_code(kernel) for slots in {task.kernels for task in tasks} for kernel in slots)
         self.changed_reads: list[tuple[HostAccess, object]] = []
         self.at_once: dict[int, int] = {}  # for a task whose calls wait for each other, the blocks that ran together
         self._tasks, self._buffers, self._snapshots = tasks, buffers, snapshots
         self._heaps: list[Heap] = []
-        self._latest_call: tuple[TaskRecord | None, list[Array]] = None, []
         self._made: dict[int, set[int]] = {}  # the blocks that real kernels have run, of each task under way
         self._evicted: set[int] = set()  # buffers whose bytes now belong to another
 
@@ -78,35 +54,27 @@ class Executor(DryExecutor):
             snapshots.stage(task, self.memory.arrays(task.args), self._evicted)
 
     def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None:
-        if type(kernel.function) is not FunctionType and isinstance(kernel.function, NativeCode):  # an ABC is slow
+        if isinstance(kernel.function, NativeCode):
             self.call_native(task, LaneCall(kernel, block, lane), record=False)
             return
         arrays = self.memory.arrays(task.args)
-        self._latest_call = task, arrays
-        if (task.blocks > 1 or task.kind == "mix") and (task.index in self.at_once or self.calls_wait(task)):
+        if task.index in self.at_once or self.caller.waits(task):
             self._call_together(task, arrays)
             return
         if snapshots := self._snapshots:
             snapshots.before(task, block, arrays, self._evicted)
-        try:
-            call_kernel(task, kernel, arrays, block, lane)
-        except KernelFailure as failure:
-            reconsider(task, failure)
-            raise
-
-    def calls_wait(self, task: TaskRecord) -> bool:
-        return task.calls > 1 and any(kernel in waiting_kernels for kernel in task.kernels if kernel)
+        self.caller.call(task, kernel, arrays, block, lane)
 
     def _call_together(self, task: TaskRecord, arrays: list[Array]) -> None:
         if task.index not in self.at_once:
             if snapshots := self._snapshots:
                 for block in range(task.blocks):
                     snapshots.before(task, block, arrays, self._evicted)
-            self.at_once[task.index] = call_together(task, arrays)
+            self.at_once[task.index] = self.caller.call_together(task, arrays)
 
     def call_native(self, task: TaskRecord, first: LaneCall, record: bool) -> list[CallRecord]:
         """A real kernel may wait for other lanes or blocks of its task. Those are then made now, and skipped later."""
-        made, self._latest_call = self._made.setdefault(task.index, set()), (None, [])  # it may move their bytes
+        made = self._made.setdefault(task.index, set())
         if first.block in made:
             return []
         tensors = self.passed(task)
@@ -137,11 +105,9 @@ class Executor(DryExecutor):
 
     def complete(self, task: TaskRecord) -> None:
         """Every kernel call of the task has returned."""
-        if self._made:
-            self._made.pop(task.index, None)
+        self._made.pop(task.index, None)
         if snapshots := self._snapshots:
-            called, arrays = self._latest_call
-            snapshots.after(task, arrays if called is task else self.memory.arrays(task.args), self._evicted)
+            snapshots.after(task, self.memory.arrays(task.args), self._evicted)
         if self._evicted:
             for arg in task.args:
                 if arg.tag is not Tag.INPUT and arg.view and arg.view.buffer in self._evicted:

@@ -11,7 +11,7 @@ from simpler_nb.machine.patterns import Pattern
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.geometry.view import Buffer, View
-from simpler_nb.program.kernel import Block, Kernel
+from simpler_nb.program.kernel import Block, Kernel, SelfLimited
 from simpler_nb.program.records import Remade, SourceLine, TaskRecord
 
 
@@ -73,7 +73,7 @@ class KernelStop(KernelFailure):
     access: View | None = None
 
 
-class NativeCode(ABC):
+class NativeCode(SelfLimited, ABC):
     """The function of a real Kernel."""
 
     @abstractmethod

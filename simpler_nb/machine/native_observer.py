@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from simpler_nb.machine.accesses import ArgumentAccess, BlockRace, within, writes_input
 from simpler_nb.machine.block_races import find_block_races
+from simpler_nb.machine.caller import Caller
 from simpler_nb.machine.native import CallRecord, KernelStop, LaneCall, is_native
 from simpler_nb.machine.native_accesses import call_accesses, task_accesses
 from simpler_nb.machine.observation import Observer
@@ -20,8 +21,8 @@ from simpler_nb.program.records import Program, Tag, TaskRecord
 class NativeObserver(Observer):
     """A task with a numpy kernel is left to the Observer's experiments."""
 
-    def __init__(self, program: Program) -> None:
-        super().__init__(program)
+    def __init__(self, program: Program, caller: Caller) -> None:
+        super().__init__(program, caller)
         self._unwritten: dict[int, Spans] = {}  # by real kernels, for each buffer that began as poison
 
     def complete(self, task: TaskRecord) -> None:

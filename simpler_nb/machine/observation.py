@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from simpler_nb.machine.accesses import Accesses, ArgumentAccess, BlockRace, Evidence, Part
 from simpler_nb.machine.block_races import CallAccesses, find_block_races
-from simpler_nb.machine.calls import call_kernel, wrote_input
+from simpler_nb.machine.caller import Caller
+from simpler_nb.machine.calls import wrote_input
 from simpler_nb.machine.executor import Executor
 from simpler_nb.machine.patterns import CallPatterns
 from simpler_nb.machine.probes import Call, Replay
-from simpler_nb.machine.together import reconsider
 from simpler_nb.program.dtypes import Array, bits, read_only
 from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.geometry.elements import project
@@ -24,8 +24,8 @@ _PartsOfCalls = list[dict[int, list[Part]]]  # for each call, by the argument's 
 class Observer(Executor):
     """Makes a task's calls together when it completes, and then experiments on them."""
 
-    def __init__(self, program: Program) -> None:
-        super().__init__(program.tasks, program.buffers)
+    def __init__(self, program: Program, caller: Caller) -> None:
+        super().__init__(program.tasks, program.buffers, caller)
         self._program = program
         self._calls: list[Call] = []
         self._ran: dict[int, Evidence] = {}
@@ -57,7 +57,7 @@ class Observer(Executor):
     def complete(self, task: TaskRecord) -> None:
         calls, self._calls = self._calls, []
         results = self.memory.arrays(task.args)
-        if self.calls_wait(task):  # no experiment could repeat them
+        if self.caller.waits(task):  # no experiment could repeat them
             self._call_together(task, results)
             self._ran[task.index] = "probed"
             self._signalling.add(task.index)
@@ -101,21 +101,20 @@ class Observer(Executor):
         """Call the kernels on the run's own memory. An Input that one writes is noted, and counts as writable."""
         views = [arg.view for arg in task.args if arg.view is not None]
         declared = [position for position, array in enumerate(arrays) if array.flags.writeable]
-        replay = Replay(task, calls, views, [read_only(array.copy()) for array in arrays], declared)
+        replay = Replay(self.caller, task, calls, views, [read_only(array.copy()) for array in arrays], declared)
         try:
             for kernel, block, lane in calls:
-                call_kernel(task, kernel, arrays, block, lane)
+                self.caller.call(task, kernel, arrays, block, lane)
             inputs = [at for at in range(len(views)) if at not in declared and _changed_itself(replay, at, arrays[at])]
         except KernelFailure as error:
             if not wrote_input(error.__cause__):
-                reconsider(task, error)
                 raise
             inputs = replay.written_inputs()
             for position in (*declared, *inputs):
                 arrays[position] = self.memory.array(views[position], writable=True)
                 arrays[position][...] = replay.before[position]
             for kernel, block, lane in calls:
-                call_kernel(task, kernel, arrays, block, lane)
+                self.caller.call(task, kernel, arrays, block, lane)
         return replace(replay, writable=[*declared, *inputs])
 
 

@@ -16,8 +16,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.machine.accesses import Part
-from simpler_nb.machine.calls import invoke
-from simpler_nb.machine.watchdog import Overdue, watched
+from simpler_nb.machine.caller import Caller
+from simpler_nb.machine.watchdog import Overdue
 from simpler_nb.machine.watching import Watched
 from simpler_nb.program.dtypes import Array, Mask, bits, is_poison, poison_bits, widen
 from simpler_nb.program.geometry.elements import aliased_copies
@@ -31,6 +31,7 @@ Call = tuple[Kernel, int, int]  # with its block and lane
 class Replay(Struct, frozen=True):
     """`before` holds every argument as the calls found it, and `writable` the positions that they may write."""
 
+    caller: Caller
     task: TaskRecord
     calls: Sequence[Call]
     views: Sequence[View]
@@ -107,9 +108,9 @@ class Replay(Struct, frozen=True):
 
     def _call(self, calls: Iterable[Call], arrays: Sequence[Any]) -> bool:
         try:
-            with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()), watched("again"):
+            with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
                 for kernel, block, lane in calls:
-                    invoke(self.task, kernel, arrays, block, lane)
+                    self.caller.repeat(self.task, kernel, arrays, block, lane)
         except (Exception, Overdue):  # so it does depend on what was changed
             return False
         return True

@@ -13,12 +13,10 @@ from typing import Any
 import numpy as np
 
 from simpler_nb.machine import snapshots
+from simpler_nb.machine.caller import Caller
 from simpler_nb.machine.dump import AFTER, BEFORE, Dump, Record, Unknown, roles_of
 from simpler_nb.machine.executor import Executor
 from simpler_nb.machine.snapshots import AFTER_COMPLETION, FINAL, STAGED, Key, Page, Snapshots
-from simpler_nb.machine.together import patiently
-from simpler_nb.machine.watchdog import watched
-from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import Array, DType
 from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.geometry.view import View
@@ -30,10 +28,10 @@ _PAGES_HELD = 2
 class Recorder(Executor):
     """An executor that keeps the values that a dump of this level holds."""
 
-    def __init__(self, program: Program, level: int) -> None:
+    def __init__(self, program: Program, level: int, caller: Caller) -> None:
         self.program, self.budget = program, snapshots.VALUE_BUDGET
         self.kept = Snapshots(program.tasks, level, self.budget)
-        super().__init__(program.tasks, program.buffers, self.kept)
+        super().__init__(program.tasks, program.buffers, caller, self.kept)
 
 
 class RecordedDump(Dump):
@@ -42,6 +40,7 @@ class RecordedDump(Dump):
     def __init__(self, recorder: Recorder, drive: Callable[[Executor], object]) -> None:
         self._program, self._budget, self._drive = recorder.program, recorder.budget, drive
         self._snapshots, self._memory = recorder.kept, recorder.memory
+        self._caller = recorder.caller
         self._pages: dict[Page, Snapshots] = {}
 
     @property
@@ -139,14 +138,14 @@ class RecordedDump(Dump):
         if values is None:
             if len(self._pages) == _PAGES_HELD:
                 del self._pages[next(iter(self._pages))]
-            values = patiently(partial(self._run_again, page))
+            values = self._caller.run(partial(self._run_again, page))
         self._pages[page] = values
         return values
 
     def _run_again(self, wanted: Page) -> Snapshots:
         again = Snapshots(self._program.tasks, self.level, math.inf, wanted)
-        with collector_paused(), watched("again"), contextlib.suppress(KernelFailure):
-            self._drive(Executor(self._program.tasks, self._program.buffers, again))
+        with contextlib.suppress(KernelFailure):
+            self._drive(Executor(self._program.tasks, self._program.buffers, self._caller, again))
         return again
 
 

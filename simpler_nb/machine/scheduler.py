@@ -6,7 +6,7 @@ with the fault that it was blocked on. The Chooser makes every choice, so the sa
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import heappop, heappush
 from math import inf
 
@@ -15,12 +15,12 @@ from msgspec import Struct
 from simpler_nb.machine import events
 from simpler_nb.machine.config import Machine
 from simpler_nb.machine.cores import Cores, Lanes, PinnedLanes
-from simpler_nb.machine.executor import DryExecutor
 from simpler_nb.machine.policy import Chooser, Policy
 from simpler_nb.machine.staging import Staging
 from simpler_nb.machine.trace import NONE, EventLog
 from simpler_nb.program.errors import Refusal
-from simpler_nb.program.records import Program, TaskRecord
+from simpler_nb.program.kernel import Kernel
+from simpler_nb.program.records import HostAccess, Predicate, Program, TaskRecord
 
 
 class Blocked(Struct, frozen=True):
@@ -34,6 +34,27 @@ Orchestration = Iterator[float | Blocked]  # a number is the time that a step to
 
 def refuse(task: TaskRecord, code: int, explanation: str) -> Refusal:
     return Refusal(code, explanation, task.index)
+
+
+class DryExecutor:
+    """Runs no kernel, for schedules that need no values. Every predicate holds."""
+
+    def size_heaps(self, sizes: Sequence[int]) -> None: ...
+
+    def allocate(self, task: TaskRecord, address: int | None = None) -> None: ...
+
+    def stage(self, task: TaskRecord) -> None: ...
+
+    def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None: ...
+
+    def complete(self, task: TaskRecord) -> None: ...
+
+    def access(self, access: HostAccess) -> object:
+        """Returns the element's value."""
+        return access.value
+
+    def holds(self, predicate: Predicate) -> bool:
+        return True
 
 
 class Scheduler:

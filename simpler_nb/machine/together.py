@@ -1,86 +1,71 @@
-"""Numpy kernels whose blocks or lanes wait for each other, and so cannot be called one after another.
+"""Runs the blocks or lanes of a numpy task at the same time, for kernels that wait for each other.
 
-Nothing declares that. When such a call does not return, its kernel is marked and the run starts afresh. From then on
-its task's calls get a thread each, and the next starts only while all before it are still waiting.
+Each call gets a thread, and the next one starts only while all before it are still running.
 """
 
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import TypeVar
-from weakref import WeakSet
+from collections.abc import Sequence
+from itertools import count
+from types import FrameType
+from typing import Any
 
 from simpler_nb.machine.calls import call_kernel, endless, lanes_of
-from simpler_nb.machine.native import KernelStop
-from simpler_nb.machine.watchdog import BRIEFLY, Overdue, interrupt, longest_call, seconds_for
+from simpler_nb.machine.watchdog import Overdue
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import TaskRecord
 
-Result = TypeVar("Result")
-MOST_THREADS = 256
-_HEAD_START, _SWITCH_INTERVAL = 0.005, 1e-4  # seconds
-
-waiting_kernels: WeakSet[Kernel] = WeakSet()
-
-
-class _StartAfresh(BaseException):
-    pass
+BRIEF_SECONDS = 1.0
+_MOST_THREADS = 256
+_HEAD_START_SECONDS = 0.005
+_LINES_PER_TURN = 500
 
 
-def patiently(attempt: Callable[[], Result]) -> Result:
-    """Makes the attempt again whenever it finds a kernel that may have been waiting."""
-    while True:
-        with suppress(_StartAfresh):
-            return attempt()
+def call_together(task: TaskRecord, arrays: Sequence[Array], seconds: float) -> int:
+    """Make all of the task's calls, and return how many blocks had to run at once: 0 if they were only slow.
 
-
-def reconsider(task: TaskRecord, stop: KernelFailure) -> None:
-    """Returns if the stop stands."""
-    if isinstance(stop, KernelStop) and stop.kind == "unfinished" and task.calls > 1:
-        waiting_kernels.update(kernel for kernel, _ in lanes_of(task))
-        raise _StartAfresh
-
-
-def call_together(task: TaskRecord, arrays: Sequence[Array]) -> int:
-    """Returns how many blocks had to run at once."""
+    Raises KernelFailure if a call fails, or if none starts or ends for `seconds`.
+    """
     lanes, failures, alive = lanes_of(task), list[BaseException](), dict[threading.Thread, int]()
+    lines, stopped = count(1), threading.Event()
+
+    def take_turns(frame: FrameType, event: str, value: object) -> Any:
+        if stopped.is_set():
+            raise Overdue
+        if next(lines) % _LINES_PER_TURN == 0:
+            time.sleep(1e-4)  # or each spinning thread would keep the interpreter for milliseconds
+        return take_turns
 
     def call(kernel: Kernel, block: int, lane: int) -> None:
+        sys.settrace(take_turns)
         try:
             call_kernel(task, kernel, arrays, block, lane)
-        except (KernelFailure, Overdue) as failure:
+        except KernelFailure as failure:
             failures.append(failure)
+        except Overdue as overdue:
+            failures.append(endless(task, kernel, block, overdue.__traceback__))
 
     pending = [(kernel, block, lane) for block in reversed(range(task.blocks)) for kernel, lane in reversed(lanes)]
-    interval, began, needed = sys.getswitchinterval(), time.monotonic(), 1
-    latest, last_start, limit = began, began, max(seconds_for(kernel) for kernel, _ in lanes)
-    sys.setswitchinterval(_SWITCH_INTERVAL)
+    needed, last_change, last_start = 1, time.monotonic(), time.monotonic()
     try:
-        while (pending or alive) and not failures and time.monotonic() - latest < limit:
-            if pending and len(alive) < MOST_THREADS:
+        while (pending or alive) and not failures and time.monotonic() - last_change < seconds:
+            if pending and len(alive) < _MOST_THREADS:
                 thread = threading.Thread(target=call, args=pending[-1], daemon=True)
+                thread.start()
                 alive[thread] = pending.pop()[1]
                 needed = max(needed, len(set(alive.values())))
-                thread.start()
-                latest = last_start = time.monotonic()
-            next(reversed(alive)).join(_HEAD_START)
+                last_change = last_start = time.monotonic()
+            next(reversed(alive)).join(_HEAD_START_SECONDS)
             for thread in [thread for thread in alive if not thread.is_alive()]:
                 del alive[thread]
-                latest = time.monotonic()
+                last_change = time.monotonic()
     finally:
+        stopped.set()
         for thread in alive:
-            interrupt(thread.ident or 0)
-            thread.join(BRIEFLY)
-        sys.setswitchinterval(interval)
-    took = time.monotonic() - began
-    if failures or alive or time.monotonic() - last_start > BRIEFLY:  # so waiting was not what held it up
-        waiting_kernels.difference_update(kernel for kernel, _ in lanes)
-        if failures or alive:
-            raise failures[0] if failures else endless(task, lanes[0][0], 0, None)
-        longest_call.update({kernel: took for kernel, _ in lanes})
-        return 1
-    return needed
+            thread.join(BRIEF_SECONDS)
+    if failures or alive:
+        raise failures[0] if failures else endless(task, lanes[0][0], 0, None)
+    return needed if time.monotonic() - last_start <= BRIEF_SECONDS else 0

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from simpler_nb.machine.caller import CallHistory
 from simpler_nb.machine.reference import LiveReference
 from simpler_nb.notebook.cells import Cell, tracker
 from simpler_nb.notebook.lag import Past, is_removed, lag
@@ -49,7 +50,8 @@ class Ledger:
         tracker.listeners.add(self)
         self.builder = builder
         self.handles: list[Any] = []
-        self.live = LiveReference(builder)
+        self.history = CallHistory()
+        self.live = LiveReference(builder, self.history)
         self.followers: list[Follower] = []
         self._graph, self._birth, self._born_in = weakref.ref(graph), tracker.current, tracker.execution
         self._starts: list[Start] = []
@@ -90,7 +92,7 @@ class Ledger:
 
     def restore(self, program: Program, mark: Mark, handles: list[Any]) -> None:
         self.builder.restore(program, mark)
-        self.handles, self.live = handles, LiveReference(self.builder)
+        self.handles, self.live = handles, LiveReference(self.builder, self.history)
 
     def cell_began(self, cell: Cell) -> None:
         """A graph that this cell made, or that has lost its name, has probably been replaced by a new one.

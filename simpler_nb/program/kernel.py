@@ -23,6 +23,10 @@ class Block(Struct, frozen=True, gc=False):
     lane: int
 
 
+class SelfLimited:
+    """A kernel's function that needs no time limit, because it always ends or has a limit of its own."""
+
+
 class Kernel:
     """A function that tasks can run. A capture's kernels have a name and an id, but no function."""
 

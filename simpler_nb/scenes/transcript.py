@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
+from simpler_nb.machine.caller import CallHistory
 from simpler_nb.machine.reference import LiveReference
 from simpler_nb.program.builder import Builder
 from simpler_nb.program.dtypes import Array, DType
@@ -56,7 +57,7 @@ class Transcript:
         self.replayed = ReplayedGraphs(builder)
         self.asks_for_cores = False
         self._builder, self._kernels, self._reply = builder, kernels, reply
-        self._live = LiveReference(builder)
+        self._live = LiveReference(builder, CallHistory())
         self._work: dict[tuple[str, tuple[int, int, int]], tuple[str, TaskKind, Slots]] = {}
         self._site = CallSite(())
         self._written: set[int] = set()  # by kernels

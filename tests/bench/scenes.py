@@ -16,7 +16,7 @@ import numpy as np
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New
 from simpler_nb.analysis.pipes.problems import diagnose
-from simpler_nb.machine.reference import Reference
+from simpler_nb.machine.backend import Backend
 from simpler_nb.program.text import count
 from simpler_nb.scenes.cache import Compilation
 from simpler_nb.scenes.toolchain import Toolchain
@@ -93,7 +93,7 @@ def checked_against_plain(test, case, params):
 def memory_of_pipes(tasks):
     """What the record of the pipes holds: all that pickling it reaches, less the one reference for each task."""
     program = snb.scene(WORKSHOP, "tiles", params={"n": tasks - 1}).graph._catalog.program
-    patterns = Reference(program).accesses.patterns
+    patterns = Backend(program).observe().patterns
     assert patterns.calls.total() == tasks
     return len(pickle.dumps((patterns.calls, set(patterns.of_task.values()))))
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from simpler_nb.machine.reference import Reference
+from simpler_nb.machine.backend import Backend
 from tests.deletions.proof import orderings
 from tests.deletions.trial import Trial, edited, errors
 
@@ -15,7 +15,7 @@ def trials(open_scene):
     graph = open_scene().graph
     assert not errors(graph.check())
     by_kernel = {}
-    for pattern in Reference(graph._catalog.program).accesses.patterns.calls:
+    for pattern in Backend(graph._catalog.program).observe().patterns.calls:
         by_kernel.setdefault(pattern.kernel, []).append(pattern)
     pairs = {kernel: _pairs(patterns) for kernel, patterns in by_kernel.items()}
     for turn in range(max(map(len, pairs.values()))):

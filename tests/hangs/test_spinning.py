@@ -1,5 +1,11 @@
 """Kernels that do not return, and blocks that wait for each other."""
 
+import os
+import signal
+import subprocess
+import threading
+import time
+
 import numpy as np
 import pytest
 
@@ -58,3 +64,59 @@ def test_blocks_that_wait_for_each_other_run_and_need_sync_start():
 
 def test_more_waiting_blocks_than_cores_is_an_error():
     assert ("block_wait", 0) in verdicts(barrier_of(17).check(), "error")
+
+
+def test_a_kernel_is_stopped_whatever_its_module_is_called():
+    class Spinner:
+        __module__ = "simpler_nb.mine"
+
+        def __call__(self, flag):
+            while not flag[0]:
+                pass
+
+    g = snb.Graph()
+    g.submit(snb.kernel("aiv")(Spinner()), Input(zeros(g, 1)))
+    assert verdicts(g.check()) == [("unfinished", 0)]
+
+
+def test_blocks_that_are_only_slow_do_not_count_as_waiting():
+    @snb.kernel("aiv")
+    def slow(out, *, block):
+        for _ in range(130):
+            time.sleep(0.01)
+        out[block.index] = 1
+
+    g = snb.Graph()
+    g.submit(slow, Output(zeros(g, 2, "out")), blocks=2)
+    assert g.run()["out"].tolist() == [1, 1]
+    assert not g._ledger.history.waiting
+
+
+@pytest.fixture
+def _as_in_pyodide(monkeypatch):
+    def refuse(*args, **options):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    monkeypatch.setattr(subprocess, "Popen", refuse)
+    for module, name in ((os, "fork"), (signal, "setitimer"), (signal, "alarm")):
+        monkeypatch.delattr(module, name)
+
+
+@pytest.mark.usefixtures("_as_in_pyodide")
+def test_a_race_is_found_and_shown_without_threads():
+    g = snb.Graph()
+    out = zeros(g, 4, "out")
+    with g.scope(manual=True):
+        g.submit(fill, Output(out), 1.0, blocks=2)
+        g.submit(fill, Output(out), 2.0)
+    assert g.run()["out"].any() and len(g.explore(8).outcomes) == 2
+    assert ("waw", 0, 1) in verdicts(g.check(), "error")
+
+
+@pytest.mark.usefixtures("_as_in_pyodide")
+def test_spinning_kernels_are_stopped_without_threads():
+    test_a_kernel_that_spins_in_a_check_is_stopped()
+    test_a_kernel_that_spins_only_in_a_witness_is_stopped()
+    with pytest.raises(snb.KernelError, match="no thread can start"):
+        barrier_of(2).run()

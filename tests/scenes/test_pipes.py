@@ -75,5 +75,5 @@ def test_every_instruction_of_upstreams_examples_is_known(upstream):
 
 
 def test_calls_that_differ_only_in_their_data_share_one_pattern(workshop):
-    patterns = workshop("tiles", 49)._run()._execution.reference.accesses.patterns
+    patterns = workshop("tiles", 49)._run()._backend.observe().patterns
     assert list(patterns.calls.values()) == [50] and len({id(own) for own in patterns.of_task.values()}) == 1

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from simpler_nb.analysis.check.accesses import access_findings
 from simpler_nb.analysis.check.block_waits import block_wait_findings
 from simpler_nb.analysis.check.false_edges import false_edge_groups
@@ -23,9 +21,9 @@ from simpler_nb.analysis.ordering.hazards import find_conflicts
 from simpler_nb.analysis.ordering.lifetimes import lifetimes_of
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.machine.accesses import Accesses
+from simpler_nb.machine.backend import Backend
 from simpler_nb.machine.config import Machine
 from simpler_nb.machine.execution import Execution
-from simpler_nb.machine.reference import Reference
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.records import Program, Tag
 from simpler_nb.program.text import count, listing
@@ -41,10 +39,10 @@ _RECORDED = ["Reads and writes are those recorded in one run in submission order
 
 
 def check(
-    program: Program, reference: Reference | None, execution: Execution | None = None, machine: Machine | None = None
+    program: Program, backend: Backend | None, execution: Execution | None = None, machine: Machine | None = None
 ) -> ReportRecord:
-    """With a `reference` the kernels are run. An `execution` adds its fault, its dump and its timing."""
-    flow = Dataflow(execution) if execution else None
+    """With a `backend` the kernels are run. An `execution` adds its fault, its dump and its timing."""
+    flow = Dataflow(execution, backend) if execution else None
     damage = unseen(*execution.damage, *filter(None, [execution.dump.distrust])) if execution else []
     if not program.known.edges:
         return ReportRecord(
@@ -53,12 +51,12 @@ def check(
             [*damage, *unseen("Without a readable deps.json, no edge or race was checked.")],
         )
     if execution:
-        writers = Dataflow(replace(execution, reference=reference))
+        writers = Dataflow(execution, backend)
         accesses, conflicts = writers.accesses, writers.conflicts
     else:
-        accesses = reference.accesses if reference else Accesses(program)
+        accesses = backend.observe() if backend else Accesses(program)
         conflicts = find_conflicts(program, accesses)
-    kernels_ran = bool(reference or accesses.ran or accesses.failure)
+    kernels_ran = bool(backend or accesses.ran or accesses.failure)
     with collector_paused():
         roles = Roles(program)
         lifetimes = lifetimes_of(program)
@@ -70,7 +68,7 @@ def check(
             ),
             *frozen_findings(program),
             *lifetime_findings(program, lifetimes.stale, execution is not None and execution.heap_reused),
-            *coverage_findings(program, accesses, reference),
+            *coverage_findings(program, accesses, backend),
             *run_findings(program, accesses, execution),
         ]
         groups = [
@@ -80,7 +78,7 @@ def check(
             *false_edge_groups(program, accesses, roles),
             *pipe_groups(program, accesses.patterns),
         ]
-    groups = [weighed(program, group, reference, flow) if group.severity == "warning" else group for group in groups]
+    groups = [weighed(program, group, backend, flow) if group.severity == "warning" else group for group in groups]
     surveyed = [*damage, *_surveyed(program, accesses, kernels_ran)]
     trusts = _TRUSTS_TAGS if not kernels_ran else _TRUSTS_ONE_RUN if "probed" in accesses.ran.values() else _RECORDED
     on_pipes = [ASSUMPTION] if accesses.patterns.calls else []

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-from msgspec.structs import replace
 
 from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, Severity
 from simpler_nb.analysis.check.fixes import cpp_name
@@ -16,9 +15,9 @@ from simpler_nb.analysis.values.coverage import Coverage, UnwrittenRead
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.noise import is_result
 from simpler_nb.machine.accesses import Accesses, within
+from simpler_nb.machine.backend import Backend
 from simpler_nb.machine.execution import Settings, schedule
 from simpler_nb.machine.probes import nearest
-from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.dtypes import bits
 from simpler_nb.program.geometry.view import EXTERNAL, Buffer
@@ -27,12 +26,12 @@ from simpler_nb.program.spelling import spell_region, spell_view
 from simpler_nb.program.text import count
 
 
-def coverage_findings(program: Program, accesses: Accesses, reference: Reference | None) -> Iterator[FindingRecord]:
+def coverage_findings(program: Program, accesses: Accesses, backend: Backend | None) -> Iterator[FindingRecord]:
     coverage = Coverage(accesses)
     reads = [read for read in coverage.unwritten_reads() if _really_read(read, accesses)]
     harmful = set(accesses.poison_matters)
-    if reference:
-        harmful = _reaching_a_result(program, reference, coverage, reads)
+    if backend:
+        harmful = _reaching_a_result(program, backend, coverage, reads)
     for read in reads:
         if severity := _severity(program, read.access, accesses, harmful):
             tasks = () if read.access.arg == HOST else (read.access.who,)
@@ -60,31 +59,29 @@ def _really_read(read: UnwrittenRead, accesses: Accesses) -> bool:
     return bool(taken) and bool((taken.over(access.view) & read.elements.over(access.view)).any())
 
 
-def harmful_reads(program: Program, reference: Reference) -> set[Use]:
-    coverage = Coverage(reference.accesses)
-    return _reaching_a_result(program, reference, coverage, list(coverage.unwritten_reads()))
+def harmful_reads(program: Program, backend: Backend) -> set[Use]:
+    coverage = Coverage(backend.observe())
+    return _reaching_a_result(program, backend, coverage, list(coverage.unwritten_reads()))
 
 
-def _reaching_a_result(
-    program: Program, reference: Reference, coverage: Coverage, reads: list[UnwrittenRead]
-) -> set[Use]:
+def _reaching_a_result(program: Program, backend: Backend, coverage: Coverage, reads: list[UnwrittenRead]) -> set[Use]:
     """Of the reads whose garbage a kernel passes on, those with which other garbage gives another result."""
-    used = reference.accesses.poison_matters
+    used = backend.observe().poison_matters
     suspects = {use: read.access.view.buffer for read in reads if (use := (read.access.who, read.access.arg)) in used}
-    if not suspects or reference.accesses.failure:
+    if not suspects or backend.observe().failure:
         return set(suspects)
-    flow = Dataflow(replace(schedule(program, Settings(roomy_machine(program))), reference=reference))
+    flow = Dataflow(schedule(program, Settings(roomy_machine(program))), backend)
     results = [buffer for buffer in program.uses if is_result(program, buffer)]
     results += [a.view.buffer for a in program.host_accesses.values()] + [
         t.predicate.view.buffer for t in program.tasks if t.predicate
     ]
     largest, affected = max(abs(used[use]) for use in suspects) or 1.0, set[int]()
     for number in (0.0, largest, -largest):
-        other = reference.refilled(
+        other = backend.refilled(
             {buffer: nearest(number, program.buffers[buffer].dtype) for buffer in suspects.values()}
         )
         for view in (program.buffers[buffer].whole for buffer in dict.fromkeys(results)):
-            usual, changed = reference.dump.final(view), other.final(view)
+            usual, changed = backend.reference().dump.final(view), other.final(view)
             if not isinstance(usual, np.ndarray) or not isinstance(changed, np.ndarray):
                 return set(suspects)
             if (differs := (bits(usual) != bits(changed)) & ~coverage.unwritten(view)).any():

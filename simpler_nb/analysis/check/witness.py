@@ -13,8 +13,8 @@ from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.tolerance import BY_TYPE, EXACT
 from simpler_nb.analysis.values.verdict import FINAL, Item, Verdict
-from simpler_nb.machine.execution import Execution, Settings, execute
-from simpler_nb.machine.reference import Reference
+from simpler_nb.machine.backend import Backend, execute
+from simpler_nb.machine.execution import Execution, Settings
 from simpler_nb.machine.trace import State
 from simpler_nb.program.lazy import chained, mapped
 from simpler_nb.program.records import Program
@@ -37,12 +37,14 @@ class Witness(Struct, frozen=True):
     finding: FindingRecord | None = None
 
 
-def witness(program: Program, finding: FindingRecord, reference: Reference | None) -> Witness:
+def witness(program: Program, finding: FindingRecord, backend: Backend | None) -> Witness:
     settings = finding.schedule() if finding.schedule else Settings(roomy_machine(program))
     with warnings.catch_warnings(action="ignore"):  # numpy complains about poison
-        execution = execute(program, settings, reference, "again" if reference and reference.has_run else "first")
+        execution = execute(program, settings, backend)
         comparison = (
-            None if not program.known.kernels else compare(execution, None, {}, EXACT if finding.schedule else BY_TYPE)
+            None
+            if not program.known.kernels
+            else compare(execution, None, {}, EXACT if finding.schedule else BY_TYPE, backend)
         )
     trace, last = execution.trace, finding.tasks[-1] if finding.tasks else 0
 
@@ -60,7 +62,7 @@ def witness(program: Program, finding: FindingRecord, reference: Reference | Non
             False, "This order is modelled, and the edges allow it. A capture has no kernels, so no values.", last
         )
     if failure := execution.failure:
-        kernel_broke = failure.code is None and execution.reference is not None and not _fails_anyway(execution)
+        kernel_broke = failure.code is None and backend is not None and backend.observe().failure is None
         return at(kernel_broke, f"This schedule stops early: {failure.message}", failure.task)
     if execution.notes:
         return at(True, execution.notes[0], last)
@@ -69,7 +71,7 @@ def witness(program: Program, finding: FindingRecord, reference: Reference | Non
     anywhere = finding.kind in ("use_after_scope", "unretained")  # a stale write lands in another buffer
     if finding.schedule and first and first.cause == "kernel":
         return at(False, f"This order shows nothing. {first.explanation}", last)
-    if anywhere and first and first.cause == "race" and not _sees_other_bytes(execution, finding):
+    if anywhere and first and first.cause == "race" and not _sees_other_bytes(execution, backend, finding):
         return at(False, f"This order shows a race instead. {first.explanation}", last)
     traced = first.item if first and first.cause == "race" and set(first.suspects) == set(finding.tasks) else None
     for item in comparison.mismatches:
@@ -85,26 +87,23 @@ def witness(program: Program, finding: FindingRecord, reference: Reference | Non
     return at(False, "No wrong value results from this order, with these inputs.", last)
 
 
-def _sees_other_bytes(execution: Execution, finding: FindingRecord) -> bool:
+def _sees_other_bytes(execution: Execution, backend: Backend | None, finding: FindingRecord) -> bool:
     """Whether the late user of a buffer found something else there than its writers left."""
-    flow, uses = Dataflow(execution), execution.program.uses.get(-1 if finding.buffer is None else finding.buffer, ())
+    flow = Dataflow(execution, backend)
+    uses = execution.program.uses.get(-1 if finding.buffer is None else finding.buffer, ())
     deviations = (flow.deviation(*use) for use in uses if use[0] in finding.tasks[1:])
     return any(moved is not None and moved.any() for moved in deviations)
 
 
-def _fails_anyway(execution: Execution) -> bool:
-    return execution.reference is not None and execution.reference.accesses.failure is not None
-
-
-def weighed(program: Program, group: GroupRecord, reference: Reference | None, flow: Dataflow | None) -> GroupRecord:
+def weighed(program: Program, group: GroupRecord, backend: Backend | None, flow: Dataflow | None) -> GroupRecord:
     """A warning becomes an error, and leads its group, when a witness or the dump shows a wrong value."""
-    by_witness = reference is not None and reference.accesses.failure is None and group.findings[0].schedule
+    by_witness = backend is not None and backend.observe().failure is None and group.findings[0].schedule
     if not by_witness and (flow is None or program.known.kernels or not program.known.values):
         return group
     tries = min(max(_WITNESS_EFFORT // len(program.tasks), 1), _MOST_WITNESSES)
     for position, finding in enumerate(group.findings[:tries]):
         if by_witness:
-            proof = "A witness run shows a wrong value." if witness(program, finding, reference).wrong else ""
+            proof = "A witness run shows a wrong value." if witness(program, finding, backend).wrong else ""
         else:
             proof = _dump_shows_race(flow, finding) if flow else ""
         if proof:

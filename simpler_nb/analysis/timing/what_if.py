@@ -11,7 +11,7 @@ from simpler_nb.analysis.timing.sizing import SETTING_OF_CODE, resized, roomy_ma
 from simpler_nb.analysis.timing.timeline import Timeline, timeline_of
 from simpler_nb.machine.config import PLATFORM_CLUSTERS
 from simpler_nb.machine.execution import Execution, schedule
-from simpler_nb.machine.executor import DryExecutor
+from simpler_nb.machine.scheduler import DryExecutor
 from simpler_nb.program.kernel import Kernel, Slots
 from simpler_nb.program.records import Op, Predicate, Program, TaskRecord
 

@@ -132,8 +132,8 @@ class Case(Struct, frozen=True, dict=True):
     @cached_property
     def schedule_matters(self) -> bool | None:
         """Whether submission order gives another value than this run did; None where the kernels cannot be run."""
-        reference = self.flow.execution.reference
-        return None if reference is None or self.on_its_own else self.differs_in(reference.dump)
+        backend = self.flow.backend
+        return None if backend is None or self.on_its_own else self.differs_in(backend.reference().dump)
 
     def differs_in(self, dump: Dump) -> bool | None:
         """Whether another run of the Program has other values in the wrong elements; None if that is not known."""

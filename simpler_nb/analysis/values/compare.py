@@ -18,8 +18,9 @@ from simpler_nb.analysis.values.tolerance import BY_TYPE, EXACT, ToleranceRule
 from simpler_nb.analysis.values.trusted import NOT_IN_REFERENCE, may_write_beyond, reference_items
 from simpler_nb.analysis.values.twins import Twins
 from simpler_nb.analysis.values.verdict import FINAL, Blame, Item, Verdict
+from simpler_nb.machine.backend import Backend
 from simpler_nb.machine.dump import BEFORE, Unknown
-from simpler_nb.machine.execution import Execution, execute
+from simpler_nb.machine.execution import Execution
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.kernel import Kernel
@@ -40,18 +41,19 @@ _CHANGED_SINCE = (
 
 def compare(
     execution: Execution,
-    golden: Goldens | Execution | None,
+    golden: Goldens | Dataflow | None,
     trusted: Mapping[Kernel, Kernel],
     tolerance: ToleranceRule = BY_TYPE,
+    backend: Backend | None = None,
 ) -> Verdict:
     """With no `golden`, the execution is compared with its own Program in submission order."""
     if execution.program.lanes:  # its steps move poison about on purpose
         tolerance = replace(tolerance, nan_matches=True)
-    dumps = [execution.dump, *([golden.dump] if isinstance(golden, Execution) else [])]
+    dumps = [execution.dump, *([golden.execution.dump] if isinstance(golden, Dataflow) else [])]
     if distrust := [dump.distrust for dump in dumps if dump.distrust]:
         return Verdict(unseen(*distrust))
-    flow = Dataflow(execution)
-    twins = Twins(flow, Dataflow(golden)) if isinstance(golden, Execution) else None
+    flow = Dataflow(execution, backend)
+    twins = Twins(flow, golden) if isinstance(golden, Dataflow) else None
     with collector_paused():
         obligations = list(pairing_obligations(twins)) if twins else []
         if twins:
@@ -67,35 +69,36 @@ def compare(
         )
 
 
-def _failed_tests(execution: Execution, golden: Goldens | Execution | None) -> Iterator[Obligation]:
+def _failed_tests(execution: Execution, golden: Goldens | Dataflow | None) -> Iterator[Obligation]:
     """A run that failed its own test never matches, since the test may compare more strictly than we can."""
     if (test := execution.test) and not test.passed:
         is_refused = test.finished and isinstance(golden, Goldens)
         yield Obligation("broken" if is_refused else "unseen", f"This run failed its own test: {test.reason}")
-    if isinstance(golden, Execution) and (test := golden.test) and not test.passed:
+    if isinstance(golden, Dataflow) and (test := golden.execution.test) and not test.passed:
         yield from unseen(f"The other run failed its own test: {test.reason}")
 
 
 def _in_submission_order(flow: Dataflow, tolerance: ToleranceRule, wanted: bool) -> tuple[list[Item], list[Obligation]]:
-    execution, reference = flow.execution, flow.execution.reference
-    if reference is None:
+    execution, backend = flow.execution, flow.backend
+    if backend is None:
         advice = "A capture has no kernels to run: give golden values, another capture, or reference=."
         return [], unseen(advice) if wanted else []
-    items = [item.measured(tolerance) for item in submission_order_items(flow, reference)]
+    items = [item.measured(tolerance) for item in submission_order_items(flow, backend)]
     differing = next((item for item in items if item.differs and not same_nan(item)), None)
-    if differing and _kernels_have_changed(execution, differing):
+    if differing and _kernels_have_changed(execution, backend, differing):
         return [], unseen(_CHANGED_SINCE)
-    return items, unseen(f"Submission order stops early: {reference.failure}") if reference.failure else []
+    failure = backend.reference().failure
+    return items, unseen(f"Submission order stops early: {failure}") if failure else []
 
 
-def _kernels_have_changed(execution: Execution, item: Item) -> bool:
+def _kernels_have_changed(execution: Execution, backend: Backend, item: Item) -> bool:
     """Whether the same schedule now gives another value, and keeps giving that one."""
     with warnings.catch_warnings(action="ignore"):
         then = item.value_in(execution.dump)
-        now = item.value_in(execute(execution.program, execution.settings).dump)
+        now = item.value_in(backend.run(execution.settings).dump)
         if then is None or now is None or then.tobytes() == now.tobytes():
             return False
-        again = item.value_in(execute(execution.program, execution.settings).dump)
+        again = item.value_in(backend.run(execution.settings).dump)
     return again is not None and again.tobytes() == now.tobytes()
 
 

@@ -150,7 +150,7 @@ class Dataflow(Writers):
     def without_unwritten(self, array: Array, view: View, before_task: int) -> Value:
         if not self.program.known.kernels and view.dtype.kind == "b" and (poison := is_poison(array)).any():
             return Value(array, ~poison, UNWRITTEN)  # no kernel writes that byte as a bool
-        defined = self.execution.reference is None or self.program.buffers[view.buffer].initial is not None
+        defined = self.backend is None or self.program.buffers[view.buffer].initial is not None
         if defined or not (poison := is_poison(array)).any():
             return Value(array)
         unwritten = poison & self.coverage.unwritten(view, before_task)

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.verdict import FINAL, Item
+from simpler_nb.machine.backend import Backend
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
-from simpler_nb.machine.reference import Reference
 from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.geometry.view import View
@@ -47,9 +47,9 @@ def golden_items(flow: Dataflow, goldens: list[Golden]) -> Iterator[Item]:
             yield Item(*target, stage, argument.view, "golden", partial(flow.record, *target, stage), want, golden.name)
 
 
-def submission_order_items(flow: Dataflow, reference: Reference) -> Iterator[Item]:
+def submission_order_items(flow: Dataflow, backend: Backend) -> Iterator[Item]:
     """Every output of every task that completed, and what each buffer that is written again ends up holding."""
-    program, execution, intended = flow.program, flow.execution, reference.dump
+    program, execution, intended = flow.program, flow.execution, backend.reference().dump
     completed = execution.trace.milestones[State.COMPLETED - 1] != NEVER
     last_writes: dict[int, tuple[int, int]] = {}
     shown: set[int] = set()  # buffers whose only write has a record
@@ -67,14 +67,14 @@ def submission_order_items(flow: Dataflow, reference: Reference) -> Iterator[Ite
                 got = partial(flow.record, task.index, position, AFTER)
                 want = partial(intended.array, task.index, position, AFTER)
                 yield Item(task.index, position, AFTER, arg.view, "submission order", got, want)
-    if execution.failure or reference.failure:
+    if execution.failure or backend.reference().failure:
         return
     shown -= {access.view.buffer for access in program.host_accesses.values() if access.writes}
     for buffer, use in last_writes.items():
         if buffer not in shown:
             whole = program.buffers[buffer].whole
             yield Item(
-                *use, FINAL, whole, "submission order", partial(flow.final, whole), partial(_final, reference, whole)
+                *use, FINAL, whole, "submission order", partial(flow.final, whole), partial(_final, backend, whole)
             )
 
 
@@ -82,7 +82,7 @@ def _itself(value: Loaded) -> Loaded:
     return value
 
 
-def _final(reference: Reference, view: View) -> Array | Unknown:
-    value = reference.dump.final(view)
+def _final(backend: Backend, view: View) -> Array | Unknown:
+    value = backend.reference().dump.final(view)
     assert value is not None
     return value

@@ -5,9 +5,10 @@ import pickle
 from collections.abc import Callable
 from typing import Any
 
+from simpler_nb.machine.backend import backend_for, execute
 from simpler_nb.machine.config import Machine, Profile
 from simpler_nb.machine.dump import Unknown
-from simpler_nb.machine.execution import Settings, execute
+from simpler_nb.machine.execution import Settings
 from simpler_nb.machine.policy import Policy
 from simpler_nb.program.records import Program
 
@@ -17,10 +18,11 @@ class Trial:
 
     def __init__(self, program: Program, machine: Machine) -> None:
         self._program, self._machine = program, machine
+        self._backend = backend_for(program)
         self._pickled: bytes | None = None
 
     def __call__(self, seed: int) -> str:
-        execution = execute(self._program, Settings(self._machine, Policy(seed), Profile.NONE))
+        execution = execute(self._program, Settings(self._machine, Policy(seed), Profile.NONE), self._backend)
         if failure := execution.failure:
             return f"stopped at task {failure.task} with code {failure.code}"
         digest = hashlib.sha256(repr(execution.notes).encode())

@@ -25,10 +25,10 @@ _DUMP_IT = "Dump it: --dump-args 2, with a signature that lists every argument."
 
 def unwritten_leads(case: Case) -> Iterator[Lead]:
     """The model fills new memory with poison. It is the cause if other garbage gives another wrong value."""
-    flow, program, reference = case.flow, case.flow.program, case.flow.execution.reference
+    flow, program, backend = case.flow, case.flow.program, case.flow.backend
     if not program.known.orchestration or case.on_its_own:
         return
-    if reference:
+    if backend:
         used = {use: number for use, number in flow.accesses.poison_matters.items() if use[0] in case.feeders}
         reads = [(*use, flow.coverage.unwritten(program.view_of(*use), use[0])) for use in sorted(used)]
     else:
@@ -42,7 +42,7 @@ def unwritten_leads(case: Case) -> Iterator[Lead]:
     task, arg, mask = reads[0]
     text = f"{case.label(task)} reads {spell_region(mask)} of `{spell_view(program, program.view_of(task, arg))}`, "
     text += "which nobody wrote."
-    if reference is None:
+    if backend is None:
         yield (
             shown("unwritten", text, [task])
             if case.all_not_finite
@@ -51,7 +51,7 @@ def unwritten_leads(case: Case) -> Iterator[Lead]:
         return
     buffers = [program.buffers[program.view_of(task, arg).buffer] for task, arg, _ in reads]
     for number in {0.0, *used.values()}:
-        if case.differs_in(reference.refilled({b.index: nearest(number, b.dtype) for b in buffers})) is not False:
+        if case.differs_in(backend.refilled({b.index: nearest(number, b.dtype) for b in buffers})) is not False:
             yield shown("unwritten", text, [task])
 
 
@@ -117,13 +117,13 @@ def _given(case: Case) -> Iterator[Lead]:
 
 
 def _given_nan(case: Case, buffer: Buffer, task: int, where: str) -> Iterator[Lead]:
-    text, reference = f"{case.label(task)} was given NaN, in {where}.", case.flow.execution.reference
-    if reference is None or buffer.initial is None:
+    text, backend = f"{case.label(task)} was given NaN, in {where}.", case.flow.backend
+    if backend is None or buffer.initial is None:
         expected = same_nan(case.item)
         yield shown("input", text, ()) if expected else possible(text, [task], "Run again with finite inputs.")
         return
     finite = np.where(np.isnan(widen(buffer.initial)), np.ones_like(buffer.initial), buffer.initial)
-    if case.differs_in(reference.refilled({buffer.index: finite})):
+    if case.differs_in(backend.refilled({buffer.index: finite})):
         yield shown("input", text, ())
 
 

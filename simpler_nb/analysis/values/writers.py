@@ -11,6 +11,7 @@ from simpler_nb.analysis.ordering.lifetimes import lifetimes_of
 from simpler_nb.analysis.ordering.pairs import pair_of
 from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.machine.accesses import Accesses, ArgumentAccess
+from simpler_nb.machine.backend import Backend
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.trace import State
@@ -23,16 +24,16 @@ from simpler_nb.program.records import Tag, TaskRecord, Use
 
 
 class Writers:
-    def __init__(self, execution: Execution) -> None:
-        self.execution, self.program = execution, execution.program
+    def __init__(self, execution: Execution, backend: Backend | None = None) -> None:
+        self.execution, self.program, self.backend = execution, execution.program, backend
         self._by_view: dict[int, tuple[Footprints, dict[View, list[Use]]]] = {}
         self._writers: dict[View, list[Use]] = {}
 
     @cached_property
     def accesses(self) -> Accesses:
         """What the kernels touch: from running them, which is slow; else as saved with the run; else from the dump."""
-        if self.execution.reference:
-            return self.execution.reference.accesses
+        if self.backend:
+            return self.backend.observe()
         return self.execution.accesses or Accesses(self.program, arguments=self._own_dumped_writes())
 
     @cached_property

@@ -8,6 +8,7 @@ from simpler_nb.analysis.ordering.why import why
 from simpler_nb.analysis.stepping_in import can_step_into
 from simpler_nb.display.cards.footprint import footprint_image
 from simpler_nb.display.messages import ArgumentDetail, EdgeDetail, TaskDetail, TaskPage
+from simpler_nb.machine.backend import Backend
 from simpler_nb.machine.dump import Unknown
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.dtypes import dtype_label
@@ -49,9 +50,9 @@ class Views:
 
 
 class TaskDetails:
-    def __init__(self, execution: Execution, views: Views, kernels: list[Kernel]) -> None:
+    def __init__(self, execution: Execution, backend: Backend | None, views: Views, kernels: list[Kernel]) -> None:
         self._program, self._dump, self._views = execution.program, execution.dump, views
-        self._execution = execution
+        self._execution, self._backend = execution, backend
         self._kernel_numbers = {kernel: number for number, kernel in enumerate(kernels)}
         self._spelled: dict[View, tuple[str, str]] = {}
         self.pages = -(-len(self._program.tasks) // TASKS_PER_PAGE)
@@ -80,7 +81,7 @@ class TaskDetails:
         return TaskDetail(
             facts,
             kernels=list(dict.fromkeys(self._kernel_numbers[kernel] for kernel in task.kernels if kernel)),
-            inside="nodes" if task.nodes else "pipes" if can_step_into(self._execution, task) else "",
+            inside="nodes" if task.nodes else "pipes" if can_step_into(self._execution, self._backend, task) else "",
             edges=[(edge.pred, edge.arg, edge.source) for edge in task.edges],
             consumers=list(program.consumers[task.index]),
             scalars=["?" if isinstance(value, Unknown) else str(value) for value in self._scalars(task)],

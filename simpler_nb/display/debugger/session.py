@@ -29,8 +29,9 @@ from simpler_nb.display.debugger.timing import TimingAnswers
 from simpler_nb.display.debugger.values import Values
 from simpler_nb.display.debugger.verdicts import Statement, listed_groups, tells_of_failure
 from simpler_nb.machine import events
+from simpler_nb.machine.backend import Backend, execute
 from simpler_nb.machine.dump import Unknown
-from simpler_nb.machine.execution import Execution, execute
+from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.trace import State
 from simpler_nb.program.collector import collector_paused
 
@@ -52,7 +53,9 @@ class Session:
         compare_again: Callable[[Execution], Verdict] | None = None,
         about: str = "",
         title: str = "",
+        backend: Backend | None = None,
     ) -> None:
+        self.backend = backend
         self.execution, self.program, self.trace, self.report = execution, execution.program, execution.trace, report
         places = (task.source.place for task in self.program.tasks if task.source)
         self.title = title or next((f"A run of {place}" for place in places), "A modelled run")
@@ -60,23 +63,23 @@ class Session:
         self._about = about
         struck = found.comparison if found else None
         self.comparison = comparison or struck
-        if self.comparison is None and execution.reference:
-            self.comparison = compare(execution, None, {})
-        flow, self._compared = Dataflow(execution), Compared(self.program, self.comparison, struck)
+        if self.comparison is None and backend:
+            self.comparison = compare(execution, None, {}, backend=backend)
+        flow, self._compared = Dataflow(execution, backend), Compared(self.program, self.comparison, struck)
         self.views, self.lines = Views(self.program), Lines(execution)
         self.kernels = columns.tasks_by_kernel(self.program)
         self.moments = Moments(flow, self._compared, self.views)
         self._groups = listed_groups(report, execution)
         self.pictures = Pictures(self.program, self._groups)
         self._values = Values(flow, self._compared, self.moments)
-        self._details = TaskDetails(execution, self.views, list(self.kernels))
-        self._timing = TimingAnswers(execution)
+        self._details = TaskDetails(execution, backend, self.views, list(self.kernels))
+        self._timing = TimingAnswers(execution, backend)
         self._events = columns.EventColumns(execution, self.lines)
 
     @cached_property
     def scene(self) -> messages.Scene:
         trace, failure = self.trace, self.execution.failure
-        statement = Statement(self.execution, self.report, self.comparison, self._compared, self.moments)
+        statement = Statement(self.execution, self.backend, self.report, self.comparison, self._compared, self.moments)
         pane = self._inner.pane(trace) if self._inner else None
         return messages.Scene(
             steps=len(trace),
@@ -143,11 +146,11 @@ class Session:
         if (state := State(self.trace.states_at(step)[task])) is not State.READY:
             raise ValueError(f"{label} is not ready at step {step}: it is {state.name.lower()}.")
         policy = settings.policy.forked(step, task)
-        fork = execute(self.program, replace(settings, policy=policy), self.execution.reference)
+        fork = execute(self.program, replace(settings, policy=policy), self.backend)
         return self._another(fork, about=f"Forked at step {step}, where {label} goes next and all else waits for it.")
 
     def witness_of(self, finding: int) -> "Session":
-        found = witness(self.program, self._groups[finding].findings[0], self.execution.reference)
+        found = witness(self.program, self._groups[finding].findings[0], self.backend)
         return self._another(found.execution, found)
 
     def inside(self, task: int) -> "Session":
@@ -155,18 +158,20 @@ class Session:
         if (graph := self.program.tasks[task]).nodes:
             nodes = nodes_of(self.execution, graph)
             return Session(nodes, check(nodes.program, None, nodes), about=f"Inside {graph.label}.")
-        inner = step_into(self.execution, self.program.tasks[task])
+        inner = step_into(self.execution, self.backend, self.program.tasks[task])
         execution, notes, found = inner.run()
         about = notes[0] if notes and not (found and notes[0] == found.verdict) else ""
         about = about or f"Inside {self.program.tasks[task].label}."
-        return Session(execution, inner.report, found=found, notes=notes, inner=inner, about=about)
+        return Session(
+            execution, inner.report, found=found, notes=notes, inner=inner, about=about, backend=inner.backend
+        )
 
     def _another(self, execution: Execution, found: Witness | None = None, about: str = "") -> "Session":
         """Another schedule of this Program. A fault belongs to the run that it stopped."""
         again = self._compare_again if self.program.known.kernels else None
         comparison = again(execution) if again else None
         report = replace(self.report, found=[g for g in self.report.found if not tells_of_failure(g, self.execution)])
-        other = Session(execution, report, comparison, found, (), self._inner, again, about)
+        other = Session(execution, report, comparison, found, (), self._inner, again, about, backend=self.backend)
         other.pictures = self.pictures
         return other
 

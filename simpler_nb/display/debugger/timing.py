@@ -8,12 +8,13 @@ from simpler_nb.analysis.speed import TimingRecord
 from simpler_nb.analysis.timing.what_if import Replayer
 from simpler_nb.display import markup, messages
 from simpler_nb.display.cards import timing_card
+from simpler_nb.machine.backend import Backend
 from simpler_nb.machine.execution import Execution
 
 
 class TimingAnswers:
-    def __init__(self, execution: Execution) -> None:
-        self._execution = execution
+    def __init__(self, execution: Execution, backend: Backend | None) -> None:
+        self._execution, self._backend = execution, backend
 
     def page(self) -> messages.TimingPage:
         if isinstance(record := self._record, str):
@@ -28,6 +29,6 @@ class TimingAnswers:
     def _record(self) -> TimingRecord | str:
         """Or why there is none."""
         try:
-            return TimingRecord(Replayer(self._execution))
+            return TimingRecord(Replayer(self._execution), self._backend)
         except ValueError as error:
             return str(error)

@@ -15,6 +15,7 @@ from simpler_nb.display.cards.report_card import details_html, group_footer
 from simpler_nb.display.debugger.compared import Compared
 from simpler_nb.display.debugger.moments import Moments
 from simpler_nb.display.messages import Badge, Banner, ComparisonEntry, Evidence, FindingEntry, MarkKind, Tone, Verdicts
+from simpler_nb.machine.backend import Backend
 from simpler_nb.machine.dump import BEFORE
 from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.trace import State
@@ -40,11 +41,13 @@ class Statement:
     def __init__(
         self,
         execution: Execution,
+        backend: Backend | None,
         report: ReportRecord,
         comparison: Verdict | None,
         compared: Compared,
         moments: Moments,
     ) -> None:
+        self._backend = backend
         self._program, self._trace, self._failure = execution.program, execution.trace, execution.failure
         self._execution = execution
         self._report, self._comparison, self._compared, self._moments = report, comparison, compared, moments
@@ -183,7 +186,8 @@ class Statement:
         """The task whose pipes a finding is about."""
         if self._program.lanes or not finding.tasks or finding.kind not in (*PIPE_KINDS, "tile_overlap"):
             return -1
-        return finding.tasks[-1] if can_step_into(self._execution, self._program.tasks[finding.tasks[-1]]) else -1
+        task = self._program.tasks[finding.tasks[-1]]
+        return task.index if can_step_into(self._execution, self._backend, task) else -1
 
     def _finding(self, number: int, group: GroupRecord, witnessed: bool) -> FindingEntry:
         finding, details = group.findings[0], group.findings[0].describe()
