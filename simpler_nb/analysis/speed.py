@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from simpler_nb.analysis.check.false_edges import false_edges_by_key
 from simpler_nb.analysis.check.roles import Roles
-from simpler_nb.analysis.timing.chain import PARTS, Part, between_blocks, chain_of, stretches_of
+from simpler_nb.analysis.timing.chain import PARTS, Part, between_blocks, chain_of, charged_to_rings, stretches_of
 from simpler_nb.analysis.timing.suggestions import MOST_EDGE_GROUPS, FalseEdges, Suggestion, suggestions
 from simpler_nb.analysis.timing.usage import CoreUse, by_kernel, core_use
 from simpler_nb.analysis.timing.what_if import Change, Replayer
@@ -29,14 +29,18 @@ class Gap(Struct, frozen=True):
 
 
 class TimingRecord:
-    """Of the run itself, or with a `change` of its replay."""
+    """The timing of a run, or of its replay with a `change`. `lost_to_rings` is what larger rings would save."""
 
     def __init__(self, replayer: Replayer, backend: Backend | None, change: Change | None = None) -> None:
         self.replayer, self.backend, self.change = replayer, backend, change
         with collector_paused():
             self.timeline = timeline = replayer.recorded if change is None else replayer.timeline(change)
             self.chain = chain_of(timeline)
-            self.stretches = stretches_of(timeline, self.chain)
+            self.stretches, self.lost_to_rings = stretches_of(timeline, self.chain), 0.0
+            if timeline.blocked and replayer.reschedules:
+                ample = replayer.timeline((change or Change()).then(Change(ample_rings=True)))
+                self.lost_to_rings = max(timeline.makespan - ample.makespan, 0)
+                self.stretches = charged_to_rings(self.stretches, self.lost_to_rings)
             self.by_kernel = by_kernel(timeline, self.stretches, replayer.execution.counters if change is None else {})
         self.between_blocks = between_blocks(timeline, self.stretches)
         self.measured = timeline.real and change is None
@@ -63,7 +67,8 @@ class TimingRecord:
         kept = "The replay keeps each call's overhead and each submit's time, so it sees no gain in the orchestrator."
         unpriced = len(self._false_edges) - MOST_EDGE_GROUPS
         edges = f"The false edges of {count(unpriced, 'more group')} were not priced."
-        return [kept] * (not self.replayer.reschedules) + [edges] * (unpriced > 0)
+        notes = [] if self.replayer.reschedules else [kept]
+        return [*notes, edges] if unpriced > 0 else notes
 
     @cached_property
     def notes(self) -> list[str]:

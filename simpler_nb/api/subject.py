@@ -10,7 +10,6 @@ from simpler_nb.analysis.timing.sizing import as_orchestrated, sizing_assumption
 from simpler_nb.api.answers import CriticalPath, Explanation
 from simpler_nb.api.task import Catalog, Edge, Task, TaskName
 from simpler_nb.machine.config import Machine
-from simpler_nb.machine.policy import Policy
 from simpler_nb.machine.trace import Trace
 from simpler_nb.program.text import listing
 
@@ -48,7 +47,7 @@ class Subject(ABC):
         return CriticalPath(self._catalog, timing_of(self._catalog.program, self._measured_trace))
 
     def smallest_machine(self, machine: Machine | None = None, per_ring: bool = False) -> Machine:
-        """The smallest window, heap and dep pool with which the modelled schedule runs to its end.
+        """The smallest window and heap, and a dep pool, with which every schedule runs to its end.
 
         With `per_ring`, each ring gets a size of its own. For a capture, a warning says what had to be assumed.
         """
@@ -57,7 +56,7 @@ class Subject(ABC):
             raise ValueError("Sizing needs edges and scopes: record with --enable-dep-gen and --enable-scope-stats.")
         if machine is not None and not isinstance(machine, Machine):
             raise TypeError(f"machine must be a snb.Machine(...), not {type(machine).__name__}.")
-        smallest = smallest_machine(as_orchestrated(program), machine or self._own_machine, Policy(), bool(per_ring))
+        smallest = smallest_machine(as_orchestrated(program), machine or self._own_machine, bool(per_ring))
         if smallest is None:
             raise ValueError("No ring sizes let this graph run. g.run() says what stops it.")
         if assumed := sizing_assumptions(program):

@@ -1,4 +1,6 @@
-"""Why the ring orchestrator gave up, in the user's terms: the ring, its tail, what pins that, and the way out."""
+"""Explains a full ring: which task is its tail, what holds that task, and how to make room."""
+
+from collections.abc import Container, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -12,33 +14,37 @@ from simpler_nb.program.text import byte_size, count
 
 
 class Situation(Struct, frozen=True):
-    """The moment at which `task` is refused."""
+    """The moment at which `task` finds a ring full. `retaining` maps each unfinished task to those that it retains."""
 
     program: Program
     task: TaskRecord
     rings: list[Ring]
-    open_scopes: set[int]
+    open_scopes: Container[int]
+    done: Sequence[bool]
+    retaining: Mapping[int, list[int]]
 
     @property
     def ring(self) -> Ring:
         return self.rings[self.task.ring]
 
     def tail(self, number: int | None = None) -> str:
-        """What keeps a ring (by default, the task's) from reclaiming."""
+        """Say what keeps a ring from reclaiming its oldest task. The default is the ring of the waiting task."""
         number = self.task.ring if number is None else number
-        oldest = self.rings[number].oldest
+        tasks, oldest = self.program.tasks, self.rings[number].oldest
         if oldest is None or oldest == self.task.index:
-            return f"Ring {number} holds no earlier task, so waiting cannot help."
-        tail = self.program.tasks[oldest]
-        if tail.scope in self.open_scopes:
-            pin = f"pinned by {self.program.scopes[tail.scope].label}, which is still open"
+            return f"Ring {number} holds no earlier task, so waiting cannot help"
+        if tasks[oldest].scope in self.open_scopes:
+            why = f"is pinned by {self.program.scopes[tasks[oldest].scope].label}, which is still open"
+        elif not self.done[oldest]:
+            why = "has not completed"
         else:
-            pin = f"retained by {self.task.label} itself"
-        return f"The tail of ring {number} is {located(tail)}, {pin}."
+            holder = next(at for at in self.program.consumers[oldest] if oldest in self.retaining.get(at, ()))
+            why = f"is retained by {tasks[holder].label}, which has not completed"
+        return f"The tail of ring {number} is {located(tasks[oldest])}. It {why}"
 
     def fault(self, code: int, problem: str, way_out: str, tail: str | None = None) -> Refusal:
         line = f"\n    {self.task.source.text}" if self.task.source and self.task.source.text else ""
-        return refuse(self.task, code, f"{located(self.task)} {problem}{line}\n{tail or self.tail()}\n{way_out}")
+        return refuse(self.task, code, f"{located(self.task)} {problem}{line}\n{tail or self.tail()}.\n{way_out}")
 
 
 def scope_full(now: Situation) -> Refusal:

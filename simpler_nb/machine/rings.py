@@ -5,7 +5,7 @@ from collections import deque
 
 from simpler_nb.machine.trace import RingSizes
 
-_DEP_POOL_RECLAIM_INTERVAL = 64
+DEP_POOL_RECLAIM_INTERVAL = 64
 
 
 class Pool:
@@ -41,7 +41,7 @@ class Ring:
         self.watermark = 0  # the local id of the oldest task not reclaimed
         self.top = self.tail = 0
         self.bytes_taken = self.bytes_freed = 0  # running totals, skipped gaps included
-        self.links = Pool(sizes.dep_pool, _DEP_POOL_RECLAIM_INTERVAL)
+        self.links = Pool(sizes.dep_pool, DEP_POOL_RECLAIM_INTERVAL)
         self.spill = Pool(sizes.dep_pool, 1)
         self._block_ends: deque[tuple[int, int]] = deque()  # (address, running total) from the oldest task on
         self._rebased_by = 0

@@ -232,3 +232,23 @@ def test_real_captures_agree_with_upstreams_tool(corpus):
                 (a, b) in direct or cores[a] & cores[b] for a, b in zip(timing.chain, timing.chain[1:], strict=False)
             ):
                 assert timing.breakdown["kernels"] * ticks == approx(theirs["compute"], abs=10), name
+
+
+@pytest.mark.parametrize("serial", [False, True])
+def test_a_full_ring_is_blamed_for_what_larger_rings_would_save(serial):
+    g = snb.Graph()
+    shared = [InOut(zeros(g, 4))] if serial else []
+    for _ in range(32):
+        with g.scope():
+            loaded = g.submit(taking(3, "load"), New((4,)), *shared).output
+            g.submit(taking(7, "mm", "aic"), Input(loaded), *shared)
+    tight, ample = g.run(snb.Machine(task_window=4)).timing(), g.run().timing()
+    assert tight.breakdown["orchestrator"] >= tight.makespan - ample.makespan - 1e-9
+    assert max(tight.breakdown, key=tight.breakdown.get) == ("kernels" if serial else "orchestrator")
+    assert sum(tight.breakdown.values()) == approx(tight.makespan)
+
+
+@pytest.mark.parametrize(("platform", "clusters", "more"), [("a2a3", 24, []), ("a2a3", 16, [24]), ("a5", 24, [36])])
+def test_a_suggested_machine_is_the_same_chip(platform, clusters, more):
+    timing = independent(72, taking(40, core="aic")).run(snb.Machine(platform, clusters)).timing()
+    assert [int(each.text.split()[0]) for each in timing.suggestions if "clusters" in each.text] == more

@@ -91,7 +91,7 @@ def test_a_payload_that_ends_in_zeros_blames_no_kernel(tmp_path):
 
 def test_a_capture_is_sized_like_its_graph_and_says_what_it_assumed(tmp_path):
     g = six_temporaries()
-    with pytest.warns(UserWarning, match="assume that every kernel"):
+    with pytest.warns(UserWarning, match="assume that"):
         assert in_form(g.run(), "measured", tmp_path / "out").smallest_machine() == g.smallest_machine()
     assert g.run().smallest_machine() == g.smallest_machine()
     (tmp_path / "out/scope_stats/scope_stats.jsonl").unlink()

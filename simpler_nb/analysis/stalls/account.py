@@ -35,7 +35,7 @@ def account_of(program: Program, logged: Logged, modelled: Execution | None, siz
         key = ", ".join(f'"{name}": {size}' for name, size in settings.items())
         variables = " ".join(f"PTO2_{name.upper()}={size}" for name, size in settings.items())
         assumed = f" It assumes that {listing(assumed_)}." if (assumed_ := sizing_assumptions(program)) else ""
-        least = f'Set "runtime_env": {{{key}}}, or {variables}. That is the least with which the model runs.{assumed}'
+        least = f'Set "runtime_env": {{{key}}}, or {variables}. The model then runs in any schedule.{assumed}'
         advice = [least, *(line for line in advice if not line.startswith("Raise"))]
     return Account(headline, parties, why, tuple(advice), tuple(sorted(story.named)))
 

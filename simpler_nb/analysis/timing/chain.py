@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from simpler_nb.analysis.timing.timeline import Timeline
 from simpler_nb.machine.trace import NONE
@@ -68,6 +69,21 @@ def stretches_of(timeline: Timeline, chain: list[Link]) -> list[Stretch]:
         stretches += _waiting(timeline, following.task, float(own_until), end, "cores")
         frontier = end
     return [stretch for stretch in stretches if stretch.end > stretch.start]
+
+
+def charged_to_rings(stretches: list[Stretch], lost: float) -> list[Stretch]:
+    """Return the stretches with at least `lost`, the time that full rings cost, counted as the orchestrator's.
+
+    Behind a full ring, the chain passes through earlier tasks only because they held the ring. Their kernels would
+    have overlapped the later ones, so the earliest stretches are the ones that count as waiting.
+    """
+    owed = lost - sum(stretch.end - stretch.start for stretch in stretches if stretch.part == "orchestrator")
+    charged = []
+    for stretch in stretches:
+        until = stretch.start if stretch.part == "orchestrator" else min(stretch.start + max(owed, 0), stretch.end)
+        charged += [replace(stretch, part="orchestrator", end=until), replace(stretch, start=until)]
+        owed -= until - stretch.start
+    return [stretch for stretch in charged if stretch.end > stretch.start]
 
 
 def between_blocks(timeline: Timeline, stretches: list[Stretch]) -> float:

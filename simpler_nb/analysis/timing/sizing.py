@@ -1,8 +1,14 @@
-"""The smallest rings on which a Program runs, found by scheduling it without kernels."""
+"""The smallest rings on which a Program runs in every schedule.
+
+A full ring stops a run only after every submitted task has completed. What the window and the heap then hold does not
+depend on the order in which the tasks ran, so one schedule settles their sizes. What the dep pool holds does depend on
+it, so its size is computed for the worst case.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,8 +16,9 @@ from msgspec.structs import replace
 from simpler_nb.machine.config import PLATFORM_CLUSTERS, RINGS, Machine, Profile
 from simpler_nb.machine.execution import Execution, Settings, schedule
 from simpler_nb.machine.policy import Policy
+from simpler_nb.machine.rings import DEP_POOL_RECLAIM_INTERVAL
 from simpler_nb.program.builder import HEAP_ALIGNMENT
-from simpler_nb.program.records import Program, Tag
+from simpler_nb.program.records import Program, Tag, runtime_of
 from simpler_nb.program.text import count
 
 SETTING_OF_CODE = {1: "task_window", 2: "heap_bytes", 3: "task_window", 4: "dep_pool"}
@@ -28,25 +35,29 @@ def roomy_machine(program: Program) -> Machine:
     return resized(machine, **ample)
 
 
-def smallest_machine(program: Program, machine: Machine, policy: Policy, per_ring: bool = False) -> Machine | None:
-    """Sizes that work together, or None. What fails on `machine` is sized first, beside the rest as it is."""
-    if (grown := _grown(program, machine, policy)) is None:
+def smallest_machine(program: Program, machine: Machine, per_ring: bool = False) -> Machine | None:
+    """Return `machine` with the smallest ring sizes that work in every schedule, or None if no sizes work."""
+    pools = _worst_pool_use(program)
+    if (grown := _grown(program, resized(machine, dep_pool=pools if per_ring else max(pools)))) is None:
         return None
-    machine, names = grown[0], dict.fromkeys([*grown[1], *SETTING_OF_CODE.values()])
-    for name in names:
-        machine = _shrink(program, machine, policy, name)
-    for name in names if per_ring else ():
-        for ring in range(RINGS):
-            machine = _shrink(program, machine, policy, name, ring)
+    machine = grown[0]
+    for name in ("task_window", "heap_bytes"):
+        for ring in (None, *range(RINGS)) if per_ring else (None,):
+            machine = _shrink(program, machine, Policy(), name, ring)
     return machine
 
 
 def sizes_to_raise(program: Program, machine: Machine) -> dict[str, int]:
-    """The least change to `machine` with which the Program runs; empty if there is none."""
-    machine, failing = _grown(program, machine, Policy()) or (machine, [])
+    """Return the settings to change so that the Program runs on `machine` in every schedule, or none if none help."""
+    pools, sizes = _worst_pool_use(program), {}
+    if any(needed > size for needed, size in zip(pools, machine.dep_pool, strict=True)):
+        sizes["dep_pool"] = max(pools)
+    if (grown := _grown(program, resized(machine, **sizes))) is None:
+        return {}
+    machine, failing = grown
     for name in failing:
         machine = _shrink(program, machine, Policy(), name)
-    return {name: getattr(machine, name)[0] for name in failing}
+    return {name: getattr(machine, name)[0] for name in failing} | sizes
 
 
 def as_orchestrated(program: Program) -> Program:
@@ -59,8 +70,6 @@ def sizing_assumptions(program: Program) -> list[str]:
         return []
     unsized = sum(arg.tag is Tag.NEW and arg.view is None for task in program.tasks for arg in task.args)
     return [
-        "every kernel takes equally long",
-        "the orchestration makes no blocking read",
         "a buffer is as large as the files show",
         *([f"{count(unsized, 'output')} of unknown size take no heap"] if unsized else []),
     ]
@@ -72,22 +81,48 @@ def sizing_advice(execution: Execution) -> str:
     if execution.failure is None or execution.failure.code not in SETTING_OF_CODE:
         return ""
     if len(program.tasks) > _SIZED_AT_ONCE:
-        return "g.smallest_machine() finds the smallest sizes that work."
-    smallest = smallest_machine(program, settings.machine, settings.policy)
+        return "g.smallest_machine() finds sizes that work in any schedule."
+    smallest = smallest_machine(program, settings.machine)
     if smallest is None:
         return ""
     sizes = ", ".join(f"{name}={getattr(smallest, name)[0]}" for name in ("task_window", "heap_bytes", "dep_pool"))
-    return f"The smallest sizes that work together in the model: {sizes}."
+    return f"These sizes work together in any schedule: {sizes}."
 
 
 def smallest_heap(program: Program, machine: Machine, policy: Policy) -> Machine:
     return _shrink(program, machine, policy, "heap_bytes")
 
 
-def _grown(program: Program, machine: Machine, policy: Policy) -> tuple[Machine, list[str]] | None:
+def _worst_pool_use(program: Program) -> list[int]:
+    """Return, for each ring, a size of the dep pool that no schedule can exhaust.
+
+    At worst, no producer has finished when its consumer is submitted, so each edge takes an entry. While a task waits
+    for entries, its ring reclaims up to the first task that is in an open scope, or that the waiting task retains. The
+    pool lags behind that by less than its reclaim interval.
+    """
+    tasks, most = program.tasks, [4] * RINGS
+    if runtime_of(program).builds_first:
+        return most
+    for ring in range(RINGS):
+        members = [task for task in tasks if task.ring == ring]
+        place = {task.index: at for at, task in enumerate(members)}
+        taken = [0, *accumulate(len(task.producers) for task in members)]
+        first_in_scope: dict[int, int] = {}
+        for at, task in enumerate(members):
+            held, scope = [first_in_scope.setdefault(task.scope, at)], program.scopes[task.scope]
+            held += [place[producer] for producer in task.retained if producer in place]
+            while scope.depth >= RINGS:  # the deepest scopes share the last ring with their parents
+                scope = program.scopes[scope.parent]
+                held.append(first_in_scope.get(scope.index, at))
+            if task.producers:
+                most[ring] = max(most[ring], taken[at + 1] - taken[max(min(held) - DEP_POOL_RECLAIM_INTERVAL + 1, 0)])
+    return most
+
+
+def _grown(program: Program, machine: Machine) -> tuple[Machine, list[str]] | None:
     """With each setting that fails made ample; and those settings."""
     failing: list[str] = []
-    while (code := _fault(program, machine, policy)) is not None:
+    while (code := _fault(program, machine, Policy())) is not None:
         if code not in SETTING_OF_CODE or SETTING_OF_CODE[code] in failing:
             return None
         failing.append(SETTING_OF_CODE[code])

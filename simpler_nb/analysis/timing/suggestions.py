@@ -10,7 +10,6 @@ from simpler_nb.analysis.timing.chain import Stretch
 from simpler_nb.analysis.timing.timeline import Timeline
 from simpler_nb.analysis.timing.usage import KernelTime
 from simpler_nb.analysis.timing.what_if import Change, Replayer
-from simpler_nb.machine import events
 from simpler_nb.machine.config import PLATFORM_CLUSTERS
 from simpler_nb.program.kernel import family_of
 from simpler_nb.program.records import Program
@@ -93,8 +92,9 @@ def _place(program: Program, index: int) -> str | None:
 
 
 def _roomier(replayer: Replayer, timeline: Timeline) -> Iterator[_Candidate]:
-    clusters, trace = len(timeline.lanes) // 3, replayer.execution.trace
-    if not timeline.program.lanes and clusters < (more := min(2 * clusters, max(PLATFORM_CLUSTERS.values()))):
+    """More clusters, up to as many as this chip has; and larger rings."""
+    clusters, chip = len(timeline.lanes) // 3, replayer.execution.settings.machine.platform.removesuffix("sim")
+    if not timeline.program.lanes and clusters < (more := min(2 * clusters, PLATFORM_CLUSTERS[chip])):
         yield f"{more} clusters instead of {clusters}", Change(clusters=more), None
-    if len(blocked := trace.events["task"][trace.events["code"] == events.BLOCKED]) and replayer.reschedules:
-        yield "rings that never fill", Change(ample_rings=True), int(blocked[0])
+    if timeline.blocked and replayer.reschedules:
+        yield "rings that never fill", Change(ample_rings=True), timeline.blocked[0]

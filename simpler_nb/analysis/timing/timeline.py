@@ -1,6 +1,6 @@
 """When each kernel call ran, and when each task could have: the columns that the questions about time are put to."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from functools import cached_property
 from math import inf
 
@@ -31,6 +31,7 @@ class Timeline(Struct, frozen=True, eq=False, dict=True):
     submitted: Array | None
     real: bool
     dropped: Container[tuple[int, int]] = ()  # the (pred, succ) edges that it ran without
+    blocked: Sequence[int] = ()  # the tasks whose submit waited for a full ring
 
     @property
     def skew(self) -> float:
@@ -120,4 +121,5 @@ def timeline_of(execution: Execution) -> Timeline:
     submitted = np.full(len(program.tasks), calls["start"][0])
     submitted[submits["task"]] = submits["time"]
     knows_submits = len(submits) or trace.presubmitted or runtime_of(program).builds_first
-    return Timeline(program, calls, trace.lanes, submitted if knows_submits else None, trace.measured)
+    blocked = trace.events["task"][trace.events["code"] == events.BLOCKED].tolist()
+    return Timeline(program, calls, trace.lanes, submitted if knows_submits else None, trace.measured, (), blocked)

@@ -30,6 +30,8 @@ def headline(record: TimingRecord) -> str:
         most = f"{share(record, record.breakdown[largest])} of it {part_name(record, largest)}"
         if largest == "kernels" and record.between_blocks > record.breakdown[largest] / 2:
             most += ", mostly between one block and the next"
+        if largest == "orchestrator" and record.lost_to_rings > record.breakdown[largest] / 2:
+            most += f", mostly because ring {record.timeline.program.tasks[record.timeline.blocked[0]].ring} is full"
         return f"{spell(makespan)}, {'measured' if record.measured else 'modelled'}: {most}"
     before, change = record.replayer.unchanged, record.change
     changes = [f"`{name}` {by:g} times as fast" for name, by in change.speedup.items()]
@@ -122,7 +124,7 @@ def change_table(record: TimingRecord) -> tuple[Table, list[str]]:
     rows = [(each.text, f"{spell(each.gain)} ({share(record, each.gain)})", each.source or "") for each in gaining]
     columns = 3 if any(each.source for each in gaining) else 2
     others = "; ".join(each.text for each in record.suggestions if each.gain <= least)
-    lines = [f"Less than {_WORTHWHILE:.1%} gained by: {others}."] * bool(others)
+    lines = [f"Less than {_WORTHWHILE:.1%} gained by: {others}."] if others else []
     table: Table = [row[:columns] for row in [("Change", "Saves", "Where"), *rows]]
     return table if rows else [], [*lines, *record.replay_notes]
 
@@ -132,7 +134,7 @@ def timing_text(record: TimingRecord) -> str:
     more = len(record.by_kernel) - MOST_KERNELS
     sections = [
         [f"{headline(record)}.", *chain_lines(record), *aligned([row[1:] for row in parts(record)])],
-        [*aligned(kernel_table(record)), *[f"  and {count(more, 'more kernel')}"] * (more > 0)],
+        [*aligned(kernel_table(record)), *([f"  and {count(more, 'more kernel')}"] if more > 0 else [])],
         aligned(counter_table(record)),
         list(idle_lines(record)),
         ["What would help, modelled:", *aligned(changes), *(f"  {line}" for line in about_changes)],
@@ -198,4 +200,4 @@ def _microseconds(time: float) -> str:
 
 
 def _ticks(time: float) -> str:
-    return f"{time:,.0f} ticks" if time >= 1e4 else f"{time:.4g} tick{'s' * (time != 1)}"
+    return f"{time:,.0f} ticks" if time >= 1e4 else "1 tick" if time == 1 else f"{time:.4g} ticks"

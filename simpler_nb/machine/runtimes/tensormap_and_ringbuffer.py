@@ -136,26 +136,13 @@ class RingOrchestrator(Orchestrator):
     def _blocked(self, task: TaskRecord, reason: str, fault: Callable[[deadlocks.Situation], Refusal]) -> Blocked:
         if self._last_block != (task.index, reason):
             self._last_block = (task.index, reason)
-            self.log.say(events.BLOCKED, task.index, reason + self._holder_of_tail(task), task.source)
+            tail = self._situation(task).tail()
+            self.log.say(events.BLOCKED, task.index, f"{reason}. {tail}", task.source)
         return Blocked(lambda: fault(self._situation(task)))
 
-    def _holder_of_tail(self, blocked: TaskRecord) -> str:
-        tasks, oldest = self.program.tasks, self._rings[blocked.ring].oldest
-        if oldest is None or oldest == blocked.index:
-            return ""
-        if tasks[oldest].scope in self._open_scopes:
-            why = f"is pinned by {self.program.scopes[tasks[oldest].scope].label}, which is still open"
-        elif not self.scheduler.done[oldest]:
-            why = "has not completed"
-        else:
-            holders = (
-                tasks[at].label for at in self.program.consumers[oldest] if oldest in self._retaining.get(at, ())
-            )
-            why = f"is retained by {next(holders)}, which has not completed"
-        return f". The ring's tail, {tasks[oldest].label}, {why}"
-
     def _situation(self, task: TaskRecord) -> deadlocks.Situation:
-        return deadlocks.Situation(self.program, task, self._rings, set(self._open_scopes))
+        done = self.scheduler.done
+        return deadlocks.Situation(self.program, task, self._rings, self._open_scopes, done, self._retaining)
 
     def _begin(self, scope: Scope) -> None:
         self._open_scopes[scope.index] = []
