@@ -20,7 +20,7 @@ Evidence = Literal["recorded", "watched", "probed", "dumped"]
 recorded  A real kernel was instrumented, so every byte that it read or wrote is known.
 watched   A numpy kernel was given a proxy, which noted each part that the kernel asked for.
 probed    A numpy kernel was run again on disturbed data. That shows what it writes, but not what it reads.
-dumped    The dump shows that an argument changed while the task ran.
+dumped    The dump shows that an argument changed while the task ran, or that a NoDep argument held wrong values.
 """
 
 Part = tuple[View, bool]  # a part of an argument, and whether it may have been written
@@ -141,7 +141,7 @@ class Accesses(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def undeclared(self) -> dict[Use, bool]:
         """The accesses that Input and NoDep tags hide, each with whether it writes."""
-        found = {use: True for use, access in self.arguments.items() if access.evidence == "dumped"}
+        found = {use: each.written != NO_SPANS for use, each in self.arguments.items() if each.evidence == "dumped"}
         found |= dict.fromkeys(self.input_writes, True)
         for task in (self.program.tasks[index] for index in self.ran):
             for position, arg in enumerate(task.args):

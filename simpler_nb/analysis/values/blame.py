@@ -5,16 +5,17 @@ race, reused or unwritten memory, or change in the orchestration reached it. A l
 One that cannot be ruled out leaves the cause undecided.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from simpler_nb.analysis.values.case import Case, Lead, possible, shown
 from simpler_nb.analysis.values.difference import wrong_elements
-from simpler_nb.analysis.values.hazard_leads import hazard_leads
 from simpler_nb.analysis.values.input_leads import input_leads, unwritten_leads
 from simpler_nb.analysis.values.orchestration_leads import orchestration_leads
+from simpler_nb.analysis.values.race_leads import race_leads
 from simpler_nb.analysis.values.rounding import rounding_type
+from simpler_nb.analysis.values.stale_leads import stale_leads
 from simpler_nb.analysis.values.verdict import FINAL, Blame, Item
 from simpler_nb.analysis.values.writers import inputs_of
 from simpler_nb.machine.accesses import line_of
@@ -27,23 +28,12 @@ from simpler_nb.program.spelling import spell_region
 from simpler_nb.program.text import listing
 
 _MOST_NEIGHBOURS = 3  # concurrent tasks to suspect beside the wrong one
-_MISMATCHES_SEARCHED = 200
 
 
 def blame(case: Case) -> Blame:
     item, open_leads = case.item, list[Lead]()
-    searches = (
-        _dump_leads,
-        _replay_leads,
-        _view_leads,
-        hazard_leads,
-        unwritten_leads,
-        _stray_leads,
-        orchestration_leads,
-        input_leads,
-    )
     rounded_to = rounding_type(case.flow.program, case.judged, item)
-    for lead in (lead for search in searches for lead in search(case)):
+    for lead in (lead for rule in RULES for lead in rule(case)):
         if lead.standing == "broken" and (lead.cause != "input" or not (open_leads or rounded_to)):
             return Blame(item, lead.cause, lead.text, lead.suspects)
         open_leads.append(lead)
@@ -65,7 +55,8 @@ def blame(case: Case) -> Blame:
     reasons = list(dict.fromkeys(lead.text for lead in open_leads))[:2]
     if names := listing([case.label(suspect) for suspect in suspects], most=6):
         reasons.append(f"Suspects: {names}.")
-    return Blame(item, "undecided", " ".join([*reasons, open_leads[0].next_step]), tuple(suspects))
+    limits = tuple(lead.text for lead in open_leads if lead.is_limit)
+    return Blame(item, "undecided", " ".join([*reasons, open_leads[0].next_step]), tuple(suspects), unchecked=limits)
 
 
 def _grounds(case: Case) -> str:
@@ -84,7 +75,7 @@ def _dump_leads(case: Case) -> Iterator[Lead]:
         return
     dump, stage = case.flow.execution.dump, BEFORE if item.stage == BEFORE else AFTER
     zeros = bits(sides[0].array)[case.wrong] == 0
-    doubts = (dump.doubt(*use, stage) for use in case.writers[:_MISMATCHES_SEARCHED])
+    doubts = (dump.doubt(*use, stage) for use in case.writers)
     if zeros.mean() > 0.5 and (doubt := next(filter(None, doubts), None)):
         yield possible(doubt, [task for task, _ in case.writers], "Record the dump again before you read a kernel.")
 
@@ -142,7 +133,7 @@ def _belongs_elsewhere(case: Case, nobody: Mask) -> bool:
     if view is None or not nobody.any() or isinstance(want, Unknown) or not view.is_contiguous:
         return False
     gap, golden = np.flatnonzero(nobody), np.ascontiguousarray(want)
-    for use in case.writers[:_MISMATCHES_SEARCHED]:
+    for use in case.writers:
         part, wrote = case.flow.program.view_of(*use), case.flow.execution.dump.array(*use, AFTER)
         for start in (int(gap[0]), int(gap[-1]) + 1 - part.extent):
             if not isinstance(wrote, Unknown) and wrote.shape == part.shape and 0 <= start <= view.size - part.extent:
@@ -159,16 +150,18 @@ def _stray_leads(case: Case) -> Iterator[Lead]:
         return
     given_wrong = {other.task for other in case.mismatches if other.stage == BEFORE}
     own, kernels, partners = _is_untouched(case, item), program.tasks[item.task].kernels, dict[int, None]()
-    for other in case.mismatches[1:_MISMATCHES_SEARCHED]:
-        if other.task in (-1, item.task) or other.stage == BEFORE or len(partners) == _MOST_NEIGHBOURS:
+    ordered = {item.task}
+    for task in program.tasks[item.task :]:
+        if not ordered.isdisjoint(task.producers):
+            ordered.add(task.index)
+    ordered |= {-1, *ancestors_of(program, item.task)}
+    for other in case.mismatches:
+        if other.task in ordered or other.stage == BEFORE or len(partners) == _MOST_NEIGHBOURS:
             continue
         theirs = _is_untouched(case, other)
         unexplained = other.task not in given_wrong and other.source != "golden"
         coincide = unexplained and program.tasks[other.task].kernels != kernels and None in (own, theirs)
-        first, last = sorted((item.task, other.task))
-        if (coincide or (bool(own) != bool(theirs) and (theirs or unexplained))) and first not in ancestors_of(
-            program, last, first
-        ):
+        if coincide or (bool(own) != bool(theirs) and (theirs or unexplained)):
             partners[other.task] = None
     if partners:
         others = listing([case.label(task) for task in partners])
@@ -184,3 +177,17 @@ def _is_untouched(case: Case, item: Item) -> bool | None:
         return not effect.any()
     after = case.flow.execution.dump.array(item.task, item.arg, AFTER)
     return True if not isinstance(after, Unknown) and not bits(after).any() else None
+
+
+# Each rule yields the leads of one kind of cause. The first lead that is shown decides, so their order matters.
+RULES: tuple[Callable[[Case], Iterator[Lead]], ...] = (
+    _dump_leads,  # the record may be incomplete
+    _replay_leads,  # a recorded graph was replayed with an old scalar
+    _view_leads,  # a task was given the wrong elements
+    stale_leads,  # heap memory was used after it was reused
+    race_leads,  # unordered accesses met
+    unwritten_leads,  # a task read memory that nobody wrote
+    _stray_leads,  # a concurrent kernel wrote outside its view
+    orchestration_leads,  # the two runs submitted different work
+    input_leads,  # the task was given wrong values
+)

@@ -27,6 +27,7 @@ class Lead(Obligation, frozen=True):
     cause: Cause = "undecided"
     suspects: tuple[int, ...] = ()
     next_step: str = ""
+    is_limit: bool = False  # whether it stands for what a search left out
 
 
 def shown(cause: Cause, text: str, suspects: Iterable[int]) -> Lead:
@@ -35,6 +36,10 @@ def shown(cause: Cause, text: str, suspects: Iterable[int]) -> Lead:
 
 def possible(text: str, suspects: Iterable[int], next_step: str) -> Lead:
     return Lead("unseen", text, "undecided", tuple(suspects), next_step)
+
+
+def not_checked(text: str) -> Lead:
+    return Lead("unseen", text, next_step="Fix the races that check() reports, and compare again.", is_limit=True)
 
 
 class Judged:
@@ -134,6 +139,14 @@ class Case(Struct, frozen=True, dict=True):
         """Whether submission order gives another value than this run did; None where the kernels cannot be run."""
         backend = self.flow.backend
         return None if backend is None or self.on_its_own else self.differs_in(backend.reference().dump)
+
+    @property
+    def timing_may_matter(self) -> bool:
+        """Whether a race or reused memory could explain the wrong value at all."""
+        known = self.flow.program.known
+        if not known.edges or (self.schedule_matters is False and self.twins is None):
+            return False
+        return not self.on_its_own or known.times or not known.order  # a modelled call is dumped as it happens
 
     def differs_in(self, dump: Dump) -> bool | None:
         """Whether another run of the Program has other values in the wrong elements; None if that is not known."""

@@ -122,6 +122,8 @@ def _verdict(
         mismatches.insert(0, mismatches.pop(next(beyond_rounding, 0)))
         first = _first(Case(flow, judged, mismatches, noise, twins, inputs))
     of_items, remarks = _obligations_of(flow, items, mismatches, noise)
+    if first:
+        of_items += unseen(*first.unchecked)
     if failure := flow.execution.failure:
         where = f"at {flow.program.tasks[failure.task].label}" if failure.task >= 0 else "early"
         of_items += unseen(f"The run stopped {where}; later values are not known.")

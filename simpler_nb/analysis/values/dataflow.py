@@ -5,16 +5,21 @@ from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
+from simpler_nb.analysis.ordering.hazards import Conflict, find_conflicts
+from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.analysis.values.coverage import Coverage
 from simpler_nb.analysis.values.writers import Writers
 from simpler_nb.machine import events
+from simpler_nb.machine.accesses import ArgumentAccess
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
 from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.dtypes import Array, Mask, bits, is_poison, poisoned
 from simpler_nb.program.geometry.elements import MAX_CANVAS_ELEMENTS, Canvas, fits_canvas, shares_element
+from simpler_nb.program.geometry.spans import NO_SPANS
 from simpler_nb.program.geometry.view import EXTERNAL, View
-from simpler_nb.program.records import HostAccess, Use
+from simpler_nb.program.records import HostAccess, Tag, Use
 
 UNWRITTEN, UNRECORDED = "nobody wrote them", "no record holds them"
 _Write = tuple[View, Array | Unknown, Mask | None]  # where, what, and which of those elements
@@ -41,6 +46,38 @@ class Dataflow(Writers):
     @cached_property
     def coverage(self) -> Coverage:
         return Coverage(self.accesses)
+
+    @cached_property
+    def conflicts(self) -> list[Conflict]:
+        """The unordered pairs, which `check` and `compare` both start from.
+
+        Where no kernel was observed, a NoDep argument counts as read if the dump shows that it held the wrong values.
+        """
+        accesses, reads = self.accesses, {}
+        if self.program.known.values and not accesses.ran and not self.execution.dump.distrust:
+            for task in self.program.tasks:
+                for position, arg in enumerate(task.args):
+                    if arg.tag is Tag.NO_DEP and arg.view:
+                        moved = self.deviation(task.index, position)
+                        if moved is not None and moved.any():
+                            reads[task.index, position] = ArgumentAccess("dumped", None, NO_SPANS)
+        if reads:
+            accesses = replace(accesses, arguments={**reads, **accesses.arguments})
+        return find_conflicts(self.program, accesses)
+
+    @cached_property
+    def conflicts_by_buffer(self) -> dict[int, list[Conflict]]:
+        by_buffer: dict[int, list[Conflict]] = {}
+        for conflict in self.conflicts:
+            by_buffer.setdefault(conflict.view.buffer, []).append(conflict)
+        return by_buffer
+
+    def races_on(self, task: int, view: View) -> Iterator[Conflict]:
+        """Yield the conflicts that the task is in through this view."""
+        for conflict in self.conflicts_by_buffer.get(view.buffer, ()):
+            is_later = conflict.arg != HOST and conflict.later == task and conflict.view == view
+            if is_later or (task in conflict.earlier and conflict.earlier_view == view):
+                yield conflict
 
     def record(self, task: int, arg: int, stage: str) -> Value | Unknown:
         """For an input that may have been dumped too early, its producers' records are the truth."""

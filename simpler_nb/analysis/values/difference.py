@@ -28,7 +28,7 @@ class Tolerance(Struct, frozen=True, gc=False):
 
     def __str__(self) -> str:
         if self.bitwise:
-            return "compared bit for bit"
+            return "rtol 0 and atol 0, as two schedules of one graph must give the same bits"
         default = f"the default for {self.dtype}"
         rtol_from, atol_from = _ORIGINS.get(self.rtol_from, default), _ORIGINS.get(self.atol_from, default)
         if rtol_from == atol_from:

@@ -114,6 +114,7 @@ class Blame(Struct, frozen=True):
     explanation: str
     suspects: tuple[int, ...]
     written_at: SourceLine | None = None  # in a real kernel that is to blame
+    unchecked: tuple[str, ...] = ()  # what the search for the cause left out
 
 
 class Verdict(Struct, frozen=True, eq=False, dict=True):

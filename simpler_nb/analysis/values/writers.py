@@ -6,10 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from simpler_nb.analysis.ordering.hazards import Conflict, find_conflicts
+from simpler_nb.analysis.ordering.hazards import find_conflicts
 from simpler_nb.analysis.ordering.lifetimes import lifetimes_of
 from simpler_nb.analysis.ordering.pairs import pair_of
-from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.machine.accesses import Accesses, ArgumentAccess
 from simpler_nb.machine.backend import Backend
 from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
@@ -68,25 +67,6 @@ class Writers:
         return {
             u: ArgumentAccess("dumped", None, Spans.of_mask(program.view_of(*u), mask)) for u, mask in found.items()
         }
-
-    @cached_property
-    def conflicts(self) -> list[Conflict]:
-        """The unordered pairs, which `check` and `compare` both start from."""
-        return find_conflicts(self.program, self.accesses)
-
-    @cached_property
-    def conflicts_by_buffer(self) -> dict[int, list[Conflict]]:
-        by_buffer: dict[int, list[Conflict]] = {}
-        for conflict in self.conflicts:
-            by_buffer.setdefault(conflict.view.buffer, []).append(conflict)
-        return by_buffer
-
-    def races_on(self, task: int, view: View) -> Iterator[Conflict]:
-        """The conflicts that the task is in through this view."""
-        for conflict in self.conflicts_by_buffer.get(view.buffer, ()):
-            is_later = conflict.arg != HOST and conflict.later == task and conflict.view == view
-            if is_later or (task in conflict.earlier and conflict.earlier_view == view):
-                yield conflict
 
     def dumped_early(self, task: TaskRecord) -> bool:
         """With early dispatch a task's inputs are dumped when it is staged, perhaps before its producers have ended."""
