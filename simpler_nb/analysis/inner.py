@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from msgspec import Struct
+
 from simpler_nb.analysis.check.findings import ReportRecord
 from simpler_nb.analysis.check.witness import Witness, witness
 from simpler_nb.machine.backend import Backend, execute
@@ -25,6 +27,32 @@ from simpler_nb.program.records import Program, TaskRecord
 _MOST_WITNESSES = 4
 
 
+class ListingPane(Struct, frozen=True, rename="camel"):
+    """A kernel's operations as (code, remark, whether it was inserted), and the row of each task."""
+
+    title: str
+    note: str
+    listing: list[tuple[str, str, bool]]
+    row_of: list[int]
+
+
+class BufferSides(Struct, frozen=True, rename="camel"):
+    """From each step on, a letter for each stretch of the host's and the device's copy: current, stale or unwritten."""
+
+    name: str
+    steps: list[int]
+    sides: list[tuple[str, str]]
+
+
+class BuffersPane(Struct, frozen=True, rename="camel"):
+    """Both copies of each buffer of a plan, and the reason for each step."""
+
+    title: str
+    note: str
+    buffers: list[BufferSides]
+    reasons: list[str]
+
+
 class Inner(ABC):
     """A Program on named lanes. `intended` is the one whose submission order gives the right values, if another."""
 
@@ -37,7 +65,7 @@ class Inner(ABC):
         """Findings about flags and waits, in place of those about tags."""
 
     @abstractmethod
-    def pane(self, trace: Trace) -> dict[str, Any]:
+    def pane(self, trace: Trace) -> ListingPane | BuffersPane:
         """What the debugger paints beside the lanes."""
 
     @cached_property
@@ -63,8 +91,8 @@ class Nesting(SelfLimited, ABC):
         """For a task with these arguments. The arrays have their layouts, and no memory behind them."""
 
     @abstractmethod
-    def inside(self, task: TaskRecord, arrays: Sequence[Array]) -> Inner:
-        """What the task does with these values."""
+    def inside(self, task: TaskRecord, arrays: Sequence[Array], chip: str) -> Inner:
+        """What the task does with these values, on this chip."""
 
 
 def nesting_of(task: TaskRecord) -> Nesting | None:
@@ -82,4 +110,5 @@ def inner_of(execution: Execution, task: TaskRecord) -> Inner:
     views = [execution.program.view_of(task.index, position) for position in range(len(task.args))]
     inputs_last = sorted(range(len(views)), key=lambda position: task.args[position].tag.reads)
     copies = aliased_copies({position: (views[position], found[0][position]) for position in inputs_last})
-    return nesting.inside(task, [copies[position] for position in range(len(views))])
+    chip = execution.settings.machine.platform.removesuffix("sim")
+    return nesting.inside(task, [copies[position] for position in range(len(views))], chip)

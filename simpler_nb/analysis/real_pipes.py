@@ -5,7 +5,6 @@ Flags and barriers are not tasks. They become the edges between the instructions
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 from simpler_nb.analysis.check import pipe_findings
 from simpler_nb.analysis.check.findings import FindingRecord, GroupRecord, ReportRecord
 from simpler_nb.analysis.evidence import Obligation
-from simpler_nb.analysis.inner import Inner
+from simpler_nb.analysis.inner import Inner, ListingPane
 from simpler_nb.analysis.pipes.hazards import Hazard
 from simpler_nb.analysis.pipes.ordering import END, Ordering, step_at
 from simpler_nb.analysis.pipes.problems import Problem
@@ -61,7 +60,7 @@ class RealPipes(Inner):
         surveyed = [Obligation("held", "Every other hazard is ordered."), *pipe_findings.unseen_in(self._shown)]
         return ReportRecord(self.program, groups, surveyed, [pipe_findings.ASSUMPTION])
 
-    def pane(self, trace: Trace) -> dict[str, Any]:
+    def pane(self, trace: Trace) -> ListingPane:
         steps = {(s.source.place, s.source.line): s for p in self._shown for s in reversed(p.steps) if s.source}
         marks = {(source.place, source.line): mark for source, mark in self._marks()}
         texts = {
@@ -79,12 +78,8 @@ class RealPipes(Inner):
             remark = ", ".join(filter(None, (_remark(step) if step else "", marks.get(line))))
             rows.append((f"{line[1]:>4} {text}", remark, bool(step and step.kind != "work")))
         lines = [task.source and (task.source.place, task.source.line) for task in self.program.tasks]
-        return {
-            "title": "C++",
-            "note": "Flags and barriers are shaded. Each instruction takes one tick, which is no estimate of cycles.",
-            "listing": rows,
-            "rowOf": [row_of.get(line, -1) if line else -1 for line in lines],
-        }
+        note = "Flags and barriers are shaded. Each instruction takes one tick, which is no estimate of cycles."
+        return ListingPane("C++", note, rows, [row_of.get(line, -1) if line else -1 for line in lines])
 
     def _title(self, pattern: Pattern) -> str:
         if len(self._shown) == 1:

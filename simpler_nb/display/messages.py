@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from msgspec import Struct
 
+from simpler_nb.analysis.inner import BufferSides, BuffersPane, ListingPane  # noqa: F401 (declared for the browser)
 from simpler_nb.program.dtypes import Array
 
 Bytes = Annotated[Array, "Uint8Array"]
@@ -256,30 +257,6 @@ class Picture(Message, frozen=True):
     nodes: Shorts
     crumbs: list[Crumb]
     hides_allocs: bool
-
-
-class ListingPane(Message, frozen=True):
-    """A kernel's operations as (code, remark, whether it was inserted), and the row of each task."""
-
-    title: str
-    note: str
-    listing: list[tuple[str, str, bool]]
-    row_of: list[int]
-
-
-class BufferSides(Message, frozen=True):
-    """From each step on, a letter for each stretch of the host's and the device's copy: current, stale or unwritten."""
-
-    name: str
-    steps: list[int]
-    sides: list[tuple[str, str]]
-
-
-class BuffersPane(Message, frozen=True):
-    title: str
-    note: str
-    buffers: list[BufferSides]
-    reasons: list[str]
 
 
 # Verdicts, and the scene

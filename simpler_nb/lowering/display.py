@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from itertools import groupby, islice
-from typing import Any
 
 import numpy as np
 
+from simpler_nb.analysis.inner import BufferSides, BuffersPane
 from simpler_nb.display import markup
 from simpler_nb.lowering.codegen.code import Code
 from simpler_nb.lowering.offloading.freshness import Freshness
@@ -44,22 +44,20 @@ def plan_card(summary: str, rows: Iterable[tuple[Sequence[str], bool]]) -> str:
     return markup.card(summary, body=code_table(("Step", "Lane", "What", "Why"), body))
 
 
-def sides_pane(schedule: Schedule, plan: PlanProgram, trace: Trace) -> dict[str, Any]:
+def sides_pane(schedule: Schedule, plan: PlanProgram, trace: Trace) -> BuffersPane:
     """For each buffer, the steps of the run at which its two strips change. A cell with any stale element is stale."""
     freshness, shown = Freshness(schedule, plan), list(islice(plan.twins, _MOST_BUFFERS))
     written = {buffer: freshness.stale[buffer][1].copy() for buffer in shown}
-    rows: dict[int, dict[str, Any]] = {
-        buffer: {"name": plan.program.buffer_name(buffer), "steps": [], "sides": []} for buffer in shown
-    }
+    rows = {buffer: BufferSides(plan.program.buffer_name(buffer), [], []) for buffer in shown}
     allocated: set[int] = set()
 
     def note(buffer: int, step: int) -> None:
         host, device = freshness.stale[buffer]
         written[buffer] |= host | device
-        sides = [_strip(host, written[buffer]), _strip(device, written[buffer]) if buffer in allocated else ""]
-        if rows[buffer]["sides"][-1:] != [sides]:
-            rows[buffer]["steps"].append(step)
-            rows[buffer]["sides"].append(sides)
+        sides = _strip(host, written[buffer]), _strip(device, written[buffer]) if buffer in allocated else ""
+        if rows[buffer].sides[-1:] != [sides]:
+            rows[buffer].steps.append(step)
+            rows[buffer].sides.append(sides)
 
     for buffer in shown:
         note(buffer, 0)
@@ -73,12 +71,8 @@ def sides_pane(schedule: Schedule, plan: PlanProgram, trace: Trace) -> dict[str,
         for buffer in rows.keys() & touched:
             note(buffer, int(completions[position]))
     cut = f" These are the first {_MOST_BUFFERS} of {len(plan.twins):,}." if len(plan.twins) > _MOST_BUFFERS else ""
-    return {
-        "title": "Buffers",
-        "note": f"Each side, from first element to last.{cut}",
-        "buffers": list(rows.values()),
-        "reasons": [step_reason(schedule, step) for step in schedule.steps[:_MOST_REASONS]],
-    }
+    reasons = [step_reason(schedule, step) for step in schedule.steps[:_MOST_REASONS]]
+    return BuffersPane("Buffers", f"Each side, from first element to last.{cut}", list(rows.values()), reasons)
 
 
 def _strip(stale: Array, written: Array) -> str:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from msgspec.structs import replace
 
 from simpler_nb.analysis.check.findings import ReportRecord
-from simpler_nb.analysis.inner import Inner
+from simpler_nb.analysis.inner import BuffersPane, Inner
 from simpler_nb.api.graph import Graph
 from simpler_nb.api.launching import check_on_lanes, start_on_lanes
 from simpler_nb.api.report import Report
@@ -220,7 +220,7 @@ class _OnStreams(Inner):
     def check(self) -> ReportRecord:
         return check_plan(self._schedule, self.plan)
 
-    def pane(self, trace: Trace) -> dict[str, Any]:
+    def pane(self, trace: Trace) -> BuffersPane:
         return display.sides_pane(self._schedule, self.plan, trace)
 
 

@@ -1,13 +1,11 @@
 """The user's source line behind a call."""
 
 import linecache
-import re
 from itertools import islice
-from pathlib import Path
 from types import CodeType, FrameType
 
-from simpler_nb.notebook.cells import tracker
 from simpler_nb.program.records import SourceLine
+from simpler_nb.program.source_text import place_of
 
 _LONGEST_TEXT = 400
 
@@ -30,8 +28,3 @@ def _read(frame: FrameType) -> SourceLine:
     text = " ".join(linecache.getline(filename, line).strip() for line in range(first, (last or first) + 1))
     text = text.replace("( ", "(").replace(", )", ")").replace(" )", ")")
     return SourceLine(place_of(filename), first, text[:_LONGEST_TEXT], filename)
-
-
-def place_of(filename: str) -> str:
-    cell = tracker.shell.compile.format_code_name(filename) if tracker.shell else None
-    return f"cell {re.sub('^In', '', cell[1])}" if cell else Path(filename).name

@@ -3,12 +3,20 @@
 import hashlib
 import linecache
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from simpler_nb.program.records import SourceLine
 
 _KEPT = "<kept "
+
+
+def place_of(filename: str) -> str:
+    """Return what to call a Python file in a message: its name, or "cell [3]" for a notebook's cell."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    cell = shell.compile.format_code_name(filename) if shell else None
+    return f"cell {cell[1].removeprefix('In')}" if cell else Path(filename).name
 
 
 def by_file(lines: Iterable[SourceLine]) -> dict[tuple[str, str], list[SourceLine]]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import islice
-from typing import Any
 
+from simpler_nb.analysis.inner import ListingPane
 from simpler_nb.display import markup
 from simpler_nb.tile.language.ir import Routine
 from simpler_nb.tile.language.listing import rows
@@ -35,18 +35,15 @@ def code_table(header: Sequence[str], body: Iterable[tuple[Sequence[str], bool]]
     return f'{_STYLE}<div class="snb-scroll" tabindex="0">{table}</div>{cut}'
 
 
-def listing_card(routine: Routine, target: str, summary: str) -> str:
-    body = (((f"<pre>{escape(row.code)}</pre>", escape(row.note)), row.inserted) for row in rows(routine, target))
+def listing_card(routine: Routine, summary: str) -> str:
+    body = (((f"<pre>{escape(row.code)}</pre>", escape(row.note)), row.inserted) for row in rows(routine))
     return markup.card(summary, body=code_table(("Operation", "Pipe, or when"), body))
 
 
-def listing_pane(routine: Routine, target: str, op_of_task: Sequence[int]) -> dict[str, Any]:
-    shown = list(islice(rows(routine, target), MOST_ROWS))
+def listing_pane(routine: Routine, op_of_task: Sequence[int]) -> ListingPane:
+    shown = list(islice(rows(routine), MOST_ROWS))
     row_of = {row.op.id: number for number, row in enumerate(shown) if row.op}
     cut = f" These are the first {MOST_ROWS} lines." if len(routine.ops) > MOST_ROWS else ""
-    return {
-        "title": "Listing",
-        "note": f"Inserted sync is shaded. Each op takes one tick, which is no estimate of cycles.{cut}",
-        "listing": [(row.code, row.note, row.inserted) for row in shown],
-        "rowOf": [row_of.get(op, -1) for op in op_of_task],
-    }
+    note = f"Inserted sync is shaded. Each op takes one tick, which is no estimate of cycles.{cut}"
+    listing = [(row.code, row.note, row.inserted) for row in shown]
+    return ListingPane("Listing", note, listing, [row_of.get(op, -1) for op in op_of_task])

@@ -5,7 +5,6 @@ from typing import Any
 
 from simpler_nb.analysis.inner import Inner, Nesting
 from simpler_nb.notebook.cells import tracker
-from simpler_nb.notebook.source import place_of
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.kernel import Core, Kernel
 from simpler_nb.program.records import TaskRecord
@@ -35,13 +34,13 @@ class TracedCallable(Nesting):
             self._task_kernels[core] = Kernel(core, self, self._tracer.name)
         return self._task_kernels[core]
 
-    def inside(self, task: TaskRecord, arrays: Sequence[Array]) -> Inner:
+    def inside(self, task: TaskRecord, arrays: Sequence[Array], chip: str) -> Inner:
         args = [*arrays, *task.scalars]
         program = TileProgram._traced(routine := self._tracer.routine(args), args)
         how = "with its own flags"
         if not any(op.pipes for op in routine.ops):
             how = "as it is written: with no flags. `trace(...).sync()` would place them"
-        return program._pipes("ascend", [f"Inside {task.label}, {how}."])
+        return program._pipes(chip, [f"Inside {task.label}, {how}."])
 
 
 class TileKernel(TracedCallable):
@@ -66,7 +65,7 @@ class TileKernel(TracedCallable):
 def kernel(function: Callable[..., Any]) -> TileKernel:
     """Make a tile kernel of a function that takes arrays, then scalars, and writes its results with `tl.store`."""
     tracker.attach()
-    return TileKernel(Tracer(function, place_of))
+    return TileKernel(Tracer(function))
 
 
 def tracer_of(work: object) -> Tracer | None:

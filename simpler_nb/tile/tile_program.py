@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from simpler_nb.analysis.check.findings import ReportRecord
-from simpler_nb.analysis.inner import Inner
+from simpler_nb.analysis.inner import Inner, ListingPane
 from simpler_nb.api.launching import check_on_lanes, start_on_lanes
 from simpler_nb.api.report import Report
 from simpler_nb.api.run import Run
@@ -18,6 +18,7 @@ from simpler_nb.tile.display import listing_card, listing_pane
 from simpler_nb.tile.language.arguments import copy_values, group_sizes
 from simpler_nb.tile.language.ir import SYNCS, Routine
 from simpler_nb.tile.language.listing import as_text
+from simpler_nb.tile.language.targets import DEFAULT_TARGET
 from simpler_nb.tile.sync import syncs
 from simpler_nb.tile.sync.findings import report_of
 from simpler_nb.tile.sync.hazards import unroll_for
@@ -31,7 +32,7 @@ MAX_KEPT_BYTES = 256 << 20
 
 
 class TileProgram:
-    """Made by `kernel.trace(...)`, and immutable. `target` defaults to that of the last `sync`, or else "ascend"."""
+    """Made by `kernel.trace(...)`, and immutable. `target` defaults to that of the last `sync`, or else "a2a3"."""
 
     def __init__(self, routine: Routine, values: Sequence[Any] | None, target: str) -> None:
         self._routine, self._values, self._target = routine, values, target
@@ -44,7 +45,7 @@ class TileProgram:
             [values[t.position].nbytes for t in routine.tensors],
         )
         small = max(spanned, *shown, 0) <= MAX_KEPT_BYTES
-        return cls(routine, copy_values(routine.signature, values) if small else None, "ascend")
+        return cls(routine, copy_values(routine.signature, values) if small else None, DEFAULT_TARGET)
 
     @cached_property
     def flags(self) -> tuple[syncs.Sync, ...]:
@@ -100,13 +101,13 @@ class TileProgram:
         return hash(self._identity())
 
     def __str__(self) -> str:
-        return as_text(self._routine, self._target)
+        return as_text(self._routine)
 
     def __repr__(self) -> str:
         return f"<TileProgram {self._summary()}>"
 
     def _repr_html_(self) -> str:
-        return listing_card(self._routine, self._target, self._summary())
+        return listing_card(self._routine, self._summary())
 
     def _summary(self) -> str:
         kinds = Counter(op.kind for op in self._routine.ops if op.kind in SYNCS)
@@ -135,5 +136,5 @@ class _OnPipes(Inner):
     def check(self) -> ReportRecord:
         return report_of(self._pipes)
 
-    def pane(self, trace: Trace) -> dict[str, Any]:
-        return listing_pane(self._pipes.routine, self._pipes.target, self._pipes.op_of_task)
+    def pane(self, trace: Trace) -> ListingPane:
+        return listing_pane(self._pipes.routine, self._pipes.op_of_task)

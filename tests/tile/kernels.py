@@ -43,16 +43,21 @@ def arrays(*shapes, dtype="float32", seed=0):
     return [(rng.standard_normal(shape) * 3).astype(dtype) for shape in shapes]
 
 
-def problems(program, target="ascend"):
+def problems(program, target="a2a3"):
     """What `check` would report, without building a Report."""
     return find_problems(unroll_for(program._routine, target), target)
 
 
-def random_kernel(seed, dtype="float32", size=12, by_hand=False, cube=False):
-    """A kernel of (a, b, out, scale) with nested loops, slots, in-place writes, ragged windows and loads of `out`."""
+def random_kernel(seed, dtype="float32", size=12, by_hand=False, cube=False, on_chip=False):
+    """A kernel of (a, b, out, scale) with nested loops, slots, in-place writes, ragged windows and loads of `out`.
+
+    With `on_chip`, its rows and its types are those that an Ascend core takes.
+    """
 
     def body(a, b, out, scale):
         shape = random.Random(seed).choice([(4, 4), (3, 3), (12, 12)] if cube else [(4, 4), (3, 5), (9, 20)])
+        if on_chip:
+            shape = (8, 8) if cube else (shape[0], 16)
         first = tl.load(a, (0, 0), shape)
         acc = tl.fill(shape, 1, dtype)
         _block(seed, size, [a, b, out], [first], acc, [], scale, by_hand, cube)
@@ -98,6 +103,8 @@ def _block(seed, size, tensors, tiles, acc, counters, scale, by_hand, cube):
 def _expression(rng, x, y, scale, counters, dtype):
     fold, axis = rng.choice(["sum", "prod", "max", "min"]), rng.randint(0, 1)
     other = rng.choice(["float16", "float32", "float64", "int32", "int64", "bool"])
+    if x.shape[1] == 16 and other == "float64":  # only a kernel for a chip has such tiles
+        other = "float16"
     return rng.choice(
         [
             lambda: x * y - 2,

@@ -55,14 +55,13 @@ def test_iota_runs_on_the_scalar_pipe(chip):
     program = numbered.trace(*arrays((32, 8), dtype="int32"))
     assert ("S", "V") in [flag.pipes for flag in program.sync(chip).flags]
     assert [line.split("# ")[1] for line in str(program.sync(chip)).splitlines() if "= iota(" in line] == ["S"]
-    assert ("S", "V") not in [flag.pipes for flag in program.sync("ascend").flags]
 
 
 @pytest.mark.parametrize("chip", CHIPS)
 def test_rows_are_multiples_of_32_bytes(chip):
     with pytest.raises(tl.TileError, match=r"`x` has rows of 40 bytes.*Make it 16 elements"):
         adder(columns=10).trace(*SQUARES).sync(chip)
-    assert adder(columns=10).trace(*SQUARES).sync("ascend").check().ok
+    assert adder(columns=10).trace(*SQUARES).sync("cuda").check().ok
 
 
 @pytest.mark.parametrize("chip", CHIPS)
@@ -93,7 +92,7 @@ def test_other_dtypes_are_refused(kernel, chip, dtype, words):
     program = kernel.trace(*arrays(*[(32, 128)] * 3, dtype=dtype))
     with pytest.raises(tl.TileError, match=words):
         program.sync(chip)
-    assert program.sync("ascend").check().ok
+    assert program.sync("cuda").check().ok
 
 
 def test_each_chip_has_its_own_buffer_sizes():
@@ -103,7 +102,7 @@ def test_each_chip_has_its_own_buffer_sizes():
         program.sync("a2a3")
 
 
-@pytest.mark.parametrize("target", [*CHIPS, "ascend", "cuda"])
+@pytest.mark.parametrize("target", [*CHIPS, "cuda"])
 def test_a_tile_wholly_outside_is_an_error_and_an_overhang_is_a_note(target):
     def copier(stop, **pad):
         @tl.kernel

@@ -8,10 +8,10 @@ from tests.tile.kernels import adder, arrays, exp_then_reduce, multiplier, probl
 
 SQUARES = arrays((128, 128), (128, 128), (128, 128))
 FACTORS = arrays((16, 64), (64, 16), (16, 16))
-TARGETS = ["ascend", "ascend-strict", "cuda"]
+TARGETS = ["a2a3", "a5", "cuda"]
 
 
-def kinds(program, target="ascend"):
+def kinds(program, target="a5"):
     return [finding.kind for finding in program.check(target).findings]
 
 
@@ -51,7 +51,7 @@ def test_single_tile_add():
 
 @pytest.mark.parametrize(("slots", "flags", "ticks"), [(2, 13, 10), (1, 15, 13)])
 def test_double_buffer_add(slots, flags, ticks):
-    program = adder(slots).trace(*SQUARES).sync("ascend")
+    program = adder(slots).trace(*SQUARES).sync("a5")
     assert (len(program.flags), program.ticks) == (flags, ticks)
     assert program.sync("cuda").barriers == ()
 
@@ -67,23 +67,23 @@ def test_slots_wait_for_themselves():
 @pytest.mark.parametrize(("slots", "flags", "barriers"), [(2, 20, 1), (1, 23, 2)])
 def test_loop_carried_overwrite(slots, flags, barriers):
     program = multiplier(slots).trace(*FACTORS)
-    assert len(program.sync("ascend").flags) == flags
+    assert len(program.sync("a5").flags) == flags
     assert len(program.sync("cuda").barriers) == barriers
 
 
 def test_a_target_ignores_the_sync_of_the_others():
     program = multiplier(slots=2).trace(*arrays((32, 48), (48, 32), (32, 32)))
-    assert len(program.sync("ascend").sync("cuda").barriers) == len(program.sync("cuda").barriers) == 1
-    assert len(program.sync("cuda").sync("ascend").flags) == len(program.sync("ascend").flags)
+    assert len(program.sync("a5").sync("cuda").barriers) == len(program.sync("cuda").barriers) == 1
+    assert len(program.sync("cuda").sync("a5").flags) == len(program.sync("a5").flags)
 
 
 def test_same_pipe_chain():
     program = exp_then_reduce.trace(*arrays((8, 64), (8, 1)))
-    assert all(flag.pipes != ("V", "V") for flag in program.sync("ascend").flags)
-    assert program.sync("ascend").barriers == ()
-    assert [barrier.pipes for barrier in program.sync("ascend-strict").barriers] == [("V",)]
+    assert all(flag.pipes != ("V", "V") for flag in program.sync("a5").flags)
+    assert program.sync("a5").barriers == ()
+    assert [barrier.pipes for barrier in program.sync("a2a3").barriers] == [("V",)]
     assert [barrier.pipes for barrier in program.sync("cuda").barriers] == [()]
-    assert kinds(program.sync("ascend"), "ascend-strict") == ["missing"]
+    assert kinds(program.sync("a5"), "a2a3") == ["missing"]
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -99,7 +99,7 @@ def test_sync_is_idempotent(target):
 def test_each_sync_is_needed(target, cube):
     deleted = 0
     for seed in range(25):
-        program = random_kernel(seed, size=8, cube=cube).trace(*random_arguments(seed)).sync(target)
+        program = random_kernel(seed, size=8, cube=cube, on_chip=True).trace(*random_arguments(seed)).sync(target)
         assert problems(program, target) == [], seed
         assert program.sync(target) == program
         for sync in (*program.flags, *program.barriers)[:: 1 + len(program.flags) // 20]:
@@ -111,7 +111,9 @@ def test_each_sync_is_needed(target, cube):
 @pytest.mark.parametrize("target", TARGETS)
 def test_sync_by_hand_is_honoured_and_completed(target):
     for seed in range(25):
-        traced = random_kernel(seed, size=8, by_hand=True, cube=seed % 3 == 0).trace(*random_arguments(seed))
+        traced = random_kernel(seed, size=8, by_hand=True, cube=seed % 3 == 0, on_chip=True).trace(
+            *random_arguments(seed)
+        )
         program = traced.sync(target)
         assert {problem.kind for problem in problems(program, target)} <= {"redundant"}, seed
         for sync in [sync for sync in (*program.flags, *program.barriers) if sync.inserted][:10]:
@@ -198,8 +200,8 @@ def test_a_load_of_what_was_stored_waits_only_where_they_overlap():
     def reload(row):
         @tl.kernel
         def kernel(a, c):
-            tl.store(c, (0, 0), tl.load(a, (0, 0), (4, 4)))
-            tl.store(a, (8, 8), tl.load(c, (row, 0), (4, 4)))
+            tl.store(c, (0, 0), tl.load(a, (0, 0), (4, 8)))
+            tl.store(a, (8, 8), tl.load(c, (row, 0), (4, 8)))
 
         return [flag.pipes for flag in kernel.trace(*SQUARES[:2]).sync().flags]
 
@@ -211,7 +213,7 @@ def test_grid_iterations_that_share_elements_are_refused():
     @tl.kernel
     def shift(a, c):
         for i in tl.grid(0, 16, 4):
-            tl.store(c, (i, 0), tl.load(a, (i + 4, 0), (4, 4)))
+            tl.store(c, (i, 0), tl.load(a, (i + 4, 0), (4, 8)))
 
     assert shift.trace(*SQUARES[:2]).sync().check().ok
     with pytest.raises(tl.TileError, match=r"not independent: the load .*\(i = 0\) and this store \(i = 4\)"):
@@ -235,5 +237,5 @@ def test_too_many_instances_and_unknown_targets_are_refused():
     tall = np.broadcast_to(np.float32(0), (10**9, 128))
     with pytest.raises(tl.TileError, match=r"at most 200,000.*smaller shapes"):
         multiplier().trace(tall.T, tall, SQUARES[0]).sync()
-    with pytest.raises(ValueError, match="'ascend-strict'"):
-        adder().trace(*SQUARES).sync("npu")
+    with pytest.raises(ValueError, match="'a2a3', 'a5', 'cuda'; got"):
+        adder().trace(*SQUARES).sync("ascend")

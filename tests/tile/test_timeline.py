@@ -40,7 +40,7 @@ def test_a_missing_final_flag_leaves_a_stale_dump_even_after_an_earlier_call():
     np.testing.assert_array_equal(program.run().dump.find("end", 0, "after_completion").value, A + B)
 
 
-@pytest.mark.parametrize("target", ["ascend-strict", "cuda"])
+@pytest.mark.parametrize("target", ["a2a3", "cuda"])
 def test_a_missing_barrier_gives_wrong_values(target):
     program = exp_then_reduce.trace(*arrays((8, 64), (8, 1))).sync(target)
     assert program.run().compare().ok
@@ -49,8 +49,9 @@ def test_a_missing_barrier_gives_wrong_values(target):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_every_schedule_of_a_synced_program_gives_the_interpreters_result(seed):
-    kernel, arguments = random_kernel(seed, "int32", size=8, cube=seed % 4 == 3), random_arguments(seed, "int32")
-    program = kernel.trace(*arguments).sync(["ascend", "ascend-strict", "cuda"][seed % 3])
+    dtype = "float32" if (cube := seed % 4 == 3) else "int32"
+    kernel, arguments = random_kernel(seed, dtype, size=8, cube=cube, on_chip=True), random_arguments(seed, dtype)
+    program = kernel.trace(*arguments).sync(["a5", "a2a3", "cuda"][seed % 3])
     kernel(*arguments)
     out = arguments[2][tuple(slice(None, None, int(np.sign(stride))) for stride in arguments[2].strides)]
     for schedule in range(3):
@@ -111,7 +112,7 @@ def test_the_examples_agree_with_numpy():
         (tiles.matmul, (A, B, out)),
         (tiles.vmul, (A, B, out)),
     ]:
-        assert kernel.trace(*arguments).sync("ascend-strict").check().ok
+        assert kernel.trace(*arguments).sync("a2a3").check().ok
 
 
 def test_the_listing_marks_what_was_inserted_and_keeps_text_as_text():

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Any
 
-from msgspec import convert
 from msgspec.structs import replace
 
 from simpler_nb.analysis.check.checker import check
@@ -98,7 +96,7 @@ class Session:
             chunk_length=columns.EVENTS_PER_CHUNK,
             page_length=TASKS_PER_PAGE,
             colour_stops=COLOUR_STOPS,
-            inner=_declared(pane) if pane else None,
+            inner=pane,
             verdicts=statement.verdicts(self._notes, self._about, self._found),
         )
 
@@ -178,7 +176,3 @@ class Session:
     def _has_values(self) -> bool:
         records = (record for task in self.program.tasks for record in self.execution.dump.of_task(task.index))
         return self.program.known.kernels or any(r.shape and not isinstance(r.load(), Unknown) for r in records)
-
-
-def _declared(pane: dict[str, Any]) -> messages.ListingPane | messages.BuffersPane:
-    return convert(pane, messages.ListingPane) if "listing" in pane else convert(pane, messages.BuffersPane)

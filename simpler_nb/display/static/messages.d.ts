@@ -1,5 +1,22 @@
 // Generated from messages.py and debugger/requests.py by tests/js/declarations.py.
 declare namespace Wire {
+  interface BufferSides {
+    name: string;
+    steps: Array<number>;
+    sides: Array<[string, string]>;
+  }
+  interface BuffersPane {
+    title: string;
+    note: string;
+    buffers: Array<BufferSides>;
+    reasons: Array<string>;
+  }
+  interface ListingPane {
+    title: string;
+    note: string;
+    listing: Array<[string, string, boolean]>;
+    rowOf: Array<number>;
+  }
   interface Message {
   }
   type Moment = [task: number, arg: number, stage: string, step: number, item: number];
@@ -159,23 +176,6 @@ declare namespace Wire {
     nodes: Int16Array;
     crumbs: Array<Crumb>;
     hidesAllocs: boolean;
-  }
-  interface ListingPane {
-    title: string;
-    note: string;
-    listing: Array<[string, string, boolean]>;
-    rowOf: Array<number>;
-  }
-  interface BufferSides {
-    name: string;
-    steps: Array<number>;
-    sides: Array<[string, string]>;
-  }
-  interface BuffersPane {
-    title: string;
-    note: string;
-    buffers: Array<BufferSides>;
-    reasons: Array<string>;
   }
   interface Evidence {
     step: number;

@@ -38,7 +38,7 @@ class Row(Struct, frozen=True):
         return self.op is not None and self.op.inserted
 
 
-def rows(routine: Routine, target: str, body: Body | None = None, depth: int = 0) -> Iterator[Row]:
+def rows(routine: Routine, body: Body | None = None, depth: int = 0) -> Iterator[Row]:
     indent = "    " * depth
     for node in routine.body if body is None else body:
         if isinstance(node, Loop):
@@ -48,13 +48,13 @@ def rows(routine: Routine, target: str, body: Body | None = None, depth: int = 0
                 f"{'grid' if counter.independent else 'range'}({counter.start}, {counter.stop}, {counter.step}{slots})"
             )
             yield Row(f"{indent}for {routine.names[counter]} in {head}:", "", None)
-            yield from rows(routine, target, node.body, depth + 1)
+            yield from rows(routine, node.body, depth + 1)
         else:
-            yield Row(indent + spell_op(routine, node), _note(routine, node, target), node)
+            yield Row(indent + spell_op(routine, node), _note(routine, node), node)
 
 
-def as_text(routine: Routine, target: str) -> str:
-    lines = [(row.code, row.note) for row in rows(routine, target)]
+def as_text(routine: Routine) -> str:
+    lines = [(row.code, row.note) for row in rows(routine)]
     width = max(len(code) for code, _ in lines)
     return "\n".join(f"{code:{width}}  # {note}" if note else code for code, note in lines)
 
@@ -102,9 +102,9 @@ def _spell_operand(routine: Routine, operand: Operand) -> str:
     return routine.names[operand.value]
 
 
-def _note(routine: Routine, op: Op, target: str) -> str:
+def _note(routine: Routine, op: Op) -> str:
     if op.kind not in SYNCS:
-        return pipe_of(op, routine, target)
+        return pipe_of(op, routine)
     counters = routine.counters[op.id]
     notes = ["inserted"] if op.inserted else []
     if op.only is not None and len(op.only) < prod(len(counter.values) for counter in counters):

@@ -6,7 +6,7 @@ recording then stands for every iteration.
 
 import linecache
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextvars import ContextVar
 from itertools import zip_longest
 from types import FrameType
@@ -15,6 +15,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from simpler_nb.program.records import SourceLine
+from simpler_nb.program.source_text import place_of
 from simpler_nb.program.text import byte_size
 from simpler_nb.tile.language.ir import Affine, Counter, GlobalTensor, LocalTile, Loop, Op, Scalar, TileError
 
@@ -22,7 +23,6 @@ MAX_OPS = 200_000
 MAX_TILE_BYTES = 1 << 30
 MAX_LOOP_DEPTH = 10
 
-PlaceOf = Callable[[str], str]  # what to call a file in a message, such as "cell [3]"
 Record = TypeVar("Record", GlobalTensor, Scalar, LocalTile, Affine)
 ACTIVE: ContextVar["Recorder | None"] = ContextVar("recorder", default=None)
 
@@ -46,8 +46,7 @@ class Traced(Generic[Record]):
 
 
 class Recorder:
-    def __init__(self, source: SourceLine, place_of: PlaceOf) -> None:
-        self.place_of = place_of
+    def __init__(self, source: SourceLine) -> None:
         self.blocks = [LoopBody(None, source)]
         self.names: dict[GlobalTensor | Scalar | LocalTile | Counter, str] = {}
         self._next_id = 0
@@ -161,11 +160,11 @@ def is_ours(frame: FrameType) -> bool:
 
 
 def user_line() -> SourceLine:
-    frame, active = user_frame(), ACTIVE.get()
-    return line_at(active.place_of if active else str, frame.f_code.co_filename, frame.f_lineno)
+    frame = user_frame()
+    return line_at(frame.f_code.co_filename, frame.f_lineno)
 
 
-def line_at(place_of: PlaceOf, file: str, number: int) -> SourceLine:
+def line_at(file: str, number: int) -> SourceLine:
     return SourceLine(place_of(file), number, linecache.getline(file, number).strip())
 
 

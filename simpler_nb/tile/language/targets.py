@@ -1,10 +1,11 @@
 """What each target makes of a kernel: pipes and buffer sizes on Ascend; blocks and thread layouts on CUDA."""
 
-from simpler_nb.machine.chips import CHIPS, ISSUER, MULTIPLIES, PIPES, ROW_BYTES
+from simpler_nb.machine.chips import CHIPS, ISSUER, MULTIPLIES, ROW_BYTES
 from simpler_nb.program.text import byte_size, listing
 from simpler_nb.tile.language.ir import CREATIONS, LocalTile, Loop, Op, Routine, TileError, walk
 
-TARGETS = (*CHIPS, "ascend", "ascend-strict", "cuda")
+TARGETS = (*CHIPS, "cuda")
+DEFAULT_TARGET = "a2a3"
 MAX_GRID_AXES = 3
 
 _MEMORY_OF = {
@@ -27,11 +28,12 @@ def overlapping_pipes(target: str) -> tuple[str, ...]:
     """Those that may start an op before their previous one has finished, and so need barriers."""
     if target in CHIPS:
         return ("V",) if CHIPS[target].needs_vector_barrier else ()
-    return {"ascend": (), "ascend-strict": PIPES, "cuda": ("block",)}[target]
+    return ("block",)
 
 
-def pipe_of(op: Op, routine: Routine, target: str) -> str:
-    if op.kind == "iota" and target in CHIPS and op.out not in routine.accumulators:
+def pipe_of(op: Op, routine: Routine) -> str:
+    """Return the pipe of an Ascend core that runs an op."""
+    if op.kind == "iota" and op.out not in routine.accumulators:
         return ISSUER
     if op.kind == "store":
         return "FIX" if op.operands[0] in routine.accumulators else "MTE3"
@@ -41,12 +43,12 @@ def pipe_of(op: Op, routine: Routine, target: str) -> str:
 
 
 def check_fits_core(routine: Routine, target: str) -> None:
-    """Refuse a kernel that no one Ascend core can run. The targets that name no chip have a2a3's memories."""
-    for op in routine.ops if target in CHIPS else ():
+    """Refuse a kernel that no one Ascend core can run."""
+    for op in routine.ops:
         _check_dtype(op, target)
         _check_rows(op, routine, target)
     products = [op for op in routine.ops if op.kind == "mma"]
-    vector_op = next((op for op in routine.ops if op.out and pipe_of(op, routine, target) in ("V", ISSUER)), None)
+    vector_op = next((op for op in routine.ops if op.out and pipe_of(op, routine) in ("V", ISSUER)), None)
     if products and vector_op:
         raise TileError(
             f"`{routine.name}` mixes vector work (this `{vector_op.kind}`) with cube work (the `mma` at line "
@@ -57,9 +59,9 @@ def check_fits_core(routine: Routine, target: str) -> None:
     for op in products:
         homes.update(zip(op.tiles_read, ("accumulators", "left operands", "right operands"), strict=True))
     for home, memory in _MEMORY_OF.items():
-        kibibytes = CHIPS.get(target, CHIPS["a2a3"]).kibibytes[memory]
+        kibibytes = CHIPS[target].kibibytes[memory]
         tiles = sorted((tile for tile in homes if homes[tile] == home), key=lambda tile: -tile.nbytes)
-        if (total := sum(_aligned_bytes(tile) if target in CHIPS else tile.nbytes for tile in tiles)) > kibibytes << 10:
+        if (total := sum(map(_aligned_bytes, tiles))) > kibibytes << 10:
             sizes = ", ".join(f"`{routine.names[tile]}` {byte_size(tile.nbytes)}" for tile in tiles[:6])
             raise TileError(
                 f"`{routine.name}` needs {byte_size(total)} ({total:,} bytes) for {home}, and the core has {kibibytes} "

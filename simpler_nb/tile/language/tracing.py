@@ -20,20 +20,19 @@ from simpler_nb.tile.language.ir import (
     TileError,
     walk,
 )
-from simpler_nb.tile.language.recorder import ACTIVE, PlaceOf, Recorder, is_ours, line_at
+from simpler_nb.tile.language.recorder import ACTIVE, Recorder, is_ours, line_at
 from simpler_nb.tile.language.values import ScalarArgument, TensorArgument
 
 
 class Tracer:
     """One function, and its Routine for each signature seen so far."""
 
-    def __init__(self, function: Callable[..., Any], place_of: PlaceOf) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
         if not inspect.isfunction(function):
             raise TypeError(f"@tl.kernel goes directly on a function, with no arguments; got {function!r}.")
         self.function = function
         self.name = function.__name__
-        self._place_of = place_of
-        self._source = line_at(place_of, function.__code__.co_filename, function.__code__.co_firstlineno)
+        self._source = line_at(function.__code__.co_filename, function.__code__.co_firstlineno)
         self._parameters = inspect.signature(function)
         self._names: dict[int, list[str]] = {}
         self._routines: dict[Signature, Routine] = {}
@@ -59,7 +58,7 @@ class Tracer:
         ]
 
     def _trace(self, signature: Signature, names: list[str]) -> Routine:
-        recorder = Recorder(self._source, self._place_of)
+        recorder = Recorder(self._source)
         recorder.names.update(zip(signature, names, strict=True))
         top = recorder.blocks[0]
         token = ACTIVE.set(recorder)
@@ -86,7 +85,7 @@ class Tracer:
         place = self.function.__code__.co_filename
         steps = traceback.walk_tb(error.__traceback__)
         lines = [number for frame, number in steps if frame.f_code.co_filename == place and not is_ours(frame)]
-        return line_at(self._place_of, place, lines[-1]) if lines else self._source
+        return line_at(place, lines[-1]) if lines else self._source
 
 
 Named = GlobalTensor | Scalar | LocalTile | Counter

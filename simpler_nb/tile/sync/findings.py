@@ -12,8 +12,6 @@ _SEVERITIES: dict[str, Severity] = {"redundant": "warning", "overhang": "note"}
 _ASSUMPTIONS = {
     "a2a3": "Each pipe finishes an op before it starts its next one, but for the vector pipe.",
     "a5": "Each pipe finishes an op before it starts its next one.",
-    "ascend": 'Each pipe finishes an op before it starts its next one; "ascend-strict" does not assume that.',
-    "ascend-strict": "A pipe may overlap its own ops, up to a flag or a pipe barrier.",
     "cuda": "A block has 128 threads, and element e of a tile belongs to thread e mod 128.",
 }
 

@@ -88,7 +88,7 @@ def unroll_for(routine: Routine, target: str) -> Unrolled:
         hazards = list(_find_hazards(seen, instances))
     _check_grids(seen, instances, hazards)
     if target != "cuda":
-        scalar = {op.id for op in seen.ops if op.kind == "iota" and pipe_of(op, seen, target) == ISSUER}
+        scalar = {op.id for op in seen.ops if op.kind == "iota" and pipe_of(op, seen) == ISSUER}
         ends = ((instances[hazard.producer].op.id, instances[hazard.consumer].op.id) for hazard in hazards)
         return Unrolled(
             seen, instances, [h for h, ops in zip(hazards, ends, strict=True) if not scalar.issuperset(ops)]

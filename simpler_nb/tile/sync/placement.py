@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.lanes.clocks import Ordering, order_lanes
-from simpler_nb.machine.chips import CHIPS, EVENT_IDS, ISSUER, PIPES
+from simpler_nb.machine.chips import EVENT_IDS, ISSUER, PIPES
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.reachability import Link
 from simpler_nb.tile.language.ir import Iteration, Op, Routine, TileError
@@ -49,7 +49,7 @@ def synchronise(routine: Routine, target: str) -> Routine:
         insertions.update({_Insertion(at, "barrier"): None for at in _barrier_places(instances, links, standing)})
         return _inserted(routine, insertions)
     with collector_paused():
-        pipes = _Pipes(unrolled, target)
+        pipes = _Pipes(unrolled)
         flags = pipes.place_flags()
     for flag in flags:
         for kind, position in (("set_flag", flag.producer), ("wait_flag", flag.consumer)):
@@ -69,10 +69,10 @@ def synchronise(routine: Routine, target: str) -> Routine:
 class _Pipes:
     """A kernel as steps on lanes, with the order that its own sync gives and the ids that its own flags hold."""
 
-    def __init__(self, unrolled: Unrolled, target: str) -> None:
+    def __init__(self, unrolled: Unrolled) -> None:
         self.instances = unrolled.instances
         self.lanes: list[int] = []
-        self.posted: set[int] = set()  # on a chip, the scalar pipe hands out work before its own stores have landed
+        self.posted: set[int] = set()  # the scalar pipe hands out work before its own stores have landed
         self.given: dict[int, list[int]] = {}
         self.needs: dict[int, set[int]] = defaultdict(set)
         self.held: dict[Channel, list[Link]] = defaultdict(list)
@@ -93,9 +93,9 @@ class _Pipes:
                 pipe = ISSUER if op.pipes == ("ALL",) else op.pipes[0]
                 self.given[position] = [step for name, step in latest.items() if op.pipes[0] in (name, "ALL")]
             else:
-                pipe = pipe_of(op, unrolled.routine, target)
+                pipe = pipe_of(op, unrolled.routine)
             latest[pipe] = position
-            if target in CHIPS and pipe == ISSUER and op.kind != "pipe_barrier":
+            if pipe == ISSUER and op.kind != "pipe_barrier":
                 self.posted.add(position)
             self.lanes.append(PIPES.index(pipe))
         for channel, start in raised.items():

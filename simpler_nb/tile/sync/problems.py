@@ -76,7 +76,7 @@ def lane_of(op: Op, unrolled: Unrolled, target: str) -> str:
     if target == "cuda":
         return "block"
     if op.kind not in SYNCS:
-        return pipe_of(op, unrolled.routine, target)
+        return pipe_of(op, unrolled.routine)
     return ISSUER if op.pipes == ("ALL",) else op.pipes[op.kind == "wait_flag"]
 
 

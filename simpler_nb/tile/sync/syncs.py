@@ -37,7 +37,7 @@ def flags_of(routine: Routine) -> tuple[Sync, ...]:
         return f"line {end.op.source.line}" + (f" ({turn})" if turn else "")
 
     flags = []
-    for wait, raised in checker_of(Unrolled(routine, instances, []), "ascend").set_of.items():
+    for wait, raised in checker_of(Unrolled(routine, instances, []), "a2a3").set_of.items():
         first, second = instances[raised], instances[wait]
         op = second.op
         text = f"flag {' to '.join(op.pipes)}, id {op.event}: {place(first)} → {place(second)}"
