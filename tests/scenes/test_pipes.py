@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-import simpler_nb as snb
 from simpler_nb.scenes import instructions, instrumenting
 from simpler_nb.scenes.instructions import Form
 from tests.scenes.lines import at, only
+from tests.scenes.pipe_runs import SLIPS, recorded
 
 
 def graded(report):
@@ -28,17 +28,23 @@ def graded(report):
         (9, ("redundant", "note"), ["// not needed"], ""),
     ],
 )
-def test_each_slip_is_reported_once_with_its_lines_and_its_fix(workshop, tmp_path, n, found, lines, fix):
-    scene = workshop("on_pipes", n)
-    report = scene.graph.check()
+def test_each_slip_is_reported_once_with_its_lines_and_its_fix(n, found, lines, fix):
+    report = recorded(n).check()
     assert graded(report) == [found] and fix in (report.findings[0].fix or "")
     assert all(at("pipes.cpp", line) in str(report) for line in lines) and "1 more call the same" in str(report)
-    assert str(snb.load(scene.graph.run().save(tmp_path / "run")).check()) == str(report)
 
 
-def test_a_right_kernel_is_clean_and_a_missing_flag_still_matches(workshop):
-    report = workshop("on_pipes", 0).graph.check()
+@pytest.mark.parametrize("n", SLIPS)
+def test_the_saved_runs_give_the_report_of_a_live_one(workshop, n):
+    assert str(workshop("on_pipes", n).graph.check()) == str(recorded(n).check())
+
+
+def test_a_right_kernel_is_clean():
+    report = recorded(0).check()
     assert report.ok and not report.findings and not report.unchecked
+
+
+def test_a_missing_flag_still_matches_on_a_cpu(workshop):
     assert workshop("on_pipes", 1).verify().ok
 
 
