@@ -109,6 +109,11 @@ def _predicate(ledger: Ledger, when: tuple[Tensor, Any, str, int]) -> Predicate:
     if not isinstance(target, int | np.integer) or not -(1 << 63) <= target < 1 << 63:
         raise TypeError(f"A predicate compares the element's bits with a 64-bit integer; got {target!r}.")
     view = view_of(ledger, tensor)
+    if view.dtype.kind not in "iub" and target:
+        raise TypeError(
+            f"The runtime would compare the bits of this {view.dtype} element with {target}, and not its value. "
+            "Have a kernel write the condition into an integer tensor, and test that."
+        )
     return Predicate(view.element(as_index(view, index)), operator, int(target))
 
 

@@ -125,7 +125,7 @@ class Executed(Subject, HasTolerance):
         """Write the debugger as one file that needs no kernel and no network. The page says what was left out."""
         from simpler_nb.display.debugger.export import write_page
 
-        return write_page(self._session(golden), Path(path), max_tensor_bytes)
+        return write_page(self._session(golden), Path(path).expanduser(), max_tensor_bytes)
 
     def _default_golden(self) -> dict[str, Any] | None:
         """Return the values to compare with when the caller gives none."""

@@ -25,7 +25,9 @@ from simpler_nb.api.tensor import New, Tensor, as_element
 from simpler_nb.machine.backend import Backend, backend_for
 from simpler_nb.machine.config import Machine, Profile
 from simpler_nb.machine.execution import Settings, schedule
+from simpler_nb.machine.native import native_code
 from simpler_nb.machine.runtimes import DEFAULT_RUNTIME, runtimes
+from simpler_nb.machine.sources import Sources
 from simpler_nb.notebook.cells import Cell
 from simpler_nb.notebook.ledger import Ledger
 from simpler_nb.notebook.source import SourceLines
@@ -37,6 +39,7 @@ from simpler_nb.program.kernel import NO_KERNELS, Kernel, Slots
 from simpler_nb.program.lazy import Prefix
 from simpler_nb.program.records import PLAIN_LAUNCH, Launch, SourceLine, TaskKind, kernel_name_of, kind_of
 from simpler_nb.program.text import count
+from simpler_nb.scenes.errors import SceneError
 
 if TYPE_CHECKING:
     from simpler_nb.display.cards.live import LiveGraph
@@ -60,6 +63,7 @@ class Graph(Subject):
         self._latest_catalog: Catalog | None = None
         self._machine: Machine | None = None  # a scene's own, which stands in where none is given
         self._notes: Sequence[str] = ()
+        self._built_from = Sources()  # a scene's files
         self._asks_for_cores = False  # so that it would submit other tasks on another machine
 
     @classmethod
@@ -75,7 +79,7 @@ class Graph(Subject):
     def tasks(self) -> Sequence[Task]:
         """In submission order, as they are now."""
         builder, handles = self._ledger.builder, self._ledger.handles
-        if builder.node_count:
+        if builder.node_count or self._built_from.digests:
             return self._catalog.outer_tasks
         return tuple(handles) if len(handles) <= _MOST_COPIED else Prefix(handles)
 
@@ -209,10 +213,7 @@ class Graph(Subject):
         order: Iterable[TaskName] = (),
     ) -> Run:
         """Execute the graph as it stands. A `seed` picks another legal schedule; `order` lists tasks to run first."""
-        self._ledger.warn_of_lag()
-        run = launching.start(
-            self._catalog, self._backend(), self._machine_for(machine), seed, profile, dump_level, order
-        )
+        run = self._start(machine, seed, order, profile, dump_level)
         if run.error:
             raise run.error.with_traceback(None)
         return run
@@ -228,13 +229,12 @@ class Graph(Subject):
         atol: float | None = None,
     ) -> "Debugger":
         """Run, and open the debugger on what matters. A fault is shown instead of raised."""
-        self._ledger.warn_of_lag()
-        run = launching.start(self._catalog, self._backend(), self._machine_for(machine), seed, Profile.ALL, 2, order)
-        return run.debug(golden, rtol=rtol, atol=atol)
+        return self._start(machine, seed, order).debug(golden, rtol=rtol, atol=atol)
 
     def explore(self, n: int = 20, executor: Executor | None = None, machine: Machine | None = None) -> Exploration:
         """Run the schedules of seeds 0 to n - 1, here or on an executor, and group them by result."""
         self._ledger.warn_of_lag()
+        self._refuse_edited_kernels()
         return explore(self._catalog, n, executor, machine or self._machine or Machine())
 
     def live(self) -> "LiveGraph":
@@ -246,19 +246,17 @@ class Graph(Subject):
         return view
 
     def __repr__(self) -> str:
-        return f"<{'. '.join(filter(None, [self._headline, self._ledger.lag_in_cell()]))}>"
+        return f"<{'. '.join(filter(None, [self._headline, self._edits() or self._ledger.lag_in_cell()]))}>"
 
     def _repr_html_(self) -> str:
         from simpler_nb.display.cards.graph_card import graph_card
 
-        ledger = self._ledger
-        return graph_card(
-            self._catalog.program, self._headline, (), ledger.tasks_of_running_cell(), ledger.lag_in_cell()
-        )
+        ledger, lag = self._ledger, self._edits() or self._ledger.lag_in_cell()
+        return graph_card(ledger.builder.program, self._headline, (), ledger.tasks_of_running_cell(), lag)
 
     @property
     def _headline(self) -> str:
-        program = self._catalog.program
+        program = self._ledger.builder.program
         tasks, edges = count(len(program.outer_tasks), "task"), count(len(program.outer_edges), "edge")
         return f"Graph: {tasks}, {edges}, {program.runtime}"
 
@@ -268,6 +266,8 @@ class Graph(Subject):
 
     @property
     def _catalog(self) -> Catalog:
+        if edits := self._edits():
+            raise SceneError(edits)
         program = self._ledger.builder.program
         if self._latest_catalog is None or self._latest_catalog.program is not program:
             self._latest_catalog = Catalog(program, self._ledger.handles)
@@ -275,7 +275,40 @@ class Graph(Subject):
 
     def _backend(self) -> Backend | None:
         """Make a new Backend each time, since a kernel may use variables that have changed."""
-        return backend_for(self._catalog.program, self._ledger.history)
+        self._refuse_edited_kernels()
+        return backend_for(self._ledger.builder.program, self._ledger.history)
+
+    def _edits(self) -> str:
+        """Say which file of the graph's scene has changed, if one has."""
+        if self._built_from.digests and (changed := self._built_from.changes()):
+            return f"{changed[0]} has changed since this graph was built. Take a new one from `scene.graph`."
+        return ""
+
+    def _refuse_edited_kernels(self) -> None:
+        """Look at the real kernels that were submitted here. `_edits` covers those that came with a scene."""
+        for kernel in self._ledger.builder.program.func_ids:
+            code = native_code(kernel)
+            if (
+                code
+                and not code.sources.digests.items() <= self._built_from.digests.items()
+                and (changed := code.sources.changes())
+            ):
+                raise SceneError(
+                    f"{changed[0]} has changed since kernel `{kernel.name}` was compiled. "
+                    "Take the kernel from `scene.kernels` again, and submit its tasks again."
+                )
+
+    def _start(
+        self,
+        machine: Machine | None,
+        seed: int | None,
+        order: Iterable[TaskName] = (),
+        profile: Profile = Profile.ALL,
+        dump_level: int = 2,
+    ) -> Run:
+        self._ledger.warn_of_lag()
+        catalog, backend = self._catalog, self._backend()
+        return launching.start(catalog, backend, self._machine_for(machine), seed, profile, dump_level, order)
 
     def _machine_for(self, given: Machine | None) -> Machine | None:
         own = self._machine
@@ -283,7 +316,7 @@ class Graph(Subject):
             warnings.warn(
                 f"The orchestration asked for the number of cores and was told {own.clusters} clusters, so on "
                 f"{given.clusters} it might submit other tasks. Open the scene with that platform=.",
-                stacklevel=3,
+                stacklevel=4,
             )
         return given or own
 

@@ -193,7 +193,7 @@ class Ranks:
                 rank: self[rank].to_html(page, _for_rank(golden, rank), room).read_text("utf-8") for rank in self.ranks
             }
         notes = [*self._gaps, *self._differences, BETWEEN_CHIPS]
-        return write_picker_page(Path(path), self._name, pages, self._worst, notes)
+        return write_picker_page(Path(path).expanduser(), self._name, pages, self._worst, notes)
 
     def __repr__(self) -> str:
         return f"<Captures {self._name}: {count(len(self.ranks), 'rank')}>"

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from functools import cached_property
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -14,7 +13,6 @@ from msgspec.structs import replace
 from simpler_nb.analysis.evidence import Obligation, unseen
 from simpler_nb.analysis.values.tolerance import BY_TYPE
 from simpler_nb.analysis.values.verdict import Verdict
-from simpler_nb.api import launching
 from simpler_nb.api.capture import Capture, open_capture
 from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.golden import SceneGolden, SceneKernels
@@ -41,37 +39,45 @@ _LONGEST_REASON = 500
 
 
 class Scene:
-    """`graph` runs on `machine` unless it is given another. `kernels` has the real ones, by name."""
+    """A real program, opened as a graph. After an edit to one of its files, the next use builds it again."""
+
+    _golden: SceneGolden | None
 
     def __init__(self, opened: Opened) -> None:
-        self._opened = opened
-        self._tolerance = BY_TYPE.given(opened.description.rtol, opened.description.atol, "test")
-        self.graph = Graph._of(opened.builder, opened.machine, opened.notes)
-        self.graph._asks_for_cores = opened.asks_for_cores
-        self.machine = opened.machine
-        self.kernels = SceneKernels(_by_name(opened.kernels))
-        self.kernels._tolerance = self._tolerance
-        self._as_opened = self.graph._catalog
+        self._take(opened)
 
-    @cached_property
+    @property
+    def graph(self) -> Graph:
+        """The tasks of the orchestration, with the real kernels. It runs on `machine` unless it is given another."""
+        self._follow_edits()
+        return self._graph
+
+    @property
+    def machine(self) -> Machine:
+        """The case's platform and ring sizes."""
+        self._follow_edits()
+        return self._opened.machine
+
+    @property
+    def kernels(self) -> dict[str, Kernel]:
+        """The real kernels, by name."""
+        self._follow_edits()
+        return self._kernels
+
+    @property
     def golden(self) -> dict[str, Array]:
         """The expected outputs by name. `compare` takes the test's tolerances from them.
 
         A test with a compare_outputs of its own may compute none. Then these are outputs that it has accepted.
         """
-        golden = SceneGolden(self._opened.golden)
-        golden._tolerance = self._tolerance
-        if golden and self._opened.description.own_comparison:
-            outputs = self._in_submission_order()
-            if outputs and self._judge(outputs).passed:
-                golden.update(outputs)
-            elif not self._opened.computes_golden:
-                golden.clear()
-        return golden
+        self._follow_edits()
+        if self._golden is None:
+            self._golden = self._expected_outputs()
+        return self._golden
 
     def verify(self, seed: int | None = None) -> Comparison:
         """Run the graph on its machine, and compare the outputs as the test does."""
-        return self._compare(self.graph.run(self.machine, seed))
+        return self._compare(self.graph.run(seed=seed))
 
     def debug(self, seed: int | None = None, *, rtol: float | None = None, atol: float | None = None) -> "Debugger":
         """Run, and open the debugger with each tensor beside its golden value. A fault is shown instead of raised."""
@@ -88,16 +94,50 @@ class Scene:
         return open_capture([Path(folder).expanduser()])
 
     def __repr__(self) -> str:
-        description, graph = self._opened.description, repr(self.graph)[1:-1].removeprefix("Graph: ")
-        return f"<Scene {description.case} on {description.platform}: {graph}>"
+        description, graph = self._opened.description, self._graph._headline.removeprefix("Graph: ")
+        edits = f". {changed[0]} has changed since" if (changed := self._opened.sources.changes()) else ""
+        return f"<Scene {description.case} on {description.platform}: {graph}{edits}>"
 
     def _repr_html_(self) -> str:
         from simpler_nb.display.cards.graph_card import graph_card
 
         return graph_card(self.graph._catalog.program, repr(self)[1:-1], self._opened.notes)
 
+    def _take(self, opened: Opened) -> None:
+        for note in opened.notes:
+            warnings.warn_explicit(note, UserWarning, "simpler_nb", 0)
+        self._opened = opened
+        self._tolerance = BY_TYPE.given(opened.description.rtol, opened.description.atol, "test")
+        self._graph = Graph._of(opened.builder, opened.machine, opened.notes)
+        self._graph._asks_for_cores, self._as_opened = opened.asks_for_cores, self._graph._catalog
+        self._graph._built_from = opened.sources
+        self._kernels = SceneKernels(_by_name(opened.kernels))
+        self._kernels._tolerance = self._tolerance
+        self._golden = None
+
+    def _follow_edits(self) -> None:
+        if not (changed := self._opened.sources.changes()):
+            return
+        if self._opened.builder.program is not self._as_opened.program:
+            raise SceneError(
+                f"{changed[0]} has changed, and building the scene again would drop what you added to its graph. "
+                "Call snb.scene(...) again."
+            )
+        self._take(open_scene(self._opened.selection, progress))
+
+    def _expected_outputs(self) -> SceneGolden:
+        golden = SceneGolden(self._opened.golden)
+        golden._tolerance = self._tolerance
+        if golden and self._opened.description.own_comparison:
+            outputs = self._in_submission_order()
+            if outputs and self._judge(outputs).passed:
+                golden.update(outputs)
+            elif not self._opened.computes_golden:
+                golden.clear()
+        return golden
+
     def _run(self, seed: int | None = None) -> Run:
-        run = launching.start(self.graph._catalog, self.graph._backend(), self.machine, seed, Profile.ALL, 2, ())
+        run = self.graph._start(None, seed)
         run._tolerance = self._tolerance
         return run
 
@@ -129,7 +169,7 @@ class Scene:
         return {name: value.copy() for name, value in finals.items() if isinstance(value, np.ndarray)}
 
     def _judge(self, outputs: Mapping[str, Array]) -> Judgement:
-        return judge(self._opened.selection, self._as_opened.program, outputs)
+        return judge(self._opened.selection, outputs)
 
     def _in_submission_order(self) -> dict[str, Array]:
         """No outputs if it does not reach its end."""
@@ -142,9 +182,10 @@ class Scene:
 
     def _record(self, folder: Path) -> Judgement:
         """What a diagnosis needs is written first, so that it is there however the run ends."""
+        self._follow_edits()
         opened, catalog = self._opened, self._as_opened
         scene_file.make_room(folder)
-        settings = Settings(self.machine, profile=Profile.NONE)
+        settings = Settings(opened.machine, profile=Profile.NONE)
         run = Run(catalog, schedule(catalog.program, settings), backend_for(catalog.program))
         case = opened.description.case, opened.description.platform, opened.selection.seed
         record = scene_file.scene_record(run._with_accesses(), *case, opened.description.rtol, opened.description.atol)
@@ -186,10 +227,7 @@ def scene(
     if platform is not None:
         Machine(platform)
     selection = Selection(str(found), case, platform, int(seed), dict(params or {}), find_python(python))
-    opened = open_scene(selection, progress)
-    for note in opened.notes:
-        warnings.warn_explicit(note, UserWarning, "simpler_nb", 0)
-    return Scene(opened)
+    return Scene(open_scene(selection, progress))
 
 
 def _by_name(kernels: list[Kernel]) -> dict[str, Kernel]:

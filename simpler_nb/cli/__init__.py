@@ -1,16 +1,19 @@
 """The `simpler-nb` command."""
 
 import argparse
+import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib.metadata import version
 from pathlib import Path
 
 from simpler_nb.cli import captures, lab, scenes, site, timing
 from simpler_nb.cli.captures import UNUSABLE
 
-_INTERRUPTED = 130
+_INTERRUPTED, _TERMINATED = 130, 143
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,17 +21,27 @@ def main(argv: Sequence[str] | None = None) -> int:
     own = words[: words.index("--")] if words[:1] == ["lab"] and "--" in words else words
     options = parser.parse_args(own)
     options.jupyter = words[len(own) + 1 :]
+    # With --json, standard output is kept for the result, and what kernels print goes to standard error.
+    options.stdout = sys.stdout
+    on_terminate = signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))  # so temporary files are removed
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), redirect_stdout(sys.stderr if getattr(options, "json", False) else sys.stdout):
             warnings.showwarning = lambda message, *_, **__: print(f"simpler-nb: {message}", file=sys.stderr)
             return int(options.run(options))
     except (ValueError, TypeError, OSError) as error:
         print(f"simpler-nb: {error}", file=sys.stderr)
         if getattr(options, "json", False):
-            captures.print_json({"error": str(error)})
+            captures.print_json(options, {"error": str(error)})
         return UNUSABLE
     except KeyboardInterrupt:
         return _INTERRUPTED
+    finally:
+        signal.signal(signal.SIGTERM, on_terminate)
+
+
+def _path(word: str) -> Path:
+    """The shell leaves a `~` alone in quotes and in `--golden=~/good`."""
+    return Path(os.path.expanduser(word))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -47,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
             added.add_argument(
                 "paths",
                 nargs="+",
-                type=Path,
+                type=_path,
                 metavar="PATH",
                 help="a scene, a capture or a log (- for standard input); more paths fill gaps",
             )
@@ -57,17 +70,17 @@ def _parser() -> argparse.ArgumentParser:
         "lab", lab.run, "open the lessons, or a notebook on a scene or a capture, in JupyterLab", on_capture=False
     )
     opener.epilog = "Options after -- go to JupyterLab."
-    opener.add_argument("path", nargs="?", type=Path, metavar="PATH", help="a scene or a capture to debug")
-    opener.add_argument("--dir", type=Path, default=lab.OWN_FOLDER, help="where notebooks go (%(default)s)")
+    opener.add_argument("path", nargs="?", type=_path, metavar="PATH", help="a scene or a capture to debug")
+    opener.add_argument("--dir", type=_path, default=lab.OWN_FOLDER, help="where notebooks go (%(default)s)")
 
     check = command("check", captures.check, "find races, lifetime errors and false edges")
     check.add_argument("--acknowledge", action="append", default=[], metavar="KEY", help="a group that is intended")
     compare = command("compare", captures.compare, "find the first task whose values differ from golden ones")
     report = command("report", captures.report, "write the debugger as one HTML file")
-    report.add_argument("-o", "--output", type=Path, required=True, metavar="PAGE")
+    report.add_argument("-o", "--output", type=_path, required=True, metavar="PAGE")
     for each in (compare, report):
         kinds = "a .npz, .npy, .safetensors or .pt file, another capture or a good scene (the scene's or folder's own)"
-        each.add_argument("--golden", type=Path, metavar="FILE", help=kinds)
+        each.add_argument("--golden", type=_path, metavar="FILE", help=kinds)
         each.add_argument("--bind", action="append", default=[], metavar="NAME=TASK:ARG", help="where a golden belongs")
         each.add_argument("--rtol", type=float, help="relative tolerance (the test's own, or a default for the type)")
         each.add_argument("--atol", type=float, help="absolute tolerance (the test's own, or a default for the type)")
@@ -78,12 +91,12 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--json", action="store_true", help="print the result as JSON")
 
     record = command("capture", captures.capture, "run a scene on upstream's runtime, recording all", on_capture=False)
-    record.add_argument("path", type=Path, metavar="SCENE", help="a scene test or a PyPTO build folder")
-    record.add_argument("-o", "--output", type=Path, required=True, metavar="FOLDER")
+    record.add_argument("path", type=_path, metavar="SCENE", help="a scene test or a PyPTO build folder")
+    record.add_argument("-o", "--output", type=_path, required=True, metavar="FOLDER")
     for each in (opener, check, compare, report, timer, record):
         scenes.add_options(each)
 
     export = command("export-lessons", site.run, "write the lessons as offline pages", on_capture=False)
-    export.add_argument("folder", type=Path, metavar="FOLDER", help="where the pages go")
-    export.add_argument("--dir", type=Path, help=f"the notebooks ({lab.OWN_FOLDER} if it is here, else the originals)")
+    export.add_argument("folder", type=_path, metavar="FOLDER", help="where the pages go")
+    export.add_argument("--dir", type=_path, help=f"the notebooks ({lab.OWN_FOLDER} if it is here, else the originals)")
     return parser

@@ -43,7 +43,9 @@ def check(options: Namespace) -> int:
             | {"findings": [_finding_json(finding) for finding in group.findings[:_FINDINGS_PER_GROUP]]}
             for group in report.groups
         ]
-        print_json({"ok": report.ok, "groups": groups, "unchecked": report.unchecked, "notes": notes + wrong_values})
+        print_json(
+            options, {"ok": report.ok, "groups": groups, "unchecked": report.unchecked, "notes": notes + wrong_values}
+        )
     else:
         print_result(subject, "\n\n".join([str(report), *wrong_values]))
     if any(group.severity == "error" or (options.strict and group.severity == "warning") for group in report.groups):
@@ -73,6 +75,7 @@ def compare(options: Namespace) -> int:
             "text": str(first),
         }
         print_json(
+            options,
             result
             | {
                 "first": blame,
@@ -80,7 +83,7 @@ def compare(options: Namespace) -> int:
                 "view_changes": comparison.view_changes,
                 "unchecked": comparison.unchecked,
                 "stopped": failure.message if failure else None,
-            }
+            },
         )
     elif failure:
         print_result(subject, f"{'' if failure.account else 'The run stopped: '}{failure.message}\n\n{comparison}")
@@ -123,8 +126,8 @@ def capture(options: Namespace) -> int:
     return CLEAN if judgement.passed else FAILED
 
 
-def print_json(result: dict[str, Any]) -> None:
-    print(msgspec.json.format(msgspec.json.encode(result).decode()))
+def print_json(options: Namespace, result: dict[str, Any]) -> None:
+    print(msgspec.json.format(msgspec.json.encode(result).decode()), file=options.stdout)
 
 
 def _wrong_values(scene: Scene) -> list[str]:

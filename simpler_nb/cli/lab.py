@@ -1,7 +1,6 @@
 """Opens JupyterLab on the user's own copy of the lessons."""
 
 import hashlib
-import json
 import os
 import re
 import shutil
@@ -67,13 +66,13 @@ def is_on_a_capture(notebook: Path) -> bool:
 
 def notebook_for(capture: Path, folder: Path) -> Path:
     """The template with its path filled in; the same capture gets the same notebook again, edits included."""
+    import nbformat
+
     name = re.sub(r"[^\w-]+", "_", capture.name)[:40]
     path = folder / f"debug-{name}-{hashlib.sha256(bytes(capture)).hexdigest()[:6]}.ipynb"
     if not path.exists():
-        notebook = json.loads(next(lesson for lesson in lessons() if lesson.name == TEMPLATE).read_text("utf-8"))
-        cell = next(cell for cell in notebook["cells"] if "parameters" in cell["metadata"].get("tags", ()))
-        cell["source"] = [
-            f"PATH = {str(capture)!r}\n" if line.startswith("PATH =") else line for line in cell["source"]
-        ]
-        path.write_text(json.dumps(notebook, indent=1), "utf-8")
+        notebook = nbformat.read(next(lesson for lesson in lessons() if lesson.name == TEMPLATE), 4)
+        cell = next(cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
+        cell.source = re.sub(r"(?m)^PATH =.*", lambda _: f"PATH = {str(capture)!r}", cell.source)
+        nbformat.write(notebook, path)
     return path

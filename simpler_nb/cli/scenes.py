@@ -1,7 +1,6 @@
 """What the commands need in order to take a scene in place of a capture."""
 
 import hashlib
-import json
 import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -39,7 +38,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 def is_scene(path: Path) -> bool:
     """A folder with a capture at its top is a capture, whatever else is in it: opening one must run no code."""
-    path = path.expanduser()
+    path = path
     return find_scene(path) is not None and not (path.is_dir() and holds_capture(path))
 
 
@@ -58,7 +57,7 @@ def subject_of(options: Namespace) -> Capture | Ranks | Scene:
     try:
         return load(first, *more)
     except (ValueError, FileNotFoundError) as error:
-        if not (nearby := _scenes_near(first.expanduser())):
+        if not (nearby := _scenes_near(first)):
             raise
         raise ValueError(f"{error} If you mean the scene, name {listing([str(path) for path in nearby])}.") from None
 
@@ -78,23 +77,22 @@ def open_with(path: Path, options: Namespace) -> Scene:
 def call_for(options: Namespace) -> str:
     """The code that opens the scene from any folder."""
     given = {name: getattr(options, name) for name in _OPTIONS} | {"python": find_python(options.python)}
-    arguments = [repr(str(options.path.expanduser().resolve()))]
+    arguments = [repr(str(options.path.resolve()))]
     arguments += [f"{name}={value!r}" for name, value in given.items() if value is not None]
     return "snb.scene(\n" + "".join(f"    {argument},\n" for argument in arguments) + ")"
 
 
 def notebook_for(call: str, name: str, folder: Path) -> Path:
     """The same call gets the same notebook again, edits included."""
+    from nbformat import v4
+
     stem = re.sub(r"[^\w-]+", "_", name)[:40]
     path = folder / f"debug-{stem}-{hashlib.sha256(call.encode()).hexdigest()[:6]}.ipynb"
     if not path.exists():
         cells = [("markdown", _OPENING), ("code", f"import simpler_nb as snb\n\nscene = {call}\nscene"), *_CELLS]
-        rows: list[dict[str, object]] = [
-            {"id": f"cell-{number}", "cell_type": kind, "metadata": {}, "source": source}
-            | ({"execution_count": None, "outputs": []} if kind == "code" else {})
-            for number, (kind, source) in enumerate(cells)
-        ]
-        metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
-        notebook = {"cells": rows, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5}
-        path.write_text(json.dumps(notebook, indent=1), "utf-8")
+        notebook = v4.new_notebook(
+            cells=[v4.new_code_cell(text) if kind == "code" else v4.new_markdown_cell(text) for kind, text in cells],
+            metadata={"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}},
+        )
+        path.write_text(v4.writes(notebook), "utf-8")
     return path

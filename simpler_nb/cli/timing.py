@@ -14,7 +14,12 @@ from simpler_nb.program.ids import id_label
 
 
 def add_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--against", type=Path, metavar="PATH", help="another run, to account for the difference")
+    parser.add_argument(
+        "--against",
+        type=lambda word: Path(word).expanduser(),
+        metavar="PATH",
+        help="another run, to account for the difference",
+    )
     group = parser.add_argument_group("what if (modelled)")
     group.add_argument("--speedup", action="append", default=[], metavar="KERNEL=FACTOR", help="2 is twice as fast")
     group.add_argument("--clusters", type=int, metavar="N")
@@ -28,7 +33,7 @@ def run(options: Namespace) -> int:
         timings = subject.timing() if isinstance(subject, Ranks) else {"": subject.timing()}
         results = {rank: _result(timing, rank, options) for rank, timing in timings.items()}
     if options.json:
-        print_json(results.get("") or {"ranks": results})
+        print_json(options, results.get("") or {"ranks": results})
     else:
         print_result(subject, "\n\n".join(f"{rank}: {text}" if rank else text for rank, text in results.items()))
     return CLEAN

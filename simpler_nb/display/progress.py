@@ -1,64 +1,37 @@
-"""A progress bar for a notebook or a terminal. It shows nothing when output goes to a file."""
+"""Progress for a notebook or a terminal. Nothing is shown when output goes to a file."""
 
-import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from html import escape
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
-_REDRAW_SECONDS = 0.1
-_WIDTH = 24
+_DELAY_SECONDS = 0.1
 
 
-def progress(items: Sequence[Item], label: str) -> Iterator[Item]:
-    draw, drawn_at = _notebook_bar(label, len(items)) or _terminal_bar(label, len(items)), 0.0
-    try:
-        for done, item in enumerate(items):
-            if time.monotonic() - drawn_at > _REDRAW_SECONDS:
-                draw(done)
-                drawn_at = time.monotonic()
-            yield item
-    finally:
-        draw(None)
+def progress(items: Sequence[Item], label: str) -> Iterable[Item]:
+    """Give the items, with a bar that counts them."""
+    from tqdm.auto import tqdm
+
+    bar: Iterable[Item] = _bar(tqdm, iterable=items, desc=label)
+    return bar
 
 
 @contextmanager
 def status_line() -> Iterator[Callable[[str], None]]:
-    """Names each step of a piece of work on stderr, once the work has proved to be long."""
-    began, terminal = time.monotonic(), sys.stderr.isatty()
+    """Give a function that names each step of a long piece of work in a terminal."""
+    from tqdm import tqdm
 
-    def announce(step: str) -> None:
-        if terminal and time.monotonic() - began > _REDRAW_SECONDS:
-            print(f"\r\x1b[K{step} ...", end="", file=sys.stderr, flush=True)
+    with _bar(tqdm, bar_format="{desc} ...", mininterval=0) as line:
 
-    try:
+        def announce(step: str) -> None:
+            line.set_description_str(step, refresh=False)
+            line.update()
+
         yield announce
-    finally:
-        if terminal:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
-def _notebook_bar(label: str, total: int) -> Callable[[int | None], None] | None:
-    ipython = sys.modules.get("IPython")
-    if not ipython or not hasattr(ipython.get_ipython(), "kernel"):
-        return None
-    from IPython.display import display
+def _bar(kind: Any, **options: object) -> Any:
+    class Bar(kind):  # type: ignore[misc]
+        monitor_interval = 0  # so that it starts no thread
 
-    handle = display({"text/plain": label}, raw=True, display_id=True)
-
-    def draw(done: int | None) -> None:
-        bar = f'<label>{escape(label)} <progress value="{done}" max="{total}"></progress> {done} of {total}</label>'
-        handle.update({"text/html": "" if done is None else bar}, raw=True)
-
-    return draw
-
-
-def _terminal_bar(label: str, total: int) -> Callable[[int | None], None]:
-    def draw(done: int | None) -> None:
-        if sys.stderr.isatty():
-            bar = "" if done is None else f"{label} [{'#' * (_WIDTH * done // total):<{_WIDTH}}] {done}/{total}"
-            print(f"\r\x1b[K{bar}", end="", file=sys.stderr, flush=True)
-
-    return draw
+    return Bar(leave=False, disable=None, delay=_DELAY_SECONDS, **options)

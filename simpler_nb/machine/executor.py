@@ -1,5 +1,6 @@
 """Does to memory what the scheduler decides. A kernel call takes effect at the moment that it finishes."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
@@ -128,7 +129,15 @@ class Executor(DryExecutor):
     def holds(self, predicate: Predicate) -> bool:
         element = self.memory.array(predicate.view)
         signed_bits = int(element.view(f"i{element.itemsize}")[0])  # as upstream, whatever the dtype
-        return bool(COMPARISONS[predicate.operator](signed_bits, predicate.target))
+        compare, target = COMPARISONS[predicate.operator], predicate.target
+        holds = bool(compare(signed_bits, target))
+        if not element.dtype.names and holds != compare(value := element.item(), target):
+            warnings.warn(
+                f"The predicate {value} {predicate.operator} {target} counts as {holds}, because the runtime reads "
+                f"the bits of this {element.dtype} element as a signed integer. Test a signed integer tensor.",
+                stacklevel=1,
+            )
+        return holds
 
     def retire(self, buffer: int) -> None:
         """Free a private buffer that nothing uses any more."""

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from simpler_nb.machine.patterns import Pattern
+from simpler_nb.machine.sources import Sources
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.geometry.view import Buffer, View
@@ -74,7 +75,9 @@ class KernelStop(KernelFailure):
 
 
 class NativeCode(SelfLimited, ABC):
-    """The function of a real Kernel."""
+    """The function of a real Kernel. `sources` is what it was compiled from."""
+
+    sources: Sources
 
     @abstractmethod
     def __call__(self, *args: Any, block: Block) -> None:

@@ -1,12 +1,14 @@
 """Compiles whatever a scene lacks, and makes its kernels."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from msgspec import Struct
 
+from simpler_nb.machine.build_cache import BuildCache, Compilation
+from simpler_nb.machine.sources import Sources
 from simpler_nb.program.kernel import Kernel
-from simpler_nb.scenes.cache import BuildCache, Compilation, Rejected
 from simpler_nb.scenes.description import Description
 from simpler_nb.scenes.errors import SceneError
 from simpler_nb.scenes.kernels import RealKernel
@@ -14,7 +16,7 @@ from simpler_nb.scenes.lines import Lines
 from simpler_nb.scenes.toolchain import Toolchain, first_error, first_message
 from simpler_nb.scenes.worker import unknown_version
 
-Progress = Callable[[Sequence[Compilation], str], Iterator[Compilation]]
+Progress = Callable[[Sequence[Compilation], str], Iterable[Compilation]]
 
 
 class Build(Struct, frozen=True):
@@ -24,6 +26,7 @@ class Build(Struct, frozen=True):
     orchestration: Path
     kernels: dict[int, Kernel]
     notes: list[str]
+    sources: list[Sources]
 
 
 def build(description: Description, progress: Progress) -> Build:
@@ -32,37 +35,28 @@ def build(description: Description, progress: Progress) -> Build:
     tracer, runner, orchestration = toolchain.tracer(), toolchain.runner(), toolchain.orchestration()
     sources = [(source, toolchain.kernel(source)) for source in description.kernels]
     largest_first = sorted((job for _, job in sources), key=lambda job: -Path(job.source).stat().st_size)
-    built = {job: cache.find(job) for job in (tracer, orchestration, *largest_first, runner)}
-    refusals: dict[Compilation, str] = {}
-    if missing := [job for job, product in built.items() if product is None]:
-        finished = cache.compile(missing)
-        try:
-            for _ in progress(missing, "Compiling"):
-                job, result = next(finished)
-                if not isinstance(result, Rejected):
-                    built[job] = result
-                elif job in (tracer, runner):
-                    raise SceneError(unknown_version(first_error(result.output).rpartition("error: ")[2]))
-                elif job != orchestration and toolchain.needs_hardware(result.output):
-                    refusals[job] = first_error(result.output)
-                else:
-                    raise SceneError(f"{Path(job.source).name} does not compile:\n{first_message(result.output)}")
-        finally:
-            finished.close()
-        cache.prune()
+    jobs = dict.fromkeys((tracer, orchestration, *largest_first, runner))
+    built = {job: product for job in jobs if (product := cache.find(job))}
+    missing = [job for job in jobs if job not in built]
+    with closing(cache.compile_all(missing)) as finished:
+        for _, (job, product) in zip(progress(missing, "Compiling"), finished, strict=True):
+            built[job] = product
+            if not product.path and job in (tracer, runner):
+                raise SceneError(unknown_version(first_error(product.output).rpartition("error: ")[2]))
+            if not product.path and (job == orchestration or not toolchain.needs_hardware(product.output)):
+                raise SceneError(f"{Path(job.source).name} does not compile:\n{first_message(product.output)}")
 
-    kernels, notes = {}, []
+    kernels, notes, chip = {}, [], description.platform.removesuffix("sim")
     for source, job in sources:
         code = None
-        if library := built[job]:
+        if library := built[job].path:
             lines = Lines(str(library), source.source, description.checkout)
-            code = RealKernel(
-                source.name, str(library), str(built[runner]), lines, description.platform.removesuffix("sim")
-            )
+            code = RealKernel(source.name, str(library), str(built[runner].path), lines, chip, built[job].sources)
         else:
             notes.append(
                 f"Kernel {source.name} only builds for hardware, so a graph that uses it is checked by its declared "
-                f"views, and gives no values. The CPU's compiler says: {refusals[job]}"
+                f"views, and gives no values. The CPU's compiler says: {first_error(built[job].output)}"
             )
         kernels[source.func_id] = Kernel(source.core, code, source.name, source.func_id, source.signature)
-    return Build(Path(str(built[tracer])), Path(str(built[orchestration])), kernels, notes)
+    inputs = [product.sources for product in built.values()]
+    return Build(Path(str(built[tracer].path)), Path(str(built[orchestration].path)), kernels, notes, inputs)

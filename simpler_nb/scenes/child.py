@@ -10,7 +10,10 @@ import weakref
 from collections.abc import Sequence
 from typing import IO
 
-_MOST_OUTPUT = 1 << 16  # bytes, each time that it is read
+from simpler_nb.machine.build_cache import kill_group
+from simpler_nb.program.text import byte_size
+
+_KEPT_AT_EACH_END = 1 << 19  # bytes of output, each time that it is read
 
 
 class Child:
@@ -55,10 +58,14 @@ class Child:
                 return lines
 
     def new_output(self) -> str:
-        """The end of what it has printed since the last time."""
-        size = os.fstat(self._output.fileno()).st_size
-        start, self._output_read = max(self._output_read, size - _MOST_OUTPUT), size
-        return os.pread(self._output.fileno(), size - start, start).decode(errors="replace") if size > start else ""
+        """Return what it has printed since the last time. The middle of a long text gives way to a note."""
+        descriptor, kept = self._output.fileno(), _KEPT_AT_EACH_END
+        start, end = self._output_read, os.fstat(descriptor).st_size
+        self._output_read, left_out = end, end - start - 2 * kept
+        if left_out <= 0:
+            return os.pread(descriptor, end - start, start).decode(errors="replace")
+        first, last = (os.pread(descriptor, kept, at).decode(errors="replace") for at in (start, end - kept))
+        return f"{first}\n[{byte_size(left_out)} of output is left out here.]\n{last}"
 
     def fate(self) -> str:
         """For a process that has gone silent, such as "exited with status 3"."""
@@ -75,13 +82,6 @@ def words(*values: int | str | bytes) -> bytes:
     """As the shims read them: a number, or a length and that many bytes."""
     parts = [os.fsencode(value) if isinstance(value, str) else value for value in values]
     return b"".join([b"%d %b " % (len(part), part) if isinstance(part, bytes) else b"%d " % part for part in parts])
-
-
-def kill_group(process: "subprocess.Popen[bytes]") -> None:
-    if process.poll() is None:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
 
 
 def _end(process: "subprocess.Popen[bytes]", owner: int, *files: "socket.socket | IO[bytes]") -> None:

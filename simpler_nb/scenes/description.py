@@ -56,20 +56,24 @@ class Description(Struct, frozen=True, tag="description"):
     config_entry: str
     kernels: list[KernelSource]
     checkout: Checkout
+    files: list[str]  # the test's own modules, and the files that it has read
 
 
-class TensorFiles(Struct, frozen=True):
+class TensorPlace(Struct, frozen=True):
+    """One tensor of the test. `initial` and `golden` are offsets in the file that the worker was given."""
+
     name: str
     dtype: str
     shape: tuple[int, ...]
     direction: str
-    initial: str
-    golden: str | None
+    initial: int
+    golden: int | None
 
 
-class ArgumentFiles(Struct, frozen=True, tag="values"):
-    tensors: list[TensorFiles]
+class Arguments(Struct, frozen=True, tag="values"):
+    tensors: list[TensorPlace]
     scalars: list[int]
+    files: list[str]  # as in Description, once the values have been made
 
 
 class Judgement(Struct, frozen=True, tag="judgement"):

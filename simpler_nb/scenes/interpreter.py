@@ -12,10 +12,10 @@ import msgspec
 
 from simpler_nb.program.text import byte_size
 from simpler_nb.scenes.child import Child, spell_status
-from simpler_nb.scenes.description import ArgumentFiles, Complaint, Description, Exited, Judgement, Selection
+from simpler_nb.scenes.description import Arguments, Complaint, Description, Exited, Judgement, Selection
 from simpler_nb.scenes.errors import SceneError
 
-Answer = Description | ArgumentFiles | Judgement
+Answer = Description | Arguments | Judgement
 
 _BOOTSTRAP = """
 import importlib, importlib.util, os, sys
@@ -46,14 +46,17 @@ def find_python(python: str | os.PathLike[str] | None) -> str:
 
 
 def ask(
-    verb: str, selection: Selection, folder: Path, log: Path | None = None, **options: object
+    verb: str, selection: Selection, place: Path, log: Path | None = None, **options: object
 ) -> Generator[Answer, None, None]:
-    """Yields the answers as they come. Files travel through `folder`. Leaving early stops the worker."""
+    """Yields the answers as they come. Leaving early stops the worker.
+
+    `place` is the file through which tensors travel, or the folder for a capture.
+    """
     key = (selection.python, os.environ.get("PYTHONPATH", ""))
     memory = _available_memory() // 2
     request: dict[str, object] = {
         "verb": verb,
-        "folder": str(folder),
+        "place": str(place),
         "log": log and str(log),
         "memory": memory,
         "cwd": str(Path.cwd()),

@@ -8,6 +8,7 @@ import numpy as np
 from simpler_nb.machine.native import CallRecord, LaneCall, NativeCode, Passed
 from simpler_nb.machine.patterns import Pattern
 from simpler_nb.machine.shared_heap import shared_heap
+from simpler_nb.machine.sources import Sources
 from simpler_nb.program.dtypes import Array, as_dtype
 from simpler_nb.program.geometry.view import EXTERNAL, Buffer, View, row_major
 from simpler_nb.program.kernel import Block, Kernel
@@ -23,9 +24,9 @@ _SLACK = 1 << 16  # bytes after a loose array, for a kernel that loads padding
 class RealKernel(NativeCode):
     """It holds only paths, so it can be sent to another process of this machine."""
 
-    def __init__(self, name: str, library: str, runner: str, lines: Lines, chip: str) -> None:
+    def __init__(self, name: str, library: str, runner: str, lines: Lines, chip: str, sources: Sources) -> None:
         self.name, self.library, self.lines, self.chip = name, library, lines, chip
-        self._runner = runner
+        self._runner, self.sources = runner, sources
 
     def __call__(self, *args: Any, block: Block) -> None:
         arrays = [arg for arg in args if isinstance(arg, np.ndarray)]

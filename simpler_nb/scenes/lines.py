@@ -7,8 +7,8 @@ import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from simpler_nb.machine.build_cache import cache_folder
 from simpler_nb.program.records import SourceLine
-from simpler_nb.scenes.cache import cache_folder
 from simpler_nb.scenes.description import Checkout
 from simpler_nb.scenes.errors import SceneError
 

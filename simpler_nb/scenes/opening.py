@@ -1,11 +1,13 @@
 """From the path of a scene to its Program: ask the worker, compile, and trace."""
 
-import filecmp
+import os
 import sys
 import tempfile
 from collections.abc import Mapping
 from contextlib import closing
+from math import prod
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from msgspec import Struct
@@ -13,14 +15,15 @@ from msgspec.structs import replace
 
 from simpler_nb.machine.config import Machine
 from simpler_nb.machine.dump import DIRECTION_OF_TAG
+from simpler_nb.machine.sources import Sources
 from simpler_nb.program.builder import Builder
-from simpler_nb.program.dtypes import Array, as_dtype
+from simpler_nb.program.dtypes import Array, as_dtype, bits
 from simpler_nb.program.geometry.view import as_shape
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import Program, Tag
 from simpler_nb.program.target import DEFAULT_TARGET
 from simpler_nb.scenes.building import Progress, build
-from simpler_nb.scenes.description import ArgumentFiles, Description, Judgement, Selection, TensorFiles
+from simpler_nb.scenes.description import Arguments, Description, Judgement, Selection, TensorPlace
 from simpler_nb.scenes.errors import SceneError
 from simpler_nb.scenes.interpreter import WorkerDied, ask
 from simpler_nb.scenes.tracing import trace
@@ -39,6 +42,7 @@ class Opened(Struct, frozen=True):
     computes_golden: bool  # whether compute_golden changed anything
     notes: list[str]
     asks_for_cores: bool
+    sources: Sources
 
 
 def find_scene(path: Path) -> Path | None:
@@ -52,40 +56,44 @@ def find_scene(path: Path) -> Path | None:
 def open_scene(selection: Selection, progress: Progress) -> Opened:
     if sys.platform != "linux":
         raise SceneError("Scenes open only on Linux: run the test yourself, and open its output folder.")
-    with tempfile.TemporaryDirectory() as folder, closing(ask("describe", selection, Path(folder))) as answers:
+    with tempfile.TemporaryFile() as values, closing(ask("describe", selection, _path_of(values))) as answers:
         description = next(answers)
         assert isinstance(description, Description)
+        as_imported = Sources.of(description.files)
         target = replace(DEFAULT_TARGET, chip=description.platform.removesuffix("sim"))
         if description.runtime not in target.runtimes:
             raise SceneError(unknown_version(f"it has the runtime {description.runtime}"))
         built = build(description, progress)  # meanwhile, the worker computes the golden values
-        (files,) = answers
-        assert isinstance(files, ArgumentFiles)
+        (arguments,) = answers
+        assert isinstance(arguments, Arguments)
+        sources = Sources.joined([*built.sources, as_imported, Sources.of(arguments.files)])
         builder, golden, computes = Builder(description.runtime, target), {}, False
-        for tensor in files.tensors:
-            initial = None if tensor.direction == "out" else _read(Path(folder, tensor.initial), tensor)
+        for tensor in arguments.tensors:
+            initial = _read(values, tensor.initial, tensor)
             shape, dtype = as_shape(tensor.shape), as_dtype(tensor.dtype)
-            builder.add_external(shape, dtype, tensor.name, initial, input_only=tensor.direction == "in")
-            if tensor.golden:
-                golden[tensor.name] = _read(Path(folder, tensor.golden), tensor)
-                computes |= not filecmp.cmp(Path(folder, tensor.golden), Path(folder, tensor.initial), shallow=False)
+            given = None if tensor.direction == "out" else initial
+            builder.add_external(shape, dtype, tensor.name, given, input_only=tensor.direction == "in")
+            if tensor.golden is not None:
+                golden[tensor.name] = _read(values, tensor.golden, tensor)
+                computes |= not np.array_equal(bits(golden[tensor.name]), bits(initial))
     rings = description.rings
     machine = Machine(description.platform, None, rings["task_window"], rings["heap_bytes"], rings["dep_pool"])
-    transcript = trace(built, description, builder, files.scalars, machine.clusters)
+    transcript = trace(built, description, builder, arguments.scalars, machine.clusters)
     notes = [*built.notes, *transcript.notes]
     if (commit := description.checkout.commit) and not commit.startswith(target.version):
         notes.append(f"The model follows simpler at commit {target.version}, and this checkout is at {commit[:7]}.")
     kernels = list(built.kernels.values())
-    return Opened(selection, description, builder, machine, kernels, golden, computes, notes, transcript.asks_for_cores)
+    return Opened(
+        selection, description, builder, machine, kernels, golden, computes, notes, transcript.asks_for_cores, sources
+    )
 
 
-def judge(selection: Selection, program: Program, outputs: Mapping[str, Array]) -> Judgement:
+def judge(selection: Selection, outputs: Mapping[str, Array]) -> Judgement:
     """What the test's own compare_outputs says of these values."""
-    with tempfile.TemporaryDirectory() as folder:
-        for buffer in program.buffers:
-            if buffer.name and buffer.name in outputs:
-                Path(folder, f"{buffer.index}.output").write_bytes(outputs[buffer.name].tobytes())
-        (judgement,) = ask("judge", selection, Path(folder))
+    with tempfile.TemporaryFile() as values:
+        values.writelines(output.tobytes() for output in outputs.values())
+        values.flush()
+        (judgement,) = ask("judge", selection, _path_of(values), names=list(outputs))
     assert isinstance(judgement, Judgement)
     return judgement
 
@@ -114,5 +122,12 @@ def _missing_signatures(program: Program) -> dict[int, list[str]]:
     return {func_id: [min(each) if len(each) == 1 else "inout" for each in own] for func_id, own in directions.items()}
 
 
-def _read(file: Path, tensor: TensorFiles) -> Array:
-    return np.fromfile(file, np.uint8).view(as_dtype(tensor.dtype)).reshape(tensor.shape)
+def _path_of(file: IO[bytes]) -> Path:
+    """Return the path by which the worker opens a file that has no name, and so is gone however we are ended."""
+    return Path(f"/proc/{os.getpid()}/fd/{file.fileno()}")
+
+
+def _read(file: IO[bytes], offset: int, tensor: TensorPlace) -> Array:
+    dtype = as_dtype(tensor.dtype)
+    data = np.fromfile(_path_of(file), np.uint8, prod(tensor.shape) * dtype.itemsize, offset=offset)
+    return data.view(dtype).reshape(tensor.shape)

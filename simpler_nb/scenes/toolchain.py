@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
-from simpler_nb.scenes.cache import BuildCache, Compilation
+from simpler_nb.machine.build_cache import BuildCache, Compilation
 from simpler_nb.scenes.description import Description, KernelSource
 from simpler_nb.scenes.errors import SceneError
 from simpler_nb.scenes.instrumenting import instrumented_headers
@@ -27,6 +27,7 @@ _UNKNOWN_NAME = re.compile(
     r"'(\w+)'(?: was not declared| has not been declared| does not name| is not a member)|no member named '(\w+)'"
     r"|no arguments to '(\w+)'|fatal error: (\S+): No such file"
 )
+_PTO_NAME = re.compile(r"error: .*'(pto|Tile|GlobalTensor|T[A-Z_]{3,})'")
 _HARDWARE_NAMES = re.compile(
     r"__(builtin_cce|cce|simt|simd)\w*|AscendC|kernel_operator\.h|get_sys_cnt|(ld|st)_dev|get_(icc|imm|arch_ver)"
     r"|ffts_cross_core_sync|wait_flag_dev|(set|wait)_intra_block|copy_(gm|ubuf|cbuf|matrix_cc)_to_\w+|set_atomic_\w+"
@@ -37,7 +38,7 @@ class Toolchain:
     def __init__(self, description: Description, cache: BuildCache) -> None:
         self._description, self._checkout = description, description.checkout
         self._host = _find_compiler(self._checkout.host_compiler, "orchestrations")
-        self._device = _find_compiler(self._checkout.kernel_compiler, "kernels") if description.kernels else ""
+        self._device = _find_compiler(self._checkout.kernel_compiler, "kernels") if description.kernels else ()
         self._probed = cache.folder_of(_shims_in("include") | instrumented_headers(Path(self._checkout.isa)))
         self._host_includes = _include_flags(self._checkout.host_includes)
 
@@ -65,7 +66,7 @@ class Toolchain:
     def needs_hardware(self, output: str) -> bool:
         """Whether a kernel's first error is about a name that only the device's compiler knows, and so no slip."""
         if "[aicore]" in first_message(output):  # an attribute, in a spelling that only that compiler takes
-            return True
+            return not self._description.platform.endswith("sim") and not _PTO_NAME.search(output)
         if not (match := _UNKNOWN_NAME.search(first_error(output))):
             return not self._description.for_simulator and "static assertion" in first_error(output)
         name = next(filter(None, match.groups()))
@@ -74,8 +75,14 @@ class Toolchain:
         use = re.compile(
             rf"[.>]{re.escape(name)}\b" if match[2] else rf"\b{re.escape(name)}\s*[(<]|\b{re.escape(name)}::"
         )
-        headers = Path(self._checkout.isa, "include", "pto", "npu").rglob("*.h*")
-        return any(use.search(header.read_text(errors="replace")) for header in headers)
+
+        def is_used_in(folder: str) -> bool:
+            headers = Path(self._checkout.isa, "include", "pto", folder).rglob("*.h*")
+            return any(use.search(header.read_text(errors="replace")) for header in headers)
+
+        if "'std" in first_message(output) or is_used_in("common") or is_used_in("cpu"):  # so an include would do
+            return False
+        return is_used_in("npu")
 
 
 def first_error(output: str) -> str:
@@ -95,10 +102,10 @@ def _shims_in(folder: str) -> dict[str, str]:
     return {file.name: file.read_text() for file in sorted((SHIMS / folder).iterdir())}
 
 
-def _find_compiler(name: str, builds: str) -> str:
+def _find_compiler(name: str, builds: str) -> tuple[str, ...]:
     if not (found := shutil.which(name)):
         raise SceneError(f"{name} is not on PATH, and upstream compiles {builds} for the CPU with it: install it.")
-    return found
+    return (found,)
 
 
 def _existing(source: str) -> str:

@@ -17,8 +17,8 @@ import simpler_nb as snb
 from simpler_nb import InOut, Input, New
 from simpler_nb.analysis.pipes.problems import diagnose
 from simpler_nb.machine.backend import Backend
+from simpler_nb.machine.build_cache import Compilation
 from simpler_nb.program.text import count
-from simpler_nb.scenes.cache import Compilation
 from simpler_nb.scenes.toolchain import Toolchain
 from tests.bench.measure import Row, ratio
 from tests.kernels import nothing

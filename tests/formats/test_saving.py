@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +9,7 @@ import pytest
 
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New, Output, examples
+from simpler_nb.cli import main
 from simpler_nb.formats.saved import save
 from tests.kernels import bump, copy, edge_rows, fill, verdicts, zeros
 
@@ -139,3 +143,25 @@ def test_blocks_share_an_input_that_does_not_change(tmp_path, monkeypatch):
     assert (tmp_path / "out/args_dump/args.bin").stat().st_size == 4000 * (1 + 3 + 1)
     assert all(record.value.sum() == 1000 for record in capture.dump if record.arg == 0)
     assert capture.dump.find(capture.tasks[0], 1, "before_dispatch").value.sum() == 1000 and capture.compare(run).ok
+
+
+def test_a_save_clears_what_a_killed_one_left_and_keeps_the_users_files(tmp_path):
+    run = varied_graph().run()
+    (run.save(tmp_path / "out") / "notes.txt").write_text("mine")
+    with subprocess.Popen([sys.executable, "-c", ""]) as dead:
+        pass
+    (tmp_path / "out").rename(tmp_path / f".out.{dead.pid}-0123abcd.old")
+    others = [f".out.{os.getpid()}-0123abcd.new", ".out.mine", ".other.0123abcd.new"]
+    for name in (f".out.{dead.pid}-0123abcd.new", ".out.0123abcd.new", *others):
+        (tmp_path / name).mkdir()
+    assert (run.save(tmp_path / "out") / "notes.txt").read_text() == "mine"
+    assert {path.name for path in tmp_path.iterdir()} == {"out", *others}
+
+
+def test_a_tilde_means_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    run = varied_graph().run()
+    assert run.save("~/run").is_dir() and run.to_html("~/page.html").is_file()
+    assert main(["report", "~/run", "--golden=~/run", "-o", "~/other.html"]) == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["home"] and (tmp_path / "home/other.html").is_file()

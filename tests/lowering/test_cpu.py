@@ -233,7 +233,7 @@ def test_cache_reuse(tmp_path):
     compiler = f'"{wrapper}"'
     assert builds(compiler, compiler) >= 1
     assert builds(compiler) == 0
-    (entry,) = tmp_path.rglob("*.so")
+    (entry,) = (path for path in tmp_path.glob("*/builds/*") if path.is_file() and not path.suffix)
     entry.write_text("damaged")
     assert builds(compiler, f"{compiler} -g") == 2
 

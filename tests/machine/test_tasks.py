@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -153,3 +154,18 @@ def test_examples_match_their_golden_and_have_no_findings(name):
     assert [example.verify(seed).status for seed in (None, 1, 2)] == ["match"] * 3
     assert example.graph.check().groups == []
     assert example.graph.check(values=False).groups == []
+
+
+def test_a_predicate_never_quietly_differs_from_its_value():
+    def guarded(element, *test):
+        g = snb.Graph()
+        g.submit(bump, InOut(zeros(g, 1, "x")), when=(g.tensor(element), 0, *test))
+        return g
+
+    with pytest.raises(TypeError, match="bits"):
+        guarded(np.float32([3]), ">", 500)
+    for element, test in ((np.float32([-0.0]), ("==", 0)), (np.uint8([200]), (">", 100))):
+        with pytest.warns(UserWarning, match="counts as False"):
+            assert guarded(element, *test).run()["x"] == 0
+    with warnings.catch_warnings(action="error"):
+        assert guarded(np.float32([3]), ">", 0).run()["x"] == 1

@@ -3,6 +3,10 @@
 import json
 import os
 import shutil
+import signal
+import subprocess
+import sys
+import time
 
 import nbclient
 import nbformat
@@ -94,3 +98,26 @@ def test_lab_opens_a_notebook_that_runs(upstream, run, tmp_path, monkeypatch):
     notebook = nbformat.read(next(tmp_path.glob("debug-scene-*.ipynb")), 4)
     nbclient.execute(notebook, cwd=tmp_path)
     assert "Unordered write after read" in str(notebook.cells[3].outputs)
+
+
+def test_what_a_kernel_prints_leaves_json_whole_and_is_cut_with_a_note(edited, capsys):
+    prints = '    puts("FIRST");\n    for (int i = 0; i < 200000; i++) printf("line %d\\n", i);\n'
+    edited("add.cpp", "\n\n", "\n#include <cstdio>\n")
+    scene = edited("add.cpp", "    float amount", prints + "    float amount") / "scene.py"
+    assert main(["compare", str(scene), "--case", "chain", "--json"]) == 0
+    out, err = capsys.readouterr()
+    assert json.loads(out) and all(words in err for words in ("FIRST", "left out", "line 199999"))
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_command_that_is_ended_leaves_no_tensors(edited, tmp_path, ending):
+    waits = "        import os, time; open(os.environ['READY'], 'w'); time.sleep(60)\n"
+    head = "    def compute_golden"
+    scene = edited("scene.py", head, f"    def compare_outputs(self, *args):\n{waits}\n{head}") / "scene.py"
+    (scratch := tmp_path / "scratch").mkdir()
+    environment = os.environ | {"TMPDIR": str(scratch), "READY": str(tmp_path / "ready")}
+    with subprocess.Popen([sys.executable, "-m", "simpler_nb", "compare", scene], env=environment) as process:
+        while process.poll() is None and not (tmp_path / "ready").exists():
+            time.sleep(0.05)
+        process.send_signal(ending)
+    assert (tmp_path / "ready").exists() and [path for path in scratch.rglob("*") if path.is_file()] == []

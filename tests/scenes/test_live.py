@@ -16,7 +16,7 @@ import pytest
 
 import simpler_nb as snb
 from simpler_nb import Input, New, Output
-from simpler_nb.scenes import cache
+from simpler_nb.machine.build_cache import BuildCache
 from tests.scenes.lines import WORKSHOP, at, kinds, only
 
 
@@ -166,22 +166,66 @@ def test_no_process_outlives_an_owner_that_is_killed(workshop):
 
 
 def test_an_edit_recompiles_only_what_it_reaches(workshop, edited, monkeypatch):
-    before, compiled, start = workshop("chain", folder=edited()), [], cache._start
+    workshop("chain", folder=edited())
+    compiled, compile_one = [], BuildCache.compile
     monkeypatch.setattr(
-        cache, "_start", lambda job, stem: (compiled.append(job.source.split("/")[-1]), start(job, stem))[1]
+        BuildCache, "compile", lambda cache, job: compiled.append(job.source.split("/")[-1]) or compile_one(cache, job)
     )
     assert workshop("chain", folder=edited()).verify().ok and compiled == []
     assert not workshop("chain", folder=edited("orchestration.cpp", "middle, 1)", "middle, 7)")).verify().ok
     assert compiled == ["orchestration.cpp"]
     workshop("chain", folder=edited("rows.hpp", "struct Rows", "// edited\nstruct Rows"))
     assert sorted(compiled[1:]) == ["add.cpp", "misbehave.cpp", "relay.cpp"]
-    assert before.verify().ok
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("add.cpp", "+ amount", "- amount"),
+        ("orchestration.cpp", "middle, 1)", "middle, 7)"),
+        ("scene.py", "args.a + 3", "args.a + 4"),
+    ],
+)
+def test_an_open_scene_follows_an_edit_and_its_old_graph_refuses(workshop, edited, name, old, new):
+    scene = workshop("chain", folder=edited())
+    graph, run = scene.graph, scene.graph.run()
+    assert scene.verify().ok and scene.graph is graph
+    edited(name, old, new)
+    assert name in repr(scene) and name in repr(graph)
+    for use in (graph.check, graph.run, graph.debug, graph.explore, graph.to_dot, lambda: graph.tasks):
+        with pytest.raises(ValueError, match=name):
+            use()
+    assert scene.verify().status == "mismatch" and scene.debug()._session.comparison.status == "mismatch"
+    assert run.compare().ok
+    edited(name, new, old)
+    assert scene.verify().ok
+
+
+def test_what_was_built_on_an_edited_scene_is_refused_and_not_dropped(workshop, edited):
+    scene, own = workshop("chain", folder=edited()), snb.Graph()
+    own.submit(scene.kernels["ADD"], snb.Input(own.tensor(np.ones((4, 16), "float32"))), snb.New((4, 16)), 1.0)
+    scene.graph.dummy()
+    edited("rows.hpp", "struct Rows", "// edited\nstruct Rows")
+    for use in (own.run, own.check, own.explore, scene.verify):
+        with pytest.raises(ValueError, match=r"rows\.hpp has changed"):
+            use()
+
+
+def test_a_file_that_the_test_reads_is_followed(workshop, edited):
+    folder = edited("scene.py", "args.a + 3", "args.a + int(open(__file__ + '.txt').read())")
+    (folder / "scene.py.txt").write_text("3")
+    scene = workshop("chain", folder=folder)
+    assert scene.verify().ok
+    (folder / "scene.py.txt").write_text("4")
+    assert scene.verify().status == "mismatch"
 
 
 @pytest.mark.parametrize(
     ("name", "old", "new", "words"),
     [
         ("add.cpp", "+ amount", "+ amout", r"add.cpp does not compile:\n.*add.cpp:8:\d+: error: 'amout' was not"),
+        ("add.cpp", '#include "rows.hpp"', '#include "tensor.h"', "add.cpp does not compile"),
+        ("add.cpp", "    float amount", "    TLOAD(0);\n    float amount", "does not compile"),
         ("orchestration.cpp", "CoreTaskArgs args;", "CoreTaskArgs args", "orchestration.cpp does not compile"),
         ("scene.py", '"aicpu_orchestration_entry"', '"main"', "cannot be loaded .undefined symbol: main"),
         ("scene.py", '"orchestration.cpp",', '"gone.cpp",', "gone.cpp, which does not exist"),
@@ -212,11 +256,11 @@ def test_a_missing_case_platform_or_compiler_gets_one_sentence(workshop, monkeyp
 def test_a_kernel_for_hardware_alone_leaves_the_declared_views(workshop, edited, old, new):
     folder = edited("add.cpp", old, new)
     with pytest.warns(UserWarning, match="ADD only builds for hardware"):
-        scene = snb.scene(folder / "scene.py", "race")
+        scene = snb.scene(folder / "scene.py", "race", platform="a2a3")
     report = scene.graph.check()
     assert kinds(report) == {"war"} and "only builds for hardware" in report.unchecked[0]
     assert scene.verify().status == "unknown" and "ADD" in repr(scene.debug()._session.program.tasks[0])
-    assert workshop("relay", folder=folder).graph.run()["out"][0, 0] == 4
+    assert workshop("relay", folder=folder, platform="a2a3").graph.run()["out"][0, 0] == 4
 
 
 def test_a_tests_own_comparison_has_the_last_word(workshop, edited):

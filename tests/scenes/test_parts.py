@@ -1,6 +1,5 @@
 """The parts of opening a scene that need no upstream."""
 
-import shutil
 import sys
 from types import SimpleNamespace
 
@@ -17,10 +16,8 @@ from simpler_nb.machine.shared_heap import shared_heap
 from simpler_nb.program.geometry.spans import Spans
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.records import SourceLine
-from simpler_nb.scenes.cache import BuildCache, Compilation, Rejected
 from simpler_nb.scenes.instrumenting import with_probes
 from simpler_nb.scenes.names import argument_lines, output_names
-from simpler_nb.scenes.toolchain import first_message
 from tests.scenes.lines import WORKSHOP
 
 BYTE = np.dtype("uint8")
@@ -49,24 +46,6 @@ def test_the_shared_heap_gives_zeroed_memory_again():
     del memory
     again, same = shared_heap().allocate(40 << 20)
     assert same == address and again[-1] == 0
-
-
-@pytest.mark.skipif(not shutil.which("c++"), reason="there is no C++ compiler")
-def test_the_cache_goes_by_the_contents_of_headers(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    (folder := tmp_path / "a $folder #1").mkdir()
-    (folder / "x.cpp").write_text('#include "x.h"\nint f() { return X; }\n')
-    job = Compilation(shutil.which("c++"), ("-c",), str(folder / "x.cpp"))
-
-    def build(header):
-        (folder / "x.h").write_text(header)
-        found = BuildCache().find(job)
-        return (found, "kept") if found else (dict(BuildCache().compile([job]))[job], "compiled")
-
-    first, second, back = (build(f"#define X {value}") for value in (1, 2, 1))
-    assert (first[1], second[1]) == ("compiled", "compiled") and first[0] != second[0] and back == (first[0], "kept")
-    rejected = build("#define X y")[0]
-    assert isinstance(rejected, Rejected) and "'y'" in first_message(rejected.output).splitlines()[0]
 
 
 def test_the_text_around_a_submit_names_its_tensors():

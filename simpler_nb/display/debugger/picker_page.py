@@ -25,8 +25,8 @@ show();
 def write_picker_page(path: Path, title: str, pages: Mapping[str, str], first: str, remarks: Sequence[str]) -> Path:
     options = "".join(f"<option{' selected' * (rank == first)}>{escape(rank)}</option>" for rank in pages)
     held = "".join(f'<template data-page="{escape(page)}"></template>' for page in pages.values())
-    path.expanduser().parent.mkdir(parents=True, exist_ok=True)
-    path.expanduser().write_text(
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(
         f'<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
         f"<title>{escape(title)}</title><style>{_STYLE}</style><header><h1>{escape(title)}</h1>"
         f"<label>Rank <select>{options}</select></label><p>{markup.prose(' '.join(remarks))}</p></header>"

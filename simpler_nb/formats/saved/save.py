@@ -1,5 +1,7 @@
 """Saves a run as a folder. It is built beside its place and renamed into it, so it is never seen half written."""
 
+import os
+import re
 import shutil
 import uuid
 from functools import partial
@@ -32,9 +34,11 @@ def save(execution: Execution, folder: Path) -> Path:
     if not execution.program.known.orchestration or execution.program.lanes:
         raise ValueError("Only a run of a Graph can be saved: this one has no kernels on cores.")
     target = folder.expanduser().resolve()
+    _clear_drafts(target)
     _refuse_foreign(target)
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft, old = (target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.{role}") for role in ("new", "old"))
+    stem = f".{target.name}.{os.getpid()}-{uuid.uuid4().hex[:8]}"
+    draft, old = target.with_name(f"{stem}.new"), target.with_name(f"{stem}.old")
     draft.mkdir()
     try:
         with collector_paused():
@@ -49,7 +53,29 @@ def save(execution: Execution, folder: Path) -> Path:
         shutil.rmtree(draft, ignore_errors=True)
         raise
     shutil.rmtree(old, ignore_errors=True)
-    return folder
+    return folder.expanduser()
+
+
+def _clear_drafts(target: Path) -> None:
+    """Remove what killed saves left. One that was killed between its two renames gets its earlier save back."""
+    for path in sorted(target.parent.glob(".*")):
+        match = re.fullmatch(rf"\.{re.escape(target.name)}\.(?:(\d+)-)?[0-9a-f]{{8}}\.(new|old)", path.name)
+        if match and not (match[1] and _may_be_writing(int(match[1]), path)):
+            if match[2] == "old" and not target.exists():
+                path.rename(target)
+            else:
+                shutil.rmtree(path, ignore_errors=True)
+
+
+def _may_be_writing(process: int, draft: Path) -> bool:
+    """A process that started after the draft last changed only has the same id as the one that made it."""
+    import psutil
+
+    try:
+        saver = psutil.Process(process)
+        return saver.status() != psutil.STATUS_ZOMBIE and saver.create_time() <= draft.stat().st_ctime + 1
+    except (psutil.Error, OSError):
+        return False
 
 
 def _ours_among(root: Path, folder: str, names: list[str]) -> list[str]:

@@ -1,16 +1,12 @@
-"""Compile a source to a shared library, once: entries of the cache appear by atomic rename."""
+"""Compiles generated code to a shared library, through the build cache."""
 
 import ctypes
-import hashlib
 import os
-import platform
 import shlex
-import subprocess
-import tempfile
-from functools import cache
+import shutil
 from pathlib import Path
 
-from platformdirs import user_cache_path
+from simpler_nb.machine.build_cache import BuildCache, Compilation
 
 EMULATOR_HEADER = Path(__file__).with_name("emulator") / "cuda_runtime.h"
 CPU_FLAGS = ("-std=c++17", "-O2", "-fPIC", "-shared", "-ffp-contract=off", "-fwrapv")
@@ -35,39 +31,18 @@ def load_library(source: str, target: str) -> ctypes.CDLL:
 
 def build(source: str, target: str) -> Path:
     compiler = ("nvcc",) if target == "cuda" else tuple(shlex.split(os.environ.get("CXX", ""))) or ("c++",)
-    flags, header = list(NVCC_FLAGS if target == "cuda" else CPU_FLAGS), ""
-    if target == "cuda-emulated":
-        flags, header = [*flags, "-pthread", f"-I{EMULATOR_HEADER.parent}"], EMULATOR_HEADER.read_text()
-    identity = (source, header, compiler, flags, _version(compiler, os.environ.get("PATH")), platform.machine())
-    folder = user_cache_path("simpler_nb") / "kernels"
-    library = folder / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}.so"
-    if not library.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            text = Path(scratch, "kernel.cu" if target == "cuda" else "kernel.cpp")
-            text.write_text(source, encoding="utf-8")
-            _run([*compiler, *flags, str(text), "-o", str(output := text.with_suffix(".so"))])
-            if not output.exists():
-                raise BuildError(f"`{shlex.join(compiler)}` succeeded but wrote no library. Is it a C++ compiler?")
-            output.replace(library)
-    return library
-
-
-@cache
-def _version(compiler: tuple[str, ...], _search_path: str | None) -> str:
-    return _run([*compiler, "--version"])
-
-
-def _run(command: list[str]) -> str:
-    try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
-    except OSError as error:
-        remedy = (
+    if not shutil.which(compiler[0]):
+        advice = (
             'Install the CUDA toolkit, or use target="cuda-emulated", which needs only a C++ compiler.'
-            if command[0] == "nvcc"
+            if target == "cuda"
             else "Install a C++17 compiler such as g++ or clang++, or name one in the CXX environment variable."
         )
-        raise BuildError(f"Cannot run the compiler: `{shlex.join(command)}`: {error.strerror}. {remedy}") from None
-    if done.returncode:
-        raise BuildError(f"`{shlex.join(command)}` failed with status {done.returncode}:\n{done.stdout}{done.stderr}")
-    return done.stdout
+        raise BuildError(f"Cannot find the compiler `{compiler[0]}`. {advice}")
+    flags, name = (NVCC_FLAGS, "kernel.cu") if target == "cuda" else (CPU_FLAGS, "kernel.cpp")
+    emulator = ("-pthread", f"-I{EMULATOR_HEADER.parent}") if target == "cuda-emulated" else ()
+    cache = BuildCache()
+    job = Compilation(compiler, (*flags, *emulator), str(cache.folder_of({name: source}) / name), target != "cuda")
+    product = cache.find(job) or cache.compile(job)
+    if product.path is None:
+        raise BuildError(f"`{shlex.join([*compiler, *job.arguments, job.source])}` made no library:\n{product.output}")
+    return product.path

@@ -11,15 +11,16 @@ from typing import Any
 
 from . import Unusable, unknown_version
 from .cases import Choice, choose, seed_everything
+from .files_read import FilesRead
 
 Send = Callable[[dict[str, Any]], None]
 _RING_SETTINGS = {"task_window": "ring_task_window", "heap_bytes": "ring_heap", "dep_pool": "ring_dep_pool"}
 
 
 def answer(request: dict[str, Any], send: Send) -> None:
+    files = FilesRead()
     seed_everything(request["seed"])
     choice = choose(Path(request["path"]), request["case"], request["platform"], request["params"])
-    folder = Path(request["folder"])
     if request["verb"] == "describe":
         try:
             description = _describe(choice)
@@ -27,11 +28,12 @@ def answer(request: dict[str, Any], send: Send) -> None:
             raise Unusable(unknown_version(str(error))) from None
         except KeyError as error:
             raise Unusable(f"An entry of the test's sources has no {error}: add it.") from None
-        send(description)
+        send({**description, "files": files.so_far()})
     seed_everything(request["seed"])
     args = choice.test.generate_args(choice.case["params"])
     verbs: dict[str, Any] = {"describe": _write_values, "judge": _judge, "capture": _capture}
-    send(verbs[request["verb"]](choice, args, folder, **request["options"]))
+    result = verbs[request["verb"]](choice, args, Path(request["place"]), **request["options"])
+    send({**result, "files": files.so_far()})
 
 
 def _describe(choice: Choice) -> dict[str, Any]:
@@ -138,14 +140,15 @@ def _bytes_of(tensor: Any) -> Any:
     return (ctypes.c_char * (tensor.numel() * tensor.element_size())).from_address(tensor.data_ptr())
 
 
-def _write_values(choice: Choice, args: Any, folder: Path) -> dict[str, Any]:
+def _write_values(choice: Choice, args: Any, file: Path) -> dict[str, Any]:
     from simpler.task_interface import scalar_to_uint64
     from simpler_setup import torch_dtype_to_datatype
 
-    def write(tensor: Any, name: str) -> str:
-        whole = tensor.detach().contiguous()
-        (folder / name).write_bytes(_bytes_of(whole) if whole.numel() else b"")
-        return name
+    def write(tensor: Any) -> int:
+        whole, offset = tensor.detach().contiguous(), file.stat().st_size
+        with file.open("ab") as stream:
+            stream.write(_bytes_of(whole) if whole.numel() else b"")
+        return offset
 
     directions, outputs, golden = _directions(choice, args), _outputs(choice, args), _golden(choice, args)
     tensors = [
@@ -154,23 +157,23 @@ def _write_values(choice: Choice, args: Any, folder: Path) -> dict[str, Any]:
             "dtype": torch_dtype_to_datatype(getattr(args, name).dtype).name,
             "shape": list(getattr(args, name).shape) or [1],
             "direction": direction,
-            "initial": write(getattr(args, name), f"{position}.initial"),
-            "golden": write(getattr(golden, name), f"{position}.golden") if golden and name in outputs else None,
+            "initial": write(getattr(args, name)),
+            "golden": write(getattr(golden, name)) if golden and name in outputs else None,
         }
-        for position, (name, direction) in enumerate(directions.items())
+        for name, direction in directions.items()
     ]
     scalars = [scalar_to_uint64(spec.value) for spec in args.specs if spec.name not in directions]
     return {"type": "values", "tensors": tensors, "scalars": scalars}
 
 
-def _judge(choice: Choice, args: Any, folder: Path) -> dict[str, Any]:
-    """The test's own comparison, of the outputs in the folder."""
+def _judge(choice: Choice, args: Any, file: Path, names: list[str]) -> dict[str, Any]:
+    """Make the test's own comparison of these outputs, which lie one after another in the file."""
     golden = _golden(choice, args)
-    for position, name in enumerate(args.tensor_names()):
-        if (file := folder / f"{position}.output").exists() and file.stat().st_size:
-            result = getattr(args, name).contiguous().clone()
-            _bytes_of(result).raw = file.read_bytes()
-            getattr(args, name).copy_(result)
+    with file.open("rb") as stream:
+        for name in names:
+            if (result := getattr(args, name).contiguous().clone()).numel():
+                stream.readinto(_bytes_of(result))
+                getattr(args, name).copy_(result)
     return _verdict(choice, args, golden)
 
 
