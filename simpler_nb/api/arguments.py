@@ -21,7 +21,7 @@ Tensors = list[Arg | Allocation]
 After = Task | Iterable[Task]
 
 
-def split_arguments(ledger: Ledger, arguments: Sequence[object]) -> tuple[Tensors, tuple[Any, ...]]:
+def split_arguments(ledger: Ledger[Task], arguments: Sequence[object]) -> tuple[Tensors, tuple[Any, ...]]:
     tensors: Tensors = []
     scalars = []
     for position, argument in enumerate(arguments):
@@ -38,7 +38,7 @@ def split_arguments(ledger: Ledger, arguments: Sequence[object]) -> tuple[Tensor
     return tensors, tuple(scalars)
 
 
-def view_of(ledger: Ledger, tensor: Tensor) -> View:
+def view_of(ledger: Ledger[Task], tensor: Tensor) -> View:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"Expected a tensor of the graph, not {type(tensor).__name__}.")
     buffers, index = ledger.builder.buffers, tensor._buffer.index
@@ -47,7 +47,7 @@ def view_of(ledger: Ledger, tensor: Tensor) -> View:
     return tensor._view
 
 
-def remade_over(ledger: Ledger, tensor: Tensor, version: int) -> Remade:
+def remade_over(ledger: Ledger[Task], tensor: Tensor, version: int) -> Remade:
     view = view_of(ledger, tensor)
     if not view.is_contiguous:
         raise ValueError(f"A tensor can be made only over memory in one piece, and {tensor!r} has gaps.")
@@ -66,7 +66,7 @@ def kernels_of(work: object, tensors: Tensors, scalars: tuple[Any, ...]) -> Slot
 
 
 def launch_of(
-    ledger: Ledger,
+    ledger: Ledger[Task],
     argument_count: int,
     after: After = (),
     after_wait: After = (),
@@ -88,7 +88,7 @@ def launch_of(
     return Launch(tuple(dependencies), int(blocks), bool(sync_start), predicate, tuple(map(int, marks)), bool(early))
 
 
-def _indices(ledger: Ledger, tasks: After | None) -> list[int]:
+def _indices(ledger: Ledger[Task], tasks: After | None) -> list[int]:
     indices = []
     tasks = () if tasks is None else tasks
     for task in tasks if isinstance(tasks, Iterable) and not isinstance(tasks, str) else [tasks]:
@@ -100,7 +100,7 @@ def _indices(ledger: Ledger, tasks: After | None) -> list[int]:
     return indices
 
 
-def _predicate(ledger: Ledger, when: tuple[Tensor, Any, str, int]) -> Predicate:
+def _predicate(ledger: Ledger[Task], when: tuple[Tensor, Any, str, int]) -> Predicate:
     if not isinstance(when, tuple | list) or len(when) != 4 or when[2] not in COMPARISONS:
         raise ValueError(
             f"when= is (tensor, index, operator, number), with one of the operators {' '.join(COMPARISONS)}"
@@ -137,7 +137,7 @@ def _as_scalar(value: object, position: int) -> Any:
     raise TypeError(f"Argument {position} must be a tagged tensor or a number, not {type(value).__name__}.{hint}")
 
 
-def _refuse_stranger(ledger: Ledger, handle: Tensor | Task) -> NoReturn:
+def _refuse_stranger(ledger: Ledger[Task], handle: Tensor | Task) -> NoReturn:
     if handle._graph is ledger and handle._cell:
         problem = "was dropped when a cell was run again or failed"
     elif handle._graph is ledger:

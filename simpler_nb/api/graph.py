@@ -32,10 +32,11 @@ from simpler_nb.notebook.cells import Cell
 from simpler_nb.notebook.ledger import Ledger
 from simpler_nb.notebook.source import SourceLines
 from simpler_nb.program.builder import Builder, Mark
+from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import as_dtype
 from simpler_nb.program.errors import KernelFailure, Refusal
 from simpler_nb.program.geometry.view import as_index, as_shape
-from simpler_nb.program.kernel import NO_KERNELS, Kernel, Slots
+from simpler_nb.program.kernel import NO_KERNELS, Slots
 from simpler_nb.program.lazy import Prefix
 from simpler_nb.program.records import PLAIN_LAUNCH, Launch, SourceLine, TaskKind, kernel_name_of, kind_of
 from simpler_nb.program.text import count
@@ -58,7 +59,7 @@ class Graph(Subject):
     def __init__(self, runtime: str = DEFAULT_RUNTIME) -> None:
         if runtime not in runtimes():
             raise ValueError(f"Unknown runtime {runtime!r}. Choose from {', '.join(runtimes())}.")
-        self._ledger = Ledger(Builder(runtime), self)
+        self._ledger: Ledger[Task] = Ledger(Builder(runtime), self)
         self._sources = SourceLines()
         self._latest_catalog: Catalog | None = None
         self._machine: Machine | None = None  # a scene's own, which stands in where none is given
@@ -70,7 +71,8 @@ class Graph(Subject):
     def _of(cls, builder: Builder, machine: Machine, notes: Sequence[str]) -> "Graph":
         """Take over what another front end has built."""
         graph = cls()
-        graph._ledger = ledger = Ledger(builder, graph)
+        graph._ledger = Ledger(builder, graph)
+        ledger = graph._ledger
         ledger.handles.extend([Task(record, builder.buffers, ledger, None) for record in builder.tasks])
         graph._machine, graph._notes = machine, notes
         return graph
@@ -133,12 +135,8 @@ class Graph(Subject):
         ledger = self._ledger
         cell = ledger.change()
         tensors, scalars = arguments.split_arguments(ledger, args)
-        kind: TaskKind
-        if type(kernel) is Kernel:
-            label, kind, kernels = kernel.name, kernel.core, kernel._alone
-        else:
-            kernels = arguments.kernels_of(kernel, tensors, scalars)
-            label, kind = kernel_name_of(kernels), "mix" if kernels == NO_KERNELS else kind_of(kernels)
+        kernels = arguments.kernels_of(kernel, tensors, scalars)
+        label, kind = kernel_name_of(kernels), "mix" if kernels == NO_KERNELS else kind_of(kernels)
         launch = PLAIN_LAUNCH
         if after or after_wait or blocks != 1 or when or dump is not False or early:
             launch = arguments.launch_of(ledger, len(args), after, after_wait, blocks, sync_start, when, dump, early)
@@ -190,6 +188,7 @@ class Graph(Subject):
         """Wait for the tensor's writers and for the tasks that retain them, then set one element."""
         self._access(True, tensor, index, value, self._caller())
 
+    @collector_paused()
     def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report[Run]:
         """Find races, lifetime errors and false edges. With values=False, no kernel is run.
 
@@ -298,6 +297,7 @@ class Graph(Subject):
                     "Take the kernel from `scene.kernels` again, and submit its tasks again."
                 )
 
+    @collector_paused()
     def _start(
         self,
         machine: Machine | None,
@@ -316,7 +316,7 @@ class Graph(Subject):
             warnings.warn(
                 f"The orchestration asked for the number of cores and was told {own.clusters} clusters, so on "
                 f"{given.clusters} it might submit other tasks. Open the scene with that platform=.",
-                stacklevel=4,
+                stacklevel=5,
             )
         return given or own
 
@@ -342,8 +342,7 @@ class Graph(Subject):
         except BaseException as error:
             self._recover(error, *before)
             raise
-        task: Task = handles[-1]
-        return task
+        return handles[-1]
 
     def _whole(self, operation: Callable[..., Result], *args: object) -> Result:
         before = len(self._ledger.builder.ops), len(self._ledger.builder.buffers), len(self._ledger.handles)

@@ -17,7 +17,7 @@ class _Forwarded(int):
     """Python shares small integers, and a forwarded scalar is known by its identity."""
 
 
-def submit_graph(ledger: Ledger, body: Callable[..., object], args: Sequence[object], source: SourceLine) -> Task:
+def submit_graph(ledger: Ledger[Task], body: Callable[..., object], args: Sequence[object], source: SourceLine) -> Task:
     if not callable(body):
         raise TypeError(f"submit_graph() takes a function that submits tasks first, not {type(body).__name__}.")
     cell, builder = ledger.change(), ledger.builder

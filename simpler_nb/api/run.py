@@ -27,6 +27,7 @@ from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.native import call_on_copies, is_native
 from simpler_nb.machine.replay import dumped_arguments
 from simpler_nb.machine.trace import ScopeStat
+from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.errors import KernelFailure, Refusal, spell_fault
 from simpler_nb.program.target import DEFAULT_TARGET, Target
@@ -136,6 +137,7 @@ class Run(Executed):
                 invoke(record, kernel, found[0], block, lane)
         return tuple(array for array in found[0] if array.flags.writeable)
 
+    @collector_paused()
     def save(self, folder: str | PathLike[str]) -> Path:
         """Write upstream's files, a Perfetto trace, and one file of our own; `snb.load` opens them."""
         return save(self._with_accesses(), Path(folder))

@@ -11,6 +11,7 @@ from simpler_nb.api.tensor import Tensor
 from simpler_nb.machine.dump import Dump, Unknown
 from simpler_nb.machine.replay import dumped_scalars
 from simpler_nb.notebook.cells import Cell
+from simpler_nb.notebook.ledger import Handle
 from simpler_nb.program import records
 from simpler_nb.program.geometry.overlap import Overlap
 from simpler_nb.program.geometry.view import Buffer, View
@@ -34,10 +35,10 @@ class Argument:
         return str(self.value) if self.tag == "scalar" else f"{self.tag}({self.tensor!r})"
 
 
-class Task:
+class Task(Handle):
     """A submitted task. `id` is upstream's `ring << 32 | local`, and `index` its position in `.tasks` or `.nodes`."""
 
-    __slots__ = ("_buffers", "_cell", "_dump", "_graph", "_nodes", "_record", "_skipped")
+    __slots__ = ("_buffers", "_dump", "_graph", "_nodes", "_record", "_skipped")
 
     def __init__(
         self,

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 
 from simpler_nb.notebook.cells import Cell
+from simpler_nb.notebook.ledger import Handle
 from simpler_nb.program.dtypes import Array, DType, as_dtype, dtype_label
 from simpler_nb.program.geometry import view as views
 from simpler_nb.program.geometry.view import Buffer, Shape, View, as_shape
@@ -13,10 +14,10 @@ from simpler_nb.program.records import Allocation, Arg, Remade, Tag
 from simpler_nb.program.spelling import spell_view_of
 
 
-class Tensor:
+class Tensor(Handle):
     """Names elements of a buffer. It holds no values: those belong to a run."""
 
-    __slots__ = ("_buffer", "_cell", "_graph", "_manual_dep", "_read", "_remade", "_view", "_written")
+    __slots__ = ("_buffer", "_graph", "_manual_dep", "_remade", "_view")
 
     def __init__(
         self,
@@ -29,8 +30,6 @@ class Tensor:
     ) -> None:
         self._buffer, self._view, self._graph, self._cell = buffer, view, graph, cell
         self._remade, self._manual_dep = remade, manual_dep
-        self._read: Arg | None = None  # how it was last passed, which later tasks share
-        self._written: Arg | None = None
 
     @property
     def name(self) -> str | None:
@@ -98,15 +97,8 @@ class Tagged:
             hints = {"ndarray": " Bring an array in with g.tensor(array).", "Task": " Use the task's .output."}
             kind = type(tensor).__name__
             raise TypeError(f"{self._tag.spelling}() takes a tensor of the graph, not {kind}.{hints.get(kind, '')}")
-        tag, is_manual = self._tag, True if manual_dep else tensor._manual_dep
-        arg = tensor._written if tag.writes else tensor._read
-        if arg is None or arg.tag is not tag or arg.manual_dep is not is_manual:
-            arg = Arg(tag, tensor._view, is_manual, tensor._remade.start if tensor._remade else 0, tensor._remade)
-            if tag.writes:
-                tensor._written = arg
-            else:
-                tensor._read = arg
-        self._tensor, self._arg = tensor, arg
+        remade, is_manual = tensor._remade, bool(manual_dep) or tensor._manual_dep
+        self._tensor, self._arg = tensor, Arg(self._tag, tensor._view, is_manual, remade.start if remade else 0, remade)
 
     def __repr__(self) -> str:
         return f"{self._tag.spelling}({self._tensor!r}{', manual_dep=True' if self._arg.manual_dep else ''})"

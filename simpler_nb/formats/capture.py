@@ -32,7 +32,6 @@ from simpler_nb.machine.logged import Logged
 from simpler_nb.machine.runtimes import DEFAULT_RUNTIME
 from simpler_nb.machine.stopping import stopped
 from simpler_nb.machine.trace import Trace
-from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.ids import RING_SHIFT
 from simpler_nb.program.records import Program
 from simpler_nb.program.target import DEFAULT_TARGET, HOST_RUNTIME
@@ -48,8 +47,7 @@ def read_capture(
     or else from beside a file that is named.
     """
     folders = [path if isinstance(path, Folder) else locate(path) for path in paths]
-    with collector_paused():
-        return _Reader(folders, announce).execution(), folders[0]
+    return _Reader(folders, announce).execution(), folders[0]
 
 
 def read_logs(paths: list[Path]) -> tuple[Logged, Folder]:

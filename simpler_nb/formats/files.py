@@ -1,6 +1,5 @@
 """Reads one file of a capture, wherever it lies and however it was saved, within the size limits."""
 
-import codecs
 import gzip
 import io
 import lzma
@@ -10,15 +9,14 @@ import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import IO, Any, TypeVar, cast
 
 import msgspec
-from zlib_ng import zlib_ng
 
-from simpler_nb.program.text import byte_size
+from simpler_nb.program.text import as_text, byte_size
 
 MAX_JSON_BYTES = 1 << 30
 MAX_UNPACKED_PAYLOAD_BYTES = 16 << 30  # a plain args.bin has no limit: it is read in place
@@ -26,7 +24,6 @@ READ_ERRORS = (
     OSError,
     EOFError,
     zlib.error,
-    cast(type[Exception], zlib_ng.error),
     lzma.LZMAError,
     zipfile.BadZipFile,
     tarfile.TarError,
@@ -34,7 +31,6 @@ READ_ERRORS = (
     RuntimeError,
 )
 _BLOCK = 1 << 20
-_PACKED_PIECE = 1 << 12
 _GZIP_MAGIC = b"\x1f\x8b"
 Decoded = TypeVar("Decoded")
 
@@ -53,79 +49,38 @@ class File:
     stamp: Callable[[], object]
     in_archive: bool = False
 
-    def text(self) -> bytes:
-        """As UTF-8, unpacked and without a byte-order mark."""
-        data = b"".join(self._pieces())
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return data.decode("utf-16", "replace").encode()
-        return data.removeprefix(codecs.BOM_UTF8)
-
-    def stream(self) -> io.BufferedReader:
-        """Unpacked as it is read, and otherwise as it was saved. Reading can raise BadFile."""
-        return io.BufferedReader(_Joined(self._pieces()), _BLOCK // 8)
-
-    def beginning(self) -> bytes:
-        """Its first few kilobytes, unpacked."""
-        with self.open() as stream:
-            data = stream.read(1 << 12)
-        return zlib.decompressobj(wbits=31).decompress(data, 1 << 12) if data.startswith(_GZIP_MAGIC) else data
-
-    def json(self, schema: type[Decoded]) -> Decoded:
-        return decode(self.text(), schema, self.name)
-
-    def _pieces(self) -> Iterator[bytes]:
-        room = MAX_JSON_BYTES
-        too_large = BadFile(f"{self.name} is larger than the limit of {byte_size(room)}.")
-        if self.size > room:
-            raise too_large
+    @contextmanager
+    def unpacked(self) -> Iterator[io.BufferedIOBase]:
+        """Open it for reading, through gzip if it is packed. A failure to read raises BadFile."""
         try:
-            with self.open() as stream:
-                data = stream.read()
-            for piece in _gunzip(data) if data.startswith(_GZIP_MAGIC) else [data]:
-                if (room := room - len(piece)) < 0:
-                    raise too_large
-                yield piece
+            with self.open() as opened:
+                stream: Any = opened if hasattr(opened, "peek") else io.BufferedReader(cast(Any, opened))
+                yield gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(_GZIP_MAGIC) else stream
         except READ_ERRORS as error:
             raise BadFile(f"{self.name} is cut off or cannot be read: {error}") from None
 
+    def text(self) -> bytes:
+        """Return its contents as UTF-8, without a byte-order mark."""
+        data = io.BytesIO()
+        with self.unpacked() as stream:
+            while block := stream.read(_BLOCK):
+                if max(self.size, data.tell() + data.write(block)) > MAX_JSON_BYTES:
+                    raise BadFile(f"{self.name} is larger than the limit of {byte_size(MAX_JSON_BYTES)}.")
+        return text if (text := data.getvalue()).isascii() else as_text(text).encode()
 
-class _Joined(io.RawIOBase):
-    def __init__(self, pieces: Iterator[bytes]) -> None:
-        self._pieces, self._current = pieces, io.BytesIO()
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not (length := self._current.readinto(buffer)) and (piece := next(self._pieces, None)) is not None:
-            self._current = io.BytesIO(piece)
-        return length
+    def json(self, schema: type[Decoded]) -> Decoded:
+        return decode(self.text(), schema, self.name)
 
 
 def decode(text: bytes, schema: type[Decoded], where: str) -> Decoded:
     """Numbers may be spelled as strings, and unknown keys are ignored."""
     try:
-        try:
-            return msgspec.json.decode(text, type=schema, strict=False)
-        except UnicodeDecodeError:  # saved in a Windows code page
-            return msgspec.json.decode(text.decode("cp1252", "replace"), type=schema, strict=False)
+        return msgspec.json.decode(text, type=schema, strict=False)
     except msgspec.ValidationError as error:
         raise BadFile(f"{where}: {error}.") from None
-    except (msgspec.DecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         problem = "is cut off" if "truncated" in str(error) else f"is not valid JSON ({error})"
         raise BadFile(f"{where} {problem if text.strip() else 'is empty'}.") from None
-
-
-def _gunzip(data: bytes) -> Iterator[bytes]:
-    """In pieces that stay in the cache. On the runtime's files, zlib-ng is four times as quick as zlib."""
-    packed = io.BytesIO(data)
-    while data.startswith(_GZIP_MAGIC, packed.tell()):
-        unpacker = zlib_ng.decompressobj(wbits=31)
-        while not unpacker.eof:
-            if not (piece := packed.read(_PACKED_PIECE)):
-                raise EOFError("the gzip stream ends early")
-            yield unpacker.decompress(piece)
-        packed.seek(-len(unpacker.unused_data), io.SEEK_CUR)
 
 
 class Payloads:

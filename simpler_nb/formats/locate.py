@@ -197,10 +197,8 @@ def _kind_of(name: str) -> str | None:
 
 def _kind_by_content(file: File) -> str:
     """For a JSON file that has been renamed. Any other may be a log."""
-    try:
-        is_json = file.beginning().lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
-    except READ_ERRORS as error:
-        raise BadFile(f"{file.name} is cut off or cannot be read: {error}") from None
+    with file.unpacked() as stream:
+        is_json = stream.read1(1 << 12).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
     text = file.text() if is_json else b""
     return next((kind for kind, keys in _KEYS.items() if re.search(keys, text)), "log")
 

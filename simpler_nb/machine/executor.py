@@ -52,7 +52,7 @@ class Executor(DryExecutor):
     def stage(self, task: TaskRecord) -> None:
         """It is dispatched before its producers have ended, and upstream dumps its inputs now."""
         if snapshots := self._snapshots:
-            snapshots.stage(task, self.memory.arrays(task.args), self._evicted)
+            snapshots.stage(task, self.memory.array, self._evicted)
 
     def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None:
         if isinstance(kernel.function, NativeCode):
@@ -63,14 +63,14 @@ class Executor(DryExecutor):
             self._call_together(task, arrays)
             return
         if snapshots := self._snapshots:
-            snapshots.before(task, block, arrays, self._evicted)
+            snapshots.before(task, block, self.memory.array, self._evicted)
         self.caller.call(task, kernel, arrays, block, lane)
 
     def _call_together(self, task: TaskRecord, arrays: list[Array]) -> None:
         if task.index not in self.at_once:
             if snapshots := self._snapshots:
                 for block in range(task.blocks):
-                    snapshots.before(task, block, arrays, self._evicted)
+                    snapshots.before(task, block, self.memory.array, self._evicted)
             self.at_once[task.index] = self.caller.call_together(task, arrays)
 
     def call_native(self, task: TaskRecord, first: LaneCall, record: bool) -> list[CallRecord]:
@@ -85,7 +85,7 @@ class Executor(DryExecutor):
                 if block not in made:
                     made.add(block)
                     if snapshots := self._snapshots:
-                        snapshots.before(task, block, self.memory.arrays(task.args), self._evicted)
+                        snapshots.before(task, block, self.memory.array, self._evicted)
                     yield lanes_with(task, LaneCall(first.kernel, block, first.lane))
 
         code = native_code(first.kernel)
@@ -108,7 +108,7 @@ class Executor(DryExecutor):
         """Every kernel call of the task has returned."""
         self._made.pop(task.index, None)
         if snapshots := self._snapshots:
-            snapshots.after(task, self.memory.arrays(task.args), self._evicted)
+            snapshots.after(task, self.memory.array, self._evicted)
         if self._evicted:
             for arg in task.args:
                 if arg.tag is not Tag.INPUT and arg.view and arg.view.buffer in self._evicted:

@@ -30,7 +30,7 @@ class Recorder(Executor):
 
     def __init__(self, program: Program, level: int, caller: Caller) -> None:
         self.program, self.budget = program, snapshots.VALUE_BUDGET
-        self.kept = Snapshots(program.tasks, level, self.budget)
+        self.kept = Snapshots(level, self.budget)
         super().__init__(program.tasks, program.buffers, caller, self.kept)
 
 
@@ -143,7 +143,7 @@ class RecordedDump(Dump):
         return values
 
     def _run_again(self, wanted: Page) -> Snapshots:
-        again = Snapshots(self._program.tasks, self.level, math.inf, wanted)
+        again = Snapshots(self.level, math.inf, wanted)
         with contextlib.suppress(KernelFailure):
             self._drive(Executor(self._program.tasks, self._program.buffers, self._caller, again))
         return again

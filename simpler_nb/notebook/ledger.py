@@ -8,7 +8,7 @@ import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic, TypeVar
 
 from simpler_nb.machine.caller import CallHistory
 from simpler_nb.machine.reference import LiveReference
@@ -22,6 +22,16 @@ from simpler_nb.program.text import count, listing
 Follower = Callable[[Program, range, str], bool]  # gets the new tasks and the lag; returns whether to go on
 
 
+class Handle:
+    """A task or a tensor as the user holds it. It remembers the cell that made it."""
+
+    __slots__ = ("_cell",)
+    _cell: Cell | None
+
+
+Task = TypeVar("Task", bound=Handle)
+
+
 @dataclass(frozen=True)
 class Start:
     cell: Cell
@@ -30,26 +40,26 @@ class Start:
 
 
 @dataclass(frozen=True)
-class _Undo:
+class _Undo(Generic[Task]):
     """`notice` tells of the rewind, once it is sure to stand."""
 
     cell: Cell
     program: Program
     starts: list[Start]
     rewound: dict[str, Cell]
-    handles: list[Any]
+    handles: list[Task]
     variables: dict[str, object]
     notice: str
 
 
-class Ledger:
+class Ledger(Generic[Task]):
     """`handles` holds the public object of each task."""
 
     def __init__(self, builder: Builder, graph: object) -> None:
         tracker.attach()
         tracker.listeners.add(self)
         self.builder = builder
-        self.handles: list[Any] = []
+        self.handles: list[Task] = []
         self.history = CallHistory()
         self.live = LiveReference(builder, self.history)
         self.followers: list[Follower] = []
@@ -58,7 +68,7 @@ class Ledger:
         self._rewound: dict[str, Cell] = {}  # cells whose changes were dropped, and are still wanted
         self._finished: dict[str, Cell] = {}
         self._names: set[str] = set()  # when the running cell began
-        self._undo: _Undo | None = None
+        self._undo: _Undo[Task] | None = None
         self._warned: Cell | None = None
 
     def change(self) -> Cell | None:
@@ -90,7 +100,7 @@ class Ledger:
         in_cell = self._starts and self._starts[-1].cell is tracker.current
         return range(self._starts[-1].tasks, len(self.handles)) if in_cell else range(0)
 
-    def restore(self, program: Program, mark: Mark, handles: list[Any]) -> None:
+    def restore(self, program: Program, mark: Mark, handles: list[Task]) -> None:
         self.builder.restore(program, mark)
         self.handles, self.live = handles, LiveReference(self.builder, self.history)
 
@@ -176,7 +186,7 @@ class Ledger:
         waiting = sorted((c for c in self._rewound.values() if c.id != running.id), key=lambda c: places.get(c.id, 0))
         return f" Run {listing([str(cell) for cell in waiting])} again too." if waiting else ""
 
-    def _settle(self, undo: _Undo) -> range:
+    def _settle(self, undo: _Undo[Task]) -> range:
         """Returns the tasks that the cell added."""
         cell, changed = undo.cell, self._starts[-1].mark != self.builder.mark
         if not cell.failed or cell is self._birth:
@@ -213,9 +223,6 @@ class Ledger:
             self.followers = [follow for follow in self.followers if follow(self.builder.program, added, words)]
 
 
-def _made_in(handle: object) -> object:
-    """The cell of a task or a tensor. No code of the user's runs to find it."""
-    try:
-        return object.__getattribute__(handle, "_cell")
-    except AttributeError:
-        return None
+def _made_in(value: object) -> Cell | None:
+    """Return the cell that made a task or a tensor. `isinstance` alone could run a proxy's code."""
+    return value._cell if issubclass(type(value), Handle) and isinstance(value, Handle) else None

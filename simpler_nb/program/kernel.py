@@ -37,7 +37,6 @@ class Kernel:
     signature: tuple[str, ...] | None
     cost: float
     takes_block: bool
-    _alone: "Slots"
     _parameters: inspect.Signature | None
     _fitting_counts: set[int]
 
@@ -62,7 +61,6 @@ class Kernel:
             signature=None if signature is None else _as_directions(signature),
             cost=float(cost),
             takes_block=block is not None and block.kind is block.KEYWORD_ONLY,
-            _alone=(self, None, None) if core == "aic" else (None, self, None),
             _parameters=parameters,
             _fitting_counts=set(),
         )
@@ -159,7 +157,7 @@ def family_of(name: str) -> str:
 
 def slots_of(work: Kernel | Mix) -> Slots:
     if isinstance(work, Kernel):
-        return work._alone
+        return (work, None, None) if work.core == "aic" else (None, work, None)
     if work.aic is None and work.aiv0 is None:  # upstream moves a lone AIV1 to AIV0
         return (None, work.aiv1, None)
     return (work.aic, work.aiv0, work.aiv1)

@@ -4,7 +4,7 @@ Tasks, buffers and scopes refer to each other by their position in the Program's
 """
 
 import operator
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from enum import Enum
 from functools import cached_property
 from types import MappingProxyType
@@ -47,6 +47,8 @@ class Tag(Enum):
         self.spelling, self.upstream, self.cpp_method = spelling, upstream, cpp_method
         self.reads, self.writes = reads, writes
         self.registers = writes and spelling != "New"  # it writes a tensor that exists already
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and tags are keys for every argument
 
     def __str__(self) -> str:
         return self.spelling
@@ -348,24 +350,6 @@ class Program(Struct, frozen=True, eq=False, dict=True):
                     if arg.view is not None:
                         uses.setdefault(arg.view.buffer, []).append((task.index, position))
         return MappingProxyType({buffer: tuple(found) for buffer, found in uses.items()})
-
-    @cached_property
-    def unrepeated(self) -> Sequence[TaskRecord]:
-        """All tasks, less some that repeat an earlier one's kind and arguments. In a capture that can be most."""
-        if self.known.orchestration:
-            return self.tasks
-        first = {(id(task.args), task.kind): task for task in reversed(self.tasks)}
-        return sorted(first.values(), key=operator.attrgetter("index"))
-
-    @cached_property
-    def first_uses(self) -> Mapping[int, Use]:
-        """The first of each buffer's `uses`, at a fraction of their cost."""
-        first: dict[int, Use] = {}
-        for task in self.unrepeated:
-            for arg in task.args if task.runs_kernel else ():
-                if arg.view is not None and arg.view.buffer not in first:
-                    first[arg.view.buffer] = task.index, task.args.index(arg)
-        return MappingProxyType(first)
 
     @cached_property
     def index_of_id(self) -> Mapping[int, int]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from simpler_nb.program.records import SourceLine
+from simpler_nb.program.text import as_text
 
 _KEPT = "<kept "
 
@@ -32,6 +33,11 @@ def unchanged_text(recorded: list[SourceLine]) -> list[str]:
     return next((text for text in _versions(recorded[0]) if all(_agrees(text, line) for line in recorded)), [])
 
 
+def read_lines(path: str) -> list[str]:
+    """Return the lines of a source file, numbered as a compiler numbers them."""
+    return re.sub(r"\r\n?", "\n", as_text(Path(path).read_bytes())).removesuffix("\n").split("\n")
+
+
 def keep_text(text: str) -> str:
     """Returns a `path` under which the text can be read in this process."""
     path = f"{_KEPT}{hashlib.sha256(text.encode()).hexdigest()[:16]}>"
@@ -43,7 +49,7 @@ def _versions(line: SourceLine) -> Iterator[list[str]]:
     """Python runs a module as it was imported, while C++ is compiled again after each edit."""
     if line.is_cpp and not line.path.startswith(_KEPT):
         if Path(line.path).is_file():
-            yield Path(line.path).read_text("utf-8-sig", "replace").removesuffix("\n").split("\n")
+            yield read_lines(line.path)
     elif line.path:
         yield linecache.getlines(line.path)
         linecache.checkcache(line.path)

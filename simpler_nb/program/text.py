@@ -1,6 +1,17 @@
-"""Small pieces of wording that messages share."""
+"""Decoding text, and small pieces of wording that messages share."""
 
 from collections.abc import Sequence
+
+
+def as_text(data: bytes) -> str:
+    """Decode a user's file. What is not UTF-8 may be UTF-16, or in a Chinese or Western code page of Windows."""
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        from charset_normalizer import from_bytes
+
+        guess = from_bytes(data, cp_isolation=["utf_16", "gb18030", "cp1252"]).best()
+        return str(guess) if guess else data.decode("utf-8", "replace")
 
 
 def count(number: int, noun: str) -> str:

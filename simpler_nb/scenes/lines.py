@@ -9,6 +9,7 @@ from pathlib import Path
 
 from simpler_nb.machine.build_cache import cache_folder
 from simpler_nb.program.records import SourceLine
+from simpler_nb.program.source_text import read_lines
 from simpler_nb.scenes.description import Checkout
 from simpler_nb.scenes.errors import SceneError
 
@@ -54,5 +55,5 @@ class Lines:
 
     def text_of(self, path: str) -> list[str]:
         if path not in self._texts:
-            self._texts[path] = Path(path).read_text(errors="replace").split("\n") if Path(path).is_file() else []
+            self._texts[path] = read_lines(path) if Path(path).is_file() else []
         return self._texts[path]

@@ -17,6 +17,7 @@ from simpler_nb.machine.config import Machine
 from simpler_nb.machine.dump import DIRECTION_OF_TAG
 from simpler_nb.machine.sources import Sources
 from simpler_nb.program.builder import Builder
+from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import Array, as_dtype, bits
 from simpler_nb.program.geometry.view import as_shape
 from simpler_nb.program.kernel import Kernel
@@ -53,6 +54,7 @@ def find_scene(path: Path) -> Path | None:
     return path if (path / "kernel_config.py").is_file() or (path / "next_levels").is_dir() else None
 
 
+@collector_paused()
 def open_scene(selection: Selection, progress: Progress) -> Opened:
     if sys.platform != "linux":
         raise SceneError("Scenes open only on Linux: run the test yourself, and open its output folder.")

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from simpler_nb.machine.watchdog import time_limit
 from simpler_nb.program.builder import Builder
-from simpler_nb.program.collector import collector_paused
 from simpler_nb.scenes import messages
 from simpler_nb.scenes.building import Build
 from simpler_nb.scenes.child import Child, words
@@ -28,8 +27,7 @@ def trace(
     try:
         child.send(words(*request, len(scalars), *scalars))
         transcript = Transcript(builder, built.kernels, lambda data: child.send(words(data)))
-        with collector_paused():
-            _listen(child, transcript, lines, {buffer.name for buffer in builder.buffers})
+        _listen(child, transcript, lines, {buffer.name for buffer in builder.buffers})
         transcript.replayed.end()
         print(child.new_output(), end="")
     finally:

@@ -350,8 +350,6 @@ def test_a_large_graph_gets_the_findings_of_a_small_one(seed, monkeypatch):
             if rng.random() < 0.1:
                 g.write(views[0], 0, 1)
     small = verdicts(g.check(values=False))
-    for module in ("screening", "hazards"):
-        monkeypatch.setattr(f"simpler_nb.analysis.ordering.{module}.SMALL", 0)
     monkeypatch.setattr("simpler_nb.program.reachability._BITS_AT_ONCE", 3)
     assert small and verdicts(g.check(values=False)) == small
 

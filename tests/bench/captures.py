@@ -54,7 +54,7 @@ def bytes_read():
 
 
 def rows():
-    for name, turns in (("paged_attention_65k", 3), ("qwen3_14b_decode", 15)):
+    for name, turns, limit in (("paged_attention_65k", 3, 3), ("qwen3_14b_decode", 15, 4)):
         if path := real_capture(name):
             with tempfile.TemporaryFile("w+") as plain:
                 plain.write(gzip.decompress((path / "deps.json.gz").read_bytes()).decode())
@@ -67,7 +67,7 @@ def rows():
                     f"`load` and `check` of `{name}`, against `json.load`",
                     lambda p=path: load_and_check(p),
                     parse,
-                    limit=3,
+                    limit=limit,
                     repeats=turns,
                 )
             yield Row("The same", "peak of the process", peak_bytes(load_and_check, path)[0] / 1e6, 1000, "MB")

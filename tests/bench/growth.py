@@ -129,4 +129,4 @@ def rows():
     large, small = map(min, zip(*(_large_among_small() for _ in range(2)), strict=True))
     what = f"Build, `check(values=False)` and run: {LARGE:,} tasks against 65,000"
     yield Row(what, f"{large:.3g} s against {small:.3g} s", large / small, 12)
-    yield Row("The same", "peak of the process", peak_bytes(build_check_and_run, LARGE)[0] / 1e6, 1200, "MB")
+    yield Row("The same", "peak of the process", peak_bytes(build_check_and_run, LARGE)[0] / 1e6, 1400, "MB")

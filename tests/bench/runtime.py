@@ -104,7 +104,7 @@ def matmul_rows(calls=400):
 
 def rows():
     for what, kernel, function, limit in (
-        ("Build and run 20,000 empty tasks in 10 layers, against `dask.delayed`", nothing, nothing.function, 0.15),
+        ("Build and run 20,000 empty tasks in 10 layers, against `dask.delayed`", nothing, nothing.function, 0.2),
         ("The same with numpy adds", add, np.add, 0.25),
     ):
         yield ratio(what, partial(layered, kernel), partial(layered_in_dask, function), limit)

@@ -93,7 +93,7 @@ def _sparing_signatures(findings: list[FindingRecord]) -> list[FindingRecord]:
 
 def _surveyed(program: Program, accesses: Accesses, kernels_ran: bool) -> Iterator[Obligation]:
     known, kernel_tasks = program.known, [task for task in program.tasks if task.runs_kernel]
-    has_gaps = any(arg.view is None or arg.tag is Tag.NO_DEP for task in program.unrepeated for arg in task.args)
+    has_gaps = any(arg.view is None or arg.tag is Tag.NO_DEP for task in program.tasks for arg in task.args)
     searched = kernel_tasks if has_gaps else []
     if known.orchestration or any(arg.view for task in program.tasks for arg in task.args):
         yield Obligation("held", "Every other pair of declared accesses is ordered, or shares no element.")

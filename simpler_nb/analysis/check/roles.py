@@ -23,7 +23,7 @@ class Roles:
     def of(self, buffer: int) -> str:
         """The buffer's name (in a repeat, without its numbers), or else the kernel argument that first uses it."""
         if buffer not in self._known:
-            name, first = self._program.buffers[buffer].name, self._program.first_uses.get(buffer)
+            name, first = self._program.buffers[buffer].name, next(iter(self._program.uses.get(buffer, ())), None)
             if name is None and first:
                 name = f"{self._program.tasks[first[0]].kernel_name}.arg{first[1]}"
             elif name and first and re.search(r"\d", name) and self.repeats.around(first[0]):

@@ -9,7 +9,7 @@ from collections.abc import Container, Iterator
 
 from msgspec import Struct
 
-from simpler_nb.analysis.ordering.screening import HOST, PREDICATE, SMALL, Footprint, Screening, Visit
+from simpler_nb.analysis.ordering.screening import HOST, PREDICATE, Footprint, Screening, Visit
 from simpler_nb.machine.accesses import Accesses
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.reachability import ancestry
@@ -101,7 +101,7 @@ class _Scan:
             return []
         for position, ancestors in ancestry(program, self._followed()):
             op = program.ops[position]
-            visits, later = screening.visits_at(position), op.index if type(op) is TaskRecord else position
+            visits, later = screening.visits[position], op.index if type(op) is TaskRecord else position
             for visit in visits:
                 if visit.footprint in self._around:
                     self._compare(later, visit, self._around[visit.footprint], ancestors)
@@ -115,11 +115,9 @@ class _Scan:
     def _followed(self) -> Container[int]:
         """The tasks that need a bit."""
         program, followed = self._program, set[int]()
-        if len(program.tasks) <= SMALL:
-            return range(len(program.tasks))
         for position, op in enumerate(program.ops):
             if type(op) is TaskRecord:
-                for visit in self._screening.visits_at(position):
+                for visit in self._screening.visits[position]:
                     if visit.footprint in self._histories:
                         followed.update((op.index, *op.producers) if visit.arg == PREDICATE else (op.index,))
                     elif visit.footprint is None and position in self._screening.strays:

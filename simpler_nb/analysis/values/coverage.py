@@ -49,11 +49,11 @@ class Coverage:
 
     def unread_outputs(self) -> Iterator[Buffer]:
         program = self._program
-        args = (arg for task in program.unrepeated for arg in task.args if arg.tag.reads or arg.tag is Tag.NO_DEP)
+        args = (arg for task in program.tasks for arg in task.args if arg.tag.reads or arg.tag is Tag.NO_DEP)
         read = {arg.view.buffer for arg in args if arg.view is not None}
         read |= {buffer for buffer, others in self._others.items() if not all(access.writes for _, access in others)}
         for buffer in program.buffers:
-            if buffer.owner != EXTERNAL and buffer.index not in read and buffer.index in program.first_uses:
+            if buffer.owner != EXTERNAL and buffer.index not in read and buffer.index in program.uses:
                 yield buffer
 
     def _has_gaps(self, buffer: Buffer) -> bool:

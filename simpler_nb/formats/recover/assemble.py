@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, lru_cache, partial
 from itertools import pairwise
 from operator import attrgetter
@@ -61,45 +61,25 @@ class Assembler:
         incoming: list[list[EdgeRow]] = [[] for _ in layout.rows]
         for edge in self._deps.edges:
             incoming[self._index[edge.succ]].append(edge)
-        distinct = {id(row.args): row.args for row in layout.rows}  # `read_deps` shares those that are equal
-        slots_in = {key: [arg.idx for arg in args if arg.tensor_id is None] for key, args in distinct.items()}
-        output_slots = [slots_in[id(row.args)] for row in layout.rows]
+        output_slots = [[arg.idx for arg in row.args if arg.tensor_id is None] for row in layout.rows]
         free = [
             math.inf if row.task_id in layout.allocs else len(s)
             for row, s in zip(layout.rows, output_slots, strict=True)
         ]
         lives = Lives(layout, self._deps.tensors, free, heap_reused, self._fits_a_slot)
-        args = list(self._all_args(incoming, lives, heap_reused))
+        known_args: dict[tuple[ArgRow, int], Arg] = {}
+        args = [self._args(index, edges, lives, known_args) for index, edges in enumerate(incoming)]
         lives.settle()
 
         buffers = [_buffer(life) for life in lives.all]
         tasks = []
         for index, (row, given, slots) in enumerate(zip(layout.rows, args, output_slots, strict=True)):
-            outputs: tuple[int, ...] = ()
-            if slots or index in lives.owned:
-                filled = list(given)
-                outputs = self._outputs(index, filled, slots, lives.owned.get(index, []), buffers)
-                given = tuple(filled)
-            tasks.append(self._task(index, row, given, outputs, incoming[index], buffers, retains))
+            outputs = self._outputs(index, given, slots, lives.owned.get(index, []), buffers)
+            tasks.append(self._task(index, row, tuple(given), outputs, incoming[index], buffers, retains))
         known = replace(NOTHING_KNOWN, edges=True, scopes=not any(scope.inferred for scope in layout.scopes))
         ops = tuple([tasks[op] if isinstance(op, int) else op for op in layout.sequence])
         program = Program(runtime, ops, tuple(tasks), tuple(buffers), tuple(layout.scopes), known=known)
         return with_aliases_joined(program, heap_reused)
-
-    def _all_args(self, incoming: list[list[EdgeRow]], lives: Lives, heap_reused: bool) -> Iterator[tuple[Arg, ...]]:
-        """In a manual scope the same tensors are the same buffers, until a creator edge or a new buffer intervenes."""
-        known: dict[tuple[ArgRow, int], Arg] = {}
-        given_creators = {edge.succ for edge in self._deps.edges if edge.source == "creator"}
-        repeatable: dict[int, tuple[Arg, ...]] = {}  # by the identity of a row's arguments
-        for index, (row, edges) in enumerate(zip(self._layout.rows, incoming, strict=True)):
-            repeats = row.scope == "manual" and not heap_reused and row.task_id not in given_creators
-            if not repeats or (args := repeatable.get(id(row.args))) is None:
-                buffers, args = len(lives.all), tuple(self._args(index, edges, lives, known))
-                if len(lives.all) > buffers:
-                    repeatable.clear()
-                if repeats:
-                    repeatable[id(row.args)] = args
-            yield args
 
     def _args(self, index: int, edges: list[EdgeRow], lives: Lives, known: dict[tuple[ArgRow, int], Arg]) -> list[Arg]:
         """`known` shares the equal arguments of long-lived buffers."""

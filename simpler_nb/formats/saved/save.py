@@ -17,7 +17,6 @@ from simpler_nb.formats.saved.writer import saved_form
 from simpler_nb.formats.upstream import writer as upstream_writer
 from simpler_nb.machine.config import Profile
 from simpler_nb.machine.execution import Execution
-from simpler_nb.program.collector import collector_paused
 
 DEPS, TIMING, NAMES, PERFETTO = (
     "deps.json",
@@ -41,8 +40,7 @@ def save(execution: Execution, folder: Path) -> Path:
     draft, old = target.with_name(f"{stem}.new"), target.with_name(f"{stem}.old")
     draft.mkdir()
     try:
-        with collector_paused():
-            _write(execution, draft)
+        _write(execution, draft)
         if target.exists():
             shutil.copytree(target, draft, symlinks=True, ignore=partial(_ours_among, target), dirs_exist_ok=True)
             target.rename(old)

@@ -1,20 +1,16 @@
 """The rows of deps.json, with every older spelling brought up to today's."""
 
-from contextlib import suppress
-from functools import lru_cache
 from math import prod
 from operator import mul
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated
 
-from msgspec import Meta, MsgspecError, Raw, Struct, json
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from simpler_nb.formats.files import BadFile, File, decode
+from simpler_nb.formats.files import BadFile, File
 from simpler_nb.program.geometry.view import MAX_RANK, row_major
 
 MAX_TASKS = 2_000_000
-_MOST_SHARED = 1024  # distinct lists of arguments at a time
-Row = TypeVar("Row")
 Id = Annotated[int, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=0, le=1 << 48)]
 Lengths = Annotated[tuple[Count, ...], Meta(max_length=MAX_RANK)]
@@ -68,19 +64,15 @@ class Deps(Struct):
     runtime: str | None = None
 
 
-class _SkimmedRow(TaskRow, gc=False):
-    args: Raw = Raw(b"[]")  # type: ignore[assignment]
-
-
-class _DepsFile(Struct, Generic[Row]):
+class _DepsFile(Struct):
     edges: list[EdgeRow | tuple[Id, Id]]  # pairs in version 1
-    tasks: list[Row] = []
+    tasks: list[TaskRow] = []
     tensors: list[TensorRow] = []
     runtime: str | None = None
 
 
 def read_deps(file: File) -> Deps:
-    raw = _decode_sharing_args(file)
+    raw = file.json(_DepsFile)
     if len(raw.tasks) > MAX_TASKS:
         raise BadFile(f"{file.name}: `tasks` has {len(raw.tasks):,} entries, past the limit of {MAX_TASKS:,}.")
     edges = [edge if isinstance(edge, EdgeRow) else EdgeRow(*edge) for edge in raw.edges]
@@ -89,17 +81,6 @@ def read_deps(file: File) -> Deps:
     if any(tensor.raw_shapes for tensor in deps.tensors):
         _upgrade_views(deps)
     return deps
-
-
-def _decode_sharing_args(file: File) -> _DepsFile[Any]:
-    """Loops submit the same arguments again and again. Tasks that spell them alike share one tuple."""
-    text, args_in = file.text(), lru_cache(_MOST_SHARED)(json.Decoder(tuple[ArgRow, ...], strict=False).decode)
-    with suppress(BadFile, MsgspecError, UnicodeDecodeError):
-        skimmed: _DepsFile[Any] = decode(text, _DepsFile[_SkimmedRow], file.name)
-        for task in skimmed.tasks:
-            task.args = args_in(bytes(task.args))
-        return skimmed
-    return decode(text, _DepsFile[TaskRow], file.name)  # which names the place of any damage
 
 
 def strided(raw_shape: tuple[int, ...], offsets: tuple[int, ...] | None) -> tuple[int, tuple[int, ...]]:

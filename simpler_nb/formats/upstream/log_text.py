@@ -1,15 +1,12 @@
 """Finds the few stretches of a log that tell of a failure, and undoes what terminals and pasting did to them."""
 
-import gzip
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import suppress
-from io import BufferedReader
 from itertools import pairwise
-from typing import IO, Any
 
-from simpler_nb.formats.files import READ_ERRORS, BadFile, File
+from simpler_nb.formats.files import File
 
 HOST_CODES = (507014, 507015, 507017, 507018, 507046, 507899, 507901)
 HOST_CODE = re.compile(rf"507(?<![0-9a-fx.]507)(?:{'|'.join(str(code)[3:] for code in HOST_CODES)})(?![0-9a-f])")
@@ -79,13 +76,6 @@ def squeezed(text: str) -> str:
 
 def _chunks(file: File) -> Iterator[bytes]:
     """Each ends with a line. A packed log that is cut off gives what it has."""
-    try:
-        with file.open() as opened, suppress(EOFError):
-            buffered: Any = opened if hasattr(opened, "peek") else BufferedReader(opened)
-            stream: IO[bytes] | gzip.GzipFile = buffered
-            if buffered.peek(2)[:2] == b"\x1f\x8b":
-                stream = gzip.GzipFile(fileobj=buffered)
-            while chunk := stream.read(_CHUNK):
-                yield chunk + stream.readline(_CHUNK)
-    except READ_ERRORS as error:
-        raise BadFile(f"{file.name} cannot be read: {error}") from None
+    with file.unpacked() as stream, suppress(EOFError):
+        while chunk := stream.read(_CHUNK):
+            yield chunk + stream.readline(_CHUNK)

@@ -15,7 +15,7 @@ _NOT_COUNTERS = {"thread_id", "core_id", "task_id", "func_id", "core_type", "eve
 
 def read_counters(file: File, problems: list[str]) -> dict[int, dict[str, float]]:
     """By func_id, the mean of each counter."""
-    lines = [line for line in re.split(r"[\r\n]+", file.text().decode("utf-8", "replace")) if line.strip(",; \t")]
+    lines = [line for line in re.split(r"[\r\n]+", file.text().decode()) if line.strip(",; \t")]
     lines = lines[next((at for at, line in enumerate(lines) if re.search("(?i)func.id", line)), len(lines)) :]
     if not lines:
         raise BadFile(f"{file.name} has no `func_id` column.")

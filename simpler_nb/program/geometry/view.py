@@ -40,12 +40,9 @@ class View(Struct, frozen=True, gc=False, cache_hash=True):
         """Upstream's test, stricter than numpy's: axes of length 1 are not exempt."""
         return self.strides == row_major(self.shape) or 0 in self.shape
 
-    def on(self, storage: Array | memoryview, start: int = 0) -> Array:
+    def on(self, storage: Array, start: int = 0) -> Array:
         """This view as a numpy array over contiguous `storage`, whose byte `start` is the buffer's first."""
-        if self.offset:
-            start += self.offset * self.dtype.itemsize
-        if self.strides == (1,):
-            return ndarray(self.shape, self.dtype, storage, start)
+        start += self.offset * self.dtype.itemsize
         return ndarray(self.shape, self.dtype, storage, start, _in_bytes(self.strides, self.dtype.itemsize))
 
     def element(self, index: Shape) -> "View":
