@@ -38,7 +38,7 @@ def saved(tmp_path_factory):
         ("check racy", 1, "error[war]"),
         ("check racy --acknowledge war:stage:staging", 0, "1 acknowledged"),
         ("check unproven", 0, "1 warning"),
-        ("check unproven --strict", 1, "Not proven safe"),
+        ("check unproven --strict", 1, "warning[raw]"),
         ("check timing", 3, "Nothing could be verified"),
         ("check cut", 2, "deps.json is cut off"),
         ("check nowhere", 2, "no file or folder"),

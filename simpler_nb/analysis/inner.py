@@ -11,8 +11,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from simpler_nb.analysis.check.findings import ReportRecord
 from simpler_nb.analysis.check.witness import Witness, witness
+from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.machine.backend import Backend, execute
 from simpler_nb.machine.dump import Unknown
 from simpler_nb.machine.execution import Execution, Settings
@@ -75,8 +75,10 @@ class Inner(ABC):
     def run(self, seed: int | None = None) -> tuple[Execution, list[str], Witness | None]:
         """With its notes. Without a seed: the first witness that shows a wrong value, or else the first there is."""
         leading = [group.findings[0] for group in self.report.groups]
-        notes = [f"{f.describe().headline}. This run passes over it." for f in leading if f.kind == "unmatched"]
-        exposed = [finding for finding in leading if finding.schedule and seed is None]
+        notes = [
+            f"{f.describe(self.program).headline}. This run passes over it." for f in leading if f.kind == "unmatched"
+        ]
+        exposed = [finding for finding in leading if finding.has_schedule and seed is None]
         witnesses = [witness(self.program, finding, self.backend) for finding in exposed[:_MOST_WITNESSES]]
         if found := max(witnesses, key=lambda tried: tried.wrong, default=None):
             return found.execution, [*self._notes, found.verdict, *notes], found

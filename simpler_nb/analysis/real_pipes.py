@@ -10,8 +10,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from simpler_nb.analysis.check import pipe_findings
-from simpler_nb.analysis.check.findings import FindingRecord, GroupRecord, ReportRecord
+from simpler_nb.analysis.check.findings import keyed, worded
 from simpler_nb.analysis.evidence import Obligation
+from simpler_nb.analysis.findings.diagnostic import Group
+from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.inner import Inner, ListingPane
 from simpler_nb.analysis.pipes.hazards import Hazard
 from simpler_nb.analysis.pipes.ordering import END, Ordering, step_at
@@ -115,7 +117,7 @@ class RealPipes(Inner):
             self._tiles[key] = self._builder.add_buffer(name, (tile.rows, tile.width), np.dtype("uint8")).whole
         return self._tiles[key]
 
-    def _group(self, pattern: Pattern, problem: Problem) -> GroupRecord:
+    def _group(self, pattern: Pattern, problem: Problem) -> Group:
         cause = problem.causes[pattern]
         (kind, severity), positions = pipe_findings.grade(pattern, cause), pipe_findings.positions_of(cause)
         if problem.exposes and pattern is next(iter(problem.causes)):
@@ -123,8 +125,8 @@ class RealPipes(Inner):
         tasks = tuple(self._task_of[pattern, at] for at in positions if (pattern, at) in self._task_of)
         schedule = partial(overtaking, *tasks) if isinstance(cause, Hazard) and len(tasks) == 2 else None
         details = partial(pipe_findings.describe, problem, pattern)
-        finding = FindingRecord(kind, severity, tasks, None, details, schedule)
-        return GroupRecord(pipe_findings.key_of(pattern, cause), severity, [finding])
+        finding = worded(kind, severity, tasks, None, details, schedule)
+        return keyed(pipe_findings.key_of(pattern, cause), severity, [finding])
 
     def _marks(self) -> Iterator[tuple[SourceLine, str]]:
         """The worst last."""

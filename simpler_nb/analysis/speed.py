@@ -5,8 +5,8 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from simpler_nb.analysis.check.false_edges import false_edges_by_key
-from simpler_nb.analysis.check.roles import Roles
+from simpler_nb.analysis.findings.roles import Roles
+from simpler_nb.analysis.rules.false_edges import false_edges_by_key
 from simpler_nb.analysis.timing.chain import PARTS, Part, between_blocks, chain_of, charged_to_rings, stretches_of
 from simpler_nb.analysis.timing.suggestions import MOST_EDGE_GROUPS, FalseEdges, Suggestion, suggestions
 from simpler_nb.analysis.timing.usage import CoreUse, by_kernel, core_use

@@ -46,17 +46,28 @@ class Capture(Executed):
 
     def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report[Run]:
         """Find races, lifetime errors and false edges. `values` matters only beside a scene, which has kernels."""
-        return report_of(self._catalog, self._check(values), acknowledge, self._backend)
+        return report_of(self._catalog, self._check(values, acknowledge), self._backend)
 
     def _default_golden(self) -> dict[str, Any] | None:
         return self.golden
 
-    def __repr__(self) -> str:
-        program, timing = self._execution.program, "measured" if self._execution.trace.measured else "modelled"
-        if (logged := self._execution.logged) and not (program.known.edges or program.known.values):
-            return f"<Log {self._name}: {f'code {logged.code}' if logged.code else logged.host_code}>"
+    @property
+    def _headline(self) -> str:
+        return f"{'Log' if self._is_only_a_log else 'Capture'} {self._name}: {self._contents}"
+
+    @property
+    def _contents(self) -> str:
+        program, logged = self._execution.program, self._execution.logged
+        if logged and self._is_only_a_log:
+            return f"code {logged.code}" if logged.code else str(logged.host_code)
         edges = count(len(program.outer_edges), "edge") if program.known.edges else "edges unknown"
-        return f"<Capture {self._name}: {count(len(program.outer_tasks), 'task')}, {edges}, {timing} time>"
+        timing = "measured" if self._execution.trace.measured else "modelled"
+        return f"{count(len(program.outer_tasks), 'task')}, {edges}, {timing} time"
+
+    @property
+    def _is_only_a_log(self) -> bool:
+        known = self._execution.program.known
+        return self._execution.logged is not None and not (known.edges or known.values)
 
 
 def open_capture(paths: Sequence[Path | Folder]) -> Capture:

@@ -7,6 +7,7 @@ from simpler_nb.analysis.values.difference import Difference
 from simpler_nb.api.report import Printable
 from simpler_nb.api.task import Catalog
 from simpler_nb.display.cards import text
+from simpler_nb.display.json_result import Json, comparison_json
 from simpler_nb.machine.execution import Execution
 
 
@@ -17,7 +18,7 @@ class Mismatch:
     `tolerance` has the `rtol` and `atol` that were used, and where each came from.
     """
 
-    def __init__(self, catalog: Catalog, blame: verdict.Blame, places: list[str]) -> None:
+    def __init__(self, catalog: Catalog, blame: verdict.Blame) -> None:
         item = blame.item
         assert isinstance(item.outcome, Difference) and item.tolerance
         self.task = catalog.tasks[item.task] if item.task >= 0 else None
@@ -26,7 +27,7 @@ class Mismatch:
         self.suspects = tuple(catalog.tasks[task] for task in blame.suspects)
         self.difference = item.outcome
         self.tolerance = item.tolerance
-        self._text = "\n".join([item.summary(catalog.program), blame.explanation, *places])
+        self._text = "\n".join(text.mismatch_lines(catalog.program, blame))
 
     def __str__(self) -> str:
         return self._text
@@ -45,9 +46,7 @@ class Comparison(Printable):
         self.status = result.status
         self.ok = self.status == "match"
         self.unchecked = result.unchecked
-        self.first = (
-            Mismatch(catalog, result.first, text.places_to_look(catalog.program, result)) if result.first else None
-        )
+        self.first = Mismatch(catalog, result.first) if result.first else None
         self.edge_changes, self.view_changes = result.edge_changes, result.view_changes
 
     def __bool__(self) -> bool:
@@ -58,6 +57,9 @@ class Comparison(Printable):
 
     def __repr__(self) -> str:
         return f"<Comparison: {text.comparison_headline(self._catalog.program, self._result)}>"
+
+    def _json(self) -> Json:
+        return comparison_json(self._catalog.program, self._result)
 
     def _repr_html_(self) -> str:
         from simpler_nb.display.cards.comparison_card import comparison_card

@@ -1,5 +1,6 @@
 """What a Run and a Capture have in common: a trace to step through, and dumped values to compare."""
 
+import dataclasses
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
@@ -7,9 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from simpler_nb.analysis.check import findings
 from simpler_nb.analysis.check.checker import check
 from simpler_nb.analysis.check.witness import Witness
+from simpler_nb.analysis.evidence import unseen
+from simpler_nb.analysis.findings.facts import Facts
+from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.speed import TimingRecord
 from simpler_nb.analysis.timing.what_if import Replayer
 from simpler_nb.analysis.values import verdict
@@ -131,9 +134,25 @@ class Executed(Subject, HasTolerance):
         """Return the values to compare with when the caller gives none."""
         return None
 
-    def _check(self, values: bool = True) -> findings.ReportRecord:
-        execution, inner = self._execution, self._catalog.inner
-        return inner.report if inner else check(execution.program, self._backend if values else None, execution)
+    def _check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> ReportRecord:
+        if inner := self._catalog.inner:
+            return inner.report.acknowledging(acknowledge)
+        facts = Facts(self._execution.program, execution=self._execution)
+        if values:
+            facts = dataclasses.replace(facts, backend=self._backend, compare_outputs=self._compare_with_own_golden)
+        return check(facts, acknowledge)
+
+    def _compare_with_own_golden(self) -> verdict.Verdict | None:
+        """Compare with the golden values that came with the program or the capture, if any did."""
+        if not self._execution.program.known.values or self._execution.failure:
+            return None
+        if self._catalog.test and self._backend:
+            return self._catalog.test(self._backend)
+        try:
+            golden = self._default_golden()
+            return None if golden is None else self.compare(golden)._result
+        except (ValueError, TypeError) as error:
+            return verdict.Verdict(unseen(f"The golden file in the folder was not used. {error}"))
 
     def _judge(
         self, golden: Any, reference: References | None, tolerance: ToleranceRule, bind: Bindings | None
@@ -173,10 +192,15 @@ class Executed(Subject, HasTolerance):
             warnings.warn(f"The debugger leaves out the golden file in the folder. {error}", stacklevel=4)
             return None
 
+    @property
+    def _headline(self) -> str:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"<{self._headline}>"
+
     def _repr_html_(self) -> str:
         from simpler_nb.display.cards.graph_card import graph_card
 
         failure = self._execution.failure
-        return graph_card(
-            self._catalog.program, repr(self)[1:-1], [*([failure.message] if failure else []), *self.notes]
-        )
+        return graph_card(self._catalog.program, self._headline, [*([failure.message] if failure else []), *self.notes])

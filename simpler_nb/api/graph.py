@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from simpler_nb.analysis.check.checker import check
 from simpler_nb.analysis.evidence import unseen
+from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.api import arguments, launching
 from simpler_nb.api.arguments import After, Tensors
 from simpler_nb.api.exploration import Exploration, explore
@@ -199,9 +201,10 @@ class Graph(Subject):
         backend = self._backend()
         if self._machine and (dry := schedule(catalog.program, Settings(self._machine))).failure:
             stopped = Run(catalog, dry, None)._execution
-        record = check(catalog.program, backend if values else None, stopped, self._machine)
+        test = partial(catalog.test, backend) if catalog.test and backend and values else None
+        record = check(Facts(catalog.program, backend if values else None, stopped, self._machine, test), acknowledge)
         record = replace(record, surveyed=[*unseen(*self._notes), *record.surveyed])
-        return report_of(catalog, record, acknowledge, backend)
+        return report_of(catalog, record, backend)
 
     def run(
         self,
@@ -255,9 +258,13 @@ class Graph(Subject):
 
     @property
     def _headline(self) -> str:
+        return f"Graph: {self._contents}"
+
+    @property
+    def _contents(self) -> str:
         program = self._ledger.builder.program
         tasks, edges = count(len(program.outer_tasks), "task"), count(len(program.outer_edges), "edge")
-        return f"Graph: {tasks}, {edges}, {program.runtime}"
+        return f"{tasks}, {edges}, {program.runtime}"
 
     @property
     def _own_machine(self) -> Machine:

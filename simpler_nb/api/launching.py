@@ -56,7 +56,7 @@ def start_on_lanes(catalog: Catalog, seed: int | None) -> Run:
 
 def check_on_lanes(catalog: Catalog, acknowledge: Iterable[str]) -> Report[Run]:
     assert catalog.inner is not None
-    return report_of(catalog, catalog.inner.report, acknowledge, catalog.inner.backend)
+    return report_of(catalog, catalog.inner.report.acknowledging(acknowledge), catalog.inner.backend)
 
 
 def _as_seed(seed: object) -> int | None:

@@ -4,109 +4,24 @@ import tempfile
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simpler_nb.analysis import ranks as analysis
-from simpler_nb.analysis.check.findings import SEVERITIES, Severity
 from simpler_nb.api.capture import Capture, open_capture
 from simpler_nb.api.comparison import Comparison
-from simpler_nb.api.report import Group, Printable, Report
-from simpler_nb.api.run import Run
+from simpler_nb.api.rank_results import BETWEEN_CHIPS, RankComparison, RankReport, by_reason
 from simpler_nb.api.timing import Timing
 from simpler_nb.display import markup
 from simpler_nb.formats.files import BadFile
 from simpler_nb.formats.locate import SeveralRanks
 from simpler_nb.formats.upstream.log import SilentLog, read_log
-from simpler_nb.program.lazy import chained
 from simpler_nb.program.text import count, listing
 
 if TYPE_CHECKING:
     from ipywidgets import Widget
-
-BETWEEN_CHIPS = "Edges between chips are not recorded, so races and deadlocks between ranks are not checked."
-
-
-class RankReport(Printable):
-    """Like a Report. A group that several ranks have is told once, and `by_rank` has each rank's own Report."""
-
-    def __init__(self, by_rank: dict[str, Report[Run]], differences: list[str], gaps: Sequence[str]) -> None:
-        self.by_rank, self._differences, self._gaps = by_rank, differences, gaps
-        self._alike: dict[tuple[Severity, str], dict[str, Group[Run]]] = {}
-        for rank, report in by_rank.items():
-            for group in report.groups:
-                self._alike.setdefault((group.severity, group.key), {})[rank] = group
-        self._alike = dict(sorted(self._alike.items(), key=lambda item: SEVERITIES.index(item[0][0])))
-        self.groups = [next(iter(groups.values())) for groups in self._alike.values()]
-        self.findings = chained([group.findings for groups in self._alike.values() for group in groups.values()])
-        of_ranks = _by_reason({rank: report.unchecked for rank, report in by_rank.items()})
-        self.unchecked = [*gaps, BETWEEN_CHIPS, *of_ranks]
-        self.ok = all(by_rank.values()) and not gaps
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-    def __repr__(self) -> str:
-        return f"<Report: {self._headline}>"
-
-    def __str__(self) -> str:
-        groups = [
-            f"On {listing(list(ranks), most=8)}:\n{group}"
-            for ranks, group in zip(self._alike.values(), self.groups, strict=True)
-        ]
-        ending = [f"{self._headline}.", *(f"  compared: {line}" for line in self._differences)]
-        return "\n\n".join([*groups, "\n".join([*ending, *(f"  unchecked: {line}" for line in self.unchecked)])])
-
-    def _repr_html_(self) -> str:
-        groups = zip(self._alike.values(), self.groups, strict=True)
-        body = "".join(
-            f"<p>On {markup.prose(listing(list(ranks), most=8))}:</p>{group._repr_html_()}" for ranks, group in groups
-        )
-        return markup.card(self._headline, self._differences, body, "plain" if self.ok else "error", self.unchecked)
-
-    def _ranks_of(self, group: Group[Run]) -> list[str]:
-        return list(self._alike[group.severity, group.key])
-
-    @property
-    def _headline(self) -> str:
-        failing = [rank for rank, report in self.by_rank.items() if any(g.severity == "error" for g in report.groups)]
-        if failing:
-            return f"Errors on {listing(failing, most=8)}, of {count(len(self.by_rank), 'rank')}"
-        if blind := [rank for rank, report in self.by_rank.items() if not report.ok]:
-            return f"Nothing could be verified on {listing(blind)}"
-        if self._gaps:
-            return "A part of the run could not be checked"
-        return f"No error found within any of {count(len(self.by_rank), 'rank')}"
-
-
-class RankComparison(Printable):
-    """Like a Comparison, with the worst status of `by_rank`, and the `first` mismatch of the lowest rank."""
-
-    def __init__(self, by_rank: dict[str, Comparison], against: str, gaps: Sequence[str]) -> None:
-        self.by_rank, self._lead = by_rank, [against, *gaps]
-        statuses = {comparison.status for comparison in by_rank.values()}
-        statuses |= {"unknown"} if gaps or not by_rank else set()
-        self.status = next(status for status in ("mismatch", "unknown", "match") if status in statuses)
-        self.ok = self.status == "match"
-        self.first = next(filter(None, (comparison.first for comparison in by_rank.values())), None)
-        self.unchecked = [*gaps, *_by_reason({rank: comparison.unchecked for rank, comparison in by_rank.items()})]
-        self.edge_changes = _by_reason({rank: comparison.edge_changes for rank, comparison in by_rank.items()})
-        self.view_changes = _by_reason({rank: comparison.view_changes for rank, comparison in by_rank.items()})
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-    def __repr__(self) -> str:
-        return f"<Comparison of {count(len(self.by_rank), 'rank')}: {self.status}>"
-
-    def __str__(self) -> str:
-        each = (f"{rank}: {comparison}" for rank, comparison in self.by_rank.items())
-        return "\n\n".join(["\n".join(self._lead), *each, f"As a whole: {self.status}."])
-
-    def _repr_html_(self) -> str:
-        body = "".join(f"<p>{markup.prose(rank)}:</p>{each._repr_html_()}" for rank, each in self.by_rank.items())
-        return markup.card(repr(self)[1:-1], self._lead, body)
 
 
 class Ranks:
@@ -117,7 +32,7 @@ class Ranks:
     def __init__(self, name: str, ranks: dict[str, Capture], gaps: Sequence[str] = ()) -> None:
         """`gaps` tell of the parts of the run that no Capture stands for."""
         self._name, self.ranks, self._gaps = name, ranks, gaps
-        self.notes = [BETWEEN_CHIPS, *_by_reason({rank: capture.notes for rank, capture in ranks.items()})]
+        self.notes = [BETWEEN_CHIPS, *by_reason({rank: capture.notes for rank, capture in ranks.items()})]
 
     def __getitem__(self, rank: str | int) -> Capture:
         if (capture := self.ranks.get(rank if isinstance(rank, str) else f"rank{rank}")) is None:
@@ -158,6 +73,7 @@ class Ranks:
         else:
             goldens = {rank: model for rank, _ in others}
             against = f"Each rank against {first}. Ranks that hold different shards of the data differ by design."
+            gaps.append("There are no golden values, so ranks that agree may all be wrong in the same way.")
         by_rank = {rank: self[rank].compare(each, **options) for rank, each in goldens.items()}
         return RankComparison(by_rank, against, gaps)
 
@@ -176,32 +92,34 @@ class Ranks:
         return dict(sorted(timings.items(), key=lambda item: -item[1].makespan))
 
     def debug(self, golden: Any = None, *, rtol: float | None = None, atol: float | None = None) -> "Widget":
-        """The debugger, with a picker that starts on the first rank that has an error."""
+        """The debugger, with a menu of ranks that starts on the first one that has an error or a wrong value."""
         from simpler_nb.display.debugger.picker import picker
 
-        return picker(
-            list(self.ranks), self._worst, lambda rank: self[rank].debug(_for_rank(golden, rank), rtol=rtol, atol=atol)
-        )
+        shown = self._comparisons_to_show(golden, rtol, atol)
+        return picker(list(self.ranks), self._first_to_show(shown), lambda rank: self[rank].debug(shown[rank]))
 
     def to_html(self, path: str | PathLike[str], golden: Any = None, max_tensor_bytes: int = 8 << 20) -> Path:
-        """One file with every rank's page. They share `max_tensor_bytes`."""
+        """Write one file with every rank's page. The ranks share `max_tensor_bytes`."""
         from simpler_nb.display.debugger.picker_page import write_picker_page
 
+        shown = self._comparisons_to_show(golden, None, None)
         with tempfile.TemporaryDirectory() as scratch:
             page, room = Path(scratch, "rank.html"), max_tensor_bytes // len(self.ranks)
-            pages = {
-                rank: self[rank].to_html(page, _for_rank(golden, rank), room).read_text("utf-8") for rank in self.ranks
-            }
+            pages = {rank: self[rank].to_html(page, shown[rank], room).read_text("utf-8") for rank in self.ranks}
         notes = [*self._gaps, *self._differences, BETWEEN_CHIPS]
-        return write_picker_page(Path(path).expanduser(), self._name, pages, self._worst, notes)
+        return write_picker_page(Path(path).expanduser(), self._name, pages, self._first_to_show(shown), notes)
 
     def __repr__(self) -> str:
-        return f"<Captures {self._name}: {count(len(self.ranks), 'rank')}>"
+        return f"<{self._headline}>"
+
+    @property
+    def _headline(self) -> str:
+        return f"Captures {self._name}: {count(len(self.ranks), 'rank')}"
 
     def _repr_html_(self) -> str:
-        rows = ((rank, repr(capture)[1:-1].partition(": ")[2]) for rank, capture in self.ranks.items())
+        rows = ((rank, capture._contents) for rank, capture in self.ranks.items())
         return markup.card(
-            repr(self)[1:-1],
+            self._headline,
             [*self._gaps, *self._differences],
             markup.table(("Rank", "Capture"), rows, len(self.ranks)),
             after=self.notes,
@@ -211,9 +129,15 @@ class Ranks:
     def _differences(self) -> list[str]:
         return list(analysis.differences({rank: capture._execution for rank, capture in self.ranks.items()}))
 
-    @cached_property
-    def _worst(self) -> str:
-        return next((rank for rank, capture in self.ranks.items() if not capture.check()), next(iter(self.ranks)))
+    def _comparisons_to_show(self, golden: Any, rtol: float | None, atol: float | None) -> dict[str, Comparison | None]:
+        return {
+            rank: each._comparison_to_show(_for_rank(golden, rank), rtol, atol) for rank, each in self.ranks.items()
+        }
+
+    def _first_to_show(self, comparisons: Mapping[str, Comparison | None]) -> str:
+        wrong = (rank for rank, each in comparisons.items() if each is not None and each.status == "mismatch")
+        failing = (rank for rank, capture in self.ranks.items() if not capture.check())
+        return next(chain(wrong, failing, self.ranks))
 
 
 def open_ranks(name: str, found: SeveralRanks) -> Ranks:
@@ -228,6 +152,8 @@ def open_ranks(name: str, found: SeveralRanks) -> Ranks:
             gaps.append(f"{rank} is not read. {error}")
     if not ranks:
         raise BadFile(" ".join(gaps))
+    if found.missing:
+        gaps.append(f"There is no folder for {listing(found.missing, most=8)}, so that part of the run is not checked.")
     for log in found.loose_logs:
         try:
             read_log([log])
@@ -245,12 +171,3 @@ def _for_rank(golden: Any, rank: str) -> Any:
     if isinstance(golden, RankComparison):
         return golden.by_rank.get(rank)
     return golden.ranks.get(rank) if isinstance(golden, Ranks) else golden
-
-
-def _by_reason(lines: Mapping[str, Iterable[str]]) -> list[str]:
-    """Each line once, with its ranks unless all have it."""
-    ranks: dict[str, list[str]] = {}
-    for rank, of_rank in lines.items():
-        for line in of_rank:
-            ranks.setdefault(line, []).append(rank)
-    return [line if len(on) == len(lines) else f"{listing(on)}: {line}" for line, on in ranks.items()]

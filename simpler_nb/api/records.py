@@ -59,12 +59,16 @@ class DumpRecords(LazySequence[DumpRecord]):
         return [DumpRecord(self._catalog.tasks[index], record) for record in self._source.of_task(index)]
 
     def __repr__(self) -> str:
-        return f"<Dump: {count(len(self), 'record')}, level {self._source.level}>"
+        return f"<{self._headline}>"
+
+    @property
+    def _headline(self) -> str:
+        return f"Dump: {count(len(self), 'record')}, level {self._source.level}"
 
     def _repr_html_(self) -> str:
         rows = ((r.task._record.label, str(r.arg), r.stage, r.role, r._layout, str(r.func_ids)) for r in self)
         table = markup.table(("Task", "Arg", "Stage", "Role", "Value", "func_id"), rows, len(self))
-        return markup.card(repr(self)[1:-1], body=table)
+        return markup.card(self._headline, body=table)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from simpler_nb.analysis.check import findings
+from simpler_nb.analysis.findings import diagnostic
+from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.api.task import Catalog
 from simpler_nb.display.cards import text
+from simpler_nb.display.json_result import Json, report_json
 from simpler_nb.program.lazy import chained, mapped
+from simpler_nb.program.message import Message
 from simpler_nb.program.text import count
 
 Witnessed = TypeVar("Witnessed")  # a Run, which itself makes Reports and so cannot be named here
@@ -23,19 +26,19 @@ class Printable:
 class Finding(Printable, Generic[Witnessed]):
     """`tasks` are in submission order, and `severity` is "error", "warning" or "note"."""
 
-    def __init__(self, report: "Report[Witnessed]", record: findings.FindingRecord) -> None:
+    def __init__(self, report: "Report[Witnessed]", record: diagnostic.Diagnostic) -> None:
         self._report, self._record = report, record
         self.kind, self.severity = record.kind, record.severity
         self.tasks = tuple([report._catalog.tasks[task] for task in record.tasks])
 
     @cached_property
-    def _details(self) -> findings.Details:
-        return self._record.describe()
+    def _message(self) -> Message:
+        return self._record.message(self._report._catalog.program)
 
     @property
     def fix(self) -> str:
         """The changes that remove this finding, best first, in Python and in upstream's C++."""
-        return "\nOr: ".join(map(str, self._details.fixes))
+        return text.fixes_text(self._message)
 
     def witness(self) -> Witnessed:
         """A legal schedule in which the hazard strikes. Its debugger opens at that step."""
@@ -52,10 +55,10 @@ class Finding(Printable, Generic[Witnessed]):
         return self.kind, self.severity, self.tasks, self._record.buffer
 
     def __str__(self) -> str:
-        return text.finding_text(self._record, self._details)
+        return text.finding_text(self._record, self._message)
 
     def __repr__(self) -> str:
-        return f"<Finding {self.severity}[{self.kind}]: {self._details.headline}>"
+        return f"<Finding {self.severity}[{self.kind}]: {self._message.headline}>"
 
     def _repr_html_(self) -> str:
         from simpler_nb.display.cards.report_card import finding_card
@@ -66,13 +69,13 @@ class Finding(Printable, Generic[Witnessed]):
 class Group(Printable, Generic[Witnessed]):
     """Findings with one cause. `key` stays the same from run to run, for `check(acknowledge=[key])`."""
 
-    def __init__(self, report: "Report[Witnessed]", record: findings.GroupRecord) -> None:
+    def __init__(self, report: "Report[Witnessed]", record: diagnostic.Group) -> None:
         self._report, self._record = report, record
         self.key, self.severity = record.key, record.severity
         self.findings: Sequence[Finding[Witnessed]] = mapped(record.findings, lambda finding: Finding(report, finding))
 
     def __str__(self) -> str:
-        return text.group_text(self._record)
+        return text.group_text(self._report._catalog.program, self._record)
 
     def __repr__(self) -> str:
         return f"<Group {self.key!r}: {self.severity}, {count(len(self.findings), 'finding')}>"
@@ -87,7 +90,7 @@ class Report(Printable, Generic[Witnessed]):
     """`ok` means that no error was found; `unchecked` lists what could not be seen. Groups come worst first."""
 
     def __init__(
-        self, catalog: Catalog, record: findings.ReportRecord, witness: Callable[[findings.FindingRecord], Witnessed]
+        self, catalog: Catalog, record: ReportRecord, witness: Callable[[diagnostic.Diagnostic], Witnessed]
     ) -> None:
         self._catalog, self._record, self._witness = catalog, record, witness
         self.groups = [Group(self, group) for group in record.groups]
@@ -103,6 +106,9 @@ class Report(Printable, Generic[Witnessed]):
 
     def __repr__(self) -> str:
         return f"<Report: {text.report_headline(self._record)}>"
+
+    def _json(self) -> Json:
+        return report_json(self._record)
 
     def _repr_html_(self) -> str:
         from simpler_nb.display.cards.report_card import report_card

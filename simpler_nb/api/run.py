@@ -7,9 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from simpler_nb.analysis.check.findings import FindingRecord, ReportRecord
-from simpler_nb.analysis.check.unwritten import harmful_reads
 from simpler_nb.analysis.check.witness import Witness, witness
+from simpler_nb.analysis.findings.diagnostic import Diagnostic
+from simpler_nb.analysis.findings.report import ReportRecord
+from simpler_nb.analysis.rules.unwritten import harmful_reads
 from simpler_nb.analysis.timing.sizing import sizing_advice
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.api.executed import Executed
@@ -109,7 +110,7 @@ class Run(Executed):
 
     def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> Report["Run"]:
         """Find races, lifetime errors and false edges. With values=False, no kernel is run."""
-        return report_of(self._catalog, self._check(values), acknowledge, self._backend)
+        return report_of(self._catalog, self._check(values, acknowledge), self._backend)
 
     def timing(self) -> Timing:
         self._require(Profile.CHIP_SWIMLANE, "swimlane")
@@ -142,20 +143,21 @@ class Run(Executed):
         """Write upstream's files, a Perfetto trace, and one file of our own; `snb.load` opens them."""
         return save(self._with_accesses(), Path(folder))
 
-    def __repr__(self) -> str:
+    @property
+    def _headline(self) -> str:
         trace, failure = self._execution.trace, self._execution.failure
         ending = f"{trace.time_at(len(trace)):.4g} modelled ticks"
         if failure:
             ending = f"stopped by {f'code {failure.code}' if failure.code else 'a kernel error'}"
         verdict = f". {self._witness.verdict}" if self._witness else ""
-        return f"<Run: {count(len(self.tasks), 'task')}, {count(len(trace), 'step')}, {ending}{verdict}>"
+        return f"Run: {count(len(self.tasks), 'task')}, {count(len(trace), 'step')}, {ending}{verdict}"
 
     def _with_accesses(self) -> Execution:
         """Real kernels cannot be run where a saved run is opened, so what they touch goes with it."""
         execution, backend = self._execution, self._backend
         if backend is None or not any(map(is_native, execution.program.tasks)):
             return execution
-        harmful = dict.fromkeys(harmful_reads(execution.program, backend), 0.0)
+        harmful = dict.fromkeys(harmful_reads(backend), 0.0)
         return replace(execution, accesses=replace(backend.observe(), poison_matters=harmful))
 
     def _require(self, flag: Profile, what: str) -> None:
@@ -163,14 +165,12 @@ class Run(Executed):
             raise RuntimeError(f"This run kept no {what}. Run again with profile=snb.Profile.{flag.name} set.")
 
 
-def report_of(
-    catalog: Catalog, record: ReportRecord, acknowledge: Iterable[str], backend: Backend | None
-) -> Report[Run]:
-    def run_witness(finding: FindingRecord) -> Run:
+def report_of(catalog: Catalog, record: ReportRecord, backend: Backend | None) -> Report[Run]:
+    def run_witness(finding: Diagnostic) -> Run:
         found = witness(catalog.program, finding, backend)
         return Run(catalog, found.execution, backend, [found.verdict], found)
 
-    return Report(catalog, record.acknowledging(acknowledge), run_witness)
+    return Report(catalog, record, run_witness)
 
 
 def public_error(

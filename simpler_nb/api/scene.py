@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -94,14 +95,18 @@ class Scene:
         return open_capture([Path(folder).expanduser()])
 
     def __repr__(self) -> str:
-        description, graph = self._opened.description, self._graph._headline.removeprefix("Graph: ")
+        return f"<{self._headline}>"
+
+    @property
+    def _headline(self) -> str:
+        description, graph = self._opened.description, self._graph._contents
         edits = f". {changed[0]} has changed since" if (changed := self._opened.sources.changes()) else ""
-        return f"<Scene {description.case} on {description.platform}: {graph}{edits}>"
+        return f"Scene {description.case} on {description.platform}: {graph}{edits}"
 
     def _repr_html_(self) -> str:
         from simpler_nb.display.cards.graph_card import graph_card
 
-        return graph_card(self.graph._catalog.program, repr(self)[1:-1], self._opened.notes)
+        return graph_card(self.graph._catalog.program, self._headline, self._opened.notes)
 
     def _take(self, opened: Opened) -> None:
         for note in opened.notes:
@@ -110,7 +115,7 @@ class Scene:
         self._tolerance = BY_TYPE.given(opened.description.rtol, opened.description.atol, "test")
         self._graph = Graph._of(opened.builder, opened.machine, opened.notes)
         self._graph._asks_for_cores, self._as_opened = opened.asks_for_cores, self._graph._catalog
-        self._graph._built_from = opened.sources
+        self._graph._built_from, self._as_opened.test = opened.sources, partial(self._test, opened)
         self._kernels = SceneKernels(_by_name(opened.kernels))
         self._kernels._tolerance = self._tolerance
         self._golden = None
@@ -140,6 +145,13 @@ class Scene:
         run = self.graph._start(None, seed)
         run._tolerance = self._tolerance
         return run
+
+    def _test(self, opened: Opened, backend: Backend) -> Verdict:
+        """Run the graph as it was opened, and compare as the test does."""
+        if opened is not self._opened or opened.sources.changes():
+            return Verdict(unseen("The scene has been edited since this run, so its outputs were not compared."))
+        with warnings.catch_warnings(action="ignore"):  # the check reports the same things
+            return self._compare(Run(self._as_opened, backend.run(Settings(opened.machine)), backend))._result
 
     def _compare(self, run: Run, rtol: float | None = None, atol: float | None = None) -> Comparison:
         """Compare a run as the test does, unless the caller gives a tolerance."""

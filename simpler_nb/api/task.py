@@ -1,13 +1,15 @@
 """Task and Edge handles, and finding a task by any of its names."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from simpler_nb.analysis.inner import Inner
+from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.api.tensor import Tensor
+from simpler_nb.machine.backend import Backend
 from simpler_nb.machine.dump import Dump, Unknown
 from simpler_nb.machine.replay import dumped_scalars
 from simpler_nb.notebook.cells import Cell
@@ -159,7 +161,7 @@ def nest(tasks: Sequence[Task]) -> tuple[Task, ...]:
 class Catalog:
     """A Program with its public handles, shared by everything that is made from it.
 
-    `inner` is set if the Program runs on lanes.
+    `inner` is set if the Program runs on lanes. `test` runs a scene's Program, and compares as its own test does.
     """
 
     def __init__(
@@ -170,6 +172,7 @@ class Catalog:
         dump: Dump | None = None,
     ) -> None:
         self.program, self.inner, self._dump = program, inner, dump
+        self.test: Callable[[Backend], Verdict] | None = None
         self._given = tuple(tasks or ())
         self._outer = nest(self.tasks) if program.has_nodes else ()
 

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from simpler_nb.cli import captures, lab, scenes, site, timing
-from simpler_nb.cli.captures import UNUSABLE
+from simpler_nb.cli.output import BAD_INPUT, UNUSABLE, print_json, print_problem
 
 _INTERRUPTED, _TERMINATED = 130, 143
 
@@ -26,12 +26,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     on_terminate = signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))  # so temporary files are removed
     try:
         with warnings.catch_warnings(), redirect_stdout(sys.stderr if getattr(options, "json", False) else sys.stdout):
-            warnings.showwarning = lambda message, *_, **__: print(f"simpler-nb: {message}", file=sys.stderr)
+            warnings.showwarning = lambda message, *_, **__: print_problem(message)
             return int(options.run(options))
-    except (ValueError, TypeError, OSError) as error:
-        print(f"simpler-nb: {error}", file=sys.stderr)
+    except BAD_INPUT as error:
+        print_problem(error)
         if getattr(options, "json", False):
-            captures.print_json(options, {"error": str(error)})
+            print_json(options, {"error": str(error)})
         return UNUSABLE
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -62,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
                 nargs="+",
                 type=_path,
                 metavar="PATH",
-                help="a scene, a capture or a log (- for standard input); more paths fill gaps",
+                help="a scene, a capture or a log (- for standard input); more paths complete it, or are checked too",
             )
         return added
 

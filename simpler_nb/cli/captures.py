@@ -2,141 +2,143 @@
 
 import mmap
 import re
-import sys
-import warnings
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
-
-import msgspec
+from typing import NamedTuple
 
 from simpler_nb.api.capture import Capture
 from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.loading import load
-from simpler_nb.api.ranks import RankComparison, RankReport, Ranks
-from simpler_nb.api.report import Finding
+from simpler_nb.api.rank_results import RankComparison
+from simpler_nb.api.ranks import Ranks
 from simpler_nb.api.run import Run
 from simpler_nb.api.scene import Scene
-from simpler_nb.api.task import Task
 from simpler_nb.cli import scenes
+from simpler_nb.cli.output import (
+    BAD_INPUT,
+    CLEAN,
+    FAILED,
+    UNUSABLE,
+    UNVERIFIED,
+    WORST_FIRST,
+    print_json,
+    print_problem,
+    print_text,
+)
+from simpler_nb.display.json_result import Json
 from simpler_nb.display.progress import status_line
 from simpler_nb.formats.locate import is_archive
-from simpler_nb.program.ids import id_label
+from simpler_nb.program.text import count
 
-CLEAN, FAILED, UNUSABLE, UNVERIFIED = range(4)
-_FINDINGS_PER_GROUP = 20
-_ONE_SCHEDULE = "That is one schedule on a CPU. `simpler-nb check` looks for races and missing flags."
+_ONE_SCHEDULE = "That was one schedule on a CPU. `simpler-nb check` looks for races and missing flags."
+_OUTCOMES = {CLEAN: "passed", FAILED: "failed", UNUSABLE: "could not be read", UNVERIFIED: "could not be verified"}
 Opened = Capture | Ranks | Scene
 
 
+class _Answer(NamedTuple):
+    status: int
+    content: str | Json
+
+
 def check(options: Namespace) -> int:
-    subject = scenes.subject_of(options)
-    notes = [] if isinstance(subject, Scene) else subject.notes
-    with status_line() as announce:
-        announce("Checking")
-        report = (subject.graph if isinstance(subject, Scene) else subject).check(acknowledge=options.acknowledge)
-        wrong_values = _wrong_values(subject) if isinstance(subject, Scene) and report.ok else []
-    if options.json:
-        groups = [
-            {"key": group.key, "severity": group.severity, "count": len(group.findings)}
-            | ({"ranks": report._ranks_of(group)} if isinstance(report, RankReport) else {})
-            | {"findings": [_finding_json(finding) for finding in group.findings[:_FINDINGS_PER_GROUP]]}
-            for group in report.groups
-        ]
-        print_json(
-            options, {"ok": report.ok, "groups": groups, "unchecked": report.unchecked, "notes": notes + wrong_values}
-        )
-    else:
-        print_result(subject, "\n\n".join([str(report), *wrong_values]))
-    if any(group.severity == "error" or (options.strict and group.severity == "warning") for group in report.groups):
-        return FAILED
-    if _damage(subject):
-        return UNUSABLE
-    return CLEAN if report.ok else UNVERIFIED
+    return _for_each_run(_check, options)
 
 
 def compare(options: Namespace) -> int:
-    subject = scenes.subject_of(options)
-    if isinstance(subject, Capture) and not (options.golden or subject._golden_file or subject._execution.failure):
-        raise ValueError("There is no golden.npz, golden.safetensors or golden.pt in the folder. Give --golden FILE.")
-    executed = subject._run() if isinstance(subject, Scene) else subject
-    comparison = _compared(subject, executed, options)
-    each_run = executed.ranks.values() if isinstance(executed, Ranks) else [executed]
-    failure = next(filter(None, (run._execution.failure for run in each_run)), None)
-    if options.json:
-        first, result = comparison.first, {"status": comparison.status, "ok": comparison.ok}
-        blame = first and {
-            "task": _task_json(first.task) if first.task else None,
-            "arg": first.arg,
-            "cause": first.cause,
-            "suspects": [_task_json(task) for task in first.suspects],
-            "difference": first.difference,
-            "tolerance": first.tolerance,
-            "text": str(first),
-        }
-        print_json(
-            options,
-            result
-            | {
-                "first": blame,
-                "edge_changes": comparison.edge_changes,
-                "view_changes": comparison.view_changes,
-                "unchecked": comparison.unchecked,
-                "stopped": failure.message if failure else None,
-            },
-        )
-    elif failure:
-        print_result(subject, f"{'' if failure.account else 'The run stopped: '}{failure.message}\n\n{comparison}")
-    else:
-        print_result(
-            subject, f"{comparison}\n{_ONE_SCHEDULE}" if isinstance(subject, Scene) and comparison.ok else comparison
-        )
-    if failure:
-        return FAILED
-    return {"match": CLEAN, "mismatch": FAILED, "unknown": UNVERIFIED}[comparison.status]
+    return _for_each_run(_compare, options)
 
 
 def report(options: Namespace) -> int:
     """The status says whether the page was written, not what it shows."""
     _refuse_foreign(options.output)
-    subject, comparison = scenes.subject_of(options), None
+    subject = scenes.subject_of(options.paths, options)
     executed = subject._run() if isinstance(subject, Scene) else subject
-    try:
-        if options.golden or isinstance(subject, Scene) or any(each._golden_file for each in _captures(subject)):
-            comparison = _compared(subject, executed, options)
-    except (ValueError, TypeError) as error:
-        if options.golden or options.bind:
-            raise
-        warnings.warn(f"The page leaves out the golden file in the folder. {error}", stacklevel=1)
+    is_asked_for = options.golden or options.bind or options.rtol is not None or options.atol is not None
+    comparison = _compared(subject, executed, options) if is_asked_for or isinstance(subject, Scene) else None
     with status_line() as announce:
         announce("Writing the page")
         executed.to_html(options.output, comparison)
-    print(f"Wrote {options.output}")
+    print_text(f"Wrote {options.output}")
     return CLEAN
 
 
 def capture(options: Namespace) -> int:
-    """The status is the test's own: the folder is written either way."""
+    """The status is the test's own. The folder is written either way."""
     scene = scenes.open_with(options.path, options)
     with status_line() as announce:
         announce("Running on upstream's runtime")
         judgement = scene._record(options.output.expanduser().absolute())
     outcome = "passed" if judgement.passed else f"{'failed' if judgement.finished else 'died'}: {judgement.reason}"
-    print_result(scene, f"The test {outcome}\nWrote {options.output}; check, compare and report need only that path.")
+    text = f"The test {outcome}\nWrote {options.output}. The check, compare and report commands need only that path."
+    print_text(with_heading(scene, text))
     return CLEAN if judgement.passed else FAILED
 
 
-def print_json(options: Namespace, result: dict[str, Any]) -> None:
-    print(msgspec.json.format(msgspec.json.encode(result).decode()), file=options.stdout)
+def with_heading(subject: Opened, text: str) -> str:
+    """Put a line that names the subject, and its notes, before the text. Damage has been printed as a warning."""
+    notes = [] if isinstance(subject, Scene) else [note for note in subject.notes if note not in _damage(subject)]
+    return "\n".join([subject._headline, *(f"  {note}" for note in notes), "", text])
 
 
-def _wrong_values(scene: Scene) -> list[str]:
-    """A sound graph can still compute the wrong thing, and someone whose test fails must not leave reassured."""
-    with warnings.catch_warnings(action="ignore"):  # the report has them
-        comparison = scene._compare(scene._run()) if scene.golden else None
-    if comparison is None or comparison.status != "mismatch":
-        return []
-    return [f"The outputs are wrong all the same. `simpler-nb compare` says:\n{comparison}"]
+def _for_each_run(judge: Callable[[Opened, Namespace], _Answer], options: Namespace) -> int:
+    """Print a verdict for each run that the paths hold, and return the worst status."""
+    runs = scenes.runs_among(options.paths)
+    if len(runs) == 1:
+        status, content = judge(scenes.subject_of(runs[0], options), options)
+        print_text(content) if isinstance(content, str) else print_json(options, content)
+        return status
+    statuses, results = {}, []
+    for paths in runs:
+        name = " ".join(map(str, paths))
+        try:
+            statuses[name], content = judge(scenes.subject_of(paths, options), options)
+        except BAD_INPUT as error:
+            print_problem(error)
+            statuses[name], content = UNUSABLE, {"error": str(error)}
+        if isinstance(content, str):
+            print_text(f"== {name}\n{content}\n")
+        else:
+            results.append({"paths": list(map(str, paths)), "exit_status": statuses[name]} | content)
+    worst = min(statuses.values(), key=WORST_FIRST.index)
+    if options.json:
+        print_json(options, {"ok": worst == CLEAN, "runs": results})
+    else:
+        print_text("\n".join([f"{count(len(runs), 'run')}:", *(f"  {k} {_OUTCOMES[v]}" for k, v in statuses.items())]))
+    return worst
+
+
+def _check(subject: Opened, options: Namespace) -> _Answer:
+    with status_line() as announce:
+        announce("Checking")
+        report = (subject.graph if isinstance(subject, Scene) else subject).check(acknowledge=options.acknowledge)
+    if any(group.severity == "error" or (options.strict and group.severity == "warning") for group in report.groups):
+        status = FAILED
+    else:
+        status = UNUSABLE if _damage(subject) else CLEAN if report.ok else UNVERIFIED
+    if options.json:
+        return _Answer(status, report._json() | {"notes": [] if isinstance(subject, Scene) else subject.notes})
+    return _Answer(status, with_heading(subject, str(report)))
+
+
+def _compare(subject: Opened, options: Namespace) -> _Answer:
+    executed = subject._run() if isinstance(subject, Scene) else subject
+    each_run = executed.ranks.values() if isinstance(executed, Ranks) else [executed]
+    failure = next(filter(None, (run._execution.failure for run in each_run)), None)
+    if isinstance(subject, Capture) and not (
+        options.golden or subject._golden_file or failure or subject._execution.test
+    ):
+        raise ValueError("There is no golden.npz, golden.safetensors or golden.pt in the folder. Give --golden FILE.")
+    comparison = _compared(subject, executed, options)
+    status = FAILED if failure else {"match": CLEAN, "mismatch": FAILED, "unknown": UNVERIFIED}[comparison.status]
+    if options.json:
+        return _Answer(status, comparison._json() | {"stopped": failure.message if failure else None})
+    text = str(comparison)
+    if failure:
+        text = f"{'' if failure.diagnosis else 'The run stopped: '}{failure.message}\n\n{text}"
+    elif isinstance(subject, Scene) and comparison.ok:
+        text = f"{text}\n{_ONE_SCHEDULE}"
+    return _Answer(status, with_heading(subject, text))
 
 
 def _compared(subject: Opened, executed: Capture | Ranks | Run, options: Namespace) -> Comparison | RankComparison:
@@ -170,33 +172,8 @@ def _refuse_foreign(page: Path) -> None:
         raise FileExistsError(f"{page} exists and is not a page that simpler-nb wrote, so it is left as it is.")
 
 
-def _captures(subject: Opened) -> list[Capture]:
-    return (
-        [] if isinstance(subject, Scene) else list(subject.ranks.values()) if isinstance(subject, Ranks) else [subject]
-    )
-
-
 def _damage(subject: Opened) -> list[str]:
-    return [problem for capture in _captures(subject) for problem in capture._execution.damage]
-
-
-def print_result(subject: Opened, result: object) -> None:
-    notes = [] if isinstance(subject, Scene) else [note for note in subject.notes if note not in _damage(subject)]
-    text = "\n".join([repr(subject)[1:-1], *(f"  {note}" for note in notes), "", str(result)])
-    text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", text)  # names must not steer the terminal
-    print(text.encode(encoding := sys.stdout.encoding or "utf-8", "replace").decode(encoding))
-
-
-def _task_json(task: Task) -> dict[str, str]:
-    return {"id": str(task.id), "label": id_label(task.id), "name": task.name}
-
-
-def _finding_json(finding: Finding[Any]) -> dict[str, Any]:
-    tasks = [_task_json(task) for task in finding.tasks]
-    return {
-        "kind": finding.kind,
-        "severity": finding.severity,
-        "tasks": tasks,
-        "text": str(finding),
-        "fix": finding.fix,
-    }
+    if isinstance(subject, Scene):
+        return []
+    captures = subject.ranks.values() if isinstance(subject, Ranks) else [subject]
+    return [problem for capture in captures for problem in capture._execution.damage]

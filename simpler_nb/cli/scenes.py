@@ -10,6 +10,7 @@ from simpler_nb.api.loading import load
 from simpler_nb.api.ranks import Ranks
 from simpler_nb.api.scene import Scene, scene
 from simpler_nb.formats.locate import STANDARD_INPUT, holds_capture
+from simpler_nb.formats.runs import is_capture, separate_runs
 from simpler_nb.machine.config import PLATFORM_CLUSTERS
 from simpler_nb.program.text import listing
 from simpler_nb.scenes.interpreter import find_python
@@ -42,15 +43,24 @@ def is_scene(path: Path) -> bool:
     return find_scene(path) is not None and not (path.is_dir() and holds_capture(path))
 
 
-def subject_of(options: Namespace) -> Capture | Ranks | Scene:
-    first, *more = sorted(options.paths, key=lambda path: not is_scene(path))
+def runs_among(paths: list[Path]) -> list[list[Path]]:
+    """Group the paths by run. A scene is a run of its own, but takes the logs that are given with it alone."""
+    programs = [path for path in dict.fromkeys(paths) if is_scene(path)]
+    runs = separate_runs([path for path in paths if path not in programs])
+    if len(programs) == 1 and not any(is_capture(path) for run in runs for path in run):
+        return [paths]
+    return [*([program] for program in programs), *runs]
+
+
+def subject_of(paths: list[Path], options: Namespace) -> Capture | Ranks | Scene:
+    first, *more = sorted(paths, key=lambda path: not is_scene(path))
     if is_scene(first):
         if missing := [path for path in more if path != STANDARD_INPUT and not path.exists()]:
             raise ValueError(f"There is no log {missing[0]}. To pick a case, write --case {missing[0]}.")
         return load(open_with(first, options), *more) if more else open_with(first, options)
     given = [name for name in _OPTIONS if getattr(options, name) is not None]
     golden = getattr(options, "golden", None) or getattr(options, "against", None)
-    if given and first.exists() and not (golden and is_scene(golden)):
+    if given and first.exists() and not any(path and is_scene(path) for path in (golden, *options.paths)):
         raise ValueError(
             f"--{given[0]} is for a scene, and {first} is none: name a test's .py file or a kernel_config.py."
         )

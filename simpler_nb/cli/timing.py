@@ -8,7 +8,8 @@ from simpler_nb.api.loading import load
 from simpler_nb.api.ranks import Ranks
 from simpler_nb.api.timing import Timing
 from simpler_nb.cli import scenes
-from simpler_nb.cli.captures import CLEAN, print_json, print_result
+from simpler_nb.cli.captures import with_heading
+from simpler_nb.cli.output import CLEAN, print_json, print_text
 from simpler_nb.display.progress import status_line
 from simpler_nb.program.ids import id_label
 
@@ -27,7 +28,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    subject = scenes.subject_of(options)
+    subject = scenes.subject_of(options.paths, options)
     with status_line() as announce:
         announce("Timing")
         timings = subject.timing() if isinstance(subject, Ranks) else {"": subject.timing()}
@@ -35,7 +36,8 @@ def run(options: Namespace) -> int:
     if options.json:
         print_json(options, results.get("") or {"ranks": results})
     else:
-        print_result(subject, "\n\n".join(f"{rank}: {text}" if rank else text for rank, text in results.items()))
+        texts = (f"{rank}: {text}" if rank else text for rank, text in results.items())
+        print_text(with_heading(subject, "\n\n".join(texts)))
     return CLEAN
 
 

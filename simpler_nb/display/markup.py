@@ -8,7 +8,10 @@ from html import escape
 from importlib.resources import files
 from itertools import islice
 
+from simpler_nb.display.messages import Tone
+
 MOST_ROWS = 40
+TONE_OF_STATUS: dict[str, Tone] = {"match": "good", "mismatch": "error", "unknown": "warning"}
 
 
 @cache

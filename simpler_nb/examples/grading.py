@@ -84,8 +84,8 @@ def _flaw(graph: Graph, run: Run, golden: Mapping[Any, Any] | None) -> Grade | N
     report = graph.check()
     if report.groups and report.groups[0].severity != "note":
         finding = report.findings[0]
-        shown = finding.witness if finding._record.schedule is not None else lambda: run
-        return Grade(False, f"{finding._details.headline}.\n{finding._details.rule}", lambda: shown().debug(golden))
+        shown = finding.witness if finding._record.has_schedule else lambda: run
+        return Grade(False, f"{finding._message.headline}.\n{finding._message.why}", lambda: shown().debug(golden))
     comparison = run.compare(golden, rtol=1e-4, atol=1e-4) if golden else None
     if comparison is None or comparison.ok:
         return None

@@ -16,6 +16,7 @@ from simpler_nb.formats.recover.nodes import nodes_by_graph, with_nodes
 from simpler_nb.formats.recover.recorded_trace import recorded_trace
 from simpler_nb.formats.recover.scopes import lay_out
 from simpler_nb.formats.recover.unfinished import Traces, stuck_state
+from simpler_nb.formats.runs import other_program
 from simpler_nb.formats.saved.reader import read_own_file
 from simpler_nb.formats.saved.scene_file import read_scene_file
 from simpler_nb.formats.upstream.args_dump import ArgsDump, FileDump, read_args_dump
@@ -27,12 +28,13 @@ from simpler_nb.formats.upstream.scope_stats import ScopeStats, read_scope_stats
 from simpler_nb.formats.upstream.swimlane import Swimlane, read_timing
 from simpler_nb.machine.config import Machine
 from simpler_nb.machine.dump import Dump, NoDump
-from simpler_nb.machine.execution import Account, Execution, Failure, Settings, schedule
+from simpler_nb.machine.execution import Execution, Failure, Settings, schedule
 from simpler_nb.machine.logged import Logged
 from simpler_nb.machine.runtimes import DEFAULT_RUNTIME
 from simpler_nb.machine.stopping import stopped
 from simpler_nb.machine.trace import Trace
 from simpler_nb.program.ids import RING_SHIFT
+from simpler_nb.program.message import Fix, Message
 from simpler_nb.program.records import Program
 from simpler_nb.program.target import DEFAULT_TARGET, HOST_RUNTIME
 from simpler_nb.program.text import count, listing
@@ -47,6 +49,8 @@ def read_capture(
     or else from beside a file that is named.
     """
     folders = [path if isinstance(path, Folder) else locate(path) for path in paths]
+    if other := other_program(folders):
+        raise BadFile(f"{other.name} has another graph than {folders[0].name}. Open the two runs separately.")
     return _Reader(folders, announce).execution(), folders[0]
 
 
@@ -150,12 +154,14 @@ class _Reader:
             return execution
         culprit = next(iter(stuck.running), -1)
         words = f"{program.tasks[culprit].label} started and never ended." if stuck.running else "The run did not end."
-        account = None if stuck.running else Account("The run did not end", (), "Some tasks never started.", ())
+        diagnosis = None if stuck.running else Message("The run did not end", "Some tasks never started.")
         if stats and is_fatal:
             headline = f'The runtime gave up: {stats.name} says "fatal": true'
-            account = Account(headline, (), "The files do not hold the error code.", ("Give the run's log as well.",))
+            diagnosis = Message(
+                headline, "The files do not hold the error code.", (), (Fix("Give the run's log too."),)
+            )
             words = words if stuck.running else f"{headline}."
-        failure = Failure(culprit, words, None, unfinished=tuple(stuck.running), account=account)
+        failure = Failure(culprit, words, None, unfinished=tuple(stuck.running), diagnosis=diagnosis)
         reason = "it never ends." if stuck.running else words
         return replace(execution, trace=stopped(program, trace, stuck, culprit, reason), failure=failure)
 
@@ -176,7 +182,7 @@ class _Reader:
 
     def _note_unread(self, kind: str, supplier: Folder) -> None:
         for folder in self._folders if kind in ("dump", "timing") else ():
-            if folder is not supplier and folder.named is None and kind in folder.kinds and "deps" not in folder.kinds:
+            if folder is not supplier and folder.named is None and kind in folder.kinds:
                 unread = folder.kinds[kind][-1].name
                 self._notes.append(
                     f"{unread} of {folder.name} is not read, since an earlier path has one. Name it first."

@@ -75,6 +75,7 @@ class SeveralRanks(BadFile):
 
     ranks: dict[str, Folder]
     loose_logs: list[File]
+    missing: list[str]  # the ranks that the numbers of the others imply
 
 
 def holds_capture(folder: Path) -> bool:
@@ -156,6 +157,8 @@ def _choose(where: str, files: dict[str, File], problems: list[str], must_find: 
             for root, name in names.items()
         }
         several.loose_logs = [log for log in logs if not _RANK.fullmatch(log.name)]
+        numbers = {int(match[3]) for root in names if (match := _RANK.fullmatch(str(root)))}
+        several.missing = [f"rank{number}" for number in range(max(numbers)) if number not in numbers]
         raise several
     root = captures[0] if captures else PurePosixPath()
     outer = {kind: found for kind, found in roots.get(PurePosixPath(), {}).items() if kind in ("golden", "log")}

@@ -27,7 +27,6 @@ _MEANING_OF_LEVEL = {
     "ran on CPU": "it ran and matched the interpreter",
     "ran on GPU": "it ran on a device and matched the interpreter",
 }
-_TONE_OF_STATUS = {"match": "good", "mismatch": "error", "unknown": "warning"}
 
 
 def source_card(code: Code, level: str) -> str:
@@ -36,7 +35,9 @@ def source_card(code: Code, level: str) -> str:
 
 def verification_card(status: str, summary: str, code: Code, level: str) -> str:
     source = f"<details><summary>Source</summary>{_side_by_side(code)}</details>"
-    return markup.card(f"{status.capitalize()}: {summary}", [_spell_level(level)], source, _TONE_OF_STATUS[status])
+    return markup.card(
+        f"{status.capitalize()}: {summary}", [_spell_level(level)], source, markup.TONE_OF_STATUS[status]
+    )
 
 
 def plan_card(summary: str, rows: Iterable[tuple[Sequence[str], bool]]) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from msgspec.structs import replace
 
-from simpler_nb.analysis.check.findings import ReportRecord
+from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.inner import BuffersPane, Inner
 from simpler_nb.api.graph import Graph
 from simpler_nb.api.launching import check_on_lanes, start_on_lanes
@@ -271,5 +271,5 @@ def _refuse_errors(graph: Graph) -> None:
         errors = [group.findings[0] for group in report.groups if group.severity == "error"]
         raise ValueError(
             "Submission order defines what a plan computes, so a graph that fails g.check() is refused, not repaired: "
-            f"{listing([finding._details.headline for finding in errors])}.\n\n{errors[0]}"
+            f"{listing([finding._message.headline for finding in errors])}.\n\n{errors[0]}"
         )

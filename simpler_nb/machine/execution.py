@@ -16,7 +16,8 @@ from simpler_nb.machine.runtimes import orchestrator_of
 from simpler_nb.machine.scheduler import DryExecutor, Scheduler
 from simpler_nb.machine.trace import EVENT, ScopeStat, Trace
 from simpler_nb.program.errors import KernelFailure, Refusal, spell_fault
-from simpler_nb.program.records import Program, SourceLine
+from simpler_nb.program.message import Message
+from simpler_nb.program.records import Program
 
 
 class Settings(Struct, frozen=True):
@@ -24,24 +25,6 @@ class Settings(Struct, frozen=True):
     policy: Policy = Policy()
     profile: Profile = Profile.ALL
     dump_level: int = 2
-
-
-class Party(Struct, frozen=True):
-    """Someone whom an Account names, and what they do."""
-
-    who: str
-    source: SourceLine | None
-    does: str
-
-
-class Account(Struct, frozen=True):
-    """The story of a failure that was read from a log."""
-
-    headline: str
-    parties: tuple[Party, ...]
-    why: str
-    advice: tuple[str, ...]
-    tasks: tuple[int, ...] = ()
 
 
 class Failure(Struct, frozen=True):
@@ -55,7 +38,8 @@ class Failure(Struct, frozen=True):
     code: int | None
     error: Refusal | KernelFailure | None = None
     unfinished: tuple[int, ...] = ()
-    account: Account | None = None
+    diagnosis: Message | None = None  # of a failure that was read from a log or from other files
+    involved: tuple[int, ...] = ()  # the tasks that the diagnosis names
 
 
 class SceneResult(Struct, frozen=True):

@@ -42,7 +42,9 @@ class Chooser:
         self._program, self._log, self._done = program, log, done
         self._random = None if policy.seed is None else random.Random(policy.seed).random
         self._first = sorted(policy.first, key=lambda entry: -entry[0])
-        self._holds = list(policy.holds)
+        self._holds: dict[int, list[Hold]] = {}
+        for hold in policy.holds:
+            self._holds.setdefault(hold.task, []).append(hold)
         self._needed: dict[int, set[int]] = {}
         self._excused: set[int] = set()
 
@@ -63,9 +65,8 @@ class Chooser:
     def relent(self, ready: list[int]) -> None:
         """Nothing can run but these tasks, which are kept back. Let one go, or refuse the order."""
         forced = {task for step, task in self._first if step <= self._log.steps}
-        held = {hold.task for hold in self._holds}
         if free := [task for task in ready if task not in forced]:
-            self._excused.add(min(free, key=lambda task: (task in held, task)))
+            self._excused.add(min(free, key=lambda task: (task in self._holds, task)))
         elif (focus := self._focus()) in ready:
             self._excused.add(focus)
         else:
@@ -83,9 +84,9 @@ class Chooser:
         focus = self._focus()
         if task in self._excused or task == focus:
             return True
-        for hold in self._holds:
+        for hold in self._holds.get(task, ()):
             released = self._done[hold.until_task] if hold.until_task >= 0 else 0 <= hold.until_op < self.ops_done
-            if hold.task == task and not released:
+            if not released:
                 return False
         if focus >= 0 and focus not in self._needed:
             self._needed[focus] = ancestors_of(self._program, focus)

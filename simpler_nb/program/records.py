@@ -76,6 +76,11 @@ class SourceLine(Struct, frozen=True, gc=False):
         return replace(self, generated=()), *self.generated
 
     @property
+    def file(self) -> str:
+        """The file's path if that is known, or else its name or the cell's."""
+        return self.path if self.path.endswith(self.place) else self.place
+
+    @property
     def is_cpp(self) -> bool:
         return self.place.endswith((".cpp", ".cc", ".cxx", ".h", ".hpp", ".inc"))
 

@@ -42,7 +42,11 @@ def stop_for(
         who += f" of task {task.label}{f', block {call.block}' if task.blocks > 1 else ''}"
         who += f" (submitted at {task.source})" if task.source else ""
     said = f" It last printed: {output.strip().splitlines()[-1].strip()[:300]}" if output.strip() else ""
-    stop = KernelStop(f"{who} {does}{f', at {source}' if source else ''}.{said}", task.index if task else -1)
+    message = f"{who} {does}{f', at {source}' if source else ''}."
+    if kind == "input_write" and task:
+        tagged_at = task.tagged_at[arg] if task.tagged_at else task.source
+        message += f" No later task would wait for that write. Tag it InOut{f' at {tagged_at}' if tagged_at else ''}."
+    stop = KernelStop(message + said, task.index if task else -1)
     stop.kind, stop.does, stop.source, stop.arg, stop.access = kind, does, source, arg, access
     stop.printed = said.strip()
     return stop
@@ -72,7 +76,7 @@ def _stray(stray: Stray, tensors: Sequence[Passed]) -> tuple[StopKind, str, int,
         return "outside_view", f"{verb} {elements} of `{name}`, {size}", position, access
     if not touched - Spans.union(sharing.values()):
         position = next(at for at, spans in sharing.items() if spans & touched and not tensors[at].writable)
-        does = f"writes argument {position}, which is tagged Input, so that no reader would wait for it; tag it InOut"
+        does = f"writes argument {position}, which is tagged Input"
         return "input_write", does, position, access
     spelled = [spell_view_of(tensor.buffer, name, view) for view in (access, tensor.view)]
     return "outside_view", f"writes {spelled[0]}, outside its view {spelled[1]} (argument {position})", position, access

@@ -74,7 +74,7 @@ def test_halves_written_to_two_new_tensors(dtype):
 
     report = build().check()
     assert verdicts(report) == [("unwritten_read", 2)] and verdicts(report, "note") == [("unread_output", 0)]
-    assert "columns 0:4 of t1" in str(report.findings[0]) and "allocate once" in report.findings[0].fix
+    assert "columns 0:4 of t1" in str(report.findings[0]) and "allocate it once" in report.findings[0].fix
     assert build().run().compare({"y": [4, 4]}).first.cause == "unwritten"
     assert verdicts(build(fill=0).check()) == []
 
@@ -102,7 +102,7 @@ def test_a_kernel_that_writes_an_input():
 
     report = build(Input).check()
     assert verdicts(report) == [("input_write", 0), ("raw", 0, 1)]
-    assert "hide a RAW race with `Reduce`" in str(report.findings[0]) and "InOut(window)" in report.findings[0].fix
+    assert "`Reduce`" in str(report.findings[0]) and "InOut(window)" in report.findings[0].fix
     declared = build(Input).check(values=False)
     assert declared.ok and "trusts the tags" in str(declared)
     assert build(InOut).check().groups == []
@@ -140,7 +140,7 @@ def rows_of_a_whole(manual=False, narrow=False):
 def test_whole_views_make_a_correct_program_serial():
     report = rows_of_a_whole().check()
     assert report.ok and [f.kind for f in report.findings] == ["false_edge"] * 3
-    assert "is 4 modelled ticks; without these edges it is 1" in str(report) and "InOut(o[1:2])" in str(report)
+    assert "is 4 modelled ticks, or 1 without" in str(report) and "InOut(o[1:2])" in str(report)
     assert rows_of_a_whole().check(values=False).groups == rows_of_a_whole(narrow=True).check().groups == []
 
 
@@ -338,7 +338,7 @@ def test_lanes_that_write_the_same_elements_race():
     lane = snb.kernel("aiv")(lambda out, *, block: out.fill(block.lane))
     g.submit(snb.Mix(aiv0=lane, aiv1=lane), Output(zeros(g, 2)))
     (finding,) = g.check().findings
-    assert finding.kind == "block_race" and "Two lanes" in str(finding) and "strikes" in repr(finding.witness())
+    assert finding.kind == "block_race" and "Two kernels" in str(finding) and "strikes" in repr(finding.witness())
 
 
 def test_a_nan_that_every_order_gives_proves_no_race():

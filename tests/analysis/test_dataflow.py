@@ -4,7 +4,7 @@ import pytest
 
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New, Output
-from simpler_nb.analysis.check.unwritten import _really_read
+from simpler_nb.analysis.rules.unwritten import _really_read
 from simpler_nb.analysis.values.case import Judged
 from simpler_nb.analysis.values.coverage import Coverage
 from simpler_nb.analysis.values.dataflow import Dataflow

@@ -64,7 +64,7 @@ def test_a_witness_compares_bits_and_its_limit_is_not_silent():
     assert verdicts(writers_in_pairs([(1, 1), (200000, 200001)]).check(), "error") == [("waw", 2, 3)]
     report = writers_in_pairs([(1, 1)] * 34).check()
     assert report.ok and report.unchecked == [
-        "No witness was tried for some warnings, which may be errors: 2 of 'manual:x'."
+        "Some warnings were not tried in a run, and may be errors: 2 of 'manual:x'."
     ]
     assert writers_in_pairs([(1, 1)] * 34).check(acknowledge="manual:x").unchecked == []
 
@@ -139,7 +139,7 @@ def test_a_block_that_reads_what_another_writes():
         x[block.index] += 1
 
     assert verdicts(blocks_of(shift), "error") == verdicts(blocks_of(hidden), "warning") == [("block_race", 0)]
-    assert "block 0 touches what block 1 writes" in str(blocks_of(hidden))
+    assert "block 0 reads what block 1 writes" in str(blocks_of(hidden))
     assert (blocks_of(own).groups, blocks_of(own).unchecked) == ([], [])
     unrecorded = blocks_of(lambda x, *, block: np.put(x, block.index, 1))
     assert unrecorded.groups == [] and "could not be recorded" in unrecorded.unchecked[0]
@@ -230,7 +230,7 @@ def test_a_missing_edge_from_an_alloc_in_a_manual_scope():
         made = g.alloc(New(4, fill=0))
         g.submit(bump, InOut(made.output))
     (finding,) = g.check().findings
-    assert (finding.kind, finding.severity) == ("unretained", "note") and "after=[made]" in finding.fix
+    assert (finding.kind, finding.severity) == ("unretained", "note") and not finding.fix
 
 
 @pytest.mark.parametrize("allocs", [1, 12])
@@ -263,13 +263,13 @@ def test_a_compiler_s_copies_of_a_kernel_are_one_group():
     assert sizes("manual:quant.arg0") == {"manual:other_0.arg0": 1}
 
 
-def test_a_key_with_a_tensor_s_number_still_names_its_repeat():
+def test_one_key_names_the_tensors_of_every_iteration():
     g = snb.Graph()
     for layer in range(3):
         t = zeros(g, 2, f"t{layer}")
         g.submit(snb.kernel("aiv", name=f"read_{layer}")(nothing.function), Input(t)), g.submit(fill, Output(t), 1)
     assert [group.key for group in g.check(values=False).groups] == ["war:fill:t#"]
-    assert g.check(values=False, acknowledge=[f"war:fill:t{layer}" for layer in range(3)]).ok
+    assert g.check(values=False, acknowledge=["war:fill:t#"]).ok
 
 
 def test_a_fix_names_the_user_s_variables_or_says_what_to_keep():
@@ -281,7 +281,7 @@ def test_a_fix_names_the_user_s_variables_or_says_what_to_keep():
     g.submit(fill, InOut(rows), 1)
     latest, first = (finding.fix for finding in sorted(g.check().findings, key=lambda f: -f.tasks[0].index))
     assert "after=[reader]" in latest and "InOut(rows[i:i + 1])" in latest and "keep" not in latest
-    assert "nothing_r0t0 = g.submit(...); g.submit(..., after=[nothing_r0t0])" in first and "keep what" in first
+    assert "nothing_r0t0 = g.submit(...); g.submit(..., after=[nothing_r0t0])" in first and "store the result" in first
 
 
 _STEP = st.sampled_from(

@@ -5,6 +5,7 @@ import random
 from msgspec.structs import replace
 
 from simpler_nb.analysis.check.checker import check
+from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.program.geometry.elements import shares_element
 from simpler_nb.program.reachability import closure, path_between
 from simpler_nb.program.records import TaskRecord
@@ -48,5 +49,5 @@ def first_group_hits(intact, tries, seed=0):
     for pred, succ in (rng.choice(rng.choice(kinds)) if n % 2 else rng.choice(pairs) for n in range(tries)):
         mutant = without_edge(intact, pred, succ)
         if exposes_a_pair(intact, mutant, pred, succ):
-            findings = check(mutant, None).groups[0].findings
+            findings = check(Facts(mutant)).groups[0].findings
             yield all(f.kind in ("raw", "war", "waw") and path_between(intact, *f.tasks) for f in findings)

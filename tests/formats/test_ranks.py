@@ -42,7 +42,7 @@ def test_like_ranks_get_one_report_that_says_what_it_leaves_out(ranks):
     assert list(whole.ranks) == ["rank0", "rank1"] and len(whole[1].tasks) == 2
     report = whole.check()
     assert report.ok and "Edges between chips" in report.unchecked[0] and "the same kernels" in str(report)
-    assert whole.compare().ok
+    assert whole.compare().status == "unknown" and whole.compare().by_rank["rank1"].ok
 
 
 def test_the_odd_rank_is_named(ranks):
@@ -86,7 +86,7 @@ def test_lab_opens_a_notebook_that_runs(ranks, tmp_path, monkeypatch):
         main(["lab", str(ranks(program(), program())), "--dir", str(tmp_path / "lessons")])
     cells = json.loads(Path(started[0]).read_text())["cells"]
     exec("\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"), variables := {})
-    assert variables["comparison"].ok
+    assert variables["comparison"].by_rank["rank1"].ok
 
 
 def test_a_rank_that_left_only_a_log_counts(ranks):

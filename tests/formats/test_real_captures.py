@@ -24,7 +24,7 @@ def test_every_capture_opens_whole_and_raises_no_false_alarm(captures, index):
         report = capture.check()
         errors = [group for group in report.groups if group.severity == "error"]
         assert len(errors) <= (name == "scalar_data") and len(report.groups) <= 15, name
-        assert all("would not be visible" in str(group) for group in errors)
+        assert all(group.findings[0]._record.grounds == "declared" for group in errors)
         assert len(capture.dump) == (known["dump_records"] or 0), name
         if known["tasks"]:
             counts = len(capture.tasks), len(capture.edges), len(capture.swimlane)

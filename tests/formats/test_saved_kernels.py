@@ -19,7 +19,7 @@ def test_the_findings_and_the_pipes_are_there(sample, monkeypatch):
     capture = snb.load(sample)
     (finding,) = capture.check().findings
     assert finding.kind == "missing" and "set_flag(PIPE_V, PIPE_MTE3, EVENT_ID0);" in finding.fix
-    assert "TSTORE(target, result);" in str(finding) and "recorded in one run" in str(capture.check())
+    assert "TSTORE(target, result);" in str(finding) and "in one run" in str(capture.check())
     debugger = capture.debug()
     debugger.step_into(capture.tasks[0])
     inside = debugger._level.session

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import simpler_nb as snb
 from simpler_nb import examples
-from simpler_nb.analysis.check.variables import cpp_arguments
+from simpler_nb.analysis.findings.variables import cpp_arguments
 from simpler_nb.cli import main
 from simpler_nb.machine.shared_heap import shared_heap
 from simpler_nb.program.geometry.spans import Spans

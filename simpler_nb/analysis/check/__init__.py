@@ -1,1 +1,1 @@
-"""Turns what the other analyses see into findings, each with its witness and its fix."""
+"""Applies the rules, and looks for proof that their warnings are errors."""

@@ -5,9 +5,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord, Severity
+from simpler_nb.analysis.check.findings import keyed, worded
 from simpler_nb.analysis.evidence import Obligation, unseen
-from simpler_nb.analysis.ordering.pairs import Site
+from simpler_nb.analysis.findings.diagnostic import Group, Severity
 from simpler_nb.analysis.pipes.hazards import Hazard
 from simpler_nb.analysis.pipes.ordering import END, Loose, step_at
 from simpler_nb.analysis.pipes.placement import Misplacement
@@ -16,11 +16,11 @@ from simpler_nb.analysis.pipes.remedies import Remedy
 from simpler_nb.lanes.history import VERBS
 from simpler_nb.machine.chips import CHIPS
 from simpler_nb.machine.patterns import MOST_STEPS, CallPatterns, Pattern, Step, TileUse
+from simpler_nb.program.message import Fix, Location, Message
 from simpler_nb.program.records import Program, TaskRecord
 from simpler_nb.program.text import count, listing
 
 ASSUMPTION = "A pipe finishes its own instructions in order, but for a2a3's vector pipe. Only code that ran is checked."
-PIPE_KINDS = ("missing", "unmatched", "vector_barrier", "redundant")
 _HIDDEN = "The simulator ignores flags, so only the device shows it."
 _COMPLAINTS = {
     "no set": "has no earlier set, so its pipe would wait for ever",
@@ -36,15 +36,15 @@ def diagnoses(patterns: CallPatterns) -> dict[str, Diagnosis]:
     return {kernel: diagnose(tuple(own)) for kernel, own in by_kernel.items()}
 
 
-def pipe_groups(program: Program, patterns: CallPatterns) -> list[GroupRecord]:
+def pipe_groups(program: Program, patterns: CallPatterns) -> list[Group]:
     """`times` counts calls. A finding's task is the first that has it."""
-    groups: list[GroupRecord] = []
+    groups: list[Group] = []
     first_tasks = patterns.first_tasks()
     for problem in (problem for diagnosis in diagnoses(patterns).values() for problem in diagnosis.problems):
         pattern, calls = next(iter(problem.causes)), sum(patterns.calls[each] for each in problem.causes)
         task, (kind, severity) = program.tasks[first_tasks[pattern]], grade(pattern, problem.causes[pattern])
-        finding = FindingRecord(kind, severity, (task.index,), None, partial(_in_task, problem, pattern, task, calls))
-        groups.append(GroupRecord(key_of(pattern, problem.causes[pattern]), severity, [finding], rank=(1, 2)))
+        finding = worded(kind, severity, (task.index,), None, partial(_in_task, problem, pattern, task, calls))
+        groups.append(keyed(key_of(pattern, problem.causes[pattern]), severity, [finding], rank=(1, 2)))
     return groups
 
 
@@ -98,7 +98,7 @@ def key_of(pattern: Pattern, cause: Cause) -> str:
     return f"{kind}:{pattern.kernel}@{'-'.join(str(source.line) if source else 'end' for source in sources)}"
 
 
-def describe(problem: Problem, pattern: Pattern) -> Details:
+def describe(problem: Problem, pattern: Pattern) -> Message:
     cause = problem.causes[pattern]
     if isinstance(cause, Spare):
         return _describe_spare(problem)
@@ -109,7 +109,7 @@ def describe(problem: Problem, pattern: Pattern) -> Details:
     else:
         details = _describe_loose(pattern, cause, problem.exposes if pattern is next(iter(problem.causes)) else None)
     untried = "" if problem.remedies else " No edit that was tried passes the check, so none is offered."
-    return replace(details, rule=details.rule + untried, fixes=tuple(map(_fix, problem.remedies)))
+    return replace(details, why=details.why + untried, fixes=tuple(map(_fix, problem.remedies)))
 
 
 def spell_sync(step: Step) -> str:
@@ -118,14 +118,14 @@ def spell_sync(step: Step) -> str:
     return "{}(PIPE_{}, PIPE_{}, EVENT_ID{})".format(step.name, *step.channel)
 
 
-def _in_task(problem: Problem, pattern: Pattern, task: TaskRecord, calls: int) -> Details:
+def _in_task(problem: Problem, pattern: Pattern, task: TaskRecord, calls: int) -> Message:
     details = describe(problem, pattern)
     others = f", and {count(calls - 1, 'more call')} the same" if calls > 1 else ""
-    caller = Site(task.label, task.source, f"makes such a call{others}")
-    return replace(details, headline=f"In {pattern.kernel}: {details.headline}", sites=(*details.sites, caller))
+    caller = Location(task.label, task.source, f"makes such a call{others}")
+    return replace(details, headline=f"In {pattern.kernel}: {details.headline}", locations=(*details.locations, caller))
 
 
-def _describe_hazard(pattern: Pattern, hazard: Hazard, remedies: Iterable[Remedy]) -> Details:
+def _describe_hazard(pattern: Pattern, hazard: Hazard, remedies: Iterable[Remedy]) -> Message:
     first, second = pattern.steps[hazard.producer], step_at(pattern, hazard.consumer)
     sites, name = _hazard_sites(pattern, hazard), _names(pattern, hazard)[1]
     headline = f"nothing orders {_place(second)} after {_place(first)}: {hazard.kind.upper()} on {name}"
@@ -138,15 +138,15 @@ def _describe_hazard(pattern: Pattern, hazard: Hazard, remedies: Iterable[Remedy
     if wrong := [edit.old for remedy in remedies for edit in remedy if edit.old and edit.old.channel]:
         source, destination, _ = wrong[0].channel or ("", "", 0)
         headline += f"; the flag between them goes from {source} to {destination}"
-        sites += (Site(f"`{spell_sync(wrong[0])}`", wrong[0].source, "joins the wrong pipes"),)
+        sites += (Location(f"`{spell_sync(wrong[0])}`", wrong[0].source, "joins the wrong pipes"),)
     doubt = "" if hazard.is_certain else " One is a scratch tile, of which the instruction may use only a part."
-    return Details(headline, f"{rule} {_HIDDEN}{doubt}", sites)
+    return Message(headline, f"{rule} {_HIDDEN}{doubt}", sites)
 
 
-def _hazard_sites(pattern: Pattern, hazard: Hazard) -> tuple[Site, ...]:
+def _hazard_sites(pattern: Pattern, hazard: Hazard) -> tuple[Location, ...]:
     steps = pattern.steps[hazard.producer], step_at(pattern, hazard.consumer)
     parts = zip(steps, VERBS[hazard.kind], _names(pattern, hazard), strict=True)
-    return tuple(Site(_who(step), step.source, f"{verb} {name}") for step, verb, name in parts if step is not END)
+    return tuple(Location(_who(step), step.source, f"{verb} {name}") for step, verb, name in parts if step is not END)
 
 
 def _names(pattern: Pattern, hazard: Hazard) -> list[str]:
@@ -156,45 +156,45 @@ def _names(pattern: Pattern, hazard: Hazard) -> list[str]:
     return [f"`{name}`" if name else "global memory" for name in names]
 
 
-def _describe_loose(pattern: Pattern, loose: Loose, exposes: Hazard | None) -> Details:
+def _describe_loose(pattern: Pattern, loose: Loose, exposes: Hazard | None) -> Message:
     step = pattern.steps[loose.position]
-    sites: tuple[Site, ...] = (Site(f"`{spell_sync(step)}`", step.source, "has no partner"),)
+    sites: tuple[Location, ...] = (Location(f"`{spell_sync(step)}`", step.source, "has no partner"),)
     rule = "Sets and waits with the same pipes and id must alternate, from a set to a wait."
     if exposes:
         sites += _hazard_sites(pattern, exposes)
         rule += f" As it is, nothing orders {_place(step_at(pattern, exposes.consumer))} after "
         rule += f"{_place(pattern.steps[exposes.producer])}."
-    return Details(f"{_place(step)} {_COMPLAINTS[loose.problem]}", f"{rule} {_HIDDEN}", sites)
+    return Message(f"{_place(step)} {_COMPLAINTS[loose.problem]}", f"{rule} {_HIDDEN}", sites)
 
 
-def _describe_spare(problem: Problem) -> Details:
+def _describe_spare(problem: Problem) -> Message:
     steps = (pattern.steps[position] for pattern, cause in problem.causes.items() for position in positions_of(cause))
     by_line = {(step.source, step.kind): step for step in steps}.values()
-    sites = tuple(Site(f"`{spell_sync(step)}`", step.source, "is not needed") for step in by_line)
+    sites = tuple(Location(f"`{spell_sync(step)}`", step.source, "is not needed") for step in by_line)
     lines = list(dict.fromkeys(str(step.source.line) for step in by_line if step.source))
     rule = "In every call that ran, each hazard that it orders is ordered without it. Other inputs may need it."
-    return Details(f"the flag at line{'s' * (len(lines) > 1)} {listing(lines)} is redundant", rule, sites)
+    return Message(f"the flag at line{'s' * (len(lines) > 1)} {listing(lines)} is redundant", rule, sites)
 
 
-def _describe_overflow(pattern: Pattern, found: Misplacement) -> Details:
+def _describe_overflow(pattern: Pattern, found: Misplacement) -> Message:
     ((position, tile),) = found.uses
     step, size = pattern.steps[position], CHIPS[pattern.chip].kibibytes[tile.memory]
     headline = f"`{tile.name}` passes the end of {tile.memory} by {count(tile.end - (size << 10), 'byte')}"
     rule = f"{tile.memory} has {size} KiB on {pattern.chip}, up to {size << 10:#x}. The simulator's is larger."
     fix = Fix("Give it a lower address in its TASSIGN, or make the tiles smaller.")
-    return Details(headline, rule, (Site(_who(step), step.source, f"uses {_extent(tile)}"),), (fix,))
+    return Message(headline, rule, (Location(_who(step), step.source, f"uses {_extent(tile)}"),), (fix,))
 
 
-def _describe_overlap(pattern: Pattern, found: Misplacement) -> Details:
+def _describe_overlap(pattern: Pattern, found: Misplacement) -> Message:
     steps, tiles = [pattern.steps[position] for position, _ in found.uses], [tile for _, tile in found.uses]
     sites = tuple(
-        Site(_who(step), step.source, f"{verb} {_extent(tile)}")
+        Location(_who(step), step.source, f"{verb} {_extent(tile)}")
         for step, verb, tile in zip(steps, ("writes", "then writes", "then reads"), tiles, strict=True)
     )
     headline = f"`{tiles[1].name}` overlaps `{tiles[0].name}`, and overwrites it before it is read"
     rule = "TASSIGN puts a tile at any address, and nothing checks that it is free."
     rule += "" if found.is_certain else " If that is meant, acknowledge this group."
-    return Details(headline, rule, sites, (Fix("Give the two tiles addresses that are further apart."),))
+    return Message(headline, rule, sites, (Fix("Give the two tiles addresses that are further apart."),))
 
 
 def _fix(remedy: Remedy) -> Fix:

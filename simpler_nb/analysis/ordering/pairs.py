@@ -7,7 +7,8 @@ from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.dtypes import Mask
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import Program, SourceLine, Tag, TaskRecord
+from simpler_nb.program.message import Location
+from simpler_nb.program.records import Program, Tag, TaskRecord
 from simpler_nb.program.spelling import spell_view
 
 RACE_NAMES = {"raw": "read after write", "war": "write after read", "waw": "write after write"}
@@ -29,16 +30,6 @@ class Pair(Struct, frozen=True):
     later: Access
 
 
-class Site(Struct, frozen=True):
-    """One party to a finding: who, where in the source, what it does there, and to which elements."""
-
-    who: str
-    source: SourceLine | None
-    does: str
-    view: View | None = None
-    elements: Mask | None = None  # of the view; None for all
-
-
 def pair_of(program: Program, conflict: Conflict, task: int) -> Pair:
     writes, view = conflict.kind != "war", conflict.earlier_view
     args = program.tasks[task].args
@@ -50,14 +41,14 @@ def pair_of(program: Program, conflict: Conflict, task: int) -> Pair:
     return Pair(conflict.kind, Access(task, arg, view, writes), later)
 
 
-def site_of(program: Program, access: Access, elements: Mask | None = None) -> Site:
+def location_of(program: Program, access: Access, elements: Mask | None = None) -> Location:
     verb, target = "writes" if access.writes else "reads", spell_view(program, access.view)
     if access.arg == HOST:
         host = program.host_accesses[access.who]
-        return Site("the orchestrator", host.source, f"{verb} {target} with g.{verb[:-1]}", access.view)
+        return Location("the orchestrator", host.source, f"{verb} {target} with g.{verb[:-1]}", access.view)
     task = program.tasks[access.who]
     how = "its predicate" if access.arg == PREDICATE else f"argument {access.arg}, {task.args[access.arg].tag.spelling}"
-    return Site(task.label, task.source, f"{verb} {target} ({how})", access.view, elements)
+    return Location(task.label, task.source, f"{verb} {target} ({how})", access.view, elements)
 
 
 def rule_for(program: Program, pair: Pair) -> str:

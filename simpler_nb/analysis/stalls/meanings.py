@@ -1,9 +1,11 @@
 """What each error code means, and what to try."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from simpler_nb.machine.logged import Logged
 from simpler_nb.program.errors import TIMEOUT
+from simpler_nb.program.records import Program, runtime_of
 
 _LONGER = "If a kernel is only slow, raise SIMPLER_SCHEDULER_TIMEOUT_MS."
 _SPINS = (
@@ -16,38 +18,41 @@ _NOT_YOURS = "No orchestration should be able to cause this. Report it upstream,
 class Meaning(Struct, frozen=True):
     what: str
     why: str
-    advice: tuple[str, ...]
+    advice: tuple[str, ...] = ()
+    setting: str = ""  # that could be raised
+    has_a_line: bool = False  # whether one line of the orchestration causes it
 
 
 _OF_CODE = {
     1: Meaning(
         "one scope holds more tasks than its ring's window",
         "A task keeps its slot until its scope ends, and a window holds one task fewer than its size.",
-        (
-            "Submit the tasks in several smaller scopes.",
-            "Raise ring_task_window (PTO2_RING_TASK_WINDOW), a power of 2.",
-        ),
+        ("Submit the tasks in several smaller scopes.",),
+        "ring_task_window",
     ),
     2: Meaning(
         "a ring's heap has no room for a task's outputs",
         "A ring frees memory in order of submission, so one task that is not consumed holds all that came after it.",
-        ("Allocate temporaries in an inner scope that ends sooner.", "Raise ring_heap (PTO2_RING_HEAP), in bytes."),
+        ("Allocate temporaries in an inner scope that ends sooner.",),
+        "ring_heap",
     ),
     3: Meaning(
         "every slot of a ring's window is taken",
         "A ring frees slots in order of submission, and all scopes of depth 3 and more share ring 3.",
-        ("End scopes sooner, or nest less deeply.", "Raise ring_task_window (PTO2_RING_TASK_WINDOW), a power of 2."),
+        ("End scopes sooner, or nest less deeply.",),
+        "ring_task_window",
     ),
     4: Meaning(
         "there is no room for a task's edges",
         "An edge to an unfinished producer takes a link, and a task's edges past the first 64 take a spill entry each.",
-        ("Narrow the views that overlap many writers.", "Raise ring_dep_pool (PTO2_RING_DEP_POOL)."),
+        ("Narrow the views that overlap many writers.",),
+        "ring_dep_pool",
     ),
     5: Meaning(
         "the runtime refused the arguments of a call",
         "A task takes at most 32 tensors and then 16 scalars, one list of valid dependencies, and no auto scope opens "
         "in a manual one.",
-        ("Open the scene beside the log, for the line of the call.",),
+        has_a_line=True,
     ),
     7: Meaning(
         "a task wants more blocks to start together than there are cores",
@@ -63,7 +68,8 @@ _OF_CODE = {
     9: Meaning(
         "the orchestration gave up by itself",
         "It called rt_report_fatal, after which every call into the runtime does nothing.",
-        ("Search the orchestration for those words, or open the scene beside the log for the line.",),
+        ("Search the orchestration for the words in the log.",),
+        has_a_line=True,
     ),
     10: Meaning("open scopes hold more tasks than all the windows", "Code 1 or 3 should come first.", (_NOT_YOURS,)),
     11: Meaning(
@@ -113,12 +119,12 @@ _ON_HOST = {
     2: Meaning(
         "the graph's outputs do not fit the heap",
         "host_build_graph reclaims nothing during a run, so scopes do not help.",
-        ("Raise ring_heap (PTO2_RING_HEAP), in bytes.",),
+        setting="ring_heap",
     ),
     3: Meaning(
         "the graph has more tasks than the window",
         "host_build_graph reclaims nothing during a run, so scopes do not help.",
-        ("Raise ring_task_window (PTO2_RING_TASK_WINDOW), a power of 2.",),
+        setting="ring_task_window",
     ),
     4: Meaning(
         "a task has more than 128 producers",
@@ -135,7 +141,13 @@ _OF_HOST_CODE = {
     507899: "the driver failed, mostly after an earlier error",
     507901: "the host lost its link to the device, mostly after an earlier error",
 }
-_REPORTED = Meaning("the orchestration gave up with a code of its own", _OF_CODE[9].why, _OF_CODE[9].advice)
+_REPORTED = replace(_OF_CODE[9], what="the orchestration gave up with a code of its own")
+
+
+def meaning_in(program: Program, code: int) -> str:
+    """What an error code means on the Program's runtime, in a few words."""
+    on_host = _ON_HOST.get(code) if runtime_of(program).builds_first else None
+    return (on_host or _OF_CODE.get(code, _REPORTED)).what
 
 
 def meaning_of(logged: Logged) -> Meaning:

@@ -9,7 +9,7 @@ from contextlib import suppress
 import numpy as np
 from msgspec.structs import replace
 
-from simpler_nb.analysis.stalls.account import account_of, account_text
+from simpler_nb.analysis.stalls.diagnosis import diagnose
 from simpler_nb.analysis.timing.sizing import SETTING_OF_CODE, as_orchestrated, resized, roomy_machine, sizes_to_raise
 from simpler_nb.machine import events
 from simpler_nb.machine.config import PLATFORM_CLUSTERS, RINGS, Machine, Profile
@@ -55,8 +55,8 @@ def as_logged(execution: Execution, machine: Machine | None = None) -> Execution
         execution = replace(execution, dump=NoDump("the dump is of another run than the log"))
         program = replace(program, known=replace(program.known, order=False, times=False, values=False))
     sizes = sizes_to_raise(as_orchestrated(program), machine) if modelled and logged.code in SETTING_OF_CODE else {}
-    account = account_of(program, logged, modelled, sizes)
-    failure = Failure(culprit, account_text(account), logged.code, unfinished=unfinished, account=account)
+    diagnosis, involved = diagnose(program, logged, modelled, sizes)
+    failure = Failure(culprit, str(diagnosis), logged.code, None, unfinished, diagnosis, involved)
     return replace(execution, program=program, trace=trace, failure=failure, notes=(*execution.notes, *notes))
 
 

@@ -14,7 +14,9 @@ from simpler_nb.program.geometry.view import EXTERNAL, Buffer, View
 from simpler_nb.program.records import Tag
 
 
-class UnwrittenRead(Struct, frozen=True):
+class EarlyRead(Struct, frozen=True):
+    """A read of elements that have not been written yet."""
+
     access: Access
     elements: PackedMask
 
@@ -34,7 +36,7 @@ class Coverage:
                 access = Access(task.index, PREDICATE, task.predicate.view, False)
                 self._others.setdefault(access.view.buffer, []).append((task.index - 0.25, access))
 
-    def unwritten_reads(self) -> Iterator[UnwrittenRead]:
+    def unwritten_reads(self) -> Iterator[EarlyRead]:
         for buffer in self._program.buffers:
             if self._has_gaps(buffer):
                 yield from self._walk(buffer, np.zeros(buffer.size, bool), float("inf"))
@@ -72,7 +74,7 @@ class Coverage:
                 return False
         return fits_canvas(buffer.whole)
 
-    def _walk(self, buffer: Buffer, written: Mask, stop: float) -> Iterator[UnwrittenRead]:
+    def _walk(self, buffer: Buffer, written: Mask, stop: float) -> Iterator[EarlyRead]:
         """Paint the writes before `stop` on `written`, and yield the reads that come too early."""
         program, tasks = self._program, self._program.tasks
         timeline = list(self._others.get(buffer.index, ()))
@@ -91,7 +93,7 @@ class Coverage:
                 missing -= int(np.count_nonzero(~window if wrote is None else wrote & ~window))
                 window |= True if wrote is None else wrote
             elif not window.all():
-                yield UnwrittenRead(access, PackedMask.of(~window))
+                yield EarlyRead(access, PackedMask.of(~window))
 
     def _written_by(self, access: Access) -> Mask | None:
         task, accesses = self._program.tasks[access.who], self._accesses

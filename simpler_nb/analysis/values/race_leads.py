@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from simpler_nb.analysis.ordering.hazards import Conflict
-from simpler_nb.analysis.ordering.pairs import RACE_NAMES, Pair, pair_of, rule_for, site_of
+from simpler_nb.analysis.ordering.pairs import RACE_NAMES, Pair, location_of, pair_of, rule_for
 from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.analysis.values.case import Case, Lead, not_checked, possible, shown
 from simpler_nb.analysis.values.occurred import deviates, race_occurred, ran_in_order
@@ -59,7 +59,7 @@ def _caused_the_difference(case: Case, pair: Pair, opted_out: bool) -> bool:
 
 
 def _lead_for(program: Program, pair: Pair, is_cause: bool) -> Lead:
-    first, second = (site_of(program, access) for access in (pair.earlier, pair.later))
+    first, second = (location_of(program, access) for access in (pair.earlier, pair.later))
     text = f"Nothing orders {first.who}, which {first.does}, and {second.who}, which {second.does}: "
     text += f"a {RACE_NAMES[pair.kind]} race."
     tasks = [access.who for access in (pair.earlier, pair.later) if access.arg != HOST]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from simpler_nb.analysis.ordering.lifetimes import lifetimes_of
-from simpler_nb.analysis.ordering.pairs import Access, site_of
+from simpler_nb.analysis.ordering.pairs import Access, location_of
 from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.analysis.values.case import Case, Lead, possible, shown
 from simpler_nb.analysis.values.dataflow import Dataflow
@@ -42,7 +42,7 @@ def stale_leads(case: Case) -> Iterator[Lead]:
         harmed += [access] if feeds and (heirs or (flow.execution.heap_reused and deviates(flow, access))) else []
         at_the_end = access.writes and case.item.view is not None and case.item.view.buffer in heirs
         if harmed or at_the_end:
-            site, name = site_of(program, access), program.buffer_name(old.index)
+            site, name = location_of(program, access), program.buffer_name(old.index)
             text = f"{site.who} {site.does} when the ring had already given the bytes of `{name}` to another tensor."
             tasks = dict.fromkeys(use.who for use in (access, *harmed) if use.arg != HOST)
             again = [Access(*use, program.view_of(*use), False) for use in program.uses.get(old.index, ())[:_MOST_USES]]

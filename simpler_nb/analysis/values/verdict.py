@@ -14,9 +14,11 @@ from simpler_nb.analysis.values.tolerance import ToleranceRule
 from simpler_nb.machine.dump import BEFORE, Dump, Unknown
 from simpler_nb.program.dtypes import Array, Mask
 from simpler_nb.program.geometry.view import View
+from simpler_nb.program.message import Location
 from simpler_nb.program.records import Program, SourceLine
 from simpler_nb.program.spelling import spell_region, spell_view
 
+_MOST_SUSPECTS = 6
 FINAL = "final"  # a stage, beside the dump's two
 Cause = Literal["kernel", "input", "view", "race", "stale", "unwritten", "undecided"]
 Source = Literal["golden", "submission order", "the other run", "reference function"]
@@ -115,6 +117,14 @@ class Blame(Struct, frozen=True):
     suspects: tuple[int, ...]
     written_at: SourceLine | None = None  # in a real kernel that is to blame
     unchecked: tuple[str, ...] = ()  # what the search for the cause left out
+
+    def locations(self, program: Program) -> tuple[Location, ...]:
+        """The lines to look at: the kernel's store, and where the first suspects are submitted."""
+        tasks = [program.tasks[task] for task in self.suspects[:_MOST_SUSPECTS]]
+        first_at = {task.source: task.label for task in reversed(tasks) if task.source}
+        submitted = [Location(label, source, "is submitted") for source, label in reversed(first_at.items())]
+        stored = [Location("the kernel", self.written_at, "stores it")] if self.written_at else []
+        return *stored, *submitted
 
 
 class Verdict(Struct, frozen=True, eq=False, dict=True):

@@ -15,17 +15,16 @@ from simpler_nb.machine.dump import Unknown
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.records import Program
 
-_TONES = {"match": "good", "mismatch": "error", "unknown": "warning"}
 _CELLS = 64
 _WRONG_COLOUR, _BLANK_COLOUR, _NOT_FINITE_COLOUR = (213, 62, 0), (225, 228, 232), (204, 121, 167)
 
 
 def comparison_card(program: Program, comparison: Verdict) -> str:
     headline, first = text.comparison_headline(program, comparison), comparison.first
-    lines = [first.item.summary(program), first.explanation] if first else []
+    lines = text.finding_lines(program, comparison)
     body = _side_by_side(text.golden_twin(comparison, first.item)) if first else ""
     after = text.comparison_lines(program, comparison)
-    return markup.card(headline[0].upper() + headline[1:], lines, body, _TONES[comparison.status], after)
+    return markup.card(headline[0].upper() + headline[1:], lines, body, markup.TONE_OF_STATUS[comparison.status], after)
 
 
 def golden_title(item: Item) -> str:

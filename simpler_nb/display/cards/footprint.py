@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simpler_nb.analysis.ordering.pairs import Site
 from simpler_nb.display import markup
 from simpler_nb.display.graph.drawing import caption, svg_document
 from simpler_nb.display.graph.measures import shortened, text_width
 from simpler_nb.program.dtypes import Array, dtype_label
 from simpler_nb.program.geometry.elements import span
+from simpler_nb.program.message import Location
 from simpler_nb.program.records import Program
 
 _MOST_ELEMENTS = 1 << 24
@@ -18,9 +18,9 @@ _BOTH, _BOTH_IN_ORDER = 3, 4
 _MARKS = {1: "1", 2: "2", _BOTH: "×", _BOTH_IN_ORDER: "✓"}
 
 
-def footprint_image(program: Program, sites: Sequence[Site], ordered: bool = False) -> str:
+def footprint_image(program: Program, locations: Sequence[Location], ordered: bool = False) -> str:
     """An <img>; empty when there is nothing to draw, or too much. Shared elements are a hazard unless `ordered`."""
-    placed = [(site, site.view) for site in sites if site.view is not None][:2]
+    placed = [(location, location.view) for location in locations if location.view is not None][:2]
     if not placed or any((view.buffer, view.dtype) != (placed[0][1].buffer, placed[0][1].dtype) for _, view in placed):
         return ""
     buffer = program.buffers[placed[0][1].buffer]
@@ -32,14 +32,14 @@ def footprint_image(program: Program, sites: Sequence[Site], ordered: bool = Fal
         return ""
     rows = range(start // columns, -(-stop // columns))
     cells = np.zeros((len(rows), columns), np.uint8)
-    for bit, (site, view) in enumerate(placed):
+    for bit, (location, view) in enumerate(placed):
         window: Array = np.ndarray(
             view.shape, np.uint8, cells, (view.offset - rows.start * columns) * bool(view.size), view.strides
         )
-        window[... if site.elements is None else site.elements] |= 1 << bit
+        window[... if location.elements is None else location.elements] |= 1 << bit
     title = f"{program.buffer_name(buffer.index)}: {dtype_label(buffer.dtype)}{list(buffer.shape)}"
     title += f", rows {rows.start}:{rows.stop}" if buffer.size > _MOST_ELEMENTS else ""
-    legend = {1 << bit: site.who.replace("`", "") for bit, (site, _) in enumerate(placed)}
+    legend = {1 << bit: location.who.replace("`", "") for bit, (location, _) in enumerate(placed)}
     cells = _reduced(cells)
     if (cells == _BOTH).any():
         legend |= {_BOTH_IN_ORDER: "both, in order"} if ordered else {_BOTH: "both"}

@@ -2,12 +2,13 @@
 
 from html import escape
 
-from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord, ReportRecord
-from simpler_nb.analysis.ordering.pairs import Site
+from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group
+from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.display import markup
 from simpler_nb.display.cards import text
 from simpler_nb.display.cards.footprint import footprint_image
 from simpler_nb.display.markup import prose
+from simpler_nb.program.message import Fix, Location, Message
 from simpler_nb.program.records import Program
 from simpler_nb.program.text import count
 
@@ -26,51 +27,54 @@ def report_card(report: ReportRecord) -> str:
     return markup.card(text.report_headline(report), body=body, tone=tone, after=after)
 
 
-def group_card(program: Program, group: GroupRecord) -> str:
+def group_card(program: Program, group: Group) -> str:
     return markup.card(
         count(len(group.findings), "finding"), body=_entry(program, group, open_=True), tone=group.severity
     )
 
 
-def finding_card(program: Program, finding: FindingRecord) -> str:
-    details = finding.describe()
+def finding_card(program: Program, finding: Diagnostic) -> str:
+    message = finding.message(program)
     return markup.card(
-        f"{finding.severity}: {details.headline}", body=details_html(program, details), tone=finding.severity
+        f"{finding.severity}: {message.headline}", body=message_html(program, message), tone=finding.severity
     )
 
 
-def details_html(program: Program, details: Details) -> str:
-    shared = details.shared_region()
+def message_html(program: Program, message: Message) -> str:
+    shared = message.shared_region()
     rows = [("Shared", prose(shared))] if shared else []
     rows += [
-        ("Why", prose(details.rule)),
-        *(("Or" if nth else "Fix", _fix(fix)) for nth, fix in enumerate(details.fixes)),
+        ("Why", prose(message.why)),
+        *(("Or" if nth else "Fix", _fix(fix)) for nth, fix in enumerate(message.fixes)),
     ]
     listed = "".join(f"<dt>{term}</dt><dd>{content}</dd>" for term, content in rows)
-    return f"{''.join(map(_site, details.sites))}{footprint_image(program, details.sites)}<dl>{listed}</dl>"
+    return f"{''.join(map(_location, message.locations))}{footprint_image(program, message.locations)}<dl>{listed}</dl>"
 
 
-def group_footer(group: GroupRecord) -> str:
+def group_footer(group: Group) -> str:
     advice = f"{group.remark} If this is intended: `acknowledge=[{group.key!r}]`"
     return f'<p class="snb-small">{prose(advice.strip())}</p>'
 
 
-def _entry(program: Program, group: GroupRecord, open_: bool) -> str:
-    details = group.findings[0].describe()
+def _entry(program: Program, group: Group, open_: bool) -> str:
+    message = group.findings[0].message(program)
     badge = f'<span class="snb-badge" data-tone="{group.severity}">{group.severity}</span>'
-    summary = f'{badge} {prose(details.headline)} <span class="snb-small">{text.group_extent(group)}</span>'
-    body = details_html(program, details) + group_footer(group)
+    summary = f'{badge} {prose(message.headline)} <span class="snb-small">{text.group_extent(group)}</span>'
+    body = message_html(program, message) + group_footer(group)
     return f"<details{' open' * open_}><summary>{summary}</summary>{body}</details>"
 
 
-def _site(site: Site) -> str:
-    place = f' <span class="snb-small">{escape(str(site.source))}</span>' if site.source else ""
-    line = f"<pre>{escape(site.source.text)}</pre>" if site.source and site.source.text else ""
-    return f'<div class="snb-site">{prose(f"{site.who} {site.does}")}{place}{line}</div>'
+def _location(location: Location) -> str:
+    frames = "".join(
+        f' <span class="snb-small">{escape(str(frame))}</span>'
+        + (f"<pre>{escape(frame.text)}</pre>" if frame.text else "")
+        for frame in location.frames
+    )
+    return f'<div class="snb-site">{prose(str(location))}{frames}</div>'
 
 
 def _fix(fix: Fix) -> str:
     spellings = (("Python", fix.python), ("C++", fix.cpp))
-    return prose(fix.advice) + "".join(
+    return prose(fix.instruction) + "".join(
         f'<pre data-language="{name}">{escape(code)}</pre>' for name, code in spellings if code
     )

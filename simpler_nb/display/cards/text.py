@@ -1,9 +1,11 @@
 """Reports and comparisons as plain text, in the manner of a compiler's diagnostics."""
 
-from collections import Counter
+from collections.abc import Mapping
 
-from simpler_nb.analysis.check.findings import SEVERITIES, Details, FindingRecord, GroupRecord, ReportRecord
-from simpler_nb.analysis.values.verdict import FINAL, Item, Verdict
+from simpler_nb.analysis.findings.diagnostic import SEVERITIES, Diagnostic, Group
+from simpler_nb.analysis.findings.report import ReportRecord
+from simpler_nb.analysis.values.verdict import FINAL, Blame, Item, Verdict
+from simpler_nb.program.message import Message
 from simpler_nb.program.records import Program
 from simpler_nb.program.text import count, listing
 
@@ -11,45 +13,53 @@ MOST_GROUPS = 25
 MOST_VALUES = 6
 
 
-def finding_text(finding: FindingRecord, details: Details) -> str:
-    lines = [f"{finding.severity}[{finding.kind}]: {details.headline}"]
-    for site in details.sites:
-        lines.append(f"  --> {site.who} {site.does}" + (f", at {site.source}" if site.source else ""))
-        if site.source and site.source.text:
-            lines.append(f"   |    {site.source.text}")
-    if shared := details.shared_region():
+def finding_text(finding: Diagnostic, message: Message) -> str:
+    lines = [f"{finding.severity}[{finding.kind}]: {message.headline}"]
+    for location in message.locations:
+        lines.append(f"  --> {location}" + (f", at {location.source}" if location.source else ""))
+        for depth, frame in enumerate(location.frames):
+            lines += [f"      which became {frame}"] if depth else []
+            lines += [f"   |    {frame.text}"] if frame.text else []
+    if shared := message.shared_region():
         lines.append(f"  shared: {shared}")
-    lines.append(f"  why: {details.rule}")
-    lines += [f"  {' or' if nth else 'fix'}: {fix}".replace("\n", "\n     ") for nth, fix in enumerate(details.fixes)]
-    return "\n".join(lines)
+    remarks = [f"why: {message.why}", *(f"{' or' if nth else 'fix'}: {fix}" for nth, fix in enumerate(message.fixes))]
+    return "\n".join([*lines, *("  " + remark.replace("\n", "\n     ") for remark in remarks)])
 
 
-def group_extent(group: GroupRecord) -> str:
+def fixes_text(message: Message) -> str:
+    return "\nOr: ".join(map(str, message.fixes))
+
+
+def group_extent(group: Group) -> str:
     """Such as "40 times, 11,423 findings"; empty for a group of one."""
     size = len(group.findings)
     parts = [f"{group.times:,} times"] if group.times > 1 else []
     return ", ".join([*parts, count(size, "finding")] if size != group.times else parts)
 
 
-def group_text(group: GroupRecord) -> str:
+def group_text(program: Program, group: Group) -> str:
     first = group.findings[0]
     notes = [group_extent(group), group.remark, f"key {group.key!r}"]
-    return f"{finding_text(first, first.describe())}\n  group: {'; '.join(note.rstrip('.') for note in notes if note)}"
+    text = finding_text(first, first.message(program))
+    return f"{text}\n  group: {'; '.join(note.rstrip('.') for note in notes if note)}"
 
 
-def report_headline(report: ReportRecord) -> str:
+def tally_text(tally: Mapping[str, int]) -> str:
+    """Such as "1 error and 2 notes"."""
+    return listing([count(tally[severity], severity) for severity in SEVERITIES if tally.get(severity)])
+
+
+def report_headline(report: ReportRecord, no_error: str = "No error found") -> str:
     if not report.verified:
         return "Nothing could be verified"
-    tally = Counter(group.severity for group in report.groups)
-    found = [count(tally[severity], severity) for severity in SEVERITIES if tally[severity]]
-    headline = listing(found if tally["error"] else ["No error found", *found], most=3)
-    headline = headline.replace("found and", "found;").replace("found,", "found;")
+    found = tally_text(report.tally)
+    headline = found if report.tally["error"] else f"{no_error}; {found}" if found else no_error
     return headline + (f" ({len(report.acknowledged)} acknowledged)" if report.acknowledged else "")
 
 
 def report_text(report: ReportRecord) -> str:
     hidden = len(report.groups) - MOST_GROUPS
-    parts = [group_text(group) for group in report.groups[:MOST_GROUPS]]
+    parts = [group_text(report.program, group) for group in report.groups[:MOST_GROUPS]]
     parts += [f"... and {count(hidden, 'more group')}, in .groups."] if hidden > 0 else []
     limits = [
         *(f"  assumed: {line}" for line in report.assumptions),
@@ -93,22 +103,23 @@ def comparison_lines(program: Program, comparison: Verdict) -> list[str]:
         lines += [change for change in changes[:MOST_VALUES] if change not in explanation]
         if len(changes) > MOST_VALUES:
             lines.append(f"... and {count(len(changes) - MOST_VALUES, f'more {noun}')}, in .{noun}_changes.")
-    return [*places_to_look(program, comparison), *lines, *comparison.unchecked]
+    return [*lines, *comparison.unchecked]
 
 
-def places_to_look(program: Program, comparison: Verdict) -> list[str]:
-    """The lines of C++; or, where no value can be shown to be wrong, what is."""
-    if (blame := comparison.first) is None:
-        return [each.text for each in comparison.obligations if each.standing == "broken"]
-    tasks = [program.tasks[task] for task in blame.suspects[:MOST_VALUES]]
-    submitted = {task.source: task for task in reversed(tasks) if task.source and task.source.is_cpp}
-    lines = [f"{task.label} is submitted at {source}: {source.text}" for source, task in reversed(submitted.items())]
-    if blame.written_at:
-        lines.insert(0, f"The kernel stores it at {blame.written_at}: {blame.written_at.text}")
-    return lines
+def mismatch_lines(program: Program, blame: Blame) -> list[str]:
+    """The first wrong value, its cause, and the source lines to look at."""
+    frames = ((location, frame) for location in blame.locations(program) for frame in location.frames)
+    places = [f"{location} at {frame}: {frame.text}" for location, frame in frames]
+    return [blame.item.summary(program), blame.explanation, *places]
+
+
+def finding_lines(program: Program, comparison: Verdict) -> list[str]:
+    """The first mismatch; or, where no single value can be shown to be wrong, what is wrong."""
+    if comparison.first:
+        return mismatch_lines(program, comparison.first)
+    return [each.text for each in comparison.obligations if each.standing == "broken"]
 
 
 def comparison_text(program: Program, comparison: Verdict) -> str:
-    first = comparison.first
-    lines = [first.item.summary(program), first.explanation] if first else []
-    return "\n  ".join([comparison_headline(program, comparison), *lines, *comparison_lines(program, comparison)])
+    lines = *finding_lines(program, comparison), *comparison_lines(program, comparison)
+    return "\n  ".join([comparison_headline(program, comparison), *lines])

@@ -3,7 +3,6 @@
 from collections import Counter
 from functools import cached_property
 
-from simpler_nb.analysis.ordering.pairs import Site
 from simpler_nb.analysis.ordering.why import why
 from simpler_nb.analysis.stepping_in import can_step_into
 from simpler_nb.display.cards.footprint import footprint_image
@@ -14,6 +13,7 @@ from simpler_nb.machine.execution import Execution
 from simpler_nb.program.dtypes import dtype_label
 from simpler_nb.program.geometry.view import EXTERNAL, View
 from simpler_nb.program.kernel import Kernel
+from simpler_nb.program.message import Location
 from simpler_nb.program.records import Program, TaskRecord, Use
 from simpler_nb.program.spelling import spell_view
 
@@ -67,7 +67,7 @@ class TaskDetails:
         sites = []
         if rows and (view := last.args[rows[0].arg].view):
             written = rows[0].producer_view or program.buffers[view.buffer].whole
-            sites = [Site(first.label, None, "", written), Site(last.label, None, "", view)]
+            sites = [Location(first.label, None, "", written), Location(last.label, None, "", view)]
         return EdgeDetail(why(program, pred, succ)[1], footprint_image(program, sites, ordered=True))
 
     def _task(self, task: TaskRecord) -> TaskDetail:

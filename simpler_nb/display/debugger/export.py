@@ -22,6 +22,7 @@ from simpler_nb.program.text import byte_size, count, listing
 
 MOST_PICTURES = 120
 MOST_INSIDES = 8
+MOST_WITNESSES = 10  # each holds a whole run
 MOST_TASKS_WITH_VALUES = 1000
 MOST_REPLAYED_TASKS = 3000  # for the ranking of changes
 MOST_EXPLAINED_TASKS = 150  # the others' edges are told in a line
@@ -97,7 +98,7 @@ def _packed_code() -> str:
 def _saved(session: Session, max_tensor_bytes: int, place: Place, witnesses: bool = True) -> messages.SavedDebugger:
     everyone, findings, arrays = range(len(session.program.tasks)), session.scene.verdicts.findings, set[bytes]()
     errors = [number for number, each in enumerate(findings) if each.severity == "error" and each.has_witness]
-    errors = errors if witnesses else []
+    errors = errors[: MOST_WITNESSES if witnesses else 0]
     sessions = [session, *map(session.witness_of, errors)]
     main, *others = gatherings = [Gathering(each, arrays) for each in sessions]
     for gathering, each in zip(gatherings, sessions, strict=True):
@@ -126,7 +127,8 @@ def _saved(session: Session, max_tensor_bytes: int, place: Place, witnesses: boo
 
     def delivery(each: Session, gathering: Gathering) -> messages.Delivery:
         left_out = [
-            f"forks and {'the witnesses of warnings' if witnesses else 'witnesses'}",
+            "forks",
+            f"witnesses{f', except those of the first {MOST_WITNESSES} errors' if witnesses else ''}",
             "most close-ups and other planes of large tensors",
         ]
         limits = f"past {byte_size(max_tensor_bytes)} or the first {MOST_TASKS_WITH_VALUES:,} tasks, or slow to rebuild"

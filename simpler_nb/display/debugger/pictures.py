@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from simpler_nb.analysis.check.findings import GroupRecord
+from simpler_nb.analysis.findings.diagnostic import Group
 from simpler_nb.display.debugger.requests import AskGraph, AskNear
 from simpler_nb.display.graph.diagram import Diagram
 from simpler_nb.display.graph.drawing import legend_svg, svg_of
@@ -19,7 +19,7 @@ _RACES = ("raw", "war", "waw", "missing")
 
 
 class Pictures:
-    def __init__(self, program: Program, groups: Sequence[GroupRecord]) -> None:
+    def __init__(self, program: Program, groups: Sequence[Group]) -> None:
         self._program = program
         self.folding = Folding(program, list(_missing_edges(groups)))
         self._diagram = lru_cache(256)(self._draw)
@@ -46,7 +46,7 @@ class Pictures:
         return self.folding.neighbourhood(request.tasks, request.allocs)
 
 
-def _missing_edges(groups: Sequence[GroupRecord]) -> Iterator[tuple[int, int, int]]:
+def _missing_edges(groups: Sequence[Group]) -> Iterator[tuple[int, int, int]]:
     for number, group in enumerate(groups):
         for finding in group.findings[: _MISSING_EDGES_DRAWN[group.severity]]:
             if finding.kind in _RACES and len(finding.tasks) > 1:

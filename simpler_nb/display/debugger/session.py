@@ -6,8 +6,9 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from simpler_nb.analysis.check.checker import check
-from simpler_nb.analysis.check.findings import ReportRecord
 from simpler_nb.analysis.check.witness import Witness, witness
+from simpler_nb.analysis.findings.facts import Facts
+from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.inner import Inner
 from simpler_nb.analysis.nodes import nodes_of
 from simpler_nb.analysis.stepping_in import step_into
@@ -155,7 +156,7 @@ class Session:
         """The Program that a task holds."""
         if (graph := self.program.tasks[task]).nodes:
             nodes = nodes_of(self.execution, graph)
-            return Session(nodes, check(nodes.program, None, nodes), about=f"Inside {graph.label}.")
+            return Session(nodes, check(Facts(nodes.program, execution=nodes)), about=f"Inside {graph.label}.")
         inner = step_into(self.execution, self.backend, self.program.tasks[task])
         execution, notes, found = inner.run()
         about = notes[0] if notes and not (found and notes[0] == found.verdict) else ""

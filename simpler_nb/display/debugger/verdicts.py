@@ -5,33 +5,36 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from simpler_nb.analysis.check.findings import SEVERITIES, FindingRecord, GroupRecord, ReportRecord
-from simpler_nb.analysis.check.pipe_findings import PIPE_KINDS
 from simpler_nb.analysis.check.witness import Witness
+from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group
+from simpler_nb.analysis.findings.report import ReportRecord
+from simpler_nb.analysis.rules.arguments import InputWrite
+from simpler_nb.analysis.rules.failures import Fault
+from simpler_nb.analysis.stalls.meanings import meaning_in
 from simpler_nb.analysis.stepping_in import can_step_into
 from simpler_nb.analysis.values.verdict import FINAL, Item, Verdict
 from simpler_nb.display.cards import text
-from simpler_nb.display.cards.report_card import details_html, group_footer
+from simpler_nb.display.cards.report_card import group_footer, message_html
 from simpler_nb.display.debugger.compared import Compared
 from simpler_nb.display.debugger.moments import Moments
-from simpler_nb.display.messages import Badge, Banner, ComparisonEntry, Evidence, FindingEntry, MarkKind, Tone, Verdicts
+from simpler_nb.display.markup import TONE_OF_STATUS
+from simpler_nb.display.messages import Badge, Banner, ComparisonEntry, Evidence, FindingEntry, MarkKind, Verdicts
 from simpler_nb.machine.backend import Backend
 from simpler_nb.machine.dump import BEFORE
-from simpler_nb.machine.execution import Execution
+from simpler_nb.machine.execution import Execution, Failure
 from simpler_nb.machine.trace import State
-from simpler_nb.program.text import count, listing
+from simpler_nb.program.errors import RING_CODES
+from simpler_nb.program.text import count
 
 MOST_WARNINGS = 100  # errors are all listed
 _MOST_MISMATCHES = 200
-_RING_CODES = (1, 2, 3, 4, 11)
-_TONES: dict[str, Tone] = {"match": "good", "mismatch": "error", "unknown": "warning"}
 
 
-def tells_of_failure(group: GroupRecord, execution: Execution) -> bool:
-    return execution.failure is not None and group.findings[0].kind == "fault"
+def tells_of_failure(group: Group, execution: Execution) -> bool:
+    return execution.failure is not None and isinstance(group.findings[0], Fault)
 
 
-def listed_groups(report: ReportRecord, execution: Execution) -> list[GroupRecord]:
+def listed_groups(report: ReportRecord, execution: Execution) -> list[Group]:
     """A finding's number is its group's position here. The run's own fault is stated apart from them."""
     groups = [group for group in report.groups if not tells_of_failure(group, execution)]
     return groups[: sum(group.severity == "error" for group in groups) + MOST_WARNINGS]
@@ -91,26 +94,36 @@ class Statement:
 
     @property
     def _headline(self) -> str:
-        """The check's, which must not read as a verdict on a run that stopped or went wrong."""
-        headline = text.report_headline(self._report)
+        """The check's headline, worded so that a run that stopped or went wrong does not seem to be fine."""
         if self._failure:
-            others = [count(self._tally[severity], severity) for severity in SEVERITIES if self._tally[severity]]
-            return f"Beside the fault: {listing(others)}" if others else "The run stops before its end"
-        return (
-            headline.replace("No error found", "The check of the ordering has no error")
-            if self._mismatched
-            else headline
-        )
+            others = text.tally_text(self._tally)
+            return f"Besides the fault: {others}" if others else "The run stops before its end"
+        if self._mismatched:
+            return text.report_headline(self._report, no_error="The check of the ordering has no error")
+        return text.report_headline(self._report)
 
     def _fault_badge(self) -> Badge | None:
         if (failure := self._failure) is None:
             return None
-        ring = failure.code in _RING_CODES and bool(self._trace.rings)
+        ring = failure.code in RING_CODES and bool(self._trace.rings)
         evidence = Evidence(len(self._trace), failure.task, pane="Rings" if ring else "Findings")
-        words = " ".join(line for line in failure.message.split("\n")[:3] if not line.startswith("    "))
-        name = f"fault {failure.code}" if failure.code else "kernel failed"
-        name = "did not end" if not failure.code and (failure.account or failure.unfinished) else name
-        return Badge("fault", "error", name, words if failure.account else f"This run stops: {words}", evidence)
+        name = "did not end" if failure.diagnosis or failure.unfinished else "kernel failed"
+        return Badge(
+            "fault", "error", f"fault {failure.code}" if failure.code else name, self._summary(failure), evidence
+        )
+
+    def _summary(self, failure: Failure) -> str:
+        """Why the run stopped, in a line or two. If a finding explains that, its fix says where to edit."""
+        if failure.diagnosis:
+            return f"{failure.diagnosis.headline}."
+        if failure.code and failure.task >= 0:
+            stopped = Fault(severity="error", tasks=(failure.task,), failure=failure).describe(self._program)
+            return f"{stopped.headline}: {meaning_in(self._program, failure.code)}."
+        for finding in (group.findings[0] for group in self._groups):
+            if finding.kind == InputWrite.name and finding.tasks == (failure.task,):
+                message = finding.describe(self._program)
+                return " ".join([f"This run stops: {message.headline}.", *(fix.instruction for fix in message.fixes)])
+        return f"This run stops: {failure.message}"
 
     def _check_badge(self, findings: list[FindingEntry]) -> Badge | None:
         """A fault has a badge of its own, and is never shown beside "no error"."""
@@ -131,8 +144,11 @@ class Statement:
             return None
         if first := self._comparison.first:
             where = f" at {self._program.tasks[first.item.task].name}" if first.item.task >= 0 else ""
-            title = f"Mismatch (cause: {first.cause}). {first.item.summary(self._program).split('; ')[0].rstrip('.')}."
+            title = f"Mismatch (cause: {first.cause}). {first.item.summary(self._program)}"
             return Badge("comparison", "error", f"mismatch{where}", title, self._item_evidence(first.item))
+        if self._mismatched:
+            title = " ".join(text.finding_lines(self._program, self._comparison))
+            return Badge("comparison", "error", "mismatch", title, Evidence(len(self._trace), pane="Findings"))
         if not self._compared.has_golden:
             return Badge("comparison", "plain", "no golden", entry.headline, None)
         return Badge(
@@ -153,9 +169,9 @@ class Statement:
         own_order = status == "match" and not self._compared.has_golden
         changes = [*comparison.view_changes[: text.MOST_VALUES], *comparison.edge_changes[: text.MOST_VALUES]]
         changes = [change for change in changes if not first or change not in first.explanation]
-        lines = [*([first.explanation] if first else []), *changes, *comparison.unchecked]
+        lines = [*text.finding_lines(self._program, comparison)[1 if first else 0 :], *changes, *comparison.unchecked]
         return ComparisonEntry(
-            "plain" if own_order else _TONES[status],
+            "plain" if own_order else TONE_OF_STATUS[status],
             "no golden" if own_order else status,
             headline,
             ["This shows only that the order did not change them."] * own_order + lines,
@@ -178,27 +194,27 @@ class Statement:
             return Evidence()
         return Evidence(found.step, found.task, found.arg, finding, moment, "Findings")
 
-    def _number_of(self, finding: FindingRecord) -> int:
+    def _number_of(self, finding: Diagnostic) -> int:
         listed = [(group.findings[0].kind, group.findings[0].tasks, group.findings[0].buffer) for group in self._groups]
         return listed.index(key) if (key := (finding.kind, finding.tasks, finding.buffer)) in listed else -1
 
-    def _task_holding(self, finding: FindingRecord) -> int:
+    def _task_holding(self, finding: Diagnostic) -> int:
         """The task whose pipes a finding is about."""
-        if self._program.lanes or not finding.tasks or finding.kind not in (*PIPE_KINDS, "tile_overlap"):
+        if self._program.lanes or not finding.tasks or not finding.is_inside_kernel:
             return -1
         task = self._program.tasks[finding.tasks[-1]]
         return task.index if can_step_into(self._execution, self._backend, task) else -1
 
-    def _finding(self, number: int, group: GroupRecord, witnessed: bool) -> FindingEntry:
-        finding, details = group.findings[0], group.findings[0].describe()
+    def _finding(self, number: int, group: Group, witnessed: bool) -> FindingEntry:
+        finding, message = group.findings[0], group.findings[0].message(self._program)
         steps = [self._trace.step_of(task, State.COMPLETED) for task in finding.tasks]
         evidence = Evidence(min(max(steps, default=0), len(self._trace)), finding=number, pane="Findings")
         if finding.tasks:
             args = self._program.tasks[finding.tasks[-1]].args
             on_buffer = (at for at, arg in enumerate(args) if arg.view and arg.view.buffer == finding.buffer)
             evidence = replace(evidence, task=finding.tasks[-1], arg=next(on_buffer, -1))
-        html = details_html(self._program, details) + group_footer(group)
-        extent, has_witness = text.group_extent(group), finding.schedule is not None and not witnessed
-        sites = [(site.source.place, site.source.line) for site in details.sites if site.source]
-        head = group.severity, details.headline[:1].upper() + details.headline[1:], extent, html
+        html = message_html(self._program, message) + group_footer(group)
+        extent, has_witness = text.group_extent(group), finding.has_schedule and not witnessed
+        sites = [(frame.place, frame.line) for location in message.locations for frame in location.frames]
+        head = group.severity, message.headline[:1].upper() + message.headline[1:], extent, html
         return FindingEntry(*head, finding.tasks, evidence, has_witness, self._task_holding(finding), sites)

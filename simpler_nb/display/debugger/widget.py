@@ -119,16 +119,18 @@ class Debugger(anywidget.AnyWidget):
         self._levels, self._delivery = [], {}
 
     def __repr__(self) -> str:
-        if not self._levels:
-            return "<Debugger, closed>"
-        return f"<Debugger at step {self.position} of {self.steps}: {self.narration}>"
+        return f"<{self._headline}>" if self._levels else "<Debugger, closed>"
+
+    @property
+    def _headline(self) -> str:
+        return f"Debugger at step {self.position} of {self.steps}: {self.narration}"
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         data, metadata = super()._repr_mimebundle_(**kwargs) or ({}, {})
         if self._levels:
             session, place = self._session, (self.position, self.selection)
             verdicts = ", ".join(badge.text for badge in session.scene.verdicts.badges).capitalize()
-            picture = graph_card(session.program, repr(self)[1:-1], [f"{verdicts}. Run the cell to step through it."])
+            picture = graph_card(session.program, self._headline, [f"{verdicts}. Run the cell to step through it."])
             small = len(session.program.tasks) <= _MOST_SAVED_TASKS
             data |= {"text/html": reopenable(session, place, picture) if small else picture}
         return data | {"text/plain": repr(self)}, metadata

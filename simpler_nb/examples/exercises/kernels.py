@@ -43,7 +43,7 @@ def flags(kernel: Any) -> Grade:
     program = kernel.trace(values, np.zeros_like(values))
     demand(not program.barriers, "A barrier stops more than it needs to.", "Use `tl.set_flag` and `tl.wait_flag`.")
     if findings := program.check("a2a3").findings:
-        return Grade(False, f"{findings[0]._details.headline}.", lambda: program.timeline("a2a3"))
+        return Grade(False, f"{findings[0]._message.headline}.", lambda: program.timeline("a2a3"))
     result = _one_task(kernel, {"a": values}, values**2)
     return Grade(True, "No flag is missing, unmatched or redundant, and the values match.") if result.passed else result
 

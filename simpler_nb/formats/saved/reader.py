@@ -12,7 +12,7 @@ from simpler_nb.formats.files import BadFile, File, decode
 from simpler_nb.formats.recover.assemble import TAGS
 from simpler_nb.formats.saved.recorded import restored
 from simpler_nb.formats.saved.schema import FORMAT, NAME, VERSION, BufferRow, Header, Saved, SavedTask, ViewRow
-from simpler_nb.formats.upstream.deps import Deps
+from simpler_nb.formats.upstream.deps import Deps, graph_of
 from simpler_nb.formats.upstream.writer import deps_json
 from simpler_nb.machine import events
 from simpler_nb.machine.dump import NoDump
@@ -66,7 +66,7 @@ def read_own_file(file: File, deps: Deps | None) -> Execution:
         expected = msgspec.convert(deps_json(execution.program, execution.trace), Deps, strict=False)
     except (LookupError, ValueError, OverflowError) as error:
         raise BadFile(f"{file.name} is inconsistent ({error}), so only upstream's files are read.") from None
-    if deps is not None and _graph(deps) != _graph(expected):
+    if deps is not None and graph_of(deps) != graph_of(expected):
         raise BadFile(f"{file.name} describes another graph than deps.json does, so only upstream's files are read.")
     return execution
 
@@ -76,11 +76,6 @@ def restore(saved: Saved, name: str) -> Execution:
         return _Restorer(saved).execution()
     except (LookupError, ValueError, OverflowError) as error:
         raise BadFile(f"{name} is inconsistent ({error}), so only upstream's files are read.") from None
-
-
-def _graph(deps: Deps) -> object:
-    args = [(t.task_id, t.scope, [(a.type, a.shape, a.start_offset, a.strides) for a in t.args]) for t in deps.tasks]
-    return args, sorted((edge.pred, edge.succ, edge.arg) for edge in deps.edges)
 
 
 class _Restorer:

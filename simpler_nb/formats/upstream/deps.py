@@ -113,3 +113,9 @@ def _upgrade_views(deps: Deps) -> None:
             edge.producer_start_offset, edge.producer_strides = layout(
                 arg.tensor_id, edge.producer_shape, edge.producer_offset
             )
+
+
+def graph_of(deps: Deps) -> object:
+    """Return what is the same in every run of one program: the tasks, their views and the edges, but no addresses."""
+    args = [(t.task_id, t.scope, [(a.type, a.shape, a.start_offset, a.strides) for a in t.args]) for t in deps.tasks]
+    return args, sorted((edge.pred, edge.succ, edge.arg) for edge in deps.edges)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 
-from simpler_nb.analysis.check.findings import Details, FindingRecord, Fix, GroupRecord, ReportRecord
+from simpler_nb.analysis.check.findings import FindingRecord, keyed, worded
 from simpler_nb.analysis.evidence import Obligation
-from simpler_nb.analysis.ordering.pairs import Site
+from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.lanes.checker import LaneChecker, LaneOp, overtaking
 from simpler_nb.lanes.history import VERBS, HazardKind, History
 from simpler_nb.lowering.offloading.freshness import Freshness
@@ -16,6 +16,7 @@ from simpler_nb.lowering.offloading.planning import HOST, Schedule
 from simpler_nb.machine.execution import Settings
 from simpler_nb.program.geometry.atoms import Atoms
 from simpler_nb.program.geometry.view import View
+from simpler_nb.program.message import Fix, Location, Message
 from simpler_nb.program.reachability import Link
 from simpler_nb.program.records import Program, Tag, TaskRecord
 from simpler_nb.program.spelling import spell_view
@@ -36,25 +37,25 @@ def check_plan(schedule: Schedule, plan: PlanProgram) -> ReportRecord:
 
     first = {key(finding): rank for rank, finding in reversed(list(enumerate(findings)))}
     groups = [
-        GroupRecord(name, "error", list(alike), rank=(first[name],))
+        keyed(name, "error", list(alike), rank=(first[name],))
         for name, alike in groupby(sorted(findings, key=key), key)
     ]
     return ReportRecord(plan.program, groups, [Obligation("held", "Every other step is in order.")], [_ASSUMPTION])
 
 
-def _site(program: Program, task: TaskRecord, does: str, view: View | None = None) -> Site:
+def _site(program: Program, task: TaskRecord, does: str, view: View | None = None) -> Location:
     what = f" {spell_view(program, view)}" if view else ""
-    return Site(f"{task.label} on {program.lanes[task.place.lane]}", task.source, does + what, view)
+    return Location(f"{task.label} on {program.lanes[task.place.lane]}", task.source, does + what, view)
 
 
 def _unordered(
-    program: Program, headline: str, sites: tuple[Site, Site], first: TaskRecord, second: TaskRecord
-) -> Details:
+    program: Program, headline: str, sites: tuple[Location, Location], first: TaskRecord, second: TaskRecord
+) -> Message:
     waiter = "the host" if second.place.lane == HOST else program.lanes[second.place.lane]
     stream = program.lanes[first.place.lane]
     rule = f"Work on {stream} runs whenever the device gets to it, and {waiter} does not wait for it."
     fix = f"Record an event after {first.label}, and make {waiter} wait for it before {second.label}."
-    return Details(headline, rule, sites, (Fix(fix),))
+    return Message(headline, rule, sites, (Fix(fix),))
 
 
 def _unordered_steps(schedule: Schedule, program: Program) -> Iterator[FindingRecord]:
@@ -72,13 +73,13 @@ def _unordered_steps(schedule: Schedule, program: Program) -> Iterator[FindingRe
             sites = _site(program, first, did, first_view), _site(program, second, does, second_view)
             details, pair = partial(_unordered, program, headline, sites, first, second), (earlier, later)
             racing.add(pair)
-            yield FindingRecord(kind, "error", pair, second_view.buffer, details, partial(overtaking, *pair))
+            yield worded(kind, "error", pair, second_view.buffer, details, partial(overtaking, *pair))
     for pair in sorted(unmet - racing):
         first, second = (program.tasks[task] for task in pair)
         reason = "ends the program" if second.index == last else "was submitted with after="
         sites = _site(program, first, "may still be running"), _site(program, second, reason)
         details = partial(_unordered, program, f"{second.label} does not wait for {first.label}", sites, first, second)
-        yield FindingRecord("missing", "error", pair, None, details, partial(overtaking, *pair))
+        yield worded("missing", "error", pair, None, details, partial(overtaking, *pair))
 
 
 def _hazards(program: Program) -> list[tuple[HazardKind, _Touch, _Touch]]:
@@ -118,8 +119,8 @@ def _wrong_sides(schedule: Schedule, plan: PlanProgram) -> Iterator[FindingRecor
             if arg.view and (arg.view.buffer in twins) == (task.place.lane == HOST):
                 headline = f"{task.label} touches the other side's memory"
                 sites = (_site(program, task, "uses", arg.view),)
-                details = partial(Details, headline, "Only a copy can reach both sides.", sites)
-                yield FindingRecord("wrong_side", "error", (task.index,), arg.view.buffer, details)
+                details = partial(Message, headline, "Only a copy can reach both sides.", sites)
+                yield worded("wrong_side", "error", (task.index,), arg.view.buffer, details)
 
 
 def _stale_reads(schedule: Schedule, plan: PlanProgram) -> Iterator[FindingRecord]:
@@ -131,6 +132,6 @@ def _stale_reads(schedule: Schedule, plan: PlanProgram) -> Iterator[FindingRecor
                 headline = f"{task.label} reads {count(int(sides[0].sum()), 'stale element')} of `{name}`"
                 rule = "The other side wrote them last, and no copy has brought them over."
                 sites = (_site(program, task, "reads", arg.view),)
-                details = partial(Details, headline, rule, sites, (Fix("Copy them first."),))
-                yield FindingRecord("stale", "error", (task.index,), arg.view.buffer, details, Settings)
+                details = partial(Message, headline, rule, sites, (Fix("Copy them first."),))
+                yield worded("stale", "error", (task.index,), arg.view.buffer, details, Settings)
         freshness.complete(task.index)

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from simpler_nb.analysis.check.findings import Fix
-from simpler_nb.analysis.check.variables import argument_code, cpp_arguments, identifier, task_variable, view_code
+from simpler_nb.analysis.findings.variables import argument_code, cpp_arguments, identifier, task_variable, view_code
 from simpler_nb.analysis.ordering.pairs import Access, Pair
 from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
 from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.ids import id_label
 from simpler_nb.program.inference import infer_edges
+from simpler_nb.program.message import Fix
 from simpler_nb.program.reachability import shortest_path
 from simpler_nb.program.records import Arg, EdgeRecord, Program, Scope, ScopeEnd, Tag, TaskRecord
 from simpler_nb.program.tensormap import TensorMap
@@ -50,7 +50,8 @@ def reinferred(
 ) -> dict[int, list[int]]:
     """The producers that the rules give, through one buffer, to each task before `stop` once `retags` are made."""
     tensormaps, producers = defaultdict(TensorMap, {0: tensormap or TensorMap()}), {}
-    for task in program.tasks[max(program.buffers[buffer].owner, 0) : stop]:
+    users = {task for task, _ in (*program.uses.get(buffer, ()), *retags) if task < stop}
+    for task in (program.tasks[index] for index in sorted(users)):
         args = [retags.get((task.index, at), arg) for at, arg in enumerate([*task.args, Arg(Tag.NEW, None)])]
         args = [arg for arg in args if arg.view is not None and arg.view.buffer == buffer]
         if args and not task.manual:
@@ -66,10 +67,10 @@ def retag_fix(program: Program, access: Access, tag: Tag, remark: str = "") -> F
     task, spelled = program.tasks[access.who], argument_code(program, access)
     advice = f"Tag argument {access.arg} of {task.label} {tag.spelling}{remark}."
     cpp = f"{cpp_arguments(task)}.{tag.cpp_method}({cpp_name(program, access.view)});"
-    if task.tagged_at and task.tagged_at.count(line := task.tagged_at[access.arg]) == 1:
-        advice = f"{advice.removesuffix('.')}, at {line}."
+    line = task.tagged_at[access.arg] if task.tagged_at else task.source
+    if line and task.tagged_at.count(line) == 1:
         cpp = line.text.replace(task.args[access.arg].tag.cpp_method, tag.cpp_method, 1)
-    return Fix(advice, f"{tag.spelling}({spelled})", cpp)
+    return Fix(advice, f"{tag.spelling}({spelled})", cpp, line)
 
 
 def after_fix(program: Program, first: TaskRecord, last: TaskRecord) -> Fix:
@@ -80,7 +81,8 @@ def after_fix(program: Program, first: TaskRecord, last: TaskRecord) -> Fix:
     kept = [task_variable(program, program.tasks[task], last.index) for task in explicit[:_MOST_NAMED]]
     names = list(filter(None, kept)) if all(kept) and len(kept) == len(explicit) else ["..."]
     fix = _dependency_fix(program, first, last.index, names, len(explicit) + 1, cpp_arguments(last))
-    return replace(fix, advice=f"Submit {last.label} after {first.label}{' too' * bool(explicit)}.{fix.advice}")
+    advice = f"Make {last.label} {'also wait' if explicit else 'wait'} for {first.label}.{fix.advice}"
+    return replace(fix, advice=advice, at=last.source)
 
 
 def _dependency_fix(program: Program, first: TaskRecord, before: int, others: list[str], total: int, args: str) -> Fix:
@@ -88,11 +90,12 @@ def _dependency_fix(program: Program, first: TaskRecord, before: int, others: li
     advice, keep = "", ("", "")
     if (name := task_variable(program, first, before)) is None:
         name = identifier(f"{first.name}_{id_label(first.id)}")
-        advice = f" For that, keep what submitting {first.label} returns, here as `{name}`."
+        advice = f" To do that, store the result of submitting {first.label} in a variable, here `{name}`."
         call = "submit" if first.runs_kernel else first.kind
         keep = f"{name} = g.{call}(...); ", f"TaskOutputTensors {name} = ...; "
     ids = ", ".join(each if each == "..." else f"{each}.task_id()" for each in (*others, name))
-    cpp = f"{keep[1]}PTO2TaskId {args}_deps[] = {{{ids}}}; {args}.set_dependencies({args}_deps, {total});"
+    task_id = program.target.spellings.task_id
+    cpp = f"{keep[1]}{task_id} {args}_deps[] = {{{ids}}}; {args}.set_dependencies({args}_deps, {total});"
     return Fix(advice, f"{keep[0]}g.submit(..., after=[{', '.join([*others, name])}])", cpp)
 
 

@@ -5,19 +5,25 @@ from collections.abc import Iterator, Mapping
 
 from simpler_nb.analysis.stalls.meanings import meaning_of
 from simpler_nb.analysis.timing.sizing import UPSTREAM_SETTING, sizing_assumptions
-from simpler_nb.machine.execution import Account, Execution, Party
+from simpler_nb.machine.execution import Execution
 from simpler_nb.machine.logged import FullRing, Logged, StalledTask
 from simpler_nb.machine.trace import NEVER, State
 from simpler_nb.program.errors import TIMEOUT, fault_name
-from simpler_nb.program.ids import id_label, parse_id
+from simpler_nb.program.ids import id_label
+from simpler_nb.program.message import Fix, Location, Message
 from simpler_nb.program.records import Program, TaskRecord
 from simpler_nb.program.text import byte_size, count, listing
 
 _MOST_TASKS = 8
 
 
-def account_of(program: Program, logged: Logged, modelled: Execution | None, sizes: Mapping[str, int]) -> Account:
-    """`modelled` is a run of the model that stops in the same way, and `sizes` are settings with which it does not."""
+def diagnose(
+    program: Program, logged: Logged, modelled: Execution | None, sizes: Mapping[str, int]
+) -> tuple[Message, tuple[int, ...]]:
+    """Explain a log, and list the tasks that the explanation names.
+
+    `modelled` is a run of the model that stops in the same way, and `sizes` are settings with which it does not.
+    """
     meaning, story = meaning_of(logged), _Story(program, logged, modelled)
     if logged.code is None:
         headline = f"The host reports {logged.host_code}: {meaning.what}"
@@ -25,25 +31,28 @@ def account_of(program: Program, logged: Logged, modelled: Execution | None, siz
         headline = f"The run stopped with code {logged.code} ({fault_name(logged.code)}): {meaning.what}"
     else:
         headline = f"The log ends on the way to code {logged.code} ({fault_name(logged.code)}): {meaning.what}"
-    parties = (*story.ring_parties(), *story.stalled_parties())
-    why = " ".join([meaning.why, *story.remarks()])
-    advice = [line for line in meaning.advice if not (modelled and "the scene" in line)]
-    if (logged.ring.requested or 0) > (logged.ring.heap_bytes or math.inf):
-        advice = ["Make the task's outputs smaller.", *(line for line in advice if line.startswith("Raise"))]
+    locations = (*story.ring_locations(), *story.stalled_locations())
+    fixes = tuple(map(Fix, _advice(program, logged, modelled is not None, sizes)))
+    return Message(headline, " ".join([meaning.why, *story.remarks()]), locations, fixes), tuple(sorted(story.named))
+
+
+def _advice(program: Program, logged: Logged, is_modelled: bool, sizes: Mapping[str, int]) -> Iterator[str]:
+    meaning, prefix = meaning_of(logged), program.target.spellings.variable_prefix
     if sizes:
         settings = {UPSTREAM_SETTING[name]: size for name, size in sizes.items()}
-        key = ", ".join(f'"{name}": {size}' for name, size in settings.items())
-        variables = " ".join(f"PTO2_{name.upper()}={size}" for name, size in settings.items())
-        assumed = f" It assumes that {listing(assumed_)}." if (assumed_ := sizing_assumptions(program)) else ""
-        least = f'Set "runtime_env": {{{key}}}, or {variables}. The model then runs in any schedule.{assumed}'
-        advice = [least, *(line for line in advice if not line.startswith("Raise"))]
-    return Account(headline, parties, why, tuple(advice), tuple(sorted(story.named)))
-
-
-def account_text(account: Account) -> str:
-    parties = [f"{party.who} {party.does}{f' ({party.source})' if party.source else ''}." for party in account.parties]
-    sentences = (line if parse_id(line.split()[0]) is not None else line[0].upper() + line[1:] for line in parties)
-    return "\n".join([f"{account.headline}.", *sentences, account.why, *account.advice])
+        keys = ", ".join(f'"{name}": {size}' for name, size in settings.items())
+        variables = " ".join(f"{prefix}{name.upper()}={size}" for name, size in settings.items())
+        assumed = f" This assumes that {listing(lines)}." if (lines := sizing_assumptions(program)) else ""
+        yield f'Set "runtime_env": {{{keys}}}, or {variables}. The model then runs in any schedule.{assumed}'
+    if (logged.ring.requested or 0) > (logged.ring.heap_bytes or math.inf):
+        yield "Make the task's outputs smaller."
+    else:
+        yield from meaning.advice
+    if meaning.setting and not sizes:
+        unit = {"ring_heap": ", in bytes", "ring_task_window": ", to a power of 2"}.get(meaning.setting, "")
+        yield f"Raise {meaning.setting} ({prefix}{meaning.setting.upper()}){unit}."
+    if meaning.has_a_line and not is_modelled:
+        yield "Give the scene together with the log, to see the line of the call."
 
 
 class _Story:
@@ -51,33 +60,33 @@ class _Story:
         self._program, self._logged, self._modelled = program, logged, modelled
         self.named: set[int] = set()
 
-    def ring_parties(self) -> Iterator[Party]:
+    def ring_locations(self) -> Iterator[Location]:
         ring, logged = self._logged.ring, self._logged
         refused, tail = self._refused_and_tail()
         where = "the ring" if ring.number is None else f"ring {ring.number}"
         if occupancy := _occupancy(ring):
-            yield Party(where, None, f"has {listing(occupancy)}")
+            yield Location(where, None, f"has {listing(occupancy)}")
         wants = f"needs {byte_size(ring.requested)} of heap" if ring.requested else "is refused"
         if refused is not None:
-            yield self._party(refused, "gives up here" if self._is_fatal(refused) else wants)
+            yield self._location(refused, "gives up here" if self._is_fatal(refused) else wants)
         elif ring.requested or ring.refused is not None:
-            yield Party("the next task" if ring.refused is None else f"its task {ring.refused}", None, wants)
+            yield Location("the next task" if ring.refused is None else f"its task {ring.refused}", None, wants)
         if tail is not None or (ring.tail is not None and ring.slots_used != 0 and not logged.on_host):
             does = f"is the tail of {where}{_tail_state(ring)}"
-            yield Party(f"its task {ring.tail}", None, does) if tail is None else self._party(tail, does)
+            yield Location(f"its task {ring.tail}", None, does) if tail is None else self._location(tail, does)
         if (task := self._task(tail)) and self._program.known.scopes and self._is_pinned(task):
             scope = self._program.scopes[task.scope]
             name = f"the {'manual ' * scope.manual}scope of depth {scope.depth}" if scope.depth else scope.label
-            yield Party(name, scope.source, "is still open, and so pins the ring")
+            yield Location(name, scope.source, "is still open, and so pins the ring")
         if logged.awaited is not None:
-            yield self._party(logged.awaited, "is what the orchestration waits for")
+            yield self._location(logged.awaited, "is what the orchestration waits for")
 
-    def stalled_parties(self) -> Iterator[Party]:
+    def stalled_locations(self) -> Iterator[Location]:
         tasks = self._logged.tasks
         for task in tasks[:_MOST_TASKS]:
-            yield self._party(task.id, self._state_of(task))
+            yield self._location(task.id, self._state_of(task))
         if len(tasks) > _MOST_TASKS:
-            yield Party(count(len(tasks) - _MOST_TASKS, "more task"), None, "had not completed")
+            yield Location(count(len(tasks) - _MOST_TASKS, "more task"), None, "had not completed")
 
     def remarks(self) -> Iterator[str]:
         logged, ring = self._logged, self._logged.ring
@@ -140,12 +149,12 @@ class _Story:
         index = None if task_id is None else self._program.index_of_id.get(task_id)
         return None if index is None else self._program.tasks[index]
 
-    def _party(self, task_id: int, does: str) -> Party:
+    def _location(self, task_id: int, does: str) -> Location:
         if (task := self._task(task_id)) is None:
-            return Party(id_label(task_id), None, does)
+            return Location(id_label(task_id), None, does)
         self.named.add(task.index)
         is_nameless = task.name == "task" and not self._program.known.orchestration
-        return Party(
+        return Location(
             "the orchestration" if task.fatal else id_label(task.id) if is_nameless else task.label, task.source, does
         )
 

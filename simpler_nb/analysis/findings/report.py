@@ -1,0 +1,85 @@
+"""The result of a check: groups of findings, worst first, and what could not be checked."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from simpler_nb.analysis.evidence import Obligation, reasons_unseen, standing_of, unseen
+from simpler_nb.analysis.findings.diagnostic import SEVERITIES, Group, Severity
+from simpler_nb.program.lazy import chained
+from simpler_nb.program.records import Program
+from simpler_nb.program.text import listing
+
+
+class ReportRecord(Struct, frozen=True, eq=False, dict=True):
+    """`surveyed` has an obligation for each thing that was looked for: held, apart from what was `found`, or unseen."""
+
+    program: Program
+    found: Sequence[Group]
+    surveyed: Sequence[Obligation]
+    assumptions: Sequence[str] = ()
+    keys: frozenset[str] = frozenset()  # acknowledged
+
+    def acknowledging(self, keys: Iterable[str]) -> "ReportRecord":
+        return replace(self, keys=frozenset([keys] if isinstance(keys, str) else keys))
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """The groups that are not acknowledged, worst first."""
+        return _merged(group for group in self.found if self.keys.isdisjoint(group.accepted_keys))
+
+    @cached_property
+    def acknowledged(self) -> list[Group]:
+        return _merged(group for group in self.found if not self.keys.isdisjoint(group.accepted_keys))
+
+    @cached_property
+    def tally(self) -> Counter[str]:
+        """How many groups have each severity."""
+        return Counter(group.severity for group in self.groups)
+
+    @cached_property
+    def obligations(self) -> list[Obligation]:
+        broken = [Obligation("broken", group.key) for group in self.groups if group.severity == "error"]
+        untried = [f"{group.untried:,} of {group.key!r}" for group in self.groups if group.untried]
+        limit = [f"Some warnings were not tried in a run, and may be errors: {listing(untried)}."] if untried else []
+        unknown_keys = self.keys.difference(*(group.accepted_keys for group in self.found))
+        return [*broken, *self.surveyed, *unseen(*limit, *map(self._unknown_key, sorted(unknown_keys)))]
+
+    @property
+    def verified(self) -> bool:
+        """Whether anything at all could be checked."""
+        return any(obligation.standing != "unseen" for obligation in self.obligations)
+
+    @property
+    def ok(self) -> bool:
+        return self.verified and standing_of(self.obligations) != "broken"
+
+    @property
+    def unchecked(self) -> list[str]:
+        return reasons_unseen(self.obligations)
+
+    def _unknown_key(self, key: str) -> str:
+        close = difflib.get_close_matches(key, [group.key for group in self.groups], n=1)
+        return f"No group has the acknowledged key {key!r}." + (f" Did you mean {close[0]!r}?" if close else "")
+
+
+def _merged(groups: Iterable[Group]) -> list[Group]:
+    """Sort the groups, and join those that differ only in which copy of a kernel they are about."""
+    by_cause: dict[tuple[Severity, tuple[str, ...]], list[Group]] = {}
+    for group in sorted(groups, key=lambda group: (SEVERITIES.index(group.severity), group.rank)):
+        by_cause.setdefault((group.severity, group.common_name), []).append(group)
+    return [parts[0] if len(parts) == 1 else _joined(parts) for parts in by_cause.values()]
+
+
+def _joined(parts: list[Group]) -> Group:
+    return replace(
+        parts[0],
+        name=parts[0].common_name,
+        findings=chained([part.findings for part in parts]),
+        times=sum(part.times for part in parts),
+        untried=sum(part.untried for part in parts),
+    )

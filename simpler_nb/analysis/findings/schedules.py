@@ -1,0 +1,23 @@
+"""Machines and orders in which a finding is likely to give a wrong value."""
+
+from collections.abc import Sequence
+
+from simpler_nb.analysis.timing.sizing import roomy_machine, smallest_heap
+from simpler_nb.machine.execution import Settings
+from simpler_nb.machine.policy import Hold, Policy
+from simpler_nb.program.records import Program
+
+
+def holding(program: Program, holds: Sequence[Hold]) -> Settings:
+    """Keep these tasks back. Everything else goes in upstream's order."""
+    return Settings(roomy_machine(program), Policy(holds=tuple(holds)))
+
+
+def reuse_schedule(program: Program, users: Sequence[int]) -> Settings:
+    """The smallest heap that works, with the tasks that use freed memory kept back for as long as possible."""
+    policy = Policy(holds=tuple(Hold(task) for task in users))
+    return Settings(smallest_heap(program, roomy_machine(program), policy), policy)
+
+
+def reversed_blocks_schedule(program: Program, task: int) -> Settings:
+    return Settings(roomy_machine(program), Policy(reversed_blocks=task))

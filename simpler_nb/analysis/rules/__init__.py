@@ -1,0 +1,1 @@
+"""The rules: one class for each kind of finding, listed in `registry`."""
