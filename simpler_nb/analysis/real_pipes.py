@@ -3,29 +3,23 @@
 Flags and barriers are not tasks. They become the edges between the instructions that they order. No value is kept.
 """
 
-from collections.abc import Iterator
-from functools import partial
-
 import numpy as np
 from msgspec.structs import replace
 
-from simpler_nb.analysis.check import pipe_findings
-from simpler_nb.analysis.check.findings import keyed, worded
-from simpler_nb.analysis.evidence import Obligation
-from simpler_nb.analysis.findings.diagnostic import Group
 from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.inner import Inner, ListingPane
+from simpler_nb.analysis.pipes.edges import producers_of
 from simpler_nb.analysis.pipes.hazards import Hazard
-from simpler_nb.analysis.pipes.ordering import END, Ordering, step_at
-from simpler_nb.analysis.pipes.problems import Problem
-from simpler_nb.lanes.builder import LaneBuilder, between_work
-from simpler_nb.lanes.checker import overtaking
+from simpler_nb.analysis.pipes.ordering import END, step_at
+from simpler_nb.analysis.pipes.problems import diagnoses, positions_of
+from simpler_nb.analysis.rules.pipes import ASSUMPTION, PipeFinding, finding_inside, finding_of, obligations_of
+from simpler_nb.lanes.builder import LaneBuilder
 from simpler_nb.machine.chips import PIPES
 from simpler_nb.machine.patterns import CallPatterns, Pattern, Step, TileUse
 from simpler_nb.machine.trace import Trace
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.known import Known
-from simpler_nb.program.records import Arg, SourceLine, Tag, TaskRecord
+from simpler_nb.program.records import Arg, Tag, TaskRecord
 
 MOST_SHOWN = 20_000  # steps of one call
 _TAGS = {"read": Tag.INPUT, "write": Tag.OUTPUT, "update": Tag.INOUT, "scratch": Tag.OUTPUT}
@@ -35,9 +29,10 @@ class RealPipes(Inner):
     """One call for each kernel and kind of core: the one with the most to mend, if the calls differ."""
 
     def __init__(self, task: TaskRecord, patterns: CallPatterns) -> None:
-        own, diagnoses = patterns.of_task[task.index], pipe_findings.diagnoses(patterns)
-        self._problems = {p: [each for each in diagnoses[p.kernel].problems if p in each.causes] for p in own}
-        worst_first = sorted(own, key=lambda pattern: -sum(map(_is_error, self._problems[pattern])))
+        own, self._diagnoses = patterns.of_task[task.index], diagnoses(patterns)
+        self._problems = {p: [each for each in self._diagnoses[p.kernel].problems if p in each.causes] for p in own}
+        errors = {p: sum(finding_of(each, p).severity == "error" for each in self._problems[p]) for p in own}
+        worst_first = sorted(own, key=lambda pattern: -errors[pattern])
         chosen = {(pattern.kernel, _core_of(pattern)): pattern for pattern in reversed(worst_first)}
         self._shown = sorted(chosen.values(), key=own.index)
         self._lanes = {
@@ -48,7 +43,7 @@ class RealPipes(Inner):
         }
         self._builder = LaneBuilder(own[0].chip, list(self._lanes.values()))
         self._tiles: dict[tuple[Pattern, str, str, int, int, int], View] = {}
-        self._task_of: dict[tuple[Pattern, int], int] = {}
+        self._findings: list[PipeFinding] = []
         for pattern in self._shown:
             self._add_call(pattern)
         about = f"Inside {task.label}: the instructions of its real kernel, recorded with no values."
@@ -58,13 +53,12 @@ class RealPipes(Inner):
         super().__init__(replace(self._builder.program(), known=Known(kernels=False, values=False)), notes=[about])
 
     def check(self) -> ReportRecord:
-        groups = [self._group(pattern, problem) for pattern in self._shown for problem in self._problems[pattern]]
-        surveyed = [Obligation("held", "Every other hazard is ordered."), *pipe_findings.unseen_in(self._shown)]
-        return ReportRecord(self.program, groups, surveyed, [pipe_findings.ASSUMPTION])
+        surveyed = list(obligations_of(self._shown, self._diagnoses))
+        return ReportRecord(self.program, [finding.group() for finding in self._findings], surveyed, [ASSUMPTION])
 
     def pane(self, trace: Trace) -> ListingPane:
         steps = {(s.source.place, s.source.line): s for p in self._shown for s in reversed(p.steps) if s.source}
-        marks = {(source.place, source.line): mark for source, mark in self._marks()}
+        marks = self._marks()
         texts = {
             (excerpt.place, number): text
             for pattern in self._shown
@@ -91,24 +85,21 @@ class RealPipes(Inner):
 
     def _add_call(self, pattern: Pattern) -> None:
         whole = pattern.whole and len(pattern.steps) <= MOST_SHOWN
-        steps = [*pattern.steps[:MOST_SHOWN], *[END] * whole]
-        causes = (problem.causes[pattern] for problem in self._problems[pattern])
-        hazards = [cause for cause in causes if isinstance(cause, Hazard) and cause.consumer < len(steps)]
-        loose = {h.producer for h in hazards if steps[h.producer].pipe in (steps[h.consumer].pipe, END.pipe)}
-        graph = Ordering([replace(pattern, steps=pattern.steps[:MOST_SHOWN])], [[]]).checker.graph(loose)
-        producers = between_work(graph[: len(steps)], [s.pipe if s.kind == "work" else None for s in steps], loose)
+        steps = [*pattern.steps, END] if whole else pattern.steps[:MOST_SHOWN]
+        producers, task_of = producers_of(pattern, self._problems[pattern], len(steps)), {}
         lanes = list(self._lanes)
         for position, step in enumerate(steps):
             if step.kind == "work":
-                self._task_of[pattern, position] = len(self._builder.tasks)
+                task_of[position] = len(self._builder.tasks)
                 self._builder.add_task(
                     _name(step),
                     lanes.index((pattern, step.pipe)),
                     None,
                     [Arg(_TAGS[tile.role], self._view(pattern, tile)) for tile in step.tiles],
-                    [self._task_of[pattern, earlier] for earlier in producers[position]],
+                    [task_of[earlier] for earlier in producers[position]],
                     step.source,
                 )
+        self._findings += [finding_inside(problem, pattern, task_of) for problem in self._problems[pattern]]
 
     def _view(self, pattern: Pattern, tile: TileUse) -> View:
         key = pattern, tile.name, tile.memory, tile.start, tile.rows, tile.width
@@ -117,30 +108,15 @@ class RealPipes(Inner):
             self._tiles[key] = self._builder.add_buffer(name, (tile.rows, tile.width), np.dtype("uint8")).whole
         return self._tiles[key]
 
-    def _group(self, pattern: Pattern, problem: Problem) -> Group:
-        cause = problem.causes[pattern]
-        (kind, severity), positions = pipe_findings.grade(pattern, cause), pipe_findings.positions_of(cause)
-        if problem.exposes and pattern is next(iter(problem.causes)):
-            positions = pipe_findings.positions_of(problem.exposes)
-        tasks = tuple(self._task_of[pattern, at] for at in positions if (pattern, at) in self._task_of)
-        schedule = partial(overtaking, *tasks) if isinstance(cause, Hazard) and len(tasks) == 2 else None
-        details = partial(pipe_findings.describe, problem, pattern)
-        finding = worded(kind, severity, tasks, None, details, schedule)
-        return keyed(pipe_findings.key_of(pattern, cause), severity, [finding])
-
-    def _marks(self) -> Iterator[tuple[SourceLine, str]]:
-        """The worst last."""
-        found = [(pattern, problem) for pattern in self._shown for problem in self._problems[pattern]]
-        for pattern, problem in sorted(found, key=lambda each: _is_error(each[1])):
-            cause = problem.causes[pattern]
-            kind = pipe_findings.grade(pattern, cause)[0]
-            mark = f"{cause.kind.upper()} hazard" if isinstance(cause, Hazard) else kind.replace("_", " ")
-            sources = (step_at(pattern, position).source for position in pipe_findings.positions_of(cause))
-            yield from ((source, mark) for source in sources if source)
-
-
-def _is_error(problem: Problem) -> bool:
-    return pipe_findings.grade(*next(iter(problem.causes.items())))[1] == "error"
+    def _marks(self) -> dict[tuple[str, int], str]:
+        """Return a few words for each line that a finding involves. An error's come before any others."""
+        marks = {}
+        for finding in sorted(self._findings, key=lambda finding: finding.severity == "error"):
+            cause = finding.cause
+            mark = f"{cause.kind.upper()} hazard" if isinstance(cause, Hazard) else finding.kind.replace("_", " ")
+            sources = (step_at(finding.pattern, position).source for position in positions_of(cause))
+            marks.update({(source.place, source.line): mark for source in sources if source})
+        return marks
 
 
 def _core_of(pattern: Pattern) -> str:

@@ -1,6 +1,6 @@
 """Builds an ordinary Program whose tasks are pinned to named lanes, so that the one machine and debugger can run it."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import prod
 from typing import Any
 
@@ -57,19 +57,6 @@ class LaneBuilder:
 
     def program(self) -> Program:
         return Program(self._runtime, tuple(self.tasks), tuple(self.tasks), tuple(self.buffers), lanes=self._lanes)
-
-
-def between_work(graph: Sequence[Sequence[int]], lanes: Sequence[str | None], loose: Container[int]) -> list[list[int]]:
-    """For each op of a checker's graph, the work that it follows directly or through nothing but sync.
-
-    Sync has no lane in `lanes`. Only the latest op of each lane is kept, and those that are `loose` on theirs.
-    """
-    direct: list[list[int]] = []
-    for follows in graph:
-        ops = sorted({op for node in follows for op in ((node,) if lanes[node] else direct[node])})
-        latest = {op if op in loose else lanes[op]: op for op in ops}.values()
-        direct.append(sorted(set(latest).difference(*(direct[op] for op in latest))))
-    return direct
 
 
 def copy_into(*arrays: Array) -> None:

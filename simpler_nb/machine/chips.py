@@ -6,22 +6,25 @@ from msgspec import Struct
 
 PIPES = ("S", "MTE2", "MTE1", "M", "V", "MTE3", "FIX")
 ISSUER = PIPES[0]  # it issues every instruction, so a wait on it holds all that follow
+BLOCK = "block"  # the one lane of a CUDA kernel
 EVENT_IDS = 8
 ROW_BYTES = 32  # a tile's rows are whole multiples of this
 
 
 class Chip(Struct, frozen=True):
     kibibytes: Mapping[str, int]  # of each memory
-    needs_vector_barrier: bool  # between two vector instructions, of which one depends on the other
     adds: tuple[str, ...]  # the dtypes that TADD takes, among those of the tile language
 
 
 CHIPS = {
-    "a2a3": Chip({"UB": 192, "L1": 512, "L0A": 64, "L0B": 64, "L0C": 128}, True, ("float16", "float32", "int32")),
+    "a2a3": Chip({"UB": 192, "L1": 512, "L0A": 64, "L0B": 64, "L0C": 128}, ("float16", "float32", "int32")),
     "a5": Chip(
         {"UB": 256, "L1": 512, "L0A": 64, "L0B": 64, "L0C": 256},
-        False,
         ("float16", "bfloat16", "float32", "int8", "int32", "int64"),
     ),
 }
 MULTIPLIES = ("float16", "bfloat16", "float32", "int8")  # the operands that TMATMUL takes, on both
+
+# For each target, the pipes that may start an instruction before the previous one has finished, and so need barriers.
+# PTOAS emits no barrier for a5's vector pipe, whose order the hardware guarantees (SyncCodegen.cpp).
+OVERLAPPING: Mapping[str, tuple[str, ...]] = {"a2a3": ("V",), "a5": (), "cuda": (BLOCK,), "streams": ()}

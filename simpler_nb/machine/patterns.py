@@ -1,4 +1,8 @@
-"""What a call of a real kernel did on its core's pipes. Calls that differ only in their data share one Pattern."""
+"""Pattern: an instruction trace, the one input of the pipe checker.
+
+It lists what one call of a kernel did on its core's pipes. A recorded C++ kernel, a tile kernel and an offload plan
+each give one. Recorded calls that differ only in their data share a Pattern.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -39,7 +43,7 @@ class TileUse(Struct, frozen=True, gc=False):
 
 
 class Step(Struct, frozen=True, gc=False):
-    """An instruction, a flag or a barrier. Sync that is part of an instruction is `implied`.
+    """An instruction, a flag or a barrier. Sync that the user did not write is `implied`.
 
     `follows` has the earlier steps that it meets in global memory: each with whether that wrote, and whether this does.
     """
@@ -51,7 +55,7 @@ class Step(Struct, frozen=True, gc=False):
     channel: Channel | None = None
     tiles: tuple[TileUse, ...] = ()
     follows: tuple[tuple[int, bool, bool], ...] = ()
-    tensor: str = ""  # what its line calls the global memory that it touches
+    tensor: str = ""  # what its line calls the global memory that it touches, or a tile op's result
     stores: bool = False
     implied: bool = False
 
@@ -65,7 +69,7 @@ class Excerpt(Struct, frozen=True):
 
 
 class Pattern(Struct, frozen=True, eq=False):
-    """`kernel` is the name of its source file.
+    """The steps of one call. `kernel` is the name of its source file or function, and `chip` a key of OVERLAPPING.
 
     Each `unknown` instruction stands in `steps` as a barrier on all pipes, so that no hazard is made up.
     """
@@ -76,6 +80,7 @@ class Pattern(Struct, frozen=True, eq=False):
     whole: bool = True  # whether it reaches the kernel's end
     unknown: tuple[str, ...] = ()
     excerpts: tuple[Excerpt, ...] = ()
+    language: Literal["C++", "tile"] = "C++"
 
 
 @dataclass

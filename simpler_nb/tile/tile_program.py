@@ -20,7 +20,6 @@ from simpler_nb.tile.language.ir import SYNCS, Routine
 from simpler_nb.tile.language.listing import as_text
 from simpler_nb.tile.language.targets import DEFAULT_TARGET
 from simpler_nb.tile.sync import syncs
-from simpler_nb.tile.sync.findings import report_of
 from simpler_nb.tile.sync.hazards import unroll_for
 from simpler_nb.tile.sync.placement import synchronise
 from simpler_nb.tile.sync.timeline import PipeProgram
@@ -134,7 +133,7 @@ class _OnPipes(Inner):
         self._pipes = pipes
 
     def check(self) -> ReportRecord:
-        return report_of(self._pipes)
+        return self._pipes.report()
 
     def pane(self, trace: Trace) -> ListingPane:
         return listing_pane(self._pipes.routine, self._pipes.op_of_task)

@@ -5,8 +5,9 @@ import random
 import numpy as np
 
 from simpler_nb import tile as tl
+from simpler_nb.analysis.rules.pipes import finding_of
 from simpler_nb.tile.sync.hazards import unroll_for
-from simpler_nb.tile.sync.problems import find_problems
+from simpler_nb.tile.sync.trace import diagnosis_of, trace_of
 
 
 def adder(slots=2, rows=32, columns=128):
@@ -44,8 +45,15 @@ def arrays(*shapes, dtype="float32", seed=0):
 
 
 def problems(program, target="a2a3"):
-    """What `check` would report, without building a Report."""
-    return find_problems(unroll_for(program._routine, target), target)
+    """The findings about sync that `check` would report, without building a Report."""
+    unrolled = unroll_for(program._routine, target)
+    trace = trace_of(unrolled.routine, unrolled.instances, target)
+    return [finding_of(problem, trace) for problem in diagnosis_of(unrolled, trace).problems]
+
+
+def is_exposed(program, target):
+    """Whether `check` would report a hazard that nothing orders."""
+    return any(finding.kind in ("missing", "vector_barrier") for finding in problems(program, target))
 
 
 def random_kernel(seed, dtype="float32", size=12, by_hand=False, cube=False, on_chip=False):

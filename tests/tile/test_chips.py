@@ -5,7 +5,7 @@ import pytest
 
 from simpler_nb import tile as tl
 from simpler_nb.examples import tiles
-from tests.tile.kernels import adder, arrays, exp_then_reduce, problems
+from tests.tile.kernels import adder, arrays, exp_then_reduce, is_exposed
 
 CHIPS = ["a2a3", "a5"]
 SQUARES = arrays((128, 128), (128, 128), (128, 128))
@@ -31,7 +31,7 @@ def test_only_a2a3_needs_a_barrier_and_only_on_the_vector_pipe():
     assert [barrier.pipes for barrier in program.sync("a2a3").barriers] == [("V",)]
     assert program.sync("a5").barriers == tiles.matmul.trace(*SQUARES).sync("a2a3").barriers == ()
     (finding,) = program.sync("a5").check("a2a3").findings
-    assert finding.kind == "missing" and 'tl.pipe_barrier("V")' in finding.fix
+    assert finding.kind == "vector_barrier" and 'tl.pipe_barrier("V")' in finding.fix
     assert not finding.witness().compare().ok
 
 
@@ -47,7 +47,7 @@ def test_each_sync_is_needed_and_the_values_are_right(chip):
         program = kernel.trace(*arguments).sync(chip)
         assert not program.check().findings and program.sync() == program and program.run(seed=1).compare().ok
         for sync in (*program.flags, *program.barriers):
-            assert "missing" in {problem.kind for problem in problems(program.without(sync), chip)}, sync
+            assert is_exposed(program.without(sync), chip), sync
 
 
 @pytest.mark.parametrize("chip", CHIPS)

@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 
 from simpler_nb import tile as tl
-from tests.tile.kernels import adder, arrays, exp_then_reduce, multiplier, problems, random_arguments, random_kernel
+from tests.tile.kernels import (
+    adder,
+    arrays,
+    exp_then_reduce,
+    is_exposed,
+    multiplier,
+    problems,
+    random_arguments,
+    random_kernel,
+)
 
 SQUARES = arrays((128, 128), (128, 128), (128, 128))
 FACTORS = arrays((16, 64), (64, 16), (16, 16))
@@ -83,7 +92,7 @@ def test_same_pipe_chain():
     assert program.sync("a5").barriers == ()
     assert [barrier.pipes for barrier in program.sync("a2a3").barriers] == [("V",)]
     assert [barrier.pipes for barrier in program.sync("cuda").barriers] == [()]
-    assert kinds(program.sync("a5"), "a2a3") == ["missing"]
+    assert kinds(program.sync("a5"), "a2a3") == ["vector_barrier"]
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -103,7 +112,7 @@ def test_each_sync_is_needed(target, cube):
         assert problems(program, target) == [], seed
         assert program.sync(target) == program
         for sync in (*program.flags, *program.barriers)[:: 1 + len(program.flags) // 20]:
-            assert "missing" in {problem.kind for problem in problems(program.without(sync), target)}, (seed, sync)
+            assert is_exposed(program.without(sync), target), (seed, sync)
             deleted += 1
     assert deleted > 25
 
@@ -117,7 +126,7 @@ def test_sync_by_hand_is_honoured_and_completed(target):
         program = traced.sync(target)
         assert {problem.kind for problem in problems(program, target)} <= {"redundant"}, seed
         for sync in [sync for sync in (*program.flags, *program.barriers) if sync.inserted][:10]:
-            assert "missing" in {problem.kind for problem in problems(program.without(sync), target)}, (seed, sync)
+            assert is_exposed(program.without(sync), target), (seed, sync)
 
 
 def test_primed_ping_pong():
@@ -135,7 +144,9 @@ def test_two_sets_of_one_id_are_unmatched():
         tl.set_flag("MTE2", "V", 1)
         tl.wait_flag("MTE2", "V", 1)
 
-    assert "repeats the set" in next(p.headline for p in problems(twice.trace(SQUARES[0])) if p.kind == "unmatched")
+    assert [(each.kind, each.cause.problem) for each in problems(twice.trace(SQUARES[0]))] == [
+        ("unmatched", "repeated")
+    ]
 
 
 def test_only_one_of_two_flags_that_cover_for_each_other_is_redundant():
@@ -153,16 +164,15 @@ def test_only_one_of_two_flags_that_cover_for_each_other_is_redundant():
     assert report.ok
     assert not copy.trace(*SQUARES[:2]).check(acknowledge=[report.groups[0].key]).findings
     assert not copy.trace(*SQUARES[:2]).run().check(acknowledge=[report.groups[0].key]).findings
-    assert [(finding.kind, finding.severity) for finding in report.findings] == [("redundant", "warning")]
+    assert [(finding.kind, finding.severity) for finding in report.findings] == [("redundant", "note")]
 
 
 def test_a_missing_flag_is_explained():
     program = adder(slots=1).trace(*SQUARES).sync()
-    (problem,) = problems(program.without(next(flag for flag in program.flags if flag.pipes == ("V", "MTE2"))))[:1]
-    assert "WAR on `x`" in problem.headline
-    assert "(i = 0) → (i = 32)" in problem.rule
-    assert 'tl.set_flag("V", "MTE2", id)' in problem.fix
-    assert [source.text.split("(")[0] for _, source, _ in problem.sites] == ["tl.store", "x = tl.load"]
+    finding = program.without(next(flag for flag in program.flags if flag.pipes == ("V", "MTE2"))).check().findings[0]
+    assert [task.name for task in finding.tasks] == ["add (i=0)", "load a (i=32)"]
+    assert [each.source.text.split("(")[0] for each in finding._message.locations] == ["tl.store", "x = tl.load"]
+    assert 'tl.set_flag("V", "MTE2", ' in finding.fix
 
 
 @pytest.mark.parametrize("count", [8, 9, 20])

@@ -144,7 +144,7 @@ def test_the_debugger_steps_into_a_tasks_pipes_and_back_out():
     debugger.seek(0)
     debugger.run_until("store c (i=96)")
     assert "starts on MTE3" in debugger.narration
-    assert {group.findings[0].kind for group in debugger._session.report.groups} == {"missing"}
+    assert {group.findings[0].kind for group in debugger._session.report.groups} == {"missing", "vector_barrier"}
     np.testing.assert_array_equal(debugger._session.backend.reference().dump.array(16, 0, "after_completion"), A + B)
     debugger.step_out()
     assert (debugger.position, len(debugger._breakpoints)) == (3, 1)

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from simpler_nb.analysis.check.pipe_findings import ASSUMPTION, pipe_groups, pipe_obligations
 from simpler_nb.analysis.check.proofs import with_proofs
 from simpler_nb.analysis.evidence import Obligation, unseen
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.rules.failures import Fault, Unfinished
 from simpler_nb.analysis.rules.outputs import WrongOutput
+from simpler_nb.analysis.rules.pipes import ASSUMPTION, pipe_obligations
 from simpler_nb.analysis.rules.registry import RULES
 from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.machine.config import Machine
@@ -23,7 +23,7 @@ def check(facts: Facts, acknowledge: Iterable[str] = ()) -> ReportRecord:
     program = facts.program
     if program.known.edges:
         groups = [group for rule in RULES.values() if rule is not WrongOutput for group in rule.groups(facts)]
-        groups = with_proofs(facts, [*groups, *pipe_groups(program, facts.accesses.patterns)])
+        groups = with_proofs(facts, groups)
         report = ReportRecord(program, groups, [*_damage(facts), *_surveyed(facts)], _assumptions(facts))
     else:
         no_edges = unseen("There is no readable deps.json, so no edge or race was checked.")

@@ -15,12 +15,16 @@ _BYTE = np.dtype("uint8")
 
 
 class Hazard(Struct, frozen=True, gc=False):
-    """Two positions among a pattern's steps; the one past the last is the kernel's end. No `tiles`: global memory."""
+    """Two steps that touch the same data, while one of them writes it. The step after the last is the kernel's end.
+
+    The data is two recorded `tiles`, or what a tile kernel calls `name`, or else global memory.
+    """
 
     producer: int
     consumer: int
     kind: HazardKind
     tiles: tuple[TileUse, TileUse] | None = None
+    name: str = ""
 
     @property
     def is_certain(self) -> bool:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from simpler_nb.analysis.pipes.hazards import Hazard
 from simpler_nb.lanes.checker import LaneChecker, LaneOp
-from simpler_nb.machine.chips import CHIPS, ISSUER
+from simpler_nb.machine.chips import ISSUER, OVERLAPPING
 from simpler_nb.machine.patterns import Channel, Pattern, Step, StepKind
 from simpler_nb.program.reachability import Link
 from simpler_nb.program.records import SourceLine
@@ -82,13 +82,13 @@ class Ordering:
         return found | {self.needs[link]: None for link in sorted(unmet, key=lambda link: (link[1], -link[0]))}
 
     def _binds(self, need: Fault) -> bool:
-        """A pipe is taken to finish its own instructions in order, but for the vector pipe of a2a3."""
+        """A pipe is taken to finish its own instructions in order, unless its target lists it as overlapping."""
         pattern, hazard = self._patterns[need[0]], need[1]
         assert isinstance(hazard, Hazard)
         pipe = pattern.steps[hazard.producer].pipe
         if pipe != step_at(pattern, hazard.consumer).pipe:
             return True
-        return pipe == "V" and CHIPS[pattern.chip].needs_vector_barrier and hazard.is_certain
+        return pipe in OVERLAPPING[pattern.chip] and hazard.is_certain
 
 
 def _writes(step: Step) -> bool:
@@ -111,10 +111,10 @@ def _edited(steps: Sequence[Step], edits: Sequence[Edit]) -> Iterator[tuple[int,
 
 def _runs_of_lines(steps: Sequence[Step]) -> Iterator[range]:
     """The steps of each time that a line runs. It runs again when one of its steps comes round again."""
-    start, seen = 0, set[tuple[str, str, str]]()
+    start, seen = 0, set[tuple[str, ...]]()
     for position, step in enumerate(steps):
-        if step.source != steps[start].source or (step.name, step.kind, step.pipe) in seen:
+        if step.source != steps[start].source or (step.name, step.kind, step.pipe, step.tensor) in seen:
             yield range(start, position)
             start, seen = position, set()
-        seen.add((step.name, step.kind, step.pipe))
+        seen.add((step.name, step.kind, step.pipe, step.tensor))
     yield range(start, len(steps))

@@ -7,10 +7,11 @@ from msgspec import Struct
 
 from simpler_nb.analysis.pipes import remedies
 from simpler_nb.analysis.pipes.hazards import Hazard, atoms_of, hazards_of
-from simpler_nb.analysis.pipes.ordering import Fault, Loose, Ordering, step_at
+from simpler_nb.analysis.pipes.ordering import END, Fault, Loose, Ordering, step_at
 from simpler_nb.analysis.pipes.placement import Misplacement, overflows, overlaps
 from simpler_nb.analysis.pipes.remedies import Remedy
-from simpler_nb.machine.patterns import Pattern
+from simpler_nb.machine.chips import BLOCK
+from simpler_nb.machine.patterns import CallPatterns, Pattern, TileUse
 from simpler_nb.program.collector import collector_paused
 
 _REMEDY_EFFORT = 2_000_000  # steps that are checked again, to try edits
@@ -27,11 +28,21 @@ Cause = Hazard | Loose | Misplacement | Spare
 
 
 class Problem(Struct, frozen=True):
-    """`causes` has the first one in each pattern. `exposes` is a hazard that a loose flag leaves unordered."""
+    """`causes` has the first one in each pattern. `exposes` is a hazard that a loose flag leaves unordered.
+
+    `times` counts its occurrences in the first pattern, one for each iteration of a loop.
+    """
 
     causes: dict[Pattern, Cause]
     remedies: tuple[Remedy, ...] = ()
     exposes: Hazard | None = None
+    times: int = 1
+
+    def hazard_in(self, pattern: Pattern) -> Hazard | None:
+        """Return the two instructions that this problem leaves unordered in a pattern, if there are any."""
+        if isinstance(cause := self.causes[pattern], Hazard):
+            return cause
+        return self.exposes if pattern is next(iter(self.causes)) else None
 
 
 class Diagnosis(Struct, frozen=True):
@@ -39,36 +50,62 @@ class Diagnosis(Struct, frozen=True):
     tried_deletions: bool  # False if there were too many to try
 
 
+def positions_of(cause: Cause) -> tuple[int, ...]:
+    """Return the positions of the steps that a cause involves."""
+    if isinstance(cause, Hazard):
+        return cause.producer, cause.consumer
+    if isinstance(cause, Misplacement):
+        return tuple(dict.fromkeys(position for position, _ in cause.uses))
+    return (cause.position,) if isinstance(cause, Loose) else cause.positions
+
+
+def diagnoses(patterns: CallPatterns) -> dict[str, Diagnosis]:
+    """Check the recorded calls of each kernel of a graph."""
+    by_kernel: dict[str, list[Pattern]] = {}
+    for pattern in patterns.calls:
+        by_kernel.setdefault(pattern.kernel, []).append(pattern)
+    return {kernel: diagnose(tuple(own)) for kernel, own in by_kernel.items()}
+
+
 @lru_cache(maxsize=256)
 def diagnose(patterns: tuple[Pattern, ...]) -> Diagnosis:
+    """Check the recorded calls of one kernel, whose hazards follow from the addresses of their tiles."""
     with collector_paused():
-        return _Examination(patterns).diagnosis()
+        atoms = [atoms_of(pattern) for pattern in patterns]
+        hazards = [list(hazards_of(*each)) for each in zip(patterns, atoms, strict=True)]
+        return _Examination(patterns, hazards).diagnosis(_misplaced(patterns, atoms))
+
+
+def diagnose_hazards(pattern: Pattern, hazards: list[Hazard]) -> Diagnosis:
+    """Check a trace whose tiles have no addresses, and whose hazards are therefore given."""
+    with collector_paused():
+        return _Examination((pattern,), [hazards]).diagnosis()
+
+
+def _misplaced(patterns: tuple[Pattern, ...], atoms: list[dict[TileUse, list[Hashable]]]) -> Iterator[Problem]:
+    alike: dict[Hashable, dict[Pattern, Cause]] = {}
+    for pattern, own in zip(patterns, atoms, strict=True):
+        for found in (*overflows(pattern), *overlaps(pattern, own)):
+            names = frozenset(tile.name for _, tile in found.uses)
+            alike.setdefault((found.kind, names, found.is_certain), {}).setdefault(pattern, found)
+    return map(Problem, alike.values())
 
 
 class _Examination:
-    def __init__(self, patterns: tuple[Pattern, ...]) -> None:
-        self._patterns, self._atoms = patterns, [atoms_of(pattern) for pattern in patterns]
-        self._hazards = [list(hazards_of(*each)) for each in zip(patterns, self._atoms, strict=True)]
+    def __init__(self, patterns: tuple[Pattern, ...], hazards: list[list[Hazard]]) -> None:
+        self._patterns, self._hazards = patterns, hazards
         self._ordering = Ordering(patterns, self._hazards)
         self._faults = self._ordering.faults()
         self._tries_left = _REMEDY_EFFORT // len(self._ordering.origins)
 
-    def diagnosis(self) -> Diagnosis:
-        problems = [*self._misplaced(), *self._unordered()]
+    def diagnosis(self, misplaced: Iterable[Problem] = ()) -> Diagnosis:
+        problems = [*misplaced, *self._unordered()]
         seen_whole = all(pattern.whole and not pattern.unknown for pattern in self._patterns)
         groups = self._flag_groups() if seen_whole and all(map(self._is_within_a_pipe, self._faults)) else []
         if len(groups) * len(self._ordering.origins) > _REDUNDANCY_EFFORT:
             return Diagnosis(problems, tried_deletions=False)
         spare = self._ordering.checker.redundant(groups, self._ordering.needs, self._ordering.overlapping)
         return Diagnosis([*problems, *map(self._spare, spare)], tried_deletions=True)
-
-    def _misplaced(self) -> Iterator[Problem]:
-        alike: dict[Hashable, dict[Pattern, Cause]] = {}
-        for pattern, atoms in zip(self._patterns, self._atoms, strict=True):
-            for found in (*overflows(pattern), *overlaps(pattern, atoms)):
-                names = frozenset(tile.name for _, tile in found.uses)
-                alike.setdefault((found.kind, names, found.is_certain), {}).setdefault(pattern, found)
-        return map(Problem, alike.values())
 
     def _unordered(self) -> Iterator[Problem]:
         alike: dict[Hashable, list[Fault]] = {}
@@ -85,7 +122,8 @@ class _Examination:
                 causes.setdefault(self._patterns[number], cause)
             exposed = (cause for number, cause in mended if number == faults[0][0] and isinstance(cause, Hazard))
             exposes = next(exposed, None) if isinstance(faults[0][1], Loose) else None
-            yield Problem(causes, tuple(remedy for remedy, _ in passed), exposes)
+            times = len({positions_of(cause)[-1] for number, cause in faults if number == faults[0][0]})
+            yield Problem(causes, tuple(remedy for remedy, _ in passed), exposes, times)
             for fault in mended:
                 del left[fault]
 
@@ -125,18 +163,24 @@ class _Examination:
         return tuple((step.source, step.pipe) for step in ends)
 
     def _flag_groups(self) -> list[list[int]]:
-        """All the times that a line sets or waits, with all those of its partners' lines."""
-        steps = {
-            op: self._patterns[number].steps[position]
-            for pair in self._ordering.checker.set_of.items()
-            for op in pair
-            for number, position in [self._ordering.origins[op]]
+        """All the times that a line sets or waits, with all those of its partners' lines.
+
+        A block barrier of CUDA is tried too. A pipe barrier is not, since the device may need it for other reasons.
+        """
+        set_of = self._ordering.checker.set_of
+        matched = {*set_of, *set_of.values()}
+        steps = {}
+        for op, (number, position) in enumerate(self._ordering.origins):
+            step = step_at(self._patterns[number], position) if position >= 0 else END
+            if op in matched or (step.kind, step.pipe) == ("barrier", BLOCK):
+                steps[op] = step
+        line_of = {
+            op: (step.source, step.kind, step.implied, step.channel and step.channel[:2]) for op, step in steps.items()
         }
-        line_of = {op: (step.source, step.kind, step.channel and step.channel[:2]) for op, step in steps.items()}
         groups: dict[Hashable, list[int]] = {}
         for op, line in line_of.items():
             groups.setdefault(line, []).append(op)
-        for wait, raised in self._ordering.checker.set_of.items():
+        for wait, raised in set_of.items():
             if (kept := groups[line_of[raised]]) is not (merged := groups[line_of[wait]]):
                 kept += merged
                 groups.update({line_of[op]: kept for op in merged})

@@ -117,6 +117,7 @@ class OutsideView(Diagnostic, frozen=True, kw_only=True):
 
     A kernel gets an address, an offset, a shape and strides, and must keep to them by itself. On the device, such an
     access damages another tensor or faults. Check that the kernel adds `start_offset`, and uses the view's shape.
+    In a tile kernel, this is a load or a store that lies wholly outside its tensor.
     """
 
     name = "outside_view"  # found and described by KernelError, since the access stops the kernel

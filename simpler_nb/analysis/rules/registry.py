@@ -8,8 +8,11 @@ from simpler_nb.analysis.rules import (
     false_edges,
     lifetimes,
     outputs,
+    pipes,
     races,
     recordings,
+    streams,
+    tile_edges,
     unwritten,
 )
 
@@ -40,5 +43,14 @@ _IN_ORDER: tuple[type[Diagnostic], ...] = (  # among findings of equal rank, an 
     outputs.UnwrittenOutput,
     outputs.WrongOutput,
     false_edges.FalseEdge,
+    pipes.Missing,
+    pipes.Unmatched,
+    pipes.VectorBarrier,
+    pipes.TileOverlap,
+    pipes.TileOverflow,
+    pipes.Redundant,
+    tile_edges.Overhang,
+    streams.Stale,
+    streams.WrongSide,
 )
 RULES = {rule.name: rule for rule in _IN_ORDER}

@@ -24,13 +24,6 @@ def check_target(target: str) -> None:
         raise ValueError(f"target is one of {', '.join(map(repr, TARGETS))}; got {target!r}.")
 
 
-def overlapping_pipes(target: str) -> tuple[str, ...]:
-    """Those that may start an op before their previous one has finished, and so need barriers."""
-    if target in CHIPS:
-        return ("V",) if CHIPS[target].needs_vector_barrier else ()
-    return ("block",)
-
-
 def pipe_of(op: Op, routine: Routine) -> str:
     """Return the pipe of an Ascend core that runs an op."""
     if op.kind == "iota" and op.out not in routine.accumulators:

@@ -1,15 +1,15 @@
-"""Loads and stores that leave their tensor. The language pads and clips them; on the device nothing would."""
+"""Finds the loads and stores that leave their tensor. A `pad=` or a mask says that an overhang is meant."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from simpler_nb.program.text import listing
+from simpler_nb.analysis.findings.diagnostic import Group
+from simpler_nb.analysis.rules.tile_edges import Overhang
 from simpler_nb.tile.language.ir import clip
 from simpler_nb.tile.sync.hazards import Unrolled, spell_iteration
-from simpler_nb.tile.sync.problems import Problem
 
 
-def edge_problems(unrolled: Unrolled) -> Iterator[Problem]:
-    """A `pad=` or a mask says that an overhang is meant."""
+def edge_groups(unrolled: Unrolled, task_of: Mapping[int, int]) -> Iterator[Group]:
+    """Yield a group for each such op. `task_of` maps the position of an instance to its task."""
     routine, alike = unrolled.routine, dict[tuple[int, bool], list[int]]()
     for position, instance in enumerate(unrolled.instances):
         if (op := instance.op).tensor:
@@ -18,21 +18,16 @@ def edge_problems(unrolled: Unrolled) -> Iterator[Problem]:
                 alike.setdefault((op.id, 0 in inside), []).append(position)
     for (_, wholly), positions in alike.items():
         first = unrolled.instances[positions[0]]
-        op = first.op
+        op, starts = first.op, [part.at(first.iteration) for part in first.op.origin]
         assert op.tensor is not None
-        starts = [part.at(first.iteration) for part in op.origin]
-        spans = [f"{start}:{start + length}" for start, length in zip(starts, op.window_shape, strict=True)]
-        name, loads = routine.names[op.tensor], op.kind == "load"
-        sites = ((f"`{op.kind}`", op.source, f"{'reads' if loads else 'writes'} {name}[{', '.join(spans)}]"),)
-        how = "lies wholly outside" if wholly else "hangs over the edge of"
-        headline = f"The `{op.kind}` at line {op.source.line} {how} `{name}`, whose shape is {op.tensor.shape}"
-        rule = f"Here the lanes outside {'are padded' if loads else 'are dropped'}; a real kernel would reach them."
-        turns = [spell_iteration(routine, op, unrolled.instances[at].iteration) for at in positions]
-        rule += f" It happens for {listing([f'({turn})' for turn in turns])}." if turns[0] else ""
-        if wholly:
-            fix = "Correct its origin, or the range of its loop."
-        else:
-            fix = f"If that is meant, say so with {'`pad=`' if loads else '`mask=`'}."
-        yield Problem(
-            "outside_view" if wholly else "overhang", headline, rule, fix, sites, (positions[0],), len(positions)
+        finding = Overhang(
+            severity="error" if wholly else "note",
+            tasks=(task_of[positions[0]],),
+            loads=op.kind == "load",
+            tensor=routine.names[op.tensor],
+            shape=op.tensor.shape,
+            window=tuple((start, start + length) for start, length in zip(starts, op.window_shape, strict=True)),
+            iterations=[spell_iteration(routine, op, unrolled.instances[at].iteration) for at in positions],
         )
+        name = finding.kind, f"{op.kind}@{op.source.line}"
+        yield Group(name, finding.severity, [finding], times=len(positions), rank=(2,))

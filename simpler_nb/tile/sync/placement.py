@@ -9,11 +9,11 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.lanes.clocks import Ordering, order_lanes
-from simpler_nb.machine.chips import EVENT_IDS, ISSUER, PIPES
+from simpler_nb.machine.chips import EVENT_IDS, ISSUER, OVERLAPPING, PIPES
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.reachability import Link
 from simpler_nb.tile.language.ir import Iteration, Op, Routine, TileError
-from simpler_nb.tile.language.targets import overlapping_pipes, pipe_of
+from simpler_nb.tile.language.targets import pipe_of
 from simpler_nb.tile.sync.hazards import Instance, Unrolled, unroll_for
 
 _PRUNING_STEPS = 1_000_000
@@ -57,7 +57,7 @@ def synchronise(routine: Routine, target: str) -> Routine:
             where = _Insertion(instance.op.id, kind, flag.pipes, flag.event)
             insertions[where] = iterations = insertions.get(where) or set()
             iterations.add(instance.iteration)
-    if overlapping := overlapping_pipes(target):
+    if overlapping := OVERLAPPING[target]:
         still_open = pipes.ordering(flags).in_lane
         for pipe in overlapping:
             lane = PIPES.index(pipe)

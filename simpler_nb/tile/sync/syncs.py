@@ -3,11 +3,13 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from simpler_nb.analysis.pipes.ordering import Ordering
 from simpler_nb.program.records import SourceLine
 from simpler_nb.tile.language.ir import Op, Routine, unroll
 from simpler_nb.tile.language.listing import spell_sync
-from simpler_nb.tile.sync.hazards import Instance, Unrolled, check_size, spell_iteration
-from simpler_nb.tile.sync.problems import checker_of
+from simpler_nb.tile.language.targets import DEFAULT_TARGET
+from simpler_nb.tile.sync.hazards import Instance, check_size, spell_iteration
+from simpler_nb.tile.sync.trace import trace_of
 
 
 class Sync(Struct, frozen=True):
@@ -37,7 +39,7 @@ def flags_of(routine: Routine) -> tuple[Sync, ...]:
         return f"line {end.op.source.line}" + (f" ({turn})" if turn else "")
 
     flags = []
-    for wait, raised in checker_of(Unrolled(routine, instances, []), "a2a3").set_of.items():
+    for wait, raised in Ordering([trace_of(routine, instances, DEFAULT_TARGET)], [[]]).checker.set_of.items():
         first, second = instances[raised], instances[wait]
         op = second.op
         text = f"flag {' to '.join(op.pipes)}, id {op.event}: {place(first)} → {place(second)}"

@@ -9,55 +9,62 @@ from typing import Any
 
 import numpy as np
 
-from simpler_nb.lanes.builder import LaneBuilder, between_work, copy_into
-from simpler_nb.machine.chips import ISSUER, PIPES
+from simpler_nb.analysis.findings.report import ReportRecord
+from simpler_nb.analysis.pipes.edges import producers_of
+from simpler_nb.analysis.pipes.ordering import step_at
+from simpler_nb.analysis.rules.pipes import ASSUMPTION, finding_inside, obligations_of
+from simpler_nb.lanes.builder import LaneBuilder, copy_into
+from simpler_nb.machine.chips import BLOCK, PIPES
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.geometry.view import View, row_major, subscript
 from simpler_nb.program.records import Arg, Program, Tag
 from simpler_nb.tile.language.interpreter import execute, number
 from simpler_nb.tile.language.ir import SYNCS, GlobalTensor, LocalTile, Routine, clip
 from simpler_nb.tile.language.listing import FOLD_NAMES
-from simpler_nb.tile.sync.edges import edge_problems
-from simpler_nb.tile.sync.hazards import Hazard, Instance, Unrolled, spell_iteration
-from simpler_nb.tile.sync.problems import Problem, checker_of, find_problems, lane_of
+from simpler_nb.tile.sync.edges import edge_groups
+from simpler_nb.tile.sync.hazards import Instance, Unrolled, spell_iteration
+from simpler_nb.tile.sync.trace import diagnosis_of, trace_of
 
-_MOST_OVERTAKEN = 64
+_ON_CUDA = "A block has 128 threads, and element e of a tile belongs to thread e mod 128."
 
 
 class PipeProgram:
-    """`task_of` maps the position of each instance that is not sync to its task. `values` is None when unknown."""
+    """Builds the `program` of a tile kernel for one target. `values` are its arguments, or None if they are unknown."""
 
     def __init__(self, unrolled: Unrolled, target: str, values: Sequence[Any] | None) -> None:
-        self.routine, self._instances, self._values = unrolled.routine, unrolled.instances, values
-        self.target, self.problems = target, [*find_problems(unrolled, target), *edge_problems(unrolled)]
+        self.routine, self._unrolled, self._values = unrolled.routine, unrolled, values
+        self._trace = trace = trace_of(unrolled.routine, unrolled.instances, target)
+        self._diagnosis = diagnosis_of(unrolled, trace)
         steps = {at: instance for at, instance in enumerate(unrolled.instances) if instance.op.kind not in SYNCS}
-        self.task_of = {position: task for task, position in enumerate(steps)}
+        self._task_of = {position: task for task, position in enumerate(steps)}
         self.op_of_task = [instance.op.id for instance in steps.values()]
-        used = {lane_of(instance.op, unrolled, target) for instance in steps.values()}
-        lanes = [lane for lane in (*PIPES[1:], PIPES[0], "block") if lane in used]
+        used = {step_at(trace, position).pipe for position in steps}
+        lanes = [lane for lane in (*PIPES[1:], PIPES[0], BLOCK) if lane in used]
         self._builder = LaneBuilder(target, lanes)
         self._tensors: dict[GlobalTensor, View] = {}
         self._slots: dict[tuple[LocalTile, int], View] = {}
         for tensor in self.routine.tensors:
             if tensor not in self._tensors:
                 self._place(tensor)
-        producers = _without_sync(unrolled, target, self.problems)
+        harmless = [(hazard.producer, hazard.consumer) for hazard in unrolled.harmless]
+        producers = producers_of(trace, self._diagnosis.problems, len(unrolled.instances), harmless)
         for position, instance in steps.items():
-            op = instance.op
             self._builder.add_task(
                 self._name(instance),
-                lanes.index(lane_of(op, unrolled, target)),
+                lanes.index(step_at(trace, position).pipe),
                 partial(self._perform, instance),
                 self._arguments(instance),
-                [self.task_of[earlier] for earlier in producers[position]],
-                op.source,
+                [self._task_of[earlier] for earlier in producers[position]],
+                instance.op.source,
             )
         self.program: Program = self._builder.program()
 
-    def buffer_of(self, hazard: Hazard) -> int:
-        if isinstance(hazard.storage, LocalTile):
-            return self._slot(hazard.storage, self._instances[hazard.consumer]).buffer
-        return self._tensors[hazard.storage].buffer
+    def report(self) -> ReportRecord:
+        """Return the findings about sync, and about accesses outside a tensor."""
+        found = (finding_inside(problem, self._trace, self._task_of) for problem in self._diagnosis.problems)
+        groups = [*(finding.group() for finding in found), *edge_groups(self._unrolled, self._task_of)]
+        surveyed = list(obligations_of([self._trace], {self._trace.kernel: self._diagnosis}))
+        return ReportRecord(self.program, groups, surveyed, [_ON_CUDA if self._trace.chip == "cuda" else ASSUMPTION])
 
     def _place(self, tensor: GlobalTensor) -> None:
         """A tensor gets a buffer of its own, or a share of one with all those that it can affect."""
@@ -133,19 +140,3 @@ def _only_overwritten(routine: Routine, tensor: GlobalTensor) -> bool:
     """Such a tensor starts poisoned, so that an earlier call's results cannot hide a store that comes too late."""
     masked = any(op.tensor == tensor and len(op.operands) > 1 for op in routine.ops)
     return tensor in routine.stored and tensor not in routine.loaded and not masked
-
-
-def _without_sync(unrolled: Unrolled, target: str, problems: Sequence[Problem]) -> list[list[int]]:
-    """For each instance, the ops that it follows directly or through nothing but sync.
-
-    A lane takes its ops in order, except that one can be overtaken where a problem says that its own lane may do so.
-    """
-    instances = unrolled.instances
-    lanes = [lane_of(instance.op, unrolled, target) for instance in instances]
-    exposed = [problem.hazard for problem in problems if problem.hazard]
-    loose = set([h.producer for h in exposed if lanes[h.producer] in (lanes[h.consumer], ISSUER)][:_MOST_OVERTAKEN])
-    graph = checker_of(unrolled, target).graph(loose)
-    for hazard in unrolled.harmless:
-        graph[hazard.consumer].append(hazard.producer)
-    working = [None if instance.op.kind in SYNCS else lane for instance, lane in zip(instances, lanes, strict=True)]
-    return between_work(graph, working, loose)

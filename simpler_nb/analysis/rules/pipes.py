@@ -1,0 +1,333 @@
+"""Rules about the instructions of one kernel on a core's pipes. They apply alike to C++ kernels and tile kernels."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from simpler_nb.analysis.evidence import Obligation, unseen
+from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group, Severity
+from simpler_nb.analysis.findings.facts import Facts
+from simpler_nb.analysis.pipes.hazards import Hazard
+from simpler_nb.analysis.pipes.ordering import END, Loose, step_at
+from simpler_nb.analysis.pipes.placement import Misplacement
+from simpler_nb.analysis.pipes.problems import Cause, Diagnosis, Problem, Spare, diagnoses, positions_of
+from simpler_nb.analysis.pipes.remedies import Remedy
+from simpler_nb.lanes.checker import overtaking
+from simpler_nb.lanes.history import VERBS
+from simpler_nb.machine.chips import BLOCK, CHIPS
+from simpler_nb.machine.execution import Settings
+from simpler_nb.machine.patterns import MOST_STEPS, CallPatterns, Pattern, Step, TileUse
+from simpler_nb.program.message import Fix, Location, Message
+from simpler_nb.program.records import Program
+from simpler_nb.program.text import count, listing
+
+ASSUMPTION = "A pipe finishes its own instructions in order, but for a2a3's vector pipe. Only code that ran is checked."
+_COMPLAINTS = {
+    "no set": "has no earlier set, so its pipe would wait for ever",
+    "repeated": "sets a flag that is still set",
+    "left over": "is never waited for, and would release a wait in a later kernel",
+}
+
+
+class PipeFinding(Diagnostic, frozen=True, kw_only=True):
+    """What the rules about pipes share. The finding is the `problem` as it occurs in one `pattern`.
+
+    In a graph, `tasks` has the first task that makes such a call, and `calls` counts the calls. Inside a kernel, the
+    `tasks` are its instructions, and `calls` is 0.
+    """
+
+    is_inside_kernel = True
+
+    problem: Problem
+    pattern: Pattern
+    calls: int = 0
+
+    @property
+    def cause(self) -> Cause:
+        return self.problem.causes[self.pattern]
+
+    @property
+    def has_schedule(self) -> bool:
+        return len(self.tasks) == 2 and self.problem.hazard_in(self.pattern) is not None
+
+    def schedule(self, program: Program) -> Settings:
+        return overtaking(*self.tasks)
+
+    def describe(self, program: Program) -> Message:
+        message = self.describe_call()
+        if not self.calls:
+            why = message.why
+            if self.has_schedule and self.problem.times > 1:
+                first, second = (program.tasks[task].name for task in self.tasks)
+                why += f" This happens {self.problem.times:,} times, first between `{first}` and `{second}`."
+            return replace(message, headline=message.headline[0].upper() + message.headline[1:], why=why)
+        task = program.tasks[self.tasks[0]]
+        others = f", and {count(self.calls - 1, 'more call')} the same" if self.calls > 1 else ""
+        locations = *message.locations, Location(task.label, task.source, f"makes such a call{others}")
+        return replace(message, headline=f"In {self.pattern.kernel}: {message.headline}", locations=locations)
+
+    def describe_call(self) -> Message:
+        raise NotImplementedError
+
+    def group(self) -> Group:
+        """Return this finding as a group. A kernel's missing barriers share a name, and so do its redundant flags."""
+        subject = self.pattern.kernel
+        if not isinstance(self, VectorBarrier | Redundant):
+            steps = [step_at(self.pattern, position) for position in positions_of(self.cause)]
+            subject += "@" + "-".join(str(step.source.line) if step.source else "end" for step in steps)
+            if self.pattern.language == "tile":  # where one line often has several ops
+                subject += ":" + "-".join(step.pipe for step in steps)
+        times = 1 if self.calls else self.problem.times
+        return Group((self.name, subject), self.severity, [self], self.usual_severity, times, rank=(1, 2))
+
+    def _with_fixes(self, headline: str, why: str, locations: Iterable[Location]) -> Message:
+        fixes = [_fix(remedy, self.pattern) for remedy in self.problem.remedies]
+        if self.pattern.language == "C++":
+            why += " The simulator ignores flags, so only the device shows this."
+        elif isinstance(self.cause, Hazard):
+            source, destination = (step_at(self.pattern, position).pipe for position in positions_of(self.cause))
+            code = f'`tl.set_flag("{source}", "{destination}", id)` and its `tl.wait_flag`'
+            if source == destination:
+                code = f"`{_code(Step('barrier', '', source, None), self.pattern)}`"
+            fixes = fixes or [Fix(f"Put {code} between the two.")]
+            fixes.append(Fix("Let `.sync()` place what is missing."))
+        if not fixes:
+            why += " No edit that was tried passes the check, so none is offered."
+        return Message(headline, why, tuple(locations), tuple(fixes))
+
+
+class Missing(PipeFinding, frozen=True, kw_only=True):
+    """Two instructions on different pipes use the same data, one of them writes it, and no flag orders them.
+
+    The pipes of a core run side by side. To make one wait for another, put `set_flag` after the earlier instruction
+    and `wait_flag` before the later one. A kernel must also wait for its last store before it returns. On CUDA the
+    same goes for threads and barriers, and in an offload plan for streams and events.
+    """
+
+    name = "missing"
+
+    @classmethod
+    def groups(cls, facts: Facts) -> Iterator[Group]:
+        """One search finds every kind of problem on the pipes."""
+        patterns = facts.accesses.patterns
+        first_tasks = patterns.first_tasks()
+        for diagnosis in diagnoses(patterns).values():
+            for problem in diagnosis.problems:
+                pattern, calls = next(iter(problem.causes)), sum(patterns.calls[each] for each in problem.causes)
+                yield finding_of(problem, pattern, (first_tasks[pattern],), calls).group()
+
+    def describe_call(self) -> Message:
+        pattern, hazard = self.pattern, self.cause
+        assert isinstance(hazard, Hazard)
+        first, second = pattern.steps[hazard.producer], step_at(pattern, hazard.consumer)
+        locations, name = _hazard_locations(pattern, hazard), _names(pattern, hazard)[1]
+        headline = f"nothing orders {_place(second)} after {_place(first)}: {hazard.kind.upper()} on {name}"
+        why = f"Pipes {first.pipe} and {second.pipe} run side by side, and only a flag makes one wait for the other."
+        if second is END:
+            headline = f"the kernel returns before {_place(first)} has finished"
+            why = "The task would complete before its store lands, and the next task could read stale memory."
+        elif first.pipe == BLOCK:
+            why = "Other threads touch these elements, and threads wait for each other only at barriers."
+        elif first.pipe == second.pipe:
+            why = "On a2a3 a vector instruction may start before the one that it depends on has finished."
+        replaced = (edit.old for remedy in self.problem.remedies for edit in remedy)
+        if (wrong := next(filter(None, replaced), None)) and wrong.channel:
+            headline += f"; the flag between them goes from {wrong.channel[0]} to {wrong.channel[1]}"
+            locations.append(_sync_location(wrong, pattern, "joins the wrong pipes"))
+        if not hazard.is_certain:
+            why += " One of the tiles is a scratch tile, of which the instruction may use only a part."
+        return self._with_fixes(headline, why, locations)
+
+
+class VectorBarrier(Missing, frozen=True, kw_only=True):
+    """On a2a3, a vector instruction depends on an earlier one, and no barrier lies between them.
+
+    Put `pipe_barrier(PIPE_V)` between the two. This is a warning, because the barrier is not always needed. The PTOAS
+    compiler usually inserts it, but not in chains that the hardware keeps in order (InsertSyncAnalysis.cpp).
+    """
+
+    name, usual_severity = "vector_barrier", "warning"
+
+    @classmethod
+    def groups(cls, facts: Facts) -> Iterator[Group]:
+        return iter(())
+
+
+class Unmatched(PipeFinding, frozen=True, kw_only=True):
+    """A `set_flag` or a `wait_flag` has no partner.
+
+    Sets and waits with the same pipes and event id must alternate, starting with a set and ending with a wait. A loop
+    that waits first needs a set before the loop, and a wait after it.
+    """
+
+    name = "unmatched"
+
+    def describe_call(self) -> Message:
+        pattern, loose = self.pattern, self.cause
+        assert isinstance(loose, Loose)
+        step = pattern.steps[loose.position]
+        locations = [_sync_location(step, pattern, "has no partner")]
+        why = "Sets and waits with the same pipes and id must alternate, from a set to a wait."
+        if hazard := self.problem.hazard_in(pattern):
+            locations += _hazard_locations(pattern, hazard)
+            first, second = (_place(step_at(pattern, position)) for position in positions_of(hazard))
+            why += f" As it is, nothing orders {second} after {first}."
+        return self._with_fixes(f"{_place(step)} {_COMPLAINTS[loose.problem]}", why, locations)
+
+
+class Redundant(PipeFinding, frozen=True, kw_only=True):
+    """A flag, or a barrier on CUDA, orders nothing that is not ordered without it.
+
+    It does no harm, except that a pipe may wait longer than it needs to. Delete it, unless other inputs need it.
+    """
+
+    name, usual_severity = "redundant", "note"
+
+    def describe_call(self) -> Message:
+        steps = [pattern.steps[at] for pattern, cause in self.problem.causes.items() for at in positions_of(cause)]
+        by_line = {(step.source, step.kind): step for step in steps}.values()
+        locations = tuple(_sync_location(step, self.pattern, "is not needed") for step in by_line)
+        lines = list(dict.fromkeys(str(step.source.line) for step in by_line if step.source))
+        where = f"line {lines[0]}" if len(lines) == 1 else f"lines {listing(lines)}"
+        why = "In every call that was checked, each hazard is ordered without it. Other inputs may need it."
+        return Message(f"the {'flag' if steps[0].channel else 'barrier'} at {where} is redundant", why, locations)
+
+
+class TileOverflow(PipeFinding, frozen=True, kw_only=True):
+    """A tile of a C++ kernel passes the end of its memory on this chip.
+
+    The simulator's memories are larger, so the test passes there. Give the tile a lower address, or use smaller tiles.
+    """
+
+    name = "tile_overflow"
+
+    def describe_call(self) -> Message:
+        assert isinstance(self.cause, Misplacement)
+        ((position, tile),) = self.cause.uses
+        step, size = self.pattern.steps[position], CHIPS[self.pattern.chip].kibibytes[tile.memory]
+        headline = f"`{tile.name}` passes the end of {tile.memory} by {count(tile.end - (size << 10), 'byte')}"
+        why = f"{tile.memory} has {size} KiB on {self.pattern.chip}, up to {size << 10:#x}. The simulator's is larger."
+        fix = Fix("Give it a lower address in its TASSIGN, or make the tiles smaller.")
+        return Message(headline, why, (_location(step, f"uses {_extent(tile)}"),), (fix,))
+
+
+class TileOverlap(PipeFinding, frozen=True, kw_only=True):
+    """One tile of a C++ kernel overwrites another before that one has been read.
+
+    TASSIGN puts a tile at any address. Tiles that share memory without losing a value are not reported. Give the two
+    tiles addresses that are further apart.
+    """
+
+    name = "tile_overlap"
+
+    def describe_call(self) -> Message:
+        assert isinstance(self.cause, Misplacement)
+        locations = tuple(
+            _location(self.pattern.steps[position], f"{verb} {_extent(tile)}")
+            for (position, tile), verb in zip(self.cause.uses, ("writes", "then writes", "then reads"), strict=True)
+        )
+        victim, intruder, _ = (tile.name for _, tile in self.cause.uses)
+        why = "TASSIGN puts a tile at any address, and nothing checks that it is free."
+        if not self.cause.is_certain:
+            why += " If that is meant, acknowledge this group."
+        fix = Fix("Give the two tiles addresses that are further apart.")
+        return Message(f"`{intruder}` overlaps `{victim}`, and overwrites it before it is read", why, locations, (fix,))
+
+
+def finding_of(problem: Problem, pattern: Pattern, tasks: tuple[int, ...] = (), calls: int = 0) -> PipeFinding:
+    """Give a problem its kind and severity. An error whose evidence is not certain is a warning."""
+    rule: type[PipeFinding]
+    match cause := problem.causes[pattern]:
+        case Spare():
+            rule = Redundant
+        case Loose():
+            rule = Unmatched
+        case Misplacement():
+            rule = TileOverflow if cause.kind == "overflow" else TileOverlap
+        case Hazard():
+            rule = VectorBarrier if {step_at(pattern, at).pipe for at in positions_of(cause)} == {"V"} else Missing
+    is_doubtful = isinstance(cause, Hazard | Misplacement) and not cause.is_certain
+    severity: Severity = "warning" if is_doubtful else rule.usual_severity
+    return rule(severity=severity, tasks=tasks, problem=problem, pattern=pattern, calls=calls)
+
+
+def finding_inside(problem: Problem, pattern: Pattern, task_of: Mapping[int, int]) -> PipeFinding:
+    """Return the finding for a Program whose tasks are the instructions. `task_of` maps their positions to tasks."""
+    positions = positions_of(problem.hazard_in(pattern) or problem.causes[pattern])
+    return finding_of(problem, pattern, tuple(task_of[at] for at in positions if at in task_of))
+
+
+def pipe_obligations(patterns: CallPatterns) -> Iterator[Obligation]:
+    """Say what holds on the pipes of a graph's real kernels, and what could not be checked there."""
+    yield from obligations_of(patterns.calls, diagnoses(patterns))
+    if patterns.dropped:
+        yield from unseen(f"{listing(list(patterns.dropped))} made so many different calls that not all were checked.")
+
+
+def obligations_of(patterns: Iterable[Pattern], by_kernel: Mapping[str, Diagnosis]) -> Iterator[Obligation]:
+    """Say what holds in these calls apart from the findings, and what could not be checked."""
+    for pattern in patterns:
+        if pattern.whole and not pattern.unknown:
+            yield Obligation("held", "Every other hazard between pipes is ordered.")
+        for name in pattern.unknown:
+            reason = f"The pipe or the operands of {name} are not known"
+            yield from unseen(f"{reason}, so hazards with it or across it were not checked in {pattern.kernel}.")
+        if not pattern.whole:
+            yield from unseen(f"The pipes of {pattern.kernel} were checked only for the first {MOST_STEPS:,} steps.")
+        if not by_kernel[pattern.kernel].tried_deletions:
+            yield from unseen(f"The calls of {pattern.kernel} are too long to try which flags are redundant.")
+
+
+def _hazard_locations(pattern: Pattern, hazard: Hazard) -> list[Location]:
+    steps = pattern.steps[hazard.producer], step_at(pattern, hazard.consumer)
+    parts = zip(steps, VERBS[hazard.kind], _names(pattern, hazard), strict=True)
+    return [_location(step, f"{verb} {name}") for step, verb, name in parts if step is not END]
+
+
+def _names(pattern: Pattern, hazard: Hazard) -> list[str]:
+    """What each of the two instructions calls the data."""
+    if hazard.tiles:
+        return [f"`{tile.name}`" for tile in hazard.tiles]
+    names = [hazard.name or step_at(pattern, position).tensor for position in positions_of(hazard)]
+    return [f"`{name}`" if name else "global memory" for name in names]
+
+
+def _fix(remedy: Remedy, pattern: Pattern) -> Fix:
+    advice = listing(
+        [
+            f"{'replace' if edit.new else 'delete'} the {edit.old.name} at {edit.line}"
+            if edit.old
+            else f"insert this {edit.where} {edit.line}"
+            for edit in remedy
+        ]
+    )
+    advice, code = f"{advice[0].upper()}{advice[1:]}.", [_code(step, pattern) for edit in remedy for step in edit.new]
+    if pattern.language == "tile":
+        return Fix(advice, python="; ".join(code))
+    return Fix(advice, cpp=" ".join(f"{statement};" for statement in code))
+
+
+def _code(step: Step, pattern: Pattern) -> str:
+    """Spell a flag or a barrier in the kernel's language."""
+    if step.channel:
+        form = 'tl.{}("{}", "{}", {})' if pattern.language == "tile" else "{}(PIPE_{}, PIPE_{}, EVENT_ID{})"
+        return form.format(step.name, *step.channel)
+    if pattern.language == "tile":
+        return "tl.barrier()" if step.pipe == BLOCK else f'tl.pipe_barrier("{step.pipe}")'
+    return f"pipe_barrier(PIPE_{step.pipe})"
+
+
+def _sync_location(step: Step, pattern: Pattern, does: str) -> Location:
+    return Location(f"`{_code(step, pattern)}`", step.source, does)
+
+
+def _location(step: Step, does: str) -> Location:
+    return Location(f"`{step.name}`" if step.pipe == BLOCK else f"`{step.name}` on {step.pipe}", step.source, does)
+
+
+def _extent(tile: TileUse) -> str:
+    return f"`{tile.name}`, {tile.memory} {tile.start:#x} to {tile.end:#x}"
+
+
+def _place(step: Step) -> str:
+    return step.name if step is END else f"the `{step.name}`{f' at line {step.source.line}' if step.source else ''}"

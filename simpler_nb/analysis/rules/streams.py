@@ -1,0 +1,98 @@
+"""Rules about an offload plan, whose tasks are its steps on the host and on the device's streams."""
+
+from simpler_nb.analysis.findings.diagnostic import Diagnostic
+from simpler_nb.lanes.checker import overtaking
+from simpler_nb.lanes.history import VERBS, HazardKind
+from simpler_nb.machine.execution import Settings
+from simpler_nb.program.geometry.view import View
+from simpler_nb.program.message import Fix, Location, Message
+from simpler_nb.program.records import Program
+from simpler_nb.program.spelling import spell_view
+from simpler_nb.program.text import count
+
+
+class UnorderedSteps(Diagnostic, frozen=True, kw_only=True):
+    """A step of a plan does not wait for an earlier one. It is a race if they share `views`, and else `missing`."""
+
+    hazard: HazardKind | None = None
+    views: tuple[View, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        return self.hazard or "missing"
+
+    @property
+    def has_schedule(self) -> bool:
+        return True
+
+    def schedule(self, program: Program) -> Settings:
+        return overtaking(*self.tasks)
+
+    def describe(self, program: Program) -> Message:
+        first, second = (program.tasks[task] for task in self.tasks)
+        if self.hazard:
+            name = program.buffer_name(self.views[1].buffer)
+            headline = f"Unordered {self.hazard.upper()} on `{name}`: {first.label} and {second.label}"
+            parts = zip(self.tasks, VERBS[self.hazard], self.views, strict=True)
+            locations = tuple(_location(program, *part) for part in parts)
+        else:
+            headline = f"{second.label} does not wait for {first.label}"
+            reason = "ends the program" if second is program.tasks[-1] else "was submitted with after="
+            locations = (
+                _location(program, first.index, "may still be running"),
+                _location(program, second.index, reason),
+            )
+        stream, waiter = program.lanes[first.place.lane], program.lanes[second.place.lane]
+        waiter = waiter if second.place.lane else "the host"
+        why = f"Work on {stream} runs whenever the device gets to it, and {waiter} does not wait for it."
+        fix = Fix(f"Record an event after {first.label}, and make {waiter} wait for it before {second.label}.")
+        return Message(headline, why, locations, (fix,))
+
+
+class Stale(Diagnostic, frozen=True, kw_only=True):
+    """A step of an offload plan reads elements that the other side wrote last.
+
+    The host and the device each have a copy of a tensor. After one side writes, the elements must be uploaded or
+    downloaded before the other side reads them.
+    """
+
+    name = "stale"
+
+    view: View
+    elements: int
+
+    @property
+    def has_schedule(self) -> bool:
+        return True
+
+    def schedule(self, program: Program) -> Settings:
+        return Settings()
+
+    def describe(self, program: Program) -> Message:
+        label, name = program.tasks[self.tasks[0]].label, program.buffer_name(self.view.buffer)
+        headline = f"{label} reads {count(self.elements, 'stale element')} of `{name}`"
+        why = "The other side wrote them last, and no copy has brought them over."
+        return Message(
+            headline, why, (_location(program, self.tasks[0], "reads", self.view),), (Fix("Copy them first."),)
+        )
+
+
+class WrongSide(Diagnostic, frozen=True, kw_only=True):
+    """A step of an offload plan runs on the host and uses the device's memory, or the reverse.
+
+    Only an upload or a download can reach both sides. Copy the tensor, or move the step to the other side.
+    """
+
+    name = "wrong_side"
+
+    view: View
+
+    def describe(self, program: Program) -> Message:
+        headline = f"{program.tasks[self.tasks[0]].label} touches the other side's memory"
+        location = _location(program, self.tasks[0], "uses", self.view)
+        return Message(headline, "Only a copy can reach both sides.", (location,))
+
+
+def _location(program: Program, index: int, does: str, view: View | None = None) -> Location:
+    task, what = program.tasks[index], f" {spell_view(program, view)}" if view else ""
+    return Location(f"{task.label} on {program.lanes[task.place.lane]}", task.source, does + what, view)
