@@ -13,7 +13,6 @@ from simpler_nb.analysis.timing.usage import CoreUse, by_kernel, core_use
 from simpler_nb.analysis.timing.what_if import Change, Replayer
 from simpler_nb.analysis.values.writers import Writers
 from simpler_nb.machine.backend import Backend
-from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.text import count
 
 SIMULATOR = "A simulator's times are those of its host's threads. They do not predict a device's."
@@ -33,15 +32,14 @@ class TimingRecord:
 
     def __init__(self, replayer: Replayer, backend: Backend | None, change: Change | None = None) -> None:
         self.replayer, self.backend, self.change = replayer, backend, change
-        with collector_paused():
-            self.timeline = timeline = replayer.recorded if change is None else replayer.timeline(change)
-            self.chain = chain_of(timeline)
-            self.stretches, self.lost_to_rings = stretches_of(timeline, self.chain), 0.0
-            if timeline.blocked and replayer.reschedules:
-                ample = replayer.timeline((change or Change()).then(Change(ample_rings=True)))
-                self.lost_to_rings = max(timeline.makespan - ample.makespan, 0)
-                self.stretches = charged_to_rings(self.stretches, self.lost_to_rings)
-            self.by_kernel = by_kernel(timeline, self.stretches, replayer.execution.counters if change is None else {})
+        self.timeline = timeline = replayer.recorded if change is None else replayer.timeline(change)
+        self.chain = chain_of(timeline)
+        self.stretches, self.lost_to_rings = stretches_of(timeline, self.chain), 0.0
+        if timeline.blocked and replayer.reschedules:
+            ample = replayer.timeline((change or Change()).then(Change(ample_rings=True)))
+            self.lost_to_rings = max(timeline.makespan - ample.makespan, 0)
+            self.stretches = charged_to_rings(self.stretches, self.lost_to_rings)
+        self.by_kernel = by_kernel(timeline, self.stretches, replayer.execution.counters if change is None else {})
         self.between_blocks = between_blocks(timeline, self.stretches)
         self.measured = timeline.real and change is None
         self.breakdown: dict[Part, float] = dict.fromkeys(PARTS, 0.0)
@@ -56,9 +54,8 @@ class TimingRecord:
     def suggestions(self) -> list[Suggestion]:
         if not self.timeline.program.known.edges:
             return []
-        with collector_paused():
-            parts = self.timeline, self.stretches, self.by_kernel, self._false_edges
-            return suggestions(self.replayer, self.change, *parts)
+        parts = self.timeline, self.stretches, self.by_kernel, self._false_edges
+        return suggestions(self.replayer, self.change, *parts)
 
     @cached_property
     def replay_notes(self) -> list[str]:

@@ -87,6 +87,7 @@ class Executed(Subject, HasTolerance):
         """A ring's occupancy at each scope's beginning and end."""
         return self._execution.scope_stats or ()
 
+    @collector_paused()
     def compare(
         self,
         golden: Any = None,
@@ -113,17 +114,19 @@ class Executed(Subject, HasTolerance):
         judge = self._judge(golden, reference, tolerance_rule(rtol, atol, golden, reference, self), bind)
         return Comparison(self._catalog, judge(self._execution), judge)
 
+    @collector_paused()
     def timing(self) -> Timing:
         """Where the time went along the chain that ended last, and what would help."""
         return Timing(self._catalog, TimingRecord(Replayer(self._execution), self._backend))
 
+    @collector_paused()
     def debug(self, golden: Any = None, *, rtol: float | None = None, atol: float | None = None) -> "Debugger":
         """Step through the run. The arguments are as for `compare`; `golden` may also be a Comparison of this run."""
         from simpler_nb.display.debugger.widget import Debugger
 
-        with collector_paused():
-            return Debugger(self._session(golden, rtol, atol), self._catalog.of)
+        return Debugger(self._session(golden, rtol, atol), self._catalog.of)
 
+    @collector_paused()
     def to_html(self, path: str | PathLike[str], golden: Any = None, max_tensor_bytes: int = 8 << 20) -> Path:
         """Write the debugger as one file that needs no kernel and no network. The page says what was left out."""
         from simpler_nb.display.debugger.export import write_page
@@ -134,6 +137,7 @@ class Executed(Subject, HasTolerance):
         """Return the values to compare with when the caller gives none."""
         return None
 
+    @collector_paused()
     def _check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> ReportRecord:
         if inner := self._catalog.inner:
             return inner.report.acknowledging(acknowledge)

@@ -98,22 +98,19 @@ class Task(Handle):
     @property
     def outputs(self) -> tuple[Tensor, ...]:
         """The tensors that it allocated with New."""
-        return tuple(self._made())
+        return tuple(
+            Tensor(self._buffers[arg.view.buffer], arg.view, self._graph, self._cell, None, arg.manual_dep)
+            for arg in self._record.args
+            if arg.tag is records.Tag.NEW and arg.view
+        )
 
     @property
     def output(self) -> Tensor:
-        outputs = self._made()
+        outputs = self.outputs
         if len(outputs) != 1:
             hint = "Use .outputs." if outputs else "Output and InOut write tensors that you already hold."
             raise ValueError(f"{self._record.label} has {count(len(outputs), 'New output')}, not one. {hint}")
         return outputs[0]
-
-    def _made(self) -> list[Tensor]:
-        made = []
-        for arg in self._record.args:
-            if arg.tag is records.Tag.NEW and (view := arg.view):
-                made.append(Tensor(self._buffers[view.buffer], view, self._graph, self._cell, None, arg.manual_dep))
-        return made
 
     def _adopt(self, tasks: Sequence["Task"], earlier_nodes: int) -> None:
         nodes = self._record.nodes

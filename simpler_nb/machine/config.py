@@ -8,7 +8,6 @@ from numbers import Integral
 from simpler_nb.program.target import DEFAULT_TARGET, RING_RUNTIME
 
 RINGS = DEFAULT_TARGET.runtimes[RING_RUNTIME].rings
-TENSORMAP_POOL = DEFAULT_TARGET.limits.tensormap_entries
 PLATFORM_CLUSTERS = {"a2a3sim": 8, "a5sim": 8, "a2a3": 24, "a5": 36}
 RingSize = int | Iterable[int] | None
 

@@ -4,12 +4,11 @@ from collections.abc import Container, Mapping, Sequence
 
 from msgspec import Struct
 
-from simpler_nb.machine.config import TENSORMAP_POOL
-from simpler_nb.machine.orchestrator import located
 from simpler_nb.machine.rings import Ring
 from simpler_nb.machine.scheduler import refuse
 from simpler_nb.program.errors import Refusal
 from simpler_nb.program.records import Program, TaskRecord
+from simpler_nb.program.spelling import located
 from simpler_nb.program.text import byte_size, count
 
 
@@ -91,7 +90,8 @@ def dep_pool_full(now: Situation, edges: int) -> Refusal:
 
 def tensormap_full(now: Situation) -> Refusal:
     fullest = max(range(len(now.rings)), key=lambda ring: len(now.rings[ring].tasks) - now.rings[ring].watermark)
-    problem = f"finds all {TENSORMAP_POOL:,} entries of the TensorMap taken; each InOut or Output argument takes one."
+    entries = now.program.target.limits.tensormap_entries
+    problem = f"finds all {entries:,} entries of the TensorMap taken; each InOut or Output argument takes one."
     return now.fault(11, problem, "That size is fixed: end scopes sooner, or write fewer views.", now.tail(fullest))
 
 

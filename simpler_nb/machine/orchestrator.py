@@ -7,8 +7,7 @@ from simpler_nb.machine.scheduler import Orchestration, Scheduler, refuse
 from simpler_nb.machine.trace import NONE, RingSizes, ScopeStat
 from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.records import HostAccess, TaskRecord
-from simpler_nb.program.spelling import located as located
-from simpler_nb.program.spelling import spell_element
+from simpler_nb.program.spelling import located, spell_element
 
 
 class Orchestrator:

@@ -29,9 +29,9 @@ class Pool:
 
     def take(self, entries: int) -> int:
         """Once for every task of the ring. Returns how many are then used."""
-        taken = self.taken = self.taken + entries
-        self.used_through.append(taken)
-        return taken - self.freed
+        self.taken += entries
+        self.used_through.append(self.taken)
+        return self.used
 
 
 class Ring:

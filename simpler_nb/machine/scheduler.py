@@ -107,11 +107,7 @@ class Scheduler:
                 return
 
     def unfinished(self, tasks: Iterable[int]) -> list[int]:
-        found = []
-        for task in tasks:
-            if not self.done[task]:
-                found.append(task)
-        return found
+        return [task for task in tasks if not self.done[task]]
 
     def announce(self, task: TaskRecord, unfinished: list[int]) -> None:
         if len(unfinished) > 1:

@@ -193,7 +193,7 @@ class Builder:
             if producer not in producers:
                 producers[producer] = retain and self._retains
                 edges.append(EdgeRecord(producer, index, -1, "explicit", producers[producer]))
-        replayed, ring = None, scope.depth if scope.depth < self.rings else self.rings - 1
+        replayed, ring = None, min(scope.depth, self.rings - 1)
         if self.graph:
             edges = self.graph.node_edges(index, args, buffers, edges, scope.manual)
             scalars, replayed = self.graph.node_scalars(index, kernels, args, scalars, launch, buffers)
@@ -296,14 +296,18 @@ class Builder:
     def _producers_of(self, args: Sequence[Arg]) -> list[int]:
         """What a task with these arguments would wait for. The TensorMap stays as it is."""
         found = []
-        for arg, view in ((arg, arg.view) for arg in args if arg.view):
-            buffer = self.buffers[view.buffer]
-            found += [buffer.owner] if buffer.owner != EXTERNAL and (arg.remade is None or arg.remade.owned) else []
-            if arg.tag.spelling in self.target.dependencies.looks_up and not arg.manual_dep:
-                found += [
-                    hit.task for hit in self._tensormap.look_up(view, buffer.nbytes, arg.remade, remove_covered=False)
-                ]
+        for arg in args:
+            if arg.view:
+                looks_up = arg.tag.spelling in self.target.dependencies.looks_up and not arg.manual_dep
+                found += self._writers_of(arg.view, arg.remade, looks_up)
         return list(dict.fromkeys(found))
+
+    def _writers_of(self, view: View, remade: Remade | None, looks_up: bool = True) -> list[int]:
+        """Return the tensor's creator, if the runtime knows it, and the writers that the TensorMap has for it."""
+        buffer = self.buffers[view.buffer]
+        hits = self._tensormap.look_up(view, buffer.nbytes, remade, remove_covered=False) if looks_up else []
+        is_owned = buffer.owner != EXTERNAL and (remade is None or remade.owned)
+        return ([buffer.owner] if is_owned else []) + [hit.task for hit in hits]
 
     def give_up(self, fatal: Fatal, source: SourceLine | None) -> None:
         """The orchestration ends here, and a run will stop when it gets this far."""
@@ -315,10 +319,7 @@ class Builder:
     def host_waits(self, view: View, writes: bool, remade: Remade | None = None) -> tuple[int, ...]:
         """A read waits for the tensor's owner and its registered writers; a write also for whoever retains them."""
         check_view(view, self.buffers)
-        buffer = self.buffers[view.buffer]
-        waits = {hit.task for hit in self._tensormap.look_up(view, buffer.nbytes, remade, remove_covered=False)}
-        if buffer.owner != EXTERNAL and (remade is None or remade.owned):
-            waits.add(buffer.owner)
+        buffer, waits = self.buffers[view.buffer], set(self._writers_of(view, remade))
         if writes:
             for task in self.tasks[self._retainers_known :]:
                 for producer in task.retained:

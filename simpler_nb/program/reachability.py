@@ -51,13 +51,8 @@ def predecessors(program: Program) -> list[list[int]]:
 
 def ancestry(program: Program, among: Container[int]) -> Iterator[tuple[int, int]]:
     """The position in `ops` of each task and host access, with a bit for each of these tasks that precedes it."""
-    ops = program.ops
-    if program.host_accesses:
-        bit_of = [op.index if type(op) is TaskRecord and op.index in among else -1 for op in ops]
-        return enumerate(ancestor_sets(predecessors(program), bit_of))
-    bit_of = [task if task in among else -1 for task in range(len(program.tasks))]
-    sets = ancestor_sets([task.producers for task in program.tasks], bit_of)
-    return zip([position for position, op in enumerate(ops) if type(op) is TaskRecord], sets, strict=True)
+    bit_of = [op.index if type(op) is TaskRecord and op.index in among else -1 for op in program.ops]
+    return enumerate(ancestor_sets(predecessors(program), bit_of))
 
 
 def without_path(follows: Sequence[Sequence[int]], links: Iterable[Link]) -> set[Link]:
@@ -114,17 +109,6 @@ def extend_closure(program: Program, found: set[int], tasks: Iterable[int], earl
             if producer >= earliest and producer not in found:
                 found.add(producer)
                 stack.append(producer)
-    return found
-
-
-def descendants_of(program: Program, task: int, latest: int) -> set[int]:
-    """The tasks, up to `latest`, that have a path from this one."""
-    found, stack = set[int](), [task]
-    while stack:
-        for consumer in program.consumers[stack.pop()]:
-            if consumer <= latest and consumer not in found:
-                found.add(consumer)
-                stack.append(consumer)
     return found
 
 

@@ -9,13 +9,12 @@ from msgspec.structs import replace
 from simpler_nb.analysis.findings.variables import argument_code, cpp_arguments, identifier, task_variable, view_code
 from simpler_nb.analysis.ordering.pairs import Access, Pair
 from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
-from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.ids import id_label
 from simpler_nb.program.inference import infer_edges
 from simpler_nb.program.message import Fix
 from simpler_nb.program.reachability import shortest_path
-from simpler_nb.program.records import Arg, EdgeRecord, Program, Scope, ScopeEnd, Tag, TaskRecord
+from simpler_nb.program.records import Arg, EdgeRecord, Program, Scope, ScopeEnd, Tag, TaskRecord, runtime_of
 from simpler_nb.program.tensormap import TensorMap
 
 Retags = Mapping[tuple[int, int], Arg]  # by (task, position); a position past the end adds an argument

@@ -7,10 +7,9 @@ from msgspec import Struct
 
 from simpler_nb.analysis.ordering.pairs import Access
 from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
-from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.geometry.view import EXTERNAL
 from simpler_nb.program.reachability import extend_closure
-from simpler_nb.program.records import HostAccess, Program, Scope, ScopeEnd, Tag, TaskRecord
+from simpler_nb.program.records import HostAccess, Program, Scope, ScopeEnd, Tag, TaskRecord, runtime_of
 
 
 class StaleUse(Struct, frozen=True, gc=False):

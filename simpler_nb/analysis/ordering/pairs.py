@@ -4,11 +4,10 @@ from msgspec import Struct
 
 from simpler_nb.analysis.ordering.hazards import Conflict
 from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
-from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.program.dtypes import Mask
 from simpler_nb.program.geometry.view import View
 from simpler_nb.program.message import Location
-from simpler_nb.program.records import Program, Tag, TaskRecord
+from simpler_nb.program.records import Program, Tag, TaskRecord, runtime_of
 from simpler_nb.program.spelling import spell_view
 
 RACE_NAMES = {"raw": "read after write", "war": "write after read", "waw": "write after write"}

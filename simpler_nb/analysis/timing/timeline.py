@@ -9,11 +9,10 @@ from msgspec import Struct
 
 from simpler_nb.machine import events
 from simpler_nb.machine.execution import Execution
-from simpler_nb.machine.runtimes import runtime_of
 from simpler_nb.machine.trace import NEVER, NONE
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.records import Program
+from simpler_nb.program.records import Program, runtime_of
 
 CALL = np.dtype([("task", "i4"), ("lane", "i4"), ("start", "f8"), ("end", "f8")])
 _SKEW = 0.041  # microseconds: the two ticks of a 50 MHz clock that upstream's own tool allows

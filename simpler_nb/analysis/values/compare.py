@@ -21,7 +21,6 @@ from simpler_nb.analysis.values.verdict import FINAL, Blame, Item, Verdict
 from simpler_nb.machine.backend import Backend
 from simpler_nb.machine.dump import BEFORE, Unknown
 from simpler_nb.machine.execution import Execution
-from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.text import count, listing
@@ -54,19 +53,16 @@ def compare(
         return Verdict(unseen(*distrust))
     flow = Dataflow(execution, backend)
     twins = Twins(flow, golden) if isinstance(golden, Dataflow) else None
-    with collector_paused():
-        obligations = list(pairing_obligations(twins)) if twins else []
-        if twins:
-            items = list(other_run_items(twins))
-        elif isinstance(golden, Goldens):
-            items = list(golden_items(flow, golden.expected))
-        else:
-            items, obligations = _in_submission_order(flow, tolerance, wanted=not trusted)
-        items = [*items, *reference_items(flow, trusted)]
-        obligations += _failed_tests(execution, golden)
-        return _verdict(
-            flow, items, obligations, tolerance, twins, golden.inputs if isinstance(golden, Goldens) else ()
-        )
+    obligations = list(pairing_obligations(twins)) if twins else []
+    if twins:
+        items = list(other_run_items(twins))
+    elif isinstance(golden, Goldens):
+        items = list(golden_items(flow, golden.expected))
+    else:
+        items, obligations = _in_submission_order(flow, tolerance, wanted=not trusted)
+    items = [*items, *reference_items(flow, trusted)]
+    obligations += _failed_tests(execution, golden)
+    return _verdict(flow, items, obligations, tolerance, twins, golden.inputs if isinstance(golden, Goldens) else ())
 
 
 def _failed_tests(execution: Execution, golden: Goldens | Dataflow | None) -> Iterator[Obligation]:

@@ -6,7 +6,6 @@ from functools import cache
 
 from simpler_nb.machine.orchestrator import Orchestrator
 from simpler_nb.program.records import Program
-from simpler_nb.program.records import runtime_of as runtime_of
 from simpler_nb.program.target import DEFAULT_TARGET, RING_RUNTIME
 
 DEFAULT_RUNTIME = RING_RUNTIME

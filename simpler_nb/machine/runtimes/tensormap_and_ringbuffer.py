@@ -90,13 +90,9 @@ class RingOrchestrator(Orchestrator):
         holds[task.index] = 2
         siblings.append(task.index)
 
-        live = []
-        for producer in task.producers:
-            if holds[producer]:  # a consumed producer gives no edge
-                live.append(producer)
+        live = [producer for producer in task.producers if holds[producer]]  # a consumed producer gives no edge
         if task.retained:
-            retained = live if task.retained is task.producers else [each for each in task.retained if holds[each]]
-            self._retaining[task.index] = retained
+            retained = self._retaining[task.index] = [each for each in task.retained if holds[each]]
             for producer in retained:
                 holds[producer] += 1
         spilled = max(len(live) - limits.inline_edges, 0)
@@ -157,9 +153,7 @@ class RingOrchestrator(Orchestrator):
         self._release(self._open_scopes.pop(scope.index))
 
     def _release_after(self, task: TaskRecord) -> None:
-        held = self._retaining.pop(task.index, [])
-        held.append(task.index)
-        self._release(held)
+        self._release([*self._retaining.pop(task.index, ()), task.index])
 
     def _release(self, tasks: list[int]) -> None:
         holds = self._holds

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
-from numpy import ndarray  # `np.ndarray` is a slow lookup, as numpy has a `__getattr__`
 
 from simpler_nb.program.dtypes import Array, DType, read_only
 
@@ -43,7 +42,7 @@ class View(Struct, frozen=True, gc=False, cache_hash=True):
     def on(self, storage: Array, start: int = 0) -> Array:
         """This view as a numpy array over contiguous `storage`, whose byte `start` is the buffer's first."""
         start += self.offset * self.dtype.itemsize
-        return ndarray(self.shape, self.dtype, storage, start, _in_bytes(self.strides, self.dtype.itemsize))
+        return np.ndarray(self.shape, self.dtype, storage, start, _in_bytes(self.strides, self.dtype.itemsize))
 
     def element(self, index: Shape) -> "View":
         return View(self.buffer, self.offset + sum(map(operator.mul, index, self.strides)), (1,), (1,), self.dtype)
@@ -93,9 +92,7 @@ def _in_bytes(strides: Shape, itemsize: int) -> Shape:
 
 def as_shape(shape: int | Iterable[int]) -> Shape:
     try:
-        lengths = (
-            tuple(map(operator.index, shape)) if isinstance(shape, (tuple, Iterable)) else (operator.index(shape),)
-        )
+        lengths = tuple(map(operator.index, shape)) if isinstance(shape, Iterable) else (operator.index(shape),)
     except TypeError:
         raise TypeError(f"A shape is a tuple of whole numbers, not {shape!r}.") from None
     if not 1 <= len(lengths) <= MAX_RANK:
