@@ -1,6 +1,6 @@
 """Everything that Python sends to the debugger in the browser. debugger/requests.py has what the browser may ask.
 
-static/messages.d.ts is generated from these classes, so that `tsc` checks the JavaScript against them. Tasks, lines and
+`npm run lint` generates TypeScript declarations from these classes, to check the JavaScript against. Tasks, lines and
 findings are numbers, and -1 stands for none.
 """
 

@@ -104,7 +104,7 @@ def test_a_kernel_that_writes_an_input():
     assert verdicts(report) == [("input_write", 0), ("raw", 0, 1)]
     assert "`Reduce`" in str(report.findings[0]) and "InOut(window)" in report.findings[0].fix
     declared = build(Input).check(values=False)
-    assert declared.ok and "trusts the tags" in str(declared)
+    assert declared.ok and "The tags are right" in str(declared)
     assert build(InOut).check().groups == []
 
 

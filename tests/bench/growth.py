@@ -70,6 +70,17 @@ def all_then_all(tasks):
     return g
 
 
+def distinct_races(pairs, manual):
+    """Each pair of tasks races on a tensor of its own, so each is a group of findings."""
+    g = snb.Graph()
+    for number in range(pairs):
+        tensor = zeros(g, 4, "t" + "".join(chr(97 + int(digit)) for digit in str(number)))
+        with g.scope(manual=manual):
+            for _ in range(2):
+                g.submit(fill, Output(tensor), 1.0)
+    return g
+
+
 def build_check_and_run(tasks):
     g = pipelines(tasks)
     assert g.check(values=False).ok
@@ -120,6 +131,10 @@ def rows():
         yield tenfold(
             "Export, writers of one tensor", lambda n: partial(many_writers(n).to_html, Path(folder, "page")), 100
         )
+        yield tenfold(
+            "Export, distinct errors", lambda n: partial(distinct_races(n, False).to_html, Path(folder, "page")), 10
+        )
+    yield tenfold("Check, distinct warnings", lambda n: distinct_races(n, True).check, 100)
     yield tenfold("Compare, writers of one tensor", lambda n: partial(many_writers(n).compare, {"x": [-1] * 4}), 1000)
     yield tenfold("Build and check, siblings in a manual scope", lambda n: lambda: siblings(n).check(), 400)
     yield tenfold("Build and check, blocks", lambda n: lambda: many_blocks(n).check(), 500)

@@ -1,4 +1,4 @@
-"""Writes the debugger's messages as TypeScript declarations: `.venv/bin/python -m tests.js.declarations`."""
+"""Writes the debugger's messages as TypeScript declarations, which `npm run lint` checks the JavaScript against."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from simpler_nb.display import messages
 from simpler_nb.display.debugger import requests
 
-PATH = Path(messages.__file__).parent / "static" / "messages.d.ts"
+PATH = Path(__file__).parents[2] / "build" / "messages.d.ts"
 _SIMPLE = {int: "number", float: "number", str: "string", bool: "boolean", NoneType: "null"}
 
 
@@ -59,4 +59,5 @@ def declarations() -> str:
 
 
 if __name__ == "__main__":
+    PATH.parent.mkdir(exist_ok=True)
     PATH.write_text(declarations())

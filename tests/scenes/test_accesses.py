@@ -147,3 +147,12 @@ def test_a_kernel_that_only_reads_its_inout_neither_holds_up_nor_feeds_a_reader(
     reader = g.submit(scale, snb.Input(x), snb.Output(z))
     assert only(g.check(), "false_edge").tasks == g.tasks
     assert list(g.run().compare({z: np.zeros((1, 16))}).first.suspects) == [reader]
+
+
+def test_the_banner_sends_a_wrong_input_tag_to_the_orchestration(workshop):
+    scene = workshop("misbehaving", 7)
+    (fix,) = only(scene.graph.check(), "input_write")._message.fixes
+    banner = scene._run()._session(None).scene.verdicts.banner.text
+    assert fix.at.place == "orchestration.cpp"
+    assert str(fix.at) in banner
+    assert "misbehave.cpp" not in banner

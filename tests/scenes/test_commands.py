@@ -121,3 +121,12 @@ def test_a_command_that_is_ended_leaves_no_tensors(edited, tmp_path, ending):
             time.sleep(0.05)
         process.send_signal(ending)
     assert (tmp_path / "ready").exists() and [path for path in scratch.rglob("*") if path.is_file()] == []
+
+
+def test_check_fails_on_wrong_outputs_and_on_their_capture(upstream, run, edited, tmp_path):
+    test = edited("scene.py", "args.a + 3", "args.a + 4") / "scene.py"
+    status, text = run("check", test, "--case", "chain", "--json")
+    assert (status, json.loads(text)["groups"][0]["findings"][0]["kind"]) == (1, "wrong_output")
+    assert run("capture", test, "--case", "chain", "-o", tmp_path / "failed")[0] == 1
+    (tmp_path / "failed" / "golden.npz").unlink()
+    assert run("check", tmp_path / "failed")[0] == run("compare", tmp_path / "failed")[0] == 1

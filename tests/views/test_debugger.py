@@ -13,12 +13,7 @@ from simpler_nb.display.debugger import requests
 from simpler_nb.machine.trace import State
 from simpler_nb.program.records import SourceLine
 from simpler_nb.program.source_text import unchanged_text
-from tests.js import declarations
 from tests.kernels import accumulate, bump, copy, counting, fill, steps_of, zeros
-
-
-def test_the_browser_s_declarations_are_up_to_date():
-    assert declarations.PATH.read_text() == declarations.declarations(), "Run python -m tests.js.declarations"
 
 
 def racy_graph(seed):
