@@ -10,7 +10,7 @@ import simpler_nb as snb
 from simpler_nb import InOut, Input, New, Output
 from simpler_nb.analysis.ordering.hazards import find_conflicts
 from tests.bench.measure import Row, in_a_fresh_process, peak_bytes, ratio, seconds
-from tests.kernels import bump, nothing, zeros
+from tests.kernels import bump, fill, nothing, zeros
 
 LARGE = 650_000
 
