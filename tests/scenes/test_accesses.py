@@ -15,6 +15,7 @@ def report_of(workshop, tmp_path):
 
     def report(case, n=0, **options):
         scene = workshop(case, n, **options)
+        scene.graph._catalog.test = None  # few of these programs compute the golden values
         found, saved = scene.graph.check(), snb.load(scene._run().save(tmp_path / "run")).check()
         assert [str(group) for group in saved.groups] == [str(group) for group in found.groups]
         assert found._repr_html_()
@@ -96,7 +97,7 @@ def test_blocks_are_judged_by_what_each_touches(report_of, n, found):
 @pytest.mark.parametrize(
     ("n", "keys"),
     [
-        (0, {("manual:out", "error")}),
+        (0, {("manual:out:error", "error")}),
         (1, {("apart:out", "note"), ("cache_line:out", "warning")}),
         (2, {("apart:out", "note")}),
         (3, {("commute:out", "note")}),

@@ -48,7 +48,7 @@ def test_a_good_copy_of_the_scene_convicts_a_kernel(edited, run):
     bad = edited("add.cpp", "+ amount", "- amount") / "scene.py"
     status, text = run("compare", bad, "--golden", SCENE, "--case", "chain")
     assert status == 1 and "r1t1 (cause: kernel)" in text and at("add.cpp", "+ amount") in text
-    assert "wrong all the same" in run("check", bad, "--case", "chain")[1]
+    assert "error[wrong_output]" in run("check", bad, "--case", "chain")[1]
     assert "wrong all the same" not in run("check", SCENE, "--case", "chain")[1]
 
 

@@ -47,7 +47,7 @@ def test_a_live_scene_has_the_saved_bug_and_the_lesson_s_edit_mends_it(upstream,
     assert again.graph.check().ok and again.verify().ok and real_source(name).lines[line - 1] == mended
     if case == "Residual":
         assert "add_inout" in source_of(again).rows[line - 1].html
-        assert "add_inout" not in "".join(row.html for row in source_of(live).rows)
+        assert source_of(live) == source_of(again)
 
 
 def test_a_saved_scene_shows_its_whole_orchestration_and_writes_nothing(tmp_path, monkeypatch):

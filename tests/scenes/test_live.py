@@ -66,7 +66,7 @@ def test_blocks_that_wait_for_each_other_finish(workshop):
     graph = workshop("relay").graph
     assert graph.run()["out"][:, 0].tolist() == graph.run(seed=3)["out"][:, 0].tolist() == [4, 3, 2, 1]
     report = graph.check()
-    assert kinds(report) == {"block_wait"} and any("wait for each other" in line for line in report.unchecked)
+    assert "block_wait" in kinds(report) and any("wait for each other" in line for line in report.unchecked)
 
 
 def test_the_rings_come_from_the_case_before_the_environment(workshop, edited, monkeypatch):

@@ -68,7 +68,7 @@ def compare(
 def _failed_tests(execution: Execution, golden: Goldens | Dataflow | None) -> Iterator[Obligation]:
     """A run that failed its own test never matches, since the test may compare more strictly than we can."""
     if (test := execution.test) and not test.passed:
-        is_refused = test.finished and isinstance(golden, Goldens)
+        is_refused = test.finished and not isinstance(golden, Dataflow)
         yield Obligation("broken" if is_refused else "unseen", f"This run failed its own test: {test.reason}")
     if isinstance(golden, Dataflow) and (test := golden.execution.test) and not test.passed:
         yield from unseen(f"The other run failed its own test: {test.reason}")
