@@ -20,9 +20,11 @@ class Grade:
     reason: str
     _evidence: Callable[[], "Debugger"] | None = None
     hint: str = ""
+    _error: Fault | KernelError | None = None  # that stopped the run
 
     def __repr__(self) -> str:
-        return f"{'Correct' if self.passed else 'Not yet'}. {self.reason}" + f"\nHint: {self.hint}" * bool(self.hint)
+        hint = f"\nHint: {self.hint}" if self.hint else ""
+        return f"{'Correct' if self.passed else 'Not yet'}. {self.reason}{hint}"
 
     def _ipython_display_(self) -> None:
         """The debugger comes folded, or on a laptop it would push the verdict out of view."""
@@ -48,16 +50,6 @@ def grade(
 
     `require` maps further demands, in words, to whether they are met. A capture is graded by those alone.
     """
-    result = _graded(subject, golden, machine, require)
-    return result if result.passed else replace(result, hint=hint)
-
-
-def _graded(
-    subject: Graph | Capture,
-    golden: Mapping[Any, Any] | None,
-    machine: Machine | None,
-    require: Mapping[str, bool] | None,
-) -> Grade:
     run: Run | Capture
     if isinstance(subject, Capture):
         run = subject
@@ -67,11 +59,13 @@ def _graded(
         except (Fault, KernelError) as error:
             assert error.run is not None
             stopped, reason = error.run, str(error).partition("\n")[0]
-            return Grade(False, f"The run stops before its end.\n{reason}", lambda: _at_the_end(stopped, None))
+            return Grade(
+                False, f"The run stops before its end.\n{reason}", lambda: _at_the_end(stopped, None), hint, error
+            )
         if failed := _flaw(subject, run, golden):
-            return failed
+            return replace(failed, hint=hint)
     if unmet := [demand for demand, met in (require or {}).items() if not met]:
-        return Grade(False, f"Required, but not yet true: {'; '.join(unmet)}.", lambda: run.debug(golden))
+        return Grade(False, f"Required, but not yet true: {'; '.join(unmet)}.", lambda: run.debug(golden), hint)
     checked = (
         ["it runs, `check()` finds nothing wrong" + (", the values match" if golden else "")]
         if isinstance(run, Run)

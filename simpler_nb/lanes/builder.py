@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from math import prod
 from typing import Any
 
+from simpler_nb.machine.execution import Settings
+from simpler_nb.machine.policy import Hold, Policy
 from simpler_nb.program.dtypes import Array, DType
 from simpler_nb.program.geometry.view import EXTERNAL, Buffer, Shape
 from simpler_nb.program.kernel import Kernel
@@ -57,6 +59,11 @@ class LaneBuilder:
 
     def program(self) -> Program:
         return Program(self._runtime, tuple(self.tasks), tuple(self.tasks), tuple(self.buffers), lanes=self._lanes)
+
+
+def overtaking(first: int, second: int) -> Settings:
+    """Return the schedule in which task `second` runs before task `first`, if the edges allow it."""
+    return Settings(policy=Policy(holds=(Hold(first, until_task=second),)))
 
 
 def copy_into(*arrays: Array) -> None:

@@ -10,8 +10,8 @@ from simpler_nb.lowering.results import Source, Verification
 from simpler_nb.tile.language.arguments import check_values, copy_values
 from simpler_nb.tile.language.interpreter import interpret
 from simpler_nb.tile.language.ir import Routine
-from simpler_nb.tile.language.tracing import Tracer
-from simpler_nb.tile.tile_kernel import TileKernel, TracedCallable, tracer_of
+from simpler_nb.tile.language.tracing import Tracer, tracer_of
+from simpler_nb.tile.tile_kernel import TileKernel, TracedCallable
 
 
 class CompiledKernel(TracedCallable):

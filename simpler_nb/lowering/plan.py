@@ -34,7 +34,6 @@ from simpler_nb.program.errors import KernelFailure
 from simpler_nb.program.geometry.view import EXTERNAL, View
 from simpler_nb.program.records import HostAccess
 from simpler_nb.program.text import count, listing
-from simpler_nb.tile.tile_kernel import tracer_of
 
 if TYPE_CHECKING:
     from simpler_nb.display.debugger.widget import Debugger
@@ -251,7 +250,7 @@ def offload(graph: Graph, place: Literal["auto"] | Side | Mapping[TaskName, Side
     sides = _sides(catalog, place)
     _refuse_errors(graph)
     with collector_paused():
-        jobs = JobList(catalog.program, sides, tracer_of).jobs
+        jobs = JobList(catalog.program, sides).jobs
         return Plan(catalog, planning.plan(catalog.program, jobs, int(streams)))
 
 

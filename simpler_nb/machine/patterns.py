@@ -21,10 +21,10 @@ StepKind = Literal["work", "set", "wait", "barrier"]
 Channel = tuple[str, str, int]  # the pipe that sets, the pipe that waits, and the event id
 
 
-class TileUse(Struct, frozen=True, gc=False):
+class TileUse(Struct, frozen=True, gc=False, array_like=True):
     """`rows` runs of `width` bytes, `pitch` apart, out of the tile's `nbytes`.
 
-    `tile` numbers the C++ objects, and is 0 for a pointer.
+    `tile` numbers the C++ objects, and is 0 for a pointer. The order of the fields is part of the saved format.
     """
 
     role: Role
@@ -60,7 +60,7 @@ class Step(Struct, frozen=True, gc=False):
     implied: bool = False
 
 
-class Excerpt(Struct, frozen=True):
+class Excerpt(Struct, frozen=True, array_like=True):
     """The lines of one file around those that steps are on."""
 
     place: str

@@ -1,15 +1,13 @@
-"""A tile program's listing: as a card that needs no script, and as a pane of the debugger."""
+"""A tile program's listing, as a card that needs no script."""
 
 from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import islice
 
-from simpler_nb.analysis.inner import ListingPane
 from simpler_nb.display import markup
 from simpler_nb.tile.language.ir import Routine
-from simpler_nb.tile.language.listing import rows
+from simpler_nb.tile.language.listing import MOST_ROWS, rows
 
-MOST_ROWS = 600
 _STYLE = """<style>
 .snb.snb .snb-listing { width: 100%; margin: 0; }
 .snb.snb .snb-listing :is(td, th) { max-width: none; padding: 0 8px; border: 0; line-height: 1.5; vertical-align: top; }
@@ -38,12 +36,3 @@ def code_table(header: Sequence[str], body: Iterable[tuple[Sequence[str], bool]]
 def listing_card(routine: Routine, summary: str) -> str:
     body = (((f"<pre>{escape(row.code)}</pre>", escape(row.note)), row.inserted) for row in rows(routine))
     return markup.card(summary, body=code_table(("Operation", "Pipe, or when"), body))
-
-
-def listing_pane(routine: Routine, op_of_task: Sequence[int]) -> ListingPane:
-    shown = list(islice(rows(routine), MOST_ROWS))
-    row_of = {row.op.id: number for number, row in enumerate(shown) if row.op}
-    cut = f" These are the first {MOST_ROWS} lines." if len(routine.ops) > MOST_ROWS else ""
-    note = f"Inserted sync is shaded. Each op takes one tick, which is no estimate of cycles.{cut}"
-    listing = [(row.code, row.note, row.inserted) for row in shown]
-    return ListingPane("Listing", note, listing, [row_of.get(op, -1) for op in op_of_task])

@@ -66,9 +66,3 @@ def kernel(function: Callable[..., Any]) -> TileKernel:
     """Make a tile kernel of a function that takes arrays, then scalars, and writes its results with `tl.store`."""
     tracker.attach()
     return TileKernel(Tracer(function))
-
-
-def tracer_of(work: object) -> Tracer | None:
-    """The tracer behind a tile kernel, a compiled one, or the task kernel of either."""
-    function = work.function if isinstance(work, Kernel) else work
-    return function._tracer if isinstance(function, TracedCallable) else None

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from simpler_nb.analysis.findings.report import ReportRecord
-from simpler_nb.analysis.inner import Inner, ListingPane
+from simpler_nb.analysis.inner import Inner
 from simpler_nb.api.launching import check_on_lanes, start_on_lanes
 from simpler_nb.api.report import Report
 from simpler_nb.api.run import Run
 from simpler_nb.api.task import Catalog
 from simpler_nb.machine.execution import Settings, schedule
-from simpler_nb.machine.trace import State, Trace
+from simpler_nb.machine.trace import State
+from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.text import byte_size, count
-from simpler_nb.tile.display import listing_card, listing_pane
+from simpler_nb.tile.display import listing_card
 from simpler_nb.tile.language.arguments import copy_values, group_sizes
 from simpler_nb.tile.language.ir import SYNCS, Routine
 from simpler_nb.tile.language.listing import as_text
@@ -56,6 +56,7 @@ class TileProgram:
         """Each place of a pipe barrier or a block barrier."""
         return syncs.barriers_of(self._routine)
 
+    @collector_paused()
     def sync(self, target: str | None = None) -> "TileProgram":
         """With the flags and barriers that the target still needs, and no others."""
         target = target or self._target
@@ -120,20 +121,9 @@ class TileProgram:
             self._catalogs[target] = Catalog(pipes.program, inner=pipes)
         return self._catalogs[target]
 
+    @collector_paused()
     def _pipes(self, target: str, notes: Sequence[str] = ()) -> Inner:
-        return _OnPipes(PipeProgram(unroll_for(self._routine, target), target, self._values), notes)
+        return PipeProgram(unroll_for(self._routine, target), target, self._values, notes)
 
     def _identity(self) -> tuple[Any, ...]:
         return self._routine.name, self._routine.signature, self._routine.body
-
-
-class _OnPipes(Inner):
-    def __init__(self, pipes: PipeProgram, notes: Sequence[str]) -> None:
-        super().__init__(pipes.program, notes=notes)
-        self._pipes = pipes
-
-    def check(self) -> ReportRecord:
-        return self._pipes.report()
-
-    def pane(self, trace: Trace) -> ListingPane:
-        return listing_pane(self._pipes.routine, self._pipes.op_of_task)

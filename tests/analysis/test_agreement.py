@@ -67,3 +67,21 @@ def test_races_that_were_not_examined_are_reported(tmp_path, monkeypatch):
     monkeypatch.setattr("simpler_nb.analysis.values.race_leads._MOST_PAIRS", 2)
     after = capture.compare(golden)
     assert (after.first.cause, len(after.unchecked)) == ("undecided", len(before.unchecked) + 1)
+
+
+def test_a_pair_that_check_finds_apart_is_no_suspect():
+    @snb.kernel("aiv")
+    def half(x, start, value):
+        x[start : start + 2] = value
+
+    g = snb.Graph()
+    x = zeros(g, 4, "x")
+    with g.scope(manual=True):
+        first, second = g.submit(half, InOut(x), 0, 1.0), g.submit(half, InOut(x), 2, 2.0)
+    good = snb.Graph()
+    y = zeros(good, 4, "x")
+    with good.scope(manual=True):
+        good.submit(half, InOut(y), 0, 9.0), good.submit(half, InOut(y), 2, 2.0)
+    assert {finding.severity for finding in g.check().findings} == {"note"}
+    blame = g.run(order=[second]).compare(good.run()).first
+    assert (blame.task.id, blame.cause) == (first.id, "input")

@@ -5,9 +5,10 @@ import random
 import numpy as np
 
 from simpler_nb import tile as tl
+from simpler_nb.analysis.pipes.problems import Examination
 from simpler_nb.analysis.rules.pipes import finding_of
 from simpler_nb.tile.sync.hazards import unroll_for
-from simpler_nb.tile.sync.trace import diagnosis_of, trace_of
+from simpler_nb.tile.sync.trace import trace_of
 
 
 def adder(slots=2, rows=32, columns=128):
@@ -48,7 +49,7 @@ def problems(program, target="a2a3"):
     """The findings about sync that `check` would report, without building a Report."""
     unrolled = unroll_for(program._routine, target)
     trace = trace_of(unrolled.routine, unrolled.instances, target)
-    return [finding_of(problem, trace) for problem in diagnosis_of(unrolled, trace).problems]
+    return [finding_of(problem, trace) for problem in Examination({trace: unrolled.hazards}).diagnosis().problems]
 
 
 def is_exposed(program, target):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from simpler_nb.analysis.timing.sizing import roomy_machine, smallest_heap
+from simpler_nb.analysis.timing.sizing import roomy_machine, shrunk
 from simpler_nb.machine.execution import Settings
 from simpler_nb.machine.policy import Hold, Policy
 from simpler_nb.program.records import Program
@@ -16,7 +16,7 @@ def holding(program: Program, holds: Sequence[Hold]) -> Settings:
 def reuse_schedule(program: Program, users: Sequence[int]) -> Settings:
     """The smallest heap that works, with the tasks that use freed memory kept back for as long as possible."""
     policy = Policy(holds=tuple(Hold(task) for task in users))
-    return Settings(smallest_heap(program, roomy_machine(program), policy), policy)
+    return Settings(shrunk(program, roomy_machine(program), policy, "heap_bytes"), policy)
 
 
 def reversed_blocks_schedule(program: Program, task: int) -> Settings:

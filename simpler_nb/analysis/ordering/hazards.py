@@ -83,6 +83,17 @@ def find_conflicts(program: Program, accesses: Accesses | None = None, narrow: b
     return _Scan(program, screening, every_pair).run()
 
 
+def recorded_meetings(accesses: Accesses) -> dict[tuple[int, int], int] | None:
+    """For each later access, as bits, the earlier tasks that it still meets once recorded accesses stand for views."""
+    if not accesses.touched:
+        return None
+    meeting: dict[tuple[int, int], int] = {}
+    for conflict in find_conflicts(accesses.program, accesses, narrow=True):
+        access = conflict.later, conflict.arg
+        meeting[access] = meeting.get(access, 0) | conflict.earlier.bits << conflict.earlier.base
+    return meeting
+
+
 class _Scan:
     """In the buffers of `every_pair` no pair is implied: a task that keeps apart from one other may meet the next."""
 

@@ -26,7 +26,7 @@ def producers_of(
         if each.consumer < length and steps[each.producer].pipe in (steps[each.consumer].pipe, END.pipe)
     ]
     loose = set(within_a_pipe[:_MOST_OVERTAKEN])
-    graph = Ordering([pattern], [[]]).checker.graph(loose)[:length]
+    graph = Ordering(pattern).graph(loose)[:length]
     for producer, consumer in extra:
         graph[consumer].append(producer)
     direct: list[list[int]] = []

@@ -1,15 +1,19 @@
-"""Puts the calls of one kernel to the lane checker: as they are, or as they would be after an edit to the source."""
+"""Do the flags and barriers of a call order all its hazards, and does each flag have a partner?
 
-from collections.abc import Iterator, Sequence
+Sync becomes the edges of a graph, and a hazard is ordered when its consumer can be reached from its producer.
+`lanes.clocks` places sync in another way, so this is a second opinion.
+"""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
 from simpler_nb.analysis.pipes.hazards import Hazard
-from simpler_nb.lanes.checker import LaneChecker, LaneOp
 from simpler_nb.machine.chips import ISSUER, OVERLAPPING
 from simpler_nb.machine.patterns import Channel, Pattern, Step, StepKind
-from simpler_nb.program.reachability import Link
+from simpler_nb.program.reachability import without_path
 from simpler_nb.program.records import SourceLine
 
 END = Step("work", "the kernel's end", ISSUER, None)
@@ -31,9 +35,6 @@ class Loose(Struct, frozen=True):
     problem: Literal["no set", "repeated", "left over"]
 
 
-Fault = tuple[int, Hazard | Loose]  # with the number of its pattern
-
-
 def flag(kind: StepKind, channel: Channel) -> Step:
     return Step(kind, f"{kind}_flag", channel[1] if kind == "wait" else channel[0], None, channel)
 
@@ -43,52 +44,80 @@ def step_at(pattern: Pattern, position: int) -> Step:
 
 
 class Ordering:
-    """The calls follow one another, with all pipes drained in between. `origins` has the pattern and step of each op.
+    """The order that one call's sync gives, as it is or after some `edits` to the source.
 
-    Every instruction may overlap later ones of its pipe, but for a scalar load, whose value the issuer needs.
+    `set_of` maps each matched wait to its set. Without edits, these are positions in the pattern.
     """
 
-    def __init__(
-        self, patterns: Sequence[Pattern], hazards: Sequence[Sequence[Hazard]], edits: Sequence[Edit] = ()
-    ) -> None:
-        self._patterns = patterns
-        self.origins: list[tuple[int, int]] = []
-        self.overlapping: set[int] = set()
-        self.needs: dict[Link, Fault] = {}
-        ops: list[LaneOp] = []
-        for number, pattern in enumerate(patterns):
-            op_of = {}
-            for position, step in _edited((*pattern.steps, END), edits):
-                op_of[position] = len(ops)
-                if step.kind == "work" and (step.pipe != ISSUER or _writes(step)):
-                    self.overlapping.add(len(ops))
-                self.origins.append((number, position))
-                drains = step.pipe == "ALL"
-                channel = step.channel and (number, step.channel)
-                ops.append(LaneOp(ISSUER, "drain") if drains else LaneOp(step.pipe, step.kind, channel))
-            self.needs.update({(op_of[h.producer], op_of[h.consumer]): (number, h) for h in hazards[number]})
-            self.origins.append((number, -1))
-            ops.append(LaneOp(ISSUER, "drain"))
-        self.checker = LaneChecker(ops, ISSUER)
+    def __init__(self, pattern: Pattern, hazards: Sequence[Hazard] = (), edits: Sequence[Edit] = ()) -> None:
+        self._pattern = pattern
+        positions, self._steps = zip(*_edited((*pattern.steps, END), edits), strict=True)
+        index = {position: at for at, position in enumerate(positions)}
+        self._hazards = {(index[hazard.producer], index[hazard.consumer]): hazard for hazard in hazards}
+        self.set_of: dict[int, int] = {}
+        pending: dict[Channel | None, int] = {}
+        loose: dict[int, Loose] = {}
+        for at, step in enumerate(self._steps):
+            if step.kind == "wait" and step.channel in pending:
+                self.set_of[at] = pending.pop(step.channel)
+            elif step.kind == "wait":
+                loose[at] = Loose(positions[at], "no set")
+            elif step.kind == "set" and pending.setdefault(step.channel, at) != at:
+                loose[at] = Loose(positions[at], "repeated")
+        if pattern.whole:
+            loose |= {at: Loose(positions[at], "left over") for at in pending.values()}
+        self.loose = [loose[at] for at in sorted(loose)]
 
-    def faults(self) -> dict[Fault, None]:
-        """Flags with no partner first, and then hazards: by their consumers, and the nearest producer first."""
-        found: dict[Fault, None] = {}
-        for stray in sorted(self.checker.strays):
-            number, position = self.origins[stray.position]
-            if stray.problem != "left over" or self._patterns[number].whole:
-                found[number, Loose(position, stray.problem)] = None
-        unmet = self.checker.unmet([link for link, need in self.needs.items() if self._binds(need)], self.overlapping)
-        return found | {self.needs[link]: None for link in sorted(unmet, key=lambda link: (link[1], -link[0]))}
+    def graph(self, overlapping: Container[int], deleted: Container[int] = ()) -> list[list[int]]:
+        """For each step, return the earlier ones that it directly follows. The `overlapping` ones can be overtaken.
 
-    def _binds(self, need: Fault) -> bool:
-        """A pipe is taken to finish its own instructions in order, unless its target lists it as overlapping."""
-        pattern, hazard = self._patterns[need[0]], need[1]
-        assert isinstance(hazard, Hazard)
-        pipe = pattern.steps[hazard.producer].pipe
-        if pipe != step_at(pattern, hazard.consumer).pipe:
-            return True
-        return pipe in OVERLAPPING[pattern.chip] and hazard.is_certain
+        On each pipe the `gate` holds back all later steps, and those in `running` must end before a set or a barrier.
+        """
+        gate: dict[str, int] = {}
+        running: dict[str, list[int]] = defaultdict(list)
+        graph: list[list[int]] = []
+        for at, step in enumerate(self._steps):
+            if at in deleted:
+                graph.append([])
+                continue
+            follows = [gate[pipe] for pipe in {step.pipe, ISSUER} if pipe in gate]
+            if step.pipe == "ALL":
+                follows += [*gate.values(), *(earlier for pipe in list(running) for earlier in running.pop(pipe))]
+            elif step.kind in ("set", "barrier"):
+                follows += running.pop(step.pipe, [])
+            elif at in self.set_of:
+                follows.append(self.set_of[at])
+            if step.kind == "set" or at in overlapping:
+                running[step.pipe].append(at)
+            else:
+                gate[ISSUER if step.pipe == "ALL" else step.pipe] = at
+            graph.append(follows)
+        return graph
+
+    def unordered(self, deleted: Container[int] = ()) -> list[Hazard]:
+        """Return the hazards that no sync orders, by their consumers and with the nearest producer first.
+
+        Every instruction may overlap later ones of its pipe, except a scalar load, whose value the issuer needs.
+        """
+        work = ((at, step) for at, step in enumerate(self._steps) if step.kind == "work")
+        overlapping = {at for at, step in work if step.pipe != ISSUER or _writes(step)}
+        links = without_path(self.graph(overlapping, deleted), self._hazards)
+        return [self._hazards[link] for link in sorted(links, key=lambda link: (link[1], -link[0]))]
+
+    def exposed(self) -> list[Hazard]:
+        """Return the unordered hazards that matter: a pipe that does not overlap its instructions needs no sync."""
+        return [
+            hazard
+            for hazard in self.unordered()
+            if (pipe := common_pipe(self._pattern, hazard)) is None
+            or (pipe in OVERLAPPING[self._pattern.chip] and hazard.is_certain)
+        ]
+
+
+def common_pipe(pattern: Pattern, hazard: Hazard) -> str | None:
+    """Return the pipe that runs both instructions of a hazard, or None if they are on two."""
+    pipe = pattern.steps[hazard.producer].pipe
+    return pipe if pipe == step_at(pattern, hazard.consumer).pipe else None
 
 
 def _writes(step: Step) -> bool:

@@ -8,11 +8,11 @@ from simpler_nb.analysis.evidence import Obligation, unseen
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group, Severity
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.pipes.hazards import Hazard
-from simpler_nb.analysis.pipes.ordering import END, Loose, step_at
+from simpler_nb.analysis.pipes.ordering import END, Loose, common_pipe, step_at
 from simpler_nb.analysis.pipes.placement import Misplacement
 from simpler_nb.analysis.pipes.problems import Cause, Diagnosis, Problem, Spare, diagnoses, positions_of
 from simpler_nb.analysis.pipes.remedies import Remedy
-from simpler_nb.lanes.checker import overtaking
+from simpler_nb.lanes.builder import overtaking
 from simpler_nb.lanes.history import VERBS
 from simpler_nb.machine.chips import BLOCK, CHIPS
 from simpler_nb.machine.execution import Settings
@@ -245,7 +245,7 @@ def finding_of(problem: Problem, pattern: Pattern, tasks: tuple[int, ...] = (), 
         case Misplacement():
             rule = TileOverflow if cause.kind == "overflow" else TileOverlap
         case Hazard():
-            rule = VectorBarrier if {step_at(pattern, at).pipe for at in positions_of(cause)} == {"V"} else Missing
+            rule = VectorBarrier if common_pipe(pattern, cause) == "V" else Missing
     is_doubtful = isinstance(cause, Hazard | Misplacement) and not cause.is_certain
     severity: Severity = "warning" if is_doubtful else rule.usual_severity
     return rule(severity=severity, tasks=tasks, problem=problem, pattern=pattern, calls=calls)

@@ -12,13 +12,12 @@ from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group, Severity
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.fixes import fixes_for, reinferred
 from simpler_nb.analysis.findings.schedules import holding
-from simpler_nb.analysis.ordering.hazards import Conflict, TaskSet, find_conflicts
+from simpler_nb.analysis.ordering.hazards import Conflict, TaskSet, recorded_meetings
 from simpler_nb.analysis.ordering.outline import Repeats
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES, location_of, pair_of, rule_for
 from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.analysis.rules.recorded_races import RecordedTasks
 from simpler_nb.analysis.rules.unusual import split_unusual
-from simpler_nb.machine.accesses import Accesses
 from simpler_nb.machine.execution import Settings
 from simpler_nb.machine.policy import Hold
 from simpler_nb.program.lazy import LazySequence
@@ -153,7 +152,7 @@ def _judged(facts: Facts) -> Iterator[tuple[Conflict, Grounds, bool]]:
     if not facts.conflicts:
         return
     program, accesses = facts.program, facts.accesses
-    meetings, recorded = cache(partial(_recorded_meetings, accesses)), RecordedTasks(program, accesses)
+    meetings, recorded = cache(partial(recorded_meetings, accesses)), RecordedTasks(program, accesses)
     lacks_edges = cache(partial(_lacks_demanded_edge, program))
     for conflict, unusual in split_unusual(facts.conflicts, facts.roles.repeats):
         if conflict.arg >= 0 and conflict.later in recorded and not conflict.by_predicate:
@@ -202,17 +201,6 @@ def _among_siblings(program: Program, conflict: Conflict) -> bool:
     tasks, earlier = program.tasks, conflict.earlier
     first, last, later = tasks[earlier.base], tasks[earlier.base + earlier.bits.bit_length() - 1], tasks[conflict.later]
     return (first.kernels, first.args) == (later.kernels, later.args) == (last.kernels, last.args)
-
-
-def _recorded_meetings(accesses: Accesses) -> dict[tuple[int, int], int] | None:
-    """For each later access, as bits, the earlier tasks that it still meets once recorded accesses stand for views."""
-    if not accesses.touched:
-        return None
-    meeting: dict[tuple[int, int], int] = {}
-    for conflict in find_conflicts(accesses.program, accesses, narrow=True):
-        access = conflict.later, conflict.arg
-        meeting[access] = meeting.get(access, 0) | conflict.earlier.bits << conflict.earlier.base
-    return meeting
 
 
 def _split_by_touch(conflict: Conflict, meeting: dict[tuple[int, int], int]) -> list[tuple[Conflict, bool]]:

@@ -1,7 +1,7 @@
 """Rules about an offload plan, whose tasks are its steps on the host and on the device's streams."""
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic
-from simpler_nb.lanes.checker import overtaking
+from simpler_nb.lanes.builder import overtaking
 from simpler_nb.lanes.history import VERBS, HazardKind
 from simpler_nb.machine.execution import Settings
 from simpler_nb.program.geometry.view import View

@@ -31,33 +31,39 @@ def roomy_machine(program: Program) -> Machine:
     """The default machine, grown where this Program could fill it."""
     wanted = max((-(-t.blocks // (2 if t.kind == "aiv" else 1)) for t in program.tasks if t.sync_start), default=1)
     machine = Machine(next((name for name, clusters in PLATFORM_CLUSTERS.items() if clusters >= wanted), "a5"))
-    ample = {name: max(_sizes(program, name)[-1], getattr(machine, name)[0]) for name in set(SETTING_OF_CODE.values())}
+    return with_ample_rings(program, machine)
+
+
+def with_ample_rings(program: Program, machine: Machine) -> Machine:
+    """Return `machine` with rings that this Program cannot fill."""
+    ample = {name: max(_sizes(program, name)[-1], *getattr(machine, name)) for name in UPSTREAM_SETTING}
     return resized(machine, **ample)
 
 
 def smallest_machine(program: Program, machine: Machine, per_ring: bool = False) -> Machine | None:
     """Return `machine` with the smallest ring sizes that work in every schedule, or None if no sizes work."""
     pools = _worst_pool_use(program)
-    if (grown := _grown(program, resized(machine, dep_pool=pools if per_ring else max(pools)))) is None:
+    machine = resized(with_ample_rings(program, machine), dep_pool=pools if per_ring else max(pools))
+    if _fault(program, machine, Policy()) is not None:
         return None
-    machine = grown[0]
     for name in ("task_window", "heap_bytes"):
         for ring in (None, *range(RINGS)) if per_ring else (None,):
-            machine = _shrink(program, machine, Policy(), name, ring)
+            machine = shrunk(program, machine, Policy(), name, ring)
     return machine
 
 
 def sizes_to_raise(program: Program, machine: Machine) -> dict[str, int]:
     """Return the settings to change so that the Program runs on `machine` in every schedule, or none if none help."""
-    pools, sizes = _worst_pool_use(program), {}
-    if any(needed > size for needed, size in zip(pools, machine.dep_pool, strict=True)):
-        sizes["dep_pool"] = max(pools)
-    if (grown := _grown(program, resized(machine, **sizes))) is None:
+    if (smallest := smallest_machine(program, machine)) is None:
         return {}
-    machine, failing = grown
-    for name in failing:
-        machine = _shrink(program, machine, Policy(), name)
-    return {name: getattr(machine, name)[0] for name in failing} | sizes
+    names = [
+        name
+        for name in ("task_window", "heap_bytes")
+        if _fault(program, resized(smallest, **{name: getattr(machine, name)}), Policy()) is not None
+    ]
+    if any(needed > size for needed, size in zip(_worst_pool_use(program), machine.dep_pool, strict=True)):
+        names.append("dep_pool")
+    return {name: getattr(smallest, name)[0] for name in names}
 
 
 def as_orchestrated(program: Program) -> Program:
@@ -89,10 +95,6 @@ def sizing_advice(execution: Execution) -> str:
     return f"These sizes work together in any schedule: {sizes}."
 
 
-def smallest_heap(program: Program, machine: Machine, policy: Policy) -> Machine:
-    return _shrink(program, machine, policy, "heap_bytes")
-
-
 def _worst_pool_use(program: Program) -> list[int]:
     """Return, for each ring, a size of the dep pool that no schedule can exhaust.
 
@@ -119,19 +121,11 @@ def _worst_pool_use(program: Program) -> list[int]:
     return most
 
 
-def _grown(program: Program, machine: Machine) -> tuple[Machine, list[str]] | None:
-    """With each setting that fails made ample; and those settings."""
-    failing: list[str] = []
-    while (code := _fault(program, machine, Policy())) is not None:
-        if code not in SETTING_OF_CODE or SETTING_OF_CODE[code] in failing:
-            return None
-        failing.append(SETTING_OF_CODE[code])
-        machine = resized(machine, **{failing[-1]: _sizes(program, failing[-1])[-1]})
-    return machine, failing
+def shrunk(program: Program, machine: Machine, policy: Policy, name: str, ring: int | None = None) -> Machine:
+    """Return `machine` with the smallest value of one setting that works.
 
-
-def _shrink(program: Program, machine: Machine, policy: Policy, name: str, ring: int | None = None) -> Machine:
-    """Bisect; then, since a larger heap can fail where a smaller one wraps better, try the sizes below in turn."""
+    A larger heap can fail where a smaller one wraps better, so the sizes below the bisection's are tried in turn.
+    """
     sizes, present = _sizes(program, name, ring), getattr(machine, name)
     sizes = sizes if ring is None else sizes[: bisect_right(sizes, present[ring])]
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.analysis.timing.queues import replay
-from simpler_nb.analysis.timing.sizing import SETTING_OF_CODE, resized, roomy_machine
+from simpler_nb.analysis.timing.sizing import resized, with_ample_rings
 from simpler_nb.analysis.timing.timeline import Timeline, timeline_of
 from simpler_nb.machine.config import PLATFORM_CLUSTERS
 from simpler_nb.machine.execution import Execution, schedule
@@ -62,8 +62,7 @@ class Replayer:
             fits = change.clusters <= PLATFORM_CLUSTERS[machine.platform.removesuffix("sim")]
             machine = resized(machine, platform=machine.platform if fits else "a5", clusters=change.clusters)
         if change.ample_rings:
-            ample = roomy_machine(program)
-            machine = resized(machine, **{name: getattr(ample, name) for name in SETTING_OF_CODE.values()})
+            machine = with_ample_rings(program, machine)
         executor = _AsItRan({id(program.tasks[task].predicate) for task in self.execution.trace.skipped})
         return schedule(_changed(program, change), replace(settings, machine=machine), executor)
 

@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from simpler_nb.analysis.evidence import Obligation, unseen
-from simpler_nb.analysis.values.blame import blame
+from simpler_nb.analysis.values.blame import blame, rounding_type
 from simpler_nb.analysis.values.case import Case, Judged
 from simpler_nb.analysis.values.dataflow import UNWRITTEN, Dataflow
 from simpler_nb.analysis.values.difference import Difference
 from simpler_nb.analysis.values.expectations import Goldens, golden_items, submission_order_items
 from simpler_nb.analysis.values.noise import Noise, noise_in, same_nan
 from simpler_nb.analysis.values.other_run import other_run_items, pairing_obligations
-from simpler_nb.analysis.values.rounding import rounding_type
 from simpler_nb.analysis.values.tolerance import BY_TYPE, EXACT, ToleranceRule
 from simpler_nb.analysis.values.trusted import NOT_IN_REFERENCE, may_write_beyond, reference_items
 from simpler_nb.analysis.values.twins import Twins

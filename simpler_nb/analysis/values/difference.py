@@ -99,7 +99,7 @@ def difference(got: Array, want: Array, tolerance: Tolerance, known: Mask | None
                 error = bits(np.maximum(left, right) - np.minimum(left, right))[usable].astype(float)
             relative = error[error > 0] / np.abs(theirs[error > 0])
             largest = np.maximum(largest, (error.max(initial=0), relative.max(initial=0)))
-            products += (ours @ ours, theirs @ theirs, error @ error, ours @ theirs)
+            products += [(a * b).sum() for a, b in ((ours, ours), (theirs, theirs), (error, error), (ours, theirs))]
         (max_abs, max_rel), (our_norm, their_norm, error_norm) = largest.tolist(), np.sqrt(products[:3])
         return Difference(
             compared,

@@ -4,12 +4,13 @@ A race that merely exists is only a suspect. It is the cause when the order or t
 """
 
 from collections.abc import Iterator
+from functools import cache, partial
 from itertools import islice
 from typing import Literal
 
 from msgspec.structs import replace
 
-from simpler_nb.analysis.ordering.hazards import Conflict
+from simpler_nb.analysis.ordering.hazards import Conflict, recorded_meetings
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES, Pair, location_of, pair_of, rule_for
 from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.analysis.values.case import Case, Lead, not_checked, possible, shown
@@ -34,7 +35,12 @@ def race_leads(case: Case) -> Iterator[Lead]:
         yield possible("Without deps.json, its inputs' writers and races are not known.", (), "Record deps.json.")
     if not case.timing_may_matter:
         return
-    reaching = ((pair_of(program, conflict, task), conflict.opted_out) for conflict, task in _races_that_reach(case))
+    meetings = cache(partial(recorded_meetings, flow.accesses))
+    reaching = (
+        (pair_of(program, conflict, task), conflict.opted_out)
+        for conflict, task in _races_that_reach(case)
+        if (met := meetings()) is None or met.get((conflict.later, conflict.arg), 0) >> task & 1
+    )
     pairs = ((pair, opted_out) for pair, opted_out in reaching if not _is_harmless(case, pair))
     unproven = []
     for pair, opted_out in islice(pairs, _MOST_PAIRS):

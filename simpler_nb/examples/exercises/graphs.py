@@ -60,7 +60,7 @@ def rows(attempt: Attempt) -> Grade:
         reason = f"`bump_row` reads and writes its row, and `{tag.spelling}` does not say so."
         demand(tag is Tag.INOUT, reason, "A false tag hides the edges that matter too. Keep `InOut`, and pass less.", g)
     result = grade(g, {"o": values + 1}, require={"no task waits for another": not g.edges})
-    out_of_view = "IndexError" in result.reason
+    out_of_view = result._error and isinstance(result._error.__cause__, IndexError)
     return replace(result, hint="A view counts its rows from its own first one.") if out_of_view else result
 
 
@@ -92,8 +92,7 @@ def lifetime(attempt: Attempt) -> Grade:
         "Keep both `New` tensors, and move a line or a scope.",
     )
     result = grade(g, {"y": np.full(256, 3)}, Machine(heap_bytes=1024))
-    full = result.reason.startswith("The run stops")
-    return replace(result, hint="Each ring's heap holds one of the two tensors at a time.") if full else result
+    return replace(result, hint="Each ring's heap holds one of the two tensors at a time.") if result._error else result
 
 
 def marked_dump(project: Callable[..., Graph], positions: object) -> Grade:

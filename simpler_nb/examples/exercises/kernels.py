@@ -29,7 +29,7 @@ def blocks(kernel: Any) -> Grade:
     g = Graph()
     g.submit(kernel, Output(g.tensor(np.full(8, -1, "float32"), name="out")), blocks=4)
     result = grade(g, {"out": np.repeat(np.arange(4), 2)})
-    for index in range(4 * result.passed):
+    for index in range(4 if result.passed else 0):
         kernel(out := np.full(8, np.nan, "float32"), block=Block(index, 4, 0))
         written = np.flatnonzero(~np.isnan(out)).tolist()
         reason = f"The values are right, but block {index} writes the elements {written}."

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable
 
-from msgspec.structs import astuple
-
-from simpler_nb.formats.saved.schema import PatternRow, Pipes, StepRow, TileRow
+from simpler_nb.formats.saved.schema import PatternRow, Pipes, StepRow
 from simpler_nb.machine.chips import PIPES
-from simpler_nb.machine.patterns import MOST_STEPS_KEPT, CallPatterns, Excerpt, Pattern, Step, TileUse
+from simpler_nb.machine.patterns import MOST_STEPS_KEPT, CallPatterns, Pattern, Step
 from simpler_nb.program.records import Program, SourceLine
 
 _LARGEST_TILE, _FARTHEST = 1 << 22, 1 << 62
@@ -21,7 +19,7 @@ def pipes_form(patterns: CallPatterns, source: Callable[[SourceLine | None], int
             [steps.setdefault(step, len(steps)) for step in pattern.steps],
             pattern.whole,
             pattern.unknown,
-            [(excerpt.place, excerpt.first, excerpt.lines) for excerpt in pattern.excerpts],
+            pattern.excerpts,
             calls,
         )
         for pattern, calls in patterns.calls.items()
@@ -47,9 +45,8 @@ def restored_patterns(
 
 
 def _step_row(step: Step, source: int | None) -> StepRow:
-    tiles = [TileRow(*astuple(tile)) for tile in step.tiles]
     effects = step.follows, step.tensor, step.stores, step.implied
-    return StepRow(step.kind, step.name, step.pipe, source, step.channel, tiles, *effects)
+    return StepRow(step.kind, step.name, step.pipe, source, step.channel, step.tiles, *effects)
 
 
 def _step(row: StepRow, source: SourceLine | None) -> Step:
@@ -62,9 +59,8 @@ def _step(row: StepRow, source: SourceLine | None) -> Step:
         0 < t.width <= t.pitch <= t.rows * t.pitch <= _LARGEST_TILE and abs(t.start) < _FARTHEST for t in row.tiles
     ):
         raise ValueError("a tile has an impossible size")
-    tiles = tuple(TileUse(*astuple(tile)) for tile in row.tiles)
     return Step(
-        row.kind, row.name, row.pipe, source, row.channel, tiles, row.follows, row.tensor, row.stores, row.implied
+        row.kind, row.name, row.pipe, source, row.channel, row.tiles, row.follows, row.tensor, row.stores, row.implied
     )
 
 
@@ -73,4 +69,4 @@ def _pattern(row: PatternRow, steps: list[Step]) -> Pattern:
     links = ((earlier, position) for position, step in enumerate(own) for earlier, _, _ in step.follows)
     if not all(earlier < position and own[earlier].kind == "work" for earlier, position in links):
         raise ValueError("a step follows no earlier instruction")
-    return Pattern(row.kernel, row.chip, own, row.whole, row.unknown, tuple(Excerpt(*each) for each in row.excerpts))
+    return Pattern(row.kernel, row.chip, own, row.whole, row.unknown, row.excerpts)

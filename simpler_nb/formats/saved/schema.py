@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from simpler_nb.formats.upstream.deps import Count, Lengths
+from simpler_nb.machine.patterns import Excerpt, TileUse
 from simpler_nb.program.geometry.overlap import Overlap
 from simpler_nb.program.kernel import Core
 from simpler_nb.program.records import EdgeSource, TaskKind
@@ -107,25 +108,13 @@ class StopRow(Struct):
     access: tuple[int, Lengths, tuple[int, ...]] | None  # offset, shape, strides
 
 
-class TileRow(Struct, array_like=True):
-    role: Literal["read", "write", "update", "scratch"]
-    name: str
-    memory: str
-    tile: Count
-    start: int
-    nbytes: Count
-    rows: Count
-    width: Count
-    pitch: Count
-
-
 class StepRow(Struct, array_like=True):
     kind: Literal["work", "set", "wait", "barrier"]
     name: str
     pipe: str
     source: int | None
     channel: tuple[str, str, int] | None
-    tiles: list[TileRow]
+    tiles: tuple[TileUse, ...]
     follows: tuple[tuple[Count, bool, bool], ...]  # an earlier step, whether it wrote, and whether this one does
     tensor: str
     stores: bool
@@ -138,7 +127,7 @@ class PatternRow(Struct):
     steps: list[Count]  # among those of all patterns
     whole: bool
     unknown: tuple[str, ...]
-    excerpts: list[tuple[str, Count, tuple[str, ...]]]  # place, first line, lines
+    excerpts: tuple[Excerpt, ...]
     calls: Count
 
 

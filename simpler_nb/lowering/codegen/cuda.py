@@ -128,5 +128,5 @@ def _barrier_reasons(unrolled: Unrolled) -> dict[int, str]:
     for barrier, hazard in chosen.items():
         first, second = (unrolled.instances[position].op for position in (hazard.producer, hazard.consumer))
         between = " to ".join(f"{op.kind} (line {op.source.line})" for op in (first, second))
-        reasons[barrier] = f"{hazard.kind.upper()} on {unrolled.routine.names[hazard.storage]}, from {between}"
+        reasons[barrier] = f"{hazard.kind.upper()} on {hazard.name}, from {between}"
     return reasons

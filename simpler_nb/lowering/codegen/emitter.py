@@ -285,7 +285,10 @@ class Emitter(ABC):
         for origin, lane, length, limit in zip(op.origin, place, op.window_shape, op.tensor.shape, strict=True):
             index = " + ".join(part for part in (self._spell(origin), lane) if part != "0") or "0"
             low, high = origin.bounds
-            inside += [f"0 <= {index}"] * (low < 0) + [f"{index} < {limit}"] * (high + length > limit)
+            if low < 0:
+                inside.append(f"0 <= {index}")
+            if high + length > limit:
+                inside.append(f"{index} < {limit}")
             indices.append(index)
         return f"{self.names[op.tensor]}[{self._locators[op.tensor]}({', '.join(indices)})]", inside
 

@@ -73,8 +73,7 @@ def _unmet(schedule: Schedule, program: Program, needs: set[tuple[int, ...]]) ->
         position.append(len(steps))
         steps += [Step("work", task.name, pipes[task.index], task.source), *sets[task.index]]
     hazards = {Hazard(position[first], position[second], "raw"): (first, second) for first, second in needs}
-    faults = Ordering([Pattern("the plan", "streams", tuple(steps))], [list(hazards)]).faults()
-    return {hazards[fault] for _, fault in faults if isinstance(fault, Hazard)}
+    return {hazards[each] for each in Ordering(Pattern("the plan", "streams", tuple(steps)), list(hazards)).exposed()}
 
 
 def _wrong_sides(schedule: Schedule, plan: PlanProgram) -> Iterator[WrongSide]:

@@ -12,7 +12,6 @@ from msgspec import Struct
 from simpler_nb.lanes.clocks import order_lanes
 from simpler_nb.lanes.history import History
 from simpler_nb.lowering.offloading.work import READ, WRITE, Job
-from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.geometry.atoms import Atoms
 from simpler_nb.program.geometry.view import EXTERNAL, View
 from simpler_nb.program.reachability import Link
@@ -53,22 +52,21 @@ class Schedule(Struct, frozen=True, eq=False):
 
 
 def plan(recording: Program, jobs: Sequence[Job], streams: int) -> Schedule:
-    with collector_paused():
-        views: dict[int, dict[View, None]] = {view.buffer: {} for job in jobs if job.routine for view in job.views}
-        for job in jobs:
-            for view in job.views:
-                if view.buffer in views:
-                    views[view.buffer][view] = None
-        atoms = {buffer: Atoms(used, MAX_RUNS) for buffer, used in views.items()}
-        steps = _with_frees(_with_copies(recording, jobs, atoms))
-        needs = _hazards(steps, atoms)
-        promises = _user_edges(recording, steps)
-        for producer, consumer in promises:
-            needs[consumer].add(producer)
-        _choose_streams(steps, needs, streams)
-        lanes = [step.lane for step in steps]
-        needs[len(steps) - 1].update({lane: position for position, lane in enumerate(lanes[:-1])}.values())
-        waits = order_lanes(lanes, needs, {}, _trailing_frees(steps)).waits
+    views: dict[int, dict[View, None]] = {view.buffer: {} for job in jobs if job.routine for view in job.views}
+    for job in jobs:
+        for view in job.views:
+            if view.buffer in views:
+                views[view.buffer][view] = None
+    atoms = {buffer: Atoms(used, MAX_RUNS) for buffer, used in views.items()}
+    steps = _with_frees(_with_copies(recording, jobs, atoms))
+    needs = _hazards(steps, atoms)
+    promises = _user_edges(recording, steps)
+    for producer, consumer in promises:
+        needs[consumer].add(producer)
+    _choose_streams(steps, needs, streams)
+    lanes = [step.lane for step in steps]
+    needs[len(steps) - 1].update({lane: position for position, lane in enumerate(lanes[:-1])}.values())
+    waits = order_lanes(lanes, needs, {}, _trailing_frees(steps)).waits
     return Schedule(recording, streams, steps, atoms, tuple(waits), tuple(promises))
 
 

@@ -1,6 +1,7 @@
 """A recording as a list of jobs: where each one runs, and what it reads and writes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,10 @@ from msgspec import Struct
 
 from simpler_nb.program.geometry.elements import stand_ins
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import HostAccess, Program, Tag, TaskRecord
 from simpler_nb.program.text import listing
 from simpler_nb.tile.language.ir import GlobalTensor, Routine, clip, unroll
-from simpler_nb.tile.language.tracing import Tracer
+from simpler_nb.tile.language.tracing import tracer_of
 from simpler_nb.tile.sync.hazards import MAX_INSTANCES, count_instances
 
 READ, WRITE = 1, 2  # bits of a use; a write that may leave elements as they were has both
@@ -38,13 +38,10 @@ class Job(Struct, frozen=True, gc=False):
 class JobList:
     """`sides` says "host" or "device" for the tasks whose place is not left to us."""
 
-    def __init__(
-        self, program: Program, sides: Mapping[int, str], tracer_of: Callable[[Kernel], Tracer | None]
-    ) -> None:
+    def __init__(self, program: Program, sides: Mapping[int, str]) -> None:
         self.jobs: list[Job] = []
-        self._tracer_of = tracer_of
         self._traced: dict[Any, tuple[Routine, tuple[int, ...]] | None] = {}
-        self._uses: dict[Routine, tuple[int, ...]] = {}
+        self._uses_of = cache(lambda routine: tuple(_use_of(routine, tensor) for tensor in routine.tensors))
         stuck = []
         for op in program.ops:
             if isinstance(op, HostAccess):
@@ -87,11 +84,9 @@ class JobList:
         key = (kernel, places, *[(view.shape, view.strides, view.dtype) for view in views], *map(type, task.scalars))
         if key not in self._traced:
             self._traced[key] = None
-            if tracer := self._tracer_of(kernel):
+            if tracer := tracer_of(kernel):
                 routine = tracer.routine([*stand_ins(views), *task.scalars])
-                if routine not in self._uses:
-                    self._uses[routine] = tuple(_use_of(routine, tensor) for tensor in routine.tensors)
-                self._traced[key] = routine, self._uses[routine]
+                self._traced[key] = routine, self._uses_of(routine)
         return self._traced[key]
 
 

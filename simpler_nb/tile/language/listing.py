@@ -9,6 +9,7 @@ from simpler_nb.program.text import listing
 from simpler_nb.tile.language.ir import SYNCS, Affine, Body, Literal, LocalTile, Loop, Op, Operand, Routine
 from simpler_nb.tile.language.targets import pipe_of
 
+MOST_ROWS = 600  # of a listing in a card or a pane
 SYMBOLS = {
     "add": "+",
     "sub": "-",

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from math import gcd
 from typing import Any
 
+from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import SourceLine
 from simpler_nb.tile.language.arguments import signature_of
 from simpler_nb.tile.language.ir import (
@@ -86,6 +87,11 @@ class Tracer:
         steps = traceback.walk_tb(error.__traceback__)
         lines = [number for frame, number in steps if frame.f_code.co_filename == place and not is_ours(frame)]
         return line_at(place, lines[-1]) if lines else self._source
+
+
+def tracer_of(work: object) -> Tracer | None:
+    """Return the tracer behind a tile kernel, a compiled one, or the task kernel of either."""
+    return getattr(work.function if isinstance(work, Kernel) else work, "_tracer", None)
 
 
 Named = GlobalTensor | Scalar | LocalTile | Counter

@@ -9,9 +9,9 @@ from math import prod
 
 from msgspec import Struct
 
-from simpler_nb.lanes.history import HazardKind, History
+from simpler_nb.analysis.pipes import hazards as pipes
+from simpler_nb.lanes.history import History
 from simpler_nb.machine.chips import ISSUER
-from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.geometry.atoms import Atoms
 from simpler_nb.program.geometry.view import View
 from simpler_nb.tile.language.ir import (
@@ -40,12 +40,9 @@ class Instance(Struct, frozen=True, gc=False):
     iteration: Iteration
 
 
-class Hazard(Struct, frozen=True, gc=False):
-    """Two positions in a list of instances. With `one_thread`, each common element stays on one CUDA thread."""
+class Hazard(pipes.Hazard, frozen=True, kw_only=True):
+    """A hazard between two instances. With `one_thread`, each common element stays on one CUDA thread."""
 
-    producer: int
-    consumer: int
-    kind: HazardKind
     storage: LocalTile | GlobalTensor
     one_thread: bool
 
@@ -83,9 +80,8 @@ def unroll_for(routine: Routine, target: str) -> Unrolled:
     else:
         check_fits_core(routine, target)
         seen, ignored = routine, {op.id for op in routine.ops if op.kind == "barrier"}
-    with collector_paused():
-        instances = [Instance(op, iteration) for op, iteration in unroll(seen.body) if op.id not in ignored]
-        hazards = list(_find_hazards(seen, instances))
+    instances = [Instance(op, iteration) for op, iteration in unroll(seen.body) if op.id not in ignored]
+    hazards = list(_find_hazards(seen, instances))
     _check_grids(seen, instances, hazards)
     if target != "cuda":
         scalar = {op.id for op in seen.ops if op.kind == "iota" and pipe_of(op, seen) == ISSUER}
@@ -148,7 +144,10 @@ def _find_hazards(routine: Routine, instances: list[Instance]) -> Iterator[Hazar
             for kind, token in history.access(_Token(position, storage, layout), atoms, writes):
                 if token.position != position:
                     one_thread = layout is not None and layout == token.layout
-                    found[Hazard(token.position, position, kind, storage, one_thread)] = None
+                    name = routine.names[storage]
+                    found[Hazard(token.position, position, kind, name=name, storage=storage, one_thread=one_thread)] = (
+                        None
+                    )
         yield from found
 
 

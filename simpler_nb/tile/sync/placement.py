@@ -10,7 +10,6 @@ from msgspec import Struct
 
 from simpler_nb.lanes.clocks import Ordering, order_lanes
 from simpler_nb.machine.chips import EVENT_IDS, ISSUER, OVERLAPPING, PIPES
-from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.reachability import Link
 from simpler_nb.tile.language.ir import Iteration, Op, Routine, TileError
 from simpler_nb.tile.language.targets import pipe_of
@@ -48,9 +47,8 @@ def synchronise(routine: Routine, target: str) -> Routine:
         standing = {op.id for op in routine.ops if op.kind == "barrier"}
         insertions.update({_Insertion(at, "barrier"): None for at in _barrier_places(instances, links, standing)})
         return _inserted(routine, insertions)
-    with collector_paused():
-        pipes = _Pipes(unrolled)
-        flags = pipes.place_flags()
+    pipes = _Pipes(unrolled)
+    flags = pipes.place_flags()
     for flag in flags:
         for kind, position in (("set_flag", flag.producer), ("wait_flag", flag.consumer)):
             instance = instances[position]

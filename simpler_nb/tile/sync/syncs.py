@@ -39,7 +39,7 @@ def flags_of(routine: Routine) -> tuple[Sync, ...]:
         return f"line {end.op.source.line}" + (f" ({turn})" if turn else "")
 
     flags = []
-    for wait, raised in Ordering([trace_of(routine, instances, DEFAULT_TARGET)], [[]]).checker.set_of.items():
+    for wait, raised in Ordering(trace_of(routine, instances, DEFAULT_TARGET)).set_of.items():
         first, second = instances[raised], instances[wait]
         op = second.op
         text = f"flag {' to '.join(op.pipes)}, id {op.event}: {place(first)} → {place(second)}"

@@ -5,39 +5,44 @@ Sync ops are not tasks. They become the edges between the ops that they order.
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from simpler_nb.analysis.findings.report import ReportRecord
+from simpler_nb.analysis.inner import Inner, ListingPane
 from simpler_nb.analysis.pipes.edges import producers_of
 from simpler_nb.analysis.pipes.ordering import step_at
+from simpler_nb.analysis.pipes.problems import Examination
 from simpler_nb.analysis.rules.pipes import ASSUMPTION, finding_inside, obligations_of
 from simpler_nb.lanes.builder import LaneBuilder, copy_into
 from simpler_nb.machine.chips import BLOCK, PIPES
+from simpler_nb.machine.trace import Trace
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.geometry.view import View, row_major, subscript
-from simpler_nb.program.records import Arg, Program, Tag
+from simpler_nb.program.records import Arg, Tag
 from simpler_nb.tile.language.interpreter import execute, number
 from simpler_nb.tile.language.ir import SYNCS, GlobalTensor, LocalTile, Routine, clip
-from simpler_nb.tile.language.listing import FOLD_NAMES
+from simpler_nb.tile.language.listing import FOLD_NAMES, MOST_ROWS, rows
 from simpler_nb.tile.sync.edges import edge_groups
 from simpler_nb.tile.sync.hazards import Instance, Unrolled, spell_iteration
-from simpler_nb.tile.sync.trace import diagnosis_of, trace_of
+from simpler_nb.tile.sync.trace import trace_of
 
 _ON_CUDA = "A block has 128 threads, and element e of a tile belongs to thread e mod 128."
 
 
-class PipeProgram:
+class PipeProgram(Inner):
     """Builds the `program` of a tile kernel for one target. `values` are its arguments, or None if they are unknown."""
 
-    def __init__(self, unrolled: Unrolled, target: str, values: Sequence[Any] | None) -> None:
+    def __init__(
+        self, unrolled: Unrolled, target: str, values: Sequence[Any] | None, notes: Sequence[str] = ()
+    ) -> None:
         self.routine, self._unrolled, self._values = unrolled.routine, unrolled, values
         self._trace = trace = trace_of(unrolled.routine, unrolled.instances, target)
-        self._diagnosis = diagnosis_of(unrolled, trace)
+        self._diagnosis = Examination({trace: unrolled.hazards}).diagnosis()
         steps = {at: instance for at, instance in enumerate(unrolled.instances) if instance.op.kind not in SYNCS}
         self._task_of = {position: task for task, position in enumerate(steps)}
-        self.op_of_task = [instance.op.id for instance in steps.values()]
         used = {step_at(trace, position).pipe for position in steps}
         lanes = [lane for lane in (*PIPES[1:], PIPES[0], BLOCK) if lane in used]
         self._builder = LaneBuilder(target, lanes)
@@ -57,14 +62,23 @@ class PipeProgram:
                 [self._task_of[earlier] for earlier in producers[position]],
                 instance.op.source,
             )
-        self.program: Program = self._builder.program()
+        super().__init__(self._builder.program(), notes=notes)
 
-    def report(self) -> ReportRecord:
+    def check(self) -> ReportRecord:
         """Return the findings about sync, and about accesses outside a tensor."""
         found = (finding_inside(problem, self._trace, self._task_of) for problem in self._diagnosis.problems)
         groups = [*(finding.group() for finding in found), *edge_groups(self._unrolled, self._task_of)]
         surveyed = list(obligations_of([self._trace], {self._trace.kernel: self._diagnosis}))
         return ReportRecord(self.program, groups, surveyed, [_ON_CUDA if self._trace.chip == "cuda" else ASSUMPTION])
+
+    def pane(self, trace: Trace) -> ListingPane:
+        shown = list(islice(rows(self.routine), MOST_ROWS))
+        row_of = {row.op.id: number for number, row in enumerate(shown) if row.op}
+        cut = f" These are the first {MOST_ROWS} lines." if len(self.routine.ops) > MOST_ROWS else ""
+        note = f"Inserted sync is shaded. Each op takes one tick, which is no estimate of cycles.{cut}"
+        listing = [(row.code, row.note, row.inserted) for row in shown]
+        ops = (self._unrolled.instances[position].op.id for position in self._task_of)
+        return ListingPane("Listing", note, listing, [row_of.get(op, -1) for op in ops])
 
     def _place(self, tensor: GlobalTensor) -> None:
         """A tensor gets a buffer of its own, or a share of one with all those that it can affect."""

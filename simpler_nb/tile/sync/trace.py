@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-from simpler_nb.analysis.pipes import hazards
-from simpler_nb.analysis.pipes.problems import Diagnosis, diagnose_hazards
 from simpler_nb.machine.chips import BLOCK
 from simpler_nb.machine.patterns import Pattern, Step
 from simpler_nb.tile.language.ir import Op, Routine
 from simpler_nb.tile.language.targets import pipe_of
-from simpler_nb.tile.sync.hazards import Instance, Unrolled
+from simpler_nb.tile.sync.hazards import Instance
 
 
 def trace_of(routine: Routine, instances: Sequence[Instance], target: str) -> Pattern:
@@ -16,13 +14,6 @@ def trace_of(routine: Routine, instances: Sequence[Instance], target: str) -> Pa
     steps = {op.id: _step(op, routine, target) for op in {each.op.id: each.op for each in instances}.values()}
     own = tuple(steps[each.op.id] for each in instances if each.op.kind != "end")
     return Pattern(routine.name, target, own, language="tile")
-
-
-def diagnosis_of(unrolled: Unrolled, trace: Pattern) -> Diagnosis:
-    """Check the trace against the hazards that the kernel's tiles and tensors have."""
-    names = unrolled.routine.names
-    found = [hazards.Hazard(h.producer, h.consumer, h.kind, name=names[h.storage]) for h in unrolled.hazards]
-    return diagnose_hazards(trace, found)
 
 
 def _step(op: Op, routine: Routine, target: str) -> Step:
