@@ -40,6 +40,7 @@ class UnwrittenOutput(Diagnostic, frozen=True, kw_only=True):
         for buffer in program.buffers:
             if (
                 buffer.owner == EXTERNAL
+                and not buffer.inferred
                 and buffer.initial is None
                 and (gaps := facts.coverage.unwritten(buffer.whole)).any()
             ):
