@@ -9,7 +9,7 @@ from simpler_nb.machine.policy import Hold, Policy
 from simpler_nb.program.dtypes import Array, DType
 from simpler_nb.program.geometry.view import EXTERNAL, Buffer, Shape
 from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.records import Arg, EdgeRecord, Place, Predicate, Program, SourceLine, TaskRecord
+from simpler_nb.program.records import Arg, EdgeRecord, Predicate, Program, SourceLine, TaskRecord
 
 
 class LaneBuilder:
@@ -53,7 +53,7 @@ class LaneBuilder:
             manual=False,
             source=source,
             predicate=predicate,
-            place=Place(lane=lane),
+            lane=lane,
         )
         self.tasks.append(task)
 

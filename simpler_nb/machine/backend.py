@@ -8,6 +8,7 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from simpler_nb.machine import snapshots
 from simpler_nb.machine.accesses import Accesses
 from simpler_nb.machine.caller import Caller, CallHistory, Limit
 from simpler_nb.machine.config import Profile
@@ -16,7 +17,7 @@ from simpler_nb.machine.execution import Execution, Settings, schedule
 from simpler_nb.machine.executor import Executor
 from simpler_nb.machine.native import KernelStop
 from simpler_nb.machine.native_observer import NativeObserver
-from simpler_nb.machine.recording import RecordedDump, Recorder
+from simpler_nb.machine.recording import RecordedDump
 from simpler_nb.machine.reference import run_in_order
 from simpler_nb.program.dtypes import Array
 from simpler_nb.program.errors import KernelFailure
@@ -50,9 +51,9 @@ class Backend:
         program, caller = self._program, Caller(self._history, limit or self._limit)
         level = settings.dump_level if Profile.DUMP_ARGS in settings.profile else 0
 
-        def attempt() -> tuple[Recorder, Execution]:
-            recorder = Recorder(program, level, caller)
-            return recorder, schedule(program, settings, recorder)
+        def attempt() -> tuple[Executor, Execution]:
+            executor = _recorder(program, caller, level)
+            return executor, schedule(program, settings, executor)
 
         recorder, execution = caller.run(attempt)
         notes = tuple(
@@ -60,7 +61,9 @@ class Backend:
             "the real orchestration might have submitted other tasks."
             for access, value in recorder.changed_reads
         )
-        return replace(execution, dump=RecordedDump(recorder, partial(schedule, program, settings)), notes=notes)
+        return replace(
+            execution, dump=RecordedDump(program, recorder, partial(schedule, program, settings)), notes=notes
+        )
 
     def reference(self, limit: Limit | None = None) -> Reference:
         """Make the reference run, unless it has been made already."""
@@ -81,8 +84,8 @@ class Backend:
             return self._values_of(replace(self._intended, buffers=buffers), "brief").dump
 
     def _values_of(self, program: Program, limit: Limit) -> Reference:
-        recorder, failure = self._in_order(program, lambda program, caller: Recorder(program, 2, caller), limit)
-        return Reference(RecordedDump(recorder, partial(run_in_order, program)), failure)
+        recorder, failure = self._in_order(program, _recorder, limit)
+        return Reference(RecordedDump(program, recorder, partial(run_in_order, program)), failure)
 
     def _in_order(
         self, program: Program, make_executor: Callable[[Program, Caller], SomeExecutor], limit: Limit
@@ -101,6 +104,11 @@ class Backend:
         if failure is None or (isinstance(failure, KernelStop) and failure.kind == "unfinished"):
             self._limit = "brief"  # each kernel has had its full time once
         return executor, failure
+
+
+def _recorder(program: Program, caller: Caller, level: int = 2) -> Executor:
+    """Make an executor that keeps the values that a dump of this level holds."""
+    return Executor(program.tasks, program.buffers, caller, snapshots.Snapshots(level, snapshots.VALUE_BUDGET))
 
 
 def backend_for(program: Program, history: CallHistory | None = None) -> Backend | None:

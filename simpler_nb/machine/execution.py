@@ -12,7 +12,7 @@ from simpler_nb.machine.dump import Dump, NoDump
 from simpler_nb.machine.logged import Logged
 from simpler_nb.machine.orchestrator import Orchestrator
 from simpler_nb.machine.policy import Policy
-from simpler_nb.machine.runtimes import orchestrator_of
+from simpler_nb.machine.runtimes import ORCHESTRATORS
 from simpler_nb.machine.scheduler import DryExecutor, Scheduler
 from simpler_nb.machine.trace import EVENT, ScopeStat, Trace
 from simpler_nb.program.errors import KernelFailure, Refusal, spell_fault
@@ -74,7 +74,8 @@ def schedule(program: Program, settings: Settings, executor: DryExecutor | None 
     """Model the order of events. The result has no values, and no kernel runs unless the `executor` runs it."""
     executor, failure = executor or DryExecutor(), None
     scheduler = Scheduler(program, settings.machine, settings.policy, executor)
-    orchestrator = orchestrator_of(program)(scheduler, Profile.SCOPE_STATS in settings.profile)
+    runtime = ORCHESTRATORS.get(program.runtime, Orchestrator) if program.known.orchestration else Orchestrator
+    orchestrator = runtime(scheduler, Profile.SCOPE_STATS in settings.profile)
     try:
         scheduler.run(orchestrator.orchestrate())
     except (Refusal, KernelFailure) as error:

@@ -2,13 +2,12 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from itertools import chain
 
 from simpler_nb.machine.caller import Caller
 from simpler_nb.machine.memory import Heap, Memory
-from simpler_nb.machine.native import CallRecord, LaneCall, NativeCode, Passed, lanes_with, native_code
+from simpler_nb.machine.native import CallRecord, LaneCall, NativeCode, Passed, blocks_from, native_code
 from simpler_nb.machine.scheduler import DryExecutor
-from simpler_nb.machine.snapshots import Snapshots
+from simpler_nb.machine.snapshots import Page, Snapshots
 from simpler_nb.program.dtypes import Array, bits
 from simpler_nb.program.geometry.view import Buffer
 from simpler_nb.program.kernel import Kernel
@@ -23,7 +22,8 @@ class Executor(DryExecutor):
         self.memory.shared = any(native_code(kernel) for slots in {task.kernels for task in tasks} for kernel in slots)
         self.changed_reads: list[tuple[HostAccess, object]] = []
         self.at_once: dict[int, int] = {}  # for a task whose calls wait for each other, the blocks that ran together
-        self._tasks, self._buffers, self._snapshots = tasks, buffers, snapshots
+        self._tasks, self._buffers = tasks, buffers
+        self.snapshots = snapshots or Snapshots(0, 0, Page(range(0), range(0)))  # which keep nothing
         self._heaps: list[Heap] = []
         self._made: dict[int, set[int]] = {}  # the blocks that real kernels have run, of each task under way
         self._evicted: set[int] = set()  # buffers whose bytes now belong to another
@@ -51,8 +51,7 @@ class Executor(DryExecutor):
 
     def stage(self, task: TaskRecord) -> None:
         """It is dispatched before its producers have ended, and upstream dumps its inputs now."""
-        if snapshots := self._snapshots:
-            snapshots.stage(task, self.memory.array, self._evicted)
+        self.snapshots.stage(task, self.memory.array, self._evicted)
 
     def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None:
         if isinstance(kernel.function, NativeCode):
@@ -62,15 +61,13 @@ class Executor(DryExecutor):
         if task.index in self.at_once or self.caller.waits(task):
             self._call_together(task, arrays)
             return
-        if snapshots := self._snapshots:
-            snapshots.before(task, block, self.memory.array, self._evicted)
+        self.snapshots.before(task, block, self.memory.array, self._evicted)
         self.caller.call(task, kernel, arrays, block, lane)
 
     def _call_together(self, task: TaskRecord, arrays: list[Array]) -> None:
         if task.index not in self.at_once:
-            if snapshots := self._snapshots:
-                for block in range(task.blocks):
-                    snapshots.before(task, block, self.memory.array, self._evicted)
+            for block in range(task.blocks):
+                self.snapshots.before(task, block, self.memory.array, self._evicted)
             self.at_once[task.index] = self.caller.call_together(task, arrays)
 
     def call_native(self, task: TaskRecord, first: LaneCall, record: bool) -> list[CallRecord]:
@@ -81,12 +78,9 @@ class Executor(DryExecutor):
         tensors = self.passed(task)
 
         def blocks() -> Iterator[list[LaneCall]]:
-            for block in chain([first.block], range(task.blocks)):
-                if block not in made:
-                    made.add(block)
-                    if snapshots := self._snapshots:
-                        snapshots.before(task, block, self.memory.array, self._evicted)
-                    yield lanes_with(task, LaneCall(first.kernel, block, first.lane))
+            for lanes in blocks_from(task, first, made):
+                self.snapshots.before(task, lanes[0].block, self.memory.array, self._evicted)
+                yield lanes
 
         code = native_code(first.kernel)
         assert code is not None
@@ -107,8 +101,7 @@ class Executor(DryExecutor):
     def complete(self, task: TaskRecord) -> None:
         """Every kernel call of the task has returned."""
         self._made.pop(task.index, None)
-        if snapshots := self._snapshots:
-            snapshots.after(task, self.memory.array, self._evicted)
+        self.snapshots.after(task, self.memory.array, self._evicted)
         if self._evicted:
             for arg in task.args:
                 if arg.tag is not Tag.INPUT and arg.view and arg.view.buffer in self._evicted:
@@ -118,8 +111,7 @@ class Executor(DryExecutor):
         element = self.memory.array(access.view, access.writes)
         if access.writes:
             element[0] = access.value
-            if self._snapshots:
-                self._snapshots.forget(access.view.buffer, self._evicted)
+            self.snapshots.forget(access.view.buffer, self._evicted)
             if access.view.buffer in self._evicted:
                 self._keep_final(access.view.buffer)
         elif bits(element).tobytes() != access.value.tobytes():
@@ -145,6 +137,5 @@ class Executor(DryExecutor):
         self.memory.free(buffer)
 
     def _keep_final(self, index: int) -> None:
-        if self._snapshots:
-            buffer = self._buffers[index]
-            self._snapshots.final(buffer, self.memory.array(buffer.whole))
+        buffer = self._buffers[index]
+        self.snapshots.final(buffer, self.memory.array(buffer.whole))

@@ -107,26 +107,23 @@ def call_on_copies(task: TaskRecord, arrays: Sequence[Array], wanted: Iterable[i
     slot, kernel = next((slot, kernel) for slot, kernel in enumerate(task.kernels) if kernel)
     code, made = native_code(kernel), set[int]()
     assert code is not None
-
-    def blocks(first: int) -> Iterator[list[LaneCall]]:
-        for block in chain([first], range(task.blocks)):
-            if block not in made:
-                made.add(block)
-                yield lanes_with(task, LaneCall(kernel, block, int(slot == 2)))
-
     for block in wanted:
         if block not in made:
-            code.run_on_copies(task, arrays, blocks(block))
+            code.run_on_copies(task, arrays, blocks_from(task, LaneCall(kernel, block, int(slot == 2)), made))
+
+
+def blocks_from(task: TaskRecord, first: LaneCall, made: set[int]) -> Iterator[list[LaneCall]]:
+    """Give the real kernels of the first call's block, then those of each other block, and add each to `made`.
+
+    The lanes of one block start together, since they may share a FIFO.
+    """
+    slots = list(zip(task.kernels, (0, 0, 1), strict=True)) if task.kind == "mix" else [(first.kernel, first.lane)]
+    slots.sort(key=lambda slot: slot != (first.kernel, first.lane))
+    for block in chain([first.block], range(task.blocks)):
+        if block not in made:
+            made.add(block)
+            yield [LaneCall(kernel, block, lane) for kernel, lane in slots if kernel and native_code(kernel)]
 
 
 def is_native(task: TaskRecord) -> bool:
     return task.runs_kernel and all(native_code(kernel) for kernel in task.kernels if kernel)
-
-
-def lanes_with(task: TaskRecord, first: LaneCall) -> list[LaneCall]:
-    """The real kernels of one block, which start together since they may share a FIFO."""
-    if task.kind != "mix":
-        return [first]
-    slots = zip(task.kernels, (0, 0, 1), strict=True)
-    lanes = [LaneCall(kernel, first.block, lane) for kernel, lane in slots if kernel and native_code(kernel)]
-    return sorted(lanes, key=lambda call: call != first)

@@ -13,10 +13,9 @@ from simpler_nb.program.spelling import located, spell_element
 class Orchestrator:
     """Has no rings and no limits: every task exists from the start. This is how pipes, streams and captures run.
 
-    A runtime is a subclass in a module of `runtimes`, with a `name`.
+    A runtime is a subclass in a module of `runtimes`.
     """
 
-    name = ""
     presubmitted = True
 
     def __init__(self, scheduler: Scheduler, keep_scope_stats: bool = False) -> None:

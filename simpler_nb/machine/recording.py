@@ -12,8 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from simpler_nb.machine import snapshots
-from simpler_nb.machine.caller import Caller
 from simpler_nb.machine.dump import AFTER, BEFORE, Dump, Record, Unknown, roles_of
 from simpler_nb.machine.executor import Executor
 from simpler_nb.machine.snapshots import AFTER_COMPLETION, FINAL, STAGED, Key, Page, Snapshots
@@ -25,22 +23,12 @@ from simpler_nb.program.records import Program
 _PAGES_HELD = 2
 
 
-class Recorder(Executor):
-    """An executor that keeps the values that a dump of this level holds."""
-
-    def __init__(self, program: Program, level: int, caller: Caller) -> None:
-        self.program, self.budget = program, snapshots.VALUE_BUDGET
-        self.kept = Snapshots(level, self.budget)
-        super().__init__(program.tasks, program.buffers, caller, self.kept)
-
-
 class RecordedDump(Dump):
-    """What `recorder` kept of a finished run. `drive` must do the same to a fresh executor whenever it is called."""
+    """What `executor` kept of a finished run. `drive` must do the same to a fresh executor whenever it is called."""
 
-    def __init__(self, recorder: Recorder, drive: Callable[[Executor], object]) -> None:
-        self._program, self._budget, self._drive = recorder.program, recorder.budget, drive
-        self._snapshots, self._memory = recorder.kept, recorder.memory
-        self._caller = recorder.caller
+    def __init__(self, program: Program, executor: Executor, drive: Callable[[Executor], object]) -> None:
+        self._program, self._caller, self._drive = program, executor.caller, drive
+        self._snapshots, self._memory, self._budget = executor.snapshots, executor.memory, executor.snapshots.budget
         self._pages: dict[Page, Snapshots] = {}
 
     @property
@@ -115,7 +103,7 @@ class RecordedDump(Dump):
 
         Each page's first task comes with the blocks to a page, which are fewer than all if one task needs more room.
         """
-        starts, filled, room = [(self._snapshots.first_dropped, sys.maxsize)], 0, max(self._budget // 4, 1)
+        starts, filled, room = [(self._snapshots.first_dropped, sys.maxsize)], 0, max(int(self._budget) // 4, 1)
         for task, nbytes in sorted(self._snapshots.dropped_bytes.items()):
             if filled and filled + nbytes > room:
                 starts.append((task, sys.maxsize))

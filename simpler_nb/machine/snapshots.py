@@ -32,7 +32,7 @@ class Snapshots:
     """Keeps the values of the page `wanted` (all, by default). A large view that has not changed is stored once."""
 
     def __init__(self, level: int, budget: float, wanted: Page | None = None) -> None:
-        self.level = level
+        self.level, self.budget = level, budget
         self.finals: dict[int, Snapshot] = {}
         self.dropped_bytes: Counter[int] = Counter()
         self.first_dropped = sys.maxsize  # the lowest task that has only a checksum for some value

@@ -20,7 +20,6 @@ from simpler_nb.program.kernel import NO_KERNELS, Slots
 from simpler_nb.program.known import Known
 from simpler_nb.program.recording import OpenGraph, fits
 from simpler_nb.program.records import (
-    PLACE_OF_KIND,
     PLAIN_LAUNCH,
     ROOT_SCOPE,
     Allocation,
@@ -229,7 +228,6 @@ class Builder:
             early=launch.early,
             tagged_at=tagged_at,
             replayed=replayed,
-            place=PLACE_OF_KIND[kind],
         )
         self.tasks.append(task)
         self.ops.append(task)

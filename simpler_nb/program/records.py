@@ -184,17 +184,8 @@ class Place(Struct, frozen=True, gc=False):
     """
 
     chip: int = 0  # the rank, in a program for several chips
-    core: Literal["aic", "aiv", "mix"] | None = None
+    core: TaskKind | None = None
     lane: int = -1  # position in Program.lanes
-
-
-PLACE_OF_KIND: Mapping[TaskKind, Place] = {
-    "aic": Place(core="aic"),
-    "aiv": Place(core="aiv"),
-    "mix": Place(core="mix"),
-    "dummy": Place(),
-    "alloc": Place(),
-}
 
 
 class TaskRecord(Struct, frozen=True, eq=False):
@@ -221,7 +212,12 @@ class TaskRecord(Struct, frozen=True, eq=False):
     tagged_at: tuple[SourceLine, ...] = ()  # in C++, the line that adds each argument, where that is known
     fatal: Fatal | None = None  # it stands for the call at which the orchestration ends, and is never submitted
     replayed: Replayed | None = None
-    place: Place = Place()
+    chip: int = 0
+    lane: int = -1
+
+    @property
+    def place(self) -> Place:
+        return Place(self.chip, self.kind if self.runs_kernel and self.lane < 0 else None, self.lane)
 
     @property
     def ring(self) -> int:

@@ -24,7 +24,6 @@ from simpler_nb.program.ids import id_label
 from simpler_nb.program.kernel import NO_KERNELS, Kernel, Slots
 from simpler_nb.program.known import NOTHING_KNOWN
 from simpler_nb.program.records import (
-    PLACE_OF_KIND,
     Arg,
     EdgeRecord,
     EdgeSource,
@@ -208,7 +207,6 @@ class Assembler:
             blocks=row.block_num,
             inferred=is_alloc,
             early=row.early_dispatch,
-            place=PLACE_OF_KIND[kind],
         )
 
     def _fits_a_slot(self, task: int, life: Life) -> bool:

@@ -8,17 +8,7 @@ from simpler_nb.formats.recover.assemble import SUB_GRAPH, TAGS
 from simpler_nb.formats.upstream.deps import Deps, TaskRow
 from simpler_nb.program.ids import LOCAL_MASK, MAX_NODES, RING_SHIFT
 from simpler_nb.program.kernel import Slots
-from simpler_nb.program.records import (
-    PLACE_OF_KIND,
-    Arg,
-    EdgeRecord,
-    Op,
-    Program,
-    Replayed,
-    TaskKind,
-    TaskRecord,
-    renumbered,
-)
+from simpler_nb.program.records import Arg, EdgeRecord, Op, Program, Replayed, TaskKind, TaskRecord, renumbered
 
 Launcher = Callable[[tuple[int, ...] | None], tuple[str, TaskKind, Slots]]
 
@@ -66,4 +56,4 @@ def _node(graph: TaskRecord, index: int, row: TaskRow, launch: Launcher) -> Task
     node = TaskRecord(
         index, row.task_id, name, kind, kernels, args, (), edges, graph.producers, (), (), graph.scope, graph.manual
     )
-    return replace(node, inferred=True, replayed=Replayed(True), place=PLACE_OF_KIND[kind])
+    return replace(node, inferred=True, replayed=Replayed(True))

@@ -19,9 +19,7 @@ def recorded_trace(program: Program, timing: Swimlane, tasks: Array, skipped: se
     first, last = np.full(total, np.inf), np.full(total, -np.inf)
     np.minimum.at(first, tasks, calls["start"].copy())  # unaligned columns take a slow path
     np.maximum.at(last, tasks, calls["end"].copy())
-    submitted = np.array(
-        [timing.submitted.get(task.id, np.nan) for task in program.tasks] if timing.submitted else [np.nan] * total
-    )
+    submitted = np.array([timing.submitted.get(task.id, np.nan) for task in program.tasks])
 
     done, ready, freed_by = last.tolist(), np.nan_to_num(submitted).tolist(), [NONE] * total
     for task in program.tasks:

@@ -51,11 +51,6 @@ def lay_out(deps: Deps, stats: ScopeStats | None, where: str, notes: list[str], 
 
 def _in_dependency_order(deps: Deps, where: str, problems: list[str]) -> list[TaskRow]:
     """Also drops, from `deps`, the edges that lead nowhere or close a cycle."""
-    position = {row.task_id: at for at, row in enumerate(deps.tasks)}
-    if len(position) == len(deps.tasks) and all(
-        position.get(edge.pred, -1) < position.get(edge.succ, -1) for edge in deps.edges
-    ):
-        return deps.tasks
     by_id: dict[int, TaskRow] = {}
     if twice := [id_label(row.task_id) for row in deps.tasks if by_id.setdefault(row.task_id, row) is not row]:
         problems.append(f"{where}: duplicate `task_id` {listing(twice)}; only the first row of each is used.")
@@ -170,8 +165,8 @@ def _with_allocs(rows: list[TaskRow], allocs: set[int], edges: list[EdgeRow], tr
 def _nest(rows: list[TaskRow], allocs: set[int], tree: _Tree, inferred: bool) -> Arrangement | None:
     """None if the order of the tasks would enter a scope twice. Scopes without tasks are left out."""
     layout = Arrangement(rows, allocs, [], [ROOT_SCOPE], [])
-    manual = {tree.scope_of_id[row.task_id] for row in rows if row.scope != "auto" and row.scope.lower() == "manual"}
-    numbers, stack, sources = {0: 0}, [0], dict[str, SourceLine | None]()
+    manual = {tree.scope_of_id[row.task_id] for row in rows if row.scope.lower() == "manual"}
+    numbers, stack = {0: 0}, [0]
     for at, row in enumerate(rows):
         if (scope := tree.scope_of_id[row.task_id]) != stack[-1]:
             entering = []
@@ -183,8 +178,7 @@ def _nest(rows: list[TaskRow], allocs: set[int], tree: _Tree, inferred: bool) ->
             for scope in reversed(entering):
                 if scope in numbers:
                     return None
-                site, numbers[scope] = tree.sites[scope], len(layout.scopes)
-                source = sources[site] if site in sources else sources.setdefault(site, _source(site))
+                source, numbers[scope] = _source(tree.sites[scope]), len(layout.scopes)
                 layout.scopes.append(
                     Scope(numbers[scope], numbers[stack[-1]], len(stack), scope in manual, source, inferred)
                 )

@@ -23,7 +23,6 @@ from simpler_nb.program.geometry.view import Buffer, View
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.known import Known
 from simpler_nb.program.records import (
-    PLACE_OF_KIND,
     Arg,
     EdgeRecord,
     Fatal,
@@ -53,29 +52,30 @@ def is_ours(text: bytes) -> bool:
         return False
 
 
-def read_own_file(file: File, deps: Deps | None) -> Execution:
-    """Refuses a file that no longer describes the deps.json beside it."""
+def read_versioned(file: File, schema: type[Item], format_name: str, version: int) -> Item:
+    """Decode one of our own files, unless a later release wrote it."""
     text = file.text()
     header = decode(text, Header, file.name)
-    if header.format != FORMAT or header.version != VERSION:
+    if header.format != format_name or header.version != version:
         problem = f"`version` {header.version} of {header.format!r} is not known to this release"
         raise BadFile(f"{file.name}: {problem}, so only upstream's files are read. Upgrade simpler_nb.")
-    saved = decode(text, Saved, file.name)
+    return decode(text, schema, file.name)
+
+
+def read_own_file(file: File, deps: Deps | None) -> Execution:
+    return restore(read_versioned(file, Saved, FORMAT, VERSION), file.name, deps)
+
+
+def restore(saved: Saved, name: str, deps: Deps | None = None) -> Execution:
+    """Refuses a file that does not fit together, or no longer describes the deps.json beside it."""
     try:
         execution = _Restorer(saved).execution()
-        expected = msgspec.convert(deps_json(execution.program, execution.trace), Deps, strict=False)
-    except (LookupError, ValueError, OverflowError) as error:
-        raise BadFile(f"{file.name} is inconsistent ({error}), so only upstream's files are read.") from None
-    if deps is not None and graph_of(deps) != graph_of(expected):
-        raise BadFile(f"{file.name} describes another graph than deps.json does, so only upstream's files are read.")
-    return execution
-
-
-def restore(saved: Saved, name: str) -> Execution:
-    try:
-        return _Restorer(saved).execution()
+        expected = deps and msgspec.convert(deps_json(execution.program, execution.trace), Deps, strict=False)
     except (LookupError, ValueError, OverflowError) as error:
         raise BadFile(f"{name} is inconsistent ({error}), so only upstream's files are read.") from None
+    if deps and expected and graph_of(deps) != graph_of(expected):
+        raise BadFile(f"{name} describes another graph than deps.json does, so only upstream's files are read.")
+    return execution
 
 
 class _Restorer:
@@ -143,7 +143,6 @@ class _Restorer:
             self._source(row.source),
             *launch,
             early=row.early,
-            place=PLACE_OF_KIND[row.kind],
             tagged_at=tuple(_at(self._sources, line) for line in row.tagged_at),
             replayed=Replayed(part.is_node, part.nodes, None, part.recorded, part.frozen, part.diverges)
             if part

@@ -13,8 +13,8 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from simpler_nb.formats.files import BadFile, File, decode
-from simpler_nb.formats.saved.reader import restore
+from simpler_nb.formats.files import BadFile, File
+from simpler_nb.formats.saved.reader import read_versioned, restore
 from simpler_nb.formats.saved.schema import Header, Saved
 from simpler_nb.formats.saved.writer import saved_form
 from simpler_nb.formats.upstream.deps import Deps
@@ -89,12 +89,7 @@ class SceneFile(Struct, frozen=True):
 
 
 def read_scene_file(file: File) -> SceneFile:
-    text = file.text()
-    header = decode(text, Header, file.name)
-    if header.format != FORMAT or header.version != VERSION:
-        problem = f"`version` {header.version} of {header.format!r} is not known to this release"
-        raise BadFile(f"{file.name}: {problem}, so only upstream's files are read. Upgrade simpler_nb.")
-    record = decode(text, SceneRecord, file.name)
+    record = read_versioned(file, SceneRecord, FORMAT, VERSION)
     if not (record.rtol >= 0 and record.atol >= 0):
         raise BadFile(f"{file.name}: `rtol` and `atol` must not be negative, so only upstream's files are read.")
     execution = restore(record.traced, file.name)
@@ -116,12 +111,7 @@ def make_room(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
 
 
-def begin(
-    folder: Path,
-    record: SceneRecord,
-    program: Program,
-    golden: Mapping[str, Array],
-) -> None:
+def begin(folder: Path, record: SceneRecord, program: Program, golden: Mapping[str, Array]) -> None:
     for path in (folder / name for name in (*_UPSTREAMS, LOG, GOLDEN)):
         shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
     (folder / NAME).write_bytes(msgspec.json.encode(record))

@@ -10,14 +10,7 @@ from simpler_nb.formats.saved.schema import FORMAT, VERSION, BufferRow, HostRow,
 from simpler_nb.machine.execution import Execution
 from simpler_nb.program.dtypes import UPSTREAM_NAME
 from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import (
-    Op,
-    Program,
-    Scope,
-    ScopeEnd,
-    SourceLine,
-    TaskRecord,
-)
+from simpler_nb.program.records import Op, Program, Scope, ScopeEnd, SourceLine, TaskRecord
 from simpler_nb.program.source_text import by_file, unchanged_text
 
 MAX_INITIAL_BYTES = 16 << 20

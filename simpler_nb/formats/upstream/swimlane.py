@@ -1,7 +1,6 @@
 """Timing files, today's and older ones, as rows in microseconds with the junk set aside."""
 
 from collections import Counter
-from itertools import chain
 from typing import Annotated
 
 import numpy as np
@@ -93,12 +92,8 @@ def _from_ticks(file: File, raw: _TimingFile) -> tuple[Swimlane, Counter[str]]:
     metadata, listed = raw.metadata or _Metadata(), raw.aicore_tasks or []
     if not 0 < metadata.clock_freq_hz < 1e15:
         raise BadFile(f"{file.name}: `metadata.clock_freq_hz` must be a positive number.")
-    try:
-        (width,) = set(map(len, listed))
-        table = np.fromiter(chain.from_iterable(listed), np.uint64).reshape(-1, width)[:, :5].reshape(len(listed), 5)
-    except (ValueError, OverflowError):
-        table = np.array([row[:5] for row in listed if len(row) >= 5 and min(row) >= 0 and max(row) <= _U64], np.uint64)
-        table = table.reshape(-1, 5)
+    rows = [row[:5] for row in listed if len(row) >= 5 and min(row) >= 0 and max(row) <= _U64]
+    table = np.array(rows, np.uint64).reshape(-1, 5)
     junk = Counter({"malformed": len(listed) - len(table)})
     scale, calls = 1e6 / metadata.clock_freq_hz, np.zeros(len(table), CALL)
     calls["core"], calls["task"] = np.minimum(table[:, 0], MAX_CORES), table[:, 1]

@@ -7,14 +7,12 @@ from simpler_nb.machine.trace import NONE, RingSizes
 from simpler_nb.program.inference import entries_added, entries_removed
 from simpler_nb.program.records import HostAccess, Scope, TaskRecord
 from simpler_nb.program.spelling import located
-from simpler_nb.program.target import HOST_RUNTIME
 from simpler_nb.program.text import byte_size
 
 _NO_RECLAIM = "host_build_graph reclaims nothing during a run, so scopes do not help."
 
 
 class HostOrchestrator(Orchestrator):
-    name = HOST_RUNTIME
     presubmitted = False
 
     def __init__(self, scheduler: Scheduler, keep_scope_stats: bool = False) -> None:
@@ -70,6 +68,3 @@ class HostOrchestrator(Orchestrator):
         if length > (most := self.program.target.limits.host_ready_queue):
             problem = f"becomes ready while its queue holds {most:,} tasks. Use fewer tasks, with more blocks."
             raise refuse(task, 104, f"{located(task)} {problem}")
-
-
-RUNTIME = HostOrchestrator

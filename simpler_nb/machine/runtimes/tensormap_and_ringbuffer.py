@@ -15,22 +15,13 @@ from simpler_nb.machine.staging import Staging
 from simpler_nb.machine.trace import NONE, RingSizes, ScopeStat
 from simpler_nb.program.errors import Refusal
 from simpler_nb.program.inference import entries_added, entries_removed
-from simpler_nb.program.records import (
-    ROOT_SCOPE,
-    HostAccess,
-    Scope,
-    ScopeEnd,
-    SourceLine,
-    TaskRecord,
-)
-from simpler_nb.program.target import RING_RUNTIME
+from simpler_nb.program.records import ROOT_SCOPE, HostAccess, Scope, ScopeEnd, SourceLine, TaskRecord
 from simpler_nb.program.text import byte_size
 
 SUBMIT_TICKS = 0.125
 
 
 class RingOrchestrator(Orchestrator):
-    name = RING_RUNTIME
     presubmitted = False
 
     def __init__(self, scheduler: Scheduler, keep_scope_stats: bool = False) -> None:
@@ -181,6 +172,3 @@ class RingOrchestrator(Orchestrator):
             pool = (ring.links.freed + 1, ring.links.taken + 1)
             stat = ScopeStat(site, phase, scope.depth, number, *window, *heap, *pool, self._tensormap_used)
             self.scope_stats.append(stat)
-
-
-RUNTIME = RingOrchestrator

@@ -1,26 +1,12 @@
 """Cuts a buffer into atoms: sets of elements that each of some views holds either whole or not at all."""
 
 from collections.abc import Iterable, Sequence
-from math import inf, prod
+from math import inf
 
 import numpy as np
 
-from simpler_nb.program.dtypes import Array
+from simpler_nb.program.geometry.spans import Spans, runs_of
 from simpler_nb.program.geometry.view import Buffer, View, subscript
-
-
-def _runs_of(view: View, most: float) -> tuple[Array, int] | None:
-    """Where each unbroken run of the view's elements starts, and how long they all are. None for over `most` runs."""
-    axes = sorted((stride, length) for length, stride in zip(view.shape, view.strides, strict=True) if length != 1)
-    width = 1
-    while axes and axes[0][0] == width and axes[0][1]:
-        width *= axes.pop(0)[1]
-    if prod(length for _, length in axes) > most:
-        return None
-    starts = np.array([view.offset])
-    for stride, length in reversed(axes):
-        starts = np.add.outer(starts, np.arange(length) * stride).ravel()
-    return starts, width
 
 
 def enclosing(view: View) -> View:
@@ -33,7 +19,7 @@ class Atoms:
     __slots__ = ("_cuts", "_labels", "count", "of", "widened")
 
     def __init__(self, views: Iterable[View], most_runs: float = inf) -> None:
-        exact = {view: _runs_of(view, most_runs) for view in dict.fromkeys(views)}
+        exact = {view: runs_of(view, most_runs) for view in dict.fromkeys(views)}
         self.widened = {view for view, runs in exact.items() if runs is None}
         covered = {view: runs or (np.array([view.offset]), view.extent) for view, runs in exact.items()}
         self._cuts = np.unique(np.concatenate([starts + end for starts, w in covered.values() for end in (0, w)]))
@@ -51,17 +37,7 @@ class Atoms:
     def as_views(self, atoms: Sequence[int], buffer: Buffer) -> list[View]:
         """Exactly these atoms, with runs of one width and pitch gathered into two-dimensional views."""
         borders = np.flatnonzero(np.diff(np.isin(self._labels, atoms), prepend=False))
-        merged = self._cuts[borders].reshape(-1, 2).tolist()
-        row = buffer.whole.strides[0]
-        if len(merged) == 1 and not merged[0][0] % row and not merged[0][1] % row:
-            return [subscript(buffer.whole, slice(merged[0][0] // row, merged[0][1] // row))]
-        blocks: list[list[int]] = []  # start, width, rows, pitch
-        for start, stop in merged:
-            first, width, rows, pitch = blocks[-1] if blocks else (0, 0, 0, 0)
-            if stop - start == width and (rows == 1 or start == first + rows * pitch):
-                blocks[-1] = [first, width, rows + 1, pitch if rows > 1 else start - first]
-            else:
-                blocks.append([start, stop - start, 1, stop - start])
-        return [
-            View(buffer.index, start, (rows, width), (pitch, 1), buffer.dtype) for start, width, rows, pitch in blocks
-        ]
+        edges, row = self._cuts[borders], buffer.whole.strides[0]
+        if len(edges) == 2 and not (edges % row).any():
+            return [subscript(buffer.whole, slice(*(edges // row).tolist()))]
+        return Spans(edges * buffer.dtype.itemsize).as_views(buffer.whole)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from math import inf, prod
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,25 +78,19 @@ class Spans:
 
     def as_views(self, like: View) -> list[View]:
         """Plain views of the same buffer and dtype. Runs of one length at one pitch become the rows of one view."""
-        if not self:
-            return []
-        size, views = like.dtype.itemsize, []
-        edges = (self.rounded(size).edges // size).tolist()
-        starts, lengths = edges[::2], [end - start for start, end in zip(edges[::2], edges[1::2], strict=True)]
-        first = 0
-        while first < len(starts):
-            last, pitch = first, starts[min(first + 1, len(starts) - 1)] - starts[first]
-            while last + 1 < len(starts) and (lengths[last + 1], starts[last + 1] - starts[last]) == (
-                lengths[first],
-                pitch,
-            ):
-                last += 1
-            shape, strides = (
-                ((last - first + 1, lengths[first]), (pitch, 1)) if last > first else ((lengths[first],), (1,))
-            )
-            views.append(View(like.buffer, starts[first], shape, strides, like.dtype))
-            first = last + 1
-        return views
+        blocks: list[tuple[int, int, int, int]] = []  # start, width, rows, pitch
+        for start, stop in (self.rounded(like.dtype.itemsize).edges // like.dtype.itemsize).reshape(-1, 2).tolist():
+            first, width, rows, pitch = blocks[-1] if blocks else (0, 0, 0, 0)
+            if stop - start == width and (rows == 1 or start == first + rows * pitch):
+                blocks[-1] = first, width, rows + 1, pitch if rows > 1 else start - first
+            else:
+                blocks.append((start, stop - start, 1, stop - start))
+        return [
+            View(like.buffer, start, (rows, width), (pitch, 1), like.dtype)
+            if rows > 1
+            else View(like.buffer, start, (width,), (1,), like.dtype)
+            for start, width, rows, pitch in blocks
+        ]
 
     def over(self, view: View) -> Mask:
         """The elements of a view whose first byte is in the set."""
@@ -117,14 +112,21 @@ def _covered(edges: NDArray[np.int64], times: int) -> NDArray[np.int64]:
     return places[np.diff(depth >= times, prepend=False)]
 
 
+def runs_of(view: View, most: float = inf) -> tuple[NDArray[np.int64], int] | None:
+    """Return where each unbroken run of the view's elements starts, and how long they all are; None for over `most`."""
+    axes = sorted((stride, length) for length, stride in zip(view.shape, view.strides, strict=True) if length != 1)
+    width = 1
+    while axes and axes[0][0] == width and axes[0][1]:
+        width *= axes.pop(0)[1]
+    if prod(length for _, length in axes) > most:
+        return None
+    starts = np.array([view.offset], np.int64)
+    for stride, length in reversed(axes):
+        starts = np.add.outer(starts, np.arange(length) * stride).ravel()
+    return starts, width
+
+
 @lru_cache(maxsize=256)
 def _edges_of(view: View) -> NDArray[np.int64]:
-    if not view.size:
-        return np.zeros(0, np.int64)
-    run, starts = 1, np.zeros(1, np.int64)
-    for stride, length in sorted(zip(view.strides, view.shape, strict=True)):
-        if stride == run and starts.size == 1:
-            run *= length
-        elif length > 1:
-            starts = np.add.outer(np.arange(length) * stride, starts).reshape(-1)
-    return _covered(np.stack([starts, starts + run], axis=1).reshape(-1) * view.dtype.itemsize, 1)
+    starts, width = runs_of(view) or (np.zeros(0, np.int64), 0)
+    return _covered(np.stack([starts, starts + width], axis=1).reshape(-1) * view.dtype.itemsize, 1)
