@@ -33,7 +33,7 @@ from simpler_nb.machine.sources import Sources
 from simpler_nb.notebook.cells import Cell
 from simpler_nb.notebook.ledger import Ledger
 from simpler_nb.notebook.source import SourceLines
-from simpler_nb.program.builder import Builder, Mark
+from simpler_nb.program.builder import Builder
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import as_dtype
 from simpler_nb.program.errors import KernelFailure, Refusal
@@ -341,31 +341,26 @@ class Graph(Subject):
         cell: Cell | None,
     ) -> Task:
         ledger, source = self._ledger, self._sources.of(sys._getframe(2))
-        builder, handles = ledger.builder, ledger.handles
-        before = len(builder.ops), len(builder.buffers), len(handles)
-        try:
-            record = builder.submit(str(name), kind, kernels, tensors, scalars, launch, source)
-            handles.append(Task(record, builder.buffers, ledger, cell))
-        except BaseException as error:
-            self._recover(error, *before)
-            raise
-        return handles[-1]
+
+        def submit() -> Task:
+            record = ledger.builder.submit(str(name), kind, kernels, tensors, scalars, launch, source)
+            ledger.handles.append(Task(record, ledger.builder.buffers, ledger, cell))
+            return ledger.handles[-1]
+
+        return self._whole(submit)
 
     def _whole(self, operation: Callable[..., Result], *args: object) -> Result:
-        before = len(self._ledger.builder.ops), len(self._ledger.builder.buffers), len(self._ledger.handles)
+        """Do an operation wholly or not at all, even if the stop button interrupts it."""
+        ledger = self._ledger
+        before, tasks = ledger.builder.mark, len(ledger.handles)
         try:
             return operation(*args)
-        except BaseException as error:
-            self._recover(error, *before)
-            raise
-
-    def _recover(self, error: BaseException, ops: int, buffers: int, tasks: int) -> None:
-        """An operation happens wholly or not at all, even if the stop button interrupts it."""
-        ledger = self._ledger
-        if isinstance(error, Refusal | KernelFailure):
+        except (Refusal, KernelFailure) as error:
             raise public_error(error, ledger.handles) from error.__cause__
-        if not isinstance(error, ValueError | TypeError):  # those are raised before anything changes
-            ledger.restore(ledger.builder.program, Mark(ops, buffers), ledger.handles[:tasks])
+        except BaseException as error:
+            if not isinstance(error, ValueError | TypeError):  # those are raised before anything changes
+                ledger.restore(ledger.builder.program, before, ledger.handles[:tasks])
+            raise
 
     @contextmanager
     def _scope(self, manual: bool, source: SourceLine) -> Iterator[None]:

@@ -89,7 +89,6 @@ class Tensor(Handle):
 
 
 class Tagged:
-    __slots__ = ("_arg", "_tensor")
     _tag: ClassVar[Tag]
 
     def __init__(self, tensor: Tensor, manual_dep: bool = False) -> None:
@@ -107,28 +106,24 @@ class Tagged:
 class Input(Tagged):
     """Read only. Waits for the tensor's creator and for earlier writers; later writers do not wait for it."""
 
-    __slots__ = ()
     _tag = Tag.INPUT
 
 
 class InOut(Tagged):
     """Read and written. Waits for earlier writers, and later readers wait for it."""
 
-    __slots__ = ()
     _tag = Tag.INOUT
 
 
 class Output(Tagged):
     """An existing tensor, written only. Later readers wait for it, but it waits for no writer but the creator."""
 
-    __slots__ = ()
     _tag = Tag.OUTPUT
 
 
 class NoDep(Tagged):
     """Passed without a declared access. Waits only for the tensor's creator."""
 
-    __slots__ = ()
     _tag = Tag.NO_DEP
 
     def __init__(self, tensor: Tensor) -> None:
@@ -141,8 +136,6 @@ class New:
     With `manual_dep`, tasks that are given the whole tensor neither look it up nor register it.
     """
 
-    __slots__ = ("_allocation",)
-
     def __init__(
         self,
         shape: int | Iterable[int],
@@ -153,9 +146,10 @@ class New:
     ) -> None:
         element_type = as_dtype(dtype)
         initial = None if fill is None else as_element(fill, element_type, "fill")
-        self._allocation = Allocation(
-            _new_shape(shape), element_type, None if name is None else str(name), initial, bool(manual_dep)
-        )
+        if min(lengths := as_shape(shape)) < 0:
+            raise ValueError(f"A shape has no negative lengths; got {lengths}.")
+        label = None if name is None else str(name)
+        self._allocation = Allocation(lengths, element_type, label, initial, bool(manual_dep))
 
     def __repr__(self) -> str:
         return f"New({self._allocation.shape}, {dtype_label(self._allocation.dtype)!r})"
@@ -174,11 +168,3 @@ def as_element(value: Any, dtype: DType, what: str) -> Array:
     if not fits:
         raise ValueError(f"{what} is {value!r}, which {dtype_label(dtype)} cannot hold.")
     return element
-
-
-def _new_shape(shape: int | Iterable[int]) -> Shape:
-    lengths = as_shape(shape)
-    for length in lengths:
-        if length < 0:
-            raise ValueError(f"A shape has no negative lengths; got {lengths}.")
-    return lengths

@@ -15,7 +15,7 @@ from simpler_nb.machine.policy import Policy
 from simpler_nb.machine.runtimes import ORCHESTRATORS
 from simpler_nb.machine.scheduler import DryExecutor, Scheduler
 from simpler_nb.machine.trace import EVENT, ScopeStat, Trace
-from simpler_nb.program.errors import KernelFailure, Refusal, spell_fault
+from simpler_nb.program.errors import KernelFailure, Refusal
 from simpler_nb.program.message import Message
 from simpler_nb.program.records import Program
 
@@ -83,10 +83,7 @@ def schedule(program: Program, settings: Settings, executor: DryExecutor | None 
         culprit = "the orchestration" if program.tasks[error.task].fatal else "its kernel"
         headline = f"{culprit} failed." if code is None else f"code {code}, {program.target.fault_name(code)}."
         scheduler.log.say(events.FAULT, error.task, headline, program.tasks[error.task].source)
-        message = (
-            spell_fault(error.code, error.explanation, program.target) if isinstance(error, Refusal) else str(error)
-        )
-        failure = Failure(error.task, message, code, error)
+        failure = Failure(error.task, str(error), code, error)
     stats = None if orchestrator.scope_stats is None else tuple(orchestrator.scope_stats)
     dump = NoDump("this is a modelled order of tasks, with no values")
     return Execution(program, _trace(orchestrator), dump, settings, failure, stats)

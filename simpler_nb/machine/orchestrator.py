@@ -36,18 +36,13 @@ class Orchestrator:
             self.scheduler.admit(task, self.scheduler.unfinished(task.producers))
 
     def heap_bytes_of(self, task: TaskRecord) -> int:
-        nbytes = 0
-        for output in task.outputs:
-            nbytes += self.program.buffers[output].nbytes
-        return nbytes
+        return sum([self.program.buffers[output].nbytes for output in task.outputs])
 
     def check_fatal(self, task: TaskRecord) -> None:
-        if fatal := task.fatal:
-            raise (
-                refuse(task, fatal.code, fatal.explanation)
-                if fatal.code
-                else KernelFailure(fatal.explanation, task.index)
-            )
+        if (fatal := task.fatal) and fatal.code:
+            raise refuse(task, fatal.code, fatal.explanation)
+        if fatal:
+            raise KernelFailure(fatal.explanation, task.index)
 
     def check_sync_start(self, task: TaskRecord) -> None:
         room = self.scheduler.machine.clusters * (2 if task.kind == "aiv" else 1)

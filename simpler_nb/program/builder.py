@@ -52,7 +52,7 @@ from simpler_nb.program.validation import (
 HEAP_ALIGNMENT = DEFAULT_TARGET.limits.heap_alignment
 
 
-class Mark(Struct, frozen=True):
+class Mark(Struct, frozen=True, gc=False):
     """A point in a Program's growth."""
 
     ops: int

@@ -123,8 +123,7 @@ class Assembler:
     ) -> tuple[int, ...]:
         """Fill in the views of the task's OUTPUT arguments. A task's outputs lie in argument order."""
         task_id = self._layout.rows[index].task_id
-        if len(owned) > 1:
-            owned = sorted(owned, key=lambda life: life.address)
+        owned = sorted(owned, key=lambda life: life.address)
         if task_id in self._layout.allocs:
             args += [Arg(Tag.NEW, buffers[life.index].whole) for life in owned]
             return tuple([life.index for life in owned])
@@ -136,18 +135,8 @@ class Assembler:
             if row and (life is None or _fits(row, life)):
                 shape, number = row.shape or (1,), life.index if life else len(buffers)
                 nbytes = -(-math.prod(shape) * row.element_type.itemsize // HEAP_ALIGNMENT) * HEAP_ALIGNMENT
-                buffers[number : number + 1] = [
-                    Buffer(
-                        number,
-                        None,
-                        shape,
-                        row.element_type,
-                        nbytes,
-                        index,
-                        inferred=True,
-                        address=life.address if life else 0,
-                    )
-                ]
+                made = Buffer(number, None, shape, row.element_type, nbytes, index, inferred=True)
+                buffers[number : number + 1] = [replace(made, address=life.address) if life else made]
             elif life:
                 number = life.index
             else:
@@ -255,16 +244,8 @@ def _buffer(life: Life) -> Buffer:
     view, nbytes = life.view, life.nbytes
     assert view is not None
     size = nbytes // view.dtype.itemsize if life.owner == EXTERNAL else life.end
-    return Buffer(
-        life.index,
-        None,
-        _shape(view.strides, size, life.owner != EXTERNAL),
-        view.dtype,
-        nbytes,
-        life.owner,
-        inferred=True,
-        address=life.address,
-    )
+    shape = _shape(view.strides, size, life.owner != EXTERNAL)
+    return Buffer(life.index, None, shape, view.dtype, nbytes, life.owner, inferred=True, address=life.address)
 
 
 @lru_cache(maxsize=4096)

@@ -2,7 +2,6 @@
 
 import re
 
-import msgspec
 from msgspec import Struct
 
 from simpler_nb.formats.files import BadFile, File, decode
@@ -29,17 +28,14 @@ class ScopeStats(Struct):
 def read_scope_stats(file: File, problems: list[str]) -> ScopeStats:
     first, _, rest = re.sub(rb"\r\n?", b"\n", file.text()).strip().partition(b"\n")
     header = decode(first, _Header, f"{file.name}, line 1")
-    complete = not (header.fatal or header.dropped)
+    complete, lines = not (header.fatal or header.dropped), []
     try:
-        lines = msgspec.json.Decoder(ScopeStat, strict=False).decode_lines(rest)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        lines = []
-        try:
-            for number, line in enumerate(rest.split(b"\n"), 2):
-                lines += [decode(line, ScopeStat, f"{file.name}, line {number}")] if line.strip() else []
-        except BadFile as error:
-            problems.append(f"{error} The lines before it are used.")
-            complete = False
+        for number, line in enumerate(rest.split(b"\n"), 2):
+            if line.strip():
+                lines.append(decode(line, ScopeStat, f"{file.name}, line {number}"))
+    except BadFile as error:
+        problems.append(f"{error} The lines before it are used.")
+        complete = False
     sizes = dict(enumerate(header.heap_max))
     reused = any(
         line.heap_end > sizes.get(line.ring, line.heap_end) or line.heap_end < line.heap_start for line in lines
