@@ -1,6 +1,7 @@
 """`offload`: a recorded graph as a plan of allocs, copies, kernels and waits, on a host and its streams."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -70,18 +71,16 @@ class Step:
         return f"<Step {self.index} on {self.lane}: {self.name}>"
 
 
+@dataclass(frozen=True)
 class Wait:
     """`consumer` waits for `producer`: through an "event" between streams, or as a "host_wait"."""
 
-    def __init__(self, producer: Step, consumer: Step) -> None:
-        self.producer, self.consumer = producer, consumer
-        self.kind: Literal["event", "host_wait"] = "host_wait" if consumer._record.lane == HOST else "event"
+    producer: Step
+    consumer: Step
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Wait) and (self.producer, self.consumer) == (other.producer, other.consumer)
-
-    def __hash__(self) -> int:
-        return hash((self.producer, self.consumer))
+    @property
+    def kind(self) -> Literal["event", "host_wait"]:
+        return "host_wait" if self.consumer._record.lane == HOST else "event"
 
     def __repr__(self) -> str:
         ends = (f"{step.name} (step {step.index}, {step.lane})" for step in (self.consumer, self.producer))

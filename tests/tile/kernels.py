@@ -7,8 +7,7 @@ import numpy as np
 from simpler_nb import tile as tl
 from simpler_nb.analysis.pipes.problems import Examination
 from simpler_nb.analysis.rules.pipes import finding_of
-from simpler_nb.tile.sync.hazards import unroll_for
-from simpler_nb.tile.sync.trace import trace_of
+from simpler_nb.tile.sync.hazards import trace_of, unroll_for
 
 
 def adder(slots=2, rows=32, columns=128):

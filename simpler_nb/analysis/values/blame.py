@@ -12,10 +12,9 @@ from msgspec.structs import replace
 
 from simpler_nb.analysis.values.case import Case, Judged, Lead, possible, shown
 from simpler_nb.analysis.values.difference import Difference, wrong_elements
+from simpler_nb.analysis.values.hazard_leads import race_leads, stale_leads
 from simpler_nb.analysis.values.input_leads import input_leads, unwritten_leads
 from simpler_nb.analysis.values.orchestration_leads import orchestration_leads
-from simpler_nb.analysis.values.race_leads import race_leads
-from simpler_nb.analysis.values.stale_leads import stale_leads
 from simpler_nb.analysis.values.tolerance import DEFAULTS, coarsest_float
 from simpler_nb.analysis.values.verdict import FINAL, Blame, Item
 from simpler_nb.analysis.values.writers import inputs_of

@@ -4,14 +4,15 @@ Loops are unrolled, which makes loop-carried and slot hazards exact at any dista
 slot, or the elements of a tensor that all loads and stores treat alike.
 """
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from math import prod
 
 from msgspec import Struct
 
 from simpler_nb.analysis.pipes import hazards as pipes
 from simpler_nb.lanes.history import History
-from simpler_nb.machine.chips import ISSUER
+from simpler_nb.machine.chips import BLOCK, ISSUER
+from simpler_nb.machine.patterns import Pattern, Step
 from simpler_nb.program.geometry.atoms import Atoms
 from simpler_nb.program.geometry.view import View
 from simpler_nb.tile.language.ir import (
@@ -95,6 +96,26 @@ def unroll_for(routine: Routine, target: str) -> Unrolled:
         free = hazard.one_thread or hazard.storage in seen.constants or _parting_loop(seen, instances, hazard) in launch
         (unrolled.harmless if free else unrolled.hazards).append(hazard)
     return unrolled
+
+
+def trace_of(routine: Routine, instances: Sequence[Instance], target: str) -> Pattern:
+    """Return the instruction trace that the pipe checker takes. It has a step for each instance but the end."""
+    steps = {op.id: _step(op, routine, target) for op in {each.op.id: each.op for each in instances}.values()}
+    own = tuple(steps[each.op.id] for each in instances if each.op.kind != "end")
+    return Pattern(routine.name, target, own, language="tile")
+
+
+def _step(op: Op, routine: Routine, target: str) -> Step:
+    if op.kind in ("set_flag", "wait_flag"):
+        source, destination = op.pipes
+        channel = source, destination, op.event
+        if op.kind == "set_flag":
+            return Step("set", op.kind, source, op.source, channel, implied=op.inserted)
+        return Step("wait", op.kind, destination, op.source, channel, implied=op.inserted)
+    if op.kind in ("pipe_barrier", "barrier"):
+        return Step("barrier", op.kind, op.pipes[0] if op.pipes else BLOCK, op.source, implied=op.inserted)
+    pipe, written = BLOCK if target == "cuda" else pipe_of(op, routine), op.out or op.tensor
+    return Step("work", op.kind, pipe, op.source, tensor=routine.names[written] if written else "", stores=True)
 
 
 def check_size(routine: Routine) -> None:

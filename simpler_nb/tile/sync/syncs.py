@@ -8,8 +8,7 @@ from simpler_nb.program.records import SourceLine
 from simpler_nb.tile.language.ir import Op, Routine, unroll
 from simpler_nb.tile.language.listing import spell_sync
 from simpler_nb.tile.language.targets import DEFAULT_TARGET
-from simpler_nb.tile.sync.hazards import Instance, check_size, spell_iteration
-from simpler_nb.tile.sync.trace import trace_of
+from simpler_nb.tile.sync.hazards import Instance, check_size, spell_iteration, trace_of
 
 
 class Sync(Struct, frozen=True):

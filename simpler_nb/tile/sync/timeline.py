@@ -26,8 +26,7 @@ from simpler_nb.tile.language.interpreter import execute, number
 from simpler_nb.tile.language.ir import SYNCS, GlobalTensor, LocalTile, Routine, clip
 from simpler_nb.tile.language.listing import FOLD_NAMES, MOST_ROWS, rows
 from simpler_nb.tile.sync.edges import edge_groups
-from simpler_nb.tile.sync.hazards import Instance, Unrolled, spell_iteration
-from simpler_nb.tile.sync.trace import trace_of
+from simpler_nb.tile.sync.hazards import Instance, Unrolled, spell_iteration, trace_of
 
 _ON_CUDA = "A block has 128 threads, and element e of a tile belongs to thread e mod 128."
 
