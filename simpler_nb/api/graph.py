@@ -36,13 +36,12 @@ from simpler_nb.notebook.source import SourceLines
 from simpler_nb.program.builder import Builder
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import as_dtype
-from simpler_nb.program.errors import KernelFailure, Refusal
+from simpler_nb.program.errors import KernelFailure, Refusal, SceneError
 from simpler_nb.program.geometry.view import as_index, as_shape
 from simpler_nb.program.kernel import NO_KERNELS, Slots
 from simpler_nb.program.lazy import Prefix
 from simpler_nb.program.records import PLAIN_LAUNCH, Launch, SourceLine, TaskKind, kernel_name_of, kind_of
 from simpler_nb.program.text import count
-from simpler_nb.scenes.errors import SceneError
 
 if TYPE_CHECKING:
     from simpler_nb.display.cards.live import LiveGraph

@@ -27,9 +27,9 @@ from simpler_nb.machine.config import Machine, Profile
 from simpler_nb.machine.dump import Dump
 from simpler_nb.machine.execution import Execution, Settings, schedule
 from simpler_nb.program.dtypes import Array
+from simpler_nb.program.errors import SceneError
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.scenes.description import Judgement, Selection
-from simpler_nb.scenes.errors import SceneError
 from simpler_nb.scenes.interpreter import find_python
 from simpler_nb.scenes.opening import Opened, find_scene, judge, open_scene, run_upstream
 

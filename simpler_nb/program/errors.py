@@ -1,4 +1,4 @@
-"""The two ways in which work stops early. The public Fault and KernelError add the task's handle and the run."""
+"""The ways in which work stops early. The public Fault and KernelError add the task's handle and the run."""
 
 from simpler_nb.program.target import DEFAULT_TARGET, Target
 
@@ -25,6 +25,10 @@ class KernelFailure(Exception):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+class SceneError(ValueError):
+    """A scene cannot be opened or used. The message says what to do."""
 
 
 def fault_name(code: int) -> str:

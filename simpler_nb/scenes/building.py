@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from simpler_nb.machine.build_cache import BuildCache, Compilation
 from simpler_nb.machine.sources import Sources
+from simpler_nb.program.errors import SceneError
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.scenes.description import Description
-from simpler_nb.scenes.errors import SceneError
 from simpler_nb.scenes.kernels import RealKernel
 from simpler_nb.scenes.lines import Lines
 from simpler_nb.scenes.toolchain import Toolchain, first_error, first_message
@@ -50,7 +50,7 @@ def build(description: Description, progress: Progress) -> Build:
     for source, job in sources:
         code = None
         if library := built[job].path:
-            lines = Lines(str(library), source.source, description.checkout)
+            lines = Lines(str(library), source.source, description.checkout.folders)
             code = RealKernel(source.name, str(library), str(built[runner].path), lines, chip, built[job].sources)
         else:
             notes.append(

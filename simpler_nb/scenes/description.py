@@ -1,5 +1,6 @@
 """What the worker says of a scene: its sources, how upstream would compile them, and its arguments."""
 
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -31,6 +32,11 @@ class Checkout(Struct, frozen=True):
     kernel_compiler: str
     kernel_flags: dict[str, list[str]]
     kernel_includes: list[str]
+
+    @property
+    def folders(self) -> tuple[Path, ...]:
+        """Where upstream's own source lies, as opposed to the user's."""
+        return Path(self.root, "src"), Path(self.root, "simpler_setup"), Path(self.isa)
 
 
 class KernelSource(Struct, frozen=True):

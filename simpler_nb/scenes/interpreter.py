@@ -10,10 +10,10 @@ from pathlib import Path
 
 import msgspec
 
+from simpler_nb.program.errors import SceneError
 from simpler_nb.program.text import byte_size
 from simpler_nb.scenes.child import Child, spell_status
 from simpler_nb.scenes.description import Arguments, Complaint, Description, Exited, Judgement, Selection
-from simpler_nb.scenes.errors import SceneError
 
 Answer = Description | Arguments | Judgement
 

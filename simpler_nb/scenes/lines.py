@@ -8,10 +8,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from simpler_nb.machine.build_cache import cache_folder
+from simpler_nb.program.errors import SceneError
 from simpler_nb.program.records import SourceLine
 from simpler_nb.program.source_text import read_lines
-from simpler_nb.scenes.description import Checkout
-from simpler_nb.scenes.errors import SceneError
 
 _PLACE = re.compile(r"(.+):(\d+)(?: \(discriminator \d+\))?")
 
@@ -19,9 +18,9 @@ _PLACE = re.compile(r"(.+):(\d+)(?: \(discriminator \d+\))?")
 class Lines:
     """The text of `source` is read at once, since it may be edited while the library is still in use."""
 
-    def __init__(self, library: str, source: str, checkout: Checkout) -> None:
+    def __init__(self, library: str, source: str, upstream: Sequence[Path]) -> None:
         self._library, self._source = library, os.path.normpath(source)
-        roots = (Path(checkout.root, "src"), Path(checkout.root, "simpler_setup"), Path(checkout.isa), cache_folder())
+        roots = (*upstream, cache_folder())
         self._foreign = tuple(f"{root}{os.sep}" for each in roots for root in (each, each.resolve()))
         self._by_address: dict[int, list[tuple[str, int]]] = {0: []}
         self._texts: dict[str, list[str]] = {}

@@ -19,13 +19,13 @@ from simpler_nb.machine.sources import Sources
 from simpler_nb.program.builder import Builder
 from simpler_nb.program.collector import collector_paused
 from simpler_nb.program.dtypes import Array, as_dtype, bits
+from simpler_nb.program.errors import SceneError
 from simpler_nb.program.geometry.view import as_shape
 from simpler_nb.program.kernel import Kernel
 from simpler_nb.program.records import Program, Tag
 from simpler_nb.program.target import DEFAULT_TARGET
 from simpler_nb.scenes.building import Progress, build
 from simpler_nb.scenes.description import Arguments, Description, Judgement, Selection, TensorPlace
-from simpler_nb.scenes.errors import SceneError
 from simpler_nb.scenes.interpreter import WorkerDied, ask
 from simpler_nb.scenes.tracing import trace
 from simpler_nb.scenes.worker import unknown_version

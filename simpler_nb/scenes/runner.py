@@ -12,8 +12,8 @@ from simpler_nb.machine.native import Passed, Touched
 from simpler_nb.machine.patterns import MOST_STEPS_KEPT, Pattern
 from simpler_nb.machine.shared_heap import shared_heap
 from simpler_nb.machine.watchdog import time_limit
+from simpler_nb.program.errors import SceneError
 from simpler_nb.scenes.child import Child, words
-from simpler_nb.scenes.errors import SceneError
 from simpler_nb.scenes.messages import DTYPE_NUMBERS, Message
 from simpler_nb.scenes.patterns import Recording
 

@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 
 from simpler_nb.machine.build_cache import BuildCache, Compilation
+from simpler_nb.program.errors import SceneError
 from simpler_nb.scenes.description import Description, KernelSource
-from simpler_nb.scenes.errors import SceneError
 from simpler_nb.scenes.instrumenting import instrumented_headers
 
 SHIMS = Path(__file__).with_name("shims")

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from simpler_nb.machine.watchdog import time_limit
 from simpler_nb.program.builder import Builder
+from simpler_nb.program.errors import SceneError
 from simpler_nb.scenes import messages
 from simpler_nb.scenes.building import Build
 from simpler_nb.scenes.child import Child, words
 from simpler_nb.scenes.description import Description
-from simpler_nb.scenes.errors import SceneError
 from simpler_nb.scenes.lines import Lines
 from simpler_nb.scenes.names import argument_lines, output_names
 from simpler_nb.scenes.transcript import CallSite, Transcript
@@ -22,7 +22,7 @@ def trace(
     request += [builder.rings, clusters, time_limit(), len(builder.buffers)]
     for buffer in builder.buffers:
         request += [messages.DTYPE_NUMBERS[buffer.dtype], len(buffer.shape), *buffer.shape]
-    lines = Lines(str(built.orchestration), description.orchestration, description.checkout)
+    lines = Lines(str(built.orchestration), description.orchestration, description.checkout.folders)
     child = Child([str(built.tracer)])
     try:
         child.send(words(*request, len(scalars), *scalars))

@@ -11,7 +11,7 @@ from simpler_nb.machine.caller import CallHistory
 from simpler_nb.machine.reference import LiveReference
 from simpler_nb.program.builder import Builder
 from simpler_nb.program.dtypes import Array, DType
-from simpler_nb.program.errors import KernelFailure, Refusal
+from simpler_nb.program.errors import KernelFailure, Refusal, SceneError
 from simpler_nb.program.geometry.view import EXTERNAL, View
 from simpler_nb.program.kernel import NO_KERNELS, Kernel, Slots
 from simpler_nb.program.records import (
@@ -30,7 +30,6 @@ from simpler_nb.program.records import (
 )
 from simpler_nb.scenes import messages
 from simpler_nb.scenes.crashes import spell_signal
-from simpler_nb.scenes.errors import SceneError
 from simpler_nb.scenes.messages import DTYPES, OPERATORS, TAGS
 from simpler_nb.scenes.replayed import ReplayedGraphs
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from simpler_nb.api.capture import Capture, open_capture
 from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.scene import Scene, scene
+from simpler_nb.program.errors import SceneError
 from simpler_nb.program.text import listing
-from simpler_nb.scenes.errors import SceneError
 
 if TYPE_CHECKING:
     from simpler_nb.display.debugger.widget import Debugger

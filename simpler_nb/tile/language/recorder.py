@@ -156,7 +156,7 @@ def user_frame() -> FrameType:
 
 
 def is_ours(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith("simpler_nb.tile.")
+    return str(frame.f_globals.get("__name__")).startswith((f"{__package__}.", "simpler_nb.tile."))
 
 
 def user_line() -> SourceLine:
