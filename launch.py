@@ -25,7 +25,7 @@ WHEELS_ONLY = ["--only-binary", ":all:", "--no-binary", "simpler-nb"]
 def install(extras: str) -> None:
     """Bring .venv up to date; does nothing while pyproject.toml and the JupyterLab extension are unchanged."""
     stamp = VENV / f"installed-{extras or 'base'}"
-    copied = [ROOT / "pyproject.toml", *sorted((ROOT / "simpler_nb/notebook/extension").rglob("*.js*"))]
+    copied = [ROOT / "pyproject.toml", *sorted((ROOT / "simpler_nb/frontends/notebook/extension").rglob("*.js*"))]
     wanted = hashlib.sha256(b"".join([*map(Path.read_bytes, copied), bytes(ROOT)])).hexdigest()
     if stamp.exists() and stamp.read_text() == wanted:
         return

@@ -5,17 +5,17 @@ Everything else is internal.
 """
 
 from simpler_nb.api.capture import Capture
-from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.graph import Graph
 from simpler_nb.api.loading import load
-from simpler_nb.api.report import Report
+from simpler_nb.api.results.comparison import Comparison
+from simpler_nb.api.results.report import Report
 from simpler_nb.api.run import Fault, KernelError, Run
 from simpler_nb.api.scene import Scene, scene
 from simpler_nb.api.task import Edge, Task
 from simpler_nb.api.tensor import InOut, Input, New, NoDep, Output
-from simpler_nb.machine.config import Machine, Profile
-from simpler_nb.machine.runtimes import runtimes
-from simpler_nb.program.kernel import Mix, kernel
+from simpler_nb.model.kernel import Mix, kernel
+from simpler_nb.simulator.machine import Machine, Profile
+from simpler_nb.simulator.runtimes import runtimes
 
 __all__ = [
     "Capture",

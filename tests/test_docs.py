@@ -7,7 +7,7 @@ import pytest
 
 import simpler_nb as snb
 from simpler_nb import examples, lowering, tile
-from simpler_nb.program.target import DEFAULT_TARGET
+from simpler_nb.targets.target import DEFAULT_TARGET
 
 ROOT = Path(__file__).parent.parent
 PAGES = {page.name: page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}

@@ -13,16 +13,16 @@ from msgspec import Struct
 
 from simpler_nb.analysis.check.witness import Witness, witness
 from simpler_nb.analysis.findings.report import ReportRecord
-from simpler_nb.machine.backend import Backend, execute
-from simpler_nb.machine.dump import Unknown
-from simpler_nb.machine.execution import Execution, Settings
-from simpler_nb.machine.policy import Policy
-from simpler_nb.machine.replay import dumped_arguments
-from simpler_nb.machine.trace import Trace
-from simpler_nb.program.dtypes import Array
-from simpler_nb.program.geometry.elements import aliased_copies
-from simpler_nb.program.kernel import Kernel, SelfLimited
-from simpler_nb.program.records import Program, TaskRecord
+from simpler_nb.backends.backend import Backend, execute
+from simpler_nb.backends.dumped_arguments import dumped_arguments
+from simpler_nb.model.dtypes import Array
+from simpler_nb.model.dump import Unknown
+from simpler_nb.model.geometry.elements import aliased_copies
+from simpler_nb.model.kernel import Kernel, SelfLimited
+from simpler_nb.model.program import Program, TaskRecord
+from simpler_nb.model.trace import Trace
+from simpler_nb.simulator.execution import Execution, Settings
+from simpler_nb.simulator.policy import Policy
 
 _MOST_WITNESSES = 4
 

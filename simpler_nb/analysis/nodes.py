@@ -3,12 +3,12 @@
 import numpy as np
 from msgspec.structs import replace
 
-from simpler_nb.machine import events
-from simpler_nb.machine.dump import Dump, Record
-from simpler_nb.machine.execution import Execution
-from simpler_nb.machine.trace import Trace
-from simpler_nb.program.geometry.view import EXTERNAL
-from simpler_nb.program.records import Program, TaskRecord, renumbered
+from simpler_nb.model import events
+from simpler_nb.model.dump import Dump, Record
+from simpler_nb.model.geometry.view import EXTERNAL
+from simpler_nb.model.program import Program, TaskRecord, renumbered
+from simpler_nb.model.trace import Trace
+from simpler_nb.simulator.execution import Execution
 
 
 class _DumpOfNodes(Dump):

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.analysis.values.twins import Twins
-from simpler_nb.machine.execution import Execution
-from simpler_nb.program.text import count, listing
+from simpler_nb.analysis.values.matching import Twins
+from simpler_nb.simulator.execution import Execution
+from simpler_nb.support.text import count, listing
 
 _MOST_CHANGES = 3
 

@@ -8,18 +8,18 @@ from msgspec.structs import replace
 
 from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.inner import Inner, ListingPane
-from simpler_nb.analysis.pipes.edges import producers_of
-from simpler_nb.analysis.pipes.hazards import Hazard
-from simpler_nb.analysis.pipes.ordering import END, step_at
-from simpler_nb.analysis.pipes.problems import diagnoses, positions_of
 from simpler_nb.analysis.rules.pipes import ASSUMPTION, PipeFinding, finding_inside, finding_of, obligations_of
-from simpler_nb.lanes.builder import LaneBuilder
-from simpler_nb.machine.chips import PIPES
-from simpler_nb.machine.patterns import CallPatterns, Pattern, Step, TileUse
-from simpler_nb.machine.trace import Trace
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.known import Known
-from simpler_nb.program.records import Arg, Tag, TaskRecord
+from simpler_nb.analysis.sync.edges import producers_of
+from simpler_nb.analysis.sync.hazards import Hazard
+from simpler_nb.analysis.sync.lane_builder import LaneBuilder
+from simpler_nb.analysis.sync.ordering import END, step_at
+from simpler_nb.analysis.sync.problems import diagnoses, positions_of
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.instructions import CallPatterns, Pattern, Step, TileUse
+from simpler_nb.model.known import Known
+from simpler_nb.model.program import Arg, Tag, TaskRecord
+from simpler_nb.model.trace import Trace
+from simpler_nb.targets.chips import PIPES
 
 MOST_SHOWN = 20_000  # steps of one call
 _TAGS = {"read": Tag.INPUT, "write": Tag.OUTPUT, "update": Tag.INOUT, "scratch": Tag.OUTPUT}

@@ -5,15 +5,15 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from simpler_nb.analysis.findings.roles import Roles
+from simpler_nb.analysis.findings.buffer_names import Roles
 from simpler_nb.analysis.rules.false_edges import false_edges_by_key
 from simpler_nb.analysis.timing.chain import PARTS, Part, between_blocks, chain_of, charged_to_rings, stretches_of
 from simpler_nb.analysis.timing.suggestions import MOST_EDGE_GROUPS, FalseEdges, Suggestion, suggestions
 from simpler_nb.analysis.timing.usage import CoreUse, by_kernel, core_use
 from simpler_nb.analysis.timing.what_if import Change, Replayer
 from simpler_nb.analysis.values.writers import Writers
-from simpler_nb.machine.backend import Backend
-from simpler_nb.program.text import count
+from simpler_nb.backends.backend import Backend
+from simpler_nb.support.text import count
 
 SIMULATOR = "A simulator's times are those of its host's threads. They do not predict a device's."
 

@@ -2,11 +2,11 @@
 
 from simpler_nb.analysis.inner import Inner, inner_of, nesting_of
 from simpler_nb.analysis.real_pipes import RealPipes
-from simpler_nb.machine.backend import Backend
-from simpler_nb.machine.execution import Execution
-from simpler_nb.machine.native import is_native
-from simpler_nb.machine.patterns import CallPatterns
-from simpler_nb.program.records import TaskRecord
+from simpler_nb.backends.backend import Backend
+from simpler_nb.backends.native.interface import is_native
+from simpler_nb.model.instructions import CallPatterns
+from simpler_nb.model.program import TaskRecord
+from simpler_nb.simulator.execution import Execution
 
 
 def can_step_into(execution: Execution, backend: Backend | None, task: TaskRecord) -> bool:

@@ -10,12 +10,12 @@ from simpler_nb.analysis.inner import Nesting
 from simpler_nb.api.run import Fault
 from simpler_nb.api.task import Task
 from simpler_nb.api.tensor import New, Tagged, Tensor
-from simpler_nb.notebook.ledger import Ledger
-from simpler_nb.program.dtypes import UPSTREAM_NAME
-from simpler_nb.program.geometry.elements import stand_ins
-from simpler_nb.program.geometry.view import View, as_index, row_major
-from simpler_nb.program.kernel import Kernel, Mix, Slots, slots_of
-from simpler_nb.program.records import COMPARISONS, Allocation, Arg, Launch, Predicate, Remade
+from simpler_nb.frontends.notebook.history import Ledger
+from simpler_nb.model.dtypes import UPSTREAM_NAME
+from simpler_nb.model.geometry.elements import stand_ins
+from simpler_nb.model.geometry.view import View, as_index, row_major
+from simpler_nb.model.kernel import Kernel, Mix, Slots, slots_of
+from simpler_nb.model.program import COMPARISONS, Allocation, Arg, Launch, Predicate, Remade
 
 Tensors = list[Arg | Allocation]
 After = Task | Iterable[Task]

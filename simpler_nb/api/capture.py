@@ -5,24 +5,24 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from simpler_nb.analysis.stalls.reenact import as_logged
+from simpler_nb.analysis.hangs.from_log import as_logged
 from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.api.executed import Executed
-from simpler_nb.api.golden import SceneGolden
+from simpler_nb.api.goldens.resolving import SceneGolden
 from simpler_nb.api.graph import Graph
-from simpler_nb.api.report import Report
+from simpler_nb.api.results.report import Report
 from simpler_nb.api.run import Run, report_of
 from simpler_nb.api.task import Catalog
-from simpler_nb.display.progress import status_line
+from simpler_nb.backends.backend import backend_for
 from simpler_nb.formats.capture import read_capture, read_logs
 from simpler_nb.formats.golden import read_golden_member
 from simpler_nb.formats.locate import Folder
-from simpler_nb.machine.backend import backend_for
-from simpler_nb.machine.config import Profile
-from simpler_nb.machine.dump import NoDump
-from simpler_nb.machine.execution import Execution, Settings, schedule
-from simpler_nb.program.collector import collector_paused
-from simpler_nb.program.text import count
+from simpler_nb.model.dump import NoDump
+from simpler_nb.render.progress import status_line
+from simpler_nb.simulator.execution import Execution, Settings, schedule
+from simpler_nb.simulator.machine import Profile
+from simpler_nb.support.collector import collector_paused
+from simpler_nb.support.text import count
 
 _VAGUE_NAMES = ("capture", "run", "out", "output", "outputs", "dfx_outputs")
 

@@ -19,23 +19,30 @@ from simpler_nb.analysis.values import verdict
 from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.tolerance import BY_TYPE, ToleranceRule
-from simpler_nb.api.comparison import Comparison
-from simpler_nb.api.golden import Bindings, HasTolerance, References, resolve_golden, resolve_references, tolerance_rule
-from simpler_nb.api.records import DumpRecords, Events, Span, swimlane_of
+from simpler_nb.api.goldens.resolving import (
+    Bindings,
+    HasTolerance,
+    References,
+    resolve_golden,
+    resolve_references,
+    tolerance_rule,
+)
+from simpler_nb.api.results.comparison import Comparison
+from simpler_nb.api.results.listings import DumpRecords, Events, Span, swimlane_of
+from simpler_nb.api.results.timing import Timing
 from simpler_nb.api.subject import Subject
 from simpler_nb.api.task import Catalog
-from simpler_nb.api.timing import Timing
+from simpler_nb.backends.backend import Backend
 from simpler_nb.formats.capture import read_capture
 from simpler_nb.formats.locate import is_archive
-from simpler_nb.machine.backend import Backend
-from simpler_nb.machine.config import Machine
-from simpler_nb.machine.execution import Execution
-from simpler_nb.machine.trace import ScopeStat, Trace
-from simpler_nb.program.collector import collector_paused
+from simpler_nb.model.trace import ScopeStat, Trace
+from simpler_nb.simulator.execution import Execution
+from simpler_nb.simulator.machine import Machine
+from simpler_nb.support.collector import collector_paused
 
 if TYPE_CHECKING:
-    from simpler_nb.display.debugger.session import Session
-    from simpler_nb.display.debugger.widget import Debugger
+    from simpler_nb.render.debugger.session import Session
+    from simpler_nb.render.debugger.widget import Debugger
 
 
 class Executed(Subject, HasTolerance):
@@ -122,14 +129,14 @@ class Executed(Subject, HasTolerance):
     @collector_paused()
     def debug(self, golden: Any = None, *, rtol: float | None = None, atol: float | None = None) -> "Debugger":
         """Step through the run. The arguments are as for `compare`; `golden` may also be a Comparison of this run."""
-        from simpler_nb.display.debugger.widget import Debugger
+        from simpler_nb.render.debugger.widget import Debugger
 
         return Debugger(self._session(golden, rtol, atol), self._catalog.of)
 
     @collector_paused()
     def to_html(self, path: str | PathLike[str], golden: Any = None, max_tensor_bytes: int = 8 << 20) -> Path:
         """Write the debugger as one file that needs no kernel and no network. The page says what was left out."""
-        from simpler_nb.display.debugger.export import write_page
+        from simpler_nb.render.debugger.export import write_page
 
         return write_page(self._session(golden), Path(path).expanduser(), max_tensor_bytes)
 
@@ -172,7 +179,7 @@ class Executed(Subject, HasTolerance):
         return partial(compare, golden=golden, trusted=trusted, tolerance=tolerance, backend=self._backend)
 
     def _session(self, golden: Any, rtol: float | None = None, atol: float | None = None) -> "Session":
-        from simpler_nb.display.debugger.session import Session
+        from simpler_nb.render.debugger.session import Session
 
         given = self._comparison_to_show(golden, rtol, atol)
         comparison, judge = (None, None) if given is None else (given._result, given._judge)
@@ -204,7 +211,7 @@ class Executed(Subject, HasTolerance):
         return f"<{self._headline}>"
 
     def _repr_html_(self) -> str:
-        from simpler_nb.display.cards.graph_card import graph_card
+        from simpler_nb.render.cards.graph_card import graph_card
 
         failure = self._execution.failure
         return graph_card(self._catalog.program, self._headline, [*([failure.message] if failure else []), *self.notes])

@@ -4,16 +4,16 @@ from concurrent.futures import Executor
 from functools import cached_property
 
 from simpler_nb.analysis.values.explore import Trial
-from simpler_nb.api.report import Printable
+from simpler_nb.api.results.report import Printable
 from simpler_nb.api.run import Run
 from simpler_nb.api.task import Catalog
-from simpler_nb.display import markup
-from simpler_nb.display.progress import progress
-from simpler_nb.machine.backend import backend_for, execute
-from simpler_nb.machine.config import Machine
-from simpler_nb.machine.execution import Settings
-from simpler_nb.machine.policy import Policy
-from simpler_nb.program.text import count, listing
+from simpler_nb.backends.backend import backend_for, execute
+from simpler_nb.render import markup
+from simpler_nb.render.progress import progress
+from simpler_nb.simulator.execution import Settings
+from simpler_nb.simulator.machine import Machine
+from simpler_nb.simulator.policy import Policy
+from simpler_nb.support.text import count, listing
 
 _MOST_SHOWN = 10
 _VERDICTS = {"match": "The values of submission order.", "unknown": "The values could not be compared."}

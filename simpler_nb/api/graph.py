@@ -18,34 +18,34 @@ from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.api import arguments, launching
 from simpler_nb.api.arguments import After, Tensors
 from simpler_nb.api.exploration import Exploration, explore
-from simpler_nb.api.replaying import forwarding, submit_graph
-from simpler_nb.api.report import Report
+from simpler_nb.api.recorded_graphs import forwarding, submit_graph
+from simpler_nb.api.results.report import Report
 from simpler_nb.api.run import Run, public_error, report_of
 from simpler_nb.api.subject import Subject
 from simpler_nb.api.task import Catalog, Task, TaskName
 from simpler_nb.api.tensor import New, Tensor, as_element
-from simpler_nb.machine.backend import Backend, backend_for
-from simpler_nb.machine.config import Machine, Profile
-from simpler_nb.machine.execution import Settings, schedule
-from simpler_nb.machine.native import native_code
-from simpler_nb.machine.runtimes import DEFAULT_RUNTIME, runtimes
-from simpler_nb.machine.sources import Sources
-from simpler_nb.notebook.cells import Cell
-from simpler_nb.notebook.ledger import Ledger
-from simpler_nb.notebook.source import SourceLines
-from simpler_nb.program.builder import Builder
-from simpler_nb.program.collector import collector_paused
-from simpler_nb.program.dtypes import as_dtype
-from simpler_nb.program.errors import KernelFailure, Refusal, SceneError
-from simpler_nb.program.geometry.view import as_index, as_shape
-from simpler_nb.program.kernel import NO_KERNELS, Slots
-from simpler_nb.program.lazy import Prefix
-from simpler_nb.program.records import PLAIN_LAUNCH, Launch, SourceLine, TaskKind, kernel_name_of, kind_of
-from simpler_nb.program.text import count
+from simpler_nb.backends.backend import Backend, backend_for
+from simpler_nb.backends.native.interface import native_code
+from simpler_nb.backends.sources import Sources
+from simpler_nb.building.builder import Builder
+from simpler_nb.frontends.notebook.cells import Cell
+from simpler_nb.frontends.notebook.history import Ledger
+from simpler_nb.frontends.notebook.source import SourceLines
+from simpler_nb.model.dtypes import as_dtype
+from simpler_nb.model.errors import KernelFailure, Refusal, SceneError
+from simpler_nb.model.geometry.view import as_index, as_shape
+from simpler_nb.model.kernel import NO_KERNELS, Slots
+from simpler_nb.model.program import PLAIN_LAUNCH, Launch, SourceLine, TaskKind, kernel_name_of, kind_of
+from simpler_nb.simulator.execution import Settings, schedule
+from simpler_nb.simulator.machine import Machine, Profile
+from simpler_nb.simulator.runtimes import DEFAULT_RUNTIME, runtimes
+from simpler_nb.support.collector import collector_paused
+from simpler_nb.support.lazy import Prefix
+from simpler_nb.support.text import count
 
 if TYPE_CHECKING:
-    from simpler_nb.display.cards.live import LiveGraph
-    from simpler_nb.display.debugger.widget import Debugger
+    from simpler_nb.render.cards.live import LiveGraph
+    from simpler_nb.render.debugger.widget import Debugger
 
 Result = TypeVar("Result")
 _MOST_COPIED = 1000  # tasks, for `tasks`
@@ -240,7 +240,7 @@ class Graph(Subject):
 
     def live(self) -> "LiveGraph":
         """A picture that follows later cells."""
-        from simpler_nb.display.cards.live import LiveGraph
+        from simpler_nb.render.cards.live import LiveGraph
 
         view = LiveGraph(self._catalog.program, self._ledger.lag_in_cell())
         self._ledger.followers.append(view.follow)
@@ -250,7 +250,7 @@ class Graph(Subject):
         return f"<{'. '.join(filter(None, [self._headline, self._edits() or self._ledger.lag_in_cell()]))}>"
 
     def _repr_html_(self) -> str:
-        from simpler_nb.display.cards.graph_card import graph_card
+        from simpler_nb.render.cards.graph_card import graph_card
 
         ledger, lag = self._ledger, self._edits() or self._ledger.lag_in_cell()
         return graph_card(ledger.builder.program, self._headline, (), ledger.tasks_of_running_cell(), lag)

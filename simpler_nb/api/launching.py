@@ -6,18 +6,18 @@ from numbers import Integral
 from types import CodeType
 
 from simpler_nb.analysis.ordering.why import why
-from simpler_nb.api.report import Report
+from simpler_nb.api.results.report import Report
 from simpler_nb.api.run import Run, report_of
 from simpler_nb.api.task import Catalog, Task, TaskName
-from simpler_nb.machine.backend import Backend, execute
-from simpler_nb.machine.config import Machine, Profile
-from simpler_nb.machine.dump import signature_problems
-from simpler_nb.machine.execution import Settings
-from simpler_nb.machine.policy import Policy
-from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.reachability import ancestors_of, path_between
-from simpler_nb.program.records import Program
-from simpler_nb.program.text import listing
+from simpler_nb.backends.backend import Backend, execute
+from simpler_nb.model.dump import signature_problems
+from simpler_nb.model.kernel import Kernel
+from simpler_nb.model.program import Program
+from simpler_nb.model.reachability import ancestors_of, path_between
+from simpler_nb.simulator.execution import Settings
+from simpler_nb.simulator.machine import Machine, Profile
+from simpler_nb.simulator.policy import Policy
+from simpler_nb.support.text import listing
 
 
 def start(

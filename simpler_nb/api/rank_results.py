@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from simpler_nb.analysis.evidence import Obligation, standing_of, unseen
 from simpler_nb.analysis.findings.diagnostic import SEVERITIES, Severity
 from simpler_nb.analysis.values.verdict import Verdict
-from simpler_nb.api.comparison import Comparison
-from simpler_nb.api.report import Group, Printable, Report
+from simpler_nb.api.results.comparison import Comparison
+from simpler_nb.api.results.report import Group, Printable, Report
 from simpler_nb.api.run import Run
-from simpler_nb.display import markup
-from simpler_nb.display.json_result import Json, group_json
-from simpler_nb.program.lazy import chained
-from simpler_nb.program.text import count, listing
+from simpler_nb.render import markup
+from simpler_nb.render.json_result import Json, group_json
+from simpler_nb.support.lazy import chained
+from simpler_nb.support.text import count, listing
 
 BETWEEN_CHIPS = "Edges between chips are not recorded, so races and deadlocks between ranks are not checked."
 

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from simpler_nb.analysis import ranks as analysis
 from simpler_nb.api.capture import Capture, open_capture
-from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.rank_results import BETWEEN_CHIPS, RankComparison, RankReport, by_reason
-from simpler_nb.api.timing import Timing
-from simpler_nb.display import markup
+from simpler_nb.api.results.comparison import Comparison
+from simpler_nb.api.results.timing import Timing
 from simpler_nb.formats.files import BadFile
 from simpler_nb.formats.locate import SeveralRanks
 from simpler_nb.formats.upstream.log import SilentLog, read_log
-from simpler_nb.program.text import count, listing
+from simpler_nb.render import markup
+from simpler_nb.support.text import count, listing
 
 if TYPE_CHECKING:
     from ipywidgets import Widget
@@ -93,14 +93,14 @@ class Ranks:
 
     def debug(self, golden: Any = None, *, rtol: float | None = None, atol: float | None = None) -> "Widget":
         """The debugger, with a menu of ranks that starts on the first one that has an error or a wrong value."""
-        from simpler_nb.display.debugger.picker import picker
+        from simpler_nb.render.debugger.picker import picker
 
         shown = self._comparisons_to_show(golden, rtol, atol)
         return picker(list(self.ranks), self._first_to_show(shown), lambda rank: self[rank].debug(shown[rank]))
 
     def to_html(self, path: str | PathLike[str], golden: Any = None, max_tensor_bytes: int = 8 << 20) -> Path:
         """Write one file with every rank's page. The ranks share `max_tensor_bytes`."""
-        from simpler_nb.display.debugger.picker_page import write_picker_page
+        from simpler_nb.render.debugger.picker_page import write_picker_page
 
         shown = self._comparisons_to_show(golden, None, None)
         with tempfile.TemporaryDirectory() as scratch:

@@ -14,25 +14,25 @@ from simpler_nb.analysis.rules.unwritten import harmful_reads
 from simpler_nb.analysis.timing.sizing import sizing_advice
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.api.executed import Executed
-from simpler_nb.api.records import DumpRecords, Span
-from simpler_nb.api.report import Report
+from simpler_nb.api.results.listings import DumpRecords, Span
+from simpler_nb.api.results.report import Report
+from simpler_nb.api.results.timing import Timing
 from simpler_nb.api.task import Catalog, Edge, Task, TaskName
 from simpler_nb.api.tensor import Tensor
-from simpler_nb.api.timing import Timing
+from simpler_nb.backends.backend import Backend
+from simpler_nb.backends.dumped_arguments import dumped_arguments
+from simpler_nb.backends.native.interface import call_on_copies, is_native
+from simpler_nb.backends.numpy.calls import invoke, lanes_of
 from simpler_nb.formats.saved.save import save
-from simpler_nb.machine.backend import Backend
-from simpler_nb.machine.calls import invoke, lanes_of
-from simpler_nb.machine.config import Profile
-from simpler_nb.machine.dump import Unknown
-from simpler_nb.machine.execution import Execution
-from simpler_nb.machine.native import call_on_copies, is_native
-from simpler_nb.machine.replay import dumped_arguments
-from simpler_nb.machine.trace import ScopeStat
-from simpler_nb.program.collector import collector_paused
-from simpler_nb.program.dtypes import Array
-from simpler_nb.program.errors import KernelFailure, Refusal, spell_fault
-from simpler_nb.program.target import DEFAULT_TARGET, Target
-from simpler_nb.program.text import count
+from simpler_nb.model.dtypes import Array
+from simpler_nb.model.dump import Unknown
+from simpler_nb.model.errors import KernelFailure, Refusal, spell_fault
+from simpler_nb.model.trace import ScopeStat
+from simpler_nb.simulator.execution import Execution
+from simpler_nb.simulator.machine import Profile
+from simpler_nb.support.collector import collector_paused
+from simpler_nb.support.text import count
+from simpler_nb.targets.target import DEFAULT_TARGET, Target
 
 
 class Fault(RuntimeError):

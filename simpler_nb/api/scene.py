@@ -15,26 +15,26 @@ from simpler_nb.analysis.evidence import Obligation, unseen
 from simpler_nb.analysis.values.tolerance import BY_TYPE
 from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.api.capture import Capture, open_capture
-from simpler_nb.api.comparison import Comparison
-from simpler_nb.api.golden import SceneGolden, SceneKernels
+from simpler_nb.api.goldens.resolving import SceneGolden, SceneKernels
 from simpler_nb.api.graph import Graph
+from simpler_nb.api.results.comparison import Comparison
+from simpler_nb.api.results.timing import Timing
 from simpler_nb.api.run import Run
-from simpler_nb.api.timing import Timing
-from simpler_nb.display.progress import progress
+from simpler_nb.backends.backend import Backend, backend_for
 from simpler_nb.formats.saved import scene_file
-from simpler_nb.machine.backend import Backend, backend_for
-from simpler_nb.machine.config import Machine, Profile
-from simpler_nb.machine.dump import Dump
-from simpler_nb.machine.execution import Execution, Settings, schedule
-from simpler_nb.program.dtypes import Array
-from simpler_nb.program.errors import SceneError
-from simpler_nb.program.kernel import Kernel
-from simpler_nb.scenes.description import Judgement, Selection
-from simpler_nb.scenes.interpreter import find_python
-from simpler_nb.scenes.opening import Opened, find_scene, judge, open_scene, run_upstream
+from simpler_nb.frontends.scene.description import Judgement, Selection
+from simpler_nb.frontends.scene.interpreter import find_python
+from simpler_nb.frontends.scene.opening import Opened, find_scene, judge, open_scene, run_upstream
+from simpler_nb.model.dtypes import Array
+from simpler_nb.model.dump import Dump
+from simpler_nb.model.errors import SceneError
+from simpler_nb.model.kernel import Kernel
+from simpler_nb.render.progress import progress
+from simpler_nb.simulator.execution import Execution, Settings, schedule
+from simpler_nb.simulator.machine import Machine, Profile
 
 if TYPE_CHECKING:
-    from simpler_nb.display.debugger.widget import Debugger
+    from simpler_nb.render.debugger.widget import Debugger
 
 _LONGEST_REASON = 500
 
@@ -104,7 +104,7 @@ class Scene:
         return f"Scene {description.case} on {description.platform}: {graph}{edits}"
 
     def _repr_html_(self) -> str:
-        from simpler_nb.display.cards.graph_card import graph_card
+        from simpler_nb.render.cards.graph_card import graph_card
 
         return graph_card(self.graph._catalog.program, self._headline, self._opened.notes)
 

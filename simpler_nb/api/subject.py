@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from simpler_nb.analysis.ordering.why import why
 from simpler_nb.analysis.timing.critical_path import timing_of
 from simpler_nb.analysis.timing.sizing import as_orchestrated, sizing_assumptions, smallest_machine
-from simpler_nb.api.answers import CriticalPath, Explanation
+from simpler_nb.api.results.answers import CriticalPath, Explanation
 from simpler_nb.api.task import Catalog, Edge, Task, TaskName
-from simpler_nb.machine.config import Machine
-from simpler_nb.machine.trace import Trace
-from simpler_nb.program.text import listing
+from simpler_nb.model.trace import Trace
+from simpler_nb.simulator.machine import Machine
+from simpler_nb.support.text import listing
 
 
 class Subject(ABC):
@@ -65,12 +65,12 @@ class Subject(ABC):
 
     def to_dot(self) -> str:
         """The whole graph, unfolded, as Graphviz source."""
-        from simpler_nb.display.cards.graph_card import whole_dot
+        from simpler_nb.render.cards.graph_card import whole_dot
 
         return whole_dot(self._catalog.program)
 
     def to_svg(self) -> str:
         """The picture that a notebook shows; a large graph is folded."""
-        from simpler_nb.display.cards.graph_card import graph_svg
+        from simpler_nb.render.cards.graph_card import graph_svg
 
         return graph_svg(self._catalog.program)

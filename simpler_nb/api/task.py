@@ -9,17 +9,17 @@ from typing import Any
 from simpler_nb.analysis.inner import Inner
 from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.api.tensor import Tensor
-from simpler_nb.machine.backend import Backend
-from simpler_nb.machine.dump import Dump, Unknown
-from simpler_nb.machine.replay import dumped_scalars
-from simpler_nb.notebook.cells import Cell
-from simpler_nb.notebook.ledger import Handle
-from simpler_nb.program import records
-from simpler_nb.program.geometry.overlap import Overlap
-from simpler_nb.program.geometry.view import Buffer, View
-from simpler_nb.program.ids import id_label, parse_id
-from simpler_nb.program.records import EdgeSource, Program
-from simpler_nb.program.text import count, listing
+from simpler_nb.backends.backend import Backend
+from simpler_nb.backends.dumped_arguments import dumped_scalars
+from simpler_nb.frontends.notebook.cells import Cell
+from simpler_nb.frontends.notebook.history import Handle
+from simpler_nb.model import program as records
+from simpler_nb.model.dump import Dump, Unknown
+from simpler_nb.model.geometry.overlap import Overlap
+from simpler_nb.model.geometry.view import Buffer, View
+from simpler_nb.model.ids import id_label, parse_id
+from simpler_nb.model.program import EdgeSource, Program
+from simpler_nb.support.text import count, listing
 
 
 @dataclass(frozen=True, slots=True)

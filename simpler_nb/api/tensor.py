@@ -5,13 +5,13 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from simpler_nb.notebook.cells import Cell
-from simpler_nb.notebook.ledger import Handle
-from simpler_nb.program.dtypes import Array, DType, as_dtype, dtype_label
-from simpler_nb.program.geometry import view as views
-from simpler_nb.program.geometry.view import Buffer, Shape, View, as_shape
-from simpler_nb.program.records import Allocation, Arg, Remade, Tag
-from simpler_nb.program.spelling import spell_view_of
+from simpler_nb.frontends.notebook.cells import Cell
+from simpler_nb.frontends.notebook.history import Handle
+from simpler_nb.model.dtypes import Array, DType, as_dtype, dtype_label
+from simpler_nb.model.geometry import view as views
+from simpler_nb.model.geometry.view import Buffer, Shape, View, as_shape
+from simpler_nb.model.labels import spell_view_of
+from simpler_nb.model.program import Allocation, Arg, Remade, Tag
 
 
 class Tensor(Handle):

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simpler_nb.api.capture import Capture
-from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.loading import load
 from simpler_nb.api.rank_results import RankComparison
 from simpler_nb.api.ranks import Ranks
+from simpler_nb.api.results.comparison import Comparison
 from simpler_nb.api.run import Run
 from simpler_nb.api.scene import Scene
 from simpler_nb.cli import scenes
@@ -26,10 +26,10 @@ from simpler_nb.cli.output import (
     print_problem,
     print_text,
 )
-from simpler_nb.display.json_result import Json
-from simpler_nb.display.progress import status_line
 from simpler_nb.formats.locate import is_archive
-from simpler_nb.program.text import count
+from simpler_nb.render.json_result import Json
+from simpler_nb.render.progress import status_line
+from simpler_nb.support.text import count
 
 _ONE_SCHEDULE = "That was one schedule on a CPU. `simpler-nb check` looks for races and missing flags."
 _OUTCOMES = {CLEAN: "passed", FAILED: "failed", UNUSABLE: "could not be read", UNVERIFIED: "could not be verified"}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from simpler_nb.notebook.cells import tracker
+from simpler_nb.frontends.notebook.cells import tracker
 
 SET_UP = f"import {__name__}; {__name__}.embed_debuggers()"
 _TENSOR_BYTES = 2 << 20
@@ -12,8 +12,8 @@ def embed_debuggers() -> None:
     """Display each debugger as its offline form."""
     from IPython.core.getipython import get_ipython
 
-    from simpler_nb.display.debugger.export import embedded
-    from simpler_nb.display.debugger.widget import Debugger
+    from simpler_nb.render.debugger.export import embedded
+    from simpler_nb.render.debugger.widget import Debugger
 
     def offline(debugger: Debugger) -> dict[str, str]:
         return {"text/html": embedded(debugger._session, _TENSOR_BYTES, (debugger.position, debugger.selection))}

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 from nbconvert.filters.ansi import strip_ansi
 from nbconvert.filters.markdown_mistune import markdown2html_mistune
 
-from simpler_nb.display.debugger.export import page
+from simpler_nb.render.debugger.export import page
 
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _WIDGET_STATE = "application/vnd.jupyter.widget-state+json"

@@ -11,10 +11,10 @@ from simpler_nb.api.ranks import Ranks
 from simpler_nb.api.scene import Scene, scene
 from simpler_nb.formats.locate import STANDARD_INPUT, holds_capture
 from simpler_nb.formats.runs import is_capture, separate_runs
-from simpler_nb.machine.config import PLATFORM_CLUSTERS
-from simpler_nb.program.text import listing
-from simpler_nb.scenes.interpreter import find_python
-from simpler_nb.scenes.opening import find_scene
+from simpler_nb.frontends.scene.interpreter import find_python
+from simpler_nb.frontends.scene.opening import find_scene
+from simpler_nb.simulator.machine import PLATFORM_CLUSTERS
+from simpler_nb.support.text import listing
 
 _OPTIONS = ("case", "python", "platform", "seed")
 _OPENING = "# Debug my scene\n\nRun all cells, and again after each edit: only what has changed is compiled."

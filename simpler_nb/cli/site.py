@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from simpler_nb.cli.lab import OWN_FOLDER, is_on_a_capture, lessons
-from simpler_nb.program.text import count
+from simpler_nb.support.text import count
 
 _NO_COMPILER = "Cannot run the compiler"
 

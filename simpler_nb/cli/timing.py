@@ -6,12 +6,12 @@ from typing import Any
 
 from simpler_nb.api.loading import load
 from simpler_nb.api.ranks import Ranks
-from simpler_nb.api.timing import Timing
+from simpler_nb.api.results.timing import Timing
 from simpler_nb.cli import scenes
 from simpler_nb.cli.captures import with_heading
 from simpler_nb.cli.output import CLEAN, print_json, print_text
-from simpler_nb.display.progress import status_line
-from simpler_nb.program.ids import id_label
+from simpler_nb.model.ids import id_label
+from simpler_nb.render.progress import status_line
 
 
 def add_options(parser: ArgumentParser) -> None:

@@ -5,9 +5,9 @@ import numpy as np
 from simpler_nb.api.graph import Graph
 from simpler_nb.api.tensor import InOut, Input, New, Output
 from simpler_nb.examples.example import Example, random_values, tiles_of
-from simpler_nb.machine.runtimes import DEFAULT_RUNTIME
-from simpler_nb.program.dtypes import Array
-from simpler_nb.program.kernel import Block, Mix, kernel
+from simpler_nb.model.dtypes import Array
+from simpler_nb.model.kernel import Block, Mix, kernel
+from simpler_nb.simulator.runtimes import DEFAULT_RUNTIME
 
 
 @kernel("aiv")

@@ -5,8 +5,8 @@ import numpy as np
 from simpler_nb.api.graph import Graph
 from simpler_nb.api.tensor import InOut, Input, New, Output, Tensor
 from simpler_nb.examples.example import Example, random_values, tiles_of
-from simpler_nb.program.dtypes import Array
-from simpler_nb.program.kernel import Kernel, kernel
+from simpler_nb.model.dtypes import Array
+from simpler_nb.model.kernel import Kernel, kernel
 
 _EPSILON = 1e-6
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from simpler_nb.api.comparison import Comparison
 from simpler_nb.api.graph import Graph
-from simpler_nb.machine.config import Machine
-from simpler_nb.program.dtypes import Array
+from simpler_nb.api.results.comparison import Comparison
+from simpler_nb.model.dtypes import Array
+from simpler_nb.simulator.machine import Machine
 
 
 @dataclass(frozen=True)

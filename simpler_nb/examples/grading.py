@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from simpler_nb.api.capture import Capture
 from simpler_nb.api.graph import Graph
 from simpler_nb.api.run import Fault, KernelError, Run
-from simpler_nb.display import markup
-from simpler_nb.machine.config import Machine
+from simpler_nb.render import markup
+from simpler_nb.simulator.machine import Machine
 
 if TYPE_CHECKING:
-    from simpler_nb.display.debugger.widget import Debugger
+    from simpler_nb.render.debugger.widget import Debugger
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ import numpy as np
 from simpler_nb.api.graph import Graph
 from simpler_nb.api.tensor import InOut, Input, New, Output
 from simpler_nb.examples.example import Example, random_values
-from simpler_nb.program.dtypes import Array
-from simpler_nb.program.kernel import kernel
+from simpler_nb.model.dtypes import Array
+from simpler_nb.model.kernel import kernel
 
 
 @kernel("aiv")

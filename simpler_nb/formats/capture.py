@@ -26,18 +26,18 @@ from simpler_nb.formats.upstream.name_map import read_names
 from simpler_nb.formats.upstream.pmu import read_counters
 from simpler_nb.formats.upstream.scope_stats import ScopeStats, read_scope_stats
 from simpler_nb.formats.upstream.swimlane import Swimlane, read_timing
-from simpler_nb.machine.config import Machine
-from simpler_nb.machine.dump import Dump, NoDump
-from simpler_nb.machine.execution import Execution, Failure, Settings, schedule
-from simpler_nb.machine.logged import Logged
-from simpler_nb.machine.runtimes import DEFAULT_RUNTIME
-from simpler_nb.machine.stopping import stopped
-from simpler_nb.machine.trace import Trace
-from simpler_nb.program.ids import RING_SHIFT
-from simpler_nb.program.message import Fix, Message
-from simpler_nb.program.records import Program
-from simpler_nb.program.target import DEFAULT_TARGET, HOST_RUNTIME
-from simpler_nb.program.text import count, listing
+from simpler_nb.model.dump import Dump, NoDump
+from simpler_nb.model.ids import RING_SHIFT
+from simpler_nb.model.logged import Logged
+from simpler_nb.model.message import Fix, Message
+from simpler_nb.model.program import Program
+from simpler_nb.model.trace import Trace
+from simpler_nb.simulator.execution import Execution, Failure, Settings, schedule
+from simpler_nb.simulator.machine import Machine
+from simpler_nb.simulator.runtimes import DEFAULT_RUNTIME
+from simpler_nb.simulator.stopping import stopped
+from simpler_nb.support.text import count, listing
+from simpler_nb.targets.target import DEFAULT_TARGET, HOST_RUNTIME
 
 Contents = TypeVar("Contents")
 

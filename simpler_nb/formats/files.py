@@ -16,7 +16,7 @@ from typing import IO, Any, TypeVar, cast
 
 import msgspec
 
-from simpler_nb.program.text import as_text, byte_size
+from simpler_nb.support.text import as_text, byte_size
 
 MAX_JSON_BYTES = 1 << 30
 MAX_UNPACKED_PAYLOAD_BYTES = 16 << 30  # a plain args.bin has no limit: it is read in place

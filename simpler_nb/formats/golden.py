@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from simpler_nb.formats.files import READ_ERRORS, File
-from simpler_nb.program.dtypes import BY_UPSTREAM_NAME, UPSTREAM_NAME, Array, DType
+from simpler_nb.model.dtypes import BY_UPSTREAM_NAME, UPSTREAM_NAME, Array, DType
 
 MAX_GOLDEN_BYTES = 8 << 30
 _MAX_HEADER_BYTES = 100 << 20

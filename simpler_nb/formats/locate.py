@@ -17,7 +17,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from simpler_nb.formats.files import READ_ERRORS, BadFile, File
-from simpler_nb.program.text import count, listing
+from simpler_nb.support.text import count, listing
 
 MAX_ENTRIES = 100_000
 MAX_DEPTH = 6

@@ -2,15 +2,15 @@
 
 from typing import Any, Literal
 
-from simpler_nb.lowering.codegen.cpu import cpu_source
-from simpler_nb.lowering.codegen.emitter import Options
-from simpler_nb.lowering.codegen.host_code import cuda_source
-from simpler_nb.lowering.codegen.native import TARGETS, Native, c_arguments
+from simpler_nb.codegen.cpu import cpu_source
+from simpler_nb.codegen.emitter import Options
+from simpler_nb.codegen.host_code import cuda_source
+from simpler_nb.codegen.native import TARGETS, Native, c_arguments
+from simpler_nb.frontends.tile.language.arguments import check_values, copy_values
+from simpler_nb.frontends.tile.language.interpreter import interpret
+from simpler_nb.frontends.tile.language.ir import Routine
+from simpler_nb.frontends.tile.language.tracing import Tracer, tracer_of
 from simpler_nb.lowering.results import Source, Verification
-from simpler_nb.tile.language.arguments import check_values, copy_values
-from simpler_nb.tile.language.interpreter import interpret
-from simpler_nb.tile.language.ir import Routine
-from simpler_nb.tile.language.tracing import Tracer, tracer_of
 from simpler_nb.tile.tile_kernel import TileKernel, TracedCallable
 
 

@@ -7,13 +7,13 @@ from itertools import groupby, islice
 import numpy as np
 
 from simpler_nb.analysis.inner import BufferSides, BuffersPane
-from simpler_nb.display import markup
-from simpler_nb.lowering.codegen.code import Code
-from simpler_nb.lowering.offloading.freshness import Freshness
-from simpler_nb.lowering.offloading.plan_program import PlanProgram, step_reason
-from simpler_nb.lowering.offloading.planning import Schedule
-from simpler_nb.machine.trace import NEVER, State, Trace
-from simpler_nb.program.dtypes import Array
+from simpler_nb.codegen.code import Code
+from simpler_nb.codegen.offload.freshness import Freshness
+from simpler_nb.codegen.offload.plan_program import PlanProgram, step_reason
+from simpler_nb.codegen.offload.planning import Schedule
+from simpler_nb.model.dtypes import Array
+from simpler_nb.model.trace import NEVER, State, Trace
+from simpler_nb.render import markup
 from simpler_nb.tile.display import code_table
 
 _MOST_BUFFERS = 40

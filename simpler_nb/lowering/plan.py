@@ -12,32 +12,32 @@ from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.inner import BuffersPane, Inner
 from simpler_nb.api.graph import Graph
 from simpler_nb.api.launching import check_on_lanes, start_on_lanes
-from simpler_nb.api.report import Report
+from simpler_nb.api.results.report import Report
 from simpler_nb.api.run import Run, public_error
 from simpler_nb.api.task import Catalog, Task, TaskName
 from simpler_nb.api.tensor import Tensor
+from simpler_nb.backends.backend import Backend
+from simpler_nb.codegen.code import Code
+from simpler_nb.codegen.host_code import ENTRY
+from simpler_nb.codegen.native import Native
+from simpler_nb.codegen.offload import planning
+from simpler_nb.codegen.offload.plan_check import check_plan
+from simpler_nb.codegen.offload.plan_program import PlanProgram, lane_names, step_name, step_reason
+from simpler_nb.codegen.offload.plan_source import plan_source, run_plan
+from simpler_nb.codegen.offload.planning import HOST, Schedule
+from simpler_nb.codegen.offload.work import JobList
 from simpler_nb.lowering import display
-from simpler_nb.lowering.codegen.code import Code
-from simpler_nb.lowering.codegen.host_code import ENTRY
-from simpler_nb.lowering.codegen.native import Native
-from simpler_nb.lowering.offloading import planning
-from simpler_nb.lowering.offloading.plan_check import check_plan
-from simpler_nb.lowering.offloading.plan_program import PlanProgram, lane_names, step_name, step_reason
-from simpler_nb.lowering.offloading.plan_source import plan_source, run_plan
-from simpler_nb.lowering.offloading.planning import HOST, Schedule
-from simpler_nb.lowering.offloading.work import JobList
 from simpler_nb.lowering.results import Source, Verification
-from simpler_nb.machine.backend import Backend
-from simpler_nb.machine.trace import Trace
-from simpler_nb.program.collector import collector_paused
-from simpler_nb.program.dtypes import is_poison
-from simpler_nb.program.errors import KernelFailure
-from simpler_nb.program.geometry.view import EXTERNAL, View
-from simpler_nb.program.records import HostAccess
-from simpler_nb.program.text import count, listing
+from simpler_nb.model.dtypes import is_poison
+from simpler_nb.model.errors import KernelFailure
+from simpler_nb.model.geometry.view import EXTERNAL, View
+from simpler_nb.model.program import HostAccess
+from simpler_nb.model.trace import Trace
+from simpler_nb.support.collector import collector_paused
+from simpler_nb.support.text import count, listing
 
 if TYPE_CHECKING:
-    from simpler_nb.display.debugger.widget import Debugger
+    from simpler_nb.render.debugger.widget import Debugger
 
 MAX_STREAMS = 32
 Side = Literal["host", "device"]

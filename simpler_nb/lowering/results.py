@@ -7,11 +7,11 @@ import numpy as np
 from simpler_nb.analysis.evidence import Obligation
 from simpler_nb.analysis.values.difference import Tolerance, wrong_elements
 from simpler_nb.analysis.values.verdict import Status, status_of
+from simpler_nb.codegen.native import Native
+from simpler_nb.frontends.tile.language.ir import Routine
 from simpler_nb.lowering import display
-from simpler_nb.lowering.codegen.native import Native
-from simpler_nb.program.dtypes import Array, Mask
-from simpler_nb.program.spelling import spell_region
-from simpler_nb.tile.language.ir import Routine
+from simpler_nb.model.dtypes import Array, Mask
+from simpler_nb.model.labels import spell_region
 
 
 class Source(str):

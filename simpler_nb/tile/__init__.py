@@ -1,6 +1,6 @@
 """Kernels written on tiles, as they are inside an Ascend core: `from simpler_nb import tile as tl`."""
 
-from simpler_nb.tile.language.functions import (
+from simpler_nb.frontends.tile.language.functions import (
     abs,
     barrier,
     cast,
@@ -26,7 +26,7 @@ from simpler_nb.tile.language.functions import (
     wait_flag,
     where,
 )
-from simpler_nb.tile.language.ir import TileError
+from simpler_nb.frontends.tile.language.ir import TileError
 from simpler_nb.tile.tile_kernel import TileKernel, kernel
 from simpler_nb.tile.tile_program import TileProgram
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from html import escape
 from itertools import islice
 
-from simpler_nb.display import markup
-from simpler_nb.tile.language.ir import Routine
-from simpler_nb.tile.language.listing import MOST_ROWS, rows
+from simpler_nb.frontends.tile.language.ir import Routine
+from simpler_nb.frontends.tile.language.listing import MOST_ROWS, rows
+from simpler_nb.render import markup
 
 _STYLE = """<style>
 .snb.snb .snb-listing { width: 100%; margin: 0; }

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from simpler_nb.analysis.inner import Inner, Nesting
-from simpler_nb.notebook.cells import tracker
-from simpler_nb.program.dtypes import Array
-from simpler_nb.program.kernel import Core, Kernel
-from simpler_nb.program.records import TaskRecord
-from simpler_nb.tile.language.arguments import check_values
-from simpler_nb.tile.language.interpreter import interpret
-from simpler_nb.tile.language.recorder import ACTIVE
-from simpler_nb.tile.language.tracing import Tracer
+from simpler_nb.frontends.notebook.cells import tracker
+from simpler_nb.frontends.tile.language.arguments import check_values
+from simpler_nb.frontends.tile.language.interpreter import interpret
+from simpler_nb.frontends.tile.language.recorder import ACTIVE
+from simpler_nb.frontends.tile.language.tracing import Tracer
+from simpler_nb.model.dtypes import Array
+from simpler_nb.model.kernel import Core, Kernel
+from simpler_nb.model.program import TaskRecord
 from simpler_nb.tile.tile_program import TileProgram
 
 

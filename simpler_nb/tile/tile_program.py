@@ -7,25 +7,25 @@ from typing import TYPE_CHECKING, Any
 
 from simpler_nb.analysis.inner import Inner
 from simpler_nb.api.launching import check_on_lanes, start_on_lanes
-from simpler_nb.api.report import Report
+from simpler_nb.api.results.report import Report
 from simpler_nb.api.run import Run
 from simpler_nb.api.task import Catalog
-from simpler_nb.machine.execution import Settings, schedule
-from simpler_nb.machine.trace import State
-from simpler_nb.program.collector import collector_paused
-from simpler_nb.program.text import byte_size, count
+from simpler_nb.frontends.tile.language.arguments import copy_values, group_sizes
+from simpler_nb.frontends.tile.language.ir import SYNCS, Routine
+from simpler_nb.frontends.tile.language.listing import as_text
+from simpler_nb.frontends.tile.language.targets import DEFAULT_TARGET
+from simpler_nb.frontends.tile.sync import syncs
+from simpler_nb.frontends.tile.sync.hazards import unroll_for
+from simpler_nb.frontends.tile.sync.placement import synchronise
+from simpler_nb.frontends.tile.sync.timeline import PipeProgram
+from simpler_nb.model.trace import State
+from simpler_nb.simulator.execution import Settings, schedule
+from simpler_nb.support.collector import collector_paused
+from simpler_nb.support.text import byte_size, count
 from simpler_nb.tile.display import listing_card
-from simpler_nb.tile.language.arguments import copy_values, group_sizes
-from simpler_nb.tile.language.ir import SYNCS, Routine
-from simpler_nb.tile.language.listing import as_text
-from simpler_nb.tile.language.targets import DEFAULT_TARGET
-from simpler_nb.tile.sync import syncs
-from simpler_nb.tile.sync.hazards import unroll_for
-from simpler_nb.tile.sync.placement import synchronise
-from simpler_nb.tile.sync.timeline import PipeProgram
 
 if TYPE_CHECKING:
-    from simpler_nb.display.debugger.widget import Debugger
+    from simpler_nb.render.debugger.widget import Debugger
 
 MAX_KEPT_BYTES = 256 << 20
 

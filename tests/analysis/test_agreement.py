@@ -64,7 +64,7 @@ def test_races_that_were_not_examined_are_reported(tmp_path, monkeypatch):
             g.submit(bump, InOut(x))
     capture, golden = in_form(g.run(), "untimed", tmp_path / "out"), {("r1t3", 0): np.full(4, 9)}
     before = capture.compare(golden)
-    monkeypatch.setattr("simpler_nb.analysis.values.hazard_leads._MOST_PAIRS", 2)
+    monkeypatch.setattr("simpler_nb.analysis.values.causes.hazards._MOST_PAIRS", 2)
     after = capture.compare(golden)
     assert (after.first.cause, len(after.unchecked)) == ("undecided", len(before.unchecked) + 1)
 

@@ -5,13 +5,13 @@ import pytest
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New, Output
 from simpler_nb.analysis.rules.unwritten import _really_read
-from simpler_nb.analysis.values.case import Judged
+from simpler_nb.analysis.values.causes.case import Judged
 from simpler_nb.analysis.values.coverage import Coverage
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.noise import Noise
 from simpler_nb.analysis.values.verdict import FINAL
-from simpler_nb.machine.accesses import Accesses, ArgumentAccess
-from simpler_nb.program.geometry.spans import Spans
+from simpler_nb.model.accesses import Accesses, ArgumentAccess
+from simpler_nb.model.geometry.spans import Spans
 from tests.analysis.planted import in_form
 from tests.kernels import bump, copy, counting, fill, nothing, verdicts, zeros
 
@@ -62,7 +62,7 @@ def test_a_wrong_result_too_large_to_map_clears_no_writer(monkeypatch):
     flow = Dataflow(run._execution)
     (item,) = run.compare({"x": [1, 1, 1, 5]})._result.items
     assert Judged(flow, [item], Noise({})).outputs == {(0, 0)}
-    monkeypatch.setattr("simpler_nb.analysis.values.case.fits_canvas", lambda *views: False)
+    monkeypatch.setattr("simpler_nb.analysis.values.causes.case.fits_canvas", lambda *views: False)
     assert Judged(flow, [item], Noise({})).outputs == set()
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New, NoDep, Output
-from simpler_nb.program.reachability import shortest_path
+from simpler_nb.model.reachability import shortest_path
 from tests.analysis.planted import edit, in_form
 from tests.kernels import accumulate, bump, copy, counting, fill, nothing, verdicts, zeros
 
@@ -350,12 +350,12 @@ def test_a_large_graph_gets_the_findings_of_a_small_one(seed, monkeypatch):
             if rng.random() < 0.1:
                 g.write(views[0], 0, 1)
     small = verdicts(g.check(values=False))
-    monkeypatch.setattr("simpler_nb.program.reachability._BITS_AT_ONCE", 3)
+    monkeypatch.setattr("simpler_nb.model.reachability._BITS_AT_ONCE", 3)
     assert small and verdicts(g.check(values=False)) == small
 
 
 def test_a_graph_too_wide_to_follow_is_refused(monkeypatch):
-    monkeypatch.setattr("simpler_nb.program.reachability.MAX_SET_BYTES", 100)
+    monkeypatch.setattr("simpler_nb.model.reachability.MAX_SET_BYTES", 100)
     g = snb.Graph()
     x, first = zeros(g, 4), g.dummy()
     g.dummy(after=[g.submit(nothing, Output(x), after=g.dummy(after=first)) for _ in range(300)])

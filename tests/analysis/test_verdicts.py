@@ -8,8 +8,8 @@ import pytest
 import simpler_nb as snb
 from simpler_nb import InOut, Input, Output
 from simpler_nb.analysis.check import proofs
+from simpler_nb.backends.backend import Backend
 from simpler_nb.cli import main
-from simpler_nb.machine.backend import Backend
 from tests.analysis.test_agreement import racy
 from tests.kernels import bump, copy, fill, verdicts, zeros
 

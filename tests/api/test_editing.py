@@ -28,7 +28,7 @@ def picture(notebook):
 
 
 def started(kernel, *sources, **options):
-    kernel("from simpler_nb.display.graph import dot; dot._command = list")  # the plain layout starts no process
+    kernel("from simpler_nb.render.graph import dot; dot._command = list")  # the plain layout starts no process
     notebook = Notebook(kernel, SET_UP, GRAPH, "view = g.live()", *sources, **options)
     notebook.run_from(0)
     return notebook
@@ -98,7 +98,7 @@ def test_a_cell_that_fails_after_a_submit_leaves_all_as_it_was(kernel):
 @pytest.mark.parametrize(("cell", "words"), [(None, "which cell is running"), ("a", "the order of the cells")])
 def test_a_front_end_that_tells_less_is_told_so_once(kernel, cell, words):
     kernel(SET_UP), kernel(GRAPH, cell and "graph")
-    kernel("from simpler_nb.notebook import cells; cells.tracker.unsaid = cells.CellTracker().unsaid")
+    kernel("from simpler_nb.frontends.notebook import cells; cells.tracker.unsaid = cells.CellTracker().unsaid")
     assert [words in kernel(A, cell) for _ in range(3)] == [True, False, False]
 
 

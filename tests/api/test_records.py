@@ -9,12 +9,12 @@ import pytest
 
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New, examples
-from simpler_nb.machine.runtimes import DEFAULT_RUNTIME
-from simpler_nb.program.builder import Builder
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.kernel import NO_KERNELS
-from simpler_nb.program.records import Arg, Launch, Tag
-from simpler_nb.program.validation import check_view
+from simpler_nb.building.builder import Builder
+from simpler_nb.building.validation import check_view
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.kernel import NO_KERNELS
+from simpler_nb.model.program import Arg, Launch, Tag
+from simpler_nb.simulator.runtimes import DEFAULT_RUNTIME
 from tests.kernels import copy, edge_rows, fill, nothing, zeros
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import simpler_nb as snb
 from simpler_nb import InOut, examples
-from simpler_nb.display.graph import dot
+from simpler_nb.render.graph import dot
 from tests.bench.measure import Row, best_times, ratio, real_capture
 from tests.kernels import bump, counting
 

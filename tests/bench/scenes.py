@@ -15,11 +15,11 @@ import numpy as np
 
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New
-from simpler_nb.analysis.pipes.problems import diagnose
-from simpler_nb.machine.backend import Backend
-from simpler_nb.machine.build_cache import Compilation
-from simpler_nb.program.text import count
-from simpler_nb.scenes.toolchain import Toolchain
+from simpler_nb.analysis.sync.problems import diagnose
+from simpler_nb.backends.backend import Backend
+from simpler_nb.backends.build_cache import Compilation
+from simpler_nb.frontends.scene.toolchain import Toolchain
+from simpler_nb.support.text import count
 from tests.bench.measure import Row, ratio
 from tests.kernels import nothing
 

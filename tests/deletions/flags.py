@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from simpler_nb.machine.backend import Backend
+from simpler_nb.backends.backend import Backend
 from tests.deletions.proof import orderings
 from tests.deletions.trial import Trial, edited, errors
 

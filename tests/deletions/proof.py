@@ -2,7 +2,7 @@
 
 from itertools import combinations
 
-from simpler_nb.machine.chips import ISSUER, PIPES
+from simpler_nb.targets.chips import ISSUER, PIPES
 
 
 def conflicts(steps):

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from simpler_nb.analysis.check.checker import check
 from simpler_nb.analysis.findings.facts import Facts
-from simpler_nb.program.geometry.elements import shares_element
-from simpler_nb.program.reachability import closure, path_between
-from simpler_nb.program.records import TaskRecord
+from simpler_nb.model.geometry.elements import shares_element
+from simpler_nb.model.program import TaskRecord
+from simpler_nb.model.reachability import closure, path_between
 
 
 def without_edge(program, pred, succ):

@@ -11,8 +11,8 @@ import simpler_nb as snb
 from simpler_nb import InOut, Input
 from simpler_nb.formats import files
 from simpler_nb.formats.upstream import deps
-from simpler_nb.program.collector import collector_paused
-from simpler_nb.program.source_text import read_lines
+from simpler_nb.model.source_text import read_lines
+from simpler_nb.support.collector import collector_paused
 from tests.kernels import zeros
 
 DUMP = "args_dump/args_dump.json"

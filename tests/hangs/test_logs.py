@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import simpler_nb as snb
-from simpler_nb.program.target import DEFAULT_TARGET
+from simpler_nb.targets.target import DEFAULT_TARGET
 from tests.analysis.planted import in_form
 from tests.hangs.logs import FULL_HEAP, STALL, six_temporaries, three_in_a_row
 from tests.kernels import nothing, steps_of, verdicts

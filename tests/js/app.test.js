@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { App } from "../../simpler_nb/display/static/state/app.js";
-import { Channel, KERNEL_GONE, LEFT_OUT, WAITING } from "../../simpler_nb/display/static/state/channel.js";
-import { inLayer, layerAt, layerOf, pathOf } from "../../simpler_nb/display/static/state/layers.js";
-import { TimeWindow } from "../../simpler_nb/display/static/state/time_window.js";
+import { App } from "../../simpler_nb/render/static/state/app.js";
+import { Channel, KERNEL_GONE, LEFT_OUT, WAITING } from "../../simpler_nb/render/static/state/channel.js";
+import { inLayer, layerAt, layerOf, pathOf } from "../../simpler_nb/render/static/state/layers.js";
+import { TimeWindow } from "../../simpler_nb/render/static/state/time_window.js";
 import { savedModel } from "./fixtures.js";
 
 const open = (model = savedModel()) => new App(model, () => {});

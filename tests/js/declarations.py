@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Union, get_args, get_origin, get_type_hin
 
 from msgspec import Struct, structs
 
-from simpler_nb.display import messages
-from simpler_nb.display.debugger import requests
+from simpler_nb.render import messages
+from simpler_nb.render.debugger import requests
 
 PATH = Path(__file__).parents[2] / "build" / "messages.d.ts"
 _SIMPLE = {int: "number", float: "number", str: "string", bool: "boolean", NoneType: "null"}

@@ -1,5 +1,5 @@
 /** A run of three tasks on one core, each waiting for the one before, as Python would send it. */
-import { standInModel } from "../../simpler_nb/display/static/state/stand_in.js";
+import { standInModel } from "../../simpler_nb/render/static/state/stand_in.js";
 
 const ints = (...values) => Int32Array.of(...values);
 

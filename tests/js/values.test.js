@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Cells, Flag } from "../../simpler_nb/display/static/state/cells.js";
-import { unpack } from "../../simpler_nb/display/static/state/channel.js";
-import { apart, fullNumber, shortNumber, subtract } from "../../simpler_nb/display/static/state/numbers.js";
-import { Viewport } from "../../simpler_nb/display/static/state/viewport.js";
+import { Cells, Flag } from "../../simpler_nb/render/static/state/cells.js";
+import { unpack } from "../../simpler_nb/render/static/state/channel.js";
+import { apart, fullNumber, shortNumber, subtract } from "../../simpler_nb/render/static/state/numbers.js";
+import { Viewport } from "../../simpler_nb/render/static/state/viewport.js";
 
 const viewport = (shape, wrap = 0) =>
   new Viewport({

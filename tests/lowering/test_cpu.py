@@ -14,9 +14,9 @@ from numpy.lib.stride_tricks import as_strided
 
 import simpler_nb as snb
 from simpler_nb import tile as tl
+from simpler_nb.codegen.build import CPU_FLAGS
 from simpler_nb.examples import tiles
 from simpler_nb.lowering import BuildError, compile_incore
-from simpler_nb.lowering.codegen.build import CPU_FLAGS
 from tests.lowering.tools import without_line
 from tests.tile.kernels import adder, arrays, awkward, every_cast, multiplier, random_arguments, random_kernel
 

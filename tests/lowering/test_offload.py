@@ -13,9 +13,9 @@ import pytest
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New, Output
 from simpler_nb import tile as tl
+from simpler_nb.codegen.offload.plan_check import check_plan
+from simpler_nb.codegen.offload.plan_program import PlanProgram
 from simpler_nb.lowering import compile_incore, offload
-from simpler_nb.lowering.offloading.plan_check import check_plan
-from simpler_nb.lowering.offloading.plan_program import PlanProgram
 from tests.lowering.graphs import add, bump, diamond, external, host_bump, host_copy, host_fill, random_graph, scale
 from tests.lowering.tools import needs_gpu, needs_nvcc
 from tests.tile.kernels import multiplier

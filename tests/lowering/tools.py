@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from simpler_nb.lowering.codegen.code import Code
-from simpler_nb.lowering.codegen.native import Native
+from simpler_nb.codegen.code import Code
+from simpler_nb.codegen.native import Native
 
 HAS_GPU = (
     bool(shutil.which("nvidia-smi")) and b"GPU" in subprocess.run(["nvidia-smi", "-L"], capture_output=True).stdout

@@ -12,10 +12,10 @@ import msgspec
 import numpy as np
 
 import simpler_nb as snb
-from simpler_nb.machine.runtimes import DEFAULT_RUNTIME
-from simpler_nb.program.builder import Builder
-from simpler_nb.scenes import messages
-from simpler_nb.scenes.transcript import CallSite, Transcript
+from simpler_nb.backends.native import messages
+from simpler_nb.building.builder import Builder
+from simpler_nb.frontends.scene.transcript import CallSite, Transcript
+from simpler_nb.simulator.runtimes import DEFAULT_RUNTIME
 from tests.scenes.lines import WORKSHOP
 
 FILE = Path(__file__).with_name("traces.jsonl")

@@ -16,7 +16,7 @@ import pytest
 
 import simpler_nb as snb
 from simpler_nb import Input, New, Output
-from simpler_nb.machine.build_cache import BuildCache
+from simpler_nb.backends.build_cache import BuildCache
 from tests.scenes.lines import WORKSHOP, at, kinds, only
 
 

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 import simpler_nb as snb
 from simpler_nb import examples
 from simpler_nb.analysis.findings.variables import cpp_arguments
+from simpler_nb.backends.native.names import argument_lines, output_names
+from simpler_nb.backends.shared_heap import shared_heap
 from simpler_nb.cli import main
-from simpler_nb.machine.shared_heap import shared_heap
-from simpler_nb.program.geometry.spans import Spans
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import SourceLine
-from simpler_nb.scenes.instrumenting import with_probes
-from simpler_nb.scenes.names import argument_lines, output_names
+from simpler_nb.frontends.scene.instrumenting import with_probes
+from simpler_nb.model.geometry.spans import Spans
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.program import SourceLine
 from tests.scenes.lines import WORKSHOP
 
 BYTE = np.dtype("uint8")

@@ -4,8 +4,9 @@ import re
 
 import pytest
 
-from simpler_nb.scenes import instructions, instrumenting
-from simpler_nb.scenes.instructions import Form
+from simpler_nb.backends.native import instructions
+from simpler_nb.backends.native.instructions import Form
+from simpler_nb.frontends.scene import instrumenting
 from tests.scenes.lines import at, only
 from tests.scenes.pipe_runs import SLIPS, recorded
 

@@ -5,9 +5,9 @@ import random
 import numpy as np
 
 from simpler_nb import tile as tl
-from simpler_nb.analysis.pipes.problems import Examination
 from simpler_nb.analysis.rules.pipes import finding_of
-from simpler_nb.tile.sync.hazards import trace_of, unroll_for
+from simpler_nb.analysis.sync.problems import Examination
+from simpler_nb.frontends.tile.sync.hazards import trace_of, unroll_for
 
 
 def adder(slots=2, rows=32, columns=128):

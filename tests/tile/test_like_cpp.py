@@ -8,9 +8,9 @@ import pytest
 from msgspec.structs import replace
 
 from simpler_nb import tile as tl
-from simpler_nb.analysis.pipes.ordering import flag
-from simpler_nb.analysis.pipes.problems import diagnose
 from simpler_nb.analysis.rules.pipes import finding_of
+from simpler_nb.analysis.sync.ordering import flag
+from simpler_nb.analysis.sync.problems import diagnose
 from tests.scenes.pipe_runs import recorded
 
 # The flags of the workshop's pipes.cpp.

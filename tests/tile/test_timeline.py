@@ -7,9 +7,9 @@ import simpler_nb as snb
 from simpler_nb import Input, New, Output
 from simpler_nb import tile as tl
 from simpler_nb.examples import tiles
-from simpler_nb.program.dtypes import is_poison
-from simpler_nb.tile.sync.hazards import unroll_for
-from simpler_nb.tile.sync.timeline import PipeProgram
+from simpler_nb.frontends.tile.sync.hazards import unroll_for
+from simpler_nb.frontends.tile.sync.timeline import PipeProgram
+from simpler_nb.model.dtypes import is_poison
 from tests.tile.kernels import adder, arrays, exp_then_reduce, multiplier, random_arguments, random_kernel
 
 A, B, C = arrays((128, 128), (128, 128), (128, 128))

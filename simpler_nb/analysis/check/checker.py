@@ -13,9 +13,9 @@ from simpler_nb.analysis.rules.outputs import WrongOutput
 from simpler_nb.analysis.rules.pipes import ASSUMPTION, pipe_obligations
 from simpler_nb.analysis.rules.registry import RULES
 from simpler_nb.analysis.timing.sizing import roomy_machine
-from simpler_nb.machine.config import Machine
-from simpler_nb.program.records import Tag
-from simpler_nb.program.text import count, listing
+from simpler_nb.model.program import Tag
+from simpler_nb.simulator.machine import Machine
+from simpler_nb.support.text import count, listing
 
 
 def check(facts: Facts, acknowledge: Iterable[str] = ()) -> ReportRecord:

@@ -18,10 +18,10 @@ from simpler_nb.analysis.rules.blocks import RaceBetweenBlocks
 from simpler_nb.analysis.rules.races import Race
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.occurred import race_occurred
-from simpler_nb.machine.backend import Backend
-from simpler_nb.machine.trace import State
-from simpler_nb.program.lazy import chained, mapped
-from simpler_nb.program.records import Program, Tag
+from simpler_nb.backends.backend import Backend
+from simpler_nb.model.program import Program, Tag
+from simpler_nb.model.trace import State
+from simpler_nb.support.lazy import chained, mapped
 
 _EFFORT = 20_000  # the number of rounds times the number of tasks
 _MOST_ROUNDS = 32  # a round tries one more warning of each group

@@ -10,10 +10,10 @@ from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.tolerance import BY_TYPE, EXACT, ToleranceRule
 from simpler_nb.analysis.values.verdict import FINAL, Item, Verdict
-from simpler_nb.machine.backend import Backend, execute
-from simpler_nb.machine.execution import Execution, Settings
-from simpler_nb.machine.trace import State
-from simpler_nb.program.records import Program
+from simpler_nb.backends.backend import Backend, execute
+from simpler_nb.model.program import Program
+from simpler_nb.model.trace import State
+from simpler_nb.simulator.execution import Execution, Settings
 
 
 class Witness(Struct, frozen=True):

@@ -7,10 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.analysis.findings.facts import Facts
-from simpler_nb.machine.execution import Settings
-from simpler_nb.program.kernel import family_of
-from simpler_nb.program.message import Message
-from simpler_nb.program.records import Program
+from simpler_nb.model.kernel import family_of
+from simpler_nb.model.message import Message
+from simpler_nb.model.program import Program
+from simpler_nb.simulator.execution import Settings
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")

@@ -4,17 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from simpler_nb.analysis.findings.roles import Roles
+from simpler_nb.analysis.findings.buffer_names import Roles
 from simpler_nb.analysis.ordering.hazards import Conflict, find_conflicts
 from simpler_nb.analysis.ordering.lifetimes import Lifetimes, lifetimes_of
 from simpler_nb.analysis.values.coverage import Coverage
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.verdict import Verdict
-from simpler_nb.machine.accesses import Accesses
-from simpler_nb.machine.backend import Backend
-from simpler_nb.machine.config import Machine
-from simpler_nb.machine.execution import Execution
-from simpler_nb.program.records import Program
+from simpler_nb.backends.backend import Backend
+from simpler_nb.model.accesses import Accesses
+from simpler_nb.model.program import Program
+from simpler_nb.simulator.execution import Execution
+from simpler_nb.simulator.machine import Machine
 
 
 @dataclass(frozen=True)

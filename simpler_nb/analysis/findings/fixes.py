@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from simpler_nb.analysis.findings.variables import argument_code, cpp_arguments, identifier, task_variable, view_code
 from simpler_nb.analysis.ordering.pairs import Access, Pair
 from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.ids import id_label
-from simpler_nb.program.inference import infer_edges
-from simpler_nb.program.message import Fix
-from simpler_nb.program.reachability import shortest_path
-from simpler_nb.program.records import Arg, EdgeRecord, Program, Scope, ScopeEnd, Tag, TaskRecord, runtime_of
-from simpler_nb.program.tensormap import TensorMap
+from simpler_nb.building.inference import infer_edges
+from simpler_nb.building.tensormap import TensorMap
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.ids import id_label
+from simpler_nb.model.message import Fix
+from simpler_nb.model.program import Arg, EdgeRecord, Program, Scope, ScopeEnd, Tag, TaskRecord, runtime_of
+from simpler_nb.model.reachability import shortest_path
 
 Retags = Mapping[tuple[int, int], Arg]  # by (task, position); a position past the end adds an argument
 _MOST_NAMED = 8  # of the dependencies that a task has already

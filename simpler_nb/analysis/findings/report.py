@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from simpler_nb.analysis.evidence import Obligation, reasons_unseen, standing_of, unseen
 from simpler_nb.analysis.findings.diagnostic import SEVERITIES, Group, Severity
-from simpler_nb.program.lazy import chained
-from simpler_nb.program.records import Program
-from simpler_nb.program.text import listing
+from simpler_nb.model.program import Program
+from simpler_nb.support.lazy import chained
+from simpler_nb.support.text import listing
 
 
 class ReportRecord(Struct, frozen=True, eq=False, dict=True):

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from simpler_nb.analysis.timing.sizing import roomy_machine, shrunk
-from simpler_nb.machine.execution import Settings
-from simpler_nb.machine.policy import Hold, Policy
-from simpler_nb.program.records import Program
+from simpler_nb.model.program import Program
+from simpler_nb.simulator.execution import Settings
+from simpler_nb.simulator.policy import Hold, Policy
 
 
 def holding(program: Program, holds: Sequence[Hold]) -> Settings:

@@ -5,9 +5,9 @@ import re
 from functools import lru_cache
 
 from simpler_nb.analysis.ordering.pairs import Access
-from simpler_nb.program.geometry.view import EXTERNAL, View
-from simpler_nb.program.records import Program, Tag, TaskRecord
-from simpler_nb.program.spelling import spell_view
+from simpler_nb.model.geometry.view import EXTERNAL, View
+from simpler_nb.model.labels import spell_view
+from simpler_nb.model.program import Program, Tag, TaskRecord
 
 _CPP_HANDLE = re.compile(r"(\w+)\s*=\s*\w*(?:submit|alloc)\w*\s*\([^;]*\)\s*;")
 _CPP_DECLARATION = re.compile(r"(?:const\s+)?(?:auto|TaskOutputTensors)\b[\s&]+\w+\s*=")

@@ -10,10 +10,10 @@ from collections.abc import Container, Iterator
 from msgspec import Struct
 
 from simpler_nb.analysis.ordering.screening import HOST, PREDICATE, Footprint, Screening, Visit
-from simpler_nb.machine.accesses import Accesses
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.reachability import ancestry
-from simpler_nb.program.records import Program, TaskRecord, runtime_of
+from simpler_nb.model.accesses import Accesses
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.program import Program, TaskRecord, runtime_of
+from simpler_nb.model.reachability import ancestry
 
 _WIDEST_SET = 4096  # beyond this span of tasks, pairs that nearer ones imply are left out
 

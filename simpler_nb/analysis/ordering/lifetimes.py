@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from simpler_nb.analysis.ordering.pairs import Access
 from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
-from simpler_nb.program.geometry.view import EXTERNAL
-from simpler_nb.program.reachability import extend_closure
-from simpler_nb.program.records import HostAccess, Program, Scope, ScopeEnd, Tag, TaskRecord, runtime_of
+from simpler_nb.model.geometry.view import EXTERNAL
+from simpler_nb.model.program import HostAccess, Program, Scope, ScopeEnd, Tag, TaskRecord, runtime_of
+from simpler_nb.model.reachability import extend_closure
 
 
 class StaleUse(Struct, frozen=True, gc=False):

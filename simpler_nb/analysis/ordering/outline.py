@@ -8,8 +8,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from simpler_nb.program.kernel import family_of
-from simpler_nb.program.records import Program, Scope, ScopeEnd, TaskRecord
+from simpler_nb.model.kernel import family_of
+from simpler_nb.model.program import Program, Scope, ScopeEnd, TaskRecord
 
 _PERIODS_TRIED = 24
 

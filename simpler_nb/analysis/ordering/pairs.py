@@ -4,11 +4,11 @@ from msgspec import Struct
 
 from simpler_nb.analysis.ordering.hazards import Conflict
 from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
-from simpler_nb.program.dtypes import Mask
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.message import Location
-from simpler_nb.program.records import Program, Tag, TaskRecord, runtime_of
-from simpler_nb.program.spelling import spell_view
+from simpler_nb.model.dtypes import Mask
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.labels import spell_view
+from simpler_nb.model.message import Location
+from simpler_nb.model.program import Program, Tag, TaskRecord, runtime_of
 
 RACE_NAMES = {"raw": "read after write", "war": "write after read", "waw": "write after write"}
 _MANUAL_SCOPE = "is in a manual scope, where tags make no edges and writes are not registered: only after= orders tasks"

@@ -8,11 +8,11 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from simpler_nb.machine.accesses import Part
-from simpler_nb.program.geometry.footprints import Footprints
-from simpler_nb.program.geometry.view import EXTERNAL, View
-from simpler_nb.program.reachability import Link, predecessors, without_path
-from simpler_nb.program.records import HostAccess, Op, Program, Tag, TaskRecord, Use
+from simpler_nb.model.accesses import Part
+from simpler_nb.model.geometry.footprints import Footprints
+from simpler_nb.model.geometry.view import EXTERNAL, View
+from simpler_nb.model.program import HostAccess, Op, Program, Tag, TaskRecord, Use
+from simpler_nb.model.reachability import Link, predecessors, without_path
 
 PREDICATE, HOST = -2, -3  # in place of an argument's position
 _MOST_READERS = 8  # that are held against each write of a neighbour; with more, the view is simply in doubt

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES, Access, Pair, rule_for
-from simpler_nb.program.geometry.elements import shares_element
-from simpler_nb.program.geometry.overlap import RULES, classify, place
-from simpler_nb.program.reachability import blocking_access, path_between
-from simpler_nb.program.records import EdgeRecord, Program, Tag, TaskRecord
-from simpler_nb.program.spelling import spell_view
+from simpler_nb.model.geometry.elements import shares_element
+from simpler_nb.model.geometry.overlap import RULES, classify, place
+from simpler_nb.model.labels import spell_view
+from simpler_nb.model.program import EdgeRecord, Program, Tag, TaskRecord
+from simpler_nb.model.reachability import blocking_access, path_between
 
 
 def why(program: Program, one: int, other: int) -> tuple[bool, list[str]]:

@@ -9,15 +9,15 @@ from simpler_nb.analysis.findings.fixes import retag_fix
 from simpler_nb.analysis.ordering.hazards import Conflict
 from simpler_nb.analysis.ordering.pairs import Access, location_of
 from simpler_nb.analysis.ordering.screening import HOST
-from simpler_nb.machine.accesses import ArgumentAccess, Where, line_of, within
-from simpler_nb.machine.dump import DIRECTION_OF_TAG, signature_problems
-from simpler_nb.program.geometry.spans import NO_SPANS, Spans
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.kernel import SLOTS, Kernel, Slots
-from simpler_nb.program.message import Fix, Location, Message
-from simpler_nb.program.records import Program, Tag, TaskRecord
-from simpler_nb.program.spelling import spell_region, spell_view
-from simpler_nb.program.text import count, listing
+from simpler_nb.model.accesses import ArgumentAccess, Where, line_of, within
+from simpler_nb.model.dump import DIRECTION_OF_TAG, signature_problems
+from simpler_nb.model.geometry.spans import NO_SPANS, Spans
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.kernel import SLOTS, Kernel, Slots
+from simpler_nb.model.labels import spell_region, spell_view
+from simpler_nb.model.message import Fix, Location, Message
+from simpler_nb.model.program import Program, Tag, TaskRecord
+from simpler_nb.support.text import count, listing
 
 
 class InputWrite(Diagnostic, frozen=True, kw_only=True):

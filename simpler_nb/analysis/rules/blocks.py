@@ -8,15 +8,15 @@ from simpler_nb.analysis.findings.diagnostic import Diagnostic, Severity
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.schedules import reversed_blocks_schedule
 from simpler_nb.analysis.ordering.pairs import Access, location_of
-from simpler_nb.machine.accesses import Accesses, ArgumentAccess, BlockRace, line_of, within
-from simpler_nb.machine.block_races import CACHE_LINE
-from simpler_nb.machine.config import Machine
-from simpler_nb.machine.execution import Settings
-from simpler_nb.program.geometry.spans import NO_SPANS, Spans
-from simpler_nb.program.message import Fix, Location, Message
-from simpler_nb.program.reachability import ancestry
-from simpler_nb.program.records import Program, TaskRecord, Use
-from simpler_nb.program.spelling import spell_region
+from simpler_nb.backends.block_races import CACHE_LINE
+from simpler_nb.model.accesses import Accesses, ArgumentAccess, BlockRace, line_of, within
+from simpler_nb.model.geometry.spans import NO_SPANS, Spans
+from simpler_nb.model.labels import spell_region
+from simpler_nb.model.message import Fix, Location, Message
+from simpler_nb.model.program import Program, TaskRecord, Use
+from simpler_nb.model.reachability import ancestry
+from simpler_nb.simulator.execution import Settings
+from simpler_nb.simulator.machine import Machine
 
 _STORES = "stores through a pointer"
 

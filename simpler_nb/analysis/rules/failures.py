@@ -9,17 +9,17 @@ from simpler_nb.analysis.findings.fixes import retag_fix
 from simpler_nb.analysis.ordering.pairs import Access
 from simpler_nb.analysis.timing.critical_path import contradicted_edges
 from simpler_nb.analysis.timing.sizing import roomy_machine
-from simpler_nb.machine.config import Profile
-from simpler_nb.machine.execution import Failure, Settings, schedule
-from simpler_nb.machine.native import KernelStop
-from simpler_nb.machine.stopping import waiting_for
-from simpler_nb.machine.trace import NEVER, State
-from simpler_nb.program.errors import KernelFailure
-from simpler_nb.program.inference import entries_added, entries_removed
-from simpler_nb.program.message import Fix, Location, Message
-from simpler_nb.program.records import Program, Tag, runtime_of
-from simpler_nb.program.spelling import spell_view
-from simpler_nb.program.text import count, listing
+from simpler_nb.backends.native.interface import KernelStop
+from simpler_nb.building.inference import entries_added, entries_removed
+from simpler_nb.model.errors import KernelFailure
+from simpler_nb.model.labels import spell_view
+from simpler_nb.model.message import Fix, Location, Message
+from simpler_nb.model.program import Program, Tag, runtime_of
+from simpler_nb.model.trace import NEVER, State
+from simpler_nb.simulator.execution import Failure, Settings, schedule
+from simpler_nb.simulator.machine import Profile
+from simpler_nb.simulator.stopping import waiting_for
+from simpler_nb.support.text import count, listing
 
 _MOST_WAITING = 6
 _WHY_STOPPED = {

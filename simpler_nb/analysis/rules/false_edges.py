@@ -4,21 +4,21 @@ from functools import cache
 
 import numpy as np
 
+from simpler_nb.analysis.findings.buffer_names import Roles
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.fixes import cpp_name
-from simpler_nb.analysis.findings.roles import Roles
 from simpler_nb.analysis.findings.variables import argument_code, view_code
 from simpler_nb.analysis.ordering.pairs import Access, location_of
 from simpler_nb.analysis.timing.critical_path import length_without, timing_of
-from simpler_nb.machine.accesses import Accesses, Part
-from simpler_nb.program.dtypes import Mask
-from simpler_nb.program.geometry.elements import bounding_box, project, shares_element
-from simpler_nb.program.geometry.overlap import RULES, classify, place
-from simpler_nb.program.geometry.view import View, subscript
-from simpler_nb.program.message import Fix, Message
-from simpler_nb.program.records import EdgeRecord, Program, TaskRecord
-from simpler_nb.program.spelling import spell_view
+from simpler_nb.model.accesses import Accesses, Part
+from simpler_nb.model.dtypes import Mask
+from simpler_nb.model.geometry.elements import bounding_box, project, shares_element
+from simpler_nb.model.geometry.overlap import RULES, classify, place
+from simpler_nb.model.geometry.view import View, subscript
+from simpler_nb.model.labels import spell_view
+from simpler_nb.model.message import Fix, Message
+from simpler_nb.model.program import EdgeRecord, Program, TaskRecord
 
 _PRICING_EFFORT = 300_000  # tasks visited to price groups, and again to price single edges
 

@@ -10,11 +10,11 @@ from simpler_nb.analysis.findings.variables import buffer_variable
 from simpler_nb.analysis.ordering.lifetimes import StaleUse, Unretained
 from simpler_nb.analysis.ordering.pairs import location_of
 from simpler_nb.analysis.ordering.screening import HOST
-from simpler_nb.machine.execution import Settings
-from simpler_nb.program.lazy import mapped
-from simpler_nb.program.message import Fix, Location, Message
-from simpler_nb.program.reachability import without_path
-from simpler_nb.program.records import Program, Scope
+from simpler_nb.model.message import Fix, Location, Message
+from simpler_nb.model.program import Program, Scope
+from simpler_nb.model.reachability import without_path
+from simpler_nb.simulator.execution import Settings
+from simpler_nb.support.lazy import mapped
 
 
 class LateUse(Diagnostic, frozen=True, kw_only=True):

@@ -6,13 +6,13 @@ from simpler_nb.analysis.findings.diagnostic import Diagnostic, Severity
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.ordering.pairs import Access, location_of
 from simpler_nb.analysis.values.verdict import Verdict
-from simpler_nb.machine.accesses import line_of
-from simpler_nb.program.geometry.elements import PackedMask
-from simpler_nb.program.geometry.view import EXTERNAL
-from simpler_nb.program.message import Fix, Location, Message
-from simpler_nb.program.records import Program, SourceLine
-from simpler_nb.program.spelling import spell_region
-from simpler_nb.program.text import count
+from simpler_nb.model.accesses import line_of
+from simpler_nb.model.geometry.elements import PackedMask
+from simpler_nb.model.geometry.view import EXTERNAL
+from simpler_nb.model.labels import spell_region
+from simpler_nb.model.message import Fix, Location, Message
+from simpler_nb.model.program import Program, SourceLine
+from simpler_nb.support.text import count
 
 _MOST_WRITERS = 3
 _PROVEN_CAUSES = ("race", "stale")  # these do not depend on a tolerance

@@ -7,19 +7,19 @@ from msgspec.structs import replace
 from simpler_nb.analysis.evidence import Obligation, unseen
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group, Severity
 from simpler_nb.analysis.findings.facts import Facts
-from simpler_nb.analysis.pipes.hazards import Hazard
-from simpler_nb.analysis.pipes.ordering import END, Loose, common_pipe, step_at
-from simpler_nb.analysis.pipes.placement import Misplacement
-from simpler_nb.analysis.pipes.problems import Cause, Diagnosis, Problem, Spare, diagnoses, positions_of
-from simpler_nb.analysis.pipes.remedies import Remedy
-from simpler_nb.lanes.builder import overtaking
-from simpler_nb.lanes.history import VERBS
-from simpler_nb.machine.chips import BLOCK, CHIPS
-from simpler_nb.machine.execution import Settings
-from simpler_nb.machine.patterns import MOST_STEPS, CallPatterns, Pattern, Step, TileUse
-from simpler_nb.program.message import Fix, Location, Message
-from simpler_nb.program.records import Program
-from simpler_nb.program.text import count, listing
+from simpler_nb.analysis.sync.hazards import Hazard
+from simpler_nb.analysis.sync.history import VERBS
+from simpler_nb.analysis.sync.lane_builder import overtaking
+from simpler_nb.analysis.sync.ordering import END, Loose, common_pipe, step_at
+from simpler_nb.analysis.sync.placement import Misplacement
+from simpler_nb.analysis.sync.problems import Cause, Diagnosis, Problem, Spare, diagnoses, positions_of
+from simpler_nb.analysis.sync.remedies import Remedy
+from simpler_nb.model.instructions import MOST_STEPS, CallPatterns, Pattern, Step, TileUse
+from simpler_nb.model.message import Fix, Location, Message
+from simpler_nb.model.program import Program
+from simpler_nb.simulator.execution import Settings
+from simpler_nb.support.text import count, listing
+from simpler_nb.targets.chips import BLOCK, CHIPS
 
 ASSUMPTION = "A pipe finishes its own instructions in order, but for a2a3's vector pipe. Only code that ran is checked."
 _COMPLAINTS = {

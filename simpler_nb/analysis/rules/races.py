@@ -18,12 +18,12 @@ from simpler_nb.analysis.ordering.pairs import RACE_NAMES, location_of, pair_of,
 from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.analysis.rules.recorded_races import RecordedTasks
 from simpler_nb.analysis.rules.unusual import split_unusual
-from simpler_nb.machine.execution import Settings
-from simpler_nb.machine.policy import Hold
-from simpler_nb.program.lazy import LazySequence
-from simpler_nb.program.message import Message
-from simpler_nb.program.reachability import ancestors_of, closure
-from simpler_nb.program.records import Program
+from simpler_nb.model.message import Message
+from simpler_nb.model.program import Program
+from simpler_nb.model.reachability import ancestors_of, closure
+from simpler_nb.simulator.execution import Settings
+from simpler_nb.simulator.policy import Hold
+from simpler_nb.support.lazy import LazySequence
 
 UNUSUAL, UNREPEATED, REPEATED, SIBLINGS = range(4)  # the order of groups within a severity
 Grounds = Literal["declared", "manual", "meet", "beyond", "apart", "commute"]

@@ -5,9 +5,9 @@ from typing import Literal
 from msgspec.structs import replace
 
 from simpler_nb.analysis.ordering.hazards import Conflict, TaskSet
-from simpler_nb.machine.accesses import Accesses
-from simpler_nb.program.geometry.spans import NO_SPANS
-from simpler_nb.program.records import Program
+from simpler_nb.model.accesses import Accesses
+from simpler_nb.model.geometry.spans import NO_SPANS
+from simpler_nb.model.program import Program
 
 Meeting = Literal["meet", "apart", "commute", "beyond"]
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic
 from simpler_nb.analysis.findings.facts import Facts
-from simpler_nb.program.message import Fix, Location, Message
-from simpler_nb.program.records import Program, Replayed
+from simpler_nb.model.message import Fix, Location, Message
+from simpler_nb.model.program import Program, Replayed
 
 
 class Frozen(Diagnostic, frozen=True, kw_only=True):

@@ -1,14 +1,14 @@
 """Rules about an offload plan, whose tasks are its steps on the host and on the device's streams."""
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic
-from simpler_nb.lanes.builder import overtaking
-from simpler_nb.lanes.history import VERBS, HazardKind
-from simpler_nb.machine.execution import Settings
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.message import Fix, Location, Message
-from simpler_nb.program.records import Program
-from simpler_nb.program.spelling import spell_view
-from simpler_nb.program.text import count
+from simpler_nb.analysis.sync.history import VERBS, HazardKind
+from simpler_nb.analysis.sync.lane_builder import overtaking
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.labels import spell_view
+from simpler_nb.model.message import Fix, Location, Message
+from simpler_nb.model.program import Program
+from simpler_nb.simulator.execution import Settings
+from simpler_nb.support.text import count
 
 
 class UnorderedSteps(Diagnostic, frozen=True, kw_only=True):

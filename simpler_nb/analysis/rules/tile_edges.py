@@ -1,9 +1,9 @@
 """The rule about loads and stores of a tile kernel that leave their tensor."""
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic
-from simpler_nb.program.message import Fix, Location, Message
-from simpler_nb.program.records import Program
-from simpler_nb.program.text import listing
+from simpler_nb.model.message import Fix, Location, Message
+from simpler_nb.model.program import Program
+from simpler_nb.support.text import listing
 
 
 class Overhang(Diagnostic, frozen=True, kw_only=True):

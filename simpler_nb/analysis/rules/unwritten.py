@@ -14,16 +14,16 @@ from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.analysis.values.coverage import Coverage, EarlyRead
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.noise import is_result
-from simpler_nb.machine.accesses import Accesses, within
-from simpler_nb.machine.backend import Backend
-from simpler_nb.machine.execution import Settings, schedule
-from simpler_nb.machine.probes import nearest
-from simpler_nb.program.dtypes import bits
-from simpler_nb.program.geometry.view import EXTERNAL
-from simpler_nb.program.message import Fix, Location, Message
-from simpler_nb.program.records import Program, Tag, Use, runtime_of
-from simpler_nb.program.spelling import spell_region, spell_view
-from simpler_nb.program.text import count
+from simpler_nb.backends.backend import Backend
+from simpler_nb.backends.numpy.probes import nearest
+from simpler_nb.model.accesses import Accesses, within
+from simpler_nb.model.dtypes import bits
+from simpler_nb.model.geometry.view import EXTERNAL
+from simpler_nb.model.labels import spell_region, spell_view
+from simpler_nb.model.message import Fix, Location, Message
+from simpler_nb.model.program import Program, Tag, Use, runtime_of
+from simpler_nb.simulator.execution import Settings, schedule
+from simpler_nb.support.text import count
 
 
 class UnwrittenRead(Diagnostic, frozen=True, kw_only=True):

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.analysis.timing.timeline import Timeline
-from simpler_nb.machine.trace import NONE
+from simpler_nb.model.trace import NONE
 
 Part = Literal["kernels", "cores", "scheduler", "orchestrator"]
 PARTS: tuple[Part, ...] = ("kernels", "cores", "scheduler", "orchestrator")

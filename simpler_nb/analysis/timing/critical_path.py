@@ -5,8 +5,8 @@ from collections.abc import Container, Sequence
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.machine.trace import NEVER, Trace
-from simpler_nb.program.records import HostAccess, Program, TaskRecord
+from simpler_nb.model.program import HostAccess, Program, TaskRecord
+from simpler_nb.model.trace import NEVER, Trace
 
 
 class LongestPath(Struct, frozen=True):

@@ -11,7 +11,7 @@ from heapq import heappop, heappush
 import numpy as np
 
 from simpler_nb.analysis.timing.timeline import Timeline
-from simpler_nb.machine.cores import core_names
+from simpler_nb.simulator.cores import core_names
 
 _UNITS = 1_000_000  # times are whole numbers of these in a microsecond, so that ties stay ties
 _PER_CLUSTER = {"AIC": 1, "AIV": 2}

@@ -13,13 +13,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from simpler_nb.machine.config import PLATFORM_CLUSTERS, RINGS, Machine, Profile
-from simpler_nb.machine.execution import Execution, Settings, schedule
-from simpler_nb.machine.policy import Policy
-from simpler_nb.machine.rings import DEP_POOL_RECLAIM_INTERVAL
-from simpler_nb.program.builder import HEAP_ALIGNMENT
-from simpler_nb.program.records import Program, Tag, runtime_of
-from simpler_nb.program.text import count
+from simpler_nb.building.builder import HEAP_ALIGNMENT
+from simpler_nb.model.program import Program, Tag, runtime_of
+from simpler_nb.simulator.execution import Execution, Settings, schedule
+from simpler_nb.simulator.machine import PLATFORM_CLUSTERS, RINGS, Machine, Profile
+from simpler_nb.simulator.policy import Policy
+from simpler_nb.simulator.rings import DEP_POOL_RECLAIM_INTERVAL
+from simpler_nb.support.text import count
 
 SETTING_OF_CODE = {1: "task_window", 2: "heap_bytes", 3: "task_window", 4: "dep_pool"}
 UPSTREAM_SETTING = {"task_window": "ring_task_window", "heap_bytes": "ring_heap", "dep_pool": "ring_dep_pool"}

@@ -10,10 +10,10 @@ from simpler_nb.analysis.timing.chain import Stretch
 from simpler_nb.analysis.timing.timeline import Timeline
 from simpler_nb.analysis.timing.usage import KernelTime
 from simpler_nb.analysis.timing.what_if import Change, Replayer
-from simpler_nb.machine.config import PLATFORM_CLUSTERS
-from simpler_nb.program.kernel import family_of
-from simpler_nb.program.records import Program
-from simpler_nb.program.text import count, listing
+from simpler_nb.model.kernel import family_of
+from simpler_nb.model.program import Program
+from simpler_nb.simulator.machine import PLATFORM_CLUSTERS
+from simpler_nb.support.text import count, listing
 
 MOST_EDGE_GROUPS = 6
 _EFFORT = 30_000  # kernel calls replayed to try kernels, though 2 to 8 are tried by each measure

@@ -7,12 +7,12 @@ from math import inf
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.machine import events
-from simpler_nb.machine.execution import Execution
-from simpler_nb.machine.trace import NEVER, NONE
-from simpler_nb.program.dtypes import Array
-from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.records import Program, runtime_of
+from simpler_nb.model import events
+from simpler_nb.model.dtypes import Array
+from simpler_nb.model.kernel import Kernel
+from simpler_nb.model.program import Program, runtime_of
+from simpler_nb.model.trace import NEVER, NONE
+from simpler_nb.simulator.execution import Execution
 
 CALL = np.dtype([("task", "i4"), ("lane", "i4"), ("start", "f8"), ("end", "f8")])
 _SKEW = 0.041  # microseconds: the two ticks of a 50 MHz clock that upstream's own tool allows

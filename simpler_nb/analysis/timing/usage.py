@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from simpler_nb.analysis.timing.chain import Stretch
 from simpler_nb.analysis.timing.timeline import Timeline
-from simpler_nb.program.dtypes import Array
+from simpler_nb.model.dtypes import Array
 
 BINS = 240
 

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from simpler_nb.analysis.timing.queues import replay
 from simpler_nb.analysis.timing.sizing import resized, with_ample_rings
 from simpler_nb.analysis.timing.timeline import Timeline, timeline_of
-from simpler_nb.machine.config import PLATFORM_CLUSTERS
-from simpler_nb.machine.execution import Execution, schedule
-from simpler_nb.machine.scheduler import DryExecutor
-from simpler_nb.program.kernel import Kernel, Slots
-from simpler_nb.program.records import Op, Predicate, Program, TaskRecord
+from simpler_nb.model.kernel import Kernel, Slots
+from simpler_nb.model.program import Op, Predicate, Program, TaskRecord
+from simpler_nb.simulator.execution import Execution, schedule
+from simpler_nb.simulator.machine import PLATFORM_CLUSTERS
+from simpler_nb.simulator.scheduler import DryExecutor
 
 
 class Change(Struct, frozen=True):

@@ -6,23 +6,23 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from simpler_nb.analysis.evidence import Obligation, unseen
-from simpler_nb.analysis.values.blame import blame, rounding_type
-from simpler_nb.analysis.values.case import Case, Judged
+from simpler_nb.analysis.values.causes.blame import blame, rounding_type
+from simpler_nb.analysis.values.causes.case import Case, Judged
 from simpler_nb.analysis.values.dataflow import UNWRITTEN, Dataflow
 from simpler_nb.analysis.values.difference import Difference
 from simpler_nb.analysis.values.expectations import Goldens, golden_items, submission_order_items
+from simpler_nb.analysis.values.matching import Twins
 from simpler_nb.analysis.values.noise import Noise, noise_in, same_nan
 from simpler_nb.analysis.values.other_run import other_run_items, pairing_obligations
 from simpler_nb.analysis.values.tolerance import BY_TYPE, EXACT, ToleranceRule
 from simpler_nb.analysis.values.trusted import NOT_IN_REFERENCE, may_write_beyond, reference_items
-from simpler_nb.analysis.values.twins import Twins
 from simpler_nb.analysis.values.verdict import FINAL, Blame, Item, Verdict
-from simpler_nb.machine.backend import Backend
-from simpler_nb.machine.dump import BEFORE, Unknown
-from simpler_nb.machine.execution import Execution
-from simpler_nb.program.dtypes import Array
-from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.text import count, listing
+from simpler_nb.backends.backend import Backend
+from simpler_nb.model.dtypes import Array
+from simpler_nb.model.dump import BEFORE, Unknown
+from simpler_nb.model.kernel import Kernel
+from simpler_nb.simulator.execution import Execution
+from simpler_nb.support.text import count, listing
 
 _EXCUSES = {
     "garbage": "no task had written them yet",

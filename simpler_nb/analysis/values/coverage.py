@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from simpler_nb.analysis.ordering.pairs import Access
 from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
-from simpler_nb.machine.accesses import Accesses
-from simpler_nb.program.dtypes import Mask
-from simpler_nb.program.geometry.elements import PackedMask, fits_canvas
-from simpler_nb.program.geometry.view import EXTERNAL, Buffer, View
-from simpler_nb.program.records import Tag
+from simpler_nb.model.accesses import Accesses
+from simpler_nb.model.dtypes import Mask
+from simpler_nb.model.geometry.elements import PackedMask, fits_canvas
+from simpler_nb.model.geometry.view import EXTERNAL, Buffer, View
+from simpler_nb.model.program import Tag
 
 
 class EarlyRead(Struct, frozen=True):

@@ -11,15 +11,15 @@ from simpler_nb.analysis.ordering.hazards import Conflict, find_conflicts
 from simpler_nb.analysis.ordering.screening import HOST
 from simpler_nb.analysis.values.coverage import Coverage
 from simpler_nb.analysis.values.writers import Writers
-from simpler_nb.machine import events
-from simpler_nb.machine.accesses import ArgumentAccess
-from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
-from simpler_nb.machine.trace import NEVER, State
-from simpler_nb.program.dtypes import Array, Mask, bits, is_poison, poisoned
-from simpler_nb.program.geometry.elements import MAX_CANVAS_ELEMENTS, Canvas, fits_canvas, shares_element
-from simpler_nb.program.geometry.spans import NO_SPANS
-from simpler_nb.program.geometry.view import EXTERNAL, View
-from simpler_nb.program.records import HostAccess, Tag, Use
+from simpler_nb.model import events
+from simpler_nb.model.accesses import ArgumentAccess
+from simpler_nb.model.dtypes import Array, Mask, bits, is_poison, poisoned
+from simpler_nb.model.dump import AFTER, BEFORE, Unknown
+from simpler_nb.model.geometry.elements import MAX_CANVAS_ELEMENTS, Canvas, fits_canvas, shares_element
+from simpler_nb.model.geometry.spans import NO_SPANS
+from simpler_nb.model.geometry.view import EXTERNAL, View
+from simpler_nb.model.program import HostAccess, Tag, Use
+from simpler_nb.model.trace import NEVER, State
 
 UNWRITTEN, UNRECORDED = "nobody wrote them", "no record holds them"
 _Write = tuple[View, Array | Unknown, Mask | None]  # where, what, and which of those elements

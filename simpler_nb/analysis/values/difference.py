@@ -7,8 +7,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike
 
-from simpler_nb.program.dtypes import Array, Mask, bits, widen
-from simpler_nb.program.spelling import spell_region
+from simpler_nb.model.dtypes import Array, Mask, bits, widen
+from simpler_nb.model.labels import spell_region
 
 PIECE = 1 << 18  # elements
 Origin = Literal["caller", "test", "scene file", "default"]

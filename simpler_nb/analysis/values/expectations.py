@@ -8,12 +8,12 @@ from msgspec import Struct
 
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.verdict import FINAL, Item
-from simpler_nb.machine.backend import Backend
-from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
-from simpler_nb.machine.trace import NEVER, State
-from simpler_nb.program.dtypes import Array
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import Tag
+from simpler_nb.backends.backend import Backend
+from simpler_nb.model.dtypes import Array
+from simpler_nb.model.dump import AFTER, BEFORE, Unknown
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.program import Tag
+from simpler_nb.model.trace import NEVER, State
 
 Loaded = TypeVar("Loaded")
 

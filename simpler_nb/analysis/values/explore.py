@@ -5,12 +5,12 @@ import pickle
 from collections.abc import Callable
 from typing import Any
 
-from simpler_nb.machine.backend import backend_for, execute
-from simpler_nb.machine.config import Machine, Profile
-from simpler_nb.machine.dump import Unknown
-from simpler_nb.machine.execution import Settings
-from simpler_nb.machine.policy import Policy
-from simpler_nb.program.records import Program
+from simpler_nb.backends.backend import backend_for, execute
+from simpler_nb.model.dump import Unknown
+from simpler_nb.model.program import Program
+from simpler_nb.simulator.execution import Settings
+from simpler_nb.simulator.machine import Machine, Profile
+from simpler_nb.simulator.policy import Policy
 
 
 class Trial:

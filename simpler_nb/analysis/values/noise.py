@@ -10,13 +10,13 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.analysis.values.twins import Twins
+from simpler_nb.analysis.values.matching import Twins
 from simpler_nb.analysis.values.verdict import FINAL, Item
-from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
-from simpler_nb.program.dtypes import Array, Mask, is_poison, widen
-from simpler_nb.program.geometry.elements import Canvas, fits_canvas
-from simpler_nb.program.geometry.view import EXTERNAL, View
-from simpler_nb.program.records import Program, Tag
+from simpler_nb.model.dtypes import Array, Mask, is_poison, widen
+from simpler_nb.model.dump import AFTER, BEFORE, Unknown
+from simpler_nb.model.geometry.elements import Canvas, fits_canvas
+from simpler_nb.model.geometry.view import EXTERNAL, View
+from simpler_nb.model.program import Program, Tag
 
 Excuse = Literal["garbage", "order", "unrecorded", "padding", "nan"]
 """The last two hold only while the difference reaches no other wrong value."""

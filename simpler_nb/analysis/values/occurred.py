@@ -4,11 +4,11 @@ import numpy as np
 
 from simpler_nb.analysis.ordering.pairs import Access, Pair
 from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
-from simpler_nb.machine.execution import Execution
-from simpler_nb.machine.trace import State
-from simpler_nb.program.dtypes import Mask, bits
-from simpler_nb.program.geometry.elements import Canvas, fits_canvas, project
+from simpler_nb.model.dtypes import Mask, bits
+from simpler_nb.model.dump import AFTER, BEFORE, Unknown
+from simpler_nb.model.geometry.elements import Canvas, fits_canvas, project
+from simpler_nb.model.trace import State
+from simpler_nb.simulator.execution import Execution
 
 
 def race_occurred(flow: Dataflow, pair: Pair, opted_out: bool) -> bool:

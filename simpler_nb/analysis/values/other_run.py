@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from simpler_nb.analysis.evidence import Obligation, unseen
 from simpler_nb.analysis.values.dataflow import UNWRITTEN, Dataflow, Value
-from simpler_nb.analysis.values.twins import Twins
+from simpler_nb.analysis.values.matching import Twins
 from simpler_nb.analysis.values.verdict import FINAL, Item
-from simpler_nb.machine.dump import AFTER, BEFORE, Record, Unknown
-from simpler_nb.program.dtypes import Array, is_poison
-from simpler_nb.program.geometry.view import EXTERNAL, View
-from simpler_nb.program.records import Program, Tag, TaskRecord
-from simpler_nb.program.text import listing
+from simpler_nb.model.dtypes import Array, is_poison
+from simpler_nb.model.dump import AFTER, BEFORE, Record, Unknown
+from simpler_nb.model.geometry.view import EXTERNAL, View
+from simpler_nb.model.program import Program, Tag, TaskRecord
+from simpler_nb.support.text import listing
 
 _Sides = tuple[Value | Unknown, Array | Unknown]
 

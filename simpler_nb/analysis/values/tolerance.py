@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.analysis.values.difference import Origin, Tolerance, in_pieces
-from simpler_nb.program.dtypes import Array, DType, dtype_label, widen
+from simpler_nb.model.dtypes import Array, DType, dtype_label, widen
 
 # The (rtol, atol) for each float type, coarsest first. Any other type is compared exactly.
 DEFAULTS = {

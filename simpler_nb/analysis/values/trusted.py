@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from simpler_nb.analysis.values.dataflow import Dataflow, Value
 from simpler_nb.analysis.values.noise import is_result
 from simpler_nb.analysis.values.verdict import Item
-from simpler_nb.machine.calls import invoke, lanes_of
-from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
-from simpler_nb.machine.native import KernelStop, call_on_copies, native_code
-from simpler_nb.machine.replay import blank_output, dumped_scalars
-from simpler_nb.program.dtypes import Array, Mask, bits, is_poison
-from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.records import Tag, TaskRecord, Use
-from simpler_nb.program.text import count
+from simpler_nb.backends.dumped_arguments import blank_output, dumped_scalars
+from simpler_nb.backends.native.interface import KernelStop, call_on_copies, native_code
+from simpler_nb.backends.numpy.calls import invoke, lanes_of
+from simpler_nb.model.dtypes import Array, Mask, bits, is_poison
+from simpler_nb.model.dump import AFTER, BEFORE, Unknown
+from simpler_nb.model.kernel import Kernel
+from simpler_nb.model.program import Tag, TaskRecord, Use
+from simpler_nb.support.text import count
 
 Trusted = Mapping[Kernel, Kernel]
 NOT_IN_REFERENCE = "the reference function does not write them"

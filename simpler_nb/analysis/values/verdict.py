@@ -11,12 +11,12 @@ from simpler_nb.analysis.evidence import Obligation, reasons_unseen, standing_of
 from simpler_nb.analysis.values.dataflow import Value
 from simpler_nb.analysis.values.difference import Difference, Tolerance, difference, wrong_elements
 from simpler_nb.analysis.values.tolerance import ToleranceRule
-from simpler_nb.machine.dump import BEFORE, Dump, Unknown
-from simpler_nb.program.dtypes import Array, Mask
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.message import Location
-from simpler_nb.program.records import Program, SourceLine
-from simpler_nb.program.spelling import spell_region, spell_view
+from simpler_nb.model.dtypes import Array, Mask
+from simpler_nb.model.dump import BEFORE, Dump, Unknown
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.labels import spell_region, spell_view
+from simpler_nb.model.message import Location
+from simpler_nb.model.program import Program, SourceLine
 
 _MOST_SUSPECTS = 6
 FINAL = "final"  # a stage, beside the dump's two

@@ -9,17 +9,17 @@ import numpy as np
 from simpler_nb.analysis.ordering.hazards import find_conflicts
 from simpler_nb.analysis.ordering.lifetimes import lifetimes_of
 from simpler_nb.analysis.ordering.pairs import pair_of
-from simpler_nb.machine.accesses import Accesses, ArgumentAccess
-from simpler_nb.machine.backend import Backend
-from simpler_nb.machine.dump import AFTER, BEFORE, Unknown
-from simpler_nb.machine.execution import Execution
-from simpler_nb.machine.trace import State
-from simpler_nb.program.dtypes import Mask, bits
-from simpler_nb.program.geometry.elements import Canvas, fits_canvas, project, shares_element
-from simpler_nb.program.geometry.footprints import Footprints
-from simpler_nb.program.geometry.spans import NO_SPANS, Spans
-from simpler_nb.program.geometry.view import EXTERNAL, View
-from simpler_nb.program.records import Tag, TaskRecord, Use
+from simpler_nb.backends.backend import Backend
+from simpler_nb.model.accesses import Accesses, ArgumentAccess
+from simpler_nb.model.dtypes import Mask, bits
+from simpler_nb.model.dump import AFTER, BEFORE, Unknown
+from simpler_nb.model.geometry.elements import Canvas, fits_canvas, project, shares_element
+from simpler_nb.model.geometry.footprints import Footprints
+from simpler_nb.model.geometry.spans import NO_SPANS, Spans
+from simpler_nb.model.geometry.view import EXTERNAL, View
+from simpler_nb.model.program import Tag, TaskRecord, Use
+from simpler_nb.model.trace import State
+from simpler_nb.simulator.execution import Execution
 
 
 class Writers:

@@ -8,8 +8,8 @@ from simpler_nb.api.graph import Graph
 from simpler_nb.examples.attention import paged_attention
 from simpler_nb.examples.exercises.demands import demand, kept_tasks
 from simpler_nb.examples.grading import Grade, grade
-from simpler_nb.machine.config import Machine
-from simpler_nb.program.text import count, listing
+from simpler_nb.simulator.machine import Machine
+from simpler_nb.support.text import count, listing
 
 _STEPS, _DEADLINE, _MOST_CLUSTERS = 40, 30, 8
 

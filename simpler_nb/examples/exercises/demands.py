@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from simpler_nb.api.graph import Graph
-from simpler_nb.program.records import HostAccess, TaskRecord
-from simpler_nb.program.text import listing
+from simpler_nb.model.program import HostAccess, TaskRecord
+from simpler_nb.support.text import listing
 
 if TYPE_CHECKING:
-    from simpler_nb.display.debugger.widget import Debugger
+    from simpler_nb.render.debugger.widget import Debugger
 
 
 @dataclass

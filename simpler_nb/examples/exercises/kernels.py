@@ -9,8 +9,8 @@ from simpler_nb.api.graph import Graph
 from simpler_nb.api.tensor import Input, New, Output
 from simpler_nb.examples.exercises.demands import demand
 from simpler_nb.examples.grading import Grade, grade
-from simpler_nb.program.dtypes import Array
-from simpler_nb.program.kernel import Block
+from simpler_nb.model.dtypes import Array
+from simpler_nb.model.kernel import Block
 
 
 def _one_task(kernel: Any, inputs: dict[str, Array], golden: Array) -> Grade:

@@ -3,8 +3,8 @@
 from simpler_nb.examples.exercises.demands import demand
 from simpler_nb.examples.grading import Grade
 from simpler_nb.examples.real_scenes import SOURCES
-from simpler_nb.machine.chips import PIPES
-from simpler_nb.program.text import listing
+from simpler_nb.support.text import listing
+from simpler_nb.targets.chips import PIPES
 
 _MYSTERY_KERNELS = ["stage", "project", "add_bias", "relu", "scale"]
 _TAGS = ["add_input", "add_output", "add_inout", "add_no_dep"]

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from simpler_nb.api.capture import Capture, open_capture
-from simpler_nb.api.comparison import Comparison
+from simpler_nb.api.results.comparison import Comparison
 from simpler_nb.api.scene import Scene, scene
-from simpler_nb.program.errors import SceneError
-from simpler_nb.program.text import listing
+from simpler_nb.model.errors import SceneError
+from simpler_nb.support.text import listing
 
 if TYPE_CHECKING:
-    from simpler_nb.display.debugger.widget import Debugger
+    from simpler_nb.render.debugger.widget import Debugger
 
 SOURCES, SAVED = Path(__file__).with_name("sources"), Path(__file__).with_name("saved")
 OWN_COPY, TEST = Path("real-scenes"), "test_scenes.py"
@@ -46,7 +46,7 @@ class Listing:
         return "\n".join(f"{number:3} {line}" for number, line in enumerate(self.lines, 1))
 
     def _repr_html_(self) -> str:
-        from simpler_nb.display.cards.listing import listing_card
+        from simpler_nb.render.cards.listing import listing_card
 
         return listing_card(self.name, self.lines)
 

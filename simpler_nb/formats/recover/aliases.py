@@ -6,8 +6,8 @@ TensorMap does not connect the two, but their tasks can race all the same.
 
 from msgspec.structs import replace
 
-from simpler_nb.program.geometry.view import EXTERNAL, Buffer, View
-from simpler_nb.program.records import Op, Program, TaskRecord
+from simpler_nb.model.geometry.view import EXTERNAL, Buffer, View
+from simpler_nb.model.program import Op, Program, TaskRecord
 
 
 def with_aliases_joined(program: Program, heap_reused: bool) -> Program:

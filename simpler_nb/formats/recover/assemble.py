@@ -10,20 +10,20 @@ from typing import get_args
 
 from msgspec.structs import replace
 
+from simpler_nb.building.builder import HEAP_ALIGNMENT
 from simpler_nb.formats.files import BadFile
 from simpler_nb.formats.recover.aliases import with_aliases_joined
 from simpler_nb.formats.recover.buffers import Life, Lives
 from simpler_nb.formats.recover.scopes import Arrangement
 from simpler_nb.formats.upstream.deps import ArgRow, Deps, EdgeRow, TaskRow
 from simpler_nb.formats.upstream.manifest import DumpRow
-from simpler_nb.program.builder import HEAP_ALIGNMENT
-from simpler_nb.program.dtypes import BY_UPSTREAM_NAME, DType
-from simpler_nb.program.geometry.overlap import Overlap
-from simpler_nb.program.geometry.view import EXTERNAL, Buffer, Shape, View, row_major
-from simpler_nb.program.ids import id_label
-from simpler_nb.program.kernel import NO_KERNELS, Kernel, Slots
-from simpler_nb.program.known import NOTHING_KNOWN
-from simpler_nb.program.records import (
+from simpler_nb.model.dtypes import BY_UPSTREAM_NAME, DType
+from simpler_nb.model.geometry.overlap import Overlap
+from simpler_nb.model.geometry.view import EXTERNAL, Buffer, Shape, View, row_major
+from simpler_nb.model.ids import id_label
+from simpler_nb.model.kernel import NO_KERNELS, Kernel, Slots
+from simpler_nb.model.known import NOTHING_KNOWN
+from simpler_nb.model.program import (
     Arg,
     EdgeRecord,
     EdgeSource,

@@ -12,11 +12,11 @@ from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
+from simpler_nb.building.builder import HEAP_ALIGNMENT
 from simpler_nb.formats.recover.scopes import Arrangement
 from simpler_nb.formats.upstream.deps import TensorRow
-from simpler_nb.program.builder import HEAP_ALIGNMENT
-from simpler_nb.program.dtypes import BY_UPSTREAM_NAME
-from simpler_nb.program.geometry.view import EXTERNAL, View
+from simpler_nb.model.dtypes import BY_UPSTREAM_NAME
+from simpler_nb.model.geometry.view import EXTERNAL, View
 
 UNOWNED = -2
 _WIDEST_GAP = 16 << 20  # between two outputs of one task, or two neighbours on one heap

@@ -7,7 +7,7 @@ from simpler_nb.formats.upstream.args_dump import ArgsDump
 from simpler_nb.formats.upstream.deps import ArgRow, Deps, EdgeRow, TaskRow, TensorRow
 from simpler_nb.formats.upstream.manifest import DumpRow
 from simpler_nb.formats.upstream.swimlane import Swimlane
-from simpler_nb.machine.logged import Logged
+from simpler_nb.model.logged import Logged
 
 _TYPE_OF_ROLE = {"input": "INPUT", "output": "OUTPUT_EXISTING", "inout": "INOUT"}
 

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from simpler_nb.formats.recover.assemble import SUB_GRAPH, TAGS
 from simpler_nb.formats.upstream.deps import Deps, TaskRow
-from simpler_nb.program.ids import LOCAL_MASK, MAX_NODES, RING_SHIFT
-from simpler_nb.program.kernel import Slots
-from simpler_nb.program.records import Arg, EdgeRecord, Op, Program, Replayed, TaskKind, TaskRecord, renumbered
+from simpler_nb.model.ids import LOCAL_MASK, MAX_NODES, RING_SHIFT
+from simpler_nb.model.kernel import Slots
+from simpler_nb.model.program import Arg, EdgeRecord, Op, Program, Replayed, TaskKind, TaskRecord, renumbered
 
 Launcher = Callable[[tuple[int, ...] | None], tuple[str, TaskKind, Slots]]
 

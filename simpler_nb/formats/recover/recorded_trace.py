@@ -3,11 +3,11 @@
 import numpy as np
 
 from simpler_nb.formats.upstream.swimlane import Swimlane
-from simpler_nb.machine import events
-from simpler_nb.machine.cores import core_names
-from simpler_nb.machine.trace import EVENT, NONE, Trace
-from simpler_nb.program.dtypes import Array
-from simpler_nb.program.records import Program
+from simpler_nb.model import events
+from simpler_nb.model.dtypes import Array
+from simpler_nb.model.program import Program
+from simpler_nb.model.trace import EVENT, NONE, Trace
+from simpler_nb.simulator.cores import core_names
 
 _SUBMIT, _READY, _CALL, _COMPLETE = range(4)  # the order of one task's events within one instant
 

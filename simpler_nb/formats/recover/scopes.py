@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from simpler_nb.formats.upstream.deps import Deps, EdgeRow, TaskRow
 from simpler_nb.formats.upstream.scope_stats import ScopeStats
-from simpler_nb.machine.config import RINGS
-from simpler_nb.program.ids import LOCAL_MASK, RING_SHIFT, id_label
-from simpler_nb.program.records import ROOT_SCOPE, Scope, ScopeEnd, SourceLine
-from simpler_nb.program.target import DEFAULT_TARGET
-from simpler_nb.program.text import count, listing
+from simpler_nb.model.ids import LOCAL_MASK, RING_SHIFT, id_label
+from simpler_nb.model.program import ROOT_SCOPE, Scope, ScopeEnd, SourceLine
+from simpler_nb.simulator.machine import RINGS
+from simpler_nb.support.text import count, listing
+from simpler_nb.targets.target import DEFAULT_TARGET
 
 
 class Arrangement(Struct):

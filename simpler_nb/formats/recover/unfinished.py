@@ -10,11 +10,11 @@ from msgspec import Struct
 
 from simpler_nb.formats.upstream.args_dump import ArgsDump
 from simpler_nb.formats.upstream.manifest import DumpRow
-from simpler_nb.machine.dump import AFTER
-from simpler_nb.machine.stopping import Stuck, waiting_for
-from simpler_nb.machine.trace import NONE
-from simpler_nb.program.reachability import closure
-from simpler_nb.program.records import Program, TaskRecord
+from simpler_nb.model.dump import AFTER
+from simpler_nb.model.program import Program, TaskRecord
+from simpler_nb.model.reachability import closure
+from simpler_nb.model.trace import NONE
+from simpler_nb.simulator.stopping import Stuck, waiting_for
 
 _MOST_RUNNING = 108  # the cores of the largest chip
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from simpler_nb.machine.execution import Execution
-from simpler_nb.machine.trace import NEVER
-from simpler_nb.program.ids import id_label
+from simpler_nb.model.ids import id_label
+from simpler_nb.model.trace import NEVER
+from simpler_nb.simulator.execution import Execution
 
 
 def perfetto_json(execution: Execution) -> dict[str, Any]:

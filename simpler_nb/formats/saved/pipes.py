@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from simpler_nb.formats.saved.schema import PatternRow, Pipes, StepRow
-from simpler_nb.machine.chips import PIPES
-from simpler_nb.machine.patterns import MOST_STEPS_KEPT, CallPatterns, Pattern, Step
-from simpler_nb.program.records import Program, SourceLine
+from simpler_nb.model.instructions import MOST_STEPS_KEPT, CallPatterns, Pattern, Step
+from simpler_nb.model.program import Program, SourceLine
+from simpler_nb.targets.chips import PIPES
 
 _LARGEST_TILE, _FARTHEST = 1 << 22, 1 << 62
 

@@ -14,15 +14,13 @@ from simpler_nb.formats.saved.recorded import restored
 from simpler_nb.formats.saved.schema import FORMAT, NAME, VERSION, BufferRow, Header, Saved, SavedTask, ViewRow
 from simpler_nb.formats.upstream.deps import Deps, graph_of
 from simpler_nb.formats.upstream.writer import deps_json
-from simpler_nb.machine import events
-from simpler_nb.machine.dump import NoDump
-from simpler_nb.machine.execution import Execution, Failure
-from simpler_nb.machine.trace import EVENT, NONE, RingSizes, Text, Trace
-from simpler_nb.program.dtypes import BY_UPSTREAM_NAME
-from simpler_nb.program.geometry.view import Buffer, View
-from simpler_nb.program.kernel import Kernel
-from simpler_nb.program.known import Known
-from simpler_nb.program.records import (
+from simpler_nb.model import events
+from simpler_nb.model.dtypes import BY_UPSTREAM_NAME
+from simpler_nb.model.dump import NoDump
+from simpler_nb.model.geometry.view import Buffer, View
+from simpler_nb.model.kernel import Kernel
+from simpler_nb.model.known import Known
+from simpler_nb.model.program import (
     Arg,
     EdgeRecord,
     Fatal,
@@ -39,8 +37,10 @@ from simpler_nb.program.records import (
     TaskRecord,
     kind_of,
 )
-from simpler_nb.program.source_text import keep_text
-from simpler_nb.program.target import DEFAULT_TARGET
+from simpler_nb.model.source_text import keep_text
+from simpler_nb.model.trace import EVENT, NONE, RingSizes, Text, Trace
+from simpler_nb.simulator.execution import Execution, Failure
+from simpler_nb.targets.target import DEFAULT_TARGET
 
 Item = TypeVar("Item")
 

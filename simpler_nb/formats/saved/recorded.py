@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from itertools import pairwise
 
+from simpler_nb.backends.native.interface import KernelStop
 from simpler_nb.formats.saved.pipes import pipes_form, restored_patterns
 from simpler_nb.formats.saved.schema import Edges, RaceRow, Recorded, StopRow, UsageRow
-from simpler_nb.machine.accesses import Accesses, ArgumentAccess, BlockRace, Where, line_of
-from simpler_nb.machine.native import KernelStop
-from simpler_nb.machine.patterns import CallPatterns
-from simpler_nb.program.geometry.spans import Spans
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import Program, SourceLine
+from simpler_nb.model.accesses import Accesses, ArgumentAccess, BlockRace, Where, line_of
+from simpler_nb.model.geometry.spans import Spans
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.instructions import CallPatterns
+from simpler_nb.model.program import Program, SourceLine
 
 
 def recorded_form(accesses: Accesses, source: Callable[[SourceLine | None], int | None]) -> Recorded:

@@ -15,8 +15,8 @@ from simpler_nb.formats.saved.reader import is_ours
 from simpler_nb.formats.saved.schema import NAME
 from simpler_nb.formats.saved.writer import saved_form
 from simpler_nb.formats.upstream import writer as upstream_writer
-from simpler_nb.machine.config import Profile
-from simpler_nb.machine.execution import Execution
+from simpler_nb.simulator.execution import Execution
+from simpler_nb.simulator.machine import Profile
 
 DEPS, TIMING, NAMES, PERFETTO = (
     "deps.json",

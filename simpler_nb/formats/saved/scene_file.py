@@ -19,9 +19,9 @@ from simpler_nb.formats.saved.schema import Header, Saved
 from simpler_nb.formats.saved.writer import saved_form
 from simpler_nb.formats.upstream.deps import Deps
 from simpler_nb.formats.upstream.writer import name_map_json
-from simpler_nb.machine.execution import Execution, SceneResult
-from simpler_nb.program.dtypes import Array, bits
-from simpler_nb.program.records import Program
+from simpler_nb.model.dtypes import Array, bits
+from simpler_nb.model.program import Program
+from simpler_nb.simulator.execution import Execution, SceneResult
 
 NAME, FORMAT, VERSION = "simpler_nb_scene.json", "simpler_nb scene", 1
 LOG, GOLDEN, NAMES = "log.txt", "golden.npz", "name_map_scene.json"

@@ -9,10 +9,10 @@ from typing import Literal
 from msgspec import Struct
 
 from simpler_nb.formats.upstream.deps import Count, Lengths
-from simpler_nb.machine.patterns import Excerpt, TileUse
-from simpler_nb.program.geometry.overlap import Overlap
-from simpler_nb.program.kernel import Core
-from simpler_nb.program.records import EdgeSource, TaskKind
+from simpler_nb.model.geometry.overlap import Overlap
+from simpler_nb.model.instructions import Excerpt, TileUse
+from simpler_nb.model.kernel import Core
+from simpler_nb.model.program import EdgeSource, TaskKind
 
 NAME, FORMAT, VERSION = "simpler_nb.json", "simpler_nb run", 1
 Edges = list[int] | None  # bytes of a buffer: a start, its end, the next start and so on; None for the whole view

@@ -7,11 +7,11 @@ from msgspec.structs import astuple
 
 from simpler_nb.formats.saved.recorded import recorded_form
 from simpler_nb.formats.saved.schema import FORMAT, VERSION, BufferRow, HostRow, ReplayedRow, Saved, SavedTask, ViewRow
-from simpler_nb.machine.execution import Execution
-from simpler_nb.program.dtypes import UPSTREAM_NAME
-from simpler_nb.program.geometry.view import View
-from simpler_nb.program.records import Op, Program, Scope, ScopeEnd, SourceLine, TaskRecord
-from simpler_nb.program.source_text import by_file, unchanged_text
+from simpler_nb.model.dtypes import UPSTREAM_NAME
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.program import Op, Program, Scope, ScopeEnd, SourceLine, TaskRecord
+from simpler_nb.model.source_text import by_file, unchanged_text
+from simpler_nb.simulator.execution import Execution
 
 MAX_INITIAL_BYTES = 16 << 20
 MAX_LISTING_CHARACTERS = 4 << 20

@@ -12,10 +12,10 @@ from msgspec import Struct
 from simpler_nb.formats.files import BadFile, File, Payloads
 from simpler_nb.formats.locate import Folder
 from simpler_nb.formats.upstream.manifest import DumpRow, Spelling, read_manifest
-from simpler_nb.machine.dump import AFTER, Dump, Record, Unknown
-from simpler_nb.program.dtypes import BY_UPSTREAM_NAME
-from simpler_nb.program.ids import parse_id
-from simpler_nb.program.text import count
+from simpler_nb.model.dtypes import BY_UPSTREAM_NAME
+from simpler_nb.model.dump import AFTER, Dump, Record, Unknown
+from simpler_nb.model.ids import parse_id
+from simpler_nb.support.text import count
 
 _LEAST_SUSPECT_ZEROS = 4  # bytes
 

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from simpler_nb.formats.files import BadFile, File
-from simpler_nb.program.geometry.view import MAX_RANK, row_major
+from simpler_nb.model.geometry.view import MAX_RANK, row_major
 
 MAX_TASKS = 2_000_000
 Id = Annotated[int, Meta(ge=0)]

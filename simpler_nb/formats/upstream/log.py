@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from simpler_nb.formats.files import BadFile, File
 from simpler_nb.formats.upstream.log_text import HOST_CODE, squeezed, telling_text
-from simpler_nb.machine.logged import FullRing, Logged, Stalled, StalledTask
-from simpler_nb.program.errors import RING_CODES, TIMEOUT
-from simpler_nb.program.ids import RING_SHIFT
+from simpler_nb.model.errors import RING_CODES, TIMEOUT
+from simpler_nb.model.ids import RING_SHIFT
+from simpler_nb.model.logged import FullRing, Logged, Stalled, StalledTask
 
 _N = r"(\d{1,19})"
 _HEADLINES = {

@@ -9,8 +9,8 @@ from msgspec import Meta, Struct
 
 from simpler_nb.formats.files import BadFile, File
 from simpler_nb.formats.upstream.deps import Count, Lengths
-from simpler_nb.machine.dump import AFTER, BEFORE
-from simpler_nb.program.dtypes import BY_UPSTREAM_NAME, DType
+from simpler_nb.model.dtypes import BY_UPSTREAM_NAME, DType
+from simpler_nb.model.dump import AFTER, BEFORE
 
 Spelling = str | int  # of a task id
 

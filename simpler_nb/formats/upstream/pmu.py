@@ -8,7 +8,7 @@ from math import isfinite
 import numpy as np
 
 from simpler_nb.formats.files import BadFile, File
-from simpler_nb.program.text import count
+from simpler_nb.support.text import count
 
 _NOT_COUNTERS = {"thread_id", "core_id", "task_id", "func_id", "core_type", "event_type", ""}
 

@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from simpler_nb.formats.files import BadFile, File, decode
-from simpler_nb.machine.trace import ScopeStat
+from simpler_nb.model.trace import ScopeStat
 
 
 class _Header(Struct):

@@ -8,9 +8,9 @@ from msgspec import Meta, Struct
 
 from simpler_nb.formats.files import BadFile, File
 from simpler_nb.formats.upstream.deps import Id
-from simpler_nb.program.dtypes import Array
-from simpler_nb.program.ids import RING_SHIFT
-from simpler_nb.program.text import count
+from simpler_nb.model.dtypes import Array
+from simpler_nb.model.ids import RING_SHIFT
+from simpler_nb.support.text import count
 
 MAX_CORES = 1024
 CALL = np.dtype([("core", "i4"), ("task", "u8"), ("start", "f8"), ("end", "f8"), ("dispatch", "u8")])

@@ -8,13 +8,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from simpler_nb.machine.config import RINGS
-from simpler_nb.machine.dump import AFTER, BEFORE, Record, Unknown
-from simpler_nb.machine.execution import Execution
-from simpler_nb.machine.trace import NEVER, Trace
-from simpler_nb.program.dtypes import UPSTREAM_NAME, Array, bits
-from simpler_nb.program.geometry.view import EXTERNAL, View
-from simpler_nb.program.records import EdgeRecord, Program, Remade, Tag, TaskRecord, runtime_of
+from simpler_nb.model.dtypes import UPSTREAM_NAME, Array, bits
+from simpler_nb.model.dump import AFTER, BEFORE, Record, Unknown
+from simpler_nb.model.geometry.view import EXTERNAL, View
+from simpler_nb.model.program import EdgeRecord, Program, Remade, Tag, TaskRecord, runtime_of
+from simpler_nb.model.trace import NEVER, Trace
+from simpler_nb.simulator.execution import Execution
+from simpler_nb.simulator.machine import RINGS
 
 Json = dict[str, Any]
 CYCLES_PER_TICK = 1000  # at 1 GHz, so that upstream's tools show one modelled tick as one microsecond

@@ -1,0 +1,64 @@
+"""Which steps of a call touch the same bytes while one of them writes."""
+
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+from msgspec import Struct
+
+from simpler_nb.analysis.sync.history import HazardKind, History
+from simpler_nb.model.geometry.atoms import Atoms
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.instructions import Pattern, TileUse
+from simpler_nb.targets.chips import ISSUER
+
+_BYTE = np.dtype("uint8")
+
+
+class Hazard(Struct, frozen=True, gc=False):
+    """Two steps that touch the same data, while one of them writes it. The step after the last is the kernel's end.
+
+    The data is two recorded `tiles`, or what a tile kernel calls `name`, or else global memory.
+    """
+
+    producer: int
+    consumer: int
+    kind: HazardKind
+    tiles: tuple[TileUse, TileUse] | None = None
+    name: str = ""
+
+    @property
+    def is_certain(self) -> bool:
+        """How much of its scratch tile an instruction uses is not known."""
+        return not (self.tiles and "scratch" in (self.tiles[0].role, self.tiles[1].role))
+
+
+def atoms_of(pattern: Pattern) -> dict[TileUse, list[Hashable]]:
+    by_memory: dict[str, dict[TileUse, View]] = {}
+    for tile in {tile for step in pattern.steps for tile in step.tiles}:
+        view = View(0, tile.start, (tile.rows, tile.width), (tile.pitch, 1), _BYTE)
+        by_memory.setdefault(tile.memory, {})[tile] = view
+    atoms: dict[TileUse, list[Hashable]] = {}
+    for memory, views in by_memory.items():
+        held = Atoms(views.values()).of
+        atoms.update({tile: [(memory, atom) for atom in held[view]] for tile, view in views.items()})
+    return atoms
+
+
+def hazards_of(pattern: Pattern, atoms: dict[TileUse, list[Hashable]]) -> Iterator[Hazard]:
+    """In the order of their consumers. The scalar pipe keeps its own accesses in order."""
+    steps, history, last_stores = pattern.steps, History[tuple[int, TileUse]](), dict[str, int]()
+    for position, step in enumerate(steps):
+        found: dict[int, Hazard] = {}  # one for each producer, and a RAW if there is one
+        for tile in sorted(step.tiles, key=lambda tile: (tile.role == "scratch", tile.role != "read")):
+            for kind, (earlier, theirs) in history.access((position, tile), atoms[tile], tile.role != "read"):
+                if earlier not in found or (theirs.role != "scratch" and not found[earlier].is_certain):
+                    updates = kind == "waw" and tile.role == "update"
+                    found[earlier] = Hazard(earlier, position, "raw" if updates else kind, (theirs, tile))
+        for earlier, wrote, writes in step.follows:
+            found.setdefault(earlier, Hazard(earlier, position, "war" if not wrote else "waw" if writes else "raw"))
+        found.pop(position, None)
+        yield from (each for each in found.values() if not step.pipe == steps[each.producer].pipe == ISSUER)
+        if step.stores and step.pipe != ISSUER and step.name != "TPUSH":  # the other core waits for a push
+            last_stores[step.pipe] = position
+    if pattern.whole:
+        yield from (Hazard(store, len(steps), "raw") for store in last_stores.values())

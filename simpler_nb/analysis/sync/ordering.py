@@ -1,0 +1,149 @@
+"""Do the flags and barriers of a call order all its hazards, and does each flag have a partner?
+
+Sync becomes the edges of a graph, and a hazard is ordered when its consumer can be reached from its producer.
+`lanes.clocks` places sync in another way, so this is a second opinion.
+"""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from simpler_nb.analysis.sync.hazards import Hazard
+from simpler_nb.model.instructions import Channel, Pattern, Step, StepKind
+from simpler_nb.model.program import SourceLine
+from simpler_nb.model.reachability import without_path
+from simpler_nb.targets.chips import ISSUER, OVERLAPPING
+
+END = Step("work", "the kernel's end", ISSUER, None)
+
+
+class Edit(Struct, frozen=True):
+    """It applies each time that its line runs. With no `new` steps, "instead" deletes the `old` one."""
+
+    where: Literal["before", "after", "instead"]
+    line: SourceLine
+    new: tuple[Step, ...]
+    old: Step | None = None
+
+
+class Loose(Struct, frozen=True):
+    """A set or a wait with no partner. Its position is -1 if an edit put it there."""
+
+    position: int
+    problem: Literal["no set", "repeated", "left over"]
+
+
+def flag(kind: StepKind, channel: Channel) -> Step:
+    return Step(kind, f"{kind}_flag", channel[1] if kind == "wait" else channel[0], None, channel)
+
+
+def step_at(pattern: Pattern, position: int) -> Step:
+    return pattern.steps[position] if position < len(pattern.steps) else END
+
+
+class Ordering:
+    """The order that one call's sync gives, as it is or after some `edits` to the source.
+
+    `set_of` maps each matched wait to its set. Without edits, these are positions in the pattern.
+    """
+
+    def __init__(self, pattern: Pattern, hazards: Sequence[Hazard] = (), edits: Sequence[Edit] = ()) -> None:
+        self._pattern = pattern
+        positions, self._steps = zip(*_edited((*pattern.steps, END), edits), strict=True)
+        index = {position: at for at, position in enumerate(positions)}
+        self._hazards = {(index[hazard.producer], index[hazard.consumer]): hazard for hazard in hazards}
+        self.set_of: dict[int, int] = {}
+        pending: dict[Channel | None, int] = {}
+        loose: dict[int, Loose] = {}
+        for at, step in enumerate(self._steps):
+            if step.kind == "wait" and step.channel in pending:
+                self.set_of[at] = pending.pop(step.channel)
+            elif step.kind == "wait":
+                loose[at] = Loose(positions[at], "no set")
+            elif step.kind == "set" and pending.setdefault(step.channel, at) != at:
+                loose[at] = Loose(positions[at], "repeated")
+        if pattern.whole:
+            loose |= {at: Loose(positions[at], "left over") for at in pending.values()}
+        self.loose = [loose[at] for at in sorted(loose)]
+
+    def graph(self, overlapping: Container[int], deleted: Container[int] = ()) -> list[list[int]]:
+        """For each step, return the earlier ones that it directly follows. The `overlapping` ones can be overtaken.
+
+        On each pipe the `gate` holds back all later steps, and those in `running` must end before a set or a barrier.
+        """
+        gate: dict[str, int] = {}
+        running: dict[str, list[int]] = defaultdict(list)
+        graph: list[list[int]] = []
+        for at, step in enumerate(self._steps):
+            if at in deleted:
+                graph.append([])
+                continue
+            follows = [gate[pipe] for pipe in {step.pipe, ISSUER} if pipe in gate]
+            if step.pipe == "ALL":
+                follows += [*gate.values(), *(earlier for pipe in list(running) for earlier in running.pop(pipe))]
+            elif step.kind in ("set", "barrier"):
+                follows += running.pop(step.pipe, [])
+            elif at in self.set_of:
+                follows.append(self.set_of[at])
+            if step.kind == "set" or at in overlapping:
+                running[step.pipe].append(at)
+            else:
+                gate[ISSUER if step.pipe == "ALL" else step.pipe] = at
+            graph.append(follows)
+        return graph
+
+    def unordered(self, deleted: Container[int] = ()) -> list[Hazard]:
+        """Return the hazards that no sync orders, by their consumers and with the nearest producer first.
+
+        Every instruction may overlap later ones of its pipe, except a scalar load, whose value the issuer needs.
+        """
+        work = ((at, step) for at, step in enumerate(self._steps) if step.kind == "work")
+        overlapping = {at for at, step in work if step.pipe != ISSUER or _writes(step)}
+        links = without_path(self.graph(overlapping, deleted), self._hazards)
+        return [self._hazards[link] for link in sorted(links, key=lambda link: (link[1], -link[0]))]
+
+    def exposed(self) -> list[Hazard]:
+        """Return the unordered hazards that matter: a pipe that does not overlap its instructions needs no sync."""
+        return [
+            hazard
+            for hazard in self.unordered()
+            if (pipe := common_pipe(self._pattern, hazard)) is None
+            or (pipe in OVERLAPPING[self._pattern.chip] and hazard.is_certain)
+        ]
+
+
+def common_pipe(pattern: Pattern, hazard: Hazard) -> str | None:
+    """Return the pipe that runs both instructions of a hazard, or None if they are on two."""
+    pipe = pattern.steps[hazard.producer].pipe
+    return pipe if pipe == step_at(pattern, hazard.consumer).pipe else None
+
+
+def _writes(step: Step) -> bool:
+    return step.stores or any(tile.role != "read" for tile in step.tiles)
+
+
+def _edited(steps: Sequence[Step], edits: Sequence[Edit]) -> Iterator[tuple[int, Step]]:
+    if not edits:
+        yield from enumerate(steps)
+        return
+    for run in _runs_of_lines(steps):
+        here = [edit for edit in edits if edit.line == steps[run[0]].source]
+        yield from ((-1, new) for edit in here if edit.where == "before" for new in edit.new)
+        for position in run:
+            step = steps[position]
+            swap = next((e for e in here if e.old and not step.implied and e.old.kind == step.kind), None)
+            yield from ((position, each) for each in (swap.new if swap else (step,)))
+        yield from ((-1, new) for edit in here if edit.where == "after" for new in edit.new)
+
+
+def _runs_of_lines(steps: Sequence[Step]) -> Iterator[range]:
+    """The steps of each time that a line runs. It runs again when one of its steps comes round again."""
+    start, seen = 0, set[tuple[str, ...]]()
+    for position, step in enumerate(steps):
+        if step.source != steps[start].source or (step.name, step.kind, step.pipe, step.tensor) in seen:
+            yield range(start, position)
+            start, seen = position, set()
+        seen.add((step.name, step.kind, step.pipe, step.tensor))
+    yield range(start, len(steps))

@@ -1,0 +1,74 @@
+"""Tiles in the wrong place: past the end of their memory, or on top of one that is still needed.
+
+Kernels overlay tiles on purpose all the time, so only a value that is seen to be lost counts as a mistake.
+"""
+
+from collections.abc import Hashable, Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from simpler_nb.model.instructions import Pattern, TileUse
+from simpler_nb.targets.chips import CHIPS
+
+
+class Misplacement(Struct, frozen=True):
+    """An "overflow" has one step and its tile.
+
+    An "overlap" has the write of a tile, the write of another over it, and the read of the first.
+    """
+
+    kind: Literal["overflow", "overlap"]
+    uses: tuple[tuple[int, TileUse], ...]
+    is_certain: bool = True
+
+
+def overflows(pattern: Pattern) -> Iterator[Misplacement]:
+    sizes = CHIPS[pattern.chip].kibibytes
+    for position, step in enumerate(pattern.steps):
+        for tile in step.tiles:
+            if tile.memory in sizes and tile.end > sizes[tile.memory] << 10:
+                yield Misplacement("overflow", ((position, tile),), tile.role != "scratch")
+
+
+def overlaps(pattern: Pattern, atoms: dict[TileUse, list[Hashable]]) -> Iterator[Misplacement]:
+    own_write: dict[int, tuple[int, TileUse]] = {}  # by the tile's number
+    holder: dict[Hashable, tuple[int, TileUse]] = {}
+    was_read: set[int] = set()  # the steps whose results were
+    for position, step in enumerate(pattern.steps):
+        for tile in (tile for tile in step.tiles if tile.role in ("read", "update")):
+            writers = dict.fromkeys(holder[atom] for atom in atoms[tile] if atom in holder)
+            if own := own_write.get(tile.tile):
+                for writer in writers:
+                    lost = writer[0] > own[0] and not set(atoms[own[1]]).isdisjoint(atoms[writer[1]])
+                    if lost and (certain := _is_mistake(pattern, own, writer, own[0] in was_read)) is not None:
+                        yield Misplacement("overlap", (own, writer, (position, tile)), certain)
+            was_read.update(earlier for earlier, _ in writers)
+            for result in (each for each in step.tiles if each.role == "write" and own and _straddle(tile, each)):
+                if own and result.start > tile.start and not set(atoms[tile]).isdisjoint(atoms[result]):
+                    yield Misplacement("overlap", (own, (position, result), (position, tile)))
+        for tile in (tile for tile in step.tiles if tile.role != "read"):
+            holder.update(dict.fromkeys(atoms[tile], (position, tile)))
+            if tile.role == "scratch":
+                own_write.pop(tile.tile, None)
+            elif tile.tile:
+                own_write[tile.tile] = position, tile
+
+
+def _is_mistake(pattern: Pattern, own: tuple[int, TileUse], other: tuple[int, TileUse], was_read: bool) -> bool | None:
+    """True if it surely is, False if it may be, and None if it looks meant."""
+    (first, victim), (_, intruder) = own, other
+    if not intruder.tile or intruder.role == "update" or pattern.steps[other[0]].name.startswith("TFILLPAD"):
+        return None
+    if _straddle(victim, intruder):
+        return intruder.role != "scratch"
+    if was_read or pattern.steps[first].name == "TEXPANDS":
+        return None
+    return intruder.role != "scratch" and intruder.start <= victim.start and intruder.end >= victim.end
+
+
+def _straddle(one: TileUse, other: TileUse) -> bool:
+    """Whether they overlap, and neither lies within the other, as a view of it would."""
+    low, high = (one, other) if one.start < other.start else (other, one)
+    within = high.end <= low.start + low.nbytes
+    return one.memory == other.memory and low.start < high.start < low.end and not within

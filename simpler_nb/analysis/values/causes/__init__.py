@@ -1,0 +1,1 @@
+"""Finds the cause of the first wrong value."""

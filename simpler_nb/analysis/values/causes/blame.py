@@ -1,0 +1,223 @@
+"""Why the first wrong value is wrong.
+
+To blame a kernel is a claim with obligations of its own: the task's inputs were seen and right, and no moved view,
+race, reused or unwritten memory, or change in the orchestration reached it. A lead that is shown is the cause instead.
+One that cannot be ruled out leaves the cause undecided.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from simpler_nb.analysis.values.causes.case import Case, Judged, Lead, possible, shown
+from simpler_nb.analysis.values.causes.hazards import race_leads, stale_leads
+from simpler_nb.analysis.values.causes.inputs import input_leads, unwritten_leads
+from simpler_nb.analysis.values.causes.orchestration import orchestration_leads
+from simpler_nb.analysis.values.difference import Difference, wrong_elements
+from simpler_nb.analysis.values.tolerance import DEFAULTS, coarsest_float
+from simpler_nb.analysis.values.verdict import FINAL, Blame, Item
+from simpler_nb.analysis.values.writers import inputs_of
+from simpler_nb.model.accesses import line_of
+from simpler_nb.model.dtypes import Mask, bits, widen
+from simpler_nb.model.dump import AFTER, BEFORE, Unknown
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.ids import MAX_NODES
+from simpler_nb.model.labels import spell_region
+from simpler_nb.model.program import Program
+from simpler_nb.model.reachability import ancestors_of
+from simpler_nb.support.text import listing
+
+_MOST_NEIGHBOURS = 3  # concurrent tasks to suspect beside the wrong one
+_SAMPLE = 1 << 16  # elements from which the typical size of a value is taken
+
+
+def blame(case: Case) -> Blame:
+    item, open_leads = case.item, list[Lead]()
+    rounded_to = rounding_type(case.flow.program, case.judged, item)
+    for lead in (lead for rule in RULES for lead in rule(case)):
+        if lead.standing == "broken" and (lead.cause != "input" or not (open_leads or rounded_to)):
+            return Blame(item, lead.cause, lead.text, lead.suspects)
+        open_leads.append(lead)
+    if rounded_to:
+        explanation = (
+            f"The difference is no larger than rounding to {rounded_to} can cause, so it is no evidence against a "
+            "kernel. If that is close enough, give a larger rtol and atol."
+        )
+        return Blame(item, "undecided", explanation, ())
+    if not open_leads:
+        task = case.flow.program.tasks[item.task]
+        explanation = f"{_grounds(case)}: look inside kernel `{task.kernel_name}` of {task.label}."
+        recorded = case.flow.accesses.recorded.get((item.task, item.arg))
+        stored_at = line_of(recorded.write_at) if recorded else None
+        return Blame(item, "kernel", explanation, (item.task,), stored_at)
+    own = () if item.stage == BEFORE or item.task in case.judged.cleared else (item.task,)
+    named = {*own, *(suspect for lead in open_leads for suspect in lead.suspects)} or {item.task}
+    suspects = sorted(named - {-1})
+    reasons = list(dict.fromkeys(lead.text for lead in open_leads))[:2]
+    if names := listing([case.label(suspect) for suspect in suspects], most=6):
+        reasons.append(f"Suspects: {names}.")
+    limits = tuple(lead.text for lead in open_leads if lead.is_limit)
+    return Blame(item, "undecided", " ".join([*reasons, open_leads[0].next_step]), tuple(suspects), unchecked=limits)
+
+
+def rounding_type(program: Program, judged: Judged, item: Item) -> str | None:
+    """Return the float type whose rounding is enough to explain a mismatch, or None if there is none.
+
+    A sum that cancels keeps the rounding errors of its larger terms, so an element may be off by a share of the
+    tensor's typical value as well as of its own.
+    """
+    sides, found = item.sides(), item.outcome
+    if isinstance(sides, Unknown) or not isinstance(found, Difference) or item.tolerance is None:
+        return None
+    got, want = sides[0].array, sides[1]
+    if item.source == "submission order" or item.owed is not None or got.shape != want.shape or found.not_finite:
+        return None
+    if not coarsest_float(got.dtype) or item.task < 0:
+        return None
+    tasks = judged.feeders([item.task]) if item.source == "golden" else [item.task]
+    args = [arg for task in tasks for arg in program.tasks[task].args]
+    # An 8-bit input is converted to a wider type without loss.
+    dtypes = [arg.view.dtype for arg in args if arg.view and (arg.tag.writes or arg.view.dtype.itemsize > 1)]
+    dtype = coarsest_float(got.dtype, want.dtype, *dtypes)
+    if dtype is None or found.relative_l2 > (share := DEFAULTS[dtype][0]):
+        return None
+    sizes = np.abs(widen(want.flat[:: want.size // _SAMPLE + 1]))
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    typical = float(np.median(sizes)) if sizes.size else 0.0
+    wider = replace(item.tolerance, rtol=2 * share, atol=2 * share * typical)
+    return None if wrong_elements(got, want, wider, item.wrong()).any() else dtype
+
+
+def _grounds(case: Case) -> str:
+    if case.item.source == "submission order":
+        symptom = "gives NaN in any order" if case.schedule_matters is False else "is not deterministic"
+        return f"The inputs are as in submission order, so the task {symptom}"
+    if case.item.source == "reference function":
+        return "The reference gives another value for the same inputs"
+    return "Its inputs are right, and no race affected it in this run"
+
+
+def _dump_leads(case: Case) -> Iterator[Lead]:
+    """The wrong elements are zeros, in a record that may not have reached the file."""
+    item, sides = case.item, case.item.sides()
+    if case.wrong is None or isinstance(sides, Unknown):
+        return
+    dump, stage = case.flow.execution.dump, BEFORE if item.stage == BEFORE else AFTER
+    zeros = bits(sides[0].array)[case.wrong] == 0
+    doubts = (dump.doubt(*use, stage) for use in case.writers)
+    if zeros.mean() > 0.5 and (doubt := next(filter(None, doubts), None)):
+        yield possible(doubt, [task for task, _ in case.writers], "Record the dump again before you read a kernel.")
+
+
+def _replay_leads(case: Case) -> Iterator[Lead]:
+    """A scalar that a recording has frozen; or a captured node, of which it is not known what feeds it."""
+    tasks, item = case.flow.program.tasks, case.item
+    if not case.flow.program.has_nodes or case.on_its_own:
+        return
+    if frozen := [task for task in sorted(case.feeders) if (part := tasks[task].replayed) and part.frozen]:
+        text = f"{case.label(frozen[0])} is replayed with a scalar that was frozen when its graph was recorded."
+        yield possible(text, frozen, "check() has the line, and the fix.")
+    task = tasks[item.task]
+    unknown = [at for at, arg in enumerate(task.args) if arg.view is None and arg.tag.reads]
+    if task.is_node and any((task.index, at) not in case.judged.inputs for at in unknown):
+        earlier = [other.index for other in tasks[: task.index] if other.index >= task.index - task.id % MAX_NODES]
+        text = "A capture does not say what feeds a node of a replayed graph."
+        yield possible(text, earlier, "Give a good run, or reference= functions.")
+
+
+def _view_leads(case: Case) -> Iterator[Lead]:
+    """A view that differs from the other run's, or elements that no task is given to write."""
+    flow, item, right = case.flow, case.item, case.judged.inputs
+    reads = {
+        (t, at): view for t in case.feeders for at, view in inputs_of(flow.program.tasks[t]) if (t, at) not in right
+    }
+    if item.stage == BEFORE:
+        reads = {use: view for use, view in reads.items() if use[0] != item.task or use[1] == item.arg}
+    buffers = {view.buffer for view in (*reads.values(), item.view if item.stage == FINAL else None) if view}
+    moves = [
+        move
+        for move in (case.twins.moves if case.twins and item.source == "the other run" else ())
+        if (move.task, move.arg) in reads
+        or (move.writes and move.buffers & buffers and (item.stage == FINAL or move.task < item.task))
+        or ((move.task, move.arg) == (item.task, item.arg) and case.wrong is None)
+    ]
+    missed = ""
+    if item.view and item.stage == FINAL and case.wrong is not None:
+        nobody = flow.unclaimed(item.view)
+        if (nobody & case.wrong).any() or (not moves and _belongs_elsewhere(case, nobody)):
+            part = "" if nobody.all() else f"{spell_region(nobody)} of "
+            missed = f"No task writes {part}{item.label(flow.program)}."
+    if moves or missed:
+        texts = [move.text for move in moves[:2]]
+        yield shown(
+            "view",
+            " ".join([*texts, missed]).strip(),
+            dict.fromkeys(m.task for m in moves) or [t for t, _ in case.writers],
+        )
+
+
+def _belongs_elsewhere(case: Case, nobody: Mask) -> bool:
+    """Whether what a writer of the wrong elements wrote is the golden value of the elements that no task writes."""
+    view, want = case.item.view, case.item.want()
+    if view is None or not nobody.any() or isinstance(want, Unknown) or not view.is_contiguous:
+        return False
+    gap, golden = np.flatnonzero(nobody), np.ascontiguousarray(want)
+    for use in case.writers:
+        part, wrote = case.flow.program.view_of(*use), case.flow.execution.dump.array(*use, AFTER)
+        for start in (int(gap[0]), int(gap[-1]) + 1 - part.extent):
+            if not isinstance(wrote, Unknown) and wrote.shape == part.shape and 0 <= start <= view.size - part.extent:
+                there = View(0, start, part.shape, part.strides, golden.dtype).on(golden)
+                if not wrong_elements(wrote, there, case.tolerance).any():
+                    return True
+    return False
+
+
+def _stray_leads(case: Case) -> Iterator[Lead]:
+    """A real kernel can write outside its view. Its own output then stays untouched, and another changes."""
+    program, item = case.flow.program, case.item
+    if item.source == "submission order" or item.task < 0 or item.task in case.flow.execution.trace.skipped:
+        return
+    given_wrong = {other.task for other in case.mismatches if other.stage == BEFORE}
+    own, kernels, partners = _is_untouched(case, item), program.tasks[item.task].kernels, dict[int, None]()
+    ordered = {item.task}
+    for task in program.tasks[item.task :]:
+        if not ordered.isdisjoint(task.producers):
+            ordered.add(task.index)
+    ordered |= {-1, *ancestors_of(program, item.task)}
+    for other in case.mismatches:
+        if other.task in ordered or other.stage == BEFORE or len(partners) == _MOST_NEIGHBOURS:
+            continue
+        theirs = _is_untouched(case, other)
+        unexplained = other.task not in given_wrong and other.source != "golden"
+        coincide = unexplained and program.tasks[other.task].kernels != kernels and None in (own, theirs)
+        if coincide or (bool(own) != bool(theirs) and (theirs or unexplained)):
+            partners[other.task] = None
+    if partners:
+        others = listing([case.label(task) for task in partners])
+        text = f"{others} may have run at the same time and went wrong too, so one may have written outside its view."
+        yield possible(text, partners, "Check how each kernel applies its view's offset, or order them and run again.")
+
+
+def _is_untouched(case: Case, item: Item) -> bool | None:
+    """Whether the task left this output as it was. With no earlier value to go by, all zeros suggest so."""
+    if item.stage == BEFORE or item.view is None:
+        return False
+    if (effect := case.flow.effect((item.task, item.arg))) is not None:
+        return not effect.any()
+    after = case.flow.execution.dump.array(item.task, item.arg, AFTER)
+    return True if not isinstance(after, Unknown) and not bits(after).any() else None
+
+
+# Each rule yields the leads of one kind of cause. The first lead that is shown decides, so their order matters.
+RULES: tuple[Callable[[Case], Iterator[Lead]], ...] = (
+    _dump_leads,  # the record may be incomplete
+    _replay_leads,  # a recorded graph was replayed with an old scalar
+    _view_leads,  # a task was given the wrong elements
+    stale_leads,  # heap memory was used after it was reused
+    race_leads,  # unordered accesses met
+    unwritten_leads,  # a task read memory that nobody wrote
+    _stray_leads,  # a concurrent kernel wrote outside its view
+    orchestration_leads,  # the two runs submitted different work
+    input_leads,  # the task was given wrong values
+)

@@ -1,0 +1,151 @@
+"""Whether the orchestration explains a wrong value: by a write of its own, or by which tasks it ran, and how."""
+
+from collections.abc import Iterator, Set
+from math import inf
+
+import numpy as np
+
+from simpler_nb.analysis.values.causes.case import Case, Lead, possible, shown
+from simpler_nb.analysis.values.matching import Twins
+from simpler_nb.analysis.values.verdict import FINAL
+from simpler_nb.analysis.values.writers import inputs_of
+from simpler_nb.model.dump import BEFORE
+from simpler_nb.model.geometry.footprints import Footprints
+from simpler_nb.model.geometry.view import EXTERNAL, View
+from simpler_nb.model.labels import spell_view
+from simpler_nb.model.program import HostAccess, Program, Tag, TaskRecord
+from simpler_nb.support.text import count, listing
+
+_JUDGE_IT = "Give a golden value for that input, or compare with a good run."
+_ALIGN = "Submit the same in both runs, and compare again."
+
+
+def orchestration_leads(case: Case) -> Iterator[Lead]:
+    if case.on_its_own:
+        return
+    flow, item = case.flow, case.item
+    if item.stage == FINAL and item.view and case.wrong is not None:
+        accesses, elements = flow.left_by_host(item.view, case.wrong)
+        if accesses and (elements == case.wrong).all():
+            yield shown("input", f"It comes from the {_write(flow.program, accesses[0])}.", ())
+    if item.stage != BEFORE and item.source != "submission order":
+        yield from _feeding_leads(case)
+    if case.twins and item.source == "the other run":
+        yield from _lone_leads(case, case.twins)
+        if item.stage != BEFORE:
+            yield from _launch_leads(case, case.twins)
+
+
+def _unjudged_reads(case: Case) -> list[tuple[int, View]]:
+    tasks = case.flow.program.tasks
+    reads = ((task, at, view) for task in sorted(case.feeders) for at, view in inputs_of(tasks[task]))
+    return [(task, view) for task, at, view in reads if (task, at) not in case.judged.inputs]
+
+
+def _write(program: Program, access: HostAccess) -> str:
+    where = f" at {access.source}" if access.source else ""
+    return f"orchestration's write of {access.value} to `{spell_view(program, access.view)}`{where}"
+
+
+def _feeding_leads(case: Case) -> Iterator[Lead]:
+    """An input that nothing vouches for is written by the orchestration, or would have been by a skipped task."""
+    program = case.flow.program
+    first: dict[View, TaskRecord | HostAccess] = {}
+    for op in program.ops:
+        if isinstance(op, HostAccess) and op.writes:
+            first.setdefault(op.view, op)
+        elif isinstance(op, TaskRecord) and op.index in case.flow.execution.trace.skipped:
+            first |= {a.view: op for a in op.args if a.view and a.tag is not Tag.INPUT and a.view not in first}
+    footprints = {view.buffer: Footprints(program.buffers[view.buffer]) for view in first}
+    for view in first:
+        footprints[view.buffer].add(view)
+    for reader, view in _unjudged_reads(case) if first else ():
+        parts = footprints[view.buffer].overlapping(view) if view.buffer in footprints else []
+        writer = min(map(first.__getitem__, parts), key=_tasks_up_to, default=None)
+        if writer is None or _tasks_up_to(writer) > reader:
+            continue
+        if isinstance(writer, HostAccess):
+            yield possible(f"{case.label(reader)} reads the {_write(program, writer)}.", (), _JUDGE_IT)
+        else:
+            text = f"{writer.label} would have written what {case.label(reader)} reads, but its predicate was false."
+            yield possible(text, [writer.index], _JUDGE_IT)
+
+
+def _tasks_up_to(op: TaskRecord | HostAccess) -> int:
+    return op.tasks_before if isinstance(op, HostAccess) else op.index + 1
+
+
+def _lone_leads(case: Case, twins: Twins) -> Iterator[Lead]:
+    """Writes that only one of the two runs has, to what is wrong or to what feeds it."""
+    item = case.item
+    buffers = {view.buffer for _, view in _unjudged_reads(case)}
+    if item.view and (item.stage == FINAL or (item.task, item.arg) not in case.judged.inputs):
+        buffers.add(item.view.buffer)
+    stops = (inf, inf) if item.stage == FINAL else (item.task, twins.tasks[item.task])
+    here = _Writes(twins.ours.program, {buffer: buffer for buffer in buffers}, stops[0])
+    there = _Writes(twins.theirs.program, {twins.buffers[b]: b for b in buffers & twins.buffers.keys()}, stops[1])
+    sides = (here, there, twins.tasks.keys(), "this"), (there, here, twins.paired_there, "the other")
+    text = " ".join(
+        f"Only {run} run has {names}."
+        for writes, others, paired, run in sides
+        if (names := listing(writes.missing_from(others, paired)))
+    )
+    suspects = sorted(here.tasks - twins.tasks.keys())
+    if text and item.stage == BEFORE:
+        yield shown("input", f"{case.label(item.task)} was given this value. {text}", suspects)
+    elif text:
+        yield possible(text, suspects, _ALIGN)
+
+
+class _Writes:
+    """One run's writes before task `stop`, to the keys of `buffers`. Its values name them alike in both runs."""
+
+    def __init__(self, program: Program, buffers: dict[int, int], stop: float) -> None:
+        self._program = program
+        uses = (use for buffer in buffers for use in program.uses.get(buffer, ()))
+        self.tasks = {task for task, at in uses if task < stop and program.tasks[task].args[at].tag is not Tag.INPUT}
+        self._by_host = {
+            (buffers[access.view.buffer], access.view.offset, str(access.value)): access
+            for access in program.host_accesses.values()
+            if access.writes and access.view.buffer in buffers and access.tasks_before <= stop
+        }
+
+    def missing_from(self, other: "_Writes", paired: Set[int]) -> list[str]:
+        by_host = self._by_host if other._program.known.orchestration else {}
+        return [
+            *(self._program.tasks[task].label for task in sorted(self.tasks - paired)),
+            *(f"the {_write(self._program, access)}" for key, access in by_host.items() if key not in other._by_host),
+        ]
+
+
+def _launch_leads(case: Case, twins: Twins) -> Iterator[Lead]:
+    for index in sorted(case.feeders & twins.tasks.keys()):
+        if changes := listing(list(_launch_changes(twins, index))):
+            yield possible(f"{case.label(index)} {changes}.", [index], _ALIGN)
+
+
+def _launch_changes(twins: Twins, index: int) -> Iterator[str]:
+    """What a task is given that no dump shows."""
+    ours, theirs = twins.ours.program, twins.theirs.program
+    task, twin = ours.tasks[index], theirs.tasks[twins.tasks[index]]
+    if twin.index in twins.theirs.execution.trace.skipped and index not in twins.ours.execution.trace.skipped:
+        yield "is skipped by its predicate in the other run"
+    if twins.have_edges and task.blocks != twin.blocks:
+        yield f"has {count(task.blocks, 'block')} here, and {twin.blocks:,} there"
+    if not (ours.known.orchestration and theirs.known.orchestration):
+        return
+    for noun, mine, other in (("tensor", task.args, twin.args), ("scalar", task.scalars, twin.scalars)):
+        if len(mine) != len(other):
+            yield f"is given {count(len(mine), noun)} here, and {len(other):,} there"
+    for position, (arg, counterpart) in enumerate(zip(task.args, twin.args, strict=False)):
+        if arg.tag.reads or not (arg.view and counterpart.view) or twins.ours.sources(index, arg.view):
+            continue
+        if _first_values(ours, arg.view) != _first_values(theirs, counterpart.view):
+            yield f"finds other first values in argument {position} here than there"
+
+
+def _first_values(program: Program, view: View) -> bytes | None:
+    buffer = program.buffers[view.buffer]
+    if buffer.initial is None:
+        return None
+    return np.asarray(view.on(buffer.initial) if buffer.owner == EXTERNAL else buffer.initial).tobytes()

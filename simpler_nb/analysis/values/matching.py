@@ -1,0 +1,128 @@
+"""Pairs the tasks and buffers of two runs, by kernel and occurrence and never by address, and says what changed."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable
+from functools import cached_property
+from itertools import takewhile
+from operator import eq
+
+from msgspec import Struct
+
+from simpler_nb.analysis.values.dataflow import Dataflow
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.labels import spell_view
+from simpler_nb.model.program import Program, Tag, TaskRecord
+
+
+class Move(Struct, frozen=True):
+    """An argument that is another view here than there. `buffers` are the ones here that either view lies in."""
+
+    task: int
+    arg: int
+    writes: bool
+    buffers: frozenset[int]
+    text: str
+
+
+class Twins:
+    """`tasks` and `buffers` map ours to theirs."""
+
+    def __init__(self, ours: Dataflow, theirs: Dataflow) -> None:
+        self.ours, self.theirs = ours, theirs
+        self.tasks = _matched_tasks(ours.program, theirs.program)
+        self.paired_there = set(self.tasks.values())
+        self.have_edges = ours.program.known.edges and theirs.program.known.edges
+
+    @cached_property
+    def buffers(self) -> dict[int, int]:
+        """By name, else by who allocates them, else by the first argument that they share."""
+        ours, theirs = self.ours.program, self.theirs.program
+        named = [_uniquely_named(program) for program in (ours, theirs)]
+        pairs = [(named[0][name], named[1][name]) for name in named[0].keys() & named[1].keys()]
+        views = sorted(self._views(), key=lambda entry: ours.tasks[entry[0]].args[entry[1]].tag is not Tag.NEW)
+        found, taken = dict[int, int](), set[int]()
+        for mine, twin in (*pairs, *((mine.buffer, twin.buffer) for _, _, mine, twin in views)):
+            if mine not in found and twin not in taken:
+                found[mine] = twin
+                taken.add(twin)
+        return found
+
+    @cached_property
+    def buffers_back(self) -> dict[int, int]:
+        return {twin: mine for mine, twin in self.buffers.items()}
+
+    @cached_property
+    def moves(self) -> list[Move]:
+        ours, moves = self.ours.program, []
+        for index, position, mine, twin in self._views():
+            task, home = ours.tasks[index], self.buffers_back.get(twin.buffer, -1)
+            tag = task.args[position].tag
+            both_new = tag is self.theirs.program.tasks[self.tasks[index]].args[position].tag is Tag.NEW
+            if not both_new and task.runs_kernel and (home != mine.buffer or _layout(mine) != _layout(twin)):
+                there = spell_view(self.theirs.program, twin, ours.buffer_name(home) if home >= 0 else None)
+                text = f"Argument {position} of {task.label} is `{spell_view(ours, mine)}` here, `{there}` there."
+                moves.append(Move(index, position, tag is not Tag.INPUT, frozenset({mine.buffer, home} - {-1}), text))
+        return moves
+
+    def edge_changes(self) -> list[str]:
+        ours, theirs = self.ours.program.tasks, self.theirs.program.tasks
+        changes, back = [], {other: task for task, other in self.tasks.items()}
+        for task, other in self.tasks.items() if self.have_edges else ():
+            here = {producer for producer in ours[task].producers if producer in self.tasks}
+            there = {back[producer] for producer in theirs[other].producers if producer in back}
+            for producers, side in ((there - here, "is missing here"), (here - there, "is only here")):
+                changes += [f"The edge {ours[p].label} → {ours[task].label} {side}." for p in sorted(producers)]
+        return changes
+
+    def _views(self) -> list[tuple[int, int, View, View]]:
+        ours, theirs = self.ours.program.tasks, self.theirs.program.tasks
+        return [
+            (task, position, mine.view, other.view)
+            for task, twin in (self.tasks.items() if self.have_edges else ())
+            for position, (mine, other) in enumerate(zip(ours[task].args, theirs[twin].args, strict=False))
+            if mine.view and other.view
+        ]
+
+
+def _matched_tasks(ours: Program, theirs: Program) -> dict[int, int]:
+    """Kernels go by name if the names agree. Without deps.json the order of tasks is not known, so ids must do."""
+    by_name = {kernel.name for kernel in ours.func_ids} & {kernel.name for kernel in theirs.func_ids}
+    by_id = not (ours.known.edges and theirs.known.edges)
+
+    def look(program: Program, task: TaskRecord) -> Hashable:
+        ids = tuple(program.func_ids[kernel] for kernel in task.kernels if kernel)
+        return task.kernel_name if by_name or not ids else ids, task.id if by_id else None
+
+    pairs: dict[int, int] = {}
+    for runs_kernel in (True, False):  # apart, since a capture only guesses where its alloc tasks stand
+        mine, others = ([task for task in each.tasks if task.runs_kernel == runs_kernel] for each in (ours, theirs))
+        aligned = _aligned([look(ours, task) for task in mine], [look(theirs, task) for task in others])
+        pairs |= {mine[at].index: others[twin].index for at, twin in aligned.items()}
+    return dict(sorted(pairs.items()))
+
+
+def _aligned(ours: list[Hashable], theirs: list[Hashable]) -> dict[int, int]:
+    """By occurrence, after those that kept their place: a task added, dropped or replaced should shift no other."""
+    if len(ours) == len(theirs) and Counter(ours) != Counter(theirs):
+        pairs = {at: at for at, look in enumerate(ours) if look == theirs[at]}
+    else:
+        start = _common_length(ours, theirs)
+        end = _common_length(ours[start:][::-1], theirs[start:][::-1])
+        pairs = {at: at for at in range(start)} | {len(ours) - n: len(theirs) - n for n in range(1, end + 1)}
+    waiting = defaultdict[Hashable, deque[int]](deque)
+    for at in sorted(set(range(len(theirs))) - set(pairs.values())):
+        waiting[theirs[at]].append(at)
+    return pairs | {at: waiting[look].popleft() for at, look in enumerate(ours) if at not in pairs and waiting[look]}
+
+
+def _common_length(ours: list[Hashable], theirs: list[Hashable]) -> int:
+    return sum(takewhile(bool, map(eq, ours, theirs)))
+
+
+def _uniquely_named(program: Program) -> dict[str, int]:
+    tally = Counter(buffer.name for buffer in program.buffers)
+    return {buffer.name: buffer.index for buffer in program.buffers if buffer.name and tally[buffer.name] == 1}
+
+
+def _layout(view: View) -> object:
+    return view.offset, view.shape, [stride for n, stride in zip(view.shape, view.strides, strict=True) if n > 1]

@@ -1,0 +1,1 @@
+"""Works out which tensors the golden values are for."""

@@ -1,0 +1,52 @@
+"""`Graph.submit_graph`: calls a body of tasks between the builder's beginning and end of a recorded graph."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from simpler_nb.api import arguments
+from simpler_nb.api.task import Task
+from simpler_nb.api.tensor import Tagged
+from simpler_nb.building.recorded_graphs import OpenGraph
+from simpler_nb.frontends.notebook.history import Ledger
+from simpler_nb.model.program import Arg, Launch, SourceLine
+
+
+class _Forwarded(int):
+    """Python shares small integers, and a forwarded scalar is known by its identity."""
+
+
+def submit_graph(ledger: Ledger[Task], body: Callable[..., object], args: Sequence[object], source: SourceLine) -> Task:
+    if not callable(body):
+        raise TypeError(f"submit_graph() takes a function that submits tasks first, not {type(body).__name__}.")
+    cell, builder = ledger.change(), ledger.builder
+    tensors, given = arguments.split_arguments(ledger, args)
+    boundary = [tensor for tensor in tensors if isinstance(tensor, Arg)]
+    if len(boundary) < len(tensors):
+        raise ValueError("A recorded graph takes no New. Allocate the tensor first, and pass it as Output.")
+    name, mark, handles = getattr(body, "__name__", "graph"), builder.mark, len(ledger.handles)
+    if not builder.begin_graph(name, getattr(body, "__code__", body), boundary, given, source):
+        raise ValueError(
+            f"`{name}` cannot be replayed on these arguments, so upstream would run it as ordinary tasks: call it "
+            "yourself. A recording takes 1 to 128 tensors, with the tags, layouts and sharing of its first call, "
+            "and a run holds 16 recordings."
+        )
+    assert builder.graph is not None
+    builder.graph.handed_out = scalars = tuple(_Forwarded(s) if isinstance(s, int) else s.copy() for s in given)
+    try:
+        body(*(each._tensor for each in args if isinstance(each, Tagged)), *scalars)
+        task = Task(builder.end_graph(), builder.buffers, ledger, cell)
+        ledger.handles.append(task)
+    except BaseException:
+        ledger.restore(builder.program, mark, ledger.handles[:handles])
+        raise
+    task._adopt(ledger.handles, builder.node_count)
+    return task
+
+
+def forwarding(graph: OpenGraph, scalars: tuple[Any, ...], launch: Launch) -> tuple[tuple[Any, ...], Launch]:
+    """A node's scalars as plain numbers, and its launch with the positions of those that it was passed unchanged."""
+    positions = tuple(at for at, scalar in enumerate(scalars) if any(scalar is own for own in graph.handed_out))
+    plain = tuple(int(scalar) if isinstance(scalar, _Forwarded) else scalar for scalar in scalars)
+    return plain, replace(launch, forwarded=positions)

@@ -1,0 +1,1 @@
+"""The objects that `check`, `compare`, `timing` and their like return."""

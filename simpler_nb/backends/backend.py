@@ -1,0 +1,121 @@
+"""The Backend: the one way to have a Program's kernels run."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from simpler_nb.backends import snapshots
+from simpler_nb.backends.executor import Executor
+from simpler_nb.backends.native.interface import KernelStop
+from simpler_nb.backends.native_observer import NativeObserver
+from simpler_nb.backends.numpy.caller import Caller, CallHistory, Limit
+from simpler_nb.backends.recorder import RecordedDump
+from simpler_nb.backends.reference import run_in_order
+from simpler_nb.model.accesses import Accesses
+from simpler_nb.model.dtypes import Array
+from simpler_nb.model.dump import Dump
+from simpler_nb.model.errors import KernelFailure
+from simpler_nb.model.program import Program
+from simpler_nb.simulator.execution import Execution, Settings, schedule
+from simpler_nb.simulator.machine import Profile
+
+SomeExecutor = TypeVar("SomeExecutor", bound=Executor)
+
+
+class Reference(Struct, frozen=True):
+    """The values of the reference run. If a kernel failed, the values before it are still there."""
+
+    dump: Dump
+    failure: KernelFailure | None
+
+
+class Backend:
+    """Runs one Program's kernels: numpy functions in this process, and real kernels in a process of their own.
+
+    The reference run executes the tasks in submission order. If another Program's order gives the right values, pass
+    that one as `intended`.
+    """
+
+    def __init__(self, program: Program, history: CallHistory | None = None, intended: Program | None = None) -> None:
+        self._program, self._intended, self._history = program, intended or program, history or CallHistory()
+        self._limit: Limit = "upstream"
+        self._reference: Reference | None = None
+        self._accesses: Accesses | None = None
+
+    def run(self, settings: Settings, limit: Limit | None = None) -> Execution:
+        """Run the kernels in a modelled order. A fault is not raised, but is the result's `failure`."""
+        program, caller = self._program, Caller(self._history, limit or self._limit)
+        level = settings.dump_level if Profile.DUMP_ARGS in settings.profile else 0
+
+        def attempt() -> tuple[Executor, Execution]:
+            executor = _recorder(program, caller, level)
+            return executor, schedule(program, settings, executor)
+
+        recorder, execution = caller.run(attempt)
+        notes = tuple(
+            f"{access.label} gave {value!s} in this run, but the graph was built on {access.value!s}: "
+            "the real orchestration might have submitted other tasks."
+            for access, value in recorder.changed_reads
+        )
+        return replace(
+            execution, dump=RecordedDump(program, recorder, partial(schedule, program, settings)), notes=notes
+        )
+
+    def reference(self, limit: Limit | None = None) -> Reference:
+        """Make the reference run, unless it has been made already."""
+        self._reference = self._reference or self._values_of(self._intended, limit or self._limit)
+        return self._reference
+
+    def observe(self) -> Accesses:
+        """Find what the kernels access in the reference run. The first call runs each kernel several times."""
+        if self._accesses is None:
+            observer, failure = self._in_order(self._intended, NativeObserver, self._limit)
+            self._accesses = observer.accesses(failure)
+        return self._accesses
+
+    def refilled(self, initial: Mapping[int, Array]) -> Dump:
+        """Make the reference run with other initial values in these buffers, and return its values."""
+        buffers = tuple(replace(each, initial=initial.get(each.index, each.initial)) for each in self._intended.buffers)
+        with warnings.catch_warnings(action="ignore"):
+            return self._values_of(replace(self._intended, buffers=buffers), "brief").dump
+
+    def _values_of(self, program: Program, limit: Limit) -> Reference:
+        recorder, failure = self._in_order(program, _recorder, limit)
+        return Reference(RecordedDump(program, recorder, partial(run_in_order, program)), failure)
+
+    def _in_order(
+        self, program: Program, make_executor: Callable[[Program, Caller], SomeExecutor], limit: Limit
+    ) -> tuple[SomeExecutor, KernelFailure | None]:
+        caller = Caller(self._history, limit)
+
+        def attempt() -> tuple[SomeExecutor, KernelFailure | None]:
+            executor = make_executor(program, caller)
+            try:
+                run_in_order(program, executor)
+            except KernelFailure as error:
+                return executor, error
+            return executor, None
+
+        executor, failure = caller.run(attempt)
+        if failure is None or (isinstance(failure, KernelStop) and failure.kind == "unfinished"):
+            self._limit = "brief"  # each kernel has had its full time once
+        return executor, failure
+
+
+def _recorder(program: Program, caller: Caller, level: int = 2) -> Executor:
+    """Make an executor that keeps the values that a dump of this level holds."""
+    return Executor(program.tasks, program.buffers, caller, snapshots.Snapshots(level, snapshots.VALUE_BUDGET))
+
+
+def backend_for(program: Program, history: CallHistory | None = None) -> Backend | None:
+    """Return a Backend, or None for a Program whose kernels have no code, such as a capture's."""
+    return Backend(program, history) if program.known.kernels else None
+
+
+def execute(program: Program, settings: Settings, backend: Backend | None, limit: Limit | None = None) -> Execution:
+    """Run the Program on its Backend. Without one, only the order of events is modelled."""
+    return backend.run(settings, limit) if backend else schedule(program, settings)

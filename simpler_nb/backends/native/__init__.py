@@ -1,0 +1,1 @@
+"""Calls compiled C++ kernels, in a process of their own."""

@@ -1,0 +1,91 @@
+"""A child process with a socket to it. It has a process group of its own, so the stop button reaches only us."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import weakref
+from collections.abc import Sequence
+from typing import IO
+
+from simpler_nb.backends.build_cache import kill_group
+from simpler_nb.support.text import byte_size
+
+_KEPT_AT_EACH_END = 1 << 19  # bytes of output, each time that it is read
+
+
+class Child:
+    """The command gets two more arguments, the socket and our process id, and then the `shared` descriptors."""
+
+    def __init__(self, command: Sequence[str], shared: Sequence[int] = ()) -> None:
+        self._socket, theirs = socket.socketpair()
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the process)
+        self._output_read, self._partial = 0, b""
+        self.owner = os.getpid()
+        with theirs:
+            self.process = subprocess.Popen(
+                [*command, *map(str, (theirs.fileno(), self.owner, *shared))],
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                pass_fds=(theirs.fileno(), *shared),
+                start_new_session=True,
+            )
+        self.end = weakref.finalize(self, _end, self.process, self.owner, self._socket, self._output)
+
+    @property
+    def usable(self) -> bool:
+        """Not in a fork of the owner, which must start a child of its own."""
+        return self.owner == os.getpid() and self.end.alive and self.process.poll() is None
+
+    def send(self, data: bytes) -> None:
+        with contextlib.suppress(ConnectionError):  # `receive` will tell
+            self._socket.sendall(data)
+
+    def receive(self) -> bytes:
+        """One or more whole lines; none once the process has ended."""
+        while True:
+            try:
+                chunk = self._socket.recv(1 << 18)
+            except ConnectionError:
+                chunk = b""
+            if not chunk:
+                return b""
+            lines, newline, self._partial = (self._partial + chunk).rpartition(b"\n")
+            if newline:
+                return lines
+
+    def new_output(self) -> str:
+        """Return what it has printed since the last time. The middle of a long text gives way to a note."""
+        descriptor, kept = self._output.fileno(), _KEPT_AT_EACH_END
+        start, end = self._output_read, os.fstat(descriptor).st_size
+        self._output_read, left_out = end, end - start - 2 * kept
+        if left_out <= 0:
+            return os.pread(descriptor, end - start, start).decode(errors="replace")
+        first, last = (os.pread(descriptor, kept, at).decode(errors="replace") for at in (start, end - kept))
+        return f"{first}\n[{byte_size(left_out)} of output is left out here.]\n{last}"
+
+    def fate(self) -> str:
+        """For a process that has gone silent, such as "exited with status 3"."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(1)
+        return spell_status(self.process.returncode or 0)
+
+
+def spell_status(status: int) -> str:
+    return f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+
+
+def words(*values: int | str | bytes) -> bytes:
+    """As the shims read them: a number, or a length and that many bytes."""
+    parts = [os.fsencode(value) if isinstance(value, str) else value for value in values]
+    return b"".join([b"%d %b " % (len(part), part) if isinstance(part, bytes) else b"%d " % part for part in parts])
+
+
+def _end(process: "subprocess.Popen[bytes]", owner: int, *files: "socket.socket | IO[bytes]") -> None:
+    if owner == os.getpid():
+        kill_group(process)
+    for file in files:
+        file.close()

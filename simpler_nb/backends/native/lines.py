@@ -1,0 +1,58 @@
+"""Turns addresses in a compiled library into the user's own lines, through inlined calls too."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from simpler_nb.backends.build_cache import cache_folder
+from simpler_nb.model.errors import SceneError
+from simpler_nb.model.program import SourceLine
+from simpler_nb.model.source_text import read_lines
+
+_PLACE = re.compile(r"(.+):(\d+)(?: \(discriminator \d+\))?")
+
+
+class Lines:
+    """The text of `source` is read at once, since it may be edited while the library is still in use."""
+
+    def __init__(self, library: str, source: str, upstream: Sequence[Path]) -> None:
+        self._library, self._source = library, os.path.normpath(source)
+        roots = (*upstream, cache_folder())
+        self._foreign = tuple(f"{root}{os.sep}" for each in roots for root in (each, each.resolve()))
+        self._by_address: dict[int, list[tuple[str, int]]] = {0: []}
+        self._texts: dict[str, list[str]] = {}
+        self.text_of(self._source)
+        self.file_name = Path(source).name
+
+    def learn(self, addresses: Iterable[int]) -> None:
+        """Looking up many at once is much faster."""
+        if not (unknown := sorted(set(addresses) - self._by_address.keys())):
+            return
+        if not (program := shutil.which("addr2line")):
+            raise SceneError("addr2line is not on PATH, and C++ lines are found with it: install binutils.")
+        command, asked = [program, "-a", "-i", "-e", self._library], "\n".join(map(hex, unknown))
+        output = subprocess.run(command, input=asked.encode(), capture_output=True, check=False).stdout
+        self._by_address.update({address: [] for address in unknown})
+        places: list[tuple[str, int]] = []
+        for line in os.fsdecode(output).splitlines():
+            if line.startswith("0x"):
+                places = self._by_address[int(line, 16)]
+            elif (match := _PLACE.fullmatch(line)) and int(match[2]):
+                places.append((os.path.normpath(match[1]), int(match[2])))
+
+    def of(self, stack: Sequence[int]) -> SourceLine | None:
+        """The innermost frame that is neither upstream's, the compiler's nor ours."""
+        self.learn(stack)
+        for path, line in (place for address in stack for place in self._by_address[address]):
+            foreign = path != self._source and (path.startswith(self._foreign) or "/include/c++/" in path)
+            if not foreign and (text := self.text_of(path)):
+                return SourceLine(Path(path).name, line, "".join(text[line - 1 : line]).strip(), path)
+        return None
+
+    def text_of(self, path: str) -> list[str]:
+        if path not in self._texts:
+            self._texts[path] = read_lines(path) if Path(path).is_file() else []
+        return self._texts[path]

@@ -1,0 +1,144 @@
+"""Observes the reference run of real kernels. Their accesses are recorded, so few questions call for an experiment."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from msgspec.structs import replace
+
+from simpler_nb.backends.block_races import find_block_races
+from simpler_nb.backends.native.accesses import call_accesses, task_accesses
+from simpler_nb.backends.native.interface import CallRecord, KernelStop, LaneCall, is_native
+from simpler_nb.backends.numpy.caller import Caller
+from simpler_nb.backends.numpy.probes import Call
+from simpler_nb.backends.observer import Observer
+from simpler_nb.model.accesses import ArgumentAccess, BlockRace, within, writes_input
+from simpler_nb.model.dtypes import Array, Mask, bits, is_poison
+from simpler_nb.model.geometry.spans import NO_SPANS, Spans
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.program import Program, Tag, TaskRecord
+
+
+class NativeObserver(Observer):
+    """A task with a numpy kernel is left to the Observer's experiments."""
+
+    def __init__(self, program: Program, caller: Caller) -> None:
+        super().__init__(program, caller)
+        self._unwritten: dict[int, Spans] = {}  # by real kernels, for each buffer that began as poison
+
+    def complete(self, task: TaskRecord) -> None:
+        if not is_native(task):
+            super().complete(task)
+            return
+        calls, self._calls = self._calls, []
+        views = [arg.view for arg in task.args if arg.view is not None]
+        may_repeat = len(calls) > 1 or any(self._unwritten_of(view) for view in views)
+        writable = [at for at, arg in enumerate(task.args) if arg.tag is not Tag.INPUT] if may_repeat else []
+        before = {position: self.memory.array(views[position]).copy() for position in writable}
+        records = self._make(task, calls)
+        accesses = task_accesses(views, records)
+        self._ran[task.index] = "recorded"
+        self._arguments.update(((task.index, position), access) for position, access in enumerate(accesses))
+        self._patterns.add(task.index, (record.pattern for record in records))
+        repeatable = not any(writes_input(task, position, access) for position, access in enumerate(accesses))
+
+        found = find_block_races(task.index, views, call_accesses(views, records)) if len(records) > 1 else []
+        self._block_races += [race for race in found if race.how == "line"]
+        if races := [race for race in found if race.how != "line"]:
+            signals = any(record.signals for record in records)
+            if repeatable and not signals:
+                races, signals = self._try_in_reverse(task, calls, views, before, races)
+            if signals:
+                self._signalling.add(task.index)
+            else:
+                self._block_races += races
+        if poison := self._poison_read(views, accesses, before):
+            used = self._poison_used(task, calls, views, accesses, before, poison) if repeatable else poison
+            self._poison_matters |= {(task.index, position): 0.0 for position in used}
+        for view, access in zip(views, accesses, strict=True):
+            if access.written is None and view == self._buffers[view.buffer].whole:
+                self._unwritten[view.buffer] = NO_SPANS
+            elif access.written != NO_SPANS and (unwritten := self._unwritten_of(view)):
+                self._unwritten[view.buffer] = unwritten - within(access.written, view)
+
+    def _try_in_reverse(
+        self, task: TaskRecord, calls: list[Call], views: list[View], before: dict[int, Array], races: list[BlockRace]
+    ) -> tuple[list[BlockRace], bool]:
+        """Make the calls in reverse. Return the races, with the harmless ones marked, and whether any call waited."""
+        unread = [r.arg for r in races if r.how == "write" and self._arguments[task.index, r.arg].read == NO_SPANS]
+        results = {position: bits(self.memory.array(views[position])).copy() for position in unread}
+        with self._as_before(views, before) as arrays, suppress(KernelStop):
+            records = self._make(task, reversed(calls))
+            same = {position for position, result in results.items() if (bits(arrays[position]) == result).all()}
+            marked = [replace(race, how="same") if race.arg in same else race for race in races]
+            return marked, any(record.signals for record in records)
+        return races, False
+
+    def _make(self, task: TaskRecord, calls: Iterable[Call]) -> list[CallRecord]:
+        try:
+            return [record for call in calls for record in self.call_native(task, LaneCall(*call), record=True)]
+        finally:
+            self._made.pop(task.index, None)
+
+    @contextmanager
+    def _as_before(
+        self, views: list[View], before: dict[int, Array], also: Iterable[int] = ()
+    ) -> Iterator[list[Array]]:
+        """Memory goes back to what the task found, and afterwards to what it left."""
+        arrays = [self.memory.array(view, writable=True) for view in views]
+        results = {position: arrays[position].copy() for position in (*before, *also)}
+        try:
+            for position, old in before.items():
+                arrays[position][...] = old
+            yield arrays
+        finally:
+            for position, result in results.items():
+                arrays[position][...] = result
+
+    def _unwritten_of(self, view: View) -> Spans:
+        if view.buffer not in self._unwritten:
+            buffer = self._buffers[view.buffer]
+            self._unwritten[view.buffer] = Spans.of(buffer.whole) if buffer.initial is None else NO_SPANS
+        return self._unwritten[view.buffer]
+
+    def _poison_read(
+        self, views: list[View], accesses: tuple[ArgumentAccess, ...], before: dict[int, Array]
+    ) -> dict[int, Mask]:
+        masks = {}
+        for position, (view, access) in enumerate(zip(views, accesses, strict=True)):
+            if (access.read != NO_SPANS or access.added != NO_SPANS) and (unwritten := self._unwritten_of(view)):
+                taken = (within(access.read, view) | within(access.added, view)) & unwritten
+                if (
+                    taken
+                    and (mask := taken.over(view) & is_poison(before.get(position, self.memory.array(view)))).any()
+                ):
+                    masks[position] = mask
+        return masks
+
+    def _poison_used(
+        self,
+        task: TaskRecord,
+        calls: list[Call],
+        views: list[View],
+        accesses: tuple[ArgumentAccess, ...],
+        before: dict[int, Array],
+        poison: dict[int, Mask],
+    ) -> Iterable[int]:
+        """The arguments whose poison the results depend on: the task is run again, with zeros in its place."""
+        written = {
+            position: within(accesses[position].written, views[position]).over(views[position]) for position in before
+        }
+        results = {position: bits(self.memory.array(views[position]))[mask] for position, mask in written.items()}
+
+        def changes_with(positions: Iterable[int]) -> bool:
+            with self._as_before(views, before, also=poison) as arrays:
+                for position in positions:
+                    bits(arrays[position])[poison[position]] = 0
+                try:
+                    self._make(task, calls)
+                except KernelStop:
+                    return True
+                return any((bits(arrays[at])[mask] != results[at]).any() for at, mask in written.items())
+
+        if not changes_with(poison) or changes_with([]):  # the last: it is not deterministic
+            return ()
+        return [position for position in poison if len(poison) == 1 or changes_with([position])] or poison

@@ -1,0 +1,1 @@
+"""Calls kernels that are Python functions on numpy arrays."""

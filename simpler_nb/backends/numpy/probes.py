@@ -1,0 +1,137 @@
+"""Experiments on a task's kernel calls, each a repeat of them on copies of the arguments.
+
+A repeat on disturbed data can prove that an element is read or written: the results change, or the disturbance is
+overwritten. It cannot prove the opposite. For that, `touches` records what the kernel really reaches for.
+"""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from simpler_nb.backends.numpy.caller import Caller
+from simpler_nb.backends.numpy.proxy import Watched
+from simpler_nb.backends.watchdog import Overdue
+from simpler_nb.model.accesses import Part
+from simpler_nb.model.dtypes import Array, Mask, bits, is_poison, poison_bits, widen
+from simpler_nb.model.geometry.elements import aliased_copies
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.kernel import Kernel
+from simpler_nb.model.program import TaskRecord
+
+Call = tuple[Kernel, int, int]  # with its block and lane
+
+
+class Replay(Struct, frozen=True):
+    """`before` holds every argument as the calls found it, and `writable` the positions that they may write."""
+
+    caller: Caller
+    task: TaskRecord
+    calls: Sequence[Call]
+    views: Sequence[View]
+    before: Sequence[Array]
+    writable: Collection[int]
+
+    def run(self) -> list[Array] | None:
+        """The arguments afterwards; None if a kernel fails."""
+        copies = self._copies(self.writable)
+        return copies if self._call(self.calls, copies) else None
+
+    def backwards(self) -> "Replay":
+        return replace(self, calls=self.calls[::-1])
+
+    def written(self, results: Sequence[Array]) -> dict[int, Mask]:
+        """What changed, and what was written with the value it had: that shows when the value is disturbed first."""
+        written = {position: bits(results[position]) != bits(self.before[position]) for position in self.writable}
+        if all(mask.all() for mask in written.values()):
+            return written
+        copies = self._copies(self.writable)
+        for position, mask in written.items():
+            bits(copies[position])[~mask] = _disturbed(self.before[position][~mask])
+        planted = {position: copies[position].copy() for position in written}
+        if self._call(self.calls, copies):
+            for position, mask in written.items():
+                mask |= bits(copies[position]) != bits(planted[position])
+        return written
+
+    def touches(self, positions: Collection[int], results: Sequence[Array]) -> list[dict[int, list[Part]]] | None:
+        """For each call, the parts of these arguments that it reaches for; None if that cannot be recorded."""
+        copies, recorded = self._copies(self.writable), []
+        for call in self.calls:
+            parts: dict[int, dict[Part, None]] = {position: {} for position in positions}
+            given = [Watched(a, self.views[at], parts[at]) if at in parts else a for at, a in enumerate(copies)]
+            if not self._call([call], given):
+                return None
+            recorded.append({position: list(found) for position, found in parts.items()})
+        return recorded if all(np.array_equal(bits(copies[at]), bits(results[at])) for at in self.writable) else None
+
+    def poison_used(self, results: Sequence[Array], written: dict[int, Mask]) -> dict[int, float]:
+        """The arguments whose poison the results depend on, each with a number that shows it when put in its place."""
+        masks = {at: mask for at, array in enumerate(self.before) if (mask := is_poison(array)).any()}
+
+        def changes_with(positions: Iterable[int], number: float) -> bool:
+            copies = self._copies({*self.writable, *masks})
+            for position in positions:
+                copies[position][masks[position]] = nearest(number, copies[position].dtype)
+            same = self._call(self.calls, copies)
+            return not (same and all((bits(copies[at]) == bits(results[at]))[m].all() for at, m in written.items()))
+
+        read = [at for at in masks if self.task.args[at].tag.reads or self.before[at].dtype.kind in "iub"]
+        largest = max((_magnitude(array) for array in self.before), default=0.0) if read else 0.0
+        numbers = (0.0, 2 * largest + 7, -2 * largest - 7) if read else (0.0,) if masks else ()
+        number = next((number for number in numbers if changes_with(masks, number)), None)
+        if number is None or changes_with((), 0):  # the latter: it is not deterministic
+            return {}
+        return dict.fromkeys([at for at in masks if changes_with([at], number)] or read or masks, number)
+
+    def written_inputs(self) -> list[int]:
+        """The Inputs that the kernel fails on when they alone are read-only."""
+        found = []
+        for position in set(range(len(self.views))).difference(self.writable):
+            copies = self._copies(range(len(self.views)))
+            copies[position].flags.writeable = False
+            if not self._call(self.calls, copies):
+                found.append(position)
+        return found
+
+    def _copies(self, positions: Iterable[int]) -> list[Array]:
+        """Those on the buffers at `positions` are private, and overlap as the originals do."""
+        buffers = {self.views[position].buffer for position in positions}
+        private = aliased_copies({at: (v, self.before[at]) for at, v in enumerate(self.views) if v.buffer in buffers})
+        return [private.get(position, array) for position, array in enumerate(self.before)]
+
+    def _call(self, calls: Iterable[Call], arrays: Sequence[Any]) -> bool:
+        try:
+            with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+                for kernel, block, lane in calls:
+                    self.caller.repeat(self.task, kernel, arrays, block, lane)
+        except (Exception, Overdue):  # so it does depend on what was changed
+            return False
+        return True
+
+
+def nearest(number: float, dtype: np.dtype[Any]) -> Array:
+    """The closest finite value of this type."""
+    if dtype.kind == "b" or dtype.names:
+        return np.array(number > 0, f"u{dtype.itemsize}").view(dtype)
+    limits = np.iinfo(dtype) if dtype.kind in "iu" else ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    return np.array(min(max(number, float(limits.min)), float(limits.max), 2.0**62)).astype(dtype)
+
+
+def _magnitude(array: Array) -> float:
+    values = np.abs(widen(array[~is_poison(array)]))
+    return float(values[np.isfinite(values)].max(initial=0))
+
+
+def _disturbed(values: Array) -> Array:
+    """The bits of values that differ from these: poison, or something else where they are poison already."""
+    if values.dtype == bool:
+        return np.asarray(bits(values) == 0, np.uint8)
+    unusual = poison_bits(values.dtype) >> 1 | 1  # a finite number in every float type
+    return np.array([poison_bits(values.dtype), unusual], bits(values).dtype)[is_poison(values).view(np.uint8)]

@@ -1,0 +1,145 @@
+"""The Dump of a modelled run. A value past the budget is recomputed by running everything again."""
+
+import contextlib
+import math
+import sys
+import zlib
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import cached_property, partial
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from simpler_nb.backends.executor import Executor
+from simpler_nb.backends.snapshots import AFTER_COMPLETION, FINAL, STAGED, Key, Page, Snapshots
+from simpler_nb.model.dtypes import Array, DType
+from simpler_nb.model.dump import AFTER, BEFORE, Dump, Record, Unknown, roles_of
+from simpler_nb.model.errors import KernelFailure
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.program import Program
+
+_PAGES_HELD = 2
+
+
+class RecordedDump(Dump):
+    """What `executor` kept of a finished run. `drive` must do the same to a fresh executor whenever it is called."""
+
+    def __init__(self, program: Program, executor: Executor, drive: Callable[[Executor], object]) -> None:
+        self._program, self._caller, self._drive = program, executor.caller, drive
+        self._snapshots, self._memory, self._budget = executor.snapshots, executor.memory, executor.snapshots.budget
+        self._pages: dict[Page, Snapshots] = {}
+
+    @property
+    def level(self) -> int:
+        return self._snapshots.level
+
+    def of_task(self, task: int) -> list[Record]:
+        blocks = self._snapshots.blocks_seen(task)
+        if not blocks:
+            return []
+        record = self._program.tasks[task]
+        func_ids = tuple(self._program.func_ids[kernel] for kernel in record.kernels if kernel)
+        listed = [at for at in range(len(record.args) + len(record.scalars)) if self._lists(at, record.dump_marks)]
+        roles, records = roles_of(record), []
+
+        def add(position: int, stage: str, moment: int) -> None:
+            role, view = roles[position], record.args[position].view
+            if view is not None and role not in (None, "output" if stage == BEFORE else "input"):
+                load = partial(self._load, (task, moment, position), view)
+                records.append(Record(task, position, stage, str(role), func_ids, view.dtype, view.shape, load))
+
+        for position in listed:
+            for block in blocks:
+                if position < len(roles):
+                    add(position, BEFORE, STAGED if self._snapshots.has(task, STAGED) else block)
+                else:
+                    scalar = record.scalars[position - len(roles)]
+                    load = partial(_itself, scalar)
+                    records.append(Record(task, position, BEFORE, "input", func_ids, scalar_dtype(scalar), (), load))
+        if self._snapshots.has(task, AFTER_COMPLETION):
+            for position in listed:
+                if position < len(roles):
+                    add(position, AFTER, AFTER_COMPLETION)
+        return records
+
+    def array(self, task: int, arg: int, stage: str) -> Array | Unknown:
+        if not self.level:
+            return Unknown("the run kept no dump; run with Profile.DUMP_ARGS and a dump_level above 0")
+        if stage == BEFORE and self._snapshots.has(task, STAGED) and self.find(task, arg, stage):
+            return self.before_block(task, arg, self._snapshots.blocks_seen(task)[0])  # what it really read
+        return super().array(task, arg, stage)
+
+    def before_block(self, task: int, arg: int, block: int) -> Array | Unknown:
+        return self._load((task, block, arg), self._program.view_of(task, arg))
+
+    def final(self, view: View) -> Array | Unknown:
+        buffer = self._program.buffers[view.buffer]
+        key = (buffer.owner, FINAL, buffer.index)
+        if buffer.index not in self._snapshots.finals:
+            return self._memory.array(view)
+        whole = self._load(key, buffer.whole)
+        return whole if isinstance(whole, Unknown) else view.on(whole)
+
+    def _lists(self, position: int, marks: tuple[int, ...]) -> bool:
+        return self.level != 1 or position in marks
+
+    def _load(self, key: Key, view: View) -> Array | Unknown:
+        value = self._snapshots.get(*key)
+        if value is None:
+            if self.level == 2:
+                return Unknown("the kernel's signature keeps it out of the dump at that stage")
+            return Unknown(f"dump level {self.level} kept no value for it; mark it with dump= or use dump_level=2")
+        if isinstance(value, int):
+            checksum, value = value, self._recomputed(self._page_of(*key[:2])).get(*key)
+            if not isinstance(value, bytes) or zlib.crc32(value) != checksum:
+                return Unknown("it was past the value budget, and running the kernels again gave another value")
+        return np.frombuffer(value, view.dtype).reshape(view.shape)
+
+    @cached_property
+    def _page_starts(self) -> list[tuple[int, int]]:
+        """Consecutive tasks whose dropped values fill a quarter of the budget are recomputed together.
+
+        Each page's first task comes with the blocks to a page, which are fewer than all if one task needs more room.
+        """
+        starts, filled, room = [(self._snapshots.first_dropped, sys.maxsize)], 0, max(int(self._budget) // 4, 1)
+        for task, nbytes in sorted(self._snapshots.dropped_bytes.items()):
+            if filled and filled + nbytes > room:
+                starts.append((task, sys.maxsize))
+                filled = 0
+            if nbytes > room and (blocks := self._program.tasks[task].blocks) > 1:
+                starts[-1] = starts[-1][0], max(blocks * room // nbytes, 1)
+            filled += nbytes
+        return starts
+
+    def _page_of(self, task: int, moment: int) -> Page:
+        starts = self._page_starts
+        number = bisect_right(starts, task, key=itemgetter(0)) - 1
+        first, blocks = starts[number]
+        end = starts[number + 1][0] if number + 1 < len(starts) else len(self._program.tasks)
+        first_block = max(moment, 0) // blocks * blocks
+        return Page(range(first, end), range(first_block, first_block + blocks))
+
+    def _recomputed(self, page: Page) -> Snapshots:
+        values = self._pages.pop(page, None)
+        if values is None:
+            if len(self._pages) == _PAGES_HELD:
+                del self._pages[next(iter(self._pages))]
+            values = self._caller.run(partial(self._run_again, page))
+        self._pages[page] = values
+        return values
+
+    def _run_again(self, wanted: Page) -> Snapshots:
+        again = Snapshots(self.level, math.inf, wanted)
+        with contextlib.suppress(KernelFailure):
+            self._drive(Executor(self._program.tasks, self._program.buffers, self._caller, again))
+        return again
+
+
+def scalar_dtype(scalar: Any) -> DType:
+    return np.dtype("uint64") if type(scalar) is int and scalar >= 1 << 63 else np.asarray(scalar).dtype
+
+
+def _itself(value: object) -> object:
+    return value

@@ -1,0 +1,118 @@
+"""Copies of values taken during a run, within a budget. Past it, only a checksum is kept."""
+
+import sys
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container
+
+from msgspec import Struct
+
+from simpler_nb.model.dtypes import Array
+from simpler_nb.model.dump import roles_of
+from simpler_nb.model.geometry.view import Buffer, View
+from simpler_nb.model.program import Tag, TaskRecord
+
+VALUE_BUDGET = 256 << 20
+AFTER_COMPLETION, FINAL, STAGED = -1, -2, -3  # moments; a block's index stands for the moment before its first call
+_WORTH_SHARING = 256  # bytes
+
+Snapshot = bytes | int  # the value, or its checksum
+ArrayOf = Callable[[View], Array]
+Key = tuple[int, int, int]  # task, moment, argument (or buffer, for FINAL)
+
+
+class Page(Struct, frozen=True):
+    """The part of a run whose values are wanted."""
+
+    tasks: range
+    blocks: range
+
+
+class Snapshots:
+    """Keeps the values of the page `wanted` (all, by default). A large view that has not changed is stored once."""
+
+    def __init__(self, level: int, budget: float, wanted: Page | None = None) -> None:
+        self.level, self.budget = level, budget
+        self.finals: dict[int, Snapshot] = {}
+        self.dropped_bytes: Counter[int] = Counter()
+        self.first_dropped = sys.maxsize  # the lowest task that has only a checksum for some value
+        self._room, self._wanted = budget, wanted
+        self._values = defaultdict[int, dict[int, tuple[Snapshot | None, ...]]](dict)  # by moment, task and argument
+        self._block_order: dict[int, list[int]] = {}
+        self._unchanged: dict[int, dict[View, Snapshot]] = {}
+
+    def has(self, task: int, moment: int) -> bool:
+        return task in self._values.get(moment, ())
+
+    def get(self, task: int, moment: int, arg: int) -> Snapshot | None:
+        if moment == FINAL:
+            return self.finals.get(arg)
+        return self._values[moment][task][arg] if self.has(task, moment) else None
+
+    def blocks_seen(self, task: int) -> list[int]:
+        """In the order in which they ran."""
+        return self._block_order.get(task, [0] if self.has(task, 0) else [])
+
+    def before(self, task: TaskRecord, block: int, array_of: ArrayOf, evicted: Container[int]) -> None:
+        """A kernel call is about to happen."""
+        if not self.level:
+            return
+        is_wanted = self._wanted is None or block in self._wanted.blocks
+        if is_wanted and not (task.kind == "mix" and self.has(task.index, block)):  # its lanes share their records
+            self._take(task, block, array_of, evicted)
+            if task.blocks > 1:
+                self._block_order.setdefault(task.index, []).append(block)
+        if self._unchanged:
+            for arg in task.args:
+                if arg.tag is not Tag.INPUT and arg.view is not None:
+                    self.forget(arg.view.buffer, evicted)
+
+    def stage(self, task: TaskRecord, array_of: ArrayOf, evicted: Container[int]) -> None:
+        if self.level:
+            self._take(task, STAGED, array_of, evicted)
+
+    def after(self, task: TaskRecord, array_of: ArrayOf, evicted: Container[int]) -> None:
+        if self.level:
+            self._take(task, AFTER_COMPLETION, array_of, evicted)
+
+    def final(self, buffer: Buffer, values: Array) -> None:
+        """The buffer is about to lose its memory."""
+        if self._wanted is None or buffer.owner in self._wanted.tasks:
+            shared = self._unchanged.get(buffer.index, {}).get(buffer.whole)
+            value = shared if isinstance(shared, bytes) else self._copy(buffer.owner, values)
+            self.finals[buffer.index] = value
+        self._unchanged.pop(buffer.index, None)
+
+    def forget(self, buffer: int, evicted: Container[int]) -> None:
+        """The buffer is being written."""
+        if buffer in evicted:  # so the write lands in some other buffer
+            self._unchanged.clear()
+        self._unchanged.pop(buffer, None)
+
+    def _take(self, task: TaskRecord, moment: int, array_of: ArrayOf, evicted: Container[int]) -> None:
+        if self._wanted is None or task.index in self._wanted.tasks:
+            left_out = None, "input" if moment == AFTER_COMPLETION else "output"
+            kept: list[Snapshot | None] = [None] * len(task.args)
+            for at, role in enumerate(roles_of(task)):
+                if role not in left_out and (self.level == 2 or at in task.dump_marks) and (view := task.args[at].view):
+                    kept[at] = self._keep(task, view, array_of(view), evicted)
+            self._values[moment][task.index] = tuple(kept)
+
+    def _keep(self, task: TaskRecord, view: View, values: Array, evicted: Container[int]) -> Snapshot:
+        if values.nbytes < _WORTH_SHARING:
+            return self._copy(task.index, values)
+        unchanged = {} if view.buffer in evicted else self._unchanged.setdefault(view.buffer, {})
+        if view not in unchanged:
+            unchanged[view] = self._copy(task.index, values)
+        if isinstance(snapshot := unchanged[view], int):
+            self.first_dropped = min(self.first_dropped, task.index)
+        return snapshot
+
+    def _copy(self, task: int, values: Array) -> Snapshot:
+        data = values.tobytes()
+        if len(data) <= self._room:
+            self._room -= len(data)
+            return data
+        self.dropped_bytes[task] += len(data)
+        self.first_dropped = min(self.first_dropped, task)
+        return zlib.crc32(data)

@@ -1,0 +1,1 @@
+"""Builds a Program one operation at a time, and infers its edges as upstream does. Every front end uses it."""

@@ -1,0 +1,342 @@
+"""Grows a Program one operation at a time, for any front end: Python cells, or a traced C++ orchestration.
+
+Each operation takes its own source line, and is validated before anything changes.
+"""
+
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
+from math import prod
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from simpler_nb.building.inference import infer_edges
+from simpler_nb.building.recorded_graphs import OpenGraph, fits
+from simpler_nb.building.tensormap import TensorMap
+from simpler_nb.building.validation import (
+    check_access_before_run,
+    check_arguments,
+    check_features,
+    check_kernels,
+    check_launch,
+    check_view,
+)
+from simpler_nb.model.dtypes import Array, DType
+from simpler_nb.model.errors import Refusal
+from simpler_nb.model.geometry.view import EXTERNAL, Buffer, Shape, View, row_major
+from simpler_nb.model.ids import RING_SHIFT, node_id
+from simpler_nb.model.kernel import NO_KERNELS, Slots
+from simpler_nb.model.known import Known
+from simpler_nb.model.program import (
+    PLAIN_LAUNCH,
+    ROOT_SCOPE,
+    Allocation,
+    Arg,
+    EdgeRecord,
+    Fatal,
+    HostAccess,
+    Launch,
+    Op,
+    Program,
+    Remade,
+    Scope,
+    ScopeEnd,
+    SourceLine,
+    Tag,
+    TaskKind,
+    TaskRecord,
+)
+from simpler_nb.targets.target import DEFAULT_TARGET, Target
+
+HEAP_ALIGNMENT = DEFAULT_TARGET.limits.heap_alignment
+
+
+class Mark(Struct, frozen=True, gc=False):
+    """A point in a Program's growth."""
+
+    ops: int
+    buffers: int
+
+
+class Builder:
+    """Builds a Program for one of the target's runtimes, which `runtime` names."""
+
+    def __init__(self, runtime: str, target: Target = DEFAULT_TARGET) -> None:
+        self.target, self._name, self._runtime = target, runtime, target.runtimes[runtime]
+        self.rings, self._retains = self._runtime.rings, self._runtime.retains
+        self._snapshot: Program | None = None
+        self.restore(Program(runtime, (), (), ()), Mark(0, 0))
+
+    @property
+    def program(self) -> Program:
+        """A snapshot, which later operations leave as it is. Scopes may still be open in it."""
+        snapshot = self._snapshot
+        if snapshot is None or Mark(len(snapshot.ops), len(snapshot.buffers)) != self.mark:
+            parts = tuple(self.ops), tuple(self.tasks), tuple(self.buffers), tuple(self.scopes)
+            snapshot = self._snapshot = Program(
+                self._name, *parts, known=Known(kernels=self.has_kernels), target=self.target
+            )
+        return snapshot
+
+    @property
+    def mark(self) -> Mark:
+        return Mark(len(self.ops), len(self.buffers))
+
+    def restore(self, program: Program, mark: Mark) -> None:
+        """Go on from `program` as it stood at `mark`."""
+        self.ops: list[Op] = list(program.ops[: mark.ops])
+        self.buffers = list(program.buffers[: mark.buffers])
+        self.tasks: list[TaskRecord] = []
+        self.has_kernels = True  # so far, every task's can be run
+        self.scopes = [ROOT_SCOPE]
+        self.open_scopes = [ROOT_SCOPE]
+        self._snapshot = None
+        self._next_local = [0] * self.rings
+        self._tensormap = TensorMap(self.target.dependencies)
+        self._retainers: dict[int, list[int]] = {}
+        self._retainers_known = 0
+        self.graph: OpenGraph | None = None
+        self.node_count = 0  # in the graphs that have ended
+        self._recordings: dict[Hashable, TaskRecord] = {}
+        for op in self.ops:
+            if isinstance(op, TaskRecord):
+                self.tasks.append(op)
+                self.has_kernels &= all(kernel.function is not None for kernel in op.kernels if kernel)
+                if op.is_node:
+                    self.node_count += 1
+                    continue
+                if op.replayed:
+                    self._recordings.setdefault(op.replayed.key, op)
+                self._next_local[op.ring] += 1
+                if not op.manual:
+                    infer_edges(op.index, op.args, self.buffers, self._tensormap, [], {})
+            elif isinstance(op, Scope):
+                self.scopes.append(op)
+                self.open_scopes.append(op)
+            elif isinstance(op, ScopeEnd):
+                self.open_scopes.pop()
+
+    def add_external(
+        self, shape: Shape, dtype: DType, name: str | None, initial: Array | None, input_only: bool = False
+    ) -> Buffer:
+        nbytes = prod(shape) * dtype.itemsize
+        buffer = Buffer(len(self.buffers), name, shape, dtype, nbytes, EXTERNAL, initial, input_only)
+        self.buffers.append(buffer)
+        return buffer
+
+    def begin_scope(self, manual: bool, source: SourceLine | None) -> Scope:
+        parent = self.open_scopes[-1]
+        if parent.manual and not manual:
+            raise Refusal(
+                5, f"an auto scope cannot open inside {parent.label}. Pass manual=True, or end that one first."
+            )
+        if len(self.open_scopes) == (most := self.target.limits.open_scopes):
+            raise ValueError(f"At most {most} scopes can be open, counting the top-level one.")
+        scope = Scope(len(self.scopes), parent.index, parent.depth + 1, manual, source)
+        self.scopes.append(scope)
+        self.open_scopes.append(scope)
+        self.ops.append(scope)
+        return scope
+
+    def end_scope(self, source: SourceLine | None) -> None:
+        if len(self.open_scopes) == 1:
+            raise ValueError("There is no open scope to end.")
+        self.ops.append(ScopeEnd(self.open_scopes.pop().index, source))
+
+    def submit(
+        self,
+        name: str,
+        kind: TaskKind,
+        kernels: Slots,
+        tensors: Sequence[Arg | Allocation],
+        scalars: tuple[Any, ...],
+        launch: Launch,
+        source: SourceLine | None,
+        tagged_at: tuple[SourceLine, ...] = (),
+    ) -> TaskRecord:
+        index, scope, buffers = len(self.tasks), self.open_scopes[-1], self.buffers
+        limits = self.target.limits
+        check_arguments(limits, kind, tensors, scalars)
+        for tensor in tensors:
+            if isinstance(tensor, Arg):
+                check_view(tensor.view, buffers)
+        if launch is not PLAIN_LAUNCH:
+            check_launch(launch, len(tensors) + len(scalars), index, buffers)
+        has_code = True
+        for kernel in kernels:
+            if kernel:
+                kernel.check_fits(len(tensors), len(scalars))
+                has_code &= kernel.function is not None
+        if kind not in ("alloc", "dummy"):
+            check_kernels(limits, self._runtime, kernels, launch.blocks)
+        check_features(self._name, self._runtime, tensors, launch)
+        if self.graph:
+            self.graph.check_node(index, tensors, buffers)
+        self.has_kernels &= has_code
+
+        args, outputs = [], []
+        for tensor in tensors:
+            if isinstance(tensor, Arg):
+                args.append(tensor)
+            else:
+                dtype, number = tensor.dtype, len(buffers)
+                shape, strides, padded = _layout(tensor.shape, dtype.itemsize, limits.heap_alignment)
+                buffers.append(Buffer(number, tensor.name, shape, dtype, padded, index, tensor.fill))
+                outputs.append(number)
+                args.append(Arg(Tag.NEW, View(number, 0, shape, strides, dtype), tensor.manual_dep))
+
+        edges: list[EdgeRecord] = []
+        producers: dict[int, bool] = {}
+        for producer, retain in launch.after:
+            if producer not in producers:
+                producers[producer] = retain and self._retains
+                edges.append(EdgeRecord(producer, index, -1, "explicit", producers[producer]))
+        replayed, ring = None, min(scope.depth, self.rings - 1)
+        if self.graph:
+            edges = self.graph.node_edges(index, args, buffers, edges, scope.manual)
+            scalars, replayed = self.graph.node_scalars(index, kernels, args, scalars, launch, buffers)
+            producers = {edge.pred: False for edge in edges}
+            task_id = node_id(self._next_local[0], index - self.graph.first)
+        else:
+            if not scope.manual:
+                infer_edges(index, args, buffers, self._tensormap, edges, producers, self._retains)
+            task_id = ring << RING_SHIFT | self._next_local[ring]
+            self._next_local[ring] += 1
+        waits = tuple(producers)
+        retained = waits if all(producers.values()) else tuple(filter(producers.__getitem__, waits))
+
+        task = TaskRecord(
+            index,
+            task_id,
+            name,
+            kind,
+            kernels,
+            tuple(args),
+            scalars,
+            tuple(edges),
+            waits,
+            retained,
+            tuple(outputs),
+            scope.index,
+            scope.manual,
+            source,
+            launch.blocks,
+            launch.sync_start,
+            launch.predicate,
+            launch.dump_marks,
+            early=launch.early,
+            tagged_at=tagged_at,
+            replayed=replayed,
+        )
+        self.tasks.append(task)
+        self.ops.append(task)
+        return task
+
+    def begin_graph(
+        self, name: str, key: Hashable, boundary: Sequence[Arg], scalars: tuple[Any, ...], source: SourceLine | None
+    ) -> bool:
+        """Until `end_graph`, tasks are its nodes. False if it cannot be replayed, so that they are ordinary tasks."""
+        if not self._runtime.records_graphs:
+            raise ValueError('Only Graph("host_build_graph") records and replays graphs.')
+        if self.graph:
+            raise Refusal(5, "a recorded graph cannot hold another.")
+        for arg in boundary:
+            check_view(arg.view, self.buffers)
+        recorded, limits = self._recordings.get(key), self.target.limits
+        within_limits = 0 < len(boundary) <= limits.graph_tensors and len(scalars) <= limits.graph_scalars
+        can_record = within_limits and len(self._recordings) < limits.recordings
+        if not (fits(boundary, scalars, recorded) if recorded else can_record):
+            return False
+        waits = [] if self.open_scopes[-1].manual else self._producers_of(boundary)
+        recording = [self.tasks[node] for node in recorded.nodes] if recorded else None
+        self.graph = OpenGraph(
+            name,
+            key,
+            tuple(boundary),
+            scalars,
+            source,
+            len(self.tasks),
+            waits,
+            recording,
+            recorded.args if recorded else (),
+            self.target.dependencies,
+        )
+        return True
+
+    def end_graph(self) -> TaskRecord:
+        graph, scope, index = self.graph, self.open_scopes[-1], len(self.tasks)
+        assert graph is not None
+        self.graph, recorded, edges = None, self._recordings.get(graph.key), list[EdgeRecord]()
+        if not scope.manual:
+            infer_edges(index, graph.boundary, self.buffers, self._tensormap, edges, {}, False)
+        endings, replayed = graph.closed(self.tasks[graph.first :], recorded.index if recorded else -1)
+        waits = tuple(dict.fromkeys(edge.pred for edge in (*edges, *endings)))
+        parts = (
+            graph.boundary,
+            graph.scalars,
+            (*edges, *endings),
+            waits,
+            (),
+            (),
+            scope.index,
+            scope.manual,
+            graph.source,
+        )
+        task = TaskRecord(index, self._next_local[0], graph.name, "dummy", NO_KERNELS, *parts, replayed=replayed)
+        self._next_local[0] += 1
+        self.node_count += replayed.nodes
+        self._recordings.setdefault(graph.key, task)
+        self.tasks.append(task)
+        self.ops.append(task)
+        return task
+
+    def _producers_of(self, args: Sequence[Arg]) -> list[int]:
+        """What a task with these arguments would wait for. The TensorMap stays as it is."""
+        found = []
+        for arg in args:
+            if arg.view:
+                looks_up = arg.tag.spelling in self.target.dependencies.looks_up and not arg.manual_dep
+                found += self._writers_of(arg.view, arg.remade, looks_up)
+        return list(dict.fromkeys(found))
+
+    def _writers_of(self, view: View, remade: Remade | None, looks_up: bool = True) -> list[int]:
+        """Return the tensor's creator, if the runtime knows it, and the writers that the TensorMap has for it."""
+        buffer = self.buffers[view.buffer]
+        hits = self._tensormap.look_up(view, buffer.nbytes, remade, remove_covered=False) if looks_up else []
+        is_owned = buffer.owner != EXTERNAL and (remade is None or remade.owned)
+        return ([buffer.owner] if is_owned else []) + [hit.task for hit in hits]
+
+    def give_up(self, fatal: Fatal, source: SourceLine | None) -> None:
+        """The orchestration ends here, and a run will stop when it gets this far."""
+        if self.graph:
+            self.end_graph()
+        task = self.submit("fatal", "dummy", NO_KERNELS, (), (), PLAIN_LAUNCH, source)
+        self.tasks[-1] = self.ops[-1] = replace(task, fatal=fatal)
+
+    def host_waits(self, view: View, writes: bool, remade: Remade | None = None) -> tuple[int, ...]:
+        """A read waits for the tensor's owner and its registered writers; a write also for whoever retains them."""
+        check_view(view, self.buffers)
+        buffer, waits = self.buffers[view.buffer], set(self._writers_of(view, remade))
+        if writes:
+            for task in self.tasks[self._retainers_known :]:
+                for producer in task.retained:
+                    self._retainers.setdefault(producer, []).append(task.index)
+            self._retainers_known = len(self.tasks)
+            waits |= {consumer for producer in waits for consumer in self._retainers.get(producer, ())}
+        if self._runtime.builds_first:
+            check_access_before_run(self._name, buffer, [self.tasks[task] for task in sorted(waits)])
+        return tuple(sorted(waits))
+
+    def add_host_access(
+        self, writes: bool, element: View, value: Any, waits: tuple[int, ...], source: SourceLine | None
+    ) -> None:
+        """`waits` is what `host_waits` gave for the tensor that holds the element."""
+        check_view(element, self.buffers)
+        self.ops.append(HostAccess(writes, element, value, waits, len(self.tasks), source))
+
+
+@lru_cache(maxsize=4096)
+def _layout(shape: Shape, itemsize: int, alignment: int) -> tuple[Shape, Shape, int]:
+    """A new tensor's shape, strides and padded bytes. Equal ones share their memory."""
+    return shape, row_major(shape), -(-prod(shape) * itemsize // alignment) * alignment

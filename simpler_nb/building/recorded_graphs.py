@@ -1,0 +1,133 @@
+"""Record and replay: a body of tasks that host_build_graph submits as one task.
+
+The first call records the body, and later ones replay that with other buffers and other forwarded scalars. Every other
+scalar keeps the value that it had when it was recorded, and every view its place in its tensor.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from simpler_nb.building.inference import infer_edges
+from simpler_nb.building.tensormap import TensorMap
+from simpler_nb.model.errors import Refusal
+from simpler_nb.model.geometry.view import Buffer
+from simpler_nb.model.ids import MAX_NODES
+from simpler_nb.model.kernel import Slots
+from simpler_nb.model.program import Allocation, Arg, EdgeRecord, Launch, Replayed, SourceLine, Tag, TaskRecord
+from simpler_nb.targets.target import DependencyRules
+
+
+def fits(boundary: Sequence[Arg], scalars: Sequence[Any], recorded: TaskRecord) -> bool:
+    """Whether a recording can be replayed on these arguments. If not, the body runs as ordinary tasks."""
+
+    def layout(args: Sequence[Arg]) -> object:
+        views = [arg.view for arg in args if arg.view]
+        buffers = [view.buffer for view in views]
+        return [arg.tag for arg in args], [(v.shape, v.strides, v.dtype, buffers.index(v.buffer)) for v in views]
+
+    return layout(boundary) == layout(recorded.args) and len(scalars) == len(recorded.scalars)
+
+
+class OpenGraph:
+    """The graph whose body is being submitted. `waits` are the producers of the whole, and `first` its first node."""
+
+    def __init__(
+        self,
+        name: str,
+        key: Hashable,
+        boundary: tuple[Arg, ...],
+        scalars: tuple[Any, ...],
+        source: SourceLine | None,
+        first: int,
+        waits: Sequence[int],
+        recording: Sequence[TaskRecord] | None,
+        recorded_boundary: Sequence[Arg],
+        rules: DependencyRules,
+    ) -> None:
+        self.name, self.key, self.boundary, self.scalars, self.source = name, key, boundary, scalars, source
+        self.first, self._waits, self._recording = first, waits, recording
+        self._recorded_boundary = recorded_boundary
+        self._tensormap, self._diverges = TensorMap(rules), False
+        self.handed_out: tuple[Any, ...] = ()  # the objects that a body in Python gets for the scalars
+
+    def check_node(self, index: int, tensors: Sequence[Arg | Allocation], buffers: Sequence[Buffer]) -> None:
+        if index - self.first >= MAX_NODES:
+            raise Refusal(5, f"a recorded graph holds at most {MAX_NODES:,} tasks.")
+        given = {arg.view.buffer for arg in self.boundary if arg.view}
+        for position, arg in enumerate(tensors):
+            view = arg.view if isinstance(arg, Arg) else None
+            if view and view.buffer not in given and buffers[view.buffer].owner < self.first:
+                raise Refusal(
+                    5, f"argument {position} is neither an argument of the recorded graph nor made inside it."
+                )
+
+    def node_edges(
+        self, index: int, args: Sequence[Arg], buffers: Sequence[Buffer], explicit: list[EdgeRecord], manual: bool
+    ) -> list[EdgeRecord]:
+        """Nodes keep their creator edges even in a manual scope. One with none waits for what the whole does."""
+        edges = list(explicit)
+        producers = {edge.pred: False for edge in edges}
+        tensormap = TensorMap(self._tensormap.rules) if manual else self._tensormap
+        infer_edges(index, args, buffers, tensormap, edges, producers, False)
+        inside = [edge for edge in edges if edge.pred >= self.first]
+        return inside or [EdgeRecord(task, index, -1, "explicit", False) for task in self._waits]
+
+    def node_scalars(
+        self,
+        index: int,
+        kernels: Slots,
+        args: Sequence[Arg],
+        scalars: tuple[Any, ...],
+        launch: Launch,
+        buffers: Sequence[Buffer],
+    ) -> tuple[tuple[Any, ...], Replayed]:
+        """The scalars that the node really gets."""
+        if self._recording is None or self._diverges:
+            return scalars, Replayed(True)
+        number = index - self.first
+        recorded = self._recording[number] if number < len(self._recording) else None
+        if (
+            recorded is None
+            or _outline(kernels, args, scalars, launch.blocks)
+            != _outline(recorded.kernels, recorded.args, recorded.scalars, recorded.blocks)
+            or self._moves_a_view(index, args, recorded, buffers)
+        ):
+            self._diverges = True
+            return scalars, Replayed(True)
+        frozen = {
+            position: value
+            for position, (value, then) in enumerate(zip(scalars, recorded.scalars, strict=True))
+            if position not in launch.forwarded and np.asarray(value).tobytes() != np.asarray(then).tobytes()
+        }
+        kept = tuple(recorded.scalars[at] if at in frozen else value for at, value in enumerate(scalars))
+        return kept, Replayed(True, recorded=recorded.index, frozen=tuple(frozen.items()))
+
+    def _moves_a_view(self, index: int, args: Sequence[Arg], recorded: TaskRecord, buffers: Sequence[Buffer]) -> bool:
+        for now, then in zip(args, recorded.args, strict=True):
+            if now.tag is not Tag.NEW:
+                as_recorded = _origins(then, self._recorded_boundary, recorded.index, buffers)
+                if as_recorded.isdisjoint(_origins(now, self.boundary, index, buffers)):
+                    return True
+        return False
+
+    def closed(self, nodes: Sequence[TaskRecord], recorded: int) -> tuple[list[EdgeRecord], Replayed]:
+        """The edges by which the graph's own task completes with its last node."""
+        awaited, index = {task for node in nodes for task in node.producers}, self.first + len(nodes)
+        edges = [EdgeRecord(node.index, index, -1, "explicit", False) for node in nodes if node.index not in awaited]
+        diverges = self._diverges or (self._recording is not None and len(self._recording) != len(nodes))
+        return edges, Replayed(False, len(nodes), self.key, recorded, diverges=diverges)
+
+
+def _outline(kernels: Slots, args: Sequence[Arg], scalars: Sequence[Any], blocks: int) -> object:
+    layouts = [(arg.tag, arg.view and (arg.view.shape, arg.view.strides, arg.view.dtype)) for arg in args]
+    return kernels, layouts, len(scalars), blocks
+
+
+def _origins(arg: Arg, boundary: Sequence[Arg], node: int, buffers: Sequence[Buffer]) -> set[tuple[int, int]]:
+    """Where a node's view starts: from each of the graph's arguments in its buffer, or in an earlier node's output."""
+    assert arg.view is not None
+    given = ((at, each.view) for at, each in enumerate(boundary) if each.view and each.view.buffer == arg.view.buffer)
+    from_boundary = {(at, arg.view.offset - view.offset) for at, view in given}
+    return from_boundary or {(buffers[arg.view.buffer].owner - node, arg.view.offset)}

@@ -1,0 +1,118 @@
+"""The commands that build a scene, from upstream's flags and the user's headers; and what a failed one means."""
+
+import re
+import shutil
+from pathlib import Path
+
+from simpler_nb.backends.build_cache import BuildCache, Compilation
+from simpler_nb.frontends.scene.description import Description, KernelSource
+from simpler_nb.frontends.scene.instrumenting import instrumented_headers
+from simpler_nb.model.errors import SceneError
+
+SHIMS = Path(__file__).with_name("shims")
+_LINES = ("-g1", "-gdwarf-4")
+_EXACT_LINES = ("-fno-crossjumping", "-fno-tree-tail-merge", "-fno-optimize-sibling-calls", "-fno-ipa-icf")
+_PROGRAM = ("-std=c++17", "-w", "-pthread", "-ldl", f"-Wl,--dynamic-list={SHIMS / 'exports.list'}")
+_WATCHED = (
+    "-Wp,-fsanitize=thread",  # for the compiler alone: the runner stands in for the sanitizer's library
+    "-fno-plt",
+    "-includesnb_bytes.hpp",
+    "-U_FORTIFY_SOURCE",  # which would define the same functions as that header
+    "--param=tsan-instrument-func-entry-exit=0",
+    "-Wl,-Bsymbolic,--wrap=memcpy,--wrap=memmove,--wrap=memset",
+    "-Wl,--exclude-libs,ALL",  # static copies of libstdc++ would share half of their locale, and crash in std::cout
+)
+_ERROR = re.compile(r"^.*\b(?:error|undefined reference)\b.*$", re.MULTILINE)
+_UNKNOWN_NAME = re.compile(
+    r"'(\w+)'(?: was not declared| has not been declared| does not name| is not a member)|no member named '(\w+)'"
+    r"|no arguments to '(\w+)'|fatal error: (\S+): No such file"
+)
+_PTO_NAME = re.compile(r"error: .*'(pto|Tile|GlobalTensor|T[A-Z_]{3,})'")
+_HARDWARE_NAMES = re.compile(
+    r"__(builtin_cce|cce|simt|simd)\w*|AscendC|kernel_operator\.h|get_sys_cnt|(ld|st)_dev|get_(icc|imm|arch_ver)"
+    r"|ffts_cross_core_sync|wait_flag_dev|(set|wait)_intra_block|copy_(gm|ubuf|cbuf|matrix_cc)_to_\w+|set_atomic_\w+"
+)
+
+
+class Toolchain:
+    def __init__(self, description: Description, cache: BuildCache) -> None:
+        self._description, self._checkout = description, description.checkout
+        self._host = _find_compiler(self._checkout.host_compiler, "orchestrations")
+        self._device = _find_compiler(self._checkout.kernel_compiler, "kernels") if description.kernels else ()
+        self._probed = cache.folder_of(_shims_in("include") | instrumented_headers(Path(self._checkout.isa)))
+        self._host_includes = _include_flags(self._checkout.host_includes)
+
+    def tracer(self) -> Compilation:
+        helpers = [source for source in self._checkout.host_sources if Path(source).parent.name == "aicpu"]
+        flags = [f"-include{source}" for source in helpers]
+        flags += ["-DSNB_RECORDS_GRAPHS"] if self._description.runtime == "host_build_graph" else []
+        return Compilation(self._host, ("-O0", *_PROGRAM, *flags, *self._host_includes), str(SHIMS / "tracer.cpp"))
+
+    def runner(self) -> Compilation:
+        return Compilation(self._host, ("-O1", *_PROGRAM, *self._host_includes), str(SHIMS / "runner.cpp"))
+
+    def orchestration(self) -> Compilation:
+        """Unoptimised, which compiles fastest and keeps every call on its own line."""
+        flags = (*self._checkout.host_flags, "-O0", "-g0", *_LINES, "-w", "-pthread", *self._host_includes)
+        return Compilation(self._host, flags, _existing(self._description.orchestration))
+
+    def kernel(self, kernel: KernelSource) -> Compilation:
+        if kernel.core not in self._checkout.kernel_flags:
+            raise SceneError(f'The core_type of kernel {kernel.name} is {kernel.core!r}: make it "aic" or "aiv".')
+        includes = _include_flags([str(self._probed), *self._checkout.kernel_includes, *kernel.includes])
+        flags = (*self._checkout.kernel_flags[kernel.core], *_LINES, *_EXACT_LINES, "-w", *_WATCHED, *includes)
+        return Compilation(self._device, flags, _existing(kernel.source))
+
+    def needs_hardware(self, output: str) -> bool:
+        """Whether a kernel's first error is about a name that only the device's compiler knows, and so no slip."""
+        if "[aicore]" in first_message(output):  # an attribute, in a spelling that only that compiler takes
+            return not self._description.platform.endswith("sim") and not _PTO_NAME.search(output)
+        if not (match := _UNKNOWN_NAME.search(first_error(output))):
+            return not self._description.for_simulator and "static assertion" in first_error(output)
+        name = next(filter(None, match.groups()))
+        if _HARDWARE_NAMES.fullmatch(name):
+            return True
+        use = re.compile(
+            rf"[.>]{re.escape(name)}\b" if match[2] else rf"\b{re.escape(name)}\s*[(<]|\b{re.escape(name)}::"
+        )
+
+        def is_used_in(folder: str) -> bool:
+            headers = Path(self._checkout.isa, "include", "pto", folder).rglob("*.h*")
+            return any(use.search(header.read_text(errors="replace")) for header in headers)
+
+        if "'std" in first_message(output) or is_used_in("common") or is_used_in("cpu"):  # so an include would do
+            return False
+        return is_used_in("npu")
+
+
+def first_error(output: str) -> str:
+    match = _ERROR.search(output)
+    return match[0] if match else output.strip().partition("\n")[0] or "the compiler gave no message"
+
+
+def first_message(output: str) -> str:
+    """The first error with the lines that the compiler quotes, after the user's own line that led to it."""
+    before, error, after = output.partition(first_error(output))
+    led_from = re.findall(r"^.*required from here$", before, re.MULTILINE)[-1:]
+    quoted = re.match(r"(\n +\d* *\|.*)*", after)
+    return "\n".join([*led_from, error + (quoted[0] if quoted else "")]) if error else first_error(output)
+
+
+def _shims_in(folder: str) -> dict[str, str]:
+    return {file.name: file.read_text() for file in sorted((SHIMS / folder).iterdir())}
+
+
+def _find_compiler(name: str, builds: str) -> tuple[str, ...]:
+    if not (found := shutil.which(name)):
+        raise SceneError(f"{name} is not on PATH, and upstream compiles {builds} for the CPU with it: install it.")
+    return (found,)
+
+
+def _existing(source: str) -> str:
+    if not Path(source).is_file():
+        raise SceneError(f"The scene names the source {source}, which does not exist: correct that path.")
+    return source
+
+
+def _include_flags(folders: list[str]) -> list[str]:
+    return [f"-I{folder}" for folder in dict.fromkeys(folders)]

@@ -1,0 +1,238 @@
+"""Feeds the builder with the calls that an orchestration made."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from simpler_nb.backends.native import messages
+from simpler_nb.backends.native.crashes import spell_signal
+from simpler_nb.backends.native.messages import DTYPES, OPERATORS, TAGS
+from simpler_nb.backends.numpy.caller import CallHistory
+from simpler_nb.backends.reference import LiveReference
+from simpler_nb.building.builder import Builder
+from simpler_nb.frontends.scene.recorded_graphs import ReplayedGraphs
+from simpler_nb.model.dtypes import Array, DType
+from simpler_nb.model.errors import KernelFailure, Refusal, SceneError
+from simpler_nb.model.geometry.view import EXTERNAL, View
+from simpler_nb.model.kernel import NO_KERNELS, Kernel, Slots
+from simpler_nb.model.program import (
+    PLAIN_LAUNCH,
+    Allocation,
+    Arg,
+    Fatal,
+    Launch,
+    Predicate,
+    Remade,
+    SourceLine,
+    Tag,
+    TaskKind,
+    kernel_name_of,
+    kind_of,
+)
+
+MOST_OPERATIONS = 1_000_000
+_MOST_NOTES = 20
+
+
+class CallSite(Struct, frozen=True):
+    """A line of the orchestration. For a task submitted there, what the text says of its outputs and arguments."""
+
+    stack: tuple[int, ...]
+    source: SourceLine | None = None
+    names: Mapping[int, str] = {}
+    methods: tuple[str, ...] = ()
+    tagged_at: tuple[SourceLine, ...] = ()
+
+
+class Transcript:
+    """Append to `sites` for each Place message. `reply` takes the bytes that the tracer is waiting for."""
+
+    def __init__(self, builder: Builder, kernels: Mapping[int, Kernel], reply: Callable[[bytes], None]) -> None:
+        self.sites: list[CallSite] = []
+        self.notes: dict[str, None] = {}
+        self.replayed = ReplayedGraphs(builder)
+        self.asks_for_cores = False
+        self._builder, self._kernels, self._reply = builder, kernels, reply
+        self._live = LiveReference(builder, CallHistory())
+        self._work: dict[tuple[str, tuple[int, int, int]], tuple[str, TaskKind, Slots]] = {}
+        self._site = CallSite(())
+        self._written: set[int] = set()  # by kernels
+        self._asked_for = -1  # the buffer that the last call read through the runtime
+
+    def follow(self, call: messages.RuntimeCall) -> bool:
+        """False once the orchestration cannot go on, which the Program's last task then explains."""
+        if isinstance(call, messages.Placed):
+            self._site, self._asked_for = self.sites[call.place], -1
+            if self._builder.graph:
+                self.replayed.note_call(self._site.stack)
+        try:
+            if len(self._builder.ops) >= MOST_OPERATIONS:
+                raise ValueError(
+                    f"It has made {MOST_OPERATIONS:,} calls, the most that are traced: does this loop end?"
+                )
+            return self._follow(call)
+        except Refusal as refusal:
+            self.give_up(refusal.code, refusal.explanation)
+        except KernelFailure as failure:
+            self._note(f"The graph ends where the orchestration reads a result that it never gets. {failure}")
+        except SceneError:
+            raise
+        except (ValueError, IndexError) as error:
+            self.give_up(0, f"makes a call that cannot be carried out. {str(error).removesuffix('.')}")
+        return False
+
+    def give_up(self, code: int, reason: str) -> None:
+        source = self._site.source
+        where = f" at {source}" if source else ""
+        explanation = f"{reason.strip().removesuffix('.')}{f' ({source})' if source else ''}."
+        self._builder.give_up(Fatal(code, explanation if code else f"The orchestration{where} {reason}."), source)
+
+    def _follow(self, call: messages.RuntimeCall) -> bool:
+        builder, source = self._builder, self._site.source
+        match call:
+            case messages.Submit():
+                self._submit(call)
+            case messages.Begin():
+                builder.begin_scope(call.manual, source)
+            case messages.End():
+                builder.end_scope(source)
+            case messages.Element():
+                self._access(call)
+            case messages.Fetch():
+                self._fetch(call)
+            case messages.RawStore():
+                dtype = builder.buffers[call.buffer].dtype
+                element = View(call.buffer, call.element, (1,), (1,), dtype)
+                builder.add_host_access(True, element, _from_bits(call.bits, dtype)[()], (), None)
+            case messages.Adopt():
+                contents = np.frombuffer(bytes.fromhex(call.hex), DTYPES[call.dtype])
+                builder.add_external(contents.shape, contents.dtype, None, contents)
+            case messages.Replay():
+                boundary = [self._existing(tensor) for tensor in call.tensors]
+                if not self.replayed.begin(self._site.stack, call.key, boundary, _scalars(call.scalars), source):
+                    self._note(f"The graph at {source} does not fit its recording, so its body runs as ordinary tasks.")
+            case messages.CoreCount():
+                self.asks_for_cores = True
+            case messages.Log():
+                self._note(f"The orchestration logs{f' at {source}' if source else ''}: {call.text.strip()}")
+            case messages.Abort():
+                self.give_up(call.code, call.reason)
+                return False
+            case messages.Signal():
+                self.give_up(0, spell_signal(call.number))
+                return False
+        return True
+
+    def _submit(self, call: messages.Submit) -> None:
+        if (work := self._work.get((call.kind, call.kernels))) is None:
+            work = self._work[call.kind, call.kernels] = self._work_of(call)
+        tensors: list[Arg | Allocation] = []
+        created, names = 0, self._site.names
+        for tensor in call.tensors:
+            if isinstance(tensor, messages.Existing):
+                tensors.append(self._existing(tensor))
+            else:
+                dtype = DTYPES[tensor.dtype]
+                fill = None if tensor.fill is None else _from_bits(tensor.fill, dtype)
+                tensors.append(Allocation(tensor.shape, dtype, names.get(created), fill))
+                created += 1
+        launch = PLAIN_LAUNCH
+        if call.after or call.blocks != 1 or call.early or call.dump_mask or call.predicate or call.forwarded:
+            after = tuple((self.replayed.tasks[task], retains) for task, retains in call.after)
+            marks = tuple(at for at in range(len(tensors) + len(call.scalars)) if call.dump_mask >> at & 1)
+            launch = Launch(after, dump_marks=marks)
+            if call.kind == "task":
+                launch = Launch(
+                    after, call.blocks, call.sync_start, _predicate(call), marks, call.early, call.forwarded
+                )
+        methods = tuple([each.tag.cpp_method if type(each) is Arg else "add_output" for each in tensors])
+        tagged_at = self._site.tagged_at if methods == self._site.methods else ()  # a branch may have added others
+        task = self._builder.submit(*work, tensors, _scalars(call.scalars), launch, self._site.source, tagged_at)
+        self.replayed.tasks.append(task.index)
+        if task.runs_kernel:
+            self._written.update([arg.view.buffer for arg in task.args if arg.tag is not Tag.INPUT and arg.view])
+
+    def _existing(self, tensor: messages.Existing) -> Arg:
+        given = tensor.tensor
+        return Arg(TAGS[tensor.tag], _view(given), tensor.manual_dep, given.start, self._remade(given))
+
+    def _work_of(self, call: messages.Submit) -> tuple[str, TaskKind, Slots]:
+        if call.kind == "alloc" or call.kind == "dummy":
+            return call.kind, call.kind, NO_KERNELS
+        if unknown := [func_id for func_id in call.kernels if func_id != -1 and func_id not in self._kernels]:
+            raise ValueError(f"The scene has no kernel with func_id {unknown[0]}.")
+        aic, aiv0, aiv1 = (self._kernels.get(func_id) for func_id in call.kernels)
+        slots = (None, aiv1, None) if aic is None and aiv0 is None else (aic, aiv0, aiv1)
+        return kernel_name_of(slots), "mix" if slots == NO_KERNELS else kind_of(slots), slots
+
+    def _remade(self, tensor: messages.Descriptor) -> Remade | None:
+        buffer = self._builder.buffers[tensor.buffer]
+        if (
+            tensor.start
+            or tensor.version
+            or tensor.nbytes != buffer.nbytes
+            or tensor.owned != (buffer.owner != EXTERNAL)
+        ):
+            return Remade(tensor.start, tensor.nbytes, tensor.version, tensor.owned)
+        return None
+
+    def _access(self, call: messages.Element) -> None:
+        view, writes = _view(call.tensor), call.bits is not None
+        element = view.element(call.index)
+        waits = self._builder.host_waits(view, writes, self._remade(call.tensor))
+        value = self._read(element).copy()[0] if call.bits is None else _from_bits(call.bits, view.dtype)[()]
+        self._builder.add_host_access(writes, element, value, waits, self._site.source)
+        self._asked_for = view.buffer
+
+    def _fetch(self, call: messages.Fetch) -> None:
+        builder = self._builder
+        length = min(call.nbytes, builder.buffers[call.buffer].nbytes - call.start)
+        if call.buffer != self._asked_for and call.buffer in self._written:
+            self._note(
+                f"The orchestration uses a raw pointer into `{builder.program.buffer_name(call.buffer)}`, which a task "
+                "writes. That waits for nothing; here it sees what submission order gives."
+            )
+        self._reply(self._read(View(call.buffer, call.start, (length,), (1,), np.dtype("uint8"))).tobytes())
+
+    def _read(self, view: View) -> Array:
+        if view.buffer in self._written and not self._builder.has_kernels:
+            raise SceneError(
+                f"The orchestration{f' at {self._site.source}' if self._site.source else ''} reads a result, but a "
+                "kernel before it builds only for hardware: run the test there, and open its output folder."
+            )
+        return self._live.read(view)
+
+    def _note(self, note: str) -> None:
+        if len(self.notes) < _MOST_NOTES:
+            self.notes[note] = None
+
+
+def _view(tensor: messages.Descriptor) -> View:
+    return View(tensor.buffer, tensor.offset, tensor.shape, tensor.strides, DTYPES[tensor.dtype])
+
+
+def _predicate(call: messages.Submit) -> Predicate | None:
+    if call.predicate is None:
+        return None
+    tensor, index, operator, target = call.predicate
+    return Predicate(_view(tensor).element(index), OPERATORS[operator], target)
+
+
+def _from_bits(bits: int, dtype: DType) -> Array:
+    return np.frombuffer(bits.to_bytes(8, "little"), dtype, 1).reshape(())
+
+
+@lru_cache(maxsize=4096)
+def _scalars(scalars: tuple[tuple[int, int], ...]) -> tuple[Any, ...]:
+    """Each gives the same bits again when it reaches a kernel. Upstream calls a double FLOAT32 too."""
+    values: list[Any] = []
+    for number, bits in scalars:
+        dtype = DTYPES[number]
+        if dtype == np.float32 and bits >> 32:
+            dtype = np.dtype("float64")
+        value = _from_bits(bits, dtype)[()]
+        values.append(bits if bits >> 8 * dtype.itemsize else int(value) if dtype.char in "lL" else value)
+    return tuple(values)

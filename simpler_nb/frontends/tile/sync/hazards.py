@@ -1,0 +1,238 @@
+"""Which executions of ops touch the same data while one of them writes. Every target starts from this list.
+
+Loops are unrolled, which makes loop-carried and slot hazards exact at any distance. Memory is cut into atoms: a tile's
+slot, or the elements of a tensor that all loads and stores treat alike.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from math import prod
+
+from msgspec import Struct
+
+from simpler_nb.analysis.sync import hazards as pipes
+from simpler_nb.analysis.sync.history import History
+from simpler_nb.frontends.tile.language.ir import (
+    SYNCS,
+    Body,
+    Counter,
+    GlobalTensor,
+    Iteration,
+    LocalTile,
+    Loop,
+    Op,
+    Routine,
+    TileError,
+    clip,
+    unroll,
+    walk,
+)
+from simpler_nb.frontends.tile.language.targets import (
+    check_fits_core,
+    check_target,
+    keeps_layout,
+    launch_loops,
+    pipe_of,
+)
+from simpler_nb.model.geometry.atoms import Atoms
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.instructions import Pattern, Step
+from simpler_nb.targets.chips import BLOCK, ISSUER
+
+MAX_INSTANCES = 200_000
+MAX_WRITTEN_ELEMENTS = 1 << 28
+
+
+class Instance(Struct, frozen=True, gc=False):
+    op: Op
+    iteration: Iteration
+
+
+class Hazard(pipes.Hazard, frozen=True, kw_only=True):
+    """A hazard between two instances. With `one_thread`, each common element stays on one CUDA thread."""
+
+    storage: LocalTile | GlobalTensor
+    one_thread: bool
+
+
+class Unrolled(Struct, frozen=True):
+    """A routine as one target sees it: the instances that it does not ignore, and the hazards in consumer order.
+
+    The `harmless` ones need no sync: on CUDA they stay on one thread, are on a constant, or are on two blocks' tiles.
+    """
+
+    routine: Routine
+    instances: list[Instance]
+    hazards: list[Hazard]
+    harmless: list[Hazard] = []
+
+
+class _Token(Struct, frozen=True, gc=False):
+    """What an access leaves behind. Two accesses with one `layout`, unless it is None, agree on threads."""
+
+    position: int
+    storage: LocalTile | GlobalTensor
+    layout: Hashable
+
+    @property
+    def on_tensor(self) -> bool:
+        return isinstance(self.storage, GlobalTensor)
+
+
+def unroll_for(routine: Routine, target: str) -> Unrolled:
+    check_target(target)
+    check_size(routine)
+    if target == "cuda":
+        seen = routine.without_moves()
+        ignored = {op.id for op in seen.ops if op.kind == "end" or op.pipes}
+    else:
+        check_fits_core(routine, target)
+        seen, ignored = routine, {op.id for op in routine.ops if op.kind == "barrier"}
+    instances = [Instance(op, iteration) for op, iteration in unroll(seen.body) if op.id not in ignored]
+    hazards = list(_find_hazards(seen, instances))
+    _check_grids(seen, instances, hazards)
+    if target != "cuda":
+        scalar = {op.id for op in seen.ops if op.kind == "iota" and pipe_of(op, seen) == ISSUER}
+        ends = ((instances[hazard.producer].op.id, instances[hazard.consumer].op.id) for hazard in hazards)
+        return Unrolled(
+            seen, instances, [h for h, ops in zip(hazards, ends, strict=True) if not scalar.issuperset(ops)]
+        )
+    launch = [loop.counter for loop in launch_loops(routine)]
+    unrolled = Unrolled(seen, instances, [], [])
+    for hazard in hazards:
+        free = hazard.one_thread or hazard.storage in seen.constants or _parting_loop(seen, instances, hazard) in launch
+        (unrolled.harmless if free else unrolled.hazards).append(hazard)
+    return unrolled
+
+
+def trace_of(routine: Routine, instances: Sequence[Instance], target: str) -> Pattern:
+    """Return the instruction trace that the pipe checker takes. It has a step for each instance but the end."""
+    steps = {op.id: _step(op, routine, target) for op in {each.op.id: each.op for each in instances}.values()}
+    own = tuple(steps[each.op.id] for each in instances if each.op.kind != "end")
+    return Pattern(routine.name, target, own, language="tile")
+
+
+def _step(op: Op, routine: Routine, target: str) -> Step:
+    if op.kind in ("set_flag", "wait_flag"):
+        source, destination = op.pipes
+        channel = source, destination, op.event
+        if op.kind == "set_flag":
+            return Step("set", op.kind, source, op.source, channel, implied=op.inserted)
+        return Step("wait", op.kind, destination, op.source, channel, implied=op.inserted)
+    if op.kind in ("pipe_barrier", "barrier"):
+        return Step("barrier", op.kind, op.pipes[0] if op.pipes else BLOCK, op.source, implied=op.inserted)
+    pipe, written = BLOCK if target == "cuda" else pipe_of(op, routine), op.out or op.tensor
+    return Step("work", op.kind, pipe, op.source, tensor=routine.names[written] if written else "", stores=True)
+
+
+def check_size(routine: Routine) -> None:
+    if (size := count_instances(routine.body)) > MAX_INSTANCES:
+        raise TileError(
+            f"`{routine.name}` unrolls to {size:,} operations, and hazards are found for at most {MAX_INSTANCES:,}. "
+            "Trace it with smaller shapes, or use larger tiles."
+        )
+
+
+def spell_iteration(routine: Routine, op: Op, iteration: Iteration) -> str:
+    """Such as "i = 32, k = 0"."""
+    counters = routine.counters[op.id]
+    return ", ".join(f"{routine.names[counter]} = {value}" for counter, value in zip(counters, iteration, strict=True))
+
+
+def count_instances(body: Body) -> int:
+    """A loop with no ops still counts its turns."""
+    return sum(
+        len(node.counter.values) * max(count_instances(node.body), 1)
+        if isinstance(node, Loop)
+        else not (node.inserted or node.kind == "end")
+        for node in body
+    )
+
+
+def _find_hazards(routine: Routine, instances: list[Instance]) -> Iterator[Hazard]:
+    windows = _tensor_atoms(routine, instances)
+    history = History[_Token]()
+    for position, instance in enumerate(instances):
+        op, iteration = instance.op, instance.iteration
+        if op.kind in SYNCS:
+            continue
+        accesses: list[tuple[bool, list[Hashable], LocalTile | GlobalTensor, Hashable]] = [
+            (writes, [(tile.id, tile.slot(iteration))], tile, keeps_layout(op, tile, writes) or None)
+            for writes, tiles in ((False, op.tiles_read), (True, [op.out] if op.out else []))
+            for tile in tiles
+        ]
+        if op.tensor and position in windows:
+            accesses.append((op.kind == "store", windows[position][0], op.tensor, windows[position][1]))
+        if op.kind == "end":
+            accesses += [
+                (False, [atom], token.storage, None) for atom, token in history.last_write.items() if token.on_tensor
+            ]
+        found: dict[Hazard, None] = {}
+        for writes, atoms, storage, layout in accesses:
+            for kind, token in history.access(_Token(position, storage, layout), atoms, writes):
+                if token.position != position:
+                    one_thread = layout is not None and layout == token.layout
+                    name = routine.names[storage]
+                    found[Hazard(token.position, position, kind, name=name, storage=storage, one_thread=one_thread)] = (
+                        None
+                    )
+        yield from found
+
+
+def _tensor_atoms(routine: Routine, instances: list[Instance]) -> dict[int, tuple[list[Hashable], Hashable]]:
+    """For each load or store of memory that the kernel writes: its atoms, and a key that identical windows share."""
+    tracked = {tensor for tensor in routine.tensors if tensor in routine.stored or routine.rivals[tensor]}
+    for each in tracked:
+        if (size := prod(each.shape)) > MAX_WRITTEN_ELEMENTS:
+            limit = f"hazards are found for at most {MAX_WRITTEN_ELEMENTS:,}"
+            raise TileError(f"`{routine.names[each]}` spans {size:,} elements; {limit}.")
+    windows: dict[int, tuple[View, Hashable]] = {}
+    for position, instance in enumerate(instances):
+        op = instance.op
+        if (tensor := op.tensor) and tensor in tracked:
+            origin = tuple(part.at(instance.iteration) for part in op.origin)
+            key = tensor.group, tensor.offset, tensor.shape, tensor.strides, origin, op.window_shape
+            windows[position] = _window(tensor, clip(op, instance.iteration)[0]), key
+    memories: dict[Hashable, list[View]] = {}
+    for view, _ in windows.values():
+        memories.setdefault((view.buffer, view.dtype), []).append(view)
+    atoms: dict[View, list[Hashable]] = {
+        view: [(memory, atom) for atom in held]
+        for memory, views in memories.items()
+        for view, held in Atoms(views).of.items()
+    }
+    return {position: (atoms[view], key) for position, (view, key) in windows.items()}
+
+
+def _window(tensor: GlobalTensor, part: tuple[slice, slice]) -> View:
+    """As a view of the memory that the tensor's group shares. A reversed axis holds the same elements forwards."""
+    axes = list(zip(part, tensor.strides, strict=True))
+    offset = tensor.offset // tensor.dtype.itemsize
+    offset += sum(min(span.start * stride, (span.stop - 1) * stride) for span, stride in axes)
+    shape = tuple(min(span.stop - span.start, 1) if not stride else span.stop - span.start for span, stride in axes)
+    return View(tensor.group, offset, shape, tuple(abs(stride) or 1 for stride in tensor.strides), tensor.dtype)
+
+
+def _parting_loop(routine: Routine, instances: list[Instance], hazard: Hazard) -> Counter | None:
+    """The outermost loop of which the two ends are different iterations."""
+    first, second = instances[hazard.producer], instances[hazard.consumer]
+    for own, other in zip(routine.counters[first.op.id], routine.counters[second.op.id], strict=False):
+        if own != other:
+            break
+        if first.iteration[own.depth] != second.iteration[own.depth]:
+            return own
+    return None
+
+
+def _check_grids(routine: Routine, instances: list[Instance], hazards: list[Hazard]) -> None:
+    for hazard in hazards:
+        parting = _parting_loop(routine, instances, hazard) if isinstance(hazard.storage, GlobalTensor) else None
+        if parting and parting.independent:
+            first, second = instances[hazard.producer], instances[hazard.consumer]
+            loop = next(node for node in walk(routine.body) if isinstance(node, Loop) and node.counter == parting)
+            raise TileError(
+                f"Two iterations of the tl.grid at line {loop.source.line} are not independent: the {first.op.kind} at "
+                f"line {first.op.source.line} ({spell_iteration(routine, first.op, first.iteration)}) and this "
+                f"{second.op.kind} ({spell_iteration(routine, second.op, second.iteration)}) touch the same elements "
+                f"of `{routine.names[hazard.storage]}`. Use tl.range, or give each iteration its own elements.",
+                second.op.source,
+            )

@@ -1,0 +1,189 @@
+"""Insert the flags and barriers that a target needs. Sync that is there is honoured, so only gaps are filled."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import count
+
+import numpy as np
+from msgspec import Struct
+
+from simpler_nb.analysis.sync.clocks import Ordering, order_lanes
+from simpler_nb.frontends.tile.language.ir import Iteration, Op, Routine, TileError
+from simpler_nb.frontends.tile.language.targets import pipe_of
+from simpler_nb.frontends.tile.sync.hazards import Instance, Unrolled, unroll_for
+from simpler_nb.model.reachability import Link
+from simpler_nb.targets.chips import EVENT_IDS, ISSUER, OVERLAPPING, PIPES
+
+_PRUNING_STEPS = 1_000_000
+
+Channel = tuple[tuple[str, ...], int]  # a pair of pipes, and an id
+
+
+class _Flag(Struct):
+    """A set after `producer` and a wait before `consumer`."""
+
+    producer: int
+    consumer: int
+    pipes: tuple[str, ...]
+    event: int = 0
+
+
+class _Insertion(Struct, frozen=True):
+    """A sync op beside the op numbered `anchor`: a set comes after it, and everything else before."""
+
+    anchor: int
+    kind: str
+    pipes: tuple[str, ...] = ()
+    event: int = 0
+
+
+def synchronise(routine: Routine, target: str) -> Routine:
+    unrolled = unroll_for(routine, target)
+    instances = unrolled.instances
+    insertions: dict[_Insertion, set[Iteration] | None] = {}
+    if target == "cuda":
+        links = [(hazard.producer, hazard.consumer) for hazard in unrolled.hazards]
+        standing = {op.id for op in routine.ops if op.kind == "barrier"}
+        insertions.update({_Insertion(at, "barrier"): None for at in _barrier_places(instances, links, standing)})
+        return _inserted(routine, insertions)
+    pipes = _Pipes(unrolled)
+    flags = pipes.place_flags()
+    for flag in flags:
+        for kind, position in (("set_flag", flag.producer), ("wait_flag", flag.consumer)):
+            instance = instances[position]
+            where = _Insertion(instance.op.id, kind, flag.pipes, flag.event)
+            insertions[where] = iterations = insertions.get(where) or set()
+            iterations.add(instance.iteration)
+    if overlapping := OVERLAPPING[target]:
+        still_open = pipes.ordering(flags).in_lane
+        for pipe in overlapping:
+            lane = PIPES.index(pipe)
+            places = _barrier_places(instances, [link for link in still_open if pipes.lanes[link[1]] == lane], set())
+            insertions.update({_Insertion(at, "pipe_barrier", (pipe,)): None for at in places})
+    return _inserted(routine, insertions)
+
+
+class _Pipes:
+    """A kernel as steps on lanes, with the order that its own sync gives and the ids that its own flags hold."""
+
+    def __init__(self, unrolled: Unrolled) -> None:
+        self.instances = unrolled.instances
+        self.lanes: list[int] = []
+        self.posted: set[int] = set()  # the scalar pipe hands out work before its own stores have landed
+        self.given: dict[int, list[int]] = {}
+        self.needs: dict[int, set[int]] = defaultdict(set)
+        self.held: dict[Channel, list[Link]] = defaultdict(list)
+        for hazard in unrolled.hazards:
+            self.needs[hazard.consumer].add(hazard.producer)
+        latest: dict[str, int] = {}
+        raised: dict[Channel, int] = {}
+        for position, instance in enumerate(self.instances):
+            op, channel = instance.op, (instance.op.pipes, instance.op.event)
+            if op.kind == "set_flag":
+                pipe = op.pipes[0]
+                raised.setdefault(channel, position)
+            elif op.kind == "wait_flag":
+                pipe = op.pipes[1]
+                self.held[channel].append((start := raised.pop(channel, -1), position))
+                self.given[position] = [start] if start >= 0 else []
+            elif op.kind == "pipe_barrier":
+                pipe = ISSUER if op.pipes == ("ALL",) else op.pipes[0]
+                self.given[position] = [step for name, step in latest.items() if op.pipes[0] in (name, "ALL")]
+            else:
+                pipe = pipe_of(op, unrolled.routine)
+            latest[pipe] = position
+            if pipe == ISSUER and op.kind != "pipe_barrier":
+                self.posted.add(position)
+            self.lanes.append(PIPES.index(pipe))
+        for channel, start in raised.items():
+            self.held[channel].append((start, len(self.instances)))
+
+    def ordering(self, flags: Sequence[_Flag] = ()) -> Ordering:
+        given = dict(self.given)
+        for flag in flags:
+            given[flag.consumer] = [*given.get(flag.consumer, ()), flag.producer]
+        return order_lanes(self.lanes, self.needs, given, posted=self.posted)
+
+    def place_flags(self) -> list[_Flag]:
+        waits = self.ordering().waits
+        by_pair: dict[tuple[str, ...], list[_Flag]] = defaultdict(list)
+        for producer, consumer in waits:
+            pair = (PIPES[self.lanes[producer]], PIPES[self.lanes[consumer]])
+            self._add_with_id(_Flag(producer, consumer, pair), by_pair[pair])
+        flags = [flag for placed in by_pair.values() for flag in placed]
+        if len(flags) < len(waits) and len(flags) * len(self.lanes) <= _PRUNING_STEPS:
+            for flag in flags.copy():  # a wait that moved up can do the work of a flag between other pipes
+                others = [other for other in flags if other is not flag]
+                if not self.ordering(others).waits:
+                    flags = others
+        return flags
+
+    def _add_with_id(self, flag: _Flag, placed: list[_Flag]) -> None:
+        """Take the lowest id whose last wait has been issued.
+
+        When all are open, the second oldest wait moves up and replaces the oldest flag, which frees an id.
+        """
+        while True:
+            open_flags = [other for other in placed[-EVENT_IDS:] if other.consumer > flag.producer]
+            for event in range(EVENT_IDS):
+                if all(other.event != event for other in open_flags) and not self._is_held(flag, event):
+                    flag.event = event
+                    placed.append(flag)
+                    return
+            if not open_flags:
+                raise TileError(
+                    f"This line needs a flag from {' to '.join(flag.pipes)}, and the kernel's own flags hold all "
+                    f"{EVENT_IDS} ids of that pair here. Wait for one of them earlier.",
+                    self.instances[flag.consumer].op.source,
+                )
+            if len(open_flags) == 1:
+                open_flags[0].producer = flag.producer
+                return
+            open_flags[0].producer = placed.pop(1 - len(open_flags)).producer
+
+    def _is_held(self, flag: _Flag, event: int) -> bool:
+        spans = self.held.get((flag.pipes, event), [])
+        first = bisect_right(spans, flag.producer, key=lambda span: span[1])
+        return any(start < flag.consumer for start, _ in spans[first : first + 1])
+
+
+def _barrier_places(instances: Sequence[Instance], links: Sequence[Link], standing: set[int]) -> list[int]:
+    """The ops to put a barrier before, so that one lies inside every link. A barrier runs in every iteration."""
+    if not links:
+        return []
+    op_ids = np.array([instance.op.id for instance in instances])
+    producers, consumers = np.array(links).T
+    has_barrier = np.zeros(op_ids.max() + 1, bool)
+    has_barrier[[at for at in standing if at < len(has_barrier)]] = True
+
+    def uncovered() -> np.ndarray:
+        passed = np.cumsum(has_barrier[op_ids])
+        return np.asarray(consumers[passed[consumers] == passed[producers]])
+
+    places = []
+    while len(waiting := uncovered()):
+        places.append(int(op_ids[waiting.min()]))
+        has_barrier[places[-1]] = True
+    for place in places:
+        has_barrier[place] = False
+        has_barrier[place] = len(uncovered()) > 0
+    return [place for place in places if has_barrier[place]]
+
+
+def _inserted(routine: Routine, insertions: dict[_Insertion, set[Iteration] | None]) -> Routine:
+    by_anchor: dict[int, list[_Insertion]] = defaultdict(list)
+    for insertion in insertions:
+        by_anchor[insertion.anchor].append(insertion)
+    ids = count(max(op.id for op in routine.ops) + 1)
+
+    def with_sync(op: Op) -> list[Op]:
+        before, after = list[Op](), list[Op]()
+        for new in by_anchor.get(op.id, ()):
+            iterations = insertions[new]
+            only = None if iterations is None else frozenset(iterations)
+            sync = Op(next(ids), new.kind, op.source, pipes=new.pipes, event=new.event, inserted=True, only=only)
+            (after if new.kind == "set_flag" else before).append(sync)
+        return [*before, op, *after]
+
+    return routine.rewritten(with_sync) if insertions else routine

@@ -1,0 +1,1 @@
+"""The records that everything else makes or reads: Program, Trace, Dump, Accesses and Message."""

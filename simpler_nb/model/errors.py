@@ -1,0 +1,40 @@
+"""The ways in which work stops early. The public Fault and KernelError add the task's handle and the run."""
+
+from simpler_nb.targets.target import DEFAULT_TARGET, Target
+
+RING_CODES, TIMEOUT = (1, 2, 3, 4, 11), 100
+
+
+class Refusal(Exception):
+    """The runtime gave up with one of upstream's error codes. `task` is -1 if it refused the call itself."""
+
+    def __init__(self, code: int, explanation: str, task: int = -1) -> None:
+        super().__init__(code, explanation, task)
+        self.code, self.explanation, self.task = code, explanation, task
+
+    def __str__(self) -> str:
+        return spell_fault(self.code, self.explanation)
+
+
+class KernelFailure(Exception):
+    """A task's kernel raised, wrote an Input or returned its result; or real code crashed."""
+
+    def __init__(self, message: str, task: int) -> None:
+        super().__init__(message, task)
+        self.task = task
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class SceneError(ValueError):
+    """A scene cannot be opened or used. The message says what to do."""
+
+
+def fault_name(code: int) -> str:
+    """Name an error code that comes without a Program, as from a log."""
+    return DEFAULT_TARGET.fault_name(code)
+
+
+def spell_fault(code: int, explanation: str, target: Target = DEFAULT_TARGET) -> str:
+    return f"code {code} ({target.fault_name(code)}): {explanation}"

@@ -1,0 +1,72 @@
+"""Upstream's overlap test, with its conservative answers. `elements` has the exact one."""
+
+from functools import lru_cache
+from itertools import pairwise
+from typing import Literal
+
+from msgspec import Struct
+
+from simpler_nb.model.geometry.view import Shape, View
+
+Overlap = Literal["covered", "other"]
+
+# Why the test answered as it did. Upstream's rule 1 compares versions, which the TensorMap does.
+RULES = {
+    2: "their address ranges do not meet",
+    3: "their address ranges meet and their dtype, rank or strides differ, so the test gives up",
+    4: "their address ranges meet and the strides are not nested row-major ones ending in 1, so the test gives up",
+    5: "their address ranges meet and the padded buffer is not a whole number of rows, so the test gives up",
+    6: "their address ranges meet and a view runs over the end of a row, so the test gives up",
+    7: "on one axis their ranges do not meet",
+    8: "their ranges meet on every axis",
+}
+
+
+class Placement(Struct, frozen=True, gc=False):
+    """What the test needs of one view: its range, and its corner or the rule at which it has none."""
+
+    view: View
+    end: int
+    corner: Shape
+    gives_up_at: int = 0
+
+
+def place(view: View, buffer_bytes: int) -> Placement:
+    end = view.offset + view.extent
+    lengths = _axis_lengths(view.strides, buffer_bytes // view.dtype.itemsize)
+    if isinstance(lengths, int):
+        return Placement(view, end, (), lengths)
+    corner, rest = [], view.offset
+    for stride, length, limit in zip(view.strides, view.shape, lengths, strict=True):
+        start, rest = divmod(rest, stride)
+        if start + length > limit:
+            return Placement(view, end, (), 6)
+        corner.append(start)
+    return Placement(view, end, tuple(corner))
+
+
+def classify(probe: Placement, entry: Placement) -> tuple[Overlap | None, int]:
+    """How an argument overlaps a TensorMap entry (None for not at all), and the number of the rule that decided."""
+    new, old = probe.view, entry.view
+    if probe.end <= old.offset or entry.end <= new.offset:
+        return None, 2
+    if new.strides != old.strides or new.dtype != old.dtype:
+        return "other", 3
+    if rule := probe.gives_up_at or entry.gives_up_at:
+        return "other", rule
+    covered = True
+    for start, length, old_start, old_length in zip(probe.corner, new.shape, entry.corner, old.shape, strict=True):
+        if start + length <= old_start or old_start + old_length <= start:
+            return None, 7
+        covered = covered and start <= old_start and old_start + old_length <= start + length
+    return "covered" if covered else "other", 8
+
+
+@lru_cache(maxsize=4096)
+def _axis_lengths(strides: Shape, elements: int) -> Shape | int:
+    """The buffer's shape as these strides imply it, or the rule that rejects them."""
+    if strides[-1] != 1 or any(outer % inner for outer, inner in pairwise(strides)):
+        return 4
+    if elements % strides[0]:
+        return 5
+    return (elements // strides[0], *(outer // inner for outer, inner in pairwise(strides)))

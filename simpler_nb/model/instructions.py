@@ -1,0 +1,109 @@
+"""Pattern: an instruction trace, the one input of the pipe checker.
+
+It lists what one call of a kernel did on its core's pipes. A recorded C++ kernel, a tile kernel and an offload plan
+each give one. Recorded calls that differ only in their data share a Pattern.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec import Struct
+
+from simpler_nb.model.program import SourceLine
+
+MOST_STEPS = 200_000  # of one pattern; shims/pattern.hpp stops there
+MOST_STEPS_KEPT = 1_000_000  # of all the different patterns of a run
+
+Role = Literal["read", "write", "update", "scratch"]
+StepKind = Literal["work", "set", "wait", "barrier"]
+Channel = tuple[str, str, int]  # the pipe that sets, the pipe that waits, and the event id
+
+
+class TileUse(Struct, frozen=True, gc=False, array_like=True):
+    """`rows` runs of `width` bytes, `pitch` apart, out of the tile's `nbytes`.
+
+    `tile` numbers the C++ objects, and is 0 for a pointer. The order of the fields is part of the saved format.
+    """
+
+    role: Role
+    name: str
+    memory: str
+    tile: int
+    start: int
+    nbytes: int
+    rows: int
+    width: int
+    pitch: int
+
+    @property
+    def end(self) -> int:
+        return self.start + (self.rows - 1) * self.pitch + self.width
+
+
+class Step(Struct, frozen=True, gc=False):
+    """An instruction, a flag or a barrier. Sync that the user did not write is `implied`.
+
+    `follows` has the earlier steps that it meets in global memory: each with whether that wrote, and whether this does.
+    """
+
+    kind: StepKind
+    name: str
+    pipe: str  # a barrier's may be "ALL"
+    source: SourceLine | None
+    channel: Channel | None = None
+    tiles: tuple[TileUse, ...] = ()
+    follows: tuple[tuple[int, bool, bool], ...] = ()
+    tensor: str = ""  # what its line calls the global memory that it touches, or a tile op's result
+    stores: bool = False
+    implied: bool = False
+
+
+class Excerpt(Struct, frozen=True, array_like=True):
+    """The lines of one file around those that steps are on."""
+
+    place: str
+    first: int
+    lines: tuple[str, ...]
+
+
+class Pattern(Struct, frozen=True, eq=False):
+    """The steps of one call. `kernel` is the name of its source file or function, and `chip` a key of OVERLAPPING.
+
+    Each `unknown` instruction stands in `steps` as a barrier on all pipes, so that no hazard is made up.
+    """
+
+    kernel: str
+    chip: str
+    steps: tuple[Step, ...]
+    whole: bool = True  # whether it reaches the kernel's end
+    unknown: tuple[str, ...] = ()
+    excerpts: tuple[Excerpt, ...] = ()
+    language: Literal["C++", "tile"] = "C++"
+
+
+@dataclass
+class CallPatterns:
+    """`calls` counts the calls with each pattern. `dropped` has the kernels with patterns that found no room."""
+
+    of_task: dict[int, tuple[Pattern, ...]] = field(default_factory=dict)
+    calls: Counter[Pattern] = field(default_factory=Counter)
+    dropped: dict[str, None] = field(default_factory=dict)
+    _shared: dict[tuple[Pattern, ...], tuple[Pattern, ...]] = field(default_factory=dict)
+    _steps: int = 0
+
+    def add(self, task: int, patterns: Iterable[Pattern]) -> None:
+        kept: dict[Pattern, None] = {}
+        for pattern in patterns:
+            if pattern not in self.calls and self._steps + len(pattern.steps) > MOST_STEPS_KEPT:
+                self.dropped[pattern.kernel] = None
+            elif pattern.steps:
+                self._steps += 0 if pattern in self.calls else len(pattern.steps)
+                self.calls[pattern] += 1
+                kept[pattern] = None
+        if kept:
+            self.of_task[task] = self._shared.setdefault(tuple(kept), tuple(kept))
+
+    def first_tasks(self) -> Mapping[Pattern, int]:
+        return {pattern: task for task, patterns in reversed(self.of_task.items()) for pattern in patterns}

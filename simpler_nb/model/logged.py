@@ -1,0 +1,59 @@
+"""What the runtime said in its log as it gave up. A fragment says little, so nearly everything may be None."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from simpler_nb.model.ids import RING_SHIFT
+
+Stalled = Literal["running", "ready", "waiting"]
+
+
+class StalledTask(Struct, frozen=True):
+    """`missing` counts the producers that it still waits for. `kernel_ids` are by slot, with -1 for none."""
+
+    id: int
+    state: Stalled
+    missing: int | None = None
+    kernel_ids: tuple[int, int, int] | None = None
+    cores: tuple[int, ...] = ()
+
+
+class FullRing(Struct, frozen=True):
+    """The ring on which the orchestrator was blocked. `tail` and `refused` are local ids."""
+
+    number: int | None = None
+    tail: int | None = None
+    refused: int | None = None
+    slots_used: int | None = None
+    task_window: int | None = None
+    heap_used: int | None = None
+    heap_bytes: int | None = None
+    requested: int | None = None
+    pool_used: int | None = None
+    dep_pool: int | None = None
+    tail_completed: bool | None = None
+    tail_pinned: bool | None = None  # by a scope that is still open
+    tail_readers: int | None = None  # that still retain it
+    timed_out: bool = False  # so no deadlock was proven
+
+    def id_of(self, local: int | None) -> int | None:
+        return None if local is None or self.number is None else self.number << RING_SHIFT | local
+
+
+class Logged(Struct, frozen=True):
+    """Of the first failure in the log. Unless `gave_up`, the log ends while the run is still blocked or stalled."""
+
+    name: str
+    code: int | None
+    gave_up: bool = True
+    said: str = ""  # the runtime's or the orchestration's own words
+    host_code: int | None = None
+    on_host: bool = False  # the words are host_build_graph's
+    ring: FullRing = FullRing()
+    sizes: dict[str, tuple[int, ...]] = {}
+    sub_class: str | None = None
+    progress: tuple[int, int] | None = None  # tasks completed, and submitted
+    tasks: tuple[StalledTask, ...] = ()
+    awaited: int | None = None  # the id of the task that a blocking read or write waited for
+    later_failures: int = 0

@@ -1,1 +1,0 @@
-"""What an orchestration says: tensors, views, tagged tasks and the edges that the tags imply."""

@@ -1,0 +1,30 @@
+"""A picture of a graph that follows later cells. In JupyterLab, "Create New View for Cell Output" docks it."""
+
+from typing import Any
+
+import ipywidgets
+
+from simpler_nb.model.program import Program
+from simpler_nb.render.cards.graph_card import graph_card
+from simpler_nb.support.text import count
+
+
+class LiveGraph(ipywidgets.HTML):  # type: ignore[misc]
+    def __init__(self, program: Program, lag: str) -> None:
+        super().__init__()
+        self._shown: tuple[Program, str] | None = None
+        self.follow(program, range(0), lag)
+
+    def follow(self, program: Program, added: range, lag: str) -> bool:
+        """`lag` says how the graph is behind its cells. Returns whether the view is still open."""
+        if self.comm is not None and (program, lag) != self._shown:
+            self._shown = program, lag
+            sizes = f"{count(len(program.tasks), 'task')}, {count(len(program.edges), 'edge')}"
+            self.value = graph_card(program, f"{'Graph' if lag else 'Live graph'}: {sizes}", highlight=added, lag=lag)
+        return self.comm is not None
+
+    def __repr__(self) -> str:
+        return "<LiveGraph>"
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
+        return {**super()._repr_mimebundle_(**kwargs), "text/html": self.value}

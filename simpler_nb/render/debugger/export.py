@@ -1,0 +1,172 @@
+"""The debugger as one HTML file that needs no kernel and no network. Its time and size grow in step with the run."""
+
+import base64
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from html import escape
+from pathlib import Path
+
+from msgspec import json
+
+from simpler_nb.render import markup, messages
+from simpler_nb.render.debugger import bundle
+from simpler_nb.render.debugger.prefetching import Gathering
+from simpler_nb.render.debugger.requests import AskChanges, AskGraph, AskNear, AskRun, AskTiming
+from simpler_nb.render.debugger.session import Session
+from simpler_nb.render.debugger.wire import Buffers, packed
+from simpler_nb.support.collector import collector_paused
+from simpler_nb.support.text import byte_size, count, listing
+
+MOST_PICTURES = 120
+MOST_INSIDES = 8
+MOST_WITNESSES = 10  # each holds a whole run
+MOST_TASKS_WITH_VALUES = 1000
+MOST_REPLAYED_TASKS = 3000  # for the ranking of changes
+MOST_EXPLAINED_TASKS = 150  # the others' edges are told in a line
+_VALUES_BESIDE_EVIDENCE = 1 / 3  # of the limit, once a run has more tasks than can all have values
+_NOTEBOOK_TENSOR_BYTES = 200_000
+_EFFORT = 60_000
+_POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:"
+Place = tuple[int, dict[str, int | list[int]]]  # a step and a selection
+
+
+def write_page(session: Session, path: Path, max_tensor_bytes: int) -> Path:
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
+    program, badges = session.program, session.scene.verdicts.badges
+    sizes = [count(len(program.outer_tasks), "task"), *[count(len(program.outer_edges), "edge")] * program.known.edges]
+    facts = ", ".join([*sizes, "measured time" if session.trace.measured else "modelled time"])
+    header = f"<header><h1>{escape(session.title)}</h1><p>{facts}</p></header>"
+    title = f"{session.title}: {', '.join(badge.text for badge in badges)}"
+    content = page(title, f'<main class="snb-alone">{header}{embedded(session, max_tensor_bytes)}</main>')
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        draft.write_text(content, "utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return path
+
+
+def page(title: str, body: str) -> str:
+    """`body` is HTML, and may hold any number of `embedded` debuggers."""
+    return (
+        '<!doctype html><html lang="en"><head><meta charset="utf-8">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}"><link rel="icon" href="data:,">'
+        f'<meta name="viewport" content="width=device-width, initial-scale=1"><title>{escape(title)}</title>'
+        f'<style>{markup.static(*bundle.STYLES, "page.css")}</style></head><body class="snb-page">{body}'
+        f'<script type="module">{bundle.module("offline.js")}</script></body></html>'
+    )
+
+
+def embedded(session: Session, max_tensor_bytes: int, place: Place | None = None) -> str:
+    with collector_paused():
+        saved = saved_text(_saved(session, max_tensor_bytes, place or opening_of(session)))
+    return f'<div data-snb-state="{saved}"><noscript>The debugger needs JavaScript.</noscript></div>'
+
+
+def reopenable(session: Session, place: Place, picture: str) -> str:
+    """For a notebook to save: a picture that becomes a debugger that steps, where scripts may run."""
+    with collector_paused():
+        saved = saved_text(_saved(session, _NOTEBOOK_TENSOR_BYTES, place, witnesses=False))
+    data = f'data-step="" data-state="{saved}" data-code="{_packed_code()}"'
+    return f"<div {data}>{picture}<script>{markup.static('reopen.js')}</script></div>"
+
+
+def opening_of(session: Session) -> Place:
+    opening = session.scene.verdicts.opening
+    chosen = {"task": opening.task, "arg": opening.arg, "finding": opening.finding}
+    return opening.step, {name: number for name, number in chosen.items() if number >= 0}
+
+
+def saved_text(saved: messages.SavedDebugger) -> str:
+    """What static/saved.js opens. No text in it can end the element that holds it."""
+    buffers = Buffers()
+    head = json.encode([packed(saved, buffers), [len(data) for data in buffers.all]])
+    return base64.b64encode(zlib.compress(b"".join([head, b"\n", *buffers.all]), 4)).decode()
+
+
+@cache
+def _packed_code() -> str:
+    return base64.b64encode(
+        zlib.compress(json.encode([bundle.module("saved.js"), markup.static(*bundle.STYLES)]))
+    ).decode()
+
+
+def _saved(session: Session, max_tensor_bytes: int, place: Place, witnesses: bool = True) -> messages.SavedDebugger:
+    everyone, findings, arrays = range(len(session.program.tasks)), session.scene.verdicts.findings, set[bytes]()
+    errors = [number for number, each in enumerate(findings) if each.severity == "error" and each.has_witness]
+    errors = errors[: MOST_WITNESSES if witnesses else 0]
+    sessions = [session, *map(session.witness_of, errors)]
+    main, *others = gatherings = [Gathering(each, arrays) for each in sessions]
+    for gathering, each in zip(gatherings, sessions, strict=True):
+        gathering.add([AskRun(), *each.stepping_requests()])
+    ordered = list(dict.fromkeys([*main.tasks_of_interest(), *everyone]))
+    pictures = list(dict.fromkeys(_pictures(session, main.tasks_of_interest())))
+    session.pictures.prepare(pictures[:MOST_PICTURES])
+    main.add(pictures[:MOST_PICTURES])
+    main.add_details(everyone)
+    main.add([AskTiming(), *[AskChanges()] * (len(everyone) <= MOST_REPLAYED_TASKS)] if witnesses else [])
+    main.add_edges(ordered[:MOST_EXPLAINED_TASKS])
+
+    room = float(max_tensor_bytes)
+    for gathering in gatherings:
+        gathering.limit(room)
+        gathering.add_evidence()
+        room = gathering.room
+    room = min(room, max_tensor_bytes * _VALUES_BESIDE_EVIDENCE) if len(everyone) > MOST_TASKS_WITH_VALUES else room
+    for gathering in [*others, main]:
+        share = 1 if gathering is main else 1 / (2 * len(others))
+        tasks = list(dict.fromkeys([*gathering.tasks_of_interest(), *everyone]))
+        gathering.limit(room * share, effort=_EFFORT * share)
+        gathering.add_values(tasks[:MOST_TASKS_WITH_VALUES])
+        gathering.values_left_out |= len(tasks) > MOST_TASKS_WITH_VALUES
+        room -= room * share - max(gathering.room, 0)
+
+    def delivery(each: Session, gathering: Gathering) -> messages.Delivery:
+        left_out = [
+            "forks",
+            f"witnesses{f', except those of the first {MOST_WITNESSES} errors' if witnesses else ''}",
+            "most close-ups and other planes of large tensors",
+        ]
+        limits = f"past {byte_size(max_tensor_bytes)} or the first {MOST_TASKS_WITH_VALUES:,} tasks, or slow to rebuild"
+        left_out += [f"some values ({limits})"] * (gathering.values_left_out and each.scene.has_values)
+        left_out += ["some inner pictures of the graph"] * (not each.scene.shows_allocs)
+        return messages.Delivery(
+            each.scene, gathering.answers, False, 0, f"Left out of this file: {listing(left_out)}."
+        )
+
+    first, *held = map(delivery, sessions, gatherings)
+    insides = dict(_insides(session, max_tensor_bytes)) if witnesses else {}
+    return messages.SavedDebugger(first, dict(zip(map(str, errors), held, strict=True)), insides, *place)
+
+
+def _insides(session: Session, max_tensor_bytes: int) -> Iterator[tuple[str, messages.Delivery]]:
+    """The evidence for a finding on a task's pipes is in there."""
+    findings = session.scene.verdicts.findings
+    tasks = dict.fromkeys(each.inside for each in findings if each.inside >= 0 and each.severity != "note")
+    for task in list(tasks)[:MOST_INSIDES]:
+        with suppress(LookupError):  # a tile kernel's pipes need values that the dump may lack
+            inside = session.inside(task)
+            yield str(task), _saved(inside, max_tensor_bytes // (4 * MOST_INSIDES), opening_of(inside), False).delivery
+
+
+def _pictures(session: Session, tasks: list[int]) -> Iterator[AskGraph | AskNear]:
+    """The whole graph, what the verdicts point at, every layer, and then what the first of these open into."""
+    scene, allocs = session.scene, session.scene.shows_allocs
+    yield (whole := AskGraph((), allocs))
+    if allocs:
+        return
+    pages = [AskGraph((*pager.path, page), allocs) for pager in scene.layers for page in range(pager.rounds)]
+    for pager in scene.layers:
+        rounds = ((task - pager.start) // pager.length for task in tasks[:12])
+        yield from (AskGraph((*pager.path, page), allocs) for page in rounds if 0 <= page < pager.rounds)
+    yield from (AskNear(finding.tasks, allocs) for finding in scene.verdicts.findings[:12] if finding.tasks)
+    yield from (AskNear((task,), allocs) for task in tasks[:3])
+    yield from (opened := session.pictures.opened_from(whole))
+    yield from pages[: MOST_PICTURES * 2 // 3]
+    yield from (AskGraph(request.path, True) for request in (whole, *pages[:1]))
+    for request in opened[:4]:
+        yield from session.pictures.opened_from(request)[:8]

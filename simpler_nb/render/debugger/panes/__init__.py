@@ -1,0 +1,1 @@
+"""Answers the requests of each pane of the debugger."""

@@ -1,0 +1,78 @@
+"""The Trace and the tasks as the columns that the browser steps through by itself."""
+
+import numpy as np
+
+from simpler_nb.model import events
+from simpler_nb.model.dtypes import Array
+from simpler_nb.model.kernel import Kernel
+from simpler_nb.model.program import Program
+from simpler_nb.render.debugger.panes.source import Lines
+from simpler_nb.render.messages import EventChunk, RunColumns, SpanColumns
+from simpler_nb.simulator.execution import Execution
+
+EVENTS_PER_CHUNK = 16384
+KINDS = ("aic", "aiv", "mix", "dummy", "alloc")
+_MOST_ARROWS = 600
+_WORKING, _BLOCKED, _FINISHED, _STOPPED = range(4)  # the orchestrator's states
+
+
+def tasks_by_kernel(program: Program) -> dict[Kernel, list[int]]:
+    """A kernel's number is its position here."""
+    found: dict[Kernel, list[int]] = {}
+    for task in program.tasks:
+        for kernel in dict.fromkeys(filter(None, task.kernels)):
+            found.setdefault(kernel, []).append(task.index)
+    return found
+
+
+def run_columns(execution: Execution, lines: Lines, kernels: dict[Kernel, list[int]]) -> RunColumns:
+    program, trace = execution.program, execution.trace
+    names = {name: number for number, name in enumerate(dict.fromkeys(task.name for task in program.tasks))}
+    ids = np.array([task.id & (1 << 64) - 1 for task in program.tasks], np.uint64)
+    spans, times = trace.spans, trace.events["time"]
+    pinned = program.tasks if program.lanes else ()
+    arrows = [(p, task.index) for task in pinned for p in task.producers if program.tasks[p].place != task.place]
+    since, until = times[spans["start"] - 1], times[np.minimum(spans["end"], len(trace)) - 1]
+    return RunColumns(
+        names=list(names),
+        name=np.array([names[task.name] for task in program.tasks], np.int32),
+        kind=np.array([KINDS.index(task.kind) for task in program.tasks], np.uint8),
+        ring=(ids >> np.uint64(32)).astype(np.uint32),
+        local=ids.astype(np.uint32),
+        line=lines.of_task,
+        milestones=list(trace.milestones),
+        kernels=[(kernel.name, np.array(tasks, np.int32)) for kernel, tasks in kernels.items()],
+        spans=SpanColumns(spans["lane"], spans["task"], spans["start"], spans["end"], since, until),
+        arrows=arrows[:_MOST_ARROWS],
+    )
+
+
+class EventColumns:
+    """Adds to each event what the orchestrator is doing, and at which line it stands."""
+
+    def __init__(self, execution: Execution, lines: Lines) -> None:
+        self._trace, self._lines = execution.trace, lines
+        codes = self._trace.events["code"]
+        orchestrating = np.isin(codes, events.of_kind("submit")) | lines.worded
+        states = [np.isin(codes, events.of_kind("blocked")), codes == events.ORCHESTRATED, codes == events.FAULT]
+        state = np.select(states, [_BLOCKED, _FINISHED, _STOPPED], _WORKING).astype(np.uint8)
+        self._standing = lines.of_event[_latest(orchestrating)]
+        self._state = state[_latest(orchestrating | states[1])]
+        self.chunks = -(-len(codes) // EVENTS_PER_CHUNK)
+
+    def chunk(self, number: int) -> EventChunk:
+        rows = slice(number * EVENTS_PER_CHUNK, (number + 1) * EVENTS_PER_CHUNK)
+        chunk = self._trace.events[rows]
+        texts = np.unique(chunk["detail"][self._lines.worded[rows]]).tolist()
+        return EventChunk(
+            **{field: chunk[field] for field in ("code", "task", "lane", "detail", "time")},
+            line=self._lines.of_event[rows],
+            standing=self._standing[rows],
+            orchestrator=self._state[rows],
+            texts={str(text): self._trace.texts[text].words for text in texts},
+        )
+
+
+def _latest(marked: Array) -> Array:
+    """For each position, the latest marked one up to it."""
+    return np.maximum.accumulate(np.where(marked, np.arange(len(marked)), 0))

@@ -1,0 +1,34 @@
+"""What the Timing pane shows."""
+
+from functools import cached_property
+
+import numpy as np
+
+from simpler_nb.analysis.speed import TimingRecord
+from simpler_nb.analysis.timing.what_if import Replayer
+from simpler_nb.backends.backend import Backend
+from simpler_nb.render import markup, messages
+from simpler_nb.render.cards import timing_card
+from simpler_nb.simulator.execution import Execution
+
+
+class TimingAnswers:
+    def __init__(self, execution: Execution, backend: Backend | None) -> None:
+        self._execution, self._backend = execution, backend
+
+    def page(self) -> messages.TimingPage:
+        if isinstance(record := self._record, str):
+            return messages.TimingPage(f"<p>{markup.prose(record)}</p>", "", np.zeros(0, np.int32))
+        chain = np.array([link.task for link in record.chain], np.int32)
+        return messages.TimingPage(*timing_card.pane_parts(record), chain)
+
+    def changes(self) -> messages.TimingChanges:
+        return messages.TimingChanges("" if isinstance(self._record, str) else timing_card.changes(self._record))
+
+    @cached_property
+    def _record(self) -> TimingRecord | str:
+        """Or why there is none."""
+        try:
+            return TimingRecord(Replayer(self._execution), self._backend)
+        except ValueError as error:
+            return str(error)

@@ -1,0 +1,148 @@
+"""One moment's value for the tensor pane. A golden value, and what differs from it, come from the comparison alone."""
+
+from functools import lru_cache
+
+import numpy as np
+from msgspec.structs import replace
+
+from simpler_nb.analysis.values.dataflow import Dataflow, Value
+from simpler_nb.analysis.values.difference import Difference
+from simpler_nb.analysis.values.verdict import FINAL
+from simpler_nb.model.dtypes import Array
+from simpler_nb.model.dump import AFTER, BEFORE, Unknown
+from simpler_nb.model.geometry.view import View
+from simpler_nb.model.labels import spell_view
+from simpler_nb.model.trace import NEVER, State
+from simpler_nb.render.cards.comparison_card import golden_title
+from simpler_nb.render.cards.planes import Planes
+from simpler_nb.render.debugger.panes.compared import Compared, Sides
+from simpler_nb.render.debugger.panes.moments import AHEAD, AT_STEP, Moments
+from simpler_nb.render.messages import Cut, Moment, Plane, TensorValue
+from simpler_nb.support.text import count
+
+MOST_CELLS = 256
+MOST_SHOWN_ELEMENTS = 1 << 26
+_REDUCED_CELLS = 128
+_CLOSE_UP = 32  # elements on each side of a mismatch
+Shown = tuple[TensorValue, Planes | None]
+
+
+class Values:
+    def __init__(self, flow: Dataflow, compared: Compared, moments: Moments) -> None:
+        self._flow, self._compared, self._moments = flow, compared, moments
+        self._program, self._trace = flow.program, flow.execution.trace
+        self._shown = lru_cache(1)(self._show)
+
+    def value(self, moment: Moment) -> TensorValue:
+        value, planes = self._shown(moment)
+        if planes is None:
+            return value
+        mismatches = planes.first_and_worst
+        cut = [_cut(planes, whole) for whole in dict.fromkeys([planes.through(), *map(planes.through, mismatches)])]
+        if cut[0].rows is not None:
+            cut += [_cut(planes, planes.through(index, _CLOSE_UP)) for index in dict.fromkeys(mismatches)]
+        first, worst = mismatches or (None, None)
+        return replace(value, shape=planes.shape, wrap=planes.wrap, first=first, worst=worst, planes=tuple(cut))
+
+    def cut(self, moment: Moment, cut: Cut) -> Plane:
+        value, planes = self._shown(moment)
+        if planes is None:
+            raise LookupError(value.summary)
+        return _cut(planes, cut)
+
+    def _show(self, moment: Moment) -> Shown:
+        view = self._view(moment)
+        if view is not None and view.size > MOST_SHOWN_ELEMENTS:
+            return TensorValue(f"It has more than the {MOST_SHOWN_ELEMENTS:,} elements that can be shown."), None
+        sides = self._sides(moment, view) if moment.item >= 0 else None
+        if isinstance(sides, Sides) and moment.stage != AHEAD:
+            return self._judged(moment, view, sides)
+        now = self._moments.before_writing(moment.task, moment.arg) if moment.stage == AHEAD else moment
+        got = self._dumped(now, view)
+        if isinstance(got, Unknown) or not got.array.size:
+            return TensorValue(
+                f"This value is not known: {got.reason}." if isinstance(got, Unknown) else "It is empty."
+            ), None
+        writers, summary = self._writers(now, view, got), self._subject(now, view)
+        if got.known is not None:
+            summary += f" Hatched: {got.gaps}."
+        if isinstance(sides, Sides) and sides.want.shape == got.array.shape:
+            remark = f"Not compared until {self._program.tasks[moment.task].label} has written it."
+            title = golden_title(self._compared.items[moment.item])
+            return TensorValue(summary, golden=title, remark=remark, gaps=got.gaps), Planes(
+                got, Value(sides.want), None, writers
+            )
+        remark = (
+            f"Not compared, because {sides.reason}."
+            if isinstance(sides, Unknown)
+            else self._why_not_compared(now, view)
+        )
+        return TensorValue(summary, remark=remark, gaps=got.gaps), Planes(got, writers=writers)
+
+    def _judged(self, moment: Moment, view: View | None, sides: Sides) -> Shown:
+        item, wrong = self._compared.items[moment.item], int(sides.wrong.sum())
+        assert isinstance(item.outcome, Difference)
+        summary, seen = item.summary(self._program), item.outcome.compared
+        if view is not None and view != item.view:
+            seen = view.size if sides.got.known is None else int(sides.got.known.sum())
+            outcome = f"{wrong:,} of {count(seen, 'element')} differ" if wrong else f"{count(seen, 'element')} agree"
+            summary = (
+                f"`{spell_view(self._program, view)}`, a part of the final {item.label(self._program)}: {outcome}."
+            )
+        if item.source == "submission order" and not wrong:
+            summary = f"{summary[:-1]} with submission order. No golden value was given."
+        golden = seen and item.source != "submission order"
+        value = TensorValue(summary, "error" if wrong else "good" if golden else "plain", golden=golden_title(item))
+        got, want, flags = (np.atleast_1d(array) for array in (sides.got.array, sides.want, sides.wrong))
+        planes = Planes(replace(sides.got, array=got), Value(want), flags, self._writers(moment, view, sides.got))
+        return replace(value, judged=True, gaps=sides.got.gaps), planes if got.size else None
+
+    def _view(self, moment: Moment) -> View | None:
+        if moment.item >= 0 and moment.stage not in (AT_STEP, AHEAD):
+            return self._compared.items[moment.item].view
+        return self._program.tasks[moment.task].args[moment.arg].view
+
+    def _sides(self, moment: Moment, view: View | None) -> Sides | Unknown:
+        whole = view is None or view == self._compared.items[moment.item].view
+        return self._compared.sides(moment.item) if whole or view is None else self._compared.part(moment.item, view)
+
+    def _dumped(self, moment: Moment, view: View | None) -> Value | Unknown:
+        if moment.stage in (BEFORE, AFTER) and moment.item < 0:
+            return self._flow.record(moment.task, moment.arg, moment.stage)
+        if moment.stage != AT_STEP or view is None:
+            return self._compared.items[moment.item].got()
+        self._moments.count_rebuilding(view)
+        got = self._flow.at_step(view, moment.step)
+        unseen = isinstance(got, Value) and got.known is not None and not got.known.any()
+        if isinstance(got, Value) and unseen and not self._program.known.orchestration:
+            return Unknown(got.gaps.replace("them", "it"))
+        return got
+
+    def _writers(self, moment: Moment, view: View | None, got: Value) -> Array | int:
+        if view is None or view.shape != got.array.shape:
+            return moment.task if moment.stage == AFTER else -1
+        if moment.stage in (BEFORE, AFTER):
+            state = State.COMPLETED if moment.stage == AFTER else State.RUNNING
+            return self._moments.writers(view, self._trace.step_of(moment.task, state))
+        return self._moments.writers(view, NEVER if moment.stage == FINAL else moment.step)
+
+    def _subject(self, moment: Moment, view: View | None) -> str:
+        name = f"`{spell_view(self._program, view)}`" if view else f"Argument {moment.arg}"
+        if moment.stage in (BEFORE, AFTER):
+            return f"{name} {'before' if moment.stage == BEFORE else 'after'} {self._program.tasks[moment.task].label}."
+        if moment.stage == FINAL:
+            return f"{name} in the end."
+        return f"{name} since step {moment.step:,}." if moment.step else f"{name} before any task has written it."
+
+    def _why_not_compared(self, moment: Moment, view: View | None) -> str:
+        if self._compared.is_excused(moment.task, moment.arg, moment.stage):
+            return "The comparison leaves it out. Findings says why."
+        if view is not None and self._compared.finals(view):
+            whose = "golden value" if self._compared.has_golden else "comparison"
+            return f"There is no {whose} for it at this point. Choose the stage Final to see the one for the end."
+        return "There is no golden value for it."
+
+
+def _cut(planes: Planes, cut: Cut) -> Plane:
+    plane = planes.cut(cut, MOST_CELLS)
+    return plane if plane.rows is None else planes.cut(cut, _REDUCED_CELLS)

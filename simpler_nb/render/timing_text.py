@@ -1,0 +1,203 @@
+"""The words and tables of a timing, which the card lays out as HTML and the terminal as text."""
+
+from collections.abc import Callable, Iterator, Sequence
+from math import isclose
+
+from simpler_nb.analysis.speed import Gap, TimingRecord
+from simpler_nb.analysis.timing.chain import Part
+from simpler_nb.model.ids import id_label
+from simpler_nb.support.text import count, listing
+
+MOST_KERNELS = 12
+Table = list[Sequence[str]]  # with its header first
+_WORTHWHILE = 0.005  # of the makespan
+_PARTS: dict[str, str] = {
+    "kernels": "in kernels",
+    "cores": "waiting for a core",
+    "scheduler": "in the scheduler",
+    "orchestrator": "waiting for the orchestrator",
+}
+
+
+def speller(record: TimingRecord) -> Callable[[float], str]:
+    return _microseconds if record.timeline.real else _ticks
+
+
+def headline(record: TimingRecord) -> str:
+    spell, makespan = speller(record), record.timeline.makespan
+    if record.change is None:
+        largest = max(record.breakdown, key=record.breakdown.__getitem__)
+        most = f"{share(record, record.breakdown[largest])} of it {part_name(record, largest)}"
+        if largest == "kernels" and record.between_blocks > record.breakdown[largest] / 2:
+            most += ", mostly between one block and the next"
+        if largest == "orchestrator" and record.lost_to_rings > record.breakdown[largest] / 2:
+            most += f", mostly because ring {record.timeline.program.tasks[record.timeline.blocked[0]].ring} is full"
+        return f"{spell(makespan)}, {'measured' if record.measured else 'modelled'}: {most}"
+    before, change = record.replayer.unchanged, record.change
+    changes = [f"`{name}` {by:g} times as fast" for name, by in change.speedup.items()]
+    changes += [count(change.clusters, "cluster")] if change.clusters else []
+    changes += [f"{count(len(change.without), 'edge')} gone"] if change.without else []
+    return (
+        f"Modelled, with {listing(changes) or 'nothing changed'}: {spell(makespan)}, {_beside(makespan, before, spell)}"
+    )
+
+
+def share(record: TimingRecord, time: float) -> str:
+    return f"{time / (record.timeline.makespan or 1):.0%}"
+
+
+def part_name(record: TimingRecord, part: Part | str) -> str:
+    if part == "scheduler" and not record.timeline.program.known.edges:
+        return "between kernels"
+    unknown = part == "scheduler" and record.timeline.submitted is None
+    return "in the scheduler or the orchestrator" if unknown else _PARTS[part]
+
+
+def parts(record: TimingRecord) -> list[tuple[Part, str, str, str]]:
+    """Each with its name, its time and its share."""
+    return [
+        (part, part_name(record, part), speller(record)(time), share(record, time))
+        for part, time in record.breakdown.items()
+        if time or part != "orchestrator" or record.timeline.submitted is not None
+    ]
+
+
+def chain_lines(record: TimingRecord) -> list[str]:
+    tasks, chain = record.timeline.program.tasks, record.chain
+    ends = tasks[chain[0].task].label + (f" to {tasks[chain[-1].task].label}" if len(chain) > 1 else "")
+    bystanders = sum(stretch.end - stretch.start for stretch in record.stretches if stretch.bystander)
+    remarks = [
+        f" Of its time in kernels, {speller(record)(time)} is {what}."
+        for time, what in (
+            (record.between_blocks, "between the blocks of a task, with none of them running"),
+            (bystanders * record.timeline.real, "in tasks that the next one only followed on a core"),
+        )
+        if time > _WORTHWHILE * record.timeline.makespan
+    ]
+    return [f"The chain that ended last has {count(len(chain), 'task')}: {ends}.{''.join(remarks)}"]
+
+
+def kernel_table(record: TimingRecord) -> Table:
+    spell, rows = speller(record), list(record.by_kernel.items())[:MOST_KERNELS]
+    return [
+        ("Kernel", "Calls", "Total", "A call", "Longest", "Of the chain"),
+        *(
+            (
+                f"`{name}`",
+                f"{row.calls:,}",
+                spell(row.total),
+                spell(row.mean) + (f" ± {row.spread / row.mean:.0%}" if row.spread > row.mean / 200 else ""),
+                spell(row.longest),
+                f"{row.share:.0%}",
+            )
+            for name, row in rows
+        ),
+    ]
+
+
+def counter_table(record: TimingRecord) -> Table:
+    """Empty without pmu.csv, or if it has only zeros."""
+    rows = [(name, row.counters) for name, row in record.by_kernel.items() if row.counters][:MOST_KERNELS]
+    names = [name for name in (rows[0][1] if rows else ()) if any(counters[name] for _, counters in rows)]
+    body = ((f"`{kernel}`", *(f"{counters[name]:,.0f}" for name in names)) for kernel, counters in rows)
+    return [("Mean of a call", *names), *body] if names else []
+
+
+def idle_lines(record: TimingRecord) -> Iterator[str]:
+    spell, timeline, tasks = speller(record), record.timeline, record.timeline.program.tasks
+    for use in record.core_use:
+        line = f"{use.kind}: {use.busy.mean():.2g} of {count(use.cores, 'core')} busy on average."
+        if use.idle_total > _WORTHWHILE * timeline.makespan:
+            ready = "ready" if timeline.submitted is not None else "free of its producers"
+            longest = [
+                f"{spell(idle.end - idle.start)} from {spell(idle.start)} ({id_label(tasks[idle.task].id)})"
+                for idle in use.longest_idle
+            ]
+            line += f" For {spell(use.idle_total)}, one idled while work was {ready}; longest {listing(longest)}."
+        yield line
+
+
+def change_table(record: TimingRecord) -> tuple[Table, list[str]]:
+    """The changes that gain, and lines about the rest."""
+    spell, least = speller(record), _WORTHWHILE * record.timeline.makespan
+    gaining = [each for each in record.suggestions if each.gain > least]
+    rows = [(each.text, f"{spell(each.gain)} ({share(record, each.gain)})", each.source or "") for each in gaining]
+    columns = 3 if any(each.source for each in gaining) else 2
+    others = "; ".join(each.text for each in record.suggestions if each.gain <= least)
+    lines = [f"Less than {_WORTHWHILE:.1%} gained by: {others}."] if others else []
+    table: Table = [row[:columns] for row in [("Change", "Saves", "Where"), *rows]]
+    return table if rows else [], [*lines, *record.replay_notes]
+
+
+def timing_text(record: TimingRecord) -> str:
+    changes, about_changes = change_table(record)
+    more = len(record.by_kernel) - MOST_KERNELS
+    sections = [
+        [f"{headline(record)}.", *chain_lines(record), *aligned([row[1:] for row in parts(record)])],
+        [*aligned(kernel_table(record)), *([f"  and {count(more, 'more kernel')}"] if more > 0 else [])],
+        aligned(counter_table(record)),
+        list(idle_lines(record)),
+        ["What would help, modelled:", *aligned(changes), *(f"  {line}" for line in about_changes)],
+        [f"note: {note}" for note in record.notes],
+    ]
+    return "\n\n".join("\n".join(section) for section in sections if section)
+
+
+def gap_headline(here: TimingRecord, there: TimingRecord) -> str:
+    spell, kinds = speller(here), {"measured" if each.measured else "modelled" for each in (here, there)}
+    label = (
+        kinds.pop()
+        if len(kinds) == 1
+        else "modelled against measured"
+        if there.measured
+        else "measured against modelled"
+    )
+    return (
+        f"{spell(here.timeline.makespan)}, {_beside(here.timeline.makespan, there.timeline.makespan, spell)}; {label}"
+    )
+
+
+def gap_table(here: TimingRecord, there: TimingRecord, gaps: Sequence[Gap]) -> Table:
+    spell, vaguer = speller(here), here if here.timeline.submitted is None else there
+
+    def a_call(name: str) -> str:
+        means = (spell(run.by_kernel[name].mean) if name in run.by_kernel else "none" for run in (here, there))
+        return " against ".join(means)
+
+    rows = (
+        (
+            f"`{gap.what}`" if gap.is_kernel else part_name(vaguer, gap.what),
+            spell(gap.here),
+            spell(gap.there),
+            "" if isclose(gap.here, gap.there) else "+−"[gap.here < gap.there] + spell(abs(gap.here - gap.there)),
+            a_call(gap.what) if gap.is_kernel else "",
+        )
+        for gap in gaps[:MOST_KERNELS]
+    )
+    return [("On the chain", "Here", "There", "Difference", "A call"), *rows]
+
+
+def aligned(table: Table) -> list[str]:
+    """Columns of numbers go to the right."""
+    columns = list(zip(*table, strict=True))
+    widths = [max(map(len, column)) for column in columns]
+    right = [at > 0 and column[0] != "Where" for at, column in enumerate(columns)]
+    cells = (
+        [(cell.rjust if r else cell.ljust)(w) for cell, w, r in zip(row, widths, right, strict=True)] for row in table
+    )
+    return [f"  {'   '.join(row)}".rstrip() for row in cells]
+
+
+def _beside(time: float, other: float, spell: Callable[[float], str]) -> str:
+    change = (time - other) / (other or 1)
+    how = "the same as" if abs(change) < 5e-4 else f"{abs(change):.1%} {'more' if change > 0 else 'less'} than"
+    return f"{how} {spell(other)}"
+
+
+def _microseconds(time: float) -> str:
+    scale, unit = (1e6, "s") if time >= 1e6 else (1e3, "ms") if time >= 1e3 else (1, "µs")
+    return f"{float(f'{time / scale:.3g}'):g} {unit}"
+
+
+def _ticks(time: float) -> str:
+    return f"{time:,.0f} ticks" if time >= 1e4 else "1 tick" if time == 1 else f"{time:.4g} ticks"

@@ -1,0 +1,147 @@
+"""Ready queues and the lanes that serve them.
+
+Upstream's order: sync_start tasks before the others, MIX before AIC and AIV, first in first out, lowest core first.
+"""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from simpler_nb.model.program import TaskRecord
+from simpler_nb.simulator.policy import Chooser
+
+Start = Callable[[TaskRecord, int, int, int], None]  # task, block, kernel slot, lane
+_ORDER = (("mix", True), ("aic", True), ("aiv", True), ("mix", False), ("aic", False), ("aiv", False))
+
+
+class Lanes(Protocol):
+    names: tuple[str, ...]
+    queued: int
+
+    def enqueue(self, task: TaskRecord) -> int:
+        """Returns the length of the queue that it joined."""
+
+    def dispatch(self, start: Start) -> None: ...
+
+    def release(self, lane: int) -> None: ...
+
+    def ready(self) -> list[int]: ...
+
+    def sub_block(self, lane: int) -> int:
+        """What a kernel on this lane sees as `block.lane`."""
+
+
+def core_names(core_types: Sequence[str]) -> tuple[str, ...]:
+    return tuple(f"{core_type.upper()} {core}" for core, core_type in enumerate(core_types))
+
+
+class Cores:
+    """With C clusters, cluster c is cores c (AIC), C + 2c (AIV0) and C + 2c + 1 (AIV1)."""
+
+    def __init__(self, clusters: int, tasks: Sequence[TaskRecord], chooser: Chooser) -> None:
+        self.names = core_names(["aic"] * clusters + ["aiv"] * 2 * clusters)
+        self.queued = 0
+        self._clusters, self._tasks, self._chooser = clusters, tasks, chooser
+        self._idle = (1 << 3 * clusters) - 1  # a bit for each core
+        self._of_kind = {"aic": (1 << clusters) - 1, "aiv": self._idle >> clusters << clusters, "mix": self._idle}
+        self._queues: dict[tuple[str | None, bool], deque[int]] = {key: deque() for key in _ORDER}
+        self._next_block: dict[int, int] = {}
+
+    def enqueue(self, task: TaskRecord) -> int:
+        queue = self._queues[task.place.core, task.sync_start and task.blocks > 1]
+        queue.append(task.index)
+        self.queued += 1
+        return len(queue)
+
+    def dispatch(self, start: Start) -> None:
+        for queue in filter(None, self._queues.values()):
+            head = self._tasks[queue[0]]
+            kind, together = head.kind, head.sync_start and head.blocks > 1
+            while queue and (together or kind == "mix" or self._idle & self._of_kind[kind]):  # these hold up the rest
+                position = self._chooser.pick(queue)
+                if position is None:
+                    break
+                task = self._tasks[queue[position]]
+                first = self._next_block.get(task.index, 0)
+                places = self._places(task, task.blocks - first)
+                if len(places) < (task.blocks if together else 1):
+                    return
+                del queue[position]
+                if first + len(places) < task.blocks:
+                    self._next_block[task.index] = first + len(places)
+                    queue.append(task.index)
+                else:
+                    self.queued -= 1
+                for nth, place in enumerate(places, first):
+                    block = task.blocks - 1 - nth if task.index == self._chooser.reversed_blocks else nth
+                    for slot, core in reversed(place) if task.index == self._chooser.reversed_blocks else place:
+                        self._idle ^= 1 << core
+                        start(task, block, slot, core)
+
+    def reserve(self, task: TaskRecord) -> list[list[tuple[int, int]]] | None:
+        """Idle cores for all its blocks, or none."""
+        places = self._places(task, task.blocks)
+        if len(places) < task.blocks:
+            return None
+        for _, core in (pair for place in places for pair in place):
+            self._idle ^= 1 << core
+        return places
+
+    def release(self, lane: int) -> None:
+        self._idle |= 1 << lane
+
+    def ready(self) -> list[int]:
+        return [task for queue in self._queues.values() for task in queue]
+
+    def sub_block(self, lane: int) -> int:
+        return max(lane - self._clusters, 0) % 2
+
+    def _places(self, task: TaskRecord, wanted: int) -> list[list[tuple[int, int]]]:
+        """Idle cores for up to `wanted` blocks: for each block, its (kernel slot, core) pairs."""
+        places: list[list[tuple[int, int]]] = []
+        if task.kind == "mix":
+            for cluster in range(self._clusters):
+                cores = (cluster, self._clusters + 2 * cluster, self._clusters + 2 * cluster + 1)
+                place = [(slot, core) for slot, core in enumerate(cores) if task.kernels[slot]]
+                if len(places) < wanted and all(self._idle >> core & 1 for _, core in place):
+                    places.append(place)
+            return places
+        idle, slot = self._idle & self._of_kind[task.kind], int(task.kind == "aiv")
+        while idle and len(places) < wanted:
+            places.append([(slot, (idle & -idle).bit_length() - 1)])
+            idle &= idle - 1
+        return places
+
+
+class PinnedLanes:
+    """Pipes or streams: a task runs only on its own lane, as one call. Their order comes from the Program's edges."""
+
+    def __init__(self, names: tuple[str, ...], tasks: Sequence[TaskRecord], chooser: Chooser) -> None:
+        self.names = names
+        self.queued = 0
+        self._tasks, self._chooser = tasks, chooser
+        self._queues: list[deque[int]] = [deque() for _ in names]
+        self._busy = [False] * len(names)
+
+    def enqueue(self, task: TaskRecord) -> int:
+        self._queues[task.place.lane].append(task.index)
+        self.queued += 1
+        return len(self._queues[task.place.lane])
+
+    def dispatch(self, start: Start) -> None:
+        for lane, queue in enumerate(self._queues):
+            if queue and not self._busy[lane] and (position := self._chooser.pick(queue)) is not None:
+                task = self._tasks[queue[position]]
+                del queue[position]
+                self.queued -= 1
+                self._busy[lane] = True
+                start(task, 0, int(task.kind != "aic"), lane)
+
+    def release(self, lane: int) -> None:
+        self._busy[lane] = False
+
+    def ready(self) -> list[int]:
+        return [task for queue in self._queues for task in queue]
+
+    def sub_block(self, lane: int) -> int:
+        return 0

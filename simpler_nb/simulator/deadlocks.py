@@ -1,0 +1,105 @@
+"""Explains a full ring: which task is its tail, what holds that task, and how to make room."""
+
+from collections.abc import Container, Mapping, Sequence
+
+from msgspec import Struct
+
+from simpler_nb.model.errors import Refusal
+from simpler_nb.model.labels import located
+from simpler_nb.model.program import Program, TaskRecord
+from simpler_nb.simulator.rings import Ring
+from simpler_nb.simulator.scheduler import refuse
+from simpler_nb.support.text import byte_size, count
+
+
+class Situation(Struct, frozen=True):
+    """The moment at which `task` finds a ring full. `retaining` maps each unfinished task to those that it retains."""
+
+    program: Program
+    task: TaskRecord
+    rings: list[Ring]
+    open_scopes: Container[int]
+    done: Sequence[bool]
+    retaining: Mapping[int, list[int]]
+
+    @property
+    def ring(self) -> Ring:
+        return self.rings[self.task.ring]
+
+    def tail(self, number: int | None = None) -> str:
+        """Say what keeps a ring from reclaiming its oldest task. The default is the ring of the waiting task."""
+        number = self.task.ring if number is None else number
+        tasks, oldest = self.program.tasks, self.rings[number].oldest
+        if oldest is None or oldest == self.task.index:
+            return f"Ring {number} holds no earlier task, so waiting cannot help"
+        if tasks[oldest].scope in self.open_scopes:
+            why = f"is pinned by {self.program.scopes[tasks[oldest].scope].label}, which is still open"
+        elif not self.done[oldest]:
+            why = "has not completed"
+        else:
+            holder = next(at for at in self.program.consumers[oldest] if oldest in self.retaining.get(at, ()))
+            why = f"is retained by {tasks[holder].label}, which has not completed"
+        return f"The tail of ring {number} is {located(tasks[oldest])}. It {why}"
+
+    def fault(self, code: int, problem: str, way_out: str, tail: str | None = None) -> Refusal:
+        line = f"\n    {self.task.source.text}" if self.task.source and self.task.source.text else ""
+        return refuse(self.task, code, f"{located(self.task)} {problem}{line}\n{tail or self.tail()}.\n{way_out}")
+
+
+def scope_full(now: Situation) -> Refusal:
+    slots, scope = now.ring.sizes.slots, now.program.scopes[now.task.scope]
+    problem = (
+        f"does not fit: {scope.label} already holds {count(slots, 'task')}, "
+        f"all that the window of ring {now.task.ring} ({slots + 1:,}) allows."
+    )
+    return now.fault(1, problem, "Submit the tasks in several smaller scopes, or raise task_window.")
+
+
+def window_full(now: Situation) -> Refusal:
+    shared = " Scopes of depth 3 and more share that ring." if now.task.ring == 3 else ""
+    problem = f"finds all {now.ring.sizes.slots:,} usable slots of ring {now.task.ring} taken.{shared}"
+    return now.fault(3, problem, "End that scope sooner, nest less deeply, or raise task_window.")
+
+
+def heap_full(now: Situation, nbytes: int) -> Refusal:
+    size, live = now.ring.sizes.heap_bytes, now.ring.bytes_taken - now.ring.bytes_freed
+    problem = f"needs {byte_size(nbytes)} in one piece of the heap of ring {now.task.ring} ({byte_size(size)})"
+    if nbytes > size:
+        return now.fault(2, f"{problem}.", "Make its outputs smaller, or raise heap_bytes.")
+    way_out = "Allocate temporaries in an inner scope that ends sooner, or raise heap_bytes."
+    return now.fault(2, f"{problem}, where {byte_size(live)} cannot be reclaimed.", way_out)
+
+
+def spill_pool_full(now: Situation, edges: int, spilled: int) -> Refusal:
+    problem = (
+        f"has {edges:,} producers, of which {spilled:,} must spill into a pool of ring {now.task.ring} "
+        f"that has {now.ring.spill.capacity - now.ring.spill.used:,} entries free.{_widest_argument(now)}"
+    )
+    return now.fault(4, problem, "Narrow that view before you raise dep_pool.")
+
+
+def dep_pool_full(now: Situation, edges: int) -> Refusal:
+    links = now.ring.links
+    problem = (
+        f"needs {count(edges, 'link')} in the dep pool of ring {now.task.ring}, which has "
+        f"{links.capacity - links.used:,} of {links.capacity:,} free. Links come back only after 64 more tasks have "
+        f"been reclaimed.{_widest_argument(now) if edges > 2 else ''}"
+    )
+    return now.fault(4, problem, "Narrow wide views, use smaller scopes, or raise dep_pool.")
+
+
+def tensormap_full(now: Situation) -> Refusal:
+    fullest = max(range(len(now.rings)), key=lambda ring: len(now.rings[ring].tasks) - now.rings[ring].watermark)
+    entries = now.program.target.limits.tensormap_entries
+    problem = f"finds all {entries:,} entries of the TensorMap taken; each InOut or Output argument takes one."
+    return now.fault(11, problem, "That size is fixed: end scopes sooner, or write fewer views.", now.tail(fullest))
+
+
+def _widest_argument(now: Situation) -> str:
+    by_arg: dict[int, set[int]] = {}
+    for edge in now.task.edges:
+        by_arg.setdefault(edge.arg, set()).add(edge.pred)
+    arg = max(by_arg, key=lambda arg: len(by_arg[arg]))
+    view = now.task.args[arg].view if arg >= 0 else None
+    origin = f"`{now.program.buffer_name(view.buffer)}` (argument {arg})" if view else "after="
+    return f" {origin} gives it {count(len(by_arg[arg]), 'producer')}."

@@ -1,0 +1,175 @@
+"""The orchestrator runs beside the scheduler, submits into four rings, and blocks when one is full.
+
+A task is CONSUMED when nothing holds it: its own execution, its scope and each consumer that retains it hold it once.
+A ring reclaims consumed tasks strictly in id order.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from simpler_nb.building.inference import entries_added, entries_removed
+from simpler_nb.model import events
+from simpler_nb.model.errors import Refusal
+from simpler_nb.model.program import ROOT_SCOPE, HostAccess, Scope, ScopeEnd, SourceLine, TaskRecord
+from simpler_nb.model.trace import NONE, RingSizes, ScopeStat
+from simpler_nb.simulator import deadlocks
+from simpler_nb.simulator.orchestrator import Orchestrator
+from simpler_nb.simulator.rings import Ring
+from simpler_nb.simulator.scheduler import Blocked, Orchestration, Scheduler
+from simpler_nb.simulator.staging import Staging
+from simpler_nb.support.text import byte_size
+
+SUBMIT_TICKS = 0.125
+
+
+class RingOrchestrator(Orchestrator):
+    presubmitted = False
+
+    def __init__(self, scheduler: Scheduler, keep_scope_stats: bool = False) -> None:
+        super().__init__(scheduler, keep_scope_stats)
+        machine = scheduler.machine
+        sizes = zip(machine.task_window, machine.heap_bytes, machine.dep_pool, strict=True)
+        self.ring_sizes = tuple(RingSizes(window - 1, heap, pool) for window, heap, pool in sizes)
+        self._rings = [Ring(sizes) for sizes in self.ring_sizes]
+        self._open_scopes: dict[int, list[int]] = {}  # each with the tasks submitted directly in it
+        self._holds = [-1] * len(self.program.tasks)  # 0 once consumed
+        self._retaining: dict[int, list[int]] = {}
+        self._entries = [0] * len(self.program.tasks)  # in the TensorMap
+        self._tensormap_used = 0
+        self._last_block = (NONE, "")
+        if any(task.early for task in self.program.tasks):
+            scheduler.staging = Staging(self.program, scheduler.done)
+        scheduler.on_complete = self._release_after
+        scheduler.executor.size_heaps(machine.heap_bytes)
+
+    def orchestrate(self) -> Orchestration:
+        chooser = self.scheduler.chooser
+        self._begin(ROOT_SCOPE)
+        for position, op in enumerate(self.program.ops):
+            if type(op) is TaskRecord:
+                yield from self._submit(op)
+                chooser.ops_done = position + 1
+                yield SUBMIT_TICKS
+                continue
+            if isinstance(op, Scope):
+                self.log.say(events.SCOPE_BEGIN, NONE, op.label, op.source)
+                self._begin(op)
+            elif isinstance(op, ScopeEnd):
+                self._end(self.program.scopes[op.scope], op.source)
+            elif isinstance(op, HostAccess):
+                yield from self._access(op)
+            chooser.ops_done = position + 1
+        for scope in reversed(list(self._open_scopes)):
+            self._end(self.program.scopes[scope], None)
+
+    def _submit(self, task: TaskRecord) -> Iterator[Blocked]:
+        ring, siblings, holds = self._rings[task.ring], self._open_scopes[task.scope], self._holds
+        limits, rules = self.program.target.limits, self.program.target.dependencies
+        self.check_fatal(task)
+        if task.sync_start:
+            self.check_sync_start(task)
+        if len(siblings) >= ring.sizes.slots:
+            raise deadlocks.scope_full(self._situation(task))
+
+        nbytes = self.heap_bytes_of(task)
+        while (address := ring.allocate(task.index, nbytes)) is None:
+            if ring.has_slot:
+                reason = f"the heap of ring {task.ring} has no room for {byte_size(nbytes)}"
+                yield self._blocked(task, reason, partial(deadlocks.heap_full, nbytes=nbytes))
+            else:
+                yield self._blocked(task, f"the window of ring {task.ring} is full", deadlocks.window_full)
+        self.addresses[task.index] = address
+        holds[task.index] = 2
+        siblings.append(task.index)
+
+        live = [producer for producer in task.producers if holds[producer]]  # a consumed producer gives no edge
+        if task.retained:
+            retained = self._retaining[task.index] = [each for each in task.retained if holds[each]]
+            for producer in retained:
+                holds[producer] += 1
+        spilled = max(len(live) - limits.inline_edges, 0)
+        while spilled and not ring.spill.has_room(spilled, ring.watermark):
+            reason = f"the fan-in spill pool of ring {task.ring} is short"
+            yield self._blocked(task, reason, partial(deadlocks.spill_pool_full, edges=len(live), spilled=spilled))
+        ring.spill.take(spilled)
+
+        if entries := entries_added(task, rules):
+            for producer in entries_removed(task, rules):
+                if self._entries[producer]:
+                    self._entries[producer] -= 1
+                    self._tensormap_used -= 1
+            while self._tensormap_used + entries > limits.tensormap_entries:
+                yield self._blocked(task, "the TensorMap is full", deadlocks.tensormap_full)
+            self._entries[task.index] = entries
+            self._tensormap_used += entries
+
+        self.scheduler.executor.allocate(task, address)
+        if unfinished := self.scheduler.unfinished(live):
+            while not ring.links.has_room(len(live), ring.watermark):
+                reason = f"the dep pool of ring {task.ring} is short"
+                yield self._blocked(task, reason, partial(deadlocks.dep_pool_full, edges=len(live)))
+                unfinished = self.scheduler.unfinished(unfinished)
+        self.links[task.index] = ring.links.take(len(unfinished))
+        self.scheduler.announce(task, unfinished)
+        self.scheduler.admit(task, unfinished)
+
+    def _access(self, access: HostAccess) -> Iterator[Blocked]:
+        for task in access.waits:
+            if not self.scheduler.done[task]:
+                self.log.say(events.HOST_WAIT, task, access.label, access.source)
+            while not self.scheduler.done[task]:
+                yield Blocked(partial(Refusal, 8, f"{access.label} waits for a task that cannot complete.", task))
+        self.access_element(access)
+
+    def _blocked(self, task: TaskRecord, reason: str, fault: Callable[[deadlocks.Situation], Refusal]) -> Blocked:
+        if self._last_block != (task.index, reason):
+            self._last_block = (task.index, reason)
+            tail = self._situation(task).tail()
+            self.log.say(events.BLOCKED, task.index, f"{reason}. {tail}", task.source)
+        return Blocked(lambda: fault(self._situation(task)))
+
+    def _situation(self, task: TaskRecord) -> deadlocks.Situation:
+        done = self.scheduler.done
+        return deadlocks.Situation(self.program, task, self._rings, self._open_scopes, done, self._retaining)
+
+    def _begin(self, scope: Scope) -> None:
+        self._open_scopes[scope.index] = []
+        self._note_scope(scope, "begin")
+
+    def _end(self, scope: Scope, source: SourceLine | None) -> None:
+        if scope.depth:
+            self.log.say(events.SCOPE_END, NONE, scope.label, source or scope.source)
+        else:
+            self.log.add(events.ORCHESTRATED)
+        self._note_scope(scope, "end")
+        self._release(self._open_scopes.pop(scope.index))
+
+    def _release_after(self, task: TaskRecord) -> None:
+        self._release([*self._retaining.pop(task.index, ()), task.index])
+
+    def _release(self, tasks: list[int]) -> None:
+        holds = self._holds
+        for task in tasks:
+            holds[task] -= 1
+            if not holds[task]:
+                self._consume(task)
+
+    def _consume(self, task: int) -> None:
+        self.log.add(events.CONSUMED, task)
+        number = self.program.tasks[task].ring
+        ring = self._rings[number]
+        while (oldest := ring.oldest) is not None and not self._holds[oldest]:
+            ring.reclaim_oldest()
+            self._tensormap_used -= self._entries[oldest]
+            self._entries[oldest] = 0
+            self.log.add(events.RECLAIM, oldest, NONE, number)
+
+    def _note_scope(self, scope: Scope, phase: str) -> None:
+        if self.scope_stats is not None:
+            number = min(scope.depth, len(self._rings) - 1)
+            ring = self._rings[number]
+            site = f"{scope.source.place}:{scope.source.line}" if scope.source else "(unknown):0"
+            window, heap = (ring.watermark, len(ring.tasks)), (ring.bytes_freed, ring.bytes_taken)
+            pool = (ring.links.freed + 1, ring.links.taken + 1)
+            stat = ScopeStat(site, phase, scope.depth, number, *window, *heap, *pool, self._tensormap_used)
+            self.scope_stats.append(stat)

@@ -1,0 +1,205 @@
+"""The event loop: one virtual clock, no threads.
+
+Each turn, the kernel calls that are due finish, the orchestrator takes one step unless it is blocked, and ready tasks
+go to idle lanes. When nothing runs and the orchestrator is still blocked, no progress is possible, and the run ends
+with the fault that it was blocked on. The Chooser makes every choice, so the same Policy gives the same Trace.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from heapq import heappop, heappush
+from math import inf
+
+from msgspec import Struct
+
+from simpler_nb.model import events
+from simpler_nb.model.errors import Refusal
+from simpler_nb.model.kernel import Kernel
+from simpler_nb.model.program import HostAccess, Predicate, Program, TaskRecord
+from simpler_nb.model.trace import NONE, EventLog
+from simpler_nb.simulator.cores import Cores, Lanes, PinnedLanes
+from simpler_nb.simulator.machine import Machine
+from simpler_nb.simulator.policy import Chooser, Policy
+from simpler_nb.simulator.staging import Staging
+
+
+class Blocked(Struct, frozen=True):
+    """What an orchestrator yields while it waits: how to give up, should nothing else be able to move."""
+
+    give_up: Callable[[], Refusal]
+
+
+Orchestration = Iterator[float | Blocked]  # a number is the time that a step took
+
+
+def refuse(task: TaskRecord, code: int, explanation: str) -> Refusal:
+    return Refusal(code, explanation, task.index)
+
+
+class DryExecutor:
+    """Runs no kernel, for schedules that need no values. Every predicate holds."""
+
+    def size_heaps(self, sizes: Sequence[int]) -> None: ...
+
+    def allocate(self, task: TaskRecord, address: int | None = None) -> None: ...
+
+    def stage(self, task: TaskRecord) -> None: ...
+
+    def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None: ...
+
+    def complete(self, task: TaskRecord) -> None: ...
+
+    def access(self, access: HostAccess) -> object:
+        """Returns the element's value."""
+        return access.value
+
+    def holds(self, predicate: Predicate) -> bool:
+        return True
+
+
+class Scheduler:
+    def __init__(self, program: Program, machine: Machine, policy: Policy, executor: DryExecutor) -> None:
+        self.program, self.machine, self.executor = program, machine, executor
+        self.log = EventLog()
+        self.done = [False] * len(program.tasks)
+        self.chooser = Chooser(policy, program, self.log, self.done)
+        self.lanes: Lanes = (
+            PinnedLanes(program.lanes, program.tasks, self.chooser)
+            if program.lanes
+            else Cores(machine.clusters, program.tasks, self.chooser)
+        )
+        self.on_complete: Callable[[TaskRecord], None] = lambda task: None
+        self.on_enqueue: Callable[[TaskRecord, int], None] | None = None
+        self.staging: Staging | None = None
+        self._unfinished_producers: dict[int, int] = {}
+        self._waiters: dict[int, list[int]] = {}
+        self._calls_left: dict[int, int] = {}  # of the tasks that make several
+        self._running: list[tuple[float, int, TaskRecord, int, int, int]] = []
+        self._kernelless: deque[tuple[TaskRecord, int]] = deque()
+
+    def run(self, orchestration: Orchestration) -> None:
+        """Raises Refusal or KernelFailure."""
+        log, running, lanes = self.log, self._running, self.lanes
+        resume_at, blocked = 0.0, None
+        while True:
+            while running and running[0][0] <= log.now:
+                _, _, task, block, slot, lane = heappop(running)
+                self._finish(task, block, slot, lane)
+            if blocked or resume_at <= log.now:
+                step = next(orchestration, inf)
+                if isinstance(step, (float, int)):
+                    resume_at, blocked = log.now + self.chooser.duration(step), None
+                else:
+                    resume_at, blocked = inf, step
+            if lanes.queued:
+                lanes.dispatch(self._start)
+            if self.staging and self.staging.candidates and not lanes.queued:
+                self._stage(self.staging)
+            if running and running[0][0] <= resume_at:
+                log.now = running[0][0]
+            elif resume_at < inf:
+                log.now = resume_at
+            elif lanes.queued:
+                self.chooser.relent(lanes.ready())
+            elif blocked:
+                raise blocked.give_up()
+            else:
+                return
+
+    def unfinished(self, tasks: Iterable[int]) -> list[int]:
+        return [task for task in tasks if not self.done[task]]
+
+    def announce(self, task: TaskRecord, unfinished: list[int]) -> None:
+        if len(unfinished) > 1:
+            self.log.add(events.SUBMIT_BEHIND_MANY, task.index, NONE, len(unfinished))
+        elif unfinished:
+            self.log.add(events.SUBMIT_BEHIND_ONE, task.index, NONE, unfinished[0])
+        else:
+            self.log.add(events.SUBMIT, task.index)
+
+    def admit(self, task: TaskRecord, unfinished: list[int]) -> None:
+        """Take over a submitted task, to run once these producers have completed."""
+        if task.kind == "alloc":
+            self._kernelless.append((task, events.COMPLETE_ALLOC))
+        elif not unfinished:
+            self.log.add(events.READY_AT_ONCE, task.index)
+            self._make_ready(task)
+        else:
+            self._unfinished_producers[task.index] = len(unfinished)
+            for producer in unfinished:
+                self._waiters.setdefault(producer, []).append(task.index)
+            if self.staging:
+                self.staging.consider(task)
+        if self._kernelless:
+            self._complete_kernelless()
+
+    def _make_ready(self, task: TaskRecord) -> None:
+        if task.kind == "dummy":
+            self._kernelless.append((task, events.COMPLETE_GRAPH if task.nodes else events.COMPLETE_DUMMY))
+        elif task.predicate and not self.executor.holds(task.predicate):
+            self._kernelless.append((task, events.SKIP))
+        else:
+            if task.blocks > 1 or task.kind == "mix":
+                self._calls_left[task.index] = task.calls
+            if self.staging:
+                self.staging.candidates.pop(task.index, None)
+                if places := self.staging.places.pop(task.index, None):
+                    for block, place in enumerate(places):
+                        for slot, core in place:
+                            self._start(task, block, slot, core)
+                    return
+            length = self.lanes.enqueue(task)
+            if self.on_enqueue:
+                self.on_enqueue(task, length)
+
+    def _stage(self, staging: Staging) -> None:
+        assert isinstance(self.lanes, Cores)
+        for task in [self.program.tasks[index] for index in staging.candidates]:
+            if self.chooser.allows(task.index) and (places := self.lanes.reserve(task)):
+                del staging.candidates[task.index]
+                staging.places[task.index] = places
+                self.log.add(events.STAGE, task.index, places[0][0][1])
+                self.executor.stage(task)
+
+    def _start(self, task: TaskRecord, block: int, slot: int, lane: int) -> None:
+        log, kernel = self.log, task.kernels[slot]
+        assert kernel is not None
+        log.add(events.START_BLOCK if task.blocks > 1 else events.START, task.index, lane, block)
+        ends_at, tiebreak = log.now + self.chooser.duration(kernel.cost), len(log.packed)
+        heappush(self._running, (ends_at, tiebreak, task, block, slot, lane))
+        if task.early and self.staging:
+            self.staging.note_start(task, self._waiters.get(task.index, ()))
+
+    def _finish(self, task: TaskRecord, block: int, slot: int, lane: int) -> None:
+        kernel = task.kernels[slot]
+        assert kernel is not None
+        self.executor.call(task, kernel, block, self.lanes.sub_block(lane) if kernel.takes_block else 0)
+        self.lanes.release(lane)
+        if task.index in self._calls_left:
+            self.log.add(events.FINISH_BLOCK, task.index, lane, block)
+            self._calls_left[task.index] -= 1
+            if self._calls_left[task.index]:
+                return
+            self.log.add(events.COMPLETE_BLOCKS, task.index, NONE, task.calls)
+        else:
+            self.log.add(events.COMPLETE_ON_LANE, task.index, lane)
+        self.executor.complete(task)
+        self._complete(task)
+        if self._kernelless:
+            self._complete_kernelless()
+
+    def _complete_kernelless(self) -> None:
+        while self._kernelless:
+            task, event = self._kernelless.popleft()
+            self.log.add(event, task.index)
+            self._complete(task)
+
+    def _complete(self, task: TaskRecord) -> None:
+        self.done[task.index] = True
+        for waiter in reversed(self._waiters.pop(task.index, ())):  # upstream visits the newest consumer first
+            self._unfinished_producers[waiter] -= 1
+            if not self._unfinished_producers[waiter]:
+                del self._unfinished_producers[waiter]
+                self.log.add(events.READY, waiter, NONE, task.index)
+                self._make_ready(self.program.tasks[waiter])
+        self.on_complete(task)
