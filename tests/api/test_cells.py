@@ -20,7 +20,7 @@ USE = "g.submit(bump, InOut(t), name='use');"
 @pytest.fixture
 def cell(kernel):
     assert kernel(FIRST, "first") == ""
-    kernel("snb.notebook.cells.tracker.unsaid.clear()")
+    kernel("snb.frontends.notebook.cells.tracker.unsaid.clear()")
     return kernel
 
 
