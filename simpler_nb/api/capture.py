@@ -1,6 +1,5 @@
 """Capture: an output folder or a log of the real runtime, or a saved run."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from simpler_nb.render.progress import status_line
 from simpler_nb.simulator.execution import Execution, Settings, schedule
 from simpler_nb.simulator.machine import Profile
 from simpler_nb.support.collector import collector_paused
+from simpler_nb.support.notices import notify
 from simpler_nb.support.text import count
 
 _VAGUE_NAMES = ("capture", "run", "out", "output", "outputs", "dfx_outputs")
@@ -75,7 +75,7 @@ def open_capture(paths: Sequence[Path | Folder]) -> Capture:
         execution, folder = read_capture(paths, announce)
         capture, vague = Capture(as_logged(execution), folder), folder.name.lower() in _VAGUE_NAMES
     for problem in execution.damage:
-        warnings.warn(problem, stacklevel=3)
+        notify(problem)
     place = paths[0].resolve().parent.name if vague and isinstance(paths[0], Path) else ""
     capture._title = f"{place}/{folder.name}" if place else folder.name
     return capture

@@ -1,7 +1,6 @@
 """What a Run and a Capture have in common: a trace to step through, and dumped values to compare."""
 
 import dataclasses
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from os import PathLike
@@ -39,6 +38,7 @@ from simpler_nb.model.trace import ScopeStat, Trace
 from simpler_nb.simulator.execution import Execution
 from simpler_nb.simulator.machine import Machine
 from simpler_nb.support.collector import collector_paused
+from simpler_nb.support.notices import notify
 
 if TYPE_CHECKING:
     from simpler_nb.render.debugger.session import Session
@@ -200,7 +200,7 @@ class Executed(Subject, HasTolerance):
             own = self._default_golden()
             return None if own is None else self.compare(own)
         except (ValueError, TypeError) as error:
-            warnings.warn(f"The debugger leaves out the golden file in the folder. {error}", stacklevel=4)
+            notify(f"The debugger leaves out the golden file in the folder. {error}")
             return None
 
     @property

@@ -1,7 +1,6 @@
 """Graph: the orchestration, built one call at a time."""
 
 import sys
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, contextmanager
@@ -41,6 +40,7 @@ from simpler_nb.simulator.machine import Machine, Profile
 from simpler_nb.simulator.runtimes import DEFAULT_RUNTIME, runtimes
 from simpler_nb.support.collector import collector_paused
 from simpler_nb.support.lazy import Prefix
+from simpler_nb.support.notices import notify
 from simpler_nb.support.text import count
 
 if TYPE_CHECKING:
@@ -319,10 +319,9 @@ class Graph(Subject):
     def _machine_for(self, given: Machine | None) -> Machine | None:
         own = self._machine
         if self._asks_for_cores and own and isinstance(given, Machine) and given.clusters != own.clusters:
-            warnings.warn(
+            notify(
                 f"The orchestration asked for the number of cores and was told {own.clusters} clusters, so on "
-                f"{given.clusters} it might submit other tasks. Open the scene with that platform=.",
-                stacklevel=5,
+                f"{given.clusters} it might submit other tasks. Open the scene with that platform=."
             )
         return given or own
 

@@ -1,6 +1,5 @@
 """Starts a run of a graph: checks the options, warns about stale kernels, and completes the story of a fault."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from numbers import Integral
 from types import CodeType
@@ -17,6 +16,7 @@ from simpler_nb.model.reachability import ancestors_of, path_between
 from simpler_nb.simulator.execution import Settings
 from simpler_nb.simulator.machine import Machine, Profile
 from simpler_nb.simulator.policy import Policy
+from simpler_nb.support.notices import notify
 from simpler_nb.support.text import listing
 
 
@@ -44,7 +44,7 @@ def start(
     notes = [*_redefined_kernels(catalog), *(_signature_notes(catalog.program) if dumps else ())]
     execution = execute(catalog.program, settings, backend, "none")
     for note in (*notes, *execution.notes):
-        warnings.warn_explicit(note, UserWarning, "simpler_nb", 0)  # with no registry, it is shown every time
+        notify(note)
     return Run(catalog, execution, backend, notes)
 
 

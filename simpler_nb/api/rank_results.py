@@ -1,6 +1,6 @@
 """What `check()` and `compare()` give for a run on several chips: each rank's own result, and a verdict on them all."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from simpler_nb.analysis.evidence import Obligation, standing_of, unseen
 from simpler_nb.analysis.findings.diagnostic import SEVERITIES, Severity
@@ -10,6 +10,7 @@ from simpler_nb.api.results.report import Group, Printable, Report
 from simpler_nb.api.run import Run
 from simpler_nb.render import markup
 from simpler_nb.render.json_result import Json, group_json
+from simpler_nb.render.report_text import Line, groups_lines, plain
 from simpler_nb.support.lazy import chained
 from simpler_nb.support.text import count, listing
 
@@ -39,12 +40,18 @@ class RankReport(Printable):
         return f"<Report: {self._headline}>"
 
     def __str__(self) -> str:
+        return plain(self._lines())
+
+    def _lines(self, brief: bool = False, most: int | None = None) -> Iterator[Line]:
         groups = [
-            f"On {listing(list(ranks), most=8)}:\n{group}"
+            (group._report._catalog.program, group._record, f"On {listing(list(ranks), most=8)}:")
             for ranks, group in zip(self._alike.values(), self.groups, strict=True)
+            if not brief or group.severity != "note"
         ]
-        ending = [f"{self._headline}.", *(f"  compared: {line}" for line in self._differences)]
-        return "\n\n".join([*groups, "\n".join([*ending, *(f"  unchecked: {line}" for line in self.unchecked)])])
+        yield from groups_lines(groups, brief)
+        yield Line(f"{self._headline}.", style="good" if self.ok else "error")
+        yield from (Line("  Compared: ", line, "label") for line in self._differences)
+        yield from (Line("  Not checked: ", line, "label") for line in self.unchecked)
 
     def _repr_html_(self) -> str:
         groups = zip(self._alike.values(), self.groups, strict=True)

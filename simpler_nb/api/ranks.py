@@ -1,7 +1,6 @@
 """Ranks: the captures of one multi-chip run, opened as a whole."""
 
 import tempfile
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
@@ -18,6 +17,7 @@ from simpler_nb.formats.files import BadFile
 from simpler_nb.formats.locate import SeveralRanks
 from simpler_nb.formats.upstream.log import SilentLog, read_log
 from simpler_nb.render import markup
+from simpler_nb.support.notices import notify
 from simpler_nb.support.text import count, listing
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class Ranks:
         if not timings:
             raise ValueError(refusals[0])
         for refusal in refusals:
-            warnings.warn(refusal, stacklevel=2)
+            notify(refusal)
         return dict(sorted(timings.items(), key=lambda item: -item[1].makespan))
 
     def debug(self, golden: Any = None, *, rtol: float | None = None, atol: float | None = None) -> "Widget":
@@ -163,7 +163,7 @@ def open_ranks(name: str, found: SeveralRanks) -> Ranks:
         except BadFile as error:
             gaps += [] if isinstance(error, SilentLog) else [str(error)]
     for gap in gaps:
-        warnings.warn(gap, stacklevel=3)
+        notify(gap)
     return Ranks(name, ranks, gaps)
 
 

@@ -1,6 +1,5 @@
 """Run: one modelled execution of a graph, which stays as it is when the graph changes; and the errors that stop one."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
@@ -31,6 +30,7 @@ from simpler_nb.model.trace import ScopeStat
 from simpler_nb.simulator.execution import Execution
 from simpler_nb.simulator.machine import Profile
 from simpler_nb.support.collector import collector_paused
+from simpler_nb.support.notices import notify
 from simpler_nb.support.text import count
 from simpler_nb.targets.target import DEFAULT_TARGET, Target
 
@@ -83,7 +83,7 @@ class Run(Executed):
         view = self._catalog.view(tensor)
         value = self._execution.dump.final(view)
         if self.error and isinstance(unfinished := Dataflow(self._execution, self._backend).final(view), Unknown):
-            warnings.warn(f"This is not the final value: {unfinished.reason}.", stacklevel=2)
+            notify(f"This is not the final value: {unfinished.reason}.")
         if value is None or isinstance(value, Unknown):
             raise LookupError(f"The value is not known: {value.reason if value else 'this run has no values'}.")
         return value.copy()

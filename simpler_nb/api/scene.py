@@ -32,6 +32,7 @@ from simpler_nb.model.kernel import Kernel
 from simpler_nb.render.progress import progress
 from simpler_nb.simulator.execution import Execution, Settings, schedule
 from simpler_nb.simulator.machine import Machine, Profile
+from simpler_nb.support.notices import notify
 
 if TYPE_CHECKING:
     from simpler_nb.render.debugger.widget import Debugger
@@ -110,7 +111,7 @@ class Scene:
 
     def _take(self, opened: Opened) -> None:
         for note in opened.notes:
-            warnings.warn_explicit(note, UserWarning, "simpler_nb", 0)
+            notify(note)
         self._opened = opened
         self._tolerance = BY_TYPE.given(opened.description.rtol, opened.description.atol, "test")
         self._graph = Graph._of(opened.builder, opened.machine, opened.notes)

@@ -1,6 +1,5 @@
 """What a Graph, a Run and a Capture can all be asked."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -11,6 +10,7 @@ from simpler_nb.api.results.answers import CriticalPath, Explanation
 from simpler_nb.api.task import Catalog, Edge, Task, TaskName
 from simpler_nb.model.trace import Trace
 from simpler_nb.simulator.machine import Machine
+from simpler_nb.support.notices import notify
 from simpler_nb.support.text import listing
 
 
@@ -60,7 +60,7 @@ class Subject(ABC):
         if smallest is None:
             raise ValueError("No ring sizes let this graph run. g.run() says what stops it.")
         if assumed := sizing_assumptions(program):
-            warnings.warn(f"These sizes assume that {listing(assumed)}.", stacklevel=2)
+            notify(f"These sizes assume that {listing(assumed)}.")
         return smallest
 
     def to_dot(self) -> str:

@@ -1,6 +1,5 @@
 """Does to memory what the scheduler decides. A kernel call takes effect at the moment that it finishes."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 
 from simpler_nb.backends.memory import Heap, Memory
@@ -12,6 +11,7 @@ from simpler_nb.model.geometry.view import Buffer
 from simpler_nb.model.kernel import Kernel
 from simpler_nb.model.program import COMPARISONS, HostAccess, Predicate, Tag, TaskRecord
 from simpler_nb.simulator.scheduler import DryExecutor
+from simpler_nb.support.notices import notify
 
 
 class Executor(DryExecutor):
@@ -124,10 +124,9 @@ class Executor(DryExecutor):
         compare, target = COMPARISONS[predicate.operator], predicate.target
         holds = bool(compare(signed_bits, target))
         if not element.dtype.names and holds != compare(value := element.item(), target):
-            warnings.warn(
+            notify(
                 f"The predicate {value} {predicate.operator} {target} counts as {holds}, because the runtime reads "
-                f"the bits of this {element.dtype} element as a signed integer. Test a signed integer tensor.",
-                stacklevel=1,
+                f"the bits of this {element.dtype} element as a signed integer. Test a signed integer tensor."
             )
         return holds
 

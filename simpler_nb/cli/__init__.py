@@ -10,7 +10,7 @@ from contextlib import redirect_stdout
 from importlib.metadata import version
 from pathlib import Path
 
-from simpler_nb.cli import captures, lab, scenes, site, timing
+from simpler_nb.cli import captures, explain, lab, scenes, site, timing
 from simpler_nb.cli.output import BAD_INPUT, UNUSABLE, print_json, print_problem
 
 _INTERRUPTED, _TERMINATED = 130, 143
@@ -85,6 +85,9 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--rtol", type=float, help="relative tolerance (the test's own, or a default for the type)")
         each.add_argument("--atol", type=float, help="absolute tolerance (the test's own, or a default for the type)")
     check.add_argument("--strict", action="store_true", help="fail on warnings too")
+    check.add_argument("-v", "--verbose", action="store_true", help="print every finding in full, and the notes too")
+    explainer = command("explain", explain.run, "explain a kind of finding, with an example", on_capture=False)
+    explainer.add_argument("kind", nargs="?", metavar="KIND", help="such as raw; leave it out to list the kinds")
     timer = command("timing", timing.run, "say where the time went, and what would help")
     timing.add_options(timer)
     for each in (check, compare, timer):

@@ -3,15 +3,16 @@
 import mmap
 import re
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from simpler_nb.api.capture import Capture
 from simpler_nb.api.loading import load
-from simpler_nb.api.rank_results import RankComparison
+from simpler_nb.api.rank_results import RankComparison, RankReport
 from simpler_nb.api.ranks import Ranks
 from simpler_nb.api.results.comparison import Comparison
+from simpler_nb.api.results.report import Report
 from simpler_nb.api.run import Run
 from simpler_nb.api.scene import Scene
 from simpler_nb.cli import scenes
@@ -23,12 +24,15 @@ from simpler_nb.cli.output import (
     UNVERIFIED,
     WORST_FIRST,
     print_json,
+    print_lines,
     print_problem,
     print_text,
 )
 from simpler_nb.formats.locate import is_archive
 from simpler_nb.render.json_result import Json
+from simpler_nb.render.markup import TONE_OF_STATUS
 from simpler_nb.render.progress import status_line
+from simpler_nb.render.report_text import Line
 from simpler_nb.support.text import count
 
 _ONE_SCHEDULE = "That was one schedule on a CPU. `simpler-nb check` looks for races and missing flags."
@@ -38,7 +42,7 @@ Opened = Capture | Ranks | Scene
 
 class _Answer(NamedTuple):
     status: int
-    content: str | Json
+    content: list[Line] | Json
 
 
 def check(options: Namespace) -> int:
@@ -71,14 +75,14 @@ def capture(options: Namespace) -> int:
         judgement = scene._record(options.output.expanduser().absolute())
     outcome = "passed" if judgement.passed else f"{'failed' if judgement.finished else 'died'}: {judgement.reason}"
     text = f"The test {outcome}\nWrote {options.output}. The check, compare and report commands need only that path."
-    print_text(with_heading(scene, text))
+    print_lines([*heading(scene), Line(text)])
     return CLEAN if judgement.passed else FAILED
 
 
-def with_heading(subject: Opened, text: str) -> str:
-    """Put a line that names the subject, and its notes, before the text. Damage has been printed as a warning."""
+def heading(subject: Opened) -> list[Line]:
+    """Name the subject, and list its notes. Damage to its files has been printed as a warning already."""
     notes = [] if isinstance(subject, Scene) else [note for note in subject.notes if note not in _damage(subject)]
-    return "\n".join([subject._headline, *(f"  {note}" for note in notes), "", text])
+    return [Line(subject._headline, style="label"), *(Line(f"  {note}") for note in notes), Line()]
 
 
 def _for_each_run(judge: Callable[[Opened, Namespace], _Answer], options: Namespace) -> int:
@@ -86,7 +90,7 @@ def _for_each_run(judge: Callable[[Opened, Namespace], _Answer], options: Namesp
     runs = scenes.runs_among(options.paths)
     if len(runs) == 1:
         status, content = judge(scenes.subject_of(runs[0], options), options)
-        print_text(content) if isinstance(content, str) else print_json(options, content)
+        print_lines(content) if isinstance(content, list) else print_json(options, content)
         return status
     statuses, results = {}, []
     for paths in runs:
@@ -96,8 +100,8 @@ def _for_each_run(judge: Callable[[Opened, Namespace], _Answer], options: Namesp
         except BAD_INPUT as error:
             print_problem(error)
             statuses[name], content = UNUSABLE, {"error": str(error)}
-        if isinstance(content, str):
-            print_text(f"== {name}\n{content}\n")
+        if isinstance(content, list):
+            print_lines([Line(f"== {name}", style="label"), *content, Line()])
         else:
             results.append({"paths": list(map(str, paths)), "exit_status": statuses[name]} | content)
     worst = min(statuses.values(), key=WORST_FIRST.index)
@@ -118,7 +122,17 @@ def _check(subject: Opened, options: Namespace) -> _Answer:
         status = UNUSABLE if _damage(subject) else CLEAN if report.ok else UNVERIFIED
     if options.json:
         return _Answer(status, report._json() | {"notes": [] if isinstance(subject, Scene) else subject.notes})
-    return _Answer(status, with_heading(subject, str(report)))
+    lines = report._lines(most=None) if options.verbose else report._lines(brief=True)
+    return _Answer(status, [*heading(subject), *lines, *_hints(report, options.verbose)])
+
+
+def _hints(report: Report[Run] | RankReport, verbose: bool) -> Iterator[Line]:
+    """Say how to learn more about what was found."""
+    notes = sum(group.severity == "note" for group in report.groups)
+    if notes and not verbose:
+        yield Line(f"Add --verbose to see the {'note' if notes == 1 else f'{notes} notes'}.")
+    if report.groups and (verbose or report.groups[0].severity != "note"):
+        yield Line(f"For an explanation and an example, run `simpler-nb explain {report.findings[0].kind}`.")
 
 
 def _compare(subject: Opened, options: Namespace) -> _Answer:
@@ -133,12 +147,14 @@ def _compare(subject: Opened, options: Namespace) -> _Answer:
     status = FAILED if failure else {"match": CLEAN, "mismatch": FAILED, "unknown": UNVERIFIED}[comparison.status]
     if options.json:
         return _Answer(status, comparison._json() | {"stopped": failure.message if failure else None})
-    text = str(comparison)
+    lines = heading(subject)
     if failure:
-        text = f"{'' if failure.diagnosis else 'The run stopped: '}{failure.message}\n\n{text}"
-    elif isinstance(subject, Scene) and comparison.ok:
-        text = f"{text}\n{_ONE_SCHEDULE}"
-    return _Answer(status, with_heading(subject, text))
+        lines += [Line("" if failure.diagnosis else "The run stopped: ", failure.message, "error"), Line()]
+    verdict, newline, details = str(comparison).partition("\n")
+    lines.append(Line(verdict, newline + details, TONE_OF_STATUS[comparison.status]))
+    if isinstance(subject, Scene) and comparison.ok:
+        lines.append(Line(_ONE_SCHEDULE))
+    return _Answer(status, lines)
 
 
 def _compared(subject: Opened, executed: Capture | Ranks | Run, options: Namespace) -> Comparison | RankComparison:

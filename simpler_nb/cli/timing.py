@@ -8,10 +8,11 @@ from simpler_nb.api.loading import load
 from simpler_nb.api.ranks import Ranks
 from simpler_nb.api.results.timing import Timing
 from simpler_nb.cli import scenes
-from simpler_nb.cli.captures import with_heading
-from simpler_nb.cli.output import CLEAN, print_json, print_text
+from simpler_nb.cli.captures import heading
+from simpler_nb.cli.output import CLEAN, print_json, print_lines
 from simpler_nb.model.ids import id_label
 from simpler_nb.render.progress import status_line
+from simpler_nb.render.report_text import Line
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -37,7 +38,7 @@ def run(options: Namespace) -> int:
         print_json(options, results.get("") or {"ranks": results})
     else:
         texts = (f"{rank}: {text}" if rank else text for rank, text in results.items())
-        print_text(with_heading(subject, "\n\n".join(texts)))
+        print_lines([*heading(subject), Line("\n\n".join(texts))])
     return CLEAN
 
 

@@ -12,6 +12,12 @@ from simpler_nb.model.geometry.view import Buffer, Shape, View, row_major, trans
 from simpler_nb.model.program import Program, TaskRecord
 
 
+def is_written_in_cpp(program: Program, tasks: Sequence[int]) -> bool:
+    """Whether the user submitted the last of these tasks from C++. A capture of the real runtime counts as C++."""
+    source = program.tasks[tasks[-1] if tasks else 0].source if program.tasks else None
+    return source.is_cpp if source else not (program.known.orchestration or program.lanes)
+
+
 def located(task: TaskRecord) -> str:
     return task.label + (f" ({task.source})" if task.source else "")
 

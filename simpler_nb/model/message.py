@@ -35,13 +35,13 @@ class Fix(Struct, frozen=True):
     cpp: str = ""
     at: SourceLine | None = None
 
-    def __str__(self) -> str:
-        spellings = [f"\n  {name} {code}" for name, code in (("Python:", self.python), ("C++:   ", self.cpp)) if code]
-        return self.instruction + "".join(spellings)
-
     @property
-    def instruction(self) -> str:
-        return f"{self.advice} The line to change is {self.at}." if self.at else self.advice
+    def code(self) -> str:
+        """The Python if there is any, and else the C++."""
+        return self.python or self.cpp
+
+    def __str__(self) -> str:
+        return f"{self.advice} Change {self.at}." if self.at else self.advice
 
 
 class Message(Struct, frozen=True):

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from enum import Enum
 from functools import cached_property
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Literal
 
@@ -68,7 +69,15 @@ class SourceLine(Struct, frozen=True, gc=False):
     generated: tuple["SourceLine", ...] = ()  # each was generated from the one before it
 
     def __str__(self) -> str:
-        return f"{self.place}, line {self.line}"
+        return (
+            f"{self.place}, line {self.line}"
+            if self.place.startswith("cell") and "." not in self.place
+            else f"{self.place}:{self.line}"
+        )
+
+    def link(self) -> str:
+        """Return `path:line` in a form that a terminal or an editor can open from the current folder."""
+        return str(replace(self, place=self.file))
 
     @property
     def frames(self) -> tuple["SourceLine", ...]:
@@ -77,8 +86,11 @@ class SourceLine(Struct, frozen=True, gc=False):
 
     @property
     def file(self) -> str:
-        """The file's path if that is known, or else its name or the cell's."""
-        return self.path if self.path.endswith(self.place) else self.place
+        """The file's path, relative to the current folder if it lies in there; or else the `place`."""
+        path, here = Path(self.path), Path.cwd()
+        if path.name != self.place or not path.is_absolute():
+            return self.place
+        return str(path.relative_to(here) if path.is_relative_to(here) else path)
 
     @property
     def is_cpp(self) -> bool:

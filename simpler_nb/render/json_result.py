@@ -9,7 +9,7 @@ from simpler_nb.analysis.values.verdict import Blame, Verdict
 from simpler_nb.model.ids import id_label
 from simpler_nb.model.message import Location
 from simpler_nb.model.program import Program
-from simpler_nb.render import text
+from simpler_nb.render import comparison_text, report_text
 
 Json = dict[str, Any]
 _FINDINGS_PER_GROUP = 20
@@ -43,8 +43,8 @@ def _finding(program: Program, finding: Diagnostic) -> Json:
         "severity": finding.severity,
         "tasks": [_task(program, task) for task in finding.tasks],
         "locations": _locations(message.locations),
-        "text": text.finding_text(finding, message),
-        "fix": text.fixes_text(message),
+        "text": report_text.plain(report_text.finding_lines(finding, message)),
+        "fix": report_text.fixes_text(message),
     }
 
 
@@ -57,7 +57,7 @@ def _mismatch(program: Program, blame: Blame) -> Json:
         "locations": _locations(blame.locations(program)),
         "difference": blame.item.outcome,
         "tolerance": blame.item.tolerance,
-        "text": "\n".join(text.mismatch_lines(program, blame)),
+        "text": "\n".join(comparison_text.mismatch_lines(program, blame)),
     }
 
 

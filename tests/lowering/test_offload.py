@@ -13,8 +13,6 @@ import pytest
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New, Output
 from simpler_nb import tile as tl
-from simpler_nb.codegen.offload.plan_check import check_plan
-from simpler_nb.codegen.offload.plan_program import PlanProgram
 from simpler_nb.lowering import compile_incore, offload
 from tests.lowering.graphs import add, bump, diamond, external, host_bump, host_copy, host_fill, random_graph, scale
 from tests.lowering.tools import needs_gpu, needs_nvcc
@@ -212,13 +210,6 @@ def test_removing_a_copy_gives_a_stale_read():
     assert np.isnan(finding.witness()["y"]).all()
     with pytest.raises(ValueError, match="not one of this plan's"):
         plan.without(named(plan, "A"))
-
-
-def test_a_kernel_on_the_hosts_lane_touches_the_wrong_side():
-    plan = offload(diamond())
-    named(plan, "A")._record.lane = 0
-    report = check_plan(plan._schedule, PlanProgram(plan._schedule))
-    assert "wrong_side" in {group.findings[0].kind for group in report.groups}
 
 
 def test_the_users_edges_are_kept_through_dummy_tasks():

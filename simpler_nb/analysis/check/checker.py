@@ -33,6 +33,8 @@ def check(facts: Facts, acknowledge: Iterable[str] = ()) -> ReportRecord:
         return report
     unknown = facts.outputs.unchecked if facts.outputs and facts.outputs.status == "unknown" else []
     surveyed = [*report.surveyed, *unseen(*unknown)]
+    if facts.outputs and facts.outputs.status == "match":
+        surveyed.append(Obligation("held", "the outputs against their golden values"))
     return replace(report, found=[*report.found, *WrongOutput.groups(facts)], surveyed=surveyed)
 
 
@@ -59,7 +61,11 @@ def _surveyed(facts: Facts) -> Iterator[Obligation]:
     """What holds apart from the findings, and what could not be seen."""
     program, known = facts.program, facts.program.known
     if known.orchestration or any(arg.view for task in program.tasks for arg in task.args):
-        yield Obligation("held", "Every other pair of declared accesses is ordered, or shares no element.")
+        yield Obligation("held", "races between tasks")
+        if known.scopes:
+            yield Obligation("held", "use of memory after its scope")
+        if facts.kernels_ran:
+            yield Obligation("held", "what the kernels write")
     if not known.orchestration:
         outer = (task for task in program.tasks if task.runs_kernel and not task.is_node)
         if unknown := sum(arg.view is None for task in outer for arg in task.args):

@@ -6,8 +6,10 @@ from typing import ClassVar, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from simpler_nb.analysis.findings.examples import Example
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.model.kernel import family_of
+from simpler_nb.model.labels import is_written_in_cpp
 from simpler_nb.model.message import Message
 from simpler_nb.model.program import Program
 from simpler_nb.simulator.execution import Settings
@@ -30,6 +32,7 @@ class Diagnostic(Struct, frozen=True, eq=False, kw_only=True):
     """
 
     name: ClassVar[str]
+    example: ClassVar[Example]
     usual_severity: ClassVar[Severity] = "error"
     is_inside_kernel: ClassVar[bool] = False  # whether it is about the instructions of one kernel
 
@@ -65,8 +68,10 @@ class Diagnostic(Struct, frozen=True, eq=False, kw_only=True):
         raise NotImplementedError
 
     def message(self, program: Program) -> Message:
-        """What renderers show: the description, and how sure it is."""
+        """Return what renderers show: the description, how sure it is, and fixes in the user's own language."""
         message = self.describe(program)
+        if is_written_in_cpp(program, self.tasks):
+            message = replace(message, fixes=tuple(replace(fix, python="") for fix in message.fixes))
         if self.proof:
             return replace(message, why=f"{message.why} {_PROOFS[self.proof]}")
         if self.severity == "warning" and self.has_schedule:

@@ -59,6 +59,11 @@ class ReportRecord(Struct, frozen=True, eq=False, dict=True):
         return self.verified and standing_of(self.obligations) != "broken"
 
     @property
+    def checked(self) -> list[str]:
+        """What was looked for."""
+        return list(dict.fromkeys(each.text for each in self.surveyed if each.standing == "held"))
+
+    @property
     def unchecked(self) -> list[str]:
         return reasons_unseen(self.obligations)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic
+from simpler_nb.analysis.findings.examples import Example
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.fixes import retag_fix
 from simpler_nb.analysis.ordering.hazards import Conflict
@@ -28,6 +29,10 @@ class InputWrite(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "input_write"
+    example = Example("""
+        - g.submit(fill, Input(x), 1.0)
+        + g.submit(fill, InOut(x), 1.0)
+    """)
 
     arg: int
     access: ArgumentAccess
@@ -66,6 +71,17 @@ class UndeclaredRead(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "undeclared_read"
+    example = Example(
+        """
+          // In the orchestration
+        - args.add_output(y);
+        + args.add_inout(y);
+          rt_submit_aiv_task(KERNEL, args);
+          // In the kernel, where `values` points at argument 0
+          values[0] += 1;
+    """,
+        "cpp",
+    )
 
     arg: int
     access: ArgumentAccess
@@ -104,6 +120,19 @@ class PaddingRead(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "padding_read", "note"
+    example = Example(
+        """
+          // In the orchestration
+          uint32_t one_row[] = {1, 16}, origin[] = {0, 0};
+          ChipTensor row = y.view(one_row, origin);
+        - args.add_inout(row);
+        + args.add_inout(y);
+          rt_submit_aiv_task(KERNEL, args);
+          // In the kernel, where `values` points at argument 0
+          values[0] = values[16];
+    """,
+        "cpp",
+    )
 
     arg: int
     access: ArgumentAccess
@@ -142,6 +171,14 @@ class Signature(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "signature", "warning"
+    example = Example("""
+        - @snb.kernel("aiv", signature=["in"])
+        + @snb.kernel("aiv", signature=["out"])
+          def clear(out):
+              out[...] = 0
+
+          g.submit(clear, Output(x))
+    """)
 
     @classmethod
     def find(cls, facts: Facts) -> Iterator[Diagnostic]:
@@ -171,6 +208,17 @@ class WrongCore(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "wrong_core", "warning"
+    example = Example(
+        """
+          // In the orchestration. KERNEL has "core_type": "aiv"
+          args.add_inout(y);
+        - rt_submit_aic_task(KERNEL, args);
+        + rt_submit_aiv_task(KERNEL, args);
+          // In the kernel, where `values` points at argument 0
+          values[0] = 1;
+    """,
+        "cpp",
+    )
 
     kernel: Kernel
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Severity
+from simpler_nb.analysis.findings.examples import Example
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.schedules import reversed_blocks_schedule
 from simpler_nb.analysis.ordering.pairs import Access, location_of
@@ -30,6 +31,14 @@ class RaceBetweenBlocks(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "block_race"
+    example = Example("""
+          @snb.kernel("aiv")
+          def number(out, *, block):
+        -     out[0] = block.index
+        +     out[block.index] = block.index
+
+          g.submit(number, Output(x), blocks=4)
+    """)
 
     race: BlockRace
     recorded: bool
@@ -91,6 +100,20 @@ class BlockWait(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "block_wait"
+    example = Example(
+        """
+          // In the orchestration
+          args.add_inout(y);
+          args.launch_spec.set_block_num(2);
+        + args.launch_spec.set_require_sync_start(true);
+          rt_submit_aiv_task(KERNEL, args);
+          // In the kernel, where `values` points at argument 0
+          volatile float *flag = values;
+          if (get_block_idx(args) == 1) *flag = 1;
+          while (*flag == 0) {}
+    """,
+        "cpp",
+    )
 
     needed: int  # the blocks that had to run together
     room: int  # the blocks that the machine can run together
@@ -129,6 +152,18 @@ class CacheLine(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "cache_line", "warning"
+    example = Example(
+        """
+          // In the orchestration
+          args.add_inout(y);
+          args.launch_spec.set_block_num(2);
+          rt_submit_aiv_task(KERNEL, args);
+          // In the kernel, where `values` points at argument 0
+        - values[get_block_idx(args)] = 1;
+        + values[get_block_idx(args) * 16] = 1;
+    """,
+        "cpp",
+    )
 
     stores: BlockRace | dict[Use, ArgumentAccess]  # by the calls of one task, or by two tasks
 

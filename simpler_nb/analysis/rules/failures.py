@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group, grouped
+from simpler_nb.analysis.findings.examples import Example
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.fixes import retag_fix
 from simpler_nb.analysis.ordering.pairs import Access
@@ -40,6 +41,17 @@ class Fault(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "fault"
+    example = Example("""
+          for _ in range(5):
+        -     g.submit(fill, InOut(x), 1.0)
+        +     with g.scope():
+        +         g.submit(fill, InOut(x), 1.0)
+          try:
+              run = g.run(snb.Machine(task_window=4))
+          except snb.Fault as fault:
+              run = fault.run
+          print(run.check())
+    """)
 
     failure: Failure
     on_any_machine: bool = False
@@ -77,6 +89,14 @@ class KernelError(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "kernel_error"
+    example = Example("""
+          @snb.kernel("aiv")
+          def double(source, out):
+        -     return source * 2
+        +     out[...] = source * 2
+
+          g.submit(double, Input(x), Output(y))
+    """)
 
     error: KernelFailure
 
@@ -121,6 +141,17 @@ class OutsideView(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "outside_view"  # found and described by KernelError, since the access stops the kernel
+    example = Example(
+        """
+          // In the orchestration
+          args.add_inout(y);
+          rt_submit_aiv_task(KERNEL, args);
+          // In the kernel, where `values` points at argument 0
+        - for (int i = 0; i <= 64; i++) values[i] = 1;
+        + for (int i = 0; i < 64; i++) values[i] = 1;
+    """,
+        "cpp",
+    )
 
 
 class Unfinished(Diagnostic, frozen=True, kw_only=True):
@@ -131,6 +162,15 @@ class Unfinished(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "unfinished"
+    example = Example("""
+          @snb.kernel("aiv")
+          def wait_for(flag):
+              while flag[0] == 0:
+                  pass
+
+        + g.submit(fill, Output(x), 1.0)
+          g.submit(wait_for, Input(x))
+    """)
 
     waiting: dict[int, tuple[int, ...]]  # the first tasks that never start, each with the producers that it lacks
     total_waiting: int
@@ -175,6 +215,13 @@ class ContradictedEdge(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "timing", "warning"
+    example = Example(
+        """
+        - simpler-nb check after_the_edit before_the_edit/chip_swimlane_records.json
+        + simpler-nb check after_the_edit
+    """,
+        "shell",
+    )
 
     overlap: float  # in microseconds
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from simpler_nb.analysis.findings.buffer_names import Roles
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group
+from simpler_nb.analysis.findings.examples import Example
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.fixes import cpp_name
 from simpler_nb.analysis.findings.variables import argument_code, view_code
@@ -31,6 +32,15 @@ class FalseEdge(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "false_edge", "note"
+    example = Example("""
+          @snb.kernel("aiv")
+          def bump(values, index):
+              values[index] += 1
+
+          for index in range(4):
+        -     g.submit(bump, InOut(x), index)
+        +     g.submit(bump, InOut(x[index : index + 1]), 0)
+    """)
 
     edge: EdgeRecord
     accesses: Accesses

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group, Severity, grouped
+from simpler_nb.analysis.findings.examples import Example
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.fixes import after_fix, cpp_name
 from simpler_nb.analysis.findings.schedules import reuse_schedule
@@ -51,6 +52,13 @@ class UseAfterScope(LateUse, frozen=True, kw_only=True):
     """
 
     name = "use_after_scope"
+    example = Example("""
+        + t = g.alloc(New(4)).output
+          with g.scope():
+        -     t = g.submit(fill, New(4), 1.0).output
+        +     g.submit(fill, Output(t), 1.0)
+          g.submit(copy, Input(t), Output(y))
+    """)
 
     @classmethod
     def find(cls, facts: Facts) -> Iterator[Diagnostic]:
@@ -79,14 +87,23 @@ class UseAfterScope(LateUse, frozen=True, kw_only=True):
 
 
 class UnretainedUse(LateUse, frozen=True, kw_only=True):
-    """A task uses a tensor, but has no edge from the task that allocated it.
+    """A task uses a tensor, but nothing keeps that tensor's memory allocated until the task has run.
 
-    That edge is what keeps the memory allocated until the task has run. A task in a manual scope does not get it, and
-    neither does a predicate. Add the edge by hand. This is an error if a run shows the memory being reused, and a note
-    if it cannot be reused in time.
+    Normally a task gets an edge from the task that allocated the tensor, and that edge retains the memory. A task in a
+    manual scope does not get the edge, and neither does a predicate. Add it by hand. This is an error if a run shows
+    the memory being reused, and a note if the memory cannot be reused in time.
     """
 
     name, usual_severity = "unretained", "warning"
+    example = Example("""
+          with g.scope(manual=True):
+              maker = g.submit(fill, New(4), 1.0)
+        -     g.submit(copy, Input(maker.output), Output(y), after_wait=[maker])
+        +     g.submit(copy, Input(maker.output), Output(y), after=[maker])
+          with g.scope():  # this task may be given the same memory
+              later = g.submit(fill, New(4), 2.0)
+              g.submit(copy, Input(later.output), Output(x))
+    """)
 
     @classmethod
     def groups(cls, facts: Facts) -> Iterator[Group]:
@@ -102,15 +119,15 @@ class UnretainedUse(LateUse, frozen=True, kw_only=True):
         access, locations = self.use.access, self.locations(program)
         owner, user = (program.tasks[task] for task in self.tasks)
         name = program.buffer_name(access.view.buffer)
-        headline = f"{user.label} uses `{name}` with no edge from the task that allocated it"
+        headline = f"{user.label} uses `{name}` without retaining the task that allocated it"
         if self.severity == "note":
-            why = "A manual scope adds no such edge. That does no harm here: the memory cannot be reused in time."
+            why = "A manual scope adds no edge for that. It does no harm here: the memory cannot be reused in time."
             return Message(headline, why, locations)
         if access.arg >= 0 and not user.manual:
-            why = "The runtime should have added that edge, but the file lacks it. So nothing keeps the memory."
+            why = "The runtime should have added an edge that keeps the memory allocated, but the file lacks it."
         else:
             why = (
-                "That edge keeps the memory allocated, and the runtime does not add it in a manual scope or for a "
+                "No edge keeps the memory allocated, because the runtime adds none in a manual scope or for a "
                 "predicate. Once the scope has ended, the memory can be reused while the task is still waiting."
             )
         return Message(headline, why, locations, (after_fix(program, owner, user),))

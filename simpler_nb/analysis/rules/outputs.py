@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Severity
+from simpler_nb.analysis.findings.examples import Example
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.ordering.pairs import Access, location_of
 from simpler_nb.analysis.values.verdict import Verdict
@@ -27,6 +28,11 @@ class UnwrittenOutput(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "unwritten_output"
+    example = Example("""
+          y = g.tensor(np.zeros(4, "float32"), name="y", direction="out")
+        - g.submit(fill, Output(y[:3]), 1.0)
+        + g.submit(fill, Output(y), 1.0)
+    """)
 
     buffer: int
     elements: PackedMask
@@ -83,6 +89,13 @@ class WrongOutput(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "wrong_output"
+    example = Example("""
+        - g.submit(fill, Output(y), 2.0)
+        + g.submit(fill, Output(y), 1.0)
+          folder = g.run().save("my-run")
+          np.savez(folder / "golden.npz", y=np.ones(4))
+          print(snb.load(folder).check())
+    """)
 
     comparison: Verdict | None
     test_says: str = ""  # why the test that made the capture failed

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from simpler_nb.analysis.evidence import Obligation, unseen
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group, Severity
+from simpler_nb.analysis.findings.examples import Example
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.sync.hazards import Hazard
 from simpler_nb.analysis.sync.history import VERBS
@@ -105,6 +106,18 @@ class Missing(PipeFinding, frozen=True, kw_only=True):
     """
 
     name = "missing"
+    example = Example("""
+          @tl.kernel
+          def move(source, out):
+              tile = tl.load(source, (0, 0), (1, 8))
+        +     tl.set_flag("MTE2", "MTE3", 0)
+        +     tl.wait_flag("MTE2", "MTE3", 0)
+              tl.store(out, (0, 0), tile)
+              tl.set_flag("MTE3", "S", 0)
+              tl.wait_flag("MTE3", "S", 0)
+
+          print(move.trace(*np.ones((2, 1, 8), "float32")).check())
+    """)
 
     @classmethod
     def groups(cls, facts: Facts) -> Iterator[Group]:
@@ -147,6 +160,20 @@ class VectorBarrier(Missing, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "vector_barrier", "warning"
+    example = Example("""
+          @tl.kernel
+          def two(out):
+              one = tl.fill((1, 8), 1, "float32")
+        +     tl.pipe_barrier("V")
+              total = one + one
+              tl.set_flag("V", "MTE3", 0)
+              tl.wait_flag("V", "MTE3", 0)
+              tl.store(out, (0, 0), total)
+              tl.set_flag("MTE3", "S", 0)
+              tl.wait_flag("MTE3", "S", 0)
+
+          print(two.trace(np.ones((1, 8), "float32")).check())
+    """)
 
     @classmethod
     def groups(cls, facts: Facts) -> Iterator[Group]:
@@ -161,6 +188,19 @@ class Unmatched(PipeFinding, frozen=True, kw_only=True):
     """
 
     name = "unmatched"
+    example = Example("""
+          @tl.kernel
+          def clear(out):
+              tile = tl.fill((1, 8), 0, "float32")
+              tl.set_flag("V", "MTE3", 0)
+        -     tl.wait_flag("V", "MTE3", 1)
+        +     tl.wait_flag("V", "MTE3", 0)
+              tl.store(out, (0, 0), tile)
+              tl.set_flag("MTE3", "S", 0)
+              tl.wait_flag("MTE3", "S", 0)
+
+          print(clear.trace(np.ones((1, 8), "float32")).check())
+    """)
 
     def describe_call(self) -> Message:
         pattern, loose = self.pattern, self.cause
@@ -182,6 +222,20 @@ class Redundant(PipeFinding, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "redundant", "note"
+    example = Example("""
+          @tl.kernel
+          def clear(out):
+              tile = tl.fill((1, 8), 0, "float32")
+              tl.set_flag("V", "MTE3", 0)
+              tl.wait_flag("V", "MTE3", 0)
+        -     tl.set_flag("V", "MTE3", 1)
+        -     tl.wait_flag("V", "MTE3", 1)
+              tl.store(out, (0, 0), tile)
+              tl.set_flag("MTE3", "S", 0)
+              tl.wait_flag("MTE3", "S", 0)
+
+          print(clear.trace(np.ones((1, 8), "float32")).check())
+    """)
 
     def describe_call(self) -> Message:
         steps = [pattern.steps[at] for pattern, cause in self.problem.causes.items() for at in positions_of(cause)]
@@ -200,6 +254,19 @@ class TileOverflow(PipeFinding, frozen=True, kw_only=True):
     """
 
     name = "tile_overflow"
+    example = Example(
+        """
+          // In the orchestration
+          args.add_inout(y);
+          rt_submit_aiv_task(KERNEL, args);
+          // In the kernel, where `values` points at argument 0
+          Tile<TileType::Vec, float, 4, 16> tile;
+        - TASSIGN(tile, 192 * 1024 - 128);
+        + TASSIGN(tile, 0);
+          TEXPANDS(tile, 1.0f);
+    """,
+        "cpp",
+    )
 
     def describe_call(self) -> Message:
         assert isinstance(self.cause, Misplacement)
@@ -219,6 +286,24 @@ class TileOverlap(PipeFinding, frozen=True, kw_only=True):
     """
 
     name = "tile_overlap"
+    example = Example(
+        """
+          // In the orchestration
+          args.add_inout(y);
+          rt_submit_aiv_task(KERNEL, args);
+          // In the kernel, where `values` points at argument 0
+          Tile<TileType::Vec, float, 4, 16> ones, twos;  // 256 bytes each
+          TASSIGN(ones, 0);
+        - TASSIGN(twos, 128);
+        + TASSIGN(twos, 256);
+          TEXPANDS(ones, 1.0f);
+          pipe_barrier(PIPE_V);
+          TEXPANDS(twos, 2.0f);
+          pipe_barrier(PIPE_V);
+          TADD(ones, ones, twos);
+    """,
+        "cpp",
+    )
 
     def describe_call(self) -> Message:
         assert isinstance(self.cause, Misplacement)
@@ -268,7 +353,7 @@ def obligations_of(patterns: Iterable[Pattern], by_kernel: Mapping[str, Diagnosi
     """Say what holds in these calls apart from the findings, and what could not be checked."""
     for pattern in patterns:
         if pattern.whole and not pattern.unknown:
-            yield Obligation("held", "Every other hazard between pipes is ordered.")
+            yield Obligation("held", "the flags inside kernels")
         for name in pattern.unknown:
             reason = f"The pipe or the operands of {name} are not known"
             yield from unseen(f"{reason}, so hazards with it or across it were not checked in {pattern.kernel}.")

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group, Severity
+from simpler_nb.analysis.findings.examples import Example
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.fixes import fixes_for, reinferred
 from simpler_nb.analysis.findings.schedules import holding
@@ -84,6 +85,12 @@ class ReadAfterWrite(Race, frozen=True, kw_only=True):
     """
 
     name = "raw"
+    example = Example("""
+          with g.scope(manual=True):
+              writer = g.submit(fill, Output(x), 1.0)
+        -     g.submit(copy, Input(x), Output(y))
+        +     g.submit(copy, Input(x), Output(y), after=[writer])
+    """)
 
     @classmethod
     def groups(cls, facts: Facts) -> Iterator[Group]:
@@ -100,6 +107,11 @@ class WriteAfterRead(Race, frozen=True, kw_only=True):
     """
 
     name = "war"
+    example = Example("""
+          reader = g.submit(copy, Input(x), Output(y))
+        - g.submit(fill, Output(x), 1.0)
+        + g.submit(fill, Output(x), 1.0, after=[reader])
+    """)
 
 
 class WriteAfterWrite(Race, frozen=True, kw_only=True):
@@ -110,6 +122,11 @@ class WriteAfterWrite(Race, frozen=True, kw_only=True):
     """
 
     name = "waw"
+    example = Example("""
+          g.submit(fill, Output(x), 1.0)
+        - g.submit(fill, Output(x), 2.0)
+        + g.submit(fill, InOut(x), 2.0)
+    """)
 
 
 class HostRace(Race, frozen=True, kw_only=True):
@@ -120,6 +137,11 @@ class HostRace(Race, frozen=True, kw_only=True):
     """
 
     name = "host_race"
+    example = Example("""
+          reader = g.submit(copy, Input(x), Output(y))
+        + g.dummy(InOut(x), after=[reader])
+          g.write(x, 0, 1.0)
+    """)
 
 
 _RACES: dict[str, type[Race]] = {rule.name: rule for rule in (ReadAfterWrite, WriteAfterRead, WriteAfterWrite)}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic
+from simpler_nb.analysis.findings.examples import Example
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.model.message import Fix, Location, Message
 from simpler_nb.model.program import Program, Replayed
@@ -16,6 +17,18 @@ class Frozen(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "frozen"
+    example = Example("""
+          g = snb.Graph("host_build_graph")
+          x = g.tensor(np.zeros(4, "float32"), name="x")
+
+          def body(out, value):
+        -     g.submit(fill, Output(out), value * 2)
+        +     g.submit(fill, Output(out), value)
+
+          for value in (1, 2):
+        -     g.submit_graph(body, InOut(x), value)
+        +     g.submit_graph(body, InOut(x), value * 2)
+    """)
 
     replayed: Replayed
 

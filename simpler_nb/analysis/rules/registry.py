@@ -51,6 +51,5 @@ _IN_ORDER: tuple[type[Diagnostic], ...] = (  # among findings of equal rank, an 
     pipes.Redundant,
     tile_edges.Overhang,
     streams.Stale,
-    streams.WrongSide,
 )
 RULES = {rule.name: rule for rule in _IN_ORDER}

@@ -1,6 +1,7 @@
 """Rules about an offload plan, whose tasks are its steps on the host and on the device's streams."""
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic
+from simpler_nb.analysis.findings.examples import Example
 from simpler_nb.analysis.sync.history import VERBS, HazardKind
 from simpler_nb.analysis.sync.lane_builder import overtaking
 from simpler_nb.model.geometry.view import View
@@ -57,6 +58,16 @@ class Stale(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "stale"
+    example = Example("""
+          @tl.kernel
+          def move(source, out):
+              tl.store(out, (0, 0), tl.load(source, (0, 0), (1, 4)))
+
+          g.submit(move, Input(x), Output(y))
+          plan = offload(g)
+        - plan = plan.without(next(step for step in plan.steps if step.name == "upload x"))
+          print(plan.check())
+    """)
 
     view: View
     elements: int
@@ -75,22 +86,6 @@ class Stale(Diagnostic, frozen=True, kw_only=True):
         return Message(
             headline, why, (_location(program, self.tasks[0], "reads", self.view),), (Fix("Copy them first."),)
         )
-
-
-class WrongSide(Diagnostic, frozen=True, kw_only=True):
-    """A step of an offload plan runs on the host and uses the device's memory, or the reverse.
-
-    Only an upload or a download can reach both sides. Copy the tensor, or move the step to the other side.
-    """
-
-    name = "wrong_side"
-
-    view: View
-
-    def describe(self, program: Program) -> Message:
-        headline = f"{program.tasks[self.tasks[0]].label} touches the other side's memory"
-        location = _location(program, self.tasks[0], "uses", self.view)
-        return Message(headline, "Only a copy can reach both sides.", (location,))
 
 
 def _location(program: Program, index: int, does: str, view: View | None = None) -> Location:

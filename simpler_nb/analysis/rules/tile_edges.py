@@ -1,6 +1,7 @@
 """The rule about loads and stores of a tile kernel that leave their tensor."""
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic
+from simpler_nb.analysis.findings.examples import Example
 from simpler_nb.model.message import Fix, Location, Message
 from simpler_nb.model.program import Program
 from simpler_nb.support.text import listing
@@ -14,6 +15,15 @@ class Overhang(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "overhang", "note"
+    example = Example("""
+          @tl.kernel
+          def move(source, out):
+        -     tl.store(out, (0, 0), tl.load(source, (0, 0), (2, 8)))
+        +     tl.store(out, (0, 0), tl.load(source, (0, 0), (2, 8), pad=0))
+
+          source, out = np.ones((1, 8), "float32"), np.ones((2, 8), "float32")
+          print(move.trace(source, out).sync().check())
+    """)
 
     loads: bool
     tensor: str

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Severity
+from simpler_nb.analysis.findings.examples import Example
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.fixes import cpp_name
 from simpler_nb.analysis.findings.variables import buffer_variable
@@ -35,6 +36,12 @@ class UnwrittenRead(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "unwritten_read"
+    example = Example("""
+        - t = g.alloc(New(4)).output
+        + t = g.alloc(New(4, fill=0)).output
+          g.submit(fill, Output(t[:2]), 1.0)
+          g.submit(copy, Input(t), Output(y))
+    """)
 
     read: EarlyRead
 
@@ -78,6 +85,11 @@ class LostWrite(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "lost_write", "warning"
+    example = Example("""
+        - x = g.tensor(np.zeros(4, "float32"), name="x", direction="in")
+        + x = g.tensor(np.zeros(4, "float32"), name="x", direction="inout")
+          g.submit(fill, Output(x), 1.0)
+    """)
 
     write: Access
 
@@ -106,6 +118,10 @@ class UnreadOutput(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "unread_output", "note"
+    example = Example("""
+        - g.submit(copy, Input(x), New(4))
+        + g.submit(copy, Input(x), Output(y))
+    """)
 
     buffer: int
 

@@ -6,7 +6,7 @@ from simpler_nb.analysis.values import verdict
 from simpler_nb.analysis.values.difference import Difference
 from simpler_nb.api.results.report import Printable
 from simpler_nb.api.task import Catalog
-from simpler_nb.render import text
+from simpler_nb.render import comparison_text
 from simpler_nb.render.json_result import Json, comparison_json
 from simpler_nb.simulator.execution import Execution
 
@@ -27,7 +27,7 @@ class Mismatch:
         self.suspects = tuple(catalog.tasks[task] for task in blame.suspects)
         self.difference = item.outcome
         self.tolerance = item.tolerance
-        self._text = "\n".join(text.mismatch_lines(catalog.program, blame))
+        self._text = "\n".join(comparison_text.mismatch_lines(catalog.program, blame))
 
     def __str__(self) -> str:
         return self._text
@@ -53,10 +53,10 @@ class Comparison(Printable):
         return self.ok
 
     def __str__(self) -> str:
-        return text.comparison_text(self._catalog.program, self._result)
+        return comparison_text.comparison_text(self._catalog.program, self._result)
 
     def __repr__(self) -> str:
-        return f"<Comparison: {text.comparison_headline(self._catalog.program, self._result)}>"
+        return f"<Comparison: {comparison_text.comparison_headline(self._catalog.program, self._result)}>"
 
     def _json(self) -> Json:
         return comparison_json(self._catalog.program, self._result)

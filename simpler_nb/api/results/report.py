@@ -1,6 +1,6 @@
 """Report, Group and Finding: what `check()` returns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
@@ -8,7 +8,7 @@ from simpler_nb.analysis.findings import diagnostic
 from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.api.task import Catalog
 from simpler_nb.model.message import Message
-from simpler_nb.render import text
+from simpler_nb.render import report_text
 from simpler_nb.render.json_result import Json, report_json
 from simpler_nb.support.lazy import chained, mapped
 from simpler_nb.support.text import count
@@ -37,8 +37,8 @@ class Finding(Printable, Generic[Witnessed]):
 
     @property
     def fix(self) -> str:
-        """The changes that remove this finding, best first, in Python and in upstream's C++."""
-        return text.fixes_text(self._message)
+        """The changes that remove this finding, best first, in the language that the task was submitted in."""
+        return report_text.fixes_text(self._message)
 
     def witness(self) -> Witnessed:
         """A legal schedule in which the hazard strikes. Its debugger opens at that step."""
@@ -55,7 +55,7 @@ class Finding(Printable, Generic[Witnessed]):
         return self.kind, self.severity, self.tasks, self._record.buffer
 
     def __str__(self) -> str:
-        return text.finding_text(self._record, self._message)
+        return report_text.plain(report_text.finding_lines(self._record, self._message))
 
     def __repr__(self) -> str:
         return f"<Finding {self.severity}[{self.kind}]: {self._message.headline}>"
@@ -75,7 +75,7 @@ class Group(Printable, Generic[Witnessed]):
         self.findings: Sequence[Finding[Witnessed]] = mapped(record.findings, lambda finding: Finding(report, finding))
 
     def __str__(self) -> str:
-        return text.group_text(self._report._catalog.program, self._record)
+        return report_text.plain(report_text.group_lines(self._report._catalog.program, self._record))
 
     def __repr__(self) -> str:
         return f"<Group {self.key!r}: {self.severity}, {count(len(self.findings), 'finding')}>"
@@ -102,10 +102,13 @@ class Report(Printable, Generic[Witnessed]):
         return self.ok
 
     def __str__(self) -> str:
-        return text.report_text(self._record)
+        return report_text.plain(self._lines())
+
+    def _lines(self, brief: bool = False, most: int | None = report_text.MOST_GROUPS) -> Iterator[report_text.Line]:
+        return report_text.report_lines(self._record, brief, most)
 
     def __repr__(self) -> str:
-        return f"<Report: {text.report_headline(self._record)}>"
+        return f"<Report: {report_text.report_headline(self._record)}>"
 
     def _json(self) -> Json:
         return report_json(self._record)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from simpler_nb.analysis.evidence import Obligation
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group
 from simpler_nb.analysis.findings.report import ReportRecord
-from simpler_nb.analysis.rules.streams import Stale, UnorderedSteps, WrongSide
+from simpler_nb.analysis.rules.streams import Stale, UnorderedSteps
 from simpler_nb.analysis.sync.hazards import Hazard
 from simpler_nb.analysis.sync.history import History
 from simpler_nb.analysis.sync.ordering import Ordering, flag
@@ -33,12 +33,12 @@ def check_plan(schedule: Schedule, plan: PlanProgram) -> ReportRecord:
     unmet -= {race.tasks for race in races}
     broken = [UnorderedSteps(severity="error", tasks=pair) for pair in promises if pair in unmet]
     by_name = defaultdict[tuple[str, str], list[Diagnostic]](list)
-    for finding in (*races, *_wrong_sides(schedule, plan), *_stale_reads(schedule, plan), *broken):
+    for finding in (*races, *_stale_reads(schedule, plan), *broken):
         by_name[finding.kind, "order" if finding.buffer is None else program.buffer_name(finding.buffer)].append(
             finding
         )
     groups = [Group(name, "error", findings) for name, findings in by_name.items()]
-    return ReportRecord(program, groups, [Obligation("held", "Every other step is in order.")], [_ASSUMPTION])
+    return ReportRecord(program, groups, [Obligation("held", "the order of the steps")], [_ASSUMPTION])
 
 
 def _hazards(program: Program) -> list[UnorderedSteps]:
@@ -74,14 +74,6 @@ def _unmet(schedule: Schedule, program: Program, needs: set[tuple[int, ...]]) ->
         steps += [Step("work", task.name, pipes[task.index], task.source), *sets[task.index]]
     hazards = {Hazard(position[first], position[second], "raw"): (first, second) for first, second in needs}
     return {hazards[each] for each in Ordering(Pattern("the plan", "streams", tuple(steps)), list(hazards)).exposed()}
-
-
-def _wrong_sides(schedule: Schedule, plan: PlanProgram) -> Iterator[WrongSide]:
-    on_device = set(plan.twins.values())
-    for step, task in zip(schedule.steps, plan.program.tasks, strict=True):
-        for arg in task.args:
-            if not step.atoms and arg.view and (arg.view.buffer in on_device) == (task.place.lane == HOST):
-                yield WrongSide(severity="error", tasks=(task.index,), buffer=arg.view.buffer, view=arg.view)
 
 
 def _stale_reads(schedule: Schedule, plan: PlanProgram) -> Iterator[Stale]:

@@ -12,7 +12,7 @@ from simpler_nb.analysis.values.verdict import Item, Verdict
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.dump import Unknown
 from simpler_nb.model.program import Program
-from simpler_nb.render import markup, text
+from simpler_nb.render import comparison_text, markup
 from simpler_nb.render.cards import planes
 
 _CELLS = 64
@@ -20,10 +20,10 @@ _WRONG_COLOUR, _BLANK_COLOUR, _NOT_FINITE_COLOUR = (213, 62, 0), (225, 228, 232)
 
 
 def comparison_card(program: Program, comparison: Verdict) -> str:
-    headline, first = text.comparison_headline(program, comparison), comparison.first
-    lines = text.finding_lines(program, comparison)
-    body = _side_by_side(text.golden_twin(comparison, first.item)) if first else ""
-    after = text.comparison_lines(program, comparison)
+    headline, first = comparison_text.comparison_headline(program, comparison), comparison.first
+    lines = comparison_text.first_lines(program, comparison)
+    body = _side_by_side(comparison_text.golden_twin(comparison, first.item)) if first else ""
+    after = comparison_text.comparison_lines(program, comparison)
     return markup.card(headline[0].upper() + headline[1:], lines, body, markup.TONE_OF_STATUS[comparison.status], after)
 
 

@@ -6,24 +6,22 @@ from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group
 from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.model.message import Fix, Location, Message
 from simpler_nb.model.program import Program
-from simpler_nb.render import markup, text
+from simpler_nb.render import markup, report_text
 from simpler_nb.render.cards.footprint import footprint_image
+from simpler_nb.render.explanation import explanation_html
 from simpler_nb.render.markup import prose
 from simpler_nb.support.text import count
 
 
 def report_card(report: ReportRecord) -> str:
-    shown = report.groups[: text.MOST_GROUPS]
+    shown = report.groups[: report_text.MOST_GROUPS]
     body = "".join(_entry(report.program, group, open_=nth == 0) for nth, group in enumerate(shown))
     hidden = len(report.groups) - len(shown)
     after = [f"… and {count(hidden, 'more group')}, in `.groups`."] if hidden else []
-    after += [
-        *(f"Assumed: {line}" for line in report.assumptions),
-        *(f"Not checked: {line}" for line in report.unchecked),
-    ]
+    after += [f"{label}: {line}" for label, line in report_text.report_limits(report)]
     worst = report.groups[0].severity if report.groups else "note"
     tone = "warning" if not report.verified else "good" if worst == "note" else worst
-    return markup.card(text.report_headline(report), body=body, tone=tone, after=after)
+    return markup.card(report_text.report_headline(report), body=body, tone=tone, after=after)
 
 
 def group_card(program: Program, group: Group) -> str:
@@ -34,9 +32,8 @@ def group_card(program: Program, group: Group) -> str:
 
 def finding_card(program: Program, finding: Diagnostic) -> str:
     message = finding.message(program)
-    return markup.card(
-        f"{finding.severity}: {message.headline}", body=message_html(program, message), tone=finding.severity
-    )
+    body = message_html(program, message) + explanation_html(finding.kind)
+    return markup.card(f"{finding.severity}: {message.headline}", body=body, tone=finding.severity)
 
 
 def message_html(program: Program, message: Message) -> str:
@@ -52,15 +49,15 @@ def message_html(program: Program, message: Message) -> str:
 
 def group_footer(group: Group) -> str:
     advice = f"{group.remark} If this is intended: `acknowledge=[{group.key!r}]`"
-    return f'<p class="snb-small">{prose(advice.strip())}</p>'
+    return f'<p class="snb-small">{prose(advice.strip())}</p>{explanation_html(group.findings[0].kind)}'
 
 
 def _entry(program: Program, group: Group, open_: bool) -> str:
     message = group.findings[0].message(program)
     badge = f'<span class="snb-badge" data-tone="{group.severity}">{group.severity}</span>'
-    summary = f'{badge} {prose(message.headline)} <span class="snb-small">{text.group_extent(group)}</span>'
+    summary = f'{badge} {prose(message.headline)} <span class="snb-small">{report_text.group_extent(group)}</span>'
     body = message_html(program, message) + group_footer(group)
-    return f"<details{' open' * open_}><summary>{summary}</summary>{body}</details>"
+    return f"<details{' open' if open_ else ''}><summary>{summary}</summary>{body}</details>"
 
 
 def _location(location: Location) -> str:
@@ -73,7 +70,4 @@ def _location(location: Location) -> str:
 
 
 def _fix(fix: Fix) -> str:
-    spellings = (("Python", fix.python), ("C++", fix.cpp))
-    return prose(fix.instruction) + "".join(
-        f'<pre data-language="{name}">{escape(code)}</pre>' for name, code in spellings if code
-    )
+    return prose(str(fix)) + (f"<pre>{escape(fix.code)}</pre>" if fix.code else "")

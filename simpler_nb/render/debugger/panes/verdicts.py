@@ -17,7 +17,7 @@ from simpler_nb.backends.backend import Backend
 from simpler_nb.model.dump import BEFORE
 from simpler_nb.model.errors import RING_CODES
 from simpler_nb.model.trace import State
-from simpler_nb.render import text
+from simpler_nb.render import comparison_text, report_text
 from simpler_nb.render.cards.report_card import group_footer, message_html
 from simpler_nb.render.debugger.panes.compared import Compared
 from simpler_nb.render.debugger.panes.moments import Moments
@@ -96,11 +96,11 @@ class Statement:
     def _headline(self) -> str:
         """The check's headline, worded so that a run that stopped or went wrong does not seem to be fine."""
         if self._failure:
-            others = text.tally_text(self._tally)
+            others = report_text.tally_text(self._tally)
             return f"Besides the fault: {others}" if others else "The run stops before its end"
         if self._mismatched:
-            return text.report_headline(self._report, no_error="The check of the ordering has no error")
-        return text.report_headline(self._report)
+            return report_text.report_headline(self._report, no_error="The check of the ordering has no error")
+        return report_text.report_headline(self._report)
 
     def _fault_badge(self) -> Badge | None:
         if (failure := self._failure) is None:
@@ -122,7 +122,7 @@ class Statement:
         for finding in (group.findings[0] for group in self._groups):
             if finding.kind == InputWrite.name and finding.tasks == (failure.task,):
                 message = finding.describe(self._program)
-                return " ".join([f"This run stops: {message.headline}.", *(fix.instruction for fix in message.fixes)])
+                return " ".join([f"This run stops: {message.headline}.", *map(str, message.fixes)])
         return f"This run stops: {failure.message}"
 
     def _check_badge(self, findings: list[FindingEntry]) -> Badge | None:
@@ -147,7 +147,7 @@ class Statement:
             title = f"Mismatch (cause: {first.cause}). {first.item.summary(self._program)}"
             return Badge("comparison", "error", f"mismatch{where}", title, self._item_evidence(first.item))
         if self._mismatched:
-            title = " ".join(text.finding_lines(self._program, self._comparison))
+            title = " ".join(comparison_text.first_lines(self._program, self._comparison))
             return Badge("comparison", "error", "mismatch", title, Evidence(len(self._trace), pane="Findings"))
         if not self._compared.has_golden:
             return Badge("comparison", "plain", "no golden", entry.headline, None)
@@ -159,17 +159,23 @@ class Statement:
         if (comparison := self._comparison) is None:
             return None
         first, status = comparison.first, comparison.status
-        others = text.other_mismatches(comparison)
+        others = comparison_text.other_mismatches(comparison)
         ordered = [*([first.item] if first else []), *others[:_MOST_MISMATCHES]]
         sources = dict.fromkeys(item.source for item in comparison.items[:1] + comparison.items[-1:])
         against = " and ".join("the golden values" if source == "golden" else source for source in sources)
-        headline = (
-            f"{f'Against {against}' if against else 'Values'}: {text.comparison_headline(self._program, comparison)}"
-        )
+        verdict = comparison_text.comparison_headline(self._program, comparison)
+        headline = f"Against {against}: {verdict}" if against else f"Values: {verdict}"
         own_order = status == "match" and not self._compared.has_golden
-        changes = [*comparison.view_changes[: text.MOST_VALUES], *comparison.edge_changes[: text.MOST_VALUES]]
+        changes = [
+            *comparison.view_changes[: comparison_text.MOST_VALUES],
+            *comparison.edge_changes[: comparison_text.MOST_VALUES],
+        ]
         changes = [change for change in changes if not first or change not in first.explanation]
-        lines = [*text.finding_lines(self._program, comparison)[1 if first else 0 :], *changes, *comparison.unchecked]
+        lines = [
+            *comparison_text.first_lines(self._program, comparison)[1 if first else 0 :],
+            *changes,
+            *comparison.unchecked,
+        ]
         return ComparisonEntry(
             "plain" if own_order else TONE_OF_STATUS[status],
             "no golden" if own_order else status,
@@ -214,7 +220,7 @@ class Statement:
             on_buffer = (at for at, arg in enumerate(args) if arg.view and arg.view.buffer == finding.buffer)
             evidence = replace(evidence, task=finding.tasks[-1], arg=next(on_buffer, -1))
         html = message_html(self._program, message) + group_footer(group)
-        extent, has_witness = text.group_extent(group), finding.has_schedule and not witnessed
+        extent, has_witness = report_text.group_extent(group), finding.has_schedule and not witnessed
         sites = [(frame.place, frame.line) for location in message.locations for frame in location.frames]
         head = group.severity, message.headline[:1].upper() + message.headline[1:], extent, html
         return FindingEntry(*head, finding.tasks, evidence, has_witness, self._task_holding(finding), sites)

@@ -1,0 +1,67 @@
+"""Comparisons as plain text."""
+
+from collections.abc import Callable
+
+from simpler_nb.analysis.values.verdict import FINAL, Blame, Item, Verdict
+from simpler_nb.model.program import Program, SourceLine
+from simpler_nb.support.text import count
+
+MOST_VALUES = 6
+Place = Callable[[SourceLine], str]  # how to name a source line: a page that may be shared gets no local paths
+
+
+def comparison_headline(program: Program, comparison: Verdict) -> str:
+    if first := comparison.first:
+        where = program.tasks[first.item.task].label if first.item.task >= 0 else first.item.label(program)
+        return f"mismatch, first at {where} (cause: {first.cause})"
+    elements = count(comparison.compared, "element")
+    if comparison.status == "mismatch":
+        return "mismatch"
+    if comparison.status == "match":
+        rtol, atol = comparison.widest_limits
+        return f"match, {elements} " + (f"within rtol {rtol:.3g} and atol {atol:.3g}" if rtol or atol else "equal")
+    seen = f"{elements} agree but others could not be seen" if comparison.compared else "nothing was compared"
+    return f"unknown, {seen}"
+
+
+def golden_twin(comparison: Verdict, item: Item) -> Item:
+    """The final value that differs from its golden one just as this does from submission order; or else this."""
+    others = comparison.mismatches if (item.source, item.stage) == ("submission order", FINAL) else ()
+    return next((o for o in others if (o.stage, o.view, o.outcome) == (FINAL, item.view, item.outcome)), item)
+
+
+def other_mismatches(comparison: Verdict) -> list[Item]:
+    """Without the first, which is not told twice."""
+    told = (comparison.first.item, golden_twin(comparison, comparison.first.item)) if comparison.first else ()
+    return [item for item in comparison.mismatches if not any(item is each for each in told)]
+
+
+def comparison_lines(program: Program, comparison: Verdict) -> list[str]:
+    """What follows the first mismatch and its cause."""
+    others, explanation = other_mismatches(comparison), comparison.first.explanation if comparison.first else ""
+    lines = [f"Also wrong: {item.summary(program)}" for item in others[:MOST_VALUES]]
+    lines += [f"... and {count(len(others) - MOST_VALUES, 'more wrong value')}."] if len(others) > MOST_VALUES else []
+    for noun, changes in (("view", comparison.view_changes), ("edge", comparison.edge_changes)):
+        lines += [change for change in changes[:MOST_VALUES] if change not in explanation]
+        if len(changes) > MOST_VALUES:
+            lines.append(f"... and {count(len(changes) - MOST_VALUES, f'more {noun}')}, in .{noun}_changes.")
+    return [*lines, *comparison.unchecked]
+
+
+def mismatch_lines(program: Program, blame: Blame, place: Place = SourceLine.link) -> list[str]:
+    """The first wrong value, its cause, and the source lines to look at."""
+    frames = ((location, frame) for location in blame.locations(program) for frame in location.frames)
+    places = [f"{place(frame)}: {location}: {frame.text}" for location, frame in frames]
+    return [blame.item.summary(program), blame.explanation, *places]
+
+
+def first_lines(program: Program, comparison: Verdict, place: Place = str) -> list[str]:
+    """The first mismatch; or, where no single value can be shown to be wrong, what is wrong."""
+    if comparison.first:
+        return mismatch_lines(program, comparison.first, place)
+    return [each.text for each in comparison.obligations if each.standing == "broken"]
+
+
+def comparison_text(program: Program, comparison: Verdict) -> str:
+    lines = *first_lines(program, comparison, SourceLine.link), *comparison_lines(program, comparison)
+    return "\n  ".join([comparison_headline(program, comparison), *lines])
