@@ -22,6 +22,7 @@ After = Task | Iterable[Task]
 
 
 def split_arguments(ledger: Ledger[Task], arguments: Sequence[object]) -> tuple[Tensors, tuple[Any, ...]]:
+    """Split the arguments of a submit into its tensors and its scalars."""
     tensors: Tensors = []
     scalars = []
     for position, argument in enumerate(arguments):
@@ -39,6 +40,7 @@ def split_arguments(ledger: Ledger[Task], arguments: Sequence[object]) -> tuple[
 
 
 def view_of(ledger: Ledger[Task], tensor: Tensor) -> View:
+    """Return a tensor's view, after checking that the tensor still belongs to this graph."""
     if not isinstance(tensor, Tensor):
         raise TypeError(f"Expected a tensor of the graph, not {type(tensor).__name__}.")
     buffers, index = ledger.builder.buffers, tensor._buffer.index
@@ -48,6 +50,7 @@ def view_of(ledger: Ledger[Task], tensor: Tensor) -> View:
 
 
 def remade_over(ledger: Ledger[Task], tensor: Tensor, version: int) -> Remade:
+    """Describe a new tensor that is made over the memory of this one."""
     view = view_of(ledger, tensor)
     if not view.is_contiguous:
         raise ValueError(f"A tensor can be made only over memory in one piece, and {tensor!r} has gaps.")
@@ -57,6 +60,7 @@ def remade_over(ledger: Ledger[Task], tensor: Tensor, version: int) -> Remade:
 
 
 def kernels_of(work: object, tensors: Tensors, scalars: tuple[Any, ...]) -> Slots:
+    """Return the kernels of whatever was submitted. A tile kernel is traced here, for these arguments."""
     if isinstance(work, Nesting):
         work = work.kernel_for(_stand_ins(tensors), scalars)
     if not isinstance(work, Kernel | Mix):
@@ -76,6 +80,7 @@ def launch_of(
     dump: bool | int | Iterable[int] = False,
     early: bool = False,
 ) -> Launch:
+    """Check the options of a submit, and turn them into a Launch."""
     if not isinstance(blocks, int | np.integer):
         raise TypeError(f"blocks must be a whole number; got {blocks!r}.")
     dependencies = [(task, True) for task in _indices(ledger, after)]

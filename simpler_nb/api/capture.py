@@ -28,7 +28,10 @@ _VAGUE_NAMES = ("capture", "run", "out", "output", "outputs", "dfx_outputs")
 
 
 class Capture(Executed):
-    """`notes` says what was missing, inferred or set aside when it was read."""
+    """A run that was read from files: an output folder, a log or a saved run.
+
+    `notes` says what was missing, inferred or left out when the files were read.
+    """
 
     def __init__(self, execution: Execution, folder: Folder, catalog: Catalog | None = None) -> None:
         catalog = catalog or Catalog(execution.program, dump=execution.dump)
@@ -71,6 +74,7 @@ class Capture(Executed):
 
 
 def open_capture(paths: Sequence[Path | Folder]) -> Capture:
+    """Read the files of one run, and give a notice for each damaged one."""
     with status_line() as announce, collector_paused():
         execution, folder = read_capture(paths, announce)
         capture, vague = Capture(as_logged(execution), folder), folder.name.lower() in _VAGUE_NAMES
@@ -82,7 +86,7 @@ def open_capture(paths: Sequence[Path | Folder]) -> Capture:
 
 
 def open_log(paths: list[Path], graph: Graph) -> Capture:
-    """A log of this graph's program."""
+    """Open a log together with the graph of the program that wrote it."""
     with status_line() as announce:
         announce("Reading the log")
         logged, folder = read_logs(paths)

@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 
 
 class Executed(Subject, HasTolerance):
-    """`notes` lists what a reader of this run should know."""
+    """What a Run and a Capture have in common. `notes` lists what a reader of this run should know."""
 
     _witness: Witness | None = None
     _title = ""  # of its page
@@ -123,7 +123,7 @@ class Executed(Subject, HasTolerance):
 
     @collector_paused()
     def timing(self) -> Timing:
-        """Where the time went along the chain that ended last, and what would help."""
+        """Say where the time went, and what would make the run faster."""
         return Timing(self._catalog, TimingRecord(Replayer(self._execution), self._backend))
 
     @collector_paused()

@@ -28,6 +28,7 @@ class Outcome:
 
     @cached_property
     def run(self) -> Run:
+        """The run with the first of these seeds."""
         program, settings = self._catalog.program, Settings(self._machine, Policy(self.seeds[0]))
         backend = backend_for(program)
         return Run(self._catalog, execute(program, settings, backend), backend)
@@ -44,7 +45,10 @@ class Outcome:
 
 
 class Exploration(Printable):
-    """`outcomes` come most frequent first. One outcome does not prove that there is no race; `check()` can."""
+    """The different results that many schedules gave, with the most frequent first.
+
+    A single result does not prove that there is no race. Use `check()` for that.
+    """
 
     def __init__(self, outcomes: list[Outcome]) -> None:
         self.outcomes = sorted(outcomes, key=lambda outcome: -len(outcome.seeds))
@@ -72,6 +76,7 @@ class Exploration(Printable):
 
 
 def explore(catalog: Catalog, n: int, executor: Executor | None, machine: Machine) -> Exploration:
+    """Run the seeds from 0 to n - 1, and group them by their results."""
     if not isinstance(n, int) or n < 1:
         raise ValueError(f"explore() needs a number of schedules, at least 1; got {n!r}.")
     trial, seeds_by_result = Trial(catalog.program, machine), dict[str, list[int]]()

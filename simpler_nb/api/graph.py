@@ -52,9 +52,10 @@ _MOST_COPIED = 1000  # tasks, for `tasks`
 
 
 class Graph(Subject):
-    """Submitting records a task and infers its edges; nothing runs until `run()`.
+    """A task graph that you build one call at a time.
 
-    In JupyterLab it holds what the cells say from top to bottom, or says which cell to run from.
+    Submitting a task records it and infers its edges. Nothing runs until you call `run()`. In JupyterLab, the graph
+    holds what the cells would build from top to bottom. If it is out of date, it says which cell to run again.
     """
 
     def __init__(self, runtime: str = DEFAULT_RUNTIME) -> None:
@@ -80,7 +81,7 @@ class Graph(Subject):
 
     @property
     def tasks(self) -> Sequence[Task]:
-        """In submission order, as they are now."""
+        """The tasks that the graph has now, in submission order."""
         builder, handles = self._ledger.builder, self._ledger.handles
         if builder.node_count or self._built_from.digests:
             return self._catalog.outer_tasks
@@ -93,10 +94,11 @@ class Graph(Subject):
         direction: Literal["in", "out", "inout"] = "inout",
         version: int = 0,
     ) -> Tensor:
-        """An external tensor holding a copy of `data`. With direction="out", only its shape and dtype count.
+        """Make an external tensor that holds a copy of `data`.
 
-        Given a tensor of this graph, it makes another over the same memory, as make_tensor_external does. The runtime
-        knows that one by its address and `version` alone.
+        With direction="out", only the shape and the type of `data` are used. If `data` is a tensor of this graph, the
+        result is a second tensor over the same memory, as from upstream's make_tensor_external. The runtime knows such
+        a tensor only by its address and `version`.
         """
         cell = self._ledger.change()
         if isinstance(data, Tensor):
@@ -146,9 +148,10 @@ class Graph(Subject):
         return self._add(label if name is None else name, kind, kernels, tensors, scalars, launch, cell)
 
     def submit_graph(self, body: Callable[..., object], *args: object) -> Task:
-        """On host_build_graph: submit the tasks of `body(*tensors, *scalars)` as one task, with the edges of `args`.
+        """Submit all the tasks of `body(*tensors, *scalars)` as one task, whose edges come from `args`.
 
-        The first call is recorded and later ones replay it, so only a scalar that is passed on unchanged can vary.
+        This needs the host_build_graph runtime. The first call is recorded, and later calls repeat the recording. So a
+        scalar can vary only if the body passes it on unchanged.
         """
         try:
             return submit_graph(self._ledger, body, args, self._caller())
@@ -162,14 +165,17 @@ class Graph(Subject):
         return self._add(name, "alloc", NO_KERNELS, tensors, scalars, PLAIN_LAUNCH, cell)
 
     def dummy(self, *args: object, after: After = (), after_wait: After = (), name: str = "dummy") -> Task:
-        """A task with edges but no kernel: a barrier."""
+        """Add a task that has edges but no kernel. Use it to make many tasks wait for many others."""
         cell = self._ledger.change()
         tensors, scalars = arguments.split_arguments(self._ledger, args)
         launch = arguments.launch_of(self._ledger, len(args), after, after_wait)
         return self._add(name, "dummy", NO_KERNELS, tensors, scalars, launch, cell)
 
     def scope(self, manual: bool = False) -> AbstractContextManager[None]:
-        """`with g.scope():` bounds how long its tasks' outputs live. In a manual one, only `after=` makes edges."""
+        """Open a scope for a `with` block. Tensors that are allocated inside may be freed once the block has ended.
+
+        In a manual scope, tags make no edges, and only `after=` does.
+        """
         return self._scope(manual, self._caller())
 
     def begin_scope(self, manual: bool = False) -> None:
@@ -178,6 +184,7 @@ class Graph(Subject):
         self._whole(self._ledger.builder.begin_scope, bool(manual), self._caller())
 
     def end_scope(self) -> None:
+        """Close the scope that `begin_scope()` opened."""
         self._ledger.change()
         self._whole(self._ledger.builder.end_scope, self._caller())
 
@@ -239,7 +246,7 @@ class Graph(Subject):
         return explore(self._catalog, n, executor, machine or self._machine or Machine())
 
     def live(self) -> "LiveGraph":
-        """A picture that follows later cells."""
+        """Return a picture of the graph that updates as later cells change the graph."""
         from simpler_nb.render.cards.live import LiveGraph
 
         view = LiveGraph(self._catalog.program, self._ledger.lag_in_cell())

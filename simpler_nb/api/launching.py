@@ -1,4 +1,4 @@
-"""Starts a run of a graph: checks the options, warns about stale kernels, and completes the story of a fault."""
+"""Starts a run of a graph, after checking its options and looking for kernels that have been redefined."""
 
 from collections.abc import Iterable, Iterator
 from numbers import Integral
@@ -29,7 +29,7 @@ def start(
     dump_level: int,
     order: Iterable[TaskName],
 ) -> Run:
-    """A fault does not raise here: it is the run's `error`."""
+    """Run a graph. A fault is not raised here, but becomes the run's `error`."""
     if machine is not None and not isinstance(machine, Machine):
         raise TypeError(f"machine must be a snb.Machine(...), not {type(machine).__name__}.")
     if dump_level not in (0, 1, 2, 3):
@@ -49,12 +49,14 @@ def start(
 
 
 def start_on_lanes(catalog: Catalog, seed: int | None) -> Run:
+    """Run the instructions of a tile kernel, or the steps of an offload plan."""
     assert catalog.inner is not None
     execution, notes, witness = catalog.inner.run(_as_seed(seed))
     return Run(catalog, execution, catalog.inner.backend, notes, witness)
 
 
 def check_on_lanes(catalog: Catalog, acknowledge: Iterable[str]) -> Report[Run]:
+    """Check the instructions of a tile kernel, or the steps of an offload plan."""
     assert catalog.inner is not None
     return report_of(catalog, catalog.inner.report.acknowledging(acknowledge), catalog.inner.backend)
 

@@ -25,12 +25,12 @@ if TYPE_CHECKING:
 
 
 class Ranks:
-    """`ranks` has each chip's Capture by name, and indexing by number or name gives one."""
+    """The captures of a run on several chips. Index it by a rank's number or name to get one Capture."""
 
     golden = None  # each rank has its own, which `compare` uses
 
     def __init__(self, name: str, ranks: dict[str, Capture], gaps: Sequence[str] = ()) -> None:
-        """`gaps` tell of the parts of the run that no Capture stands for."""
+        """Hold the captures. `gaps` describes the parts of the run that have no Capture."""
         self._name, self.ranks, self._gaps = name, ranks, gaps
         self.notes = [BETWEEN_CHIPS, *by_reason({rank: capture.notes for rank, capture in ranks.items()})]
 
@@ -47,14 +47,16 @@ class Ranks:
         raise AttributeError(name)
 
     def check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> RankReport:
+        """Check each rank, and say how the ranks' graphs differ."""
         keys = [acknowledge] if isinstance(acknowledge, str) else list(acknowledge)
         by_rank = {rank: capture.check(values, keys) for rank, capture in self.ranks.items()}
         return RankReport(by_rank, self._differences, self._gaps)
 
     def compare(self, golden: Any = None, **options: Any) -> RankComparison:
-        """Each rank against `golden`, or against the same rank of another run.
+        """Compare each rank with `golden`, or with the same rank of another run.
 
-        With nothing given, against its own golden file where any has one, and otherwise against the first rank.
+        Without `golden`, each rank is compared with its own golden file. If no rank has one, they are compared with the
+        first rank.
         """
         (first, model), *others = self.ranks.items()
         gaps = list(self._gaps)
@@ -78,7 +80,7 @@ class Ranks:
         return RankComparison(by_rank, against, gaps)
 
     def timing(self) -> dict[str, Timing]:
-        """Of each rank, the slowest first. A wait for another chip shows as time in the kernel that waits."""
+        """Return each rank's timing, slowest first. A wait for another chip counts as time in the waiting kernel."""
         timings, refusals = {}, []
         for rank, capture in self.ranks.items():
             try:

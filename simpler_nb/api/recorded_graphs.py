@@ -18,6 +18,7 @@ class _Forwarded(int):
 
 
 def submit_graph(ledger: Ledger[Task], body: Callable[..., object], args: Sequence[object], source: SourceLine) -> Task:
+    """Call the body, and gather the tasks that it submits into one recorded graph."""
     if not callable(body):
         raise TypeError(f"submit_graph() takes a function that submits tasks first, not {type(body).__name__}.")
     cell, builder = ledger.change(), ledger.builder
@@ -46,7 +47,7 @@ def submit_graph(ledger: Ledger[Task], body: Callable[..., object], args: Sequen
 
 
 def forwarding(graph: OpenGraph, scalars: tuple[Any, ...], launch: Launch) -> tuple[tuple[Any, ...], Launch]:
-    """A node's scalars as plain numbers, and its launch with the positions of those that it was passed unchanged."""
+    """Note in the launch which of a task's scalars are the graph's own, passed on unchanged."""
     positions = tuple(at for at, scalar in enumerate(scalars) if any(scalar is own for own in graph.handed_out))
     plain = tuple(int(scalar) if isinstance(scalar, _Forwarded) else scalar for scalar in scalars)
     return plain, replace(launch, forwarded=positions)

@@ -1,4 +1,4 @@
-"""Run: one modelled execution of a graph, which stays as it is when the graph changes; and the errors that stop one."""
+"""Run, one modelled execution of a graph; and the errors that can stop a run."""
 
 from collections.abc import Iterable, Sequence
 from os import PathLike
@@ -60,7 +60,10 @@ class KernelError(RuntimeError):
 
 
 class Run(Executed):
-    """`error` is the Fault or KernelError that stopped it, if one did."""
+    """One execution of a graph on the model. It stays as it is when the graph changes.
+
+    `error` is the Fault or the KernelError that stopped it, or None.
+    """
 
     def __init__(
         self,
@@ -90,21 +93,25 @@ class Run(Executed):
 
     @property
     def edges(self) -> tuple[Edge, ...]:
+        """The graph's edges. The run must have had Profile.DEP_GEN."""
         self._require(Profile.DEP_GEN, "dependency graph")
         return super().edges
 
     @property
     def dump(self) -> DumpRecords:
+        """The values of the tasks' arguments. The run must have had Profile.DUMP_ARGS."""
         self._require(Profile.DUMP_ARGS, "dump")
         return super().dump
 
     @property
     def swimlane(self) -> Sequence[Span]:
+        """Every kernel call, by core. The run must have had Profile.CHIP_SWIMLANE."""
         self._require(Profile.CHIP_SWIMLANE, "swimlane")
         return super().swimlane
 
     @property
     def scope_stats(self) -> Sequence[ScopeStat]:
+        """How full the rings were at each scope. The run must have had Profile.SCOPE_STATS."""
         self._require(Profile.SCOPE_STATS, "scope statistics")
         return super().scope_stats
 
@@ -113,6 +120,7 @@ class Run(Executed):
         return report_of(self._catalog, self._check(values, acknowledge), self._backend)
 
     def timing(self) -> Timing:
+        """Say where the time went, and what would make the run faster."""
         self._require(Profile.CHIP_SWIMLANE, "swimlane")
         return super().timing()
 
@@ -166,6 +174,8 @@ class Run(Executed):
 
 
 def report_of(catalog: Catalog, record: ReportRecord, backend: Backend | None) -> Report[Run]:
+    """Wrap the result of a check in a Report whose findings can run their witnesses."""
+
     def run_witness(finding: Diagnostic) -> Run:
         found = witness(catalog.program, finding, backend)
         return Run(catalog, found.execution, backend, [found.verdict], found)
@@ -176,6 +186,7 @@ def report_of(catalog: Catalog, record: ReportRecord, backend: Backend | None) -
 def public_error(
     error: Refusal | KernelFailure, tasks: Sequence[Task], advice: str = "", target: Target = DEFAULT_TARGET
 ) -> Fault | KernelError:
+    """Turn an internal error into the Fault or KernelError that users catch."""
     made: Fault | KernelError = KernelError(str(error))
     if isinstance(error, Refusal):
         made = Fault(error.code, f"{error.explanation}\n{advice}".rstrip(), target)

@@ -87,7 +87,7 @@ class Scene:
         return run.debug(self._compare(run, rtol, atol))
 
     def timing(self) -> Timing:
-        """Of a modelled run. For measured times, `capture(folder).timing()`."""
+        """Return the timing of a modelled run. For measured times, use `capture(folder).timing()`."""
         return self._run().timing()
 
     def capture(self, folder: str | PathLike[str]) -> Capture:
@@ -185,7 +185,7 @@ class Scene:
         return judge(self._opened.selection, outputs)
 
     def _in_submission_order(self) -> dict[str, Array]:
-        """No outputs if it does not reach its end."""
+        """Return the outputs of a run in submission order, or none if that run stops early."""
         program = self._as_opened.program
         if not program.known.kernels or any(task.fatal for task in program.tasks[-1:]):
             return {}
@@ -244,7 +244,7 @@ def scene(
 
 
 def _by_name(kernels: list[Kernel]) -> dict[str, Kernel]:
-    """Where several have one name, the first keeps it, and the others get their func_id after it."""
+    """Index kernels by name. If several share a name, each after the first gets its func_id added to it."""
     named: dict[str, Kernel] = {}
     for kernel in kernels:
         named[f"{kernel.name}_{kernel.func_id}" if kernel.name in named else kernel.name] = kernel

@@ -15,6 +15,8 @@ from simpler_nb.support.text import listing
 
 
 class Subject(ABC):
+    """The base of Graph, Run and Capture, with the questions that need only the tasks and their edges."""
+
     @property
     @abstractmethod
     def _catalog(self) -> Catalog: ...
@@ -29,16 +31,16 @@ class Subject(ABC):
 
     @property
     def tasks(self) -> Sequence[Task]:
-        """In submission order."""
+        """The tasks, in submission order."""
         return self._catalog.outer_tasks
 
     @property
     def edges(self) -> tuple[Edge, ...]:
-        """One for each row of deps.json: the logical graph, whatever a live run could drop."""
+        """The edges, one for each row of deps.json. An edge is listed even if its producer had already finished."""
         return self._catalog.edges
 
     def why(self, a: TaskName, b: TaskName) -> Explanation:
-        """Why these tasks are ordered, or why not. Name each by its handle, its name or its id."""
+        """Explain why two tasks are ordered, or why they are not. Name each by its handle, its name or its id."""
         catalog = self._catalog
         return Explanation.of(*why(catalog.program, catalog.index(a), catalog.index(b)))
 

@@ -24,9 +24,9 @@ from simpler_nb.support.text import count, listing
 
 @dataclass(frozen=True, slots=True)
 class Argument:
-    """`tag` is "Input", "InOut", "Output", "New" or "NoDep", with a `tensor`; or "scalar", with a `value`.
+    """One argument of a task. Its `tag` is "Input", "InOut", "Output", "New", "NoDep" or "scalar".
 
-    What a capture does not record is None.
+    A scalar has a `value`, and the others have a `tensor`. Either is None if a capture did not record it.
     """
 
     tag: str
@@ -64,7 +64,7 @@ class Task(Handle):
 
     @property
     def nodes(self) -> tuple["Task", ...]:
-        """The tasks of the graph that it replays, if it does."""
+        """The tasks inside this one, if it is a recorded graph."""
         return self._nodes
 
     @property
@@ -73,13 +73,13 @@ class Task(Handle):
 
     @property
     def source(self) -> str | None:
-        """Where it was submitted, and the line itself."""
+        """The place where the task was submitted, and the text of that line."""
         source = self._record.source
         return f"{source}: {source.text}".removesuffix(": ") if source else None
 
     @property
     def inferred(self) -> bool:
-        """Whether a capture only implies this task."""
+        """Whether a capture has no record of this task, and we deduced it from the edges."""
         return self._record.inferred
 
     @property
@@ -106,6 +106,7 @@ class Task(Handle):
 
     @property
     def output(self) -> Tensor:
+        """The one tensor that the task allocated with New."""
         outputs = self.outputs
         if len(outputs) != 1:
             hint = "Use .outputs." if outputs else "Output and InOut write tensors that you already hold."
@@ -127,7 +128,7 @@ TaskName = Task | str | int | tuple[int, int]
 
 @dataclass(frozen=True, slots=True)
 class Edge:
-    """One row of deps.json. `arg` is the argument of `succ` that caused it, or -1 for an explicit edge."""
+    """An edge, which makes `succ` wait for `pred`. `arg` is the argument of `succ` that caused it, or -1."""
 
     pred: Task
     succ: Task
@@ -148,7 +149,7 @@ class Edge:
 
 
 def nest(tasks: Sequence[Task]) -> tuple[Task, ...]:
-    """Gives each replayed graph its nodes, and returns the tasks that are not nodes."""
+    """Give each recorded graph its inner tasks, and return the tasks that are not inside one."""
     outer = tuple(task for task in tasks if not task._record.is_node)
     for position, task in enumerate(outer):
         task._adopt(tasks, task._record.index - position)
@@ -175,6 +176,7 @@ class Catalog:
 
     @cached_property
     def tasks(self) -> tuple[Task, ...]:
+        """A handle for every task, including those inside recorded graphs."""
         program = self.program
         return self._given or tuple([Task(each, program.buffers, None, None, self._dump) for each in program.tasks])
 
@@ -184,17 +186,18 @@ class Catalog:
 
     @cached_property
     def edges(self) -> tuple[Edge, ...]:
+        """A handle for every edge."""
         tasks = self.tasks
         return tuple(
             [Edge(tasks[e.pred], tasks[e.succ], e.arg, e.source, e.overlap, e.retain) for e in self.program.outer_edges]
         )
 
     def of(self, program: Program) -> "Catalog":
-        """For this Program, or for one inside a task of it."""
+        """Return the Catalog for this Program, or for a Program inside one of its tasks."""
         return self if program is self.program else Catalog(program)
 
     def index(self, task: TaskName) -> int:
-        """A number is a task id, never a position."""
+        """Return the position of a task that is given by its handle, its name or its id. A number is always an id."""
         program = self.program
         if isinstance(task, Task):
             if (index := task._record.index) < len(self.tasks) and program.tasks[index] is task._record:
@@ -216,6 +219,7 @@ class Catalog:
         raise ValueError(f"There is no task {task!r}. {hint}")
 
     def view(self, tensor: Tensor | str) -> View:
+        """Return the view of a tensor that is given by its handle or its name."""
         buffers = self.program.buffers
         if isinstance(tensor, Tensor):
             if tensor._buffer.index < len(buffers) and buffers[tensor._buffer.index] is tensor._buffer:
@@ -237,6 +241,7 @@ class Catalog:
 
     @cached_property
     def buffers_by_name(self) -> dict[str, list[Buffer]]:
+        """The buffers that have each name."""
         named: dict[str, list[Buffer]] = {}
         for buffer in self.program.buffers:
             named.setdefault(self.program.buffer_name(buffer.index), []).append(buffer)

@@ -15,7 +15,7 @@ from simpler_nb.model.program import Allocation, Arg, Remade, Tag
 
 
 class Tensor(Handle):
-    """Names elements of a buffer. It holds no values: those belong to a run."""
+    """A tensor of a graph. It says which elements are meant, but holds no values, since those belong to a run."""
 
     __slots__ = ("_buffer", "_graph", "_manual_dep", "_remade", "_view")
 
@@ -45,12 +45,12 @@ class Tensor(Handle):
 
     @property
     def strides(self) -> Shape:
-        """In elements."""
+        """The distance between neighbours on each axis, counted in elements."""
         return self._view.strides
 
     @property
     def offset(self) -> int:
-        """Of its first element in its buffer, in elements."""
+        """The position of its first element in its buffer, counted in elements."""
         return self._view.offset
 
     @property
@@ -61,9 +61,11 @@ class Tensor(Handle):
         return self._with(views.subscript(self._view, key))
 
     def reshape(self, *shape: Any) -> "Tensor":
+        """Return a view with another shape. The tensor must be contiguous."""
         return self._with(views.reshape(self._view, shape[0] if len(shape) == 1 else shape))
 
     def transpose(self, *axes: Any) -> "Tensor":
+        """Return a view with the axes in this order, or reversed if no order is given."""
         order = axes[0] if len(axes) == 1 and not isinstance(axes[0], int) else axes or None
         return self._with(views.transpose(self._view, order))
 
@@ -84,11 +86,13 @@ class Tensor(Handle):
         return f"<Tensor {spelled}: {dtype_label(self.dtype)}{list(self.shape)}>"
 
     def _with(self, view: View) -> "Tensor":
-        """As in upstream, a view does not inherit manual_dep."""
+        """Return another view of this buffer. As in upstream, it does not inherit manual_dep."""
         return Tensor(self._buffer, view, self._graph, self._cell, self._remade)
 
 
 class Tagged:
+    """A tensor together with a tag, which says how a task uses it."""
+
     _tag: ClassVar[Tag]
 
     def __init__(self, tensor: Tensor, manual_dep: bool = False) -> None:
@@ -104,25 +108,25 @@ class Tagged:
 
 
 class Input(Tagged):
-    """Read only. Waits for the tensor's creator and for earlier writers; later writers do not wait for it."""
+    """The task only reads this tensor. It waits for earlier writers, but later writers do not wait for it."""
 
     _tag = Tag.INPUT
 
 
 class InOut(Tagged):
-    """Read and written. Waits for earlier writers, and later readers wait for it."""
+    """The task reads and writes this tensor. It waits for earlier writers, and later readers wait for it."""
 
     _tag = Tag.INOUT
 
 
 class Output(Tagged):
-    """An existing tensor, written only. Later readers wait for it, but it waits for no writer but the creator."""
+    """The task only writes this tensor. Later readers wait for it, but it does not wait for earlier writers."""
 
     _tag = Tag.OUTPUT
 
 
 class NoDep(Tagged):
-    """Passed without a declared access. Waits only for the tensor's creator."""
+    """The task declares no access to this tensor. It waits only for the task that allocated it."""
 
     _tag = Tag.NO_DEP
 
@@ -156,7 +160,7 @@ class New:
 
 
 def as_element(value: Any, dtype: DType, what: str) -> Array:
-    """One number as a 0-d array. Nothing is silently truncated."""
+    """Convert one number to an array with no axes. Raise an error if the type cannot hold the number."""
     if not isinstance(value, int | float | np.generic) or isinstance(value, str | bytes):
         raise TypeError(f"{what} must be one number, not {type(value).__name__}.")
     try:

@@ -17,6 +17,7 @@ _INTERRUPTED, _TERMINATED = 130, 143
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command that the arguments name, and return its exit status."""
     parser, words = _parser(), list(sys.argv[1:] if argv is None else argv)
     own = words[: words.index("--")] if words[:1] == ["lab"] and "--" in words else words
     options = parser.parse_args(own)

@@ -46,15 +46,17 @@ class _Answer(NamedTuple):
 
 
 def check(options: Namespace) -> int:
+    """Print the findings of each run."""
     return _for_each_run(_check, options)
 
 
 def compare(options: Namespace) -> int:
+    """Print the first wrong value of each run."""
     return _for_each_run(_compare, options)
 
 
 def report(options: Namespace) -> int:
-    """The status says whether the page was written, not what it shows."""
+    """Write the debugger as a page. The exit status says whether the page was written, not what it shows."""
     _refuse_foreign(options.output)
     subject = scenes.subject_of(options.paths, options)
     executed = subject._run() if isinstance(subject, Scene) else subject
@@ -68,7 +70,7 @@ def report(options: Namespace) -> int:
 
 
 def capture(options: Namespace) -> int:
-    """The status is the test's own. The folder is written either way."""
+    """Run a scene on upstream's runtime. The folder is written even if the test fails."""
     scene = scenes.open_with(options.path, options)
     with status_line() as announce:
         announce("Running on upstream's runtime")

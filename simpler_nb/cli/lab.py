@@ -21,12 +21,13 @@ OWN_FOLDER = Path("simpler-nb-lessons")
 
 
 def lessons() -> list[Path]:
-    """A wheel has them inside the package, and a checkout beside it."""
+    """List the lessons that come with the package. A wheel has them inside it, and a checkout has them next to it."""
     package = Path(simpler_nb.__file__).parent
     return sorted((package / "notebooks").glob("*.ipynb")) or sorted((package.parent / "notebooks").glob("*.ipynb"))
 
 
 def run(options: Namespace) -> int:
+    """Copy the lessons, and start JupyterLab on the first one or on a notebook for the given path."""
     of_scene = options.path is not None and scenes.is_scene(options.path)
     if options.path and not of_scene:
         with suppress(SeveralRanks):
@@ -52,7 +53,7 @@ def run(options: Namespace) -> int:
 
 
 def copy_lessons(folder: Path) -> None:
-    """Only those that are not there: a notebook that exists is never overwritten."""
+    """Copy the lessons that the folder lacks. A notebook that is already there is never overwritten."""
     folder.mkdir(parents=True, exist_ok=True)
     for lesson in lessons():
         if not (folder / lesson.name).exists():
@@ -60,12 +61,12 @@ def copy_lessons(folder: Path) -> None:
 
 
 def is_on_a_capture(notebook: Path) -> bool:
-    """Whether `lab PATH` made it: it is no lesson, and its data may be private."""
+    """Whether `lab PATH` made this notebook. If so, it is not a lesson, and its data may be private."""
     return re.fullmatch(r"debug-.*-[0-9a-f]{6}", notebook.stem) is not None
 
 
 def notebook_for(capture: Path, folder: Path) -> Path:
-    """The template with its path filled in; the same capture gets the same notebook again, edits included."""
+    """Make a notebook that opens this capture. If there is one already, keep it, with the user's edits."""
     import nbformat
 
     name = re.sub(r"[^\w-]+", "_", capture.name)[:40]

@@ -19,11 +19,12 @@ _NOTE = "A page to read: its debuggers step, but its code does not run. For that
 
 
 def page_name(stem: str) -> str:
+    """Return the file name of a lesson's page."""
     return "index.html" if stem == "00-index" else f"{stem}.html"
 
 
 def lesson_page(notebook: Any, stem: str, exported: Collection[str]) -> str:
-    """A link to a notebook that is not among the `exported` stems becomes its words."""
+    """Return a lesson as HTML. A link to a notebook that is not among the `exported` ones becomes plain text."""
 
     def link(match: re.Match[str]) -> str:
         words, target, anchor = match[1], unquote(match[2]), match[3] or ""

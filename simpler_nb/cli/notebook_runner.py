@@ -32,7 +32,10 @@ class _Client(AsyncKernelClient):
 
 
 def run_notebook(notebook: Any, set_up: str = "pass", folder: Path | None = None) -> None:
-    """In place, in `folder` or a scratch one. Local sockets keep kernels that start together from racing for ports."""
+    """Run a notebook in `folder`, or in a temporary folder, and store the outputs in the notebook.
+
+    It uses local sockets, so that Jupyter kernels that start together do not compete for ports.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         sockets = {"transport": "ipc", "ip": f"{scratch}/kernel"} if os.name == "posix" else {}
         manager = AsyncKernelManager(client_factory=_Client, **sockets)

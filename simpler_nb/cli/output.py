@@ -30,15 +30,17 @@ def print_lines(lines: Iterable[Line], stream: TextIO | None = None) -> None:
 
 
 def print_text(text: str, stream: TextIO | None = None) -> None:
+    """Print text with no colour."""
     print_lines([Line(text)], stream)
 
 
 def print_problem(problem: object) -> None:
+    """Print an error or a notice on standard error."""
     print_text(f"simpler-nb: {problem}", sys.stderr)
 
 
 def print_json(options: Namespace, result: dict[str, Any]) -> None:
-    """With --json, all other output goes to standard error, and `options.stdout` is the real standard output."""
+    """Print the result on the real standard output. With --json, everything else goes to standard error."""
     print(msgspec.json.format(msgspec.json.encode(result).decode()), file=options.stdout)
 
 

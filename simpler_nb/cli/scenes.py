@@ -30,6 +30,7 @@ _CELLS = (
 
 
 def add_options(parser: ArgumentParser) -> None:
+    """Add the options that only a scene takes."""
     group = parser.add_argument_group("for a scene")
     group.add_argument("--case", metavar="NAME", help="one of its CASES (the first for the simulator)")
     group.add_argument("--python", metavar="PROGRAM", help="a Python with upstream installed ($SIMPLER_PYTHON)")
@@ -38,7 +39,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def is_scene(path: Path) -> bool:
-    """A folder with a capture at its top is a capture, whatever else is in it: opening one must run no code."""
+    """Whether a path is a scene. A folder that holds a capture never is, because opening a capture must run no code."""
     path = path
     return find_scene(path) is not None and not (path.is_dir() and holds_capture(path))
 
@@ -53,6 +54,7 @@ def runs_among(paths: list[Path]) -> list[list[Path]]:
 
 
 def subject_of(paths: list[Path], options: Namespace) -> Capture | Ranks | Scene:
+    """Open the scene or the capture that these paths name."""
     first, *more = sorted(paths, key=lambda path: not is_scene(path))
     if is_scene(first):
         if missing := [path for path in more if path != STANDARD_INPUT and not path.exists()]:
@@ -73,7 +75,7 @@ def subject_of(paths: list[Path], options: Namespace) -> Capture | Ranks | Scene
 
 
 def _scenes_near(path: Path) -> list[Path]:
-    """Those in a folder, or around a C++ file. They are only suggested, since opening one runs its code."""
+    """List the scenes in a folder, or near a C++ file. They are only suggested, since opening one runs its code."""
     folders = path.parents[:3] if path.suffix == ".cpp" and path.is_file() else [path] if path.is_dir() else []
     patterns = ("test_*.py", "kernel_config.py", *["*/kernel_config.py"] * path.is_dir())
     found = (sorted(file for pattern in patterns for file in folder.glob(pattern)) for folder in folders)
@@ -81,6 +83,7 @@ def _scenes_near(path: Path) -> list[Path]:
 
 
 def open_with(path: Path, options: Namespace) -> Scene:
+    """Open a scene with the options from the command line."""
     return scene(path, options.case, python=options.python, platform=options.platform, seed=options.seed or 0)
 
 
@@ -93,7 +96,7 @@ def call_for(options: Namespace) -> str:
 
 
 def notebook_for(call: str, name: str, folder: Path) -> Path:
-    """The same call gets the same notebook again, edits included."""
+    """Make a notebook that opens a scene with this call. If there is one already, keep it, with the user's edits."""
     from nbformat import v4
 
     stem = re.sub(r"[^\w-]+", "_", name)[:40]

@@ -12,7 +12,7 @@ _NO_COMPILER = "Cannot run the compiler"
 
 
 class _LeftOut(Exception):
-    """`by_mistake` unless the lesson only needs what this machine lacks."""
+    """A lesson could not be exported. `by_mistake` is false if it only needs something that this machine lacks."""
 
     def __init__(self, reason: str, by_mistake: bool = True) -> None:
         super().__init__(reason)
@@ -20,6 +20,7 @@ class _LeftOut(Exception):
 
 
 def run(options: Namespace) -> int:
+    """Run each lesson, and write its page."""
     from simpler_nb.cli.lesson_page import lesson_page, page_name
 
     paths, status = _chosen(options.dir), 0
@@ -40,7 +41,7 @@ def run(options: Namespace) -> int:
 
 
 def _chosen(given: Path | None) -> list[Path]:
-    """Those that `lab` opens: the user's own copies, if there are any."""
+    """List the lessons to export: the user's own copies if there are any, and otherwise the originals."""
     folder = given or OWN_FOLDER
     paths = sorted(path for path in folder.glob("*.ipynb") if not is_on_a_capture(path))
     if paths:

@@ -16,6 +16,7 @@ from simpler_nb.render.report_text import Line
 
 
 def add_options(parser: ArgumentParser) -> None:
+    """Add the options of the `timing` command."""
     parser.add_argument(
         "--against",
         type=lambda word: Path(word).expanduser(),
@@ -29,6 +30,7 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    """Print where the time went in one run, or in each rank."""
     subject = scenes.subject_of(options.paths, options)
     with status_line() as announce:
         announce("Timing")

@@ -30,6 +30,7 @@ class CodeAddress(Struct, frozen=True, gc=False):
     """A place in a compiled kernel. Finding its source line is slow, so that is done only on request."""
 
     def source_line(self) -> SourceLine | None:
+        """Look up the source line of this place."""
         raise NotImplementedError
 
 
@@ -37,6 +38,7 @@ Where = CodeAddress | SourceLine | None
 
 
 def line_of(where: Where) -> SourceLine | None:
+    """Return the source line of a place, looking it up if only its address is known."""
     return where.source_line() if isinstance(where, CodeAddress) else where
 
 
@@ -107,6 +109,7 @@ class Accesses(Struct, frozen=True, eq=False, dict=True):
     failure: KernelFailure | None = None  # the kernel failure that ended the run early
 
     def is_recorded(self, task: int) -> bool:
+        """Whether every access of this task was recorded, as it is for a C++ kernel."""
         return self.ran.get(task) == "recorded"
 
     @cached_property

@@ -51,34 +51,38 @@ def as_dtype(spec: Any) -> DType:
 
 
 def dtype_label(dtype: DType) -> str:
+    """Return the name that messages use for a type."""
     return "fp4e2m1" if dtype.names else dtype.name
 
 
 def read_only(array: Array) -> Array:
+    """Mark an array as read-only, and return it."""
     array.flags.writeable = False
     return array
 
 
 def bits(array: Array) -> Array:
-    """The same memory as unsigned integers, for comparisons in which NaN equals itself."""
+    """View an array as unsigned integers, so that a NaN equals itself in comparisons."""
     return array.view(f"u{array.itemsize}")
 
 
 @cache
 def poison_bits(dtype: DType) -> int:
+    """Return the bit pattern that the model puts in unwritten memory of this type."""
     return _NAN_BITS.get(UPSTREAM_NAME.get(dtype, ""), int.from_bytes(b"\xa5" * dtype.itemsize))
 
 
 def poisoned(shape: int | tuple[int, ...], dtype: DType) -> Array:
+    """Make an array that is full of poison."""
     return np.full(shape, poison_bits(dtype), f"u{dtype.itemsize}").view(dtype)
 
 
 def is_poison(array: Array) -> Mask:
-    """Where the poison pattern stands. A kernel can also write it, so this alone does not prove 'unwritten'."""
+    """Mark the elements that hold poison. A kernel can write the same bits, so this does not prove them unwritten."""
     return np.asarray(bits(array) == poison_bits(array.dtype))
 
 
 def widen(array: Array) -> NDArray[np.float64]:
-    """As float64, in which every dtype can be subtracted and summed."""
+    """Convert to float64, in which values of every type can be subtracted and summed."""
     with np.errstate(invalid="ignore"):
         return (bits(array) if array.dtype.names else array).astype(np.float64)

@@ -18,13 +18,16 @@ ROLE_OF_DIRECTION = {"in": "input", "out": "output", "inout": "inout", "scalar":
 
 
 class Unknown(Struct, frozen=True):
-    """In place of a value that cannot be had."""
+    """Stands in for a value that is not available, and gives the reason."""
 
     reason: str
 
 
 class Record(Struct, frozen=True, eq=False):
-    """`load` gives a read-only array, a scalar (where `shape` is empty) or Unknown."""
+    """The dumped value of one argument of one task, before or after the task ran.
+
+    `load` returns a read-only array, a scalar if `shape` is empty, or Unknown.
+    """
 
     task: int
     arg: int
@@ -37,14 +40,16 @@ class Record(Struct, frozen=True, eq=False):
 
 
 class Dump(ABC):
+    """The recorded values of the tasks' arguments in one run."""
+
     @property
     @abstractmethod
     def level(self) -> int:
-        """As upstream's --dump-args."""
+        """How much was dumped, numbered as upstream's --dump-args option numbers it."""
 
     @cached_property
     def distrust(self) -> str | None:
-        """Why no value in it should be believed."""
+        """The reason that no value in this dump can be believed, or None if there is no such reason."""
         return None
 
     @property
@@ -53,27 +58,34 @@ class Dump(ABC):
         return ()
 
     def doubt(self, task: int, arg: int, stage: str) -> str | None:
-        """Why zeros at the end of this record may not be what the task saw or left."""
+        """Return the reason that zeros at the end of this record may be wrong, or None if there is none."""
         return None
 
     @abstractmethod
     def of_task(self, task: int) -> list[Record]:
-        """In upstream's order: before_dispatch first, then by argument. An SPMD task's first stage repeats."""
+        """List a task's records in upstream's order: by stage, then by argument.
+
+        A task with several blocks repeats its first stage for each block.
+        """
 
     def final(self, view: View) -> Array | Unknown | None:
-        """The value after the last writer; None where that has to be rebuilt from the records."""
+        """Return a view's value after its last writer, or None if it has to be pieced together from records."""
         return None
 
     def find(self, task: int, arg: int, stage: str) -> Record | None:
+        """Return the first record of this argument at this stage, or None."""
         return next((r for r in self.of_task(task) if r.arg == arg and r.stage == stage), None)
 
     def array(self, task: int, arg: int, stage: str) -> Array | Unknown:
+        """Return the value of this argument at this stage."""
         record = self.find(task, arg, stage)
         value: Array | Unknown = record.load() if record else Unknown(f"the dump has no {stage} record of it")
         return value
 
 
 class NoDump(Dump):
+    """The dump of a run that kept no values. Every value is Unknown, for the given reason."""
+
     def __init__(self, reason: str) -> None:
         self._reason = reason
 
@@ -89,7 +101,7 @@ class NoDump(Dump):
 
 
 def widest_signature(task: TaskRecord) -> tuple[str, ...] | None:
-    """The longest signature among the task's lanes; the first wins a tie."""
+    """Return the longest signature among the task's kernels. The first one wins a tie."""
     widest = None
     for kernel in task.kernels:
         if kernel and kernel.signature is not None and (widest is None or len(kernel.signature) > len(widest)):
@@ -98,7 +110,7 @@ def widest_signature(task: TaskRecord) -> tuple[str, ...] | None:
 
 
 def roles_of(task: TaskRecord) -> list[str | None]:
-    """Each tensor's role in the dump, None for one that is left out."""
+    """Return the role that the dump gives each tensor argument, or None for an argument that it leaves out."""
     signature = widest_signature(task)
     if signature is None:
         return [ROLE_OF_TAG[arg.tag] for arg in task.args]
@@ -106,7 +118,7 @@ def roles_of(task: TaskRecord) -> list[str | None]:
 
 
 def signature_problems(task: TaskRecord) -> list[str]:
-    """Where the signature and the tags disagree."""
+    """Describe each argument for which the kernel's signature and the task's tag disagree."""
     if widest_signature(task) is None:
         return []
     problems = []

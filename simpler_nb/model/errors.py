@@ -37,4 +37,5 @@ def fault_name(code: int) -> str:
 
 
 def spell_fault(code: int, explanation: str, target: Target = DEFAULT_TARGET) -> str:
+    """Put an error code, its name and its explanation into one line."""
     return f"code {code} ({target.fault_name(code)}): {explanation}"

@@ -1,13 +1,15 @@
-"""The things that can happen in a run, each with its sentence.
+"""The events that can happen in a run, each with the sentence that describes it.
 
-In a sentence, {task} and {lane} are the event's own, and its one spare number, `detail`, appears as a number
-({n}), as another task ({other}) or as a position in the Trace's texts ({text}).
+A sentence can name the event's {task} and its {lane}. An event also has one more number, `detail`. A sentence shows
+that as a number ({n}), as another task ({other}), or as one of the Trace's texts ({text}).
 """
 
 from typing import NamedTuple
 
 
 class Template(NamedTuple):
+    """The kind of an event, and the sentence that describes it."""
+
     kind: str
     sentence: str
 
@@ -16,7 +18,7 @@ TEMPLATES: list[Template] = []
 
 
 def _event(kind: str, sentence: str) -> int:
-    """Saved traces hold these numbers, so new events go at the end."""
+    """Define an event, and return its number. Saved traces hold these numbers, so new events go at the end."""
     TEMPLATES.append(Template(kind, sentence))
     return len(TEMPLATES) - 1
 
@@ -56,4 +58,5 @@ FINISHES = (FINISH_BLOCK, FINISH_CALL, COMPLETE_ON_LANE)
 
 
 def of_kind(kind: str) -> list[int]:
+    """List the numbers of the events of one kind."""
     return [code for code, template in enumerate(TEMPLATES) if template.kind == kind]

@@ -11,11 +11,12 @@ _RING_AND_LOCAL = re.compile(r"r(\d+)t(\d+)|\(\s*(\d+)\s*,\s*(\d+)\s*\)")
 
 
 def id_label(task_id: int) -> str:
+    """Write a task's id as upstream's tools do, such as "r1t4" for ring 1, task 4."""
     return f"r{task_id >> RING_SHIFT}t{task_id & LOCAL_MASK}"
 
 
 def node_id(outer_id: int, node: int) -> int:
-    """A node of a replayed graph looks like a task of ring 1."""
+    """Return the id of a task inside a recorded graph. Upstream numbers it as if it were on ring 1."""
     return 1 << RING_SHIFT | outer_id * MAX_NODES + node
 
 

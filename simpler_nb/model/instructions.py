@@ -22,9 +22,10 @@ Channel = tuple[str, str, int]  # the pipe that sets, the pipe that waits, and t
 
 
 class TileUse(Struct, frozen=True, gc=False, array_like=True):
-    """`rows` runs of `width` bytes, `pitch` apart, out of the tile's `nbytes`.
+    """The part of a tile that one instruction touches: `rows` runs of `width` bytes, which are `pitch` apart.
 
-    `tile` numbers the C++ objects, and is 0 for a pointer. The order of the fields is part of the saved format.
+    `tile` numbers the C++ tile objects, and is 0 for a raw pointer. The order of the fields is part of the saved
+    format.
     """
 
     role: Role
@@ -43,9 +44,10 @@ class TileUse(Struct, frozen=True, gc=False, array_like=True):
 
 
 class Step(Struct, frozen=True, gc=False):
-    """An instruction, a flag or a barrier. Sync that the user did not write is `implied`.
+    """An instruction, a flag or a barrier. It is `implied` if the user did not write it.
 
-    `follows` has the earlier steps that it meets in global memory: each with whether that wrote, and whether this does.
+    `follows` lists the earlier steps that use the same global memory. Each entry has that step's position, whether that
+    step writes, and whether this one does.
     """
 
     kind: StepKind
@@ -61,7 +63,7 @@ class Step(Struct, frozen=True, gc=False):
 
 
 class Excerpt(Struct, frozen=True, array_like=True):
-    """The lines of one file around those that steps are on."""
+    """Some consecutive lines of a source file, around the lines of a kernel's instructions."""
 
     place: str
     first: int
@@ -85,7 +87,10 @@ class Pattern(Struct, frozen=True, eq=False):
 
 @dataclass
 class CallPatterns:
-    """`calls` counts the calls with each pattern. `dropped` has the kernels with patterns that found no room."""
+    """The instruction traces of all the calls in a run.
+
+    `calls` counts the calls that have each trace. `dropped` names the kernels that had more traces than could be kept.
+    """
 
     of_task: dict[int, tuple[Pattern, ...]] = field(default_factory=dict)
     calls: Counter[Pattern] = field(default_factory=Counter)
@@ -94,6 +99,7 @@ class CallPatterns:
     _steps: int = 0
 
     def add(self, task: int, patterns: Iterable[Pattern]) -> None:
+        """Record the traces of one task's calls, as far as there is room."""
         kept: dict[Pattern, None] = {}
         for pattern in patterns:
             if pattern not in self.calls and self._steps + len(pattern.steps) > MOST_STEPS_KEPT:
@@ -106,4 +112,5 @@ class CallPatterns:
             self.of_task[task] = self._shared.setdefault(tuple(kept), tuple(kept))
 
     def first_tasks(self) -> Mapping[Pattern, int]:
+        """Return the first task that has each trace."""
         return {pattern: task for task, patterns in reversed(self.of_task.items()) for pattern in patterns}

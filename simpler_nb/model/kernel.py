@@ -1,4 +1,4 @@
-"""A numpy function with the core that it runs on, and the MIX of up to three."""
+"""Kernel, a function together with the kind of core that runs it; and Mix, up to three kernels that run as one task."""
 
 import inspect
 import re
@@ -82,6 +82,7 @@ class Kernel:
         return f"<Kernel {self.name} on {self.core}>"
 
     def fits(self, arguments: int) -> bool:
+        """Whether the function can be called with this many arguments."""
         try:
             self.check_fits(arguments, 0)
         except TypeError:
@@ -89,6 +90,7 @@ class Kernel:
         return True
 
     def check_fits(self, tensors: int, scalars: int) -> None:
+        """Raise a TypeError that explains the problem if the function cannot take this many arguments."""
         count = tensors + scalars
         if count in self._fitting_counts or self._parameters is None:
             return
@@ -151,11 +153,12 @@ def kernel(
 
 
 def family_of(name: str) -> str:
-    """A compiler numbers its copies of a kernel: `quant`, `quant_0`, `quant_1` ..."""
+    """Remove the number that a compiler adds to the name of a kernel's copy, so that `quant_1` gives `quant`."""
     return re.sub(r"(?<=.)(_\d+)+$", "", name)
 
 
 def slots_of(work: Kernel | Mix) -> Slots:
+    """Return the kernels for a cluster's cube core and its two vector cores. An unused core gets None."""
     if isinstance(work, Kernel):
         return (work, None, None) if work.core == "aic" else (None, work, None)
     if work.aic is None and work.aiv0 is None:  # upstream moves a lone AIV1 to AIV0

@@ -1,10 +1,10 @@
-"""What is known of a program and its run. The source fills this in, and analyses ask it, never who the source was."""
+"""Which facts about a program and its run are available. Analyses ask this, and never ask where the run came from."""
 
 from msgspec import Struct
 
 
 class Known(Struct, frozen=True):
-    """The defaults are those of a Program that is built and run here."""
+    """The kinds of fact that are available. The defaults describe a Program that is built and run here."""
 
     edges: bool = True  # and which arguments share a buffer
     scopes: bool = True  # where each one ends

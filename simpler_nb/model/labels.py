@@ -1,4 +1,4 @@
-"""Views and sets of elements in the words that a user would write them in."""
+"""Writes views and sets of elements in the way that a user would write them."""
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
@@ -19,15 +19,17 @@ def is_written_in_cpp(program: Program, tasks: Sequence[int]) -> bool:
 
 
 def located(task: TaskRecord) -> str:
+    """Return a task's label, followed by the line that submitted it if that is known."""
     return task.label + (f" ({task.source})" if task.source else "")
 
 
 def spell_view(program: Program, view: View, name: str | None = None) -> str:
-    """Python that gives this view, such as `x[0:4, 8:16].T`. `name` stands for the whole buffer."""
+    """Return Python that gives this view, such as `x[0:4, 8:16].T`. `name` stands for the whole buffer."""
     return spell_view_of(program.buffers[view.buffer], name or program.buffer_name(view.buffer), view)
 
 
 def spell_view_of(buffer: Buffer, name: str, view: View) -> str:
+    """Return Python that gives this view of a buffer that is called `name`."""
     if view == buffer.whole:
         return name
     if not view.size:
@@ -41,7 +43,7 @@ def spell_view_of(buffer: Buffer, name: str, view: View) -> str:
 
 
 def _spell_straight(buffer: Buffer, name: str, view: View) -> str | None:
-    """For a view whose strides descend: a box of the buffer, a run of it, or a box of it under another shape."""
+    """Write a view whose strides descend as a slice of the buffer, reshaped if need be. Return None if that fails."""
     if (box := _spell_box(buffer.shape, view.offset, view)) is not None:
         return name + box
     pitch = row_major(buffer.shape)[0]
@@ -85,12 +87,13 @@ def _call(numbers: Sequence[int]) -> str:
 
 
 def spell_element(program: Program, element: View) -> str:
+    """Write one element with its index, such as `x[2, 3]`."""
     index = coordinates_of(element.offset, row_major(program.buffers[element.buffer].shape))
     return f"{program.buffer_name(element.buffer)}{index}"
 
 
 def spell_region(mask: Mask) -> str:
-    """Where the true elements lie, such as "columns 60:64" or "within rows 0:2, columns 3:9"."""
+    """Describe where a mask is true, such as "columns 60:64" or "within rows 0:2, columns 3:9"."""
     if mask.all():
         return "all elements"
     if not mask.any():

@@ -1,4 +1,4 @@
-"""What the runtime said in its log as it gave up. A fragment says little, so nearly everything may be None."""
+"""What the runtime wrote in its log when it gave up. A log can be incomplete, so nearly every field may be None."""
 
 from typing import Literal
 
@@ -10,7 +10,10 @@ Stalled = Literal["running", "ready", "waiting"]
 
 
 class StalledTask(Struct, frozen=True):
-    """`missing` counts the producers that it still waits for. `kernel_ids` are by slot, with -1 for none."""
+    """A task that had not completed when the runtime gave up.
+
+    `missing` counts the producers that it still waits for. `kernel_ids` has an id for each core of a cluster, or -1.
+    """
 
     id: int
     state: Stalled
@@ -20,7 +23,7 @@ class StalledTask(Struct, frozen=True):
 
 
 class FullRing(Struct, frozen=True):
-    """The ring on which the orchestrator was blocked. `tail` and `refused` are local ids."""
+    """The ring that the orchestrator was waiting for. `tail` and `refused` are task numbers within that ring."""
 
     number: int | None = None
     tail: int | None = None
@@ -38,11 +41,12 @@ class FullRing(Struct, frozen=True):
     timed_out: bool = False  # so no deadlock was proven
 
     def id_of(self, local: int | None) -> int | None:
+        """Turn a task's number within this ring into its full id."""
         return None if local is None or self.number is None else self.number << RING_SHIFT | local
 
 
 class Logged(Struct, frozen=True):
-    """Of the first failure in the log. Unless `gave_up`, the log ends while the run is still blocked or stalled."""
+    """The first failure in a log. If `gave_up` is false, the log ends while the run is still blocked or stalled."""
 
     name: str
     code: int | None

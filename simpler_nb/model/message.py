@@ -45,7 +45,11 @@ class Fix(Struct, frozen=True):
 
 
 class Message(Struct, frozen=True):
-    """`is_pair` is false where two locations with views are an access and the view that it should keep to."""
+    """A finding in words.
+
+    If two locations have views, they are normally the two sides of a race. `is_pair` is false if they are instead an
+    access and the view that it should have kept to.
+    """
 
     headline: str
     why: str

@@ -1,6 +1,6 @@
-"""The Program: an immutable account of one orchestration, whether built here or read from a capture.
+"""The Program: a frozen record of one orchestration, whether it was built here or read from a capture.
 
-Tasks, buffers and scopes refer to each other by their position in the Program's tuples.
+Tasks, buffers and scopes refer to each other by their positions in the Program's tuples.
 """
 
 import operator
@@ -98,10 +98,10 @@ class SourceLine(Struct, frozen=True, gc=False):
 
 
 class Remade(Struct, frozen=True, gc=False):
-    """What the runtime believes of a tensor that was made anew over memory in use.
+    """Describes a tensor that was made anew over memory that is already in use, as the runtime sees it.
 
-    It begins at byte `start` of the real buffer, which is also its alias number. Unless it is `owned`, it does not
-    know the buffer's creator.
+    The tensor begins at byte `start` of the real buffer, and that is also its alias number. Unless it is `owned`, the
+    runtime does not know which task created the buffer.
     """
 
     start: int
@@ -124,7 +124,7 @@ class Arg(Struct, frozen=True, gc=False):
 
 
 class EdgeRecord(Struct, frozen=True, gc=False):
-    """One row of deps.json. `producer_view` is the TensorMap entry that a lookup hit."""
+    """An edge, as in one row of deps.json. `producer_view` is the TensorMap entry that caused it, if one did."""
 
     pred: int
     succ: int
@@ -136,7 +136,7 @@ class EdgeRecord(Struct, frozen=True, gc=False):
 
 
 class Predicate(Struct, frozen=True, gc=False):
-    """The task runs only if the one element of `view` compares to `target` as `operator` says."""
+    """The condition for a task to run: the one element of `view` must compare to `target` as `operator` says."""
 
     view: View
     operator: str
@@ -169,16 +169,18 @@ PLAIN_LAUNCH = Launch()
 
 
 class Fatal(Struct, frozen=True, gc=False):
-    """Why an orchestration ends early. `code` is 0 where upstream has none, as after a crash."""
+    """The reason that an orchestration ends early. `code` is 0 where upstream has no code, as after a crash."""
 
     code: int
     explanation: str
 
 
 class Replayed(Struct, frozen=True, gc=False):
-    """A task's part in a replayed graph. The graph is one task to the runtime, and its nodes come just before it.
+    """A task's part in a recorded graph.
 
-    `frozen` has the position of each scalar that kept its recorded value, and the value that the body gave this time.
+    The runtime sees the whole graph as one task. The tasks inside, its nodes, come just before that task in the
+    Program. `frozen` lists each scalar that kept its recorded value, with its position and the value that the body gave
+    this time.
     """
 
     is_node: bool
@@ -201,6 +203,8 @@ class Place(Struct, frozen=True, gc=False):
 
 
 class TaskRecord(Struct, frozen=True, eq=False):
+    """A submitted task, with its arguments and its edges. `index` is its position in the Program."""
+
     index: int
     id: int
     name: str
@@ -241,7 +245,7 @@ class TaskRecord(Struct, frozen=True, eq=False):
 
     @property
     def nodes(self) -> range:
-        """The tasks that it holds."""
+        """The positions of the tasks inside this one, if it is a recorded graph."""
         return range(self.index - (self.replayed.nodes if self.replayed else 0), self.index)
 
     @property
@@ -262,12 +266,12 @@ class TaskRecord(Struct, frozen=True, eq=False):
 
     @property
     def cost(self) -> float:
-        """Modelled ticks for one block."""
+        """How many modelled ticks one block takes."""
         return max((kernel.cost for kernel in self.kernels if kernel), default=0.0)
 
 
 class Scope(Struct, frozen=True, gc=False, eq=False):
-    """As an operation, the scope's beginning. Scope 0 is the implicit one, and has no operations."""
+    """A scope. In `Program.ops` it stands for the scope's beginning. Scope 0 is the top level, and is not in `ops`."""
 
     index: int
     parent: int
@@ -288,12 +292,14 @@ ROOT_SCOPE = Scope(0, -1, 0, False)
 
 
 class ScopeEnd(Struct, frozen=True, gc=False, eq=False):
+    """The operation that ends a scope."""
+
     scope: int
     source: SourceLine | None = None
 
 
 class HostAccess(Struct, frozen=True, gc=False, eq=False):
-    """The orchestrator reads or writes one element, once the tasks in `waits` have completed."""
+    """A read or a write of one element by the orchestrator, which first waits for the tasks in `waits`."""
 
     writes: bool
     view: View
@@ -311,9 +317,10 @@ Op = TaskRecord | Scope | ScopeEnd | HostAccess
 
 
 class Program(Struct, frozen=True, eq=False, dict=True):
-    """`ops` is in program order, and every edge points forwards in `tasks`.
+    """Everything that one orchestration does.
 
-    `runtime` names one of the target's runtimes. `lanes` names the pipes or streams that tasks run on, if any.
+    `ops` is in program order, and every edge points forwards in `tasks`. `runtime` names one of the target's runtimes.
+    If the tasks are a kernel's instructions or a plan's steps, `lanes` names the pipes or streams that they run on.
     """
 
     runtime: str
@@ -335,18 +342,19 @@ class Program(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def outer_tasks(self) -> tuple[TaskRecord, ...]:
-        """Without the nodes of replayed graphs, as upstream counts tasks."""
+        """The tasks as upstream counts them, which leaves out those inside recorded graphs."""
         return tuple(task for task in self.tasks if not task.is_node) if self.has_nodes else self.tasks
 
     @cached_property
     def outer_edges(self) -> tuple[EdgeRecord, ...]:
+        """The edges between the `outer_tasks`."""
         if not self.has_nodes:
             return self.edges
         return tuple(edge for task in self.outer_tasks for edge in task.edges if not self.tasks[edge.pred].is_node)
 
     @cached_property
     def consumers(self) -> tuple[tuple[int, ...], ...]:
-        """For each task, the distinct tasks that wait for it, in submission order."""
+        """The tasks that wait for each task, in submission order."""
         consumers: list[list[int]] = [[] for _ in self.tasks]
         for task in self.tasks:
             for producer in task.producers:
@@ -355,7 +363,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def uses(self) -> Mapping[int, tuple[Use, ...]]:
-        """For each buffer, the arguments of the kernel tasks that name it, in submission order."""
+        """The kernel arguments that use each buffer, in submission order."""
         uses: dict[int, list[Use]] = {}
         for task in self.tasks:
             if task.runs_kernel:
@@ -370,12 +378,12 @@ class Program(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def host_accesses(self) -> Mapping[int, HostAccess]:
-        """By position in `ops`."""
+        """The orchestrator's reads and writes, by their positions in `ops`."""
         return MappingProxyType({position: op for position, op in enumerate(self.ops) if type(op) is HostAccess})
 
     @cached_property
     def func_ids(self) -> Mapping[Kernel, int]:
-        """Each kernel's own id or, in order of first use, the lowest one that is free."""
+        """The id of each kernel. A kernel that has none gets the lowest free id, in order of first use."""
         used = dict.fromkeys(task.kernels for task in self.tasks)
         kernels = dict.fromkeys(kernel for slots in used for kernel in slots if kernel)
         taken = {kernel.func_id for kernel in kernels}
@@ -391,6 +399,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         return view
 
     def buffer_name(self, index: int) -> str:
+        """Return the user's name for a buffer, or else make one from its number or its creator."""
         buffer = self.buffers[index]
         if buffer.name is not None:
             return buffer.name
@@ -407,7 +416,7 @@ def runtime_of(program: Program) -> Runtime:
 
 
 def renumbered(task: TaskRecord, position: Callable[[int], int]) -> TaskRecord:
-    """For a Program in which the tasks lie elsewhere. Edges from a task whose position is negative are dropped."""
+    """Copy a task for a Program whose tasks have other positions. Edges from a negative position are dropped."""
 
     def kept(tasks: Iterable[int]) -> tuple[int, ...]:
         return tuple(at for at in map(position, tasks) if at >= 0)
@@ -420,10 +429,12 @@ def renumbered(task: TaskRecord, position: Callable[[int], int]) -> TaskRecord:
 
 
 def kernel_name_of(slots: Slots) -> str:
+    """Join the names of a task's kernels with "+"."""
     return "+".join({kernel.name: None for kernel in slots if kernel})
 
 
 def kind_of(slots: Slots) -> TaskKind:
+    """Return the kind of a task that has these kernels."""
     aic, aiv0, aiv1 = slots
     active = (aic is not None) + (aiv0 is not None) + (aiv1 is not None)
     if active == 1:

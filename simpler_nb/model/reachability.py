@@ -1,4 +1,4 @@
-"""Which tasks are ordered before which: by edges, and by the orchestrator's blocking reads and writes."""
+"""Works out which tasks must come before which, through edges and the orchestrator's blocking reads and writes."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
@@ -14,10 +14,10 @@ _NEAR = 32  # the predecessors of a node that are searched for a short path
 
 
 def ancestor_sets(follows: Sequence[Sequence[int]], bit_of: Sequence[int], start: int = 0) -> Iterator[int]:
-    """For nodes `start`, `start + 1`, ...: the nodes with a path to each, as the bits of an integer.
+    """Yield the ancestors of each node from `start` on, as the bits of an integer.
 
-    `follows` gives each one's direct predecessors, and `bit_of` its own bit (-1 for none). A set is kept only for as
-    long as a later node needs it.
+    `follows` gives each node's direct predecessors, and `bit_of` gives its own bit, or -1 for none. A set is kept only
+    for as long as a later node needs it.
     """
     last_needed = {earlier: node for node, direct in enumerate(follows, start) for earlier in direct}
     reach: dict[int, int] = {}
@@ -38,7 +38,7 @@ def ancestor_sets(follows: Sequence[Sequence[int]], bit_of: Sequence[int], start
 
 
 def predecessors(program: Program) -> list[list[int]]:
-    """By position in `ops`: what each directly follows, by an edge or by a blocking read or write."""
+    """List what each operation directly waits for. Operations are named by their positions in `ops`."""
     position_of = [position for position, op in enumerate(program.ops) if type(op) is TaskRecord]
     follows, latest_access = list[list[int]](), list[int]()
     for position, op in enumerate(program.ops):
@@ -50,15 +50,16 @@ def predecessors(program: Program) -> list[list[int]]:
 
 
 def ancestry(program: Program, among: Container[int]) -> Iterator[tuple[int, int]]:
-    """The position in `ops` of each task and host access, with a bit for each of these tasks that precedes it."""
+    """Yield each operation's position in `ops`, with a bit for each task of `among` that must come before it."""
     bit_of = [op.index if type(op) is TaskRecord and op.index in among else -1 for op in program.ops]
     return enumerate(ancestor_sets(predecessors(program), bit_of))
 
 
 def without_path(follows: Sequence[Sequence[int]], links: Iterable[Link]) -> set[Link]:
-    """The links whose earlier node does not lead to their later one.
+    """Return the links that have no path from their earlier node to their later one.
 
-    They are tried for a slice of earlier nodes at a time, in linear memory. Short paths spare most of the slices.
+    The earlier nodes are tried a few thousand at a time, so memory grows only linearly. Links with a short path are set
+    aside first.
     """
     if len(by_earlier := _grouped(links, by=0)) > _BITS_AT_ONCE:
         by_earlier = _grouped(_without_short_path(follows, chain.from_iterable(by_earlier.values())), by=0)
@@ -97,11 +98,12 @@ def ancestors_of(program: Program, task: int, earliest: int = 0) -> set[int]:
 
 
 def closure(program: Program, tasks: Iterable[int], earliest: int = 0) -> set[int]:
-    """These tasks and all that they have a path from."""
+    """Return these tasks together with all their ancestors."""
     return extend_closure(program, set(), tasks, earliest)
 
 
 def extend_closure(program: Program, found: set[int], tasks: Iterable[int], earliest: int = 0) -> set[int]:
+    """Add these tasks and their ancestors to `found`, and return it."""
     stack = [task for task in tasks if task >= earliest and task not in found]
     found.update(stack)
     while stack:
@@ -130,10 +132,11 @@ def shortest_path(producers_of: Callable[[int], Iterable[int]], first: int, last
 
 
 def path_between(program: Program, first: int, last: int) -> list[int] | None:
+    """Return the tasks on a shortest path of edges from `first` to `last`, or None if there is no path."""
     return shortest_path(lambda task: program.tasks[task].producers, first, last)
 
 
 def blocking_access(program: Program, first: int, last: int) -> HostAccess | None:
-    """A read or write that holds the orchestrator, before it submits `last`, until `first` has completed."""
+    """Find a read or write that makes the orchestrator wait for `first` before it submits `last`."""
     between = (access for access in program.host_accesses.values() if first < access.tasks_before <= last)
     return next((access for access in between if first in closure(program, access.waits, first)), None)

@@ -1,4 +1,4 @@
-"""The whole text behind recorded lines of source, for as long as it still says what was recorded."""
+"""Finds the full text of the files that recorded source lines came from, provided that it has not changed."""
 
 import hashlib
 import linecache
@@ -21,7 +21,7 @@ def place_of(filename: str) -> str:
 
 
 def by_file(lines: Iterable[SourceLine]) -> dict[tuple[str, str], list[SourceLine]]:
-    """By place and path."""
+    """Group source lines by their place and path."""
     files: dict[tuple[str, str], list[SourceLine]] = {}
     for line in lines:
         files.setdefault((line.place, line.path), []).append(line)
@@ -29,7 +29,7 @@ def by_file(lines: Iterable[SourceLine]) -> dict[tuple[str, str], list[SourceLin
 
 
 def unchanged_text(recorded: list[SourceLine]) -> list[str]:
-    """The lines of the one file that all of these are from. None, if it is gone or no longer agrees with them."""
+    """Return the lines of the file that all of these are from, or an empty list if it is gone or has changed."""
     return next((text for text in _versions(recorded[0]) if all(_agrees(text, line) for line in recorded)), [])
 
 
@@ -39,14 +39,14 @@ def read_lines(path: str) -> list[str]:
 
 
 def keep_text(text: str) -> str:
-    """Returns a `path` under which the text can be read in this process."""
+    """Store a text in this process, and return a `path` under which it can be read."""
     path = f"{_KEPT}{hashlib.sha256(text.encode()).hexdigest()[:16]}>"
     linecache.cache[path] = (len(text), None, text.split("\n"), path)
     return path
 
 
 def _versions(line: SourceLine) -> Iterator[list[str]]:
-    """Python runs a module as it was imported, while C++ is compiled again after each edit."""
+    """Yield the texts that a line may be from. Python runs a module as it was imported, even after an edit."""
     if line.is_cpp and not line.path.startswith(_KEPT):
         if Path(line.path).is_file():
             yield read_lines(line.path)

@@ -1,7 +1,7 @@
-"""The Trace: the events of one execution, in columns.
+"""The Trace: the events of one run, stored in columns.
 
-Step n is the moment after n events. A task only ever moves forwards through its states, so the steps at which it does
-(its milestones) give the state at any step directly: a step back costs what a step on does.
+Step n is the moment after n events. A task only moves forwards through its states, and the steps at which it does are
+called its milestones. They give its state at any step directly, so stepping back is as quick as stepping forwards.
 """
 
 import struct
@@ -26,6 +26,8 @@ _pack = struct.Struct("=Bihid").pack  # one EVENT
 
 
 class State(IntEnum):
+    """How far a task has got. It is consumed once nothing needs it, and reclaimed once its ring has freed its room."""
+
     UNSUBMITTED = 0
     WAITING = 1
     READY = 2
@@ -46,13 +48,18 @@ class Text(Struct, frozen=True, gc=False):
 
 
 class RingSizes(Struct, frozen=True):
+    """The capacity of one ring."""
+
     slots: int
     heap_bytes: int
     dep_pool: int
 
 
 class ScopeStat(Struct, frozen=True, gc=False):
-    """One ring at a scope's beginning or end, as in scope_stats.jsonl: what is live is each end less its start."""
+    """The state of one ring when a scope begins or ends, as in a line of scope_stats.jsonl.
+
+    For each resource, the amount in use is its end minus its start.
+    """
 
     site: str
     phase: str
@@ -68,7 +75,7 @@ class ScopeStat(Struct, frozen=True, gc=False):
 
 
 class Trace(Struct, frozen=True, eq=False, dict=True):
-    """Times are microseconds where `measured`, and modelled ticks otherwise."""
+    """The events of one run. Times are in microseconds if `measured`, and in modelled ticks otherwise."""
 
     events: Array  # of EVENT
     task_count: int
@@ -90,7 +97,7 @@ class Trace(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def milestones(self) -> NDArray[np.int32]:
-        """`milestones[state - 1, task]` is the step at which the task reached that state or a later one."""
+        """The step at which each task reached each state or a later one, indexed as `[state - 1, task]`."""
         steps = np.full((len(_KIND_THAT_ENTERS), self.task_count), NEVER, np.int32)
         for row, kind in zip(steps, _KIND_THAT_ENTERS, strict=True):
             at = np.flatnonzero(np.isin(self.events["code"], events.of_kind(kind)))
@@ -101,7 +108,7 @@ class Trace(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def spans(self) -> Array:
-        """Each stay of a task on a lane, from its start step to its end step, ordered by lane and then by start."""
+        """The periods that tasks spend on lanes, with their start and end steps, ordered by lane and then by start."""
         starts, finishes = (self._on_lanes(codes) for codes in (events.STARTS, events.FINISHES))
         spans = np.zeros(len(starts), SPAN)
         for field, column in (("lane", "lane"), ("task", "task"), ("block", "detail")):
@@ -118,15 +125,19 @@ class Trace(Struct, frozen=True, eq=False, dict=True):
         return frozenset(self.events["task"][self.events["code"] == events.SKIP].tolist())
 
     def step_of(self, task: int, state: State) -> int:
+        """Return the step at which a task reached this state, or NEVER."""
         return int(self.milestones[state - 1, task])
 
     def states_at(self, step: int) -> Array:
+        """Return the State of every task at this step."""
         return np.asarray((self.milestones <= step).sum(axis=0))
 
     def time_at(self, step: int) -> float:
+        """Return the time at this step."""
         return float(self.events["time"][min(step, len(self)) - 1]) if step and len(self) else 0.0
 
     def narrate(self, program: Program, step: int) -> str:
+        """Return the sentence that describes this step's event."""
         code, task, lane, detail, _ = self.events[step - 1].item()
         sentence = events.TEMPLATES[int(code)].sentence
         return sentence.format(
@@ -143,7 +154,7 @@ class Trace(Struct, frozen=True, eq=False, dict=True):
 
 
 class EventLog:
-    """A Trace being written. `now` is the clock."""
+    """Collects the events of a run that is in progress. `now` is the current time."""
 
     def __init__(self) -> None:
         self.now = 0.0
@@ -155,7 +166,9 @@ class EventLog:
         return len(self.packed) // EVENT.itemsize
 
     def add(self, code: int, task: int = NONE, lane: int = NONE, detail: int = 0) -> None:
+        """Add an event at the current time."""
         self.packed += _pack(code, task, lane, detail, self.now)
 
     def say(self, code: int, task: int, words: str, source: SourceLine | None) -> None:
+        """Add an event whose sentence includes these words."""
         self.add(code, task, NONE, self.texts.setdefault(Text(words, source), len(self.texts)))

@@ -11,6 +11,7 @@ Place = Callable[[SourceLine], str]  # how to name a source line: a page that ma
 
 
 def comparison_headline(program: Program, comparison: Verdict) -> str:
+    """Give a comparison's verdict in one line."""
     if first := comparison.first:
         where = program.tasks[first.item.task].label if first.item.task >= 0 else first.item.label(program)
         return f"mismatch, first at {where} (cause: {first.cause})"
@@ -25,19 +26,19 @@ def comparison_headline(program: Program, comparison: Verdict) -> str:
 
 
 def golden_twin(comparison: Verdict, item: Item) -> Item:
-    """The final value that differs from its golden one just as this does from submission order; or else this."""
+    """Find the golden comparison that shows the same difference as this item does. If there is none, return the item."""
     others = comparison.mismatches if (item.source, item.stage) == ("submission order", FINAL) else ()
     return next((o for o in others if (o.stage, o.view, o.outcome) == (FINAL, item.view, item.outcome)), item)
 
 
 def other_mismatches(comparison: Verdict) -> list[Item]:
-    """Without the first, which is not told twice."""
+    """List the wrong values apart from the first, which has been shown already."""
     told = (comparison.first.item, golden_twin(comparison, comparison.first.item)) if comparison.first else ()
     return [item for item in comparison.mismatches if not any(item is each for each in told)]
 
 
 def comparison_lines(program: Program, comparison: Verdict) -> list[str]:
-    """What follows the first mismatch and its cause."""
+    """List what comes after the first mismatch: other wrong values, changes in the graph, and what was not compared."""
     others, explanation = other_mismatches(comparison), comparison.first.explanation if comparison.first else ""
     lines = [f"Also wrong: {item.summary(program)}" for item in others[:MOST_VALUES]]
     lines += [f"... and {count(len(others) - MOST_VALUES, 'more wrong value')}."] if len(others) > MOST_VALUES else []
@@ -63,5 +64,6 @@ def first_lines(program: Program, comparison: Verdict, place: Place = str) -> li
 
 
 def comparison_text(program: Program, comparison: Verdict) -> str:
+    """Return the full text of a comparison."""
     lines = *first_lines(program, comparison, SourceLine.link), *comparison_lines(program, comparison)
     return "\n  ".join([comparison_headline(program, comparison), *lines])

@@ -24,6 +24,7 @@ def summary(rule: type[Diagnostic]) -> str:
 
 
 def explanation_text(rule: type[Diagnostic]) -> str:
+    """Return the explanation for a terminal."""
     parts = [_title(rule), *(fill(paragraph, _WIDTH) for paragraph in _paragraphs(rule))]
     for introduction, _, code in _code_blocks(rule):
         parts += [fill(introduction, _WIDTH), indent(code, "    ")]
@@ -31,6 +32,7 @@ def explanation_text(rule: type[Diagnostic]) -> str:
 
 
 def explanation_markdown(rule: type[Diagnostic]) -> str:
+    """Return the explanation as a section of the manual."""
     parts = [f"## {rule.name}", *(fill(paragraph, 120) for paragraph in _paragraphs(rule))]
     for introduction, language, code in _code_blocks(rule):
         parts += [introduction, f"```{language}\n{code}\n```"]

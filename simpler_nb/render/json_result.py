@@ -16,16 +16,19 @@ _FINDINGS_PER_GROUP = 20
 
 
 def report_json(report: ReportRecord) -> Json:
+    """Return a report as JSON data."""
     groups = [group_json(report.program, group) for group in report.groups]
     return {"ok": report.ok, "groups": groups, "assumptions": report.assumptions, "unchecked": report.unchecked}
 
 
 def group_json(program: Program, group: Group) -> Json:
+    """Return a group, with its first findings, as JSON data."""
     findings = [_finding(program, finding) for finding in group.findings[:_FINDINGS_PER_GROUP]]
     return {"key": group.key, "severity": group.severity, "count": len(group.findings), "findings": findings}
 
 
 def comparison_json(program: Program, comparison: Verdict) -> Json:
+    """Return a comparison as JSON data."""
     return {
         "status": comparison.status,
         "ok": comparison.status == "match",

@@ -16,18 +16,19 @@ TONE_OF_STATUS: dict[str, Tone] = {"match": "good", "mismatch": "error", "unknow
 
 @cache
 def static(*names: str) -> str:
+    """Read files from the `static` folder, and join them."""
     return "\n".join((files("simpler_nb.render") / "static" / name).read_text("utf-8") for name in names)
 
 
 def prose(text: str) -> str:
-    """Escaped text, with `backticks` as code."""
+    """Escape text for HTML, and show what is in `backticks` as code."""
     return re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text))
 
 
 def card(
     headline: str, lines: Iterable[str] = (), body: str = "", tone: str = "plain", after: Iterable[str] = ()
 ) -> str:
-    """`body` is HTML; the headline, and the lines before and after the body, are text."""
+    """Return a card for a notebook. `body` is HTML, while the headline and the other lines are plain text."""
     before, below = ("".join(f"<p>{prose(line)}</p>" for line in part) for part in (lines, after))
     return (
         f'<style>{_compact_style()}</style><div class="snb snb-card" data-tone="{tone}">'
@@ -36,6 +37,7 @@ def card(
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], total: int) -> str:
+    """Return a table of the first rows, and say how many of the `total` are left out."""
     head = "".join(f"<th>{escape(title)}</th>" for title in header)
     shown = ["".join(f"<td>{prose(cell)}</td>" for cell in row) for row in islice(rows, MOST_ROWS)]
     more = f'<p class="snb-small">… and {total - len(shown):,} more</p>' if total > len(shown) else ""
@@ -43,7 +45,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], total: int) -> s
 
 
 def image(svg: str, description: str) -> str:
-    """As an <img>, which an untrusted notebook keeps where it would drop an inline <svg>."""
+    """Wrap an SVG in an <img>. An untrusted notebook keeps that, but would drop an inline <svg>."""
     data = base64.b64encode(svg.encode()).decode()
     return f'<img src="data:image/svg+xml;base64,{data}" alt="{escape(description)}">'
 
@@ -55,7 +57,7 @@ def _compact_style() -> str:
 
 @cache
 def picture_style() -> str:
-    """For an SVG that stands alone. As an <img>, it takes light or dark from the page around it."""
+    """Return the CSS for an SVG that stands alone. It follows the page's light or dark theme."""
     return _compact(static("theme.css", "graph.css")) + ":root { color-scheme: light dark; }"
 
 

@@ -22,14 +22,14 @@ MarkKind = Literal["fault", "finding", "mismatch"]
 
 
 class Message(Struct, frozen=True, rename="camel"):
-    pass
+    """The base of all that is sent to the browser. Field names travel in camelCase."""
 
 
 # Values
 
 
 class Moment(Struct, frozen=True, array_like=True):
-    """Names a value: an argument at a stage (or at `step`), and the compared `item` that judges it."""
+    """Names one value: an argument at a stage or at a step. `item` is the number of its comparison, if it has one."""
 
     task: int
     arg: int
@@ -39,7 +39,10 @@ class Moment(Struct, frozen=True, array_like=True):
 
 
 class Cut(Message, frozen=True):
-    """The row and column axes, the position on every other axis, and the top, bottom, left and right of a part."""
+    """A two-dimensional cut through a tensor.
+
+    It has the two axes, the position on each other axis, and perhaps a window: top, bottom, left and right.
+    """
 
     axes: tuple[int, int]
     at: tuple[int, ...]
@@ -62,9 +65,10 @@ class Plane(Message, frozen=True):
 
 
 class TensorValue(Message, frozen=True):
-    """`planes` has the plane to open on, then those that show the first and the worst mismatch; none if not known.
+    """One value for the tensor pane.
 
-    A tensor of one axis is laid out `wrap` elements to a row. `remark` stands where there is no difference.
+    `planes` has the cut to open on, and then those through the first and the worst mismatch. A tensor with one axis is
+    shown with `wrap` elements in a row. `remark` is shown in place of the difference, if there is none to show.
     """
 
     summary: str
@@ -81,20 +85,22 @@ class TensorValue(Message, frozen=True):
 
 
 class ViewHistory(Message, frozen=True):
-    """From each of `steps` on, the moment that holds a view's value. It is written at each but the first."""
+    """The values that a view holds during a run. From each of `steps` on, it holds the matching moment."""
 
     steps: list[int]
     moments: list[Moment]
 
 
 class ArgumentStages(Message, frozen=True):
-    """`ahead` is what the argument should come to hold, for the steps before its task has written it."""
+    """The values that can be shown for one argument. `ahead` is what it should hold once its task has written it."""
 
     stages: list[tuple[str, Moment]]
     ahead: Moment | None
 
 
 class TaskStages(Message, frozen=True):
+    """The values that can be shown for each argument of a task."""
+
     args: list[ArgumentStages]
 
 
@@ -102,7 +108,7 @@ class TaskStages(Message, frozen=True):
 
 
 class ArgumentDetail(Message, frozen=True):
-    """`view` is the first (task, argument) with the same view, and so tells apart tensors that have one name."""
+    """One argument in the Task pane. `view` is the first (task, argument) that has the same view."""
 
     tag: str
     writes: bool
@@ -113,7 +119,7 @@ class ArgumentDetail(Message, frozen=True):
 
 
 class TaskDetail(Message, frozen=True):
-    """Each of `edges` is a producer, the argument that made the edge, and its source."""
+    """One task in the Task pane. Each of its `edges` has a producer, the argument that caused it, and its source."""
 
     facts: list[str]
     kernels: list[int]
@@ -125,10 +131,14 @@ class TaskDetail(Message, frozen=True):
 
 
 class TaskPage(Message, frozen=True):
+    """The details of some consecutive tasks."""
+
     tasks: list[TaskDetail]
 
 
 class EdgeDetail(Message, frozen=True):
+    """The explanation of an edge, and a picture of its two views."""
+
     lines: list[str]
     picture: str
 
@@ -137,7 +147,7 @@ class EdgeDetail(Message, frozen=True):
 
 
 class SpanColumns(Message, frozen=True):
-    """Each stay of a task on a lane: from step `start` to `end`, and from time `since` to `until`."""
+    """The periods that tasks spend on lanes. Each is from step `start` to `end`, and from time `since` to `until`."""
 
     lane: Shorts
     task: Ints
@@ -148,7 +158,10 @@ class SpanColumns(Message, frozen=True):
 
 
 class RunColumns(Message, frozen=True):
-    """`milestones[state - 1][task]` is the step at which a task reaches a state. `arrows` are edges across lanes."""
+    """The tasks of a run, as arrays.
+
+    `milestones[state - 1][task]` is the step at which a task reaches a state. `arrows` are the edges between lanes.
+    """
 
     names: list[str]
     name: Ints
@@ -163,7 +176,7 @@ class RunColumns(Message, frozen=True):
 
 
 class EventChunk(Message, frozen=True):
-    """`line` is where the event's own source is, and `standing` where the orchestrator has got to."""
+    """Some consecutive events. `line` is each event's own source line, and `standing` is the orchestrator's line."""
 
     code: Bytes
     task: Ints
@@ -177,7 +190,7 @@ class EventChunk(Message, frozen=True):
 
 
 class RingGauge(Message, frozen=True):
-    """Each task of the ring has a block at `start`. The bar is `length` long, which may be less than the resource."""
+    """A bar that shows where each task's slot or memory lies. If `partial`, it shows only the start of the ring."""
 
     length: float
     partial: bool
@@ -186,7 +199,11 @@ class RingGauge(Message, frozen=True):
 
 
 class RingTimeline(Message, frozen=True):
-    """From each of `steps` on, `tasks[tail:head]` are live, and `reasons[why]` with `holder` keeps the tail there."""
+    """What one ring holds during a run.
+
+    From each of `steps` on, it holds `tasks[tail:head]`. `reasons[why]` and the task `holder` say why its tail is not
+    freed.
+    """
 
     number: int
     slots: int
@@ -205,6 +222,8 @@ class RingTimeline(Message, frozen=True):
 
 
 class Rings(Message, frozen=True):
+    """The timeline of each ring that is used, and the sentences that they refer to."""
+
     rings: list[RingTimeline]
     reasons: list[str]
 
@@ -213,7 +232,7 @@ class Rings(Message, frozen=True):
 
 
 class SourceRow(Message, frozen=True):
-    """`html` is the highlighted text. `lines` are the scene's lines that begin here."""
+    """One row of a source file, highlighted as `html`. `lines` has the numbers that the run uses for it."""
 
     number: int
     html: str
@@ -222,17 +241,21 @@ class SourceRow(Message, frozen=True):
 
 
 class SourceFile(Message, frozen=True):
+    """A cell or a file in the Source pane."""
+
     place: str
     remark: str
     rows: list[SourceRow]
 
 
 class SourceFiles(Message, frozen=True):
+    """All the cells and files of a run."""
+
     files: list[SourceFile]
 
 
 class Pager(Message, frozen=True):
-    """A repeat is opened `per_page` rounds at a time, at `path` followed by the page's number."""
+    """Describes a loop that is shown `per_page` iterations at a time. A page's path is `path` plus its number."""
 
     noun: str
     path: tuple[int, ...]
@@ -243,13 +266,15 @@ class Pager(Message, frozen=True):
 
 
 class Crumb(Message, frozen=True):
+    """One step of the way from the whole graph to the part that is shown."""
+
     title: str
     path: tuple[int, ...]
     pager: Pager | None = None
 
 
 class Picture(Message, frozen=True):
-    """Each of `tasks` is drawn in the node at the same position of `nodes`."""
+    """A drawing of the graph. `nodes` says which node holds each of the `tasks`."""
 
     svg: str
     legend: str
@@ -263,7 +288,7 @@ class Picture(Message, frozen=True):
 
 
 class Evidence(Message, frozen=True):
-    """Where to look: a step, what to select there, the value to show, and the side pane to bring forward."""
+    """A place to look at: a step, what to select there, the value to show, and the side pane to open."""
 
     step: int = 0
     task: int = -1
@@ -274,6 +299,8 @@ class Evidence(Message, frozen=True):
 
 
 class Badge(Message, frozen=True):
+    """A short verdict at the top of the debugger. A click on it goes to its evidence."""
+
     kind: Literal["fault", "check", "comparison"]
     tone: Tone
     text: str
@@ -282,12 +309,14 @@ class Badge(Message, frozen=True):
 
 
 class Banner(Message, frozen=True):
+    """A line across the debugger that says what is wrong, or how this run came about."""
+
     tone: Tone
     text: str
 
 
 class FindingEntry(Message, frozen=True):
-    """`inside` is the task on whose pipes it lies. `sites` are the lines that it names, as a place and a number."""
+    """One group in the Findings pane. `inside` is the task to step into for it, and `sites` are its source lines."""
 
     severity: Tone
     headline: str
@@ -301,6 +330,8 @@ class FindingEntry(Message, frozen=True):
 
 
 class ComparisonEntry(Message, frozen=True):
+    """The comparison in the Findings pane. `more` counts the mismatches that are not listed."""
+
     tone: Tone
     status: str
     headline: str
@@ -310,6 +341,8 @@ class ComparisonEntry(Message, frozen=True):
 
 
 class Verdicts(Message, frozen=True):
+    """All that the debugger says about whether the run is right, and the place that it opens on."""
+
     badges: list[Badge]
     banner: Banner | None
     fault: str
@@ -324,7 +357,7 @@ class Verdicts(Message, frozen=True):
 
 
 class Scene(Message, frozen=True):
-    """What is known of a run from the start. `lines` are (place, text), and `layers` are the outermost repeats."""
+    """The first message about a run. `lines` has each source line's place and text, and `layers` the outermost loops."""
 
     steps: int
     measured: bool
@@ -355,11 +388,16 @@ class TimingPage(Message, frozen=True):
 
 
 class TimingChanges(Message, frozen=True):
+    """The changes that would make the run faster, as HTML."""
+
     html: str
 
 
 class Breakpoint(Message, frozen=True):
-    """`key` is a task, a kernel, a (file, row) or an argument's `view`. One made in Python may bring its `steps`."""
+    """A breakpoint on a task, a kernel, a source line or a view, which `key` identifies.
+
+    A breakpoint that the browser cannot resolve by itself is "given", and comes with its `steps`.
+    """
 
     kind: Literal["task", "kernel", "line", "write", "given"]
     key: tuple[int, ...]
@@ -378,7 +416,7 @@ class Delivery(Message, frozen=True):
 
 
 class Reply(Message, frozen=True):
-    """`also` has answers, by their keys, to what will probably be asked next."""
+    """The reply to a request. `also` has the answers to what will probably be asked next, by their keys."""
 
     id: str
     answer: Message | None = None
@@ -387,9 +425,9 @@ class Reply(Message, frozen=True):
 
 
 class SavedDebugger(Message, frozen=True):
-    """All that a page holds. `witnesses` are by finding, and leave out the answers that are about the program.
+    """All that an exported page holds.
 
-    `insides` are by task.
+    `witnesses` are by finding, and leave out the answers that are the same in every run. `insides` are by task.
     """
 
     delivery: Delivery

@@ -21,6 +21,7 @@ class Line(NamedTuple):
 
 
 def plain(lines: Iterable[Line]) -> str:
+    """Join lines into text with no colour."""
     return "\n".join(line.start + line.rest for line in lines)
 
 
@@ -42,11 +43,13 @@ def finding_lines(finding: Diagnostic, message: Message) -> Iterator[Line]:
 
 
 def fix_text(fix: Fix) -> str:
+    """Give a fix's advice, the line to change, and the code."""
     advice = f"{fix.advice} Change {fix.at.link()}." if fix.at else fix.advice
     return f"{advice}\n  {fix.code}" if fix.code else advice
 
 
 def fixes_text(message: Message) -> str:
+    """Give all the fixes of a finding, best first."""
     return "\nOr: ".join(map(fix_text, message.fixes))
 
 
@@ -72,6 +75,7 @@ def tally_text(tally: Mapping[str, int]) -> str:
 
 
 def report_headline(report: ReportRecord, no_error: str = "No error found") -> str:
+    """Give a report's verdict in one line."""
     if not report.verified:
         return "Nothing could be verified"
     found = tally_text(report.tally)

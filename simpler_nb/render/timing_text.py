@@ -20,10 +20,12 @@ _PARTS: dict[str, str] = {
 
 
 def speller(record: TimingRecord) -> Callable[[float], str]:
+    """Return the function that writes this timing's times with their unit."""
     return _microseconds if record.timeline.real else _ticks
 
 
 def headline(record: TimingRecord) -> str:
+    """Give the total time and its largest part, or say what a change would do to it."""
     spell, makespan = speller(record), record.timeline.makespan
     if record.change is None:
         largest = max(record.breakdown, key=record.breakdown.__getitem__)
@@ -43,10 +45,12 @@ def headline(record: TimingRecord) -> str:
 
 
 def share(record: TimingRecord, time: float) -> str:
+    """Write a time as a percentage of the whole run."""
     return f"{time / (record.timeline.makespan or 1):.0%}"
 
 
 def part_name(record: TimingRecord, part: Part | str) -> str:
+    """Name a part of the time, as precisely as the records allow."""
     if part == "scheduler" and not record.timeline.program.known.edges:
         return "between kernels"
     unknown = part == "scheduler" and record.timeline.submitted is None
@@ -54,7 +58,7 @@ def part_name(record: TimingRecord, part: Part | str) -> str:
 
 
 def parts(record: TimingRecord) -> list[tuple[Part, str, str, str]]:
-    """Each with its name, its time and its share."""
+    """List each part of the time with its name, its length and its share."""
     return [
         (part, part_name(record, part), speller(record)(time), share(record, time))
         for part, time in record.breakdown.items()
@@ -63,24 +67,26 @@ def parts(record: TimingRecord) -> list[tuple[Part, str, str, str]]:
 
 
 def chain_lines(record: TimingRecord) -> list[str]:
+    """Describe the chain of tasks that held up the end of the run."""
     tasks, chain = record.timeline.program.tasks, record.chain
     ends = tasks[chain[0].task].label + (f" to {tasks[chain[-1].task].label}" if len(chain) > 1 else "")
     bystanders = sum(stretch.end - stretch.start for stretch in record.stretches if stretch.bystander)
     remarks = [
-        f" Of its time in kernels, {speller(record)(time)} is {what}."
+        f" Of its time in kernels, {speller(record)(time)} is spent {what}."
         for time, what in (
             (record.between_blocks, "between the blocks of a task, with none of them running"),
-            (bystanders * record.timeline.real, "in tasks that the next one only followed on a core"),
+            (bystanders * record.timeline.real, "in tasks that only occupied a core that the chain needed"),
         )
         if time > _WORTHWHILE * record.timeline.makespan
     ]
-    return [f"The chain that ended last has {count(len(chain), 'task')}: {ends}.{''.join(remarks)}"]
+    return [f"The chain of tasks that held up the end has {count(len(chain), 'task')}: {ends}.{''.join(remarks)}"]
 
 
 def kernel_table(record: TimingRecord) -> Table:
+    """Make a table of the kernels that took the most time."""
     spell, rows = speller(record), list(record.by_kernel.items())[:MOST_KERNELS]
     return [
-        ("Kernel", "Calls", "Total", "A call", "Longest", "Of the chain"),
+        ("Kernel", "Calls", "Total", "Mean", "Longest", "Share of the chain"),
         *(
             (
                 f"`{name}`",
@@ -96,24 +102,29 @@ def kernel_table(record: TimingRecord) -> Table:
 
 
 def counter_table(record: TimingRecord) -> Table:
-    """Empty without pmu.csv, or if it has only zeros."""
+    """Make a table of the hardware counters. It is empty if there is no pmu.csv, or if that has only zeros."""
     rows = [(name, row.counters) for name, row in record.by_kernel.items() if row.counters][:MOST_KERNELS]
-    names = [name for name in (rows[0][1] if rows else ()) if any(counters[name] for _, counters in rows)]
+    if not rows:
+        return []
+    names = [name for name in rows[0][1] if any(counters[name] for _, counters in rows)]
     body = ((f"`{kernel}`", *(f"{counters[name]:,.0f}" for name in names)) for kernel, counters in rows)
-    return [("Mean of a call", *names), *body] if names else []
+    return [("Mean for each call", *names), *body] if names else []
 
 
 def idle_lines(record: TimingRecord) -> Iterator[str]:
+    """Say how busy each kind of core was, and when one was idle although a task could have run."""
     spell, timeline, tasks = speller(record), record.timeline, record.timeline.program.tasks
     for use in record.core_use:
         line = f"{use.kind}: {use.busy.mean():.2g} of {count(use.cores, 'core')} busy on average."
         if use.idle_total > _WORTHWHILE * timeline.makespan:
-            ready = "ready" if timeline.submitted is not None else "free of its producers"
+            ready = "a task was ready" if timeline.submitted is not None else "a task's producers had all finished"
             longest = [
                 f"{spell(idle.end - idle.start)} from {spell(idle.start)} ({id_label(tasks[idle.task].id)})"
                 for idle in use.longest_idle
             ]
-            line += f" For {spell(use.idle_total)}, one idled while work was {ready}; longest {listing(longest)}."
+            line += (
+                f" For {spell(use.idle_total)}, a core was idle although {ready}. The longest gaps: {listing(longest)}."
+            )
         yield line
 
 
@@ -124,12 +135,13 @@ def change_table(record: TimingRecord) -> tuple[Table, list[str]]:
     rows = [(each.text, f"{spell(each.gain)} ({share(record, each.gain)})", each.source or "") for each in gaining]
     columns = 3 if any(each.source for each in gaining) else 2
     others = "; ".join(each.text for each in record.suggestions if each.gain <= least)
-    lines = [f"Less than {_WORTHWHILE:.1%} gained by: {others}."] if others else []
+    lines = [f"These changes would save less than {_WORTHWHILE:.1%}: {others}."] if others else []
     table: Table = [row[:columns] for row in [("Change", "Saves", "Where"), *rows]]
     return table if rows else [], [*lines, *record.replay_notes]
 
 
 def timing_text(record: TimingRecord) -> str:
+    """Return the full text of a timing."""
     changes, about_changes = change_table(record)
     more = len(record.by_kernel) - MOST_KERNELS
     sections = [
@@ -137,13 +149,14 @@ def timing_text(record: TimingRecord) -> str:
         [*aligned(kernel_table(record)), *([f"  and {count(more, 'more kernel')}"] if more > 0 else [])],
         aligned(counter_table(record)),
         list(idle_lines(record)),
-        ["What would help, modelled:", *aligned(changes), *(f"  {line}" for line in about_changes)],
+        ["What would help, according to the model:", *aligned(changes), *(f"  {line}" for line in about_changes)],
         [f"note: {note}" for note in record.notes],
     ]
     return "\n\n".join("\n".join(section) for section in sections if section)
 
 
 def gap_headline(here: TimingRecord, there: TimingRecord) -> str:
+    """Compare the total times of two runs in one line."""
     spell, kinds = speller(here), {"measured" if each.measured else "modelled" for each in (here, there)}
     label = (
         kinds.pop()
@@ -158,6 +171,7 @@ def gap_headline(here: TimingRecord, there: TimingRecord) -> str:
 
 
 def gap_table(here: TimingRecord, there: TimingRecord, gaps: Sequence[Gap]) -> Table:
+    """Make a table of the kernels and waits that account for the difference between two runs."""
     spell, vaguer = speller(here), here if here.timeline.submitted is None else there
 
     def a_call(name: str) -> str:
@@ -174,7 +188,7 @@ def gap_table(here: TimingRecord, there: TimingRecord, gaps: Sequence[Gap]) -> T
         )
         for gap in gaps[:MOST_KERNELS]
     )
-    return [("On the chain", "Here", "There", "Difference", "A call"), *rows]
+    return [("On the chain", "Here", "There", "Difference", "Mean call"), *rows]
 
 
 def aligned(table: Table) -> list[str]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
+    """Turn off Python's cycle collector for a while. It is slow when millions of objects are being made."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

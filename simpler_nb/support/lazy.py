@@ -53,7 +53,7 @@ class LazySequence(Sequence[Item]):
 
 
 class Prefix(Sequence[Item]):
-    """What a list that only ever grows holds now. It stands in for a tuple, and is made in no time."""
+    """The current contents of a list that only grows. It behaves like a tuple, but copies nothing."""
 
     def __init__(self, growing: list[Item]) -> None:
         self._items, self._length = growing, len(growing)
@@ -89,9 +89,11 @@ class Prefix(Sequence[Item]):
 
 
 def chained(parts: Sequence[Sequence[Item]]) -> LazySequence[Item]:
+    """Join sequences into one, without copying them."""
     return LazySequence(map(len, parts), parts.__getitem__)
 
 
 def mapped(source: Sequence[Source], convert: Callable[[Source], Item]) -> LazySequence[Item]:
+    """Apply `convert` to each item, but only when that item is read."""
     chunks = [range(start, min(start + _CHUNK, len(source))) for start in range(0, len(source), _CHUNK)]
     return LazySequence(map(len, chunks), lambda number: [convert(source[at]) for at in chunks[number]])

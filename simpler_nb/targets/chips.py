@@ -12,6 +12,8 @@ ROW_BYTES = 32  # a tile's rows are whole multiples of this
 
 
 class Chip(Struct, frozen=True):
+    """What differs between chips: the sizes of the tile memories, and the types that can be added."""
+
     kibibytes: Mapping[str, int]  # of each memory
     adds: tuple[str, ...]  # the dtypes that TADD takes, among those of the tile language
 

@@ -30,7 +30,7 @@ _Outcomes = dict[int, bool]  # by group: whether its warning gave a wrong value
 
 
 def with_proofs(facts: Facts, groups: list[Group]) -> list[Group]:
-    """The same groups. One with a proven warning becomes an error, and that finding leads it."""
+    """Try to prove each group of warnings. A proven group becomes an error, with the proven finding first."""
     program, backend, flow, groups = facts.program, facts.backend, facts.flow, list(groups)
     proof: Proof
     attempt: Callable[[Mapping[int, Diagnostic]], _Outcomes]
@@ -100,7 +100,7 @@ def _tried_together(program: Program, backend: Backend, races: Mapping[int, Race
 
 
 def _possible_causes(program: Program, suspects: Mapping[int, set[int]]) -> list[set[int]]:
-    """For each task, up to two of the suspects whose tasks can have changed what it reads."""
+    """List, for each task, up to two of the suspected races that can have changed what it reads."""
     causes: list[set[int]] = [set() for _ in program.tasks]
     for suspect, tasks in suspects.items():
         for index in tasks:

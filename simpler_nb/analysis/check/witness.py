@@ -17,7 +17,11 @@ from simpler_nb.simulator.execution import Execution, Settings
 
 
 class Witness(Struct, frozen=True):
-    """`step`, `task` and `arg` say where to look, and `item` is the value that differs there."""
+    """A run that was meant to show a finding, and what came of it.
+
+    `wrong` says whether it gave a wrong value. `step`, `task` and `arg` say where to look, and `item` is the value that
+    differs.
+    """
 
     execution: Execution
     wrong: bool

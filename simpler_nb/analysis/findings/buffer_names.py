@@ -1,4 +1,4 @@
-"""Names for what a buffer is for. They are the same in every round of a repeat, and from one run to the next."""
+"""Names buffers for the keys of groups. A name is the same in every iteration of a loop, and in every run."""
 
 import re
 from functools import cached_property
@@ -8,6 +8,8 @@ from simpler_nb.model.program import Program
 
 
 class Roles:
+    """Gives each buffer of a Program a name that stays the same."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
         self._known: dict[int, str] = {}

@@ -47,15 +47,16 @@ class Diagnostic(Struct, frozen=True, eq=False, kw_only=True):
 
     @classmethod
     def find(cls, facts: Facts) -> Iterable["Diagnostic"]:
-        """This rule's findings. A rule overrides either this or `groups`."""
+        """Yield this rule's findings. A rule overrides either this method or `groups`."""
         return ()
 
     @classmethod
     def groups(cls, facts: Facts) -> Iterable["Group"]:
-        """This rule's findings, by cause."""
+        """Yield this rule's findings, grouped by cause."""
         return grouped(facts, cls.find(facts))
 
     def describe(self, program: Program) -> Message:
+        """Put this finding into words."""
         raise NotImplementedError
 
     @property

@@ -26,9 +26,10 @@ _VARIABLES = {
 
 
 class Example(Struct, frozen=True):
-    """In `text`, a line that starts with "-" has the mistake, and a line that starts with "+" takes its place.
+    """A small program with a mistake.
 
-    A Python example may use the kernels and variables above without defining them, and ends by printing a report.
+    In `text`, a line that starts with "-" has the mistake, and a line that starts with "+" takes its place. A Python
+    example may use the kernels and variables above without defining them.
     """
 
     text: str

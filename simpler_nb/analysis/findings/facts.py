@@ -19,6 +19,8 @@ from simpler_nb.simulator.machine import Machine
 
 @dataclass(frozen=True)
 class Facts:
+    """A Program, whatever else is known about it, and the analyses that several rules share."""
+
     program: Program
     backend: Backend | None = None  # if the kernels may be run
     execution: Execution | None = None  # a run of the program, with its failure, dump and timing
@@ -31,6 +33,7 @@ class Facts:
 
     @cached_property
     def accesses(self) -> Accesses:
+        """What the kernels read and write. With a Backend, the first use runs them."""
         if self.flow:
             return self.flow.accesses
         return self.backend.observe() if self.backend else Accesses(self.program)

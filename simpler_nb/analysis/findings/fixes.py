@@ -28,6 +28,7 @@ class _Proposal(Struct, frozen=True):
 
 
 def fixes_for(program: Program, pair: Pair) -> tuple[Fix, ...]:
+    """Return the changes that would order this pair, best first. Each has been checked against the runtime's rules."""
     if pair.later.arg == HOST:
         return _fixes_for_host(program, pair)
     first, last = pair.earlier.who, pair.later.who
@@ -63,6 +64,7 @@ def reinferred(
 
 
 def retag_fix(program: Program, access: Access, tag: Tag, remark: str = "") -> Fix:
+    """Return the fix that gives an argument another tag."""
     task, spelled = program.tasks[access.who], argument_code(program, access)
     advice = f"Tag argument {access.arg} of {task.label} {tag.spelling}{remark}."
     cpp = f"{cpp_arguments(task)}.{tag.cpp_method}({cpp_name(program, access.view)});"
@@ -73,7 +75,10 @@ def retag_fix(program: Program, access: Access, tag: Tag, remark: str = "") -> F
 
 
 def after_fix(program: Program, first: TaskRecord, last: TaskRecord) -> Fix:
-    """It repeats the dependencies that the task has, since a second list would replace them, or be refused."""
+    """Return the fix that makes one task wait for another.
+
+    The fix repeats the task's other dependencies, since a task takes only one list of them.
+    """
     retains = runtime_of(program).retains
     explicit = [edge.pred for edge in last.edges if edge.source == "explicit" and (edge.retain or not retains)]
     explicit = [task for task in explicit if program.tasks[task].is_node == last.is_node]
@@ -85,7 +90,7 @@ def after_fix(program: Program, first: TaskRecord, last: TaskRecord) -> Fix:
 
 
 def _dependency_fix(program: Program, first: TaskRecord, before: int, others: list[str], total: int, args: str) -> Fix:
-    """Its advice is only what to keep, if anything."""
+    """Write the code for a list of dependencies. The advice only says to store the earlier task, if that is needed."""
     advice, keep = "", ("", "")
     if (name := task_variable(program, first, before)) is None:
         name = identifier(f"{first.name}_{id_label(first.id)}")
@@ -99,6 +104,7 @@ def _dependency_fix(program: Program, first: TaskRecord, before: int, others: li
 
 
 def cpp_name(program: Program, view: View) -> str:
+    """Return a C++ identifier for a view."""
     name = identifier(program.buffer_name(view.buffer))
     return name if view == program.buffers[view.buffer].whole else f"{name}_view"
 

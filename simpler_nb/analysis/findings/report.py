@@ -16,7 +16,10 @@ from simpler_nb.support.text import listing
 
 
 class ReportRecord(Struct, frozen=True, eq=False, dict=True):
-    """`surveyed` has an obligation for each thing that was looked for: held, apart from what was `found`, or unseen."""
+    """The result of a check.
+
+    `found` has every group, acknowledged or not. `surveyed` lists what was looked for, and what could not be checked.
+    """
 
     program: Program
     found: Sequence[Group]
@@ -25,6 +28,7 @@ class ReportRecord(Struct, frozen=True, eq=False, dict=True):
     keys: frozenset[str] = frozenset()  # acknowledged
 
     def acknowledging(self, keys: Iterable[str]) -> "ReportRecord":
+        """Return this report with the groups that have these keys set aside."""
         return replace(self, keys=frozenset([keys] if isinstance(keys, str) else keys))
 
     @cached_property
@@ -43,6 +47,7 @@ class ReportRecord(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def obligations(self) -> list[Obligation]:
+        """Every check that the verdict depends on. Each error is a check that failed."""
         broken = [Obligation("broken", group.key) for group in self.groups if group.severity == "error"]
         untried = [f"{group.untried:,} of {group.key!r}" for group in self.groups if group.untried]
         limit = [f"Some warnings were not tried in a run, and may be errors: {listing(untried)}."] if untried else []

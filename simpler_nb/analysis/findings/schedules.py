@@ -20,4 +20,5 @@ def reuse_schedule(program: Program, users: Sequence[int]) -> Settings:
 
 
 def reversed_blocks_schedule(program: Program, task: int) -> Settings:
+    """Run one task's blocks from last to first."""
     return Settings(roomy_machine(program), Policy(reversed_blocks=task))

@@ -35,6 +35,7 @@ def argument_code(program: Program, access: Access) -> str:
 
 
 def view_code(program: Program, view: View) -> str:
+    """Return Python for a view, using the user's own variable if one is known."""
     return spell_view(program, view, buffer_variable(program, view.buffer))
 
 
@@ -52,6 +53,7 @@ def buffer_variable(program: Program, buffer: int) -> str:
 
 
 def identifier(name: str) -> str:
+    """Turn any name into an identifier that Python and C++ both accept."""
     return re.sub(r"\W|^(?=\d)", "_", name)
 
 
@@ -61,7 +63,9 @@ def _assigned(task: TaskRecord, attribute: str | None = None) -> str | None:
     if attribute is None and (in_cpp := _CPP_HANDLE.search(text)):
         return in_cpp[1]
     line, call = _parsed(text)
-    for node in ast.walk(line) if line and call else ():
+    if line is None or call is None:
+        return None
+    for node in ast.walk(line):
         if isinstance(node, ast.Assign | ast.NamedExpr):
             target, value = node.targets[0] if isinstance(node, ast.Assign) else node.target, node.value
             picked = value.attr if isinstance(value, ast.Attribute) and value.value is call else None

@@ -249,7 +249,10 @@ def _has_its_own_finding(failure: Failure, facts: Facts) -> bool:
 
 
 def _failure_on_any_machine(program: Program) -> Failure | None:
-    """Larger rings cure all but the runtime's fixed limits, so only a program that could reach one is scheduled."""
+    """Return the fault that no ring size can prevent, if there is one.
+
+    Only the runtime's fixed limits cause such a fault, so a program that is far from them is not scheduled at all.
+    """
     if not program.known.kernels or program.lanes:
         return None
     entries = accumulate(entries_added(task) - len(entries_removed(task)) for task in program.tasks)

@@ -114,6 +114,7 @@ class FalseEdge(Diagnostic, frozen=True, kw_only=True):
 def false_edges_by_key(
     program: Program, accesses: Accesses, roles: Roles
 ) -> dict[tuple[str, ...], dict[tuple[int, int], EdgeRecord]]:
+    """Find the edges between tasks that share no element, grouped by their cause and their buffer."""
     shares = cache(shares_element)
     narrow = {task for task, _ in accesses.touched}
     by_key: dict[tuple[str, ...], dict[tuple[int, int], EdgeRecord]] = {}
@@ -145,13 +146,13 @@ def _needs_no_order(program: Program, edge: EdgeRecord, accesses: Accesses) -> b
 
 
 def _parts(access: Access, accesses: Accesses) -> list[Part]:
-    """Only a recorded access is narrower than its view."""
+    """Return the parts of a view that were touched. Without a recording, that is the whole view."""
     declared = [(access.view, access.writes)]
     return accesses.touched.get((access.who, access.arg), declared)
 
 
 def _accesses(task: TaskRecord) -> list[Access]:
-    """A NoDep argument and a predicate count as well, since the edge may be all that protects them."""
+    """List a task's accesses. NoDep arguments and predicates count, since an edge may be all that protects them."""
     args = [Access(task.index, at, a.view, a.tag.writes or not a.tag.reads) for at, a in enumerate(task.args) if a.view]
     return [*args, Access(task.index, -2, task.predicate.view, False)] if task.predicate else args
 

@@ -26,6 +26,7 @@ class LateUse(Diagnostic, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, program: Program, use: StaleUse, severity: Severity) -> "LateUse":
+        """Make the finding for one late use."""
         buffer = program.buffers[use.access.view.buffer]
         tasks = (buffer.owner,) if use.access.arg == HOST else (buffer.owner, use.access.who)
         can_run = program.known.kernels and severity != "note"
@@ -39,6 +40,7 @@ class LateUse(Diagnostic, frozen=True, kw_only=True):
         return reuse_schedule(program, self.tasks[1:])
 
     def locations(self, program: Program) -> tuple[Location, Location]:
+        """Return where the buffer is allocated, and where it is used."""
         buffer, owner = program.buffers[self.use.access.view.buffer], program.tasks[self.tasks[0]]
         allocates = f"allocates {program.buffer_name(buffer.index)} in {program.scopes[owner.scope].label}"
         return Location(owner.label, owner.source, allocates, buffer.whole), location_of(program, self.use.access)

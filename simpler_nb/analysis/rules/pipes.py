@@ -68,6 +68,7 @@ class PipeFinding(Diagnostic, frozen=True, kw_only=True):
         return replace(message, headline=f"In {self.pattern.kernel}: {message.headline}", locations=locations)
 
     def describe_call(self) -> Message:
+        """Describe the problem as it is inside one call of the kernel."""
         raise NotImplementedError
 
     def group(self) -> Group:
@@ -121,7 +122,7 @@ class Missing(PipeFinding, frozen=True, kw_only=True):
 
     @classmethod
     def groups(cls, facts: Facts) -> Iterator[Group]:
-        """One search finds every kind of problem on the pipes."""
+        """Find every kind of problem on the pipes. One search serves all these rules."""
         patterns = facts.accesses.patterns
         first_tasks = patterns.first_tasks()
         for diagnosis in diagnoses(patterns).values():

@@ -94,7 +94,7 @@ class ReadAfterWrite(Race, frozen=True, kw_only=True):
 
     @classmethod
     def groups(cls, facts: Facts) -> Iterator[Group]:
-        """One search finds all four kinds of race, since a group can hold several of them."""
+        """Find all four kinds of race. One search serves them, since a group can hold several kinds."""
         for cause, conflicts in _by_cause(facts).items():
             yield _group(facts.program, cause, conflicts, facts.roles.repeats)
 
@@ -170,7 +170,7 @@ def _by_cause(facts: Facts) -> dict[_Cause, list[Conflict]]:
 
 
 def _judged(facts: Facts) -> Iterator[tuple[Conflict, Grounds, bool]]:
-    """Each conflict, split where its pairs differ, with the grounds for reporting it and whether it is unusual."""
+    """Yield each conflict with the grounds for reporting it, and whether it is unusual. Split it if its pairs differ."""
     if not facts.conflicts:
         return
     program, accesses = facts.program, facts.accesses

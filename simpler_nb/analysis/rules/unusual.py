@@ -1,6 +1,7 @@
-"""Tells the unordered pairs that most rounds of a repeat have from those that stand out.
+"""Finds the unordered pairs that one iteration of a loop has, and most other iterations do not.
 
-A task's racers within its own round and the one before are compared with those of the same task in the other rounds.
+Such a pair is more likely to be a mistake. Each task's races within its own iteration and the one before are compared
+with those of the same task in the other iterations.
 """
 
 from collections import Counter, defaultdict
@@ -19,7 +20,7 @@ _Racers = dict[_Place, int]  # as bits, counted from the start of the round befo
 
 
 def split_unusual(conflicts: list[Conflict], repeats: Repeats) -> Iterator[tuple[Conflict, bool]]:
-    """Each conflict, in two parts if need be, with whether it stands out."""
+    """Yield each conflict, and whether it is unusual. A conflict with pairs of both sorts is split in two."""
     starts = repeats.round_starts
     stretches = [
         (start, list(members))

@@ -161,7 +161,7 @@ def _really_read(read: EarlyRead, accesses: Accesses) -> bool:
 
 
 def _reaching_a_result(backend: Backend, reads: list[EarlyRead]) -> set[Use]:
-    """Of the reads whose garbage a kernel passes on, those where other garbage gives another result."""
+    """Return the reads of unwritten memory that matter: filling that memory differently changes a result."""
     accesses = backend.observe()
     program, used, coverage = accesses.program, accesses.poison_matters, Coverage(accesses)
     suspects = {use: read.access.view.buffer for read in reads if (use := (read.access.who, read.access.arg)) in used}

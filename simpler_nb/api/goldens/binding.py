@@ -1,6 +1,7 @@
-"""A capture has no tensor names, so a golden name has to find its buffer by size, by type and by the inputs.
+"""Finds the buffer that each golden name is for, in a capture that has no tensor names.
 
-Output values play no part. A name that went to whichever output agreed with it could never be found wrong.
+It goes by size, by type and by the inputs, and never by the output values. If a name went to whichever output agreed
+with it, no output could ever be found wrong.
 """
 
 import shlex
@@ -25,7 +26,7 @@ def place_by_size(
     taken: set[int],
     bound: Mapping[str, tuple[object, int]],
 ) -> dict[str, Buffer | None]:
-    """Each name's buffer, or None if none fits. Raises, listing every name that has several, if any has."""
+    """Return each name's buffer, or None if no buffer fits. Raise ValueError if several fit a name."""
     flow, program = Dataflow(execution), execution.program
     written = [program.buffers[b] for b in program.uses if b not in taken and flow.writers(program.buffers[b].whole)]
     written.sort(
@@ -48,7 +49,7 @@ def place_by_size(
 def _candidates(
     flow: Dataflow, written: list[Buffer], name: str, array: Array, inputs: Mapping[str, Array]
 ) -> list[Buffer]:
-    """Each test narrows the choice only if it leaves one. Results are external; Python's own numbers have no type."""
+    """List the buffers of the right size. Narrow the list by owner, type and inputs, but never to nothing."""
     fitting = [buffer for buffer in written if buffer.size == array.size]
     typed = array.dtype not in (np.int64, np.float64)
     fitting = [buffer for buffer in fitting if buffer.owner == EXTERNAL] or fitting

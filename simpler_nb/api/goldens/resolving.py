@@ -45,6 +45,7 @@ def tolerance_rule(rtol: float | None, atol: float | None, *parts: object) -> To
 
 
 def resolve_golden(catalog: Catalog, execution: Execution, golden: object, bind: Bindings) -> Goldens:
+    """Work out which view or argument each of the user's golden arrays is for."""
     if isinstance(golden, str | PathLike):
         golden = read_golden(golden)
     if not isinstance(golden, Mapping):
@@ -82,6 +83,7 @@ def resolve_golden(catalog: Catalog, execution: Execution, golden: object, bind:
 
 
 def resolve_references(program: Program, reference: References) -> dict[Kernel, Kernel]:
+    """Work out which of the Program's kernels each of the user's reference functions is for."""
     trusted: dict[Kernel, Kernel] = {}
     for key, function in reference.items():
         if isinstance(function, Kernel) and isinstance(reference, SceneKernels):

@@ -15,6 +15,7 @@ class Explanation(str):
 
     @classmethod
     def of(cls, ordered: bool, lines: list[str]) -> Self:
+        """Join these lines into an Explanation."""
         explanation = cls("\n".join(lines))
         explanation.ordered = ordered
         return explanation
@@ -28,7 +29,7 @@ class Explanation(str):
 
 
 class CriticalPath:
-    """`length` and slack are in measured microseconds if `measured`, and in modelled ticks otherwise."""
+    """The longest chain of tasks. Times are in microseconds if `measured`, and in modelled ticks otherwise."""
 
     def __init__(self, catalog: Catalog, timing: LongestPath) -> None:
         self._catalog, self._timing = catalog, timing
@@ -55,7 +56,7 @@ class CriticalPath:
                 task.label,
                 f"{timing.start[task.index]:g}",
                 f"{timing.slack[task.index]:g}",
-                "●" * (task.index in on_path),
+                "●" if task.index in on_path else "",
             )
             for task in self._catalog.program.tasks
         )

@@ -37,7 +37,10 @@ class Mismatch:
 
 
 class Comparison(Printable):
-    """`status` is "match", "mismatch" or "unknown". What could not be seen is in `unchecked`, and is never a match."""
+    """The result of `compare()`. `status` is "match", "mismatch" or "unknown".
+
+    `first` is the first wrong value. `unchecked` lists what could not be compared.
+    """
 
     def __init__(
         self, catalog: Catalog, result: verdict.Verdict, judge: Callable[[Execution], verdict.Verdict]

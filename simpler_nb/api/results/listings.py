@@ -18,7 +18,7 @@ _EVENTS_PER_CHUNK = 256
 
 
 class DumpRecord:
-    """One argument of one task at one stage. `stage` and `role` are upstream's strings."""
+    """The dumped value of one argument, before or after its task. `stage` and `role` are upstream's words."""
 
     def __init__(self, task: Task, record: dump.Record) -> None:
         self._record = record
@@ -41,14 +41,14 @@ class DumpRecord:
 
 
 class DumpRecords(LazySequence[DumpRecord]):
-    """In submission order of the tasks. Values are read only when asked for."""
+    """All the records of a dump, in the submission order of their tasks. A value is read only when asked for."""
 
     def __init__(self, catalog: Catalog, source: dump.Dump) -> None:
         self._catalog, self._source = catalog, source
         super().__init__((len(source.of_task(index)) for index in range(len(catalog.tasks))), self._of_task)
 
     def find(self, task: TaskName, arg: int, stage: str) -> DumpRecord | None:
-        """None if there is no such record. Of an SPMD task's repeated "before_dispatch" records, the first."""
+        """Return the record of this argument at this stage, or None. If each block has one, return the first."""
         if stage not in (BEFORE, AFTER):
             raise ValueError(f"stage is {BEFORE!r} or {AFTER!r}; got {stage!r}.")
         index = self._catalog.index(task)
@@ -85,6 +85,8 @@ class Event:
 
 
 class Events(LazySequence[Event]):
+    """The events of a run, one for each step."""
+
     def __init__(self, catalog: Catalog, trace: Trace) -> None:
         self._catalog, self._trace = catalog, trace
         self._chunks = range(0, len(trace), _EVENTS_PER_CHUNK)
@@ -122,6 +124,7 @@ class Span:
 
 
 def swimlane_of(catalog: Catalog, trace: Trace) -> Sequence[Span]:
+    """List the kernel calls that finished, by core."""
     return [
         Span(catalog.tasks[task], trace.lanes[lane], trace.time_at(start), trace.time_at(end), trace.measured)
         for lane, task, _, start, end in trace.spans.tolist()

@@ -17,14 +17,14 @@ Witnessed = TypeVar("Witnessed")  # a Run, which itself makes Reports and so can
 
 
 class Printable:
-    """In a terminal, IPython shows the full text in place of the short repr."""
+    """Makes IPython in a terminal show an object's full text, in place of its short repr."""
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
 
 
 class Finding(Printable, Generic[Witnessed]):
-    """`tasks` are in submission order, and `severity` is "error", "warning" or "note"."""
+    """One problem that `check()` found. `severity` is "error", "warning" or "note"."""
 
     def __init__(self, report: "Report[Witnessed]", record: diagnostic.Diagnostic) -> None:
         self._report, self._record = report, record
@@ -41,7 +41,7 @@ class Finding(Printable, Generic[Witnessed]):
         return report_text.fixes_text(self._message)
 
     def witness(self) -> Witnessed:
-        """A legal schedule in which the hazard strikes. Its debugger opens at that step."""
+        """Run the graph in an order that may turn this finding into a wrong value. The run's debugger opens there."""
         return self._report._witness(self._record)
 
     def __eq__(self, other: object) -> bool:
@@ -87,7 +87,10 @@ class Group(Printable, Generic[Witnessed]):
 
 
 class Report(Printable, Generic[Witnessed]):
-    """`ok` means that no error was found; `unchecked` lists what could not be seen. Groups come worst first."""
+    """The result of `check()`, with the worst groups of findings first.
+
+    `ok` means that no error was found. `unchecked` lists what could not be checked.
+    """
 
     def __init__(
         self, catalog: Catalog, record: ReportRecord, witness: Callable[[diagnostic.Diagnostic], Witnessed]

@@ -19,13 +19,17 @@ MAX_CLUSTERS = max(PLATFORM_CLUSTERS.values())
 
 
 class Timed(Protocol):
-    def timing(self) -> "Timing": ...
+    """Anything that has a timing, such as a run, a capture or a scene."""
+
+    def timing(self) -> "Timing":
+        """Return its timing."""
 
 
 class Timing(Printable):
-    """Times are microseconds where they come from a measured run, and otherwise ticks.
+    """Says where a run's time went. Times are in microseconds for a measured run, and in ticks otherwise.
 
-    `breakdown` sums to the `makespan`, along the `chain` of tasks that ended last.
+    `makespan` is the length of the whole run. `chain` is the sequence of tasks that held up its end, and `breakdown`
+    splits the makespan by what that chain was doing.
     """
 
     def __init__(self, catalog: Catalog, record: TimingRecord) -> None:
@@ -116,7 +120,10 @@ class Timing(Printable):
 
 
 class TimingDifference(Printable):
-    """`kernels` and `waits` have the time on the chain here, less that there. Together they sum to `total`."""
+    """Explains why one run took longer than another.
+
+    `kernels` and `waits` give this run's time on the chain minus the other run's. Together they add up to `total`.
+    """
 
     def __init__(self, here: TimingRecord, there: TimingRecord) -> None:
         self._here, self._there, self._gaps = here, there, here.gaps(there)

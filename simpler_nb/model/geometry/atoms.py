@@ -1,4 +1,4 @@
-"""Cuts a buffer into atoms: sets of elements that each of some views holds either whole or not at all."""
+"""Cuts a buffer into atoms. An atom is a set of elements that each given view holds either whole or not at all."""
 
 from collections.abc import Iterable, Sequence
 from math import inf
@@ -10,11 +10,16 @@ from simpler_nb.model.geometry.view import Buffer, View, subscript
 
 
 def enclosing(view: View) -> View:
+    """Return the contiguous view that runs from this view's first element to its last."""
     return View(view.buffer, view.offset, (view.extent,), (1,), view.dtype)
 
 
 class Atoms:
-    """`of` gives each view's atoms, numbered below `count`. A view of over `most_runs` runs is `widened`."""
+    """The atoms of some views of one buffer.
+
+    `of` lists each view's atoms, which are numbered below `count`. A view with more than `most_runs` contiguous runs is
+    treated as its enclosing view, and is listed in `widened`.
+    """
 
     __slots__ = ("_cuts", "_labels", "count", "of", "widened")
 
@@ -35,7 +40,7 @@ class Atoms:
         self.of: dict[View, list[int]] = {v: sorted(set(self._labels[held].tolist())) for v, held in pieces.items()}
 
     def as_views(self, atoms: Sequence[int], buffer: Buffer) -> list[View]:
-        """Exactly these atoms, with runs of one width and pitch gathered into two-dimensional views."""
+        """Return views that hold exactly these atoms. Evenly spaced runs become the rows of one view."""
         borders = np.flatnonzero(np.diff(np.isin(self._labels, atoms), prepend=False))
         edges, row = self._cuts[borders], buffer.whole.strides[0]
         if len(edges) == 2 and not (edges % row).any():

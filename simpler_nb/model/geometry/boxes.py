@@ -12,16 +12,22 @@ Item = TypeVar("Item", bound=Hashable)
 
 
 class BoxIndex(Generic[Item]):
-    """One grid per size class. A box is filed under its corner, in the grid whose cells are at least as large."""
+    """Finds the boxes near a given box.
+
+    There is one grid for each size of box. A box is stored under its corner, in the grid whose cells are at least as
+    large as the box.
+    """
 
     def __init__(self) -> None:
         self._grids: dict[Shape, dict[Shape, set[Item]]] = {}
 
     def add(self, corner: Shape, shape: Shape, item: Item) -> None:
+        """Store an item under its box."""
         levels = _levels(shape)
         self._grids.setdefault(levels, {}).setdefault(tuple(map(rshift, corner, levels)), set()).add(item)
 
     def remove(self, corner: Shape, shape: Shape, item: Item) -> None:
+        """Remove an item that was stored under this box."""
         levels = _levels(shape)
         grid, cell = self._grids[levels], tuple(map(rshift, corner, levels))
         grid[cell].remove(item)
@@ -29,7 +35,7 @@ class BoxIndex(Generic[Item]):
             del grid[cell]
 
     def near(self, corner: Shape, shape: Shape) -> Iterator[Item]:
-        """Every item that meets the box, and some of their neighbours."""
+        """Yield every item whose box meets this one, and perhaps some that are only close to it."""
         for levels, grid in self._grids.items():
             spans = [
                 range(max(start - (1 << level) + 1, 0) >> level, (start + max(length, 1) - 1 >> level) + 1)

@@ -15,7 +15,7 @@ _OVERLAP_EFFORT = 1_000_000
 
 
 class Canvas:
-    """One cell for each element of a buffer that the given views span, on which they can be painted."""
+    """An array with a cell for each buffer element that some views span. Index it with a view to read or paint."""
 
     def __init__(self, views: Iterable[View], dtype: DTypeLike = bool) -> None:
         self.start, stop = span(views)
@@ -29,28 +29,34 @@ class Canvas:
 
 
 class PackedMask(Struct, frozen=True, gc=False):
+    """A boolean mask, stored with one bit for each element."""
+
     packed: bytes
 
     @classmethod
     def of(cls, mask: Mask) -> "PackedMask":
+        """Pack a mask."""
         return cls(np.packbits(mask).tobytes())
 
     def over(self, view: View) -> Mask:
+        """Unpack the mask into the shape of its view."""
         return np.unpackbits(np.frombuffer(self.packed, np.uint8), count=view.size).view(bool).reshape(view.shape)
 
 
 def span(views: Iterable[View]) -> tuple[int, int]:
+    """Return the start and the end of the range of elements that holds all these views."""
     ranges = [(view.offset, view.offset + view.extent) for view in views]
     return min(start for start, _ in ranges), max(stop for _, stop in ranges)
 
 
 def fits_canvas(*views: View) -> bool:
+    """Whether these views lie close enough together for one Canvas."""
     start, stop = span(views)
     return stop - start <= MAX_CANVAS_ELEMENTS
 
 
 def aliased_copies(values: Mapping[int, tuple[View, Array]]) -> dict[int, Array]:
-    """Copies with their views' strides, which overlap as the views do. Where two do, the later value wins."""
+    """Copy values into arrays that overlap as their views do. Where two overlap, the later value wins."""
     copies = {}
     for buffer in {view.buffer for view, _ in values.values()}:
         sharing = {key: entry for key, entry in values.items() if entry[0].buffer == buffer}
@@ -86,7 +92,7 @@ def stand_in(view: View, origin: Array = _ORIGIN) -> Array:
 
 
 def stand_ins(views: Iterable[View]) -> list[Array]:
-    """As `stand_in`, with the arrays of different buffers far apart."""
+    """Make a stand-in array for each view, keeping the arrays of different buffers far apart."""
     bases: dict[int, int] = {}
     arrays = []
     for view in views:
@@ -132,6 +138,7 @@ def bounding_box(view: View, buffer: Buffer) -> tuple[Shape, Shape]:
 
 
 def coordinates_of(offset: int, pitches: Shape) -> list[int]:
+    """Turn an offset into one index for each axis. `pitches` are the strides of the axes."""
     coordinates = []
     for pitch in pitches:
         coordinate, offset = divmod(offset, pitch)

@@ -8,13 +8,15 @@ from simpler_nb.model.geometry.view import Buffer, Shape, View
 
 
 class Footprints:
+    """A set of views of one buffer, which can quickly find those that overlap a given view."""
+
     def __init__(self, buffer: Buffer) -> None:
         self._buffer = buffer
         self._boxes: dict[View, tuple[Shape, Shape]] = {}
         self._index: BoxIndex[View] = BoxIndex()
 
     def add(self, view: View) -> list[View]:
-        """Returns the views added before that overlap this one."""
+        """Add a view, and return the earlier views that share an element with it."""
         box = bounding_box(view, self._buffer)
         found = self._overlapping(view, box)
         if view.size and view not in self._boxes:
@@ -23,6 +25,7 @@ class Footprints:
         return found
 
     def overlapping(self, view: View) -> list[View]:
+        """Return the views that share an element with this one."""
         return self._overlapping(view, bounding_box(view, self._buffer))
 
     def _overlapping(self, view: View, box: tuple[Shape, Shape]) -> list[View]:

@@ -1,4 +1,4 @@
-"""Upstream's overlap test, with its conservative answers. `elements` has the exact one."""
+"""Upstream's test for whether two views overlap. When in doubt, it says that they do. `elements` has an exact test."""
 
 from functools import lru_cache
 from itertools import pairwise
@@ -23,7 +23,11 @@ RULES = {
 
 
 class Placement(Struct, frozen=True, gc=False):
-    """What the test needs of one view: its range, and its corner or the rule at which it has none."""
+    """What the overlap test needs to know of one view.
+
+    `corner` is its first index on each axis. If the test cannot find one, `gives_up_at` is the number of the step that
+    failed.
+    """
 
     view: View
     end: int
@@ -32,6 +36,7 @@ class Placement(Struct, frozen=True, gc=False):
 
 
 def place(view: View, buffer_bytes: int) -> Placement:
+    """Work out a view's Placement in a buffer of this size."""
     end = view.offset + view.extent
     lengths = _axis_lengths(view.strides, buffer_bytes // view.dtype.itemsize)
     if isinstance(lengths, int):
@@ -46,7 +51,7 @@ def place(view: View, buffer_bytes: int) -> Placement:
 
 
 def classify(probe: Placement, entry: Placement) -> tuple[Overlap | None, int]:
-    """How an argument overlaps a TensorMap entry (None for not at all), and the number of the rule that decided."""
+    """Return how an argument overlaps a TensorMap entry, or None, and the number of the step that decided."""
     new, old = probe.view, entry.view
     if probe.end <= old.offset or entry.end <= new.offset:
         return None, 2

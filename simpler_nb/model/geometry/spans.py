@@ -12,7 +12,7 @@ from simpler_nb.model.geometry.view import View
 
 
 class Spans:
-    """`edges` rises strictly: a start, its end, the next start, and so on."""
+    """A set of bytes. `edges` holds a range's start, its end, the next range's start and so on, in rising order."""
 
     __slots__ = ("edges",)
 
@@ -21,6 +21,7 @@ class Spans:
 
     @classmethod
     def of(cls, view: View) -> "Spans":
+        """Return the bytes of a view."""
         return cls(_edges_of(View(0, 0, view.shape, view.strides, view.dtype)) + view.offset * view.dtype.itemsize)
 
     @classmethod
@@ -35,11 +36,12 @@ class Spans:
 
     @classmethod
     def union(cls, parts: Iterable["Spans"]) -> "Spans":
+        """Return the bytes that are in any of the parts."""
         return cls.covered(parts, 1)
 
     @classmethod
     def covered(cls, parts: Iterable["Spans"], times: int) -> "Spans":
-        """What lies in at least so many of the parts."""
+        """Return the bytes that are in at least `times` of the parts."""
         edges = [part.edges for part in parts if part]
         if len(edges) <= times - 1 or len(edges) == times == 1:
             return cls(edges[0] if len(edges) == times else ())
@@ -69,7 +71,7 @@ class Spans:
         return self & Spans(np.concatenate(([far.min], other.edges, [far.max])))
 
     def rounded(self, unit: int) -> "Spans":
-        """Widened to whole multiples of `unit`."""
+        """Widen each range to whole multiples of `unit`."""
         if not self:
             return self
         edges = self.edges.copy()
@@ -106,7 +108,7 @@ NO_SPANS = Spans()
 
 
 def _covered(edges: NDArray[np.int64], times: int) -> NDArray[np.int64]:
-    """`edges` are pairs of a start and an end, in any order."""
+    """Return the edges of what `times` or more ranges cover. `edges` has a start and an end for each, in any order."""
     places, which = np.unique(edges, return_inverse=True)
     depth = np.cumsum(np.bincount(which[::2], minlength=places.size) - np.bincount(which[1::2], minlength=places.size))
     return places[np.diff(depth >= times, prepend=False)]

@@ -1,4 +1,4 @@
-"""A buffer, a strided window on it, and the numpy-style operations on that which upstream can express."""
+"""Buffers, views of them, and the numpy-style operations on views that upstream can express."""
 
 import operator
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ Shape = tuple[int, ...]
 
 
 class View(Struct, frozen=True, gc=False, cache_hash=True):
-    """Element `i` lives at `offset + sum(i * strides)` of buffer number `buffer`; all in elements."""
+    """Some elements of a buffer. Index `i` is the element at `offset + sum(i * strides)`, counted in elements."""
 
     buffer: int
     offset: int
@@ -36,20 +36,21 @@ class View(Struct, frozen=True, gc=False, cache_hash=True):
 
     @property
     def is_contiguous(self) -> bool:
-        """Upstream's test, stricter than numpy's: axes of length 1 are not exempt."""
+        """Whether upstream counts it as contiguous. Unlike numpy, it also looks at the strides of axes of length 1."""
         return self.strides == row_major(self.shape) or 0 in self.shape
 
     def on(self, storage: Array, start: int = 0) -> Array:
-        """This view as a numpy array over contiguous `storage`, whose byte `start` is the buffer's first."""
+        """Return this view as a numpy array over `storage`, in which the buffer begins at byte `start`."""
         start += self.offset * self.dtype.itemsize
         return np.ndarray(self.shape, self.dtype, storage, start, _in_bytes(self.strides, self.dtype.itemsize))
 
     def element(self, index: Shape) -> "View":
+        """Return a view of the single element at this index."""
         return View(self.buffer, self.offset + sum(map(operator.mul, index, self.strides)), (1,), (1,), self.dtype)
 
 
 class Buffer(Struct, frozen=True, gc=False, eq=False):
-    """One allocation. `nbytes` includes the padding of a runtime-allocated one."""
+    """A block of memory. For one that the runtime allocates, `nbytes` includes its padding."""
 
     index: int
     name: str | None
@@ -77,11 +78,13 @@ class Buffer(Struct, frozen=True, gc=False, eq=False):
 
 @lru_cache(maxsize=4096)
 def row_major(shape: Shape) -> Shape:
+    """Return the strides of a contiguous array of this shape."""
     return tuple(prod(max(length, 1) for length in shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 @lru_cache(maxsize=4096)
 def extent_of(shape: Shape, strides: Shape) -> int:
+    """Return the length of the range from a view's first element to its last."""
     return 0 if 0 in shape else 1 + sum(map(operator.mul, shape, strides)) - sum(strides)
 
 
@@ -91,6 +94,7 @@ def _in_bytes(strides: Shape, itemsize: int) -> Shape:
 
 
 def as_shape(shape: int | Iterable[int]) -> Shape:
+    """Check that the user's value is a shape that the runtime allows, and return it as a tuple."""
     try:
         lengths = tuple(map(operator.index, shape)) if isinstance(shape, Iterable) else (operator.index(shape),)
     except TypeError:
@@ -110,7 +114,7 @@ def as_index(view: View, index: int | Iterable[int]) -> Shape:
 
 
 def subscript(view: View, key: Any) -> View:
-    """`view[key]`. An integer index is upstream's slice followed by a reshape."""
+    """Return `view[key]`. As in upstream, an integer index is a slice followed by a reshape."""
     parts = _expand(key, len(view.shape))
     if (
         len(view.shape) > 1
@@ -152,6 +156,7 @@ def subscript(view: View, key: Any) -> View:
 
 
 def reshape(view: View, shape: int | Iterable[int]) -> View:
+    """Return the same elements in another shape. The view must be contiguous."""
     lengths = as_shape(shape)
     if lengths.count(-1) == 1 and (known := -prod(lengths)) > 0 and view.size % known == 0:
         lengths = tuple(view.size // known if length == -1 else length for length in lengths)
@@ -166,6 +171,7 @@ def reshape(view: View, shape: int | Iterable[int]) -> View:
 
 
 def transpose(view: View, axes: Iterable[int] | None) -> View:
+    """Return the view with its axes in this order, or reversed if no order is given."""
     rank = len(view.shape)
     order = list(reversed(range(rank))) if axes is None else [axis + rank if axis < 0 else axis for axis in axes]
     if sorted(order) != list(range(rank)):
@@ -175,7 +181,7 @@ def transpose(view: View, axes: Iterable[int] | None) -> View:
 
 
 def _expand(key: Any, rank: int) -> list[Any]:
-    """One part per axis, plus the `None`s."""
+    """Replace `...` and the missing axes of a subscript with full slices."""
     parts = list(key) if isinstance(key, tuple) else [key]
     missing = rank - sum(part is not None and part is not Ellipsis for part in parts)
     dots = [position for position, part in enumerate(parts) if part is Ellipsis]

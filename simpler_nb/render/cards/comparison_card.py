@@ -20,6 +20,7 @@ _WRONG_COLOUR, _BLANK_COLOUR, _NOT_FINITE_COLOUR = (213, 62, 0), (225, 228, 232)
 
 
 def comparison_card(program: Program, comparison: Verdict) -> str:
+    """Show a comparison, with the first wrong tensor next to its expected values."""
     headline, first = comparison_text.comparison_headline(program, comparison), comparison.first
     lines = comparison_text.first_lines(program, comparison)
     body = _side_by_side(comparison_text.golden_twin(comparison, first.item)) if first else ""
@@ -28,7 +29,7 @@ def comparison_card(program: Program, comparison: Verdict) -> str:
 
 
 def golden_title(item: Item) -> str:
-    """Only what the user gave as golden is called that."""
+    """Return the title for the expected values. They are called golden only if the user gave them."""
     return "In submission order" if item.source == "submission order" else item.source.capitalize()
 
 

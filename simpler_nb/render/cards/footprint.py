@@ -33,9 +33,8 @@ def footprint_image(program: Program, locations: Sequence[Location], ordered: bo
     rows = range(start // columns, -(-stop // columns))
     cells = np.zeros((len(rows), columns), np.uint8)
     for bit, (location, view) in enumerate(placed):
-        window: Array = np.ndarray(
-            view.shape, np.uint8, cells, (view.offset - rows.start * columns) * bool(view.size), view.strides
-        )
+        first = view.offset - rows.start * columns if view.size else 0
+        window: Array = np.ndarray(view.shape, np.uint8, cells, first, view.strides)
         window[... if location.elements is None else location.elements] |= 1 << bit
     title = f"{program.buffer_name(buffer.index)}: {dtype_label(buffer.dtype)}{list(buffer.shape)}"
     title += f", rows {rows.start}:{rows.stop}" if buffer.size > _MOST_ELEMENTS else ""

@@ -16,13 +16,14 @@ _DOT_STYLES = {"creator": "solid", "tensormap": "dashed", "explicit": "dotted"}
 
 
 def graph_svg(program: Program) -> str:
+    """Draw the graph as SVG, with its repeated parts folded if it is large."""
     return _svg(Folding(program).view(), range(0))
 
 
 def graph_card(
     program: Program, headline: str, notes: Iterable[str] = (), highlight: range = range(0), lag: str = ""
 ) -> str:
-    """`lag` says how the graph is behind its cells."""
+    """Show a picture of the graph. `lag` is a sentence that says why the graph is out of date, if it is."""
     notes, tone = [*filter(None, [lag]), *notes], "warning" if lag else "plain"
     if not program.tasks:
         return markup.card(headline, notes, tone=tone)
@@ -37,6 +38,7 @@ def graph_card(
 
 
 def whole_dot(program: Program) -> str:
+    """Write every task and edge as Graphviz source."""
     scopes = [graphviz.Digraph(f"cluster{scope.index}" if scope.index else "tasks") for scope in program.scopes]
     for task in program.tasks:
         name = "".join(letter if letter.isprintable() else " " for letter in task.name).replace("&", "&amp;")

@@ -21,5 +21,6 @@ def highlighted(place: str, lines: list[str]) -> list[str]:
 
 
 def listing_card(place: str, lines: list[str]) -> str:
+    """Show a source file with its line numbers."""
     rows = (f'<i>{at}</i><span class="snb-text">{html}</span>' for at, html in enumerate(highlighted(place, lines), 1))
     return markup.card(f"`{place}`", body=f'<div class="snb-listing">{"".join(rows)}</div>')

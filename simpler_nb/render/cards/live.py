@@ -10,13 +10,15 @@ from simpler_nb.support.text import count
 
 
 class LiveGraph(ipywidgets.HTML):  # type: ignore[misc]
+    """A widget that shows a graph, and redraws it whenever a cell changes the graph."""
+
     def __init__(self, program: Program, lag: str) -> None:
         super().__init__()
         self._shown: tuple[Program, str] | None = None
         self.follow(program, range(0), lag)
 
     def follow(self, program: Program, added: range, lag: str) -> bool:
-        """`lag` says how the graph is behind its cells. Returns whether the view is still open."""
+        """Redraw the graph, and return whether the widget is still open. `lag` says why the graph is out of date."""
         if self.comm is not None and (program, lag) != self._shown:
             self._shown = program, lag
             sizes = f"{count(len(program.tasks), 'task')}, {count(len(program.edges), 'edge')}"

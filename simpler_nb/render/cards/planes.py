@@ -16,7 +16,10 @@ Index = tuple[int, ...]
 
 
 class Planes:
-    """`wrong` is the comparison's own mask. `writers` names the task that last wrote each element."""
+    """A tensor and its expected values, from which two-dimensional cuts can be taken.
+
+    `wrong` marks the elements that the comparison found wrong. `writers` has the task that last wrote each element.
+    """
 
     def __init__(
         self, got: Value, want: Value | None = None, wrong: Mask | None = None, writers: Array | int = -1
@@ -33,7 +36,7 @@ class Planes:
 
     @cached_property
     def first_and_worst(self) -> tuple[Index, ...]:
-        """Of the wrong elements; empty if there are none."""
+        """The indices of the first wrong element and of the worst one, or nothing if none is wrong."""
         wrong = self._flags & WRONG > 0
         if self._want is None or not wrong.any():
             return ()
@@ -43,7 +46,10 @@ class Planes:
         return tuple(tuple(int(at) for at in np.unravel_index(place, self.shape)) for place in places)
 
     def through(self, index: Index | None = None, reach: int | None = None) -> Cut:
-        """Along the last two axes, by default through the first wrong element; all of it, or what is within `reach`."""
+        """Choose a cut along the last two axes, through this element or else the first wrong one.
+
+        With `reach`, keep only the rows and columns that are that close to the element.
+        """
         index = index or next(iter(self.first_and_worst), (0,) * len(self.shape))
         axes = (max(len(index) - 2, 0), len(index) - 1)
         at = tuple(0 if axis in axes else position for axis, position in enumerate(index))
@@ -53,7 +59,7 @@ class Planes:
         return Cut(axes, at, (max(row - reach, 0), row + reach, max(column - reach, 0), column + reach))
 
     def cut(self, cut: Cut, most: int) -> Plane:
-        """At most `most` cells each way."""
+        """Return the cells of a cut, reduced to at most `most` rows and columns."""
 
         def plane(array: Array, padding: int = 0) -> Array:
             if self.wrap:
@@ -83,7 +89,7 @@ class Planes:
 
 
 def _plain(array: Array) -> Array:
-    """In a type that a browser has, and that holds every value exactly."""
+    """Convert to a type that browsers have, and that holds every value exactly."""
     if array.dtype.kind in "iu" and array.itemsize == 8:
         return array
     wide = array.dtype.names or (array.dtype != np.float32 and array.itemsize >= 4)
@@ -95,7 +101,7 @@ def _row_length(size: int) -> int:
 
 
 def _representatives(flags: Array, values: Array, most: int) -> tuple[Array, Array]:
-    """For each cell, the element that stands for it: a wrong one, else one without a finite value, else the largest."""
+    """Choose the element that each cell shows: a wrong one, or else one that is not finite, or else the largest."""
     height, width = flags.shape
     tall, wide = -(-height // most), -(-width // most)
     rows, columns = np.zeros((2, -(-height // tall), -(-width // wide)), int)

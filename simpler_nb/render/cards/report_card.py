@@ -14,6 +14,7 @@ from simpler_nb.support.text import count
 
 
 def report_card(report: ReportRecord) -> str:
+    """Show a report, with its worst group open."""
     shown = report.groups[: report_text.MOST_GROUPS]
     body = "".join(_entry(report.program, group, open_=nth == 0) for nth, group in enumerate(shown))
     hidden = len(report.groups) - len(shown)
@@ -25,18 +26,21 @@ def report_card(report: ReportRecord) -> str:
 
 
 def group_card(program: Program, group: Group) -> str:
+    """Show one group of findings."""
     return markup.card(
         count(len(group.findings), "finding"), body=_entry(program, group, open_=True), tone=group.severity
     )
 
 
 def finding_card(program: Program, finding: Diagnostic) -> str:
+    """Show one finding."""
     message = finding.message(program)
     body = message_html(program, message) + explanation_html(finding.kind)
     return markup.card(f"{finding.severity}: {message.headline}", body=body, tone=finding.severity)
 
 
 def message_html(program: Program, message: Message) -> str:
+    """Lay out a finding's locations, its picture of the shared elements, its reason and its fixes."""
     shared = message.shared_region()
     rows = [("Shared", prose(shared))] if shared else []
     rows += [
@@ -48,6 +52,7 @@ def message_html(program: Program, message: Message) -> str:
 
 
 def group_footer(group: Group) -> str:
+    """Say how to acknowledge a group, and link to the explanation of its kind."""
     advice = f"{group.remark} If this is intended: `acknowledge=[{group.key!r}]`"
     return f'<p class="snb-small">{prose(advice.strip())}</p>{explanation_html(group.findings[0].kind)}'
 

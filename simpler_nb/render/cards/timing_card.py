@@ -17,7 +17,10 @@ _TICKS = 5
 
 
 def timing_card(record: TimingRecord) -> str:
-    legend = '<span data-part="kernels"></span> busy cores <span data-part="idle"></span> idle beside ready work'
+    """Show a timing, with a plot of the cores in use."""
+    legend = (
+        '<span data-part="kernels"></span> busy cores <span data-part="idle"></span> idle cores while a task was ready'
+    )
     body = [
         breakdown(record),
         markup.image(_plot(record), "The chain, and the cores in use, over time"),
@@ -31,11 +34,13 @@ def timing_card(record: TimingRecord) -> str:
 
 
 def gap_card(here: TimingRecord, there: TimingRecord, gaps: Sequence[Gap]) -> str:
+    """Show what accounts for the difference between two timings."""
     table = _table(words.gap_table(here, there, gaps), len(gaps))
     return markup.card(words.gap_headline(here, there), body=table, after=dict.fromkeys([*here.notes, *there.notes]))
 
 
 def breakdown(record: TimingRecord) -> str:
+    """Show the parts of the total time as a table with bars."""
     rows = (
         f"<tr><td>{escape(name)}</td><td>{time}</td><td>{share}</td>"
         f'<td><span data-part="{part}" style="width: {share}"></span></td></tr>'
@@ -45,12 +50,13 @@ def breakdown(record: TimingRecord) -> str:
 
 
 def changes(record: TimingRecord) -> str:
+    """Show the changes that would make the run faster."""
     table, lines = words.change_table(record)
-    return f"<p><b>What would help</b>, modelled</p>{_table(table)}{_small(lines)}"
+    return f"<p><b>What would help</b>, according to the model</p>{_table(table)}{_small(lines)}"
 
 
 def pane_parts(record: TimingRecord) -> tuple[str, str]:
-    """What goes before the changes, and what after."""
+    """Return the HTML that the debugger shows above the suggested changes, and the HTML that it shows below."""
     narrow: words.Table = [(row[0], row[1], row[3], row[5]) for row in words.kernel_table(record)]
     lines = [*words.chain_lines(record), *words.idle_lines(record), *record.notes]
     before = f"<p><b>{markup.prose(words.headline(record))}</b></p>{breakdown(record)}"
@@ -82,12 +88,12 @@ def _plot(record: TimingRecord) -> str:
 
 
 def _chain_strip(record: TimingRecord) -> Iterator[str]:
-    """In each bin, the parts are stacked by their share of it."""
+    """Draw what the chain was doing over time. Each column is split by the share of each part."""
     timeline, below = record.timeline, np.zeros(BINS)
     bins = timeline.began + np.linspace(0, timeline.makespan or 1, BINS + 1)
     moments = [timeline.began, *(stretch.end for stretch in record.stretches)]
     for part in PARTS:
-        spent = np.cumsum([0, *((s.end - s.start) * (s.part == part) for s in record.stretches)])
+        spent = np.cumsum([0, *(s.end - s.start if s.part == part else 0 for s in record.stretches)])
         above = below + np.diff(np.interp(bins, moments, spent)) / np.diff(bins)
         yield _area(below, above, 0, _STRIP, f"part-{part}")
         below = above

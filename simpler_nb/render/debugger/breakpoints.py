@@ -16,20 +16,22 @@ from simpler_nb.render.messages import Breakpoint
 class Names(Protocol):
     """Finds a Program's tasks and tensors by whatever a user calls them."""
 
-    def index(self, task: Any) -> int: ...
+    def index(self, task: Any) -> int:
+        """Return the position of a task."""
 
-    def view(self, tensor: Any) -> View: ...
+    def view(self, tensor: Any) -> View:
+        """Return the view of a tensor."""
 
 
 class Breakpoints:
-    """For every run of one Program."""
+    """Makes breakpoints that work in every run of one Program."""
 
     def __init__(self, names: Names) -> None:
         self.names = names
         self._given: list[View | Sequence[int]] = []  # what the browser has no key for: a view, or some tasks
 
     def make(self, session: Session, target: Any) -> Breakpoint:
-        """For a kernel, a task or a tensor, or the name of one, tried in that order."""
+        """Make a breakpoint on a kernel, a task or a tensor. A name is tried as each of these, in that order."""
         program, kernels = session.program, list(session.kernels)
         matching = _kernels_for(target, kernels)
         tasks = {task for kernel in matching for task in session.kernels[kernel]}
@@ -49,6 +51,7 @@ class Breakpoints:
         return Breakpoint("write", key, label) if key else self._give(session, view, label)
 
     def steps(self, session: Session, point: Breakpoint) -> list[int]:
+        """List the steps at which a breakpoint stops in this run."""
         target: View | Sequence[int]
         match point.kind:
             case "line":
@@ -66,6 +69,7 @@ class Breakpoints:
         return sorted({session.trace.step_of(task, State.RUNNING) for task in target} - {NEVER})
 
     def renewed(self, session: Session, point: Breakpoint) -> Breakpoint:
+        """Update a breakpoint's steps for another run, if the browser cannot work them out itself."""
         return replace(point, steps=self.steps(session, point)) if point.kind == "given" else point
 
     def _give(self, session: Session, target: View | Sequence[int], label: str) -> Breakpoint:

@@ -24,7 +24,7 @@ MOST_PICTURES = 120
 MOST_INSIDES = 8
 MOST_WITNESSES = 10  # each holds a whole run
 MOST_TASKS_WITH_VALUES = 1000
-MOST_REPLAYED_TASKS = 3000  # for the ranking of changes
+MOST_TASKS_FOR_CHANGES = 3000  # each suggested change schedules the whole run again
 MOST_EXPLAINED_TASKS = 150  # the others' edges are told in a line
 _VALUES_BESIDE_EVIDENCE = 1 / 3  # of the limit, once a run has more tasks than can all have values
 _NOTEBOOK_TENSOR_BYTES = 200_000
@@ -34,9 +34,12 @@ Place = tuple[int, dict[str, int | list[int]]]  # a step and a selection
 
 
 def write_page(session: Session, path: Path, max_tensor_bytes: int) -> Path:
+    """Write the debugger as an HTML file. The file appears whole or not at all."""
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
     program, badges = session.program, session.scene.verdicts.badges
-    sizes = [count(len(program.outer_tasks), "task"), *[count(len(program.outer_edges), "edge")] * program.known.edges]
+    sizes = [count(len(program.outer_tasks), "task")]
+    if program.known.edges:
+        sizes.append(count(len(program.outer_edges), "edge"))
     facts = ", ".join([*sizes, "measured time" if session.trace.measured else "modelled time"])
     header = f"<header><h1>{escape(session.title)}</h1><p>{facts}</p></header>"
     title = f"{session.title}: {', '.join(badge.text for badge in badges)}"
@@ -51,7 +54,7 @@ def write_page(session: Session, path: Path, max_tensor_bytes: int) -> Path:
 
 
 def page(title: str, body: str) -> str:
-    """`body` is HTML, and may hold any number of `embedded` debuggers."""
+    """Wrap HTML in a complete page. The body may hold any number of `embedded` debuggers."""
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}"><link rel="icon" href="data:,">'
@@ -62,13 +65,14 @@ def page(title: str, body: str) -> str:
 
 
 def embedded(session: Session, max_tensor_bytes: int, place: Place | None = None) -> str:
+    """Return HTML for one debugger, with its data packed inside."""
     with collector_paused():
         saved = saved_text(_saved(session, max_tensor_bytes, place or opening_of(session)))
     return f'<div data-snb-state="{saved}"><noscript>The debugger needs JavaScript.</noscript></div>'
 
 
 def reopenable(session: Session, place: Place, picture: str) -> str:
-    """For a notebook to save: a picture that becomes a debugger that steps, where scripts may run."""
+    """Return HTML for a notebook to save. It is a picture, which becomes a working debugger if scripts may run."""
     with collector_paused():
         saved = saved_text(_saved(session, _NOTEBOOK_TENSOR_BYTES, place, witnesses=False))
     data = f'data-step="" data-state="{saved}" data-code="{_packed_code()}"'
@@ -76,13 +80,14 @@ def reopenable(session: Session, place: Place, picture: str) -> str:
 
 
 def opening_of(session: Session) -> Place:
+    """Return the step and the selection that the debugger opens on."""
     opening = session.scene.verdicts.opening
     chosen = {"task": opening.task, "arg": opening.arg, "finding": opening.finding}
     return opening.step, {name: number for name, number in chosen.items() if number >= 0}
 
 
 def saved_text(saved: messages.SavedDebugger) -> str:
-    """What static/saved.js opens. No text in it can end the element that holds it."""
+    """Pack a debugger's data as base64 for static/saved.js, so that no name in it can be taken for HTML."""
     buffers = Buffers()
     head = json.encode([packed(saved, buffers), [len(data) for data in buffers.all]])
     return base64.b64encode(zlib.compress(b"".join([head, b"\n", *buffers.all]), 4)).decode()
@@ -108,7 +113,8 @@ def _saved(session: Session, max_tensor_bytes: int, place: Place, witnesses: boo
     session.pictures.prepare(pictures[:MOST_PICTURES])
     main.add(pictures[:MOST_PICTURES])
     main.add_details(everyone)
-    main.add([AskTiming(), *[AskChanges()] * (len(everyone) <= MOST_REPLAYED_TASKS)] if witnesses else [])
+    if witnesses:
+        main.add([AskTiming(), AskChanges()] if len(everyone) <= MOST_TASKS_FOR_CHANGES else [AskTiming()])
     main.add_edges(ordered[:MOST_EXPLAINED_TASKS])
 
     room = float(max_tensor_bytes)
@@ -132,8 +138,10 @@ def _saved(session: Session, max_tensor_bytes: int, place: Place, witnesses: boo
             "most close-ups and other planes of large tensors",
         ]
         limits = f"past {byte_size(max_tensor_bytes)} or the first {MOST_TASKS_WITH_VALUES:,} tasks, or slow to rebuild"
-        left_out += [f"some values ({limits})"] * (gathering.values_left_out and each.scene.has_values)
-        left_out += ["some inner pictures of the graph"] * (not each.scene.shows_allocs)
+        if gathering.values_left_out and each.scene.has_values:
+            left_out.append(f"some values ({limits})")
+        if not each.scene.shows_allocs:
+            left_out.append("some inner pictures of the graph")
         return messages.Delivery(
             each.scene, gathering.answers, False, 0, f"Left out of this file: {listing(left_out)}."
         )

@@ -23,7 +23,8 @@ show();
 
 
 def write_picker_page(path: Path, title: str, pages: Mapping[str, str], first: str, remarks: Sequence[str]) -> Path:
-    options = "".join(f"<option{' selected' * (rank == first)}>{escape(rank)}</option>" for rank in pages)
+    """Write one page that holds all these pages, and starts on `first`."""
+    options = "".join(f"<option{' selected' if rank == first else ''}>{escape(rank)}</option>" for rank in pages)
     held = "".join(f'<template data-page="{escape(page)}"></template>' for page in pages.values())
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(

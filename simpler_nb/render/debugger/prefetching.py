@@ -1,7 +1,7 @@
-"""Gathers the answers that the browser will probably want, the most telling first, within limits of size and effort.
+"""Works out in advance the answers that the browser will probably want, within limits of size and effort.
 
-They go with the scene, so that the debugger works while the kernel is busy. An exported page is the same thing with
-more answers and no kernel.
+They are sent when the debugger opens, so that it works while the Jupyter kernel is busy. An exported page is the same
+thing with more answers.
 """
 
 import math
@@ -25,7 +25,7 @@ _EFFORT_OF_A_VALUE = 5  # counted in writers, as Moments.effort is
 
 
 class Gathering:
-    """`room` is in bytes; arrays that are equal count once if they are `shared`."""
+    """Collects answers until a limit is reached. Arrays that are already in `shared` take no more room."""
 
     def __init__(self, session: Session, shared: set[bytes] | None = None) -> None:
         self._session, self._shared = session, shared
@@ -34,7 +34,7 @@ class Gathering:
         self.limit()
 
     def limit(self, room: float = math.inf, seconds: float = math.inf, effort: float = math.inf) -> None:
-        """For what is added from now on."""
+        """Set the limits for what is added from now on. `room` is in bytes."""
         self.room, self._deadline = room, time.monotonic() + seconds
         self._effort_left = effort + self._session.moments.effort
 
@@ -43,25 +43,32 @@ class Gathering:
         return self.room <= 0 or time.monotonic() > self._deadline or self._session.moments.effort > self._effort_left
 
     def add(self, wanted: Iterable[requests.Question]) -> None:
+        """Add the answers to these requests."""
         for request in wanted:
             self._get(request)
 
     def add_details(self, tasks: Iterable[int]) -> None:
+        """Add what the Task pane shows of these tasks."""
         self.add(map(requests.AskDetails, dict.fromkeys(task // TASKS_PER_PAGE for task in tasks)))
 
     def add_edges(self, tasks: Iterable[int]) -> None:
+        """Add the explanations of the edges into these tasks."""
         records = (self._session.program.tasks[task] for task in tasks)
         self.add(requests.AskEdge(pred, task.index) for task in records for pred in task.producers[:_EDGES_PER_TASK])
 
     def add_evidence(self) -> None:
-        """The values that the verdicts point at."""
+        """Add the values that the verdicts point at."""
         self.add(requests.AskValue(evidence.moment) for evidence in self._evidence() if evidence.moment)
 
     def add_values(self, tasks: Iterable[int]) -> None:
-        """A value that has to be rebuilt from many writers is dear, so those between the first and the last wait."""
+        """Add the values of these tasks' arguments. Values in the middle of a run are slow to rebuild, so they come
+        last.
+        """
+        if not self._session.scene.has_values:
+            return
         later: list[messages.Moment] = []
         seen: set[tuple[int, int]] = set()
-        for task in tasks if self._session.scene.has_values else ():
+        for task in tasks:
             if not isinstance(stages := self._get(requests.AskStages(task)), messages.TaskStages):
                 self.values_left_out = True
                 continue
@@ -77,7 +84,7 @@ class Gathering:
         self.add(map(requests.AskValue, sorted(later, key=lambda moment: moment.stage == AT_STEP)))
 
     def add_shown(self, task: int, step: int) -> None:
-        """What the tensor pane is likeliest to show of a task at a step: the last argument that it writes."""
+        """Add the value that the tensor pane will probably show for a task: the last argument that it writes."""
         args = self._session.program.tasks[task].args
         position = max((at for at, arg in enumerate(args) if arg.tag.writes), default=0)
         if args[position].view is not None:
@@ -88,7 +95,7 @@ class Gathering:
             self.add([requests.AskHistory(key), requests.AskValue(moment)])
 
     def tasks_of_interest(self) -> list[int]:
-        """Those that a verdict points at."""
+        """List the tasks that a verdict points at."""
         findings = self._session.scene.verdicts.findings
         tasks = [*(evidence.task for evidence in self._evidence()), *(t for each in findings for t in each.tasks[:2])]
         return [task for task in dict.fromkeys(tasks) if task >= 0]

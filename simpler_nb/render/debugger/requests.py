@@ -8,78 +8,108 @@ from simpler_nb.render import messages
 
 
 class Request(Struct, frozen=True, array_like=True, tag=lambda name: name.removeprefix("Ask").lower()):
+    """A request from the browser. `answer` is the type of its reply."""
+
     answer: ClassVar[type[messages.Message]] = messages.Message
 
     @property
     def key(self) -> str:
-        """As JSON.stringify writes it."""
+        """The request as JSON, written exactly as the browser writes it, so that both sides can look up its answer."""
         return json.encode(self).decode()
 
 
 class AskRun(Request, frozen=True):
+    """Asks for the tasks and their times."""
+
     answer = messages.RunColumns
 
 
 class AskEvents(Request, frozen=True):
+    """Asks for one chunk of the events."""
+
     answer = messages.EventChunk
     chunk: int
 
 
 class AskRings(Request, frozen=True):
+    """Asks what the rings hold at each step."""
+
     answer = messages.Rings
 
 
 class AskSource(Request, frozen=True):
+    """Asks for the source files."""
+
     answer = messages.SourceFiles
 
 
 class AskTiming(Request, frozen=True):
+    """Asks where the time went."""
+
     answer = messages.TimingPage
 
 
 class AskChanges(Request, frozen=True):
+    """Asks which changes would make the run faster."""
+
     answer = messages.TimingChanges
 
 
 class AskGraph(Request, frozen=True):
+    """Asks for a picture of one part of the graph, with or without the alloc tasks."""
+
     answer = messages.Picture
     path: tuple[int, ...]
     allocs: bool
 
 
 class AskNear(Request, frozen=True):
+    """Asks for a picture of some tasks and their neighbours."""
+
     answer = messages.Picture
     tasks: tuple[int, ...]
     allocs: bool
 
 
 class AskDetails(Request, frozen=True):
+    """Asks for the details of one page of tasks."""
+
     answer = messages.TaskPage
     page: int
 
 
 class AskEdge(Request, frozen=True):
+    """Asks why one task waits for another."""
+
     answer = messages.EdgeDetail
     pred: int
     succ: int
 
 
 class AskStages(Request, frozen=True):
+    """Asks which values can be shown for a task's arguments."""
+
     answer = messages.TaskStages
     task: int
 
 
 class AskHistory(Request, frozen=True):
+    """Asks when a view is written."""
+
     answer = messages.ViewHistory
     view: tuple[int, int]
 
 
 class AskValue(Request, frozen=True):
+    """Asks for one value."""
+
     answer = messages.TensorValue
     moment: messages.Moment
 
 
 class AskCut(Request, frozen=True):
+    """Asks for a two-dimensional cut through one value."""
+
     answer = messages.Plane
     moment: messages.Moment
     cut: messages.Cut
@@ -89,22 +119,28 @@ class AskCut(Request, frozen=True):
 
 
 class AskFork(Request, frozen=True):
+    """Opens a run that is the same up to this step, and then lets this task go next."""
+
     step: int
     task: int
 
 
 class AskWitness(Request, frozen=True):
+    """Opens the witness of a finding."""
+
     step: int
     finding: int
 
 
 class AskInside(Request, frozen=True):
+    """Steps into a task."""
+
     step: int
     task: int
 
 
 class AskBack(Request, frozen=True):
-    pass
+    """Goes back to the run that this one was opened from."""
 
 
 AboutProgram = AskGraph | AskNear | AskDetails | AskEdge
@@ -114,7 +150,7 @@ Command = AskFork | AskWitness | AskInside | AskBack
 
 
 class Envelope(Struct, frozen=True):
-    """`id` comes back in the reply."""
+    """A request together with an id, which comes back in the reply."""
 
     id: str
     request: Question | Command

@@ -1,4 +1,4 @@
-"""One execution as the debugger sees it: a scene to start from, and answers to the browser's requests."""
+"""Answers the browser's requests about one execution."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
@@ -37,9 +37,10 @@ from simpler_nb.support.collector import collector_paused
 
 
 class Session:
-    """`compare_again` compares another execution of the Program with the same golden values as `comparison` did.
+    """One execution that is open in the debugger.
 
-    Without golden values, a run is compared with submission order. `about` says how this run came about.
+    Without golden values, the run is compared with submission order. `compare_again` compares another run of the
+    Program with the same golden values. `about` says how this run came about.
     """
 
     def __init__(
@@ -78,6 +79,7 @@ class Session:
 
     @cached_property
     def scene(self) -> messages.Scene:
+        """The first message that the browser gets about this run."""
         trace, failure = self.trace, self.execution.failure
         statement = Statement(self.execution, self.backend, self.report, self.comparison, self._compared, self.moments)
         pane = self._inner.pane(trace) if self._inner else None
@@ -103,6 +105,7 @@ class Session:
         )
 
     def answer(self, request: requests.Question) -> messages.Message:
+        """Answer one request."""
         with collector_paused():
             match request:
                 case requests.AskRun():
@@ -133,13 +136,14 @@ class Session:
                     return self._values.cut(moment, cut)
 
     def stepping_requests(self) -> Iterator[requests.Question]:
-        """What is needed to step, beside the run's columns."""
+        """List the other requests that the browser needs answered before it can step."""
         yield from map(requests.AskEvents, range(self._events.chunks))
         yield requests.AskSource()
-        yield from [requests.AskRings()] * bool(self.trace.rings)
+        if self.trace.rings:
+            yield requests.AskRings()
 
     def forked(self, step: int, task: int) -> "Session":
-        """The same run up to this step, at which the task goes next."""
+        """Open a run that is the same up to this step, and then lets this task go next."""
         label, settings = self.program.tasks[task].label, self.execution.settings
         if not self.program.known.kernels:
             raise ValueError("A capture is a record of one run, and cannot fork.")
@@ -150,11 +154,12 @@ class Session:
         return self._another(fork, about=f"Forked at step {step}, where {label} goes next and all else waits for it.")
 
     def witness_of(self, finding: int) -> "Session":
+        """Open the witness of a finding."""
         found = witness(self.program, self._groups[finding].findings[0], self.backend)
         return self._another(found.execution, found)
 
     def inside(self, task: int) -> "Session":
-        """The Program that a task holds."""
+        """Open the Program inside a task."""
         if (graph := self.program.tasks[task]).nodes:
             nodes = nodes_of(self.execution, graph)
             return Session(nodes, check(Facts(nodes.program, execution=nodes)), about=f"Inside {graph.label}.")
@@ -167,7 +172,7 @@ class Session:
         )
 
     def _another(self, execution: Execution, found: Witness | None = None, about: str = "") -> "Session":
-        """Another schedule of this Program. A fault belongs to the run that it stopped."""
+        """Open another schedule of this Program. This run's fault is left out of its report."""
         again = self._compare_again if self.program.known.kernels else None
         comparison = again(execution) if again else None
         report = replace(self.report, found=[g for g in self.report.found if not tells_of_failure(g, self.execution)])

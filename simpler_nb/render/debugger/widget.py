@@ -38,8 +38,10 @@ class _Level:
 
 
 class Debugger(anywidget.AnyWidget):
-    """`position` is the current step. `selection` holds "task" (an index) and perhaps "arg", "element", "edge"
-    (a pair of indices), "lane" or "finding". Both can be read, set and linked.
+    """The debugger, as a notebook widget.
+
+    `position` is the current step. `selection` has "task", which is an index, and perhaps "arg", "element", "edge",
+    "lane" or "finding". You can read, set and link both.
     """
 
     _esm = bundle.module("widget.js")
@@ -64,19 +66,24 @@ class Debugger(anywidget.AnyWidget):
 
     @property
     def narration(self) -> str:
+        """The sentence that describes the current step."""
         session = self._session
         return session.trace.narrate(session.program, self.position) if self.position else "Nothing has happened yet."
 
     def step(self, n: int = 1) -> None:
+        """Go forwards by n steps."""
         self.position += n
 
     def back(self, n: int = 1) -> None:
+        """Go back by n steps."""
         self.position -= n
 
     def seek(self, n: int) -> None:
+        """Go to step n."""
         self.position = n
 
     def select(self, task: Any) -> None:
+        """Select a task, given by its handle, its name or its id."""
         self.selection = {"task": self._level.breaker.names.index(task)}
 
     def break_on(self, target: Any) -> None:
@@ -85,6 +92,7 @@ class Debugger(anywidget.AnyWidget):
         self._points = [*(old for old in self._points if (old.kind, old.key) != (point.kind, point.key)), point]
 
     def clear_breakpoints(self) -> None:
+        """Remove every breakpoint."""
         self._points = []
 
     def run_until(self, target: Any = None) -> None:
@@ -113,7 +121,7 @@ class Debugger(anywidget.AnyWidget):
         self._obey(requests.AskBack())
 
     def close(self) -> None:
-        """Also frees the run's data, unless something else holds it."""
+        """Close the widget, and let go of the run's data."""
         super().close()
         self.on_msg(self._on_request, remove=True)
         self._levels, self._delivery = [], {}

@@ -10,9 +10,9 @@ _SHORTEST_NARROWED = 64
 
 
 def packed(message: object, store: Callable[[bytes], object] = bytes) -> Any:
-    """Each array becomes {"dtype": ..., "data": store(its bytes)}.
+    """Turn a message into plain data. Each array becomes its type and `store(its bytes)`.
 
-    A long one of integers that lie close together travels as their distances from `base`, in the `narrow` type.
+    A long array of integers that lie close together is sent as their distances from `base`, in a smaller type.
     """
 
     def encode(value: object) -> object:

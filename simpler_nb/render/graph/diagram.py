@@ -10,7 +10,7 @@ Path = tuple[int, ...]  # of a part of the folded graph: see `folding`
 
 @dataclass
 class Node:
-    """One task (`task` is its index), or many: then `path` opens them, if anything can."""
+    """A shape in the picture. It is one task, whose index is `task`, or many tasks, which `path` may open."""
 
     title: str
     subtitle: str
@@ -23,15 +23,22 @@ class Node:
 
 @dataclass
 class Box:
+    """A frame around the nodes of a scope or of a loop."""
+
     title: str
     style: Literal["scope", "manual", "repeat"]
     parent: int = -1
     path: Path | None = None
 
+    @property
+    def full_title(self) -> str:
+        """The title, with the link that opens the box if it has one."""
+        return f"{self.title} open" if self.path else self.title
+
 
 @dataclass
 class Link:
-    """`pair` is one (pred, succ) of tasks that it stands for."""
+    """An arrow. It may stand for many edges, and `pair` has the two tasks of one of them."""
 
     tail: int
     head: int
@@ -43,6 +50,8 @@ class Link:
 
 @dataclass
 class Diagram:
+    """The nodes, boxes and arrows of one picture."""
+
     node_of: Array  # for each task of the Program; -1 for one that is not shown
     nodes: list[Node] = field(default_factory=list)
     boxes: list[Box] = field(default_factory=list)

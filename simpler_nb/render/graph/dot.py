@@ -21,7 +21,9 @@ _kept: dict[str, Any] = {}
 
 
 def run(sources: Sequence[str]) -> list[Any]:
-    """Each DOT source as Graphviz's JSON; None where there is no Graphviz, or it fails or takes too long."""
+    """Lay out each DOT source, and return Graphviz's JSON. Return None for it if Graphviz is missing, fails or is too
+    slow.
+    """
     if len(_kept) > _MOST_KEPT:
         _kept.clear()
     wanted = list(dict.fromkeys(source for source in sources if source not in _kept))

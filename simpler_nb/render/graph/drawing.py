@@ -15,7 +15,7 @@ _KINDS = {"aic": "AIC", "aiv": "AIV", "mix": "MIX", "dummy": "dummy", "alloc": "
 
 
 def svg_of(diagram: Diagram, highlight: Container[int] = (), style: str = "", room: Point = CELL) -> str:
-    """`highlight` holds node numbers."""
+    """Lay out a diagram and draw it. `highlight` has the numbers of the nodes to highlight."""
     layout = lay_out(diagram, room)
     width, height = (round(length + 2 * _MARGIN) for length in layout.size)
     parts = [
@@ -43,6 +43,7 @@ def legend_svg(diagram: Diagram, style: str = "", cores: bool = True) -> str:
 
 
 def svg_document(width: int, height: int, content: str, style: str = "") -> str:
+    """Wrap shapes in an <svg> element."""
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" class="snb-picture" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" font-family="system-ui, sans-serif" font-size="12">'
@@ -56,6 +57,7 @@ def xml_text(text: str) -> str:
 
 
 def caption(text: str, x: float, y: float = 14) -> str:
+    """Draw a line of small text."""
     return f'<text class="snb-caption" x="{x:g}" y="{y:g}" font-size="11">{xml_text(text)}</text>'
 
 

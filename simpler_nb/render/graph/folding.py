@@ -1,7 +1,7 @@
-"""Chooses what to draw of a graph, so that Graphviz is never given more than a reader can take in.
+"""Chooses what to draw of a graph, so that a picture never holds more than a reader can take in.
 
-Scopes are boxes. A repeat is a box around one round that stands for all of them or, when even that is too much, a
-single node to be opened. The creator edges of alloc tasks would bury a large graph, so it has them only on request.
+A scope is a box. A loop is a box around one iteration, or a single node to open if even that is too much. In a large
+graph, the edges from alloc tasks are drawn only on request.
 """
 
 from collections.abc import Sequence
@@ -23,12 +23,15 @@ Missing = Sequence[tuple[int, int, int]]  # (earlier task, later task, finding)
 
 
 class Folding:
+    """Makes diagrams of one Program. `missing` has the edges that findings say it lacks."""
+
     def __init__(self, program: Program, missing: Missing = ()) -> None:
         self._program, self._missing = program, missing
         self.parts = Parts(program)
         self.shows_allocs = len(program.tasks) <= UNFOLDED_TASKS
 
     def view(self, path: Path = (), allocs: bool | None = None) -> Diagram:
+        """Make the diagram of the part at this path."""
         part, diagram = self.parts.trail(path)[-1], self._blank()
         if len(part) <= UNFOLDED_TASKS:
             self._draw_unfolded(diagram, part, -1)
@@ -37,7 +40,7 @@ class Folding:
         return self._linked(diagram, self.shows_allocs if allocs is None else allocs, ())
 
     def neighbourhood(self, centres: Sequence[int], allocs: bool) -> Diagram:
-        """The tasks, their producers and consumers, and those of a sparse neighbourhood's next ring."""
+        """Make a diagram of these tasks with their producers and consumers, and their neighbours too if few."""
         program, diagram = self._program, self._blank()
         shown, crowds = set(centres), []
         for neighbours_of, noun in (
@@ -59,7 +62,7 @@ class Folding:
         return Diagram(np.full(len(self._program.tasks), -1, np.int16))
 
     def _opened(self, root: Part) -> set[Part]:
-        """Breadth first, the parts that are drawn open."""
+        """Choose the parts to draw open, outermost first, while there is room."""
         opened, queue, nodes = set(), [root], 1
         for part in queue:
             children = [part.children[0]] if part.kind == "repeat" else self.parts.children(part)
@@ -81,7 +84,7 @@ class Folding:
     def _draw_folded(
         self, diagram: Diagram, part: Part, path: Path, box: int, rounds: Array, opened: set[Part]
     ) -> None:
-        """`rounds` holds the distance from this part to each of the parts that it stands for."""
+        """Draw a part that stands for several alike. `rounds` has the distance in tasks to each of them."""
         inside = (*path, 0) if part.kind == "repeat" else path
         if part not in opened:
             members = (rounds[:, None] + np.arange(part.start, part.stop)).ravel()
@@ -127,8 +130,9 @@ class Folding:
                 else:
                     diagram.hides_allocs = True
         diagram.links = list(links.values())
-        for link in diagram.links if len(links) > _LABELLED_LINKS else ():
-            link.label = ""
+        if len(links) > _LABELLED_LINKS:
+            for link in diagram.links:
+                link.label = ""
         self._add_missing(diagram)
         return diagram if allocs else _without_loose_allocs(diagram, {node_of[task] for task in centres})
 

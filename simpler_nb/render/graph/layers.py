@@ -21,7 +21,7 @@ _BETWEEN_ROWS, _TITLE_HEIGHT, _PADDING, _ARROW = 32, 22, 8, 7
 
 @dataclass(eq=False)
 class _Stop:
-    """`width` includes the room around it."""
+    """A node, a waypoint or a box's wall, in one row. `width` includes the space around it."""
 
     row: int
     width: float
@@ -31,6 +31,7 @@ class _Stop:
 
 
 def depths(diagram: Diagram) -> list[int]:
+    """Return the length of the longest path to each node."""
     depth = [0] * len(diagram.nodes)
     for link in sorted(filter(_descends, diagram.links), key=lambda link: link.head):
         depth[link.head] = max(depth[link.head], depth[link.tail] + 1)
@@ -38,6 +39,7 @@ def depths(diagram: Diagram) -> list[int]:
 
 
 def in_layers(diagram: Diagram) -> Layout:
+    """Lay out a diagram in rows, without Graphviz."""
     if not diagram.nodes:
         return Layout((0, 0), [], {}, [])
     layers = _Layers(diagram)
@@ -100,7 +102,7 @@ class _Layers:
         middles = {box: fmean(stop.x for stop in members) for box, members in self._members.items()}
         before: dict[_Stop, dict[_Stop, float]] = {stop: {} for stop in self._stops}
         for box, (left, right) in self._walls.items():
-            title = self._diagram.boxes[box].title + " open" * bool(self._diagram.boxes[box].path)
+            title = self._diagram.boxes[box].full_title
             before[left], before[right] = {}, {left: text_width(shortened(title), 12) + 2 * _PADDING}
         for row in self._spans[-1]:
             for one, other in pairwise(self._in_order(-1, row, middles)):
@@ -143,7 +145,7 @@ class _Layers:
         return [box, *self._around(self._diagram.boxes[box].parent)] if box >= 0 else [-1]
 
     def _path(self, link: Link, whole: bool) -> list[_Stop]:
-        """From the tail to the head. The label stands at the first waypoint."""
+        """List the stops of an arrow from its tail to its head. Its label is at the first waypoint."""
         tail, head = self._nodes[link.tail], self._nodes[link.head]
         box = next(box for box in self._around(tail.box) if box in self._around(head.box))
         way = 1 if head.row >= tail.row else -1
@@ -182,7 +184,7 @@ def _route(link: Link, path: list[_Stop], ys: list[float]) -> Route:
         x = node.x + min(max((waypoint.x - node.x) / 4 + shift, -reach), reach)
         return round(x, 1), ys[node.row] + NODE_HEIGHT / 2 * (1 if waypoint.row > node.row else -1)
 
-    apart = 8 * (link.tail == link.head)
+    apart = 8 if link.tail == link.head else 0
     start, tip = port(path[0], path[1], -apart), port(path[-1], path[-2], apart)
     way, points = (1 if path[1].row > path[0].row else -1), [start]
     for stop in path[1:-1]:

@@ -16,6 +16,7 @@ _GRID_COLUMNS = 4
 
 
 def lay_out(diagram: Diagram, room: Point = CELL) -> Layout:
+    """Find positions for a diagram that should fit in `room`."""
     source = _source_for(diagram, room)
     drawn = dot.run([source])[0] if source else None
     try:
@@ -25,7 +26,7 @@ def lay_out(diagram: Diagram, room: Point = CELL) -> Layout:
 
 
 def lay_out_ahead(diagrams: Iterable[Diagram], room: Point) -> None:
-    """In one run of Graphviz, so that `lay_out` finds each of them done."""
+    """Lay out many diagrams in one run of Graphviz, so that `lay_out` finds each of them done."""
     dot.run([source for diagram in diagrams if (source := _source_for(diagram, room))])
 
 
@@ -58,9 +59,7 @@ def _dot_source(diagram: Diagram, sideways: bool) -> str:
     def nest(parent: graphviz.Digraph, number: int) -> None:
         for child, box in enumerate(diagram.boxes):
             if box.parent == number:
-                clusters[child].attr(
-                    label=_placeholder(box.title + " open" * bool(box.path)), labeljust="l", margin="8"
-                )
+                clusters[child].attr(label=_placeholder(box.full_title), labeljust="l", margin="8")
                 nest(clusters[child], child)
                 parent.subgraph(clusters[child])
 

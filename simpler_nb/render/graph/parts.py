@@ -21,6 +21,8 @@ _CHUNKS = 8
 
 
 class Parts:
+    """The tree of parts of one Program. A path lists which child to take at each level."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
         self._children: dict[Part, Sequence[Part]] = {}
@@ -35,7 +37,8 @@ class Parts:
 
         def search(part: Part, path: Path) -> Iterator[tuple[Part, Path]]:
             if part.kind == "repeat":
-                yield from [(part, path)] * (len(part.children[0]) >= _SHORTEST_LAYER)
+                if len(part.children[0]) >= _SHORTEST_LAYER:
+                    yield part, path
             else:
                 for position, child in enumerate(self.children(part)):
                     yield from search(child, (*path, position))
@@ -47,6 +50,7 @@ class Parts:
         return [self._pager(part, path) for part, path in self._outermost.items()]
 
     def trail(self, path: Path) -> list[Part]:
+        """List the parts from the whole graph down to this path."""
         trail = [self.root]
         for position in path:
             trail.append(self.children(trail[-1])[position])
@@ -63,6 +67,7 @@ class Parts:
         return crumbs
 
     def children(self, part: Part) -> Sequence[Part]:
+        """List the parts that this one opens into."""
         if part not in self._children:
             size, children = self._grouped(part), part.children
             pieces = (children[start : start + size] for start in range(0, len(children), size))
@@ -71,6 +76,7 @@ class Parts:
         return self._children[part]
 
     def title(self, part: Part) -> str:
+        """Return a part's title, such as "40 × layer"."""
         tasks = self._program.tasks
         if part.kind == "scope":
             scope = self._program.scopes[part.scope]

@@ -26,6 +26,7 @@ def tasks_by_kernel(program: Program) -> dict[Kernel, list[int]]:
 
 
 def run_columns(execution: Execution, lines: Lines, kernels: dict[Kernel, list[int]]) -> RunColumns:
+    """Return the tasks and their times on the lanes, as arrays."""
     program, trace = execution.program, execution.trace
     names = {name: number for number, name in enumerate(dict.fromkeys(task.name for task in program.tasks))}
     ids = np.array([task.id & (1 << 64) - 1 for task in program.tasks], np.uint64)
@@ -61,6 +62,7 @@ class EventColumns:
         self.chunks = -(-len(codes) // EVENTS_PER_CHUNK)
 
     def chunk(self, number: int) -> EventChunk:
+        """Return one chunk of the run's events, as arrays."""
         rows = slice(number * EVENTS_PER_CHUNK, (number + 1) * EVENTS_PER_CHUNK)
         chunk = self._trace.events[rows]
         texts = np.unique(chunk["detail"][self._lines.worded[rows]]).tolist()
@@ -74,5 +76,5 @@ class EventColumns:
 
 
 def _latest(marked: Array) -> Array:
-    """For each position, the latest marked one up to it."""
+    """Return, for each position, the last marked position at or before it."""
     return np.maximum.accumulate(np.where(marked, np.arange(len(marked)), 0))

@@ -17,13 +17,18 @@ from simpler_nb.render.messages import Moment
 
 
 class Sides(Struct, frozen=True):
+    """A value, its expected value, and a mask of the elements that differ."""
+
     got: Value
     want: Array
     wrong: Mask
 
 
 class Compared:
-    """`struck` is a witness's comparison with submission order: its mismatches are what the witness points at."""
+    """Numbers the compared values, so that the browser can ask for them.
+
+    `struck` is a witness's comparison with submission order, if the run is a witness.
+    """
 
     def __init__(self, program: Program, comparison: Verdict | None, struck: Verdict | None) -> None:
         self._program = program
@@ -32,7 +37,7 @@ class Compared:
         self._of_argument: dict[tuple[int, int, str], int] = {}
         self._finals: dict[int, list[int]] = {}  # by buffer
         self._excused: set[tuple[int, int, str]] = set()
-        self.has_golden = any(item.source != "submission order" for item in (comparison.items if comparison else ()))
+        self.has_golden = comparison is not None and any(item.source != "submission order" for item in comparison.items)
         self.sides, self._painted = lru_cache(4)(self._load), lru_cache(2)(self._paint)
         for verdict in filter(None, (comparison, struck)):  # what differs comes first, and so is what is shown
             self._add(verdict.mismatches)
@@ -47,14 +52,17 @@ class Compared:
         return (task, arg, stage) in self._excused
 
     def moment_of(self, item: Item) -> Moment:
+        """Return the Moment that names this compared value."""
         return self.moment(self._numbers[id(item)])
 
     def moment(self, number: int) -> Moment:
+        """Return the Moment that names the compared value with this number."""
         item = self.items[number]
         own = self._of_argument.get((item.task, item.arg, item.stage)) is not None or item.stage == FINAL
         return Moment(item.task, item.arg if own else -1, item.stage, 0, number)
 
     def of_argument(self, task: int, arg: int, stage: str) -> int:
+        """Return the number of the compared value for this argument at this stage, or -1."""
         return self._of_argument.get((task, arg, stage), -1)
 
     def finals(self, view: View) -> list[int]:
@@ -63,7 +71,7 @@ class Compared:
         return [number for number in numbers if (whole := self.items[number].view) and shares_element(whole, view)]
 
     def final_holding(self, view: View) -> int:
-        """One that was compared, and has every element of this view."""
+        """Return the number of a compared final value that contains this whole view, or -1."""
         for number in self.finals(view):
             item = self.items[number]
             if item.view and isinstance(item.outcome, Difference) and _holds(item.view, view):

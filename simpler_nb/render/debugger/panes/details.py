@@ -28,16 +28,18 @@ class Views:
         self._first: dict[int, dict[View, Use]] = {}  # by buffer
 
     def first_use(self, view: View) -> Use | None:
+        """Return the first argument that has this view, or None."""
         if view.buffer not in self._first:
             uses = reversed(self._program.uses.get(view.buffer, ()))
             self._first[view.buffer] = {self._program.view_of(*use): use for use in uses}
         return self._first[view.buffer].get(view)
 
     def key(self, task: int, arg: int) -> Use:
+        """Return the first argument that has the same view as this one."""
         return self.first_use(self._program.view_of(task, arg)) or (task, arg)
 
     def write_label(self, view: View, name: str) -> str:
-        """Says which is meant, of several tensors with one name."""
+        """Name a breakpoint on writes to a view. If several tensors share its name, say which one is meant."""
         program, buffer = self._program, self._program.buffers[view.buffer]
         if buffer.name is None or self._namesakes[buffer.name] == 1:
             return f"write to {name}"
@@ -50,6 +52,8 @@ class Views:
 
 
 class TaskDetails:
+    """Answers the requests of the Task pane."""
+
     def __init__(self, execution: Execution, backend: Backend | None, views: Views, kernels: list[Kernel]) -> None:
         self._program, self._dump, self._views = execution.program, execution.dump, views
         self._execution, self._backend = execution, backend
@@ -58,10 +62,12 @@ class TaskDetails:
         self.pages = -(-len(self._program.tasks) // TASKS_PER_PAGE)
 
     def page(self, number: int) -> TaskPage:
+        """Describe one page of tasks."""
         tasks = self._program.tasks[number * TASKS_PER_PAGE : (number + 1) * TASKS_PER_PAGE]
         return TaskPage([self._task(task) for task in tasks])
 
     def edge(self, pred: int, succ: int) -> EdgeDetail:
+        """Explain an edge, with a picture of the two views."""
         program, first, last = self._program, self._program.tasks[pred], self._program.tasks[succ]
         rows = [edge for edge in last.edges if edge.pred == pred and 0 <= edge.arg < len(last.args)]
         sites = []
@@ -77,7 +83,10 @@ class TaskDetails:
         ]
         facts += [f"kernel {task.kernel_name}"] if task.runs_kernel and task.kernel_name != task.name else []
         facts += [f"{task.blocks:,} blocks"] if task.blocks > 1 else []
-        facts += ["manual scope"] * task.manual + ["inferred from the edges"] * task.inferred
+        if task.manual:
+            facts.append("manual scope")
+        if task.inferred:
+            facts.append("inferred from the edges")
         return TaskDetail(
             facts,
             kernels=list(dict.fromkeys(self._kernel_numbers[kernel] for kernel in task.kernels if kernel)),

@@ -24,7 +24,10 @@ _MOST_FINALS = 4
 
 
 class Moments:
-    """`effort` counts the writers that have been gone through, so that a caller can stop before it grows too fast."""
+    """Works out which value a view holds at each step.
+
+    `effort` counts the writers that have been looked at, so that a caller can stop before the work grows too large.
+    """
 
     def __init__(self, flow: Dataflow, compared: Compared, views: Views) -> None:
         self._flow, self._compared, self._views = flow, compared, views
@@ -33,14 +36,17 @@ class Moments:
         self.effort = 0
 
     def write_steps(self, view: View) -> list[int]:
+        """List the steps at which a view is written."""
         by_host = {change[0] for change in self._flow.host_writes(view, NEVER)}
         return sorted({step for step, _ in self._writes(view)} - {NEVER} | by_host)
 
     def stages(self, task: int) -> TaskStages:
+        """List the values that can be shown for each argument of a task."""
         dumped = {(record.arg, record.stage) for record in self._dump.of_task(task)}
         return TaskStages([self._stages(task, arg, dumped) for arg in range(len(self._program.tasks[task].args))])
 
     def before_writing(self, task: int, arg: int) -> Moment:
+        """Name the value that an argument has just before its task writes it."""
         history = self.history(self._views.key(task, arg))
         return history.moments[max(bisect_left(history.steps, self._trace.step_of(task, State.COMPLETED)) - 1, 0)]
 
@@ -77,6 +83,7 @@ class Moments:
         return canvas[view] - 1
 
     def count_rebuilding(self, view: View) -> None:
+        """Add the cost of piecing this view together to `effort`."""
         self.effort += len(self._writes(view))
 
     def _find_writes(self, view: View) -> list[tuple[int, Use]]:
@@ -113,7 +120,8 @@ class Moments:
         for number in finals:
             item = compared.items[number]
             which = f" {spell_view(self._program, item.view)}" if item.view and item.view != view else ""
-            stages.append((f"Final{which}" + f" ({item.source})" * (len(finals) > 1), compared.moment(number)))
+            source = f" ({item.source})" if len(finals) > 1 else ""
+            stages.append((f"Final{which}{source}", compared.moment(number)))
         expected = compared.of_argument(task, arg, AFTER)
         if argument.tag.writes and finals and (writes := self._writes(view)) and writes[-1][1] == (task, arg):
             expected = final if (final := compared.final_holding(view)) >= 0 else expected

@@ -19,12 +19,15 @@ _RACES = ("raw", "war", "waw", "missing")
 
 
 class Pictures:
+    """Answers the requests of the Graph pane."""
+
     def __init__(self, program: Program, groups: Sequence[Group]) -> None:
         self._program = program
         self.folding = Folding(program, list(_missing_edges(groups)))
         self._diagram = lru_cache(256)(self._draw)
 
     def picture(self, request: AskGraph | AskNear) -> Picture:
+        """Draw the part of the graph that is asked for."""
         diagram = self._diagram(request)
         tasks = np.flatnonzero(diagram.node_of >= 0).astype(np.int32)
         crumbs = self.folding.parts.crumbs(request.path) if isinstance(request, AskGraph) else []
@@ -32,10 +35,11 @@ class Pictures:
         return Picture(svg, legend, tasks, diagram.node_of[tasks], crumbs, diagram.hides_allocs)
 
     def prepare(self, requests: Sequence[AskGraph | AskNear]) -> None:
-        """Makes `picture` quick for all of these."""
+        """Lay out all these pictures in one go, so that `picture` is quick for each."""
         lay_out_ahead(map(self._diagram, requests), PANE)
 
     def opened_from(self, request: AskGraph) -> list[AskGraph]:
+        """List the pictures that a click in this one can open."""
         diagram = self._diagram(request)
         paths = [node.path for node in diagram.nodes] + [box.path for box in diagram.boxes]
         return [AskGraph(path, request.allocs) for path in paths if path is not None]

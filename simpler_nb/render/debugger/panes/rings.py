@@ -20,6 +20,7 @@ _REASONS = (
 
 
 def rings_of(execution: Execution) -> Rings:
+    """Answer the request of the Rings pane."""
     rings = _RingRules(execution)
     timelines = [rings.timeline(number) for number in range(len(execution.trace.rings))]
     return Rings([timeline for timeline in timelines if timeline], list(rings.reasons))
@@ -59,7 +60,7 @@ class _RingRules:
         oldest = np.minimum(tail, len(tasks) - 1)
         # As in a fault's explanation, an open scope comes first: no amount of waiting ends it.
         holds = [until[oldest] > steps for until in (scope_end, completed, released, consumed)]
-        why = np.select(holds, [self._pinned[tasks[oldest]], 1, 2, 3], 4) * bool(sizes.dep_pool)
+        why = np.select(holds, [self._pinned[tasks[oldest]], 1, 2, 3], 4) if sizes.dep_pool else np.zeros_like(steps)
         changes = np.append(True, np.diff([head, tail, why]).any(axis=0))
         steps, head, tail, why, oldest = (column[changes] for column in (steps, head, tail, why, oldest))
 

@@ -18,7 +18,7 @@ _WORDED = [code for code, template in enumerate(events.TEMPLATES) if "{text}" in
 
 
 class Lines:
-    """A line's number is its position in `all`. Those of the Program come first, so they are the same in a fork."""
+    """Numbers the source lines of a run. The Program's lines come first, so they keep their numbers in a fork."""
 
     def __init__(self, execution: Execution) -> None:
         program, self._trace = execution.program, execution.trace
@@ -37,12 +37,13 @@ class Lines:
 
     @cached_property
     def files(self) -> SourceFiles:
+        """The cells and files that hold these lines, for the Source pane."""
         tags = (line for task in self._tasks for line in task.tagged_at)
         return SourceFiles([self._file(recorded) for recorded in by_file(dict.fromkeys([*self.all, *tags])).values()])
 
     @cached_property
     def _stops(self) -> list[list[int]]:
-        """For each line, the steps at which the orchestrator reaches it or a task from it starts."""
+        """The steps at which a breakpoint on each line stops: when the orchestrator reaches it, or its task starts."""
         codes = self._trace.events["code"]
         reached = np.isin(codes, events.of_kind("submit")) | (self.worded & ~np.isin(codes, events.of_kind("blocked")))
         starts = self._trace.milestones[State.RUNNING - 1]

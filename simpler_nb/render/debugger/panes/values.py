@@ -28,12 +28,15 @@ Shown = tuple[TensorValue, Planes | None]
 
 
 class Values:
+    """Answers the requests of the tensor pane."""
+
     def __init__(self, flow: Dataflow, compared: Compared, moments: Moments) -> None:
         self._flow, self._compared, self._moments = flow, compared, moments
         self._program, self._trace = flow.program, flow.execution.trace
         self._shown = lru_cache(1)(self._show)
 
     def value(self, moment: Moment) -> TensorValue:
+        """Describe a value, with the cuts through it that are shown first."""
         value, planes = self._shown(moment)
         if planes is None:
             return value
@@ -45,6 +48,7 @@ class Values:
         return replace(value, shape=planes.shape, wrap=planes.wrap, first=first, worst=worst, planes=tuple(cut))
 
     def cut(self, moment: Moment, cut: Cut) -> Plane:
+        """Return one cut through a value."""
         value, planes = self._shown(moment)
         if planes is None:
             raise LookupError(value.summary)

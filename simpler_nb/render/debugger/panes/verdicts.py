@@ -1,4 +1,4 @@
-"""A run's fault, report and comparison as the debugger states them, each with where its evidence is."""
+"""Turns a run's fault, report and comparison into the debugger's badges, banner and list of findings."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -31,16 +31,19 @@ _MOST_MISMATCHES = 200
 
 
 def tells_of_failure(group: Group, execution: Execution) -> bool:
+    """Whether this group only reports the fault that stopped this run."""
     return execution.failure is not None and isinstance(group.findings[0], Fault)
 
 
 def listed_groups(report: ReportRecord, execution: Execution) -> list[Group]:
-    """A finding's number is its group's position here. The run's own fault is stated apart from them."""
+    """Choose the groups that the debugger lists. A finding's number is its group's position in this list."""
     groups = [group for group in report.groups if not tells_of_failure(group, execution)]
     return groups[: sum(group.severity == "error" for group in groups) + MOST_WARNINGS]
 
 
 class Statement:
+    """Builds the Verdicts message for one run."""
+
     def __init__(
         self,
         execution: Execution,
@@ -58,14 +61,15 @@ class Statement:
         self._tally = Counter[str](g.severity for g in report.groups if not tells_of_failure(g, execution))
 
     def verdicts(self, notes: Sequence[str], about: str, found: Witness | None) -> Verdicts:
-        """`about` says how this run came about, and `found` is set if it is a witness."""
+        """Return the message. `about` says how this run came about, and `found` is set if it is a witness."""
         finding = self._number_of(found.finding) if found and found.finding else -1
         findings = [self._finding(number, group, number == finding) for number, group in enumerate(self._groups)]
         comparison, fault = self._comparison_entry(), self._fault_badge()
         badges = [badge for badge in (fault, self._comparison_badge(comparison), self._check_badge(findings)) if badge]
         marks: set[tuple[int, MarkKind]] = {(len(self._trace), "fault")} if fault else set()
         marks |= {(each.evidence.step, "finding") for each in findings if each.severity != "note" and each.tasks}
-        marks |= {(evidence.step, "mismatch") for _, evidence in (comparison.mismatches if comparison else ())}
+        if comparison:
+            marks |= {(evidence.step, "mismatch") for _, evidence in comparison.mismatches}
         worst = next((badge for badge in badges if badge.tone == "error"), None)
         banner = Banner("error", worst.title) if worst else None
         opening = (worst.evidence if worst else None) or Evidence()
@@ -99,7 +103,7 @@ class Statement:
             others = report_text.tally_text(self._tally)
             return f"Besides the fault: {others}" if others else "The run stops before its end"
         if self._mismatched:
-            return report_text.report_headline(self._report, no_error="The check of the ordering has no error")
+            return report_text.report_headline(self._report, no_error="The check found no cause for the mismatch")
         return report_text.report_headline(self._report)
 
     def _fault_badge(self) -> Badge | None:
@@ -126,7 +130,7 @@ class Statement:
         return f"This run stops: {failure.message}"
 
     def _check_badge(self, findings: list[FindingEntry]) -> Badge | None:
-        """A fault has a badge of its own, and is never shown beside "no error"."""
+        """Return the badge for the check. A run that stopped gets no badge that says "no error"."""
         if findings and (worst := findings[0]).severity != "note":
             number = count(self._tally[worst.severity], worst.severity)
             return Badge("check", worst.severity, number, f"{worst.headline}.", worst.evidence)
@@ -139,7 +143,7 @@ class Statement:
         return Badge("check", "good", "no error found", self._headline, None)
 
     def _comparison_badge(self, entry: ComparisonEntry | None) -> Badge | None:
-        """Only a golden value can make it green: to agree with oneself in another order proves little."""
+        """Return the badge for the comparison. It is green only if there are golden values."""
         if entry is None or self._comparison is None:
             return None
         if first := self._comparison.first:
@@ -180,13 +184,13 @@ class Statement:
             "plain" if own_order else TONE_OF_STATUS[status],
             "no golden" if own_order else status,
             headline,
-            ["This shows only that the order did not change them."] * own_order + lines,
+            ["This shows only that the order of the tasks did not change the values.", *lines] if own_order else lines,
             [(item.summary(self._program), self._item_evidence(item)) for item in ordered],
             max(len(others) - _MOST_MISMATCHES, 0),
         )
 
     def _item_evidence(self, item: Item) -> Evidence:
-        """At the step from which the value is as it was compared."""
+        """Point at the first step at which the value is as it was compared."""
         moment, step = self._compared.moment_of(item), len(self._trace)
         if item.task >= 0:
             step = self._trace.step_of(item.task, State.RUNNING if item.stage == BEFORE else State.COMPLETED)
