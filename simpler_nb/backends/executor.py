@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from simpler_nb.backends.memory import Heap, Memory
 from simpler_nb.backends.native.interface import CallRecord, LaneCall, NativeCode, Passed, blocks_from, native_code
 from simpler_nb.backends.numpy.caller import Caller
-from simpler_nb.backends.snapshots import Page, Snapshots
+from simpler_nb.backends.snapshots import AFTER_COMPLETION, STAGED, Page, Snapshots
 from simpler_nb.model.dtypes import Array, bits
 from simpler_nb.model.geometry.view import Buffer
 from simpler_nb.model.kernel import Kernel
@@ -51,7 +51,7 @@ class Executor(DryExecutor):
 
     def stage(self, task: TaskRecord) -> None:
         """It is dispatched before its producers have ended, and upstream dumps its inputs now."""
-        self.snapshots.stage(task, self.memory.array, self._evicted)
+        self.snapshots.take(task, STAGED, self.memory.array, self._evicted)
 
     def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None:
         if isinstance(kernel.function, NativeCode):
@@ -101,11 +101,10 @@ class Executor(DryExecutor):
     def complete(self, task: TaskRecord) -> None:
         """Every kernel call of the task has returned."""
         self._made.pop(task.index, None)
-        self.snapshots.after(task, self.memory.array, self._evicted)
-        if self._evicted:
-            for arg in task.args:
-                if arg.tag is not Tag.INPUT and arg.view and arg.view.buffer in self._evicted:
-                    self._keep_final(arg.view.buffer)
+        self.snapshots.take(task, AFTER_COMPLETION, self.memory.array, self._evicted)
+        for arg in task.args:
+            if arg.tag is not Tag.INPUT and arg.view and arg.view.buffer in self._evicted:
+                self._keep_final(arg.view.buffer)
 
     def access(self, access: HostAccess) -> object:
         element = self.memory.array(access.view, access.writes)

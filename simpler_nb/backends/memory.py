@@ -1,8 +1,8 @@
 """Where buffers live during a run: on a ring's heap, where reuse overwrites them, or each in memory of its own."""
 
-import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 
@@ -35,18 +35,13 @@ class Heap(Storage):
 
     def __init__(self, nbytes: int, shared: bool) -> None:
         super().__init__(nbytes, shared)
-        self._starts, self._ends = array.array("q"), array.array("q")
-        self._owners: list[int] = []
+        self._held: list[tuple[int, int, int]] = []  # start, end and owner, by address
 
     def claim(self, start: int, end: int, owner: int) -> list[int]:
         """Give the bytes to `owner`; returns the tasks whose outputs are about to be overwritten."""
-        where = slice(bisect_right(self._ends, start), bisect_left(self._starts, end))
-        evicted = self._owners[where]
-        self._starts[where], self._ends[where], self._owners[where] = (
-            array.array("q", [start]),
-            array.array("q", [end]),
-            [owner],
-        )
+        where = slice(bisect_right(self._held, start, key=itemgetter(1)), bisect_left(self._held, (end,)))
+        evicted = [old for _, _, old in self._held[where]]
+        self._held[where] = [(start, end, owner)]
         return evicted
 
 

@@ -57,14 +57,13 @@ class Observer(Executor):
     def complete(self, task: TaskRecord) -> None:
         calls, self._calls = self._calls, []
         results = self.memory.arrays(task.args)
+        self._ran[task.index] = "probed"
         if self.caller.waits(task):  # no experiment could repeat them
             self._call_together(task, results)
-            self._ran[task.index] = "probed"
             self._signalling.add(task.index)
             return
         replay = self._perform(task, calls, results)
         written = replay.written(results)
-        self._ran[task.index] = "probed"
         for position, number in replay.poison_used(results, written).items():
             self._poison_matters[task.index, position] = number
 
@@ -158,7 +157,7 @@ def _actual_accesses(replay: Replay, parts: _PartsOfCalls | None) -> list[CallAc
 
 def _order_matters(replay: Replay, results: Sequence[Array]) -> list[BlockRace]:
     """A race for each argument that ends up different when the calls are made in reverse."""
-    forwards, backwards = replay.run(), replay.backwards().run()
+    forwards, backwards = replay.run(), replace(replay, calls=replay.calls[::-1]).run()
     if forwards is None or any((bits(forwards[at]) != bits(results[at])).any() for at in replay.writable):
         return []  # the kernel is not deterministic
     differing = {at: bits((backwards or replay.before)[at]) != bits(results[at]) for at in replay.writable}

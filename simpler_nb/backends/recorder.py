@@ -14,7 +14,7 @@ import numpy as np
 
 from simpler_nb.backends.executor import Executor
 from simpler_nb.backends.snapshots import AFTER_COMPLETION, FINAL, STAGED, Key, Page, Snapshots
-from simpler_nb.model.dtypes import Array, DType
+from simpler_nb.model.dtypes import Array
 from simpler_nb.model.dump import AFTER, BEFORE, Dump, Record, Unknown, roles_of
 from simpler_nb.model.errors import KernelFailure
 from simpler_nb.model.geometry.view import View
@@ -41,7 +41,7 @@ class RecordedDump(Dump):
             return []
         record = self._program.tasks[task]
         func_ids = tuple(self._program.func_ids[kernel] for kernel in record.kernels if kernel)
-        listed = [at for at in range(len(record.args) + len(record.scalars)) if self._lists(at, record.dump_marks)]
+        listed = sorted(set(record.dump_marks)) if self.level == 1 else range(len(record.args) + len(record.scalars))
         roles, records = roles_of(record), []
 
         def add(position: int, stage: str, moment: int) -> None:
@@ -50,14 +50,16 @@ class RecordedDump(Dump):
                 load = partial(self._load, (task, moment, position), view)
                 records.append(Record(task, position, stage, str(role), func_ids, view.dtype, view.shape, load))
 
+        def add_scalar(position: int, value: Any) -> None:
+            dtype = np.dtype("uint64") if type(value) is int and value >= 1 << 63 else np.asarray(value).dtype
+            records.append(Record(task, position, BEFORE, "input", func_ids, dtype, (), lambda: value))
+
         for position in listed:
             for block in blocks:
                 if position < len(roles):
                     add(position, BEFORE, STAGED if self._snapshots.has(task, STAGED) else block)
                 else:
-                    scalar = record.scalars[position - len(roles)]
-                    load = partial(_itself, scalar)
-                    records.append(Record(task, position, BEFORE, "input", func_ids, scalar_dtype(scalar), (), load))
+                    add_scalar(position, record.scalars[position - len(roles)])
         if self._snapshots.has(task, AFTER_COMPLETION):
             for position in listed:
                 if position < len(roles):
@@ -81,9 +83,6 @@ class RecordedDump(Dump):
             return self._memory.array(view)
         whole = self._load(key, buffer.whole)
         return whole if isinstance(whole, Unknown) else view.on(whole)
-
-    def _lists(self, position: int, marks: tuple[int, ...]) -> bool:
-        return self.level != 1 or position in marks
 
     def _load(self, key: Key, view: View) -> Array | Unknown:
         value = self._snapshots.get(*key)
@@ -122,24 +121,14 @@ class RecordedDump(Dump):
         return Page(range(first, end), range(first_block, first_block + blocks))
 
     def _recomputed(self, page: Page) -> Snapshots:
+        def run_again() -> Snapshots:
+            again = Snapshots(self.level, math.inf, page)
+            with contextlib.suppress(KernelFailure):
+                self._drive(Executor(self._program.tasks, self._program.buffers, self._caller, again))
+            return again
+
         values = self._pages.pop(page, None)
-        if values is None:
-            if len(self._pages) == _PAGES_HELD:
-                del self._pages[next(iter(self._pages))]
-            values = self._caller.run(partial(self._run_again, page))
-        self._pages[page] = values
-        return values
-
-    def _run_again(self, wanted: Page) -> Snapshots:
-        again = Snapshots(self.level, math.inf, wanted)
-        with contextlib.suppress(KernelFailure):
-            self._drive(Executor(self._program.tasks, self._program.buffers, self._caller, again))
-        return again
-
-
-def scalar_dtype(scalar: Any) -> DType:
-    return np.dtype("uint64") if type(scalar) is int and scalar >= 1 << 63 else np.asarray(scalar).dtype
-
-
-def _itself(value: object) -> object:
-    return value
+        if len(self._pages) == _PAGES_HELD:
+            del self._pages[next(iter(self._pages))]
+        self._pages[page] = values or self._caller.run(run_again)
+        return self._pages[page]

@@ -59,21 +59,12 @@ class Snapshots:
             return
         is_wanted = self._wanted is None or block in self._wanted.blocks
         if is_wanted and not (task.kind == "mix" and self.has(task.index, block)):  # its lanes share their records
-            self._take(task, block, array_of, evicted)
+            self.take(task, block, array_of, evicted)
             if task.blocks > 1:
                 self._block_order.setdefault(task.index, []).append(block)
-        if self._unchanged:
-            for arg in task.args:
-                if arg.tag is not Tag.INPUT and arg.view is not None:
-                    self.forget(arg.view.buffer, evicted)
-
-    def stage(self, task: TaskRecord, array_of: ArrayOf, evicted: Container[int]) -> None:
-        if self.level:
-            self._take(task, STAGED, array_of, evicted)
-
-    def after(self, task: TaskRecord, array_of: ArrayOf, evicted: Container[int]) -> None:
-        if self.level:
-            self._take(task, AFTER_COMPLETION, array_of, evicted)
+        for arg in task.args:
+            if arg.tag is not Tag.INPUT and arg.view is not None:
+                self.forget(arg.view.buffer, evicted)
 
     def final(self, buffer: Buffer, values: Array) -> None:
         """The buffer is about to lose its memory."""
@@ -89,8 +80,8 @@ class Snapshots:
             self._unchanged.clear()
         self._unchanged.pop(buffer, None)
 
-    def _take(self, task: TaskRecord, moment: int, array_of: ArrayOf, evicted: Container[int]) -> None:
-        if self._wanted is None or task.index in self._wanted.tasks:
+    def take(self, task: TaskRecord, moment: int, array_of: ArrayOf, evicted: Container[int]) -> None:
+        if self.level and (self._wanted is None or task.index in self._wanted.tasks):
             left_out = None, "input" if moment == AFTER_COMPLETION else "output"
             kept: list[Snapshot | None] = [None] * len(task.args)
             for at, role in enumerate(roles_of(task)):

@@ -10,7 +10,6 @@ from pathlib import Path
 from msgspec import Struct
 
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".inc", ".inl")
-_Stamp = tuple[int, int, int, int]
 
 
 class Sources(Struct, frozen=True):
@@ -55,20 +54,16 @@ class Sources(Struct, frozen=True):
         return edited or sorted(now.nearby - self.nearby)
 
 
-def _stamp(path: str) -> _Stamp:
-    status = os.stat(path)  # noqa: PTH116 (Path is slower, and a scene has a thousand headers)
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
 def _digest(file: str) -> bytes:
     """Hash the file's contents. A file that cannot be read has an empty hash."""
     with suppress(OSError):
-        return _digest_at(file, _stamp(file))
+        status = os.stat(file)  # noqa: PTH116 (Path is slower, and a scene has a thousand headers)
+        return _digest_at(file, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return b""
 
 
 @lru_cache(maxsize=1 << 14)
-def _digest_at(file: str, stamp: _Stamp) -> bytes:
+def _digest_at(file: str, stamp: tuple[int, ...]) -> bytes:
     with Path(file).open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").digest()
 

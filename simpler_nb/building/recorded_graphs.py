@@ -8,6 +8,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from simpler_nb.building.inference import infer_edges
 from simpler_nb.building.tensormap import TensorMap
@@ -16,7 +17,6 @@ from simpler_nb.model.geometry.view import Buffer
 from simpler_nb.model.ids import MAX_NODES
 from simpler_nb.model.kernel import Slots
 from simpler_nb.model.program import Allocation, Arg, EdgeRecord, Launch, Replayed, SourceLine, Tag, TaskRecord
-from simpler_nb.targets.target import DependencyRules
 
 
 def fits(boundary: Sequence[Arg], scalars: Sequence[Any], recorded: TaskRecord) -> bool:
@@ -30,27 +30,21 @@ def fits(boundary: Sequence[Arg], scalars: Sequence[Any], recorded: TaskRecord) 
     return layout(boundary) == layout(recorded.args) and len(scalars) == len(recorded.scalars)
 
 
-class OpenGraph:
+class OpenGraph(Struct):
     """The graph whose body is being submitted. `waits` are the producers of the whole, and `first` its first node."""
 
-    def __init__(
-        self,
-        name: str,
-        key: Hashable,
-        boundary: tuple[Arg, ...],
-        scalars: tuple[Any, ...],
-        source: SourceLine | None,
-        first: int,
-        waits: Sequence[int],
-        recording: Sequence[TaskRecord] | None,
-        recorded_boundary: Sequence[Arg],
-        rules: DependencyRules,
-    ) -> None:
-        self.name, self.key, self.boundary, self.scalars, self.source = name, key, boundary, scalars, source
-        self.first, self._waits, self._recording = first, waits, recording
-        self._recorded_boundary = recorded_boundary
-        self._tensormap, self._diverges = TensorMap(rules), False
-        self.handed_out: tuple[Any, ...] = ()  # the objects that a body in Python gets for the scalars
+    name: str
+    key: Hashable
+    boundary: tuple[Arg, ...]
+    scalars: tuple[Any, ...]
+    source: SourceLine | None
+    first: int
+    waits: Sequence[int]
+    recording: Sequence[TaskRecord] | None
+    recorded_boundary: Sequence[Arg]
+    tensormap: TensorMap
+    diverges: bool = False
+    handed_out: tuple[Any, ...] = ()  # the objects that a body in Python gets for the scalars
 
     def check_node(self, index: int, tensors: Sequence[Arg | Allocation], buffers: Sequence[Buffer]) -> None:
         if index - self.first >= MAX_NODES:
@@ -69,10 +63,10 @@ class OpenGraph:
         """Nodes keep their creator edges even in a manual scope. One with none waits for what the whole does."""
         edges = list(explicit)
         producers = {edge.pred: False for edge in edges}
-        tensormap = TensorMap(self._tensormap.rules) if manual else self._tensormap
+        tensormap = TensorMap(self.tensormap.rules) if manual else self.tensormap
         infer_edges(index, args, buffers, tensormap, edges, producers, False)
         inside = [edge for edge in edges if edge.pred >= self.first]
-        return inside or [EdgeRecord(task, index, -1, "explicit", False) for task in self._waits]
+        return inside or [EdgeRecord(task, index, -1, "explicit", False) for task in self.waits]
 
     def node_scalars(
         self,
@@ -84,17 +78,17 @@ class OpenGraph:
         buffers: Sequence[Buffer],
     ) -> tuple[tuple[Any, ...], Replayed]:
         """The scalars that the node really gets."""
-        if self._recording is None or self._diverges:
+        if self.recording is None or self.diverges:
             return scalars, Replayed(True)
         number = index - self.first
-        recorded = self._recording[number] if number < len(self._recording) else None
+        recorded = self.recording[number] if number < len(self.recording) else None
         if (
             recorded is None
             or _outline(kernels, args, scalars, launch.blocks)
             != _outline(recorded.kernels, recorded.args, recorded.scalars, recorded.blocks)
             or self._moves_a_view(index, args, recorded, buffers)
         ):
-            self._diverges = True
+            self.diverges = True
             return scalars, Replayed(True)
         frozen = {
             position: value
@@ -107,7 +101,7 @@ class OpenGraph:
     def _moves_a_view(self, index: int, args: Sequence[Arg], recorded: TaskRecord, buffers: Sequence[Buffer]) -> bool:
         for now, then in zip(args, recorded.args, strict=True):
             if now.tag is not Tag.NEW:
-                as_recorded = _origins(then, self._recorded_boundary, recorded.index, buffers)
+                as_recorded = _origins(then, self.recorded_boundary, recorded.index, buffers)
                 if as_recorded.isdisjoint(_origins(now, self.boundary, index, buffers)):
                     return True
         return False
@@ -116,7 +110,7 @@ class OpenGraph:
         """The edges by which the graph's own task completes with its last node."""
         awaited, index = {task for node in nodes for task in node.producers}, self.first + len(nodes)
         edges = [EdgeRecord(node.index, index, -1, "explicit", False) for node in nodes if node.index not in awaited]
-        diverges = self._diverges or (self._recording is not None and len(self._recording) != len(nodes))
+        diverges = self.diverges or (self.recording is not None and len(self.recording) != len(nodes))
         return edges, Replayed(False, len(nodes), self.key, recorded, diverges=diverges)
 
 

@@ -33,9 +33,8 @@ class TensorMap:
 
     def register(self, view: View, buffer_bytes: int, task: int, remade: Remade | None = None) -> None:
         self._serial += 1
-        address = _address(view, remade) if remade else view.buffer
-        placement = _place_remade(view, remade) if remade else place(view, buffer_bytes)
-        self._entries.setdefault(address, {})[self._serial] = (task, placement, view, remade.version if remade else 0)
+        address, placement, version = _as_seen(view, buffer_bytes, remade)
+        self._entries.setdefault(address, {})[self._serial] = (task, placement, view, version)
         if index := self._indexes.get(address):
             index.add(placement, self._serial)
 
@@ -43,11 +42,8 @@ class TensorMap:
         self, view: View, buffer_bytes: int, remade: Remade | None = None, *, remove_covered: bool
     ) -> list[Hit]:
         """Every overlapping entry, newest first."""
-        address = _address(view, remade) if remade else view.buffer
-        entries = self._entries.get(address)
-        if not entries:
-            return []
-        probe, version = (_place_remade(view, remade), remade.version) if remade else (place(view, buffer_bytes), 0)
+        address, probe, version = _as_seen(view, buffer_bytes, remade)
+        entries = self._entries.get(address, {})
         index = self._indexes.get(address)
         if index is None and len(entries) > _LONGEST_SCAN:
             index = self._indexes[address] = _EntryIndex()
@@ -97,12 +93,12 @@ class _EntryIndex:
                 yield from ranges.near((view.offset,), (probe.end - view.offset,))
 
 
-def _address(view: View, remade: Remade) -> Address:
-    return (view.buffer, remade.start) if remade.start else view.buffer
-
-
-def _place_remade(view: View, remade: Remade) -> Placement:
-    return place(replace(view, offset=view.offset - remade.start // view.dtype.itemsize), remade.nbytes)
+def _as_seen(view: View, buffer_bytes: int, remade: Remade | None) -> tuple[Address, Placement, int]:
+    """Return the address by which the runtime knows a view, where it sees the view, and its version."""
+    if remade is None:
+        return view.buffer, place(view, buffer_bytes), 0
+    placement = place(replace(view, offset=view.offset - remade.start // view.dtype.itemsize), remade.nbytes)
+    return (view.buffer, remade.start) if remade.start else view.buffer, placement, remade.version
 
 
 def _layout(placement: Placement) -> object:

@@ -1,18 +1,25 @@
-"""A generated source as something that Python can call."""
+"""Compiles generated code through the build cache, and makes it something that Python can call."""
 
 import ctypes
+import os
+import shlex
+import shutil
 from collections.abc import Sequence
+from pathlib import Path
 from threading import RLock
 from typing import Any
 
 import numpy as np
 
-from simpler_nb.codegen.build import load_library
+from simpler_nb.backends.build_cache import BuildCache, Compilation
 from simpler_nb.codegen.code import Code
 from simpler_nb.frontends.tile.language.ir import GlobalTensor, Signature
 
 TARGETS = {"cpu": "ran on CPU", "cuda": "ran on GPU", "cuda-emulated": "emulated"}  # with the level of a match
 _EMULATOR_IN_USE = RLock()  # its state is global, and ctypes lets other threads run
+EMULATOR_HEADER = Path(__file__).with_name("emulator") / "cuda_runtime.h"
+CPU_FLAGS = ("-std=c++17", "-O2", "-fPIC", "-shared", "-ffp-contract=off", "-fwrapv")
+NVCC_FLAGS = ("-std=c++17", "-O2", "-shared", "--fmad=false", "-Xcompiler", "-fPIC")
 
 
 class EmulatedFault(RuntimeError):
@@ -37,10 +44,6 @@ class Native:
             if self.target != "cuda-emulated":
                 self.level = "compiled"
         return self._library
-
-    def matched(self) -> None:
-        """It has run, and given the interpreter's results."""
-        self.level = TARGETS[self.target]
 
     def __call__(self, *arguments: Any, descending: bool = False) -> None:
         """`descending` is the order in which the emulator takes threads and blocks."""
@@ -68,3 +71,38 @@ def c_arguments(signature: Signature, values: Sequence[Any]) -> list[Any]:
         else np.ctypeslib.as_ctypes_type(parameter.dtype)(parameter.dtype.type(value).item())
         for parameter, value in zip(signature, values, strict=True)
     ]
+
+
+class BuildError(RuntimeError):
+    """There is no compiler, or it failed. The message holds the command and its output."""
+
+
+def load_library(source: str, target: str) -> ctypes.CDLL:
+    library = build(source, target)
+    try:
+        return ctypes.CDLL(str(library))
+    except OSError:  # a damaged entry
+        library.unlink(missing_ok=True)
+    try:
+        return ctypes.CDLL(str(build(source, target)))
+    except OSError as error:
+        raise BuildError(f"The compiler's output cannot be loaded: {error}") from None
+
+
+def build(source: str, target: str) -> Path:
+    compiler = ("nvcc",) if target == "cuda" else tuple(shlex.split(os.environ.get("CXX", ""))) or ("c++",)
+    if not shutil.which(compiler[0]):
+        advice = (
+            'Install the CUDA toolkit, or use target="cuda-emulated", which needs only a C++ compiler.'
+            if target == "cuda"
+            else "Install a C++17 compiler such as g++ or clang++, or name one in the CXX environment variable."
+        )
+        raise BuildError(f"Cannot find the compiler `{compiler[0]}`. {advice}")
+    flags, name = (NVCC_FLAGS, "kernel.cu") if target == "cuda" else (CPU_FLAGS, "kernel.cpp")
+    emulator = ("-pthread", f"-I{EMULATOR_HEADER.parent}") if target == "cuda-emulated" else ()
+    cache = BuildCache()
+    job = Compilation(compiler, (*flags, *emulator), str(cache.folder_of({name: source}) / name), target != "cuda")
+    product = cache.find(job) or cache.compile(job)
+    if product.path is None:
+        raise BuildError(f"`{shlex.join([*compiler, *job.arguments, job.source])}` made no library:\n{product.output}")
+    return product.path

@@ -10,9 +10,8 @@ from msgspec.structs import replace
 
 from simpler_nb.formats.files import BadFile, File
 from simpler_nb.formats.locate import Folder, locate
-from simpler_nb.formats.recover.assemble import Assembler
+from simpler_nb.formats.recover.assemble import Assembler, nodes_by_graph, with_nodes
 from simpler_nb.formats.recover.graphless import deps_without_graph
-from simpler_nb.formats.recover.nodes import nodes_by_graph, with_nodes
 from simpler_nb.formats.recover.recorded_trace import recorded_trace
 from simpler_nb.formats.recover.scopes import lay_out
 from simpler_nb.formats.recover.unfinished import Traces, stuck_state
@@ -172,21 +171,17 @@ class _Reader:
                 try:
                     self._suppliers[kind] = folder
                     contents = reader(folder, file)
-                    self._note_unread(kind, folder)
-                    return contents
                 except BadFile as error:
                     if folder.named == kind:
                         raise
                     self._problems.append(str(error))
+                    continue
+                for other in self._folders:
+                    if kind in ("dump", "timing") and other is not folder and not other.named and kind in other.kinds:
+                        unread = f"{other.kinds[kind][-1].name} of {other.name}"
+                        self._notes.append(f"{unread} is not read, since an earlier path has one. Name it first.")
+                return contents
         return None
-
-    def _note_unread(self, kind: str, supplier: Folder) -> None:
-        for folder in self._folders if kind in ("dump", "timing") else ():
-            if folder is not supplier and folder.named is None and kind in folder.kinds:
-                unread = folder.kinds[kind][-1].name
-                self._notes.append(
-                    f"{unread} of {folder.name} is not read, since an earlier path has one. Name it first."
-                )
 
     def _program(
         self,

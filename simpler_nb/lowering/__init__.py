@@ -1,6 +1,6 @@
 """From tile kernels to C++ and CUDA, and from a graph to a plan of copies, streams and waits."""
 
-from simpler_nb.codegen.build import BuildError
+from simpler_nb.codegen.native import BuildError
 from simpler_nb.lowering.compiled import CompiledKernel, compile_incore
 from simpler_nb.lowering.plan import Plan, offload
 

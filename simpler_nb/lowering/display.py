@@ -8,8 +8,7 @@ import numpy as np
 
 from simpler_nb.analysis.inner import BufferSides, BuffersPane
 from simpler_nb.codegen.code import Code
-from simpler_nb.codegen.offload.freshness import Freshness
-from simpler_nb.codegen.offload.plan_program import PlanProgram, step_reason
+from simpler_nb.codegen.offload.plan_program import Freshness, PlanProgram, step_reason
 from simpler_nb.codegen.offload.planning import Schedule
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.trace import NEVER, State, Trace

@@ -7,7 +7,7 @@ import numpy as np
 from simpler_nb.analysis.evidence import Obligation
 from simpler_nb.analysis.values.difference import Tolerance, wrong_elements
 from simpler_nb.analysis.values.verdict import Status, status_of
-from simpler_nb.codegen.native import Native
+from simpler_nb.codegen.native import TARGETS, Native
 from simpler_nb.frontends.tile.language.ir import Routine
 from simpler_nb.lowering import display
 from simpler_nb.model.dtypes import Array, Mask
@@ -73,7 +73,7 @@ class Verification:
         if not self._checks:
             self._checks.append(self._agreement(compared))
         if self.ok:
-            native.matched()
+            native.level = TARGETS[native.target]
         self.level, self._native = native.level, native
 
     @property

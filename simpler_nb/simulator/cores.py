@@ -5,30 +5,12 @@ Upstream's order: sync_start tasks before the others, MIX before AIC and AIV, fi
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Protocol
 
 from simpler_nb.model.program import TaskRecord
 from simpler_nb.simulator.policy import Chooser
 
 Start = Callable[[TaskRecord, int, int, int], None]  # task, block, kernel slot, lane
 _ORDER = (("mix", True), ("aic", True), ("aiv", True), ("mix", False), ("aic", False), ("aiv", False))
-
-
-class Lanes(Protocol):
-    names: tuple[str, ...]
-    queued: int
-
-    def enqueue(self, task: TaskRecord) -> int:
-        """Returns the length of the queue that it joined."""
-
-    def dispatch(self, start: Start) -> None: ...
-
-    def release(self, lane: int) -> None: ...
-
-    def ready(self) -> list[int]: ...
-
-    def sub_block(self, lane: int) -> int:
-        """What a kernel on this lane sees as `block.lane`."""
 
 
 def core_names(core_types: Sequence[str]) -> tuple[str, ...]:
@@ -48,6 +30,7 @@ class Cores:
         self._next_block: dict[int, int] = {}
 
     def enqueue(self, task: TaskRecord) -> int:
+        """Return the length of the queue that it joined."""
         queue = self._queues[task.place.core, task.sync_start and task.blocks > 1]
         queue.append(task.index)
         self.queued += 1
@@ -94,6 +77,7 @@ class Cores:
         return [task for queue in self._queues.values() for task in queue]
 
     def sub_block(self, lane: int) -> int:
+        """What a kernel on this lane sees as `block.lane`."""
         return max(lane - self._clusters, 0) % 2
 
     def _places(self, task: TaskRecord, wanted: int) -> list[list[tuple[int, int]]]:

@@ -8,7 +8,6 @@ from simpler_nb.model.errors import Refusal
 from simpler_nb.model.labels import located
 from simpler_nb.model.program import Program, TaskRecord
 from simpler_nb.simulator.rings import Ring
-from simpler_nb.simulator.scheduler import refuse
 from simpler_nb.support.text import byte_size, count
 
 
@@ -43,7 +42,9 @@ class Situation(Struct, frozen=True):
 
     def fault(self, code: int, problem: str, way_out: str, tail: str | None = None) -> Refusal:
         line = f"\n    {self.task.source.text}" if self.task.source and self.task.source.text else ""
-        return refuse(self.task, code, f"{located(self.task)} {problem}{line}\n{tail or self.tail()}.\n{way_out}")
+        return Refusal(
+            code, f"{located(self.task)} {problem}{line}\n{tail or self.tail()}.\n{way_out}", self.task.index
+        )
 
 
 def scope_full(now: Situation) -> Refusal:

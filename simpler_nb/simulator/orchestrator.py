@@ -3,11 +3,11 @@
 from array import array
 
 from simpler_nb.model import events
-from simpler_nb.model.errors import KernelFailure
+from simpler_nb.model.errors import KernelFailure, Refusal
 from simpler_nb.model.labels import located, spell_element
 from simpler_nb.model.program import HostAccess, TaskRecord
 from simpler_nb.model.trace import NONE, RingSizes, ScopeStat
-from simpler_nb.simulator.scheduler import Orchestration, Scheduler, refuse
+from simpler_nb.simulator.scheduler import Orchestration, Scheduler
 
 
 class Orchestrator:
@@ -40,18 +40,18 @@ class Orchestrator:
 
     def check_fatal(self, task: TaskRecord) -> None:
         if (fatal := task.fatal) and fatal.code:
-            raise refuse(task, fatal.code, fatal.explanation)
+            raise Refusal(fatal.code, fatal.explanation, task.index)
         if fatal:
             raise KernelFailure(fatal.explanation, task.index)
 
     def check_sync_start(self, task: TaskRecord) -> None:
         room = self.scheduler.machine.clusters * (2 if task.kind == "aiv" else 1)
         if task.blocks > room:
-            raise refuse(
-                task,
+            raise Refusal(
                 7,
                 f"{located(task)} wants its {task.blocks} blocks to start together, but the machine has {room} "
                 f"{'AIV cores' if task.kind == 'aiv' else 'clusters'}. Use at most {room} blocks, or drop sync_start.",
+                task.index,
             )
 
     def access_element(self, access: HostAccess) -> None:

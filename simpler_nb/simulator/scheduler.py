@@ -17,10 +17,36 @@ from simpler_nb.model.errors import Refusal
 from simpler_nb.model.kernel import Kernel
 from simpler_nb.model.program import HostAccess, Predicate, Program, TaskRecord
 from simpler_nb.model.trace import NONE, EventLog
-from simpler_nb.simulator.cores import Cores, Lanes, PinnedLanes
+from simpler_nb.simulator.cores import Cores, PinnedLanes
 from simpler_nb.simulator.machine import Machine
 from simpler_nb.simulator.policy import Chooser, Policy
-from simpler_nb.simulator.staging import Staging
+
+Place = list[tuple[int, int]]  # one block's (kernel slot, core) pairs
+
+
+class Staging:
+    """A task qualifies once each of its producers allows it and has started all its calls. An alloc always does."""
+
+    def __init__(self, program: Program, done: Sequence[bool]) -> None:
+        self._tasks, self._done = program.tasks, done
+        self._started: dict[int, int] = {}  # calls, of the tasks that allow it
+        self.candidates: dict[int, None] = {}
+        self.places: dict[int, list[Place]] = {}  # of those that are staged
+
+    def note_start(self, task: TaskRecord, waiters: Iterable[int]) -> None:
+        self._started[task.index] = self._started.get(task.index, 0) + 1
+        if self._started[task.index] == task.calls:
+            for waiter in waiters:
+                self.consider(self._tasks[waiter])
+
+    def consider(self, task: TaskRecord) -> None:
+        if task.runs_kernel and task.predicate is None and all(map(self._allows, task.producers)):
+            self.candidates[task.index] = None
+
+    def _allows(self, index: int) -> bool:
+        producer = self._tasks[index]
+        launched = self._done[index] or self._started.get(index) == producer.calls
+        return producer.kind == "alloc" or (producer.early and launched)
 
 
 class Blocked(Struct, frozen=True):
@@ -30,10 +56,6 @@ class Blocked(Struct, frozen=True):
 
 
 Orchestration = Iterator[float | Blocked]  # a number is the time that a step took
-
-
-def refuse(task: TaskRecord, code: int, explanation: str) -> Refusal:
-    return Refusal(code, explanation, task.index)
 
 
 class DryExecutor:
@@ -63,13 +85,13 @@ class Scheduler:
         self.log = EventLog()
         self.done = [False] * len(program.tasks)
         self.chooser = Chooser(policy, program, self.log, self.done)
-        self.lanes: Lanes = (
+        self.lanes = (
             PinnedLanes(program.lanes, program.tasks, self.chooser)
             if program.lanes
             else Cores(machine.clusters, program.tasks, self.chooser)
         )
         self.on_complete: Callable[[TaskRecord], None] = lambda task: None
-        self.on_enqueue: Callable[[TaskRecord, int], None] | None = None
+        self.on_enqueue: Callable[[TaskRecord, int], None] = lambda task, length: None
         self.staging: Staging | None = None
         self._unfinished_producers: dict[int, int] = {}
         self._waiters: dict[int, list[int]] = {}
@@ -130,8 +152,7 @@ class Scheduler:
                 self._waiters.setdefault(producer, []).append(task.index)
             if self.staging:
                 self.staging.consider(task)
-        if self._kernelless:
-            self._complete_kernelless()
+        self._complete_kernelless()
 
     def _make_ready(self, task: TaskRecord) -> None:
         if task.kind == "dummy":
@@ -148,9 +169,7 @@ class Scheduler:
                         for slot, core in place:
                             self._start(task, block, slot, core)
                     return
-            length = self.lanes.enqueue(task)
-            if self.on_enqueue:
-                self.on_enqueue(task, length)
+            self.on_enqueue(task, self.lanes.enqueue(task))
 
     def _stage(self, staging: Staging) -> None:
         assert isinstance(self.lanes, Cores)
@@ -185,8 +204,7 @@ class Scheduler:
             self.log.add(events.COMPLETE_ON_LANE, task.index, lane)
         self.executor.complete(task)
         self._complete(task)
-        if self._kernelless:
-            self._complete_kernelless()
+        self._complete_kernelless()
 
     def _complete_kernelless(self) -> None:
         while self._kernelless:

@@ -1,5 +1,6 @@
 """A function in the tile language, which can be called, traced, or submitted as a task."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -24,8 +25,8 @@ class TracedCallable(Nesting):
         self.name = self.__name__ = tracer.name
         self.__doc__ = tracer.function.__doc__
 
-    def __call__(self, *args: Any) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def __call__(self, *args: Any) -> Any: ...
 
     def kernel_for(self, arrays: Sequence[Array], scalars: Sequence[Any]) -> Kernel:
         """A kernel that multiplies matrices runs on a cube core, and any other on a vector core."""

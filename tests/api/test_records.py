@@ -9,8 +9,7 @@ import pytest
 
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New, examples
-from simpler_nb.building.builder import Builder
-from simpler_nb.building.validation import check_view
+from simpler_nb.building.builder import Builder, check_view
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.kernel import NO_KERNELS
 from simpler_nb.model.program import Arg, Launch, Tag

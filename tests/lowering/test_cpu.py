@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import as_strided
 
 import simpler_nb as snb
 from simpler_nb import tile as tl
-from simpler_nb.codegen.build import CPU_FLAGS
+from simpler_nb.codegen.native import CPU_FLAGS
 from simpler_nb.examples import tiles
 from simpler_nb.lowering import BuildError, compile_incore
 from tests.lowering.tools import without_line

@@ -6,7 +6,7 @@ import pytest
 
 from simpler_nb.backends.native import instructions
 from simpler_nb.backends.native.instructions import Form
-from simpler_nb.frontends.scene import instrumenting
+from simpler_nb.frontends.scene import toolchain
 from tests.scenes.lines import at, only
 from tests.scenes.pipe_runs import SLIPS, recorded
 
@@ -71,8 +71,8 @@ def test_an_id_that_is_open_is_not_offered_and_an_unknown_instruction_is_named(w
 
 
 def test_every_instruction_of_upstreams_examples_is_known(upstream):
-    headers = (upstream / "build/pto-isa/include" / name for name in instrumenting.HEADERS)
-    defined = {name for header in headers for name, _ in instrumenting._INSTRUCTION.findall(header.read_text())}
+    headers = (upstream / "build/pto-isa/include" / name for name in toolchain.HEADERS)
+    defined = {name for header in headers for name, _ in toolchain._INSTRUCTION.findall(header.read_text())}
     sources = (file.read_text() for file in (upstream / "examples").rglob("*.cpp"))
     used = defined & {name for text in sources for name in re.findall(r"\b([A-Z][A-Z_0-9]+)\s*[(<]", text)}
     used -= instructions.WITHOUT_EFFECT | instructions.THROUGH_A_TILE

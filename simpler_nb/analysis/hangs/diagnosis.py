@@ -68,7 +68,8 @@ class _Story:
             yield Location(where, None, f"has {listing(occupancy)}")
         wants = f"needs {byte_size(ring.requested)} of heap" if ring.requested else "is refused"
         if refused is not None:
-            yield self._location(refused, "gives up here" if self._is_fatal(refused) else wants)
+            task = self._task(refused)
+            yield self._location(refused, "gives up here" if task and task.fatal else wants)
         elif ring.requested or ring.refused is not None:
             yield Location("the next task" if ring.refused is None else f"its task {ring.refused}", None, wants)
         if tail is not None or (ring.tail is not None and ring.slots_used != 0 and not logged.on_host):
@@ -129,9 +130,6 @@ class _Story:
         while scope > tail.scope:
             scope = self._program.scopes[scope].parent
         return scope == tail.scope and self._program.runtime != "host_build_graph"
-
-    def _is_fatal(self, task_id: int) -> bool:
-        return (task := self._task(task_id)) is not None and task.fatal is not None
 
     def _state_of(self, stalled: StalledTask) -> str:
         if stalled.state == "running":

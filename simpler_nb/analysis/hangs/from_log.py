@@ -44,10 +44,9 @@ def as_logged(execution: Execution, machine: Machine | None = None) -> Execution
         trace, culprit, unfinished = modelled.trace, modelled.failure.task, ()
     else:
         culprit = next(iter([*stuck.running, *stuck.unsubmitted, *stuck.ready, *stuck.waiting]), -1)
-        trace, unfinished = _cut(program, logged, stuck, culprit), tuple(stuck.running)
-        unfinished += tuple(
-            t for t in (execution.failure.unfinished if execution.failure else ()) if t not in unfinished
-        )
+        trace = _cut(program, logged, stuck, culprit)
+        in_capture = execution.failure.unfinished if execution.failure else ()
+        unfinished = tuple(dict.fromkeys([*stuck.running, *in_capture]))
     if not is_partial and execution.trace.measured:
         notes.append(
             f"The timing is of a run that ended, and {logged.name} of one that did not: the steps are modelled."

@@ -143,29 +143,28 @@ class _Scan:
 
     def _compare(self, later: int, own: Visit, around: list[_History], ancestors: int) -> None:
         for other in around:
-            if earlier := (other.writers | other.readers | other.predicates if own.writes else other.writers):
-                unordered = earlier & ~(ancestors >> other.base)
-                if bits := unordered & other.writers:
-                    self._report("waw" if own.writes else "raw", later, own, other, bits)
-                if unordered == bits:
-                    continue
-                if bits := unordered & other.readers & ~other.writers:
-                    self._report("war", later, own, other, bits)
-                for task in TaskSet(other.base, unordered & other.predicates) if other.predicates else ():
-                    if self._predicate_may_come_later(task, own.arg, ancestors):
-                        conflict = Conflict("war", later, own.arg, own.view, TaskSet(task, 1), other.view, False, True)
-                        self._conflicts.append(conflict)
+            earlier = other.writers | other.readers | other.predicates if own.writes else other.writers
+            unordered = earlier and earlier & ~(ancestors >> other.base)
+            if bits := unordered & other.writers:
+                self._report("waw" if own.writes else "raw", later, own, other, bits)
+            if unordered == bits:
+                continue
+            if bits := unordered & other.readers & ~other.writers:
+                self._report("war", later, own, other, bits)
+            for task in TaskSet(other.base, unordered & other.predicates):
+                if self._predicate_may_come_later(task, own.arg, ancestors):
+                    conflict = Conflict("war", later, own.arg, own.view, TaskSet(task, 1), other.view, False, True)
+                    self._conflicts.append(conflict)
 
     def _report(self, kind: str, later: int, own: Visit, other: _History, bits: int) -> None:
         if bits.bit_length() > _WIDEST_SET and own.view.buffer not in self._every_pair:
             bits = _without_implied(bits, other.writers)
         opted_out = bits if own.opted_out else bits & other.opted_out
-        if opted_out:
-            earlier = _trimmed(other.base, opted_out)
-            self._conflicts.append(Conflict(kind, later, own.arg, own.view, earlier, other.view, True))
-        if opted_out != bits:
-            earlier = _trimmed(other.base, bits ^ opted_out)
-            self._conflicts.append(Conflict(kind, later, own.arg, own.view, earlier, other.view, False))
+        for tasks, has_opted_out in ((opted_out, True), (bits ^ opted_out, False)):
+            if tasks:
+                shift = (tasks & -tasks).bit_length() - 1
+                earlier = TaskSet(other.base + shift, tasks >> shift)
+                self._conflicts.append(Conflict(kind, later, own.arg, own.view, earlier, other.view, has_opted_out))
 
     def _predicate_may_come_later(self, task: int, arg: int, ancestors: int) -> bool:
         """A predicate is read as soon as its task's producers have completed."""
@@ -181,10 +180,3 @@ def _without_implied(bits: int, writers: int) -> int:
         return bits
     latest = writers.bit_length() - 1
     return bits >> latest << latest
-
-
-def _trimmed(base: int, bits: int) -> TaskSet:
-    if bits & 1:
-        return TaskSet(base, bits)
-    shift = (bits & -bits).bit_length() - 1
-    return TaskSet(base + shift, bits >> shift)

@@ -71,7 +71,6 @@ def _outermost_repeats(part: Part) -> Iterator[Part]:
 class _Outliner:
     def __init__(self) -> None:
         self._symbols: dict[Hashable, int] = {}
-        self._plans: dict[tuple[int, ...], list[tuple[int, int]]] = {}
 
     def build(self, program: Program) -> Part:
         stack: list[tuple[int, list[Part]]] = [(0, [])]
@@ -103,11 +102,8 @@ class _Outliner:
     def _fold_stretches(self, parts: list[Part]) -> tuple[Part, ...]:
         if len(parts) < 4:
             return tuple(parts)
-        symbols = tuple(part.symbol for part in parts)
-        if symbols not in self._plans:
-            self._plans[symbols] = list(_periods(symbols))
         folded, at = [], 0
-        for period, times in self._plans[symbols]:
+        for period, times in _periods(tuple(part.symbol for part in parts)):
             if times == 1:
                 folded.append(parts[at])
             else:

@@ -58,7 +58,6 @@ class Screening:
         self._rewritten |= {program.view_of(*key).buffer for key in (*parts, *beyond)}
         self._rewritten |= {access.view.buffer for access in program.host_accesses.values() if access.writes}
         self.footprints: dict[View, Footprint] = {}
-        self._first_view: dict[int, View] = {}
         self._indexes: dict[int, Footprints] = {}
         self._latest_wait = -1  # the position of the latest host access
         self._position_of: list[int] = []
@@ -143,12 +142,9 @@ class Screening:
         footprint = self.footprints.get(view)
         if footprint is None:
             footprint = self.footprints[view] = Footprint(view)
-            first = self._first_view.setdefault(view.buffer, view)
-            if first is not view:
-                if view.buffer not in self._indexes:
-                    self._indexes[view.buffer] = Footprints(self._program.buffers[view.buffer])
-                    self._indexes[view.buffer].add(first)
-                for other in map(self.footprints.__getitem__, self._indexes[view.buffer].add(view)):
-                    footprint.neighbours.append(other)
-                    other.neighbours.append(footprint)
+            if view.buffer not in self._indexes:
+                self._indexes[view.buffer] = Footprints(self._program.buffers[view.buffer])
+            for other in map(self.footprints.__getitem__, self._indexes[view.buffer].add(view)):
+                footprint.neighbours.append(other)
+                other.neighbours.append(footprint)
         return Visit(arg, view, footprint, writes, opted_out)

@@ -1,7 +1,7 @@
 """Do the flags and barriers of a call order all its hazards, and does each flag have a partner?
 
 Sync becomes the edges of a graph, and a hazard is ordered when its consumer can be reached from its producer.
-`lanes.clocks` places sync in another way, so this is a second opinion.
+`clocks` places sync in another way, so this is a second opinion.
 """
 
 from collections import defaultdict
@@ -99,8 +99,11 @@ class Ordering:
 
         Every instruction may overlap later ones of its pipe, except a scalar load, whose value the issuer needs.
         """
-        work = ((at, step) for at, step in enumerate(self._steps) if step.kind == "work")
-        overlapping = {at for at, step in work if step.pipe != ISSUER or _writes(step)}
+        overlapping = {
+            at
+            for at, step in enumerate(self._steps)
+            if step.kind == "work" and (step.pipe != ISSUER or step.stores or any(t.role != "read" for t in step.tiles))
+        }
         links = without_path(self.graph(overlapping, deleted), self._hazards)
         return [self._hazards[link] for link in sorted(links, key=lambda link: (link[1], -link[0]))]
 
@@ -118,10 +121,6 @@ def common_pipe(pattern: Pattern, hazard: Hazard) -> str | None:
     """Return the pipe that runs both instructions of a hazard, or None if they are on two."""
     pipe = pattern.steps[hazard.producer].pipe
     return pipe if pipe == step_at(pattern, hazard.consumer).pipe else None
-
-
-def _writes(step: Step) -> bool:
-    return step.stores or any(tile.role != "read" for tile in step.tiles)
 
 
 def _edited(steps: Sequence[Step], edits: Sequence[Edit]) -> Iterator[tuple[int, Step]]:

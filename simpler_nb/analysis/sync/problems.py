@@ -107,7 +107,8 @@ class Examination:
 
     def _unordered(self) -> Iterator[Problem]:
         alike: dict[Hashable, list[Fault]] = {}
-        for fault in sorted(self._faults, key=_doubt):
+        doubt = {f: (_is_within_a_pipe(f), isinstance(f[1], Hazard) and not f[1].is_certain) for f in self._faults}
+        for fault in sorted(doubt, key=doubt.__getitem__):
             steps = (step_at(fault[0], position) for position in positions_of(fault[1]))
             alike.setdefault(tuple((step.source, step.kind, step.pipe) for step in steps), []).append(fault)
         left = dict(self._faults)
@@ -181,10 +182,6 @@ def _faults_of(orderings: Mapping[Pattern, Ordering]) -> dict[Fault, None]:
     loose = ((pattern, flag) for pattern, ordering in orderings.items() for flag in ordering.loose)
     exposed = ((pattern, hazard) for pattern, ordering in orderings.items() for hazard in ordering.exposed())
     return dict.fromkeys([*loose, *exposed])
-
-
-def _doubt(fault: Fault) -> tuple[bool, bool]:
-    return _is_within_a_pipe(fault), isinstance(fault[1], Hazard) and not fault[1].is_certain
 
 
 def _is_within_a_pipe(fault: Fault) -> bool:

@@ -24,7 +24,9 @@ def replay(
     delay, service = _overheads(timeline)
     faster = np.array([speedup.get(name, 1.0) for name in timeline.kernel_names]) if speedup else 1.0
     duration = _whole(np.subtract(_whole(calls["end"]), _whole(calls["start"])) / faster / _UNITS)
-    names = timeline.lanes if clusters is None else _cores(timeline, clusters)
+    names = timeline.lanes
+    if clusters is not None:
+        names = core_names([kind for kind in timeline.kinds for _ in range(clusters * _PER_CLUSTER.get(kind, 3))])
     changed = Timeline(timeline.program, calls.copy(), names, timeline.submitted, timeline.real, dropped)
     queue_of = _queues(timeline, changed)
 
@@ -139,10 +141,6 @@ def _queues(recorded: Timeline, replayed: Timeline) -> dict[int, _Queue]:
     """By recorded lane."""
     queues = {kind: _Queue(lanes) for kind, lanes in replayed.kinds.items()}
     return {lane: queues[kind] for kind, lanes in recorded.kinds.items() for lane in lanes}
-
-
-def _cores(timeline: Timeline, clusters: int) -> tuple[str, ...]:
-    return core_names([kind for kind in timeline.kinds for _ in range(clusters * _PER_CLUSTER.get(kind, 3))])
 
 
 def _whole(times: np.ndarray) -> list[int]:

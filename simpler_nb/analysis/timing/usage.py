@@ -44,7 +44,7 @@ class CoreUse(Struct, frozen=True):
     busy: Array
     starved: Array
     idle_total: float
-    longest_idle: tuple[Idle, ...]
+    longest_idle: list[Idle]
 
 
 def by_kernel(
@@ -78,7 +78,7 @@ def by_kernel(
     return dict(sorted(rows.items(), key=lambda row: (-row[1].share, -row[1].total)))
 
 
-def core_use(timeline: Timeline, most_stretches: int = 3) -> list[CoreUse]:
+def core_use(timeline: Timeline) -> list[CoreUse]:
     """For each kind of core that was used."""
     uses, bins = [], timeline.began + np.linspace(0, timeline.makespan or 1, BINS + 1)
     for kind, lanes in timeline.kinds.items():
@@ -93,10 +93,10 @@ def core_use(timeline: Timeline, most_stretches: int = 3) -> list[CoreUse]:
         starved = np.clip(len(lanes) - busy, 0, became_able - started) * timeline.program.known.edges
 
         begins, ends = moments[np.flatnonzero(np.diff(starved > 0, prepend=False, append=False))].reshape(-1, 2).T
-        longest = tuple(
-            Idle(float(begins[at]), float(ends[at]), _longest_ready(calls, able, begins[at]))
-            for at in np.argsort(begins - ends, kind="stable")[:most_stretches]
-        )
+        longest = []
+        for at in np.argsort(begins - ends, kind="stable")[:3]:
+            longest_ready = np.argmin(np.where(calls["start"] > begins[at], able, np.inf))
+            longest.append(Idle(float(begins[at]), float(ends[at]), int(calls["task"][longest_ready])))
         means = (_binned(cores, moments, bins) for cores in (busy, starved))
         uses.append(CoreUse(kind, len(lanes), next(means), next(means), float((ends - begins).sum()), longest))
     return uses
@@ -106,7 +106,3 @@ def _binned(level: Array, moments: Array, bins: Array) -> Array:
     """The mean of a level that holds from each moment to the next."""
     area = np.concatenate([[0], np.cumsum(level * np.diff(moments))])
     return np.asarray(np.diff(np.interp(bins, moments, area)) / np.diff(bins))
-
-
-def _longest_ready(calls: Array, able: Array, moment: float) -> int:
-    return int(calls["task"][np.argmin(np.where(calls["start"] > moment, able, np.inf))])

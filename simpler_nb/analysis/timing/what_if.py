@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from simpler_nb.analysis.timing.queues import replay
 from simpler_nb.analysis.timing.sizing import resized, with_ample_rings
 from simpler_nb.analysis.timing.timeline import Timeline, timeline_of
-from simpler_nb.model.kernel import Kernel, Slots
+from simpler_nb.model.kernel import Kernel
 from simpler_nb.model.program import Op, Predicate, Program, TaskRecord
 from simpler_nb.simulator.execution import Execution, schedule
 from simpler_nb.simulator.machine import PLATFORM_CLUSTERS
@@ -82,17 +82,14 @@ def _changed(program: Program, change: Change) -> Program:
             return kernel
         return Kernel(kernel.core, None, kernel.name, kernel.func_id, cost=kernel.cost / change.speedup[kernel.name])
 
-    @cache
-    def faster_slots(slots: Slots) -> Slots:
-        return faster(slots[0]), faster(slots[1]), faster(slots[2])
-
     def changed(task: TaskRecord) -> TaskRecord:
         if task.index in freed:
             kept = [producer for producer in task.producers if (producer, task.index) not in change.without]
             edges = tuple(edge for edge in task.edges if (edge.pred, edge.succ) not in change.without)
             retained = tuple(filter(set(task.retained).__contains__, kept))
             task = replace(task, producers=tuple(kept), retained=retained, edges=edges)
-        return replace(task, kernels=faster_slots(task.kernels)) if change.speedup else task
+        aic, aiv0, aiv1 = map(faster, task.kernels)
+        return replace(task, kernels=(aic, aiv0, aiv1)) if change.speedup else task
 
     freed = {succ for _, succ in change.without}
     ops: tuple[Op, ...] = tuple(changed(op) if type(op) is TaskRecord else op for op in program.ops)

@@ -10,7 +10,7 @@ from simpler_nb.analysis.values.causes.blame import blame, rounding_type
 from simpler_nb.analysis.values.causes.case import Case, Judged
 from simpler_nb.analysis.values.dataflow import UNWRITTEN, Dataflow
 from simpler_nb.analysis.values.difference import Difference
-from simpler_nb.analysis.values.expectations import Goldens, golden_items, submission_order_items
+from simpler_nb.analysis.values.expectations import Goldens, golden_item, submission_order_items
 from simpler_nb.analysis.values.matching import Twins
 from simpler_nb.analysis.values.noise import Noise, noise_in, same_nan
 from simpler_nb.analysis.values.other_run import other_run_items, pairing_obligations
@@ -56,7 +56,7 @@ def compare(
     if twins:
         items = list(other_run_items(twins))
     elif isinstance(golden, Goldens):
-        items = list(golden_items(flow, golden.expected))
+        items = [golden_item(flow, each) for each in golden.expected]
     else:
         items, obligations = _in_submission_order(flow, tolerance, wanted=not trusted)
     items = [*items, *reference_items(flow, trusted)]

@@ -1,6 +1,6 @@
 """What a view holds at a given moment, from the Dump or pieced together from the records of its writers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -31,11 +31,6 @@ class Value(Struct, frozen=True):
     array: Array
     known: Mask | None = None
     gaps: str = ""
-
-    @classmethod
-    def of(cls, load: Callable[[], Array | Unknown]) -> "Value | Unknown":
-        array = load()
-        return array if isinstance(array, Unknown) else cls(array)
 
     @property
     def known_mask(self) -> Mask:

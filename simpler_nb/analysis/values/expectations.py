@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TypeVar
 
 from msgspec import Struct
 
@@ -14,8 +13,6 @@ from simpler_nb.model.dump import AFTER, BEFORE, Unknown
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.program import Tag
 from simpler_nb.model.trace import NEVER, State
-
-Loaded = TypeVar("Loaded")
 
 
 class Golden(Struct, frozen=True):
@@ -33,18 +30,16 @@ class Goldens(Struct, frozen=True):
     inputs: list[Array] = []
 
 
-def golden_items(flow: Dataflow, goldens: list[Golden]) -> Iterator[Item]:
-    for golden in goldens:
-        target, want = golden.target, partial(_itself, golden.array)
-        if isinstance(target, Unknown):
-            yield Item(-1, -1, FINAL, None, "golden", partial(_itself, target), want, golden.name)
-        elif isinstance(target, View):
-            task, arg = max(flow.writers(target), default=(-1, -1))
-            yield Item(task, arg, FINAL, target, "golden", partial(flow.final, target), want, golden.name)
-        else:
-            argument = flow.program.tasks[target[0]].args[target[1]]
-            stage = BEFORE if argument.tag is Tag.INPUT else AFTER
-            yield Item(*target, stage, argument.view, "golden", partial(flow.record, *target, stage), want, golden.name)
+def golden_item(flow: Dataflow, golden: Golden) -> Item:
+    target, want = golden.target, lambda: golden.array
+    if isinstance(target, Unknown):
+        return Item(-1, -1, FINAL, None, "golden", lambda: target, want, golden.name)
+    if isinstance(target, View):
+        task, arg = max(flow.writers(target), default=(-1, -1))
+        return Item(task, arg, FINAL, target, "golden", partial(flow.final, target), want, golden.name)
+    argument = flow.program.tasks[target[0]].args[target[1]]
+    stage = BEFORE if argument.tag is Tag.INPUT else AFTER
+    return Item(*target, stage, argument.view, "golden", partial(flow.record, *target, stage), want, golden.name)
 
 
 def submission_order_items(flow: Dataflow, backend: Backend) -> Iterator[Item]:
@@ -76,10 +71,6 @@ def submission_order_items(flow: Dataflow, backend: Backend) -> Iterator[Item]:
             yield Item(
                 *use, FINAL, whole, "submission order", partial(flow.final, whole), partial(_final, backend, whole)
             )
-
-
-def _itself(value: Loaded) -> Loaded:
-    return value
 
 
 def _final(backend: Backend, view: View) -> Array | Unknown:

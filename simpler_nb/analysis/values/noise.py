@@ -87,8 +87,8 @@ class _Garbage:
 
     def __init__(self, twins: Twins, buffers: set[int]) -> None:
         self._twins, self._flow = twins, twins.ours
-        wholes = [twins.ours.program.buffers[buffer].whole for buffer in buffers]
-        wholes = [whole for whole in wholes if fits_canvas(whole) and not self._is_only_given(whole)]
+        own = (twins.ours.program.buffers[buffer] for buffer in buffers)
+        wholes = [b.whole for b in own if fits_canvas(b.whole) and (b.owner != EXTERNAL or twins.ours.writers(b.whole))]
         self._in_doubt: dict[int, Excuse] = {}  # by buffer: why its unwritten elements may have been written
         self._moved = {(move.task, move.arg) for move in twins.moves if move.writes}
         self._written = {whole.buffer: Canvas([whole]) for whole in wholes}
@@ -140,9 +140,6 @@ class _Garbage:
             return False
         readers = (use for use in program.uses[item.view.buffer] if use[0] > item.task)
         return not any(moved is not None and moved.any() for moved in (self._flow.deviation(*use) for use in readers))
-
-    def _is_only_given(self, whole: View) -> bool:
-        return self._flow.program.buffers[whole.buffer].owner == EXTERNAL and not self._flow.writers(whole)
 
     def _follows(self, view: View) -> bool:
         buffer = self._flow.program.buffers[view.buffer]

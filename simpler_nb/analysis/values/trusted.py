@@ -21,7 +21,6 @@ from simpler_nb.support.text import count
 
 Trusted = Mapping[Kernel, Kernel]
 NOT_IN_REFERENCE = "the reference function does not write them"
-_UNSHAPED = "its shape is not known"
 
 
 class _NotDumped:
@@ -40,13 +39,9 @@ def reference_items(flow: Dataflow, trusted: Trusted) -> Iterator[Item]:
 
     def want(index: int, position: int) -> Array | Unknown:
         values = expected(index)
-        return (
-            values
-            if isinstance(values, Unknown)
-            else values[position].array
-            if position in values
-            else Unknown(_UNSHAPED)
-        )
+        if isinstance(values, Unknown):
+            return values
+        return values[position].array if position in values else Unknown("its shape is not known")
 
     def got(index: int, position: int) -> Value | Unknown:
         array, values = execution.dump.array(index, position, AFTER), expected(index)

@@ -12,10 +12,6 @@ _CAUSES = {
 }
 
 
-def is_timeout(number: int) -> bool:
-    return number in (signal.SIGPROF, signal.SIGALRM)
-
-
 def spell_signal(number: int) -> str:
     if number == signal.SIGPROF:
         return f"is still running after {time_limit() / 1000:g} s (if it is only slow, raise {LIMIT_VARIABLE})"

@@ -127,3 +127,8 @@ def blocks_from(task: TaskRecord, first: LaneCall, made: set[int]) -> Iterator[l
 
 def is_native(task: TaskRecord) -> bool:
     return task.runs_kernel and all(native_code(kernel) for kernel in task.kernels if kernel)
+
+
+def spell_call(task: TaskRecord, kernel: Kernel, block: int) -> str:
+    where = f" (submitted at {task.source})" if task.source else ""
+    return f"Kernel {kernel.name} of task {task.label}{f', block {block}' if task.blocks > 1 else ''}{where}"

@@ -1,24 +1,37 @@
-"""A compiled C++ kernel, as the function of an ordinary Kernel."""
+"""A compiled C++ kernel, as the function of an ordinary Kernel, and what to say when it does not return."""
 
+import signal
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from simpler_nb.backends.native.instruction_traces import Recording, pattern_of
-from simpler_nb.backends.native.interface import CallRecord, LaneCall, NativeCode, Passed
+from simpler_nb.backends.native.crashes import spell_signal
+from simpler_nb.backends.native.instruction_traces import MEMORIES, Recording, pattern_of
+from simpler_nb.backends.native.interface import (
+    CallRecord,
+    KernelStop,
+    LaneCall,
+    NativeCode,
+    Passed,
+    StopKind,
+    spell_call,
+)
 from simpler_nb.backends.native.lines import Lines
-from simpler_nb.backends.native.runner import Returned, Start, runner_for
-from simpler_nb.backends.native.stops import stop_for
+from simpler_nb.backends.native.runner import Crashed, Overflow, Returned, Start, Stop, Stray, Unloaded, runner_for
 from simpler_nb.backends.shared_heap import shared_heap
 from simpler_nb.backends.sources import Sources
 from simpler_nb.model.dtypes import Array, as_dtype
+from simpler_nb.model.geometry.spans import Spans
 from simpler_nb.model.geometry.view import EXTERNAL, Buffer, View, row_major
 from simpler_nb.model.instructions import Pattern
 from simpler_nb.model.kernel import Block, Kernel
+from simpler_nb.model.labels import spell_view_of
 from simpler_nb.model.program import SourceLine, TaskRecord
 
 _SLACK = 1 << 16  # bytes after a loose array, for a kernel that loads padding
+_NEAR = 1 << 24  # bytes from a buffer, within which an access is taken to be meant for it
 
 
 class RealKernel(NativeCode):
@@ -33,7 +46,7 @@ class RealKernel(NativeCode):
         views = [_own_layout(position, array) for position, array in enumerate(arrays)]
         call = LaneCall(Kernel("aiv", self, self.name), block.index, block.lane)
         scalars = [arg for arg in args if not isinstance(arg, np.ndarray)]
-        with _Staged(arrays, views) as tensors:
+        with _staged(arrays, views) as tensors:
             self._run(None, tensors, scalars, block.count, iter([[call]]), record=False)
 
     def run(
@@ -46,7 +59,7 @@ class RealKernel(NativeCode):
             arg.view if arg.view and arg.view.shape == array.shape else _own_layout(position, array)
             for position, (arg, array) in enumerate(zip(task.args, arrays, strict=False))
         ]
-        with _Staged(arrays, views) as tensors:
+        with _staged(arrays, views) as tensors:
             self.run(task, tensors, blocks, record=False)
 
     def line_at(self, site: int) -> SourceLine | None:
@@ -97,29 +110,26 @@ def _core_of(call: LaneCall) -> int:
     return 0 if call.kernel.core == "aic" else 1 + call.lane
 
 
-class _Staged:
+@contextmanager
+def _staged(arrays: Sequence[Array], views: Sequence[View]) -> Iterator[list[Passed]]:
     """Copies on the shared heap, laid out as the views say. What can be written is copied back."""
-
-    def __init__(self, arrays: Sequence[Array], views: Sequence[View]) -> None:
-        ends: dict[int, int] = {}
-        for view in views:
-            ends[view.buffer] = max(ends.get(view.buffer, 0), (view.offset + view.extent) * view.dtype.itemsize)
-        homes = {buffer: shared_heap().allocate(end + _SLACK) for buffer, end in ends.items()}
-        self._copies = [(array, view.on(homes[view.buffer][0])) for array, view in zip(arrays, views, strict=True)]
-        self._tensors = []
-        for position, (array, view) in enumerate(zip(arrays, views, strict=True)):
-            memory, address = homes[view.buffer]
-            length = memory.size // view.dtype.itemsize
-            buffer = Buffer(view.buffer, f"argument {position}", (length,), view.dtype, memory.size, EXTERNAL)
-            self._tensors.append(Passed(view, None, address, buffer, array.flags.writeable))
-
-    def __enter__(self) -> list[Passed]:
-        for array, copy in sorted(self._copies, key=lambda pair: not pair[0].flags.writeable):
-            copy[...] = array  # where an output lies on an input, the input's value wins
-        return self._tensors
-
-    def __exit__(self, *_: object) -> None:
-        for array, copy in self._copies:
+    ends: dict[int, int] = {}
+    for view in views:
+        ends[view.buffer] = max(ends.get(view.buffer, 0), (view.offset + view.extent) * view.dtype.itemsize)
+    homes = {buffer: shared_heap().allocate(end + _SLACK) for buffer, end in ends.items()}
+    copies, tensors = [], []
+    for position, (array, view) in enumerate(zip(arrays, views, strict=True)):
+        memory, address = homes[view.buffer]
+        length = memory.size // view.dtype.itemsize
+        buffer = Buffer(view.buffer, f"argument {position}", (length,), view.dtype, memory.size, EXTERNAL)
+        copies.append((array, view.on(memory)))
+        tensors.append(Passed(view, None, address, buffer, array.flags.writeable))
+    for array, copy in sorted(copies, key=lambda pair: not pair[0].flags.writeable):
+        copy[...] = array  # where an output lies on an input, the input's value wins
+    try:
+        yield tensors
+    finally:
+        for array, copy in copies:
             if array.flags.writeable:
                 array[...] = copy
 
@@ -128,3 +138,79 @@ def _own_layout(position: int, array: Array) -> View:
     dtype, shape = as_dtype(array.dtype), array.shape or (1,)
     strides = tuple(stride // dtype.itemsize for stride in array.strides)
     return View(-1 - position, 0, shape, strides if strides and min(strides) > 0 else row_major(shape), dtype)
+
+
+def stop_for(
+    ending: Stop,
+    task: TaskRecord | None,
+    call: LaneCall,
+    tensors: Sequence[Passed],
+    lines: Lines,
+    output: str,
+) -> KernelStop:
+    kind: StopKind = "kernel_error"
+    arg, access = -1, None
+    source = lines.of(ending.stack) if isinstance(ending, Crashed | Stray | Overflow) else None
+    if isinstance(ending, Stray):
+        kind, does, arg, access = _stray(ending, tensors)
+    elif isinstance(ending, Overflow):
+        extent = f"{ending.start:#x} to {ending.start + ending.nbytes:#x}"
+        kind, does = "tile_overflow", f"uses a tile that passes the end of {MEMORIES[ending.memory]}, from {extent}"
+    elif isinstance(ending, Crashed):
+        does = spell_signal(ending.signal)
+        kind = "unfinished" if ending.signal in (signal.SIGPROF, signal.SIGALRM) else kind
+    elif isinstance(ending, Unloaded):
+        does = f"cannot be loaded ({ending.reason.partition(': ')[2]})"
+    else:
+        does = f"ends its process, which {ending.fate}"
+    who = spell_call(task, call.kernel, call.block) if task else f"Kernel {call.kernel.name}"
+    said = f" It last printed: {output.strip().splitlines()[-1].strip()[:300]}" if output.strip() else ""
+    message = f"{who} {does}{f', at {source}' if source else ''}."
+    if kind == "input_write" and task:
+        tagged_at = task.tagged_at[arg] if task.tagged_at else task.source
+        message += f" No later task would wait for that write. Tag it InOut{f' at {tagged_at}' if tagged_at else ''}."
+    stop = KernelStop(message + said, task.index if task else -1)
+    stop.kind, stop.does, stop.source, stop.arg, stop.access = kind, does, source, arg, access
+    stop.printed = said.strip()
+    return stop
+
+
+def _stray(stray: Stray, tensors: Sequence[Passed]) -> tuple[StopKind, str, int, View | None]:
+    verb = "writes" if stray.writes else "reads"
+
+    def distance(position: int) -> tuple[int, bool, int]:
+        """Kernels run over the end of a buffer far more often than they start before it."""
+        tensor = tensors[position]
+        start, view = stray.address - tensor.address, tensor.view
+        from_view = abs(start - view.offset * view.dtype.itemsize)
+        return max(-16 * start, start + 1 - tensor.buffer.nbytes, 0), stray.writes and not tensor.writable, from_view
+
+    position = min(range(len(tensors)), key=distance, default=None)
+    if position is None or distance(position)[0] > _NEAR:
+        return "outside_view", f"{verb} memory that belongs to none of its arguments", -1, None
+    tensor = tensors[position]
+    access = _as_view(stray, tensor)
+    touched, name = Spans.of(access), tensor.buffer.name or f"the buffer of argument {position}"
+    sharing = {at: Spans.of(each.view) for at, each in enumerate(tensors) if each.address == tensor.address}
+    if outside := touched - Spans([0, tensor.buffer.nbytes]):
+        first, end = (int(edge) // tensor.view.dtype.itemsize for edge in outside.edges[[0, -1]])
+        size = f"which has {tensor.buffer.size:,}"
+        elements = f"element {first:,}" if end - first <= 1 else f"elements {first:,} to {end - 1:,}"
+        return "outside_view", f"{verb} {elements} of `{name}`, {size}", position, access
+    if not touched - Spans.union(sharing.values()):
+        position = next(at for at, spans in sharing.items() if spans & touched and not tensors[at].writable)
+        does = f"writes argument {position}, which is tagged Input"
+        return "input_write", does, position, access
+    spelled = [spell_view_of(tensor.buffer, name, view) for view in (access, tensor.view)]
+    return "outside_view", f"writes {spelled[0]}, outside its view {spelled[1]} (argument {position})", position, access
+
+
+def _as_view(stray: Stray, tensor: Passed) -> View:
+    """In the argument's own elements. It may reach outside the buffer."""
+    dtype = tensor.view.dtype
+    axes = [(length, stride) for length, stride in zip(stray.shape, stray.strides, strict=True) if length > 1]
+    if stray.itemsize != dtype.itemsize:
+        axes = [(length, max(stride * stray.itemsize // dtype.itemsize, 1)) for length, stride in axes]
+        axes += [(stray.itemsize // dtype.itemsize, 1)] if stray.itemsize > dtype.itemsize else []
+    shape, strides = zip(*axes or [(1, pitch) for pitch in row_major(tensor.buffer.shape)], strict=True)
+    return View(tensor.view.buffer, (stray.address - tensor.address) // dtype.itemsize, shape, strides, dtype)

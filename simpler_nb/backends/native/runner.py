@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -155,11 +156,7 @@ class Runner:
         return self._child
 
 
-_runners: dict[str, Runner] = {}
-
-
-def runner_for(program: str) -> Runner:
-    return _runners.get(program) or _runners.setdefault(program, Runner(program))
+runner_for = cache(Runner)
 
 
 def _spell_task(tensors: Sequence[Passed], scalars: Sequence[Any], blocks: int, record: bool) -> bytes:

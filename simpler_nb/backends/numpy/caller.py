@@ -4,14 +4,18 @@ Nothing declares such waiting. So when one of a task's several calls does not re
 run starts again. From then on, the calls of that kernel's tasks are made together.
 """
 
+import sys
+import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from math import inf
 from time import monotonic
+from types import FrameType
 from typing import Any, Literal, TypeVar
 
 from simpler_nb.backends.numpy.calls import call_kernel, endless, invoke, lanes_of
-from simpler_nb.backends.numpy.concurrent_calls import BRIEF_SECONDS, call_together
 from simpler_nb.backends.watchdog import Overdue, Watchdog, time_limit
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.errors import KernelFailure
@@ -23,6 +27,10 @@ Result = TypeVar("Result")
 Limit = Literal["none", "upstream", "brief"]
 _SLOWDOWN = 10  # a kernel may always take this many times its longest call so far
 _NO_THREADS = "no thread can start here, so calls that wait for each other cannot run"
+BRIEF_SECONDS = 1.0
+_MOST_THREADS = 256
+_HEAD_START_SECONDS = 0.005
+_LINES_PER_TURN = 500
 
 
 @dataclass
@@ -105,3 +113,50 @@ class Caller:
     def _watching(self) -> Watchdog:
         self._watchdog = self._watchdog or Watchdog()
         return self._watchdog
+
+
+def call_together(task: TaskRecord, arrays: Sequence[Array], seconds: float) -> int:
+    """Make all of the task's calls, and return how many blocks had to run at once: 0 if they were only slow.
+
+    Raises KernelFailure if a call fails, or if none starts or ends for `seconds`.
+    """
+    lanes, failures, alive = lanes_of(task), list[BaseException](), dict[threading.Thread, int]()
+    lines, stopped = count(1), threading.Event()
+
+    def take_turns(frame: FrameType, event: str, value: object) -> Any:
+        if stopped.is_set():
+            raise Overdue
+        if next(lines) % _LINES_PER_TURN == 0:
+            time.sleep(1e-4)  # or each spinning thread would keep the interpreter for milliseconds
+        return take_turns
+
+    def call(kernel: Kernel, block: int, lane: int) -> None:
+        sys.settrace(take_turns)
+        try:
+            call_kernel(task, kernel, arrays, block, lane)
+        except KernelFailure as failure:
+            failures.append(failure)
+        except Overdue as overdue:
+            failures.append(endless(task, kernel, block, overdue.__traceback__))
+
+    pending = [(kernel, block, lane) for block in reversed(range(task.blocks)) for kernel, lane in reversed(lanes)]
+    needed, last_change, last_start = 1, time.monotonic(), time.monotonic()
+    try:
+        while (pending or alive) and not failures and time.monotonic() - last_change < seconds:
+            if pending and len(alive) < _MOST_THREADS:
+                thread = threading.Thread(target=call, args=pending[-1], daemon=True)
+                thread.start()
+                alive[thread] = pending.pop()[1]
+                needed = max(needed, len(set(alive.values())))
+                last_change = last_start = time.monotonic()
+            next(reversed(alive)).join(_HEAD_START_SECONDS)
+            for thread in [thread for thread in alive if not thread.is_alive()]:
+                del alive[thread]
+                last_change = time.monotonic()
+    finally:
+        stopped.set()
+        for thread in alive:
+            thread.join(BRIEF_SECONDS)
+    if failures or alive:
+        raise failures[0] if failures else endless(task, lanes[0][0], 0, None)
+    return needed if time.monotonic() - last_start <= BRIEF_SECONDS else 0

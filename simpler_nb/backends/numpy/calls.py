@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from simpler_nb.backends.native.interface import KernelStop
+from simpler_nb.backends.native.interface import KernelStop, spell_call
 from simpler_nb.backends.watchdog import LIMIT_VARIABLE
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.errors import KernelFailure
@@ -33,13 +33,13 @@ def call_kernel(task: TaskRecord, kernel: Kernel, arrays: Sequence[Array], block
             problem = f"raised {type(error).__name__}: {error}"
         while error.__traceback__ and error.__traceback__.tb_frame.f_globals is globals():
             error.__traceback__ = error.__traceback__.tb_next  # so that the traceback starts in the kernel
-        raise KernelFailure(f"{_who(task, kernel, block)} {problem}", task.index) from error
+        raise KernelFailure(f"{spell_call(task, kernel, block)} {problem}", task.index) from error
     except KeyboardInterrupt as interrupt:
-        interrupt.add_note(f"{_who(task, kernel, block)} was running. The graph is unchanged.")
+        interrupt.add_note(f"{spell_call(task, kernel, block)} was running. The graph is unchanged.")
         raise
     if result is not None and not _is_own_argument(result, arrays):
         raise KernelFailure(
-            f"{_who(task, kernel, block)} returned its result, which the runtime would throw away. "
+            f"{spell_call(task, kernel, block)} returned its result, which the runtime would throw away. "
             "Write it into the output argument: out[...] = result",
             task.index,
         )
@@ -49,7 +49,7 @@ def invoke(task: TaskRecord, kernel: Kernel, arrays: Sequence[Array], block: int
     function = kernel.function or kernel
     if kernel.takes_block:
         return function(*arrays, *task.scalars, block=Block(block, task.blocks, lane))
-    return function(*arrays, *task.scalars) if task.scalars else function(*arrays)
+    return function(*arrays, *task.scalars)
 
 
 def endless(task: TaskRecord, kernel: Kernel, block: int, stack: TracebackType | None, hint: str = "") -> KernelStop:
@@ -63,7 +63,9 @@ def endless(task: TaskRecord, kernel: Kernel, block: int, stack: TracebackType |
             place = task.source.place if task.source and task.source.path == path else Path(path).name
             source = SourceLine(place, line, linecache.getline(path, line).strip(), path)
     does = f"does not return ({f'{hint}; ' if hint else ''}if it is only slow, raise {LIMIT_VARIABLE})"
-    stop = KernelStop(f"{_who(task, kernel, block)} {does}, and is stopped as upstream's code 100 would.", task.index)
+    stop = KernelStop(
+        f"{spell_call(task, kernel, block)} {does}, and is stopped as upstream's code 100 would.", task.index
+    )
     stop.kind, stop.does, stop.source = "unfinished", does, source
     return stop
 
@@ -83,8 +85,3 @@ def _is_own_argument(result: object, arrays: Sequence[Array]) -> bool:
         return all(part is None or _is_own_argument(part, arrays) for part in result)
     writable = [array for array in arrays if array.flags.writeable]
     return isinstance(result, np.ndarray) and any(result is a or np.may_share_memory(result, a) for a in writable)
-
-
-def _who(task: TaskRecord, kernel: Kernel, block: int) -> str:
-    where = f" (submitted at {task.source})" if task.source else ""
-    return f"Kernel {kernel.name} of task {task.label}{f', block {block}' if task.blocks > 1 else ''}{where}"

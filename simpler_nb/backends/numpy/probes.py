@@ -8,15 +8,13 @@ import contextlib
 import io
 import warnings
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import ml_dtypes
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
 from simpler_nb.backends.numpy.caller import Caller
-from simpler_nb.backends.numpy.proxy import Watched
 from simpler_nb.backends.watchdog import Overdue
 from simpler_nb.model.accesses import Part
 from simpler_nb.model.dtypes import Array, Mask, bits, is_poison, poison_bits, widen
@@ -26,6 +24,7 @@ from simpler_nb.model.kernel import Kernel
 from simpler_nb.model.program import TaskRecord
 
 Call = tuple[Kernel, int, int]  # with its block and lane
+MOST_PARTS = 256  # of one argument, in one call
 
 
 class Replay(Struct, frozen=True):
@@ -42,9 +41,6 @@ class Replay(Struct, frozen=True):
         """The arguments afterwards; None if a kernel fails."""
         copies = self._copies(self.writable)
         return copies if self._call(self.calls, copies) else None
-
-    def backwards(self) -> "Replay":
-        return replace(self, calls=self.calls[::-1])
 
     def written(self, results: Sequence[Array]) -> dict[int, Mask]:
         """What changed, and what was written with the value it had: that shows when the value is disturbed first."""
@@ -135,3 +131,53 @@ def _disturbed(values: Array) -> Array:
         return np.asarray(bits(values) == 0, np.uint8)
     unusual = poison_bits(values.dtype) >> 1 | 1  # a finite number in every float type
     return np.array([poison_bits(values.dtype), unusual], bits(values).dtype)[is_poison(values).view(np.uint8)]
+
+
+class Watched:
+    def __init__(self, array: Array, view: View, touches: dict[Part, None], origin: int | None = None) -> None:
+        self._array, self._view, self._touches = array, view, touches
+        self._origin = _address(array) if origin is None else origin
+        self.shape, self.dtype, self.ndim, self.size = array.shape, array.dtype, array.ndim, array.size
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __getitem__(self, key: Any) -> Any:
+        part = self._array[key]
+        self._note(key, writes=isinstance(part, np.ndarray))  # a number is a copy, but a view can be written
+        return part
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._note(key, writes=True)
+        self._array[key] = value
+
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError("The kernel takes the whole argument.")
+
+    @property
+    def T(self) -> "Watched":
+        return Watched(self._array.T, self._view, self._touches, self._origin)
+
+    def reshape(self, *shape: Any) -> "Watched":
+        if not self._array.flags.c_contiguous:
+            self.__array__()
+        return Watched(self._array.reshape(*shape), self._view, self._touches, self._origin)
+
+    def _note(self, key: Any, writes: bool) -> None:
+        parts = key if isinstance(key, tuple) else (key,)
+        window = self._array[parts if any(part is Ellipsis for part in parts) else (*parts, ...)]
+        if not window.size:
+            return
+        if len(self._touches) >= MOST_PARTS or not np.may_share_memory(window, self._array):  # picked by an array
+            self.__array__()
+        size = self.dtype.itemsize
+        axes = [(n, stride // size) for n, stride in zip(window.shape, window.strides, strict=True) if n > 1] or [
+            (1, 1)
+        ]
+        first = (_address(window) - self._origin) // size + sum(min((n - 1) * stride, 0) for n, stride in axes)
+        shape, strides = tuple(n for n, _ in axes), tuple(abs(stride) for _, stride in axes)
+        self._touches[View(self._view.buffer, self._view.offset + first, shape, strides, self.dtype), writes] = None
+
+
+def _address(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])

@@ -10,8 +10,7 @@ from simpler_nb.analysis.rules.streams import Stale, UnorderedSteps, WrongSide
 from simpler_nb.analysis.sync.hazards import Hazard
 from simpler_nb.analysis.sync.history import History
 from simpler_nb.analysis.sync.ordering import Ordering, flag
-from simpler_nb.codegen.offload.freshness import Freshness
-from simpler_nb.codegen.offload.plan_program import PlanProgram
+from simpler_nb.codegen.offload.plan_program import Freshness, PlanProgram
 from simpler_nb.codegen.offload.planning import HOST, Schedule
 from simpler_nb.model.geometry.atoms import Atoms
 from simpler_nb.model.geometry.view import View

@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
 from msgspec.structs import replace
 
 from simpler_nb.analysis.sync.lane_builder import LaneBuilder, copy_into
 from simpler_nb.backends.numpy.calls import call_kernel, lanes_of
-from simpler_nb.codegen.offload.planning import HOST, Schedule, StepRecord
+from simpler_nb.codegen.offload.planning import DEVICE, HOST, Schedule, StepRecord
 from simpler_nb.codegen.offload.work import READ, WRITE, Job
 from simpler_nb.model.dtypes import Array, bits, poison_bits
 from simpler_nb.model.geometry.atoms import enclosing
@@ -92,7 +93,7 @@ class PlanProgram:
             function, args = self._work_of(step)
             name, op = step_name(schedule, step), step.job.op if step.job else None
             if position in schedule.skipped:
-                name, function = f"{name} (removed)", _do_nothing
+                name, function = f"{name} (removed)", lambda *arrays: None
             task = op if isinstance(op, TaskRecord) and step.job and not step.job.decides and step.buffer < 0 else None
             builder.add_task(
                 name,
@@ -122,7 +123,7 @@ class PlanProgram:
             return _poison, [Arg(Tag.OUTPUT, buffers[self.twins[step.buffer]].whole)]
         if step.atoms:
             on_host = self._schedule.copied(step)
-            on_device = [self._on_device(view) for view in on_host]
+            on_device = [replace(view, buffer=self.twins[view.buffer]) for view in on_host]
             targets, sources = (on_device, on_host) if step.kind == "upload" else (on_host, on_device)
             return copy_into, [
                 *(Arg(Tag.OUTPUT, view) for view in targets),
@@ -138,16 +139,39 @@ class PlanProgram:
         uses += [
             (enclosing(v), use | READ) for v, use in uses if use and v.buffer in cuts and v in cuts[v.buffer].widened
         ]
-        args = [Arg(_TAG_OF_USE[use], self._on_device(view) if job.routine else view) for view, use in uses]
+        if job.routine:
+            uses = [(replace(view, buffer=self.twins[view.buffer]), use) for view, use in uses]
+        args = [Arg(_TAG_OF_USE[use], view) for view, use in uses]
         return partial(run_job, job), args
-
-    def _on_device(self, view: View) -> View:
-        return View(self.twins[view.buffer], view.offset, view.shape, view.strides, view.dtype)
 
 
 def _poison(array: Array) -> None:
     bits(array)[...] = poison_bits(array.dtype)
 
 
-def _do_nothing(*_arrays: Array) -> None:
-    pass
+class Freshness:
+    """`stale[buffer][side]` is true where the other side holds a newer value."""
+
+    def __init__(self, schedule: Schedule, plan: PlanProgram) -> None:
+        self._schedule, self._tasks = schedule, plan.program.tasks
+        self._home = {twin: buffer for buffer, twin in plan.twins.items()}
+        self.stale: dict[int, tuple[Array, Array]] = {}
+        for index in plan.twins:
+            buffer = schedule.recording.buffers[index]
+            self.stale[index] = np.zeros(buffer.size, bool), np.full(buffer.size, buffer.initial is not None)
+
+    def moves_data(self, position: int) -> bool:
+        return self._schedule.steps[position].kind not in ("alloc", "free") and position not in self._schedule.skipped
+
+    def sides(self, view: View) -> tuple[Array, Array] | None:
+        """The view's flags on its own side and on the other; None if its buffer has one side only."""
+        side = DEVICE if view.buffer in self._home else HOST
+        masks = self.stale.get(self._home.get(view.buffer, view.buffer))
+        flags = View(0, view.offset, view.shape, view.strides, np.dtype(bool))
+        return (flags.on(masks[side]), flags.on(masks[1 - side])) if masks and view.size else None
+
+    def complete(self, position: int) -> None:
+        """A write makes the other side stale, unless it is a copy from there."""
+        for arg in self._tasks[position].args if self.moves_data(position) else ():
+            if arg.view and arg.tag.writes and (sides := self.sides(arg.view)):
+                sides[0][...], sides[1][...] = False, not self._schedule.steps[position].atoms

@@ -158,8 +158,6 @@ def _hazards(steps: list[StepRecord], atoms: dict[int, Atoms]) -> dict[int, set[
 
 def _user_edges(recording: Program, steps: list[StepRecord]) -> list[Link]:
     """An edge from a task that runs no kernel stands for edges from all that it waits for."""
-    if not any(edge.source == "explicit" for task in recording.tasks for edge in task.edges[:1]):
-        return []
     own_step = {
         step.job.op.index: position
         for position, step in enumerate(steps)

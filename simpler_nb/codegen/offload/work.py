@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -40,7 +39,6 @@ class JobList:
 
     def __init__(self, program: Program, sides: Mapping[int, str]) -> None:
         self.jobs: list[Job] = []
-        self._traced: dict[Any, tuple[Routine, tuple[int, ...]] | None] = {}
         self._uses_of = cache(lambda routine: tuple(_use_of(routine, tensor) for tensor in routine.tensors))
         stuck = []
         for op in program.ops:
@@ -62,32 +60,16 @@ class JobList:
 
     def _job_of(self, task: TaskRecord, on_host: bool) -> Job:
         views = tuple([arg.view for arg in task.args if arg.view is not None])
-        traced = None if task.blocks > 1 or task.kind == "mix" else self._trace(task, views)
-        routine, uses = traced or (None, tuple([_USE_OF_TAG[arg.tag] for arg in task.args]))
+        routine, uses = None, tuple(_USE_OF_TAG[arg.tag] for arg in task.args)
+        if task.blocks == 1 and task.kind != "mix" and (tracer := tracer_of(task.kernels[0] or task.kernels[1])):
+            routine = tracer.routine([*stand_ins(views), *task.scalars])
+            uses = self._uses_of(routine)
         for position, (arg, use) in enumerate(zip(task.args, uses, strict=True)):
             if use & WRITE and arg.tag is Tag.INPUT:
                 raise ValueError(f"{task.label} stores to its argument {position}, which is tagged Input.")
         if task.predicate:
             uses = tuple([use and use | READ for use in uses])
         return Job(task, views, uses, None if on_host else routine)
-
-    def _trace(self, task: TaskRecord, views: tuple[View, ...]) -> tuple[Routine, tuple[int, ...]] | None:
-        """Tasks whose views differ only in where they lie, and share no buffer, have one signature."""
-        kernel = task.kernels[0] or task.kernels[1]
-        assert kernel is not None
-        first: dict[int, View] = {}
-        for view in views:
-            first.setdefault(view.buffer, view)
-        places = len(first) < len(views) and tuple(
-            [(list(first).index(view.buffer), view.offset - first[view.buffer].offset) for view in views]
-        )
-        key = (kernel, places, *[(view.shape, view.strides, view.dtype) for view in views], *map(type, task.scalars))
-        if key not in self._traced:
-            self._traced[key] = None
-            if tracer := tracer_of(kernel):
-                routine = tracer.routine([*stand_ins(views), *task.scalars])
-                self._traced[key] = routine, self._uses_of(routine)
-        return self._traced[key]
 
 
 def _use_of(routine: Routine, tensor: GlobalTensor) -> int:

@@ -61,8 +61,8 @@ def real_scene(case: str) -> Scene | SavedScene:
         try:
             live = scene(test, case)
         except SceneError as error:
-            if _is_edited():  # the saved run would hide the learner's mistake
-                raise
+            if any((OWN_COPY / path.name).read_bytes() != path.read_bytes() for path in _files()):
+                raise  # the saved run would hide the learner's mistake
             reason = f"The scene does not open here ({str(error).removesuffix('.')})"
         else:
             print(f'Live, from snb.scene("{test.as_posix()}", "{case}").')
@@ -94,7 +94,3 @@ def _own_copy() -> Path:
         if not (OWN_COPY / path.name).exists():
             shutil.copyfile(path, OWN_COPY / path.name)
     return OWN_COPY
-
-
-def _is_edited() -> bool:
-    return any((OWN_COPY / path.name).read_bytes() != path.read_bytes() for path in _files())

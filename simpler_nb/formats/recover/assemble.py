@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, lru_cache, partial
 from itertools import pairwise
 from operator import attrgetter
@@ -15,24 +15,27 @@ from simpler_nb.formats.files import BadFile
 from simpler_nb.formats.recover.aliases import with_aliases_joined
 from simpler_nb.formats.recover.buffers import Life, Lives
 from simpler_nb.formats.recover.scopes import Arrangement
+from simpler_nb.formats.upstream.args_dump import DumpRow
 from simpler_nb.formats.upstream.deps import ArgRow, Deps, EdgeRow, TaskRow
-from simpler_nb.formats.upstream.manifest import DumpRow
 from simpler_nb.model.dtypes import BY_UPSTREAM_NAME, DType
 from simpler_nb.model.geometry.overlap import Overlap
 from simpler_nb.model.geometry.view import EXTERNAL, Buffer, Shape, View, row_major
-from simpler_nb.model.ids import id_label
+from simpler_nb.model.ids import LOCAL_MASK, MAX_NODES, RING_SHIFT, id_label
 from simpler_nb.model.kernel import NO_KERNELS, Kernel, Slots
 from simpler_nb.model.known import NOTHING_KNOWN
 from simpler_nb.model.program import (
     Arg,
     EdgeRecord,
     EdgeSource,
+    Op,
     Program,
+    Replayed,
     Tag,
     TaskKind,
     TaskRecord,
     kernel_name_of,
     kind_of,
+    renumbered,
 )
 
 TAGS = {tag.upstream: tag for tag in Tag} | {"UNKNOWN": Tag.NO_DEP}
@@ -41,6 +44,7 @@ _ALLOC: tuple[str, TaskKind, Slots] = ("alloc", "alloc", NO_KERNELS)
 _CAUSE = attrgetter("arg")
 _SOURCES: dict[str, EdgeSource] = {source: source for source in get_args(EdgeSource)}
 _OVERLAPS: dict[str | None, Overlap] = {overlap: overlap for overlap in get_args(Overlap)}
+Launcher = Callable[[tuple[int, ...] | None], tuple[str, TaskKind, Slots]]
 
 
 class Assembler:
@@ -258,3 +262,49 @@ def _shape(strides: Shape, size: int, may_grow: bool) -> Shape:
     ):
         return (size,)
     return (-(-size // pitches[0]), *(outer // inner for outer, inner in pairwise(pitches)))
+
+
+def nodes_by_graph(deps: Deps, others: Iterable[TaskRow]) -> dict[int, list[TaskRow]]:
+    """Of the tasks that only the other files name. Each outer task is marked in `deps` as one that does work."""
+    rows, found = {row.task_id: row for row in deps.tasks}, dict[int, list[TaskRow]]()
+    for node in (node for node in others if node.task_id not in rows):
+        if node.task_id >> 62 == 1:
+            outer = rows.get(node.task_id >> RING_SHIFT & 0xFFFFF)
+        else:
+            outer = rows.get((node.task_id & LOCAL_MASK) // MAX_NODES) if node.task_id >> RING_SHIFT == 1 else None
+        if outer and max(outer.kernel_ids or [0]) < 0:
+            outer.kernel_ids = (-1, SUB_GRAPH, -1)
+            found.setdefault(outer.task_id, []).append(node)
+    return found
+
+
+def with_nodes(program: Program, nodes: Mapping[int, list[TaskRow]], launch: Launcher) -> Program:
+    """Their buffers, and the edges among them, are not known. Each waits for all that its graph does."""
+    moved, total = [], 0
+    for task in program.tasks:
+        total += len(nodes.get(task.id, ()))
+        moved.append(task.index + total)
+    ops: list[Op] = []
+    for op in program.ops:
+        if isinstance(op, TaskRecord):
+            op = renumbered(op, moved.__getitem__)
+            if rows := nodes.get(op.id):
+                held = [_node(op, index, row, launch) for index, row in enumerate(rows, op.index - len(rows))]
+                endings = tuple(EdgeRecord(node.index, op.index, -1, "explicit", False) for node in held)
+                waits = (*op.producers, *(node.index for node in held))
+                ops += held
+                op = replace(op, edges=op.edges + endings, producers=waits, replayed=Replayed(False, len(held)))
+        ops.append(op)
+    buffers = tuple(replace(b, owner=moved[b.owner]) if b.owner >= 0 else b for b in program.buffers)
+    tasks = tuple(op for op in ops if isinstance(op, TaskRecord))
+    return replace(program, ops=tuple(ops), tasks=tasks, buffers=buffers)
+
+
+def _node(graph: TaskRecord, index: int, row: TaskRow, launch: Launcher) -> TaskRecord:
+    args = tuple(Arg(TAGS[arg.type], None) for arg in row.args)
+    edges = tuple(EdgeRecord(task, index, -1, "explicit", False) for task in graph.producers)
+    name, kind, kernels = launch(row.kernel_ids)
+    node = TaskRecord(
+        index, row.task_id, name, kind, kernels, args, (), edges, graph.producers, (), (), graph.scope, graph.manual
+    )
+    return replace(node, inferred=True, replayed=Replayed(True))

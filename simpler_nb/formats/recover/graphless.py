@@ -3,9 +3,8 @@
 from math import prod
 
 from simpler_nb.formats.recover.assemble import UNKNOWN_KERNEL
-from simpler_nb.formats.upstream.args_dump import ArgsDump
+from simpler_nb.formats.upstream.args_dump import ArgsDump, DumpRow
 from simpler_nb.formats.upstream.deps import ArgRow, Deps, EdgeRow, TaskRow, TensorRow
-from simpler_nb.formats.upstream.manifest import DumpRow
 from simpler_nb.formats.upstream.swimlane import Swimlane
 from simpler_nb.model.logged import Logged
 

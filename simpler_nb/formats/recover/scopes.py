@@ -130,8 +130,6 @@ def _inferred_scopes(rows: list[TaskRow], allocs: set[int]) -> _Tree:
 
 def _with_allocs(rows: list[TaskRow], allocs: set[int], edges: list[EdgeRow], tree: _Tree | None) -> list[TaskRow]:
     """An alloc precedes its consumers and its ring's next task, and also the nested scopes just before those."""
-    if not allocs:
-        return rows
     position = {row.task_id: at for at, row in enumerate(rows)}
     deadline = dict.fromkeys(allocs, len(rows))
     for edge in edges:

@@ -8,8 +8,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from simpler_nb.formats.upstream.args_dump import ArgsDump
-from simpler_nb.formats.upstream.manifest import DumpRow
+from simpler_nb.formats.upstream.args_dump import ArgsDump, DumpRow
 from simpler_nb.model.dump import AFTER
 from simpler_nb.model.program import Program, TaskRecord
 from simpler_nb.model.reachability import closure

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from simpler_nb.backends.native.interface import KernelStop
-from simpler_nb.formats.saved.pipes import pipes_form, restored_patterns
-from simpler_nb.formats.saved.schema import Edges, RaceRow, Recorded, StopRow, UsageRow
+from simpler_nb.formats.saved.schema import PatternRow, Pipes, RaceRow, Recorded, StepRow, StopRow, UsageRow
 from simpler_nb.model.accesses import Accesses, ArgumentAccess, BlockRace, Where, line_of
 from simpler_nb.model.geometry.spans import Spans
 from simpler_nb.model.geometry.view import View
-from simpler_nb.model.instructions import CallPatterns
+from simpler_nb.model.instructions import MOST_STEPS_KEPT, CallPatterns, Pattern, Step
 from simpler_nb.model.program import Program, SourceLine
+from simpler_nb.targets.chips import PIPES
+
+_LARGEST_TILE, _FARTHEST = 1 << 22, 1 << 62
 
 
 def recorded_form(accesses: Accesses, source: Callable[[SourceLine | None], int | None]) -> Recorded:
@@ -18,7 +20,8 @@ def recorded_form(accesses: Accesses, source: Callable[[SourceLine | None], int 
         return source(line_of(where))
 
     def usage_row(usage: ArgumentAccess) -> UsageRow:
-        sets = (_edges(spans) for spans in (usage.read, usage.written, usage.added, usage.scalar))
+        parts = usage.read, usage.written, usage.added, usage.scalar
+        sets = (None if spans is None else spans.edges.tolist() for spans in parts)
         places = line(usage.read_at), line(usage.write_at), line(usage.beyond_at)
         return UsageRow(*sets, usage.beyond.edges.tolist(), places)  # type: ignore[call-arg, arg-type]
 
@@ -95,12 +98,68 @@ def _stop(row: StopRow, program: Program, source: SourceLine | None) -> KernelSt
     return stop
 
 
-def _edges(spans: Spans | None) -> Edges:
-    return None if spans is None else list(spans.edges.tolist())
-
-
 def _spans(edges: list[int], program: Program, view: View | None) -> Spans:
     nbytes = program.buffers[view.buffer].nbytes if view else 0
     if len(edges) % 2 or not all(low < high for low, high in pairwise([-1, *edges, nbytes + 1])):
         raise ValueError("a recorded access does not fit its buffer")
     return Spans(edges)
+
+
+def pipes_form(patterns: CallPatterns, source: Callable[[SourceLine | None], int | None]) -> Pipes:
+    steps: dict[Step, int] = {}
+    rows = [
+        PatternRow(
+            pattern.kernel,
+            "a5" if pattern.chip == "a5" else "a2a3",
+            [steps.setdefault(step, len(steps)) for step in pattern.steps],
+            pattern.whole,
+            pattern.unknown,
+            pattern.excerpts,
+            calls,
+        )
+        for pattern, calls in patterns.calls.items()
+    ]
+    numbers = {pattern: number for number, pattern in enumerate(patterns.calls)}
+    tasks = [(task, [numbers[pattern] for pattern in own]) for task, own in patterns.of_task.items()]
+    step_rows = [
+        StepRow(s.kind, s.name, s.pipe, source(s.source), s.channel, s.tiles, s.follows, s.tensor, s.stores, s.implied)
+        for s in steps
+    ]
+    return Pipes(step_rows, rows, tasks, list(patterns.dropped))
+
+
+def restored_patterns(
+    pipes: Pipes, program: Program, source: Callable[[int | None], SourceLine | None]
+) -> CallPatterns:
+    """Raises LookupError or ValueError where the rows do not fit together."""
+    if sum(len(row.steps) for row in pipes.patterns) > MOST_STEPS_KEPT:
+        raise ValueError(f"its kernels have over {MOST_STEPS_KEPT:,} steps")
+    steps = [_step(row, source(row.source)) for row in pipes.steps]
+    patterns = [_pattern(row, steps) for row in pipes.patterns]
+    restored = CallPatterns(dropped=dict.fromkeys(pipes.dropped))
+    restored.of_task = {program.tasks[task].index: tuple(patterns[n] for n in own) for task, own in pipes.tasks if own}
+    used = restored.first_tasks()
+    restored.calls.update({each: row.calls for each, row in zip(patterns, pipes.patterns, strict=True) if each in used})
+    return restored
+
+
+def _step(row: StepRow, source: SourceLine | None) -> Step:
+    on_a_pipe = row.pipe in PIPES or (row.kind, row.pipe) == ("barrier", "ALL")
+    if not on_a_pipe or (row.channel is None) == (row.kind in ("set", "wait")):
+        raise ValueError("a step has no pipe or no flag")
+    if row.kind != "work" and (row.tiles or row.follows or row.stores):
+        raise ValueError("a flag touches memory")
+    if not all(
+        0 < t.width <= t.pitch <= t.rows * t.pitch <= _LARGEST_TILE and abs(t.start) < _FARTHEST for t in row.tiles
+    ):
+        raise ValueError("a tile has an impossible size")
+    effects = row.follows, row.tensor, row.stores, row.implied
+    return Step(row.kind, row.name, row.pipe, source, row.channel, row.tiles, *effects)
+
+
+def _pattern(row: PatternRow, steps: list[Step]) -> Pattern:
+    own = tuple(steps[number] for number in row.steps)
+    links = ((earlier, position) for position, step in enumerate(own) for earlier, _, _ in step.follows)
+    if not all(earlier < position and own[earlier].kind == "work" for earlier, position in links):
+        raise ValueError("a step follows no earlier instruction")
+    return Pattern(row.kernel, row.chip, own, row.whole, row.unknown, row.excerpts)

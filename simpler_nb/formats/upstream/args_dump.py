@@ -1,23 +1,89 @@
 """The args dump: a manifest read at once, and tensor bytes read only when a value is asked for."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from enum import StrEnum
 from functools import cached_property, partial
+from itertools import groupby
 from math import prod
+from operator import attrgetter
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from simpler_nb.formats.files import BadFile, File, Payloads
 from simpler_nb.formats.locate import Folder
-from simpler_nb.formats.upstream.manifest import DumpRow, Spelling, read_manifest
-from simpler_nb.model.dtypes import BY_UPSTREAM_NAME
-from simpler_nb.model.dump import AFTER, Dump, Record, Unknown
+from simpler_nb.formats.upstream.deps import Count, Lengths
+from simpler_nb.model.dtypes import BY_UPSTREAM_NAME, DType
+from simpler_nb.model.dump import AFTER, BEFORE, Dump, Record, Unknown
 from simpler_nb.model.ids import parse_id
 from simpler_nb.support.text import count
 
 _LEAST_SUSPECT_ZEROS = 4  # bytes
+Spelling = str | int  # of a task id
+
+
+class _Stage(StrEnum):
+    before = BEFORE
+    after = AFTER
+
+    @classmethod
+    def _missing_(cls, value: object) -> "_Stage | None":
+        return next((stage for stage in cls if stage == str(value).lower()), None)
+
+
+class DumpRow(Struct, frozen=True, gc=False, kw_only=True):
+    """The fields are in upstream's order, which is the quickest to decode."""
+
+    task_id: Spelling
+    func_id: int | tuple[int, ...] = ()
+    arg_index: Annotated[int, Meta(ge=0, lt=1024)]
+    role: str = "input"
+    stage: _Stage
+    kind: str = "tensor"
+    dtype: str = "UNKNOWN"
+    value: bool | int | float | str | None = None
+    shape: Lengths = ()
+    bin_offset: Count = 0
+    bin_size: Count = 0
+    truncated: bool = False
+    overwritten: bool = False
+
+    @property
+    def func_ids(self) -> tuple[int, ...]:
+        return (self.func_id,) if isinstance(self.func_id, int) else self.func_id
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.kind.lower() != "scalar"
+
+    @property
+    def element_type(self) -> DType:
+        return BY_UPSTREAM_NAME.get(self.dtype.upper(), BY_UPSTREAM_NAME["UINT8"])
+
+
+class Manifest(Struct):
+    """The whole of args_dump.json."""
+
+    args: list[DumpRow] | None = None
+    tensors: list[DumpRow] | None = None  # the older name
+    dump_args_level: int | None = None
+    bin_file: str | None = "args.bin"
+    total_args: int = 0
+    dropped_records: int = 0
+    dropped_overwrite: int = 0
+
+
+def read_manifest(file: File) -> tuple[Manifest, dict[Spelling, list[DumpRow]]]:
+    manifest, rows = file.json(Manifest), dict[Spelling, list[DumpRow]]()
+    listed = manifest.args if manifest.args is not None else manifest.tensors
+    if listed is None:
+        raise BadFile(f"{file.name} has no `args` list.")
+    for spelling, of_task in groupby(listed, attrgetter("task_id")):
+        rows.setdefault(spelling, []).extend(of_task)
+    return manifest, rows
 
 
 class ArgsDump(Struct):
@@ -140,14 +206,10 @@ class FileDump(Dump):
     @cached_property
     def _zeros_from(self) -> int:
         end = max((row.bin_offset + row.bin_size for rows in self._source.rows.values() for row in rows), default=0)
-        try:
-            return (
-                self._source.payloads.zeros_from(min(end, self._source.payloads.size or end))
-                if self._source.payloads
-                else end
-            )
-        except BadFile:  # each value will say so
-            return end
+        if payloads := self._source.payloads:
+            with suppress(BadFile):  # each value will say so
+                return payloads.zeros_from(min(end, payloads.size or end))
+        return end
 
     def _load(self, row: DumpRow, unfinished: bool) -> Any:
         if unfinished and row.stage == AFTER:

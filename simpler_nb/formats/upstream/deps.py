@@ -83,12 +83,6 @@ def read_deps(file: File) -> Deps:
     return deps
 
 
-def strided(raw_shape: tuple[int, ...], offsets: tuple[int, ...] | None) -> tuple[int, tuple[int, ...]]:
-    """The start offset and strides of a view that is given as a corner in its buffer's shape."""
-    strides = row_major(raw_shape)
-    return sum(map(mul, strides, offsets or ())), strides
-
-
 def _upgrade_views(deps: Deps) -> None:
     raw_shapes = {tensor.tensor_id: tensor.raw_shapes for tensor in deps.tensors}
     for tensor in deps.tensors:
@@ -97,8 +91,10 @@ def _upgrade_views(deps: Deps) -> None:
     def layout(
         tensor_id: int | None, shape: tuple[int, ...], offsets: tuple[int, ...] | None
     ) -> tuple[int, tuple[int, ...]]:
+        """The start offset and strides of a view that is given as a corner in its buffer's shape."""
         raw = raw_shapes.get(tensor_id, ()) if tensor_id is not None else ()
-        return strided(raw if len(raw) == len(shape) else shape, offsets)
+        strides = row_major(raw if len(raw) == len(shape) else shape)
+        return sum(map(mul, strides, offsets or ())), strides
 
     def upgraded(arg: ArgRow) -> ArgRow:
         start, strides = layout(arg.tensor_id, arg.shape, arg.offset)

@@ -6,8 +6,9 @@ run and before any cell below it, and a cell that is deleted takes its changes w
 
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Generic, TypeVar
 
 from simpler_nb.backends.numpy.caller import CallHistory
@@ -15,11 +16,11 @@ from simpler_nb.backends.reference import LiveReference
 from simpler_nb.building.builder import Builder, Mark
 from simpler_nb.frontends.notebook.cells import Cell, tracker
 from simpler_nb.frontends.notebook.stale_cells import Past, is_removed, lag
-from simpler_nb.frontends.notebook.variables import names_of, put_back
 from simpler_nb.model.program import Program
 from simpler_nb.support.text import count, listing
 
 Follower = Callable[[Program, range, str], bool]  # gets the new tasks and the lag; returns whether to go on
+_MOST_ITEMS = 1000
 
 
 class Handle:
@@ -226,3 +227,24 @@ class Ledger(Generic[Task]):
 def _made_in(value: object) -> Cell | None:
     """Return the cell that made a task or a tensor. `isinstance` alone could run a proxy's code."""
     return value._cell if issubclass(type(value), Handle) and isinstance(value, Handle) else None
+
+
+def names_of(value: object, variables: Mapping[str, object]) -> set[str]:
+    """The output history does not count."""
+    return {name for name, held in list(variables.items()) if held is value and not name.startswith("_")}
+
+
+def put_back(
+    variables: MutableMapping[str, object], before: Mapping[str, object], is_lost: Callable[[object], bool]
+) -> None:
+    """Give a variable its earlier value if it now holds something that is lost, alone or in a plain container."""
+
+    def holds_lost(value: object, depth: int) -> bool:
+        if type(value) in (list, tuple, set, dict) and isinstance(value, list | tuple | set | dict):
+            items = value.values() if isinstance(value, dict) else value
+            return depth > 0 and any(holds_lost(item, depth - 1) for item in islice(items, _MOST_ITEMS))
+        return is_lost(value)
+
+    for name, value in list(variables.items()):
+        if name in before and value is not before[name] and holds_lost(value, 3):
+            variables[name] = before[name]

@@ -52,16 +52,18 @@ def ask(
 
     `place` is the file through which tensors travel, or the folder for a capture.
     """
+    import psutil
+
     key = (selection.python, os.environ.get("PYTHONPATH", ""))
-    memory = _available_memory() // 2
+    memory = psutil.virtual_memory().available // 2
     request: dict[str, object] = {
         "verb": verb,
         "place": str(place),
         "log": log and str(log),
         "memory": memory,
         "cwd": str(Path.cwd()),
+        "options": options,
     }
-    request["options"] = options
     try:
         line = json.dumps(request | msgspec.structs.asdict(selection) | {"environment": dict(os.environ)}).encode()
     except TypeError as error:
@@ -104,8 +106,3 @@ def ask(
 
 def _last_words(output: str) -> str:
     return f" ({output.splitlines()[-1][:200]})" if output else ""
-
-
-def _available_memory() -> int:
-    lines = dict(line.split(":") for line in Path("/proc/meminfo").read_text().splitlines())
-    return 1024 * int(lines["MemAvailable"].split()[0])

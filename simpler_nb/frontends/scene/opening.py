@@ -18,7 +18,7 @@ from simpler_nb.building.builder import Builder
 from simpler_nb.frontends.scene.building import Progress, build
 from simpler_nb.frontends.scene.description import Arguments, Description, Judgement, Selection, TensorPlace
 from simpler_nb.frontends.scene.interpreter import WorkerDied, ask
-from simpler_nb.frontends.scene.tracing import trace
+from simpler_nb.frontends.scene.transcript import trace
 from simpler_nb.frontends.scene.worker import unknown_version
 from simpler_nb.model.dtypes import Array, as_dtype, bits
 from simpler_nb.model.dump import DIRECTION_OF_TAG

@@ -1,12 +1,12 @@
 """The commands that build a scene, from upstream's flags and the user's headers; and what a failed one means."""
 
+import json
 import re
 import shutil
 from pathlib import Path
 
 from simpler_nb.backends.build_cache import BuildCache, Compilation
 from simpler_nb.frontends.scene.description import Description, KernelSource
-from simpler_nb.frontends.scene.instrumenting import instrumented_headers
 from simpler_nb.model.errors import SceneError
 
 SHIMS = Path(__file__).with_name("shims")
@@ -32,6 +32,12 @@ _HARDWARE_NAMES = re.compile(
     r"__(builtin_cce|cce|simt|simd)\w*|AscendC|kernel_operator\.h|get_sys_cnt|(ld|st)_dev|get_(icc|imm|arch_ver)"
     r"|ffts_cross_core_sync|wait_flag_dev|(set|wait)_intra_block|copy_(gm|ubuf|cbuf|matrix_cc)_to_\w+|set_atomic_\w+"
 )
+HEADERS = ("pto/common/pto_instr.hpp", "pto/comm/pto_comm_inst.hpp")
+_INSTRUCTION = re.compile(r"^PTO_INST\b[^;{}()]*?\b(\w+)\s*\(([^;{}]*?)\)\s*\{", re.MULTILINE)
+_PRODUCT = re.compile(
+    r"^( +)((?:MAP_INSTR_IMPL\w*\(\s*)?T(?:MATMUL|GEMV)\w*\b(?:,|(?<=_IMPL))[^;{}#\\]*;)$", re.MULTILINE
+)
+_PARAMETER = re.compile(r"(?<=[\s&*])(?<!\.\.\.\s)(\w+)\s*(?:=[^,]*)?(?:,|$)")
 
 
 class Toolchain:
@@ -39,7 +45,8 @@ class Toolchain:
         self._description, self._checkout = description, description.checkout
         self._host = _find_compiler(self._checkout.host_compiler, "orchestrations")
         self._device = _find_compiler(self._checkout.kernel_compiler, "kernels") if description.kernels else ()
-        self._probed = cache.folder_of(_shims_in("include") | instrumented_headers(Path(self._checkout.isa)))
+        shims = {file.name: file.read_text() for file in sorted((SHIMS / "include").iterdir())}
+        self._probed = cache.folder_of(shims | instrumented_headers(Path(self._checkout.isa)))
         self._host_includes = _include_flags(self._checkout.host_includes)
 
     def tracer(self) -> Compilation:
@@ -98,10 +105,6 @@ def first_message(output: str) -> str:
     return "\n".join([*led_from, error + (quoted[0] if quoted else "")]) if error else first_error(output)
 
 
-def _shims_in(folder: str) -> dict[str, str]:
-    return {file.name: file.read_text() for file in sorted((SHIMS / folder).iterdir())}
-
-
 def _find_compiler(name: str, builds: str) -> tuple[str, ...]:
     if not (found := shutil.which(name)):
         raise SceneError(f"{name} is not on PATH, and upstream compiles {builds} for the CPU with it: install it.")
@@ -116,3 +119,21 @@ def _existing(source: str) -> str:
 
 def _include_flags(folders: list[str]) -> list[str]:
     return [f"-I{folder}" for folder in dict.fromkeys(folders)]
+
+
+def instrumented_headers(isa: Path) -> dict[str, str]:
+    """By their path on the include path. Lines keep their numbers and their file."""
+    originals = {name: isa / "include" / name for name in HEADERS}
+    return {
+        name: f"#include <snb_instrument.hpp>\n#line 1 {json.dumps(str(path), ensure_ascii=False)}\n{text}"
+        for name, path in originals.items()
+        if path.exists() and (text := with_probes(path.read_text()))
+    }
+
+
+def with_probes(header: str) -> str:
+    def probed(match: re.Match[str]) -> str:
+        names = _PARAMETER.findall(re.sub(r"<[^<>]*>", "", match[2]).strip())
+        return f"{match[0]} SNB_PROBE({', '.join([json.dumps(match[1]), json.dumps(' '.join(names)), *names])})"
+
+    return _INSTRUCTION.sub(probed, _PRODUCT.sub(r"\1snb::unwatched([&]() SNB_FLAT { \2 });", header))

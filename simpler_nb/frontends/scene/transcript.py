@@ -1,6 +1,6 @@
-"""Feeds the builder with the calls that an orchestration made."""
+"""Runs a compiled orchestration in the tracer, and feeds the builder with the calls that it makes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -8,18 +8,22 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.backends.native import messages
+from simpler_nb.backends.native.child import Child, words
 from simpler_nb.backends.native.crashes import spell_signal
+from simpler_nb.backends.native.lines import Lines
 from simpler_nb.backends.native.messages import DTYPES, OPERATORS, TAGS
+from simpler_nb.backends.native.names import argument_lines, output_names
 from simpler_nb.backends.numpy.caller import CallHistory
 from simpler_nb.backends.reference import LiveReference
+from simpler_nb.backends.watchdog import time_limit
 from simpler_nb.building.builder import Builder
-from simpler_nb.frontends.scene.recorded_graphs import ReplayedGraphs
+from simpler_nb.frontends.scene.building import Build
+from simpler_nb.frontends.scene.description import Description
 from simpler_nb.model.dtypes import Array, DType
 from simpler_nb.model.errors import KernelFailure, Refusal, SceneError
 from simpler_nb.model.geometry.view import EXTERNAL, View
 from simpler_nb.model.kernel import NO_KERNELS, Kernel, Slots
 from simpler_nb.model.program import (
-    PLAIN_LAUNCH,
     Allocation,
     Arg,
     Fatal,
@@ -35,6 +39,7 @@ from simpler_nb.model.program import (
 
 MOST_OPERATIONS = 1_000_000
 _MOST_NOTES = 20
+_OWN_FRAMES = 2  # on the stack when a graph begins, which are not there when its body runs
 
 
 class CallSite(Struct, frozen=True):
@@ -57,7 +62,6 @@ class Transcript:
         self.asks_for_cores = False
         self._builder, self._kernels, self._reply = builder, kernels, reply
         self._live = LiveReference(builder, CallHistory())
-        self._work: dict[tuple[str, tuple[int, int, int]], tuple[str, TaskKind, Slots]] = {}
         self._site = CallSite(())
         self._written: set[int] = set()  # by kernels
         self._asked_for = -1  # the buffer that the last call read through the runtime
@@ -127,8 +131,7 @@ class Transcript:
         return True
 
     def _submit(self, call: messages.Submit) -> None:
-        if (work := self._work.get((call.kind, call.kernels))) is None:
-            work = self._work[call.kind, call.kernels] = self._work_of(call)
+        work = self._work_of(call)
         tensors: list[Arg | Allocation] = []
         created, names = 0, self._site.names
         for tensor in call.tensors:
@@ -139,15 +142,11 @@ class Transcript:
                 fill = None if tensor.fill is None else _from_bits(tensor.fill, dtype)
                 tensors.append(Allocation(tensor.shape, dtype, names.get(created), fill))
                 created += 1
-        launch = PLAIN_LAUNCH
-        if call.after or call.blocks != 1 or call.early or call.dump_mask or call.predicate or call.forwarded:
-            after = tuple((self.replayed.tasks[task], retains) for task, retains in call.after)
-            marks = tuple(at for at in range(len(tensors) + len(call.scalars)) if call.dump_mask >> at & 1)
-            launch = Launch(after, dump_marks=marks)
-            if call.kind == "task":
-                launch = Launch(
-                    after, call.blocks, call.sync_start, _predicate(call), marks, call.early, call.forwarded
-                )
+        after = tuple((self.replayed.tasks[task], retains) for task, retains in call.after)
+        marks = tuple(at for at in range(len(tensors) + len(call.scalars)) if call.dump_mask >> at & 1)
+        launch = Launch(after, dump_marks=marks)
+        if call.kind == "task":
+            launch = Launch(after, call.blocks, call.sync_start, _predicate(call), marks, call.early, call.forwarded)
         methods = tuple([each.tag.cpp_method if type(each) is Arg else "add_output" for each in tensors])
         tagged_at = self._site.tagged_at if methods == self._site.methods else ()  # a branch may have added others
         task = self._builder.submit(*work, tensors, _scalars(call.scalars), launch, self._site.source, tagged_at)
@@ -236,3 +235,76 @@ def _scalars(scalars: tuple[tuple[int, int], ...]) -> tuple[Any, ...]:
         value = _from_bits(bits, dtype)[()]
         values.append(bits if bits >> 8 * dtype.itemsize else int(value) if dtype.char in "lL" else value)
     return tuple(values)
+
+
+class ReplayedGraphs:
+    """The tracer numbers a graph before its nodes, and the builder after them. `tasks` gives the builder's for each."""
+
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self.tasks: list[int] = []
+        self._caller: tuple[int, ...] = ()
+        self._number = -1
+        self._names: dict[int, str] = {}
+
+    def begin(
+        self, stack: tuple[int, ...], key: int, args: Sequence[Arg], scalars: tuple[Any, ...], source: SourceLine | None
+    ) -> bool:
+        """False if upstream cannot replay it either. Its id is then the invalid one."""
+        self.end()
+        name = self._names.setdefault(key, f"graph {len(self._names) + 1}")
+        self._caller, self._number = stack[_OWN_FRAMES:], len(self.tasks)
+        self.tasks.append(-1)
+        return self._builder.begin_graph(name, key, args, scalars, source)
+
+    def note_call(self, stack: tuple[int, ...]) -> None:
+        if stack[-len(self._caller) :] != self._caller:
+            self.end()
+
+    def end(self) -> None:
+        if self._builder.graph:
+            self.tasks[self._number] = self._builder.end_graph().index
+
+
+def trace(
+    built: Build, description: Description, builder: Builder, scalars: Sequence[int], clusters: int
+) -> Transcript:
+    """The builder starts with the orchestration's tensors, and nothing else."""
+    request: list[int | str] = [str(built.orchestration), description.entry, description.config_entry]
+    request += [builder.rings, clusters, time_limit(), len(builder.buffers)]
+    for buffer in builder.buffers:
+        request += [messages.DTYPE_NUMBERS[buffer.dtype], len(buffer.shape), *buffer.shape]
+    lines = Lines(str(built.orchestration), description.orchestration, description.checkout.folders)
+    child = Child([str(built.tracer)])
+    try:
+        child.send(words(*request, len(scalars), *scalars))
+        transcript = Transcript(builder, built.kernels, lambda data: child.send(words(data)))
+        _listen(child, transcript, lines, {buffer.name for buffer in builder.buffers})
+        transcript.replayed.end()
+        print(child.new_output(), end="")
+    finally:
+        child.end()
+    return transcript
+
+
+def _listen(child: Child, transcript: Transcript, lines: Lines, taken: set[str | None]) -> None:
+    while batch := messages.decode(child.receive()):
+        lines.learn(address for message in batch if type(message) is messages.Place for address in message.stack)
+        for message in batch:
+            if isinstance(message, messages.Place):
+                transcript.sites.append(_site(tuple(message.stack), lines, taken))
+            elif isinstance(message, messages.Unloadable):
+                reason = message.reason.partition(": ")[2]
+                raise SceneError(f"The orchestration cannot be loaded ({reason}): check its function_name and calls.")
+            elif isinstance(message, messages.Finished) or not transcript.follow(message):
+                return
+    transcript.give_up(0, f"goes on to end its process, which {child.fate()}")
+
+
+def _site(stack: tuple[int, ...], lines: Lines, taken: set[str | None]) -> CallSite:
+    if (source := lines.of(stack)) is None:
+        return CallSite(stack)
+    text = lines.text_of(source.path)
+    added = argument_lines(text, source)
+    methods, tagged_at = tuple(method for method, _ in added), tuple(line for _, line in added)
+    return CallSite(stack, source, output_names(text, source.line, taken), methods, tagged_at)

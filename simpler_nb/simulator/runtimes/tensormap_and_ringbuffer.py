@@ -15,8 +15,7 @@ from simpler_nb.model.trace import NONE, RingSizes, ScopeStat
 from simpler_nb.simulator import deadlocks
 from simpler_nb.simulator.orchestrator import Orchestrator
 from simpler_nb.simulator.rings import Ring
-from simpler_nb.simulator.scheduler import Blocked, Orchestration, Scheduler
-from simpler_nb.simulator.staging import Staging
+from simpler_nb.simulator.scheduler import Blocked, Orchestration, Scheduler, Staging
 from simpler_nb.support.text import byte_size
 
 SUBMIT_TICKS = 0.125
@@ -83,10 +82,9 @@ class RingOrchestrator(Orchestrator):
         siblings.append(task.index)
 
         live = [producer for producer in task.producers if holds[producer]]  # a consumed producer gives no edge
-        if task.retained:
-            retained = self._retaining[task.index] = [each for each in task.retained if holds[each]]
-            for producer in retained:
-                holds[producer] += 1
+        self._retaining[task.index] = [each for each in task.retained if holds[each]]
+        for producer in self._retaining[task.index]:
+            holds[producer] += 1
         spilled = max(len(live) - limits.inline_edges, 0)
         while spilled and not ring.spill.has_room(spilled, ring.watermark):
             reason = f"the fan-in spill pool of ring {task.ring} is short"

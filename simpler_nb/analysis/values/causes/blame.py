@@ -26,6 +26,7 @@ from simpler_nb.model.ids import MAX_NODES
 from simpler_nb.model.labels import spell_region
 from simpler_nb.model.program import Program
 from simpler_nb.model.reachability import ancestors_of
+from simpler_nb.simulator.stopping import waiting_for
 from simpler_nb.support.text import listing
 
 _MOST_NEIGHBOURS = 3  # concurrent tasks to suspect beside the wrong one
@@ -180,11 +181,7 @@ def _stray_leads(case: Case) -> Iterator[Lead]:
         return
     given_wrong = {other.task for other in case.mismatches if other.stage == BEFORE}
     own, kernels, partners = _is_untouched(case, item), program.tasks[item.task].kernels, dict[int, None]()
-    ordered = {item.task}
-    for task in program.tasks[item.task :]:
-        if not ordered.isdisjoint(task.producers):
-            ordered.add(task.index)
-    ordered |= {-1, *ancestors_of(program, item.task)}
+    ordered = {-1, item.task, *ancestors_of(program, item.task), *waiting_for(program, [item.task])}
     for other in case.mismatches:
         if other.task in ordered or other.stage == BEFORE or len(partners) == _MOST_NEIGHBOURS:
             continue

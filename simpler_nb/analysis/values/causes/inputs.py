@@ -1,6 +1,6 @@
 """Whether the task with the wrong value was given right inputs, and if not, where the wrong ones came from."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from msgspec.structs import replace
@@ -81,7 +81,7 @@ def input_leads(case: Case) -> Iterator[Lead]:
         text = "Several kernels contribute to the wrong elements, and their intermediate results were not compared."
         yield possible(text, earlier, _JUDGE_EACH)
     else:
-        yield from _unjudged(case, case.feeders)
+        yield from _unjudged(case)
         yield from _garbage_differs(case)
 
 
@@ -149,10 +149,10 @@ def _changed_on_the_way(case: Case) -> Iterator[Lead]:
                 return
 
 
-def _unjudged(case: Case, tasks: Iterable[int]) -> Iterator[Lead]:
+def _unjudged(case: Case) -> Iterator[Lead]:
     """Inputs that nothing vouches for. Beside golden values, what the user gave is right, if it was given whole."""
     flow, source = case.flow, case.item.source
-    for task in (flow.program.tasks[index] for index in sorted(tasks)):
+    for task in (flow.program.tasks[index] for index in sorted(case.feeders)):
         for position in sorted(at for index, at in case.judged.unseen_inputs if index == task.index):
             if position >= len(task.args):
                 yield possible(

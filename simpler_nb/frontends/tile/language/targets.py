@@ -19,11 +19,6 @@ _ARITHMETIC = frozenset({"add", "sub", "mul", "div", "fma", "minimum", "maximum"
 _PIPE_OF_KIND = {"load": "MTE2", "move": "MTE1", "mma": "M", "end": ISSUER}
 
 
-def check_target(target: str) -> None:
-    if target not in TARGETS:
-        raise ValueError(f"target is one of {', '.join(map(repr, TARGETS))}; got {target!r}.")
-
-
 def pipe_of(op: Op, routine: Routine) -> str:
     """Return the pipe of an Ascend core that runs an op."""
     if op.kind == "iota" and op.out not in routine.accumulators:

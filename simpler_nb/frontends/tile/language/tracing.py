@@ -35,13 +35,10 @@ class Tracer:
         self.name = function.__name__
         self._source = line_at(function.__code__.co_filename, function.__code__.co_firstlineno)
         self._parameters = inspect.signature(function)
-        self._names: dict[int, list[str]] = {}
         self._routines: dict[Signature, Routine] = {}
 
     def routine(self, values: Sequence[Any]) -> Routine:
-        if len(values) not in self._names:
-            self._names[len(values)] = self._name_arguments(len(values))
-        names = self._names[len(values)]
+        names = self._name_arguments(len(values))
         signature = signature_of(values, names)
         if signature not in self._routines:
             self._routines[signature] = self._trace(signature, names)

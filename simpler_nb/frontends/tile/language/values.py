@@ -109,11 +109,7 @@ class Index(Opaque[ir.Affine]):
     def __neg__(self) -> Any:
         return self._combine(-1, 0, 0)
 
-    def __radd__(self, other: Any) -> Any:
-        return self + other
-
-    def __rmul__(self, other: Any) -> Any:
-        return self * other
+    __radd__, __rmul__ = __add__, __mul__  # type: ignore[assignment]
 
 
 def _operator(kind: str, reflected: bool = False) -> Callable[..., Any]:

@@ -8,9 +8,11 @@ from collections.abc import Hashable, Iterator, Sequence
 from math import prod
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from simpler_nb.analysis.sync import hazards as pipes
 from simpler_nb.analysis.sync.history import History
+from simpler_nb.analysis.sync.ordering import flag
 from simpler_nb.frontends.tile.language.ir import (
     SYNCS,
     Body,
@@ -27,8 +29,8 @@ from simpler_nb.frontends.tile.language.ir import (
     walk,
 )
 from simpler_nb.frontends.tile.language.targets import (
+    TARGETS,
     check_fits_core,
-    check_target,
     keeps_layout,
     launch_loops,
     pipe_of,
@@ -73,13 +75,10 @@ class _Token(Struct, frozen=True, gc=False):
     storage: LocalTile | GlobalTensor
     layout: Hashable
 
-    @property
-    def on_tensor(self) -> bool:
-        return isinstance(self.storage, GlobalTensor)
-
 
 def unroll_for(routine: Routine, target: str) -> Unrolled:
-    check_target(target)
+    if target not in TARGETS:
+        raise ValueError(f"target is one of {', '.join(map(repr, TARGETS))}; got {target!r}.")
     check_size(routine)
     if target == "cuda":
         seen = routine.without_moves()
@@ -113,11 +112,8 @@ def trace_of(routine: Routine, instances: Sequence[Instance], target: str) -> Pa
 
 def _step(op: Op, routine: Routine, target: str) -> Step:
     if op.kind in ("set_flag", "wait_flag"):
-        source, destination = op.pipes
-        channel = source, destination, op.event
-        if op.kind == "set_flag":
-            return Step("set", op.kind, source, op.source, channel, implied=op.inserted)
-        return Step("wait", op.kind, destination, op.source, channel, implied=op.inserted)
+        step = flag("set" if op.kind == "set_flag" else "wait", (op.pipes[0], op.pipes[1], op.event))
+        return replace(step, source=op.source, implied=op.inserted)
     if op.kind in ("pipe_barrier", "barrier"):
         return Step("barrier", op.kind, op.pipes[0] if op.pipes else BLOCK, op.source, implied=op.inserted)
     pipe, written = BLOCK if target == "cuda" else pipe_of(op, routine), op.out or op.tensor
@@ -163,9 +159,8 @@ def _find_hazards(routine: Routine, instances: list[Instance]) -> Iterator[Hazar
         if op.tensor and position in windows:
             accesses.append((op.kind == "store", windows[position][0], op.tensor, windows[position][1]))
         if op.kind == "end":
-            accesses += [
-                (False, [atom], token.storage, None) for atom, token in history.last_write.items() if token.on_tensor
-            ]
+            stores = (entry for entry in history.last_write.items() if isinstance(entry[1].storage, GlobalTensor))
+            accesses += [(False, [atom], token.storage, None) for atom, token in stores]
         found: dict[Hazard, None] = {}
         for writes, atoms, storage, layout in accesses:
             for kind, token in history.access(_Token(position, storage, layout), atoms, writes):

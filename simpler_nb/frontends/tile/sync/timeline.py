@@ -3,16 +3,18 @@
 Sync ops are not tasks. They become the edges between the ops that they order.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from simpler_nb.analysis.findings.diagnostic import Group
 from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.inner import Inner, ListingPane
 from simpler_nb.analysis.rules.pipes import ASSUMPTION, finding_inside, obligations_of
+from simpler_nb.analysis.rules.tile_edges import Overhang
 from simpler_nb.analysis.sync.edges import producers_of
 from simpler_nb.analysis.sync.lane_builder import LaneBuilder, copy_into
 from simpler_nb.analysis.sync.ordering import step_at
@@ -20,7 +22,6 @@ from simpler_nb.analysis.sync.problems import Examination
 from simpler_nb.frontends.tile.language.interpreter import execute, number
 from simpler_nb.frontends.tile.language.ir import SYNCS, GlobalTensor, LocalTile, Routine, clip
 from simpler_nb.frontends.tile.language.listing import FOLD_NAMES, MOST_ROWS, rows
-from simpler_nb.frontends.tile.sync.edges import edge_groups
 from simpler_nb.frontends.tile.sync.hazards import Instance, Unrolled, spell_iteration, trace_of
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.geometry.view import View, row_major, subscript
@@ -153,3 +154,28 @@ def _only_overwritten(routine: Routine, tensor: GlobalTensor) -> bool:
     """Such a tensor starts poisoned, so that an earlier call's results cannot hide a store that comes too late."""
     masked = any(op.tensor == tensor and len(op.operands) > 1 for op in routine.ops)
     return tensor in routine.stored and tensor not in routine.loaded and not masked
+
+
+def edge_groups(unrolled: Unrolled, task_of: Mapping[int, int]) -> Iterator[Group]:
+    """Yield a group for each such op. `task_of` maps the position of an instance to its task."""
+    routine, alike = unrolled.routine, dict[tuple[int, bool], list[int]]()
+    for position, instance in enumerate(unrolled.instances):
+        if (op := instance.op).tensor:
+            inside = tuple(span.stop - span.start for span in clip(op, instance.iteration)[0])
+            if 0 in inside or (inside != op.window_shape and not op.padded and len(op.operands) == 1):
+                alike.setdefault((op.id, 0 in inside), []).append(position)
+    for (_, wholly), positions in alike.items():
+        first = unrolled.instances[positions[0]]
+        op, starts = first.op, [part.at(first.iteration) for part in first.op.origin]
+        assert op.tensor is not None
+        finding = Overhang(
+            severity="error" if wholly else "note",
+            tasks=(task_of[positions[0]],),
+            loads=op.kind == "load",
+            tensor=routine.names[op.tensor],
+            shape=op.tensor.shape,
+            window=tuple((start, start + length) for start, length in zip(starts, op.window_shape, strict=True)),
+            iterations=[spell_iteration(routine, op, unrolled.instances[at].iteration) for at in positions],
+        )
+        name = finding.kind, f"{op.kind}@{op.source.line}"
+        yield Group(name, finding.severity, [finding], times=len(positions), rank=(2,))
