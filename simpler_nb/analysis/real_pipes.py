@@ -71,7 +71,8 @@ class RealPipes(Inner):
             if (line[0], line[1] - 1) not in texts:
                 rows.append((f"// {line[0]}", "", False))
             row_of[line], step = len(rows), steps.get(line)
-            remark = ", ".join(filter(None, (_remark(step) if step else "", marks.get(line))))
+            pipes = step and (" → ".join(step.channel[:2]) if step.channel and not step.implied else step.pipe)
+            remark = ", ".join(filter(None, (pipes, marks.get(line))))
             rows.append((f"{line[1]:>4} {text}", remark, bool(step and step.kind != "work")))
         lines = [task.source and (task.source.place, task.source.line) for task in self.program.tasks]
         note = "Flags and barriers are shaded. Each instruction takes one tick, which is no estimate of cycles."
@@ -126,7 +127,3 @@ def _core_of(pattern: Pattern) -> str:
 def _name(step: Step) -> str:
     subject = next((tile.name for tile in step.tiles if tile.role in ("write", "update")), step.tensor)
     return "end" if step is END else f"{step.name} {subject}".strip()
-
-
-def _remark(step: Step) -> str:
-    return f"{step.channel[0]} → {step.channel[1]}" if step.channel and not step.implied else step.pipe

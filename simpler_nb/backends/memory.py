@@ -1,15 +1,75 @@
 """Where buffers live during a run: on a ring's heap, where reuse overwrites them, or each in memory of its own."""
 
+import mmap
+import os
+import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from functools import cache
 from operator import itemgetter
 
 import numpy as np
 
-from simpler_nb.backends.shared_heap import shared_heap
 from simpler_nb.model.dtypes import Array, poison_bits
 from simpler_nb.model.geometry.view import Buffer, View
 from simpler_nb.model.program import Arg, Tag
+
+_SEGMENT = 64 << 20
+_ALIGNMENT = 1024
+_LEAST_GAP, _WIDEST_GAP = 64 << 10, 4 << 20  # left free around each buffer, so that an overrun lands in no other
+
+
+class _Segment(mmap.mmap):
+    """Its pages go back to the system when the last array on it has gone."""
+
+    heap: "SharedHeap"
+    start: int
+
+    def __del__(self) -> None:
+        if self.heap.owner == os.getpid():
+            self.madvise(mmap.MADV_REMOVE)
+            self.heap.unused.setdefault(len(self), []).append(self.start)
+
+
+class SharedHeap:
+    def __init__(self, owner: int) -> None:
+        self.owner, self.descriptor = owner, os.memfd_create("simpler_nb")
+        self.unused: dict[int, list[int]] = {}  # the starts of free segments, by length
+        self._length = self._used = 0
+        self._current: _Segment | None = None
+        self._lock = threading.Lock()
+
+    def allocate(self, nbytes: int) -> tuple[Array, int]:
+        """Zeroed bytes, and their address: a position in the file."""
+        padded = -(-nbytes // _ALIGNMENT) * _ALIGNMENT
+        gap = min(max(padded, _LEAST_GAP), _WIDEST_GAP)
+        needed = padded + 2 * gap
+        with self._lock:
+            if needed > _SEGMENT // 2:
+                segment, at = self._segment(-(-needed // _SEGMENT) * _SEGMENT), gap
+            else:
+                if self._current is None or self._used + needed > _SEGMENT:
+                    self._current, self._used = self._segment(_SEGMENT), 0
+                segment, at, self._used = self._current, self._used + gap, self._used + needed
+        return np.frombuffer(segment, np.uint8, nbytes, at), segment.start + at
+
+    def _segment(self, length: int) -> _Segment:
+        if self.unused.get(length):
+            start = self.unused[length].pop()
+        else:
+            start, self._length = self._length, self._length + length
+            os.ftruncate(self.descriptor, self._length)
+        segment = _Segment(self.descriptor, length, offset=start)
+        segment.heap, segment.start = self, start
+        return segment
+
+
+_heap_of = cache(SharedHeap)
+
+
+def shared_heap() -> SharedHeap:
+    """This process's own: a fork gets a new one."""
+    return _heap_of(os.getpid())
 
 
 class Storage:

@@ -11,9 +11,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from simpler_nb.building.inference import infer_edges
 from simpler_nb.building.recorded_graphs import OpenGraph, fits
-from simpler_nb.building.tensormap import TensorMap
+from simpler_nb.building.tensormap import TensorMap, infer_edges
 from simpler_nb.model.dtypes import Array, DType
 from simpler_nb.model.errors import Refusal
 from simpler_nb.model.geometry.view import EXTERNAL, Buffer, Shape, View, extent_of, row_major
@@ -156,17 +155,14 @@ class Builder:
             if isinstance(tensor, Arg):
                 check_view(tensor.view, buffers)
         check_launch(launch, len(tensors) + len(scalars), index, buffers)
-        has_code = True
-        for kernel in kernels:
-            if kernel:
-                kernel.check_fits(len(tensors), len(scalars))
-                has_code &= kernel.function is not None
+        for kernel in filter(None, kernels):
+            kernel.check_fits(len(tensors), len(scalars))
         if kind not in ("alloc", "dummy"):
             check_kernels(limits, self._runtime, kernels, launch.blocks)
         check_features(self._name, self._runtime, tensors, launch)
         if self.graph:
             self.graph.check_node(index, tensors, buffers)
-        self.has_kernels &= has_code
+        self.has_kernels &= all(kernel.function is not None for kernel in kernels if kernel)
 
         args, outputs = [], []
         for tensor in tensors:
@@ -241,7 +237,11 @@ class Builder:
         can_record = within_limits and len(self._recordings) < limits.recordings
         if not (fits(boundary, scalars, recorded) if recorded else can_record):
             return False
-        waits = [] if self.open_scopes[-1].manual else self._producers_of(boundary)
+        waits: dict[int, None] = {}  # what a task with these arguments would wait for
+        for arg in boundary:
+            if arg.view and not self.open_scopes[-1].manual:
+                looks_up = arg.tag.spelling in self.target.dependencies.looks_up and not arg.manual_dep
+                waits |= dict.fromkeys(self._writers_of(arg.view, arg.remade, looks_up))
         recording = [self.tasks[node] for node in recorded.nodes] if recorded else None
         self.graph = OpenGraph(
             name,
@@ -250,7 +250,7 @@ class Builder:
             scalars,
             source,
             len(self.tasks),
-            waits,
+            list(waits),
             recording,
             recorded.args if recorded else (),
             TensorMap(self.target.dependencies),
@@ -283,15 +283,6 @@ class Builder:
         self.tasks.append(task)
         self.ops.append(task)
         return task
-
-    def _producers_of(self, args: Sequence[Arg]) -> list[int]:
-        """What a task with these arguments would wait for. The TensorMap stays as it is."""
-        found = []
-        for arg in args:
-            if arg.view:
-                looks_up = arg.tag.spelling in self.target.dependencies.looks_up and not arg.manual_dep
-                found += self._writers_of(arg.view, arg.remade, looks_up)
-        return list(dict.fromkeys(found))
 
     def _writers_of(self, view: View, remade: Remade | None, looks_up: bool = True) -> list[int]:
         """Return the tensor's creator, if the runtime knows it, and the writers that the TensorMap has for it."""

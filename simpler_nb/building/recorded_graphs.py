@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.building.inference import infer_edges
-from simpler_nb.building.tensormap import TensorMap
+from simpler_nb.building.tensormap import TensorMap, infer_edges
 from simpler_nb.model.errors import Refusal
 from simpler_nb.model.geometry.view import Buffer
 from simpler_nb.model.ids import MAX_NODES

@@ -1,7 +1,7 @@
 """A tile kernel as a CUDA kernel. Element e of a tile belongs to thread e mod 128 of its block."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from simpler_nb.codegen.arithmetic import Arithmetic
 from simpler_nb.codegen.emitter import ALIGNMENT, Emitter, Options, Place
@@ -66,15 +66,12 @@ class CudaKernel(Emitter):
             self.code.comment(self._reasons.get(op.id, f"line {op.source.line}: by hand"), after="__syncthreads();")
 
     def loop(self, counter: Counter) -> AbstractContextManager[None]:
-        return self._block_position(counter) if counter in self._axes else super().loop(counter)
-
-    @contextmanager
-    def _block_position(self, counter: Counter) -> Iterator[None]:
+        if counter not in self._axes:
+            return super().loop(counter)
+        start = f"{counter.start} + " if counter.start else ""
         position = f"index_t(blockIdx.{self._axes[counter]}) * {counter.step}"
-        self.code.add(
-            f"const index_t {self.names[counter]} = {f'{counter.start} + ' if counter.start else ''}{position};"
-        )
-        yield
+        self.code.add(f"const index_t {self.names[counter]} = {start}{position};")
+        return nullcontext()
 
     def _plan_shared(self) -> dict[LocalTile, None]:
         """The tiles that threads reach across, and those that are too large for registers."""

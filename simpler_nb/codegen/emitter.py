@@ -77,7 +77,6 @@ class Emitter(ABC):
     def __init__(self, routine: Routine, options: Options, arithmetic: Arithmetic, function: str) -> None:
         _check_index_width(routine, options)
         self.routine = routine = routine.without_moves()
-        self.options = options
         self.arithmetic = arithmetic
         self.function = function
         self.code = Code()
@@ -202,12 +201,15 @@ class Emitter(ABC):
             self._write_fold(op)
         elif op.kind == "mma":
             self._write_product(op)
+        elif op.kind == "store":
+            with self.each_element(op.window_shape) as place:
+                value, *mask = (self._operand(operand, place) for operand in op.operands)
+                element, inside = self._tensor_element(op, place)
+                with self.code.under(f"if ({' && '.join(inside + mask)})") if inside or mask else nullcontext():
+                    self.code.add(f"{element} = {value};")
         else:
             with self.each_element(op.window_shape) as place:
-                if op.kind == "store":
-                    self._write_store(op, place)
-                else:
-                    self.code.add(f"{self._operand(op.result, place)} = {self._value(op, place)};")
+                self.code.add(f"{self._operand(op.result, place)} = {self._value(op, place)};")
 
     def _value(self, op: Op, place: Place) -> str:
         if op.kind == "const":
@@ -221,12 +223,6 @@ class Emitter(ABC):
         if op.kind == "cast":
             return self.arithmetic.convert(operands[0], op.operands[0].dtype, op.result.dtype)
         return self.arithmetic.apply(op.kind, op.operands[-1].dtype, *operands)
-
-    def _write_store(self, op: Op, place: Place) -> None:
-        value, *mask = (self._operand(operand, place) for operand in op.operands)
-        element, inside = self._tensor_element(op, place)
-        with self.code.under(f"if ({' && '.join(inside + mask)})") if inside or mask else nullcontext():
-            self.code.add(f"{element} = {value};")
 
     def _write_fold(self, op: Op) -> None:
         """Every row, or every column, takes one step at a time: that keeps index order, and the steps independent."""

@@ -1,6 +1,7 @@
 """Tells whether several paths hold parts of one run, or separate runs."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from simpler_nb.formats.files import BadFile
@@ -42,7 +43,10 @@ def other_program(folders: Sequence[Folder]) -> Folder | None:
     with_graph = [folder for folder in folders if "deps" in folder.kinds and folder.named is None]
     if len(with_graph) < 2:
         return None
-    graphs = [(folder, graph) for folder in with_graph if (graph := _graph_in(folder))]
+    graphs = []
+    for folder in with_graph:
+        with suppress(BadFile):  # which is reported when the folder is opened
+            graphs.append((folder, graph_of(read_deps(folder.kinds["deps"][-1]))))
     return next((folder for folder, graph in graphs if graph != graphs[0][1]), None)
 
 
@@ -52,10 +56,3 @@ def _completes(run: list[Folder], folder: Folder) -> bool:
     present = {kind for earlier in run for kind in earlier.kinds}
     has_both = {"deps", "dump"} <= present & folder.kinds.keys()
     return bool(_RECORDS & folder.kinds.keys() - present) and not has_both and not other_program([*run, folder])
-
-
-def _graph_in(folder: Folder) -> object:
-    try:
-        return graph_of(read_deps(folder.kinds["deps"][-1]))
-    except BadFile:  # which is reported when the folder is opened
-        return None

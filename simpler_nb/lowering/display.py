@@ -1,6 +1,6 @@
 """Generated code, verifications and plans as cards that need no script; and a plan's pane of the debugger."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from html import escape
 from itertools import groupby, islice
 
@@ -12,13 +12,12 @@ from simpler_nb.codegen.offload.plan_program import Freshness, PlanProgram, step
 from simpler_nb.codegen.offload.planning import Schedule
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.trace import NEVER, State, Trace
-from simpler_nb.render import markup
 from simpler_nb.tile.display import code_table
 
 _MOST_BUFFERS = 40
 _MOST_REASONS = 5000
 _CELLS = 48
-_MEANING_OF_LEVEL = {
+MEANING_OF_LEVEL = {
     "generated": "nothing is established about this source",
     "checked": "its barriers and waits cover the model's hazards; it has not been compiled with nvcc or run",
     "compiled": "it compiles and links, which says nothing about its results",
@@ -26,22 +25,6 @@ _MEANING_OF_LEVEL = {
     "ran on CPU": "it ran and matched the interpreter",
     "ran on GPU": "it ran on a device and matched the interpreter",
 }
-
-
-def source_card(code: Code, level: str) -> str:
-    return markup.card(_spell_level(level), body=_side_by_side(code))
-
-
-def verification_card(status: str, summary: str, code: Code, level: str) -> str:
-    source = f"<details><summary>Source</summary>{_side_by_side(code)}</details>"
-    return markup.card(
-        f"{status.capitalize()}: {summary}", [_spell_level(level)], source, markup.TONE_OF_STATUS[status]
-    )
-
-
-def plan_card(summary: str, rows: Iterable[tuple[Sequence[str], bool]]) -> str:
-    body = (([markup.prose(cell) for cell in cells], is_sync) for cells, is_sync in rows)
-    return markup.card(summary, body=code_table(("Step", "Lane", "What", "Why"), body))
 
 
 def sides_pane(schedule: Schedule, plan: PlanProgram, trace: Trace) -> BuffersPane:
@@ -83,11 +66,7 @@ def _strip(stale: Array, written: Array) -> str:
     return "".join(np.where(any_stale, "s", np.where(any_written, "c", "u")))
 
 
-def _spell_level(level: str) -> str:
-    return f"Level `{level}`: {_MEANING_OF_LEVEL[level]}."
-
-
-def _side_by_side(code: Code) -> str:
+def side_by_side(code: Code) -> str:
     """Each Python line beside the lines that it became. Barriers are marked."""
 
     def body() -> Iterator[tuple[Sequence[str], bool]]:

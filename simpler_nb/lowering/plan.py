@@ -33,8 +33,10 @@ from simpler_nb.model.errors import KernelFailure
 from simpler_nb.model.geometry.view import EXTERNAL, View
 from simpler_nb.model.program import HostAccess
 from simpler_nb.model.trace import Trace
+from simpler_nb.render import markup
 from simpler_nb.support.collector import collector_paused
 from simpler_nb.support.text import count, listing
+from simpler_nb.tile.display import code_table
 
 if TYPE_CHECKING:
     from simpler_nb.render.debugger.widget import Debugger
@@ -174,7 +176,8 @@ class Plan:
         return f"<Plan: {self._summary()}>"
 
     def _repr_html_(self) -> str:
-        return display.plan_card(self._summary(), self._rows())
+        body = (([markup.prose(cell) for cell in cells], is_sync) for cells, is_sync in self._rows())
+        return markup.card(self._summary(), body=code_table(("Step", "Lane", "What", "Why"), body))
 
     def _summary(self) -> str:
         steps, waits = self._schedule.steps, self._schedule.waits

@@ -12,6 +12,7 @@ from simpler_nb.frontends.tile.language.ir import Routine
 from simpler_nb.lowering import display
 from simpler_nb.model.dtypes import Array, Mask
 from simpler_nb.model.labels import spell_region
+from simpler_nb.render import markup
 
 
 class Source(str):
@@ -32,7 +33,7 @@ class Source(str):
         return source
 
     def _repr_html_(self) -> str:
-        return display.source_card(self._native.code, self.level)
+        return markup.card(_spell_level(self.level), body=display.side_by_side(self._native.code))
 
 
 class Verification:
@@ -70,8 +71,11 @@ class Verification:
         self._checks = [Obligation("broken", f"In {name}, {how}.") for name, how in self.mismatches.items()]
         if fault:
             self._checks.insert(0, Obligation("broken", f"{fault}."))
-        if not self._checks:
-            self._checks.append(self._agreement(compared))
+        if not (self._checks or compared):
+            self._checks = [Obligation("unseen", "Nothing is written, so there was no element to compare.")]
+        elif not self._checks:
+            how = "bit for bit" if self.exact else f"within rtol={self._tolerance.rtol} and atol={self._tolerance.atol}"
+            self._checks = [Obligation("held", f"{compared:,} elements agree with the interpreter {how}.")]
         if self.ok:
             native.level = TARGETS[native.target]
         self.level, self._native = native.level, native
@@ -91,16 +95,16 @@ class Verification:
         return f"<Verification {self.status}: {self._summary()} Level: {self.level}.>"
 
     def _repr_html_(self) -> str:
-        return display.verification_card(self.status, self._summary(), self._native.code, self.level)
+        source = f"<details><summary>Source</summary>{display.side_by_side(self._native.code)}</details>"
+        headline = f"{self.status.capitalize()}: {self._summary()}"
+        return markup.card(headline, [_spell_level(self.level)], source, markup.TONE_OF_STATUS[self.status])
 
     def _summary(self) -> str:
         return " ".join(check.text for check in self._checks)
 
-    def _agreement(self, compared: int) -> Obligation:
-        if not compared:
-            return Obligation("unseen", "Nothing is written, so there was no element to compare.")
-        how = "bit for bit" if self.exact else f"within rtol={self._tolerance.rtol} and atol={self._tolerance.atol}"
-        return Obligation("held", f"{compared:,} elements agree with the interpreter {how}.")
+
+def _spell_level(level: str) -> str:
+    return f"Level `{level}`: {display.MEANING_OF_LEVEL[level]}."
 
 
 def _tolerance_for(routines: Iterable[Routine]) -> Tolerance:

@@ -38,15 +38,14 @@ class Orchestrator:
     def heap_bytes_of(self, task: TaskRecord) -> int:
         return sum([self.program.buffers[output].nbytes for output in task.outputs])
 
-    def check_fatal(self, task: TaskRecord) -> None:
+    def check_submit(self, task: TaskRecord) -> None:
+        """Stop where the orchestration gives up, or where a task's blocks can never start together."""
         if (fatal := task.fatal) and fatal.code:
             raise Refusal(fatal.code, fatal.explanation, task.index)
         if fatal:
             raise KernelFailure(fatal.explanation, task.index)
-
-    def check_sync_start(self, task: TaskRecord) -> None:
         room = self.scheduler.machine.clusters * (2 if task.kind == "aiv" else 1)
-        if task.blocks > room:
+        if task.sync_start and task.blocks > room:
             raise Refusal(
                 7,
                 f"{located(task)} wants its {task.blocks} blocks to start together, but the machine has {room} "

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 from simpler_nb.analysis.findings.variables import argument_code, cpp_arguments, identifier, task_variable, view_code
 from simpler_nb.analysis.ordering.pairs import Access, Pair
 from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
-from simpler_nb.building.inference import infer_edges
-from simpler_nb.building.tensormap import TensorMap
+from simpler_nb.building.tensormap import TensorMap, infer_edges
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.ids import id_label
 from simpler_nb.model.message import Fix

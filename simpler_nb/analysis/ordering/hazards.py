@@ -117,7 +117,10 @@ class _Scan:
                 if visit.footprint in self._around:
                     self._compare(later, visit, self._around[visit.footprint], ancestors)
                 elif visit.footprint is None and position in screening.strays:
-                    self._compare_with_creator(later, visit, ancestors)
+                    buffer = program.buffers[visit.view.buffer]
+                    if not ancestors >> buffer.owner & 1:
+                        creator = TaskSet(buffer.owner, 1), buffer.whole
+                        self._conflicts.append(Conflict("raw", later, visit.arg, visit.view, *creator, visit.opted_out))
             for visit in visits:
                 if visit.footprint in histories and visit.arg != HOST:
                     histories[visit.footprint].add(later, visit)
@@ -134,12 +137,6 @@ class _Scan:
                     elif visit.footprint is None and position in self._screening.strays:
                         followed.add(program.buffers[visit.view.buffer].owner)
         return followed
-
-    def _compare_with_creator(self, later: int, visit: Visit, ancestors: int) -> None:
-        buffer = self._program.buffers[visit.view.buffer]
-        if not ancestors >> buffer.owner & 1:
-            creator = TaskSet(buffer.owner, 1), buffer.whole
-            self._conflicts.append(Conflict("raw", later, visit.arg, visit.view, *creator, visit.opted_out))
 
     def _compare(self, later: int, own: Visit, around: list[_History], ancestors: int) -> None:
         for other in around:

@@ -10,7 +10,7 @@ from simpler_nb.analysis.ordering.pairs import Access
 from simpler_nb.analysis.timing.critical_path import contradicted_edges
 from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.backends.native.interface import KernelStop
-from simpler_nb.building.inference import entries_added, entries_removed
+from simpler_nb.building.tensormap import entries_added, entries_removed
 from simpler_nb.model.errors import KernelFailure
 from simpler_nb.model.labels import spell_view
 from simpler_nb.model.message import Fix, Location, Message

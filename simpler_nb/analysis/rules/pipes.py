@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from simpler_nb.analysis.evidence import Obligation, unseen
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group, Severity
 from simpler_nb.analysis.findings.facts import Facts
-from simpler_nb.analysis.sync.hazards import Hazard
-from simpler_nb.analysis.sync.history import VERBS
+from simpler_nb.analysis.sync.hazards import VERBS, Hazard
 from simpler_nb.analysis.sync.lane_builder import overtaking
 from simpler_nb.analysis.sync.ordering import END, Loose, common_pipe, step_at
 from simpler_nb.analysis.sync.placement import Misplacement

@@ -1,7 +1,7 @@
 """Rules about an offload plan, whose tasks are its steps on the host and on the device's streams."""
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic
-from simpler_nb.analysis.sync.history import VERBS, HazardKind
+from simpler_nb.analysis.sync.hazards import VERBS, HazardKind
 from simpler_nb.analysis.sync.lane_builder import overtaking
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.labels import spell_view

@@ -1,17 +1,40 @@
-"""Which steps of a call touch the same bytes while one of them writes."""
+"""Which steps touch the same data while one of them writes it."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Generic, Literal, TypeVar
 
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.analysis.sync.history import HazardKind, History
 from simpler_nb.model.geometry.atoms import Atoms
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.instructions import Pattern, TileUse
 from simpler_nb.targets.chips import ISSUER
 
 _BYTE = np.dtype("uint8")
+HazardKind = Literal["raw", "war", "waw"]
+VERBS = {"raw": ("writes", "reads"), "war": ("reads", "overwrites"), "waw": ("writes", "overwrites")}
+Who = TypeVar("Who")
+
+
+class History(Generic[Who]):
+    """Memory is cut into atoms, which every access touches whole or not at all. Accesses come in program order."""
+
+    def __init__(self) -> None:
+        self.last_write: dict[Hashable, Who] = {}
+        self._reads: dict[Hashable, list[Who]] = {}
+
+    def access(self, who: Who, atoms: Iterable[Hashable], writes: bool) -> list[tuple[HazardKind, Who]]:
+        earlier: list[tuple[HazardKind, Who]] = []
+        for atom in atoms:
+            if atom in self.last_write:
+                earlier.append(("waw" if writes else "raw", self.last_write[atom]))
+            if writes:
+                earlier += [("war", reader) for reader in self._reads.pop(atom, ())]
+                self.last_write[atom] = who
+            else:
+                self._reads.setdefault(atom, []).append(who)
+        return earlier
 
 
 class Hazard(Struct, frozen=True, gc=False):

@@ -57,11 +57,19 @@ def stretches_of(timeline: Timeline, chain: list[Link]) -> list[Stretch]:
 
     A bystander's kernel counts as the next task's wait. In measured time it counts as a kernel, as in upstream's tool.
     """
-    (first, last), cores = timeline.intervals, _Cores(timeline)
+    (first, last), calls = timeline.intervals, timeline.calls
+    on_lane = [calls[calls["lane"] == lane] for lane in range(len(timeline.lanes))]
+    columns = [(own["start"].copy(), own["end"].copy()) for own in on_lane]
+
+    def were_mostly_busy(lane: int, moment: float) -> bool:
+        """The cores of this lane's kind. Real ones are never all busy, since each idles briefly between two calls."""
+        peers = [columns[peer] for lanes in timeline.kinds.values() if lane in lanes for peer in lanes]
+        return 2 * sum(starts.searchsorted(moment) > ends.searchsorted(moment) for starts, ends in peers) > len(peers)
+
     stretches, frontier = list[Stretch](), timeline.began
     for link, following in zip(chain, [*chain[1:], Link(NONE, NONE)], strict=True):
         start, end = max(first[link.task], frontier), max(last[link.task], frontier)
-        for_a_core = link.lane != NONE and (not timeline.real or cores.were_mostly_busy(link.lane, frontier))
+        for_a_core = link.lane != NONE and (not timeline.real or were_mostly_busy(link.lane, frontier))
         stretches += _waiting(timeline, link.task, frontier, start, "cores" if for_a_core else "scheduler")
         is_bystander = following.lane != NONE
         own_until = end if timeline.real or not is_bystander else min(max(timeline.freed[following.task], start), end)
@@ -108,15 +116,3 @@ def _before_on_lane(timeline: Timeline) -> np.ndarray:
     same = lanes[order[1:]] == lanes[order[:-1]]
     before[order[1:][same]] = order[:-1][same]
     return before
-
-
-class _Cores:
-    def __init__(self, timeline: Timeline) -> None:
-        on_lane = [timeline.calls[timeline.calls["lane"] == lane] for lane in range(len(timeline.lanes))]
-        self._columns = [(calls["start"].copy(), calls["end"].copy()) for calls in on_lane]
-        self._peers = {lane: lanes for lanes in timeline.kinds.values() for lane in lanes}
-
-    def were_mostly_busy(self, lane: int, moment: float) -> bool:
-        """Those of this lane's kind. Real cores are never all busy, since each idles briefly between two calls."""
-        peers = [self._columns[peer] for peer in self._peers[lane]]
-        return 2 * sum(starts.searchsorted(moment) > ends.searchsorted(moment) for starts, ends in peers) > len(peers)

@@ -15,7 +15,7 @@ from simpler_nb.analysis.values.verdict import FINAL, Item
 from simpler_nb.model.dtypes import Array, Mask, is_poison, widen
 from simpler_nb.model.dump import AFTER, BEFORE, Unknown
 from simpler_nb.model.geometry.elements import Canvas, fits_canvas
-from simpler_nb.model.geometry.view import EXTERNAL, View
+from simpler_nb.model.geometry.view import EXTERNAL
 from simpler_nb.model.program import Program, Tag
 
 Excuse = Literal["garbage", "order", "unrecorded", "padding", "nan"]
@@ -96,7 +96,11 @@ class _Garbage:
 
     def excuse(self, item: Item) -> Excuse | None:
         view, wrong = item.view, item.wrong() if item.differs else None
-        if view is None or not self._follows(view) or (item.differs and (wrong is None or wrong.shape != view.shape)):
+        if view is None or (item.differs and (wrong is None or wrong.shape != view.shape)):
+            return None
+        buffer = self._flow.program.buffers[view.buffer]
+        inside = view.dtype.itemsize == buffer.dtype.itemsize and view.offset + view.extent <= buffer.size
+        if view.buffer not in self._written or not inside:
             return None
         written, first_sight = self._written[view.buffer][view], False
         if (item.task, item.arg) in self._moved and item.stage != FINAL:  # two places, so only a change compares
@@ -140,8 +144,3 @@ class _Garbage:
             return False
         readers = (use for use in program.uses[item.view.buffer] if use[0] > item.task)
         return not any(moved is not None and moved.any() for moved in (self._flow.deviation(*use) for use in readers))
-
-    def _follows(self, view: View) -> bool:
-        buffer = self._flow.program.buffers[view.buffer]
-        inside = view.dtype.itemsize == buffer.dtype.itemsize and view.offset + view.extent <= buffer.size
-        return view.buffer in self._written and inside

@@ -90,16 +90,22 @@ def _call(flow: Dataflow, task: TaskRecord, trusted: Trusted, zeroed: bool) -> d
         return Unknown("one of its kernels has no reference function")
     found = [_argument(flow, task, position, zeroed) for position in range(len(task.args))]
     dumped = 1 + max((r.arg for r in flow.execution.dump.of_task(task.index) if r.shape), default=-1)
+    are_real = all(native_code(kernel) for kernel, _ in lanes)  # and so take every argument
     for position, value in enumerate(found):
-        if isinstance(value, Unknown) and (position < dumped or not dumped):
+        if isinstance(value, Unknown) and (position < dumped or not dumped or are_real):
             return Unknown(f"argument {position} is not known: {value.reason}")
     arrays = {at: value for at, value in enumerate(found) if not isinstance(value, Unknown)}
     outputs = [a for at, a in arrays.items() if task.args[at].tag.writes or (task.index, at) in flow.dumped_writes]
     inputs = [at for at, arg in enumerate(task.args) if arg.tag not in (Tag.NEW, Tag.OUTPUT)]
     spellings = [list(range(len(found))), inputs, list(range(dumped)), [at for at in inputs if at < dumped]]
     task = replace(task, scalars=dumped_scalars(flow.execution.dump, task))
-    if all(native_code(kernel) for kernel, _ in lanes):
-        return _call_native(task, trusted, found)
+    if are_real:  # all the lanes of a block run together
+        aic, aiv0, aiv1 = (trusted.get(kernel, kernel) if kernel else None for kernel in task.kernels)
+        try:
+            call_on_copies(replace(task, kernels=(aic, aiv0, aiv1)), list(arrays.values()), range(task.blocks))
+        except KernelStop as stop:
+            return Unknown(f"on the CPU, the kernel {stop.does}{f' ({stop.source})' if stop.source else ''}")
+        return arrays
     for block in range(task.blocks if any(kernel.takes_block for kernel, _ in lanes) else 1):
         for kernel, lane in lanes:
             fitting = [taken for taken in spellings if kernel.fits(len(taken) + len(task.scalars))]
@@ -138,21 +144,6 @@ def _invoke(
         return True  # it returns its outputs, so it took one of them for the argument that is missing
     _store(task, result, outputs)
     return False
-
-
-def _call_native(task: TaskRecord, trusted: Trusted, found: list[Array | Unknown]) -> dict[int, Array] | Unknown:
-    """Real kernels take every argument, and all the lanes of a block run together."""
-    aic, aiv0, aiv1 = (trusted.get(kernel, kernel) if kernel else None for kernel in task.kernels)
-    arrays = []
-    for position, value in enumerate(found):
-        if isinstance(value, Unknown):
-            return Unknown(f"argument {position} is not known: {value.reason}")
-        arrays.append(value)
-    try:
-        call_on_copies(replace(task, kernels=(aic, aiv0, aiv1)), arrays, range(task.blocks))
-    except KernelStop as stop:
-        return Unknown(f"on the CPU, the kernel {stop.does}{f' ({stop.source})' if stop.source else ''}")
-    return dict(enumerate(arrays))
 
 
 def _argument(flow: Dataflow, task: TaskRecord, position: int, zeroed: bool) -> Array | Unknown:

@@ -175,14 +175,11 @@ class Writers:
                     touched = self.accesses.touched.get((task.index, position))
                     views = [part for part, _ in touched] if touched else [view]
                     sources = (use for v in views for use in self.sources(task.index, v) if use not in right)
-                    fresh = {use[0] for use in sources if use[0] not in found and not self._left_alone(use)}
+                    recorded = self.accesses.recorded  # a real kernel may be seen to write nothing through an argument
+                    fresh = {u[0] for u in sources if u not in recorded or recorded[u].written != NO_SPANS} - found
                     found |= fresh
                     stack += fresh
         return found
-
-    def _left_alone(self, use: Use) -> bool:
-        """Whether a real kernel was recorded writing nothing through this argument."""
-        return use in self.accesses.recorded and self.accesses.recorded[use].written == NO_SPANS
 
     def _may_write(self, use: Use) -> bool:
         """A NoDep argument may be written, unless the kernel's signature has it dumped as an input."""

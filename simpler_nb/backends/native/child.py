@@ -1,4 +1,7 @@
-"""A child process with a socket to it. It has a process group of its own, so the stop button reaches only us."""
+"""A child process with a socket to it, and what to call the ways in which it ends badly.
+
+It has a process group of its own, so the stop button reaches only us.
+"""
 
 import contextlib
 import os
@@ -11,9 +14,16 @@ from collections.abc import Sequence
 from typing import IO
 
 from simpler_nb.backends.build_cache import kill_group
+from simpler_nb.backends.watchdog import LIMIT_VARIABLE, time_limit
 from simpler_nb.support.text import byte_size
 
 _KEPT_AT_EACH_END = 1 << 19  # bytes of output, each time that it is read
+_CAUSES = {
+    signal.SIGSEGV: "crashes with a segmentation fault",
+    signal.SIGBUS: "crashes with a bus error",
+    signal.SIGFPE: "crashes with an arithmetic error, such as a division by zero",
+    signal.SIGABRT: "aborts",
+}
 
 
 class Child:
@@ -89,3 +99,11 @@ def _end(process: "subprocess.Popen[bytes]", owner: int, *files: "socket.socket 
         kill_group(process)
     for file in files:
         file.close()
+
+
+def spell_signal(number: int) -> str:
+    if number == signal.SIGPROF:
+        return f"is still running after {time_limit() / 1000:g} s (if it is only slow, raise {LIMIT_VARIABLE})"
+    if number == signal.SIGALRM:
+        return "waits for something that never comes"
+    return _CAUSES.get(signal.Signals(number), f"crashes with {signal.Signals(number).name}")

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from simpler_nb.backends.native.crashes import spell_signal
+from simpler_nb.backends.memory import shared_heap
+from simpler_nb.backends.native.child import spell_signal
 from simpler_nb.backends.native.instruction_traces import MEMORIES, Recording, pattern_of
 from simpler_nb.backends.native.interface import (
     CallRecord,
@@ -20,7 +21,6 @@ from simpler_nb.backends.native.interface import (
 )
 from simpler_nb.backends.native.lines import Lines
 from simpler_nb.backends.native.runner import Crashed, Overflow, Returned, Start, Stop, Stray, Unloaded, runner_for
-from simpler_nb.backends.shared_heap import shared_heap
 from simpler_nb.backends.sources import Sources
 from simpler_nb.model.dtypes import Array, as_dtype
 from simpler_nb.model.geometry.spans import Spans
@@ -106,10 +106,6 @@ class RealKernel(NativeCode):
         raise stop_for(ending, task, call, tensors, code.lines, output)
 
 
-def _core_of(call: LaneCall) -> int:
-    return 0 if call.kernel.core == "aic" else 1 + call.lane
-
-
 @contextmanager
 def _staged(arrays: Sequence[Array], views: Sequence[View]) -> Iterator[list[Passed]]:
     """Copies on the shared heap, laid out as the views say. What can be written is copied back."""
@@ -132,6 +128,10 @@ def _staged(arrays: Sequence[Array], views: Sequence[View]) -> Iterator[list[Pas
         for array, copy in copies:
             if array.flags.writeable:
                 array[...] = copy
+
+
+def _core_of(call: LaneCall) -> int:
+    return 0 if call.kernel.core == "aic" else 1 + call.lane
 
 
 def _own_layout(position: int, array: Array) -> View:

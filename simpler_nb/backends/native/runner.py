@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
+from simpler_nb.backends.memory import shared_heap
 from simpler_nb.backends.native.child import Child, words
 from simpler_nb.backends.native.instruction_traces import Recording
 from simpler_nb.backends.native.interface import Passed, Touched
 from simpler_nb.backends.native.messages import DTYPE_NUMBERS, Message
-from simpler_nb.backends.shared_heap import shared_heap
 from simpler_nb.backends.watchdog import time_limit
 from simpler_nb.model.errors import SceneError
 from simpler_nb.model.instructions import MOST_STEPS_KEPT, Pattern
@@ -112,19 +112,16 @@ class Runner:
             try:
                 ending = self._converse(child, request, calls)
                 if isinstance(ending, Returned) and translate:
-                    self._add_patterns(ending.calls, translate)
+                    for number, call in enumerate(ending.calls):
+                        if call.recording:
+                            self._patterns[call.key] = translate(number, call.recording)
+                            self._steps += len(call.recording.steps)
+                        call.pattern = self._patterns[call.key]
                 in_step = isinstance(ending, Returned)
                 return ending, child.new_output()
             finally:
                 if not in_step or self._steps > 2 * MOST_STEPS_KEPT:
                     child.end()
-
-    def _add_patterns(self, calls: list[Watched], translate: Callable[[int, Recording], Pattern]) -> None:
-        for number, call in enumerate(calls):
-            if call.recording:
-                self._patterns[call.key] = translate(number, call.recording)
-                self._steps += len(call.recording.steps)
-            call.pattern = self._patterns[call.key]
 
     def _converse(self, child: Child, request: bytes, calls: Iterator[list[Start]]) -> Ending:
         started = 0

@@ -79,7 +79,8 @@ class Replay(Struct, frozen=True):
             return not (same and all((bits(copies[at]) == bits(results[at]))[m].all() for at, m in written.items()))
 
         read = [at for at in masks if self.task.args[at].tag.reads or self.before[at].dtype.kind in "iub"]
-        largest = max((_magnitude(array) for array in self.before), default=0.0) if read else 0.0
+        sizes = (np.abs(widen(array[~is_poison(array)])) for array in self.before)
+        largest = max(float(each[np.isfinite(each)].max(initial=0)) for each in sizes) if read else 0.0
         numbers = (0.0, 2 * largest + 7, -2 * largest - 7) if read else (0.0,) if masks else ()
         number = next((number for number in numbers if changes_with(masks, number)), None)
         if number is None or changes_with((), 0):  # the latter: it is not deterministic
@@ -118,11 +119,6 @@ def nearest(number: float, dtype: np.dtype[Any]) -> Array:
         return np.array(number > 0, f"u{dtype.itemsize}").view(dtype)
     limits = np.iinfo(dtype) if dtype.kind in "iu" else ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     return np.array(min(max(number, float(limits.min)), float(limits.max), 2.0**62)).astype(dtype)
-
-
-def _magnitude(array: Array) -> float:
-    values = np.abs(widen(array[~is_poison(array)]))
-    return float(values[np.isfinite(values)].max(initial=0))
 
 
 def _disturbed(values: Array) -> Array:

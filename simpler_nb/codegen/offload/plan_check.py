@@ -7,8 +7,7 @@ from simpler_nb.analysis.evidence import Obligation
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group
 from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.rules.streams import Stale, UnorderedSteps, WrongSide
-from simpler_nb.analysis.sync.hazards import Hazard
-from simpler_nb.analysis.sync.history import History
+from simpler_nb.analysis.sync.hazards import Hazard, History
 from simpler_nb.analysis.sync.ordering import Ordering, flag
 from simpler_nb.codegen.offload.plan_program import Freshness, PlanProgram
 from simpler_nb.codegen.offload.planning import HOST, Schedule
@@ -32,7 +31,7 @@ def check_plan(schedule: Schedule, plan: PlanProgram) -> ReportRecord:
     unmet -= {race.tasks for race in races}
     broken = [UnorderedSteps(severity="error", tasks=pair) for pair in promises if pair in unmet]
     by_name = defaultdict[tuple[str, str], list[Diagnostic]](list)
-    for finding in (*races, *_wrong_sides(schedule, plan), *_stale_reads(schedule, plan), *broken):
+    for finding in (*races, *_misplaced(schedule, plan), *broken):
         by_name[finding.kind, "order" if finding.buffer is None else program.buffer_name(finding.buffer)].append(
             finding
         )
@@ -75,16 +74,13 @@ def _unmet(schedule: Schedule, program: Program, needs: set[tuple[int, ...]]) ->
     return {hazards[each] for each in Ordering(Pattern("the plan", "streams", tuple(steps)), list(hazards)).exposed()}
 
 
-def _wrong_sides(schedule: Schedule, plan: PlanProgram) -> Iterator[WrongSide]:
-    on_device = set(plan.twins.values())
+def _misplaced(schedule: Schedule, plan: PlanProgram) -> Iterator[Diagnostic]:
+    """Yield the accesses to a buffer on the other side, and then the reads of stale elements."""
+    on_device, freshness = set(plan.twins.values()), Freshness(schedule, plan)
     for step, task in zip(schedule.steps, plan.program.tasks, strict=True):
         for arg in task.args:
             if not step.atoms and arg.view and (arg.view.buffer in on_device) == (task.place.lane == HOST):
                 yield WrongSide(severity="error", tasks=(task.index,), buffer=arg.view.buffer, view=arg.view)
-
-
-def _stale_reads(schedule: Schedule, plan: PlanProgram) -> Iterator[Stale]:
-    freshness = Freshness(schedule, plan)
     for task in (task for task in plan.program.tasks if freshness.moves_data(task.index)):
         for view in (arg.view for arg in task.args if arg.view and arg.tag.reads):
             if (sides := freshness.sides(view)) and (stale := int(sides[0].sum())):

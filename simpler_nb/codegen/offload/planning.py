@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from simpler_nb.analysis.sync.clocks import order_lanes
-from simpler_nb.analysis.sync.history import History
+from simpler_nb.analysis.sync.hazards import History
 from simpler_nb.codegen.offload.work import READ, WRITE, Job
 from simpler_nb.model.geometry.atoms import Atoms
 from simpler_nb.model.geometry.view import EXTERNAL, View

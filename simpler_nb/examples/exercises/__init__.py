@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from simpler_nb.examples.exercises import capacity, graphs, kernels, real_work
-from simpler_nb.examples.exercises.demands import NotYet
-from simpler_nb.examples.grading import Grade
+from simpler_nb.examples.grading import Grade, NotYet
 
 EXERCISES: dict[int, tuple[Callable[..., Grade], str]] = {
     1: (kernels.multiply, "Which of its two inputs does the kernel use? It must write into `out[...]`."),

@@ -6,8 +6,7 @@ import numpy as np
 
 from simpler_nb.api.graph import Graph
 from simpler_nb.examples.attention import paged_attention
-from simpler_nb.examples.exercises.demands import demand, kept_tasks
-from simpler_nb.examples.grading import Grade, grade
+from simpler_nb.examples.grading import Grade, demand, grade, kept_tasks
 from simpler_nb.simulator.machine import Machine
 from simpler_nb.support.text import count, listing
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from simpler_nb.api.graph import Graph
 from simpler_nb.api.tensor import Tensor
-from simpler_nb.examples.exercises.demands import buffer_of, demand, kept_tasks
-from simpler_nb.examples.grading import Grade, grade
+from simpler_nb.examples.grading import Grade, buffer_of, demand, grade, kept_tasks
 from simpler_nb.model.program import Tag
 from simpler_nb.simulator.machine import Machine
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from simpler_nb.api.graph import Graph
 from simpler_nb.api.tensor import Input, New, Output
-from simpler_nb.examples.exercises.demands import demand
-from simpler_nb.examples.grading import Grade, grade
+from simpler_nb.examples.grading import Grade, demand, grade
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.kernel import Block
 

@@ -1,7 +1,6 @@
 """Exercises whose answer is a diagnosis."""
 
-from simpler_nb.examples.exercises.demands import demand
-from simpler_nb.examples.grading import Grade
+from simpler_nb.examples.grading import Grade, demand
 from simpler_nb.examples.real_scenes import SOURCES
 from simpler_nb.support.text import listing
 from simpler_nb.targets.chips import PIPES

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from simpler_nb.building.builder import HEAP_ALIGNMENT
 from simpler_nb.formats.files import BadFile
-from simpler_nb.formats.recover.aliases import with_aliases_joined
 from simpler_nb.formats.recover.buffers import Life, Lives
 from simpler_nb.formats.recover.scopes import Arrangement
 from simpler_nb.formats.upstream.args_dump import DumpRow
@@ -308,3 +307,52 @@ def _node(graph: TaskRecord, index: int, row: TaskRow, launch: Launcher) -> Task
         index, row.task_id, name, kind, kernels, args, (), edges, graph.producers, (), (), graph.scope, graph.manual
     )
     return replace(node, inferred=True, replayed=Replayed(True))
+
+
+def with_aliases_joined(program: Program, heap_reused: bool) -> Program:
+    """Each run of overlapping buffers becomes its first one, grown to hold the others. Those stay, unused."""
+    buffers, homes = list(program.buffers), dict[int, int]()
+    home: Buffer | None = None
+    for buffer in sorted(_candidates(program, heap_reused), key=lambda b: (b.address, b.owner == EXTERNAL, -b.nbytes)):
+        shift = buffer.address - home.address if home else 0
+        if home is None or shift >= home.nbytes:
+            home = buffer
+        elif buffer.owner == EXTERNAL and not shift % buffer.dtype.itemsize:
+            if shift + buffer.nbytes > home.nbytes:
+                size = -(-(shift + buffer.nbytes) // home.dtype.itemsize)
+                home = buffers[home.index] = replace(home, shape=(size,), nbytes=size * home.dtype.itemsize)
+            homes[buffer.index] = home.index
+    if not homes:
+        return program
+
+    def moved(view: View) -> View:
+        shift = buffers[view.buffer].address - buffers[homes[view.buffer]].address
+        return replace(view, buffer=homes[view.buffer], offset=view.offset + shift // view.dtype.itemsize)
+
+    def joined(task: TaskRecord) -> TaskRecord:
+        args = [
+            replace(arg, view=moved(arg.view), alias=1 + arg.view.buffer)
+            if arg.view and arg.view.buffer in homes
+            else arg
+            for arg in task.args
+        ]
+        edges = [
+            replace(edge, producer_view=moved(view)) if (view := edge.producer_view) and view.buffer in homes else edge
+            for edge in task.edges
+        ]
+        return replace(task, args=tuple(args), edges=tuple(edges))
+
+    tasks = tuple(map(joined, program.tasks))
+    ops: tuple[Op, ...] = tuple(tasks[op.index] if isinstance(op, TaskRecord) else op for op in program.ops)
+    return replace(program, ops=ops, tasks=tasks, buffers=tuple(buffers))
+
+
+def _candidates(program: Program, heap_reused: bool) -> list[Buffer]:
+    """Where a heap may have wrapped, buffers on it share bytes one after another, so only the others count."""
+    placed = [buffer for buffer in program.buffers if buffer.address and buffer.nbytes]
+    on_heap = [buffer for buffer in placed if buffer.owner != EXTERNAL]
+    if not heap_reused and len({buffer.address for buffer in on_heap}) == len(on_heap):
+        return placed
+    low = min((buffer.address for buffer in on_heap), default=0)
+    high = max((buffer.address + buffer.nbytes for buffer in on_heap), default=0)
+    return [buffer for buffer in placed if not low <= buffer.address < high]

@@ -25,17 +25,13 @@ def deps_without_graph(dumped: ArgsDump | None, timing: Swimlane | None, logged:
         on_aic = "aic" in types or len(func_ids) == 3
         slots = [*([] if on_aic else [-1]), *func_ids, *func_ids[:1] * (len(types) > len(func_ids))]
         deps.tasks.append(TaskRow(task_id, kernel_ids=tuple(slots[:3]), args=_args(rows, deps.tensors)))
-    known = {row.task_id for row in deps.tasks}
-    deps.tasks += [row for row in _logged_rows(logged) if row.task_id not in known] if logged else []
+    if logged:
+        ring, known = logged.ring, {row.task_id for row in deps.tasks}
+        named = dict.fromkeys([ring.id_of(ring.tail), ring.id_of(ring.refused), logged.awaited], None)
+        kernels = named | {task.id: task.kernel_ids for task in logged.tasks}
+        deps.tasks += [TaskRow(at, kernel_ids=ids) for at, ids in kernels.items() if at is not None and at not in known]
     deps.tasks.sort(key=lambda row: row.task_id)
     return deps
-
-
-def _logged_rows(logged: Logged) -> list[TaskRow]:
-    ring = logged.ring
-    named = dict.fromkeys([ring.id_of(ring.tail), ring.id_of(ring.refused), logged.awaited], None)
-    kernels = named | {task.id: task.kernel_ids for task in logged.tasks}
-    return [TaskRow(task_id, kernel_ids=ids) for task_id, ids in kernels.items() if task_id is not None]
 
 
 def _args(rows: list[DumpRow], tensors: list[TensorRow]) -> tuple[ArgRow, ...]:

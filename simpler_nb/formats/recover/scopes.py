@@ -153,11 +153,10 @@ def _with_allocs(rows: list[TaskRow], allocs: set[int], edges: list[EdgeRow], tr
             at -= 1
         position[alloc] = at
         inserted.setdefault(at, []).append(TaskRow(alloc, kernel_ids=()))
-    merged, done = list[TaskRow](), 0
-    for at in sorted(inserted):
-        merged += rows[done:at] + sorted(inserted[at], key=lambda row: (nesting(row.task_id), row.task_id))
-        done = at
-    return merged + rows[done:]
+    merged: list[TaskRow] = []
+    for at in range(len(rows) + 1):
+        merged += sorted(inserted.get(at, ()), key=lambda row: (nesting(row.task_id), row.task_id)) + rows[at : at + 1]
+    return merged
 
 
 def _nest(rows: list[TaskRow], allocs: set[int], tree: _Tree, inferred: bool) -> Arrangement | None:

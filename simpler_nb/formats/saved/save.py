@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import uuid
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -40,10 +39,14 @@ def save(execution: Execution, folder: Path) -> Path:
     stem = f".{target.name}.{os.getpid()}-{uuid.uuid4().hex[:8]}"
     draft, old = target.with_name(f"{stem}.new"), target.with_name(f"{stem}.old")
     draft.mkdir()
+
+    def ours_among(inner: str, names: list[str]) -> list[str]:
+        return [name for name in names if Path(inner, name).relative_to(target).as_posix() in OUR_FILES]
+
     try:
         _write(execution, draft)
         if target.exists():
-            shutil.copytree(target, draft, symlinks=True, ignore=partial(_ours_among, target), dirs_exist_ok=True)
+            shutil.copytree(target, draft, symlinks=True, ignore=ours_among, dirs_exist_ok=True)
             target.rename(old)
         draft.rename(target)
     except BaseException:
@@ -75,10 +78,6 @@ def _may_be_writing(process: int, draft: Path) -> bool:
         return saver.status() != psutil.STATUS_ZOMBIE and saver.create_time() <= draft.stat().st_ctime + 1
     except (psutil.Error, OSError):
         return False
-
-
-def _ours_among(root: Path, folder: str, names: list[str]) -> list[str]:
-    return [name for name in names if Path(folder, name).relative_to(root).as_posix() in OUR_FILES]
 
 
 def _refuse_foreign(target: Path) -> None:

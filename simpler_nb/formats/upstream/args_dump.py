@@ -4,9 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from enum import StrEnum
 from functools import cached_property, partial
-from itertools import groupby
-from math import prod
-from operator import attrgetter
+from math import inf, prod
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
@@ -22,7 +20,6 @@ from simpler_nb.model.ids import parse_id
 from simpler_nb.support.text import count
 
 _LEAST_SUSPECT_ZEROS = 4  # bytes
-Spelling = str | int  # of a task id
 
 
 class _Stage(StrEnum):
@@ -37,7 +34,7 @@ class _Stage(StrEnum):
 class DumpRow(Struct, frozen=True, gc=False, kw_only=True):
     """The fields are in upstream's order, which is the quickest to decode."""
 
-    task_id: Spelling
+    task_id: str | int
     func_id: int | tuple[int, ...] = ()
     arg_index: Annotated[int, Meta(ge=0, lt=1024)]
     role: str = "input"
@@ -76,16 +73,6 @@ class Manifest(Struct):
     dropped_overwrite: int = 0
 
 
-def read_manifest(file: File) -> tuple[Manifest, dict[Spelling, list[DumpRow]]]:
-    manifest, rows = file.json(Manifest), dict[Spelling, list[DumpRow]]()
-    listed = manifest.args if manifest.args is not None else manifest.tensors
-    if listed is None:
-        raise BadFile(f"{file.name} has no `args` list.")
-    for spelling, of_task in groupby(listed, attrgetter("task_id")):
-        rows.setdefault(spelling, []).extend(of_task)
-    return manifest, rows
-
-
 class ArgsDump(Struct):
     """`rows` are by task id."""
 
@@ -99,37 +86,33 @@ class ArgsDump(Struct):
 
 
 def read_args_dump(folder: Folder, file: File, problems: list[str]) -> ArgsDump:
-    manifest, listed = read_manifest(file)
+    manifest = file.json(Manifest)
+    listed = manifest.args if manifest.args is not None else manifest.tensors
+    if listed is None:
+        raise BadFile(f"{file.name} has no `args` list.")
+    ids = {spelling: parse_id(spelling) for spelling in dict.fromkeys(row.task_id for row in listed)}
+    for spelling in (spelling for spelling in ids if ids[spelling] is None):
+        problems.append(f"{file.name}: `task_id` {spelling!r} is not a task id; its records are set aside.")
     rows: dict[int, list[DumpRow]] = {}
-    for spelling, of_task in listed.items():
-        if (task_id := parse_id(spelling)) is None:
-            problems.append(f"{file.name}: `task_id` {spelling!r} is not a task id; its records are set aside.")
-        else:
-            rows[task_id] = rows[task_id] + of_task if task_id in rows else of_task
-
+    for row in listed:
+        if (task_id := ids[row.task_id]) is not None:
+            rows.setdefault(task_id, []).append(row)
     only_metadata = manifest.bin_file is None and manifest.dump_args_level == 3
-    stored = not only_metadata and any(row.bin_size for of_task in listed.values() for row in of_task)
+    stored = not only_metadata and any(row.bin_size for row in listed)
     payloads = _open_payloads(folder, file, manifest.bin_file, problems) if stored else None
-    if payloads and payloads.size is not None and (beyond := _past(payloads.size, listed)):
+    end = inf if payloads is None or payloads.size is None else payloads.size
+    if beyond := [row for row in listed if row.bin_size and row.bin_offset + row.bin_size > end]:
         problem = f"`bin_offset` and `bin_size` point past the end of {manifest.bin_file}"
-        problems.append(f"{file.name}: {problem} in {count(len(beyond), 'record')} (first: {beyond[0]}).")
+        first = f"task {beyond[0].task_id}, argument {beyond[0].arg_index}"
+        problems.append(f"{file.name}: {problem} in {count(len(beyond), 'record')} (first: {first}).")
     losses = []
     if dropped := manifest.dropped_records + manifest.dropped_overwrite:
         losses.append(f"{file.name}: the runtime dropped {count(dropped, 'record')}; those values are unknown.")
         problems += losses
-    if (lost := max(manifest.total_args, sum(map(len, listed.values()))) - sum(map(len, rows.values()))) > 0:
+    if (lost := max(manifest.total_args, len(listed)) - sum(map(len, rows.values()))) > 0:
         losses.append(f"{file.name} counts {count(lost, 'record')} that it does not hold.")
     level = manifest.dump_args_level or (2 if stored else 3)
     return ArgsDump(file.name, rows, level, payloads, losses)
-
-
-def _past(end: int, listed: dict[Spelling, list[DumpRow]]) -> list[str]:
-    return [
-        f"task {spelling}, argument {row.arg_index}"
-        for spelling, rows in listed.items()
-        for row in rows
-        if row.bin_size and row.bin_offset + row.bin_size > end
-    ]
 
 
 def _open_payloads(folder: Folder, manifest: File, name: str | None, problems: list[str]) -> Payloads | None:

@@ -64,11 +64,8 @@ class Deps(Struct):
     runtime: str | None = None
 
 
-class _DepsFile(Struct):
-    edges: list[EdgeRow | tuple[Id, Id]]  # pairs in version 1
-    tasks: list[TaskRow] = []
-    tensors: list[TensorRow] = []
-    runtime: str | None = None
+class _DepsFile(Deps):
+    edges: list[EdgeRow | tuple[Id, Id]]  # type: ignore[assignment]  # pairs in version 1
 
 
 def read_deps(file: File) -> Deps:

@@ -11,7 +11,6 @@ from simpler_nb.model.trace import ScopeStat
 class _Header(Struct):
     task_window_max: list[int]
     heap_max: list[int] = []
-    version: int = 6
     fatal: bool = False
     dropped: int = 0
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Generic, TypeVar
 
+from simpler_nb.backends.backend import LiveReference
 from simpler_nb.backends.numpy.caller import CallHistory
-from simpler_nb.backends.reference import LiveReference
 from simpler_nb.building.builder import Builder, Mark
 from simpler_nb.frontends.notebook.cells import Cell, tracker
 from simpler_nb.frontends.notebook.stale_cells import Past, is_removed, lag

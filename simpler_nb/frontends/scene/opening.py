@@ -15,9 +15,9 @@ from msgspec.structs import replace
 
 from simpler_nb.backends.sources import Sources
 from simpler_nb.building.builder import Builder
-from simpler_nb.frontends.scene.building import Progress, build
 from simpler_nb.frontends.scene.description import Arguments, Description, Judgement, Selection, TensorPlace
 from simpler_nb.frontends.scene.interpreter import WorkerDied, ask
+from simpler_nb.frontends.scene.toolchain import Progress, build
 from simpler_nb.frontends.scene.transcript import trace
 from simpler_nb.frontends.scene.worker import unknown_version
 from simpler_nb.model.dtypes import Array, as_dtype, bits

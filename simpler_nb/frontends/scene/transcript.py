@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
+from simpler_nb.backends.backend import LiveReference
 from simpler_nb.backends.native import messages
-from simpler_nb.backends.native.child import Child, words
-from simpler_nb.backends.native.crashes import spell_signal
+from simpler_nb.backends.native.child import Child, spell_signal, words
 from simpler_nb.backends.native.lines import Lines
 from simpler_nb.backends.native.messages import DTYPES, OPERATORS, TAGS
 from simpler_nb.backends.native.names import argument_lines, output_names
 from simpler_nb.backends.numpy.caller import CallHistory
-from simpler_nb.backends.reference import LiveReference
 from simpler_nb.backends.watchdog import time_limit
 from simpler_nb.building.builder import Builder
-from simpler_nb.frontends.scene.building import Build
 from simpler_nb.frontends.scene.description import Description
+from simpler_nb.frontends.scene.toolchain import Build
 from simpler_nb.model.dtypes import Array, DType
 from simpler_nb.model.errors import KernelFailure, Refusal, SceneError
 from simpler_nb.model.geometry.view import EXTERNAL, View
@@ -58,20 +57,23 @@ class Transcript:
     def __init__(self, builder: Builder, kernels: Mapping[int, Kernel], reply: Callable[[bytes], None]) -> None:
         self.sites: list[CallSite] = []
         self.notes: dict[str, None] = {}
-        self.replayed = ReplayedGraphs(builder)
         self.asks_for_cores = False
         self._builder, self._kernels, self._reply = builder, kernels, reply
         self._live = LiveReference(builder, CallHistory())
         self._site = CallSite(())
         self._written: set[int] = set()  # by kernels
         self._asked_for = -1  # the buffer that the last call read through the runtime
+        self._tasks: list[int] = []  # by the tracer's number, which counts a graph before its nodes and not after them
+        self._graph_caller: tuple[int, ...] = ()  # the stack from which the open graph was submitted
+        self._graph_number = -1
+        self._graph_names: dict[int, str] = {}
 
     def follow(self, call: messages.RuntimeCall) -> bool:
         """False once the orchestration cannot go on, which the Program's last task then explains."""
         if isinstance(call, messages.Placed):
             self._site, self._asked_for = self.sites[call.place], -1
-            if self._builder.graph:
-                self.replayed.note_call(self._site.stack)
+            if self._site.stack[-len(self._graph_caller) :] != self._graph_caller:
+                self.end_graph()
         try:
             if len(self._builder.ops) >= MOST_OPERATIONS:
                 raise ValueError(
@@ -115,9 +117,7 @@ class Transcript:
                 contents = np.frombuffer(bytes.fromhex(call.hex), DTYPES[call.dtype])
                 builder.add_external(contents.shape, contents.dtype, None, contents)
             case messages.Replay():
-                boundary = [self._existing(tensor) for tensor in call.tensors]
-                if not self.replayed.begin(self._site.stack, call.key, boundary, _scalars(call.scalars), source):
-                    self._note(f"The graph at {source} does not fit its recording, so its body runs as ordinary tasks.")
+                self._begin_graph(call)
             case messages.CoreCount():
                 self.asks_for_cores = True
             case messages.Log():
@@ -129,6 +129,21 @@ class Transcript:
                 self.give_up(0, spell_signal(call.number))
                 return False
         return True
+
+    def _begin_graph(self, call: messages.Replay) -> None:
+        """If upstream cannot replay it either, its id is the invalid one."""
+        boundary, source = [self._existing(tensor) for tensor in call.tensors], self._site.source
+        self.end_graph()
+        name = self._graph_names.setdefault(call.key, f"graph {len(self._graph_names) + 1}")
+        self._graph_caller, self._graph_number = self._site.stack[_OWN_FRAMES:], len(self._tasks)
+        self._tasks.append(-1)
+        if not self._builder.begin_graph(name, call.key, boundary, _scalars(call.scalars), source):
+            self._note(f"The graph at {source} does not fit its recording, so its body runs as ordinary tasks.")
+
+    def end_graph(self) -> None:
+        """Nothing announces the end of rt_submit_graph: its body is over when a call comes from outside it."""
+        if self._builder.graph:
+            self._tasks[self._graph_number] = self._builder.end_graph().index
 
     def _submit(self, call: messages.Submit) -> None:
         work = self._work_of(call)
@@ -142,15 +157,19 @@ class Transcript:
                 fill = None if tensor.fill is None else _from_bits(tensor.fill, dtype)
                 tensors.append(Allocation(tensor.shape, dtype, names.get(created), fill))
                 created += 1
-        after = tuple((self.replayed.tasks[task], retains) for task, retains in call.after)
+        after = tuple((self._tasks[task], retains) for task, retains in call.after)
         marks = tuple(at for at in range(len(tensors) + len(call.scalars)) if call.dump_mask >> at & 1)
         launch = Launch(after, dump_marks=marks)
         if call.kind == "task":
-            launch = Launch(after, call.blocks, call.sync_start, _predicate(call), marks, call.early, call.forwarded)
+            predicate = None
+            if call.predicate:
+                tested, index, operator, target = call.predicate
+                predicate = Predicate(_view(tested).element(index), OPERATORS[operator], target)
+            launch = Launch(after, call.blocks, call.sync_start, predicate, marks, call.early, call.forwarded)
         methods = tuple([each.tag.cpp_method if type(each) is Arg else "add_output" for each in tensors])
         tagged_at = self._site.tagged_at if methods == self._site.methods else ()  # a branch may have added others
         task = self._builder.submit(*work, tensors, _scalars(call.scalars), launch, self._site.source, tagged_at)
-        self.replayed.tasks.append(task.index)
+        self._tasks.append(task.index)
         if task.runs_kernel:
             self._written.update([arg.view.buffer for arg in task.args if arg.tag is not Tag.INPUT and arg.view])
 
@@ -213,13 +232,6 @@ def _view(tensor: messages.Descriptor) -> View:
     return View(tensor.buffer, tensor.offset, tensor.shape, tensor.strides, DTYPES[tensor.dtype])
 
 
-def _predicate(call: messages.Submit) -> Predicate | None:
-    if call.predicate is None:
-        return None
-    tensor, index, operator, target = call.predicate
-    return Predicate(_view(tensor).element(index), OPERATORS[operator], target)
-
-
 def _from_bits(bits: int, dtype: DType) -> Array:
     return np.frombuffer(bits.to_bytes(8, "little"), dtype, 1).reshape(())
 
@@ -237,35 +249,6 @@ def _scalars(scalars: tuple[tuple[int, int], ...]) -> tuple[Any, ...]:
     return tuple(values)
 
 
-class ReplayedGraphs:
-    """The tracer numbers a graph before its nodes, and the builder after them. `tasks` gives the builder's for each."""
-
-    def __init__(self, builder: Builder) -> None:
-        self._builder = builder
-        self.tasks: list[int] = []
-        self._caller: tuple[int, ...] = ()
-        self._number = -1
-        self._names: dict[int, str] = {}
-
-    def begin(
-        self, stack: tuple[int, ...], key: int, args: Sequence[Arg], scalars: tuple[Any, ...], source: SourceLine | None
-    ) -> bool:
-        """False if upstream cannot replay it either. Its id is then the invalid one."""
-        self.end()
-        name = self._names.setdefault(key, f"graph {len(self._names) + 1}")
-        self._caller, self._number = stack[_OWN_FRAMES:], len(self.tasks)
-        self.tasks.append(-1)
-        return self._builder.begin_graph(name, key, args, scalars, source)
-
-    def note_call(self, stack: tuple[int, ...]) -> None:
-        if stack[-len(self._caller) :] != self._caller:
-            self.end()
-
-    def end(self) -> None:
-        if self._builder.graph:
-            self.tasks[self._number] = self._builder.end_graph().index
-
-
 def trace(
     built: Build, description: Description, builder: Builder, scalars: Sequence[int], clusters: int
 ) -> Transcript:
@@ -280,7 +263,7 @@ def trace(
         child.send(words(*request, len(scalars), *scalars))
         transcript = Transcript(builder, built.kernels, lambda data: child.send(words(data)))
         _listen(child, transcript, lines, {buffer.name for buffer in builder.buffers})
-        transcript.replayed.end()
+        transcript.end_graph()
         print(child.new_output(), end="")
     finally:
         child.end()

@@ -1,6 +1,6 @@
 """The host builds the whole graph before anything runs: one ring, nothing reclaimed, and a full one fails at once."""
 
-from simpler_nb.building.inference import entries_added, entries_removed
+from simpler_nb.building.tensormap import entries_added, entries_removed
 from simpler_nb.model import events
 from simpler_nb.model.errors import Refusal
 from simpler_nb.model.labels import located
@@ -42,9 +42,7 @@ class HostOrchestrator(Orchestrator):
     def _submit(self, task: TaskRecord) -> None:
         sizes, nbytes = self.ring_sizes[0], self.heap_bytes_of(task)
         limits, rules = self.program.target.limits, self.program.target.dependencies
-        self.check_fatal(task)
-        if task.sync_start:
-            self.check_sync_start(task)
+        self.check_submit(task)
         if not task.is_node:
             self._tensormap_used += entries_added(task, rules) - len(entries_removed(task, rules))
         if task.id >= sizes.slots and not task.is_node:

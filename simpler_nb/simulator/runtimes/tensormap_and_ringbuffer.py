@@ -7,7 +7,7 @@ A ring reclaims consumed tasks strictly in id order.
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from simpler_nb.building.inference import entries_added, entries_removed
+from simpler_nb.building.tensormap import entries_added, entries_removed
 from simpler_nb.model import events
 from simpler_nb.model.errors import Refusal
 from simpler_nb.model.program import ROOT_SCOPE, HostAccess, Scope, ScopeEnd, SourceLine, TaskRecord
@@ -38,7 +38,7 @@ class RingOrchestrator(Orchestrator):
         self._last_block = (NONE, "")
         if any(task.early for task in self.program.tasks):
             scheduler.staging = Staging(self.program, scheduler.done)
-        scheduler.on_complete = self._release_after
+        scheduler.on_complete = lambda task: self._release([*self._retaining.pop(task.index, ()), task.index])
         scheduler.executor.size_heaps(machine.heap_bytes)
 
     def orchestrate(self) -> Orchestration:
@@ -64,9 +64,7 @@ class RingOrchestrator(Orchestrator):
     def _submit(self, task: TaskRecord) -> Iterator[Blocked]:
         ring, siblings, holds = self._rings[task.ring], self._open_scopes[task.scope], self._holds
         limits, rules = self.program.target.limits, self.program.target.dependencies
-        self.check_fatal(task)
-        if task.sync_start:
-            self.check_sync_start(task)
+        self.check_submit(task)
         if len(siblings) >= ring.sizes.slots:
             raise deadlocks.scope_full(self._situation(task))
 
@@ -141,9 +139,6 @@ class RingOrchestrator(Orchestrator):
             self.log.add(events.ORCHESTRATED)
         self._note_scope(scope, "end")
         self._release(self._open_scopes.pop(scope.index))
-
-    def _release_after(self, task: TaskRecord) -> None:
-        self._release([*self._retaining.pop(task.index, ()), task.index])
 
     def _release(self, tasks: list[int]) -> None:
         holds = self._holds

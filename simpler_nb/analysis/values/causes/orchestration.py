@@ -33,7 +33,9 @@ def orchestration_leads(case: Case) -> Iterator[Lead]:
     if case.twins and item.source == "the other run":
         yield from _lone_leads(case, case.twins)
         if item.stage != BEFORE:
-            yield from _launch_leads(case, case.twins)
+            for index in sorted(case.feeders & case.twins.tasks.keys()):
+                if changes := listing(list(_launch_changes(case.twins, index))):
+                    yield possible(f"{case.label(index)} {changes}.", [index], _ALIGN)
 
 
 def _unjudged_reads(case: Case) -> list[tuple[int, View]]:
@@ -116,12 +118,6 @@ class _Writes:
             *(self._program.tasks[task].label for task in sorted(self.tasks - paired)),
             *(f"the {_write(self._program, access)}" for key, access in by_host.items() if key not in other._by_host),
         ]
-
-
-def _launch_leads(case: Case, twins: Twins) -> Iterator[Lead]:
-    for index in sorted(case.feeders & twins.tasks.keys()):
-        if changes := listing(list(_launch_changes(twins, index))):
-            yield possible(f"{case.label(index)} {changes}.", [index], _ALIGN)
 
 
 def _launch_changes(twins: Twins, index: int) -> Iterator[str]:

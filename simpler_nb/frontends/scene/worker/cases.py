@@ -1,17 +1,21 @@
-"""Imports a scene test, and picks one case and one platform of it."""
+"""Imports a scene test, or makes one of a PyPTO build folder, and picks one case and one platform of it."""
 
 from __future__ import annotations
 
+import importlib.util
+import os
 import random
 import sys
 import types
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
-from . import Unusable, pypto
+from . import Unusable
 
 _PACKAGE = "scene_under_test"
 _PLATFORMS = ("a2a3sim", "a5sim", "a2a3", "a5")
+_SETTINGS = ("aicpu_thread_num", "runtime_env")
 
 
 class Choice(NamedTuple):
@@ -22,7 +26,7 @@ class Choice(NamedTuple):
 
 def choose(path: Path, selector: str | None, platform: str | None, params: dict[str, Any]) -> Choice:
     """`selector` is spelled as upstream's --case. With none, the first case that the simulator runs by default."""
-    classes = [pypto.as_scene_test(path)] if path.is_dir() else _classes_in(path)
+    classes = [as_scene_test(path)] if path.is_dir() else _classes_in(path)
     cases = [(owner, case) for owner in classes for case in owner.CASES]
     class_name, _, name = (selector or "").rpartition("::")
     chosen = [
@@ -37,7 +41,8 @@ def choose(path: Path, selector: str | None, platform: str | None, params: dict[
             f"{path.name} is a multi-chip scene, and simpler_nb models one chip: run it yourself, and open the "
             "output folder of one rank."
         )
-    owner, case = min(chosen, key=lambda found: _preference(found[1], platform))
+    wanted = {platform} if platform else {each for each in _PLATFORMS if each.endswith("sim")}
+    owner, case = min(chosen, key=lambda pair: (wanted.isdisjoint(pair[1]["platforms"]), bool(pair[1].get("manual"))))
     listed = [each for each in _PLATFORMS if each in case["platforms"]]
     if platform and listed and platform.removesuffix("sim") not in [each.removesuffix("sim") for each in listed]:
         raise Unusable(
@@ -56,11 +61,6 @@ def seed_everything(seed: int) -> None:
         numpy.random.seed(seed % (1 << 32))
 
 
-def _preference(case: dict[str, Any], platform: str | None) -> tuple[bool, bool]:
-    runs_here = any(each == platform if platform else each.endswith("sim") for each in case["platforms"])
-    return not runs_here, bool(case.get("manual"))
-
-
 def _classes_in(path: Path) -> list[Any]:
     """The file is imported as part of a package, so that its relative imports work, and with its folder on the path."""
     from simpler_setup import SceneTestCase
@@ -71,7 +71,7 @@ def _classes_in(path: Path) -> list[Any]:
     inner.__path__ = [str(path.parent)]
     sys.modules.update({package.__name__: package, inner.__name__: inner})
     sys.path.insert(0, str(path.parent))
-    module = pypto.import_file(path, f"{inner.__name__}.{path.stem.replace('.', '_')}")
+    module = import_file(path, f"{inner.__name__}.{path.stem.replace('.', '_')}")
     classes = [
         value
         for value in vars(module).values()
@@ -80,3 +80,89 @@ def _classes_in(path: Path) -> list[Any]:
     if not classes:
         raise Unusable(f"{path.name} has no class under @scene_test: name a scene test or a PyPTO build folder.")
     return [each for each in classes if each.__module__ == module.__name__] or classes
+
+
+def import_file(path: Path, name: str) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise Unusable(f"{path.name} is not a Python file: name a scene test or a PyPTO build folder.")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def as_scene_test(folder: Path) -> Any:
+    from simpler_setup import SceneTestCase
+
+    if not (folder / "golden.py").exists():
+        raise Unusable(f"{folder.name} has no golden.py: add one, whose generate_inputs(params) gives the arguments.")
+    os.chdir(folder)
+    sys.path.insert(0, str(folder))
+    config = import_file(folder / "kernel_config.py", "kernel_config")
+    golden = import_file(folder / "golden.py", "golden")
+    for module, name in ((config, "ORCHESTRATION"), (config, "KERNELS"), (golden, "generate_inputs")):
+        if not hasattr(module, name):
+            raise Unusable(f"{module.__name__}.py has no {name}: build the program again with PyPTO.")
+    settings = getattr(config, "RUNTIME_CONFIG", {})
+    orchestration = _resolved({"function_name": "aicpu_orchestration_entry", **config.ORCHESTRATION}, folder)
+    cases = getattr(golden, "ALL_CASES", None) or {"default": {}}
+    shared = {"platforms": [], "config": {key: settings[key] for key in _SETTINGS if key in settings}}
+    members = {
+        "_st_level": 2,
+        "_st_runtime": settings.get("runtime", "tensormap_and_ringbuffer"),
+        "CALLABLE": {"orchestration": orchestration, "incores": [_resolved(each, folder) for each in config.KERNELS]},
+        "CASES": [
+            {"name": name, "params": {"name": name, **cases[name]}, **shared}
+            for name in sorted(cases, key=lambda name: name != getattr(golden, "DEFAULT_CASE", None))
+        ],
+        "RTOL": getattr(golden, "RTOL", SceneTestCase.RTOL),
+        "ATOL": getattr(golden, "ATOL", SceneTestCase.ATOL),
+        "SKIP_GOLDEN": not hasattr(golden, "compute_golden"),
+        "OUTPUTS": getattr(golden, "__outputs__", None),
+        "generate_args": lambda _, params: _arguments(golden, orchestration, params),
+        "compute_golden": lambda _, args, params: _compute_golden(golden, args, params),
+    }
+    return type(folder.name, (SceneTestCase,), members)
+
+
+def _resolved(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
+    from simpler.task_interface import ArgDirection
+
+    resolved = {**entry, "source": str(folder / entry["source"])}
+    resolved["extra_include_dirs"] = [
+        str(each if "$" in str(each) else folder / each) for each in entry.get("extra_include_dirs") or ()
+    ]
+    signature = resolved.pop("signature", None)
+    if signature:
+        resolved["signature"] = [getattr(ArgDirection, str(each).rpartition(".")[2].upper()) for each in signature]
+    return resolved
+
+
+def _arguments(golden: ModuleType, orchestration: dict[str, Any], params: dict[str, Any]) -> Any:
+    """A build with no signature gets one here, once the names of its tensors are known."""
+    import torch
+    from simpler.task_interface import ArgDirection
+    from simpler_setup import Scalar, TaskArgsBuilder, TensorArg
+
+    pairs = dict(golden.generate_inputs(params))
+    tensors = {name: torch.as_tensor(value) for name, value in pairs.items() if getattr(value, "shape", None)}
+    tensors.update({name: value for name, value in pairs.items() if isinstance(value, torch.Tensor)})
+    outputs = getattr(golden, "__outputs__", ())
+    if unknown := [name for name in outputs if name not in tensors]:
+        raise Unusable(f"__outputs__ names {unknown[0]!r}, which generate_inputs does not give: correct golden.py.")
+    declared = [each for each in orchestration.get("signature", ()) if each != ArgDirection.SCALAR]
+    names = [name for name in pairs if name in tensors]
+    orchestration["signature"] = declared or [ArgDirection.INOUT if n in outputs else ArgDirection.IN for n in names]
+    scalars = [Scalar(name, value) for name, value in pairs.items() if name not in tensors]
+    return TaskArgsBuilder(*(TensorArg(name, tensors[name]) for name in names), *scalars)
+
+
+def _compute_golden(golden: ModuleType, args: Any, params: dict[str, Any]) -> None:
+    """It may write an output in place, or put a new tensor under its name."""
+    import torch
+
+    values = {spec.name: getattr(spec.value, "value", spec.value) for spec in args.specs}
+    golden.compute_golden(values, params)
+    for name in args.tensor_names():
+        if values[name] is not getattr(args, name):
+            getattr(args, name).copy_(torch.as_tensor(values[name]).reshape(getattr(args, name).shape))

@@ -101,18 +101,15 @@ def _answer(request: dict[str, Any], send: requests.Send) -> NoReturn:
     except Unusable as error:
         send({"type": "unusable", "reason": str(error)})
     except BaseException as error:  # the test's own code can raise anything, or call sys.exit
-        send({"type": "unusable", "reason": _failure_of_test(error, Path(request["path"]))})
+        path = Path(request["path"])
+        folder = str(path if path.is_dir() else path.parent)
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(folder)]
+        where = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}," if frames else path.name
+        send({"type": "unusable", "reason": f"{where} raised {type(error).__name__}: {error}"})
     finally:
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(0)
-
-
-def _failure_of_test(error: BaseException, path: Path) -> str:
-    folder = str(path if path.is_dir() else path.parent)
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(folder)]
-    where = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}," if frames else path.name
-    return f"{where} raised {type(error).__name__}: {error}"
 
 
 def _resident_bytes(process: int) -> int:

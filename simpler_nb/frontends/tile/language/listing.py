@@ -33,10 +33,7 @@ class Row(Struct, frozen=True):
     code: str
     note: str
     op: Op | None
-
-    @property
-    def inserted(self) -> bool:
-        return self.op is not None and self.op.inserted
+    inserted: bool = False
 
 
 def rows(routine: Routine, body: Body | None = None, depth: int = 0) -> Iterator[Row]:
@@ -51,7 +48,7 @@ def rows(routine: Routine, body: Body | None = None, depth: int = 0) -> Iterator
             yield Row(f"{indent}for {routine.names[counter]} in {head}:", "", None)
             yield from rows(routine, node.body, depth + 1)
         else:
-            yield Row(indent + spell_op(routine, node), _note(routine, node), node)
+            yield Row(indent + spell_op(routine, node), _note(routine, node), node, node.inserted)
 
 
 def as_text(routine: Routine) -> str:

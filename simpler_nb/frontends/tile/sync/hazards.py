@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.analysis.sync import hazards as pipes
-from simpler_nb.analysis.sync.history import History
+from simpler_nb.analysis.sync.hazards import History
 from simpler_nb.analysis.sync.ordering import flag
 from simpler_nb.frontends.tile.language.ir import (
     SYNCS,
