@@ -14,7 +14,7 @@ from msgspec import Struct
 from simpler_nb.analysis.check.witness import Witness, witness
 from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.backends.backend import Backend, execute
-from simpler_nb.backends.dumped_arguments import dumped_arguments
+from simpler_nb.backends.recorder import dumped_arguments
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.dump import Unknown
 from simpler_nb.model.geometry.elements import aliased_copies

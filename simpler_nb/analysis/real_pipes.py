@@ -71,7 +71,9 @@ class RealPipes(Inner):
             if (line[0], line[1] - 1) not in texts:
                 rows.append((f"// {line[0]}", "", False))
             row_of[line], step = len(rows), steps.get(line)
-            pipes = step and (" → ".join(step.channel[:2]) if step.channel and not step.implied else step.pipe)
+            pipes = "" if step is None else step.pipe
+            if step and step.channel and not step.implied:
+                pipes = " → ".join(step.channel[:2])
             remark = ", ".join(filter(None, (pipes, marks.get(line))))
             rows.append((f"{line[1]:>4} {text}", remark, bool(step and step.kind != "work")))
         lines = [task.source and (task.source.place, task.source.line) for task in self.program.tasks]

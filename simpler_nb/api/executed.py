@@ -18,7 +18,7 @@ from simpler_nb.analysis.timing.what_if import Replayer
 from simpler_nb.analysis.values import verdict
 from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.analysis.values.tolerance import BY_TYPE, ToleranceRule
+from simpler_nb.analysis.values.difference import BY_TYPE, ToleranceRule
 from simpler_nb.api.goldens.resolving import (
     Bindings,
     HasTolerance,

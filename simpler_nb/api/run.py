@@ -20,9 +20,9 @@ from simpler_nb.api.results.timing import Timing
 from simpler_nb.api.task import Catalog, Edge, Task, TaskName
 from simpler_nb.api.tensor import Tensor
 from simpler_nb.backends.backend import Backend
-from simpler_nb.backends.dumped_arguments import dumped_arguments
 from simpler_nb.backends.native.interface import call_on_copies, is_native
 from simpler_nb.backends.numpy.calls import invoke, lanes_of
+from simpler_nb.backends.recorder import dumped_arguments
 from simpler_nb.formats.saved.save import save
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.dump import Unknown

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from simpler_nb.analysis.evidence import Obligation, unseen
-from simpler_nb.analysis.values.tolerance import BY_TYPE
+from simpler_nb.analysis.values.difference import BY_TYPE
 from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.api.capture import Capture, open_capture
 from simpler_nb.api.goldens.resolving import SceneGolden, SceneKernels

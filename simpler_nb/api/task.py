@@ -10,7 +10,7 @@ from simpler_nb.analysis.inner import Inner
 from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.api.tensor import Tensor
 from simpler_nb.backends.backend import Backend
-from simpler_nb.backends.dumped_arguments import dumped_scalars
+from simpler_nb.backends.recorder import dumped_scalars
 from simpler_nb.frontends.notebook.cells import Cell
 from simpler_nb.frontends.notebook.history import Handle
 from simpler_nb.model import program as records

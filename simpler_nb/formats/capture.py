@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from simpler_nb.formats.files import BadFile, File
 from simpler_nb.formats.locate import Folder, locate
-from simpler_nb.formats.recover.assemble import Assembler, nodes_by_graph, with_nodes
-from simpler_nb.formats.recover.graphless import deps_without_graph
+from simpler_nb.formats.recover.assemble import Assembler, deps_without_graph, nodes_by_graph, with_nodes
 from simpler_nb.formats.recover.recorded_trace import recorded_trace
 from simpler_nb.formats.recover.scopes import lay_out
 from simpler_nb.formats.recover.unfinished import Traces, stuck_state

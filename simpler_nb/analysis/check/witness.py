@@ -8,7 +8,7 @@ from simpler_nb.analysis.findings.diagnostic import Diagnostic
 from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.analysis.values.tolerance import BY_TYPE, EXACT, ToleranceRule
+from simpler_nb.analysis.values.difference import BY_TYPE, EXACT, ToleranceRule
 from simpler_nb.analysis.values.verdict import FINAL, Item, Verdict
 from simpler_nb.backends.backend import Backend, execute
 from simpler_nb.model.program import Program

@@ -11,8 +11,7 @@ from simpler_nb.analysis.sync.hazards import VERBS, Hazard
 from simpler_nb.analysis.sync.lane_builder import overtaking
 from simpler_nb.analysis.sync.ordering import END, Loose, common_pipe, step_at
 from simpler_nb.analysis.sync.placement import Misplacement
-from simpler_nb.analysis.sync.problems import Cause, Diagnosis, Problem, Spare, diagnoses, positions_of
-from simpler_nb.analysis.sync.remedies import Remedy
+from simpler_nb.analysis.sync.problems import Cause, Diagnosis, Problem, Remedy, Spare, diagnoses, positions_of
 from simpler_nb.model.instructions import MOST_STEPS, CallPatterns, Pattern, Step, TileUse
 from simpler_nb.model.message import Fix, Location, Message
 from simpler_nb.model.program import Program

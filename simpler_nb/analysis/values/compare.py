@@ -9,12 +9,11 @@ from simpler_nb.analysis.evidence import Obligation, unseen
 from simpler_nb.analysis.values.causes.blame import blame, rounding_type
 from simpler_nb.analysis.values.causes.case import Case, Judged
 from simpler_nb.analysis.values.dataflow import UNWRITTEN, Dataflow
-from simpler_nb.analysis.values.difference import Difference
+from simpler_nb.analysis.values.difference import BY_TYPE, EXACT, Difference, ToleranceRule
 from simpler_nb.analysis.values.expectations import Goldens, golden_item, submission_order_items
 from simpler_nb.analysis.values.matching import Twins
 from simpler_nb.analysis.values.noise import Noise, noise_in, same_nan
 from simpler_nb.analysis.values.other_run import other_run_items, pairing_obligations
-from simpler_nb.analysis.values.tolerance import BY_TYPE, EXACT, ToleranceRule
 from simpler_nb.analysis.values.trusted import NOT_IN_REFERENCE, may_write_beyond, reference_items
 from simpler_nb.analysis.values.verdict import FINAL, Blame, Item, Verdict
 from simpler_nb.backends.backend import Backend

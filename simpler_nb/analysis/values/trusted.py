@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from simpler_nb.analysis.values.dataflow import Dataflow, Value
 from simpler_nb.analysis.values.noise import is_result
 from simpler_nb.analysis.values.verdict import Item
-from simpler_nb.backends.dumped_arguments import blank_output, dumped_scalars
 from simpler_nb.backends.native.interface import KernelStop, call_on_copies, native_code
 from simpler_nb.backends.numpy.calls import invoke, lanes_of
+from simpler_nb.backends.recorder import blank_output, dumped_scalars
 from simpler_nb.model.dtypes import Array, Mask, bits, is_poison
 from simpler_nb.model.dump import AFTER, BEFORE, Unknown
 from simpler_nb.model.kernel import Kernel

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from simpler_nb.analysis.evidence import Obligation, reasons_unseen, standing_of
 from simpler_nb.analysis.values.dataflow import Value
-from simpler_nb.analysis.values.difference import Difference, Tolerance, difference, wrong_elements
-from simpler_nb.analysis.values.tolerance import ToleranceRule
+from simpler_nb.analysis.values.difference import Difference, Tolerance, ToleranceRule, difference, wrong_elements
 from simpler_nb.model.dtypes import Array, Mask
 from simpler_nb.model.dump import BEFORE, Dump, Unknown
 from simpler_nb.model.geometry.view import View

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from simpler_nb.analysis.values.difference import BY_TYPE, ToleranceRule
 from simpler_nb.analysis.values.expectations import Golden, Goldens
-from simpler_nb.analysis.values.tolerance import BY_TYPE, ToleranceRule
 from simpler_nb.api.goldens.binding import place_by_size
 from simpler_nb.api.task import Catalog, TaskName
 from simpler_nb.api.tensor import Tensor

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, lru_cache, partial
 from itertools import pairwise
+from math import prod
 from operator import attrgetter
 from typing import get_args
 
@@ -14,14 +15,16 @@ from simpler_nb.building.builder import HEAP_ALIGNMENT
 from simpler_nb.formats.files import BadFile
 from simpler_nb.formats.recover.buffers import Life, Lives
 from simpler_nb.formats.recover.scopes import Arrangement
-from simpler_nb.formats.upstream.args_dump import DumpRow
-from simpler_nb.formats.upstream.deps import ArgRow, Deps, EdgeRow, TaskRow
+from simpler_nb.formats.upstream.args_dump import ArgsDump, DumpRow
+from simpler_nb.formats.upstream.deps import ArgRow, Deps, EdgeRow, TaskRow, TensorRow
+from simpler_nb.formats.upstream.swimlane import Swimlane
 from simpler_nb.model.dtypes import BY_UPSTREAM_NAME, DType
 from simpler_nb.model.geometry.overlap import Overlap
 from simpler_nb.model.geometry.view import EXTERNAL, Buffer, Shape, View, row_major
 from simpler_nb.model.ids import LOCAL_MASK, MAX_NODES, RING_SHIFT, id_label
 from simpler_nb.model.kernel import NO_KERNELS, Kernel, Slots
 from simpler_nb.model.known import NOTHING_KNOWN
+from simpler_nb.model.logged import Logged
 from simpler_nb.model.program import (
     Arg,
     EdgeRecord,
@@ -44,6 +47,7 @@ _CAUSE = attrgetter("arg")
 _SOURCES: dict[str, EdgeSource] = {source: source for source in get_args(EdgeSource)}
 _OVERLAPS: dict[str | None, Overlap] = {overlap: overlap for overlap in get_args(Overlap)}
 Launcher = Callable[[tuple[int, ...] | None], tuple[str, TaskKind, Slots]]
+_TYPE_OF_ROLE = {"input": "INPUT", "output": "OUTPUT_EXISTING", "inout": "INOUT"}
 
 
 class Assembler:
@@ -356,3 +360,40 @@ def _candidates(program: Program, heap_reused: bool) -> list[Buffer]:
     low = min((buffer.address for buffer in on_heap), default=0)
     high = max((buffer.address + buffer.nbytes for buffer in on_heap), default=0)
     return [buffer for buffer in placed if not low <= buffer.address < high]
+
+
+def deps_without_graph(dumped: ArgsDump | None, timing: Swimlane | None, logged: Logged | None) -> Deps:
+    core_types: dict[int, set[str]] = {}
+    for core, task_id in timing.calls[["core", "task"]].tolist() if timing else ():
+        core_types.setdefault(task_id, set()).add(timing.core_types[core] if timing else "")
+    records = dumped.rows if dumped else {}
+    deps = Deps([EdgeRow(*edge) for edge in timing.edges or ()] if timing else [])
+    for task_id in sorted(core_types.keys() | records.keys()):
+        rows = records.get(task_id, [])
+        listed = [*(rows[0].func_ids if rows else ()), timing.func_ids.get(task_id, -1) if timing else -1]
+        func_ids = [func_id for func_id in listed if func_id >= 0] or [UNKNOWN_KERNEL]
+        types = core_types.get(task_id, set())
+        on_aic = "aic" in types or len(func_ids) == 3
+        slots = [*([] if on_aic else [-1]), *func_ids, *func_ids[:1] * (len(types) > len(func_ids))]
+        deps.tasks.append(TaskRow(task_id, kernel_ids=tuple(slots[:3]), args=_args(rows, deps.tensors)))
+    if logged:
+        ring, known = logged.ring, {row.task_id for row in deps.tasks}
+        named = dict.fromkeys([ring.id_of(ring.tail), ring.id_of(ring.refused), logged.awaited], None)
+        kernels = named | {task.id: task.kernel_ids for task in logged.tasks}
+        deps.tasks += [TaskRow(at, kernel_ids=ids) for at, ids in kernels.items() if at is not None and at not in known]
+    deps.tasks.sort(key=lambda row: row.task_id)
+    return deps
+
+
+def _args(rows: list[DumpRow], tensors: list[TensorRow]) -> tuple[ArgRow, ...]:
+    by_position = {row.arg_index: row for row in rows if row.is_tensor}
+    args = []
+    for position in range(max(by_position, default=-1) + 1):
+        if row := by_position.get(position):
+            tensors.append(TensorRow(len(tensors), 0, row.dtype, prod(row.shape)))
+            args.append(
+                ArgRow(position, _TYPE_OF_ROLE.get(row.role.lower(), "UNKNOWN"), len(tensors) - 1, row.dtype, row.shape)
+            )
+        else:
+            args.append(ArgRow(position, "UNKNOWN"))
+    return tuple(args)

@@ -14,8 +14,7 @@ from simpler_nb.analysis.values.causes.case import Case, Judged, Lead, possible,
 from simpler_nb.analysis.values.causes.hazards import race_leads, stale_leads
 from simpler_nb.analysis.values.causes.inputs import input_leads, unwritten_leads
 from simpler_nb.analysis.values.causes.orchestration import orchestration_leads
-from simpler_nb.analysis.values.difference import Difference, wrong_elements
-from simpler_nb.analysis.values.tolerance import DEFAULTS, coarsest_float
+from simpler_nb.analysis.values.difference import DEFAULTS, Difference, coarsest_float, wrong_elements
 from simpler_nb.analysis.values.verdict import FINAL, Blame, Item
 from simpler_nb.analysis.values.writers import inputs_of
 from simpler_nb.model.accesses import line_of

@@ -6,7 +6,6 @@ import importlib.util
 import os
 import random
 import sys
-import types
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -65,9 +64,9 @@ def _classes_in(path: Path) -> list[Any]:
     """The file is imported as part of a package, so that its relative imports work, and with its folder on the path."""
     from simpler_setup import SceneTestCase
 
-    package = types.ModuleType(_PACKAGE)
+    package = ModuleType(_PACKAGE)
     package.__path__ = [str(path.parent.parent)]
-    inner = types.ModuleType(f"{_PACKAGE}.folder")
+    inner = ModuleType(f"{_PACKAGE}.folder")
     inner.__path__ = [str(path.parent)]
     sys.modules.update({package.__name__: package, inner.__name__: inner})
     sys.path.insert(0, str(path.parent))
