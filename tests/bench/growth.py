@@ -132,7 +132,9 @@ def rows():
             "Export, writers of one tensor", lambda n: partial(many_writers(n).to_html, Path(folder, "page")), 100
         )
         yield tenfold(
-            "Export, distinct errors", lambda n: partial(distinct_races(n, False).to_html, Path(folder, "page")), 10
+            "Export, distinct errors",
+            lambda n: partial(distinct_races(n, False).run().to_html, Path(folder, "page")),
+            10,
         )
     yield tenfold("Check, distinct warnings", lambda n: distinct_races(n, True).check, 100)
     yield tenfold("Compare, writers of one tensor", lambda n: partial(many_writers(n).compare, {"x": [-1] * 4}), 1000)
