@@ -109,9 +109,10 @@ class Memory:
     def __init__(self, buffers: Sequence[Buffer]) -> None:
         self.shared = False  # whether new storage is made where real kernels can reach it
         self._buffers = buffers
-        self._homes: dict[int, tuple[Storage, int]] = {}  # each buffer's storage, and its first byte there
+        self._storages: list[Storage | None] = []  # by buffer, in columns since there can be millions
+        self._starts = array.array("q")
 
-    def place(self, buffer: Buffer, storage: Storage | None = None, start: int = 0) -> None:
+    def place(self, buffer: Buffer, storage: Storage | None = None, start: int = 0) -> Storage:
         """Put a buffer in `storage`, or in memory of its own, holding its initial value or else poison."""
         storage = storage or Storage(buffer.nbytes, self.shared)
         dtype, initial, nbytes = buffer.dtype, buffer.initial, buffer.nbytes
@@ -119,7 +120,11 @@ class Memory:
             storage.memory[start : start + nbytes].view(f"u{dtype.itemsize}").fill(poison_bits(dtype))
         else:
             storage.memory[start : start + nbytes].view(dtype)[...] = initial.reshape(-1)
-        self._homes[buffer.index] = storage, start
+        while buffer.index >= len(self._storages):
+            self._storages.append(None)
+            self._starts.append(0)
+        self._storages[buffer.index], self._starts[buffer.index] = storage, start
+        return storage
 
     def array(self, view: View, writable: bool = False) -> Array:
         storage, start = self._home(view.buffer)
@@ -139,9 +144,9 @@ class Memory:
         return storage.share() + start
 
     def free(self, buffer: int) -> None:
-        self._homes.pop(buffer, None)
+        if buffer < len(self._storages):
+            self._storages[buffer] = None
 
     def _home(self, buffer: int) -> tuple[Storage, int]:
-        if buffer not in self._homes:
-            self.place(self._buffers[buffer])
-        return self._homes[buffer]
+        storage = self._storages[buffer] if buffer < len(self._storages) else None
+        return storage or self.place(self._buffers[buffer]), self._starts[buffer]

@@ -37,6 +37,7 @@ class Kernel:
     signature: tuple[str, ...] | None
     cost: float
     takes_block: bool
+    _alone: "Slots"  # which all of its tasks share
     _parameters: inspect.Signature | None
     _fitting_counts: set[int]
 
@@ -61,6 +62,7 @@ class Kernel:
             signature=None if signature is None else _as_directions(signature),
             cost=float(cost),
             takes_block=block is not None and block.kind is block.KEYWORD_ONLY,
+            _alone=(self, None, None) if core == "aic" else (None, self, None),
             _parameters=parameters,
             _fitting_counts=set(),
         )
@@ -157,7 +159,7 @@ def family_of(name: str) -> str:
 
 def slots_of(work: Kernel | Mix) -> Slots:
     if isinstance(work, Kernel):
-        return (work, None, None) if work.core == "aic" else (None, work, None)
+        return work._alone
     if work.aic is None and work.aiv0 is None:  # upstream moves a lone AIV1 to AIV0
         return (None, work.aiv1, None)
     return (work.aic, work.aiv0, work.aiv1)
