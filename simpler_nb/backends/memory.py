@@ -1,5 +1,6 @@
 """Where buffers live during a run: on a ring's heap, where reuse overwrites them, or each in memory of its own."""
 
+import array
 import mmap
 import os
 import threading
