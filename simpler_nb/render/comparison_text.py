@@ -26,7 +26,7 @@ def comparison_headline(program: Program, comparison: Verdict) -> str:
 
 
 def golden_twin(comparison: Verdict, item: Item) -> Item:
-    """Find the golden comparison that shows the same difference as this item does. If there is none, return the item."""
+    """Find the golden comparison that shows the same difference as this item. If there is none, return the item."""
     others = comparison.mismatches if (item.source, item.stage) == ("submission order", FINAL) else ()
     return next((o for o in others if (o.stage, o.view, o.outcome) == (FINAL, item.view, item.outcome)), item)
 

@@ -357,7 +357,7 @@ class Verdicts(Message, frozen=True):
 
 
 class Scene(Message, frozen=True):
-    """The first message about a run. `lines` has each source line's place and text, and `layers` the outermost loops."""
+    """The first message about a run. `lines` has each line's place and text, and `layers` the outermost loops."""
 
     steps: int
     measured: bool

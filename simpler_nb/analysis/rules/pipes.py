@@ -8,13 +8,11 @@ from simpler_nb.analysis.evidence import Obligation, unseen
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group, Severity
 from simpler_nb.analysis.findings.examples import Example
 from simpler_nb.analysis.findings.facts import Facts
-from simpler_nb.analysis.sync.hazards import Hazard
-from simpler_nb.analysis.sync.history import VERBS
+from simpler_nb.analysis.sync.hazards import VERBS, Hazard
 from simpler_nb.analysis.sync.lane_builder import overtaking
 from simpler_nb.analysis.sync.ordering import END, Loose, common_pipe, step_at
 from simpler_nb.analysis.sync.placement import Misplacement
-from simpler_nb.analysis.sync.problems import Cause, Diagnosis, Problem, Spare, diagnoses, positions_of
-from simpler_nb.analysis.sync.remedies import Remedy
+from simpler_nb.analysis.sync.problems import Cause, Diagnosis, Problem, Remedy, Spare, diagnoses, positions_of
 from simpler_nb.model.instructions import MOST_STEPS, CallPatterns, Pattern, Step, TileUse
 from simpler_nb.model.message import Fix, Location, Message
 from simpler_nb.model.program import Program

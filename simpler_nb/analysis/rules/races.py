@@ -170,7 +170,7 @@ def _by_cause(facts: Facts) -> dict[_Cause, list[Conflict]]:
 
 
 def _judged(facts: Facts) -> Iterator[tuple[Conflict, Grounds, bool]]:
-    """Yield each conflict with the grounds for reporting it, and whether it is unusual. Split it if its pairs differ."""
+    """Yield each conflict with why it is reported and whether it is unusual. Split it if its pairs differ."""
     if not facts.conflicts:
         return
     program, accesses = facts.program, facts.accesses

@@ -2,7 +2,7 @@
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic
 from simpler_nb.analysis.findings.examples import Example
-from simpler_nb.analysis.sync.history import VERBS, HazardKind
+from simpler_nb.analysis.sync.hazards import VERBS, HazardKind
 from simpler_nb.analysis.sync.lane_builder import overtaking
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.labels import spell_view

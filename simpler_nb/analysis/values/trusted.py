@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from simpler_nb.analysis.values.dataflow import Dataflow, Value
 from simpler_nb.analysis.values.noise import is_result
 from simpler_nb.analysis.values.verdict import Item
-from simpler_nb.backends.dumped_arguments import blank_output, dumped_scalars
 from simpler_nb.backends.native.interface import KernelStop, call_on_copies, native_code
 from simpler_nb.backends.numpy.calls import invoke, lanes_of
+from simpler_nb.backends.recorder import blank_output, dumped_scalars
 from simpler_nb.model.dtypes import Array, Mask, bits, is_poison
 from simpler_nb.model.dump import AFTER, BEFORE, Unknown
 from simpler_nb.model.kernel import Kernel
@@ -21,7 +21,6 @@ from simpler_nb.support.text import count
 
 Trusted = Mapping[Kernel, Kernel]
 NOT_IN_REFERENCE = "the reference function does not write them"
-_UNSHAPED = "its shape is not known"
 
 
 class _NotDumped:
@@ -40,13 +39,9 @@ def reference_items(flow: Dataflow, trusted: Trusted) -> Iterator[Item]:
 
     def want(index: int, position: int) -> Array | Unknown:
         values = expected(index)
-        return (
-            values
-            if isinstance(values, Unknown)
-            else values[position].array
-            if position in values
-            else Unknown(_UNSHAPED)
-        )
+        if isinstance(values, Unknown):
+            return values
+        return values[position].array if position in values else Unknown("its shape is not known")
 
     def got(index: int, position: int) -> Value | Unknown:
         array, values = execution.dump.array(index, position, AFTER), expected(index)
@@ -95,16 +90,22 @@ def _call(flow: Dataflow, task: TaskRecord, trusted: Trusted, zeroed: bool) -> d
         return Unknown("one of its kernels has no reference function")
     found = [_argument(flow, task, position, zeroed) for position in range(len(task.args))]
     dumped = 1 + max((r.arg for r in flow.execution.dump.of_task(task.index) if r.shape), default=-1)
+    are_real = all(native_code(kernel) for kernel, _ in lanes)  # and so take every argument
     for position, value in enumerate(found):
-        if isinstance(value, Unknown) and (position < dumped or not dumped):
+        if isinstance(value, Unknown) and (position < dumped or not dumped or are_real):
             return Unknown(f"argument {position} is not known: {value.reason}")
     arrays = {at: value for at, value in enumerate(found) if not isinstance(value, Unknown)}
     outputs = [a for at, a in arrays.items() if task.args[at].tag.writes or (task.index, at) in flow.dumped_writes]
     inputs = [at for at, arg in enumerate(task.args) if arg.tag not in (Tag.NEW, Tag.OUTPUT)]
     spellings = [list(range(len(found))), inputs, list(range(dumped)), [at for at in inputs if at < dumped]]
     task = replace(task, scalars=dumped_scalars(flow.execution.dump, task))
-    if all(native_code(kernel) for kernel, _ in lanes):
-        return _call_native(task, trusted, found)
+    if are_real:  # all the lanes of a block run together
+        aic, aiv0, aiv1 = (trusted.get(kernel, kernel) if kernel else None for kernel in task.kernels)
+        try:
+            call_on_copies(replace(task, kernels=(aic, aiv0, aiv1)), list(arrays.values()), range(task.blocks))
+        except KernelStop as stop:
+            return Unknown(f"on the CPU, the kernel {stop.does}{f' ({stop.source})' if stop.source else ''}")
+        return arrays
     for block in range(task.blocks if any(kernel.takes_block for kernel, _ in lanes) else 1):
         for kernel, lane in lanes:
             fitting = [taken for taken in spellings if kernel.fits(len(taken) + len(task.scalars))]
@@ -143,21 +144,6 @@ def _invoke(
         return True  # it returns its outputs, so it took one of them for the argument that is missing
     _store(task, result, outputs)
     return False
-
-
-def _call_native(task: TaskRecord, trusted: Trusted, found: list[Array | Unknown]) -> dict[int, Array] | Unknown:
-    """Real kernels take every argument, and all the lanes of a block run together."""
-    aic, aiv0, aiv1 = (trusted.get(kernel, kernel) if kernel else None for kernel in task.kernels)
-    arrays = []
-    for position, value in enumerate(found):
-        if isinstance(value, Unknown):
-            return Unknown(f"argument {position} is not known: {value.reason}")
-        arrays.append(value)
-    try:
-        call_on_copies(replace(task, kernels=(aic, aiv0, aiv1)), arrays, range(task.blocks))
-    except KernelStop as stop:
-        return Unknown(f"on the CPU, the kernel {stop.does}{f' ({stop.source})' if stop.source else ''}")
-    return dict(enumerate(arrays))
 
 
 def _argument(flow: Dataflow, task: TaskRecord, position: int, zeroed: bool) -> Array | Unknown:

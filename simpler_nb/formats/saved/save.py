@@ -4,17 +4,17 @@ import os
 import re
 import shutil
 import uuid
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from simpler_nb.formats.saved.perfetto import perfetto_json
 from simpler_nb.formats.saved.reader import is_ours
 from simpler_nb.formats.saved.schema import NAME
 from simpler_nb.formats.saved.writer import saved_form
 from simpler_nb.formats.upstream import writer as upstream_writer
+from simpler_nb.model.ids import id_label
+from simpler_nb.model.trace import NEVER
 from simpler_nb.simulator.execution import Execution
 from simpler_nb.simulator.machine import Profile
 
@@ -39,10 +39,14 @@ def save(execution: Execution, folder: Path) -> Path:
     stem = f".{target.name}.{os.getpid()}-{uuid.uuid4().hex[:8]}"
     draft, old = target.with_name(f"{stem}.new"), target.with_name(f"{stem}.old")
     draft.mkdir()
+
+    def ours_among(inner: str, names: list[str]) -> list[str]:
+        return [name for name in names if Path(inner, name).relative_to(target).as_posix() in OUR_FILES]
+
     try:
         _write(execution, draft)
         if target.exists():
-            shutil.copytree(target, draft, symlinks=True, ignore=partial(_ours_among, target), dirs_exist_ok=True)
+            shutil.copytree(target, draft, symlinks=True, ignore=ours_among, dirs_exist_ok=True)
             target.rename(old)
         draft.rename(target)
     except BaseException:
@@ -74,10 +78,6 @@ def _may_be_writing(process: int, draft: Path) -> bool:
         return saver.status() != psutil.STATUS_ZOMBIE and saver.create_time() <= draft.stat().st_ctime + 1
     except (psutil.Error, OSError):
         return False
-
-
-def _ours_among(root: Path, folder: str, names: list[str]) -> list[str]:
-    return [name for name in names if Path(folder, name).relative_to(root).as_posix() in OUR_FILES]
 
 
 def _refuse_foreign(target: Path) -> None:
@@ -113,3 +113,25 @@ def _write(execution: Execution, folder: Path) -> None:
             write(MANIFEST, manifest)
         if not (manifest and manifest["bin_file"]):
             (folder / PAYLOADS).unlink()
+
+
+def perfetto_json(execution: Execution) -> dict[str, Any]:
+    program, trace = execution.program, execution.trace
+    title = "measured time" if trace.measured else "modelled time (1 µs stands for 1 tick)"
+    events: list[dict[str, Any]] = [{"ph": "M", "pid": 1, "name": "process_name", "args": {"name": title}}]
+    events += [
+        {"ph": "M", "pid": 1, "tid": lane, "name": "thread_name", "args": {"name": name}}
+        for lane, name in enumerate(trace.lanes)
+    ]
+    anchors: dict[int, dict[str, Any]] = {}
+    for lane, index, block, start, end in trace.spans[trace.spans["end"] != NEVER].tolist():
+        task, place = program.tasks[index], {"pid": 1, "tid": lane, "ts": trace.time_at(start)}
+        details = {"task": id_label(task.id), "block": block, "source": str(task.source or "")}
+        events.append(place | {"ph": "X", "name": task.name, "dur": trace.time_at(end) - place["ts"], "args": details})
+        anchors.setdefault(index, place)
+    pairs = [(producer, task.index) for task in program.tasks for producer in task.producers]
+    for number, (pred, succ) in enumerate(pairs):
+        if pred in anchors and succ in anchors:
+            flow = {"id": number, "name": "edge", "cat": "edge"}
+            events += [anchors[pred] | flow | {"ph": "s"}, anchors[succ] | flow | {"ph": "f", "bp": "e"}]
+    return {"traceEvents": events}

@@ -64,11 +64,8 @@ class Deps(Struct):
     runtime: str | None = None
 
 
-class _DepsFile(Struct):
-    edges: list[EdgeRow | tuple[Id, Id]]  # pairs in version 1
-    tasks: list[TaskRow] = []
-    tensors: list[TensorRow] = []
-    runtime: str | None = None
+class _DepsFile(Deps):
+    edges: list[EdgeRow | tuple[Id, Id]]  # type: ignore[assignment]  # pairs in version 1
 
 
 def read_deps(file: File) -> Deps:
@@ -83,12 +80,6 @@ def read_deps(file: File) -> Deps:
     return deps
 
 
-def strided(raw_shape: tuple[int, ...], offsets: tuple[int, ...] | None) -> tuple[int, tuple[int, ...]]:
-    """The start offset and strides of a view that is given as a corner in its buffer's shape."""
-    strides = row_major(raw_shape)
-    return sum(map(mul, strides, offsets or ())), strides
-
-
 def _upgrade_views(deps: Deps) -> None:
     raw_shapes = {tensor.tensor_id: tensor.raw_shapes for tensor in deps.tensors}
     for tensor in deps.tensors:
@@ -97,8 +88,10 @@ def _upgrade_views(deps: Deps) -> None:
     def layout(
         tensor_id: int | None, shape: tuple[int, ...], offsets: tuple[int, ...] | None
     ) -> tuple[int, tuple[int, ...]]:
+        """The start offset and strides of a view that is given as a corner in its buffer's shape."""
         raw = raw_shapes.get(tensor_id, ()) if tensor_id is not None else ()
-        return strided(raw if len(raw) == len(shape) else shape, offsets)
+        strides = row_major(raw if len(raw) == len(shape) else shape)
+        return sum(map(mul, strides, offsets or ())), strides
 
     def upgraded(arg: ArgRow) -> ArgRow:
         start, strides = layout(arg.tensor_id, arg.shape, arg.offset)

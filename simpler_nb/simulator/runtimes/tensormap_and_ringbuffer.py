@@ -7,7 +7,7 @@ A ring reclaims consumed tasks strictly in id order.
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from simpler_nb.building.inference import entries_added, entries_removed
+from simpler_nb.building.tensormap import entries_added, entries_removed
 from simpler_nb.model import events
 from simpler_nb.model.errors import Refusal
 from simpler_nb.model.program import ROOT_SCOPE, HostAccess, Scope, ScopeEnd, SourceLine, TaskRecord
@@ -15,8 +15,7 @@ from simpler_nb.model.trace import NONE, RingSizes, ScopeStat
 from simpler_nb.simulator import deadlocks
 from simpler_nb.simulator.orchestrator import Orchestrator
 from simpler_nb.simulator.rings import Ring
-from simpler_nb.simulator.scheduler import Blocked, Orchestration, Scheduler
-from simpler_nb.simulator.staging import Staging
+from simpler_nb.simulator.scheduler import Blocked, Orchestration, Scheduler, Staging
 from simpler_nb.support.text import byte_size
 
 SUBMIT_TICKS = 0.125
@@ -39,7 +38,7 @@ class RingOrchestrator(Orchestrator):
         self._last_block = (NONE, "")
         if any(task.early for task in self.program.tasks):
             scheduler.staging = Staging(self.program, scheduler.done)
-        scheduler.on_complete = self._release_after
+        scheduler.on_complete = lambda task: self._release([*self._retaining.pop(task.index, ()), task.index])
         scheduler.executor.size_heaps(machine.heap_bytes)
 
     def orchestrate(self) -> Orchestration:
@@ -65,9 +64,7 @@ class RingOrchestrator(Orchestrator):
     def _submit(self, task: TaskRecord) -> Iterator[Blocked]:
         ring, siblings, holds = self._rings[task.ring], self._open_scopes[task.scope], self._holds
         limits, rules = self.program.target.limits, self.program.target.dependencies
-        self.check_fatal(task)
-        if task.sync_start:
-            self.check_sync_start(task)
+        self.check_submit(task)
         if len(siblings) >= ring.sizes.slots:
             raise deadlocks.scope_full(self._situation(task))
 
@@ -83,10 +80,9 @@ class RingOrchestrator(Orchestrator):
         siblings.append(task.index)
 
         live = [producer for producer in task.producers if holds[producer]]  # a consumed producer gives no edge
-        if task.retained:
-            retained = self._retaining[task.index] = [each for each in task.retained if holds[each]]
-            for producer in retained:
-                holds[producer] += 1
+        self._retaining[task.index] = [each for each in task.retained if holds[each]]
+        for producer in self._retaining[task.index]:
+            holds[producer] += 1
         spilled = max(len(live) - limits.inline_edges, 0)
         while spilled and not ring.spill.has_room(spilled, ring.watermark):
             reason = f"the fan-in spill pool of ring {task.ring} is short"
@@ -143,9 +139,6 @@ class RingOrchestrator(Orchestrator):
             self.log.add(events.ORCHESTRATED)
         self._note_scope(scope, "end")
         self._release(self._open_scopes.pop(scope.index))
-
-    def _release_after(self, task: TaskRecord) -> None:
-        self._release([*self._retaining.pop(task.index, ()), task.index])
 
     def _release(self, tasks: list[int]) -> None:
         holds = self._holds

@@ -14,8 +14,7 @@ from simpler_nb.analysis.values.causes.case import Case, Judged, Lead, possible,
 from simpler_nb.analysis.values.causes.hazards import race_leads, stale_leads
 from simpler_nb.analysis.values.causes.inputs import input_leads, unwritten_leads
 from simpler_nb.analysis.values.causes.orchestration import orchestration_leads
-from simpler_nb.analysis.values.difference import Difference, wrong_elements
-from simpler_nb.analysis.values.tolerance import DEFAULTS, coarsest_float
+from simpler_nb.analysis.values.difference import DEFAULTS, Difference, coarsest_float, wrong_elements
 from simpler_nb.analysis.values.verdict import FINAL, Blame, Item
 from simpler_nb.analysis.values.writers import inputs_of
 from simpler_nb.model.accesses import line_of
@@ -26,6 +25,7 @@ from simpler_nb.model.ids import MAX_NODES
 from simpler_nb.model.labels import spell_region
 from simpler_nb.model.program import Program
 from simpler_nb.model.reachability import ancestors_of
+from simpler_nb.simulator.stopping import waiting_for
 from simpler_nb.support.text import listing
 
 _MOST_NEIGHBOURS = 3  # concurrent tasks to suspect beside the wrong one
@@ -180,11 +180,7 @@ def _stray_leads(case: Case) -> Iterator[Lead]:
         return
     given_wrong = {other.task for other in case.mismatches if other.stage == BEFORE}
     own, kernels, partners = _is_untouched(case, item), program.tasks[item.task].kernels, dict[int, None]()
-    ordered = {item.task}
-    for task in program.tasks[item.task :]:
-        if not ordered.isdisjoint(task.producers):
-            ordered.add(task.index)
-    ordered |= {-1, *ancestors_of(program, item.task)}
+    ordered = {-1, item.task, *ancestors_of(program, item.task), *waiting_for(program, [item.task])}
     for other in case.mismatches:
         if other.task in ordered or other.stage == BEFORE or len(partners) == _MOST_NEIGHBOURS:
             continue
