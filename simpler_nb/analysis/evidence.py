@@ -8,25 +8,25 @@ from typing import Literal
 
 from msgspec import Struct
 
-Standing = Literal["held", "broken", "unseen"]
+CheckStatus = Literal["passed", "failed", "not checked"]
 
 
-class Obligation(Struct, frozen=True, gc=False):
+class Check(Struct, frozen=True, gc=False):
     """`text` says what holds, what is broken, or why it could not be seen."""
 
-    standing: Standing
+    status: CheckStatus
     text: str
 
 
-def unseen(*reasons: str) -> list[Obligation]:
-    return [Obligation("unseen", reason) for reason in reasons]
+def not_checked(*reasons: str) -> list[Check]:
+    return [Check("not checked", reason) for reason in reasons]
 
 
-def standing_of(obligations: Iterable[Obligation]) -> Standing:
+def overall_status(checks: Iterable[Check]) -> CheckStatus:
     """Broken if any is. Held if all are, and there is at least one."""
-    standings = {obligation.standing for obligation in obligations}
-    return "broken" if "broken" in standings else "held" if standings == {"held"} else "unseen"
+    statuses = {check.status for check in checks}
+    return "failed" if "failed" in statuses else "passed" if statuses == {"passed"} else "not checked"
 
 
-def reasons_unseen(obligations: Iterable[Obligation]) -> list[str]:
-    return list(dict.fromkeys(obligation.text for obligation in obligations if obligation.standing == "unseen"))
+def reasons_not_checked(checks: Iterable[Check]) -> list[str]:
+    return list(dict.fromkeys(check.text for check in checks if check.status == "not checked"))

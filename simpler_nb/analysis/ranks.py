@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.analysis.values.matching import Twins
+from simpler_nb.analysis.values.matching import RunMatching
 from simpler_nb.simulator.execution import Execution
 from simpler_nb.support.text import count, listing
 
@@ -28,7 +28,7 @@ def _graph_differences(ranks: Mapping[str, Execution]) -> Iterator[str]:
     shapes = {name: (frozenset(calls[name].items()), len(rank.program.edges)) for name, rank in ranks.items()}
     usual = Counter(shapes.values()).most_common(1)[0][0]
     model = next(name for name, shape in shapes.items() if shape == usual)
-    alike, unseen = [model], []
+    alike, not_checked = [model], []
     for name, rank in ((name, rank) for name, rank in ranks.items() if name != model):
         if calls[name] != calls[model]:
             kernels = [k for k in calls[name] | calls[model] if calls[name][k] != calls[model][k]]
@@ -37,7 +37,7 @@ def _graph_differences(ranks: Mapping[str, Execution]) -> Iterator[str]:
             ]
             yield f"{name} differs from {model}: it runs {listing(tallies)}."
         elif not (rank.program.known.edges and ranks[model].program.known.edges):
-            unseen.append(name)
+            not_checked.append(name)
         elif changes := _changes(rank, ranks[model]):
             more = f" And {count(len(changes) - _MOST_CHANGES, 'more')}." if len(changes) > _MOST_CHANGES else ""
             yield f"{name} (here) differs from {model} (there): {' '.join(changes[:_MOST_CHANGES])}{more}"
@@ -45,10 +45,10 @@ def _graph_differences(ranks: Mapping[str, Execution]) -> Iterator[str]:
             alike.append(name)
     if len(alike) > 1:
         yield f"{listing(alike, most=8)} have the same kernels, views and edges."
-    if unseen:
-        yield f"Without deps.json, the edges of {listing(unseen)} were not compared with those of {model}."
+    if not_checked:
+        yield f"Without deps.json, the edges of {listing(not_checked)} were not compared with those of {model}."
 
 
 def _changes(one: Execution, other: Execution) -> list[str]:
-    twins = Twins(Dataflow(one), Dataflow(other))
-    return [*(move.text for move in twins.moves), *twins.edge_changes()]
+    matching = RunMatching(Dataflow(one), Dataflow(other))
+    return [*(move.text for move in matching.moves), *matching.edge_changes()]

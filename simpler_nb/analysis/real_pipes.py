@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.inner import Inner, ListingPane
-from simpler_nb.analysis.rules.pipes import ASSUMPTION, PipeFinding, finding_inside, finding_of, obligations_of
+from simpler_nb.analysis.rules.pipes import ASSUMPTION, PipeFinding, checks_of, finding_inside, finding_of
 from simpler_nb.analysis.sync.edges import producers_of
 from simpler_nb.analysis.sync.hazards import Hazard
 from simpler_nb.analysis.sync.lane_builder import LaneBuilder
 from simpler_nb.analysis.sync.ordering import END, step_at
 from simpler_nb.analysis.sync.problems import diagnoses, positions_of
 from simpler_nb.model.geometry.view import View
-from simpler_nb.model.instructions import CallPatterns, Pattern, Step, TileUse
+from simpler_nb.model.instructions import InstructionTrace, InstructionTraces, Step, TileUse
 from simpler_nb.model.known import Known
 from simpler_nb.model.program import Arg, Tag, TaskRecord
 from simpler_nb.model.trace import Trace
@@ -28,24 +28,24 @@ _TAGS = {"read": Tag.INPUT, "write": Tag.OUTPUT, "update": Tag.INOUT, "scratch":
 class RealPipes(Inner):
     """One call for each kernel and kind of core: the one with the most to mend, if the calls differ."""
 
-    def __init__(self, task: TaskRecord, patterns: CallPatterns) -> None:
-        own, self._diagnoses = patterns.of_task[task.index], diagnoses(patterns)
+    def __init__(self, task: TaskRecord, call_traces: InstructionTraces) -> None:
+        own, self._diagnoses = call_traces.of_task[task.index], diagnoses(call_traces)
         self._problems = {p: [each for each in self._diagnoses[p.kernel].problems if p in each.causes] for p in own}
         errors = {p: sum(finding_of(each, p).severity == "error" for each in self._problems[p]) for p in own}
-        worst_first = sorted(own, key=lambda pattern: -errors[pattern])
-        chosen = {(pattern.kernel, _core_of(pattern)): pattern for pattern in reversed(worst_first)}
+        worst_first = sorted(own, key=lambda call_trace: -errors[call_trace])
+        chosen = {(call_trace.kernel, _core_of(call_trace)): call_trace for call_trace in reversed(worst_first)}
         self._shown = sorted(chosen.values(), key=own.index)
         self._lanes = {
-            (pattern, pipe): f"{self._title(pattern)} {pipe}".strip()
-            for pattern in self._shown
+            (call_trace, pipe): f"{self._title(call_trace)} {pipe}".strip()
+            for call_trace in self._shown
             for pipe in (*PIPES[1:], PIPES[0])
-            if any(step.kind == "work" and step.pipe == pipe for step in (*pattern.steps, END))
+            if any(step.kind == "work" and step.pipe == pipe for step in (*call_trace.steps, END))
         }
         self._builder = LaneBuilder(own[0].chip, list(self._lanes.values()))
-        self._tiles: dict[tuple[Pattern, str, str, int, int, int], View] = {}
+        self._tiles: dict[tuple[InstructionTrace, str, str, int, int, int], View] = {}
         self._findings: list[PipeFinding] = []
-        for pattern in self._shown:
-            self._add_call(pattern)
+        for call_trace in self._shown:
+            self._add_call(call_trace)
         about = f"Inside {task.label}: the instructions of its real kernel, recorded with no values."
         about += f" Its calls have {len(own)} patterns; not all are shown." if len(own) > len(self._shown) else ""
         about += " The order between cores is not drawn." if len(self._shown) > 1 else ""
@@ -53,7 +53,7 @@ class RealPipes(Inner):
         super().__init__(replace(self._builder.program(), known=Known(kernels=False, values=False)), notes=[about])
 
     def check(self) -> ReportRecord:
-        surveyed = list(obligations_of(self._shown, self._diagnoses))
+        surveyed = list(checks_of(self._shown, self._diagnoses))
         return ReportRecord(self.program, [finding.group() for finding in self._findings], surveyed, [ASSUMPTION])
 
     def pane(self, trace: Trace) -> ListingPane:
@@ -61,8 +61,8 @@ class RealPipes(Inner):
         marks = self._marks()
         texts = {
             (excerpt.place, number): text
-            for pattern in self._shown
-            for excerpt in pattern.excerpts
+            for call_trace in self._shown
+            for excerpt in call_trace.excerpts
             for number, text in enumerate(excerpt.lines, excerpt.first)
         }
         rows: list[tuple[str, str, bool]] = []
@@ -80,32 +80,34 @@ class RealPipes(Inner):
         note = "Flags and barriers are shaded. Each instruction takes one tick, which is no estimate of cycles."
         return ListingPane("C++", note, rows, [row_of.get(line, -1) if line else -1 for line in lines])
 
-    def _title(self, pattern: Pattern) -> str:
+    def _title(self, call_trace: InstructionTrace) -> str:
         if len(self._shown) == 1:
             return ""
         cores = [_core_of(each) for each in self._shown]
-        return _core_of(pattern) + (str(self._shown.index(pattern)) if cores.count(_core_of(pattern)) > 1 else "")
+        return _core_of(call_trace) + (
+            str(self._shown.index(call_trace)) if cores.count(_core_of(call_trace)) > 1 else ""
+        )
 
-    def _add_call(self, pattern: Pattern) -> None:
-        whole = pattern.whole and len(pattern.steps) <= MOST_SHOWN
-        steps = [*pattern.steps, END] if whole else pattern.steps[:MOST_SHOWN]
-        producers, task_of = producers_of(pattern, self._problems[pattern], len(steps)), {}
+    def _add_call(self, call_trace: InstructionTrace) -> None:
+        whole = call_trace.whole and len(call_trace.steps) <= MOST_SHOWN
+        steps = [*call_trace.steps, END] if whole else call_trace.steps[:MOST_SHOWN]
+        producers, task_of = producers_of(call_trace, self._problems[call_trace], len(steps)), {}
         lanes = list(self._lanes)
         for position, step in enumerate(steps):
             if step.kind == "work":
                 task_of[position] = len(self._builder.tasks)
                 self._builder.add_task(
                     _name(step),
-                    lanes.index((pattern, step.pipe)),
+                    lanes.index((call_trace, step.pipe)),
                     None,
-                    [Arg(_TAGS[tile.role], self._view(pattern, tile)) for tile in step.tiles],
+                    [Arg(_TAGS[tile.role], self._view(call_trace, tile)) for tile in step.tiles],
                     [task_of[earlier] for earlier in producers[position]],
                     step.source,
                 )
-        self._findings += [finding_inside(problem, pattern, task_of) for problem in self._problems[pattern]]
+        self._findings += [finding_inside(problem, call_trace, task_of) for problem in self._problems[call_trace]]
 
-    def _view(self, pattern: Pattern, tile: TileUse) -> View:
-        key = pattern, tile.name, tile.memory, tile.start, tile.rows, tile.width
+    def _view(self, call_trace: InstructionTrace, tile: TileUse) -> View:
+        key = call_trace, tile.name, tile.memory, tile.start, tile.rows, tile.width
         if key not in self._tiles:
             name = f"{tile.name} ({tile.memory} {tile.start:#x})"
             self._tiles[key] = self._builder.add_buffer(name, (tile.rows, tile.width), np.dtype("uint8")).whole
@@ -117,13 +119,13 @@ class RealPipes(Inner):
         for finding in sorted(self._findings, key=lambda finding: finding.severity == "error"):
             cause = finding.cause
             mark = f"{cause.kind.upper()} hazard" if isinstance(cause, Hazard) else finding.kind.replace("_", " ")
-            sources = (step_at(finding.pattern, position).source for position in positions_of(cause))
+            sources = (step_at(finding.call_trace, position).source for position in positions_of(cause))
             marks.update({(source.place, source.line): mark for source in sources if source})
         return marks
 
 
-def _core_of(pattern: Pattern) -> str:
-    return "AIC" if any(tile.memory != "UB" for step in pattern.steps for tile in step.tiles) else "AIV"
+def _core_of(call_trace: InstructionTrace) -> str:
+    return "AIC" if any(tile.memory != "UB" for step in call_trace.steps for tile in step.tiles) else "AIV"
 
 
 def _name(step: Step) -> str:

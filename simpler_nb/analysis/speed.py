@@ -5,12 +5,12 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from simpler_nb.analysis.findings.buffer_names import Roles
+from simpler_nb.analysis.findings.buffer_names import BufferNames
 from simpler_nb.analysis.rules.false_edges import false_edges_by_key
 from simpler_nb.analysis.timing.chain import PARTS, Part, between_blocks, chain_of, charged_to_rings, stretches_of
 from simpler_nb.analysis.timing.suggestions import MOST_EDGE_GROUPS, FalseEdges, Suggestion, suggestions
 from simpler_nb.analysis.timing.usage import CoreUse, by_kernel, core_use
-from simpler_nb.analysis.timing.what_if import Change, Replayer
+from simpler_nb.analysis.timing.what_if import Change, TimingModel
 from simpler_nb.analysis.values.writers import Writers
 from simpler_nb.backends.backend import Backend
 from simpler_nb.support.text import count
@@ -30,16 +30,16 @@ class Gap(Struct, frozen=True):
 class TimingRecord:
     """The timing of a run, or of its replay with a `change`. `lost_to_rings` is what larger rings would save."""
 
-    def __init__(self, replayer: Replayer, backend: Backend | None, change: Change | None = None) -> None:
-        self.replayer, self.backend, self.change = replayer, backend, change
-        self.timeline = timeline = replayer.recorded if change is None else replayer.timeline(change)
+    def __init__(self, timing_model: TimingModel, backend: Backend | None, change: Change | None = None) -> None:
+        self.timing_model, self.backend, self.change = timing_model, backend, change
+        self.timeline = timeline = timing_model.recorded if change is None else timing_model.timeline(change)
         self.chain = chain_of(timeline)
         self.stretches, self.lost_to_rings = stretches_of(timeline, self.chain), 0.0
-        if timeline.blocked and replayer.reschedules:
-            ample = replayer.timeline((change or Change()).then(Change(ample_rings=True)))
+        if timeline.blocked and timing_model.reschedules:
+            ample = timing_model.timeline((change or Change()).then(Change(ample_rings=True)))
             self.lost_to_rings = max(timeline.makespan - ample.makespan, 0)
             self.stretches = charged_to_rings(self.stretches, self.lost_to_rings)
-        self.by_kernel = by_kernel(timeline, self.stretches, replayer.execution.counters if change is None else {})
+        self.by_kernel = by_kernel(timeline, self.stretches, timing_model.execution.counters if change is None else {})
         self.between_blocks = between_blocks(timeline, self.stretches)
         self.measured = timeline.real and change is None
         self.breakdown: dict[Part, float] = dict.fromkeys(PARTS, 0.0)
@@ -55,16 +55,16 @@ class TimingRecord:
         if not self.timeline.program.known.edges:
             return []
         parts = self.timeline, self.stretches, self.by_kernel, self._false_edges
-        return suggestions(self.replayer, self.change, *parts)
+        return suggestions(self.timing_model, self.change, *parts)
 
     @cached_property
-    def replay_notes(self) -> list[str]:
+    def model_notes(self) -> list[str]:
         if not self.timeline.program.known.edges:
             return ["Without deps.json nothing can be replayed."]
         kept = "The replay keeps each call's overhead and each submit's time, so it sees no gain in the orchestrator."
         unpriced = len(self._false_edges) - MOST_EDGE_GROUPS
         edges = f"The false edges of {count(unpriced, 'more group')} were not priced."
-        notes = [] if self.replayer.reschedules else [kept]
+        notes = [] if self.timing_model.reschedules else [kept]
         return [*notes, edges] if unpriced > 0 else notes
 
     @cached_property
@@ -86,16 +86,16 @@ class TimingRecord:
     @cached_property
     def _false_edges(self) -> list[FalseEdges]:
         """Those that gate most tasks of the chain first."""
-        execution = self.replayer.execution
+        execution = self.timing_model.execution
         program, accesses = execution.program, Writers(execution, self.backend).accesses
         on_chain, groups = {link.task for link in self.chain}, []
-        for edges in false_edges_by_key(program, accesses, Roles(program)).values():
+        for edges in false_edges_by_key(program, accesses, BufferNames(program)).values():
             first = next(iter(edges.values()))
             groups.append(FalseEdges(program.buffer_name(program.view_of(first.succ, first.arg).buffer), list(edges)))
         return sorted(groups, key=lambda group: -sum(succ in on_chain for _, succ in group.pairs))
 
     def _notes(self) -> Iterator[str]:
-        execution, timeline = self.replayer.execution, self.timeline
+        execution, timeline = self.timing_model.execution, self.timeline
         program, first = timeline.program, timeline.intervals[0]
         if execution.failure:
             yield "The run did not end. These are the calls that did."

@@ -4,7 +4,7 @@ from simpler_nb.analysis.inner import Inner, inner_of, nesting_of
 from simpler_nb.analysis.real_pipes import RealPipes
 from simpler_nb.backends.backend import Backend
 from simpler_nb.backends.native.interface import is_native
-from simpler_nb.model.instructions import CallPatterns
+from simpler_nb.model.instructions import InstructionTraces
 from simpler_nb.model.program import TaskRecord
 from simpler_nb.simulator.execution import Execution
 
@@ -14,11 +14,11 @@ def can_step_into(execution: Execution, backend: Backend | None, task: TaskRecor
 
 
 def step_into(execution: Execution, backend: Backend | None, task: TaskRecord) -> Inner:
-    patterns = _recorded(execution, backend, task)
-    return RealPipes(task, patterns) if task.index in patterns.of_task else inner_of(execution, task)
+    call_traces = _recorded(execution, backend, task)
+    return RealPipes(task, call_traces) if task.index in call_traces.of_task else inner_of(execution, task)
 
 
-def _recorded(execution: Execution, backend: Backend | None, task: TaskRecord) -> CallPatterns:
+def _recorded(execution: Execution, backend: Backend | None, task: TaskRecord) -> InstructionTraces:
     if execution.accesses:
-        return execution.accesses.patterns
-    return backend.observe().patterns if backend and is_native(task) else CallPatterns()
+        return execution.accesses.call_traces
+    return backend.observe().call_traces if backend and is_native(task) else InstructionTraces()

@@ -10,24 +10,24 @@ from simpler_nb.analysis.inner import Nesting
 from simpler_nb.api.run import Fault
 from simpler_nb.api.task import Task
 from simpler_nb.api.tensor import New, Tagged, Tensor
-from simpler_nb.frontends.notebook.history import Ledger
+from simpler_nb.frontends.notebook.history import CellHistory
 from simpler_nb.model.dtypes import UPSTREAM_NAME
 from simpler_nb.model.geometry.elements import stand_ins
 from simpler_nb.model.geometry.view import View, as_index, row_major
 from simpler_nb.model.kernel import Kernel, Mix, Slots, slots_of
-from simpler_nb.model.program import COMPARISONS, Allocation, Arg, Launch, Predicate, Remade
+from simpler_nb.model.program import COMPARISONS, Alias, Allocation, Arg, Launch, Predicate
 
 Tensors = list[Arg | Allocation]
 After = Task | Iterable[Task]
 
 
-def split_arguments(ledger: Ledger[Task], arguments: Sequence[object]) -> tuple[Tensors, tuple[Any, ...]]:
+def split_arguments(cell_history: CellHistory[Task], arguments: Sequence[object]) -> tuple[Tensors, tuple[Any, ...]]:
     """Split the arguments of a submit into its tensors and its scalars."""
     tensors: Tensors = []
     scalars = []
     for position, argument in enumerate(arguments):
         if isinstance(argument, Tagged):
-            view_of(ledger, argument._tensor)
+            view_of(cell_history, argument._tensor)
             tensors.append(argument._arg)
         elif isinstance(argument, New):
             tensors.append(argument._allocation)
@@ -39,24 +39,24 @@ def split_arguments(ledger: Ledger[Task], arguments: Sequence[object]) -> tuple[
     return tensors, tuple(scalars)
 
 
-def view_of(ledger: Ledger[Task], tensor: Tensor) -> View:
+def view_of(cell_history: CellHistory[Task], tensor: Tensor) -> View:
     """Return a tensor's view, after checking that the tensor still belongs to this graph."""
     if not isinstance(tensor, Tensor):
         raise TypeError(f"Expected a tensor of the graph, not {type(tensor).__name__}.")
-    buffers, index = ledger.builder.buffers, tensor._buffer.index
+    buffers, index = cell_history.builder.buffers, tensor._buffer.index
     if index >= len(buffers) or buffers[index] is not tensor._buffer:
-        _refuse_stranger(ledger, tensor)
+        _refuse_foreign(cell_history, tensor)
     return tensor._view
 
 
-def remade_over(ledger: Ledger[Task], tensor: Tensor, version: int) -> Remade:
+def new_handle_over(cell_history: CellHistory[Task], tensor: Tensor, version: int) -> Alias:
     """Describe a new tensor that is made over the memory of this one."""
-    view = view_of(ledger, tensor)
+    view = view_of(cell_history, tensor)
     if not view.is_contiguous:
         raise ValueError(f"A tensor can be made only over memory in one piece, and {tensor!r} has gaps.")
     if not isinstance(version, int | np.integer) or not 0 <= version < 1 << 31:
         raise ValueError(f"version is a whole number, not negative; got {version!r}.")
-    return Remade(view.offset * view.dtype.itemsize, view.size * view.dtype.itemsize, int(version), owned=False)
+    return Alias(view.offset * view.dtype.itemsize, view.size * view.dtype.itemsize, int(version), owned=False)
 
 
 def kernels_of(work: object, tensors: Tensors, scalars: tuple[Any, ...]) -> Slots:
@@ -70,7 +70,7 @@ def kernels_of(work: object, tensors: Tensors, scalars: tuple[Any, ...]) -> Slot
 
 
 def launch_of(
-    ledger: Ledger[Task],
+    cell_history: CellHistory[Task],
     argument_count: int,
     after: After = (),
     after_wait: After = (),
@@ -83,29 +83,29 @@ def launch_of(
     """Check the options of a submit, and turn them into a Launch."""
     if not isinstance(blocks, int | np.integer):
         raise TypeError(f"blocks must be a whole number; got {blocks!r}.")
-    dependencies = [(task, True) for task in _indices(ledger, after)]
-    dependencies += [(task, False) for task in _indices(ledger, after_wait)]
+    dependencies = [(task, True) for task in _indices(cell_history, after)]
+    dependencies += [(task, False) for task in _indices(cell_history, after_wait)]
     every = range(argument_count if dump is True else 0)
     marks = every if dump is None or isinstance(dump, bool) else list(dump) if isinstance(dump, Iterable) else [dump]
     if not all(isinstance(mark, int | np.integer) for mark in marks):
         raise Fault(5, f"dump={dump!r} must list positions of this task's {argument_count} arguments.")
-    predicate = None if when is None else _predicate(ledger, when)
+    predicate = None if when is None else _predicate(cell_history, when)
     return Launch(tuple(dependencies), int(blocks), bool(sync_start), predicate, tuple(map(int, marks)), bool(early))
 
 
-def _indices(ledger: Ledger[Task], tasks: After | None) -> list[int]:
+def _indices(cell_history: CellHistory[Task], tasks: After | None) -> list[int]:
     indices = []
     tasks = () if tasks is None else tasks
     for task in tasks if isinstance(tasks, Iterable) and not isinstance(tasks, str) else [tasks]:
         if not isinstance(task, Task):
             raise TypeError(f"A dependency is a task that submit() returned, not {type(task).__name__}.")
-        if (index := task._record.index) >= len(ledger.handles) or ledger.handles[index] is not task:
-            _refuse_stranger(ledger, task)
+        if (index := task._record.index) >= len(cell_history.handles) or cell_history.handles[index] is not task:
+            _refuse_foreign(cell_history, task)
         indices.append(index)
     return indices
 
 
-def _predicate(ledger: Ledger[Task], when: tuple[Tensor, Any, str, int]) -> Predicate:
+def _predicate(cell_history: CellHistory[Task], when: tuple[Tensor, Any, str, int]) -> Predicate:
     if not isinstance(when, tuple | list) or len(when) != 4 or when[2] not in COMPARISONS:
         raise ValueError(
             f"when= is (tensor, index, operator, number), with one of the operators {' '.join(COMPARISONS)}"
@@ -113,7 +113,7 @@ def _predicate(ledger: Ledger[Task], when: tuple[Tensor, Any, str, int]) -> Pred
     tensor, index, operator, target = when
     if not isinstance(target, int | np.integer) or not -(1 << 63) <= target < 1 << 63:
         raise TypeError(f"A predicate compares the element's bits with a 64-bit integer; got {target!r}.")
-    view = view_of(ledger, tensor)
+    view = view_of(cell_history, tensor)
     if view.dtype.kind not in "iub" and target:
         raise TypeError(
             f"The runtime would compare the bits of this {view.dtype} element with {target}, and not its value. "
@@ -142,10 +142,10 @@ def _as_scalar(value: object, position: int) -> Any:
     raise TypeError(f"Argument {position} must be a tagged tensor or a number, not {type(value).__name__}.{hint}")
 
 
-def _refuse_stranger(ledger: Ledger[Task], handle: Tensor | Task) -> NoReturn:
-    if handle._graph is ledger and handle._cell:
+def _refuse_foreign(cell_history: CellHistory[Task], handle: Tensor | Task) -> NoReturn:
+    if handle._graph is cell_history and handle._cell:
         problem = "was dropped when a cell was run again or failed"
-    elif handle._graph is ledger:
+    elif handle._graph is cell_history:
         raise ValueError(f"{handle!r} was dropped when an earlier cell was run again. Make it again.")
     else:
         problem = "belongs to another graph"

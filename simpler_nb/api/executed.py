@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from simpler_nb.analysis.check.checker import check
 from simpler_nb.analysis.check.witness import Witness
-from simpler_nb.analysis.evidence import unseen
+from simpler_nb.analysis.evidence import not_checked
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.speed import TimingRecord
-from simpler_nb.analysis.timing.what_if import Replayer
+from simpler_nb.analysis.timing.what_if import TimingModel
 from simpler_nb.analysis.values import verdict
 from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.dataflow import Dataflow
@@ -124,7 +124,7 @@ class Executed(Subject, HasTolerance):
     @collector_paused()
     def timing(self) -> Timing:
         """Say where the time went, and what would make the run faster."""
-        return Timing(self._catalog, TimingRecord(Replayer(self._execution), self._backend))
+        return Timing(self._catalog, TimingRecord(TimingModel(self._execution), self._backend))
 
     @collector_paused()
     def debug(self, golden: Any = None, *, rtol: float | None = None, atol: float | None = None) -> "Debugger":
@@ -163,7 +163,7 @@ class Executed(Subject, HasTolerance):
             golden = self._default_golden()
             return None if golden is None else self.compare(golden)._result
         except (ValueError, TypeError) as error:
-            return verdict.Verdict(unseen(f"The golden file in the folder was not used. {error}"))
+            return verdict.Verdict(not_checked(f"The golden file in the folder was not used. {error}"))
 
     def _judge(
         self, golden: Any, reference: References | None, tolerance: ToleranceRule, bind: Bindings | None

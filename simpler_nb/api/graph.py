@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from simpler_nb.analysis.check.checker import check
-from simpler_nb.analysis.evidence import unseen
+from simpler_nb.analysis.evidence import not_checked
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.api import arguments, launching
 from simpler_nb.api.arguments import After, Tensors
@@ -28,10 +28,10 @@ from simpler_nb.backends.native.interface import native_code
 from simpler_nb.backends.sources import Sources
 from simpler_nb.building.builder import Builder
 from simpler_nb.frontends.notebook.cells import Cell
-from simpler_nb.frontends.notebook.history import Ledger
+from simpler_nb.frontends.notebook.history import CellHistory
 from simpler_nb.frontends.notebook.source import SourceLines
 from simpler_nb.model.dtypes import as_dtype
-from simpler_nb.model.errors import KernelFailure, Refusal, SceneError
+from simpler_nb.model.errors import KernelFailure, RuntimeFault, SceneError
 from simpler_nb.model.geometry.view import as_index, as_shape
 from simpler_nb.model.kernel import NO_KERNELS, Slots
 from simpler_nb.model.program import PLAIN_LAUNCH, Launch, SourceLine, TaskKind, kernel_name_of, kind_of
@@ -61,7 +61,7 @@ class Graph(Subject):
     def __init__(self, runtime: str = DEFAULT_RUNTIME) -> None:
         if runtime not in runtimes():
             raise ValueError(f"Unknown runtime {runtime!r}. Choose from {', '.join(runtimes())}.")
-        self._ledger: Ledger[Task] = Ledger(Builder(runtime), self)
+        self._cell_history: CellHistory[Task] = CellHistory(Builder(runtime), self)
         self._sources = SourceLines()
         self._latest_catalog: Catalog | None = None
         self._machine: Machine | None = None  # a scene's own, which stands in where none is given
@@ -73,16 +73,16 @@ class Graph(Subject):
     def _of(cls, builder: Builder, machine: Machine, notes: Sequence[str]) -> "Graph":
         """Take over what another front end has built."""
         graph = cls()
-        graph._ledger = Ledger(builder, graph)
-        ledger = graph._ledger
-        ledger.handles.extend([Task(record, builder.buffers, ledger, None) for record in builder.tasks])
+        graph._cell_history = CellHistory(builder, graph)
+        cell_history = graph._cell_history
+        cell_history.handles.extend([Task(record, builder.buffers, cell_history, None) for record in builder.tasks])
         graph._machine, graph._notes = machine, notes
         return graph
 
     @property
     def tasks(self) -> Sequence[Task]:
         """The tasks that the graph has now, in submission order."""
-        builder, handles = self._ledger.builder, self._ledger.handles
+        builder, handles = self._cell_history.builder, self._cell_history.handles
         if builder.node_count or self._built_from.digests:
             return self._catalog.outer_tasks
         return tuple(handles) if len(handles) <= _MOST_COPIED else Prefix(handles)
@@ -100,10 +100,14 @@ class Graph(Subject):
         result is a second tensor over the same memory, as from upstream's make_tensor_external. The runtime knows such
         a tensor only by its address and `version`.
         """
-        cell = self._ledger.change()
+        cell = self._cell_history.change()
         if isinstance(data, Tensor):
             return Tensor(
-                data._buffer, data._view, self._ledger, cell, arguments.remade_over(self._ledger, data, version)
+                data._buffer,
+                data._view,
+                self._cell_history,
+                cell,
+                arguments.new_handle_over(self._cell_history, data, version),
             )
         if version:
             raise ValueError("version= is for a tensor that is made over another: g.tensor(t, version=1).")
@@ -113,8 +117,8 @@ class Graph(Subject):
         shape, dtype = as_shape(array.shape), as_dtype(array.dtype)
         initial = None if direction == "out" else np.array(array, dtype, order="C")
         label = None if name is None else str(name)
-        buffer = self._ledger.builder.add_external(shape, dtype, label, initial, input_only=direction == "in")
-        return Tensor(buffer, buffer.whole, self._ledger, cell)
+        buffer = self._cell_history.builder.add_external(shape, dtype, label, initial, input_only=direction == "in")
+        return Tensor(buffer, buffer.whole, self._cell_history, cell)
 
     def submit(
         self,
@@ -135,15 +139,17 @@ class Graph(Subject):
         task unless that holds when it becomes ready. `dump` marks arguments for dump levels 1 and 3. With `early`,
         its consumers may be put on their cores while it runs.
         """
-        ledger = self._ledger
-        cell = ledger.change()
-        tensors, scalars = arguments.split_arguments(ledger, args)
+        cell_history = self._cell_history
+        cell = cell_history.change()
+        tensors, scalars = arguments.split_arguments(cell_history, args)
         kernels = arguments.kernels_of(kernel, tensors, scalars)
         label, kind = kernel_name_of(kernels), "mix" if kernels == NO_KERNELS else kind_of(kernels)
         launch = PLAIN_LAUNCH
         if after or after_wait or blocks != 1 or when or dump is not False or early:
-            launch = arguments.launch_of(ledger, len(args), after, after_wait, blocks, sync_start, when, dump, early)
-        if graph := ledger.builder.graph:
+            launch = arguments.launch_of(
+                cell_history, len(args), after, after_wait, blocks, sync_start, when, dump, early
+            )
+        if graph := cell_history.builder.graph:
             scalars, launch = forwarding(graph, scalars, launch)
         return self._add(label if name is None else name, kind, kernels, tensors, scalars, launch, cell)
 
@@ -154,21 +160,21 @@ class Graph(Subject):
         scalar can vary only if the body passes it on unchanged.
         """
         try:
-            return submit_graph(self._ledger, body, args, self._caller())
-        except Refusal as error:
-            raise public_error(error, self._ledger.handles) from None
+            return submit_graph(self._cell_history, body, args, self._caller())
+        except RuntimeFault as error:
+            raise public_error(error, self._cell_history.handles) from None
 
     def alloc(self, *new: New, name: str = "alloc") -> Task:
         """Allocate tensors without running anything. It is a real task: it takes an id, a slot and heap."""
-        cell = self._ledger.change()
-        tensors, scalars = arguments.split_arguments(self._ledger, new)
+        cell = self._cell_history.change()
+        tensors, scalars = arguments.split_arguments(self._cell_history, new)
         return self._add(name, "alloc", NO_KERNELS, tensors, scalars, PLAIN_LAUNCH, cell)
 
     def dummy(self, *args: object, after: After = (), after_wait: After = (), name: str = "dummy") -> Task:
         """Add a task that has edges but no kernel. Use it to make many tasks wait for many others."""
-        cell = self._ledger.change()
-        tensors, scalars = arguments.split_arguments(self._ledger, args)
-        launch = arguments.launch_of(self._ledger, len(args), after, after_wait)
+        cell = self._cell_history.change()
+        tensors, scalars = arguments.split_arguments(self._cell_history, args)
+        launch = arguments.launch_of(self._cell_history, len(args), after, after_wait)
         return self._add(name, "dummy", NO_KERNELS, tensors, scalars, launch, cell)
 
     def scope(self, manual: bool = False) -> AbstractContextManager[None]:
@@ -180,13 +186,13 @@ class Graph(Subject):
 
     def begin_scope(self, manual: bool = False) -> None:
         """Open a scope that `end_scope()` closes, perhaps in a later cell."""
-        self._ledger.change()
-        self._whole(self._ledger.builder.begin_scope, bool(manual), self._caller())
+        self._cell_history.change()
+        self._whole(self._cell_history.builder.begin_scope, bool(manual), self._caller())
 
     def end_scope(self) -> None:
         """Close the scope that `begin_scope()` opened."""
-        self._ledger.change()
-        self._whole(self._ledger.builder.end_scope, self._caller())
+        self._cell_history.change()
+        self._whole(self._cell_history.builder.end_scope, self._caller())
 
     def read(self, tensor: Tensor, index: int | Iterable[int]) -> Any:
         """Wait for the tensor's writers, and return one element as submission order gives it."""
@@ -202,14 +208,14 @@ class Graph(Subject):
 
         A scene's graph is also scheduled on its own machine, so a ring that is too small is found.
         """
-        self._ledger.warn_of_lag()
+        self._cell_history.warn_if_stale()
         catalog, stopped = self._catalog, None
         backend = self._backend()
         if self._machine and (dry := schedule(catalog.program, Settings(self._machine))).failure:
             stopped = Run(catalog, dry, None)._execution
         test = partial(catalog.test, backend) if catalog.test and backend and values else None
         record = check(Facts(catalog.program, backend if values else None, stopped, self._machine, test), acknowledge)
-        record = replace(record, surveyed=[*unseen(*self._notes), *record.surveyed])
+        record = replace(record, surveyed=[*not_checked(*self._notes), *record.surveyed])
         return report_of(catalog, record, backend)
 
     def run(
@@ -241,7 +247,7 @@ class Graph(Subject):
 
     def explore(self, n: int = 20, executor: Executor | None = None, machine: Machine | None = None) -> Exploration:
         """Run the schedules of seeds 0 to n - 1, here or on an executor, and group them by result."""
-        self._ledger.warn_of_lag()
+        self._cell_history.warn_if_stale()
         self._refuse_edited_kernels()
         return explore(self._catalog, n, executor, machine or self._machine or Machine())
 
@@ -249,18 +255,22 @@ class Graph(Subject):
         """Return a picture of the graph that updates as later cells change the graph."""
         from simpler_nb.render.cards.live import LiveGraph
 
-        view = LiveGraph(self._catalog.program, self._ledger.lag_in_cell())
-        self._ledger.followers.append(view.follow)
+        view = LiveGraph(self._catalog.program, self._cell_history.stale_note_in_cell())
+        self._cell_history.followers.append(view.follow)
         return view
 
     def __repr__(self) -> str:
-        return f"<{'. '.join(filter(None, [self._headline, self._edits() or self._ledger.lag_in_cell()]))}>"
+        return (
+            f"<{'. '.join(filter(None, [self._headline, self._edits() or self._cell_history.stale_note_in_cell()]))}>"
+        )
 
     def _repr_html_(self) -> str:
         from simpler_nb.render.cards.graph_card import graph_card
 
-        ledger, lag = self._ledger, self._edits() or self._ledger.lag_in_cell()
-        return graph_card(ledger.builder.program, self._headline, (), ledger.tasks_of_running_cell(), lag)
+        cell_history, stale_note = self._cell_history, self._edits() or self._cell_history.stale_note_in_cell()
+        return graph_card(
+            cell_history.builder.program, self._headline, (), cell_history.tasks_of_running_cell(), stale_note
+        )
 
     @property
     def _headline(self) -> str:
@@ -268,7 +278,7 @@ class Graph(Subject):
 
     @property
     def _contents(self) -> str:
-        program = self._ledger.builder.program
+        program = self._cell_history.builder.program
         tasks, edges = count(len(program.outer_tasks), "task"), count(len(program.outer_edges), "edge")
         return f"{tasks}, {edges}, {program.runtime}"
 
@@ -280,15 +290,15 @@ class Graph(Subject):
     def _catalog(self) -> Catalog:
         if edits := self._edits():
             raise SceneError(edits)
-        program = self._ledger.builder.program
+        program = self._cell_history.builder.program
         if self._latest_catalog is None or self._latest_catalog.program is not program:
-            self._latest_catalog = Catalog(program, self._ledger.handles)
+            self._latest_catalog = Catalog(program, self._cell_history.handles)
         return self._latest_catalog
 
     def _backend(self) -> Backend | None:
         """Make a new Backend each time, since a kernel may use variables that have changed."""
         self._refuse_edited_kernels()
-        return backend_for(self._ledger.builder.program, self._ledger.history)
+        return backend_for(self._cell_history.builder.program, self._cell_history.history)
 
     def _edits(self) -> str:
         """Say which file of the graph's scene has changed, if one has."""
@@ -298,7 +308,7 @@ class Graph(Subject):
 
     def _refuse_edited_kernels(self) -> None:
         """Look at the real kernels that were submitted here. `_edits` covers those that came with a scene."""
-        for kernel in self._ledger.builder.program.func_ids:
+        for kernel in self._cell_history.builder.program.func_ids:
             code = native_code(kernel)
             if (
                 code
@@ -319,7 +329,7 @@ class Graph(Subject):
         profile: Profile = Profile.ALL,
         dump_level: int = 2,
     ) -> Run:
-        self._ledger.warn_of_lag()
+        self._cell_history.warn_if_stale()
         catalog, backend = self._catalog, self._backend()
         return launching.start(catalog, backend, self._machine_for(machine), seed, profile, dump_level, order)
 
@@ -345,46 +355,46 @@ class Graph(Subject):
         launch: Launch,
         cell: Cell | None,
     ) -> Task:
-        ledger, source = self._ledger, self._sources.of(sys._getframe(2))
+        cell_history, source = self._cell_history, self._sources.of(sys._getframe(2))
 
         def submit() -> Task:
-            record = ledger.builder.submit(str(name), kind, kernels, tensors, scalars, launch, source)
-            ledger.handles.append(Task(record, ledger.builder.buffers, ledger, cell))
-            return ledger.handles[-1]
+            record = cell_history.builder.submit(str(name), kind, kernels, tensors, scalars, launch, source)
+            cell_history.handles.append(Task(record, cell_history.builder.buffers, cell_history, cell))
+            return cell_history.handles[-1]
 
         return self._whole(submit)
 
     def _whole(self, operation: Callable[..., Result], *args: object) -> Result:
         """Do an operation wholly or not at all, even if the stop button interrupts it."""
-        ledger = self._ledger
-        before, tasks = ledger.builder.mark, len(ledger.handles)
+        cell_history = self._cell_history
+        before, tasks = cell_history.builder.mark, len(cell_history.handles)
         try:
             return operation(*args)
-        except (Refusal, KernelFailure) as error:
-            raise public_error(error, ledger.handles) from error.__cause__
+        except (RuntimeFault, KernelFailure) as error:
+            raise public_error(error, cell_history.handles) from error.__cause__
         except BaseException as error:
             if not isinstance(error, ValueError | TypeError):  # those are raised before anything changes
-                ledger.restore(ledger.builder.program, before, ledger.handles[:tasks])
+                cell_history.restore(cell_history.builder.program, before, cell_history.handles[:tasks])
             raise
 
     @contextmanager
     def _scope(self, manual: bool, source: SourceLine) -> Iterator[None]:
-        self._ledger.change()
-        self._whole(self._ledger.builder.begin_scope, bool(manual), source)
+        self._cell_history.change()
+        self._whole(self._cell_history.builder.begin_scope, bool(manual), source)
         try:
             yield
         finally:
-            self._whole(self._ledger.builder.end_scope, source)
+            self._whole(self._cell_history.builder.end_scope, source)
 
     def _access(self, writes: bool, tensor: Tensor, index: int | Iterable[int], value: Any, source: SourceLine) -> Any:
-        ledger = self._ledger
-        ledger.change()
-        view = arguments.view_of(ledger, tensor)
+        cell_history = self._cell_history
+        cell_history.change()
+        view = arguments.view_of(cell_history, tensor)
         element = view.element(as_index(view, index))
-        waits = self._whole(ledger.builder.host_waits, view, writes, tensor._remade)
+        waits = self._whole(cell_history.builder.host_waits, view, writes, tensor._new_handle)
         if writes:
             value = as_element(value, view.dtype, "The value")[()]
         else:
-            value = self._whole(ledger.live.read, element).copy()[0]
-        ledger.builder.add_host_access(writes, element, value, waits, source)
+            value = self._whole(cell_history.live.read, element).copy()[0]
+        cell_history.builder.add_host_access(writes, element, value, waits, source)
         return value

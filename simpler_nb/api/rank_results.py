@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from simpler_nb.analysis.evidence import Obligation, standing_of, unseen
+from simpler_nb.analysis.evidence import Check, not_checked, overall_status
 from simpler_nb.analysis.findings.diagnostic import SEVERITIES, Severity
 from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.api.results.comparison import Comparison
@@ -85,8 +85,8 @@ class RankComparison(Printable):
 
     def __init__(self, by_rank: dict[str, Comparison], against: str, gaps: Sequence[str]) -> None:
         self.by_rank, self._lead = by_rank, [against, *gaps]
-        of_ranks = [Obligation(standing_of(each._result.obligations), rank) for rank, each in by_rank.items()]
-        self.status = Verdict([*unseen(*gaps), *of_ranks]).status
+        of_ranks = [Check(overall_status(each._result.checks), rank) for rank, each in by_rank.items()]
+        self.status = Verdict([*not_checked(*gaps), *of_ranks]).status
         self.ok = self.status == "match"
         self.first = next(filter(None, (comparison.first for comparison in by_rank.values())), None)
         self.unchecked = [*gaps, *by_reason({rank: comparison.unchecked for rank, comparison in by_rank.items()})]

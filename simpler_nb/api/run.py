@@ -25,7 +25,7 @@ from simpler_nb.backends.recorder import dumped_arguments
 from simpler_nb.formats.saved.save import save
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.dump import Unknown
-from simpler_nb.model.errors import KernelFailure, Refusal, spell_fault
+from simpler_nb.model.errors import KernelFailure, RuntimeFault, format_fault
 from simpler_nb.model.trace import ScopeStat
 from simpler_nb.simulator.execution import Execution
 from simpler_nb.simulator.machine import Profile
@@ -46,7 +46,7 @@ class Fault(RuntimeError):
 
     def __init__(self, code: int, explanation: str, target: Target = DEFAULT_TARGET) -> None:
         super().__init__(code, explanation)
-        self.code, self.name, self._text = code, target.fault_name(code), spell_fault(code, explanation, target)
+        self.code, self.name, self._text = code, target.fault_name(code), format_fault(code, explanation, target)
 
     def __str__(self) -> str:
         return self._text
@@ -184,11 +184,11 @@ def report_of(catalog: Catalog, record: ReportRecord, backend: Backend | None) -
 
 
 def public_error(
-    error: Refusal | KernelFailure, tasks: Sequence[Task], advice: str = "", target: Target = DEFAULT_TARGET
+    error: RuntimeFault | KernelFailure, tasks: Sequence[Task], advice: str = "", target: Target = DEFAULT_TARGET
 ) -> Fault | KernelError:
     """Turn an internal error into the Fault or KernelError that users catch."""
     made: Fault | KernelError = KernelError(str(error))
-    if isinstance(error, Refusal):
+    if isinstance(error, RuntimeFault):
         made = Fault(error.code, f"{error.explanation}\n{advice}".rstrip(), target)
     made.task, made.__cause__ = tasks[error.task] if error.task >= 0 else None, error.__cause__
     return made

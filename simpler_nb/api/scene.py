@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from msgspec.structs import replace
 
-from simpler_nb.analysis.evidence import Obligation, unseen
+from simpler_nb.analysis.evidence import Check, not_checked
 from simpler_nb.analysis.values.difference import BY_TYPE
 from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.api.capture import Capture, open_capture
@@ -150,7 +150,7 @@ class Scene:
     def _test(self, opened: Opened, backend: Backend) -> Verdict:
         """Run the graph as it was opened, and compare as the test does."""
         if opened is not self._opened or opened.sources.changes():
-            return Verdict(unseen("The scene has been edited since this run, so its outputs were not compared."))
+            return Verdict(not_checked("The scene has been edited since this run, so its outputs were not compared."))
         with warnings.catch_warnings(action="ignore"):  # the check reports the same things
             return self._compare(Run(self._as_opened, backend.run(Settings(opened.machine)), backend))._result
 
@@ -163,16 +163,16 @@ class Scene:
         def as_the_test(execution: Execution) -> Verdict:
             """Where the test has a comparison of its own, that has the last word."""
             if not self._opened.golden:
-                return Verdict(unseen("The test has no golden values."))
+                return Verdict(not_checked("The test has no golden values."))
             outputs = self._outputs(execution.dump)
             if not self._opened.description.own_comparison or execution.failure or not outputs:
                 return by_values(execution)
             if (judgement := self._judge(outputs)).passed:
                 verdict = run._judge(outputs, None, replace(self._tolerance, nan_matches=True), None)(execution)
-                return replace(verdict, obligations=[Obligation("held", "The test's own compare_outputs passes.")])
+                return replace(verdict, checks=[Check("passed", "The test's own compare_outputs passes.")])
             verdict = by_values(execution)
             refusal = f"The test's own compare_outputs fails: {judgement.reason[:_LONGEST_REASON]}"
-            return replace(verdict, obligations=[Obligation("broken", refusal), *verdict.obligations])
+            return replace(verdict, checks=[Check("failed", refusal), *verdict.checks])
 
         return Comparison(run._catalog, as_the_test(run._execution), as_the_test)
 

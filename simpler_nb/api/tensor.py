@@ -10,14 +10,14 @@ from simpler_nb.frontends.notebook.history import Handle
 from simpler_nb.model.dtypes import Array, DType, as_dtype, dtype_label
 from simpler_nb.model.geometry import view as views
 from simpler_nb.model.geometry.view import Buffer, Shape, View, as_shape
-from simpler_nb.model.labels import spell_view_of
-from simpler_nb.model.program import Allocation, Arg, Remade, Tag
+from simpler_nb.model.labels import format_view_of
+from simpler_nb.model.program import Alias, Allocation, Arg, Tag
 
 
 class Tensor(Handle):
     """A tensor of a graph. It says which elements are meant, but holds no values, since those belong to a run."""
 
-    __slots__ = ("_buffer", "_graph", "_manual_dep", "_remade", "_view")
+    __slots__ = ("_buffer", "_graph", "_manual_dep", "_new_handle", "_view")
 
     def __init__(
         self,
@@ -25,11 +25,11 @@ class Tensor(Handle):
         view: View,
         graph: object,
         cell: Cell | None,
-        remade: Remade | None = None,
+        new_handle: Alias | None = None,
         manual_dep: bool = False,
     ) -> None:
         self._buffer, self._view, self._graph, self._cell = buffer, view, graph, cell
-        self._remade, self._manual_dep = remade, manual_dep
+        self._new_handle, self._manual_dep = new_handle, manual_dep
 
     @property
     def name(self) -> str | None:
@@ -82,12 +82,12 @@ class Tensor(Handle):
         return hash(self._view)
 
     def __repr__(self) -> str:
-        spelled = spell_view_of(self._buffer, self.name or "unnamed", self._view)
-        return f"<Tensor {spelled}: {dtype_label(self.dtype)}{list(self.shape)}>"
+        formatted = format_view_of(self._buffer, self.name or "unnamed", self._view)
+        return f"<Tensor {formatted}: {dtype_label(self.dtype)}{list(self.shape)}>"
 
     def _with(self, view: View) -> "Tensor":
         """Return another view of this buffer. As in upstream, it does not inherit manual_dep."""
-        return Tensor(self._buffer, view, self._graph, self._cell, self._remade)
+        return Tensor(self._buffer, view, self._graph, self._cell, self._new_handle)
 
 
 class Tagged:
@@ -100,8 +100,11 @@ class Tagged:
             hints = {"ndarray": " Bring an array in with g.tensor(array).", "Task": " Use the task's .output."}
             kind = type(tensor).__name__
             raise TypeError(f"{self._tag.spelling}() takes a tensor of the graph, not {kind}.{hints.get(kind, '')}")
-        remade, is_manual = tensor._remade, bool(manual_dep) or tensor._manual_dep
-        self._tensor, self._arg = tensor, Arg(self._tag, tensor._view, is_manual, remade.start if remade else 0, remade)
+        new_handle, is_manual = tensor._new_handle, bool(manual_dep) or tensor._manual_dep
+        self._tensor, self._arg = (
+            tensor,
+            Arg(self._tag, tensor._view, is_manual, new_handle.start if new_handle else 0, new_handle),
+        )
 
     def __repr__(self) -> str:
         return f"{self._tag.spelling}({self._tensor!r}{', manual_dep=True' if self._arg.manual_dep else ''})"

@@ -93,7 +93,7 @@ class Executor(DryExecutor):
     def passed(self, task: TaskRecord) -> list[Passed]:
         address, buffers = self.memory.address, self._buffers
         return [
-            Passed(view, arg.remade, address(view.buffer), buffers[view.buffer], arg.tag is not Tag.INPUT)
+            Passed(view, arg.new_handle, address(view.buffer), buffers[view.buffer], arg.tag is not Tag.INPUT)
             for arg in task.args
             if (view := arg.view) is not None
         ]

@@ -47,7 +47,7 @@ class NativeObserver(Observer):
         accesses = task_accesses(views, records)
         self._ran[task.index] = "recorded"
         self._arguments.update(((task.index, position), access) for position, access in enumerate(accesses))
-        self._patterns.add(task.index, (record.pattern for record in records))
+        self._call_traces.add(task.index, (record.call_trace for record in records))
         repeatable = not any(writes_input(task, position, access) for position, access in enumerate(accesses))
 
         found = find_block_races(task.index, views, call_accesses(views, records)) if len(records) > 1 else []

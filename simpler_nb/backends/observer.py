@@ -8,13 +8,13 @@ from simpler_nb.backends.block_races import CallAccesses, find_block_races
 from simpler_nb.backends.executor import Executor
 from simpler_nb.backends.numpy.caller import Caller
 from simpler_nb.backends.numpy.calls import wrote_input
-from simpler_nb.backends.numpy.probes import Call, Replay
+from simpler_nb.backends.numpy.probes import Call, Experiment
 from simpler_nb.model.accesses import Accesses, ArgumentAccess, BlockRace, Evidence, Part
 from simpler_nb.model.dtypes import Array, bits, read_only
 from simpler_nb.model.errors import KernelFailure
 from simpler_nb.model.geometry.elements import project
 from simpler_nb.model.geometry.spans import NO_SPANS, Spans
-from simpler_nb.model.instructions import CallPatterns
+from simpler_nb.model.instructions import InstructionTraces
 from simpler_nb.model.kernel import Kernel
 from simpler_nb.model.program import Program, Tag, TaskRecord, Use
 
@@ -34,7 +34,7 @@ class Observer(Executor):
         self._block_races: list[BlockRace] = []
         self._blocks_unseen: set[int] = set()
         self._signalling: set[int] = set()
-        self._patterns = CallPatterns()
+        self._call_traces = InstructionTraces()
 
     def accesses(self, failure: KernelFailure | None) -> Accesses:
         """What was learned, once the run is over."""
@@ -47,7 +47,7 @@ class Observer(Executor):
             blocks_unseen=frozenset(self._blocks_unseen),
             signalling=frozenset(self._signalling),
             at_once=self.at_once,
-            patterns=self._patterns,
+            call_traces=self._call_traces,
             failure=failure,
         )
 
@@ -62,17 +62,17 @@ class Observer(Executor):
             self._call_together(task, results)
             self._signalling.add(task.index)
             return
-        replay = self._perform(task, calls, results)
-        written = replay.written(results)
-        for position, number in replay.poison_used(results, written).items():
+        experiment = self._perform(task, calls, results)
+        written = experiment.written(results)
+        for position, number in experiment.poison_used(results, written).items():
             self._poison_matters[task.index, position] = number
 
         partial = [position for position, mask in written.items() if not mask.all()]
         to_watch = list(written) if len(calls) > 1 else partial
-        parts = replay.touches(to_watch, results) if partial or len(calls) > 1 else None
+        parts = experiment.touches(to_watch, results) if partial or len(calls) > 1 else None
         for position, mask in written.items():
             if position in partial:
-                access = ArgumentAccess("probed", None, Spans.of_mask(replay.views[position], mask))
+                access = ArgumentAccess("probed", None, Spans.of_mask(experiment.views[position], mask))
                 asked_for = [part for of_call in parts or () for part in of_call[position]]
                 # A declared argument that the kernel never asked for may only have had no use with these inputs.
                 if asked_for or (parts and task.args[position].tag is Tag.NO_DEP):
@@ -81,48 +81,58 @@ class Observer(Executor):
             elif task.args[position].tag is Tag.INPUT:
                 self._arguments[task.index, position] = ArgumentAccess("probed", None, None)
         if len(calls) > 1:
-            self._look_for_block_races(replay, results, parts)
+            self._look_for_block_races(experiment, results, parts)
 
-    def _look_for_block_races(self, replay: Replay, results: Sequence[Array], parts: _PartsOfCalls | None) -> None:
+    def _look_for_block_races(
+        self, experiment: Experiment, results: Sequence[Array], parts: _PartsOfCalls | None
+    ) -> None:
         """No race can be ruled out unless every access to a writable buffer was watched."""
-        task, views = replay.task.index, replay.views
-        writable = {views[position].buffer for position in replay.writable}
-        all_watched = not any(view.buffer in writable for at, view in enumerate(views) if at not in replay.writable)
-        if parts is not None and all_watched and not find_block_races(task, views, _possible_accesses(replay, parts)):
+        task, views = experiment.task.index, experiment.views
+        writable = {views[position].buffer for position in experiment.writable}
+        all_watched = not any(view.buffer in writable for at, view in enumerate(views) if at not in experiment.writable)
+        if (
+            parts is not None
+            and all_watched
+            and not find_block_races(task, views, _possible_accesses(experiment, parts))
+        ):
             return
-        races = find_block_races(task, views, _actual_accesses(replay, parts))
-        races = [race for race in races if race.how == "write"] or _order_matters(replay, results) or races
+        races = find_block_races(task, views, _actual_accesses(experiment, parts))
+        races = [race for race in races if race.how == "write"] or _order_matters(experiment, results) or races
         self._block_races += races
         if not races and (parts is None or not all_watched):
             self._blocks_unseen.add(task)
 
-    def _perform(self, task: TaskRecord, calls: list[Call], arrays: list[Array]) -> Replay:
+    def _perform(self, task: TaskRecord, calls: list[Call], arrays: list[Array]) -> Experiment:
         """Call the kernels on the run's own memory. An Input that one writes is noted, and counts as writable."""
         views = [arg.view for arg in task.args if arg.view is not None]
         declared = [position for position, array in enumerate(arrays) if array.flags.writeable]
-        replay = Replay(self.caller, task, calls, views, [read_only(array.copy()) for array in arrays], declared)
+        experiment = Experiment(
+            self.caller, task, calls, views, [read_only(array.copy()) for array in arrays], declared
+        )
         try:
             for kernel, block, lane in calls:
                 self.caller.call(task, kernel, arrays, block, lane)
-            inputs = [at for at in range(len(views)) if at not in declared and _changed_itself(replay, at, arrays[at])]
+            inputs = [
+                at for at in range(len(views)) if at not in declared and _changed_itself(experiment, at, arrays[at])
+            ]
         except KernelFailure as error:
             if not wrote_input(error.__cause__):
                 raise
-            inputs = replay.written_inputs()
+            inputs = experiment.written_inputs()
             for position in (*declared, *inputs):
                 arrays[position] = self.memory.array(views[position], writable=True)
-                arrays[position][...] = replay.before[position]
+                arrays[position][...] = experiment.before[position]
             for kernel, block, lane in calls:
                 self.caller.call(task, kernel, arrays, block, lane)
-        return replace(replay, writable=[*declared, *inputs])
+        return replace(experiment, writable=[*declared, *inputs])
 
 
-def _changed_itself(replay: Replay, position: int, now: Array) -> bool:
+def _changed_itself(experiment: Experiment, position: int, now: Array) -> bool:
     """Some of numpy, such as `np.add.at`, ignores the read-only flag. A change through another argument is declared."""
-    changed, view = bits(now) != bits(replay.before[position]), replay.views[position]
-    for other in replay.writable if changed.any() else ():
-        if replay.views[other].buffer == view.buffer:
-            changed &= ~project(replay.views[other], None, view)
+    changed, view = bits(now) != bits(experiment.before[position]), experiment.views[position]
+    for other in experiment.writable if changed.any() else ():
+        if experiment.views[other].buffer == view.buffer:
+            changed &= ~project(experiment.views[other], None, view)
     return bool(changed.any())
 
 
@@ -132,37 +142,37 @@ def _watched(parts: Sequence[Part]) -> ArgumentAccess:
     return ArgumentAccess("watched", read, NO_SPANS, lent=lent)
 
 
-def _possible_accesses(replay: Replay, parts: _PartsOfCalls) -> list[CallAccesses]:
+def _possible_accesses(experiment: Experiment, parts: _PartsOfCalls) -> list[CallAccesses]:
     """The most that each call can have done: it wrote every slice that it was handed."""
     calls = []
-    for (_, block, _), of_call in zip(replay.calls, parts, strict=True):
+    for (_, block, _), of_call in zip(experiment.calls, parts, strict=True):
         watched = {position: _watched(asked_for) for position, asked_for in of_call.items()}
         calls.append(CallAccesses(block, {at: replace(each, written=each.lent) for at, each in watched.items()}))
     return calls
 
 
-def _actual_accesses(replay: Replay, parts: _PartsOfCalls | None) -> list[CallAccesses]:
+def _actual_accesses(experiment: Experiment, parts: _PartsOfCalls | None) -> list[CallAccesses]:
     """What each call really writes, found by making the calls one at a time. What it asked for counts as read."""
-    calls, state = [], replay.before
-    for number, call in enumerate(replay.calls):
-        step = replace(replay, calls=[call], before=state)
+    calls, state = [], experiment.before
+    for number, call in enumerate(experiment.calls):
+        step = replace(experiment, calls=[call], before=state)
         state = step.run() or state
         arguments = {}
         for position, mask in step.written(state).items():
             read = Spans.union(Spans.of(view) for view, _ in parts[number][position]) if parts else NO_SPANS
-            arguments[position] = ArgumentAccess("probed", read, Spans.of_mask(replay.views[position], mask))
+            arguments[position] = ArgumentAccess("probed", read, Spans.of_mask(experiment.views[position], mask))
         calls.append(CallAccesses(call[1], arguments))
     return calls
 
 
-def _order_matters(replay: Replay, results: Sequence[Array]) -> list[BlockRace]:
+def _order_matters(experiment: Experiment, results: Sequence[Array]) -> list[BlockRace]:
     """A race for each argument that ends up different when the calls are made in reverse."""
-    forwards, backwards = replay.run(), replace(replay, calls=replay.calls[::-1]).run()
-    if forwards is None or any((bits(forwards[at]) != bits(results[at])).any() for at in replay.writable):
+    forwards, backwards = experiment.run(), replace(experiment, calls=experiment.calls[::-1]).run()
+    if forwards is None or any((bits(forwards[at]) != bits(results[at])).any() for at in experiment.writable):
         return []  # the kernel is not deterministic
-    differing = {at: bits((backwards or replay.before)[at]) != bits(results[at]) for at in replay.writable}
+    differing = {at: bits((backwards or experiment.before)[at]) != bits(results[at]) for at in experiment.writable}
     return [
-        BlockRace(replay.task.index, position, "order", None, Spans.of_mask(replay.views[position], mask))
+        BlockRace(experiment.task.index, position, "order", None, Spans.of_mask(experiment.views[position], mask))
         for position, mask in differing.items()
         if mask.any()
     ]

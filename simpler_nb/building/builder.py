@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from simpler_nb.building.recorded_graphs import OpenGraph, fits
 from simpler_nb.building.tensormap import TensorMap, infer_edges
 from simpler_nb.model.dtypes import Array, DType
-from simpler_nb.model.errors import Refusal
+from simpler_nb.model.errors import RuntimeFault
 from simpler_nb.model.geometry.view import EXTERNAL, Buffer, Shape, View, extent_of, row_major
 from simpler_nb.model.ids import RING_SHIFT, node_id
 from simpler_nb.model.kernel import NO_KERNELS, Slots
@@ -24,6 +24,7 @@ from simpler_nb.model.program import (
     COMPARISONS,
     PLAIN_LAUNCH,
     ROOT_SCOPE,
+    Alias,
     Allocation,
     Arg,
     EdgeRecord,
@@ -32,7 +33,6 @@ from simpler_nb.model.program import (
     Launch,
     Op,
     Program,
-    Remade,
     Scope,
     ScopeEnd,
     SourceLine,
@@ -121,7 +121,7 @@ class Builder:
     def begin_scope(self, manual: bool, source: SourceLine | None) -> Scope:
         parent = self.open_scopes[-1]
         if parent.manual and not manual:
-            raise Refusal(
+            raise RuntimeFault(
                 5, f"an auto scope cannot open inside {parent.label}. Pass manual=True, or end that one first."
             )
         if len(self.open_scopes) == (most := self.target.limits.open_scopes):
@@ -229,7 +229,7 @@ class Builder:
         if not self._runtime.records_graphs:
             raise ValueError('Only Graph("host_build_graph") records and replays graphs.')
         if self.graph:
-            raise Refusal(5, "a recorded graph cannot hold another.")
+            raise RuntimeFault(5, "a recorded graph cannot hold another.")
         for arg in boundary:
             check_view(arg.view, self.buffers)
         recorded, limits = self._recordings.get(key), self.target.limits
@@ -241,7 +241,7 @@ class Builder:
         for arg in boundary:
             if arg.view and not self.open_scopes[-1].manual:
                 looks_up = arg.tag.spelling in self.target.dependencies.looks_up and not arg.manual_dep
-                waits |= dict.fromkeys(self._writers_of(arg.view, arg.remade, looks_up))
+                waits |= dict.fromkeys(self._writers_of(arg.view, arg.new_handle, looks_up))
         recording = [self.tasks[node] for node in recorded.nodes] if recorded else None
         self.graph = OpenGraph(
             name,
@@ -284,11 +284,11 @@ class Builder:
         self.ops.append(task)
         return task
 
-    def _writers_of(self, view: View, remade: Remade | None, looks_up: bool = True) -> list[int]:
+    def _writers_of(self, view: View, new_handle: Alias | None, looks_up: bool = True) -> list[int]:
         """Return the tensor's creator, if the runtime knows it, and the writers that the TensorMap has for it."""
         buffer = self.buffers[view.buffer]
-        hits = self._tensormap.look_up(view, buffer.nbytes, remade, remove_covered=False) if looks_up else []
-        is_owned = buffer.owner != EXTERNAL and (remade is None or remade.owned)
+        hits = self._tensormap.look_up(view, buffer.nbytes, new_handle, remove_covered=False) if looks_up else []
+        is_owned = buffer.owner != EXTERNAL and (new_handle is None or new_handle.owned)
         return ([buffer.owner] if is_owned else []) + [hit.task for hit in hits]
 
     def give_up(self, fatal: Fatal, source: SourceLine | None) -> None:
@@ -298,10 +298,10 @@ class Builder:
         task = self.submit("fatal", "dummy", NO_KERNELS, (), (), PLAIN_LAUNCH, source)
         self.tasks[-1] = self.ops[-1] = replace(task, fatal=fatal)
 
-    def host_waits(self, view: View, writes: bool, remade: Remade | None = None) -> tuple[int, ...]:
+    def host_waits(self, view: View, writes: bool, new_handle: Alias | None = None) -> tuple[int, ...]:
         """A read waits for the tensor's owner and its registered writers; a write also for whoever retains them."""
         check_view(view, self.buffers)
-        buffer, waits = self.buffers[view.buffer], set(self._writers_of(view, remade))
+        buffer, waits = self.buffers[view.buffer], set(self._writers_of(view, new_handle))
         if writes:
             for task in self.tasks[self._retainers_known :]:
                 for producer in task.retained:
@@ -330,17 +330,17 @@ def check_arguments(
     limits: Limits, kind: TaskKind, tensors: Sequence[Arg | Allocation], scalars: Sequence[Any]
 ) -> None:
     if kind == "alloc" and (scalars or not tensors or not all(isinstance(each, Allocation) for each in tensors)):
-        raise Refusal(5, f"alloc takes 1 to {limits.tensors} New(...) arguments, and nothing else.")
+        raise RuntimeFault(5, f"alloc takes 1 to {limits.tensors} New(...) arguments, and nothing else.")
     if len(tensors) > limits.tensors or len(scalars) > limits.scalars:
         most = f"at most {limits.tensors} tensors and {limits.scalars} scalars; this one has {len(tensors)}"
-        raise Refusal(5, f"a task takes {most} and {len(scalars)}. Pass fewer, wider views.")
+        raise RuntimeFault(5, f"a task takes {most} and {len(scalars)}. Pass fewer, wider views.")
 
 
 def check_kernels(limits: Limits, runtime: Runtime, kernels: Slots, blocks: int) -> None:
     """Refuse a kernel task that has no kernel, no block, or too many blocks."""
     if runtime.builds_first:
         if not 1 <= blocks * (3 - kernels.count(None)) <= limits.blocks:
-            raise Refusal(5, f"a task needs a kernel and a block, and at most {limits.blocks} blocks times lanes.")
+            raise RuntimeFault(5, f"a task needs a kernel and a block, and at most {limits.blocks} blocks times lanes.")
     elif kernels == NO_KERNELS:
         raise ValueError("A Mix needs at least one kernel. For a task without one, use g.dummy().")
     elif not 1 <= blocks <= limits.blocks:
@@ -358,20 +358,22 @@ def check_features(name: str, runtime: Runtime, tensors: Sequence[Arg | Allocati
 def check_access_before_run(name: str, buffer: Buffer, waits: Sequence[TaskRecord]) -> None:
     """Refuse a read or write that needs a task to have run, on a runtime that builds its whole graph first."""
     if unfinished := [task for task in waits if task.kind != "alloc"]:
-        raise Refusal(
+        raise RuntimeFault(
             8,
             f"this access waits for {located(unfinished[0])}, but {name} runs no task until the whole "
             "graph is built. Read or write only external tensors that no task has written.",
         )
     if buffer.owner != EXTERNAL:
-        raise Refusal(5, f"{name} can read and write only external tensors.")
+        raise RuntimeFault(5, f"{name} can read and write only external tensors.")
 
 
 def check_launch(launch: Launch, arguments: int, tasks: int, buffers: Sequence[Buffer]) -> None:
     if not all(0 <= task < tasks for task, _ in launch.after):
         raise ValueError("A dependency must be a task that was submitted earlier.")
     if not all(0 <= mark < arguments for mark in launch.dump_marks):
-        raise Refusal(5, f"dump={list(launch.dump_marks)} must list positions of this task's {arguments} arguments.")
+        raise RuntimeFault(
+            5, f"dump={list(launch.dump_marks)} must list positions of this task's {arguments} arguments."
+        )
     if predicate := launch.predicate:
         check_view(predicate.view, buffers)
         if predicate.operator not in COMPARISONS:

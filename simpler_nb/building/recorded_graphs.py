@@ -11,11 +11,11 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.building.tensormap import TensorMap, infer_edges
-from simpler_nb.model.errors import Refusal
+from simpler_nb.model.errors import RuntimeFault
 from simpler_nb.model.geometry.view import Buffer
 from simpler_nb.model.ids import MAX_NODES
 from simpler_nb.model.kernel import Slots
-from simpler_nb.model.program import Allocation, Arg, EdgeRecord, Launch, Replayed, SourceLine, Tag, TaskRecord
+from simpler_nb.model.program import Allocation, Arg, EdgeRecord, GraphPart, Launch, SourceLine, Tag, TaskRecord
 
 
 def fits(boundary: Sequence[Arg], scalars: Sequence[Any], recorded: TaskRecord) -> bool:
@@ -47,12 +47,12 @@ class OpenGraph(Struct):
 
     def check_node(self, index: int, tensors: Sequence[Arg | Allocation], buffers: Sequence[Buffer]) -> None:
         if index - self.first >= MAX_NODES:
-            raise Refusal(5, f"a recorded graph holds at most {MAX_NODES:,} tasks.")
+            raise RuntimeFault(5, f"a recorded graph holds at most {MAX_NODES:,} tasks.")
         given = {arg.view.buffer for arg in self.boundary if arg.view}
         for position, arg in enumerate(tensors):
             view = arg.view if isinstance(arg, Arg) else None
             if view and view.buffer not in given and buffers[view.buffer].owner < self.first:
-                raise Refusal(
+                raise RuntimeFault(
                     5, f"argument {position} is neither an argument of the recorded graph nor made inside it."
                 )
 
@@ -75,10 +75,10 @@ class OpenGraph(Struct):
         scalars: tuple[Any, ...],
         launch: Launch,
         buffers: Sequence[Buffer],
-    ) -> tuple[tuple[Any, ...], Replayed]:
+    ) -> tuple[tuple[Any, ...], GraphPart]:
         """The scalars that the node really gets."""
         if self.recording is None or self.diverges:
-            return scalars, Replayed(True)
+            return scalars, GraphPart(True)
         number = index - self.first
         recorded = self.recording[number] if number < len(self.recording) else None
         if (
@@ -88,14 +88,14 @@ class OpenGraph(Struct):
             or self._moves_a_view(index, args, recorded, buffers)
         ):
             self.diverges = True
-            return scalars, Replayed(True)
+            return scalars, GraphPart(True)
         frozen = {
             position: value
             for position, (value, then) in enumerate(zip(scalars, recorded.scalars, strict=True))
             if position not in launch.forwarded and np.asarray(value).tobytes() != np.asarray(then).tobytes()
         }
         kept = tuple(recorded.scalars[at] if at in frozen else value for at, value in enumerate(scalars))
-        return kept, Replayed(True, recorded=recorded.index, frozen=tuple(frozen.items()))
+        return kept, GraphPart(True, recorded=recorded.index, frozen=tuple(frozen.items()))
 
     def _moves_a_view(self, index: int, args: Sequence[Arg], recorded: TaskRecord, buffers: Sequence[Buffer]) -> bool:
         for now, then in zip(args, recorded.args, strict=True):
@@ -105,12 +105,12 @@ class OpenGraph(Struct):
                     return True
         return False
 
-    def closed(self, nodes: Sequence[TaskRecord], recorded: int) -> tuple[list[EdgeRecord], Replayed]:
+    def closed(self, nodes: Sequence[TaskRecord], recorded: int) -> tuple[list[EdgeRecord], GraphPart]:
         """The edges by which the graph's own task completes with its last node."""
         awaited, index = {task for node in nodes for task in node.producers}, self.first + len(nodes)
         edges = [EdgeRecord(node.index, index, -1, "explicit", False) for node in nodes if node.index not in awaited]
         diverges = self.diverges or (self.recording is not None and len(self.recording) != len(nodes))
-        return edges, Replayed(False, len(nodes), self.key, recorded, diverges=diverges)
+        return edges, GraphPart(False, len(nodes), self.key, recorded, diverges=diverges)
 
 
 def _outline(kernels: Slots, args: Sequence[Arg], scalars: Sequence[Any], blocks: int) -> object:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from simpler_nb.model.geometry.boxes import BoxIndex
 from simpler_nb.model.geometry.overlap import Overlap, Placement, classify, place
 from simpler_nb.model.geometry.view import EXTERNAL, Buffer, View
-from simpler_nb.model.program import Arg, EdgeRecord, Remade, Tag, TaskRecord
+from simpler_nb.model.program import Alias, Arg, EdgeRecord, Tag, TaskRecord
 from simpler_nb.targets.target import DEFAULT_TARGET, DependencyRules
 
 _LONGEST_SCAN = 8
@@ -34,18 +34,18 @@ class TensorMap:
         self._indexes: dict[Address, _EntryIndex] = {}
         self._serial = 0
 
-    def register(self, view: View, buffer_bytes: int, task: int, remade: Remade | None = None) -> None:
+    def register(self, view: View, buffer_bytes: int, task: int, new_handle: Alias | None = None) -> None:
         self._serial += 1
-        address, placement, version = _as_seen(view, buffer_bytes, remade)
+        address, placement, version = _as_seen(view, buffer_bytes, new_handle)
         self._entries.setdefault(address, {})[self._serial] = (task, placement, view, version)
         if index := self._indexes.get(address):
             index.add(placement, self._serial)
 
     def look_up(
-        self, view: View, buffer_bytes: int, remade: Remade | None = None, *, remove_covered: bool
+        self, view: View, buffer_bytes: int, new_handle: Alias | None = None, *, remove_covered: bool
     ) -> list[Hit]:
         """Every overlapping entry, newest first."""
-        address, probe, version = _as_seen(view, buffer_bytes, remade)
+        address, probe, version = _as_seen(view, buffer_bytes, new_handle)
         entries = self._entries.get(address, {})
         index = self._indexes.get(address)
         if index is None and len(entries) > _LONGEST_SCAN:
@@ -96,12 +96,12 @@ class _EntryIndex:
                 yield from ranges.near((view.offset,), (probe.end - view.offset,))
 
 
-def _as_seen(view: View, buffer_bytes: int, remade: Remade | None) -> tuple[Address, Placement, int]:
+def _as_seen(view: View, buffer_bytes: int, new_handle: Alias | None) -> tuple[Address, Placement, int]:
     """Return the address by which the runtime knows a view, where it sees the view, and its version."""
-    if remade is None:
+    if new_handle is None:
         return view.buffer, place(view, buffer_bytes), 0
-    placement = place(replace(view, offset=view.offset - remade.start // view.dtype.itemsize), remade.nbytes)
-    return (view.buffer, remade.start) if remade.start else view.buffer, placement, remade.version
+    placement = place(replace(view, offset=view.offset - new_handle.start // view.dtype.itemsize), new_handle.nbytes)
+    return (view.buffer, new_handle.start) if new_handle.start else view.buffer, placement, new_handle.version
 
 
 def _layout(placement: Placement) -> object:
@@ -124,24 +124,26 @@ def infer_edges(
     """
     writes, rules = [], tensormap.rules
     for position, arg in enumerate(args):
-        tag, view, remade = arg.tag, arg.view, arg.remade
+        tag, view, new_handle = arg.tag, arg.view, arg.new_handle
         if tag is Tag.NEW or view is None:
             continue
         buffer = buffers[view.buffer]
-        if buffer.owner != EXTERNAL and (remade is None or remade.owned):
+        if buffer.owner != EXTERNAL and (new_handle is None or new_handle.owned):
             if buffer.owner not in producers:
                 edges.append(EdgeRecord(buffer.owner, task, position, "creator", retains))
             producers[buffer.owner] = retains
         if arg.manual_dep:
             continue
         if tag.spelling in rules.looks_up:
-            for hit in tensormap.look_up(view, buffer.nbytes, remade, remove_covered=tag.spelling in rules.replaces):
+            for hit in tensormap.look_up(
+                view, buffer.nbytes, new_handle, remove_covered=tag.spelling in rules.replaces
+            ):
                 edges.append(EdgeRecord(hit.task, task, position, "tensormap", False, hit.overlap, hit.view))
                 producers.setdefault(hit.task, False)
         if tag.spelling in rules.registers:
-            writes.append((view, buffer.nbytes, remade))
-    for view, nbytes, remade in writes:
-        tensormap.register(view, nbytes, task, remade)
+            writes.append((view, buffer.nbytes, new_handle))
+    for view, nbytes, new_handle in writes:
+        tensormap.register(view, nbytes, task, new_handle)
 
 
 def entries_added(task: TaskRecord, rules: DependencyRules = DEFAULT_TARGET.dependencies) -> int:

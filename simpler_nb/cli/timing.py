@@ -84,5 +84,5 @@ def _json(timing: Timing) -> dict[str, Any]:
         "by_kernel": timing.by_kernel,
         "cores": cores,
         "suggestions": timing.suggestions,
-        "notes": [*timing.notes, *record.replay_notes],
+        "notes": [*timing.notes, *record.model_notes],
     }

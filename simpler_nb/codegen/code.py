@@ -62,8 +62,8 @@ class Identifiers:
         self._used = {*_TAKEN, *reserved}
 
     def claim(self, wanted: str) -> str:
-        spelled = "".join(letter if letter.isascii() else f"u{ord(letter):x}" for letter in wanted)
-        name = "_".join(re.findall("[A-Za-z0-9]+", spelled))[:60].rstrip("_")
+        formatted = "".join(letter if letter.isascii() else f"u{ord(letter):x}" for letter in wanted)
+        name = "_".join(re.findall("[A-Za-z0-9]+", formatted))[:60].rstrip("_")
         if not name[:1].isalpha():
             name = f"v{name}"
         plain = [] if _MAY_BE_DEFINED.fullmatch(name) else [name]

@@ -7,7 +7,7 @@ from simpler_nb.codegen.arithmetic import Arithmetic
 from simpler_nb.codegen.code import Code, Identifiers
 from simpler_nb.codegen.emitter import ALIGNMENT, Emitter, Options, Place, preamble
 from simpler_nb.frontends.tile.language.ir import Op, Pair, Routine
-from simpler_nb.frontends.tile.language.listing import spell_sync
+from simpler_nb.frontends.tile.language.listing import format_sync
 
 MAX_STACK_TILE_BYTES = 16 << 10
 MAX_STACK_BYTES = 256 << 10
@@ -49,7 +49,7 @@ class _CpuEmitter(Emitter):
         return self.each_element(shape)
 
     def write_sync(self, op: Op) -> None:
-        self.code.comment(f"line {op.source.line}: {spell_sync(op)} does nothing on one thread")
+        self.code.comment(f"line {op.source.line}: {format_sync(op)} does nothing on one thread")
 
     def _write_tiles(self) -> list[str]:
         on_heap, stack_bytes = [], 0

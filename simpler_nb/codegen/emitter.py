@@ -31,7 +31,7 @@ from simpler_nb.frontends.tile.language.ir import (
     TileError,
     walk,
 )
-from simpler_nb.frontends.tile.language.listing import spell_op
+from simpler_nb.frontends.tile.language.listing import format_op
 from simpler_nb.model.program import SourceLine
 from simpler_nb.support.text import listing
 
@@ -159,7 +159,7 @@ class Emitter(ABC):
             elif node.kind in SYNCS:
                 self.write_sync(node)
             elif node.kind != "end" and node.out not in self.routine.constants:
-                self.quote(node.source, spell_op(self.routine, node))
+                self.quote(node.source, format_op(self.routine, node))
                 self._write_op(node)
         self.code.source = None
 
@@ -173,7 +173,7 @@ class Emitter(ABC):
 
     def _write_slot(self, counter: Counter) -> None:
         if counter in self._slots:
-            distance = self._spell(Affine(-counter.start, ((counter, 1),)))
+            distance = self._format(Affine(-counter.start, ((counter, 1),)))
             turn = f"{f'({distance})' if counter.start else distance} / {counter.step}"
             self.code.add(f"const index_t {self._slots[counter]} = {turn} % {counter.slots};")
 
@@ -185,7 +185,7 @@ class Emitter(ABC):
             tile, self.code.source = op.result, op.source
             name = self.names[tile] if promoted else self._tables[op.id]
             head = f"static const {self.arithmetic.type(tile.dtype)} {name}"
-            self.quote(op.source, spell_op(self.routine, op))
+            self.quote(op.source, format_op(self.routine, op))
             if op.kind == "fill":
                 self.code.add(f"{head} = {self._operand(op.operands[0], ('', ''))};  // in every lane")
                 continue
@@ -261,7 +261,7 @@ class Emitter(ABC):
         if isinstance(operand, Runtime):
             value = operand.value
             if isinstance(value, Affine):
-                return self.arithmetic.retype(self._spell(value), operand.dtype)
+                return self.arithmetic.retype(self._format(value), operand.dtype)
             name = self.names[value]
             return name if value.dtype == operand.dtype else self.arithmetic.retype(name, operand.dtype)
         row, column = (index if length > 1 else "0" for index, length in zip(place, operand.shape, strict=True))
@@ -279,7 +279,7 @@ class Emitter(ABC):
         assert op.tensor is not None
         indices, inside = [], []
         for origin, lane, length, limit in zip(op.origin, place, op.window_shape, op.tensor.shape, strict=True):
-            index = " + ".join(part for part in (self._spell(origin), lane) if part != "0") or "0"
+            index = " + ".join(part for part in (self._format(origin), lane) if part != "0") or "0"
             low, high = origin.bounds
             if low < 0:
                 inside.append(f"0 <= {index}")
@@ -288,7 +288,7 @@ class Emitter(ABC):
             indices.append(index)
         return f"{self.names[op.tensor]}[{self._locators[op.tensor]}({', '.join(indices)})]", inside
 
-    def _spell(self, affine: Affine) -> str:
+    def _format(self, affine: Affine) -> str:
         return affine.spell(self.names.__getitem__)
 
 

@@ -62,9 +62,13 @@ class HostCode:
         elif function in _GIVES_BACK:
             self.body.add(f"held.{_GIVES_BACK[function]}.erase({arguments[0]});")
 
-    def copy(self, host: str, twin: str, upload: bool, stream: str, width: int, rows: int = 1, pitch: int = 0) -> None:
+    def copy(
+        self, host: str, device_copy: str, upload: bool, stream: str, width: int, rows: int = 1, pitch: int = 0
+    ) -> None:
         """Copy `rows` runs of `width` bytes that start `pitch` bytes apart."""
-        to, source, kind = (twin, host, "cudaMemcpyHostToDevice") if upload else (host, twin, "cudaMemcpyDeviceToHost")
+        to, source, kind = (
+            (device_copy, host, "cudaMemcpyHostToDevice") if upload else (host, device_copy, "cudaMemcpyDeviceToHost")
+        )
         if rows == 1:
             self.call("cudaMemcpyAsync", to, source, width, kind, stream)
         else:
@@ -111,32 +115,32 @@ def cuda_source(routine: Routine, options: Options) -> tuple[Code, str]:
     names = [claim(routine.names[parameter]) for parameter in routine.signature]
     stream = claim("stream")
     sizes = group_sizes(routine.signature)
-    twins = {group: claim(f"{names[group]}_twin") for group in sizes}
+    device_copies = {group: claim(f"{names[group]}_twin") for group in sizes}
 
     def copy(tensor: GlobalTensor, upload: bool) -> None:
         start, stop = tensor.byte_range
         if stop > start:
-            ends = plus(names[tensor.position], start - tensor.offset), plus(twins[tensor.group], start)
+            ends = plus(names[tensor.position], start - tensor.offset), plus(device_copies[tensor.group], start)
             host.copy(*ends, upload, stream, stop - start)
 
     body.add(f"cudaStream_t {stream};")
     host.call("cudaStreamCreate", f"&{stream}")
-    for group, twin in twins.items():
-        body.add(f"char *{twin};")
-        host.call("cudaMallocAsync", f"&{twin}", max(sizes[group], 1), stream)
+    for group, device_copy in device_copies.items():
+        body.add(f"char *{device_copy};")
+        host.call("cudaMallocAsync", f"&{device_copy}", max(sizes[group], 1), stream)
     for tensor in routine.tensors:  # outputs too: the kernel may leave some of their elements as they are
         copy(tensor, upload=True)
     with body.under("", braces=True):
         places = [
-            plus(twins[p.group], p.offset) if isinstance(p, GlobalTensor) else names[p.position]
+            plus(device_copies[p.group], p.offset) if isinstance(p, GlobalTensor) else names[p.position]
             for p in routine.signature
         ]
         host.launch(routine, places, stream)
     for tensor in routine.tensors:
         if tensor in routine.stored:
             copy(tensor, upload=False)
-    for twin in twins.values():
-        host.call("cudaFreeAsync", twin, stream)
+    for device_copy in device_copies.values():
+        host.call("cudaFreeAsync", device_copy, stream)
     host.call("cudaStreamSynchronize", stream)
     host.call("cudaStreamDestroy", stream)
     types = [

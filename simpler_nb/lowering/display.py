@@ -29,7 +29,7 @@ MEANING_OF_LEVEL = {
 
 def sides_pane(schedule: Schedule, plan: PlanProgram, trace: Trace) -> BuffersPane:
     """For each buffer, the steps of the run at which its two strips change. A cell with any stale element is stale."""
-    freshness, shown = Freshness(schedule, plan), list(islice(plan.twins, _MOST_BUFFERS))
+    freshness, shown = Freshness(schedule, plan), list(islice(plan.device_copies, _MOST_BUFFERS))
     written = {buffer: freshness.stale[buffer][1].copy() for buffer in shown}
     rows = {buffer: BufferSides(plan.program.buffer_name(buffer), [], []) for buffer in shown}
     allocated: set[int] = set()
@@ -53,7 +53,11 @@ def sides_pane(schedule: Schedule, plan: PlanProgram, trace: Trace) -> BuffersPa
         touched = [view.buffer for view in step.job.views] if step.job and step.buffer < 0 else [step.buffer]
         for buffer in rows.keys() & touched:
             note(buffer, int(completions[position]))
-    cut = f" These are the first {_MOST_BUFFERS} of {len(plan.twins):,}." if len(plan.twins) > _MOST_BUFFERS else ""
+    cut = (
+        f" These are the first {_MOST_BUFFERS} of {len(plan.device_copies):,}."
+        if len(plan.device_copies) > _MOST_BUFFERS
+        else ""
+    )
     reasons = [step_reason(schedule, step) for step in schedule.steps[:_MOST_REASONS]]
     return BuffersPane("Buffers", f"Each side, from first element to last.{cut}", list(rows.values()), reasons)
 

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from simpler_nb.analysis.evidence import Obligation
+from simpler_nb.analysis.evidence import Check
 from simpler_nb.analysis.values.difference import Tolerance, wrong_elements
 from simpler_nb.analysis.values.verdict import Status, status_of
 from simpler_nb.codegen.native import TARGETS, Native
 from simpler_nb.frontends.tile.language.ir import Routine
 from simpler_nb.lowering import display
 from simpler_nb.model.dtypes import Array, Mask
-from simpler_nb.model.labels import spell_region
+from simpler_nb.model.labels import format_region
 from simpler_nb.render import markup
 
 
@@ -33,7 +33,7 @@ class Source(str):
         return source
 
     def _repr_html_(self) -> str:
-        return markup.card(_spell_level(self.level), body=display.side_by_side(self._native.code))
+        return markup.card(_format_level(self.level), body=display.side_by_side(self._native.code))
 
 
 class Verification:
@@ -63,19 +63,19 @@ class Verification:
                 if wrong.any():
                     first = tuple(map(int, np.argwhere(wrong)[0]))
                     self.mismatches[name] = (
-                        f"{wrong.sum():,} of {wrong.size:,} elements differ ({spell_region(wrong)}); the first, at "
+                        f"{wrong.sum():,} of {wrong.size:,} elements differ ({format_region(wrong)}); the first, at "
                         f"{list(first)}, is {got[first]!s} and should be {want[first]!s}"
                     )
             if self.mismatches:
                 break
-        self._checks = [Obligation("broken", f"In {name}, {how}.") for name, how in self.mismatches.items()]
+        self._checks = [Check("failed", f"In {name}, {how}.") for name, how in self.mismatches.items()]
         if fault:
-            self._checks.insert(0, Obligation("broken", f"{fault}."))
+            self._checks.insert(0, Check("failed", f"{fault}."))
         if not (self._checks or compared):
-            self._checks = [Obligation("unseen", "Nothing is written, so there was no element to compare.")]
+            self._checks = [Check("not checked", "Nothing is written, so there was no element to compare.")]
         elif not self._checks:
             how = "bit for bit" if self.exact else f"within rtol={self._tolerance.rtol} and atol={self._tolerance.atol}"
-            self._checks = [Obligation("held", f"{compared:,} elements agree with the interpreter {how}.")]
+            self._checks = [Check("passed", f"{compared:,} elements agree with the interpreter {how}.")]
         if self.ok:
             native.level = TARGETS[native.target]
         self.level, self._native = native.level, native
@@ -97,13 +97,13 @@ class Verification:
     def _repr_html_(self) -> str:
         source = f"<details><summary>Source</summary>{display.side_by_side(self._native.code)}</details>"
         headline = f"{self.status.capitalize()}: {self._summary()}"
-        return markup.card(headline, [_spell_level(self.level)], source, markup.TONE_OF_STATUS[self.status])
+        return markup.card(headline, [_format_level(self.level)], source, markup.TONE_OF_STATUS[self.status])
 
     def _summary(self) -> str:
         return " ".join(check.text for check in self._checks)
 
 
-def _spell_level(level: str) -> str:
+def _format_level(level: str) -> str:
     return f"Level `{level}`: {display.MEANING_OF_LEVEL[level]}."
 
 

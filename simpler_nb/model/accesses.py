@@ -11,7 +11,7 @@ from simpler_nb.model.dtypes import Mask
 from simpler_nb.model.errors import KernelFailure
 from simpler_nb.model.geometry.spans import NO_SPANS, Spans
 from simpler_nb.model.geometry.view import View
-from simpler_nb.model.instructions import CallPatterns
+from simpler_nb.model.instructions import InstructionTraces
 from simpler_nb.model.program import Program, SourceLine, Tag, TaskRecord, Use
 
 Evidence = Literal["recorded", "watched", "probed", "dumped"]
@@ -105,7 +105,7 @@ class Accesses(Struct, frozen=True, eq=False, dict=True):
     blocks_unseen: frozenset[int] = frozenset()  # tasks in which a race between calls could have gone unnoticed
     signalling: frozenset[int] = frozenset()  # tasks whose calls share bytes, and order that by waiting for each other
     at_once: Mapping[int, int] = {}  # how many blocks had to run together, for tasks whose blocks wait
-    patterns: CallPatterns = field(default_factory=CallPatterns)
+    call_traces: InstructionTraces = field(default_factory=InstructionTraces)
     failure: KernelFailure | None = None  # the kernel failure that ended the run early
 
     def is_recorded(self, task: int) -> bool:

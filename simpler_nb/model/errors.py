@@ -5,7 +5,7 @@ from simpler_nb.targets.target import DEFAULT_TARGET, Target
 RING_CODES, TIMEOUT = (1, 2, 3, 4, 11), 100
 
 
-class Refusal(Exception):
+class RuntimeFault(Exception):
     """The runtime gave up with one of upstream's error codes. `task` is -1 if it refused the call itself."""
 
     def __init__(self, code: int, explanation: str, task: int = -1) -> None:
@@ -13,7 +13,7 @@ class Refusal(Exception):
         self.code, self.explanation, self.task = code, explanation, task
 
     def __str__(self) -> str:
-        return spell_fault(self.code, self.explanation)
+        return format_fault(self.code, self.explanation)
 
 
 class KernelFailure(Exception):
@@ -36,6 +36,6 @@ def fault_name(code: int) -> str:
     return DEFAULT_TARGET.fault_name(code)
 
 
-def spell_fault(code: int, explanation: str, target: Target = DEFAULT_TARGET) -> str:
+def format_fault(code: int, explanation: str, target: Target = DEFAULT_TARGET) -> str:
     """Put an error code, its name and its explanation into one line."""
     return f"code {code} ({target.fault_name(code)}): {explanation}"

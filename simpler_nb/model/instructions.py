@@ -70,7 +70,7 @@ class Excerpt(Struct, frozen=True, array_like=True):
     lines: tuple[str, ...]
 
 
-class Pattern(Struct, frozen=True, eq=False):
+class InstructionTrace(Struct, frozen=True, eq=False):
     """The steps of one call. `kernel` is the name of its source file or function, and `chip` a key of OVERLAPPING.
 
     Each `unknown` instruction stands in `steps` as a barrier on all pipes, so that no hazard is made up.
@@ -86,31 +86,31 @@ class Pattern(Struct, frozen=True, eq=False):
 
 
 @dataclass
-class CallPatterns:
+class InstructionTraces:
     """The instruction traces of all the calls in a run.
 
     `calls` counts the calls that have each trace. `dropped` names the kernels that had more traces than could be kept.
     """
 
-    of_task: dict[int, tuple[Pattern, ...]] = field(default_factory=dict)
-    calls: Counter[Pattern] = field(default_factory=Counter)
+    of_task: dict[int, tuple[InstructionTrace, ...]] = field(default_factory=dict)
+    calls: Counter[InstructionTrace] = field(default_factory=Counter)
     dropped: dict[str, None] = field(default_factory=dict)
-    _shared: dict[tuple[Pattern, ...], tuple[Pattern, ...]] = field(default_factory=dict)
+    _shared: dict[tuple[InstructionTrace, ...], tuple[InstructionTrace, ...]] = field(default_factory=dict)
     _steps: int = 0
 
-    def add(self, task: int, patterns: Iterable[Pattern]) -> None:
+    def add(self, task: int, call_traces: Iterable[InstructionTrace]) -> None:
         """Record the traces of one task's calls, as far as there is room."""
-        kept: dict[Pattern, None] = {}
-        for pattern in patterns:
-            if pattern not in self.calls and self._steps + len(pattern.steps) > MOST_STEPS_KEPT:
-                self.dropped[pattern.kernel] = None
-            elif pattern.steps:
-                self._steps += 0 if pattern in self.calls else len(pattern.steps)
-                self.calls[pattern] += 1
-                kept[pattern] = None
+        kept: dict[InstructionTrace, None] = {}
+        for call_trace in call_traces:
+            if call_trace not in self.calls and self._steps + len(call_trace.steps) > MOST_STEPS_KEPT:
+                self.dropped[call_trace.kernel] = None
+            elif call_trace.steps:
+                self._steps += 0 if call_trace in self.calls else len(call_trace.steps)
+                self.calls[call_trace] += 1
+                kept[call_trace] = None
         if kept:
             self.of_task[task] = self._shared.setdefault(tuple(kept), tuple(kept))
 
-    def first_tasks(self) -> Mapping[Pattern, int]:
+    def first_tasks(self) -> Mapping[InstructionTrace, int]:
         """Return the first task that has each trace."""
-        return {pattern: task for task, patterns in reversed(self.of_task.items()) for pattern in patterns}
+        return {call_trace: task for task, call_traces in reversed(self.of_task.items()) for call_trace in call_traces}

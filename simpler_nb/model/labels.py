@@ -23,12 +23,12 @@ def located(task: TaskRecord) -> str:
     return task.label + (f" ({task.source})" if task.source else "")
 
 
-def spell_view(program: Program, view: View, name: str | None = None) -> str:
+def format_view(program: Program, view: View, name: str | None = None) -> str:
     """Return Python that gives this view, such as `x[0:4, 8:16].T`. `name` stands for the whole buffer."""
-    return spell_view_of(program.buffers[view.buffer], name or program.buffer_name(view.buffer), view)
+    return format_view_of(program.buffers[view.buffer], name or program.buffer_name(view.buffer), view)
 
 
-def spell_view_of(buffer: Buffer, name: str, view: View) -> str:
+def format_view_of(buffer: Buffer, name: str, view: View) -> str:
     """Return Python that gives this view of a buffer that is called `name`."""
     if view == buffer.whole:
         return name
@@ -36,15 +36,15 @@ def spell_view_of(buffer: Buffer, name: str, view: View) -> str:
         return f"{name}[0:0]"
     order = sorted(range(len(view.shape)), key=lambda axis: -view.strides[axis])
     straight = transpose(view, order)
-    if view.dtype != buffer.dtype or (code := _spell_straight(buffer, name, straight)) is None:
+    if view.dtype != buffer.dtype or (code := _format_straight(buffer, name, straight)) is None:
         return f"{name} (shape {view.shape}, strides {view.strides}, offset {view.offset})"
     back = [order.index(axis) for axis in range(len(order))]
     return code + ("" if back == sorted(back) else ".T" if back == sorted(back)[::-1] else f".transpose{_call(back)}")
 
 
-def _spell_straight(buffer: Buffer, name: str, view: View) -> str | None:
+def _format_straight(buffer: Buffer, name: str, view: View) -> str | None:
     """Write a view whose strides descend as a slice of the buffer, reshaped if need be. Return None if that fails."""
-    if (box := _spell_box(buffer.shape, view.offset, view)) is not None:
+    if (box := _format_box(buffer.shape, view.offset, view)) is not None:
         return name + box
     pitch = row_major(buffer.shape)[0]
     if view.is_contiguous:
@@ -56,16 +56,16 @@ def _spell_straight(buffer: Buffer, name: str, view: View) -> str | None:
     inner = [outer // inner for outer, inner in pairwise(pitches)]
     if not buffer.size % pitches[0]:
         shape = (buffer.size // pitches[0], *inner)
-        if (box := _spell_box(shape, view.offset, view)) is not None:
+        if (box := _format_box(shape, view.offset, view)) is not None:
             return f"{name}.reshape{_call(shape) if inner else '(-1)'}{box}"
     rows = -(-view.extent // pitches[0])
     start = min(view.offset, buffer.size - rows * pitches[0])
-    if start < 0 or (box := _spell_box((rows, *inner), view.offset - start, view)) is None:
+    if start < 0 or (box := _format_box((rows, *inner), view.offset - start, view)) is None:
         return None
     return f"{name}.reshape(-1)[{start}:{start + rows * pitches[0]}].reshape{_call((rows, *inner))}{box}"
 
 
-def _spell_box(shape: Shape, offset: int, view: View) -> str | None:
+def _format_box(shape: Shape, offset: int, view: View) -> str | None:
     """The subscript that picks the view out of a row-major array of this shape, if there is one."""
     if len(shape) != len(view.shape):
         return None
@@ -76,7 +76,7 @@ def _spell_box(shape: Shape, offset: int, view: View) -> str | None:
         step, rest = divmod(stride, pitch) if length > 1 else (1, 0)
         if rest or start + (length - 1) * step >= limit:
             return None
-        parts.append(_spell_slice(start, (length - 1) * step + 1, step, limit))
+        parts.append(_format_slice(start, (length - 1) * step + 1, step, limit))
     while parts and parts[-1] == ":":
         parts.pop()
     return f"[{', '.join(parts)}]" if parts else ""
@@ -86,13 +86,13 @@ def _call(numbers: Sequence[int]) -> str:
     return f"({', '.join(map(str, numbers))})"
 
 
-def spell_element(program: Program, element: View) -> str:
+def format_element(program: Program, element: View) -> str:
     """Write one element with its index, such as `x[2, 3]`."""
     index = coordinates_of(element.offset, row_major(program.buffers[element.buffer].shape))
     return f"{program.buffer_name(element.buffer)}{index}"
 
 
-def spell_region(mask: Mask) -> str:
+def format_region(mask: Mask) -> str:
     """Describe where a mask is true, such as "columns 60:64" or "within rows 0:2, columns 3:9"."""
     if mask.all():
         return "all elements"
@@ -113,7 +113,7 @@ def spell_region(mask: Mask) -> str:
     return f"within {', '.join(parts)}" if parts else "scattered places"
 
 
-def _spell_slice(start: int, length: int, step: int, limit: int) -> str:
+def _format_slice(start: int, length: int, step: int, limit: int) -> str:
     if step > 1 and length > 1:
         return f"{start}:{start + length}:{step}"
     return ":" if length == limit else f"{start}:{start + length}"

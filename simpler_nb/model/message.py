@@ -5,7 +5,7 @@ from msgspec import Struct
 from simpler_nb.model.dtypes import Mask
 from simpler_nb.model.geometry.elements import fits_canvas, project
 from simpler_nb.model.geometry.view import View
-from simpler_nb.model.labels import spell_region
+from simpler_nb.model.labels import format_region
 from simpler_nb.model.program import SourceLine
 from simpler_nb.support.text import count
 
@@ -68,5 +68,5 @@ class Message(Struct, frozen=True):
             return ""
         shared, later = project(views[0], self.locations[0].elements, views[1]), self.locations[1].elements
         shared = shared if later is None else shared & later
-        region = f" ({spell_region(shared)} of the second view)" if shared.any() and not shared.all() else ""
+        region = f" ({format_region(shared)} of the second view)" if shared.any() and not shared.all() else ""
         return count(int(shared.sum()), "element") + region

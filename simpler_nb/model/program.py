@@ -97,7 +97,7 @@ class SourceLine(Struct, frozen=True, gc=False):
         return self.place.endswith((".cpp", ".cc", ".cxx", ".h", ".hpp", ".inc"))
 
 
-class Remade(Struct, frozen=True, gc=False):
+class Alias(Struct, frozen=True, gc=False):
     """Describes a tensor that was made anew over memory that is already in use, as the runtime sees it.
 
     The tensor begins at byte `start` of the real buffer, and that is also its alias number. Unless it is `owned`, the
@@ -120,7 +120,7 @@ class Arg(Struct, frozen=True, gc=False):
     view: View | None
     manual_dep: bool = False
     alias: int = 0
-    remade: Remade | None = None
+    new_handle: Alias | None = None
 
 
 class EdgeRecord(Struct, frozen=True, gc=False):
@@ -175,7 +175,7 @@ class Fatal(Struct, frozen=True, gc=False):
     explanation: str
 
 
-class Replayed(Struct, frozen=True, gc=False):
+class GraphPart(Struct, frozen=True, gc=False):
     """A task's part in a recorded graph.
 
     The runtime sees the whole graph as one task. The tasks inside, its nodes, come just before that task in the
@@ -227,7 +227,7 @@ class TaskRecord(Struct, frozen=True, eq=False):
     early: bool = False  # its consumers may be staged on a core, and dumped, before it has finished
     tagged_at: tuple[SourceLine, ...] = ()  # in C++, the line that adds each argument, where that is known
     fatal: Fatal | None = None  # it stands for the call at which the orchestration ends, and is never submitted
-    replayed: Replayed | None = None
+    replayed: GraphPart | None = None
     chip: int = 0
     lane: int = -1
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from simpler_nb.analysis.values.verdict import FINAL, Blame, Item, Verdict
+from simpler_nb.analysis.values.verdict import FINAL, Blame, ComparedValue, Verdict
 from simpler_nb.model.program import Program, SourceLine
 from simpler_nb.support.text import count
 
@@ -25,15 +25,15 @@ def comparison_headline(program: Program, comparison: Verdict) -> str:
     return f"unknown, {seen}"
 
 
-def golden_twin(comparison: Verdict, item: Item) -> Item:
+def golden_counterpart(comparison: Verdict, item: ComparedValue) -> ComparedValue:
     """Find the golden comparison that shows the same difference as this item. If there is none, return the item."""
     others = comparison.mismatches if (item.source, item.stage) == ("submission order", FINAL) else ()
     return next((o for o in others if (o.stage, o.view, o.outcome) == (FINAL, item.view, item.outcome)), item)
 
 
-def other_mismatches(comparison: Verdict) -> list[Item]:
+def other_mismatches(comparison: Verdict) -> list[ComparedValue]:
     """List the wrong values apart from the first, which has been shown already."""
-    told = (comparison.first.item, golden_twin(comparison, comparison.first.item)) if comparison.first else ()
+    told = (comparison.first.item, golden_counterpart(comparison, comparison.first.item)) if comparison.first else ()
     return [item for item in comparison.mismatches if not any(item is each for each in told)]
 
 
@@ -60,7 +60,7 @@ def first_lines(program: Program, comparison: Verdict, place: Place = str) -> li
     """The first mismatch; or, where no single value can be shown to be wrong, what is wrong."""
     if comparison.first:
         return mismatch_lines(program, comparison.first, place)
-    return [each.text for each in comparison.obligations if each.standing == "broken"]
+    return [each.text for each in comparison.checks if each.status == "failed"]
 
 
 def comparison_text(program: Program, comparison: Verdict) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group
+from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord
 from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.values.verdict import Blame, Verdict
 from simpler_nb.model.ids import id_label
@@ -21,7 +21,7 @@ def report_json(report: ReportRecord) -> Json:
     return {"ok": report.ok, "groups": groups, "assumptions": report.assumptions, "unchecked": report.unchecked}
 
 
-def group_json(program: Program, group: Group) -> Json:
+def group_json(program: Program, group: GroupRecord) -> Json:
     """Return a group, with its first findings, as JSON data."""
     findings = [_finding(program, finding) for finding in group.findings[:_FINDINGS_PER_GROUP]]
     return {"key": group.key, "severity": group.severity, "count": len(group.findings), "findings": findings}

@@ -356,7 +356,7 @@ class Verdicts(Message, frozen=True):
     opening: Evidence
 
 
-class Scene(Message, frozen=True):
+class Overview(Message, frozen=True):
     """The first message about a run. `lines` has each line's place and text, and `layers` the outermost loops."""
 
     steps: int
@@ -408,7 +408,7 @@ class Breakpoint(Message, frozen=True):
 class Delivery(Message, frozen=True):
     """A scene, with the answers that will probably be wanted. `depth` counts the runs that it was opened from."""
 
-    scene: Scene
+    scene: Overview
     answers: dict[str, Message]
     live: bool
     depth: int = 0

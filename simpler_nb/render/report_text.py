@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from simpler_nb.analysis.findings.diagnostic import SEVERITIES, Diagnostic, Group
+from simpler_nb.analysis.findings.diagnostic import SEVERITIES, Diagnostic, GroupRecord
 from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.model.message import Fix, Message
 from simpler_nb.model.program import Program
@@ -53,14 +53,14 @@ def fixes_text(message: Message) -> str:
     return "\nOr: ".join(map(fix_text, message.fixes))
 
 
-def group_extent(group: Group) -> str:
+def group_extent(group: GroupRecord) -> str:
     """Say how large a group is, such as "40 times, 11,423 findings". For a single finding, say nothing."""
     size = len(group.findings)
     parts = [f"{group.times:,} times"] if group.times > 1 else []
     return ", ".join([*parts, count(size, "finding")] if size != group.times else parts)
 
 
-def group_lines(program: Program, group: Group) -> Iterator[Line]:
+def group_lines(program: Program, group: GroupRecord) -> Iterator[Line]:
     """Show a group by its first finding."""
     first = group.findings[0]
     yield from finding_lines(first, first.message(program))
@@ -104,7 +104,7 @@ def report_lines(report: ReportRecord, brief: bool = False, most: int | None = M
     yield from (Line(f"  {label}: ", line, "label") for label, line in report_limits(report, brief))
 
 
-def groups_lines(groups: Iterable[tuple[Program, Group, str]], brief: bool) -> Iterator[Line]:
+def groups_lines(groups: Iterable[tuple[Program, GroupRecord, str]], brief: bool) -> Iterator[Line]:
     """Show groups, each under its heading if it has one. If `brief`, explain only the first warning of each kind."""
     explained = set()
     for program, group, heading in groups:
@@ -124,6 +124,6 @@ def groups_lines(groups: Iterable[tuple[Program, Group, str]], brief: bool) -> I
             explained.add(first.kind)
 
 
-def _key_line(group: Group) -> Line:
+def _key_line(group: GroupRecord) -> Line:
     extent = group_extent(group)
     return Line("  key: ", f"{group.key} ({extent})" if extent else group.key, "label")

@@ -19,14 +19,14 @@ _PARTS: dict[str, str] = {
 }
 
 
-def speller(record: TimingRecord) -> Callable[[float], str]:
+def time_formatter(record: TimingRecord) -> Callable[[float], str]:
     """Return the function that writes this timing's times with their unit."""
     return _microseconds if record.timeline.real else _ticks
 
 
 def headline(record: TimingRecord) -> str:
     """Give the total time and its largest part, or say what a change would do to it."""
-    spell, makespan = speller(record), record.timeline.makespan
+    format_time, makespan = time_formatter(record), record.timeline.makespan
     if record.change is None:
         largest = max(record.breakdown, key=record.breakdown.__getitem__)
         most = f"{share(record, record.breakdown[largest])} of it {part_name(record, largest)}"
@@ -34,14 +34,12 @@ def headline(record: TimingRecord) -> str:
             most += ", mostly between one block and the next"
         if largest == "orchestrator" and record.lost_to_rings > record.breakdown[largest] / 2:
             most += f", mostly because ring {record.timeline.program.tasks[record.timeline.blocked[0]].ring} is full"
-        return f"{spell(makespan)}, {'measured' if record.measured else 'modelled'}: {most}"
-    before, change = record.replayer.unchanged, record.change
+        return f"{format_time(makespan)}, {'measured' if record.measured else 'modelled'}: {most}"
+    before, change = record.timing_model.unchanged, record.change
     changes = [f"`{name}` {by:g} times as fast" for name, by in change.speedup.items()]
     changes += [count(change.clusters, "cluster")] if change.clusters else []
     changes += [f"{count(len(change.without), 'edge')} gone"] if change.without else []
-    return (
-        f"Modelled, with {listing(changes) or 'nothing changed'}: {spell(makespan)}, {_beside(makespan, before, spell)}"
-    )
+    return f"Modelled, with {listing(changes) or 'nothing changed'}: {_compared(makespan, before, format_time)}"
 
 
 def share(record: TimingRecord, time: float) -> str:
@@ -60,7 +58,7 @@ def part_name(record: TimingRecord, part: Part | str) -> str:
 def parts(record: TimingRecord) -> list[tuple[Part, str, str, str]]:
     """List each part of the time with its name, its length and its share."""
     return [
-        (part, part_name(record, part), speller(record)(time), share(record, time))
+        (part, part_name(record, part), time_formatter(record)(time), share(record, time))
         for part, time in record.breakdown.items()
         if time or part != "orchestrator" or record.timeline.submitted is not None
     ]
@@ -72,10 +70,10 @@ def chain_lines(record: TimingRecord) -> list[str]:
     ends = tasks[chain[0].task].label + (f" to {tasks[chain[-1].task].label}" if len(chain) > 1 else "")
     bystanders = sum(stretch.end - stretch.start for stretch in record.stretches if stretch.bystander)
     remarks = [
-        f" Of its time in kernels, {speller(record)(time)} is spent {what}."
+        f" Of its time in kernels, {time_formatter(record)(time)} is spent {what}."
         for time, what in (
             (record.between_blocks, "between the blocks of a task, with none of them running"),
-            (bystanders * record.timeline.real, "in tasks that only occupied a core that the chain needed"),
+            (bystanders if record.timeline.real else 0, "in tasks that only occupied a core that the chain needed"),
         )
         if time > _WORTHWHILE * record.timeline.makespan
     ]
@@ -84,16 +82,16 @@ def chain_lines(record: TimingRecord) -> list[str]:
 
 def kernel_table(record: TimingRecord) -> Table:
     """Make a table of the kernels that took the most time."""
-    spell, rows = speller(record), list(record.by_kernel.items())[:MOST_KERNELS]
+    format_time, rows = time_formatter(record), list(record.by_kernel.items())[:MOST_KERNELS]
     return [
         ("Kernel", "Calls", "Total", "Mean", "Longest", "Share of the chain"),
         *(
             (
                 f"`{name}`",
                 f"{row.calls:,}",
-                spell(row.total),
-                spell(row.mean) + (f" ± {row.spread / row.mean:.0%}" if row.spread > row.mean / 200 else ""),
-                spell(row.longest),
+                format_time(row.total),
+                format_time(row.mean) + (f" ± {row.spread / row.mean:.0%}" if row.spread > row.mean / 200 else ""),
+                format_time(row.longest),
                 f"{row.share:.0%}",
             )
             for name, row in rows
@@ -113,31 +111,32 @@ def counter_table(record: TimingRecord) -> Table:
 
 def idle_lines(record: TimingRecord) -> Iterator[str]:
     """Say how busy each kind of core was, and when one was idle although a task could have run."""
-    spell, timeline, tasks = speller(record), record.timeline, record.timeline.program.tasks
+    format_time, timeline, tasks = time_formatter(record), record.timeline, record.timeline.program.tasks
     for use in record.core_use:
         line = f"{use.kind}: {use.busy.mean():.2g} of {count(use.cores, 'core')} busy on average."
         if use.idle_total > _WORTHWHILE * timeline.makespan:
             ready = "a task was ready" if timeline.submitted is not None else "a task's producers had all finished"
             longest = [
-                f"{spell(idle.end - idle.start)} from {spell(idle.start)} ({id_label(tasks[idle.task].id)})"
+                f"{format_time(idle.end - idle.start)} from {format_time(idle.start)} ({id_label(tasks[idle.task].id)})"
                 for idle in use.longest_idle
             ]
-            line += (
-                f" For {spell(use.idle_total)}, a core was idle although {ready}. The longest gaps: {listing(longest)}."
-            )
+            line += f" For {format_time(use.idle_total)}, a core was idle although {ready}."
+            line += f" The longest gaps: {listing(longest)}."
         yield line
 
 
 def change_table(record: TimingRecord) -> tuple[Table, list[str]]:
     """The changes that gain, and lines about the rest."""
-    spell, least = speller(record), _WORTHWHILE * record.timeline.makespan
+    format_time, least = time_formatter(record), _WORTHWHILE * record.timeline.makespan
     gaining = [each for each in record.suggestions if each.gain > least]
-    rows = [(each.text, f"{spell(each.gain)} ({share(record, each.gain)})", each.source or "") for each in gaining]
+    rows = [
+        (each.text, f"{format_time(each.gain)} ({share(record, each.gain)})", each.source or "") for each in gaining
+    ]
     columns = 3 if any(each.source for each in gaining) else 2
     others = "; ".join(each.text for each in record.suggestions if each.gain <= least)
     lines = [f"These changes would save less than {_WORTHWHILE:.1%}: {others}."] if others else []
     table: Table = [row[:columns] for row in [("Change", "Saves", "Where"), *rows]]
-    return table if rows else [], [*lines, *record.replay_notes]
+    return table if rows else [], [*lines, *record.model_notes]
 
 
 def timing_text(record: TimingRecord) -> str:
@@ -157,7 +156,7 @@ def timing_text(record: TimingRecord) -> str:
 
 def gap_headline(here: TimingRecord, there: TimingRecord) -> str:
     """Compare the total times of two runs in one line."""
-    spell, kinds = speller(here), {"measured" if each.measured else "modelled" for each in (here, there)}
+    format_time, kinds = time_formatter(here), {"measured" if each.measured else "modelled" for each in (here, there)}
     label = (
         kinds.pop()
         if len(kinds) == 1
@@ -165,25 +164,23 @@ def gap_headline(here: TimingRecord, there: TimingRecord) -> str:
         if there.measured
         else "measured against modelled"
     )
-    return (
-        f"{spell(here.timeline.makespan)}, {_beside(here.timeline.makespan, there.timeline.makespan, spell)}; {label}"
-    )
+    return f"{_compared(here.timeline.makespan, there.timeline.makespan, format_time)}; {label}"
 
 
 def gap_table(here: TimingRecord, there: TimingRecord, gaps: Sequence[Gap]) -> Table:
     """Make a table of the kernels and waits that account for the difference between two runs."""
-    spell, vaguer = speller(here), here if here.timeline.submitted is None else there
+    format_time, vaguer = time_formatter(here), here if here.timeline.submitted is None else there
 
     def a_call(name: str) -> str:
-        means = (spell(run.by_kernel[name].mean) if name in run.by_kernel else "none" for run in (here, there))
+        means = (format_time(run.by_kernel[name].mean) if name in run.by_kernel else "none" for run in (here, there))
         return " against ".join(means)
 
     rows = (
         (
             f"`{gap.what}`" if gap.is_kernel else part_name(vaguer, gap.what),
-            spell(gap.here),
-            spell(gap.there),
-            "" if isclose(gap.here, gap.there) else "+−"[gap.here < gap.there] + spell(abs(gap.here - gap.there)),
+            format_time(gap.here),
+            format_time(gap.there),
+            "" if isclose(gap.here, gap.there) else _signed(gap.here - gap.there, format_time),
             a_call(gap.what) if gap.is_kernel else "",
         )
         for gap in gaps[:MOST_KERNELS]
@@ -202,10 +199,14 @@ def aligned(table: Table) -> list[str]:
     return [f"  {'   '.join(row)}".rstrip() for row in cells]
 
 
-def _beside(time: float, other: float, spell: Callable[[float], str]) -> str:
+def _compared(time: float, other: float, format_time: Callable[[float], str]) -> str:
     change = (time - other) / (other or 1)
     how = "the same as" if abs(change) < 5e-4 else f"{abs(change):.1%} {'more' if change > 0 else 'less'} than"
-    return f"{how} {spell(other)}"
+    return f"{format_time(time)}, {how} {format_time(other)}"
+
+
+def _signed(change: float, format_time: Callable[[float], str]) -> str:
+    return ("+" if change > 0 else "−") + format_time(abs(change))
 
 
 def _microseconds(time: float) -> str:

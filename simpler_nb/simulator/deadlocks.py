@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 
 from msgspec import Struct
 
-from simpler_nb.model.errors import Refusal
+from simpler_nb.model.errors import RuntimeFault
 from simpler_nb.model.labels import located
 from simpler_nb.model.program import Program, TaskRecord
 from simpler_nb.simulator.rings import Ring
@@ -40,14 +40,14 @@ class Situation(Struct, frozen=True):
             why = f"is retained by {tasks[holder].label}, which has not completed"
         return f"The tail of ring {number} is {located(tasks[oldest])}. It {why}"
 
-    def fault(self, code: int, problem: str, way_out: str, tail: str | None = None) -> Refusal:
+    def fault(self, code: int, problem: str, way_out: str, tail: str | None = None) -> RuntimeFault:
         line = f"\n    {self.task.source.text}" if self.task.source and self.task.source.text else ""
-        return Refusal(
+        return RuntimeFault(
             code, f"{located(self.task)} {problem}{line}\n{tail or self.tail()}.\n{way_out}", self.task.index
         )
 
 
-def scope_full(now: Situation) -> Refusal:
+def scope_full(now: Situation) -> RuntimeFault:
     slots, scope = now.ring.sizes.slots, now.program.scopes[now.task.scope]
     problem = (
         f"does not fit: {scope.label} already holds {count(slots, 'task')}, "
@@ -56,13 +56,13 @@ def scope_full(now: Situation) -> Refusal:
     return now.fault(1, problem, "Submit the tasks in several smaller scopes, or raise task_window.")
 
 
-def window_full(now: Situation) -> Refusal:
+def window_full(now: Situation) -> RuntimeFault:
     shared = " Scopes of depth 3 and more share that ring." if now.task.ring == 3 else ""
     problem = f"finds all {now.ring.sizes.slots:,} usable slots of ring {now.task.ring} taken.{shared}"
     return now.fault(3, problem, "End that scope sooner, nest less deeply, or raise task_window.")
 
 
-def heap_full(now: Situation, nbytes: int) -> Refusal:
+def heap_full(now: Situation, nbytes: int) -> RuntimeFault:
     size, live = now.ring.sizes.heap_bytes, now.ring.bytes_taken - now.ring.bytes_freed
     problem = f"needs {byte_size(nbytes)} in one piece of the heap of ring {now.task.ring} ({byte_size(size)})"
     if nbytes > size:
@@ -71,7 +71,7 @@ def heap_full(now: Situation, nbytes: int) -> Refusal:
     return now.fault(2, f"{problem}, where {byte_size(live)} cannot be reclaimed.", way_out)
 
 
-def spill_pool_full(now: Situation, edges: int, spilled: int) -> Refusal:
+def spill_pool_full(now: Situation, edges: int, spilled: int) -> RuntimeFault:
     problem = (
         f"has {edges:,} producers, of which {spilled:,} must spill into a pool of ring {now.task.ring} "
         f"that has {now.ring.spill.capacity - now.ring.spill.used:,} entries free.{_widest_argument(now)}"
@@ -79,7 +79,7 @@ def spill_pool_full(now: Situation, edges: int, spilled: int) -> Refusal:
     return now.fault(4, problem, "Narrow that view before you raise dep_pool.")
 
 
-def dep_pool_full(now: Situation, edges: int) -> Refusal:
+def dep_pool_full(now: Situation, edges: int) -> RuntimeFault:
     links = now.ring.links
     problem = (
         f"needs {count(edges, 'link')} in the dep pool of ring {now.task.ring}, which has "
@@ -89,7 +89,7 @@ def dep_pool_full(now: Situation, edges: int) -> Refusal:
     return now.fault(4, problem, "Narrow wide views, use smaller scopes, or raise dep_pool.")
 
 
-def tensormap_full(now: Situation) -> Refusal:
+def tensormap_full(now: Situation) -> RuntimeFault:
     fullest = max(range(len(now.rings)), key=lambda ring: len(now.rings[ring].tasks) - now.rings[ring].watermark)
     entries = now.program.target.limits.tensormap_entries
     problem = f"finds all {entries:,} entries of the TensorMap taken; each InOut or Output argument takes one."

@@ -8,7 +8,7 @@ from msgspec import Struct
 from simpler_nb.model import events
 from simpler_nb.model.accesses import Accesses
 from simpler_nb.model.dump import Dump, NoDump
-from simpler_nb.model.errors import KernelFailure, Refusal
+from simpler_nb.model.errors import KernelFailure, RuntimeFault
 from simpler_nb.model.logged import Logged
 from simpler_nb.model.message import Message
 from simpler_nb.model.program import Program
@@ -36,7 +36,7 @@ class Failure(Struct, frozen=True):
     task: int
     message: str
     code: int | None
-    error: Refusal | KernelFailure | None = None
+    error: RuntimeFault | KernelFailure | None = None
     unfinished: tuple[int, ...] = ()
     diagnosis: Message | None = None  # of a failure that was read from a log or from other files
     involved: tuple[int, ...] = ()  # the tasks that the diagnosis names
@@ -78,8 +78,8 @@ def schedule(program: Program, settings: Settings, executor: DryExecutor | None 
     orchestrator = runtime(scheduler, Profile.SCOPE_STATS in settings.profile)
     try:
         scheduler.run(orchestrator.orchestrate())
-    except (Refusal, KernelFailure) as error:
-        code = error.code if isinstance(error, Refusal) else None
+    except (RuntimeFault, KernelFailure) as error:
+        code = error.code if isinstance(error, RuntimeFault) else None
         culprit = "the orchestration" if program.tasks[error.task].fatal else "its kernel"
         headline = f"{culprit} failed." if code is None else f"code {code}, {program.target.fault_name(code)}."
         scheduler.log.say(events.FAULT, error.task, headline, program.tasks[error.task].source)

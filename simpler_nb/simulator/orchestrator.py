@@ -3,8 +3,8 @@
 from array import array
 
 from simpler_nb.model import events
-from simpler_nb.model.errors import KernelFailure, Refusal
-from simpler_nb.model.labels import located, spell_element
+from simpler_nb.model.errors import KernelFailure, RuntimeFault
+from simpler_nb.model.labels import format_element, located
 from simpler_nb.model.program import HostAccess, TaskRecord
 from simpler_nb.model.trace import NONE, RingSizes, ScopeStat
 from simpler_nb.simulator.scheduler import Orchestration, Scheduler
@@ -41,12 +41,12 @@ class Orchestrator:
     def check_submit(self, task: TaskRecord) -> None:
         """Stop where the orchestration gives up, or where a task's blocks can never start together."""
         if (fatal := task.fatal) and fatal.code:
-            raise Refusal(fatal.code, fatal.explanation, task.index)
+            raise RuntimeFault(fatal.code, fatal.explanation, task.index)
         if fatal:
             raise KernelFailure(fatal.explanation, task.index)
         room = self.scheduler.machine.clusters * (2 if task.kind == "aiv" else 1)
         if task.sync_start and task.blocks > room:
-            raise Refusal(
+            raise RuntimeFault(
                 7,
                 f"{located(task)} wants its {task.blocks} blocks to start together, but the machine has {room} "
                 f"{'AIV cores' if task.kind == 'aiv' else 'clusters'}. Use at most {room} blocks, or drop sync_start.",
@@ -55,5 +55,5 @@ class Orchestrator:
 
     def access_element(self, access: HostAccess) -> None:
         value = self.scheduler.executor.access(access)
-        words = f"{spell_element(self.program, access.view)} = {value!s}"
+        words = f"{format_element(self.program, access.view)} = {value!s}"
         self.log.say(events.HOST_WRITE if access.writes else events.HOST_READ, NONE, words, access.source)

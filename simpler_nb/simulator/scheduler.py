@@ -13,7 +13,7 @@ from math import inf
 from msgspec import Struct
 
 from simpler_nb.model import events
-from simpler_nb.model.errors import Refusal
+from simpler_nb.model.errors import RuntimeFault
 from simpler_nb.model.kernel import Kernel
 from simpler_nb.model.program import HostAccess, Predicate, Program, TaskRecord
 from simpler_nb.model.trace import NONE, EventLog
@@ -52,7 +52,7 @@ class Staging:
 class Blocked(Struct, frozen=True):
     """What an orchestrator yields while it waits: how to give up, should nothing else be able to move."""
 
-    give_up: Callable[[], Refusal]
+    give_up: Callable[[], RuntimeFault]
 
 
 Orchestration = Iterator[float | Blocked]  # a number is the time that a step took

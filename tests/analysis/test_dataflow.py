@@ -5,10 +5,10 @@ import pytest
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New, Output
 from simpler_nb.analysis.rules.unwritten import _really_read
-from simpler_nb.analysis.values.causes.case import Judged
+from simpler_nb.analysis.values.causes.evidence import Judged
 from simpler_nb.analysis.values.coverage import Coverage
 from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.analysis.values.noise import Noise
+from simpler_nb.analysis.values.ignored import IgnoredDifferences
 from simpler_nb.analysis.values.verdict import FINAL
 from simpler_nb.model.accesses import Accesses, ArgumentAccess
 from simpler_nb.model.geometry.spans import Spans
@@ -61,9 +61,9 @@ def test_a_wrong_result_too_large_to_map_clears_no_writer(monkeypatch):
     run = g.run()
     flow = Dataflow(run._execution)
     (item,) = run.compare({"x": [1, 1, 1, 5]})._result.items
-    assert Judged(flow, [item], Noise({})).outputs == {(0, 0)}
+    assert Judged(flow, [item], IgnoredDifferences({})).outputs == {(0, 0)}
     monkeypatch.setattr("simpler_nb.analysis.values.causes.case.fits_canvas", lambda *views: False)
-    assert Judged(flow, [item], Noise({})).outputs == set()
+    assert Judged(flow, [item], IgnoredDifferences({})).outputs == set()
 
 
 @pytest.mark.filterwarnings("ignore:Kernel `fill`")
@@ -94,8 +94,8 @@ def test_a_stale_write_over_a_result_is_its_cause():
     with g.scope():
         stale = g.submit(fill, New((4,)), 1.0).output
     with g.scope():
-        heir = g.submit(fill, New((4,), name="heir"), 2.0)
-        g.submit(fill, Output(stale), 9.0, after=heir)
+        next_occupant = g.submit(fill, New((4,), name="heir"), 2.0)
+        g.submit(fill, Output(stale), 9.0, after=next_occupant)
         g.submit(nothing, after=g.tasks[-1])
     assert g.run(snb.Machine(heap_bytes=1024)).compare({"heir": [2] * 4}).first.cause == "stale"
 

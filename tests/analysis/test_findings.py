@@ -302,13 +302,13 @@ def test_a_view_is_spelled_as_python_for_the_same_elements(steps):
             code = longer
         except (ValueError, IndexError):
             pass
-    spelled, wanted = (
+    formatted, wanted = (
         re.fullmatch(r"<Tensor (.*): float.*", repr(eval(code, {"x": tensor})))[1],
         eval(code, {"x": array}),
     )
     if wanted.size:
-        assert eval(spelled, {"x": tensor}).shape == wanted.shape, (code, spelled)
-        np.testing.assert_array_equal(eval(spelled, {"x": array}), wanted)
+        assert eval(formatted, {"x": tensor}).shape == wanted.shape, (code, formatted)
+        np.testing.assert_array_equal(eval(formatted, {"x": array}), wanted)
 
 
 def test_the_debugger_of_a_large_run_agrees_with_its_check():

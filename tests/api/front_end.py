@@ -76,7 +76,7 @@ class Notebook:
         for cell in (self.id(position) for position in positions):
             if self.cells[cell].strip():
                 deleted, self.deleted = self.deleted, []
-                said = self.kernel(self.cells[cell], cell, deletedCells=deleted, **self._sheet())
+                said = self.kernel(self.cells[cell], cell, deletedCells=deleted, **self._cell_order())
         return said
 
     def run_from(self, position):
@@ -84,7 +84,7 @@ class Notebook:
 
     def value(self, expression):
         """From no cell, as the extension tells of an edit."""
-        return ast.literal_eval(self.kernel(f"print(repr({expression}))", silent=True, **self._sheet()))
+        return ast.literal_eval(self.kernel(f"print(repr({expression}))", silent=True, **self._cell_order()))
 
-    def _sheet(self):
+    def _cell_order(self):
         return {"simplerNbCells": list(self.cells.items())} if self.extension else {}

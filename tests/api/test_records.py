@@ -127,4 +127,4 @@ def test_every_view_of_a_handle_lies_within_its_buffer():
             tensors.append(rng.choice(changes)(rng.choice(tensors)))
     assert len({tensor._view for tensor in tensors}) > 50
     for tensor in tensors:
-        check_view(tensor._view, g._ledger.builder.buffers)
+        check_view(tensor._view, g._cell_history.builder.buffers)

@@ -93,9 +93,9 @@ def checked_against_plain(test, case, params):
 def memory_of_pipes(tasks):
     """What the record of the pipes holds: all that pickling it reaches, less the one reference for each task."""
     program = snb.scene(WORKSHOP, "tiles", params={"n": tasks - 1}).graph._catalog.program
-    patterns = Backend(program).observe().patterns
-    assert patterns.calls.total() == tasks
-    return len(pickle.dumps((patterns.calls, set(patterns.of_task.values()))))
+    call_traces = Backend(program).observe().call_traces
+    assert call_traces.calls.total() == tasks
+    return len(pickle.dumps((call_traces.calls, set(call_traces.of_task.values()))))
 
 
 def rows():

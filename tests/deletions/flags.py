@@ -15,9 +15,9 @@ def trials(open_scene):
     graph = open_scene().graph
     assert not errors(graph.check())
     by_kernel = {}
-    for pattern in Backend(graph._catalog.program).observe().patterns.calls:
-        by_kernel.setdefault(pattern.kernel, []).append(pattern)
-    pairs = {kernel: _pairs(patterns) for kernel, patterns in by_kernel.items()}
+    for call_trace in Backend(graph._catalog.program).observe().call_traces.calls:
+        by_kernel.setdefault(call_trace.kernel, []).append(call_trace)
+    pairs = {kernel: _pairs(call_traces) for kernel, call_traces in by_kernel.items()}
     for turn in range(max(map(len, pairs.values()))):
         chosen = {kernel: own[turn] for kernel, own in pairs.items() if turn < len(own)}
         with edited(_without({source for pair in chosen.values() for source in pair})):
@@ -29,11 +29,11 @@ def trials(open_scene):
             yield Trial(kernel, where, found, reason if proven else "")
 
 
-def _pairs(patterns):
+def _pairs(call_traces):
     groups = []
-    for pattern in patterns:
+    for call_trace in call_traces:
         raised = {}
-        for step in (step for step in pattern.steps if step.channel and not step.implied):
+        for step in (step for step in call_trace.steps if step.channel and not step.implied):
             if step.kind == "set":
                 raised[step.channel] = step.source
             else:
@@ -54,11 +54,11 @@ def _without(sources):
     return texts
 
 
-def _proof(patterns, pair):
+def _proof(call_traces, pair):
     own, others = {source.line for source in pair}, set()
-    for pattern in patterns:
-        deleted = {at for at, step in enumerate(pattern.steps) if step.source in pair and not step.implied}
-        before, after = orderings(pattern.steps), orderings(pattern.steps, deleted)
+    for call_trace in call_traces:
+        deleted = {at for at, step in enumerate(call_trace.steps) if step.source in pair and not step.implied}
+        before, after = orderings(call_trace.steps), orderings(call_trace.steps, deleted)
         if None in after.values():
             return False, ""
         others.update(line for hazard, lines in before.items() if own & set(lines) for line in after[hazard])

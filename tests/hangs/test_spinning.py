@@ -89,7 +89,7 @@ def test_blocks_that_are_only_slow_do_not_count_as_waiting():
     g = snb.Graph()
     g.submit(slow, Output(zeros(g, 2, "out")), blocks=2)
     assert g.run()["out"].tolist() == [1, 1]
-    assert not g._ledger.history.waiting
+    assert not g._cell_history.history.waiting
 
 
 @pytest.fixture

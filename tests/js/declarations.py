@@ -14,26 +14,26 @@ PATH = Path(__file__).parents[2] / "build" / "messages.d.ts"
 _SIMPLE = {int: "number", float: "number", str: "string", bool: "boolean", NoneType: "null"}
 
 
-def spelled(kind: object) -> str:
+def formatted(kind: object) -> str:
     origin, parts = get_origin(kind), get_args(kind)
     if origin is Annotated:
         return str(parts[1])
     if origin is Literal:
         return " | ".join(map(json.dumps, parts))
     if origin in (Union, UnionType):
-        return " | ".join(map(spelled, parts))
+        return " | ".join(map(formatted, parts))
     if origin is dict:
-        return f"Record<string, {spelled(parts[1])}>"
+        return f"Record<string, {formatted(parts[1])}>"
     if origin is list or (origin is tuple and parts[-1] is ...):
-        return f"Array<{spelled(parts[0])}>"
+        return f"Array<{formatted(parts[0])}>"
     if origin is tuple:
-        return f"[{', '.join(map(spelled, parts))}]"
+        return f"[{', '.join(map(formatted, parts))}]"
     return _SIMPLE.get(kind) or kind.__name__
 
 
 def members(struct: type[Struct]) -> list[str]:
     hints = get_type_hints(struct, include_extras=True)
-    return [f"{field.encode_name}: {spelled(hints[field.name])}" for field in structs.fields(struct)]
+    return [f"{field.encode_name}: {formatted(hints[field.name])}" for field in structs.fields(struct)]
 
 
 def declaration(struct: type[Struct]) -> str:

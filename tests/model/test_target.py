@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 import simpler_nb as snb
 from simpler_nb.building.builder import Builder
-from simpler_nb.model.errors import Refusal
+from simpler_nb.model.errors import RuntimeFault
 from simpler_nb.model.kernel import NO_KERNELS
 from simpler_nb.model.program import PLAIN_LAUNCH, Arg, Place, SourceLine, Tag
 from simpler_nb.targets.target import DEFAULT_TARGET, RING_RUNTIME, DependencyRules, Limits
@@ -28,7 +28,7 @@ def test_edges_follow_the_rules_of_the_target():
 
 
 def test_limits_and_fault_names_come_from_the_target():
-    with pytest.raises(Refusal):
+    with pytest.raises(RuntimeFault):
         dummies(replace(DEFAULT_TARGET, limits=Limits(tensors=1)), [Tag.INPUT] * 2)
     small = replace(DEFAULT_TARGET, limits=Limits(tensormap_entries=1), fault_names={11: "MAP_FULL"})
     with pytest.raises(snb.Fault, match="MAP_FULL") as raised:

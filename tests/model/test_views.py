@@ -7,7 +7,7 @@ import simpler_nb as snb
 from simpler_nb.building.tensormap import TensorMap
 from simpler_nb.model.geometry.footprints import Footprints
 from simpler_nb.model.geometry.overlap import classify, place
-from simpler_nb.model.labels import spell_region
+from simpler_nb.model.labels import format_region
 from tests.kernels import counting, zeros
 from tests.programs import _VIEWS, SHAPE, viewed
 
@@ -118,4 +118,4 @@ def test_footprints_are_exact(choices):
 def test_regions_are_spelled_as_slices(key, text):
     mask = np.zeros((8, 64), bool)
     mask[key] = True
-    assert spell_region(mask) == text
+    assert format_region(mask) == text

@@ -40,11 +40,11 @@ def test_a_live_scene_has_the_saved_bug_and_the_lesson_s_edit_mends_it(upstream,
     assert not live.graph.check().ok and str(live.graph.check()) == str(kept.graph.check())
     assert live.verify().status == kept.verify().status and source_of(live) == source_of(kept)
 
-    name, line, mended = MENDS[case]
+    name, line, fixed = MENDS[case]
     lines = real_source(name).lines
-    (OWN_COPY / name).write_text("\n".join([*lines[: line - 1], mended, *lines[line:]]))
+    (OWN_COPY / name).write_text("\n".join([*lines[: line - 1], fixed, *lines[line:]]))
     again = real_scene(case)
-    assert again.graph.check().ok and again.verify().ok and real_source(name).lines[line - 1] == mended
+    assert again.graph.check().ok and again.verify().ok and real_source(name).lines[line - 1] == fixed
     if case == "Residual":
         assert "add_inout" in source_of(again).rows[line - 1].html
         assert source_of(live) == source_of(again)

@@ -82,5 +82,5 @@ def test_every_instruction_of_upstreams_examples_is_known(upstream):
 
 
 def test_calls_that_differ_only_in_their_data_share_one_pattern(workshop):
-    patterns = workshop("tiles", 49)._run()._backend.observe().patterns
-    assert list(patterns.calls.values()) == [50] and len({id(own) for own in patterns.of_task.values()}) == 1
+    call_traces = workshop("tiles", 49)._run()._backend.observe().call_traces
+    assert list(call_traces.calls.values()) == [50] and len({id(own) for own in call_traces.of_task.values()}) == 1

@@ -67,9 +67,9 @@ def in_a_tile_kernel(slips, chip):
 @cache
 def right_call():
     """The recorded call, with the flag between its two rows repeated after the second, as the tile kernel has it."""
-    (pattern,) = recorded(0)._execution.accesses.patterns.calls
-    between = [step for step in pattern.steps if step.channel == STORED]
-    return replace(pattern, steps=(*pattern.steps[:-2], *between, *pattern.steps[-2:]))
+    (call_trace,) = recorded(0)._execution.accesses.call_traces.calls
+    between = [step for step in call_trace.steps if step.channel == STORED]
+    return replace(call_trace, steps=(*call_trace.steps[:-2], *between, *call_trace.steps[-2:]))
 
 
 def in_recorded_cpp(slips, chip):
@@ -79,8 +79,8 @@ def in_recorded_cpp(slips, chip):
             steps.append(step)
         elif channel := slips[step.kind, step.channel]:
             steps.append(replace(flag(step.kind, channel), source=step.source))
-    pattern = replace(right_call(), chip=chip, steps=tuple(steps))
-    findings = (finding_of(problem, pattern) for problem in diagnose((pattern,)).problems)
+    call_trace = replace(right_call(), chip=chip, steps=tuple(steps))
+    findings = (finding_of(problem, call_trace) for problem in diagnose((call_trace,)).problems)
     return sorted((finding.kind, finding.severity) for finding in findings)
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from simpler_nb.analysis.check.proofs import with_proofs
-from simpler_nb.analysis.evidence import Obligation, unseen
+from simpler_nb.analysis.evidence import Check, not_checked
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.report import ReportRecord
-from simpler_nb.analysis.rules.failures import Fault, Unfinished
+from simpler_nb.analysis.rules.failures import RunFault, Unfinished
 from simpler_nb.analysis.rules.outputs import WrongOutput
-from simpler_nb.analysis.rules.pipes import ASSUMPTION, pipe_obligations
+from simpler_nb.analysis.rules.pipes import ASSUMPTION, pipe_checks
 from simpler_nb.analysis.rules.registry import RULES
 from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.model.program import Tag
@@ -26,22 +26,24 @@ def check(facts: Facts, acknowledge: Iterable[str] = ()) -> ReportRecord:
         groups = with_proofs(facts, groups)
         report = ReportRecord(program, groups, [*_damage(facts), *_surveyed(facts)], _assumptions(facts))
     else:
-        no_edges = unseen("There is no readable deps.json, so no edge or race was checked.")
-        report = ReportRecord(program, [*Fault.groups(facts), *Unfinished.groups(facts)], [*_damage(facts), *no_edges])
+        no_edges = not_checked("There is no readable deps.json, so no edge or race was checked.")
+        report = ReportRecord(
+            program, [*RunFault.groups(facts), *Unfinished.groups(facts)], [*_damage(facts), *no_edges]
+        )
     report = report.acknowledging(acknowledge)
     if report.tally["error"]:
         return report
     unknown = facts.outputs.unchecked if facts.outputs and facts.outputs.status == "unknown" else []
-    surveyed = [*report.surveyed, *unseen(*unknown)]
+    surveyed = [*report.surveyed, *not_checked(*unknown)]
     if facts.outputs and facts.outputs.status == "match":
-        surveyed.append(Obligation("held", "the outputs against their golden values"))
+        surveyed.append(Check("passed", "the outputs against their golden values"))
     return replace(report, found=[*report.found, *WrongOutput.groups(facts)], surveyed=surveyed)
 
 
-def _damage(facts: Facts) -> list[Obligation]:
+def _damage(facts: Facts) -> list[Check]:
     if facts.execution is None:
         return []
-    return unseen(*facts.execution.damage, *filter(None, [facts.execution.dump.distrust]))
+    return not_checked(*facts.execution.damage, *filter(None, [facts.execution.dump.distrust]))
 
 
 def _assumptions(facts: Facts) -> list[str]:
@@ -54,38 +56,42 @@ def _assumptions(facts: Facts) -> list[str]:
         ]
     else:
         lines = ["Each kernel reads and writes what it did in one run, with these inputs and in submission order."]
-    return [*lines, ASSUMPTION] if facts.accesses.patterns.calls else lines
+    return [*lines, ASSUMPTION] if facts.accesses.call_traces.calls else lines
 
 
-def _surveyed(facts: Facts) -> Iterator[Obligation]:
+def _surveyed(facts: Facts) -> Iterator[Check]:
     """What holds apart from the findings, and what could not be seen."""
     program, known = facts.program, facts.program.known
     if known.orchestration or any(arg.view for task in program.tasks for arg in task.args):
-        yield Obligation("held", "races between tasks")
+        yield Check("passed", "races between tasks")
         if known.scopes:
-            yield Obligation("held", "use of memory after its scope")
+            yield Check("passed", "use of memory after its scope")
         if facts.kernels_ran:
-            yield Obligation("held", "what the kernels write")
+            yield Check("passed", "what the kernels write")
     if not known.orchestration:
         outer = (task for task in program.tasks if task.runs_kernel and not task.is_node)
         if unknown := sum(arg.view is None for task in outer for arg in task.args):
-            yield from unseen(
+            yield from not_checked(
                 f"The files do not say which buffer {count(unknown, 'argument')} used. That is normal for an output "
                 "that no task reads."
             )
-        yield from unseen(
+        yield from not_checked(
             "A capture does not record predicates, initial values, or reads and writes by the orchestration."
         )
         if program.has_nodes:
-            yield from unseen("A capture has no edges inside a recorded graph, so races in there were not checked.")
+            yield from not_checked(
+                "A capture has no edges inside a recorded graph, so races in there were not checked."
+            )
     if not known.scopes:
-        yield from unseen("There are no scope statistics, so use after scope was not checked.")
+        yield from not_checked("There are no scope statistics, so use after scope was not checked.")
     if facts.machine is None and facts.execution is None and roomy_machine(program) != Machine():
-        yield from unseen("The graph may need more cores or larger rings than the default machine has. Run it to see.")
+        yield from not_checked(
+            "The graph may need more cores or larger rings than the default machine has. Run it to see."
+        )
     yield from _unseen_in_kernels(facts) if facts.kernels_ran else _unseen_without_kernels(facts)
 
 
-def _unseen_without_kernels(facts: Facts) -> Iterator[Obligation]:
+def _unseen_without_kernels(facts: Facts) -> Iterator[Check]:
     no_deps = [
         f"argument {position} of {task.label}"
         for task in facts.program.tasks
@@ -93,22 +99,28 @@ def _unseen_without_kernels(facts: Facts) -> Iterator[Obligation]:
         if arg.tag is Tag.NO_DEP and task.runs_kernel
     ]
     if no_deps:
-        yield from unseen(f"NoDep declares no access, so reads and writes were not checked for {listing(no_deps)}.")
+        yield from not_checked(
+            f"NoDep declares no access, so reads and writes were not checked for {listing(no_deps)}."
+        )
     partial = "partial writes" if facts.program.known.orchestration else "reads of unwritten memory"
-    yield from unseen(f"No kernel was run, so {partial}, writes to Inputs and races between blocks were not checked.")
+    yield from not_checked(
+        f"No kernel was run, so {partial}, writes to Inputs and races between blocks were not checked."
+    )
 
 
-def _unseen_in_kernels(facts: Facts) -> Iterator[Obligation]:
+def _unseen_in_kernels(facts: Facts) -> Iterator[Check]:
     accesses, tasks = facts.accesses, facts.program.tasks
-    yield from pipe_obligations(accesses.patterns)
+    yield from pipe_checks(accesses.call_traces)
     if skipped := listing([task.label for task in tasks if task.runs_kernel and task.index not in accesses.ran]):
-        yield from unseen(f"{skipped} did not run in submission order, so only the declared views were checked there.")
+        yield from not_checked(
+            f"{skipped} did not run in submission order, so only the declared views were checked there."
+        )
     if unwatched := listing([tasks[task].label for task in sorted(accesses.blocks_unseen)]):
-        yield from unseen(
+        yield from not_checked(
             f"The blocks of {unwatched} give the same results in reverse order, but what each block reads could not "
             "be recorded."
         )
     if signalling := listing([tasks[task].label for task in sorted(accesses.signalling)]):
-        yield from unseen(
+        yield from not_checked(
             f"The calls of {signalling} share memory and wait for each other, so races among them were not checked."
         )

@@ -10,7 +10,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from simpler_nb.analysis.check.witness import run_and_compare, witness
-from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group, Proof
+from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord, Proof
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.schedules import holding
 from simpler_nb.analysis.ordering.pairs import pair_of
@@ -29,7 +29,7 @@ _MOST_RUNS_ALONE = 10  # in one round
 _Outcomes = dict[int, bool]  # by group: whether its warning gave a wrong value
 
 
-def with_proofs(facts: Facts, groups: list[Group]) -> list[Group]:
+def with_proofs(facts: Facts, groups: list[GroupRecord]) -> list[GroupRecord]:
     """Try to prove each group of warnings. A proven group becomes an error, with the proven finding first."""
     program, backend, flow, groups = facts.program, facts.backend, facts.flow, list(groups)
     proof: Proof
@@ -51,13 +51,13 @@ def with_proofs(facts: Facts, groups: list[Group]) -> list[Group]:
     return [replace(group, untried=untried.get(at, 0)) for at, group in enumerate(groups)]
 
 
-def _may_be_proven(group: Group) -> bool:
+def _may_be_proven(group: GroupRecord) -> bool:
     """The blocks of a task have been run in both orders already."""
     first = group.findings[0]
     return group.severity == "warning" and first.has_schedule and not isinstance(first, RaceBetweenBlocks)
 
 
-def _proven(group: Group, position: int, proof: Proof) -> Group:
+def _proven(group: GroupRecord, position: int, proof: Proof) -> GroupRecord:
     proven = replace(group.findings[position], severity="error", proof=proof)
     others = mapped(range(len(group.findings) - 1), lambda at: group.findings[at if at < position else at + 1])
     usual = group.usual_severity or group.severity

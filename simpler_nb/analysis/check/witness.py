@@ -9,7 +9,7 @@ from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.difference import BY_TYPE, EXACT, ToleranceRule
-from simpler_nb.analysis.values.verdict import FINAL, Item, Verdict
+from simpler_nb.analysis.values.verdict import FINAL, ComparedValue, Verdict
 from simpler_nb.backends.backend import Backend, execute
 from simpler_nb.model.program import Program
 from simpler_nb.model.trace import State
@@ -30,7 +30,7 @@ class Witness(Struct, frozen=True):
     task: int
     arg: int = -1
     comparison: Verdict | None = None
-    item: Item | None = None
+    item: ComparedValue | None = None
     finding: Diagnostic | None = None
 
 

@@ -7,7 +7,7 @@ from simpler_nb.analysis.ordering.outline import Repeats
 from simpler_nb.model.program import Program
 
 
-class Roles:
+class BufferNames:
     """Gives each buffer of a Program a name that stays the same."""
 
     def __init__(self, program: Program) -> None:

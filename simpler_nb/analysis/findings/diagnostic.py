@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from simpler_nb.analysis.findings.examples import Example
+from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.model.kernel import family_of
 from simpler_nb.model.labels import is_written_in_cpp
@@ -32,7 +32,7 @@ class Diagnostic(Struct, frozen=True, eq=False, kw_only=True):
     """
 
     name: ClassVar[str]
-    example: ClassVar[Example]
+    example: ClassVar[RuleExample]
     usual_severity: ClassVar[Severity] = "error"
     is_inside_kernel: ClassVar[bool] = False  # whether it is about the instructions of one kernel
 
@@ -51,7 +51,7 @@ class Diagnostic(Struct, frozen=True, eq=False, kw_only=True):
         return ()
 
     @classmethod
-    def groups(cls, facts: Facts) -> Iterable["Group"]:
+    def groups(cls, facts: Facts) -> Iterable["GroupRecord"]:
         """Yield this rule's findings, grouped by cause."""
         return grouped(facts, cls.find(facts))
 
@@ -80,7 +80,7 @@ class Diagnostic(Struct, frozen=True, eq=False, kw_only=True):
         return message
 
 
-class Group(Struct, frozen=True, eq=False):
+class GroupRecord(Struct, frozen=True, eq=False):
     """Findings with one cause. Within a severity, a lower `rank` comes first.
 
     `name` has the parts of the key that acknowledges the group, such as ("waw", "scale", "out").
@@ -115,15 +115,17 @@ class Group(Struct, frozen=True, eq=False):
         return ":".join(name if is_usual else (*name, severity))
 
 
-def grouped(facts: Facts, findings: Iterable[Diagnostic], rank: tuple[float, ...] | None = None) -> Iterator[Group]:
+def grouped(
+    facts: Facts, findings: Iterable[Diagnostic], rank: tuple[float, ...] | None = None
+) -> Iterator[GroupRecord]:
     """Group findings by kind, and by what their buffer is for or else by their kernel. The worst leads its group."""
     by_name: dict[tuple[str, str], list[Diagnostic]] = {}
     for finding in findings:
         kernel = facts.program.tasks[finding.tasks[0]].kernel_name if finding.tasks else "run"
-        subject = kernel if finding.buffer is None else facts.roles.of(finding.buffer)
+        subject = kernel if finding.buffer is None else facts.buffer_names.of(finding.buffer)
         by_name.setdefault((finding.kind, subject), []).append(finding)
     for name, members in by_name.items():
         members.sort(key=lambda finding: SEVERITIES.index(finding.severity))
         worst, times = members[0], len({finding.buffer for finding in members})
         beside_races = (1,) if worst.severity == "error" else (1, 1)  # before or after races that are not repeated
-        yield Group(name, worst.severity, members, worst.usual_severity, times, rank=rank or beside_races)
+        yield GroupRecord(name, worst.severity, members, worst.usual_severity, times, rank=rank or beside_races)

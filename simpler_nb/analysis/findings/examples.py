@@ -25,7 +25,7 @@ _VARIABLES = {
 }
 
 
-class Example(Struct, frozen=True):
+class RuleExample(Struct, frozen=True):
     """A small program with a mistake.
 
     In `text`, a line that starts with "-" has the mistake, and a line that starts with "+" takes its place. A Python

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from simpler_nb.analysis.findings.buffer_names import Roles
+from simpler_nb.analysis.findings.buffer_names import BufferNames
 from simpler_nb.analysis.ordering.hazards import Conflict, find_conflicts
 from simpler_nb.analysis.ordering.lifetimes import Lifetimes, lifetimes_of
 from simpler_nb.analysis.values.coverage import Coverage
@@ -60,5 +60,5 @@ class Facts:
         return Coverage(self.accesses)
 
     @cached_property
-    def roles(self) -> Roles:
-        return Roles(self.program)
+    def buffer_names(self) -> BufferNames:
+        return BufferNames(self.program)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from simpler_nb.analysis.findings.variables import argument_code, cpp_arguments, identifier, task_variable, view_code
 from simpler_nb.analysis.ordering.pairs import Access, Pair
-from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
+from simpler_nb.analysis.ordering.prefilter import HOST, PREDICATE
 from simpler_nb.building.tensormap import TensorMap, infer_edges
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.ids import id_label
@@ -64,13 +64,13 @@ def reinferred(
 
 def retag_fix(program: Program, access: Access, tag: Tag, remark: str = "") -> Fix:
     """Return the fix that gives an argument another tag."""
-    task, spelled = program.tasks[access.who], argument_code(program, access)
+    task, formatted = program.tasks[access.who], argument_code(program, access)
     advice = f"Tag argument {access.arg} of {task.label} {tag.spelling}{remark}."
     cpp = f"{cpp_arguments(task)}.{tag.cpp_method}({cpp_name(program, access.view)});"
     line = task.tagged_at[access.arg] if task.tagged_at else task.source
     if line and task.tagged_at.count(line) == 1:
         cpp = line.text.replace(task.args[access.arg].tag.cpp_method, tag.cpp_method, 1)
-    return Fix(advice, f"{tag.spelling}({spelled})", cpp, line)
+    return Fix(advice, f"{tag.spelling}({formatted})", cpp, line)
 
 
 def after_fix(program: Program, first: TaskRecord, last: TaskRecord) -> Fix:
@@ -129,9 +129,9 @@ def _proposals(program: Program, pair: Pair) -> Iterator[_Proposal]:
     if earlier.arg >= 0 and not earlier.writes:
         yield retag(earlier, Tag.INOUT, "; this also makes other readers of it wait for one another")
     if later.arg == PREDICATE:
-        spelled = view_code(program, later.view)
+        formatted = view_code(program, later.view)
         advice = f"Pass the predicate's tensor to {last.label} as an Input as well."
-        fix = Fix(advice, f"Input({spelled})", f"{cpp_arguments(last)}.add_input({cpp_name(program, later.view)});")
+        fix = Fix(advice, f"Input({formatted})", f"{cpp_arguments(last)}.add_input({cpp_name(program, later.view)});")
         yield _Proposal(fix, {(last.index, len(last.args)): Arg(Tag.INPUT, later.view)})
 
 
@@ -141,7 +141,7 @@ def _fixes_for_host(program: Program, pair: Pair) -> tuple[Fix, ...]:
     if runtime_of(program).builds_first:
         advice = f"No edge can help in this runtime: give {access.label} a tensor that no earlier task uses."
         return (Fix(advice, "other = g.tensor(data)", "make_tensor_external(other_data, shapes, ndims)"),)
-    after, spelled = _dependency_fix(program, first, access.tasks_before, [], 1, "args"), view_code(program, element)
+    after, formatted = _dependency_fix(program, first, access.tasks_before, [], 1, "args"), view_code(program, element)
     buffer, tensormap = program.buffers[element.buffer], TensorMap()
     reinferred(program, buffer.index, {}, access.tasks_before, tensormap)
     dummy = len(program.tasks)
@@ -152,7 +152,7 @@ def _fixes_for_host(program: Program, pair: Pair) -> tuple[Fix, ...]:
     advice += after.advice
     if _in_manual_scope(program, pair.later.who):
         advice += " End the manual scope first: inside it, nothing is registered."
-    python = after.python.replace("g.submit(..., ", f"g.dummy(InOut({spelled}), ")
+    python = after.python.replace("g.submit(..., ", f"g.dummy(InOut({formatted}), ")
     return (
         Fix(advice, python, f"args.add_inout({cpp_name(program, element)}); {after.cpp} rt_submit_dummy_task(args);"),
     )

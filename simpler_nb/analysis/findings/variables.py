@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from simpler_nb.analysis.ordering.pairs import Access
 from simpler_nb.model.geometry.view import EXTERNAL, View
-from simpler_nb.model.labels import spell_view
+from simpler_nb.model.labels import format_view
 from simpler_nb.model.program import Program, Tag, TaskRecord
 
 _CPP_HANDLE = re.compile(r"(\w+)\s*=\s*\w*(?:submit|alloc)\w*\s*\([^;]*\)\s*;")
@@ -36,7 +36,7 @@ def argument_code(program: Program, access: Access) -> str:
 
 def view_code(program: Program, view: View) -> str:
     """Return Python for a view, using the user's own variable if one is known."""
-    return spell_view(program, view, buffer_variable(program, view.buffer))
+    return format_view(program, view, buffer_variable(program, view.buffer))
 
 
 def buffer_variable(program: Program, buffer: int) -> str:

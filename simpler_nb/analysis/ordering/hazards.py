@@ -1,6 +1,6 @@
 """Finds every pair of accesses that share an element, include a write, and have nothing to order them.
 
-Only the views that `screening` leaves in doubt are followed. Sets of tasks are bits of an integer: each task's
+Only the views that `prefilter` leaves in doubt are followed. Sets of tasks are bits of an integer: each task's
 ancestors, and each such view's readers and writers. The accesses that race with a new one are then
 `(readers | writers) & ~ancestors`, so half a million pairs cost a few thousand integer operations.
 """
@@ -9,7 +9,7 @@ from collections.abc import Container, Iterator
 
 from msgspec import Struct
 
-from simpler_nb.analysis.ordering.screening import HOST, PREDICATE, Footprint, Screening, Visit
+from simpler_nb.analysis.ordering.prefilter import HOST, PREDICATE, Footprint, Prefilter, Visit
 from simpler_nb.model.accesses import Accesses
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.program import Program, TaskRecord, runtime_of
@@ -78,45 +78,45 @@ def find_conflicts(program: Program, accesses: Accesses | None = None, narrow: b
     With `narrow`, the parts that kernels are known to touch stand in place of their arguments' views.
     """
     accesses = accesses or Accesses(program)
-    screening = Screening(program, accesses.undeclared, accesses.touched if narrow else {}, accesses.beyond)
+    prefilter = Prefilter(program, accesses.undeclared, accesses.touched if narrow else {}, accesses.beyond)
     every_pair = {part.buffer for parts in accesses.touched.values() for part, _ in parts[:1]}
-    return _Scan(program, screening, every_pair).run()
+    return _Scan(program, prefilter, every_pair).run()
 
 
-def recorded_meetings(accesses: Accesses) -> dict[tuple[int, int], int] | None:
+def recorded_overlaps(accesses: Accesses) -> dict[tuple[int, int], int] | None:
     """For each later access, as bits, the earlier tasks that it still meets once recorded accesses stand for views."""
     if not accesses.touched:
         return None
-    meeting: dict[tuple[int, int], int] = {}
+    overlapping: dict[tuple[int, int], int] = {}
     for conflict in find_conflicts(accesses.program, accesses, narrow=True):
         access = conflict.later, conflict.arg
-        meeting[access] = meeting.get(access, 0) | conflict.earlier.bits << conflict.earlier.base
-    return meeting
+        overlapping[access] = overlapping.get(access, 0) | conflict.earlier.bits << conflict.earlier.base
+    return overlapping
 
 
 class _Scan:
     """In the buffers of `every_pair` no pair is implied: a task that keeps apart from one other may meet the next."""
 
-    def __init__(self, program: Program, screening: Screening, every_pair: set[int]) -> None:
-        self._program, self._screening, self._every_pair = program, screening, every_pair
+    def __init__(self, program: Program, prefilter: Prefilter, every_pair: set[int]) -> None:
+        self._program, self._prefilter, self._every_pair = program, prefilter, every_pair
         self._conflicts: list[Conflict] = []
-        self._histories = {each: _History(view) for view, each in screening.footprints.items() if each.in_doubt}
+        self._histories = {each: _History(view) for view, each in prefilter.footprints.items() if each.may_race}
         self._around: dict[Footprint, list[_History]] = {}
         for footprint, history in self._histories.items():
             for neighbour in footprint.neighbours:
                 self._around.setdefault(neighbour, []).append(history)
 
     def run(self) -> list[Conflict]:
-        program, screening, histories = self._program, self._screening, self._histories
-        if not (histories or screening.strays):
+        program, prefilter, histories = self._program, self._prefilter, self._histories
+        if not (histories or prefilter.unlinked_readers):
             return []
         for position, ancestors in ancestry(program, self._followed()):
             op = program.ops[position]
-            visits, later = screening.visits[position], op.index if type(op) is TaskRecord else position
+            visits, later = prefilter.visits[position], op.index if type(op) is TaskRecord else position
             for visit in visits:
                 if visit.footprint in self._around:
                     self._compare(later, visit, self._around[visit.footprint], ancestors)
-                elif visit.footprint is None and position in screening.strays:
+                elif visit.footprint is None and position in prefilter.unlinked_readers:
                     buffer = program.buffers[visit.view.buffer]
                     if not ancestors >> buffer.owner & 1:
                         creator = TaskSet(buffer.owner, 1), buffer.whole
@@ -131,10 +131,10 @@ class _Scan:
         program, followed = self._program, set[int]()
         for position, op in enumerate(program.ops):
             if type(op) is TaskRecord:
-                for visit in self._screening.visits[position]:
+                for visit in self._prefilter.visits[position]:
                     if visit.footprint in self._histories:
                         followed.update((op.index, *op.producers) if visit.arg == PREDICATE else (op.index,))
-                    elif visit.footprint is None and position in self._screening.strays:
+                    elif visit.footprint is None and position in self._prefilter.unlinked_readers:
                         followed.add(program.buffers[visit.view.buffer].owner)
         return followed
 

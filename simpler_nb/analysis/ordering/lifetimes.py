@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from simpler_nb.analysis.ordering.pairs import Access
-from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
+from simpler_nb.analysis.ordering.prefilter import HOST, PREDICATE
 from simpler_nb.model.geometry.view import EXTERNAL
 from simpler_nb.model.program import HostAccess, Program, Scope, ScopeEnd, Tag, TaskRecord, runtime_of
 from simpler_nb.model.reachability import extend_closure

@@ -14,21 +14,21 @@ from simpler_nb.model.program import Program, Scope, ScopeEnd, TaskRecord
 _PERIODS_TRIED = 24
 
 
-class Part(Struct, frozen=True, gc=False, eq=False):
+class Section(Struct, frozen=True, gc=False, eq=False):
     """The tasks `start` to `stop`. A repeat's children are its rounds. Parts that look alike share a `symbol`."""
 
     kind: Literal["task", "scope", "repeat", "round"]
     start: int
     stop: int
     symbol: int
-    children: tuple["Part", ...] = ()
+    children: tuple["Section", ...] = ()
     scope: int = -1
 
     def __len__(self) -> int:
         return self.stop - self.start
 
 
-def outline(program: Program) -> Part:
+def outline(program: Program) -> Section:
     return _Outliner().build(program)
 
 
@@ -45,7 +45,7 @@ class Repeats:
         self._repeats = list(_outermost_repeats(outline(program)))
         self._starts = [repeat.start for repeat in self._repeats]
 
-    def around(self, task: int) -> Part | None:
+    def around(self, task: int) -> Section | None:
         repeat = self._repeats[bisect_right(self._starts, task) - 1] if self._repeats else None
         return repeat if repeat is not None and repeat.start <= task < repeat.stop else None
 
@@ -59,7 +59,7 @@ class Repeats:
         return starts
 
 
-def _outermost_repeats(part: Part) -> Iterator[Part]:
+def _outermost_repeats(part: Section) -> Iterator[Section]:
     """A row of single tasks does not count: those are siblings, and differ by design."""
     if part.kind == "repeat" and len(part.children[0]) > 1:
         yield part
@@ -72,34 +72,34 @@ class _Outliner:
     def __init__(self) -> None:
         self._symbols: dict[Hashable, int] = {}
 
-    def build(self, program: Program) -> Part:
-        stack: list[tuple[int, list[Part]]] = [(0, [])]
+    def build(self, program: Program) -> Section:
+        stack: list[tuple[int, list[Section]]] = [(0, [])]
         of_kernels: dict[Hashable, int] = {}
         for op in program.ops:
             if isinstance(op, TaskRecord):
                 symbol = of_kernels.get((op.kernels, op.kind))
                 if symbol is None:
                     symbol = of_kernels[op.kernels, op.kind] = self._symbol(unnumbered(op))
-                stack[-1][1].append(Part("task", op.index, op.index + 1, symbol))
+                stack[-1][1].append(Section("task", op.index, op.index + 1, symbol))
             elif isinstance(op, Scope):
                 stack.append((op.index, []))
             elif isinstance(op, ScopeEnd):
                 self._close(stack)
         while len(stack) > 1:
             self._close(stack)
-        return Part("scope", 0, len(program.tasks), -1, self._fold(stack[0][1]), 0)
+        return Section("scope", 0, len(program.tasks), -1, self._fold(stack[0][1]), 0)
 
-    def _close(self, stack: list[tuple[int, list[Part]]]) -> None:
+    def _close(self, stack: list[tuple[int, list[Section]]]) -> None:
         scope, parts = stack.pop()
         if parts:
             stack[-1][1].append(self._join("scope", self._fold(parts), scope))
 
-    def _fold(self, parts: list[Part]) -> tuple[Part, ...]:
+    def _fold(self, parts: list[Section]) -> tuple[Section, ...]:
         """Runs of one part first, then runs of longer stretches."""
         runs = (tuple(run) for _, run in groupby(parts, key=lambda part: part.symbol))
         return self._fold_stretches([run[0] if len(run) == 1 else self._join("repeat", run) for run in runs])
 
-    def _fold_stretches(self, parts: list[Part]) -> tuple[Part, ...]:
+    def _fold_stretches(self, parts: list[Section]) -> tuple[Section, ...]:
         if len(parts) < 4:
             return tuple(parts)
         folded, at = [], 0
@@ -112,9 +112,11 @@ class _Outliner:
             at += period * times
         return tuple(folded)
 
-    def _join(self, kind: Literal["scope", "repeat", "round"], children: tuple[Part, ...], scope: int = -1) -> Part:
+    def _join(
+        self, kind: Literal["scope", "repeat", "round"], children: tuple[Section, ...], scope: int = -1
+    ) -> Section:
         symbol = self._symbol((kind, *[child.symbol for child in children]))
-        return Part(kind, children[0].start, children[-1].stop, symbol, children, scope)
+        return Section(kind, children[0].start, children[-1].stop, symbol, children, scope)
 
     def _symbol(self, look: Hashable) -> int:
         return self._symbols.setdefault(look, len(self._symbols))

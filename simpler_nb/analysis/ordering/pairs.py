@@ -3,10 +3,10 @@
 from msgspec import Struct
 
 from simpler_nb.analysis.ordering.hazards import Conflict
-from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
+from simpler_nb.analysis.ordering.prefilter import HOST, PREDICATE
 from simpler_nb.model.dtypes import Mask
 from simpler_nb.model.geometry.view import View
-from simpler_nb.model.labels import spell_view
+from simpler_nb.model.labels import format_view
 from simpler_nb.model.message import Location
 from simpler_nb.model.program import Program, Tag, TaskRecord, runtime_of
 
@@ -41,7 +41,7 @@ def pair_of(program: Program, conflict: Conflict, task: int) -> Pair:
 
 
 def location_of(program: Program, access: Access, elements: Mask | None = None) -> Location:
-    verb, target = "writes" if access.writes else "reads", spell_view(program, access.view)
+    verb, target = "writes" if access.writes else "reads", format_view(program, access.view)
     if access.arg == HOST:
         host = program.host_accesses[access.who]
         return Location("the orchestrator", host.source, f"{verb} {target} with g.{verb[:-1]}", access.view)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES, Access, Pair, rule_for
 from simpler_nb.model.geometry.elements import shares_element
 from simpler_nb.model.geometry.overlap import RULES, classify, place
-from simpler_nb.model.labels import spell_view
+from simpler_nb.model.labels import format_view
 from simpler_nb.model.program import EdgeRecord, Program, Tag, TaskRecord
 from simpler_nb.model.reachability import blocking_access, path_between
 
@@ -39,7 +39,7 @@ def explain_edge(program: Program, edge: EdgeRecord) -> str:
     view = last.args[edge.arg].view if 0 <= edge.arg < len(last.args) else None
     if view is None:
         return f"A {edge.source} edge, whose argument the files do not describe."
-    argument = f"argument {edge.arg}, {last.args[edge.arg].tag.spelling}(`{spell_view(program, view)}`)"
+    argument = f"argument {edge.arg}, {last.args[edge.arg].tag.spelling}(`{format_view(program, view)}`)"
     if edge.source == "creator":
         return f"Creator edge: {first.label} allocated the buffer of {argument}."
     if edge.producer_view is None:
@@ -47,7 +47,7 @@ def explain_edge(program: Program, edge: EdgeRecord) -> str:
     nbytes = program.buffers[view.buffer].nbytes
     rule = classify(place(view, nbytes), place(edge.producer_view, nbytes))[1]
     text = (
-        f"TensorMap edge: {argument} looks up `{spell_view(program, edge.producer_view)}`, which {first.label} wrote. "
+        f"TensorMap edge: {argument} looks up `{format_view(program, edge.producer_view)}`, which {first.label} wrote. "
     )
     text += f"The overlap is `{edge.overlap}` by rule {rule}: {RULES[rule]}."
     return text if shares_element(view, edge.producer_view) else f"{text} In fact they share no element: a false edge."
@@ -67,7 +67,7 @@ def _why_none(program: Program, first: TaskRecord, last: TaskRecord) -> Iterator
         for other_at, theirs in enumerate(last.args):
             if mine.view is None or theirs.view is None or mine.view.buffer != theirs.view.buffer:
                 continue
-            views = [f"`{spell_view(program, view)}`" for view in (mine.view, theirs.view)]
+            views = [f"`{format_view(program, view)}`" for view in (mine.view, theirs.view)]
             if not shares_element(mine.view, theirs.view):
                 yield f"{views[0]} and {views[1]} share no element."
             elif Tag.NO_DEP in (mine.tag, theirs.tag):

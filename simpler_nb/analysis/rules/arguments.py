@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic
-from simpler_nb.analysis.findings.examples import Example
+from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.fixes import retag_fix
 from simpler_nb.analysis.ordering.hazards import Conflict
 from simpler_nb.analysis.ordering.pairs import Access, location_of
-from simpler_nb.analysis.ordering.screening import HOST
+from simpler_nb.analysis.ordering.prefilter import HOST
 from simpler_nb.model.accesses import ArgumentAccess, Where, line_of, within
 from simpler_nb.model.dump import DIRECTION_OF_TAG, signature_problems
 from simpler_nb.model.geometry.spans import NO_SPANS, Spans
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.kernel import SLOTS, Kernel, Slots
-from simpler_nb.model.labels import spell_region, spell_view
+from simpler_nb.model.labels import format_region, format_view
 from simpler_nb.model.message import Fix, Location, Message
 from simpler_nb.model.program import Program, Tag, TaskRecord
 from simpler_nb.support.text import count, listing
@@ -29,7 +29,7 @@ class InputWrite(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "input_write"
-    example = Example("""
+    example = RuleExample("""
         - g.submit(fill, Input(x), 1.0)
         + g.submit(fill, InOut(x), 1.0)
     """)
@@ -71,7 +71,7 @@ class UndeclaredRead(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "undeclared_read"
-    example = Example(
+    example = RuleExample(
         """
           // In the orchestration
         - args.add_output(y);
@@ -120,7 +120,7 @@ class PaddingRead(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "padding_read", "note"
-    example = Example(
+    example = RuleExample(
         """
           // In the orchestration
           uint32_t one_row[] = {1, 16}, origin[] = {0, 0};
@@ -148,10 +148,10 @@ class PaddingRead(Diagnostic, frozen=True, kw_only=True):
         task, view, beyond = program.tasks[self.tasks[0]], program.view_of(self.tasks[0], self.arg), self.access.beyond
         whole, name = program.buffers[view.buffer].whole, program.buffer_name(view.buffer)
         mask = beyond.over(whole)
-        where = f"{spell_region(mask)} of `{name}`" if mask.any() else "the buffer's padding"
+        where = f"{format_region(mask)} of `{name}`" if mask.any() else "the buffer's padding"
         locations = (
             Location(f"kernel `{task.kernel_name}`", line_of(self.access.beyond_at), f"reads {where}", whole, mask),
-            Location(task.label, task.source, f"is given {spell_view(program, view)} (argument {self.arg})", view),
+            Location(task.label, task.source, f"is given {format_view(program, view)} (argument {self.arg})", view),
         )
         elements = int(beyond.edges[1::2].sum() - beyond.edges[::2].sum()) // view.dtype.itemsize
         headline = f"{task.label} reads {count(elements, 'element')} outside its view, inside the buffer"
@@ -171,7 +171,7 @@ class Signature(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "signature", "warning"
-    example = Example("""
+    example = RuleExample("""
         - @snb.kernel("aiv", signature=["in"])
         + @snb.kernel("aiv", signature=["out"])
           def clear(out):
@@ -208,7 +208,7 @@ class WrongCore(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "wrong_core", "warning"
-    example = Example(
+    example = RuleExample(
         """
           // In the orchestration. KERNEL has "core_type": "aiv"
           args.add_inout(y);

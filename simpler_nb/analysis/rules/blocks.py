@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Severity
-from simpler_nb.analysis.findings.examples import Example
+from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.schedules import reversed_blocks_schedule
 from simpler_nb.analysis.ordering.pairs import Access, location_of
 from simpler_nb.backends.block_races import CACHE_LINE
 from simpler_nb.model.accesses import Accesses, ArgumentAccess, BlockRace, line_of, within
 from simpler_nb.model.geometry.spans import NO_SPANS, Spans
-from simpler_nb.model.labels import spell_region
+from simpler_nb.model.labels import format_region
 from simpler_nb.model.message import Fix, Location, Message
 from simpler_nb.model.program import Program, TaskRecord, Use
 from simpler_nb.model.reachability import ancestry
@@ -31,7 +31,7 @@ class RaceBetweenBlocks(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "block_race"
-    example = Example("""
+    example = RuleExample("""
           @snb.kernel("aiv")
           def number(out, *, block):
         -     out[0] = block.index
@@ -64,7 +64,7 @@ class RaceBetweenBlocks(Diagnostic, frozen=True, kw_only=True):
         race = self.race
         task, view = program.tasks[race.task], program.view_of(race.task, race.arg)
         mask, (first, second) = race.elements.over(view), race.blocks or (0, int(task.blocks > 1))
-        what, callers = f"`{program.buffer_name(view.buffer)}`, {spell_region(mask)}", _callers(first, second)
+        what, callers = f"`{program.buffer_name(view.buffer)}`, {format_region(mask)}", _callers(first, second)
         locations = []
         for caller, writes, place in zip(callers, (race.how != "reads", True), race.places, strict=True):
             location = location_of(program, Access(task.index, race.arg, view, writes), mask)
@@ -100,7 +100,7 @@ class BlockWait(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "block_wait"
-    example = Example(
+    example = RuleExample(
         """
           // In the orchestration
           args.add_inout(y);
@@ -152,7 +152,7 @@ class CacheLine(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "cache_line", "warning"
-    example = Example(
+    example = RuleExample(
         """
           // In the orchestration
           args.add_inout(y);
@@ -185,7 +185,7 @@ class CacheLine(Diagnostic, frozen=True, kw_only=True):
             view = program.view_of(race.task, race.arg)
             for caller, place in zip(_callers(*race.blocks or (0, 0)), race.places, strict=True):
                 locations.append(Location(f"{caller} of {task.label}", line_of(place) or task.source, _STORES))
-            where = f"`{program.buffer_name(view.buffer)}`, {spell_region(race.elements.over(view))}"
+            where = f"`{program.buffer_name(view.buffer)}`, {format_region(race.elements.over(view))}"
             headline = f"Two cores of {task.label} store to one cache line of {where}"
         else:
             for use, access in race.items():

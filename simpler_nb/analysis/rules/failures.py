@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
-from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group, grouped
-from simpler_nb.analysis.findings.examples import Example
+from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord, grouped
+from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.fixes import retag_fix
 from simpler_nb.analysis.ordering.pairs import Access
@@ -13,7 +13,7 @@ from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.backends.native.interface import KernelStop
 from simpler_nb.building.tensormap import entries_added, entries_removed
 from simpler_nb.model.errors import KernelFailure
-from simpler_nb.model.labels import spell_view
+from simpler_nb.model.labels import format_view
 from simpler_nb.model.message import Fix, Location, Message
 from simpler_nb.model.program import Program, Tag, runtime_of
 from simpler_nb.model.trace import NEVER, State
@@ -33,7 +33,7 @@ _WHY_STOPPED = {
 }
 
 
-class Fault(Diagnostic, frozen=True, kw_only=True):
+class RunFault(Diagnostic, frozen=True, kw_only=True):
     """The runtime gives up before the end, with one of its error codes.
 
     The most common cause is a ring that is too small for a scope. The message names the task that was refused, and the
@@ -41,7 +41,7 @@ class Fault(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "fault"
-    example = Example("""
+    example = RuleExample("""
           for _ in range(5):
         -     g.submit(fill, InOut(x), 1.0)
         +     with g.scope():
@@ -57,7 +57,7 @@ class Fault(Diagnostic, frozen=True, kw_only=True):
     on_any_machine: bool = False
 
     @classmethod
-    def groups(cls, facts: Facts) -> Iterable[Group]:
+    def groups(cls, facts: Facts) -> Iterable[GroupRecord]:
         return grouped(facts, cls.find(facts), rank=(-2,))
 
     @classmethod
@@ -82,14 +82,14 @@ class Fault(Diagnostic, frozen=True, kw_only=True):
         return Message(headline, self.failure.message, (Location(who, task.source, "stops here"),))
 
 
-class KernelError(Diagnostic, frozen=True, kw_only=True):
+class FailedKernel(Diagnostic, frozen=True, kw_only=True):
     """A kernel raises an exception, returns its result instead of writing it, or crashes.
 
     No later task was run, so only the declared views of later tasks were checked. Correct the kernel, and check again.
     """
 
     name = "kernel_error"
-    example = Example("""
+    example = RuleExample("""
           @snb.kernel("aiv")
           def double(source, out):
         -     return source * 2
@@ -105,7 +105,7 @@ class KernelError(Diagnostic, frozen=True, kw_only=True):
         return self.error.kind if isinstance(self.error, KernelStop) else self.name
 
     @classmethod
-    def groups(cls, facts: Facts) -> Iterable[Group]:
+    def groups(cls, facts: Facts) -> Iterable[GroupRecord]:
         if (error := facts.accesses.failure) is None:
             return ()
         arg = error.arg if isinstance(error, KernelStop) else -1
@@ -120,7 +120,7 @@ class KernelError(Diagnostic, frozen=True, kw_only=True):
             return Message(str(stop), why, (Location(task.label, task.source, "is submitted"),))
         drawn = stop.access if stop.access and stop.access.offset >= 0 and min(stop.access.strides) >= 0 else None
         view = task.args[stop.arg].view if stop.arg >= 0 else None
-        given = f"is given {spell_view(program, view)} (argument {stop.arg})" if view else "is submitted"
+        given = f"is given {format_view(program, view)} (argument {stop.arg})" if view else "is submitted"
         locations = [Location(task.label, task.source, given, view)]
         if stop.source or drawn:
             locations.insert(0, Location(f"kernel `{task.kernel_name}`", stop.source, stop.does, drawn))
@@ -141,7 +141,7 @@ class OutsideView(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "outside_view"  # found and described by KernelError, since the access stops the kernel
-    example = Example(
+    example = RuleExample(
         """
           // In the orchestration
           args.add_inout(y);
@@ -162,7 +162,7 @@ class Unfinished(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "unfinished"
-    example = Example("""
+    example = RuleExample("""
           @snb.kernel("aiv")
           def wait_for(flag):
               while flag[0] == 0:
@@ -177,7 +177,7 @@ class Unfinished(Diagnostic, frozen=True, kw_only=True):
     logged: bool
 
     @classmethod
-    def groups(cls, facts: Facts) -> Iterable[Group]:
+    def groups(cls, facts: Facts) -> Iterable[GroupRecord]:
         return grouped(facts, cls.find(facts), rank=(-1,))
 
     @classmethod
@@ -215,7 +215,7 @@ class ContradictedEdge(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "timing", "warning"
-    example = Example(
+    example = RuleExample(
         """
         - simpler-nb check after_the_edit before_the_edit/chip_swimlane_records.json
         + simpler-nb check after_the_edit

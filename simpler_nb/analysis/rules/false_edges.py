@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from simpler_nb.analysis.findings.buffer_names import Roles
-from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group
-from simpler_nb.analysis.findings.examples import Example
+from simpler_nb.analysis.findings.buffer_names import BufferNames
+from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord
+from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.fixes import cpp_name
 from simpler_nb.analysis.findings.variables import argument_code, view_code
@@ -17,7 +17,7 @@ from simpler_nb.model.dtypes import Mask
 from simpler_nb.model.geometry.elements import bounding_box, project, shares_element
 from simpler_nb.model.geometry.overlap import RULES, classify, place
 from simpler_nb.model.geometry.view import View, subscript
-from simpler_nb.model.labels import spell_view
+from simpler_nb.model.labels import format_view
 from simpler_nb.model.message import Fix, Message
 from simpler_nb.model.program import EdgeRecord, Program, TaskRecord
 
@@ -32,7 +32,7 @@ class FalseEdge(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "false_edge", "note"
-    example = Example("""
+    example = RuleExample("""
           @snb.kernel("aiv")
           def bump(values, index):
               values[index] += 1
@@ -46,9 +46,9 @@ class FalseEdge(Diagnostic, frozen=True, kw_only=True):
     accesses: Accesses
 
     @classmethod
-    def groups(cls, facts: Facts) -> list[Group]:
+    def groups(cls, facts: Facts) -> list[GroupRecord]:
         program, accesses = facts.program, facts.accesses
-        if not (by_key := false_edges_by_key(program, accesses, facts.roles)):
+        if not (by_key := false_edges_by_key(program, accesses, facts.buffer_names)):
             return []
 
         timing, affordable = timing_of(program), max(_PRICING_EFFORT // len(program.tasks), 1)
@@ -73,7 +73,9 @@ class FalseEdge(Diagnostic, frozen=True, kw_only=True):
                 )
                 for pair in ranked
             ]
-            groups.append(Group(key, "note", findings, None, len({f.buffer for f in findings}), remark, (0, -gain)))
+            groups.append(
+                GroupRecord(key, "note", findings, None, len({f.buffer for f in findings}), remark, (0, -gain))
+            )
         return groups
 
     def describe(self, program: Program) -> Message:
@@ -97,7 +99,9 @@ class FalseEdge(Diagnostic, frozen=True, kw_only=True):
         boxes = [_as_box(program, access.view, mask) for access, mask in zip((earlier, later), touched, strict=True)]
         if classify(place(boxes[1], nbytes), place(boxes[0], nbytes))[0] is None:
             changes = [(access, box) for access, box in zip((earlier, later), boxes, strict=True) if box != access.view]
-            advice = " and ".join(f"`{spell_view(program, box)}` to {program.tasks[a.who].label}" for a, box in changes)
+            advice = " and ".join(
+                f"`{format_view(program, box)}` to {program.tasks[a.who].label}" for a, box in changes
+            )
             tags = [(program.tasks[access.who].args[access.arg].tag, box) for access, box in changes]
             python = "; ".join(f"{tag.spelling}({view_code(program, box)})" for tag, box in tags)
             if any(box.offset != access.view.offset for access, box in changes):
@@ -112,7 +116,7 @@ class FalseEdge(Diagnostic, frozen=True, kw_only=True):
 
 
 def false_edges_by_key(
-    program: Program, accesses: Accesses, roles: Roles
+    program: Program, accesses: Accesses, buffer_names: BufferNames
 ) -> dict[tuple[str, ...], dict[tuple[int, int], EdgeRecord]]:
     """Find the edges between tasks that share no element, grouped by their cause and their buffer."""
     shares = cache(shares_element)
@@ -126,7 +130,7 @@ def false_edges_by_key(
                 continue
             declared_apart = not shares(edge.producer_view, program.view_of(edge.succ, edge.arg))
             if (declared_apart or narrow) and _needs_no_order(program, edge, accesses):
-                key = FalseEdge.name, "rule" if declared_apart else "wide", roles.of(edge.producer_view.buffer)
+                key = FalseEdge.name, "rule" if declared_apart else "wide", buffer_names.of(edge.producer_view.buffer)
                 by_key.setdefault(key, {}).setdefault((edge.pred, edge.succ), edge)
     return by_key
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group, Severity, grouped
-from simpler_nb.analysis.findings.examples import Example
+from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord, Severity, grouped
+from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.fixes import after_fix, cpp_name
 from simpler_nb.analysis.findings.schedules import reuse_schedule
 from simpler_nb.analysis.findings.variables import buffer_variable
 from simpler_nb.analysis.ordering.lifetimes import StaleUse, Unretained
 from simpler_nb.analysis.ordering.pairs import location_of
-from simpler_nb.analysis.ordering.screening import HOST
+from simpler_nb.analysis.ordering.prefilter import HOST
 from simpler_nb.model.message import Fix, Location, Message
 from simpler_nb.model.program import Program, Scope
 from simpler_nb.model.reachability import without_path
@@ -54,7 +54,7 @@ class UseAfterScope(LateUse, frozen=True, kw_only=True):
     """
 
     name = "use_after_scope"
-    example = Example("""
+    example = RuleExample("""
         + t = g.alloc(New(4)).output
           with g.scope():
         -     t = g.submit(fill, New(4), 1.0).output
@@ -97,7 +97,7 @@ class UnretainedUse(LateUse, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "unretained", "warning"
-    example = Example("""
+    example = RuleExample("""
           with g.scope(manual=True):
               maker = g.submit(fill, New(4), 1.0)
         -     g.submit(copy, Input(maker.output), Output(y), after_wait=[maker])
@@ -108,14 +108,14 @@ class UnretainedUse(LateUse, frozen=True, kw_only=True):
     """)
 
     @classmethod
-    def groups(cls, facts: Facts) -> Iterator[Group]:
+    def groups(cls, facts: Facts) -> Iterator[GroupRecord]:
         program = facts.program
         yield from grouped(
             facts, (cls.of(program, use, "warning") for use in facts.lifetimes.stale if not use.after_scope)
         )
         if harmless := _without_path_from_alloc(program, facts.lifetimes.harmless):
             notes = mapped(harmless, lambda use: cls.of(program, use.as_stale(program), "note"))
-            yield Group((cls.name, "alloc"), "note", notes, rank=(1, 1))
+            yield GroupRecord((cls.name, "alloc"), "note", notes, rank=(1, 1))
 
     def describe(self, program: Program) -> Message:
         access, locations = self.use.access, self.locations(program)

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Severity
-from simpler_nb.analysis.findings.examples import Example
+from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.ordering.pairs import Access, location_of
 from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.model.accesses import line_of
 from simpler_nb.model.geometry.elements import PackedMask
 from simpler_nb.model.geometry.view import EXTERNAL
-from simpler_nb.model.labels import spell_region
+from simpler_nb.model.labels import format_region
 from simpler_nb.model.message import Fix, Location, Message
 from simpler_nb.model.program import Program, SourceLine
 from simpler_nb.support.text import count
@@ -28,7 +28,7 @@ class UnwrittenOutput(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "unwritten_output"
-    example = Example("""
+    example = RuleExample("""
           y = g.tensor(np.zeros(4, "float32"), name="y", direction="out")
         - g.submit(fill, Output(y[:3]), 1.0)
         + g.submit(fill, Output(y), 1.0)
@@ -66,7 +66,7 @@ class UnwrittenOutput(Diagnostic, frozen=True, kw_only=True):
 
     def describe(self, program: Program) -> Message:
         mask, name = self.elements.over(program.buffers[self.buffer].whole), program.buffer_name(self.buffer)
-        part = "" if mask.all() else f"{count(int(mask.sum()), 'element')} ({spell_region(mask)}) of "
+        part = "" if mask.all() else f"{count(int(mask.sum()), 'element')} ({format_region(mask)}) of "
         locations = []
         for write, line in self.writers.items():
             locations.append(location_of(program, write))
@@ -89,7 +89,7 @@ class WrongOutput(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "wrong_output"
-    example = Example("""
+    example = RuleExample("""
         - g.submit(fill, Output(y), 2.0)
         + g.submit(fill, Output(y), 1.0)
           folder = g.run().save("my-run")
@@ -116,7 +116,7 @@ class WrongOutput(Diagnostic, frozen=True, kw_only=True):
         if self.test_says:
             reasons.append(f"The test says: {self.test_says}")
         elif self.comparison and not blame:
-            reasons += [each.text for each in self.comparison.obligations if each.standing == "broken"]
+            reasons += [each.text for each in self.comparison.checks if each.status == "failed"]
         if blame:
             reasons += [blame.item.summary(program), blame.explanation]
         headline = "The test failed" if self.test_says else "The outputs differ from the golden values"

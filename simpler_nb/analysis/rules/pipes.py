@@ -4,16 +4,24 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from simpler_nb.analysis.evidence import Obligation, unseen
-from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group, Severity
-from simpler_nb.analysis.findings.examples import Example
+from simpler_nb.analysis.evidence import Check, not_checked
+from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord, Severity
+from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.sync.hazards import VERBS, Hazard
 from simpler_nb.analysis.sync.lane_builder import overtaking
-from simpler_nb.analysis.sync.ordering import END, Loose, common_pipe, step_at
+from simpler_nb.analysis.sync.ordering import END, UnmatchedFlag, common_pipe, step_at
 from simpler_nb.analysis.sync.placement import Misplacement
-from simpler_nb.analysis.sync.problems import Cause, Diagnosis, Problem, Remedy, Spare, diagnoses, positions_of
-from simpler_nb.model.instructions import MOST_STEPS, CallPatterns, Pattern, Step, TileUse
+from simpler_nb.analysis.sync.problems import (
+    Diagnosis,
+    Problem,
+    RedundantFlags,
+    SourceFix,
+    SyncCause,
+    diagnoses,
+    positions_of,
+)
+from simpler_nb.model.instructions import MOST_STEPS, InstructionTrace, InstructionTraces, Step, TileUse
 from simpler_nb.model.message import Fix, Location, Message
 from simpler_nb.model.program import Program
 from simpler_nb.simulator.execution import Settings
@@ -29,7 +37,7 @@ _COMPLAINTS = {
 
 
 class PipeFinding(Diagnostic, frozen=True, kw_only=True):
-    """What the rules about pipes share. The finding is the `problem` as it occurs in one `pattern`.
+    """What the rules about pipes share. The finding is the `problem` as it occurs in one `call_trace`.
 
     In a graph, `tasks` has the first task that makes such a call, and `calls` counts the calls. Inside a kernel, the
     `tasks` are its instructions, and `calls` is 0.
@@ -38,16 +46,16 @@ class PipeFinding(Diagnostic, frozen=True, kw_only=True):
     is_inside_kernel = True
 
     problem: Problem
-    pattern: Pattern
+    call_trace: InstructionTrace
     calls: int = 0
 
     @property
-    def cause(self) -> Cause:
-        return self.problem.causes[self.pattern]
+    def cause(self) -> SyncCause:
+        return self.problem.causes[self.call_trace]
 
     @property
     def has_schedule(self) -> bool:
-        return len(self.tasks) == 2 and self.problem.hazard_in(self.pattern) is not None
+        return len(self.tasks) == 2 and self.problem.hazard_in(self.call_trace) is not None
 
     def schedule(self, program: Program) -> Settings:
         return overtaking(*self.tasks)
@@ -63,32 +71,32 @@ class PipeFinding(Diagnostic, frozen=True, kw_only=True):
         task = program.tasks[self.tasks[0]]
         others = f", and {count(self.calls - 1, 'more call')} the same" if self.calls > 1 else ""
         locations = *message.locations, Location(task.label, task.source, f"makes such a call{others}")
-        return replace(message, headline=f"In {self.pattern.kernel}: {message.headline}", locations=locations)
+        return replace(message, headline=f"In {self.call_trace.kernel}: {message.headline}", locations=locations)
 
     def describe_call(self) -> Message:
         """Describe the problem as it is inside one call of the kernel."""
         raise NotImplementedError
 
-    def group(self) -> Group:
+    def group(self) -> GroupRecord:
         """Return this finding as a group. A kernel's missing barriers share a name, and so do its redundant flags."""
-        subject = self.pattern.kernel
+        subject = self.call_trace.kernel
         if not isinstance(self, VectorBarrier | Redundant):
-            steps = [step_at(self.pattern, position) for position in positions_of(self.cause)]
+            steps = [step_at(self.call_trace, position) for position in positions_of(self.cause)]
             subject += "@" + "-".join(str(step.source.line) if step.source else "end" for step in steps)
-            if self.pattern.language == "tile":  # where one line often has several ops
+            if self.call_trace.language == "tile":  # where one line often has several ops
                 subject += ":" + "-".join(step.pipe for step in steps)
         times = 1 if self.calls else self.problem.times
-        return Group((self.name, subject), self.severity, [self], self.usual_severity, times, rank=(1, 2))
+        return GroupRecord((self.name, subject), self.severity, [self], self.usual_severity, times, rank=(1, 2))
 
     def _with_fixes(self, headline: str, why: str, locations: Iterable[Location]) -> Message:
-        fixes = [_fix(remedy, self.pattern) for remedy in self.problem.remedies]
-        if self.pattern.language == "C++":
+        fixes = [_fix(fix, self.call_trace) for fix in self.problem.fixes]
+        if self.call_trace.language == "C++":
             why += " The simulator ignores flags, so only the device shows this."
         elif isinstance(self.cause, Hazard):
-            source, destination = (step_at(self.pattern, position).pipe for position in positions_of(self.cause))
+            source, destination = (step_at(self.call_trace, position).pipe for position in positions_of(self.cause))
             code = f'`tl.set_flag("{source}", "{destination}", id)` and its `tl.wait_flag`'
             if source == destination:
-                code = f"`{_code(Step('barrier', '', source, None), self.pattern)}`"
+                code = f"`{_code(Step('barrier', '', source, None), self.call_trace)}`"
             fixes = fixes or [Fix(f"Put {code} between the two.")]
             fixes.append(Fix("Let `.sync()` place what is missing."))
         if not fixes:
@@ -105,7 +113,7 @@ class Missing(PipeFinding, frozen=True, kw_only=True):
     """
 
     name = "missing"
-    example = Example("""
+    example = RuleExample("""
           @tl.kernel
           def move(source, out):
               tile = tl.load(source, (0, 0), (1, 8))
@@ -119,20 +127,20 @@ class Missing(PipeFinding, frozen=True, kw_only=True):
     """)
 
     @classmethod
-    def groups(cls, facts: Facts) -> Iterator[Group]:
+    def groups(cls, facts: Facts) -> Iterator[GroupRecord]:
         """Find every kind of problem on the pipes. One search serves all these rules."""
-        patterns = facts.accesses.patterns
-        first_tasks = patterns.first_tasks()
-        for diagnosis in diagnoses(patterns).values():
+        call_traces = facts.accesses.call_traces
+        first_tasks = call_traces.first_tasks()
+        for diagnosis in diagnoses(call_traces).values():
             for problem in diagnosis.problems:
-                pattern, calls = next(iter(problem.causes)), sum(patterns.calls[each] for each in problem.causes)
-                yield finding_of(problem, pattern, (first_tasks[pattern],), calls).group()
+                call_trace, calls = next(iter(problem.causes)), sum(call_traces.calls[each] for each in problem.causes)
+                yield finding_of(problem, call_trace, (first_tasks[call_trace],), calls).group()
 
     def describe_call(self) -> Message:
-        pattern, hazard = self.pattern, self.cause
+        call_trace, hazard = self.call_trace, self.cause
         assert isinstance(hazard, Hazard)
-        first, second = pattern.steps[hazard.producer], step_at(pattern, hazard.consumer)
-        locations, name = _hazard_locations(pattern, hazard), _names(pattern, hazard)[1]
+        first, second = call_trace.steps[hazard.producer], step_at(call_trace, hazard.consumer)
+        locations, name = _hazard_locations(call_trace, hazard), _names(call_trace, hazard)[1]
         headline = f"nothing orders {_place(second)} after {_place(first)}: {hazard.kind.upper()} on {name}"
         why = f"Pipes {first.pipe} and {second.pipe} run side by side, and only a flag makes one wait for the other."
         if second is END:
@@ -142,10 +150,10 @@ class Missing(PipeFinding, frozen=True, kw_only=True):
             why = "Other threads touch these elements, and threads wait for each other only at barriers."
         elif first.pipe == second.pipe:
             why = "On a2a3 a vector instruction may start before the one that it depends on has finished."
-        replaced = (edit.old for remedy in self.problem.remedies for edit in remedy)
+        replaced = (edit.old for fix in self.problem.fixes for edit in fix)
         if (wrong := next(filter(None, replaced), None)) and wrong.channel:
             headline += f"; the flag between them goes from {wrong.channel[0]} to {wrong.channel[1]}"
-            locations.append(_sync_location(wrong, pattern, "joins the wrong pipes"))
+            locations.append(_sync_location(wrong, call_trace, "joins the wrong pipes"))
         if not hazard.is_certain:
             why += " One of the tiles is a scratch tile, of which the instruction may use only a part."
         return self._with_fixes(headline, why, locations)
@@ -159,7 +167,7 @@ class VectorBarrier(Missing, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "vector_barrier", "warning"
-    example = Example("""
+    example = RuleExample("""
           @tl.kernel
           def two(out):
               one = tl.fill((1, 8), 1, "float32")
@@ -175,7 +183,7 @@ class VectorBarrier(Missing, frozen=True, kw_only=True):
     """)
 
     @classmethod
-    def groups(cls, facts: Facts) -> Iterator[Group]:
+    def groups(cls, facts: Facts) -> Iterator[GroupRecord]:
         return iter(())
 
 
@@ -187,7 +195,7 @@ class Unmatched(PipeFinding, frozen=True, kw_only=True):
     """
 
     name = "unmatched"
-    example = Example("""
+    example = RuleExample("""
           @tl.kernel
           def clear(out):
               tile = tl.fill((1, 8), 0, "float32")
@@ -202,16 +210,16 @@ class Unmatched(PipeFinding, frozen=True, kw_only=True):
     """)
 
     def describe_call(self) -> Message:
-        pattern, loose = self.pattern, self.cause
-        assert isinstance(loose, Loose)
-        step = pattern.steps[loose.position]
-        locations = [_sync_location(step, pattern, "has no partner")]
+        call_trace, unmatched = self.call_trace, self.cause
+        assert isinstance(unmatched, UnmatchedFlag)
+        step = call_trace.steps[unmatched.position]
+        locations = [_sync_location(step, call_trace, "has no partner")]
         why = "Sets and waits with the same pipes and id must alternate, from a set to a wait."
-        if hazard := self.problem.hazard_in(pattern):
-            locations += _hazard_locations(pattern, hazard)
-            first, second = (_place(step_at(pattern, position)) for position in positions_of(hazard))
+        if hazard := self.problem.hazard_in(call_trace):
+            locations += _hazard_locations(call_trace, hazard)
+            first, second = (_place(step_at(call_trace, position)) for position in positions_of(hazard))
             why += f" As it is, nothing orders {second} after {first}."
-        return self._with_fixes(f"{_place(step)} {_COMPLAINTS[loose.problem]}", why, locations)
+        return self._with_fixes(f"{_place(step)} {_COMPLAINTS[unmatched.problem]}", why, locations)
 
 
 class Redundant(PipeFinding, frozen=True, kw_only=True):
@@ -221,7 +229,7 @@ class Redundant(PipeFinding, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "redundant", "note"
-    example = Example("""
+    example = RuleExample("""
           @tl.kernel
           def clear(out):
               tile = tl.fill((1, 8), 0, "float32")
@@ -237,9 +245,11 @@ class Redundant(PipeFinding, frozen=True, kw_only=True):
     """)
 
     def describe_call(self) -> Message:
-        steps = [pattern.steps[at] for pattern, cause in self.problem.causes.items() for at in positions_of(cause)]
+        steps = [
+            call_trace.steps[at] for call_trace, cause in self.problem.causes.items() for at in positions_of(cause)
+        ]
         by_line = {(step.source, step.kind): step for step in steps}.values()
-        locations = tuple(_sync_location(step, self.pattern, "is not needed") for step in by_line)
+        locations = tuple(_sync_location(step, self.call_trace, "is not needed") for step in by_line)
         lines = list(dict.fromkeys(str(step.source.line) for step in by_line if step.source))
         where = f"line {lines[0]}" if len(lines) == 1 else f"lines {listing(lines)}"
         why = "In every call that was checked, each hazard is ordered without it. Other inputs may need it."
@@ -253,7 +263,7 @@ class TileOverflow(PipeFinding, frozen=True, kw_only=True):
     """
 
     name = "tile_overflow"
-    example = Example(
+    example = RuleExample(
         """
           // In the orchestration
           args.add_inout(y);
@@ -270,9 +280,11 @@ class TileOverflow(PipeFinding, frozen=True, kw_only=True):
     def describe_call(self) -> Message:
         assert isinstance(self.cause, Misplacement)
         ((position, tile),) = self.cause.uses
-        step, size = self.pattern.steps[position], CHIPS[self.pattern.chip].kibibytes[tile.memory]
+        step, size = self.call_trace.steps[position], CHIPS[self.call_trace.chip].kibibytes[tile.memory]
         headline = f"`{tile.name}` passes the end of {tile.memory} by {count(tile.end - (size << 10), 'byte')}"
-        why = f"{tile.memory} has {size} KiB on {self.pattern.chip}, up to {size << 10:#x}. The simulator's is larger."
+        why = (
+            f"{tile.memory} has {size} KiB on {self.call_trace.chip}, up to {size << 10:#x}. The simulator's is larger."
+        )
         fix = Fix("Give it a lower address in its TASSIGN, or make the tiles smaller.")
         return Message(headline, why, (_location(step, f"uses {_extent(tile)}"),), (fix,))
 
@@ -285,7 +297,7 @@ class TileOverlap(PipeFinding, frozen=True, kw_only=True):
     """
 
     name = "tile_overlap"
-    example = Example(
+    example = RuleExample(
         """
           // In the orchestration
           args.add_inout(y);
@@ -307,7 +319,7 @@ class TileOverlap(PipeFinding, frozen=True, kw_only=True):
     def describe_call(self) -> Message:
         assert isinstance(self.cause, Misplacement)
         locations = tuple(
-            _location(self.pattern.steps[position], f"{verb} {_extent(tile)}")
+            _location(self.call_trace.steps[position], f"{verb} {_extent(tile)}")
             for (position, tile), verb in zip(self.cause.uses, ("writes", "then writes", "then reads"), strict=True)
         )
         victim, intruder, _ = (tile.name for _, tile in self.cause.uses)
@@ -318,91 +330,99 @@ class TileOverlap(PipeFinding, frozen=True, kw_only=True):
         return Message(f"`{intruder}` overlaps `{victim}`, and overwrites it before it is read", why, locations, (fix,))
 
 
-def finding_of(problem: Problem, pattern: Pattern, tasks: tuple[int, ...] = (), calls: int = 0) -> PipeFinding:
+def finding_of(
+    problem: Problem, call_trace: InstructionTrace, tasks: tuple[int, ...] = (), calls: int = 0
+) -> PipeFinding:
     """Give a problem its kind and severity. An error whose evidence is not certain is a warning."""
     rule: type[PipeFinding]
-    match cause := problem.causes[pattern]:
-        case Spare():
+    match cause := problem.causes[call_trace]:
+        case RedundantFlags():
             rule = Redundant
-        case Loose():
+        case UnmatchedFlag():
             rule = Unmatched
         case Misplacement():
             rule = TileOverflow if cause.kind == "overflow" else TileOverlap
         case Hazard():
-            rule = VectorBarrier if common_pipe(pattern, cause) == "V" else Missing
+            rule = VectorBarrier if common_pipe(call_trace, cause) == "V" else Missing
     is_doubtful = isinstance(cause, Hazard | Misplacement) and not cause.is_certain
     severity: Severity = "warning" if is_doubtful else rule.usual_severity
-    return rule(severity=severity, tasks=tasks, problem=problem, pattern=pattern, calls=calls)
+    return rule(severity=severity, tasks=tasks, problem=problem, call_trace=call_trace, calls=calls)
 
 
-def finding_inside(problem: Problem, pattern: Pattern, task_of: Mapping[int, int]) -> PipeFinding:
+def finding_inside(problem: Problem, call_trace: InstructionTrace, task_of: Mapping[int, int]) -> PipeFinding:
     """Return the finding for a Program whose tasks are the instructions. `task_of` maps their positions to tasks."""
-    positions = positions_of(problem.hazard_in(pattern) or problem.causes[pattern])
-    return finding_of(problem, pattern, tuple(task_of[at] for at in positions if at in task_of))
+    positions = positions_of(problem.hazard_in(call_trace) or problem.causes[call_trace])
+    return finding_of(problem, call_trace, tuple(task_of[at] for at in positions if at in task_of))
 
 
-def pipe_obligations(patterns: CallPatterns) -> Iterator[Obligation]:
+def pipe_checks(call_traces: InstructionTraces) -> Iterator[Check]:
     """Say what holds on the pipes of a graph's real kernels, and what could not be checked there."""
-    yield from obligations_of(patterns.calls, diagnoses(patterns))
-    if patterns.dropped:
-        yield from unseen(f"{listing(list(patterns.dropped))} made so many different calls that not all were checked.")
+    yield from checks_of(call_traces.calls, diagnoses(call_traces))
+    if call_traces.dropped:
+        yield from not_checked(
+            f"{listing(list(call_traces.dropped))} made so many different calls that not all were checked."
+        )
 
 
-def obligations_of(patterns: Iterable[Pattern], by_kernel: Mapping[str, Diagnosis]) -> Iterator[Obligation]:
+def checks_of(call_traces: Iterable[InstructionTrace], by_kernel: Mapping[str, Diagnosis]) -> Iterator[Check]:
     """Say what holds in these calls apart from the findings, and what could not be checked."""
-    for pattern in patterns:
-        if pattern.whole and not pattern.unknown:
-            yield Obligation("held", "the flags inside kernels")
-        for name in pattern.unknown:
+    for call_trace in call_traces:
+        if call_trace.whole and not call_trace.unknown:
+            yield Check("passed", "the flags inside kernels")
+        for name in call_trace.unknown:
             reason = f"The pipe or the operands of {name} are not known"
-            yield from unseen(f"{reason}, so hazards with it or across it were not checked in {pattern.kernel}.")
-        if not pattern.whole:
-            yield from unseen(f"The pipes of {pattern.kernel} were checked only for the first {MOST_STEPS:,} steps.")
-        if not by_kernel[pattern.kernel].tried_deletions:
-            yield from unseen(f"The calls of {pattern.kernel} are too long to try which flags are redundant.")
+            yield from not_checked(
+                f"{reason}, so hazards with it or across it were not checked in {call_trace.kernel}."
+            )
+        if not call_trace.whole:
+            yield from not_checked(
+                f"The pipes of {call_trace.kernel} were checked only for the first {MOST_STEPS:,} steps."
+            )
+        if not by_kernel[call_trace.kernel].tried_deletions:
+            yield from not_checked(f"The calls of {call_trace.kernel} are too long to try which flags are redundant.")
 
 
-def _hazard_locations(pattern: Pattern, hazard: Hazard) -> list[Location]:
-    steps = pattern.steps[hazard.producer], step_at(pattern, hazard.consumer)
-    parts = zip(steps, VERBS[hazard.kind], _names(pattern, hazard), strict=True)
+def _hazard_locations(call_trace: InstructionTrace, hazard: Hazard) -> list[Location]:
+    steps = call_trace.steps[hazard.producer], step_at(call_trace, hazard.consumer)
+    parts = zip(steps, VERBS[hazard.kind], _names(call_trace, hazard), strict=True)
     return [_location(step, f"{verb} {name}") for step, verb, name in parts if step is not END]
 
 
-def _names(pattern: Pattern, hazard: Hazard) -> list[str]:
+def _names(call_trace: InstructionTrace, hazard: Hazard) -> list[str]:
     """What each of the two instructions calls the data."""
     if hazard.tiles:
         return [f"`{tile.name}`" for tile in hazard.tiles]
-    names = [hazard.name or step_at(pattern, position).tensor for position in positions_of(hazard)]
+    names = [hazard.name or step_at(call_trace, position).tensor for position in positions_of(hazard)]
     return [f"`{name}`" if name else "global memory" for name in names]
 
 
-def _fix(remedy: Remedy, pattern: Pattern) -> Fix:
+def _fix(fix: SourceFix, call_trace: InstructionTrace) -> Fix:
     advice = listing(
         [
             f"{'replace' if edit.new else 'delete'} the {edit.old.name} at {edit.line}"
             if edit.old
             else f"insert this {edit.where} {edit.line}"
-            for edit in remedy
+            for edit in fix
         ]
     )
-    advice, code = f"{advice[0].upper()}{advice[1:]}.", [_code(step, pattern) for edit in remedy for step in edit.new]
-    if pattern.language == "tile":
+    advice, code = f"{advice[0].upper()}{advice[1:]}.", [_code(step, call_trace) for edit in fix for step in edit.new]
+    if call_trace.language == "tile":
         return Fix(advice, python="; ".join(code))
     return Fix(advice, cpp=" ".join(f"{statement};" for statement in code))
 
 
-def _code(step: Step, pattern: Pattern) -> str:
+def _code(step: Step, call_trace: InstructionTrace) -> str:
     """Spell a flag or a barrier in the kernel's language."""
     if step.channel:
-        form = 'tl.{}("{}", "{}", {})' if pattern.language == "tile" else "{}(PIPE_{}, PIPE_{}, EVENT_ID{})"
+        form = 'tl.{}("{}", "{}", {})' if call_trace.language == "tile" else "{}(PIPE_{}, PIPE_{}, EVENT_ID{})"
         return form.format(step.name, *step.channel)
-    if pattern.language == "tile":
+    if call_trace.language == "tile":
         return "tl.barrier()" if step.pipe == BLOCK else f'tl.pipe_barrier("{step.pipe}")'
     return f"pipe_barrier(PIPE_{step.pipe})"
 
 
-def _sync_location(step: Step, pattern: Pattern, does: str) -> Location:
-    return Location(f"`{_code(step, pattern)}`", step.source, does)
+def _sync_location(step: Step, call_trace: InstructionTrace, does: str) -> Location:
+    return Location(f"`{_code(step, call_trace)}`", step.source, does)
 
 
 def _location(step: Step, does: str) -> Location:

@@ -8,15 +8,15 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group, Severity
-from simpler_nb.analysis.findings.examples import Example
+from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord, Severity
+from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.fixes import fixes_for, reinferred
 from simpler_nb.analysis.findings.schedules import holding
-from simpler_nb.analysis.ordering.hazards import Conflict, TaskSet, recorded_meetings
+from simpler_nb.analysis.ordering.hazards import Conflict, TaskSet, recorded_overlaps
 from simpler_nb.analysis.ordering.outline import Repeats
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES, location_of, pair_of, rule_for
-from simpler_nb.analysis.ordering.screening import HOST
+from simpler_nb.analysis.ordering.prefilter import HOST
 from simpler_nb.analysis.rules.recorded_races import RecordedTasks
 from simpler_nb.analysis.rules.unusual import split_unusual
 from simpler_nb.model.message import Message
@@ -85,7 +85,7 @@ class ReadAfterWrite(Race, frozen=True, kw_only=True):
     """
 
     name = "raw"
-    example = Example("""
+    example = RuleExample("""
           with g.scope(manual=True):
               writer = g.submit(fill, Output(x), 1.0)
         -     g.submit(copy, Input(x), Output(y))
@@ -93,10 +93,10 @@ class ReadAfterWrite(Race, frozen=True, kw_only=True):
     """)
 
     @classmethod
-    def groups(cls, facts: Facts) -> Iterator[Group]:
+    def groups(cls, facts: Facts) -> Iterator[GroupRecord]:
         """Find all four kinds of race. One search serves them, since a group can hold several kinds."""
         for cause, conflicts in _by_cause(facts).items():
-            yield _group(facts.program, cause, conflicts, facts.roles.repeats)
+            yield _group(facts.program, cause, conflicts, facts.buffer_names.repeats)
 
 
 class WriteAfterRead(Race, frozen=True, kw_only=True):
@@ -107,7 +107,7 @@ class WriteAfterRead(Race, frozen=True, kw_only=True):
     """
 
     name = "war"
-    example = Example("""
+    example = RuleExample("""
           reader = g.submit(copy, Input(x), Output(y))
         - g.submit(fill, Output(x), 1.0)
         + g.submit(fill, Output(x), 1.0, after=[reader])
@@ -122,7 +122,7 @@ class WriteAfterWrite(Race, frozen=True, kw_only=True):
     """
 
     name = "waw"
-    example = Example("""
+    example = RuleExample("""
           g.submit(fill, Output(x), 1.0)
         - g.submit(fill, Output(x), 2.0)
         + g.submit(fill, InOut(x), 2.0)
@@ -137,7 +137,7 @@ class HostRace(Race, frozen=True, kw_only=True):
     """
 
     name = "host_race"
-    example = Example("""
+    example = RuleExample("""
           reader = g.submit(copy, Input(x), Output(y))
         + g.dummy(InOut(x), after=[reader])
           g.write(x, 0, 1.0)
@@ -158,7 +158,7 @@ def _by_cause(facts: Facts) -> dict[_Cause, list[Conflict]]:
 
     @cache
     def members(subject: tuple[str, ...], grounds: Grounds, buffer: int, unusual: bool) -> list[Conflict]:
-        name = (*subject, facts.roles.of(buffer))
+        name = (*subject, facts.buffer_names.of(buffer))
         return by_cause[_Cause((*name, "unusual") if unusual else name, grounds, unusual)]
 
     for conflict, grounds, unusual in _judged(facts):
@@ -174,9 +174,9 @@ def _judged(facts: Facts) -> Iterator[tuple[Conflict, Grounds, bool]]:
     if not facts.conflicts:
         return
     program, accesses = facts.program, facts.accesses
-    meetings, recorded = cache(partial(recorded_meetings, accesses)), RecordedTasks(program, accesses)
+    meetings, recorded = cache(partial(recorded_overlaps, accesses)), RecordedTasks(program, accesses)
     lacks_edges = cache(partial(_lacks_demanded_edge, program))
-    for conflict, unusual in split_unusual(facts.conflicts, facts.roles.repeats):
+    for conflict, unusual in split_unusual(facts.conflicts, facts.buffer_names.repeats):
         if conflict.arg >= 0 and conflict.later in recorded and not conflict.by_predicate:
             judged, conflict = recorded.split(conflict, meetings())
             yield from ((part, grounds, unusual) for part, grounds in judged)
@@ -200,7 +200,7 @@ def _findings(conflict: Conflict, grounds: Grounds) -> list[Race]:
     ]
 
 
-def _group(program: Program, cause: _Cause, conflicts: list[Conflict], repeats: Repeats) -> Group:
+def _group(program: Program, cause: _Cause, conflicts: list[Conflict], repeats: Repeats) -> GroupRecord:
     findings = LazySequence(
         (conflict.earlier.bits.bit_count() for conflict in conflicts),
         lambda number: _findings(conflicts[number], cause.grounds),
@@ -215,7 +215,7 @@ def _group(program: Program, cause: _Cause, conflicts: list[Conflict], repeats: 
     else:
         rank = REPEATED if times > 1 else UNREPEATED, 0
     usual: Severity | None = "warning" if cause.name[0] == "manual" else None
-    return Group(cause.name, _GROUNDS[cause.grounds][0], findings, usual, times, remark, rank)
+    return GroupRecord(cause.name, _GROUNDS[cause.grounds][0], findings, usual, times, remark, rank)
 
 
 def _among_siblings(program: Program, conflict: Conflict) -> bool:

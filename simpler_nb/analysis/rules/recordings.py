@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic
-from simpler_nb.analysis.findings.examples import Example
+from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.model.message import Fix, Location, Message
-from simpler_nb.model.program import Program, Replayed
+from simpler_nb.model.program import GraphPart, Program
 
 
 class Frozen(Diagnostic, frozen=True, kw_only=True):
@@ -17,7 +17,7 @@ class Frozen(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "frozen"
-    example = Example("""
+    example = RuleExample("""
           g = snb.Graph("host_build_graph")
           x = g.tensor(np.zeros(4, "float32"), name="x")
 
@@ -30,7 +30,7 @@ class Frozen(Diagnostic, frozen=True, kw_only=True):
         +     g.submit_graph(body, InOut(x), value * 2)
     """)
 
-    replayed: Replayed
+    replayed: GraphPart
 
     @classmethod
     def find(cls, facts: Facts) -> Iterator[Diagnostic]:

@@ -1,11 +1,11 @@
 """Rules about an offload plan, whose tasks are its steps on the host and on the device's streams."""
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic
-from simpler_nb.analysis.findings.examples import Example
+from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.sync.hazards import VERBS, HazardKind
 from simpler_nb.analysis.sync.lane_builder import overtaking
 from simpler_nb.model.geometry.view import View
-from simpler_nb.model.labels import spell_view
+from simpler_nb.model.labels import format_view
 from simpler_nb.model.message import Fix, Location, Message
 from simpler_nb.model.program import Program
 from simpler_nb.simulator.execution import Settings
@@ -58,7 +58,7 @@ class Stale(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "stale"
-    example = Example("""
+    example = RuleExample("""
           @tl.kernel
           def move(source, out):
               tl.store(out, (0, 0), tl.load(source, (0, 0), (1, 4)))
@@ -89,5 +89,5 @@ class Stale(Diagnostic, frozen=True, kw_only=True):
 
 
 def _location(program: Program, index: int, does: str, view: View | None = None) -> Location:
-    task, what = program.tasks[index], f" {spell_view(program, view)}" if view else ""
+    task, what = program.tasks[index], f" {format_view(program, view)}" if view else ""
     return Location(f"{task.label} on {program.lanes[task.place.lane]}", task.source, does + what, view)

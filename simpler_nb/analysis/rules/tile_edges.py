@@ -1,7 +1,7 @@
 """The rule about loads and stores of a tile kernel that leave their tensor."""
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic
-from simpler_nb.analysis.findings.examples import Example
+from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.model.message import Fix, Location, Message
 from simpler_nb.model.program import Program
 from simpler_nb.support.text import listing
@@ -15,7 +15,7 @@ class Overhang(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "overhang", "note"
-    example = Example("""
+    example = RuleExample("""
           @tl.kernel
           def move(source, out):
         -     tl.store(out, (0, 0), tl.load(source, (0, 0), (2, 8)))

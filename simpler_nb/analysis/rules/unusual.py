@@ -11,8 +11,8 @@ from itertools import chain, groupby
 from msgspec.structs import replace
 
 from simpler_nb.analysis.ordering.hazards import Conflict, TaskSet
-from simpler_nb.analysis.ordering.outline import Part, Repeats
-from simpler_nb.analysis.ordering.screening import HOST
+from simpler_nb.analysis.ordering.outline import Repeats, Section
+from simpler_nb.analysis.ordering.prefilter import HOST
 
 _FEWEST_ROUNDS = 3
 _Place = tuple[int, int, str]  # a task's position in its round, its argument, and the kind of race
@@ -28,7 +28,7 @@ def split_unusual(conflicts: list[Conflict], repeats: Repeats) -> Iterator[tuple
             conflicts, lambda conflict: -1 if conflict.arg == HOST else starts[conflict.later]
         )
     ]
-    by_repeat = defaultdict[Part, dict[int, _Racers]](dict)  # and then by the start of a round
+    by_repeat = defaultdict[Section, dict[int, _Racers]](dict)  # and then by the start of a round
     for start, members in stretches:
         if (repeat := repeats.around(start)) is not None and len(repeat.children) >= _FEWEST_ROUNDS:
             _add_racers(by_repeat[repeat].setdefault(start, {}), members, start, start - len(repeat.children[0]))

@@ -5,22 +5,22 @@ from collections.abc import Iterator
 import numpy as np
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Severity
-from simpler_nb.analysis.findings.examples import Example
+from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.fixes import cpp_name
 from simpler_nb.analysis.findings.variables import buffer_variable
 from simpler_nb.analysis.ordering.pairs import Access, location_of
-from simpler_nb.analysis.ordering.screening import HOST
+from simpler_nb.analysis.ordering.prefilter import HOST
 from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.analysis.values.coverage import Coverage, EarlyRead
 from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.analysis.values.noise import is_result
+from simpler_nb.analysis.values.ignored import is_result
 from simpler_nb.backends.backend import Backend
 from simpler_nb.backends.numpy.probes import nearest
 from simpler_nb.model.accesses import Accesses, within
 from simpler_nb.model.dtypes import bits
 from simpler_nb.model.geometry.view import EXTERNAL
-from simpler_nb.model.labels import spell_region, spell_view
+from simpler_nb.model.labels import format_region, format_view
 from simpler_nb.model.message import Fix, Location, Message
 from simpler_nb.model.program import Program, Tag, Use, runtime_of
 from simpler_nb.simulator.execution import Settings, schedule
@@ -36,7 +36,7 @@ class UnwrittenRead(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "unwritten_read"
-    example = Example("""
+    example = RuleExample("""
         - t = g.alloc(New(4)).output
         + t = g.alloc(New(4, fill=0)).output
           g.submit(fill, Output(t[:2]), 1.0)
@@ -58,7 +58,7 @@ class UnwrittenRead(Diagnostic, frozen=True, kw_only=True):
         view, buffer = self.read.access.view, program.buffers[self.read.access.view.buffer]
         mask, name = self.read.elements.over(view), program.buffer_name(buffer.index)
         reader = location_of(program, self.read.access, mask)
-        where = f"{spell_region(mask)} of {spell_view(program, view)}"
+        where = f"{format_region(mask)} of {format_view(program, view)}"
         headline = f"{reader.who} reads {count(int(mask.sum()), 'element')} that nobody wrote: {where}"
         origin = "A tensor that is passed as an output only" if buffer.owner == EXTERNAL else "A new tensor"
         why = f"{origin} holds leftover bytes, and no earlier task writes these elements."
@@ -85,7 +85,7 @@ class LostWrite(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "lost_write", "warning"
-    example = Example("""
+    example = RuleExample("""
         - x = g.tensor(np.zeros(4, "float32"), name="x", direction="in")
         + x = g.tensor(np.zeros(4, "float32"), name="x", direction="inout")
           g.submit(fill, Output(x), 1.0)
@@ -118,7 +118,7 @@ class UnreadOutput(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "unread_output", "note"
-    example = Example("""
+    example = RuleExample("""
         - g.submit(copy, Input(x), New(4))
         + g.submit(copy, Input(x), Output(y))
     """)
@@ -180,8 +180,8 @@ def _reaching_a_result(backend: Backend, reads: list[EarlyRead]) -> set[Use]:
                 return set(suspects)
             if (differs := (bits(usual) != bits(changed)) & ~coverage.unwritten(view)).any():
                 affected.update(task for task, _ in flow.responsible(view, differs))
-    feeders = flow.feeders(affected, ())
-    return {use for use in suspects if use[0] in feeders}
+    upstream_tasks = flow.upstream_tasks(affected, ())
+    return {use for use in suspects if use[0] in upstream_tasks}
 
 
 def _severity(read: Access, accesses: Accesses, harmful: set[Use]) -> Severity | None:

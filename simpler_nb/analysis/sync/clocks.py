@@ -11,7 +11,7 @@ from msgspec import Struct
 from simpler_nb.model.reachability import Link
 
 
-class Ordering(Struct, frozen=True):
+class Waits(Struct, frozen=True):
     waits: list[Link]  # to be added between lanes; none of them can be dropped
     in_lane: list[Link]  # needs that only the order of their own lane meets
 
@@ -22,7 +22,7 @@ def order_lanes(
     given: Mapping[int, Iterable[int]],
     signals_after: Mapping[int, int] | None = None,
     posted: Container[int] = (),
-) -> Ordering:
+) -> Waits:
     """Make each step follow the steps that it `needs`, with the waits that are already `given`.
 
     Lane 0 hands out the work, so a step also follows all the earlier ones there. `signals_after` maps a step to a
@@ -34,7 +34,7 @@ def order_lanes(
     issued = [-1] * width
     seen_issue = [issued] * width
     after: list[list[int]] = []
-    result = Ordering([], [])
+    result = Waits([], [])
     for step, lane in enumerate(lanes):
         clock = known[lane]
         if seen_issue[lane] is not issued:

@@ -4,34 +4,34 @@ from collections.abc import Iterable
 
 from simpler_nb.analysis.sync.ordering import END, Ordering
 from simpler_nb.analysis.sync.problems import Problem
-from simpler_nb.model.instructions import Pattern
+from simpler_nb.model.instructions import InstructionTrace
 from simpler_nb.model.reachability import Link
 
 _MOST_OVERTAKEN = 64
 
 
 def producers_of(
-    pattern: Pattern, problems: Iterable[Problem], length: int, extra: Iterable[Link] = ()
+    call_trace: InstructionTrace, problems: Iterable[Problem], length: int, extra: Iterable[Link] = ()
 ) -> list[list[int]]:
     """For each of the first `length` steps, return the instructions that it follows with only sync in between.
 
     A pipe takes its instructions in order, except that one can be overtaken where a problem says so. The kernel's end
     counts as one more step, and `extra` has edges to add.
     """
-    steps = [*pattern.steps, END][:length]
-    hazards = filter(None, (problem.hazard_in(pattern) for problem in problems))
+    steps = [*call_trace.steps, END][:length]
+    hazards = filter(None, (problem.hazard_in(call_trace) for problem in problems))
     within_a_pipe = [
         each.producer
         for each in hazards
         if each.consumer < length and steps[each.producer].pipe in (steps[each.consumer].pipe, END.pipe)
     ]
-    loose = set(within_a_pipe[:_MOST_OVERTAKEN])
-    graph = Ordering(pattern).graph(loose)[:length]
+    overtaken = set(within_a_pipe[:_MOST_OVERTAKEN])
+    graph = Ordering(call_trace).graph(overtaken)[:length]
     for producer, consumer in extra:
         graph[consumer].append(producer)
     direct: list[list[int]] = []
     for follows in graph:
         work = sorted({op for node in follows for op in ((node,) if steps[node].kind == "work" else direct[node])})
-        latest = {op if op in loose else steps[op].pipe: op for op in work}.values()
+        latest = {op if op in overtaken else steps[op].pipe: op for op in work}.values()
         direct.append(sorted(set(latest).difference(*(direct[op] for op in latest))))
     return direct

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from simpler_nb.model.geometry.atoms import Atoms
 from simpler_nb.model.geometry.view import View
-from simpler_nb.model.instructions import Pattern, TileUse
+from simpler_nb.model.instructions import InstructionTrace, TileUse
 from simpler_nb.targets.chips import ISSUER
 
 _BYTE = np.dtype("uint8")
@@ -55,9 +55,9 @@ class Hazard(Struct, frozen=True, gc=False):
         return not (self.tiles and "scratch" in (self.tiles[0].role, self.tiles[1].role))
 
 
-def atoms_of(pattern: Pattern) -> dict[TileUse, list[Hashable]]:
+def atoms_of(call_trace: InstructionTrace) -> dict[TileUse, list[Hashable]]:
     by_memory: dict[str, dict[TileUse, View]] = {}
-    for tile in {tile for step in pattern.steps for tile in step.tiles}:
+    for tile in {tile for step in call_trace.steps for tile in step.tiles}:
         view = View(0, tile.start, (tile.rows, tile.width), (tile.pitch, 1), _BYTE)
         by_memory.setdefault(tile.memory, {})[tile] = view
     atoms: dict[TileUse, list[Hashable]] = {}
@@ -67,9 +67,9 @@ def atoms_of(pattern: Pattern) -> dict[TileUse, list[Hashable]]:
     return atoms
 
 
-def hazards_of(pattern: Pattern, atoms: dict[TileUse, list[Hashable]]) -> Iterator[Hazard]:
+def hazards_of(call_trace: InstructionTrace, atoms: dict[TileUse, list[Hashable]]) -> Iterator[Hazard]:
     """In the order of their consumers. The scalar pipe keeps its own accesses in order."""
-    steps, history, last_stores = pattern.steps, History[tuple[int, TileUse]](), dict[str, int]()
+    steps, history, last_stores = call_trace.steps, History[tuple[int, TileUse]](), dict[str, int]()
     for position, step in enumerate(steps):
         found: dict[int, Hazard] = {}  # one for each producer, and a RAW if there is one
         for tile in sorted(step.tiles, key=lambda tile: (tile.role == "scratch", tile.role != "read")):
@@ -83,5 +83,5 @@ def hazards_of(pattern: Pattern, atoms: dict[TileUse, list[Hashable]]) -> Iterat
         yield from (each for each in found.values() if not step.pipe == steps[each.producer].pipe == ISSUER)
         if step.stores and step.pipe != ISSUER and step.name != "TPUSH":  # the other core waits for a push
             last_stores[step.pipe] = position
-    if pattern.whole:
+    if call_trace.whole:
         yield from (Hazard(store, len(steps), "raw") for store in last_stores.values())

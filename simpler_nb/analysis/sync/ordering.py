@@ -11,7 +11,7 @@ from typing import Literal
 from msgspec import Struct
 
 from simpler_nb.analysis.sync.hazards import Hazard
-from simpler_nb.model.instructions import Channel, Pattern, Step, StepKind
+from simpler_nb.model.instructions import Channel, InstructionTrace, Step, StepKind
 from simpler_nb.model.program import SourceLine
 from simpler_nb.model.reachability import without_path
 from simpler_nb.targets.chips import ISSUER, OVERLAPPING
@@ -28,7 +28,7 @@ class Edit(Struct, frozen=True):
     old: Step | None = None
 
 
-class Loose(Struct, frozen=True):
+class UnmatchedFlag(Struct, frozen=True):
     """A set or a wait with no partner. Its position is -1 if an edit put it there."""
 
     position: int
@@ -39,8 +39,8 @@ def flag(kind: StepKind, channel: Channel) -> Step:
     return Step(kind, f"{kind}_flag", channel[1] if kind == "wait" else channel[0], None, channel)
 
 
-def step_at(pattern: Pattern, position: int) -> Step:
-    return pattern.steps[position] if position < len(pattern.steps) else END
+def step_at(call_trace: InstructionTrace, position: int) -> Step:
+    return call_trace.steps[position] if position < len(call_trace.steps) else END
 
 
 class Ordering:
@@ -49,24 +49,26 @@ class Ordering:
     `set_of` maps each matched wait to its set. Without edits, these are positions in the pattern.
     """
 
-    def __init__(self, pattern: Pattern, hazards: Sequence[Hazard] = (), edits: Sequence[Edit] = ()) -> None:
-        self._pattern = pattern
-        positions, self._steps = zip(*_edited((*pattern.steps, END), edits), strict=True)
+    def __init__(
+        self, call_trace: InstructionTrace, hazards: Sequence[Hazard] = (), edits: Sequence[Edit] = ()
+    ) -> None:
+        self._call_trace = call_trace
+        positions, self._steps = zip(*_edited((*call_trace.steps, END), edits), strict=True)
         index = {position: at for at, position in enumerate(positions)}
         self._hazards = {(index[hazard.producer], index[hazard.consumer]): hazard for hazard in hazards}
         self.set_of: dict[int, int] = {}
         pending: dict[Channel | None, int] = {}
-        loose: dict[int, Loose] = {}
+        unmatched: dict[int, UnmatchedFlag] = {}
         for at, step in enumerate(self._steps):
             if step.kind == "wait" and step.channel in pending:
                 self.set_of[at] = pending.pop(step.channel)
             elif step.kind == "wait":
-                loose[at] = Loose(positions[at], "no set")
+                unmatched[at] = UnmatchedFlag(positions[at], "no set")
             elif step.kind == "set" and pending.setdefault(step.channel, at) != at:
-                loose[at] = Loose(positions[at], "repeated")
-        if pattern.whole:
-            loose |= {at: Loose(positions[at], "left over") for at in pending.values()}
-        self.loose = [loose[at] for at in sorted(loose)]
+                unmatched[at] = UnmatchedFlag(positions[at], "repeated")
+        if call_trace.whole:
+            unmatched |= {at: UnmatchedFlag(positions[at], "left over") for at in pending.values()}
+        self.unmatched = [unmatched[at] for at in sorted(unmatched)]
 
     def graph(self, overlapping: Container[int], deleted: Container[int] = ()) -> list[list[int]]:
         """For each step, return the earlier ones that it directly follows. The `overlapping` ones can be overtaken.
@@ -112,15 +114,15 @@ class Ordering:
         return [
             hazard
             for hazard in self.unordered()
-            if (pipe := common_pipe(self._pattern, hazard)) is None
-            or (pipe in OVERLAPPING[self._pattern.chip] and hazard.is_certain)
+            if (pipe := common_pipe(self._call_trace, hazard)) is None
+            or (pipe in OVERLAPPING[self._call_trace.chip] and hazard.is_certain)
         ]
 
 
-def common_pipe(pattern: Pattern, hazard: Hazard) -> str | None:
+def common_pipe(call_trace: InstructionTrace, hazard: Hazard) -> str | None:
     """Return the pipe that runs both instructions of a hazard, or None if they are on two."""
-    pipe = pattern.steps[hazard.producer].pipe
-    return pipe if pipe == step_at(pattern, hazard.consumer).pipe else None
+    pipe = call_trace.steps[hazard.producer].pipe
+    return pipe if pipe == step_at(call_trace, hazard.consumer).pipe else None
 
 
 def _edited(steps: Sequence[Step], edits: Sequence[Edit]) -> Iterator[tuple[int, Step]]:

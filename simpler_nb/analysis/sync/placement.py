@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from simpler_nb.model.instructions import Pattern, TileUse
+from simpler_nb.model.instructions import InstructionTrace, TileUse
 from simpler_nb.targets.chips import CHIPS
 
 
@@ -23,25 +23,25 @@ class Misplacement(Struct, frozen=True):
     is_certain: bool = True
 
 
-def overflows(pattern: Pattern) -> Iterator[Misplacement]:
-    sizes = CHIPS[pattern.chip].kibibytes
-    for position, step in enumerate(pattern.steps):
+def overflows(call_trace: InstructionTrace) -> Iterator[Misplacement]:
+    sizes = CHIPS[call_trace.chip].kibibytes
+    for position, step in enumerate(call_trace.steps):
         for tile in step.tiles:
             if tile.memory in sizes and tile.end > sizes[tile.memory] << 10:
                 yield Misplacement("overflow", ((position, tile),), tile.role != "scratch")
 
 
-def overlaps(pattern: Pattern, atoms: dict[TileUse, list[Hashable]]) -> Iterator[Misplacement]:
+def overlaps(call_trace: InstructionTrace, atoms: dict[TileUse, list[Hashable]]) -> Iterator[Misplacement]:
     own_write: dict[int, tuple[int, TileUse]] = {}  # by the tile's number
     holder: dict[Hashable, tuple[int, TileUse]] = {}
     was_read: set[int] = set()  # the steps whose results were
-    for position, step in enumerate(pattern.steps):
+    for position, step in enumerate(call_trace.steps):
         for tile in (tile for tile in step.tiles if tile.role in ("read", "update")):
             writers = dict.fromkeys(holder[atom] for atom in atoms[tile] if atom in holder)
             if own := own_write.get(tile.tile):
                 for writer in writers:
                     lost = writer[0] > own[0] and not set(atoms[own[1]]).isdisjoint(atoms[writer[1]])
-                    if lost and (certain := _is_mistake(pattern, own, writer, own[0] in was_read)) is not None:
+                    if lost and (certain := _is_mistake(call_trace, own, writer, own[0] in was_read)) is not None:
                         yield Misplacement("overlap", (own, writer, (position, tile)), certain)
             was_read.update(earlier for earlier, _ in writers)
             for result in (each for each in step.tiles if each.role == "write" and own and _straddle(tile, each)):
@@ -55,14 +55,16 @@ def overlaps(pattern: Pattern, atoms: dict[TileUse, list[Hashable]]) -> Iterator
                 own_write[tile.tile] = position, tile
 
 
-def _is_mistake(pattern: Pattern, own: tuple[int, TileUse], other: tuple[int, TileUse], was_read: bool) -> bool | None:
+def _is_mistake(
+    call_trace: InstructionTrace, own: tuple[int, TileUse], other: tuple[int, TileUse], was_read: bool
+) -> bool | None:
     """True if it surely is, False if it may be, and None if it looks meant."""
     (first, victim), (_, intruder) = own, other
-    if not intruder.tile or intruder.role == "update" or pattern.steps[other[0]].name.startswith("TFILLPAD"):
+    if not intruder.tile or intruder.role == "update" or call_trace.steps[other[0]].name.startswith("TFILLPAD"):
         return None
     if _straddle(victim, intruder):
         return intruder.role != "scratch"
-    if was_read or pattern.steps[first].name == "TEXPANDS":
+    if was_read or call_trace.steps[first].name == "TEXPANDS":
         return None
     return intruder.role != "scratch" and intruder.start <= victim.start and intruder.end >= victim.end
 

@@ -11,25 +11,25 @@ from itertools import islice
 from msgspec import Struct
 
 from simpler_nb.analysis.sync.hazards import Hazard, atoms_of, hazards_of
-from simpler_nb.analysis.sync.ordering import END, Edit, Loose, Ordering, common_pipe, flag, step_at
+from simpler_nb.analysis.sync.ordering import END, Edit, Ordering, UnmatchedFlag, common_pipe, flag, step_at
 from simpler_nb.analysis.sync.placement import Misplacement, overflows, overlaps
-from simpler_nb.model.instructions import CallPatterns, Channel, Pattern, Step, TileUse
+from simpler_nb.model.instructions import Channel, InstructionTrace, InstructionTraces, Step, TileUse
 from simpler_nb.targets.chips import BLOCK, EVENT_IDS
 
-_REMEDY_EFFORT = 2_000_000  # steps that are checked again, to try edits
+_FIX_EFFORT = 2_000_000  # steps that are checked again, to try edits
 _REDUNDANCY_EFFORT = 400_000  # and to try deletions
-Remedy = tuple[Edit, ...]
+SourceFix = tuple[Edit, ...]
 _MOST_SUSPECTS = 4
 
 
-class Spare(Struct, frozen=True):
+class RedundantFlags(Struct, frozen=True):
     """The sets and waits that can only be deleted together, and can be."""
 
     positions: tuple[int, ...]
 
 
-Cause = Hazard | Loose | Misplacement | Spare
-Fault = tuple[Pattern, Hazard | Loose]
+SyncCause = Hazard | UnmatchedFlag | Misplacement | RedundantFlags
+SyncFault = tuple[InstructionTrace, Hazard | UnmatchedFlag]
 
 
 class Problem(Struct, frozen=True):
@@ -38,16 +38,16 @@ class Problem(Struct, frozen=True):
     `times` counts its occurrences in the first pattern, one for each iteration of a loop.
     """
 
-    causes: dict[Pattern, Cause]
-    remedies: tuple[Remedy, ...] = ()
+    causes: dict[InstructionTrace, SyncCause]
+    fixes: tuple[SourceFix, ...] = ()
     exposes: Hazard | None = None
     times: int = 1
 
-    def hazard_in(self, pattern: Pattern) -> Hazard | None:
+    def hazard_in(self, call_trace: InstructionTrace) -> Hazard | None:
         """Return the two instructions that this problem leaves unordered in a pattern, if there are any."""
-        if isinstance(cause := self.causes[pattern], Hazard):
+        if isinstance(cause := self.causes[call_trace], Hazard):
             return cause
-        return self.exposes if pattern is next(iter(self.causes)) else None
+        return self.exposes if call_trace is next(iter(self.causes)) else None
 
 
 class Diagnosis(Struct, frozen=True):
@@ -55,62 +55,62 @@ class Diagnosis(Struct, frozen=True):
     tried_deletions: bool  # False if there were too many to try
 
 
-def positions_of(cause: Cause) -> tuple[int, ...]:
+def positions_of(cause: SyncCause) -> tuple[int, ...]:
     """Return the positions of the steps that a cause involves."""
     if isinstance(cause, Hazard):
         return cause.producer, cause.consumer
     if isinstance(cause, Misplacement):
         return tuple(dict.fromkeys(position for position, _ in cause.uses))
-    return (cause.position,) if isinstance(cause, Loose) else cause.positions
+    return (cause.position,) if isinstance(cause, UnmatchedFlag) else cause.positions
 
 
-def diagnoses(patterns: CallPatterns) -> dict[str, Diagnosis]:
+def diagnoses(call_traces: InstructionTraces) -> dict[str, Diagnosis]:
     """Check the recorded calls of each kernel of a graph."""
-    by_kernel: dict[str, list[Pattern]] = {}
-    for pattern in patterns.calls:
-        by_kernel.setdefault(pattern.kernel, []).append(pattern)
+    by_kernel: dict[str, list[InstructionTrace]] = {}
+    for call_trace in call_traces.calls:
+        by_kernel.setdefault(call_trace.kernel, []).append(call_trace)
     return {kernel: diagnose(tuple(own)) for kernel, own in by_kernel.items()}
 
 
 @lru_cache(maxsize=256)
-def diagnose(patterns: tuple[Pattern, ...]) -> Diagnosis:
+def diagnose(call_traces: tuple[InstructionTrace, ...]) -> Diagnosis:
     """Check the recorded calls of one kernel, whose hazards follow from the addresses of their tiles."""
-    atoms = {pattern: atoms_of(pattern) for pattern in patterns}
-    hazards = {pattern: list(hazards_of(pattern, own)) for pattern, own in atoms.items()}
+    atoms = {call_trace: atoms_of(call_trace) for call_trace in call_traces}
+    hazards = {call_trace: list(hazards_of(call_trace, own)) for call_trace, own in atoms.items()}
     return Examination(hazards).diagnosis(_misplaced(atoms))
 
 
-def _misplaced(atoms: Mapping[Pattern, dict[TileUse, list[Hashable]]]) -> Iterator[Problem]:
-    alike: dict[Hashable, dict[Pattern, Cause]] = {}
-    for pattern, own in atoms.items():
-        for found in (*overflows(pattern), *overlaps(pattern, own)):
+def _misplaced(atoms: Mapping[InstructionTrace, dict[TileUse, list[Hashable]]]) -> Iterator[Problem]:
+    alike: dict[Hashable, dict[InstructionTrace, SyncCause]] = {}
+    for call_trace, own in atoms.items():
+        for found in (*overflows(call_trace), *overlaps(call_trace, own)):
             names = frozenset(tile.name for _, tile in found.uses)
-            alike.setdefault((found.kind, names, found.is_certain), {}).setdefault(pattern, found)
+            alike.setdefault((found.kind, names, found.is_certain), {}).setdefault(call_trace, found)
     return map(Problem, alike.values())
 
 
 class Examination:
     """Finds the problems with the sync of one kernel, given the hazards of each of its patterns."""
 
-    def __init__(self, hazards: Mapping[Pattern, Sequence[Hazard]]) -> None:
-        self._hazards, self._size = hazards, sum(len(pattern.steps) + 1 for pattern in hazards)
+    def __init__(self, hazards: Mapping[InstructionTrace, Sequence[Hazard]]) -> None:
+        self._hazards, self._size = hazards, sum(len(call_trace.steps) + 1 for call_trace in hazards)
         self._orderings = self._ordered()
         self._faults = _faults_of(self._orderings)
-        self._tries_left = _REMEDY_EFFORT // self._size
+        self._tries_left = _FIX_EFFORT // self._size
 
     def diagnosis(self, misplaced: Iterable[Problem] = ()) -> Diagnosis:
         problems = [*misplaced, *self._unordered()]
-        seen_whole = all(pattern.whole and not pattern.unknown for pattern in self._hazards)
+        seen_whole = all(call_trace.whole and not call_trace.unknown for call_trace in self._hazards)
         groups = self._flag_groups() if seen_whole and all(map(_is_within_a_pipe, self._faults)) else []
         if len(groups) * self._size > _REDUNDANCY_EFFORT:
             return Diagnosis(problems, tried_deletions=False)
-        return Diagnosis([*problems, *self._spare(groups)], tried_deletions=True)
+        return Diagnosis([*problems, *self._redundant(groups)], tried_deletions=True)
 
-    def _ordered(self, edits: Remedy = ()) -> dict[Pattern, Ordering]:
-        return {pattern: Ordering(pattern, own, edits) for pattern, own in self._hazards.items()}
+    def _ordered(self, edits: SourceFix = ()) -> dict[InstructionTrace, Ordering]:
+        return {call_trace: Ordering(call_trace, own, edits) for call_trace, own in self._hazards.items()}
 
     def _unordered(self) -> Iterator[Problem]:
-        alike: dict[Hashable, list[Fault]] = {}
+        alike: dict[Hashable, list[SyncFault]] = {}
         doubt = {f: (_is_within_a_pipe(f), isinstance(f[1], Hazard) and not f[1].is_certain) for f in self._faults}
         for fault in sorted(doubt, key=doubt.__getitem__):
             steps = (step_at(fault[0], position) for position in positions_of(fault[1]))
@@ -119,91 +119,100 @@ class Examination:
         for faults in alike.values():
             if not (faults := [fault for fault in faults if fault in left]):
                 continue
-            passed, (first, cause) = self._remedies_for(faults), faults[0]
-            mended = [fault for fault in left if fault not in passed[0][1]] if passed else faults
-            causes: dict[Pattern, Cause] = {}
-            for pattern, each in faults:
-                causes.setdefault(pattern, each)
-            exposed = (each for pattern, each in mended if pattern is first and isinstance(each, Hazard))
-            exposes = next(exposed, None) if isinstance(cause, Loose) else None
-            times = len({positions_of(each)[-1] for pattern, each in faults if pattern is first})
-            yield Problem(causes, tuple(remedy for remedy, _ in passed), exposes, times)
-            for fault in mended:
+            passed, (first, cause) = self._fixes_for(faults), faults[0]
+            fixed = [fault for fault in left if fault not in passed[0][1]] if passed else faults
+            causes: dict[InstructionTrace, SyncCause] = {}
+            for call_trace, each in faults:
+                causes.setdefault(call_trace, each)
+            exposed = (each for call_trace, each in fixed if call_trace is first and isinstance(each, Hazard))
+            exposes = next(exposed, None) if isinstance(cause, UnmatchedFlag) else None
+            times = len({positions_of(each)[-1] for call_trace, each in faults if call_trace is first})
+            yield Problem(causes, tuple(fix for fix, _ in passed), exposes, times)
+            for fault in fixed:
                 del left[fault]
 
-    def _remedies_for(self, faults: list[Fault]) -> list[tuple[Remedy, dict[Fault, None]]]:
+    def _fixes_for(self, faults: list[SyncFault]) -> list[tuple[SourceFix, dict[SyncFault, None]]]:
         """Return the edits that pass, best first, each with the faults that it leaves."""
-        pattern, cause = faults[0]
-        if isinstance(cause, Loose):
-            others = [other for its, other in self._faults if its is pattern]
-            passed = self._passing(partners(pattern, cause, others), faults)
+        call_trace, cause = faults[0]
+        if isinstance(cause, UnmatchedFlag):
+            others = [other for its, other in self._faults if its is call_trace]
+            passed = self._passing(partners(call_trace, cause, others), faults)
             return sorted(passed, key=lambda tried: len(tried[1]))[:1]
-        ways = (way(list(self._hazards), pattern, cause) for way in (redirections, insertions))
+        ways = (way(list(self._hazards), call_trace, cause) for way in (redirections, insertions))
         return [tried for way in ways if (tried := next(self._passing(way, faults), None))]
 
-    def _passing(self, tries: Iterable[Remedy], faults: list[Fault]) -> Iterator[tuple[Remedy, dict[Fault, None]]]:
+    def _passing(
+        self, tries: Iterable[SourceFix], faults: list[SyncFault]
+    ) -> Iterator[tuple[SourceFix, dict[SyncFault, None]]]:
         """Yield the edits that fix all these faults, and bring no new one."""
-        for remedy in islice(tries, self._tries_left):
+        for fix in islice(tries, self._tries_left):
             self._tries_left -= 1
-            after = _faults_of(self._ordered(remedy))
+            after = _faults_of(self._ordered(fix))
             if after.keys() <= self._faults.keys() and after.keys().isdisjoint(faults):
-                yield remedy, after
+                yield fix, after
 
-    def _flag_groups(self) -> list[list[tuple[Pattern, int]]]:
+    def _flag_groups(self) -> list[list[tuple[InstructionTrace, int]]]:
         """Return the steps that can only be deleted together: every run of a line, and of its partners' lines.
 
         A block barrier of CUDA is tried too. A pipe barrier is not, since the device may need it for other reasons.
         """
-        groups: dict[Hashable, list[tuple[Pattern, int]]] = {}
-        for pattern, ordering in self._orderings.items():
-            barriers = [[at] for at, step in enumerate(pattern.steps) if (step.kind, step.pipe) == ("barrier", BLOCK)]
+        groups: dict[Hashable, list[tuple[InstructionTrace, int]]] = {}
+        for call_trace, ordering in self._orderings.items():
+            barriers = [
+                [at] for at, step in enumerate(call_trace.steps) if (step.kind, step.pipe) == ("barrier", BLOCK)
+            ]
             for positions in (*map(sorted, ordering.set_of.items()), *barriers):
-                kept, *others = (groups.setdefault(_line_of(pattern, at), []) for at in positions)
-                kept += [(pattern, at) for at in positions]
+                kept, *others = (groups.setdefault(_line_of(call_trace, at), []) for at in positions)
+                kept += [(call_trace, at) for at in positions]
                 for merged in (other for other in others if other is not kept):
                     kept += merged
-                    groups.update({_line_of(*member): kept for member in (*merged, (pattern, positions[-1]))})
+                    groups.update({_line_of(*member): kept for member in (*merged, (call_trace, positions[-1]))})
         distinct = {id(group): group for group in groups.values()}.values()
         return [group for group in distinct if all(p.steps[at].source and not p.steps[at].implied for p, at in group)]
 
-    def _spare(self, groups: list[list[tuple[Pattern, int]]]) -> Iterator[Problem]:
+    def _redundant(self, groups: list[list[tuple[InstructionTrace, int]]]) -> Iterator[Problem]:
         """Delete the groups one after another, so that of two that cover for each other only the first is reported."""
         before = {
-            pattern: self._orderings[pattern].unordered() for pattern in {p for group in groups for p, _ in group}
+            call_trace: self._orderings[call_trace].unordered()
+            for call_trace in {p for group in groups for p, _ in group}
         }
-        deleted = {pattern: set[int]() for pattern in before}
+        deleted = {call_trace: set[int]() for call_trace in before}
         for group in groups:
-            own: dict[Pattern, set[int]] = {}
-            for pattern, position in group:
-                own.setdefault(pattern, set()).add(position)
+            own: dict[InstructionTrace, set[int]] = {}
+            for call_trace, position in group:
+                own.setdefault(call_trace, set()).add(position)
             if all(self._orderings[p].unordered(deleted[p] | positions) == before[p] for p, positions in own.items()):
-                deleted |= {pattern: deleted[pattern] | positions for pattern, positions in own.items()}
-                yield Problem({pattern: Spare(tuple(sorted(positions))) for pattern, positions in own.items()})
+                deleted |= {call_trace: deleted[call_trace] | positions for call_trace, positions in own.items()}
+                yield Problem(
+                    {call_trace: RedundantFlags(tuple(sorted(positions))) for call_trace, positions in own.items()}
+                )
 
 
-def _faults_of(orderings: Mapping[Pattern, Ordering]) -> dict[Fault, None]:
+def _faults_of(orderings: Mapping[InstructionTrace, Ordering]) -> dict[SyncFault, None]:
     """Flags with no partner come first, and then hazards."""
-    loose = ((pattern, flag) for pattern, ordering in orderings.items() for flag in ordering.loose)
-    exposed = ((pattern, hazard) for pattern, ordering in orderings.items() for hazard in ordering.exposed())
-    return dict.fromkeys([*loose, *exposed])
+    unmatched = ((call_trace, flag) for call_trace, ordering in orderings.items() for flag in ordering.unmatched)
+    exposed = ((call_trace, hazard) for call_trace, ordering in orderings.items() for hazard in ordering.exposed())
+    return dict.fromkeys([*unmatched, *exposed])
 
 
-def _is_within_a_pipe(fault: Fault) -> bool:
+def _is_within_a_pipe(fault: SyncFault) -> bool:
     return isinstance(fault[1], Hazard) and common_pipe(fault[0], fault[1]) is not None
 
 
-def _line_of(pattern: Pattern, position: int) -> Hashable:
-    step = pattern.steps[position]
+def _line_of(call_trace: InstructionTrace, position: int) -> Hashable:
+    step = call_trace.steps[position]
     return step.source, step.kind, step.implied, step.channel and step.channel[:2]
 
 
-def insertions(patterns: Sequence[Pattern], pattern: Pattern, hazard: Hazard) -> Iterator[Remedy]:
+def insertions(
+    call_traces: Sequence[InstructionTrace], call_trace: InstructionTrace, hazard: Hazard
+) -> Iterator[SourceFix]:
     """A set with its wait right behind it stays matched in any loop or branch."""
-    first, second = pattern.steps[hazard.producer], step_at(pattern, hazard.consumer)
+    first, second = call_trace.steps[hazard.producer], step_at(call_trace, hazard.consumer)
     if first.pipe == second.pipe:
         choices: list[tuple[Step, ...]] = [(Step("barrier", "pipe_barrier", first.pipe, None),)]
     else:
-        choices = [(flag("set", each), flag("wait", each)) for each in _channels(patterns, first.pipe, second.pipe)]
+        choices = [(flag("set", each), flag("wait", each)) for each in _channels(call_traces, first.pipe, second.pipe)]
     for new in choices:
         if second.source and second is not END:
             yield (Edit("before", second.source, new),)
@@ -211,12 +220,14 @@ def insertions(patterns: Sequence[Pattern], pattern: Pattern, hazard: Hazard) ->
             yield (Edit("after", first.source, new),)
 
 
-def redirections(patterns: Sequence[Pattern], pattern: Pattern, hazard: Hazard) -> Iterator[Remedy]:
+def redirections(
+    call_traces: Sequence[InstructionTrace], call_trace: InstructionTrace, hazard: Hazard
+) -> Iterator[SourceFix]:
     """For each flag between the two that has one of their pipes right."""
-    wanted = pattern.steps[hazard.producer].pipe, step_at(pattern, hazard.consumer).pipe
+    wanted = call_trace.steps[hazard.producer].pipe, step_at(call_trace, hazard.consumer).pipe
     raised: dict[Channel, Step] = {}
     pairs: dict[tuple[Step, Step], None] = {}
-    for step in pattern.steps[hazard.producer : hazard.consumer] if wanted[0] != wanted[1] else ():
+    for step in call_trace.steps[hazard.producer : hazard.consumer] if wanted[0] != wanted[1] else ():
         if (channel := step.channel) and _is_spelled_out(step):
             half_right = (channel[0] == wanted[0]) != (channel[1] == wanted[1]) or channel[1::-1] == wanted
             if step.kind == "set" and half_right:
@@ -224,23 +235,29 @@ def redirections(patterns: Sequence[Pattern], pattern: Pattern, hazard: Hazard) 
             elif step.kind == "wait" and channel in raised:
                 pairs[raised.pop(channel), step] = None
     for pair in list(pairs)[-_MOST_SUSPECTS:]:
-        channel = _channels(patterns, *wanted)[0]
+        channel = _channels(call_traces, *wanted)[0]
         yield tuple(_swap(step, channel) for step in pair)
 
 
-def partners(pattern: Pattern, loose: Loose, others: Sequence[Hazard | Loose]) -> Iterator[Remedy]:
+def partners(
+    call_trace: InstructionTrace, unmatched: UnmatchedFlag, others: Sequence[Hazard | UnmatchedFlag]
+) -> Iterator[SourceFix]:
     """`others` are the pattern's other faults."""
-    step = pattern.steps[loose.position]
+    step = call_trace.steps[unmatched.position]
     if not (step.source and step.channel):
         return
-    strangers = dict.fromkeys(pattern.steps[each.position] for each in others if isinstance(each, Loose))
-    for other in [each for each in strangers if each.kind != step.kind and each.source][:_MOST_SUSPECTS]:
+    unmatched_steps = dict.fromkeys(
+        call_trace.steps[each.position] for each in others if isinstance(each, UnmatchedFlag)
+    )
+    for other in [each for each in unmatched_steps if each.kind != step.kind and each.source][:_MOST_SUSPECTS]:
         if other.channel and sum(a != b for a, b in zip(step.channel, other.channel, strict=True)) == 1:
             yield from ((_swap(step, other.channel),), (_swap(other, step.channel),))
     if step.kind == "wait":
         yield (Edit("before", step.source, (flag("set", step.channel),)),)
     else:
-        later = (step_at(pattern, h.consumer) for h in others if isinstance(h, Hazard) and h.consumer > loose.position)
+        later = (
+            step_at(call_trace, h.consumer) for h in others if isinstance(h, Hazard) and h.consumer > unmatched.position
+        )
         if (line := next((each.source for each in later if each.pipe == step.channel[1]), None)) is not None:
             yield (Edit("before", line, (flag("wait", step.channel),)),)
         yield (Edit("after", step.source, (flag("wait", step.channel),)),)
@@ -257,8 +274,8 @@ def _swap(step: Step, channel: Channel) -> Edit:
     return Edit("instead", step.source, (flag(step.kind, channel),), step)
 
 
-def _channels(patterns: Sequence[Pattern], source: str, destination: str) -> list[Channel]:
+def _channels(call_traces: Sequence[InstructionTrace], source: str, destination: str) -> list[Channel]:
     """One that the kernel never uses; or else all, since some may be free at that place."""
-    used = {step.channel for pattern in patterns for step in pattern.steps}
+    used = {step.channel for call_trace in call_traces for step in call_trace.steps}
     channels = [(source, destination, event) for event in range(EVENT_IDS)]
     return [channel for channel in channels if channel not in used][:1] or channels

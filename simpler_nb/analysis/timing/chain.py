@@ -18,7 +18,7 @@ Part = Literal["kernels", "cores", "scheduler", "orchestrator"]
 PARTS: tuple[Part, ...] = ("kernels", "cores", "scheduler", "orchestrator")
 
 
-class Link(Struct, frozen=True, gc=False):
+class ChainLink(Struct, frozen=True, gc=False):
     """`lane` is the core that the task took over from the one before it in the chain; NONE after a producer."""
 
     task: int
@@ -35,10 +35,10 @@ class Stretch(Struct, frozen=True, gc=False):
     bystander: bool = False
 
 
-def chain_of(timeline: Timeline) -> list[Link]:
+def chain_of(timeline: Timeline) -> list[ChainLink]:
     (first, last), calls = timeline.intervals, timeline.calls
     starts, ends, before = calls["start"], calls["end"], _before_on_lane(timeline)
-    links, task = list[Link](), len(last) - 1 - int(np.argmax(last[::-1]))
+    links, task = list[ChainLink](), len(last) - 1 - int(np.argmax(last[::-1]))
     while task != NONE:
         earlier, lane = timeline.gates[task], NONE
         latest = last[earlier] if earlier != NONE else -np.inf
@@ -47,12 +47,12 @@ def chain_of(timeline: Timeline) -> list[Link]:
                 other = int(calls["task"][previous])
                 if latest < ends[previous] <= first[task] + timeline.skew and first[other] < first[task]:
                     earlier, lane, latest = other, int(calls["lane"][call]), ends[previous]
-        links.append(Link(task, lane))
+        links.append(ChainLink(task, lane))
         task = earlier
     return links[::-1]
 
 
-def stretches_of(timeline: Timeline, chain: list[Link]) -> list[Stretch]:
+def stretches_of(timeline: Timeline, chain: list[ChainLink]) -> list[Stretch]:
     """They cover the makespan.
 
     A bystander's kernel counts as the next task's wait. In measured time it counts as a kernel, as in upstream's tool.
@@ -67,7 +67,7 @@ def stretches_of(timeline: Timeline, chain: list[Link]) -> list[Stretch]:
         return 2 * sum(starts.searchsorted(moment) > ends.searchsorted(moment) for starts, ends in peers) > len(peers)
 
     stretches, frontier = list[Stretch](), timeline.began
-    for link, following in zip(chain, [*chain[1:], Link(NONE, NONE)], strict=True):
+    for link, following in zip(chain, [*chain[1:], ChainLink(NONE, NONE)], strict=True):
         start, end = max(first[link.task], frontier), max(last[link.task], frontier)
         for_a_core = link.lane != NONE and (not timeline.real or were_mostly_busy(link.lane, frontier))
         stretches += _waiting(timeline, link.task, frontier, start, "cores" if for_a_core else "scheduler")

@@ -17,7 +17,7 @@ _UNITS = 1_000_000  # times are whole numbers of these in a microsecond, so that
 _PER_CLUSTER = {"AIC": 1, "AIV": 2}
 
 
-def replay(
+def rerun_queues(
     timeline: Timeline, speedup: Mapping[str, float], clusters: int | None, dropped: Container[tuple[int, int]]
 ) -> Timeline:
     calls, tasks = timeline.calls, timeline.program.tasks
@@ -137,9 +137,9 @@ def _edges(timeline: Timeline, dropped: Container[tuple[int, int]]) -> tuple[lis
     return consumers, awaited
 
 
-def _queues(recorded: Timeline, replayed: Timeline) -> dict[int, _Queue]:
+def _queues(recorded: Timeline, changed: Timeline) -> dict[int, _Queue]:
     """By recorded lane."""
-    queues = {kind: _Queue(lanes) for kind, lanes in replayed.kinds.items()}
+    queues = {kind: _Queue(lanes) for kind, lanes in changed.kinds.items()}
     return {lane: queues[kind] for kind, lanes in recorded.kinds.items() for lane in lanes}
 
 

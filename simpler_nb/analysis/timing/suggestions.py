@@ -9,7 +9,7 @@ from msgspec import Struct
 from simpler_nb.analysis.timing.chain import Stretch
 from simpler_nb.analysis.timing.timeline import Timeline
 from simpler_nb.analysis.timing.usage import KernelTime
-from simpler_nb.analysis.timing.what_if import Change, Replayer
+from simpler_nb.analysis.timing.what_if import Change, TimingModel
 from simpler_nb.model.kernel import family_of
 from simpler_nb.model.program import Program
 from simpler_nb.simulator.machine import PLATFORM_CLUSTERS
@@ -35,7 +35,7 @@ class Suggestion(Struct, frozen=True):
 
 
 def suggestions(
-    replayer: Replayer,
+    timing_model: TimingModel,
     made: Change | None,
     timeline: Timeline,
     stretches: Sequence[Stretch],
@@ -43,8 +43,8 @@ def suggestions(
     false_edges: Sequence[FalseEdges],
 ) -> list[Suggestion]:
     """Each beside the change that is `made` already, which gave the timeline."""
-    before, made = timeline.makespan if made else replayer.unchanged, made or Change()
-    candidates = [*_faster(timeline, stretches, kernels), *_roomier(replayer, timeline)]
+    before, made = timeline.makespan if made else timing_model.unchanged, made or Change()
+    candidates = [*_faster(timeline, stretches, kernels), *_roomier(timing_model, timeline)]
     on_chain = {stretch.task for stretch in stretches}
     for group in [group for group in false_edges if not made.without.issuperset(group.pairs)][:MOST_EDGE_GROUPS]:
         waiter = next((succ for _, succ in group.pairs if succ in on_chain), group.pairs[0][1])
@@ -54,7 +54,7 @@ def suggestions(
     for text, change, task in candidates:
         source = None if task is None else _place(timeline.program, task)
         with suppress(ValueError):  # the run would stop
-            found.append(Suggestion(text, before - replayer.timeline(made.then(change)).makespan, source))
+            found.append(Suggestion(text, before - timing_model.timeline(made.then(change)).makespan, source))
     return sorted(found, key=lambda suggestion: -suggestion.gain)
 
 
@@ -79,9 +79,9 @@ def _faster(
     for group, task in {families(task): task for task in chosen}.items():
         names = [name for name in kernels if family_of(name) in group]
         copies = f" ({len(names)} copies)" if len(names) > len(group) else ""
-        spelled = listing([f"`{name}`" for name in (group if copies else names)])
+        formatted = listing([f"`{name}`" for name in (group if copies else names)])
         if names:
-            yield f"{spelled}{copies} twice as fast", Change(dict.fromkeys(names, 2)), task
+            yield f"{formatted}{copies} twice as fast", Change(dict.fromkeys(names, 2)), task
 
 
 def _place(program: Program, index: int) -> str | None:
@@ -91,10 +91,10 @@ def _place(program: Program, index: int) -> str | None:
     return str(task.source) if task.source else f"in the scope at {scope}" if scope else None
 
 
-def _roomier(replayer: Replayer, timeline: Timeline) -> Iterator[_Candidate]:
+def _roomier(timing_model: TimingModel, timeline: Timeline) -> Iterator[_Candidate]:
     """More clusters, up to as many as this chip has; and larger rings."""
-    clusters, chip = len(timeline.lanes) // 3, replayer.execution.settings.machine.platform.removesuffix("sim")
+    clusters, chip = len(timeline.lanes) // 3, timing_model.execution.settings.machine.platform.removesuffix("sim")
     if not timeline.program.lanes and clusters < (more := min(2 * clusters, PLATFORM_CLUSTERS[chip])):
         yield f"{more} clusters instead of {clusters}", Change(clusters=more), None
-    if timeline.blocked and replayer.reschedules:
+    if timeline.blocked and timing_model.reschedules:
         yield "rings that never fill", Change(ample_rings=True), timeline.blocked[0]

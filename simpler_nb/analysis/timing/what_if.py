@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from simpler_nb.analysis.timing.queues import replay
+from simpler_nb.analysis.timing.queues import rerun_queues
 from simpler_nb.analysis.timing.sizing import resized, with_ample_rings
 from simpler_nb.analysis.timing.timeline import Timeline, timeline_of
 from simpler_nb.model.kernel import Kernel
@@ -30,7 +30,7 @@ class Change(Struct, frozen=True):
         return Change(speedup, clusters, self.without | other.without, rings)
 
 
-class Replayer:
+class TimingModel:
     def __init__(self, execution: Execution) -> None:
         self.execution, self.recorded = execution, timeline_of(execution)
 
@@ -50,7 +50,7 @@ class Replayer:
 
     def timeline(self, change: Change) -> Timeline:
         if not self.reschedules:
-            return replay(self.recorded, change.speedup, change.clusters, change.without)
+            return rerun_queues(self.recorded, change.speedup, change.clusters, change.without)
         if (execution := self._rescheduled(change)).failure:
             raise ValueError(f"With that change the run stops. {execution.failure.message}")
         return timeline_of(execution)

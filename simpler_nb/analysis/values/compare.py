@@ -5,17 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from simpler_nb.analysis.evidence import Obligation, unseen
+from simpler_nb.analysis.evidence import Check, not_checked
 from simpler_nb.analysis.values.causes.blame import blame, rounding_type
-from simpler_nb.analysis.values.causes.case import Case, Judged
+from simpler_nb.analysis.values.causes.evidence import Judged, MismatchEvidence
 from simpler_nb.analysis.values.dataflow import UNWRITTEN, Dataflow
 from simpler_nb.analysis.values.difference import BY_TYPE, EXACT, Difference, ToleranceRule
 from simpler_nb.analysis.values.expectations import Goldens, golden_item, submission_order_items
-from simpler_nb.analysis.values.matching import Twins
-from simpler_nb.analysis.values.noise import Noise, noise_in, same_nan
-from simpler_nb.analysis.values.other_run import other_run_items, pairing_obligations
+from simpler_nb.analysis.values.ignored import IgnoredDifferences, ignored_differences, same_nan
+from simpler_nb.analysis.values.matching import RunMatching
+from simpler_nb.analysis.values.other_run import other_run_items, pairing_checks
 from simpler_nb.analysis.values.trusted import NOT_IN_REFERENCE, may_write_beyond, reference_items
-from simpler_nb.analysis.values.verdict import FINAL, Blame, Item, Verdict
+from simpler_nb.analysis.values.verdict import FINAL, Blame, ComparedValue, Verdict
 from simpler_nb.backends.backend import Backend
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.dump import BEFORE, Unknown
@@ -23,7 +23,7 @@ from simpler_nb.model.kernel import Kernel
 from simpler_nb.simulator.execution import Execution
 from simpler_nb.support.text import count, listing
 
-_EXCUSES = {
+_WHY_IGNORED = {
     "garbage": "no task had written them yet",
     "order": "unordered tasks write them, so that only their end counts",
     "padding": "they differ in a part that reaches no result, and that the kernel may leave unwritten",
@@ -48,44 +48,46 @@ def compare(
         tolerance = replace(tolerance, nan_matches=True)
     dumps = [execution.dump, *([golden.execution.dump] if isinstance(golden, Dataflow) else [])]
     if distrust := [dump.distrust for dump in dumps if dump.distrust]:
-        return Verdict(unseen(*distrust))
+        return Verdict(not_checked(*distrust))
     flow = Dataflow(execution, backend)
-    twins = Twins(flow, golden) if isinstance(golden, Dataflow) else None
-    obligations = list(pairing_obligations(twins)) if twins else []
-    if twins:
-        items = list(other_run_items(twins))
+    matching = RunMatching(flow, golden) if isinstance(golden, Dataflow) else None
+    checks = list(pairing_checks(matching)) if matching else []
+    if matching:
+        items = list(other_run_items(matching))
     elif isinstance(golden, Goldens):
         items = [golden_item(flow, each) for each in golden.expected]
     else:
-        items, obligations = _in_submission_order(flow, tolerance, wanted=not trusted)
+        items, checks = _in_submission_order(flow, tolerance, wanted=not trusted)
     items = [*items, *reference_items(flow, trusted)]
-    obligations += _failed_tests(execution, golden)
-    return _verdict(flow, items, obligations, tolerance, twins, golden.inputs if isinstance(golden, Goldens) else ())
+    checks += _failed_tests(execution, golden)
+    return _verdict(flow, items, checks, tolerance, matching, golden.inputs if isinstance(golden, Goldens) else ())
 
 
-def _failed_tests(execution: Execution, golden: Goldens | Dataflow | None) -> Iterator[Obligation]:
+def _failed_tests(execution: Execution, golden: Goldens | Dataflow | None) -> Iterator[Check]:
     """A run that failed its own test never matches, since the test may compare more strictly than we can."""
     if (test := execution.test) and not test.passed:
         is_refused = test.finished and not isinstance(golden, Dataflow)
-        yield Obligation("broken" if is_refused else "unseen", f"This run failed its own test: {test.reason}")
+        yield Check("failed" if is_refused else "not checked", f"This run failed its own test: {test.reason}")
     if isinstance(golden, Dataflow) and (test := golden.execution.test) and not test.passed:
-        yield from unseen(f"The other run failed its own test: {test.reason}")
+        yield from not_checked(f"The other run failed its own test: {test.reason}")
 
 
-def _in_submission_order(flow: Dataflow, tolerance: ToleranceRule, wanted: bool) -> tuple[list[Item], list[Obligation]]:
+def _in_submission_order(
+    flow: Dataflow, tolerance: ToleranceRule, wanted: bool
+) -> tuple[list[ComparedValue], list[Check]]:
     execution, backend = flow.execution, flow.backend
     if backend is None:
         advice = "A capture has no kernels to run: give golden values, another capture, or reference=."
-        return [], unseen(advice) if wanted else []
+        return [], not_checked(advice) if wanted else []
     items = [item.measured(tolerance) for item in submission_order_items(flow, backend)]
     differing = next((item for item in items if item.differs and not same_nan(item)), None)
     if differing and _kernels_have_changed(execution, backend, differing):
-        return [], unseen(_CHANGED_SINCE)
+        return [], not_checked(_CHANGED_SINCE)
     failure = backend.reference().failure
-    return items, unseen(f"Submission order stops early: {failure}") if failure else []
+    return items, not_checked(f"Submission order stops early: {failure}") if failure else []
 
 
-def _kernels_have_changed(execution: Execution, backend: Backend, item: Item) -> bool:
+def _kernels_have_changed(execution: Execution, backend: Backend, item: ComparedValue) -> bool:
     """Whether the same schedule now gives another value, and keeps giving that one."""
     with warnings.catch_warnings(action="ignore"):
         then = item.value_in(execution.dump)
@@ -98,37 +100,37 @@ def _kernels_have_changed(execution: Execution, backend: Backend, item: Item) ->
 
 def _verdict(
     flow: Dataflow,
-    items: list[Item],
-    obligations: list[Obligation],
+    items: list[ComparedValue],
+    checks: list[Check],
     tolerance: ToleranceRule,
-    twins: Twins | None = None,
+    matching: RunMatching | None = None,
     inputs: Sequence[Array] = (),
 ) -> Verdict:
     items = [_placed(flow, item if item.differs or item.agrees else item.measured(tolerance)) for item in items]
-    noise = noise_in(flow, items, twins)
-    mismatches = [item for item in items if item.differs and item not in noise.excuses]
+    ignored = ignored_differences(flow, items, matching)
+    mismatches = [item for item in items if item.differs and item not in ignored.reasons_to_ignore]
     first = None
     if mismatches:
-        judged, last = Judged(flow, items, noise), len(flow.program.tasks)
-        mismatches += _doubts_that_matter(flow, judged, mismatches, noise)
+        judged, last = Judged(flow, items, ignored), len(flow.program.tasks)
+        mismatches += _doubts_that_matter(flow, judged, mismatches, ignored)
         mismatches.sort(key=lambda item: (item.task % (last + 1), item.stage != BEFORE, item.stage == FINAL))
         beyond_rounding = (at for at, item in enumerate(mismatches) if not rounding_type(flow.program, judged, item))
         mismatches.insert(0, mismatches.pop(next(beyond_rounding, 0)))
-        first = _first(Case(flow, judged, mismatches, noise, twins, inputs))
-    of_items, remarks = _obligations_of(flow, items, mismatches, noise)
+        first = _first(MismatchEvidence(flow, judged, mismatches, ignored, matching, inputs))
+    of_items, remarks = _checks_of(flow, items, mismatches, ignored)
     if first:
-        of_items += unseen(*first.unchecked)
+        of_items += not_checked(*first.unchecked)
     if failure := flow.execution.failure:
         where = f"at {flow.program.tasks[failure.task].label}" if failure.task >= 0 else "early"
-        of_items += unseen(f"The run stopped {where}; later values are not known.")
+        of_items += not_checked(f"The run stopped {where}; later values are not known.")
     if zeros := listing([item.label(flow.program) for item in items if _zeros_pass(item)]):
         remarks.append(f"Only zeros are in {zeros}. They agree because atol is larger than the expected values.")
     remarks += flow.execution.notes if flow.program.known.kernels else flow.execution.damage
-    changes = (twins.edge_changes(), [move.text for move in twins.moves]) if twins else ([], [])
-    return Verdict([*obligations, *of_items], items, mismatches, first, remarks, *changes)
+    changes = (matching.edge_changes(), [move.text for move in matching.moves]) if matching else ([], [])
+    return Verdict([*checks, *of_items], items, mismatches, first, remarks, *changes)
 
 
-def _placed(flow: Dataflow, item: Item) -> Item:
+def _placed(flow: Dataflow, item: ComparedValue) -> ComparedValue:
     """A wrong final value belongs to the first task that is responsible for a wrong element of it."""
     if item.stage != FINAL or item.view is None or not item.differs:
         return item
@@ -139,7 +141,7 @@ def _placed(flow: Dataflow, item: Item) -> Item:
     return replace(item, task=task, arg=arg)
 
 
-def _zeros_pass(item: Item) -> bool:
+def _zeros_pass(item: ComparedValue) -> bool:
     """Whether an output of zeros agrees with expected values that are not all zero."""
     return (
         item.agrees
@@ -148,53 +150,57 @@ def _zeros_pass(item: Item) -> bool:
     )
 
 
-def _doubts_that_matter(flow: Dataflow, judged: Judged, mismatches: list[Item], noise: Noise) -> Iterator[Item]:
+def _doubts_that_matter(
+    flow: Dataflow, judged: Judged, mismatches: list[ComparedValue], ignored: IgnoredDifferences
+) -> Iterator[ComparedValue]:
     """What may be padding is a mismatch after all if it feeds one, and a NaN if it feeds one that is not finite."""
     not_finite = [item for item in mismatches if isinstance(item.outcome, Difference) and item.outcome.not_finite]
-    for excuse, effects in (("padding", mismatches), ("nan", not_finite)):
-        if doubts := [item for item, its in noise.excuses.items() if its == excuse]:
-            feeders = judged.feeders(effect.task for effect in effects if effect.task >= 0)
-            yield from (item for item in doubts if item.task in feeders)
+    for why_ignored, effects in (("padding", mismatches), ("nan", not_finite)):
+        if doubts := [item for item, its in ignored.reasons_to_ignore.items() if its == why_ignored]:
+            upstream_tasks = judged.upstream_tasks(effect.task for effect in effects if effect.task >= 0)
+            yield from (item for item in doubts if item.task in upstream_tasks)
 
 
-def _first(case: Case) -> Blame:
+def _first(case: MismatchEvidence) -> Blame:
     """Where the schedule itself went wrong, submission order shows it earlier than a golden value can."""
     if case.schedule_matters and case.item.source != "submission order":
         with warnings.catch_warnings(action="ignore"):
             own = _verdict(case.flow, *_in_submission_order(case.flow, EXACT, wanted=False), EXACT).first
-        if own and own.cause in ("race", "stale") and own.item.task in case.feeders:
+        if own and own.cause in ("race", "stale") and own.item.task in case.upstream_tasks:
             return own
     return blame(case)
 
 
-def _obligations_of(
-    flow: Dataflow, items: list[Item], mismatches: list[Item], noise: Noise
-) -> tuple[list[Obligation], list[str]]:
+def _checks_of(
+    flow: Dataflow, items: list[ComparedValue], mismatches: list[ComparedValue], ignored: IgnoredDifferences
+) -> tuple[list[Check], list[str]]:
     """Gathered by how they end. Also the remarks on elements that nothing is owed of."""
     program, wrong = flow.program, set(mismatches)
-    not_seen, not_owed = dict[str, list[str]](), dict[str, list[str]]()
+    not_seen, not_expected = dict[str, list[str]](), dict[str, list[str]]()
     for item in items:
         if isinstance(item.outcome, Unknown):
             not_seen.setdefault(item.outcome.reason, []).append(item.label(program))
         elif item.differs and item not in wrong:
-            is_doubt = (excuse := noise.excuses[item]) in ("padding", "unrecorded")
-            (not_seen if is_doubt else not_owed).setdefault(_EXCUSES[excuse], []).append(item.label(program))
+            is_doubt = (why_ignored := ignored.reasons_to_ignore[item]) in ("padding", "unrecorded")
+            (not_seen if is_doubt else not_expected).setdefault(_WHY_IGNORED[why_ignored], []).append(
+                item.label(program)
+            )
         elif item.outcome.left_out and not isinstance(got := item.got(), Unknown):
             if got.gaps == NOT_IN_REFERENCE:
-                owed = may_write_beyond(flow, (item.task, item.arg), got.known_mask)
+                expected_anyway = may_write_beyond(flow, (item.task, item.arg), got.known_mask)
             else:
-                owed = item.source == "golden" or got.gaps != UNWRITTEN
+                expected_anyway = item.source == "golden" or got.gaps != UNWRITTEN
             part = f"{count(item.outcome.left_out, 'element')} of {item.label(program)}"
-            (not_seen if owed else not_owed).setdefault(got.gaps, []).append(part)
-    if noise.lingering:
-        names = [f"`{program.buffer_name(buffer)}`" for buffer in noise.lingering]
+            (not_seen if expected_anyway else not_expected).setdefault(got.gaps, []).append(part)
+    if ignored.lingering:
+        names = [f"`{program.buffer_name(buffer)}`" for buffer in ignored.lingering]
         not_seen["they differ where no task changed them, so they may be inputs or garbage"] = names
-    obligations = unseen(*_not_compared(not_seen))
+    checks = not_checked(*_not_compared(not_seen))
     if mismatches:
-        obligations.append(Obligation("broken", f"{count(len(mismatches), 'value')} differ."))
+        checks.append(Check("failed", f"{count(len(mismatches), 'value')} differ."))
     if agreeing := sum(item.agrees for item in items):
-        obligations.append(Obligation("held", f"{count(agreeing, 'value')} agree."))
-    return obligations, list(_not_compared(not_owed))
+        checks.append(Check("passed", f"{count(agreeing, 'value')} agree."))
+    return checks, list(_not_compared(not_expected))
 
 
 def _not_compared(by_reason: dict[str, list[str]]) -> Iterable[str]:

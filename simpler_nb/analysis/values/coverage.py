@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.analysis.ordering.pairs import Access
-from simpler_nb.analysis.ordering.screening import HOST, PREDICATE
+from simpler_nb.analysis.ordering.prefilter import HOST, PREDICATE
 from simpler_nb.model.accesses import Accesses
 from simpler_nb.model.dtypes import Mask
 from simpler_nb.model.geometry.elements import PackedMask, fits_canvas

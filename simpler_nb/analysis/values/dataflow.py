@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.analysis.ordering.hazards import Conflict, find_conflicts
-from simpler_nb.analysis.ordering.screening import HOST
+from simpler_nb.analysis.ordering.prefilter import HOST
 from simpler_nb.analysis.values.coverage import Coverage
 from simpler_nb.analysis.values.writers import Writers
 from simpler_nb.model import events

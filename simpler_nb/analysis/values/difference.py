@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from simpler_nb.model.dtypes import Array, DType, Mask, bits, dtype_label, widen
-from simpler_nb.model.labels import spell_region
+from simpler_nb.model.labels import format_region
 
 PIECE = 1 << 18  # elements
 Origin = Literal["caller", "test", "scene file", "default"]
@@ -124,7 +124,7 @@ def difference(got: Array, want: Array, tolerance: Tolerance, known: Mask | None
             max_rel,
             float(error_norm / their_norm) if max_abs else 0.0,
             float(products[3] / (our_norm * their_norm)) if our_norm and their_norm else float(not max_abs),
-            spell_region(wrong),
+            format_region(wrong),
         )
 
 

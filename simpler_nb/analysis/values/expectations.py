@@ -6,7 +6,7 @@ from functools import partial
 from msgspec import Struct
 
 from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.analysis.values.verdict import FINAL, Item
+from simpler_nb.analysis.values.verdict import FINAL, ComparedValue
 from simpler_nb.backends.backend import Backend
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.dump import AFTER, BEFORE, Unknown
@@ -30,19 +30,21 @@ class Goldens(Struct, frozen=True):
     inputs: list[Array] = []
 
 
-def golden_item(flow: Dataflow, golden: Golden) -> Item:
+def golden_item(flow: Dataflow, golden: Golden) -> ComparedValue:
     target, want = golden.target, lambda: golden.array
     if isinstance(target, Unknown):
-        return Item(-1, -1, FINAL, None, "golden", lambda: target, want, golden.name)
+        return ComparedValue(-1, -1, FINAL, None, "golden", lambda: target, want, golden.name)
     if isinstance(target, View):
         task, arg = max(flow.writers(target), default=(-1, -1))
-        return Item(task, arg, FINAL, target, "golden", partial(flow.final, target), want, golden.name)
+        return ComparedValue(task, arg, FINAL, target, "golden", partial(flow.final, target), want, golden.name)
     argument = flow.program.tasks[target[0]].args[target[1]]
     stage = BEFORE if argument.tag is Tag.INPUT else AFTER
-    return Item(*target, stage, argument.view, "golden", partial(flow.record, *target, stage), want, golden.name)
+    return ComparedValue(
+        *target, stage, argument.view, "golden", partial(flow.record, *target, stage), want, golden.name
+    )
 
 
-def submission_order_items(flow: Dataflow, backend: Backend) -> Iterator[Item]:
+def submission_order_items(flow: Dataflow, backend: Backend) -> Iterator[ComparedValue]:
     """Every output of every task that completed, and what each buffer that is written again ends up holding."""
     program, execution, intended = flow.program, flow.execution, backend.reference().dump
     completed = execution.trace.milestones[State.COMPLETED - 1] != NEVER
@@ -61,14 +63,14 @@ def submission_order_items(flow: Dataflow, backend: Backend) -> Iterator[Item]:
             if position in recorded and (not task.predicate or intended.of_task(task.index)):
                 got = partial(flow.record, task.index, position, AFTER)
                 want = partial(intended.array, task.index, position, AFTER)
-                yield Item(task.index, position, AFTER, arg.view, "submission order", got, want)
+                yield ComparedValue(task.index, position, AFTER, arg.view, "submission order", got, want)
     if execution.failure or backend.reference().failure:
         return
     shown -= {access.view.buffer for access in program.host_accesses.values() if access.writes}
     for buffer, use in last_writes.items():
         if buffer not in shown:
             whole = program.buffers[buffer].whole
-            yield Item(
+            yield ComparedValue(
                 *use, FINAL, whole, "submission order", partial(flow.final, whole), partial(_final, backend, whole)
             )
 

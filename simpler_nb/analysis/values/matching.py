@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.model.geometry.view import View
-from simpler_nb.model.labels import spell_view
+from simpler_nb.model.labels import format_view
 from simpler_nb.model.program import Program, Tag, TaskRecord
 
 
@@ -24,7 +24,7 @@ class Move(Struct, frozen=True):
     text: str
 
 
-class Twins:
+class RunMatching:
     """`tasks` and `buffers` map ours to theirs."""
 
     def __init__(self, ours: Dataflow, theirs: Dataflow) -> None:
@@ -41,26 +41,26 @@ class Twins:
         pairs = [(named[0][name], named[1][name]) for name in named[0].keys() & named[1].keys()]
         views = sorted(self._views(), key=lambda entry: ours.tasks[entry[0]].args[entry[1]].tag is not Tag.NEW)
         found, taken = dict[int, int](), set[int]()
-        for mine, twin in (*pairs, *((mine.buffer, twin.buffer) for _, _, mine, twin in views)):
-            if mine not in found and twin not in taken:
-                found[mine] = twin
-                taken.add(twin)
+        for mine, counterpart in (*pairs, *((mine.buffer, counterpart.buffer) for _, _, mine, counterpart in views)):
+            if mine not in found and counterpart not in taken:
+                found[mine] = counterpart
+                taken.add(counterpart)
         return found
 
     @cached_property
     def buffers_back(self) -> dict[int, int]:
-        return {twin: mine for mine, twin in self.buffers.items()}
+        return {counterpart: mine for mine, counterpart in self.buffers.items()}
 
     @cached_property
     def moves(self) -> list[Move]:
         ours, moves = self.ours.program, []
-        for index, position, mine, twin in self._views():
-            task, home = ours.tasks[index], self.buffers_back.get(twin.buffer, -1)
+        for index, position, mine, counterpart in self._views():
+            task, home = ours.tasks[index], self.buffers_back.get(counterpart.buffer, -1)
             tag = task.args[position].tag
             both_new = tag is self.theirs.program.tasks[self.tasks[index]].args[position].tag is Tag.NEW
-            if not both_new and task.runs_kernel and (home != mine.buffer or _layout(mine) != _layout(twin)):
-                there = spell_view(self.theirs.program, twin, ours.buffer_name(home) if home >= 0 else None)
-                text = f"Argument {position} of {task.label} is `{spell_view(ours, mine)}` here, `{there}` there."
+            if not both_new and task.runs_kernel and (home != mine.buffer or _layout(mine) != _layout(counterpart)):
+                there = format_view(self.theirs.program, counterpart, ours.buffer_name(home) if home >= 0 else None)
+                text = f"Argument {position} of {task.label} is `{format_view(ours, mine)}` here, `{there}` there."
                 moves.append(Move(index, position, tag is not Tag.INPUT, frozenset({mine.buffer, home} - {-1}), text))
         return moves
 
@@ -78,8 +78,8 @@ class Twins:
         ours, theirs = self.ours.program.tasks, self.theirs.program.tasks
         return [
             (task, position, mine.view, other.view)
-            for task, twin in (self.tasks.items() if self.have_edges else ())
-            for position, (mine, other) in enumerate(zip(ours[task].args, theirs[twin].args, strict=False))
+            for task, counterpart in (self.tasks.items() if self.have_edges else ())
+            for position, (mine, other) in enumerate(zip(ours[task].args, theirs[counterpart].args, strict=False))
             if mine.view and other.view
         ]
 
@@ -97,7 +97,7 @@ def _matched_tasks(ours: Program, theirs: Program) -> dict[int, int]:
     for runs_kernel in (True, False):  # apart, since a capture only guesses where its alloc tasks stand
         mine, others = ([task for task in each.tasks if task.runs_kernel == runs_kernel] for each in (ours, theirs))
         aligned = _aligned([look(ours, task) for task in mine], [look(theirs, task) for task in others])
-        pairs |= {mine[at].index: others[twin].index for at, twin in aligned.items()}
+        pairs |= {mine[at].index: others[counterpart].index for at, counterpart in aligned.items()}
     return dict(sorted(pairs.items()))
 
 

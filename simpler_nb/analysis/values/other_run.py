@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from simpler_nb.analysis.evidence import Obligation, unseen
+from simpler_nb.analysis.evidence import Check, not_checked
 from simpler_nb.analysis.values.dataflow import UNWRITTEN, Dataflow, Value
-from simpler_nb.analysis.values.matching import Twins
-from simpler_nb.analysis.values.verdict import FINAL, Item
+from simpler_nb.analysis.values.matching import RunMatching
+from simpler_nb.analysis.values.verdict import FINAL, ComparedValue
 from simpler_nb.model.dtypes import Array, is_poison
 from simpler_nb.model.dump import AFTER, BEFORE, Record, Unknown
 from simpler_nb.model.geometry.view import EXTERNAL, View
@@ -19,56 +19,66 @@ from simpler_nb.support.text import listing
 _Sides = tuple[Value | Unknown, Array | Unknown]
 
 
-def pairing_obligations(twins: Twins) -> Iterator[Obligation]:
+def pairing_checks(matching: RunMatching) -> Iterator[Check]:
     """Every task of either run must be known, and have a twin."""
-    sides = (twins.ours, "here", twins.tasks.keys()), (twins.theirs, "in the other run", twins.paired_there)
+    sides = (matching.ours, "here", matching.tasks.keys()), (matching.theirs, "in the other run", matching.paired_there)
     for flow, where, paired in sides:
         if alone := [task.label for task in flow.program.tasks if task.runs_kernel and task.index not in paired]:
-            yield from unseen(f"Only {where}: {listing(alone)}.")
-        yield from unseen(*flow.execution.dump.losses)
-    for flow, other, twin_of, run in (
-        (twins.ours, twins.theirs, twins.buffers, "this"),
-        (twins.theirs, twins.ours, twins.buffers_back, "the other"),
+            yield from not_checked(f"Only {where}: {listing(alone)}.")
+        yield from not_checked(*flow.execution.dump.losses)
+    for flow, other, counterpart_of, run in (
+        (matching.ours, matching.theirs, matching.buffers, "this"),
+        (matching.theirs, matching.ours, matching.buffers_back, "the other"),
     ):
-        if twins.have_edges and (names := list(_results_apart(flow.program, other.program, twin_of))):
-            yield from unseen(f"Only {run} run has {listing(names)} among the caller's tensors that it writes.")
-    if twins.theirs.execution.failure:
-        yield from unseen("The other run stopped early.")
-    if not (twins.ours.program.known.edges or twins.theirs.program.known.edges):
-        yield from unseen("Neither run has deps.json, so it is not known whether their dumps hold every output.")
+        if matching.have_edges and (names := list(_results_apart(flow.program, other.program, counterpart_of))):
+            yield from not_checked(f"Only {run} run has {listing(names)} among the caller's tensors that it writes.")
+    if matching.theirs.execution.failure:
+        yield from not_checked("The other run stopped early.")
+    if not (matching.ours.program.known.edges or matching.theirs.program.known.edges):
+        yield from not_checked("Neither run has deps.json, so it is not known whether their dumps hold every output.")
 
 
-def _results_apart(program: Program, other: Program, twin_of: Mapping[int, int]) -> Iterator[str]:
+def _results_apart(program: Program, other: Program, counterpart_of: Mapping[int, int]) -> Iterator[str]:
     """The external tensors that one run writes, and that are not external tensors of the other."""
     by_host = {access.view.buffer for access in program.host_accesses.values() if access.writes}
     for index in (buffer.index for buffer in program.buffers if buffer.owner == EXTERNAL):
-        if index in twin_of and other.buffers[twin_of[index]].owner == EXTERNAL:
+        if index in counterpart_of and other.buffers[counterpart_of[index]].owner == EXTERNAL:
             continue
         if index in by_host or any(program.tasks[t].args[at].tag.writes for t, at in program.uses.get(index, ())):
             yield f"`{program.buffer_name(index)}`"
 
 
-def other_run_items(twins: Twins) -> Iterator[Item]:
-    unsettled = {buffer for move in twins.moves if move.writes for buffer in move.buffers}
-    for task in twins.ours.program.tasks:
-        for item, recorded in _task_items(twins, task) if task.runs_kernel and task.index in twins.tasks else ():
+def other_run_items(matching: RunMatching) -> Iterator[ComparedValue]:
+    unsettled = {buffer for move in matching.moves if move.writes for buffer in move.buffers}
+    for task in matching.ours.program.tasks:
+        for item, recorded in _task_items(matching, task) if task.runs_kernel and task.index in matching.tasks else ():
             unsettled |= {item.view.buffer} if item.view and item.stage == AFTER and not recorded else set()
             yield item
-    for buffer, twin in twins.buffers.items():
-        sides = (twins.ours, buffer, twins.tasks.keys()), (twins.theirs, twin, twins.paired_there)
+    for buffer, counterpart in matching.buffers.items():
+        sides = (matching.ours, buffer, matching.tasks.keys()), (matching.theirs, counterpart, matching.paired_there)
         if buffer in unsettled or any(_records_leave_open(*side) for side in sides):
-            yield _final_item(twins, twins.ours.program.buffers[buffer].whole, twins.theirs.program.buffers[twin].whole)
+            yield _final_item(
+                matching,
+                matching.ours.program.buffers[buffer].whole,
+                matching.theirs.program.buffers[counterpart].whole,
+            )
 
 
-def _task_items(twins: Twins, task: TaskRecord) -> Iterator[tuple[Item, bool]]:
+def _task_items(matching: RunMatching, task: TaskRecord) -> Iterator[tuple[ComparedValue, bool]]:
     """Each with whether both dumps have its record. Of an SPMD task's repeated inputs, only the first is comparable."""
-    twin = twins.theirs.program.tasks[twins.tasks[task.index]]
-    if task.index in twins.ours.execution.trace.skipped and twin.index in twins.theirs.execution.trace.skipped:
+    counterpart = matching.theirs.program.tasks[matching.tasks[task.index]]
+    if (
+        task.index in matching.ours.execution.trace.skipped
+        and counterpart.index in matching.theirs.execution.trace.skipped
+    ):
         return
-    dumped = twins.ours.execution.dump.of_task(task.index), twins.theirs.execution.dump.of_task(twin.index)
+    dumped = matching.ours.execution.dump.of_task(task.index), matching.theirs.execution.dump.of_task(counterpart.index)
     ours, theirs = ({(r.stage == AFTER, r.arg): r for r in reversed(records)} for records in dumped)
-    keys, full = ours.keys() | theirs.keys(), twins.ours.execution.dump.level == twins.theirs.execution.dump.level == 2
-    for side in (task, twin) if not task.nodes else ():  # a replayed graph's nodes stand for it
+    keys, full = (
+        ours.keys() | theirs.keys(),
+        matching.ours.execution.dump.level == matching.theirs.execution.dump.level == 2,
+    )
+    for side in (task, counterpart) if not task.nodes else ():  # a replayed graph's nodes stand for it
         keys |= {(False, at) for at, arg in enumerate(side.args) if arg.tag not in (Tag.NEW, Tag.OUTPUT)}
         keys |= {(True, at) for at, arg in enumerate(side.args) if arg.tag.writes}
     for key in sorted(keys):
@@ -76,13 +86,13 @@ def _task_items(twins: Twins, task: TaskRecord) -> Iterator[tuple[Item, bool]]:
         stage, view = AFTER if is_after else BEFORE, None
         if (
             (task.is_node and task.inferred)
-            or arg >= min(len(task.args), len(twin.args))
+            or arg >= min(len(task.args), len(counterpart.args))
             or (record and not record.shape)
         ):
             sides = partial(_raw_sides, ours.get(key), theirs.get(key))
         else:
-            sides, view = partial(_record_sides, twins, task.index, arg, stage), task.args[arg].view
-        item = Item(task.index, arg, stage, view, "the other run", *_loaders(sides))
+            sides, view = partial(_record_sides, matching, task.index, arg, stage), task.args[arg].view
+        item = ComparedValue(task.index, arg, stage, view, "the other run", *_loaders(sides))
         yield item, key in ours and key in theirs and full
 
 
@@ -97,29 +107,31 @@ def _records_leave_open(flow: Dataflow, buffer: int, paired: Container[int]) -> 
     )
 
 
-def _final_item(twins: Twins, view: View, twin: View) -> Item:
-    buffer, writer = twins.ours.program.buffers[view.buffer], max(twins.ours.writers(view), default=(-1, -1))
-    item = Item(*writer, FINAL, view, "the other run", *_loaders(partial(_final_sides, twins, view, twin)))
-    if view.size != twin.size or buffer.owner != EXTERNAL or buffer.initial is not None:
+def _final_item(matching: RunMatching, view: View, counterpart: View) -> ComparedValue:
+    buffer, writer = matching.ours.program.buffers[view.buffer], max(matching.ours.writers(view), default=(-1, -1))
+    item = ComparedValue(
+        *writer, FINAL, view, "the other run", *_loaders(partial(_final_sides, matching, view, counterpart))
+    )
+    if view.size != counterpart.size or buffer.owner != EXTERNAL or buffer.initial is not None:
         return item
-    owed = twins.ours.unclaimed(view) & ~twins.theirs.unclaimed(twin).reshape(view.shape)
-    return replace(item, owed=owed) if owed.any() else item
+    expected_anyway = matching.ours.unclaimed(view) & ~matching.theirs.unclaimed(counterpart).reshape(view.shape)
+    return replace(item, expected_anyway=expected_anyway) if expected_anyway.any() else item
 
 
 def _loaders(sides: Callable[[], _Sides]) -> tuple[Callable[[], Value | Unknown], Callable[[], Array | Unknown]]:
     return lambda: sides()[0], lambda: sides()[1]
 
 
-def _record_sides(twins: Twins, task: int, arg: int, stage: str) -> _Sides:
-    ours, theirs = twins.ours.record(task, arg, stage), twins.theirs.record(twins.tasks[task], arg, stage)
+def _record_sides(matching: RunMatching, task: int, arg: int, stage: str) -> _Sides:
+    ours, theirs = matching.ours.record(task, arg, stage), matching.theirs.record(matching.tasks[task], arg, stage)
     if isinstance(ours, Unknown) or isinstance(theirs, Unknown):
         return ours, theirs if isinstance(theirs, Unknown) else theirs.array
     return _without_common_poison(Value(ours.array), theirs.array), theirs.array
 
 
-def _final_sides(twins: Twins, view: View, twin: View) -> _Sides:
-    ours, theirs = twins.ours.final(view), twins.theirs.final(twin)
-    if view.size != twin.size:
+def _final_sides(matching: RunMatching, view: View, counterpart: View) -> _Sides:
+    ours, theirs = matching.ours.final(view), matching.theirs.final(counterpart)
+    if view.size != counterpart.size:
         ours = Unknown("the two runs' buffers differ in size")
     if isinstance(ours, Unknown) or isinstance(theirs, Unknown):
         return ours, theirs if isinstance(theirs, Unknown) else theirs.array
@@ -130,7 +142,7 @@ def _final_sides(twins: Twins, view: View, twin: View) -> _Sides:
     known = np.ones(view.shape, bool)
     for side in missing:
         known &= side.known_mask.reshape(view.shape)
-    unwritten = twins.ours.unclaimed(view) & twins.theirs.unclaimed(twin).reshape(view.shape)
+    unwritten = matching.ours.unclaimed(view) & matching.theirs.unclaimed(counterpart).reshape(view.shape)
     gaps = UNWRITTEN if (known | unwritten).all() else next(side.gaps for side in missing if side.known is not None)
     return _without_common_poison(Value(ours.array, known, gaps), want), want
 

@@ -8,8 +8,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from simpler_nb.analysis.values.dataflow import Dataflow, Value
-from simpler_nb.analysis.values.noise import is_result
-from simpler_nb.analysis.values.verdict import Item
+from simpler_nb.analysis.values.ignored import is_result
+from simpler_nb.analysis.values.verdict import ComparedValue
 from simpler_nb.backends.native.interface import KernelStop, call_on_copies, native_code
 from simpler_nb.backends.numpy.calls import invoke, lanes_of
 from simpler_nb.backends.recorder import blank_output, dumped_scalars
@@ -30,7 +30,7 @@ class _NotDumped:
         raise TypeError("This argument is not in the dump.")
 
 
-def reference_items(flow: Dataflow, trusted: Trusted) -> Iterator[Item]:
+def reference_items(flow: Dataflow, trusted: Trusted) -> Iterator[ComparedValue]:
     program, execution = flow.program, flow.execution
 
     @lru_cache(maxsize=1)  # items are compared task by task
@@ -57,7 +57,7 @@ def reference_items(flow: Dataflow, trusted: Trusted) -> Iterator[Item]:
             for position, arg in enumerate(task.args):
                 if arg.tag.writes or (task.index, position) in flow.dumped_writes:
                     loaders = partial(got, task.index, position), partial(want, task.index, position)
-                    yield Item(task.index, position, AFTER, arg.view, "reference function", *loaders)
+                    yield ComparedValue(task.index, position, AFTER, arg.view, "reference function", *loaders)
 
 
 def may_write_beyond(flow: Dataflow, use: Use, in_reference: Mask) -> bool:

@@ -7,13 +7,13 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from simpler_nb.analysis.evidence import Obligation, reasons_unseen, standing_of
+from simpler_nb.analysis.evidence import Check, overall_status, reasons_not_checked
 from simpler_nb.analysis.values.dataflow import Value
 from simpler_nb.analysis.values.difference import Difference, Tolerance, ToleranceRule, difference, wrong_elements
 from simpler_nb.model.dtypes import Array, Mask
 from simpler_nb.model.dump import BEFORE, Dump, Unknown
 from simpler_nb.model.geometry.view import View
-from simpler_nb.model.labels import spell_region, spell_view
+from simpler_nb.model.labels import format_region, format_view
 from simpler_nb.model.message import Location
 from simpler_nb.model.program import Program, SourceLine
 
@@ -24,16 +24,16 @@ Source = Literal["golden", "submission order", "the other run", "reference funct
 Status = Literal["match", "mismatch", "unknown"]
 
 
-def status_of(checks: Iterable[Obligation]) -> Status:
+def status_of(checks: Iterable[Check]) -> Status:
     """Return "mismatch" if any check failed, "match" if all passed, and otherwise "unknown"."""
-    standing = standing_of(checks)
-    return "match" if standing == "held" else "mismatch" if standing == "broken" else "unknown"
+    status = overall_status(checks)
+    return "match" if status == "passed" else "mismatch" if status == "failed" else "unknown"
 
 
-class Item(Struct, frozen=True, eq=False):
+class ComparedValue(Struct, frozen=True, eq=False):
     """One value to compare. For a FINAL one, `task` and `arg` are its last writer's (-1 if it has none).
 
-    `owed` marks elements that should have a value although no task writes them, which makes them wrong.
+    `expected_anyway` marks elements that should have a value although no task writes them, which makes them wrong.
     """
 
     task: int
@@ -44,7 +44,7 @@ class Item(Struct, frozen=True, eq=False):
     got: Callable[[], Value | Unknown]
     want: Callable[[], Array | Unknown]
     name: str | None = None
-    owed: Mask | None = None
+    expected_anyway: Mask | None = None
     outcome: Difference | Unknown = Unknown("it was not compared")
     tolerance: Tolerance | None = None  # the one that gave the outcome
 
@@ -55,7 +55,7 @@ class Item(Struct, frozen=True, eq=False):
         want = self.want()
         return want if isinstance(want, Unknown) else (got, want)
 
-    def measured(self, rule: ToleranceRule) -> "Item":
+    def measured(self, rule: ToleranceRule) -> "ComparedValue":
         """Return this item with the outcome of comparing its two sides."""
         sides = self.sides()
         if isinstance(sides, Unknown):
@@ -68,10 +68,10 @@ class Item(Struct, frozen=True, eq=False):
         if got.array.shape != want.shape:
             return replace(item, outcome=Difference(size, size, where=f"shape {got.array.shape}, not {want.shape}"))
         found = difference(got.array, want, tolerance, got.known)
-        if self.owed is not None and (wrong := item.wrong()) is not None:
-            owed = int(wrong.sum()) - found.wrong
-            counts = found.compared + owed, found.wrong + owed, found.left_out - owed
-            found = replace(found, compared=counts[0], wrong=counts[1], left_out=counts[2], where=spell_region(wrong))
+        if self.expected_anyway is not None and (wrong := item.wrong()) is not None:
+            expected_anyway = int(wrong.sum()) - found.wrong
+            counts = found.compared + expected_anyway, found.wrong + expected_anyway, found.left_out - expected_anyway
+            found = replace(found, compared=counts[0], wrong=counts[1], left_out=counts[2], where=format_region(wrong))
         return replace(item, outcome=found)
 
     def wrong(self) -> Mask | None:
@@ -80,7 +80,7 @@ class Item(Struct, frozen=True, eq=False):
         if isinstance(sides, Unknown) or self.tolerance is None or sides[0].array.shape != sides[1].shape:
             return None
         wrong = wrong_elements(sides[0].array, sides[1], self.tolerance, sides[0].known)
-        return wrong if self.owed is None else wrong | self.owed
+        return wrong if self.expected_anyway is None else wrong | self.expected_anyway
 
     def value_in(self, dump: Dump) -> Array | None:
         """What another run of the same Program has in this place."""
@@ -98,7 +98,7 @@ class Item(Struct, frozen=True, eq=False):
         return isinstance(self.outcome, Difference) and self.outcome.compared > 0 and not self.outcome.wrong
 
     def label(self, program: Program) -> str:
-        subject = self.name or (spell_view(program, self.view) if self.view else f"argument {self.arg}")
+        subject = self.name or (format_view(program, self.view) if self.view else f"argument {self.arg}")
         if self.stage == FINAL:
             return f"`{subject}`"
         return f"`{subject}` {'before' if self.stage == BEFORE else 'after'} {program.tasks[self.task].label}"
@@ -110,7 +110,7 @@ class Item(Struct, frozen=True, eq=False):
 
 
 class Blame(Struct, frozen=True):
-    item: Item
+    item: ComparedValue
     cause: Cause
     explanation: str
     suspects: tuple[int, ...]
@@ -129,9 +129,9 @@ class Blame(Struct, frozen=True):
 class Verdict(Struct, frozen=True, eq=False, dict=True):
     """`mismatches` are in submission order, which is a dependency order. `remarks` tell what is evidence of nothing."""
 
-    obligations: list[Obligation]
-    items: list[Item] = []
-    mismatches: list[Item] = []
+    checks: list[Check]
+    items: list[ComparedValue] = []
+    mismatches: list[ComparedValue] = []
     first: Blame | None = None
     remarks: list[str] = []
     edge_changes: list[str] = []
@@ -149,9 +149,9 @@ class Verdict(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def status(self) -> Status:
-        return status_of(self.obligations)
+        return status_of(self.checks)
 
     @property
     def unchecked(self) -> list[str]:
-        lines = [*reasons_unseen(self.obligations), *self.remarks]
+        lines = [*reasons_not_checked(self.checks), *self.remarks]
         return lines or ([] if self.compared else ["There was no element to compare."])

@@ -164,7 +164,9 @@ class Writers:
             canvas[part][...] = True
         return np.asarray(~canvas[view])
 
-    def feeders(self, start: Iterable[int], right: Container[Use], right_inputs: Container[Use] = ()) -> set[int]:
+    def upstream_tasks(
+        self, start: Iterable[int], right: Container[Use], right_inputs: Container[Use] = ()
+    ) -> set[int]:
         """These tasks, and all whose outputs reach them other than through an output or an input that is right."""
         found = set(start)
         stack = list(found)

@@ -69,7 +69,7 @@ class Finding(Printable, Generic[Witnessed]):
 class Group(Printable, Generic[Witnessed]):
     """Findings with one cause. `key` stays the same from run to run, for `check(acknowledge=[key])`."""
 
-    def __init__(self, report: "Report[Witnessed]", record: diagnostic.Group) -> None:
+    def __init__(self, report: "Report[Witnessed]", record: diagnostic.GroupRecord) -> None:
         self._report, self._record = report, record
         self.key, self.severity = record.key, record.severity
         self.findings: Sequence[Finding[Witnessed]] = mapped(record.findings, lambda finding: Finding(report, finding))

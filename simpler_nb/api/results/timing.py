@@ -66,7 +66,7 @@ class Timing(Printable):
         edges = frozenset(pair for each in listed for pair in self._pairs(each))
         change = Change(dict(self._speedups(speedup or {})), clusters and int(clusters), edges)
         return Timing(
-            self._catalog, TimingRecord(record.replayer, record.backend, (record.change or Change()).then(change))
+            self._catalog, TimingRecord(record.timing_model, record.backend, (record.change or Change()).then(change))
         )
 
     def against(self, other: "Timing | Timed") -> "TimingDifference":

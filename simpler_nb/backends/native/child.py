@@ -81,10 +81,10 @@ class Child:
         """For a process that has gone silent, such as "exited with status 3"."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(1)
-        return spell_status(self.process.returncode or 0)
+        return format_status(self.process.returncode or 0)
 
 
-def spell_status(status: int) -> str:
+def format_status(status: int) -> str:
     return f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
 
 
@@ -101,7 +101,7 @@ def _end(process: "subprocess.Popen[bytes]", owner: int, *files: "socket.socket 
         file.close()
 
 
-def spell_signal(number: int) -> str:
+def format_signal(number: int) -> str:
     if number == signal.SIGPROF:
         return f"is still running after {time_limit() / 1000:g} s (if it is only slow, raise {LIMIT_VARIABLE})"
     if number == signal.SIGALRM:

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from simpler_nb.backends.native import instructions
 from simpler_nb.backends.native.instructions import Form
-from simpler_nb.backends.native.lines import Lines
+from simpler_nb.backends.native.lines import LineTable
 from simpler_nb.backends.native.names import call_arguments
-from simpler_nb.model.instructions import Channel, Excerpt, Pattern, Step, StepKind, TileUse
+from simpler_nb.model.instructions import Channel, Excerpt, InstructionTrace, Step, StepKind, TileUse
 from simpler_nb.model.program import SourceLine
 from simpler_nb.targets.chips import ISSUER
 
@@ -21,7 +21,7 @@ _INSIDE = -1  # the event id of a flag within an instruction
 _CONTEXT = 6  # lines around an excerpt
 
 
-class Place(Struct, frozen=True, array_like=True, gc=False):
+class TileAddress(Struct, frozen=True, array_like=True, gc=False):
     memory: int
     tile: int
     start: int
@@ -31,13 +31,13 @@ class Place(Struct, frozen=True, array_like=True, gc=False):
     pitch: int
 
 
-class Recorded(Struct, frozen=True, array_like=True, gc=False):
+class RecordedInstruction(Struct, frozen=True, array_like=True, gc=False):
     """`answers` is an earlier TPUSH that is sure to have finished once this TPOP has its data."""
 
     form: int
     site: int
     numbers: tuple[int, int, int]
-    places: tuple[Place, ...]
+    places: tuple[TileAddress, ...]
     follows: tuple[tuple[int, bool, bool], ...]
     stores: bool
     answers: int
@@ -45,22 +45,24 @@ class Recorded(Struct, frozen=True, array_like=True, gc=False):
 
 class Recording(Struct, frozen=True, array_like=True):
     whole: bool
-    steps: list[Recorded]
+    steps: list[RecordedInstruction]
     forms: list[Form]
 
 
-def pattern_of(recording: Recording, chip: str, lines: Lines) -> Pattern:
+def trace_of(recording: Recording, chip: str, lines: LineTable) -> InstructionTrace:
     lines.learn(step.site for step in recording.steps)
     translator = _Translator(recording, chip, lines)
     for number, step in enumerate(recording.steps):
         translator.add(number, step)
     sources = {step.source for step in translator.steps if step.source}
     excerpts = tuple(_excerpt(path, sources, lines) for path in sorted({source.path for source in sources}))
-    return Pattern(lines.file_name, chip, tuple(translator.steps), recording.whole, tuple(translator.unknown), excerpts)
+    return InstructionTrace(
+        lines.file_name, chip, tuple(translator.steps), recording.whole, tuple(translator.unknown), excerpts
+    )
 
 
 class _Translator:
-    def __init__(self, recording: Recording, chip: str, lines: Lines) -> None:
+    def __init__(self, recording: Recording, chip: str, lines: LineTable) -> None:
         self.steps: list[Step] = []
         self.unknown: dict[str, None] = {}
         self._chip, self._lines = chip, lines
@@ -71,7 +73,7 @@ class _Translator:
         self._source = cache(lambda site: lines.of([site]))
         self._work = cache(self._describe)
 
-    def add(self, number: int, recorded: Recorded) -> None:
+    def add(self, number: int, recorded: RecordedInstruction) -> None:
         form, source = self._forms[recorded.form], self._source(recorded.site)
         if form.name in instructions.WITHOUT_EFFECT:
             return
@@ -107,7 +109,7 @@ class _Translator:
         self.unknown[name] = None
         self.steps.append(Step("barrier", name, "ALL", source, implied=True))
 
-    def _add_transfer(self, number: int, recorded: Recorded, work: Step) -> None:
+    def _add_transfer(self, number: int, recorded: RecordedInstruction, work: Step) -> None:
         for pipe, other, stores in (("MTE2", "MTE3", False), ("MTE3", "MTE2", True)):
             tiles = tuple(replace(tile, role="read" if stores else "write") for tile in work.tiles)
             self._add_work(number, recorded, replace(work, pipe=pipe, tiles=tiles), (stores,))
@@ -116,7 +118,7 @@ class _Translator:
             if not stores:
                 self._imply("barrier", work, "ALL")
 
-    def _add_work(self, number: int, recorded: Recorded, work: Step, accesses: Sequence[bool]) -> None:
+    def _add_work(self, number: int, recorded: RecordedInstruction, work: Step, accesses: Sequence[bool]) -> None:
         follows = tuple(
             (self._accesses[earlier, wrote], wrote, writes)
             for earlier, wrote, writes in recorded.follows
@@ -129,7 +131,7 @@ class _Translator:
     def _imply(self, kind: StepKind, by: Step, pipe: str, channel: Channel | None = None) -> None:
         self.steps.append(Step(kind, by.name, pipe, by.source, channel, implied=True))
 
-    def _describe(self, form_number: int, site: int, places: tuple[Place, ...]) -> Step:
+    def _describe(self, form_number: int, site: int, places: tuple[TileAddress, ...]) -> Step:
         """Its pipe is empty where it is not known."""
         form, source = self._forms[form_number], self._source(site)
         memories, parameters = [MEMORIES[place.memory] for place in places], form.parameters.split()
@@ -148,7 +150,7 @@ class _Translator:
         return Step("work", form.name, pipe or "", source, tiles=tuple(tiles), tensor=tensor)
 
 
-def _excerpt(path: str, sources: set[SourceLine], lines: Lines) -> Excerpt:
+def _excerpt(path: str, sources: set[SourceLine], lines: LineTable) -> Excerpt:
     here = [source for source in sources if source.path == path]
     first, last = max(min(each.line for each in here) - _CONTEXT, 1), max(each.line for each in here) + _CONTEXT
     return Excerpt(here[0].place, first, tuple(line.rstrip() for line in lines.text_of(path)[first - 1 : last]))

@@ -11,16 +11,16 @@ from simpler_nb.backends.sources import Sources
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.errors import KernelFailure
 from simpler_nb.model.geometry.view import Buffer, View
-from simpler_nb.model.instructions import Pattern
+from simpler_nb.model.instructions import InstructionTrace
 from simpler_nb.model.kernel import Block, Kernel, SelfLimited
-from simpler_nb.model.program import Remade, SourceLine, TaskRecord
+from simpler_nb.model.program import Alias, SourceLine, TaskRecord
 
 
 class Passed(Struct, frozen=True, gc=False):
     """A tensor argument. `address` is its buffer's, on the shared heap."""
 
     view: View
-    remade: Remade | None
+    new_handle: Alias | None
     address: int
     buffer: Buffer
     writable: bool
@@ -55,7 +55,7 @@ class CallRecord(Struct, frozen=True, gc=False):
     call: LaneCall
     arguments: tuple[Touched, ...]
     signals: bool  # whether it waited for another call, or used a FIFO
-    pattern: Pattern
+    call_trace: InstructionTrace
 
 
 StopKind = Literal["kernel_error", "outside_view", "input_write", "unfinished", "tile_overflow"]
@@ -129,6 +129,6 @@ def is_native(task: TaskRecord) -> bool:
     return task.runs_kernel and all(native_code(kernel) for kernel in task.kernels if kernel)
 
 
-def spell_call(task: TaskRecord, kernel: Kernel, block: int) -> str:
+def format_call(task: TaskRecord, kernel: Kernel, block: int) -> str:
     where = f" (submitted at {task.source})" if task.source else ""
     return f"Kernel {kernel.name} of task {task.label}{f', block {block}' if task.blocks > 1 else ''}{where}"

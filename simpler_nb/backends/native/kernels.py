@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from simpler_nb.backends.memory import shared_heap
-from simpler_nb.backends.native.child import spell_signal
-from simpler_nb.backends.native.instruction_traces import MEMORIES, Recording, pattern_of
+from simpler_nb.backends.native.child import format_signal
+from simpler_nb.backends.native.instruction_traces import MEMORIES, Recording, trace_of
 from simpler_nb.backends.native.interface import (
     CallRecord,
     KernelStop,
@@ -17,17 +17,26 @@ from simpler_nb.backends.native.interface import (
     NativeCode,
     Passed,
     StopKind,
-    spell_call,
+    format_call,
 )
-from simpler_nb.backends.native.lines import Lines
-from simpler_nb.backends.native.runner import Crashed, Overflow, Returned, Start, Stop, Stray, Unloaded, runner_for
+from simpler_nb.backends.native.lines import LineTable
+from simpler_nb.backends.native.runner import (
+    Crashed,
+    OutOfBounds,
+    Overflow,
+    Returned,
+    Start,
+    Stop,
+    Unloaded,
+    runner_for,
+)
 from simpler_nb.backends.sources import Sources
 from simpler_nb.model.dtypes import Array, as_dtype
 from simpler_nb.model.geometry.spans import Spans
 from simpler_nb.model.geometry.view import EXTERNAL, Buffer, View, row_major
-from simpler_nb.model.instructions import Pattern
+from simpler_nb.model.instructions import InstructionTrace
 from simpler_nb.model.kernel import Block, Kernel
-from simpler_nb.model.labels import spell_view_of
+from simpler_nb.model.labels import format_view_of
 from simpler_nb.model.program import SourceLine, TaskRecord
 
 _SLACK = 1 << 16  # bytes after a loose array, for a kernel that loads padding
@@ -37,7 +46,7 @@ _NEAR = 1 << 24  # bytes from a buffer, within which an access is taken to be me
 class RealKernel(NativeCode):
     """It holds only paths, so it can be sent to another process of this machine."""
 
-    def __init__(self, name: str, library: str, runner: str, lines: Lines, chip: str, sources: Sources) -> None:
+    def __init__(self, name: str, library: str, runner: str, lines: LineTable, chip: str, sources: Sources) -> None:
         self.name, self.library, self.lines, self.chip = name, library, lines, chip
         self._runner, self.sources = runner, sources
 
@@ -82,9 +91,9 @@ class RealKernel(NativeCode):
                 made.extend(codes)
                 yield [(code.library, call.block, call.lane, _core_of(call)) for call, code in codes]
 
-        def translate(number: int, recording: Recording) -> Pattern:
+        def translate(number: int, recording: Recording) -> InstructionTrace:
             code = made[number][1]
-            return pattern_of(recording, code.chip, code.lines)
+            return trace_of(recording, code.chip, code.lines)
 
         try:
             ending, output = runner_for(self._runner).run(
@@ -99,7 +108,7 @@ class RealKernel(NativeCode):
             if output and not record:
                 print(output, end="")
             return [
-                CallRecord(call, seen.arguments, seen.signals, seen.pattern)
+                CallRecord(call, seen.arguments, seen.signals, seen.call_trace)
                 for (call, _), seen in zip(made, ending.calls, strict=False)
             ]
         call, code = made[min(ending.call, len(made) - 1)]
@@ -145,25 +154,25 @@ def stop_for(
     task: TaskRecord | None,
     call: LaneCall,
     tensors: Sequence[Passed],
-    lines: Lines,
+    lines: LineTable,
     output: str,
 ) -> KernelStop:
     kind: StopKind = "kernel_error"
     arg, access = -1, None
-    source = lines.of(ending.stack) if isinstance(ending, Crashed | Stray | Overflow) else None
-    if isinstance(ending, Stray):
+    source = lines.of(ending.stack) if isinstance(ending, Crashed | OutOfBounds | Overflow) else None
+    if isinstance(ending, OutOfBounds):
         kind, does, arg, access = _stray(ending, tensors)
     elif isinstance(ending, Overflow):
         extent = f"{ending.start:#x} to {ending.start + ending.nbytes:#x}"
         kind, does = "tile_overflow", f"uses a tile that passes the end of {MEMORIES[ending.memory]}, from {extent}"
     elif isinstance(ending, Crashed):
-        does = spell_signal(ending.signal)
+        does = format_signal(ending.signal)
         kind = "unfinished" if ending.signal in (signal.SIGPROF, signal.SIGALRM) else kind
     elif isinstance(ending, Unloaded):
         does = f"cannot be loaded ({ending.reason.partition(': ')[2]})"
     else:
         does = f"ends its process, which {ending.fate}"
-    who = spell_call(task, call.kernel, call.block) if task else f"Kernel {call.kernel.name}"
+    who = format_call(task, call.kernel, call.block) if task else f"Kernel {call.kernel.name}"
     said = f" It last printed: {output.strip().splitlines()[-1].strip()[:300]}" if output.strip() else ""
     message = f"{who} {does}{f', at {source}' if source else ''}."
     if kind == "input_write" and task:
@@ -175,7 +184,7 @@ def stop_for(
     return stop
 
 
-def _stray(stray: Stray, tensors: Sequence[Passed]) -> tuple[StopKind, str, int, View | None]:
+def _stray(stray: OutOfBounds, tensors: Sequence[Passed]) -> tuple[StopKind, str, int, View | None]:
     verb = "writes" if stray.writes else "reads"
 
     def distance(position: int) -> tuple[int, bool, int]:
@@ -201,11 +210,16 @@ def _stray(stray: Stray, tensors: Sequence[Passed]) -> tuple[StopKind, str, int,
         position = next(at for at, spans in sharing.items() if spans & touched and not tensors[at].writable)
         does = f"writes argument {position}, which is tagged Input"
         return "input_write", does, position, access
-    spelled = [spell_view_of(tensor.buffer, name, view) for view in (access, tensor.view)]
-    return "outside_view", f"writes {spelled[0]}, outside its view {spelled[1]} (argument {position})", position, access
+    formatted = [format_view_of(tensor.buffer, name, view) for view in (access, tensor.view)]
+    return (
+        "outside_view",
+        f"writes {formatted[0]}, outside its view {formatted[1]} (argument {position})",
+        position,
+        access,
+    )
 
 
-def _as_view(stray: Stray, tensor: Passed) -> View:
+def _as_view(stray: OutOfBounds, tensor: Passed) -> View:
     """In the argument's own elements. It may reach outside the buffer."""
     dtype = tensor.view.dtype
     axes = [(length, stride) for length, stride in zip(stray.shape, stray.strides, strict=True) if length > 1]

@@ -15,7 +15,7 @@ from simpler_nb.model.source_text import read_lines
 _PLACE = re.compile(r"(.+):(\d+)(?: \(discriminator \d+\))?")
 
 
-class Lines:
+class LineTable:
     """The text of `source` is read at once, since it may be edited while the library is still in use."""
 
     def __init__(self, library: str, source: str, upstream: Sequence[Path]) -> None:

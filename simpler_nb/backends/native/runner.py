@@ -16,25 +16,25 @@ from simpler_nb.backends.native.interface import Passed, Touched
 from simpler_nb.backends.native.messages import DTYPE_NUMBERS, Message
 from simpler_nb.backends.watchdog import time_limit
 from simpler_nb.model.errors import SceneError
-from simpler_nb.model.instructions import MOST_STEPS_KEPT, Pattern
+from simpler_nb.model.instructions import MOST_STEPS_KEPT, InstructionTrace
 
 _LOAD, _TASK, _START, _GO, _GO_ALONE = range(5)
 Start = tuple[str, int, int, int]  # a library, a block, a lane, and a core of the cluster
 _MOST_AT_ONCE = 3 * 36  # every core of the largest chip
 
 
-class Watched(Struct, array_like=True, gc=False):
+class WatchedCall(Struct, array_like=True, gc=False):
     """One call. Its `recording` comes only with the first call that has this `key`."""
 
     arguments: tuple[Touched, ...]
     signals: bool
     key: int
     recording: Recording | None = None
-    pattern: Any = None
+    call_trace: Any = None
 
 
 class Returned(Message, frozen=True):
-    calls: list[Watched] = []  # noqa: RUF012 (msgspec copies it)
+    calls: list[WatchedCall] = []  # noqa: RUF012 (msgspec copies it)
 
 
 class Waiting(Message, frozen=True):
@@ -47,7 +47,7 @@ class Crashed(Message, frozen=True):
     signal: int
 
 
-class Stray(Message, frozen=True):
+class OutOfBounds(Message, frozen=True):
     """An access that was stopped. `address` is on the shared heap."""
 
     call: int
@@ -79,9 +79,9 @@ class Vanished(Struct, frozen=True):
     call: int
 
 
-Stop = Crashed | Stray | Overflow | Unloaded | Vanished
+Stop = Crashed | OutOfBounds | Overflow | Unloaded | Vanished
 Ending = Returned | Stop
-_Reply = Returned | Waiting | Crashed | Stray | Overflow | Unloaded
+_Reply = Returned | Waiting | Crashed | OutOfBounds | Overflow | Unloaded
 _DECODER: msgspec.json.Decoder[_Reply] = msgspec.json.Decoder(_Reply)
 
 
@@ -90,7 +90,7 @@ class Runner:
         self._program, self._lock = program, threading.Lock()
         self._child: Child | None = None
         self._loaded: dict[str, int] = {}
-        self._patterns: dict[int, Pattern] = {}  # all that the child has sent
+        self._call_traces: dict[int, InstructionTrace] = {}  # all that the child has sent
         self._steps = 0
 
     def run(
@@ -99,14 +99,14 @@ class Runner:
         scalars: Sequence[Any],
         blocks: int,
         calls: Iterator[list[Start]],
-        translate: Callable[[int, Recording], Pattern] | None,
+        translate: Callable[[int, Recording], InstructionTrace] | None,
     ) -> tuple[Ending, str]:
         """Takes the lanes of one block from `calls`, and those of another whenever all that it has are waiting.
 
         Returns how they ended, and what they printed. With `translate`, which is given a call's number, they are
         recorded.
         """
-        request = _spell_task(tensors, scalars, blocks, translate is not None)
+        request = _format_task(tensors, scalars, blocks, translate is not None)
         with self._lock:
             child, in_step = self._living_child(), False
             try:
@@ -114,9 +114,9 @@ class Runner:
                 if isinstance(ending, Returned) and translate:
                     for number, call in enumerate(ending.calls):
                         if call.recording:
-                            self._patterns[call.key] = translate(number, call.recording)
+                            self._call_traces[call.key] = translate(number, call.recording)
                             self._steps += len(call.recording.steps)
-                        call.pattern = self._patterns[call.key]
+                        call.call_trace = self._call_traces[call.key]
                 in_step = isinstance(ending, Returned)
                 return ending, child.new_output()
             finally:
@@ -147,7 +147,7 @@ class Runner:
         if self._child is None or not self._child.usable:
             try:
                 self._child, self._loaded = Child([self._program], [shared_heap().descriptor]), {}
-                self._patterns, self._steps = {}, 0
+                self._call_traces, self._steps = {}, 0
             except FileNotFoundError:
                 raise SceneError("This scene's build has left the cache: open the scene again.") from None
         return self._child
@@ -156,11 +156,11 @@ class Runner:
 runner_for = cache(Runner)
 
 
-def _spell_task(tensors: Sequence[Passed], scalars: Sequence[Any], blocks: int, record: bool) -> bytes:
+def _format_task(tensors: Sequence[Passed], scalars: Sequence[Any], blocks: int, record: bool) -> bytes:
     numbers = [_TASK, blocks, record, time_limit(), len(tensors)]
     for tensor in tensors:
-        view, remade = tensor.view, tensor.remade
-        start, nbytes = (remade.start, remade.nbytes) if remade else (0, tensor.buffer.nbytes)
+        view, new_handle = tensor.view, tensor.new_handle
+        start, nbytes = (new_handle.start, new_handle.nbytes) if new_handle else (0, tensor.buffer.nbytes)
         numbers += (tensor.address, tensor.buffer.nbytes, start, nbytes, tensor.writable)
         numbers += (view.offset - start // view.dtype.itemsize, DTYPE_NUMBERS[view.dtype], len(view.shape))
         numbers += view.shape + view.strides

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from simpler_nb.backends.native.interface import KernelStop, spell_call
+from simpler_nb.backends.native.interface import KernelStop, format_call
 from simpler_nb.backends.watchdog import LIMIT_VARIABLE
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.errors import KernelFailure
@@ -33,13 +33,13 @@ def call_kernel(task: TaskRecord, kernel: Kernel, arrays: Sequence[Array], block
             problem = f"raised {type(error).__name__}: {error}"
         while error.__traceback__ and error.__traceback__.tb_frame.f_globals is globals():
             error.__traceback__ = error.__traceback__.tb_next  # so that the traceback starts in the kernel
-        raise KernelFailure(f"{spell_call(task, kernel, block)} {problem}", task.index) from error
+        raise KernelFailure(f"{format_call(task, kernel, block)} {problem}", task.index) from error
     except KeyboardInterrupt as interrupt:
-        interrupt.add_note(f"{spell_call(task, kernel, block)} was running. The graph is unchanged.")
+        interrupt.add_note(f"{format_call(task, kernel, block)} was running. The graph is unchanged.")
         raise
     if result is not None and not _is_own_argument(result, arrays):
         raise KernelFailure(
-            f"{spell_call(task, kernel, block)} returned its result, which the runtime would throw away. "
+            f"{format_call(task, kernel, block)} returned its result, which the runtime would throw away. "
             "Write it into the output argument: out[...] = result",
             task.index,
         )
@@ -64,7 +64,7 @@ def endless(task: TaskRecord, kernel: Kernel, block: int, stack: TracebackType |
             source = SourceLine(place, line, linecache.getline(path, line).strip(), path)
     does = f"does not return ({f'{hint}; ' if hint else ''}if it is only slow, raise {LIMIT_VARIABLE})"
     stop = KernelStop(
-        f"{spell_call(task, kernel, block)} {does}, and is stopped as upstream's code 100 would.", task.index
+        f"{format_call(task, kernel, block)} {does}, and is stopped as upstream's code 100 would.", task.index
     )
     stop.kind, stop.does, stop.source = "unfinished", does, source
     return stop

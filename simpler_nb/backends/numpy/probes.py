@@ -27,7 +27,7 @@ Call = tuple[Kernel, int, int]  # with its block and lane
 MOST_PARTS = 256  # of one argument, in one call
 
 
-class Replay(Struct, frozen=True):
+class Experiment(Struct, frozen=True):
     """`before` holds every argument as the calls found it, and `writable` the positions that they may write."""
 
     caller: Caller
@@ -61,7 +61,7 @@ class Replay(Struct, frozen=True):
         copies, recorded = self._copies(self.writable), []
         for call in self.calls:
             parts: dict[int, dict[Part, None]] = {position: {} for position in positions}
-            given = [Watched(a, self.views[at], parts[at]) if at in parts else a for at, a in enumerate(copies)]
+            given = [WatchedArray(a, self.views[at], parts[at]) if at in parts else a for at, a in enumerate(copies)]
             if not self._call([call], given):
                 return None
             recorded.append({position: list(found) for position, found in parts.items()})
@@ -129,7 +129,7 @@ def _disturbed(values: Array) -> Array:
     return np.array([poison_bits(values.dtype), unusual], bits(values).dtype)[is_poison(values).view(np.uint8)]
 
 
-class Watched:
+class WatchedArray:
     def __init__(self, array: Array, view: View, touches: dict[Part, None], origin: int | None = None) -> None:
         self._array, self._view, self._touches = array, view, touches
         self._origin = _address(array) if origin is None else origin
@@ -151,13 +151,13 @@ class Watched:
         raise TypeError("The kernel takes the whole argument.")
 
     @property
-    def T(self) -> "Watched":
-        return Watched(self._array.T, self._view, self._touches, self._origin)
+    def T(self) -> "WatchedArray":
+        return WatchedArray(self._array.T, self._view, self._touches, self._origin)
 
-    def reshape(self, *shape: Any) -> "Watched":
+    def reshape(self, *shape: Any) -> "WatchedArray":
         if not self._array.flags.c_contiguous:
             self.__array__()
-        return Watched(self._array.reshape(*shape), self._view, self._touches, self._origin)
+        return WatchedArray(self._array.reshape(*shape), self._view, self._touches, self._origin)
 
     def _note(self, key: Any, writes: bool) -> None:
         parts = key if isinstance(key, tuple) else (key,)

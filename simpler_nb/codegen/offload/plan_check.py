@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from simpler_nb.analysis.evidence import Obligation
-from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group
+from simpler_nb.analysis.evidence import Check
+from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord
 from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.rules.streams import Stale, UnorderedSteps
 from simpler_nb.analysis.sync.hazards import Hazard, History
@@ -13,7 +13,7 @@ from simpler_nb.codegen.offload.plan_program import Freshness, PlanProgram
 from simpler_nb.codegen.offload.planning import HOST, Schedule
 from simpler_nb.model.geometry.atoms import Atoms
 from simpler_nb.model.geometry.view import View
-from simpler_nb.model.instructions import Pattern, Step
+from simpler_nb.model.instructions import InstructionTrace, Step
 from simpler_nb.model.program import Program, Tag
 from simpler_nb.targets.chips import ISSUER
 
@@ -35,8 +35,8 @@ def check_plan(schedule: Schedule, plan: PlanProgram) -> ReportRecord:
         by_name[finding.kind, "order" if finding.buffer is None else program.buffer_name(finding.buffer)].append(
             finding
         )
-    groups = [Group(name, "error", findings) for name, findings in by_name.items()]
-    return ReportRecord(program, groups, [Obligation("held", "the order of the steps")], [_ASSUMPTION])
+    groups = [GroupRecord(name, "error", findings) for name, findings in by_name.items()]
+    return ReportRecord(program, groups, [Check("passed", "the order of the steps")], [_ASSUMPTION])
 
 
 def _hazards(program: Program) -> list[UnorderedSteps]:
@@ -71,7 +71,10 @@ def _unmet(schedule: Schedule, program: Program, needs: set[tuple[int, ...]]) ->
         position.append(len(steps))
         steps += [Step("work", task.name, pipes[task.index], task.source), *sets[task.index]]
     hazards = {Hazard(position[first], position[second], "raw"): (first, second) for first, second in needs}
-    return {hazards[each] for each in Ordering(Pattern("the plan", "streams", tuple(steps)), list(hazards)).exposed()}
+    return {
+        hazards[each]
+        for each in Ordering(InstructionTrace("the plan", "streams", tuple(steps)), list(hazards)).exposed()
+    }
 
 
 def _stale_reads(schedule: Schedule, plan: PlanProgram) -> Iterator[Stale]:

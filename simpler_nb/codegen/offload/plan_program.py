@@ -17,7 +17,7 @@ from simpler_nb.codegen.offload.work import READ, WRITE, Job
 from simpler_nb.model.dtypes import Array, bits, poison_bits
 from simpler_nb.model.geometry.atoms import enclosing
 from simpler_nb.model.geometry.view import EXTERNAL, View
-from simpler_nb.model.labels import spell_view
+from simpler_nb.model.labels import format_view
 from simpler_nb.model.program import Arg, HostAccess, Predicate, Program, Tag, TaskRecord
 from simpler_nb.support.text import listing
 
@@ -46,7 +46,7 @@ def step_reason(schedule: Schedule, step: StepRecord) -> str:
     label = op.label if op else "the caller"
     user = f"`{op.name}`" if isinstance(op, TaskRecord) else label
     if step.atoms:
-        parts = listing([spell_view(schedule.recording, view) for view in schedule.copied(step)], most=2)
+        parts = listing([format_view(schedule.recording, view) for view in schedule.copied(step)], most=2)
         side = "device" if step.kind == "upload" else "host"
         return f"{user} needs {parts}, which is stale on the {side}"
     if step.job and step.job.decides:
@@ -73,14 +73,14 @@ def run_job(job: Job, *arrays: Array) -> None:
 
 
 class PlanProgram:
-    """`twins` maps a host buffer to its twin, and `at_exit` a downloaded one to what the caller finds in it."""
+    """`device_copies` maps a host buffer to its twin, and `at_exit` a downloaded one to what the caller finds in it."""
 
     def __init__(self, schedule: Schedule) -> None:
         self._schedule, recording = schedule, schedule.recording
         builder = self._builder = LaneBuilder("offload", lane_names(schedule))
         for buffer in recording.buffers:
             builder.add_buffer(recording.buffer_name(buffer.index), buffer.shape, buffer.dtype, buffer.initial)
-        self.twins: dict[int, int] = {}
+        self.device_copies: dict[int, int] = {}
         self.at_exit: dict[int, int] = {}
         self._decision: Predicate | None = None  # of the task that comes next
         waits: dict[int, list[int]] = defaultdict(list)
@@ -118,12 +118,14 @@ class PlanProgram:
             return copy_into, [*(Arg(Tag.OUTPUT, b.whole) for b in found), *(Arg(Tag.INPUT, b.whole) for b in owed)]
         if step.kind == "alloc":
             host = buffers[step.buffer]
-            self.twins[host.index] = self._builder.add_buffer(f"{host.name} on device", host.shape, host.dtype).index
+            self.device_copies[host.index] = self._builder.add_buffer(
+                f"{host.name} on device", host.shape, host.dtype
+            ).index
         if step.kind in ("alloc", "free"):
-            return _poison, [Arg(Tag.OUTPUT, buffers[self.twins[step.buffer]].whole)]
+            return _poison, [Arg(Tag.OUTPUT, buffers[self.device_copies[step.buffer]].whole)]
         if step.atoms:
             on_host = self._schedule.copied(step)
-            on_device = [replace(view, buffer=self.twins[view.buffer]) for view in on_host]
+            on_device = [replace(view, buffer=self.device_copies[view.buffer]) for view in on_host]
             targets, sources = (on_device, on_host) if step.kind == "upload" else (on_host, on_device)
             return copy_into, [
                 *(Arg(Tag.OUTPUT, view) for view in targets),
@@ -140,7 +142,7 @@ class PlanProgram:
             (enclosing(v), use | READ) for v, use in uses if use and v.buffer in cuts and v in cuts[v.buffer].widened
         ]
         if job.routine:
-            uses = [(replace(view, buffer=self.twins[view.buffer]), use) for view, use in uses]
+            uses = [(replace(view, buffer=self.device_copies[view.buffer]), use) for view, use in uses]
         args = [Arg(_TAG_OF_USE[use], view) for view, use in uses]
         return partial(run_job, job), args
 
@@ -154,9 +156,9 @@ class Freshness:
 
     def __init__(self, schedule: Schedule, plan: PlanProgram) -> None:
         self._schedule, self._tasks = schedule, plan.program.tasks
-        self._home = {twin: buffer for buffer, twin in plan.twins.items()}
+        self._home = {device_copy: buffer for buffer, device_copy in plan.device_copies.items()}
         self.stale: dict[int, tuple[Array, Array]] = {}
-        for index in plan.twins:
+        for index in plan.device_copies:
             buffer = schedule.recording.buffers[index]
             self.stale[index] = np.zeros(buffer.size, bool), np.full(buffer.size, buffer.initial is not None)
 

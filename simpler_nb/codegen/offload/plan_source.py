@@ -60,7 +60,7 @@ class _PlanWriter:
         body, claim, steps = host.body, host.identifiers.claim, schedule.steps
         names = lane_names(schedule)
         self._streams = {lane: claim(names[lane]) for lane in sorted({step.lane for step in steps} - {HOST})}
-        self._twins = {
+        self._device_copies = {
             s.buffer: claim(f"{schedule.recording.buffer_name(s.buffer)}_twin") for s in steps if s.kind == "alloc"
         }
         self._decision = ""
@@ -112,16 +112,16 @@ class _PlanWriter:
     def _write_step(self, position: int, step: StepRecord) -> None:
         host, stream = self.host, self._streams.get(step.lane, "")
         if step.kind == "alloc":
-            buffer, twin = self._schedule.recording.buffers[step.buffer], self._twins[step.buffer]
-            host.body.add(f"char *{twin};")
-            host.call("cudaMallocAsync", f"&{twin}", max(buffer.size * buffer.dtype.itemsize, 1), stream)
+            buffer, device_copy = self._schedule.recording.buffers[step.buffer], self._device_copies[step.buffer]
+            host.body.add(f"char *{device_copy};")
+            host.call("cudaMallocAsync", f"&{device_copy}", max(buffer.size * buffer.dtype.itemsize, 1), stream)
         elif step.kind == "free":
-            host.call("cudaFreeAsync", self._twins[step.buffer], stream)
+            host.call("cudaFreeAsync", self._device_copies[step.buffer], stream)
         elif step.atoms:
             for view in self._schedule.copied(step):
                 rows, width = (1, view.size) if view.is_contiguous else view.shape
                 size = view.dtype.itemsize
-                ends = self._address(view, twin=False), self._address(view, twin=True)
+                ends = self._address(view, device_copy=False), self._address(view, device_copy=True)
                 host.copy(*ends, step.kind == "upload", stream, width * size, rows, view.strides[0] * size)
         elif step.job:
             self._write_job(position, step.job, stream)
@@ -132,7 +132,7 @@ class _PlanWriter:
         if predicate and job.decides:
             self._decision = self.host.identifiers.claim(f"runs_{position}")
             signed = f"const int{8 * predicate.view.dtype.itemsize}_t *"
-            element = f"*reinterpret_cast<{signed}>({self._address(predicate.view, twin=False)})"
+            element = f"*reinterpret_cast<{signed}>({self._address(predicate.view, device_copy=False)})"
             body.add(
                 f"const bool {self._decision} = {element} {predicate.operator} {literal(np.int64(predicate.target))};"
             )
@@ -142,11 +142,14 @@ class _PlanWriter:
             scalars = [literal(kind(value)) for kind, value in zip(types, task.scalars, strict=True)]
             with body.under(f"if ({self._decision})" if predicate else "", braces=True):
                 self.host.launch(
-                    job.routine, [*(self._address(view, twin=True) for view in job.views), *scalars], stream
+                    job.routine, [*(self._address(view, device_copy=True) for view in job.views), *scalars], stream
                 )
         else:
             condition = f"{self._decision} && " if predicate else ""
             body.add(f'if ({condition}host_task({position})) return "the host task of step {position} failed";')
 
-    def _address(self, view: View, twin: bool) -> str:
-        return plus(self._twins[view.buffer] if twin else f"host[{view.buffer}]", view.offset * view.dtype.itemsize)
+    def _address(self, view: View, device_copy: bool) -> str:
+        return plus(
+            self._device_copies[view.buffer] if device_copy else f"host[{view.buffer}]",
+            view.offset * view.dtype.itemsize,
+        )

@@ -77,14 +77,14 @@ def _with_copies(recording: Program, jobs: Sequence[Job], atoms: dict[int, Atoms
         for buffer, cut in atoms.items()
     }
     steps: list[StepRecord] = []
-    twins: set[int] = set()
+    device_copies: set[int] = set()
     for job in jobs:
         side = HOST if job.routine is None else DEVICE
-        twinned = [(view, use) for view, use in zip(job.views, job.uses, strict=True) if view.buffer in atoms]
-        for view, use in twinned:
+        has_device_copy = [(view, use) for view, use in zip(job.views, job.uses, strict=True) if view.buffer in atoms]
+        for view, use in has_device_copy:
             buffer, cut = view.buffer, atoms[view.buffer]
-            if side == DEVICE and buffer not in twins:
-                twins.add(buffer)
+            if side == DEVICE and buffer not in device_copies:
+                device_copies.add(buffer)
                 steps.append(StepRecord("alloc", job, buffer))
             if use & READ or (use and view in cut.widened):
                 current = only_on[buffer]
@@ -93,19 +93,19 @@ def _with_copies(recording: Program, jobs: Sequence[Job], atoms: dict[int, Atoms
                     for atom in stale:
                         current[atom] = None
         steps.append(StepRecord("kernel" if side == DEVICE else "host", job))
-        for view, use in twinned:
+        for view, use in has_device_copy:
             if use & WRITE:
                 current = only_on[view.buffer]
                 for atom in atoms[view.buffer].of[view]:
                     current[atom] = side
-    for buffer in sorted(twins):
+    for buffer in sorted(device_copies):
         if recording.buffers[buffer].owner == EXTERNAL and DEVICE in only_on[buffer]:
             stale = [atom for atom, holder in enumerate(only_on[buffer]) if holder == DEVICE]
             steps.append(StepRecord("download", None, buffer, stale))
     return [*steps, StepRecord("exit", None)]
 
 
-def _twins_of(step: StepRecord) -> Iterable[int]:
+def _device_copies_of(step: StepRecord) -> Iterable[int]:
     if step.kind == "kernel" and step.job:
         return [view.buffer for view in step.job.views]
     return () if step.buffer < 0 else (step.buffer,)
@@ -116,7 +116,7 @@ def _with_frees(steps: list[StepRecord]) -> list[StepRecord]:
     backwards: list[StepRecord] = []
     freed: set[int] = set()
     for step in reversed(steps):
-        for buffer in _twins_of(step):
+        for buffer in _device_copies_of(step):
             if buffer not in freed:
                 freed.add(buffer)
                 backwards.append(StepRecord("free", step.job, buffer))
@@ -149,7 +149,7 @@ def _hazards(steps: list[StepRecord], atoms: dict[int, Atoms]) -> dict[int, set[
             for view, use in zip(job.views, job.uses, strict=True):
                 if use and view.buffer in atoms:
                     access(kind == "kernel", view.buffer, atoms[view.buffer].of[view], use & WRITE)
-        for buffer in _twins_of(step):
+        for buffer in _device_copies_of(step):
             found.add(allocs[buffer][0])
             allocs[buffer].append(position)
         found.discard(position)
@@ -187,7 +187,7 @@ def _choose_streams(steps: list[StepRecord], needs: dict[int, set[int]], streams
             for served in (*waiting, step):
                 served.lane = lane
             waiting.clear()
-            last_user.update(dict.fromkeys(_twins_of(step), lane))
+            last_user.update(dict.fromkeys(_device_copies_of(step), lane))
         elif step.kind in ("alloc", "upload"):
             waiting.append(step)
         elif step.buffer >= 0:

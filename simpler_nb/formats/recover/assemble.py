@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from simpler_nb.building.builder import HEAP_ALIGNMENT
 from simpler_nb.formats.files import BadFile
-from simpler_nb.formats.recover.buffers import Life, Lives
+from simpler_nb.formats.recover.buffers import Allocation, Allocations
 from simpler_nb.formats.recover.scopes import Arrangement
 from simpler_nb.formats.upstream.args_dump import ArgsDump, DumpRow
 from simpler_nb.formats.upstream.deps import ArgRow, Deps, EdgeRow, TaskRow, TensorRow
@@ -29,9 +29,9 @@ from simpler_nb.model.program import (
     Arg,
     EdgeRecord,
     EdgeSource,
+    GraphPart,
     Op,
     Program,
-    Replayed,
     Tag,
     TaskKind,
     TaskRecord,
@@ -72,22 +72,24 @@ class Assembler:
             math.inf if row.task_id in layout.allocs else len(s)
             for row, s in zip(layout.rows, output_slots, strict=True)
         ]
-        lives = Lives(layout, self._deps.tensors, free, heap_reused, self._fits_a_slot)
+        allocations = Allocations(layout, self._deps.tensors, free, heap_reused, self._fits_a_slot)
         known_args: dict[tuple[ArgRow, int], Arg] = {}
-        args = [self._args(index, edges, lives, known_args) for index, edges in enumerate(incoming)]
-        lives.settle()
+        args = [self._args(index, edges, allocations, known_args) for index, edges in enumerate(incoming)]
+        allocations.settle()
 
-        buffers = [_buffer(life) for life in lives.all]
+        buffers = [_buffer(allocation) for allocation in allocations.all]
         tasks = []
         for index, (row, given, slots) in enumerate(zip(layout.rows, args, output_slots, strict=True)):
-            outputs = self._outputs(index, given, slots, lives.owned.get(index, []), buffers)
+            outputs = self._outputs(index, given, slots, allocations.owned.get(index, []), buffers)
             tasks.append(self._task(index, row, tuple(given), outputs, incoming[index], buffers, retains))
         known = replace(NOTHING_KNOWN, edges=True, scopes=not any(scope.inferred for scope in layout.scopes))
         ops = tuple([tasks[op] if isinstance(op, int) else op for op in layout.sequence])
         program = Program(runtime, ops, tuple(tasks), tuple(buffers), tuple(layout.scopes), known=known)
         return with_aliases_joined(program, heap_reused)
 
-    def _args(self, index: int, edges: list[EdgeRow], lives: Lives, known: dict[tuple[ArgRow, int], Arg]) -> list[Arg]:
+    def _args(
+        self, index: int, edges: list[EdgeRow], allocations: Allocations, known: dict[tuple[ArgRow, int], Arg]
+    ) -> list[Arg]:
         """`known` shares the equal arguments of long-lived buffers."""
         row, position = self._layout.rows[index], self._index
         producers, causes, creators = [], [], {}
@@ -98,7 +100,7 @@ class Assembler:
                 creators[edge.arg] = producers[-1]
         manual = row.scope == "manual"
         args: list[Arg] = []
-        fresh: dict[Life, list[int]] = {}
+        fresh: dict[Allocation, list[int]] = {}
         for at, arg in enumerate(row.args):
             if arg.idx != at:
                 raise BadFile(f"{self._where}: the `idx` values of task {id_label(row.task_id)} do not count from 0.")
@@ -106,53 +108,53 @@ class Assembler:
                 args.append(self._viewless(arg.type))
                 continue
             if at in creators:
-                life = lives.created_by(index, arg.tensor_id, creators[at])
+                allocation = allocations.created_by(index, arg.tensor_id, creators[at])
             else:
                 so_far = producers if manual else producers[: bisect_left(causes, at)]
-                life = lives.used_by(index, arg.tensor_id, arg.type == "INPUT", so_far, manual)
-                if life.view is None:
-                    fresh[life] = so_far
-            if life.view is None or (made := known.get((arg, life.index))) is None:
-                dtype, strides, extent = self._geometry(arg.dtype or life.tensor.dtype, arg.shape, arg.strides)
-                view = View(life.index, arg.start_offset, arg.shape or (1,), strides, dtype)
+                allocation = allocations.used_by(index, arg.tensor_id, arg.type == "INPUT", so_far, manual)
+                if allocation.view is None:
+                    fresh[allocation] = so_far
+            if allocation.view is None or (made := known.get((arg, allocation.index))) is None:
+                dtype, strides, extent = self._geometry(arg.dtype or allocation.tensor.dtype, arg.shape, arg.strides)
+                view = View(allocation.index, arg.start_offset, arg.shape or (1,), strides, dtype)
                 made = Arg(self._tag(arg.type), view)
-                if life.view is not None:
-                    known[arg, life.index] = made
-                if life.view is None or arg.start_offset + extent > life.end:
-                    life.reach(view, arg.start_offset + extent)
+                if allocation.view is not None:
+                    known[arg, allocation.index] = made
+                if allocation.view is None or arg.start_offset + extent > allocation.end:
+                    allocation.reach(view, arg.start_offset + extent)
             args.append(made)
         if fresh:
-            lives.attribute(fresh, producers, manual)
+            allocations.attribute(fresh, producers, manual)
         return args
 
     def _outputs(
-        self, index: int, args: list[Arg], slots: list[int], owned: list[Life], buffers: list[Buffer]
+        self, index: int, args: list[Arg], slots: list[int], owned: list[Allocation], buffers: list[Buffer]
     ) -> tuple[int, ...]:
         """Fill in the views of the task's OUTPUT arguments. A task's outputs lie in argument order."""
         task_id = self._layout.rows[index].task_id
-        owned = sorted(owned, key=lambda life: life.address)
+        owned = sorted(owned, key=lambda allocation: allocation.address)
         if task_id in self._layout.allocs:
-            args += [Arg(Tag.NEW, buffers[life.index].whole) for life in owned]
-            return tuple([life.index for life in owned])
+            args += [Arg(Tag.NEW, buffers[allocation.index].whole) for allocation in owned]
+            return tuple([allocation.index for allocation in owned])
         outputs, waiting = [], list(owned)
         dumped = {row.arg_index: row for row in self._dumped.get(task_id, ()) if row.is_tensor} if slots else {}
         for nth, slot in enumerate(slots):
             row, spare = dumped.get(slot), len(slots) - nth > len(waiting)
-            life = waiting.pop(0) if waiting and not (spare and row and not _fits(row, waiting[0])) else None
-            if row and (life is None or _fits(row, life)):
-                shape, number = row.shape or (1,), life.index if life else len(buffers)
+            allocation = waiting.pop(0) if waiting and not (spare and row and not _fits(row, waiting[0])) else None
+            if row and (allocation is None or _fits(row, allocation)):
+                shape, number = row.shape or (1,), allocation.index if allocation else len(buffers)
                 nbytes = -(-math.prod(shape) * row.element_type.itemsize // HEAP_ALIGNMENT) * HEAP_ALIGNMENT
                 made = Buffer(number, None, shape, row.element_type, nbytes, index, inferred=True)
-                buffers[number : number + 1] = [replace(made, address=life.address) if life else made]
-            elif life:
-                number = life.index
+                buffers[number : number + 1] = [replace(made, address=allocation.address) if allocation else made]
+            elif allocation:
+                number = allocation.index
             else:
                 continue
             args[slot] = Arg(args[slot].tag, buffers[number].whole)
             outputs.append(number)
-        for life in waiting:  # more creator edges than OUTPUT arguments
-            args.append(Arg(Tag.NEW, buffers[life.index].whole))
-            outputs.append(life.index)
+        for allocation in waiting:  # more creator edges than OUTPUT arguments
+            args.append(Arg(Tag.NEW, buffers[allocation.index].whole))
+            outputs.append(allocation.index)
         return tuple(outputs)
 
     def _task(
@@ -205,12 +207,14 @@ class Assembler:
             early=row.early_dispatch,
         )
 
-    def _fits_a_slot(self, task: int, life: Life) -> bool:
+    def _fits_a_slot(self, task: int, allocation: Allocation) -> bool:
         row = self._layout.rows[task]
         if row.task_id not in self._dumped:
             return True
         dumped = {record.arg_index: record for record in self._dumped[row.task_id] if record.is_tensor}
-        return any(arg.idx not in dumped or _fits(dumped[arg.idx], life) for arg in row.args if arg.tensor_id is None)
+        return any(
+            arg.idx not in dumped or _fits(dumped[arg.idx], allocation) for arg in row.args if arg.tensor_id is None
+        )
 
 
 def _launch(kernel: Callable[[int, bool], Kernel], kernel_ids: tuple[int, ...] | None) -> tuple[str, TaskKind, Slots]:
@@ -242,17 +246,23 @@ def _tag(where: str, spelling: str) -> Tag:
     return TAGS[spelling.upper()]
 
 
-def _fits(row: DumpRow, life: Life) -> bool:
-    return life.view is not None and life.view.dtype == row.element_type and life.end <= math.prod(row.shape)
+def _fits(row: DumpRow, allocation: Allocation) -> bool:
+    return (
+        allocation.view is not None
+        and allocation.view.dtype == row.element_type
+        and allocation.end <= math.prod(row.shape)
+    )
 
 
-def _buffer(life: Life) -> Buffer:
+def _buffer(allocation: Allocation) -> Buffer:
     """The files give no shape. Take the one that the furthest-reaching view's strides imply, or else a flat one."""
-    view, nbytes = life.view, life.nbytes
+    view, nbytes = allocation.view, allocation.nbytes
     assert view is not None
-    size = nbytes // view.dtype.itemsize if life.owner == EXTERNAL else life.end
-    shape = _shape(view.strides, size, life.owner != EXTERNAL)
-    return Buffer(life.index, None, shape, view.dtype, nbytes, life.owner, inferred=True, address=life.address)
+    size = nbytes // view.dtype.itemsize if allocation.owner == EXTERNAL else allocation.end
+    shape = _shape(view.strides, size, allocation.owner != EXTERNAL)
+    return Buffer(
+        allocation.index, None, shape, view.dtype, nbytes, allocation.owner, inferred=True, address=allocation.address
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -296,7 +306,7 @@ def with_nodes(program: Program, nodes: Mapping[int, list[TaskRow]], launch: Lau
                 endings = tuple(EdgeRecord(node.index, op.index, -1, "explicit", False) for node in held)
                 waits = (*op.producers, *(node.index for node in held))
                 ops += held
-                op = replace(op, edges=op.edges + endings, producers=waits, replayed=Replayed(False, len(held)))
+                op = replace(op, edges=op.edges + endings, producers=waits, replayed=GraphPart(False, len(held)))
         ops.append(op)
     buffers = tuple(replace(b, owner=moved[b.owner]) if b.owner >= 0 else b for b in program.buffers)
     tasks = tuple(op for op in ops if isinstance(op, TaskRecord))
@@ -310,7 +320,7 @@ def _node(graph: TaskRecord, index: int, row: TaskRow, launch: Launcher) -> Task
     node = TaskRecord(
         index, row.task_id, name, kind, kernels, args, (), edges, graph.producers, (), (), graph.scope, graph.manual
     )
-    return replace(node, inferred=True, replayed=Replayed(True))
+    return replace(node, inferred=True, replayed=GraphPart(True))
 
 
 def with_aliases_joined(program: Program, heap_reused: bool) -> Program:

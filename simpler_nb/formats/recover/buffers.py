@@ -1,6 +1,6 @@
 """Works out a capture's buffers, and which task allocated each.
 
-deps.json gives only addresses, and a heap hands the same address out many times. Each such use is a `Life`: one buffer.
+deps.json gives only addresses, and a heap hands the same address out many times. Each use is one `Allocation`.
 The evidence for its owner, strongest first: a creator edge; lying beside another output of one of the task's producers
 (a task's outputs are one heap block, and only the first gets an edge); and, where there are no creator edges, an
 earlier task with an OUTPUT argument to spare, since a ring hands out addresses in submission order.
@@ -21,10 +21,10 @@ from simpler_nb.model.geometry.view import EXTERNAL, View
 UNOWNED = -2
 _WIDEST_GAP = 16 << 20  # between two outputs of one task, or two neighbours on one heap
 _CANDIDATES_TRIED = 256
-SlotFits = Callable[[int, "Life"], bool]  # whether the dump allows this task to have allocated this buffer
+SlotFits = Callable[[int, "Allocation"], bool]  # whether the dump allows this task to have allocated this buffer
 
 
-class Life(Struct, eq=False, gc=False):
+class Allocation(Struct, eq=False, gc=False):
     """One buffer. `view` is the one of its views that reaches furthest, to element `end`."""
 
     index: int
@@ -52,104 +52,112 @@ class Life(Struct, eq=False, gc=False):
         return self.address > 0 and (self.address | self.nbytes) % HEAP_ALIGNMENT == 0
 
 
-class Lives:
+class Allocations:
     """Fed each task's tensors in submission order. `free_slots` is how many OUTPUT arguments each task has."""
 
     def __init__(
         self, layout: Arrangement, tensors: list[TensorRow], free_slots: list[float], heap_reused: bool, fits: SlotFits
     ) -> None:
-        self.all: list[Life] = []
-        self.owned: dict[int, list[Life]] = {}
+        self.all: list[Allocation] = []
+        self.owned: dict[int, list[Allocation]] = {}
         self._layout, self._slots, self._heap_reused, self._fits = layout, free_slots, heap_reused, fits
         self._tensors = {tensor.tensor_id: tensor for tensor in tensors}
-        self._current: dict[int, Life] = {}
-        self._by_owner: dict[tuple[int, int], Life] = {}  # by tensor id and owner
-        self._strays: list[Life] = []  # first used in an auto scope, yet without the creator edge
+        self._current: dict[int, Allocation] = {}
+        self._by_owner: dict[tuple[int, int], Allocation] = {}  # by tensor id and owner
+        self._strays: list[Allocation] = []  # first used in an auto scope, yet without the creator edge
         self._allocators: dict[int, list[int]] = {}  # by scope
         for task, slots in enumerate(free_slots):
             if slots:
                 self._allocators.setdefault(layout.scope_of[task], []).append(task)
 
-    def created_by(self, task: int, tensor_id: int, owner: int) -> Life:
-        life = (latest := self._current.get(tensor_id)) and (self._owned_by(tensor_id, owner) or latest)
-        if life is None or life.owner != owner:
-            if life is None or life.first_use <= owner or life.is_certain:
-                life = self._begin(task, tensor_id, True)
-            elif life.owner >= 0:  # that was a guess
-                self.owned[life.owner].remove(life)
-                self._slots[life.owner] += 1
-            self._give(life, owner)
-        life.is_certain = True
-        return life
+    def created_by(self, task: int, tensor_id: int, owner: int) -> Allocation:
+        allocation = (latest := self._current.get(tensor_id)) and (self._owned_by(tensor_id, owner) or latest)
+        if allocation is None or allocation.owner != owner:
+            if allocation is None or allocation.first_use <= owner or allocation.is_certain:
+                allocation = self._begin(task, tensor_id, True)
+            elif allocation.owner >= 0:  # that was a guess
+                self.owned[allocation.owner].remove(allocation)
+                self._slots[allocation.owner] += 1
+            self._give(allocation, owner)
+        allocation.is_certain = True
+        return allocation
 
-    def used_by(self, task: int, tensor_id: int, only_read: bool, producers: list[int], manual: bool) -> Life:
+    def used_by(self, task: int, tensor_id: int, only_read: bool, producers: list[int], manual: bool) -> Allocation:
         """For an argument without a creator edge of its own. A new Life has yet to be passed to `attribute`.
 
         In an auto scope its owner then has an edge for an earlier argument: `producers` are those, in their order.
         """
-        life = self._current.get(tensor_id)
-        if life is None:
+        allocation = self._current.get(tensor_id)
+        if allocation is None:
             return self._begin(task, tensor_id, only_read)
         for producer in () if manual else reversed(producers):
             if found := self._owned_by(tensor_id, producer):
                 return found
-        if life.owner < 0 or life.owner in producers:
-            return life
-        ended = self._heap_reused and self._layout.scope_of[life.owner] not in self._open_scopes(task)
+        if allocation.owner < 0 or allocation.owner in producers:
+            return allocation
+        ended = self._heap_reused and self._layout.scope_of[allocation.owner] not in self._open_scopes(task)
         if not manual:
-            ended |= any(producer > life.owner and self._slots[producer] > 0 for producer in producers)
-        return self._begin(task, tensor_id, only_read) if ended else life
+            ended |= any(producer > allocation.owner and self._slots[producer] > 0 for producer in producers)
+        return self._begin(task, tensor_id, only_read) if ended else allocation
 
-    def attribute(self, fresh: Mapping[Life, list[int]], producers: list[int], manual: bool) -> None:
+    def attribute(self, fresh: Mapping[Allocation, list[int]], producers: list[int], manual: bool) -> None:
         """Find the owners of the buffers that one task is the first to use, each given with its likely owners."""
-        pending = [life for life in fresh if life.owner == UNOWNED and life.could_be_on_heap]
+        pending = [allocation for allocation in fresh if allocation.owner == UNOWNED and allocation.could_be_on_heap]
         if manual:
             self._guess(pending, producers)
             return
-        for life in pending:
-            near = [(self._distance(p, life), -p) for p in fresh[life] if self._has_room(p, life)]
+        for allocation in pending:
+            near = [(self._distance(p, allocation), -p) for p in fresh[allocation] if self._has_room(p, allocation)]
             distance, nearest = min(near, default=(math.inf, 0))
             if distance > _WIDEST_GAP:
-                self._strays.append(life)
-            elif distance > 0 and life.only_read and self.owned.get(-nearest):  # its own edge may be missing
-                self._guess([life], producers, fallback=-nearest)
+                self._strays.append(allocation)
+            elif distance > 0 and allocation.only_read and self.owned.get(-nearest):  # its own edge may be missing
+                self._guess([allocation], producers, fallback=-nearest)
             else:
-                self._give(life, -nearest)
+                self._give(allocation, -nearest)
 
     def settle(self) -> None:
         """A stray goes to a task that nothing else has filled, if it lies among heap buffers. The rest are external."""
-        addresses = sorted(life.address for life in self.all if life.owner >= 0) if self._strays else []
-        for life in self._strays:
-            at = bisect_left(addresses, life.address - _WIDEST_GAP)
-            if life.owner == UNOWNED and at < len(addresses) and addresses[at] <= life.address + _WIDEST_GAP:
-                self._guess([life], [])
-        for life in self.all:
-            life.owner = max(life.owner, EXTERNAL)
+        addresses = (
+            sorted(allocation.address for allocation in self.all if allocation.owner >= 0) if self._strays else []
+        )
+        for allocation in self._strays:
+            at = bisect_left(addresses, allocation.address - _WIDEST_GAP)
+            if (
+                allocation.owner == UNOWNED
+                and at < len(addresses)
+                and addresses[at] <= allocation.address + _WIDEST_GAP
+            ):
+                self._guess([allocation], [])
+        for allocation in self.all:
+            allocation.owner = max(allocation.owner, EXTERNAL)
 
-    def _owned_by(self, tensor_id: int, owner: int) -> Life | None:
-        life = self._by_owner.get((tensor_id, owner))
-        return life if life and life.owner == owner else None
+    def _owned_by(self, tensor_id: int, owner: int) -> Allocation | None:
+        allocation = self._by_owner.get((tensor_id, owner))
+        return allocation if allocation and allocation.owner == owner else None
 
-    def _guess(self, pending: list[Life], producers: list[int], fallback: int | None = None) -> None:
+    def _guess(self, pending: list[Allocation], producers: list[int], fallback: int | None = None) -> None:
         """The latest task gets the highest address. What is updated in place most likely came from an alloc."""
         if not pending:
             return
         candidates = self._candidates(pending[0].first_use)
         kernels = [task for task in candidates if self._slots[task] < math.inf]
-        pending = sorted(pending, key=lambda life: (not life.only_read, -life.address))
+        pending = sorted(pending, key=lambda allocation: (not allocation.only_read, -allocation.address))
         for task in sorted(kernels, key=lambda task: (not self.owned.get(task), task not in producers)):
-            while found := next((life for life in pending if self._may_own(task, life, task in producers)), None):
+            while found := next(
+                (allocation for allocation in pending if self._may_own(task, allocation, task in producers)), None
+            ):
                 self._give(found, task)
                 pending.remove(found)
-        for life in pending:
-            near = [(self._distance(task, life), -task) for task in candidates if self._slots[task] == math.inf]
+        for allocation in pending:
+            near = [(self._distance(task, allocation), -task) for task in candidates if self._slots[task] == math.inf]
             if fallback is not None or (near and min(near)[0] <= _WIDEST_GAP):
-                self._give(life, -min(near)[1] if fallback is None else fallback)
+                self._give(allocation, -min(near)[1] if fallback is None else fallback)
 
-    def _may_own(self, task: int, life: Life, is_producer: bool) -> bool:
-        if not self._has_room(task, life):
+    def _may_own(self, task: int, allocation: Allocation, is_producer: bool) -> bool:
+        if not self._has_room(task, allocation):
             return False
-        return self._distance(task, life) <= 0 if self.owned.get(task) else life.only_read or is_producer
+        return self._distance(task, allocation) <= 0 if self.owned.get(task) else allocation.only_read or is_producer
 
     def _candidates(self, user: int) -> list[int]:
         """The earlier tasks of the open scopes that can own another buffer, latest first."""
@@ -162,26 +170,28 @@ class Lives:
             ]
         return found
 
-    def _has_room(self, task: int, life: Life) -> bool:
-        return self._slots[task] > 0 and self._fits(task, life)
+    def _has_room(self, task: int, allocation: Allocation) -> bool:
+        return self._slots[task] > 0 and self._fits(task, allocation)
 
-    def _distance(self, task: int, life: Life) -> float:
+    def _distance(self, task: int, allocation: Allocation) -> float:
         """From the task's known outputs, in bytes; as far as is allowed if it has none."""
-        start, end = life.address, life.address + life.nbytes
+        start, end = allocation.address, allocation.address + allocation.nbytes
         gaps = [max(other.address - end, start - other.address - other.nbytes) for other in self.owned.get(task, ())]
         return min(gaps, default=_WIDEST_GAP)
 
-    def _begin(self, task: int, tensor_id: int, only_read: bool) -> Life:
+    def _begin(self, task: int, tensor_id: int, only_read: bool) -> Allocation:
         tensor = self._tensors.get(tensor_id) or TensorRow(tensor_id)
-        life = Life(len(self.all), tensor, tensor.buffer_addr, task, only_read, reused=tensor_id in self._current)
-        self._current[tensor_id] = life
-        self.all.append(life)
-        return life
+        allocation = Allocation(
+            len(self.all), tensor, tensor.buffer_addr, task, only_read, reused=tensor_id in self._current
+        )
+        self._current[tensor_id] = allocation
+        self.all.append(allocation)
+        return allocation
 
-    def _give(self, life: Life, owner: int) -> None:
-        life.owner = owner
-        self._by_owner[life.tensor.tensor_id, owner] = life
-        self.owned.setdefault(owner, []).append(life)
+    def _give(self, allocation: Allocation, owner: int) -> None:
+        allocation.owner = owner
+        self._by_owner[allocation.tensor.tensor_id, owner] = allocation
+        self.owned.setdefault(owner, []).append(allocation)
         self._slots[owner] -= 1
 
     def _open_scopes(self, task: int) -> list[int]:

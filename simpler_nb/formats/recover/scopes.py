@@ -64,8 +64,8 @@ def _in_dependency_order(deps: Deps, where: str, problems: list[str]) -> list[Ta
         return rows
     if len(resorted := list(_topological(rows, deps.edges, position))) == len(rows):
         return resorted
-    spelled = listing([f"{id_label(edge.pred)} → {id_label(edge.succ)}" for edge in backward])
-    problems.append(f"{where}: `edges` form a cycle; those against the order of `tasks` are set aside: {spelled}.")
+    formatted = listing([f"{id_label(edge.pred)} → {id_label(edge.succ)}" for edge in backward])
+    problems.append(f"{where}: `edges` form a cycle; those against the order of `tasks` are set aside: {formatted}.")
     deps.edges = [edge for edge in deps.edges if position.get(edge.pred, -1) < position[edge.succ]]
     return rows
 

@@ -21,15 +21,15 @@ from simpler_nb.model.geometry.view import Buffer, View
 from simpler_nb.model.kernel import Kernel
 from simpler_nb.model.known import Known
 from simpler_nb.model.program import (
+    Alias,
     Arg,
     EdgeRecord,
     Fatal,
+    GraphPart,
     HostAccess,
     Op,
     Predicate,
     Program,
-    Remade,
-    Replayed,
     Scope,
     ScopeEnd,
     SourceLine,
@@ -110,8 +110,8 @@ class _Restorer:
 
     def _task(self, index: int, row: SavedTask) -> TaskRecord:
         aic, aiv0, aiv1 = (None if number is None else _at(self._kernels, number) for number in row.kernels)
-        remade = [each and Remade(*each) for each in row.remade] or [None] * len(row.args)
-        made = zip(row.args, row.aliases or [0] * len(row.args), remade, strict=True)
+        new_handle = [each and Alias(*each) for each in row.remade] or [None] * len(row.args)
+        made = zip(row.args, row.aliases or [0] * len(row.args), new_handle, strict=True)
         args = tuple(Arg(TAGS[tag], self._view(view), manual, alias, anew) for (tag, view, manual), alias, anew in made)
         part = row.replayed
         _require(
@@ -144,7 +144,7 @@ class _Restorer:
             *launch,
             early=row.early,
             tagged_at=tuple(_at(self._sources, line) for line in row.tagged_at),
-            replayed=Replayed(part.is_node, part.nodes, None, part.recorded, part.frozen, part.diverges)
+            replayed=GraphPart(part.is_node, part.nodes, None, part.recorded, part.frozen, part.diverges)
             if part
             else None,
             fatal=Fatal(*row.fatal) if row.fatal else None,

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from simpler_nb.backends.native.interface import KernelStop
-from simpler_nb.formats.saved.schema import PatternRow, Pipes, RaceRow, Recorded, StepRow, StopRow, UsageRow
+from simpler_nb.formats.saved.schema import InstructionTraceRow, Pipes, RaceRow, Recorded, StepRow, StopRow, UsageRow
 from simpler_nb.model.accesses import Accesses, ArgumentAccess, BlockRace, Where, line_of
 from simpler_nb.model.geometry.spans import Spans
 from simpler_nb.model.geometry.view import View
-from simpler_nb.model.instructions import MOST_STEPS_KEPT, CallPatterns, Pattern, Step
+from simpler_nb.model.instructions import MOST_STEPS_KEPT, InstructionTrace, InstructionTraces, Step
 from simpler_nb.model.program import Program, SourceLine
 from simpler_nb.targets.chips import PIPES
 
@@ -49,7 +49,7 @@ def recorded_form(accesses: Accesses, source: Callable[[SourceLine | None], int 
             stop.task, stop.kind, str(stop), stop.does, stop.printed, source(stop.source), stop.arg, reached
         )
     signalling, at_once = sorted(accesses.signalling), list(accesses.at_once.items())
-    pipes = pipes_form(accesses.patterns, source)
+    pipes = pipes_form(accesses.call_traces, source)
     return Recorded(
         list(map(usage_row, numbers)), list(tasks.items()), harmful, races, signalling, stop_row, at_once, pipes
     )
@@ -83,7 +83,7 @@ def restored(recorded: Recorded, program: Program, source: Callable[[int | None]
         block_races=tuple(races),
         signalling=frozenset(program.tasks[task].index for task in recorded.signalling),
         at_once={program.tasks[task].index: blocks for task, blocks in recorded.at_once},
-        patterns=restored_patterns(recorded.pipes, program, source) if recorded.pipes else CallPatterns(),
+        call_traces=restored_traces(recorded.pipes, program, source) if recorded.pipes else InstructionTraces(),
         failure=_stop(recorded.stop, program, source(recorded.stop.source)) if recorded.stop else None,
     )
 
@@ -105,41 +105,45 @@ def _spans(edges: list[int], program: Program, view: View | None) -> Spans:
     return Spans(edges)
 
 
-def pipes_form(patterns: CallPatterns, source: Callable[[SourceLine | None], int | None]) -> Pipes:
+def pipes_form(call_traces: InstructionTraces, source: Callable[[SourceLine | None], int | None]) -> Pipes:
     steps: dict[Step, int] = {}
     rows = [
-        PatternRow(
-            pattern.kernel,
-            "a5" if pattern.chip == "a5" else "a2a3",
-            [steps.setdefault(step, len(steps)) for step in pattern.steps],
-            pattern.whole,
-            pattern.unknown,
-            pattern.excerpts,
+        InstructionTraceRow(
+            call_trace.kernel,
+            "a5" if call_trace.chip == "a5" else "a2a3",
+            [steps.setdefault(step, len(steps)) for step in call_trace.steps],
+            call_trace.whole,
+            call_trace.unknown,
+            call_trace.excerpts,
             calls,
         )
-        for pattern, calls in patterns.calls.items()
+        for call_trace, calls in call_traces.calls.items()
     ]
-    numbers = {pattern: number for number, pattern in enumerate(patterns.calls)}
-    tasks = [(task, [numbers[pattern] for pattern in own]) for task, own in patterns.of_task.items()]
+    numbers = {call_trace: number for number, call_trace in enumerate(call_traces.calls)}
+    tasks = [(task, [numbers[call_trace] for call_trace in own]) for task, own in call_traces.of_task.items()]
     step_rows = [
         StepRow(s.kind, s.name, s.pipe, source(s.source), s.channel, s.tiles, s.follows, s.tensor, s.stores, s.implied)
         for s in steps
     ]
-    return Pipes(step_rows, rows, tasks, list(patterns.dropped))
+    return Pipes(step_rows, rows, tasks, list(call_traces.dropped))
 
 
-def restored_patterns(
+def restored_traces(
     pipes: Pipes, program: Program, source: Callable[[int | None], SourceLine | None]
-) -> CallPatterns:
+) -> InstructionTraces:
     """Raises LookupError or ValueError where the rows do not fit together."""
     if sum(len(row.steps) for row in pipes.patterns) > MOST_STEPS_KEPT:
         raise ValueError(f"its kernels have over {MOST_STEPS_KEPT:,} steps")
     steps = [_step(row, source(row.source)) for row in pipes.steps]
-    patterns = [_pattern(row, steps) for row in pipes.patterns]
-    restored = CallPatterns(dropped=dict.fromkeys(pipes.dropped))
-    restored.of_task = {program.tasks[task].index: tuple(patterns[n] for n in own) for task, own in pipes.tasks if own}
+    call_traces = [_call_trace(row, steps) for row in pipes.patterns]
+    restored = InstructionTraces(dropped=dict.fromkeys(pipes.dropped))
+    restored.of_task = {
+        program.tasks[task].index: tuple(call_traces[n] for n in own) for task, own in pipes.tasks if own
+    }
     used = restored.first_tasks()
-    restored.calls.update({each: row.calls for each, row in zip(patterns, pipes.patterns, strict=True) if each in used})
+    restored.calls.update(
+        {each: row.calls for each, row in zip(call_traces, pipes.patterns, strict=True) if each in used}
+    )
     return restored
 
 
@@ -157,9 +161,9 @@ def _step(row: StepRow, source: SourceLine | None) -> Step:
     return Step(row.kind, row.name, row.pipe, source, row.channel, row.tiles, *effects)
 
 
-def _pattern(row: PatternRow, steps: list[Step]) -> Pattern:
+def _call_trace(row: InstructionTraceRow, steps: list[Step]) -> InstructionTrace:
     own = tuple(steps[number] for number in row.steps)
     links = ((earlier, position) for position, step in enumerate(own) for earlier, _, _ in step.follows)
     if not all(earlier < position and own[earlier].kind == "work" for earlier, position in links):
         raise ValueError("a step follows no earlier instruction")
-    return Pattern(row.kernel, row.chip, own, row.whole, row.unknown, row.excerpts)
+    return InstructionTrace(row.kernel, row.chip, own, row.whole, row.unknown, row.excerpts)

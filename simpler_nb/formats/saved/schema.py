@@ -42,7 +42,7 @@ class BufferRow(Struct, omit_defaults=True):
     input_only: bool = False
 
 
-class ReplayedRow(Struct, omit_defaults=True):
+class GraphPartRow(Struct, omit_defaults=True):
     is_node: bool
     nodes: Count = 0
     recorded: int = -1
@@ -67,8 +67,9 @@ class SavedTask(Struct, omit_defaults=True):
     tagged_at: tuple[int, ...] = ()
     early: bool = False
     fatal: tuple[int, str] | None = None
-    remade: tuple[tuple[Count, Count, Count, bool] | None, ...] = ()  # for each argument: start, bytes, version, owned
-    replayed: ReplayedRow | None = None
+    # For each argument that is an Alias: its start, bytes, version, and whether it is owned.
+    remade: tuple[tuple[Count, Count, Count, bool] | None, ...] = ()
+    replayed: GraphPartRow | None = None
 
 
 class HostRow(Struct):
@@ -121,7 +122,7 @@ class StepRow(Struct, array_like=True):
     implied: bool
 
 
-class PatternRow(Struct):
+class InstructionTraceRow(Struct):
     kernel: str
     chip: Literal["a2a3", "a5"]
     steps: list[Count]  # among those of all patterns
@@ -135,7 +136,7 @@ class Pipes(Struct):
     """The instructions and flags of the calls."""
 
     steps: list[StepRow]
-    patterns: list[PatternRow]
+    patterns: list[InstructionTraceRow]
     tasks: list[tuple[Count, list[Count]]]  # a task, and the patterns of its calls
     dropped: list[str]
 

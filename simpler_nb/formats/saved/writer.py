@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec.structs import astuple
 
 from simpler_nb.formats.saved.recorded import recorded_form
-from simpler_nb.formats.saved.schema import FORMAT, VERSION, BufferRow, HostRow, ReplayedRow, Saved, SavedTask, ViewRow
+from simpler_nb.formats.saved.schema import FORMAT, VERSION, BufferRow, GraphPartRow, HostRow, Saved, SavedTask, ViewRow
 from simpler_nb.model.dtypes import UPSTREAM_NAME
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.program import Op, Program, Scope, ScopeEnd, SourceLine, TaskRecord
@@ -50,11 +50,11 @@ def saved_form(execution: Execution) -> Saved:
             row.aliases = tuple(arg.alias for arg in task.args)
         if task.tagged_at:
             row.tagged_at = tuple(map(number_of, task.tagged_at))
-        if any(arg.remade for arg in task.args):
-            row.remade = tuple(astuple(arg.remade) if arg.remade else None for arg in task.args)
+        if any(arg.new_handle for arg in task.args):
+            row.remade = tuple(astuple(arg.new_handle) if arg.new_handle else None for arg in task.args)
         if part := task.replayed:
             frozen = tuple((position, str(value)) for position, value in part.frozen)
-            row.replayed = ReplayedRow(part.is_node, part.nodes, part.recorded, frozen, part.diverges)
+            row.replayed = GraphPartRow(part.is_node, part.nodes, part.recorded, frozen, part.diverges)
         row.fatal = (task.fatal.code, task.fatal.explanation) if task.fatal else None
         return row
 

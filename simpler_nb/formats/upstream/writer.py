@@ -11,7 +11,7 @@ import numpy as np
 from simpler_nb.model.dtypes import UPSTREAM_NAME, Array, bits
 from simpler_nb.model.dump import AFTER, BEFORE, Record, Unknown
 from simpler_nb.model.geometry.view import EXTERNAL, View
-from simpler_nb.model.program import EdgeRecord, Program, Remade, Tag, TaskRecord, runtime_of
+from simpler_nb.model.program import Alias, EdgeRecord, Program, Tag, TaskRecord, runtime_of
 from simpler_nb.model.trace import NEVER, Trace
 from simpler_nb.simulator.execution import Execution
 from simpler_nb.simulator.machine import RINGS
@@ -28,8 +28,8 @@ def deps_json(program: Program, trace: Trace) -> Json:
     addresses, tensors = _addresses(program, trace), dict[str, Json]()
     has_flags = runtime_of(program).retains
 
-    def described(view: View, remade: Remade | None, prefix: str = "") -> Json:
-        start = view.offset - (remade.start // view.dtype.itemsize if remade else 0)
+    def described(view: View, new_handle: Alias | None, prefix: str = "") -> Json:
+        start = view.offset - (new_handle.start // view.dtype.itemsize if new_handle else 0)
         return {
             f"{prefix}shape": view.shape,
             f"{prefix}start_offset": str(max(start, 0)),
@@ -37,9 +37,11 @@ def deps_json(program: Program, trace: Trace) -> Json:
         }
 
     @cache
-    def tensor_id(buffer: int, remade: Remade | None) -> str:
+    def tensor_id(buffer: int, new_handle: Alias | None) -> str:
         record = program.buffers[buffer]
-        start, nbytes, version = (remade.start, remade.nbytes, remade.version) if remade else (0, record.nbytes, 0)
+        start, nbytes, version = (
+            (new_handle.start, new_handle.nbytes, new_handle.version) if new_handle else (0, record.nbytes, 0)
+        )
         address = addresses[buffer] + start
         name = str(_fnv1a(address.to_bytes(8, "little") + version.to_bytes(4, "little")))
         row = {"tensor_id": name, "buffer_addr": str(address), "version": version, "dtype": UPSTREAM_NAME[record.dtype]}
@@ -52,9 +54,9 @@ def deps_json(program: Program, trace: Trace) -> Json:
             args.append({"idx": position, "type": "UNKNOWN" if arg.tag is Tag.NO_DEP else arg.tag.upstream})
             if arg.tag is not Tag.NEW and (view := arg.view):
                 args[-1] |= {
-                    "tensor_id": tensor_id(view.buffer, arg.remade),
+                    "tensor_id": tensor_id(view.buffer, arg.new_handle),
                     "dtype": UPSTREAM_NAME[view.dtype],
-                    **described(view, arg.remade),
+                    **described(view, arg.new_handle),
                 }
         kernel_ids = [program.func_ids[kernel] if kernel else -1 for kernel in task.kernels]
         head = {"task_id": str(task.id), "scope": "manual" if task.manual else "auto", "early_dispatch": task.early}
@@ -65,13 +67,13 @@ def deps_json(program: Program, trace: Trace) -> Json:
         row |= {"arg": edge.arg, "source": edge.source}
         if has_flags:
             row["flags"] = ["wait"] if edge.source == "tensormap" else ["wait", "retain"]
-        remade = program.tasks[edge.succ].args[edge.arg].remade if edge.arg >= 0 else None
+        new_handle = program.tasks[edge.succ].args[edge.arg].new_handle if edge.arg >= 0 else None
         if edge.arg >= 0:
             view = program.view_of(edge.succ, edge.arg)
-            row |= {"tensor_id": tensor_id(view.buffer, remade), "consumer_dtype": UPSTREAM_NAME[view.dtype]}
-            row |= described(view, remade, "consumer_")
+            row |= {"tensor_id": tensor_id(view.buffer, new_handle), "consumer_dtype": UPSTREAM_NAME[view.dtype]}
+            row |= described(view, new_handle, "consumer_")
         return (
-            row | {"overlap": edge.overlap, **described(edge.producer_view, remade, "producer_")}
+            row | {"overlap": edge.overlap, **described(edge.producer_view, new_handle, "producer_")}
             if edge.producer_view
             else row
         )

@@ -10,7 +10,7 @@ _CHANGES = frozenset({"tensor", "submit", "alloc", "dummy", "scope", "begin_scop
 _LONGEST_QUOTE = 48
 
 
-class Sheet:
+class CellOrder:
     """`sources` are by cell id, from top to bottom."""
 
     def __init__(self, sources: Mapping[str, str]) -> None:
@@ -18,11 +18,11 @@ class Sheet:
         self.positions = {cell: position for position, cell in enumerate(sources)}
 
     @classmethod
-    def of(cls, metadata: Mapping[str, Any]) -> "Sheet | None":
+    def of(cls, metadata: Mapping[str, Any]) -> "CellOrder | None":
         cells = metadata.get("simplerNbCells")
         return cls({str(cell): str(source) for cell, source in cells}) if isinstance(cells, list) else None
 
-    def continues(self, other: "Sheet") -> bool:
+    def continues(self, other: "CellOrder") -> bool:
         """Two notebooks can share a kernel, and a cell is not deleted because it is in the other one."""
         return not self.sources.keys().isdisjoint(other.sources)
 

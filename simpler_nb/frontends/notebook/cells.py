@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 from weakref import WeakSet
 
-from simpler_nb.frontends.notebook.cell_order import Sheet, quoted
+from simpler_nb.frontends.notebook.cell_order import CellOrder, quoted
 
 _NO_IDS = (
     "This front end does not say which cell is running, so running a cell again adds its tasks again. "
@@ -25,7 +25,7 @@ class Cell:
     id: str
     source: str
     thread: int
-    sheet: Sheet | None  # in which it ran
+    cell_order: CellOrder | None  # in which it ran
     failed: bool = False
 
     def __str__(self) -> str:
@@ -37,7 +37,7 @@ class Listener(Protocol):
 
     def cell_ended(self, cell: Cell) -> None: ...
 
-    def sheet_changed(self) -> None: ...
+    def cell_order_changed(self) -> None: ...
 
 
 class CellTracker:
@@ -46,7 +46,7 @@ class CellTracker:
     def __init__(self) -> None:
         self.listeners: WeakSet[Listener] = WeakSet()
         self.shell: Any = None
-        self.sheet: Sheet | None = None
+        self.cell_order: CellOrder | None = None
         self.deleted: set[str] = set()
         self.numbers: dict[str, int | None] = {}
         self.unsaid = {_NO_IDS, _NO_ORDER}
@@ -71,7 +71,7 @@ class CellTracker:
 
     def say_what_is_not_told(self) -> None:
         """Once in a kernel's life."""
-        notice = _NO_IDS if self._cell is None else None if self._cell.sheet else _NO_ORDER
+        notice = _NO_IDS if self._cell is None else None if self._cell.cell_order else _NO_ORDER
         if notice in self.unsaid and notice:
             self.unsaid.remove(notice)
             print(notice)
@@ -92,10 +92,10 @@ class CellTracker:
         """Before any request, even the silent ones with which the extension tells of an edit."""
         metadata = (self.shell.get_parent() if hasattr(self.shell, "get_parent") else {}).get("metadata") or {}
         self.deleted = set(metadata.get("deletedCells") or ())
-        if sheet := Sheet.of(metadata):
-            self.sheet = sheet
+        if cell_order := CellOrder.of(metadata):
+            self.cell_order = cell_order
             for listener in list(self.listeners) if "cellId" not in metadata else ():
-                listener.sheet_changed()
+                listener.cell_order_changed()
 
     def _begin(self, info: Any) -> None:
         execution = _outermost_execution()
@@ -105,9 +105,9 @@ class CellTracker:
         self._info = info
         if cell_id := getattr(info, "cell_id", None):
             self.numbers[cell_id] = getattr(execution.get("result"), "execution_count", None)
-            sheet = self.sheet if self.sheet and cell_id in self.sheet.sources else None
+            cell_order = self.cell_order if self.cell_order and cell_id in self.cell_order.sources else None
             self._cell, self._hearing = (
-                Cell(cell_id, info.raw_cell, threading.get_ident(), sheet),
+                Cell(cell_id, info.raw_cell, threading.get_ident(), cell_order),
                 [*self.listeners],
             )
             for listener in self._hearing:

@@ -15,7 +15,7 @@ from simpler_nb.backends.backend import LiveReference
 from simpler_nb.backends.numpy.caller import CallHistory
 from simpler_nb.building.builder import Builder, Mark
 from simpler_nb.frontends.notebook.cells import Cell, tracker
-from simpler_nb.frontends.notebook.stale_cells import Past, is_removed, lag
+from simpler_nb.frontends.notebook.stale_cells import Past, is_removed, stale_note
 from simpler_nb.model.program import Program
 from simpler_nb.support.text import count, listing
 
@@ -53,7 +53,7 @@ class _Undo(Generic[Task]):
     notice: str
 
 
-class Ledger(Generic[Task]):
+class CellHistory(Generic[Task]):
     """`handles` holds the public object of each task."""
 
     def __init__(self, builder: Builder, graph: object) -> None:
@@ -82,18 +82,18 @@ class Ledger(Generic[Task]):
                 self._enter(cell)
         return cell
 
-    def lag(self, running: Cell | None = None) -> str:
+    def stale_note(self, running: Cell | None = None) -> str:
         """In words, how the graph differs from what the cells say; empty if it does not."""
         applied = [start.cell for start in self._starts]
         past = Past(self._birth, applied, self._rewound, self._finished, self._current_names())
-        return lag(past, tracker.sheet, tracker.variables, running)
+        return stale_note(past, tracker.cell_order, tracker.variables, running)
 
-    def lag_in_cell(self) -> str:
-        return self.lag(tracker.current) if tracker.current else ""
+    def stale_note_in_cell(self) -> str:
+        return self.stale_note(tracker.current) if tracker.current else ""
 
-    def warn_of_lag(self) -> None:
+    def warn_if_stale(self) -> None:
         """Call before giving a result. It speaks once in a cell."""
-        if self._warned is not tracker.current and (words := self.lag_in_cell()):
+        if self._warned is not tracker.current and (words := self.stale_note_in_cell()):
             self._warned = tracker.current
             print(words, file=sys.stderr)
 
@@ -126,7 +126,7 @@ class Ledger(Generic[Task]):
             self._hand_over(cell)
         self._tell_followers(added)
 
-    def sheet_changed(self) -> None:
+    def cell_order_changed(self) -> None:
         self._tell_followers(range(0))
 
     def _current_names(self) -> set[str]:
@@ -137,8 +137,8 @@ class Ledger(Generic[Task]):
 
     def _drop_removed(self, running: Cell) -> None:
         def removed(cell: Cell) -> bool:
-            if running.sheet and cell.sheet:
-                return is_removed(cell, running.sheet)
+            if running.cell_order and cell.cell_order:
+                return is_removed(cell, running.cell_order)
             return cell.id in tracker.deleted and cell.id != running.id
 
         gone = [
@@ -153,7 +153,7 @@ class Ledger(Generic[Task]):
             print(f"As {listing(cells)} {verb} gone, the graph dropped {dropped}.{self._advice(running)}")
 
     def _enter(self, cell: Cell) -> None:
-        places = cell.sheet.positions if cell.sheet else {}
+        places = cell.cell_order.positions if cell.cell_order else {}
 
         def must_go(other: Cell) -> bool:
             below = places.get(other.id, -1) > places.get(cell.id, len(places)) and not self._was_made_by(other)
@@ -183,7 +183,7 @@ class Ledger(Generic[Task]):
         )
 
     def _advice(self, running: Cell) -> str:
-        places = running.sheet.positions if running.sheet else {}
+        places = running.cell_order.positions if running.cell_order else {}
         waiting = sorted((c for c in self._rewound.values() if c.id != running.id), key=lambda c: places.get(c.id, 0))
         return f" Run {listing([str(cell) for cell in waiting])} again too." if waiting else ""
 
@@ -207,11 +207,11 @@ class Ledger(Generic[Task]):
         lost_a_name, lost_all = bool(self._names - names), bool(self._names) and not names
         if not (lost_all or (again and (lost_a_name or not names))):
             return
-        younger = [other for other in tracker.listeners if isinstance(other, Ledger) and other._birth is cell]
-        heirs = [other for other in younger if other._current_names() & self._names or (again and not self._names)]
-        if len(heirs) == 1:
-            heirs[0].followers += self.followers
-            heirs[0]._tell_followers(range(len(heirs[0].handles)))
+        younger = [other for other in tracker.listeners if isinstance(other, CellHistory) and other._birth is cell]
+        successors = [other for other in younger if other._current_names() & self._names or (again and not self._names)]
+        if len(successors) == 1:
+            successors[0].followers += self.followers
+            successors[0]._tell_followers(range(len(successors[0].handles)))
         else:
             words = f"This graph is no longer live: {cell} has replaced it. Run the cell with live() again."
             for follow in self.followers:
@@ -220,7 +220,7 @@ class Ledger(Generic[Task]):
 
     def _tell_followers(self, added: range) -> None:
         if self.followers:
-            words = self.lag()
+            words = self.stale_note()
             self.followers = [follow for follow in self.followers if follow(self.builder.program, added, words)]
 
 

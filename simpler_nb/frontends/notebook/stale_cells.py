@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from simpler_nb.frontends.notebook.cell_order import Sheet, quoted, rebinds, same_code, would_change
+from simpler_nb.frontends.notebook.cell_order import CellOrder, quoted, rebinds, same_code, would_change
 from simpler_nb.frontends.notebook.cells import Cell, tracker
 from simpler_nb.support.text import listing
 
@@ -21,43 +21,49 @@ class Past:
     names: set[str]
 
 
-def lag(past: Past, sheet: Sheet | None, variables: Mapping[str, object], running: Cell | None) -> str:
+def stale_note(past: Past, cell_order: CellOrder | None, variables: Mapping[str, object], running: Cell | None) -> str:
     """Empty if there is none. Cells that lie ahead of the `running` one, and were never run, are not missed."""
-    if sheet is None or (past.birth and past.birth.sheet and not sheet.continues(past.birth.sheet)):
+    if cell_order is None or (past.birth and past.birth.cell_order and not cell_order.continues(past.birth.cell_order)):
         waiting = [str(cell) for cell in past.rewound.values()]
         return f"This graph is not what the cells say: run {listing(waiting)} again." if waiting else ""
-    faults = [*_out_of_date(past, sheet), *_not_run(past, sheet, variables, running)]
+    faults = [*_out_of_date(past, cell_order), *_not_run(past, cell_order, variables, running)]
     if not faults:
         return ""
     position, reason = min(faults, key=lambda fault: fault[0])
     advice = "Run any cell to drop its tasks."
     if position != _NOWHERE:
-        cell = list(sheet.sources)[position]
-        advice = f"Run the cells from {_name(sheet, cell)} down."
+        cell = list(cell_order.sources)[position]
+        advice = f"Run the cells from {_name(cell_order, cell)} down."
     return f"This graph is not what the cells say: {reason}. {advice}"
 
 
-def is_removed(cell: Cell, sheet: Sheet) -> bool:
+def is_removed(cell: Cell, cell_order: CellOrder) -> bool:
     """Deleted, emptied, or no longer code."""
-    return cell.sheet is not None and sheet.continues(cell.sheet) and not sheet.sources.get(cell.id, "").strip()
+    return (
+        cell.cell_order is not None
+        and cell_order.continues(cell.cell_order)
+        and not cell_order.sources.get(cell.id, "").strip()
+    )
 
 
-def _out_of_date(past: Past, sheet: Sheet) -> Iterator[tuple[int, str]]:
+def _out_of_date(past: Past, cell_order: CellOrder) -> Iterator[tuple[int, str]]:
     birth = past.birth
     cells = [*([birth] if birth else []), *(cell for cell in past.applied if not birth or cell.id != birth.id)]
-    places = [_NOWHERE if is_removed(cell, sheet) else sheet.positions.get(cell.id, _NOWHERE) for cell in cells]
+    places = [
+        _NOWHERE if is_removed(cell, cell_order) else cell_order.positions.get(cell.id, _NOWHERE) for cell in cells
+    ]
     highest = _NOWHERE  # of the cells that were applied after this one
     for cell, place in zip(reversed(cells), reversed(places), strict=True):
-        if is_removed(cell, sheet):
+        if is_removed(cell, cell_order):
             if cell is not birth:
-                yield highest, f"{cell} has been {'emptied' if cell.id in sheet.sources else 'deleted'}"
-            elif sheet.sources:
+                yield highest, f"{cell} has been {'emptied' if cell.id in cell_order.sources else 'deleted'}"
+            elif cell_order.sources:
                 yield 0, f"{cell}, which made it, is gone"
         elif place == _NOWHERE:
             continue
         elif highest < place:
             yield highest, "they have been moved"
-        elif not same_code(cell.source, sheet.sources[cell.id]):
+        elif not same_code(cell.source, cell_order.sources[cell.id]):
             yield place, f"{cell} has been edited"
         elif cell.failed:
             yield place, f"{cell} failed"
@@ -65,23 +71,27 @@ def _out_of_date(past: Past, sheet: Sheet) -> Iterator[tuple[int, str]]:
 
 
 def _not_run(
-    past: Past, sheet: Sheet, variables: Mapping[str, object], running: Cell | None
+    past: Past, cell_order: CellOrder, variables: Mapping[str, object], running: Cell | None
 ) -> Iterator[tuple[int, str]]:
     for cell in past.rewound.values():
-        if cell.id in sheet.positions and not is_removed(cell, sheet):
-            yield sheet.positions[cell.id], f"the tasks of {cell} were dropped"
-    if past.birth is None or past.birth.id not in sheet.positions:
+        if cell.id in cell_order.positions and not is_removed(cell, cell_order):
+            yield cell_order.positions[cell.id], f"the tasks of {cell} were dropped"
+    if past.birth is None or past.birth.id not in cell_order.positions:
         return
     applied = {cell.id for cell in (*past.applied, *filter(None, [running]))}
-    horizon = max(sheet.positions.get(cell, 0) for cell in applied) if running else _NOWHERE
-    for key, source in list(sheet.sources.items())[sheet.positions[past.birth.id] + 1 : horizon]:
+    horizon = max(cell_order.positions.get(cell, 0) for cell in applied) if running else _NOWHERE
+    for key, source in list(cell_order.sources.items())[cell_order.positions[past.birth.id] + 1 : horizon]:
         if key not in applied and rebinds(source, past.names):
             return
         done = key in applied or (key in past.finished and same_code(past.finished[key].source, source))
         if not done and would_change(source, past.names, variables):
-            yield sheet.positions[key], f"{_name(sheet, key)} has not been run to its end"
+            yield cell_order.positions[key], f"{_name(cell_order, key)} has not been run to its end"
 
 
-def _name(sheet: Sheet, cell: str) -> str:
+def _name(cell_order: CellOrder, cell: str) -> str:
     number = tracker.numbers.get(cell)
-    return f"cell [{number}] ({quoted(sheet.sources[cell])})" if number else f"the cell {quoted(sheet.sources[cell])}"
+    return (
+        f"cell [{number}] ({quoted(cell_order.sources[cell])})"
+        if number
+        else f"the cell {quoted(cell_order.sources[cell])}"
+    )

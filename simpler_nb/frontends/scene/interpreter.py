@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from simpler_nb.backends.native.child import Child, spell_status
+from simpler_nb.backends.native.child import Child, format_status
 from simpler_nb.frontends.scene.description import Arguments, Complaint, Description, Exited, Judgement, Selection
 from simpler_nb.model.errors import SceneError
 from simpler_nb.support.text import byte_size
@@ -84,7 +84,7 @@ def ask(
                 else:
                     yield answer
         output = child.new_output().strip()
-        fate = spell_status(exited.status) if exited else child.fate()
+        fate = format_status(exited.status) if exited else child.fate()
     finally:
         if exited is None:
             child.end()

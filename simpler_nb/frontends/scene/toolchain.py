@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from simpler_nb.backends.build_cache import BuildCache, Compilation
 from simpler_nb.backends.native.kernels import RealKernel
-from simpler_nb.backends.native.lines import Lines
+from simpler_nb.backends.native.lines import LineTable
 from simpler_nb.backends.sources import Sources
 from simpler_nb.frontends.scene.description import Description, KernelSource
 from simpler_nb.frontends.scene.worker import unknown_version
@@ -180,7 +180,7 @@ def build(description: Description, progress: Progress) -> Build:
     for source, job in sources:
         code = None
         if library := built[job].path:
-            lines = Lines(str(library), source.source, description.checkout.folders)
+            lines = LineTable(str(library), source.source, description.checkout.folders)
             code = RealKernel(source.name, str(library), str(built[runner].path), lines, chip, built[job].sources)
         else:
             notes.append(

@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from simpler_nb.backends.backend import LiveReference
 from simpler_nb.backends.native import messages
-from simpler_nb.backends.native.child import Child, spell_signal, words
-from simpler_nb.backends.native.lines import Lines
+from simpler_nb.backends.native.child import Child, format_signal, words
+from simpler_nb.backends.native.lines import LineTable
 from simpler_nb.backends.native.messages import DTYPES, OPERATORS, TAGS
 from simpler_nb.backends.native.names import argument_lines, output_names
 from simpler_nb.backends.numpy.caller import CallHistory
@@ -19,16 +19,16 @@ from simpler_nb.building.builder import Builder
 from simpler_nb.frontends.scene.description import Description
 from simpler_nb.frontends.scene.toolchain import Build
 from simpler_nb.model.dtypes import Array, DType
-from simpler_nb.model.errors import KernelFailure, Refusal, SceneError
+from simpler_nb.model.errors import KernelFailure, RuntimeFault, SceneError
 from simpler_nb.model.geometry.view import EXTERNAL, View
 from simpler_nb.model.kernel import NO_KERNELS, Kernel, Slots
 from simpler_nb.model.program import (
+    Alias,
     Allocation,
     Arg,
     Fatal,
     Launch,
     Predicate,
-    Remade,
     SourceLine,
     Tag,
     TaskKind,
@@ -80,7 +80,7 @@ class Transcript:
                     f"It has made {MOST_OPERATIONS:,} calls, the most that are traced: does this loop end?"
                 )
             return self._follow(call)
-        except Refusal as refusal:
+        except RuntimeFault as refusal:
             self.give_up(refusal.code, refusal.explanation)
         except KernelFailure as failure:
             self._note(f"The graph ends where the orchestration reads a result that it never gets. {failure}")
@@ -126,7 +126,7 @@ class Transcript:
                 self.give_up(call.code, call.reason)
                 return False
             case messages.Signal():
-                self.give_up(0, spell_signal(call.number))
+                self.give_up(0, format_signal(call.number))
                 return False
         return True
 
@@ -175,7 +175,7 @@ class Transcript:
 
     def _existing(self, tensor: messages.Existing) -> Arg:
         given = tensor.tensor
-        return Arg(TAGS[tensor.tag], _view(given), tensor.manual_dep, given.start, self._remade(given))
+        return Arg(TAGS[tensor.tag], _view(given), tensor.manual_dep, given.start, self._new_handle(given))
 
     def _work_of(self, call: messages.Submit) -> tuple[str, TaskKind, Slots]:
         if call.kind == "alloc" or call.kind == "dummy":
@@ -186,7 +186,7 @@ class Transcript:
         slots = (None, aiv1, None) if aic is None and aiv0 is None else (aic, aiv0, aiv1)
         return kernel_name_of(slots), "mix" if slots == NO_KERNELS else kind_of(slots), slots
 
-    def _remade(self, tensor: messages.Descriptor) -> Remade | None:
+    def _new_handle(self, tensor: messages.Descriptor) -> Alias | None:
         buffer = self._builder.buffers[tensor.buffer]
         if (
             tensor.start
@@ -194,13 +194,13 @@ class Transcript:
             or tensor.nbytes != buffer.nbytes
             or tensor.owned != (buffer.owner != EXTERNAL)
         ):
-            return Remade(tensor.start, tensor.nbytes, tensor.version, tensor.owned)
+            return Alias(tensor.start, tensor.nbytes, tensor.version, tensor.owned)
         return None
 
     def _access(self, call: messages.Element) -> None:
         view, writes = _view(call.tensor), call.bits is not None
         element = view.element(call.index)
-        waits = self._builder.host_waits(view, writes, self._remade(call.tensor))
+        waits = self._builder.host_waits(view, writes, self._new_handle(call.tensor))
         value = self._read(element).copy()[0] if call.bits is None else _from_bits(call.bits, view.dtype)[()]
         self._builder.add_host_access(writes, element, value, waits, self._site.source)
         self._asked_for = view.buffer
@@ -257,7 +257,7 @@ def trace(
     request += [builder.rings, clusters, time_limit(), len(builder.buffers)]
     for buffer in builder.buffers:
         request += [messages.DTYPE_NUMBERS[buffer.dtype], len(buffer.shape), *buffer.shape]
-    lines = Lines(str(built.orchestration), description.orchestration, description.checkout.folders)
+    lines = LineTable(str(built.orchestration), description.orchestration, description.checkout.folders)
     child = Child([str(built.tracer)])
     try:
         child.send(words(*request, len(scalars), *scalars))
@@ -270,7 +270,7 @@ def trace(
     return transcript
 
 
-def _listen(child: Child, transcript: Transcript, lines: Lines, taken: set[str | None]) -> None:
+def _listen(child: Child, transcript: Transcript, lines: LineTable, taken: set[str | None]) -> None:
     while batch := messages.decode(child.receive()):
         lines.learn(address for message in batch if type(message) is messages.Place for address in message.stack)
         for message in batch:
@@ -284,7 +284,7 @@ def _listen(child: Child, transcript: Transcript, lines: Lines, taken: set[str |
     transcript.give_up(0, f"goes on to end its process, which {child.fate()}")
 
 
-def _site(stack: tuple[int, ...], lines: Lines, taken: set[str | None]) -> CallSite:
+def _site(stack: tuple[int, ...], lines: LineTable, taken: set[str | None]) -> CallSite:
     if (source := lines.of(stack)) is None:
         return CallSite(stack)
     text = lines.text_of(source.path)

@@ -8,7 +8,7 @@ from html import escape
 import numpy as np
 
 from simpler_nb.analysis.values.dataflow import Value
-from simpler_nb.analysis.values.verdict import Item, Verdict
+from simpler_nb.analysis.values.verdict import ComparedValue, Verdict
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.dump import Unknown
 from simpler_nb.model.program import Program
@@ -23,17 +23,17 @@ def comparison_card(program: Program, comparison: Verdict) -> str:
     """Show a comparison, with the first wrong tensor next to its expected values."""
     headline, first = comparison_text.comparison_headline(program, comparison), comparison.first
     lines = comparison_text.first_lines(program, comparison)
-    body = _side_by_side(comparison_text.golden_twin(comparison, first.item)) if first else ""
+    body = _side_by_side(comparison_text.golden_counterpart(comparison, first.item)) if first else ""
     after = comparison_text.comparison_lines(program, comparison)
     return markup.card(headline[0].upper() + headline[1:], lines, body, markup.TONE_OF_STATUS[comparison.status], after)
 
 
-def golden_title(item: Item) -> str:
+def golden_title(item: ComparedValue) -> str:
     """Return the title for the expected values. They are called golden only if the user gave them."""
     return "In submission order" if item.source == "submission order" else item.source.capitalize()
 
 
-def _side_by_side(item: Item) -> str:
+def _side_by_side(item: ComparedValue) -> str:
     sides = item.sides()
     if isinstance(sides, Unknown) or sides[0].array.shape != sides[1].shape:
         return ""

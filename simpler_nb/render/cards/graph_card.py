@@ -21,10 +21,10 @@ def graph_svg(program: Program) -> str:
 
 
 def graph_card(
-    program: Program, headline: str, notes: Iterable[str] = (), highlight: range = range(0), lag: str = ""
+    program: Program, headline: str, notes: Iterable[str] = (), highlight: range = range(0), stale_note: str = ""
 ) -> str:
-    """Show a picture of the graph. `lag` is a sentence that says why the graph is out of date, if it is."""
-    notes, tone = [*filter(None, [lag]), *notes], "warning" if lag else "plain"
+    """Show a picture of the graph. `stale_note` is a sentence that says why the graph is out of date, if it is."""
+    notes, tone = [*filter(None, [stale_note]), *notes], "warning" if stale_note else "plain"
     if not program.tasks:
         return markup.card(headline, notes, tone=tone)
     diagram = Folding(program).view()

@@ -2,7 +2,7 @@
 
 from html import escape
 
-from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group
+from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord
 from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.model.message import Fix, Location, Message
 from simpler_nb.model.program import Program
@@ -25,7 +25,7 @@ def report_card(report: ReportRecord) -> str:
     return markup.card(report_text.report_headline(report), body=body, tone=tone, after=after)
 
 
-def group_card(program: Program, group: Group) -> str:
+def group_card(program: Program, group: GroupRecord) -> str:
     """Show one group of findings."""
     return markup.card(
         count(len(group.findings), "finding"), body=_entry(program, group, open_=True), tone=group.severity
@@ -51,13 +51,13 @@ def message_html(program: Program, message: Message) -> str:
     return f"{''.join(map(_location, message.locations))}{footprint_image(program, message.locations)}<dl>{listed}</dl>"
 
 
-def group_footer(group: Group) -> str:
+def group_footer(group: GroupRecord) -> str:
     """Say how to acknowledge a group, and link to the explanation of its kind."""
     advice = f"{group.remark} If this is intended: `acknowledge=[{group.key!r}]`"
     return f'<p class="snb-small">{prose(advice.strip())}</p>{explanation_html(group.findings[0].kind)}'
 
 
-def _entry(program: Program, group: Group, open_: bool) -> str:
+def _entry(program: Program, group: GroupRecord, open_: bool) -> str:
     message = group.findings[0].message(program)
     badge = f'<span class="snb-badge" data-tone="{group.severity}">{group.severity}</span>'
     summary = f'{badge} {prose(message.headline)} <span class="snb-small">{report_text.group_extent(group)}</span>'

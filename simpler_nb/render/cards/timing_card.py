@@ -76,10 +76,10 @@ def _plot(record: TimingRecord) -> str:
     for use in record.core_use:
         shapes += _band(use, top)
         top += _BAND + _GAP
-    timeline, spell = record.timeline, words.speller(record)
+    timeline, format_time = record.timeline, words.time_formatter(record)
     for tick in range(_TICKS):
         part, anchor = tick / (_TICKS - 1), "start" if tick == 0 else "end" if tick == _TICKS - 1 else "middle"
-        time = spell(timeline.began + part * timeline.makespan)
+        time = format_time(timeline.began + part * timeline.makespan)
         shapes.append(f'<text x="{_LEFT + part * _WIDTH}" y="{top + 2}" text-anchor="{anchor}">{time}</text>')
     size = f'width="{_LEFT + _WIDTH}" height="{top + 6}" viewBox="0 0 {_LEFT + _WIDTH} {top + 6}"'
     style = f"{markup.picture_style()} text {{ font: 11px var(--snb-sans); fill: var(--snb-muted); }}"

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.kernel import Kernel, Mix, slots_of
-from simpler_nb.model.labels import spell_view
+from simpler_nb.model.labels import format_view
 from simpler_nb.model.trace import NEVER, State
 from simpler_nb.render.debugger.session import Session
 from simpler_nb.render.messages import Breakpoint
@@ -47,7 +47,7 @@ class Breakpoints:
             view = self._view(session, target)
         else:
             return Breakpoint("task", (task,), program.tasks[task].label.replace("`", ""))
-        label, key = session.views.write_label(view, spell_view(program, view)), session.views.first_use(view)
+        label, key = session.views.write_label(view, format_view(program, view)), session.views.first_use(view)
         return Breakpoint("write", key, label) if key else self._give(session, view, label)
 
     def steps(self, session: Session, point: Breakpoint) -> list[int]:

@@ -13,7 +13,7 @@ from msgspec import json
 
 from simpler_nb.render import markup, messages
 from simpler_nb.render.debugger import bundle
-from simpler_nb.render.debugger.prefetching import Gathering
+from simpler_nb.render.debugger.prefetching import Prefetcher
 from simpler_nb.render.debugger.requests import AskChanges, AskGraph, AskNear, AskRun, AskTiming
 from simpler_nb.render.debugger.session import Session
 from simpler_nb.render.debugger.wire import Buffers, packed
@@ -105,9 +105,9 @@ def _saved(session: Session, max_tensor_bytes: int, place: Place, witnesses: boo
     errors = [number for number, each in enumerate(findings) if each.severity == "error" and each.has_witness]
     errors = errors[: MOST_WITNESSES if witnesses else 0]
     sessions = [session, *map(session.witness_of, errors)]
-    main, *others = gatherings = [Gathering(each, arrays) for each in sessions]
-    for gathering, each in zip(gatherings, sessions, strict=True):
-        gathering.add([AskRun(), *each.stepping_requests()])
+    main, *others = prefetchers = [Prefetcher(each, arrays) for each in sessions]
+    for prefetcher, each in zip(prefetchers, sessions, strict=True):
+        prefetcher.add([AskRun(), *each.stepping_requests()])
     ordered = list(dict.fromkeys([*main.tasks_of_interest(), *everyone]))
     pictures = list(dict.fromkeys(_pictures(session, main.tasks_of_interest())))
     session.pictures.prepare(pictures[:MOST_PICTURES])
@@ -118,35 +118,35 @@ def _saved(session: Session, max_tensor_bytes: int, place: Place, witnesses: boo
     main.add_edges(ordered[:MOST_EXPLAINED_TASKS])
 
     room = float(max_tensor_bytes)
-    for gathering in gatherings:
-        gathering.limit(room)
-        gathering.add_evidence()
-        room = gathering.room
+    for prefetcher in prefetchers:
+        prefetcher.limit(room)
+        prefetcher.add_evidence()
+        room = prefetcher.room
     room = min(room, max_tensor_bytes * _VALUES_BESIDE_EVIDENCE) if len(everyone) > MOST_TASKS_WITH_VALUES else room
-    for gathering in [*others, main]:
-        share = 1 if gathering is main else 1 / (2 * len(others))
-        tasks = list(dict.fromkeys([*gathering.tasks_of_interest(), *everyone]))
-        gathering.limit(room * share, effort=_EFFORT * share)
-        gathering.add_values(tasks[:MOST_TASKS_WITH_VALUES])
-        gathering.values_left_out |= len(tasks) > MOST_TASKS_WITH_VALUES
-        room -= room * share - max(gathering.room, 0)
+    for prefetcher in [*others, main]:
+        share = 1 if prefetcher is main else 1 / (2 * len(others))
+        tasks = list(dict.fromkeys([*prefetcher.tasks_of_interest(), *everyone]))
+        prefetcher.limit(room * share, effort=_EFFORT * share)
+        prefetcher.add_values(tasks[:MOST_TASKS_WITH_VALUES])
+        prefetcher.values_left_out |= len(tasks) > MOST_TASKS_WITH_VALUES
+        room -= room * share - max(prefetcher.room, 0)
 
-    def delivery(each: Session, gathering: Gathering) -> messages.Delivery:
+    def delivery(each: Session, prefetcher: Prefetcher) -> messages.Delivery:
         left_out = [
             "forks",
             f"witnesses{f', except those of the first {MOST_WITNESSES} errors' if witnesses else ''}",
             "most close-ups and other planes of large tensors",
         ]
         limits = f"past {byte_size(max_tensor_bytes)} or the first {MOST_TASKS_WITH_VALUES:,} tasks, or slow to rebuild"
-        if gathering.values_left_out and each.scene.has_values:
+        if prefetcher.values_left_out and each.scene.has_values:
             left_out.append(f"some values ({limits})")
         if not each.scene.shows_allocs:
             left_out.append("some inner pictures of the graph")
         return messages.Delivery(
-            each.scene, gathering.answers, False, 0, f"Left out of this file: {listing(left_out)}."
+            each.scene, prefetcher.answers, False, 0, f"Left out of this file: {listing(left_out)}."
         )
 
-    first, *held = map(delivery, sessions, gatherings)
+    first, *held = map(delivery, sessions, prefetchers)
     insides = dict(_insides(session, max_tensor_bytes)) if witnesses else {}
     return messages.SavedDebugger(first, dict(zip(map(str, errors), held, strict=True)), insides, *place)
 

@@ -24,7 +24,7 @@ _MISMATCHES_SHOWN = 3
 _EFFORT_OF_A_VALUE = 5  # counted in writers, as Moments.effort is
 
 
-class Gathering:
+class Prefetcher:
     """Collects answers until a limit is reached. Arrays that are already in `shared` take no more room."""
 
     def __init__(self, session: Session, shared: set[bytes] | None = None) -> None:

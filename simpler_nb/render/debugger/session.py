@@ -28,10 +28,10 @@ from simpler_nb.render.debugger.panes.details import TASKS_PER_PAGE, TaskDetails
 from simpler_nb.render.debugger.panes.moments import Moments
 from simpler_nb.render.debugger.panes.pictures import Pictures
 from simpler_nb.render.debugger.panes.rings import rings_of
-from simpler_nb.render.debugger.panes.source import Lines
+from simpler_nb.render.debugger.panes.source import LineNumbers
 from simpler_nb.render.debugger.panes.timing import TimingAnswers
 from simpler_nb.render.debugger.panes.values import Values
-from simpler_nb.render.debugger.panes.verdicts import Statement, listed_groups, tells_of_failure
+from simpler_nb.render.debugger.panes.verdicts import VerdictsBuilder, listed_groups, tells_of_failure
 from simpler_nb.simulator.execution import Execution
 from simpler_nb.support.collector import collector_paused
 
@@ -67,7 +67,7 @@ class Session:
         if self.comparison is None and backend:
             self.comparison = compare(execution, None, {}, backend=backend)
         flow, self._compared = Dataflow(execution, backend), Compared(self.program, self.comparison, struck)
-        self.views, self.lines = Views(self.program), Lines(execution)
+        self.views, self.lines = Views(self.program), LineNumbers(execution)
         self.kernels = columns.tasks_by_kernel(self.program)
         self.moments = Moments(flow, self._compared, self.views)
         self._groups = listed_groups(report, execution)
@@ -78,12 +78,14 @@ class Session:
         self._events = columns.EventColumns(execution, self.lines)
 
     @cached_property
-    def scene(self) -> messages.Scene:
+    def scene(self) -> messages.Overview:
         """The first message that the browser gets about this run."""
         trace, failure = self.trace, self.execution.failure
-        statement = Statement(self.execution, self.backend, self.report, self.comparison, self._compared, self.moments)
+        statement = VerdictsBuilder(
+            self.execution, self.backend, self.report, self.comparison, self._compared, self.moments
+        )
         pane = self._inner.pane(trace) if self._inner else None
-        return messages.Scene(
+        return messages.Overview(
             steps=len(trace),
             measured=trace.measured,
             duration=trace.time_at(len(trace)),

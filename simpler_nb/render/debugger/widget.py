@@ -14,7 +14,7 @@ from simpler_nb.render.cards.graph_card import graph_card
 from simpler_nb.render.debugger import bundle, requests
 from simpler_nb.render.debugger.breakpoints import Breakpoints, Names
 from simpler_nb.render.debugger.export import Place, opening_of, reopenable
-from simpler_nb.render.debugger.prefetching import Gathering
+from simpler_nb.render.debugger.prefetching import Prefetcher
 from simpler_nb.render.debugger.session import Session
 from simpler_nb.render.debugger.wire import Buffers, packed
 from simpler_nb.render.messages import Breakpoint, Delivery, Message, Reply
@@ -168,17 +168,17 @@ class Debugger(anywidget.AnyWidget):
 
     def _first_message(self) -> dict[str, Any]:
         session = self._session
-        gathering, everyone = Gathering(session), range(len(session.program.tasks))
-        gathering.add([requests.AskRun(), requests.AskGraph((), session.scene.shows_allocs)])
-        gathering.limit(FIRST_MESSAGE_BYTES - _COLUMN_BYTES * (len(everyone) + len(session.trace.spans)))
-        gathering.add(session.stepping_requests())
-        gathering.limit(min(gathering.room, FIRST_MESSAGE_BYTES / 3), _PRELOAD_SECONDS)
-        gathering.add_details([*gathering.tasks_of_interest()[:1], 0])
-        gathering.add_evidence()
+        prefetcher, everyone = Prefetcher(session), range(len(session.program.tasks))
+        prefetcher.add([requests.AskRun(), requests.AskGraph((), session.scene.shows_allocs)])
+        prefetcher.limit(FIRST_MESSAGE_BYTES - _COLUMN_BYTES * (len(everyone) + len(session.trace.spans)))
+        prefetcher.add(session.stepping_requests())
+        prefetcher.limit(min(prefetcher.room, FIRST_MESSAGE_BYTES / 3), _PRELOAD_SECONDS)
+        prefetcher.add_details([*prefetcher.tasks_of_interest()[:1], 0])
+        prefetcher.add_evidence()
         if len(everyone) <= _PRELOADED_TASKS:
-            gathering.add_values([*gathering.tasks_of_interest(), *everyone])
-            gathering.add_edges(everyone)
-        return dict(packed(Delivery(session.scene, gathering.answers, True, len(self._levels) - 1)))
+            prefetcher.add_values([*prefetcher.tasks_of_interest(), *everyone])
+            prefetcher.add_edges(everyone)
+        return dict(packed(Delivery(session.scene, prefetcher.answers, True, len(self._levels) - 1)))
 
     def _obey(self, command: requests.Command) -> None:
         left, points = self._level, self._points
@@ -208,11 +208,11 @@ class Debugger(anywidget.AnyWidget):
 
     def _asked_next(self, request: requests.Request) -> dict[str, Message]:
         """A task's stages lead to the value of its last argument: that spares two round trips."""
-        gathering = Gathering(self._session)
+        prefetcher = Prefetcher(self._session)
         if isinstance(request, requests.AskStages) and self._session.program.tasks[request.task].args:
-            gathering.limit(_FOLLOW_UP_BYTES)
-            gathering.add_shown(request.task, self.position)
-        return gathering.answers
+            prefetcher.limit(_FOLLOW_UP_BYTES)
+            prefetcher.add_shown(request.task, self.position)
+        return prefetcher.answers
 
     def _on_request(self, _: object, content: dict[str, Any], buffers: object) -> None:
         answer: Message | None = None

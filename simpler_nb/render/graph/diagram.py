@@ -37,7 +37,7 @@ class Box:
 
 
 @dataclass
-class Link:
+class Arrow:
     """An arrow. It may stand for many edges, and `pair` has the two tasks of one of them."""
 
     tail: int
@@ -55,5 +55,5 @@ class Diagram:
     node_of: Array  # for each task of the Program; -1 for one that is not shown
     nodes: list[Node] = field(default_factory=list)
     boxes: list[Box] = field(default_factory=list)
-    links: list[Link] = field(default_factory=list)
+    links: list[Arrow] = field(default_factory=list)
     hides_allocs: bool = False  # alloc tasks, or their creator edges

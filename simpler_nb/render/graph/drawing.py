@@ -5,7 +5,7 @@ import math
 from collections.abc import Container
 from html import escape
 
-from simpler_nb.render.graph.diagram import Box, Diagram, Link, Node
+from simpler_nb.render.graph.diagram import Arrow, Box, Diagram, Node
 from simpler_nb.render.graph.layout import CELL, lay_out
 from simpler_nb.render.graph.measures import NODE_HEIGHT, Point, Route, node_width, shortened
 
@@ -101,7 +101,7 @@ def _box(box: Box, low: Point, high: Point) -> str:
     )
 
 
-def _link(link: Link, route: Route, diagram: Diagram) -> str:
+def _link(link: Arrow, route: Route, diagram: Diagram) -> str:
     start, *rest = (f"{x:g} {y:g}" for x, y in route.points)
     curve, (x, y), (tip_x, tip_y) = f"M{start}C{' '.join(rest)}", route.points[-1], route.tip
     angle = math.degrees(math.atan2(tip_y - y, tip_x - x))

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simpler_nb.analysis.ordering.outline import Part, unnumbered
+from simpler_nb.analysis.ordering.outline import Section, unnumbered
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.ids import id_label
 from simpler_nb.model.program import EdgeRecord, Program, TaskRecord
-from simpler_nb.render.graph.diagram import Box, Diagram, Link, Node, Path
+from simpler_nb.render.graph.diagram import Arrow, Box, Diagram, Node, Path
 from simpler_nb.render.graph.parts import MOST_NODES, UNFOLDED_TASKS, Parts
 from simpler_nb.support.text import count
 
@@ -61,7 +61,7 @@ class Folding:
     def _blank(self) -> Diagram:
         return Diagram(np.full(len(self._program.tasks), -1, np.int16))
 
-    def _opened(self, root: Part) -> set[Part]:
+    def _opened(self, root: Section) -> set[Section]:
         """Choose the parts to draw open, outermost first, while there is room."""
         opened, queue, nodes = set(), [root], 1
         for part in queue:
@@ -74,7 +74,7 @@ class Folding:
                 queue += children
         return opened
 
-    def _draw_unfolded(self, diagram: Diagram, part: Part, box: int) -> None:
+    def _draw_unfolded(self, diagram: Diagram, part: Section, box: int) -> None:
         if part.kind == "task":
             _add(diagram, _task_node(self._program.tasks[part.start], box), [part.start])
         box = self._scope_box(diagram, part, box)
@@ -82,7 +82,7 @@ class Folding:
             self._draw_unfolded(diagram, child, box)
 
     def _draw_folded(
-        self, diagram: Diagram, part: Part, path: Path, box: int, rounds: Array, opened: set[Part]
+        self, diagram: Diagram, part: Section, path: Path, box: int, rounds: Array, opened: set[Section]
     ) -> None:
         """Draw a part that stands for several alike. `rounds` has the distance in tasks to each of them."""
         inside = (*path, 0) if part.kind == "repeat" else path
@@ -100,7 +100,7 @@ class Folding:
             for position, child in enumerate(children):
                 self._draw_folded(diagram, child, (*path, position), box, rounds, opened)
 
-    def _node(self, part: Part, members: Array, inside: Path, box: int) -> Node:
+    def _node(self, part: Section, members: Array, inside: Path, box: int) -> Node:
         task = self._program.tasks[part.start]
         if len(members) == 1:
             return _task_node(task, box)
@@ -110,7 +110,7 @@ class Folding:
         shape = task.kind if _is_row(part) else "folded"
         return Node(self.parts.title(part), count(len(members), "task"), shape, box, path=inside)
 
-    def _scope_box(self, diagram: Diagram, part: Part, box: int) -> int:
+    def _scope_box(self, diagram: Diagram, part: Section, box: int) -> int:
         if part.kind != "scope" or not part.scope:
             return box
         manual = self._program.scopes[part.scope].manual
@@ -119,14 +119,14 @@ class Folding:
 
     def _linked(self, diagram: Diagram, allocs: bool, centres: Sequence[int]) -> Diagram:
         tasks, node_of = self._program.tasks, diagram.node_of.tolist()
-        links: dict[tuple[int, int], Link] = {}
+        links: dict[tuple[int, int], Arrow] = {}
         for task in np.flatnonzero(diagram.node_of >= 0).tolist():
             for edge in tasks[task].edges:
                 ends = node_of[edge.pred], node_of[task]
                 if ends[0] < 0 or ends in links or (ends[0] == ends[1] and diagram.nodes[ends[0]].path):
                     continue
                 if allocs or edge.source != "creator" or tasks[edge.pred].kind != "alloc" or edge.pred in centres:
-                    links[ends] = Link(*ends, edge.source, (edge.pred, task), self._tensor_name(edge))
+                    links[ends] = Arrow(*ends, edge.source, (edge.pred, task), self._tensor_name(edge))
                 else:
                     diagram.hides_allocs = True
         diagram.links = list(links.values())
@@ -149,7 +149,7 @@ class Folding:
                 diagram.nodes[tail].flagged = True
             elif min(tail, head) >= 0 and (tail, head) not in drawn:
                 drawn.add((tail, head))
-                diagram.links.append(Link(tail, head, "missing", (earlier, later), "missing", finding))
+                diagram.links.append(Arrow(tail, head, "missing", (earlier, later), "missing", finding))
 
 
 def _add(diagram: Diagram, node: Node, tasks: Sequence[int] | Array) -> None:
@@ -176,11 +176,11 @@ def _task_node(task: TaskRecord, box: int) -> Node:
     return Node(task.name, id_label(task.id) + blocks, task.kind, box, task.index)
 
 
-def _is_row(part: Part) -> bool:
+def _is_row(part: Section) -> bool:
     return part.kind == "repeat" and len(part.children[0]) == 1
 
 
-def _rolled_size(part: Part) -> int:
+def _rolled_size(part: Section) -> int:
     if part.kind == "task" or _is_row(part):
         return 1
     return sum(map(_rolled_size, part.children[:1] if part.kind == "repeat" else part.children))

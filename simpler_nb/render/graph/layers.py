@@ -10,7 +10,7 @@ from graphlib import TopologicalSorter
 from itertools import accumulate, pairwise
 from statistics import fmean
 
-from simpler_nb.render.graph.diagram import Diagram, Link
+from simpler_nb.render.graph.diagram import Arrow, Diagram
 from simpler_nb.render.graph.measures import NODE_HEIGHT, Layout, Point, Route, node_width, shortened, text_width
 
 _ROUNDS = 8
@@ -49,7 +49,7 @@ def in_layers(diagram: Diagram) -> Layout:
     return layers.layout()
 
 
-def _descends(link: Link) -> bool:
+def _descends(link: Arrow) -> bool:
     return link.tail < link.head and link.style != "missing"
 
 
@@ -144,7 +144,7 @@ class _Layers:
     def _around(self, box: int) -> list[int]:
         return [box, *self._around(self._diagram.boxes[box].parent)] if box >= 0 else [-1]
 
-    def _path(self, link: Link, whole: bool) -> list[_Stop]:
+    def _path(self, link: Arrow, whole: bool) -> list[_Stop]:
         """List the stops of an arrow from its tail to its head. Its label is at the first waypoint."""
         tail, head = self._nodes[link.tail], self._nodes[link.head]
         box = next(box for box in self._around(tail.box) if box in self._around(head.box))
@@ -176,7 +176,7 @@ class _Layers:
         return reach
 
 
-def _route(link: Link, path: list[_Stop], ys: list[float]) -> Route:
+def _route(link: Arrow, path: list[_Stop], ys: list[float]) -> Route:
     """Upright beside a row of nodes, and curved between the rows."""
 
     def port(node: _Stop, waypoint: _Stop, shift: float) -> Point:

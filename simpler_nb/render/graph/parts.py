@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 
-from simpler_nb.analysis.ordering.outline import Part, outline, unnumbered
+from simpler_nb.analysis.ordering.outline import Section, outline, unnumbered
 from simpler_nb.model.ids import id_label
 from simpler_nb.model.program import Program
 from simpler_nb.render.graph.diagram import Path
@@ -25,17 +25,17 @@ class Parts:
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._children: dict[Part, Sequence[Part]] = {}
+        self._children: dict[Section, Sequence[Section]] = {}
 
     @cached_property
-    def root(self) -> Part:
+    def root(self) -> Section:
         return outline(self._program)
 
     @cached_property
-    def _outermost(self) -> dict[Part, Path]:
+    def _outermost(self) -> dict[Section, Path]:
         """The repeats that lie in no other. A row of single tasks does not count."""
 
-        def search(part: Part, path: Path) -> Iterator[tuple[Part, Path]]:
+        def search(part: Section, path: Path) -> Iterator[tuple[Section, Path]]:
             if part.kind == "repeat":
                 if len(part.children[0]) >= _SHORTEST_LAYER:
                     yield part, path
@@ -49,7 +49,7 @@ class Parts:
     def layers(self) -> list[Pager]:
         return [self._pager(part, path) for part, path in self._outermost.items()]
 
-    def trail(self, path: Path) -> list[Part]:
+    def trail(self, path: Path) -> list[Section]:
         """List the parts from the whole graph down to this path."""
         trail = [self.root]
         for position in path:
@@ -66,16 +66,16 @@ class Parts:
                 crumbs.append(Crumb(self.title(part), path))
         return crumbs
 
-    def children(self, part: Part) -> Sequence[Part]:
+    def children(self, part: Section) -> Sequence[Section]:
         """List the parts that this one opens into."""
         if part not in self._children:
             size, children = self._grouped(part), part.children
             pieces = (children[start : start + size] for start in range(0, len(children), size))
-            grouped = (Part("round", piece[0].start, piece[-1].stop, -1, piece) for piece in pieces)
+            grouped = (Section("round", piece[0].start, piece[-1].stop, -1, piece) for piece in pieces)
             self._children[part] = children if size == 1 else list(grouped)
         return self._children[part]
 
-    def title(self, part: Part) -> str:
+    def title(self, part: Section) -> str:
         """Return a part's title, such as "40 × layer"."""
         tasks = self._program.tasks
         if part.kind == "scope":
@@ -85,17 +85,17 @@ class Parts:
             return f"{len(part.children):,} × {self._noun(part)}"
         return f"{id_label(tasks[part.start].id)} … {id_label(tasks[part.stop - 1].id)}"
 
-    def _grouped(self, part: Part) -> int:
+    def _grouped(self, part: Section) -> int:
         """How many of its children go together."""
         if part.kind != "repeat":
             return -(-len(part.children) // _CHUNKS) if len(part.children) > MOST_NODES else 1
         return 1 if part in self._outermost else max(_PAGE_TASKS // len(part.children[0]), 1)
 
-    def _pager(self, part: Part, path: Path) -> Pager:
+    def _pager(self, part: Section, path: Path) -> Pager:
         length = len(part.children[0])
         return Pager(self._noun(part), path, part.start, length, len(part.children), self._grouped(part))
 
-    def _noun(self, repeat: Part) -> str:
+    def _noun(self, repeat: Section) -> str:
         tasks, (first, second) = self._program.tasks, repeat.children[:2]
         if len(first) == 1:
             return unnumbered(tasks[first.start])

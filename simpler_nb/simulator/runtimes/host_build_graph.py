@@ -2,7 +2,7 @@
 
 from simpler_nb.building.tensormap import entries_added, entries_removed
 from simpler_nb.model import events
-from simpler_nb.model.errors import Refusal
+from simpler_nb.model.errors import RuntimeFault
 from simpler_nb.model.labels import located
 from simpler_nb.model.program import HostAccess, Scope, TaskRecord
 from simpler_nb.model.trace import NONE, RingSizes
@@ -47,17 +47,19 @@ class HostOrchestrator(Orchestrator):
             self._tensormap_used += entries_added(task, rules) - len(entries_removed(task, rules))
         if task.id >= sizes.slots and not task.is_node:
             problem = f"finds all {sizes.slots:,} slots of ring 0 taken. {_NO_RECLAIM} Raise task_window."
-            raise Refusal(3, f"{located(task)} {problem}", task.index)
+            raise RuntimeFault(3, f"{located(task)} {problem}", task.index)
         if self._heap_used + nbytes > sizes.heap_bytes:
             left = byte_size(sizes.heap_bytes - self._heap_used)
             problem = f"needs {byte_size(nbytes)}, and the heap of ring 0 has {left} left. {_NO_RECLAIM}"
-            raise Refusal(2, f"{located(task)} {problem} Raise heap_bytes.", task.index)
+            raise RuntimeFault(2, f"{located(task)} {problem} Raise heap_bytes.", task.index)
         if len(task.producers) > limits.host_producers and not task.replayed:
             problem = f"has {len(task.producers)} producers, and host_build_graph allows {limits.host_producers}."
-            raise Refusal(4, f"{located(task)} {problem} Narrow its views, or gather them in dummy tasks.", task.index)
+            raise RuntimeFault(
+                4, f"{located(task)} {problem} Narrow its views, or gather them in dummy tasks.", task.index
+            )
         if self._tensormap_used > limits.tensormap_entries:
             problem = f"finds the TensorMap's {limits.tensormap_entries:,} entries taken. {_NO_RECLAIM}"
-            raise Refusal(11, f"{located(task)} {problem} Write fewer, larger views.", task.index)
+            raise RuntimeFault(11, f"{located(task)} {problem} Write fewer, larger views.", task.index)
         self.addresses[task.index] = self._heap_used
         self.scheduler.executor.allocate(task, self._heap_used)
         self._heap_used += nbytes
@@ -66,4 +68,4 @@ class HostOrchestrator(Orchestrator):
     def _check_queue(self, task: TaskRecord, length: int) -> None:
         if length > (most := self.program.target.limits.host_ready_queue):
             problem = f"becomes ready while its queue holds {most:,} tasks. Use fewer tasks, with more blocks."
-            raise Refusal(104, f"{located(task)} {problem}", task.index)
+            raise RuntimeFault(104, f"{located(task)} {problem}", task.index)

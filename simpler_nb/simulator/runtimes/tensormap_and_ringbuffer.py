@@ -9,7 +9,7 @@ from functools import partial
 
 from simpler_nb.building.tensormap import entries_added, entries_removed
 from simpler_nb.model import events
-from simpler_nb.model.errors import Refusal
+from simpler_nb.model.errors import RuntimeFault
 from simpler_nb.model.program import ROOT_SCOPE, HostAccess, Scope, ScopeEnd, SourceLine, TaskRecord
 from simpler_nb.model.trace import NONE, RingSizes, ScopeStat
 from simpler_nb.simulator import deadlocks
@@ -114,10 +114,10 @@ class RingOrchestrator(Orchestrator):
             if not self.scheduler.done[task]:
                 self.log.say(events.HOST_WAIT, task, access.label, access.source)
             while not self.scheduler.done[task]:
-                yield Blocked(partial(Refusal, 8, f"{access.label} waits for a task that cannot complete.", task))
+                yield Blocked(partial(RuntimeFault, 8, f"{access.label} waits for a task that cannot complete.", task))
         self.access_element(access)
 
-    def _blocked(self, task: TaskRecord, reason: str, fault: Callable[[deadlocks.Situation], Refusal]) -> Blocked:
+    def _blocked(self, task: TaskRecord, reason: str, fault: Callable[[deadlocks.Situation], RuntimeFault]) -> Blocked:
         if self._last_block != (task.index, reason):
             self._last_block = (task.index, reason)
             tail = self._situation(task).tail()

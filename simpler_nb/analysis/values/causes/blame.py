@@ -10,19 +10,19 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from msgspec.structs import replace
 
-from simpler_nb.analysis.values.causes.case import Case, Judged, Lead, possible, shown
-from simpler_nb.analysis.values.causes.hazards import race_leads, stale_leads
-from simpler_nb.analysis.values.causes.inputs import input_leads, unwritten_leads
-from simpler_nb.analysis.values.causes.orchestration import orchestration_leads
+from simpler_nb.analysis.values.causes.evidence import Candidate, Judged, MismatchEvidence, possible, shown
+from simpler_nb.analysis.values.causes.hazards import races, reused_memory
+from simpler_nb.analysis.values.causes.inputs import unwritten_memory, wrong_inputs
+from simpler_nb.analysis.values.causes.orchestration import changed_orchestration
 from simpler_nb.analysis.values.difference import DEFAULTS, Difference, coarsest_float, wrong_elements
-from simpler_nb.analysis.values.verdict import FINAL, Blame, Item
+from simpler_nb.analysis.values.verdict import FINAL, Blame, ComparedValue
 from simpler_nb.analysis.values.writers import inputs_of
 from simpler_nb.model.accesses import line_of
 from simpler_nb.model.dtypes import Mask, bits, widen
 from simpler_nb.model.dump import AFTER, BEFORE, Unknown
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.ids import MAX_NODES
-from simpler_nb.model.labels import spell_region
+from simpler_nb.model.labels import format_region
 from simpler_nb.model.program import Program
 from simpler_nb.model.reachability import ancestors_of
 from simpler_nb.simulator.stopping import waiting_for
@@ -32,36 +32,38 @@ _MOST_NEIGHBOURS = 3  # concurrent tasks to suspect beside the wrong one
 _SAMPLE = 1 << 16  # elements from which the typical size of a value is taken
 
 
-def blame(case: Case) -> Blame:
-    item, open_leads = case.item, list[Lead]()
+def blame(case: MismatchEvidence) -> Blame:
+    item, open_candidates = case.item, list[Candidate]()
     rounded_to = rounding_type(case.flow.program, case.judged, item)
-    for lead in (lead for rule in RULES for lead in rule(case)):
-        if lead.standing == "broken" and (lead.cause != "input" or not (open_leads or rounded_to)):
-            return Blame(item, lead.cause, lead.text, lead.suspects)
-        open_leads.append(lead)
+    for candidate in (candidate for rule in RULES for candidate in rule(case)):
+        if candidate.status == "failed" and (candidate.cause != "input" or not (open_candidates or rounded_to)):
+            return Blame(item, candidate.cause, candidate.text, candidate.suspects)
+        open_candidates.append(candidate)
     if rounded_to:
         explanation = (
             f"The difference is no larger than rounding to {rounded_to} can cause, so it is no evidence against a "
             "kernel. If that is close enough, give a larger rtol and atol."
         )
         return Blame(item, "undecided", explanation, ())
-    if not open_leads:
+    if not open_candidates:
         task = case.flow.program.tasks[item.task]
         explanation = f"{_grounds(case)}: look inside kernel `{task.kernel_name}` of {task.label}."
         recorded = case.flow.accesses.recorded.get((item.task, item.arg))
         stored_at = line_of(recorded.write_at) if recorded else None
         return Blame(item, "kernel", explanation, (item.task,), stored_at)
     own = () if item.stage == BEFORE or item.task in case.judged.cleared else (item.task,)
-    named = {*own, *(suspect for lead in open_leads for suspect in lead.suspects)} or {item.task}
+    named = {*own, *(suspect for candidate in open_candidates for suspect in candidate.suspects)} or {item.task}
     suspects = sorted(named - {-1})
-    reasons = list(dict.fromkeys(lead.text for lead in open_leads))[:2]
+    reasons = list(dict.fromkeys(candidate.text for candidate in open_candidates))[:2]
     if names := listing([case.label(suspect) for suspect in suspects], most=6):
         reasons.append(f"Suspects: {names}.")
-    limits = tuple(lead.text for lead in open_leads if lead.is_limit)
-    return Blame(item, "undecided", " ".join([*reasons, open_leads[0].next_step]), tuple(suspects), unchecked=limits)
+    limits = tuple(candidate.text for candidate in open_candidates if candidate.is_limit)
+    return Blame(
+        item, "undecided", " ".join([*reasons, open_candidates[0].next_step]), tuple(suspects), unchecked=limits
+    )
 
 
-def rounding_type(program: Program, judged: Judged, item: Item) -> str | None:
+def rounding_type(program: Program, judged: Judged, item: ComparedValue) -> str | None:
     """Return the float type whose rounding is enough to explain a mismatch, or None if there is none.
 
     A sum that cancels keeps the rounding errors of its larger terms, so an element may be off by a share of the
@@ -71,11 +73,16 @@ def rounding_type(program: Program, judged: Judged, item: Item) -> str | None:
     if isinstance(sides, Unknown) or not isinstance(found, Difference) or item.tolerance is None:
         return None
     got, want = sides[0].array, sides[1]
-    if item.source == "submission order" or item.owed is not None or got.shape != want.shape or found.not_finite:
+    if (
+        item.source == "submission order"
+        or item.expected_anyway is not None
+        or got.shape != want.shape
+        or found.not_finite
+    ):
         return None
     if not coarsest_float(got.dtype) or item.task < 0:
         return None
-    tasks = judged.feeders([item.task]) if item.source == "golden" else [item.task]
+    tasks = judged.upstream_tasks([item.task]) if item.source == "golden" else [item.task]
     args = [arg for task in tasks for arg in program.tasks[task].args]
     # An 8-bit input is converted to a wider type without loss.
     dtypes = [arg.view.dtype for arg in args if arg.view and (arg.tag.writes or arg.view.dtype.itemsize > 1)]
@@ -89,7 +96,7 @@ def rounding_type(program: Program, judged: Judged, item: Item) -> str | None:
     return None if wrong_elements(got, want, wider, item.wrong()).any() else dtype
 
 
-def _grounds(case: Case) -> str:
+def _grounds(case: MismatchEvidence) -> str:
     if case.item.source == "submission order":
         symptom = "gives NaN in any order" if case.schedule_matters is False else "is not deterministic"
         return f"The inputs are as in submission order, so the task {symptom}"
@@ -98,7 +105,7 @@ def _grounds(case: Case) -> str:
     return "Its inputs are right, and no race affected it in this run"
 
 
-def _dump_leads(case: Case) -> Iterator[Lead]:
+def _incomplete_dump(case: MismatchEvidence) -> Iterator[Candidate]:
     """The wrong elements are zeros, in a record that may not have reached the file."""
     item, sides = case.item, case.item.sides()
     if case.wrong is None or isinstance(sides, Unknown):
@@ -110,12 +117,12 @@ def _dump_leads(case: Case) -> Iterator[Lead]:
         yield possible(doubt, [task for task, _ in case.writers], "Record the dump again before you read a kernel.")
 
 
-def _replay_leads(case: Case) -> Iterator[Lead]:
+def _recorded_graphs(case: MismatchEvidence) -> Iterator[Candidate]:
     """A scalar that a recording has frozen; or a captured node, of which it is not known what feeds it."""
     tasks, item = case.flow.program.tasks, case.item
     if not case.flow.program.has_nodes or case.on_its_own:
         return
-    if frozen := [task for task in sorted(case.feeders) if (part := tasks[task].replayed) and part.frozen]:
+    if frozen := [task for task in sorted(case.upstream_tasks) if (part := tasks[task].replayed) and part.frozen]:
         text = f"{case.label(frozen[0])} is replayed with a scalar that was frozen when its graph was recorded."
         yield possible(text, frozen, "check() has the line, and the fix.")
     task = tasks[item.task]
@@ -126,18 +133,21 @@ def _replay_leads(case: Case) -> Iterator[Lead]:
         yield possible(text, earlier, "Give a good run, or reference= functions.")
 
 
-def _view_leads(case: Case) -> Iterator[Lead]:
+def _wrong_views(case: MismatchEvidence) -> Iterator[Candidate]:
     """A view that differs from the other run's, or elements that no task is given to write."""
     flow, item, right = case.flow, case.item, case.judged.inputs
     reads = {
-        (t, at): view for t in case.feeders for at, view in inputs_of(flow.program.tasks[t]) if (t, at) not in right
+        (t, at): view
+        for t in case.upstream_tasks
+        for at, view in inputs_of(flow.program.tasks[t])
+        if (t, at) not in right
     }
     if item.stage == BEFORE:
         reads = {use: view for use, view in reads.items() if use[0] != item.task or use[1] == item.arg}
     buffers = {view.buffer for view in (*reads.values(), item.view if item.stage == FINAL else None) if view}
     moves = [
         move
-        for move in (case.twins.moves if case.twins and item.source == "the other run" else ())
+        for move in (case.matching.moves if case.matching and item.source == "the other run" else ())
         if (move.task, move.arg) in reads
         or (move.writes and move.buffers & buffers and (item.stage == FINAL or move.task < item.task))
         or ((move.task, move.arg) == (item.task, item.arg) and case.wrong is None)
@@ -146,7 +156,7 @@ def _view_leads(case: Case) -> Iterator[Lead]:
     if item.view and item.stage == FINAL and case.wrong is not None:
         nobody = flow.unclaimed(item.view)
         if (nobody & case.wrong).any() or (not moves and _belongs_elsewhere(case, nobody)):
-            part = "" if nobody.all() else f"{spell_region(nobody)} of "
+            part = "" if nobody.all() else f"{format_region(nobody)} of "
             missed = f"No task writes {part}{item.label(flow.program)}."
     if moves or missed:
         texts = [move.text for move in moves[:2]]
@@ -157,7 +167,7 @@ def _view_leads(case: Case) -> Iterator[Lead]:
         )
 
 
-def _belongs_elsewhere(case: Case, nobody: Mask) -> bool:
+def _belongs_elsewhere(case: MismatchEvidence, nobody: Mask) -> bool:
     """Whether what a writer of the wrong elements wrote is the golden value of the elements that no task writes."""
     view, want = case.item.view, case.item.want()
     if view is None or not nobody.any() or isinstance(want, Unknown) or not view.is_contiguous:
@@ -173,7 +183,7 @@ def _belongs_elsewhere(case: Case, nobody: Mask) -> bool:
     return False
 
 
-def _stray_leads(case: Case) -> Iterator[Lead]:
+def _writes_outside_views(case: MismatchEvidence) -> Iterator[Candidate]:
     """A real kernel can write outside its view. Its own output then stays untouched, and another changes."""
     program, item = case.flow.program, case.item
     if item.source == "submission order" or item.task < 0 or item.task in case.flow.execution.trace.skipped:
@@ -195,7 +205,7 @@ def _stray_leads(case: Case) -> Iterator[Lead]:
         yield possible(text, partners, "Check how each kernel applies its view's offset, or order them and run again.")
 
 
-def _is_untouched(case: Case, item: Item) -> bool | None:
+def _is_untouched(case: MismatchEvidence, item: ComparedValue) -> bool | None:
     """Whether the task left this output as it was. With no earlier value to go by, all zeros suggest so."""
     if item.stage == BEFORE or item.view is None:
         return False
@@ -206,14 +216,14 @@ def _is_untouched(case: Case, item: Item) -> bool | None:
 
 
 # Each rule yields the leads of one kind of cause. The first lead that is shown decides, so their order matters.
-RULES: tuple[Callable[[Case], Iterator[Lead]], ...] = (
-    _dump_leads,  # the record may be incomplete
-    _replay_leads,  # a recorded graph was replayed with an old scalar
-    _view_leads,  # a task was given the wrong elements
-    stale_leads,  # heap memory was used after it was reused
-    race_leads,  # unordered accesses met
-    unwritten_leads,  # a task read memory that nobody wrote
-    _stray_leads,  # a concurrent kernel wrote outside its view
-    orchestration_leads,  # the two runs submitted different work
-    input_leads,  # the task was given wrong values
+RULES: tuple[Callable[[MismatchEvidence], Iterator[Candidate]], ...] = (
+    _incomplete_dump,  # the record may be incomplete
+    _recorded_graphs,  # a recorded graph was replayed with an old scalar
+    _wrong_views,  # a task was given the wrong elements
+    reused_memory,  # heap memory was used after it was reused
+    races,  # unordered accesses met
+    unwritten_memory,  # a task read memory that nobody wrote
+    _writes_outside_views,  # a concurrent kernel wrote outside its view
+    changed_orchestration,  # the two runs submitted different work
+    wrong_inputs,  # the task was given wrong values
 )

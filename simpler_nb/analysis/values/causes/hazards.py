@@ -11,11 +11,11 @@ from typing import Literal
 import numpy as np
 from msgspec.structs import replace
 
-from simpler_nb.analysis.ordering.hazards import Conflict, recorded_meetings
+from simpler_nb.analysis.ordering.hazards import Conflict, recorded_overlaps
 from simpler_nb.analysis.ordering.lifetimes import lifetimes_of
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES, Access, Pair, location_of, pair_of, rule_for
-from simpler_nb.analysis.ordering.screening import HOST
-from simpler_nb.analysis.values.causes.case import Case, Lead, not_checked, possible, shown
+from simpler_nb.analysis.ordering.prefilter import HOST
+from simpler_nb.analysis.values.causes.evidence import Candidate, MismatchEvidence, possible, search_limit, shown
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.occurred import deviates, race_occurred, ran_in_order
 from simpler_nb.analysis.values.verdict import FINAL
@@ -24,7 +24,7 @@ from simpler_nb.model.dtypes import Array
 from simpler_nb.model.dump import BEFORE
 from simpler_nb.model.geometry.elements import shares_element
 from simpler_nb.model.geometry.view import EXTERNAL, View
-from simpler_nb.model.labels import spell_view
+from simpler_nb.model.labels import format_view
 from simpler_nb.model.program import Program, Tag
 from simpler_nb.model.reachability import ancestors_of
 from simpler_nb.model.trace import State
@@ -34,43 +34,43 @@ _MOST_PAIRS = 200
 _RECORD_ORDER = "Order the two and run again, or record the swimlane and a level 2 dump in one run."
 
 
-def race_leads(case: Case) -> Iterator[Lead]:
+def races(case: MismatchEvidence) -> Iterator[Candidate]:
     """Races between tasks that occurred come first, then those that may have, then races that no pair shows."""
     flow, program = case.flow, case.flow.program
     if not program.known.edges:
         yield possible("Without deps.json, its inputs' writers and races are not known.", (), "Record deps.json.")
     if not case.timing_may_matter:
         return
-    meetings = cache(partial(recorded_meetings, flow.accesses))
+    overlaps = cache(partial(recorded_overlaps, flow.accesses))
     reaching = (
         (pair_of(program, conflict, task), conflict.opted_out)
         for conflict, task in _races_that_reach(case)
-        if (met := meetings()) is None or met.get((conflict.later, conflict.arg), 0) >> task & 1
+        if (met := overlaps()) is None or met.get((conflict.later, conflict.arg), 0) >> task & 1
     )
     pairs = ((pair, opted_out) for pair, opted_out in reaching if not _is_harmless(case, pair))
     unproven = []
     for pair, opted_out in islice(pairs, _MOST_PAIRS):
         if _caused_the_difference(case, pair, opted_out):
-            yield _lead_for(program, pair, is_cause=True)
+            yield _candidate_for(program, pair, is_cause=True)
         else:
             is_cause = bool(case.schedule_matters) and ran_in_order(flow.execution, pair) is not True
-            unproven.append(_lead_for(program, pair, is_cause))
+            unproven.append(_candidate_for(program, pair, is_cause))
     yield from unproven
     if next(pairs, None):
-        yield not_checked(f"More than {_MOST_PAIRS} races reach the first wrong value. The rest were not examined.")
+        yield search_limit(f"More than {_MOST_PAIRS} races reach the first wrong value. The rest were not examined.")
     yield from _unordered_inside(case)
 
 
-def _caused_the_difference(case: Case, pair: Pair, opted_out: bool) -> bool:
+def _caused_the_difference(case: MismatchEvidence, pair: Pair, opted_out: bool) -> bool:
     """Whether the race went one way here, and the other way in the run or the order that gave the expected value."""
     flow, there = case.flow, _in_the_other_run(case, pair)
     if not flow.program.known.times and there == "reversed" and ran_in_order(flow.execution, pair):
         return True
-    the_good_run_races_too = case.twins and opted_out and flow.program.known.times and there != "ordered by edges"
+    the_good_run_races_too = case.matching and opted_out and flow.program.known.times and there != "ordered by edges"
     return not the_good_run_races_too and race_occurred(flow, pair, opted_out)
 
 
-def _lead_for(program: Program, pair: Pair, is_cause: bool) -> Lead:
+def _candidate_for(program: Program, pair: Pair, is_cause: bool) -> Candidate:
     first, second = (location_of(program, access) for access in (pair.earlier, pair.later))
     text = f"Nothing orders {first.who}, which {first.does}, and {second.who}, which {second.does}: "
     text += f"a {RACE_NAMES[pair.kind]} race."
@@ -80,11 +80,11 @@ def _lead_for(program: Program, pair: Pair, is_cause: bool) -> Lead:
     )
 
 
-def _races_that_reach(case: Case) -> Iterator[tuple[Conflict, int]]:
+def _races_that_reach(case: MismatchEvidence) -> Iterator[tuple[Conflict, int]]:
     """A race harms its reader; between writers it harms both, and whoever looks at the elements afterwards."""
-    flow, item, feeders = case.flow, case.item, case.feeders
+    flow, item, upstream_tasks = case.flow, case.item, case.upstream_tasks
     looked_at: dict[int, dict[View, int]] = {}  # by buffer, with the last task to look
-    for index in sorted(feeders):
+    for index in sorted(upstream_tasks):
         task = flow.program.tasks[index]
         used = [view for _, view in inputs_of(task)] + [arg.view for arg in task.args if arg.view and arg.tag.writes]
         used += [view for at in range(len(task.args)) for view in flow.accesses.beyond.get((index, at), ())]
@@ -95,16 +95,18 @@ def _races_that_reach(case: Case) -> Iterator[tuple[Conflict, int]]:
     for buffer, views in looked_at.items():
         for conflict in flow.conflicts_by_buffer.get(buffer, ()):
             if conflict.kind == "raw":
-                harmed = conflict.arg != HOST and conflict.later in feeders and conflict.view in views
+                harmed = conflict.arg != HOST and conflict.later in upstream_tasks and conflict.view in views
                 yield from ((conflict, task) for task in (conflict.earlier if harmed else ()))
             elif conflict.kind == "war":
-                yield from ((conflict, t) for t in conflict.earlier if t in feeders and conflict.earlier_view in views)
+                yield from (
+                    (conflict, t) for t in conflict.earlier if t in upstream_tasks and conflict.earlier_view in views
+                )
             else:
                 last = max((task for view, task in views.items() if shares_element(view, conflict.view)), default=-1)
                 yield from ((conflict, task) for task in conflict.earlier if task <= last)
 
 
-def _is_harmless(case: Case, pair: Pair) -> bool:
+def _is_harmless(case: MismatchEvidence, pair: Pair) -> bool:
     """Whether the two tasks ran in the order that gave the expected value. On real cores, the dump must confirm it."""
     flow, in_order = case.flow, ran_in_order(case.flow.execution, pair)
     if not flow.program.known.times:
@@ -112,30 +114,32 @@ def _is_harmless(case: Case, pair: Pair) -> bool:
     return in_order is True and not deviates(flow, pair.earlier if pair.kind == "war" else pair.later)
 
 
-def _in_the_other_run(case: Case, pair: Pair) -> Literal["ordered by edges", "reversed", "in order or unknown"]:
-    twins = case.twins
-    if twins is None or pair.later.arg < 0 or not {pair.earlier.who, pair.later.who} <= twins.tasks.keys():
+def _in_the_other_run(
+    case: MismatchEvidence, pair: Pair
+) -> Literal["ordered by edges", "reversed", "in order or unknown"]:
+    matching = case.matching
+    if matching is None or pair.later.arg < 0 or not {pair.earlier.who, pair.later.who} <= matching.tasks.keys():
         return "in order or unknown"
-    earlier, later = (replace(access, who=twins.tasks[access.who]) for access in (pair.earlier, pair.later))
-    if earlier.who in ancestors_of(twins.theirs.program, later.who, earlier.who):
+    earlier, later = (replace(access, who=matching.tasks[access.who]) for access in (pair.earlier, pair.later))
+    if earlier.who in ancestors_of(matching.theirs.program, later.who, earlier.who):
         return "ordered by edges"
-    in_order = ran_in_order(twins.theirs.execution, Pair(pair.kind, earlier, later))
+    in_order = ran_in_order(matching.theirs.execution, Pair(pair.kind, earlier, later))
     return "reversed" if in_order is False else "in order or unknown"
 
 
-def _unordered_inside(case: Case) -> Iterator[Lead]:
+def _unordered_inside(case: MismatchEvidence) -> Iterator[Candidate]:
     """Races that no pair of declared accesses shows: through NoDep, and among the calls of one task."""
     flow = case.flow
-    for task in (flow.program.tasks[index] for index in sorted(case.feeders)):
+    for task in (flow.program.tasks[index] for index in sorted(case.upstream_tasks)):
         for position, arg in enumerate(task.args):
             if arg.tag is not Tag.NO_DEP or arg.view is None or task.index in flow.accesses.ran:
                 continue
             writers = [writer for writer, _ in flow.writers(arg.view) if writer != task.index]
             if writers and flow.deviation(task.index, position) is None:
                 text = f"Argument {position} of {task.label} is NoDep, so nothing orders it with the writers of "
-                yield possible(f"{text}`{spell_view(flow.program, arg.view)}`.", [task.index, *writers], _RECORD_ORDER)
+                yield possible(f"{text}`{format_view(flow.program, arg.view)}`.", [task.index, *writers], _RECORD_ORDER)
     for race in flow.accesses.block_races:
-        if race.task in case.feeders and race.how != "line":
+        if race.task in case.upstream_tasks and race.how != "line":
             text = f"Nothing orders the blocks or lanes of {case.label(race.task)}, which share elements."
             yield (
                 shown("race", text, [race.task])
@@ -144,29 +148,33 @@ def _unordered_inside(case: Case) -> Iterator[Lead]:
             )
 
 
-def stale_leads(case: Case) -> Iterator[Lead]:
+def reused_memory(case: MismatchEvidence) -> Iterator[Candidate]:
     """A late use is the cause if the values show it, and otherwise a suspect."""
     if not case.timing_may_matter:
         return
     flow, program = case.flow, case.flow.program
     starts, ends = _heap_ranges(flow.execution)
     inputs: dict[int, list[Access]] = {}
-    for task in (program.tasks[index] for index in case.feeders):
+    for task in (program.tasks[index] for index in case.upstream_tasks):
         for position, arg in enumerate(task.args):
             if arg.view:
                 inputs.setdefault(arg.view.buffer, []).append(Access(task.index, position, arg.view, arg.tag.writes))
     for access in _late_uses(flow):
         old = program.buffers[access.view.buffer]
         sharing = np.flatnonzero((starts < ends[old.index]) & (ends > starts[old.index])).tolist()
-        heirs = [
+        next_occupants = [
             b
             for b in sharing
             if program.buffers[b].owner > old.owner and _came_first(flow, program.buffers[b].owner, access)
         ]
-        harmed = [use for buffer in heirs for use in inputs.get(buffer, ())] if access.writes else []
-        feeds = access.arg != HOST and access.who in case.feeders  # a capture gives no address for an unread heir
-        harmed += [access] if feeds and (heirs or (flow.execution.heap_reused and deviates(flow, access))) else []
-        at_the_end = access.writes and case.item.view is not None and case.item.view.buffer in heirs
+        harmed = [use for buffer in next_occupants for use in inputs.get(buffer, ())] if access.writes else []
+        feeds = (
+            access.arg != HOST and access.who in case.upstream_tasks
+        )  # a capture gives no address for an unread heir
+        harmed += (
+            [access] if feeds and (next_occupants or (flow.execution.heap_reused and deviates(flow, access))) else []
+        )
+        at_the_end = access.writes and case.item.view is not None and case.item.view.buffer in next_occupants
         if harmed or at_the_end:
             site, name = location_of(program, access), program.buffer_name(old.index)
             text = f"{site.who} {site.does} when the ring had already given the bytes of `{name}` to another tensor."

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec.structs import replace
 
-from simpler_nb.analysis.values.causes.case import Case, Lead, possible, shown
+from simpler_nb.analysis.values.causes.evidence import Candidate, MismatchEvidence, possible, shown
 from simpler_nb.analysis.values.difference import Tolerance, wrong_elements
-from simpler_nb.analysis.values.noise import looks_like_garbage, same_nan
-from simpler_nb.analysis.values.verdict import FINAL, Item
+from simpler_nb.analysis.values.ignored import looks_like_garbage, same_nan
+from simpler_nb.analysis.values.verdict import FINAL, ComparedValue
 from simpler_nb.analysis.values.writers import inputs_of
 from simpler_nb.backends.numpy.probes import nearest
 from simpler_nb.model.dtypes import is_poison, widen
 from simpler_nb.model.dump import BEFORE, Unknown
 from simpler_nb.model.geometry.view import EXTERNAL, Buffer
-from simpler_nb.model.labels import spell_region, spell_view
+from simpler_nb.model.labels import format_region, format_view
 from simpler_nb.model.program import Tag
 from simpler_nb.support.text import listing
 
@@ -23,16 +23,16 @@ _SAME_INPUT = Tolerance(1e-2, 0, nan_matches=True)  # the file may hold it in a 
 _DUMP_IT = "Dump it: --dump-args 2, with a signature that lists every argument."
 
 
-def unwritten_leads(case: Case) -> Iterator[Lead]:
+def unwritten_memory(case: MismatchEvidence) -> Iterator[Candidate]:
     """The model fills new memory with poison. It is the cause if other garbage gives another wrong value."""
     flow, program, backend = case.flow, case.flow.program, case.flow.backend
     if not program.known.orchestration or case.on_its_own:
         return
     if backend:
-        used = {use: number for use, number in flow.accesses.poison_matters.items() if use[0] in case.feeders}
+        used = {use: number for use, number in flow.accesses.poison_matters.items() if use[0] in case.upstream_tasks}
         reads = [(*use, flow.coverage.unwritten(program.view_of(*use), use[0])) for use in sorted(used)]
     else:
-        inputs = [(t, at) for t in sorted(case.feeders) for at, _ in inputs_of(program.tasks[t]) if at >= 0]
+        inputs = [(t, at) for t in sorted(case.upstream_tasks) for at, _ in inputs_of(program.tasks[t]) if at >= 0]
         saw = ((use, flow.execution.dump.array(*use, BEFORE)) for use in inputs)
         reads = [(*use, is_poison(array)) for use, array in saw if not isinstance(array, Unknown)]
         if not case.all_not_finite:  # a float's poison is NaN, which would show
@@ -40,7 +40,7 @@ def unwritten_leads(case: Case) -> Iterator[Lead]:
     if not (reads := [read for read in reads if read[2].any()]):
         return
     task, arg, mask = reads[0]
-    text = f"{case.label(task)} reads {spell_region(mask)} of `{spell_view(program, program.view_of(task, arg))}`, "
+    text = f"{case.label(task)} reads {format_region(mask)} of `{format_view(program, program.view_of(task, arg))}`, "
     text += "which nobody wrote."
     if backend is None:
         yield (
@@ -55,12 +55,12 @@ def unwritten_leads(case: Case) -> Iterator[Lead]:
             yield shown("unwritten", text, [task])
 
 
-def input_leads(case: Case) -> Iterator[Lead]:
+def wrong_inputs(case: MismatchEvidence) -> Iterator[Candidate]:
     item = case.item
     if item.task < 0:
         yield possible("No task was the last to write the wrong elements.", (), _JUDGE_EACH)
         return
-    task, earlier = case.flow.program.tasks[item.task], sorted(case.feeders - case.judged.cleared - {item.task})
+    task, earlier = case.flow.program.tasks[item.task], sorted(case.upstream_tasks - case.judged.cleared - {item.task})
     if case.on_its_own:
         return
     if task.index in case.flow.execution.trace.skipped:
@@ -85,17 +85,17 @@ def input_leads(case: Case) -> Iterator[Lead]:
         yield from _garbage_differs(case)
 
 
-def _none_was_written(case: Case) -> bool:
+def _none_was_written(case: MismatchEvidence) -> bool:
     flow, view = case.flow, case.item.view
     if case.item.stage != FINAL or view is None or len(case.writers) < 2:
         return False
     return not flow.last_writers(view, case.wrong, flow.writers(view))
 
 
-def _given(case: Case) -> Iterator[Lead]:
+def _given(case: MismatchEvidence) -> Iterator[Candidate]:
     """What came in with an external tensor: other values than the golden ones were computed from, or NaN."""
     flow, program = case.flow, case.flow.program
-    for index in sorted(case.feeders) if case.all_not_finite or case.golden_inputs else ():
+    for index in sorted(case.upstream_tasks) if case.all_not_finite or case.golden_inputs else ():
         for position, view in inputs_of(program.tasks[index]):
             buffer = program.buffers[view.buffer]
             if position < 0 or buffer.owner != EXTERNAL or flow.sources(index, view):
@@ -107,16 +107,16 @@ def _given(case: Case) -> Iterator[Lead]:
             )
             if isinstance(given, Unknown) or given.shape != view.shape:
                 continue
-            spelled, alike = spell_view(program, view), [a for a in case.golden_inputs if a.size == buffer.size]
+            formatted, alike = format_view(program, view), [a for a in case.golden_inputs if a.size == buffer.size]
             theirs = (replace(view, dtype=a.dtype).on(np.ascontiguousarray(a)) for a in alike)
             if alike and not flow.writers(view) and all(wrong_elements(given, a, _SAME_INPUT).any() for a in theirs):
-                text = f"{case.label(index)} was given a `{spelled}` that is none of the golden file's inputs."
+                text = f"{case.label(index)} was given a `{formatted}` that is none of the golden file's inputs."
                 yield possible(text, [index], "Run it with the inputs that the golden values come from.")
             if case.all_not_finite and (nan := np.isnan(widen(given)) & ~is_poison(given)).any():
-                yield from _given_nan(case, buffer, index, f"{spell_region(nan)} of `{spelled}`")
+                yield from _given_nan(case, buffer, index, f"{format_region(nan)} of `{formatted}`")
 
 
-def _given_nan(case: Case, buffer: Buffer, task: int, where: str) -> Iterator[Lead]:
+def _given_nan(case: MismatchEvidence, buffer: Buffer, task: int, where: str) -> Iterator[Candidate]:
     text, backend = f"{case.label(task)} was given NaN, in {where}.", case.flow.backend
     if backend is None or buffer.initial is None:
         expected = same_nan(case.item)
@@ -127,12 +127,12 @@ def _given_nan(case: Case, buffer: Buffer, task: int, where: str) -> Iterator[Le
         yield shown("input", text, ())
 
 
-def _changed_on_the_way(case: Case) -> Iterator[Lead]:
+def _changed_on_the_way(case: MismatchEvidence) -> Iterator[Candidate]:
     """An input that is not what its last writer left. In a modelled run, only a hazard does that."""
     flow = case.flow
     if case.schedule_matters is False or not flow.program.known.edges:
         return
-    for index in sorted(case.feeders):
+    for index in sorted(case.upstream_tasks):
         for position, view in inputs_of(flow.program.tasks[index]):
             if position < 0 or (index, position) in case.judged.inputs or not flow.sources(index, view):
                 continue
@@ -140,7 +140,7 @@ def _changed_on_the_way(case: Case) -> Iterator[Lead]:
             if moved is not None and moved.any() and not any(flow.races_on(index, view)):
                 earlier = [task for task, _ in flow.program.uses[view.buffer] if task < index][-3:]
                 text = (
-                    f"`{spell_view(flow.program, view)}` changed before {case.label(index)} was given it, and no task "
+                    f"`{format_view(flow.program, view)}` changed before {case.label(index)} was given it, and no task "
                 )
                 text += "declares that write: a kernel may write outside its view, or write an Input."
                 yield possible(
@@ -149,10 +149,10 @@ def _changed_on_the_way(case: Case) -> Iterator[Lead]:
                 return
 
 
-def _unjudged(case: Case) -> Iterator[Lead]:
+def _unjudged(case: MismatchEvidence) -> Iterator[Candidate]:
     """Inputs that nothing vouches for. Beside golden values, what the user gave is right, if it was given whole."""
     flow, source = case.flow, case.item.source
-    for task in (flow.program.tasks[index] for index in sorted(case.feeders)):
+    for task in (flow.program.tasks[index] for index in sorted(case.upstream_tasks)):
         for position in sorted(at for index, at in case.judged.unseen_inputs if index == task.index):
             if position >= len(task.args):
                 yield possible(
@@ -181,28 +181,34 @@ def _unjudged(case: Case) -> Iterator[Lead]:
                     f"{what} is new memory, whose first value a capture does not record.", [task.index], _JUDGE_EACH
                 )
             elif source == "golden" and view.size < buffer.size:
-                text = f"{what} is `{spell_view(flow.program, view)}`, which may be the wrong part."
+                text = f"{what} is `{format_view(flow.program, view)}`, which may be the wrong part."
                 yield possible(text, [task.index], _JUDGE_EACH)
 
 
-def _garbage_differs(case: Case) -> Iterator[Lead]:
+def _garbage_differs(case: MismatchEvidence) -> Iterator[Candidate]:
     """The two runs differ in memory that may be unwritten. That is harmless if the good run shows it to be."""
     item, wrong_tasks = case.item, {other.task for other in case.mismatches}
-    excused = [other for other, excuse in case.noise.excuses.items() if excuse == "garbage" and other.stage == BEFORE]
-    for given in (other for other in excused if other.task == item.task):
+    ignored_items = [
+        other
+        for other, why_ignored in case.ignored.reasons_to_ignore.items()
+        if why_ignored == "garbage" and other.stage == BEFORE
+    ]
+    for given in (other for other in ignored_items if other.task == item.task):
         survived = any(
-            other.view == given.view and other.task not in wrong_tasks for other in excused if other.task < item.task
+            other.view == given.view and other.task not in wrong_tasks
+            for other in ignored_items
+            if other.task < item.task
         )
         if not survived and not _is_garbage_there(case, given):
             text = f"The runs also differ in {given.label(case.flow.program)}, which no task had written."
             yield possible(text, [item.task], "Give it the same first value in both runs.")
-    if case.twins and case.noise.excuses.get(item) == "padding":
-        reused = case.flow.execution.heap_reused or case.twins.theirs.execution.heap_reused
+    if case.matching and case.ignored.reasons_to_ignore.get(item) == "padding":
+        reused = case.flow.execution.heap_reused or case.matching.theirs.execution.heap_reused
         if (reused and case.flow.program.tasks[item.task].ring) or _is_garbage_there(case, item):  # ring 0 never wraps
             readers = [other.task for other in case.mismatches if other.task > item.task][:1]
             yield possible("The kernel may leave these elements unwritten.", readers, _JUDGE_EACH)
 
 
-def _is_garbage_there(case: Case, item: Item) -> bool:
+def _is_garbage_there(case: MismatchEvidence, item: ComparedValue) -> bool:
     want, wrong = item.want(), item.wrong()
     return not isinstance(want, Unknown) and wrong is not None and looks_like_garbage(want[wrong])

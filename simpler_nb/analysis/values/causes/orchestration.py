@@ -5,14 +5,14 @@ from math import inf
 
 import numpy as np
 
-from simpler_nb.analysis.values.causes.case import Case, Lead, possible, shown
-from simpler_nb.analysis.values.matching import Twins
+from simpler_nb.analysis.values.causes.evidence import Candidate, MismatchEvidence, possible, shown
+from simpler_nb.analysis.values.matching import RunMatching
 from simpler_nb.analysis.values.verdict import FINAL
 from simpler_nb.analysis.values.writers import inputs_of
 from simpler_nb.model.dump import BEFORE
 from simpler_nb.model.geometry.footprints import Footprints
 from simpler_nb.model.geometry.view import EXTERNAL, View
-from simpler_nb.model.labels import spell_view
+from simpler_nb.model.labels import format_view
 from simpler_nb.model.program import HostAccess, Program, Tag, TaskRecord
 from simpler_nb.support.text import count, listing
 
@@ -20,7 +20,7 @@ _JUDGE_IT = "Give a golden value for that input, or compare with a good run."
 _ALIGN = "Submit the same in both runs, and compare again."
 
 
-def orchestration_leads(case: Case) -> Iterator[Lead]:
+def changed_orchestration(case: MismatchEvidence) -> Iterator[Candidate]:
     if case.on_its_own:
         return
     flow, item = case.flow, case.item
@@ -29,27 +29,27 @@ def orchestration_leads(case: Case) -> Iterator[Lead]:
         if accesses and (elements == case.wrong).all():
             yield shown("input", f"It comes from the {_write(flow.program, accesses[0])}.", ())
     if item.stage != BEFORE and item.source != "submission order":
-        yield from _feeding_leads(case)
-    if case.twins and item.source == "the other run":
-        yield from _lone_leads(case, case.twins)
+        yield from _inputs_from_host_or_skipped_tasks(case)
+    if case.matching and item.source == "the other run":
+        yield from _writes_in_one_run_only(case, case.matching)
         if item.stage != BEFORE:
-            for index in sorted(case.feeders & case.twins.tasks.keys()):
-                if changes := listing(list(_launch_changes(case.twins, index))):
+            for index in sorted(case.upstream_tasks & case.matching.tasks.keys()):
+                if changes := listing(list(_launch_changes(case.matching, index))):
                     yield possible(f"{case.label(index)} {changes}.", [index], _ALIGN)
 
 
-def _unjudged_reads(case: Case) -> list[tuple[int, View]]:
+def _unjudged_reads(case: MismatchEvidence) -> list[tuple[int, View]]:
     tasks = case.flow.program.tasks
-    reads = ((task, at, view) for task in sorted(case.feeders) for at, view in inputs_of(tasks[task]))
+    reads = ((task, at, view) for task in sorted(case.upstream_tasks) for at, view in inputs_of(tasks[task]))
     return [(task, view) for task, at, view in reads if (task, at) not in case.judged.inputs]
 
 
 def _write(program: Program, access: HostAccess) -> str:
     where = f" at {access.source}" if access.source else ""
-    return f"orchestration's write of {access.value} to `{spell_view(program, access.view)}`{where}"
+    return f"orchestration's write of {access.value} to `{format_view(program, access.view)}`{where}"
 
 
-def _feeding_leads(case: Case) -> Iterator[Lead]:
+def _inputs_from_host_or_skipped_tasks(case: MismatchEvidence) -> Iterator[Candidate]:
     """An input that nothing vouches for is written by the orchestration, or would have been by a skipped task."""
     program = case.flow.program
     first: dict[View, TaskRecord | HostAccess] = {}
@@ -77,22 +77,24 @@ def _tasks_up_to(op: TaskRecord | HostAccess) -> int:
     return op.tasks_before if isinstance(op, HostAccess) else op.index + 1
 
 
-def _lone_leads(case: Case, twins: Twins) -> Iterator[Lead]:
+def _writes_in_one_run_only(case: MismatchEvidence, matching: RunMatching) -> Iterator[Candidate]:
     """Writes that only one of the two runs has, to what is wrong or to what feeds it."""
     item = case.item
     buffers = {view.buffer for _, view in _unjudged_reads(case)}
     if item.view and (item.stage == FINAL or (item.task, item.arg) not in case.judged.inputs):
         buffers.add(item.view.buffer)
-    stops = (inf, inf) if item.stage == FINAL else (item.task, twins.tasks[item.task])
-    here = _Writes(twins.ours.program, {buffer: buffer for buffer in buffers}, stops[0])
-    there = _Writes(twins.theirs.program, {twins.buffers[b]: b for b in buffers & twins.buffers.keys()}, stops[1])
-    sides = (here, there, twins.tasks.keys(), "this"), (there, here, twins.paired_there, "the other")
+    stops = (inf, inf) if item.stage == FINAL else (item.task, matching.tasks[item.task])
+    here = _Writes(matching.ours.program, {buffer: buffer for buffer in buffers}, stops[0])
+    there = _Writes(
+        matching.theirs.program, {matching.buffers[b]: b for b in buffers & matching.buffers.keys()}, stops[1]
+    )
+    sides = (here, there, matching.tasks.keys(), "this"), (there, here, matching.paired_there, "the other")
     text = " ".join(
         f"Only {run} run has {names}."
         for writes, others, paired, run in sides
         if (names := listing(writes.missing_from(others, paired)))
     )
-    suspects = sorted(here.tasks - twins.tasks.keys())
+    suspects = sorted(here.tasks - matching.tasks.keys())
     if text and item.stage == BEFORE:
         yield shown("input", f"{case.label(item.task)} was given this value. {text}", suspects)
     elif text:
@@ -120,23 +122,26 @@ class _Writes:
         ]
 
 
-def _launch_changes(twins: Twins, index: int) -> Iterator[str]:
+def _launch_changes(matching: RunMatching, index: int) -> Iterator[str]:
     """What a task is given that no dump shows."""
-    ours, theirs = twins.ours.program, twins.theirs.program
-    task, twin = ours.tasks[index], theirs.tasks[twins.tasks[index]]
-    if twin.index in twins.theirs.execution.trace.skipped and index not in twins.ours.execution.trace.skipped:
+    ours, theirs = matching.ours.program, matching.theirs.program
+    task, counterpart = ours.tasks[index], theirs.tasks[matching.tasks[index]]
+    if (
+        counterpart.index in matching.theirs.execution.trace.skipped
+        and index not in matching.ours.execution.trace.skipped
+    ):
         yield "is skipped by its predicate in the other run"
-    if twins.have_edges and task.blocks != twin.blocks:
-        yield f"has {count(task.blocks, 'block')} here, and {twin.blocks:,} there"
+    if matching.have_edges and task.blocks != counterpart.blocks:
+        yield f"has {count(task.blocks, 'block')} here, and {counterpart.blocks:,} there"
     if not (ours.known.orchestration and theirs.known.orchestration):
         return
-    for noun, mine, other in (("tensor", task.args, twin.args), ("scalar", task.scalars, twin.scalars)):
+    for noun, mine, other in (("tensor", task.args, counterpart.args), ("scalar", task.scalars, counterpart.scalars)):
         if len(mine) != len(other):
             yield f"is given {count(len(mine), noun)} here, and {len(other):,} there"
-    for position, (arg, counterpart) in enumerate(zip(task.args, twin.args, strict=False)):
-        if arg.tag.reads or not (arg.view and counterpart.view) or twins.ours.sources(index, arg.view):
+    for position, (arg, other_arg) in enumerate(zip(task.args, counterpart.args, strict=False)):
+        if arg.tag.reads or not (arg.view and other_arg.view) or matching.ours.sources(index, arg.view):
             continue
-        if _first_values(ours, arg.view) != _first_values(theirs, counterpart.view):
+        if _first_values(ours, arg.view) != _first_values(theirs, other_arg.view):
             yield f"finds other first values in argument {position} here than there"
 
 

@@ -93,7 +93,7 @@ void open_report(const char *kind) {
 }
 
 [[noreturn]] void refuse(Use use, const Box &box) {
-    open_report("stray");
+    open_report("outofbounds");
     channel.add(use != Use::READ, int64_t(box.address - GLOBAL_BASE), box.itemsize).list(box.shape, 5).list(box.strides, 5);
     close_report();
 }

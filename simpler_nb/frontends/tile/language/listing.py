@@ -27,7 +27,7 @@ SYMBOLS = {
 FOLD_NAMES = {"add": "sum", "mul": "prod", "maximum": "max", "minimum": "min"}
 
 
-class Row(Struct, frozen=True):
+class ListingRow(Struct, frozen=True):
     """`op` is None for the head of a loop."""
 
     code: str
@@ -36,7 +36,7 @@ class Row(Struct, frozen=True):
     inserted: bool = False
 
 
-def rows(routine: Routine, body: Body | None = None, depth: int = 0) -> Iterator[Row]:
+def rows(routine: Routine, body: Body | None = None, depth: int = 0) -> Iterator[ListingRow]:
     indent = "    " * depth
     for node in routine.body if body is None else body:
         if isinstance(node, Loop):
@@ -45,10 +45,10 @@ def rows(routine: Routine, body: Body | None = None, depth: int = 0) -> Iterator
             head = (
                 f"{'grid' if counter.independent else 'range'}({counter.start}, {counter.stop}, {counter.step}{slots})"
             )
-            yield Row(f"{indent}for {routine.names[counter]} in {head}:", "", None)
+            yield ListingRow(f"{indent}for {routine.names[counter]} in {head}:", "", None)
             yield from rows(routine, node.body, depth + 1)
         else:
-            yield Row(indent + spell_op(routine, node), _note(routine, node), node, node.inserted)
+            yield ListingRow(indent + format_op(routine, node), _note(routine, node), node, node.inserted)
 
 
 def as_text(routine: Routine) -> str:
@@ -57,16 +57,16 @@ def as_text(routine: Routine) -> str:
     return "\n".join(f"{code:{width}}  # {note}" if note else code for code, note in lines)
 
 
-def spell_sync(op: Op) -> str:
+def format_sync(op: Op) -> str:
     return f"{op.kind}({', '.join([*op.pipes, str(op.event)] if op.kind.endswith('_flag') else op.pipes)})"
 
 
-def spell_op(routine: Routine, op: Op) -> str:
+def format_op(routine: Routine, op: Op) -> str:
     if op.kind in SYNCS:
-        return spell_sync(op)
+        return format_sync(op)
     if op.kind == "end":
         return "end"
-    operands = [_spell_operand(routine, operand) for operand in op.operands]
+    operands = [_format_operand(routine, operand) for operand in op.operands]
     if op.tensor:
         place = (
             f"{routine.names[op.tensor]}, ({', '.join(part.spell(routine.names.__getitem__) for part in op.origin)})"
@@ -89,7 +89,7 @@ def spell_op(routine: Routine, op: Op) -> str:
     return f"{routine.names[op.result]} = {value}"
 
 
-def _spell_operand(routine: Routine, operand: Operand) -> str:
+def _format_operand(routine: Routine, operand: Operand) -> str:
     if isinstance(operand, LocalTile):
         return routine.names[operand]
     if isinstance(operand, Literal):

@@ -37,7 +37,7 @@ from simpler_nb.frontends.tile.language.targets import (
 )
 from simpler_nb.model.geometry.atoms import Atoms
 from simpler_nb.model.geometry.view import View
-from simpler_nb.model.instructions import Pattern, Step
+from simpler_nb.model.instructions import InstructionTrace, Step
 from simpler_nb.targets.chips import BLOCK, ISSUER
 
 MAX_INSTANCES = 200_000
@@ -103,11 +103,11 @@ def unroll_for(routine: Routine, target: str) -> Unrolled:
     return unrolled
 
 
-def trace_of(routine: Routine, instances: Sequence[Instance], target: str) -> Pattern:
+def trace_of(routine: Routine, instances: Sequence[Instance], target: str) -> InstructionTrace:
     """Return the instruction trace that the pipe checker takes. It has a step for each instance but the end."""
     steps = {op.id: _step(op, routine, target) for op in {each.op.id: each.op for each in instances}.values()}
     own = tuple(steps[each.op.id] for each in instances if each.op.kind != "end")
-    return Pattern(routine.name, target, own, language="tile")
+    return InstructionTrace(routine.name, target, own, language="tile")
 
 
 def _step(op: Op, routine: Routine, target: str) -> Step:
@@ -128,7 +128,7 @@ def check_size(routine: Routine) -> None:
         )
 
 
-def spell_iteration(routine: Routine, op: Op, iteration: Iteration) -> str:
+def format_iteration(routine: Routine, op: Op, iteration: Iteration) -> str:
     """Such as "i = 32, k = 0"."""
     counters = routine.counters[op.id]
     return ", ".join(f"{routine.names[counter]} = {value}" for counter, value in zip(counters, iteration, strict=True))
@@ -226,8 +226,8 @@ def _check_grids(routine: Routine, instances: list[Instance], hazards: list[Haza
             loop = next(node for node in walk(routine.body) if isinstance(node, Loop) and node.counter == parting)
             raise TileError(
                 f"Two iterations of the tl.grid at line {loop.source.line} are not independent: the {first.op.kind} at "
-                f"line {first.op.source.line} ({spell_iteration(routine, first.op, first.iteration)}) and this "
-                f"{second.op.kind} ({spell_iteration(routine, second.op, second.iteration)}) touch the same elements "
+                f"line {first.op.source.line} ({format_iteration(routine, first.op, first.iteration)}) and this "
+                f"{second.op.kind} ({format_iteration(routine, second.op, second.iteration)}) touch the same elements "
                 f"of `{routine.names[hazard.storage]}`. Use tl.range, or give each iteration its own elements.",
                 second.op.source,
             )

@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.analysis.sync.clocks import Ordering, order_lanes
+from simpler_nb.analysis.sync.clocks import Waits, order_lanes
 from simpler_nb.frontends.tile.language.ir import Iteration, Op, Routine, TileError
 from simpler_nb.frontends.tile.language.targets import pipe_of
 from simpler_nb.frontends.tile.sync.hazards import Instance, Unrolled, unroll_for
@@ -99,7 +99,7 @@ class _Pipes:
         for channel, start in raised.items():
             self.held[channel].append((start, len(self.instances)))
 
-    def ordering(self, flags: Sequence[_Flag] = ()) -> Ordering:
+    def ordering(self, flags: Sequence[_Flag] = ()) -> Waits:
         given = dict(self.given)
         for flag in flags:
             given[flag.consumer] = [*given.get(flag.consumer, ()), flag.producer]

@@ -5,9 +5,9 @@ from msgspec.structs import replace
 
 from simpler_nb.analysis.sync.ordering import Ordering
 from simpler_nb.frontends.tile.language.ir import Op, Routine, unroll
-from simpler_nb.frontends.tile.language.listing import spell_sync
+from simpler_nb.frontends.tile.language.listing import format_sync
 from simpler_nb.frontends.tile.language.targets import DEFAULT_TARGET
-from simpler_nb.frontends.tile.sync.hazards import Instance, check_size, spell_iteration, trace_of
+from simpler_nb.frontends.tile.sync.hazards import Instance, check_size, format_iteration, trace_of
 from simpler_nb.model.program import SourceLine
 
 
@@ -34,7 +34,7 @@ def flags_of(routine: Routine) -> tuple[Sync, ...]:
     instances = [Instance(op, iteration) for op, iteration in unroll(routine.body) if op.kind.endswith("_flag")]
 
     def place(end: Instance) -> str:
-        turn = spell_iteration(routine, end.op, end.iteration)
+        turn = format_iteration(routine, end.op, end.iteration)
         return f"line {end.op.source.line}" + (f" ({turn})" if turn else "")
 
     flags = []
@@ -48,7 +48,7 @@ def flags_of(routine: Routine) -> tuple[Sync, ...]:
 
 def barriers_of(routine: Routine) -> tuple[Sync, ...]:
     return tuple(
-        Sync(op.pipes, None, op.inserted, op.source, f"{spell_sync(op)} at line {op.source.line}", (Instance(op, ()),))
+        Sync(op.pipes, None, op.inserted, op.source, f"{format_sync(op)} at line {op.source.line}", (Instance(op, ()),))
         for op in routine.ops
         if op.kind.endswith("barrier")
     )

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from simpler_nb.analysis.findings.diagnostic import Group
+from simpler_nb.analysis.findings.diagnostic import GroupRecord
 from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.inner import Inner, ListingPane
-from simpler_nb.analysis.rules.pipes import ASSUMPTION, finding_inside, obligations_of
+from simpler_nb.analysis.rules.pipes import ASSUMPTION, checks_of, finding_inside
 from simpler_nb.analysis.rules.tile_edges import Overhang
 from simpler_nb.analysis.sync.edges import producers_of
 from simpler_nb.analysis.sync.lane_builder import LaneBuilder, copy_into
@@ -22,7 +22,7 @@ from simpler_nb.analysis.sync.problems import Examination
 from simpler_nb.frontends.tile.language.interpreter import execute, number
 from simpler_nb.frontends.tile.language.ir import SYNCS, GlobalTensor, LocalTile, Routine, clip
 from simpler_nb.frontends.tile.language.listing import FOLD_NAMES, MOST_ROWS, rows
-from simpler_nb.frontends.tile.sync.hazards import Instance, Unrolled, spell_iteration, trace_of
+from simpler_nb.frontends.tile.sync.hazards import Instance, Unrolled, format_iteration, trace_of
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.geometry.view import View, row_major, subscript
 from simpler_nb.model.program import Arg, Tag
@@ -68,7 +68,7 @@ class PipeProgram(Inner):
         """Return the findings about sync, and about accesses outside a tensor."""
         found = (finding_inside(problem, self._trace, self._task_of) for problem in self._diagnosis.problems)
         groups = [*(finding.group() for finding in found), *edge_groups(self._unrolled, self._task_of)]
-        surveyed = list(obligations_of([self._trace], {self._trace.kernel: self._diagnosis}))
+        surveyed = list(checks_of([self._trace], {self._trace.kernel: self._diagnosis}))
         return ReportRecord(self.program, groups, surveyed, [_ON_CUDA if self._trace.chip == "cuda" else ASSUMPTION])
 
     def pane(self, trace: Trace) -> ListingPane:
@@ -141,7 +141,7 @@ class PipeProgram(Inner):
     def _name(self, instance: Instance) -> str:
         op = instance.op
         subject = f" {self.routine.names[op.tensor]}" if op.tensor else f" {FOLD_NAMES[op.fold]}" if op.fold else ""
-        turn = spell_iteration(self.routine, op, instance.iteration).replace(" = ", "=")
+        turn = format_iteration(self.routine, op, instance.iteration).replace(" = ", "=")
         return f"{op.kind}{subject}" + (f" ({turn})" if turn else "")
 
 
@@ -156,7 +156,7 @@ def _only_overwritten(routine: Routine, tensor: GlobalTensor) -> bool:
     return tensor in routine.stored and tensor not in routine.loaded and not masked
 
 
-def edge_groups(unrolled: Unrolled, task_of: Mapping[int, int]) -> Iterator[Group]:
+def edge_groups(unrolled: Unrolled, task_of: Mapping[int, int]) -> Iterator[GroupRecord]:
     """Yield a group for each such op. `task_of` maps the position of an instance to its task."""
     routine, alike = unrolled.routine, dict[tuple[int, bool], list[int]]()
     for position, instance in enumerate(unrolled.instances):
@@ -175,7 +175,7 @@ def edge_groups(unrolled: Unrolled, task_of: Mapping[int, int]) -> Iterator[Grou
             tensor=routine.names[op.tensor],
             shape=op.tensor.shape,
             window=tuple((start, start + length) for start, length in zip(starts, op.window_shape, strict=True)),
-            iterations=[spell_iteration(routine, op, unrolled.instances[at].iteration) for at in positions],
+            iterations=[format_iteration(routine, op, unrolled.instances[at].iteration) for at in positions],
         )
         name = finding.kind, f"{op.kind}@{op.source.line}"
-        yield Group(name, finding.severity, [finding], times=len(positions), rank=(2,))
+        yield GroupRecord(name, finding.severity, [finding], times=len(positions), rank=(2,))

@@ -6,7 +6,7 @@ from simpler_nb.model import events
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.kernel import Kernel
 from simpler_nb.model.program import Program
-from simpler_nb.render.debugger.panes.source import Lines
+from simpler_nb.render.debugger.panes.source import LineNumbers
 from simpler_nb.render.messages import EventChunk, RunColumns, SpanColumns
 from simpler_nb.simulator.execution import Execution
 
@@ -25,7 +25,7 @@ def tasks_by_kernel(program: Program) -> dict[Kernel, list[int]]:
     return found
 
 
-def run_columns(execution: Execution, lines: Lines, kernels: dict[Kernel, list[int]]) -> RunColumns:
+def run_columns(execution: Execution, lines: LineNumbers, kernels: dict[Kernel, list[int]]) -> RunColumns:
     """Return the tasks and their times on the lanes, as arrays."""
     program, trace = execution.program, execution.trace
     names = {name: number for number, name in enumerate(dict.fromkeys(task.name for task in program.tasks))}
@@ -51,7 +51,7 @@ def run_columns(execution: Execution, lines: Lines, kernels: dict[Kernel, list[i
 class EventColumns:
     """Adds to each event what the orchestrator is doing, and at which line it stands."""
 
-    def __init__(self, execution: Execution, lines: Lines) -> None:
+    def __init__(self, execution: Execution, lines: LineNumbers) -> None:
         self._trace, self._lines = execution.trace, lines
         codes = self._trace.events["code"]
         orchestrating = np.isin(codes, events.of_kind("submit")) | lines.worded

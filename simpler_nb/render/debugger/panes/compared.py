@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from simpler_nb.analysis.values.dataflow import Value
 from simpler_nb.analysis.values.difference import Difference
-from simpler_nb.analysis.values.verdict import FINAL, Item, Verdict
+from simpler_nb.analysis.values.verdict import FINAL, ComparedValue, Verdict
 from simpler_nb.model.dtypes import Array, Mask
 from simpler_nb.model.dump import Unknown
 from simpler_nb.model.geometry.elements import Canvas, fits_canvas, shares_element, span
@@ -32,7 +32,7 @@ class Compared:
 
     def __init__(self, program: Program, comparison: Verdict | None, struck: Verdict | None) -> None:
         self._program = program
-        self.items: list[Item] = []
+        self.items: list[ComparedValue] = []
         self._numbers: dict[int, int] = {}  # by the item's id
         self._of_argument: dict[tuple[int, int, str], int] = {}
         self._finals: dict[int, list[int]] = {}  # by buffer
@@ -51,7 +51,7 @@ class Compared:
         """Whether it differs, but the comparison takes that as evidence of nothing."""
         return (task, arg, stage) in self._excused
 
-    def moment_of(self, item: Item) -> Moment:
+    def moment_of(self, item: ComparedValue) -> Moment:
         """Return the Moment that names this compared value."""
         return self.moment(self._numbers[id(item)])
 
@@ -86,7 +86,7 @@ class Compared:
         gaps, (got, known, want, wrong) = painted[0], (canvas[view] for canvas in painted[1])
         return Sides(Value(got, None if known.all() else known, gaps), want, wrong)
 
-    def _add(self, items: list[Item]) -> None:
+    def _add(self, items: list[ComparedValue]) -> None:
         for item in items:
             if id(item) in self._numbers:
                 continue
@@ -100,11 +100,11 @@ class Compared:
             elif 0 <= item.arg < len(args) and args[item.arg].view == item.view:
                 self._of_argument.setdefault((item.task, item.arg, item.stage), number)
 
-    def _twin_of(self, item: Item) -> int:
+    def _twin_of(self, item: ComparedValue) -> int:
         """A golden value that differs just as submission order does is the better one to show."""
         others = self._finals.get(item.view.buffer, ()) if item.view and item.stage == FINAL else ()
-        twins = (n for n in others if (self.items[n].view, self.items[n].outcome) == (item.view, item.outcome))
-        return next(twins, len(self.items)) if item.source == "submission order" else len(self.items)
+        matching = (n for n in others if (self.items[n].view, self.items[n].outcome) == (item.view, item.outcome))
+        return next(matching, len(self.items)) if item.source == "submission order" else len(self.items)
 
     def _load(self, number: int) -> Sides | Unknown:
         item = self.items[number]

@@ -10,7 +10,7 @@ from simpler_nb.model.dtypes import dtype_label
 from simpler_nb.model.dump import Unknown
 from simpler_nb.model.geometry.view import EXTERNAL, View
 from simpler_nb.model.kernel import Kernel
-from simpler_nb.model.labels import spell_view
+from simpler_nb.model.labels import format_view
 from simpler_nb.model.message import Location
 from simpler_nb.model.program import Program, TaskRecord, Use
 from simpler_nb.render.cards.footprint import footprint_image
@@ -58,7 +58,7 @@ class TaskDetails:
         self._program, self._dump, self._views = execution.program, execution.dump, views
         self._execution, self._backend = execution, backend
         self._kernel_numbers = {kernel: number for number, kernel in enumerate(kernels)}
-        self._spelled: dict[View, tuple[str, str]] = {}
+        self._formatted: dict[View, tuple[str, str]] = {}
         self.pages = -(-len(self._program.tasks) // TASKS_PER_PAGE)
 
     def page(self, number: int) -> TaskPage:
@@ -108,8 +108,8 @@ class TaskDetails:
         tag, view = task.args[position].tag, task.args[position].view
         if view is None:
             return ArgumentDetail(tag.spelling, tag.writes, f"argument {position}", "", None, "")
-        if view not in self._spelled:
-            self._spelled[view] = spell_view(self._program, view), f"{dtype_label(view.dtype)}{list(view.shape)}"
-        name, layout = self._spelled[view]
+        if view not in self._formatted:
+            self._formatted[view] = format_view(self._program, view), f"{dtype_label(view.dtype)}{list(view.shape)}"
+        name, layout = self._formatted[view]
         key = self._views.key(task.index, position)
         return ArgumentDetail(tag.spelling, tag.writes, name, layout, key, self._views.write_label(view, name))

@@ -10,7 +10,7 @@ from simpler_nb.model.dtypes import Array
 from simpler_nb.model.dump import AFTER, BEFORE
 from simpler_nb.model.geometry.elements import Canvas, fits_canvas
 from simpler_nb.model.geometry.view import View
-from simpler_nb.model.labels import spell_view
+from simpler_nb.model.labels import format_view
 from simpler_nb.model.program import Use
 from simpler_nb.model.trace import NEVER, State
 from simpler_nb.render.debugger.panes.compared import Compared
@@ -119,7 +119,7 @@ class Moments:
         finals = compared.finals(view)[:_MOST_FINALS]
         for number in finals:
             item = compared.items[number]
-            which = f" {spell_view(self._program, item.view)}" if item.view and item.view != view else ""
+            which = f" {format_view(self._program, item.view)}" if item.view and item.view != view else ""
             source = f" ({item.source})" if len(finals) > 1 else ""
             stages.append((f"Final{which}{source}", compared.moment(number)))
         expected = compared.of_argument(task, arg, AFTER)

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from simpler_nb.analysis.findings.diagnostic import Group
+from simpler_nb.analysis.findings.diagnostic import GroupRecord
 from simpler_nb.model.program import Program
 from simpler_nb.render.debugger.requests import AskGraph, AskNear
 from simpler_nb.render.graph.diagram import Diagram
@@ -21,7 +21,7 @@ _RACES = ("raw", "war", "waw", "missing")
 class Pictures:
     """Answers the requests of the Graph pane."""
 
-    def __init__(self, program: Program, groups: Sequence[Group]) -> None:
+    def __init__(self, program: Program, groups: Sequence[GroupRecord]) -> None:
         self._program = program
         self.folding = Folding(program, list(_missing_edges(groups)))
         self._diagram = lru_cache(256)(self._draw)
@@ -50,7 +50,7 @@ class Pictures:
         return self.folding.neighbourhood(request.tasks, request.allocs)
 
 
-def _missing_edges(groups: Sequence[Group]) -> Iterator[tuple[int, int, int]]:
+def _missing_edges(groups: Sequence[GroupRecord]) -> Iterator[tuple[int, int, int]]:
     for number, group in enumerate(groups):
         for finding in group.findings[: _MISSING_EDGES_DRAWN[group.severity]]:
             if finding.kind in _RACES and len(finding.tasks) > 1:

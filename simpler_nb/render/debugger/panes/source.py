@@ -17,7 +17,7 @@ _CONTEXT = 6
 _WORDED = [code for code, template in enumerate(events.TEMPLATES) if "{text}" in template.sentence]
 
 
-class Lines:
+class LineNumbers:
     """Numbers the source lines of a run. The Program's lines come first, so they keep their numbers in a fork."""
 
     def __init__(self, execution: Execution) -> None:

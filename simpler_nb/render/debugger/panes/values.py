@@ -11,7 +11,7 @@ from simpler_nb.analysis.values.verdict import FINAL
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.dump import AFTER, BEFORE, Unknown
 from simpler_nb.model.geometry.view import View
-from simpler_nb.model.labels import spell_view
+from simpler_nb.model.labels import format_view
 from simpler_nb.model.trace import NEVER, State
 from simpler_nb.render.cards.comparison_card import golden_title
 from simpler_nb.render.cards.planes import Planes
@@ -91,7 +91,7 @@ class Values:
             seen = view.size if sides.got.known is None else int(sides.got.known.sum())
             outcome = f"{wrong:,} of {count(seen, 'element')} differ" if wrong else f"{count(seen, 'element')} agree"
             summary = (
-                f"`{spell_view(self._program, view)}`, a part of the final {item.label(self._program)}: {outcome}."
+                f"`{format_view(self._program, view)}`, a part of the final {item.label(self._program)}: {outcome}."
             )
         if item.source == "submission order" and not wrong:
             summary = f"{summary[:-1]} with submission order. No golden value was given."
@@ -131,7 +131,7 @@ class Values:
         return self._moments.writers(view, NEVER if moment.stage == FINAL else moment.step)
 
     def _subject(self, moment: Moment, view: View | None) -> str:
-        name = f"`{spell_view(self._program, view)}`" if view else f"Argument {moment.arg}"
+        name = f"`{format_view(self._program, view)}`" if view else f"Argument {moment.arg}"
         if moment.stage in (BEFORE, AFTER):
             return f"{name} {'before' if moment.stage == BEFORE else 'after'} {self._program.tasks[moment.task].label}."
         if moment.stage == FINAL:

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from simpler_nb.analysis.check.witness import Witness
-from simpler_nb.analysis.findings.diagnostic import Diagnostic, Group
+from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord
 from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.hangs.meanings import meaning_in
 from simpler_nb.analysis.rules.arguments import InputWrite
-from simpler_nb.analysis.rules.failures import Fault
+from simpler_nb.analysis.rules.failures import RunFault
 from simpler_nb.analysis.stepping_in import can_step_into
-from simpler_nb.analysis.values.verdict import FINAL, Item, Verdict
+from simpler_nb.analysis.values.verdict import FINAL, ComparedValue, Verdict
 from simpler_nb.backends.backend import Backend
 from simpler_nb.model.dump import BEFORE
 from simpler_nb.model.errors import RING_CODES
@@ -30,18 +30,18 @@ MOST_WARNINGS = 100  # errors are all listed
 _MOST_MISMATCHES = 200
 
 
-def tells_of_failure(group: Group, execution: Execution) -> bool:
+def tells_of_failure(group: GroupRecord, execution: Execution) -> bool:
     """Whether this group only reports the fault that stopped this run."""
-    return execution.failure is not None and isinstance(group.findings[0], Fault)
+    return execution.failure is not None and isinstance(group.findings[0], RunFault)
 
 
-def listed_groups(report: ReportRecord, execution: Execution) -> list[Group]:
+def listed_groups(report: ReportRecord, execution: Execution) -> list[GroupRecord]:
     """Choose the groups that the debugger lists. A finding's number is its group's position in this list."""
     groups = [group for group in report.groups if not tells_of_failure(group, execution)]
     return groups[: sum(group.severity == "error" for group in groups) + MOST_WARNINGS]
 
 
-class Statement:
+class VerdictsBuilder:
     """Builds the Verdicts message for one run."""
 
     def __init__(
@@ -121,7 +121,7 @@ class Statement:
         if failure.diagnosis:
             return f"{failure.diagnosis.headline}."
         if failure.code and failure.task >= 0:
-            stopped = Fault(severity="error", tasks=(failure.task,), failure=failure).describe(self._program)
+            stopped = RunFault(severity="error", tasks=(failure.task,), failure=failure).describe(self._program)
             return f"{stopped.headline}: {meaning_in(self._program, failure.code)}."
         for finding in (group.findings[0] for group in self._groups):
             if finding.kind == InputWrite.name and finding.tasks == (failure.task,):
@@ -189,7 +189,7 @@ class Statement:
             max(len(others) - _MOST_MISMATCHES, 0),
         )
 
-    def _item_evidence(self, item: Item) -> Evidence:
+    def _item_evidence(self, item: ComparedValue) -> Evidence:
         """Point at the first step at which the value is as it was compared."""
         moment, step = self._compared.moment_of(item), len(self._trace)
         if item.task >= 0:
@@ -215,7 +215,7 @@ class Statement:
         task = self._program.tasks[finding.tasks[-1]]
         return task.index if can_step_into(self._execution, self._backend, task) else -1
 
-    def _finding(self, number: int, group: Group, witnessed: bool) -> FindingEntry:
+    def _finding(self, number: int, group: GroupRecord, witnessed: bool) -> FindingEntry:
         finding, message = group.findings[0], group.findings[0].message(self._program)
         steps = [self._trace.step_of(task, State.COMPLETED) for task in finding.tasks]
         evidence = Evidence(min(max(steps, default=0), len(self._trace)), finding=number, pane="Findings")

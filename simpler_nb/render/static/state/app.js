@@ -40,7 +40,7 @@ export class App {
     this.paint = paint;
     /** @type {Wire.Delivery} */
     this.delivery = model.get("_delivery");
-    /** @type {Wire.Scene} */
+    /** @type {Wire.Overview} */
     this.scene = unpack(this.delivery.scene);
     this.channel = new Channel(model, this.delivery, onAnswer);
     this.run = new RunState(this.scene, this.channel.need("run"));

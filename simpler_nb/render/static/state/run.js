@@ -17,7 +17,7 @@ const STATE_NAMES = ["not submitted", "waiting", "ready", "running", "completed"
  */
 
 export class RunState {
-  /** @param {Wire.Scene} scene @param {Wire.RunColumns} columns */
+  /** @param {Wire.Overview} scene @param {Wire.RunColumns} columns */
   constructor(scene, columns) {
     this.scene = scene;
     this.columns = columns;

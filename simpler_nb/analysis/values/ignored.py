@@ -10,46 +10,46 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.analysis.values.matching import Twins
-from simpler_nb.analysis.values.verdict import FINAL, Item
+from simpler_nb.analysis.values.matching import RunMatching
+from simpler_nb.analysis.values.verdict import FINAL, ComparedValue
 from simpler_nb.model.dtypes import Array, Mask, is_poison, widen
 from simpler_nb.model.dump import AFTER, BEFORE, Unknown
 from simpler_nb.model.geometry.elements import Canvas, fits_canvas
 from simpler_nb.model.geometry.view import EXTERNAL
 from simpler_nb.model.program import Program, Tag
 
-Excuse = Literal["garbage", "order", "unrecorded", "padding", "nan"]
+IgnoreReason = Literal["garbage", "order", "unrecorded", "padding", "nan"]
 """The last two hold only while the difference reaches no other wrong value."""
 
 
-class Noise(Struct, frozen=True):
+class IgnoredDifferences(Struct, frozen=True):
     """`lingering` are the buffers that differ to the end in elements which no task changed."""
 
-    excuses: dict[Item, Excuse]
+    reasons_to_ignore: dict[ComparedValue, IgnoreReason]
     lingering: list[int] = []
 
 
-def noise_in(flow: Dataflow, items: list[Item], twins: Twins | None) -> Noise:
+def ignored_differences(flow: Dataflow, items: list[ComparedValue], matching: RunMatching | None) -> IgnoredDifferences:
     """`items` are measured, and in submission order."""
-    excuses: dict[Item, Excuse] = {}
+    reasons_to_ignore: dict[ComparedValue, IgnoreReason] = {}
     differing = [item for item in items if item.differs and item.source != "golden"]
     for item in differing:
-        if excuse := _plain_excuse(flow, item):
-            excuses[item] = excuse
+        if why_ignored := _plain_reason(flow, item):
+            reasons_to_ignore[item] = why_ignored
     if (
-        twins is None
+        matching is None
         or not differing
-        or (flow.program.known.orchestration and twins.theirs.program.known.orchestration)
+        or (flow.program.known.orchestration and matching.theirs.program.known.orchestration)
     ):
-        return Noise(excuses)
-    garbage = _Garbage(twins, {item.view.buffer for item in differing if item.view})
+        return IgnoredDifferences(reasons_to_ignore)
+    garbage = _Garbage(matching, {item.view.buffer for item in differing if item.view})
     for item in items:
-        if item.source == "the other run" and (excuse := garbage.excuse(item)):
-            excuses[item] = excuse
-    return Noise(excuses, garbage.lingering())
+        if item.source == "the other run" and (why_ignored := garbage.why_ignored(item)):
+            reasons_to_ignore[item] = why_ignored
+    return IgnoredDifferences(reasons_to_ignore, garbage.lingering())
 
 
-def _plain_excuse(flow: Dataflow, item: Item) -> Excuse | None:
+def _plain_reason(flow: Dataflow, item: ComparedValue) -> IgnoreReason | None:
     sides, wrong = item.sides(), item.wrong()
     if item.view is None or isinstance(sides, Unknown) or wrong is None:
         return None
@@ -68,7 +68,7 @@ def is_result(program: Program, buffer: int) -> bool:
     return program.buffers[buffer].owner == EXTERNAL or all(tag is not Tag.INPUT for tag in tags)
 
 
-def same_nan(item: Item) -> bool:
+def same_nan(item: ComparedValue) -> bool:
     """Whether both sides are NaN wherever it is wrong."""
     sides, wrong = item.sides(), item.wrong()
     if isinstance(sides, Unknown) or wrong is None:
@@ -85,16 +85,18 @@ def looks_like_garbage(values: Array) -> bool:
 class _Garbage:
     """Follows, record by record, which elements have not been seen written. A capture has no poison to tell by."""
 
-    def __init__(self, twins: Twins, buffers: set[int]) -> None:
-        self._twins, self._flow = twins, twins.ours
-        own = (twins.ours.program.buffers[buffer] for buffer in buffers)
-        wholes = [b.whole for b in own if fits_canvas(b.whole) and (b.owner != EXTERNAL or twins.ours.writers(b.whole))]
-        self._in_doubt: dict[int, Excuse] = {}  # by buffer: why its unwritten elements may have been written
-        self._moved = {(move.task, move.arg) for move in twins.moves if move.writes}
+    def __init__(self, matching: RunMatching, buffers: set[int]) -> None:
+        self._matching, self._flow = matching, matching.ours
+        own = (matching.ours.program.buffers[buffer] for buffer in buffers)
+        wholes = [
+            b.whole for b in own if fits_canvas(b.whole) and (b.owner != EXTERNAL or matching.ours.writers(b.whole))
+        ]
+        self._why_unsure: dict[int, IgnoreReason] = {}  # by buffer: why its unwritten elements may have been written
+        self._moved = {(move.task, move.arg) for move in matching.moves if move.writes}
         self._written = {whole.buffer: Canvas([whole]) for whole in wholes}
         self._differing = {whole.buffer: Canvas([whole]) for whole in wholes}
 
-    def excuse(self, item: Item) -> Excuse | None:
+    def why_ignored(self, item: ComparedValue) -> IgnoreReason | None:
         view, wrong = item.view, item.wrong() if item.differs else None
         if view is None or (item.differs and (wrong is None or wrong.shape != view.shape)):
             return None
@@ -106,14 +108,14 @@ class _Garbage:
         if (item.task, item.arg) in self._moved and item.stage != FINAL:  # two places, so only a change compares
             written = np.zeros(view.shape, bool)
         if item.stage == AFTER:
-            sides = (self._flow, item.task), (self._twins.theirs, self._twins.tasks[item.task])
+            sides = (self._flow, item.task), (self._matching.theirs, self._matching.tasks[item.task])
             if any(flow.execution.dump.find(task, item.arg, BEFORE) for flow, task in sides):
                 changes = (flow.changed(task, item.arg) for flow, task in sides)
                 seen = [changed for changed in changes if changed is not None and changed.shape == view.shape]
                 for changed in seen:
                     written |= changed
                 if len(seen) < len(sides) and not written.all():
-                    self._in_doubt.setdefault(view.buffer, "unrecorded")
+                    self._why_unsure.setdefault(view.buffer, "unrecorded")
             elif wrong is not None and self._may_be_padding(item, wrong):
                 written |= ~wrong
                 first_sight = True
@@ -122,13 +124,13 @@ class _Garbage:
         if wrong is None:
             return None
         self._differing[view.buffer][view][wrong] |= (item.task, item.arg) not in self._moved
-        if (wrong & written).any() or item.owed is not None:
+        if (wrong & written).any() or item.expected_anyway is not None:
             return None
         if item.stage == BEFORE and (moved := self._flow.deviation(item.task, item.arg)) is not None and moved.any():
             return None  # garbage stays as it is
         if first_sight:
-            self._in_doubt[view.buffer] = "padding"
-        return self._in_doubt.get(view.buffer, "garbage")
+            self._why_unsure[view.buffer] = "padding"
+        return self._why_unsure.get(view.buffer, "garbage")
 
     def lingering(self) -> list[int]:
         external = (buffer for buffer in self._written if self._flow.program.buffers[buffer].owner == EXTERNAL)
@@ -136,7 +138,7 @@ class _Garbage:
             buffer for buffer in external if (self._differing[buffer].cells & ~self._written[buffer].cells).any()
         )
 
-    def _may_be_padding(self, item: Item, wrong: Mask) -> bool:
+    def _may_be_padding(self, item: ComparedValue, wrong: Mask) -> bool:
         """A part of a temporary, which its readers found just as it was dumped."""
         program = self._flow.program
         assert item.view is not None

@@ -6,20 +6,20 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from simpler_nb.analysis.evidence import Obligation
+from simpler_nb.analysis.evidence import Check
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.difference import Difference, Tolerance, wrong_elements
-from simpler_nb.analysis.values.matching import Twins
-from simpler_nb.analysis.values.noise import Noise, same_nan
-from simpler_nb.analysis.values.verdict import FINAL, Cause, Item
+from simpler_nb.analysis.values.ignored import IgnoredDifferences, same_nan
+from simpler_nb.analysis.values.matching import RunMatching
+from simpler_nb.analysis.values.verdict import FINAL, Cause, ComparedValue
 from simpler_nb.model.dtypes import Array, Mask
 from simpler_nb.model.dump import BEFORE, Dump, Unknown
 from simpler_nb.model.geometry.elements import Canvas, fits_canvas
 from simpler_nb.model.program import Use
 
 
-class Lead(Obligation, frozen=True):
-    """Something other than the kernel that explains a wrong value ("broken") or that might ("unseen").
+class Candidate(Check, frozen=True):
+    """Something other than the kernel that explains a wrong value ("failed") or that might ("not checked").
 
     `next_step` is what to record to settle it.
     """
@@ -30,22 +30,24 @@ class Lead(Obligation, frozen=True):
     is_limit: bool = False  # whether it stands for what a search left out
 
 
-def shown(cause: Cause, text: str, suspects: Iterable[int]) -> Lead:
-    return Lead("broken", text, cause, tuple(suspects))
+def shown(cause: Cause, text: str, suspects: Iterable[int]) -> Candidate:
+    return Candidate("failed", text, cause, tuple(suspects))
 
 
-def possible(text: str, suspects: Iterable[int], next_step: str) -> Lead:
-    return Lead("unseen", text, "undecided", tuple(suspects), next_step)
+def possible(text: str, suspects: Iterable[int], next_step: str) -> Candidate:
+    return Candidate("not checked", text, "undecided", tuple(suspects), next_step)
 
 
-def not_checked(text: str) -> Lead:
-    return Lead("unseen", text, next_step="Fix the races that check() reports, and compare again.", is_limit=True)
+def search_limit(text: str) -> Candidate:
+    return Candidate(
+        "not checked", text, next_step="Fix the races that check() reports, and compare again.", is_limit=True
+    )
 
 
 class Judged:
     """The outputs and the inputs that are right, and the tasks that a reference function has `cleared`."""
 
-    def __init__(self, flow: Dataflow, items: list[Item], noise: Noise) -> None:
+    def __init__(self, flow: Dataflow, items: list[ComparedValue], ignored: IgnoredDifferences) -> None:
         self._flow = flow
         by_reference = [item for item in items if item.source == "reference function"]
         self.cleared = {item.task for item in by_reference} - {
@@ -60,13 +62,17 @@ class Judged:
                 (self.inputs if item.stage == BEFORE else self.outputs).add((item.task, item.arg))
             elif item.stage == BEFORE and isinstance(item.outcome, Unknown):
                 self.unseen_inputs.add((item.task, item.arg))
-        garbage = [item for item, excuse in noise.excuses.items() if excuse == "garbage" and item.stage == BEFORE]
+        garbage = [
+            item
+            for item, why_ignored in ignored.reasons_to_ignore.items()
+            if why_ignored == "garbage" and item.stage == BEFORE
+        ]
         self._not_fed = self.inputs | {(item.task, item.arg) for item in garbage}
 
-    def feeders(self, tasks: Iterable[int]) -> set[int]:
-        return self._flow.feeders(tasks, self.outputs, self._not_fed)
+    def upstream_tasks(self, tasks: Iterable[int]) -> set[int]:
+        return self._flow.upstream_tasks(tasks, self.outputs, self._not_fed)
 
-    def _right_writers(self, item: Item) -> Iterable[Use]:
+    def _right_writers(self, item: ComparedValue) -> Iterable[Use]:
         """Those whose whole output is still there at the end, and right."""
         view, sides, wrong = item.view, item.sides(), item.wrong()
         if view is None or isinstance(sides, Unknown) or wrong is None:
@@ -83,16 +89,16 @@ class Judged:
                 right[part][where] = False
 
 
-class Case(Struct, frozen=True, dict=True):
+class MismatchEvidence(Struct, frozen=True, dict=True):
     flow: Dataflow
     judged: Judged
-    mismatches: list[Item]
-    noise: Noise
-    twins: Twins | None
+    mismatches: list[ComparedValue]
+    ignored: IgnoredDifferences
+    matching: RunMatching | None
     golden_inputs: Sequence[Array]
 
     @property
-    def item(self) -> Item:
+    def item(self) -> ComparedValue:
         return self.mismatches[0]
 
     @property
@@ -125,14 +131,14 @@ class Case(Struct, frozen=True, dict=True):
         )
 
     @cached_property
-    def feeders(self) -> set[int]:
+    def upstream_tasks(self) -> set[int]:
         item = self.item
         if self.on_its_own:
             return {item.task}
         if item.stage == BEFORE:
             sources = self.flow.sources(item.task, item.view) if item.view else []
-            return {item.task} | self.judged.feeders(use[0] for use in sources if use not in self.judged.outputs)
-        return self.judged.feeders(task for task, _ in self.writers)
+            return {item.task} | self.judged.upstream_tasks(use[0] for use in sources if use not in self.judged.outputs)
+        return self.judged.upstream_tasks(task for task, _ in self.writers)
 
     @cached_property
     def schedule_matters(self) -> bool | None:
@@ -144,7 +150,7 @@ class Case(Struct, frozen=True, dict=True):
     def timing_may_matter(self) -> bool:
         """Whether a race or reused memory could explain the wrong value at all."""
         known = self.flow.program.known
-        if not known.edges or (self.schedule_matters is False and self.twins is None):
+        if not known.edges or (self.schedule_matters is False and self.matching is None):
             return False
         return not self.on_its_own or known.times or not known.order  # a modelled call is dumped as it happens
 

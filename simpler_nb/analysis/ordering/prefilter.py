@@ -21,10 +21,10 @@ _MOST_READERS = 8  # that are held against each write of a neighbour; with more,
 class Footprint:
     """One distinct view, and the others that share an element with it. Accesses are positions in `ops`."""
 
-    __slots__ = ("in_doubt", "neighbours", "readers", "view", "writer")
+    __slots__ = ("may_race", "neighbours", "readers", "view", "writer")
 
     def __init__(self, view: View) -> None:
-        self.view, self.in_doubt, self.writer = view, False, -1
+        self.view, self.may_race, self.writer = view, False, -1
         self.readers: list[int] = []
         self.neighbours = [self] if view.size else []
 
@@ -39,10 +39,10 @@ class Visit(Struct, frozen=True, gc=False):
     opted_out: bool = False  # by a manual scope, manual_dep or NoDep
 
 
-class Screening:
+class Prefilter:
     """Each operation's accesses, as `visits`, and the views that they go through, as `footprints`.
 
-    `strays` has the positions in `ops` of the tasks that may lack a path from the creator of what they read.
+    `unlinked_readers` has the positions in `ops` of the tasks that may lack a path from the creator of what they read.
     """
 
     def __init__(
@@ -72,10 +72,10 @@ class Screening:
                 self._screen(position, visits, op.waits)
                 self._latest_wait = position
         unmet = without_path(predecessors(program), [link for link, _ in self._needs]) if self._needs else set()
-        self.strays = {link[1] for link, who in self._needs if who is None and link in unmet}
+        self.unlinked_readers = {link[1] for link, who in self._needs if who is None and link in unmet}
         for link, who in self._needs:
             if who and link in unmet:
-                who.in_doubt = True
+                who.may_race = True
 
     def _visits_of(self, op: Op) -> list[Visit]:
         if type(op) is HostAccess and op.view.buffer in self._rewritten:
@@ -118,21 +118,21 @@ class Screening:
                 self._needs.append(((self._position_of[creator], position), None))
                 continue
             for other in visit.footprint.neighbours:
-                if other.in_doubt:
+                if other.may_race:
                     continue
                 readers = other.readers if visit.writes else []
                 crowded = len(readers) > _MOST_READERS and (other is not visit.footprint or visit.arg == HOST)
                 if crowded or other.writer > latest or (readers and readers[-1] > latest):
-                    other.in_doubt = True
+                    other.may_race = True
                     continue
                 for earlier in (other.writer, *readers):
                     if earlier not in direct:
                         self._needs.append(((earlier, position), other))
         for visit in visits:
-            if (own := visit.footprint) is None or own.in_doubt or visit.arg == HOST:
+            if (own := visit.footprint) is None or own.may_race or visit.arg == HOST:
                 continue
             if visit.arg == PREDICATE:
-                own.in_doubt = True
+                own.may_race = True
             elif visit.writes:
                 own.writer, own.readers = position, []
             elif own.writer != position:
