@@ -1,1 +1,1 @@
-"""Questions about a Program, a Trace and a Dump. Nothing here knows whether a run was modelled or captured."""
+"""Answers questions about a Program and its runs. The same code serves runs of the model and captures of real runs."""

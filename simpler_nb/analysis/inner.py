@@ -1,7 +1,8 @@
-"""A Program inside a task: a tile kernel's or a real kernel's instructions on their pipes, or a plan on its streams.
+"""The interface for opening a task as a small Program of its own.
 
-Whatever can be opened like that implements `Nesting`, and what it opens into implements `Inner`. Checking, running and
-stepping into a task need nothing else of either.
+Inside a task there can be a kernel's instructions on their pipes, or an offload plan's steps on their streams. Whatever
+can be opened implements `Nesting`, and the opened form implements `Inner`. Checking, running and stepping into a task
+use only these two classes.
 """
 
 from abc import ABC, abstractmethod
@@ -28,7 +29,10 @@ _MOST_WITNESSES = 4
 
 
 class ListingPane(Struct, frozen=True, rename="camel"):
-    """A kernel's operations as (code, remark, whether it was inserted), and the row of each task."""
+    """The debugger's pane that lists a kernel's code.
+
+    Each row of `listing` has the code, a remark, and whether we inserted the line. `row_of` gives each task's row.
+    """
 
     title: str
     note: str
@@ -37,7 +41,11 @@ class ListingPane(Struct, frozen=True, rename="camel"):
 
 
 class BufferSides(Struct, frozen=True, rename="camel"):
-    """From each step on, a letter for each stretch of the host's and the device's copy: current, stale or unwritten."""
+    """How up to date the host's and the device's copy of one buffer are, at each step of a plan.
+
+    For each of the `steps`, `sides` has two strings with one letter for each part of the buffer: current, stale or
+    unwritten.
+    """
 
     name: str
     steps: list[int]
@@ -45,7 +53,7 @@ class BufferSides(Struct, frozen=True, rename="camel"):
 
 
 class BuffersPane(Struct, frozen=True, rename="camel"):
-    """Both copies of each buffer of a plan, and the reason for each step."""
+    """The debugger's pane that shows both copies of each buffer of a plan, and the reason for each step."""
 
     title: str
     note: str
@@ -54,7 +62,10 @@ class BuffersPane(Struct, frozen=True, rename="camel"):
 
 
 class Inner(ABC):
-    """A Program on named lanes. `intended` is the one whose submission order gives the right values, if another."""
+    """An opened task: a Program whose tasks run on named lanes.
+
+    If the right values come from running a different Program in submission order, that Program is given as `intended`.
+    """
 
     def __init__(self, program: Program, intended: Program | None = None, notes: Sequence[str] = ()) -> None:
         self.program, self._notes = program, notes
@@ -62,18 +73,21 @@ class Inner(ABC):
 
     @abstractmethod
     def check(self) -> ReportRecord:
-        """Findings about flags and waits, in place of those about tags."""
+        """Check that the flags and waits order everything that needs it."""
 
     @abstractmethod
     def pane(self, trace: Trace) -> ListingPane | BuffersPane:
-        """What the debugger paints beside the lanes."""
+        """Return the pane that the debugger shows next to the lanes."""
 
     @cached_property
     def report(self) -> ReportRecord:
         return self.check()
 
     def run(self, seed: int | None = None) -> tuple[Execution, list[str], Witness | None]:
-        """With its notes. Without a seed: the first witness that shows a wrong value, or else the first there is."""
+        """Run the Program, and return the run, its notes and the witness that it came from, if any.
+
+        Without a seed, run the first witness that gives a wrong value. If none does, run the first witness.
+        """
         leading = [group.findings[0] for group in self.report.groups]
         notes = [
             f"{f.describe(self.program).headline}. This run passes over it." for f in leading if f.kind == "unmatched"
@@ -86,24 +100,25 @@ class Inner(ABC):
 
 
 class Nesting(SelfLimited, ABC):
-    """Something to submit that is a Program itself. It is the `function` of the Kernels that it gives."""
+    """A kernel that can be opened as a Program. It is the `function` of the Kernel objects that it makes."""
 
     @abstractmethod
     def kernel_for(self, arrays: Sequence[Array], scalars: Sequence[Any]) -> Kernel:
-        """For a task with these arguments. The arrays have their layouts, and no memory behind them."""
+        """Return the Kernel for a task with these arguments. The arrays have shapes and strides, but no data."""
 
     @abstractmethod
     def inside(self, task: TaskRecord, arrays: Sequence[Array], chip: str) -> Inner:
-        """What the task does with these values, on this chip."""
+        """Open the task as it runs with these values on this chip."""
 
 
 def nesting_of(task: TaskRecord) -> Nesting | None:
+    """Return the task's kernel if it can be opened as a Program, and otherwise None."""
     functions: list[object] = [kernel.function for kernel in task.kernels if kernel]
     return next((function for function in functions if isinstance(function, Nesting)), None)
 
 
 def inner_of(execution: Execution, task: TaskRecord) -> Inner:
-    """On the values that the task was given in this run."""
+    """Open a task that runs a tile kernel, using the values that the task was given in this run."""
     if (nesting := nesting_of(task)) is None:
         raise ValueError(f"{task.label} does not run a tile kernel, so it has no pipes to show.")
     found = dumped_arguments(execution.program, execution.dump, task)

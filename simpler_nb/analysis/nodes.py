@@ -1,4 +1,4 @@
-"""The Program that a replayed graph holds: its nodes, with their own steps and records."""
+"""Opens a replayed graph as a run of its own, so that the debugger can step through the tasks inside it."""
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,6 +12,8 @@ from simpler_nb.simulator.execution import Execution
 
 
 class _DumpOfNodes(Dump):
+    """The part of a dump that belongs to a replayed graph's tasks, which are numbered from 0."""
+
     def __init__(self, whole: Dump, first: int) -> None:
         self._whole, self._first = whole, first
 
@@ -24,7 +26,7 @@ class _DumpOfNodes(Dump):
 
 
 def nodes_of(execution: Execution, graph: TaskRecord) -> Execution:
-    """What the graph was given counts as external, with whatever value its nodes were dumped with."""
+    """Return the run of the tasks inside a replayed graph. The graph's arguments become external tensors."""
     whole, trace, nodes = execution.program, execution.trace, graph.nodes
 
     def position(task: int) -> int:

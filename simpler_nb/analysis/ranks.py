@@ -1,4 +1,4 @@
-"""How the ranks of one run differ in what they do. The chips of such a run mostly carry out the same program."""
+"""Finds how the ranks of one run differ. A rank is one chip, and all ranks usually run the same program."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,7 @@ _MOST_CHANGES = 3
 
 
 def differences(ranks: Mapping[str, Execution]) -> Iterator[str]:
-    """Of a rank that stopped and left no graph, too few tasks are known to compare."""
+    """Yield a sentence for each way in which the ranks differ. A rank that stopped without a graph is left out."""
     if whole := {name: rank for name, rank in ranks.items() if rank.program.known.edges or not rank.failure}:
         yield from _graph_differences(whole)
     if (stopped := [name for name, rank in ranks.items() if rank.failure]) and len(stopped) < len(ranks):
@@ -20,7 +20,7 @@ def differences(ranks: Mapping[str, Execution]) -> Iterator[str]:
 
 
 def _graph_differences(ranks: Mapping[str, Execution]) -> Iterator[str]:
-    """Each rank is held against the first of those that have the commonest graph."""
+    """Compare each rank's graph with the most common graph, and yield a sentence for each difference."""
     calls = {
         name: Counter(task.kernel_name for task in rank.program.tasks if task.runs_kernel)
         for name, rank in ranks.items()

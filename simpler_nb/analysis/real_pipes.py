@@ -1,6 +1,7 @@
-"""The calls of a task's real kernels as the Program inside it: each instruction is a task on its pipe.
+"""Opens a task of C++ kernels as a Program, in which each recorded instruction is a task on its pipe.
 
-Flags and barriers are not tasks. They become the edges between the instructions that they order. No value is kept.
+Flags and barriers do not become tasks. They become the edges between the instructions that they order. No values are
+kept.
 """
 
 import numpy as np
@@ -26,7 +27,10 @@ _TAGS = {"read": Tag.INPUT, "write": Tag.OUTPUT, "update": Tag.INOUT, "scratch":
 
 
 class RealPipes(Inner):
-    """One call for each kernel and kind of core: the one with the most to mend, if the calls differ."""
+    """The opened form of a task of C++ kernels.
+
+    It shows one call for each kernel and kind of core. If the calls differ, it shows the call with the most errors.
+    """
 
     def __init__(self, task: TaskRecord, call_traces: InstructionTraces) -> None:
         own, self._diagnoses = call_traces.of_task[task.index], diagnoses(call_traces)
@@ -53,10 +57,12 @@ class RealPipes(Inner):
         super().__init__(replace(self._builder.program(), known=Known(kernels=False, values=False)), notes=[about])
 
     def check(self) -> ReportRecord:
+        """Report the findings in the calls that are shown."""
         surveyed = list(checks_of(self._shown, self._diagnoses))
         return ReportRecord(self.program, [finding.group() for finding in self._findings], surveyed, [ASSUMPTION])
 
     def pane(self, trace: Trace) -> ListingPane:
+        """List the kernel's source, with each line's pipe and findings."""
         steps = {(s.source.place, s.source.line): s for p in self._shown for s in reversed(p.steps) if s.source}
         marks = self._marks()
         texts = {

@@ -1,4 +1,5 @@
-"""Why a run is slow, and what would help: one record, which the card, the pane, the text and the JSON all render."""
+"""Works out why a run is slow and what would help. The card, the pane, the text and the JSON all show this one record.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -19,7 +20,7 @@ SIMULATOR = "A simulator's times are those of its host's threads. They do not pr
 
 
 class Gap(Struct, frozen=True):
-    """A kernel's time on the chain, or one kind of wait, in two runs."""
+    """The time that one kernel, or one kind of wait, takes on the critical chain in each of two runs."""
 
     what: str
     is_kernel: bool
@@ -28,7 +29,10 @@ class Gap(Struct, frozen=True):
 
 
 class TimingRecord:
-    """The timing of a run, or of its replay with a `change`. `lost_to_rings` is what larger rings would save."""
+    """The timing of a run, or the modelled timing of the run after a `change`.
+
+    `lost_to_rings` is the time that larger rings would save.
+    """
 
     def __init__(self, timing_model: TimingModel, backend: Backend | None, change: Change | None = None) -> None:
         self.timing_model, self.backend, self.change = timing_model, backend, change
@@ -52,6 +56,7 @@ class TimingRecord:
 
     @cached_property
     def suggestions(self) -> list[Suggestion]:
+        """The changes that were tried, with the largest saving first."""
         if not self.timeline.program.known.edges:
             return []
         parts = self.timeline, self.stretches, self.by_kernel, self._false_edges
@@ -59,6 +64,7 @@ class TimingRecord:
 
     @cached_property
     def model_notes(self) -> list[str]:
+        """Sentences on what the modelled savings leave out."""
         if not self.timeline.program.known.edges:
             return ["Without deps.json nothing can be replayed."]
         kept = "The replay keeps each call's overhead and each submit's time, so it sees no gain in the orchestrator."
@@ -72,7 +78,7 @@ class TimingRecord:
         return list(self._notes())
 
     def gaps(self, other: "TimingRecord") -> list[Gap]:
-        """The largest first. Their differences sum to that of the makespans."""
+        """List the differences from another run, largest first. They add up to the difference in total time."""
         if self.timeline.real != other.timeline.real:
             raise ValueError("One of these runs has measured microseconds and the other modelled ticks.")
         found = [Gap(part, False, self.breakdown[part], other.breakdown[part]) for part in PARTS[1:]]
@@ -85,7 +91,7 @@ class TimingRecord:
 
     @cached_property
     def _false_edges(self) -> list[FalseEdges]:
-        """Those that gate most tasks of the chain first."""
+        """The groups of false edges. The group that delays the most tasks of the chain comes first."""
         execution = self.timing_model.execution
         program, accesses = execution.program, Writers(execution, self.backend).accesses
         on_chain, groups = {link.task for link in self.chain}, []

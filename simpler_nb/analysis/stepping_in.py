@@ -1,4 +1,4 @@
-"""Opens a task of a run: by its kernel if that is a Program itself, or by what its real kernels were recorded doing."""
+"""Opens a task of a run for the debugger, from its tile kernel or from the recorded instructions of its C++ kernels."""
 
 from simpler_nb.analysis.inner import Inner, inner_of, nesting_of
 from simpler_nb.analysis.real_pipes import RealPipes
@@ -10,10 +10,12 @@ from simpler_nb.simulator.execution import Execution
 
 
 def can_step_into(execution: Execution, backend: Backend | None, task: TaskRecord) -> bool:
+    """Return whether the debugger can open this task."""
     return nesting_of(task) is not None or task.index in _recorded(execution, backend, task).of_task
 
 
 def step_into(execution: Execution, backend: Backend | None, task: TaskRecord) -> Inner:
+    """Open a task, to show its instructions on their pipes."""
     call_traces = _recorded(execution, backend, task)
     return RealPipes(task, call_traces) if task.index in call_traces.of_task else inner_of(execution, task)
 

@@ -1,8 +1,8 @@
-"""Finds every pair of accesses that share an element, include a write, and have nothing to order them.
+"""Finds races: pairs of accesses that share an element, include a write, and are not ordered.
 
-Only the views that `prefilter` leaves in doubt are followed. Sets of tasks are bits of an integer: each task's
-ancestors, and each such view's readers and writers. The accesses that race with a new one are then
-`(readers | writers) & ~ancestors`, so half a million pairs cost a few thousand integer operations.
+Only the views that the prefilter could not clear are followed. A set of tasks is stored as the bits of an integer.
+There is one set for each task's ancestors, and one each for a view's readers and writers. The tasks that race with a
+new access are then `(readers | writers) & ~ancestors`, so half a million pairs cost a few thousand integer operations.
 """
 
 from collections.abc import Container, Iterator
@@ -19,7 +19,7 @@ _WIDEST_SET = 4096  # beyond this span of tasks, pairs that nearer ones imply ar
 
 
 class TaskSet(Struct, frozen=True, gc=False):
-    """Task `base + i` for each bit i."""
+    """A set of tasks, stored as bits. Bit i stands for task `base + i`."""
 
     base: int
     bits: int
@@ -28,7 +28,7 @@ class TaskSet(Struct, frozen=True, gc=False):
         return self.bits.bit_count()
 
     def __iter__(self) -> Iterator[int]:
-        """Latest first."""
+        """Yield the tasks, the latest first."""
         digits = bin(self.bits)
         last = self.base + len(digits) - 1
         return (last - position for position, digit in enumerate(digits) if digit == "1")
@@ -38,7 +38,7 @@ class TaskSet(Struct, frozen=True, gc=False):
 
 
 class Conflict(Struct, frozen=True, gc=False):
-    """A later access, and the earlier tasks whose accesses through `earlier_view` race with it in one way."""
+    """One access, together with the earlier tasks that race with it in the same way through `earlier_view`."""
 
     kind: str  # "raw", "war" or "waw"
     later: int  # a task; for a HOST access, its position among the Program's operations
@@ -51,7 +51,7 @@ class Conflict(Struct, frozen=True, gc=False):
 
 
 class _History:
-    """Who has accessed one view so far, as bits counted from task `base`."""
+    """The tasks that have accessed one view so far. Each set is stored as bits, counted from task `base`."""
 
     __slots__ = ("base", "opted_out", "predicates", "readers", "view", "writers")
 
@@ -73,9 +73,9 @@ class _History:
 
 
 def find_conflicts(program: Program, accesses: Accesses | None = None, narrow: bool = False) -> list[Conflict]:
-    """The unordered pairs of declared views, and of the `accesses` that tags hide.
+    """Find the unordered pairs among the declared views and the `accesses` that the tags do not declare.
 
-    With `narrow`, the parts that kernels are known to touch stand in place of their arguments' views.
+    With `narrow`, use the parts that kernels are known to touch in place of their arguments' whole views.
     """
     accesses = accesses or Accesses(program)
     prefilter = Prefilter(program, accesses.undeclared, accesses.touched if narrow else {}, accesses.beyond)
@@ -84,7 +84,11 @@ def find_conflicts(program: Program, accesses: Accesses | None = None, narrow: b
 
 
 def recorded_overlaps(accesses: Accesses) -> dict[tuple[int, int], int] | None:
-    """For each later access, as bits, the earlier tasks that it still meets once recorded accesses stand for views."""
+    """Find the races that remain when the recorded accesses are used in place of the declared views.
+
+    The result maps each later access to the earlier tasks that race with it, as bits. It is None if no access was
+    recorded.
+    """
     if not accesses.touched:
         return None
     overlapping: dict[tuple[int, int], int] = {}
@@ -95,7 +99,11 @@ def recorded_overlaps(accesses: Accesses) -> dict[tuple[int, int], int] | None:
 
 
 class _Scan:
-    """In the buffers of `every_pair` no pair is implied: a task that keeps apart from one other may meet the next."""
+    """Walks through a Program once, and collects its conflicts.
+
+    For the buffers in `every_pair`, no pair is left out, because a task that avoids one task's elements may still touch
+    the next task's.
+    """
 
     def __init__(self, program: Program, prefilter: Prefilter, every_pair: set[int]) -> None:
         self._program, self._prefilter, self._every_pair = program, prefilter, every_pair
@@ -127,7 +135,7 @@ class _Scan:
         return self._conflicts
 
     def _followed(self) -> Container[int]:
-        """The tasks that need a bit."""
+        """Return the tasks whose ancestors must be tracked."""
         program, followed = self._program, set[int]()
         for position, op in enumerate(program.ops):
             if type(op) is TaskRecord:
@@ -164,7 +172,9 @@ class _Scan:
                 self._conflicts.append(Conflict(kind, later, own.arg, own.view, earlier, other.view, has_opted_out))
 
     def _predicate_may_come_later(self, task: int, arg: int, ancestors: int) -> bool:
-        """A predicate is read as soon as its task's producers have completed."""
+        """Return whether a task's predicate can be read after a later write. It is read once the task's producers
+        complete.
+        """
         if arg == HOST and runtime_of(self._program).builds_first:
             return True
         tasks = self._program.tasks
@@ -172,7 +182,10 @@ class _Scan:
 
 
 def _without_implied(bits: int, writers: int) -> int:
-    """Whatever came before the view's latest writer is ordered before that one, or is reported against it."""
+    """Drop the tasks before the view's latest writer from a very wide set.
+
+    Each of them is either ordered before that writer, or is already reported as racing with it.
+    """
     if bits.bit_length() - (bits & -bits).bit_length() < _WIDEST_SET or not writers:
         return bits
     latest = writers.bit_length() - 1

@@ -1,4 +1,4 @@
-"""Uses of a runtime-allocated buffer that its ring may already have reclaimed."""
+"""Finds uses of a buffer that the runtime allocated, at a time when its ring may already have freed it."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,19 +13,22 @@ from simpler_nb.model.reachability import extend_closure
 
 
 class StaleUse(Struct, frozen=True, gc=False):
+    """An access to a buffer whose memory may already belong to another tensor."""
+
     access: Access
     scope: int  # that the use is in
     after_scope: bool  # otherwise its owner's scope is open, but the task does not retain the owner
 
 
 class Unretained(Struct, frozen=True, gc=False):
-    """A task uses a buffer, by an argument or its predicate, and does not retain the buffer's owner."""
+    """A task that uses a buffer, through an argument or its predicate, without retaining the task that allocated it."""
 
     owner: int
     task: int
     arg: int
 
     def as_stale(self, program: Program) -> StaleUse:
+        """Describe this use as one that can happen after the memory was reused."""
         task = program.tasks[self.task]
         if self.arg == PREDICATE and task.predicate:
             return StaleUse(Access(self.task, PREDICATE, task.predicate.view, False), task.scope, False)
@@ -34,11 +37,14 @@ class Unretained(Struct, frozen=True, gc=False):
 
 
 class Lifetimes(Struct, frozen=True):
+    """The unsafe uses of freed memory, and the unretained uses that can do no harm."""
+
     stale: list[StaleUse]
     harmless: list[Unretained]  # the ring cannot reuse their bytes in time
 
 
 def lifetimes_of(program: Program) -> Lifetimes:
+    """Find every use of a buffer that nothing keeps allocated."""
     retains, orchestrated = runtime_of(program).retains, program.known.orchestration
     tasks, owners = program.tasks, [buffer.owner for buffer in program.buffers]
     ended_at: dict[int, int] = {}  # for each scope, how many tasks had been submitted
@@ -80,10 +86,10 @@ def lifetimes_of(program: Program) -> Lifetimes:
 
 
 def _exposed(program: Program, uses: list[Unretained], ended_at: dict[int, int]) -> Iterator[Unretained]:
-    """The uses that can still be running when the owner's block is handed out again.
+    """Yield the uses that can still be running when their buffer's memory is given to another task.
 
-    A ring reclaims in order, so a use is safe if it precedes a task that retains the owner or an older task of the
-    owner's scope, or one that the orchestrator waits for before that scope ends.
+    A ring frees memory in order. So a use is safe if it finishes before a task that retains the buffer's owner, or
+    retains an older task of the owner's scope. It is also safe if the orchestrator waits for it before that scope ends.
     """
     tasks, by_owner = program.tasks, defaultdict[int, list[Unretained]](list)
     for use in uses:

@@ -1,4 +1,6 @@
-"""A Program as a tree of scopes and repeats ("40 times this layer"), for folding pictures and grouping findings."""
+"""Finds the scopes and loops of a Program, such as one layer repeated 40 times. Pictures and findings are grouped by
+them.
+"""
 
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator
@@ -15,7 +17,10 @@ _PERIODS_TRIED = 24
 
 
 class Section(Struct, frozen=True, gc=False, eq=False):
-    """The tasks `start` to `stop`. A repeat's children are its rounds. Parts that look alike share a `symbol`."""
+    """The tasks from `start` up to `stop`: one task, a scope, a loop ("repeat") or one iteration of it ("round").
+
+    Sections that have the same structure and kernels have the same `symbol`.
+    """
 
     kind: Literal["task", "scope", "repeat", "round"]
     start: int
@@ -29,16 +34,17 @@ class Section(Struct, frozen=True, gc=False, eq=False):
 
 
 def outline(program: Program) -> Section:
+    """Return the whole Program as a tree of sections."""
     return _Outliner().build(program)
 
 
 def unnumbered(task: TaskRecord) -> str:
-    """The kernel's name without the number that a compiler gives each copy of it: `quant` for `quant_3`."""
+    """Return the kernel's name without the number that a compiler adds to each copy: `quant` for `quant_3`."""
     return "+".join({family_of(kernel.name): None for kernel in task.kernels if kernel}) or task.kind
 
 
 class Repeats:
-    """Places each task in the outermost repeat that holds it."""
+    """Tells which outermost loop each task belongs to."""
 
     def __init__(self, program: Program) -> None:
         self._task_count = len(program.tasks)
@@ -46,12 +52,13 @@ class Repeats:
         self._starts = [repeat.start for repeat in self._repeats]
 
     def around(self, task: int) -> Section | None:
+        """Return the outermost loop that contains a task, or None."""
         repeat = self._repeats[bisect_right(self._starts, task) - 1] if self._repeats else None
         return repeat if repeat is not None and repeat.start <= task < repeat.stop else None
 
     @cached_property
     def round_starts(self) -> list[int]:
-        """For each task, the first of the round that it is in; -1 outside any repeat."""
+        """The first task of each task's iteration, or -1 for a task that is in no loop."""
         starts = [-1] * self._task_count
         for repeat in self._repeats:
             for each in repeat.children:
@@ -60,7 +67,7 @@ class Repeats:
 
 
 def _outermost_repeats(part: Section) -> Iterator[Section]:
-    """A row of single tasks does not count: those are siblings, and differ by design."""
+    """Yield the outermost loops. A run of single tasks with one kernel does not count as a loop."""
     if part.kind == "repeat" and len(part.children[0]) > 1:
         yield part
     elif part.kind != "repeat":
@@ -69,6 +76,8 @@ def _outermost_repeats(part: Section) -> Iterator[Section]:
 
 
 class _Outliner:
+    """Builds the tree of sections."""
+
     def __init__(self) -> None:
         self._symbols: dict[Hashable, int] = {}
 
@@ -95,7 +104,7 @@ class _Outliner:
             stack[-1][1].append(self._join("scope", self._fold(parts), scope))
 
     def _fold(self, parts: list[Section]) -> tuple[Section, ...]:
-        """Runs of one part first, then runs of longer stretches."""
+        """Join repeated sections into loops: first runs of one section, and then repeated sequences of several."""
         runs = (tuple(run) for _, run in groupby(parts, key=lambda part: part.symbol))
         return self._fold_stretches([run[0] if len(run) == 1 else self._join("repeat", run) for run in runs])
 
@@ -123,7 +132,7 @@ class _Outliner:
 
 
 def _periods(symbols: tuple[int, ...]) -> Iterator[tuple[int, int]]:
-    """Cut the sequence into (period, times) pieces, taking at each place the repeat that covers most."""
+    """Cut a sequence into pieces, each given as (length, repetitions). At each position, take the longest piece."""
     size = len(symbols)
     next_alike, latest = [size] * size, dict[int, int]()
     for at in reversed(range(size)):

@@ -1,4 +1,4 @@
-"""One unordered pair of accesses: who they are, what they share, and the rule that left them unordered."""
+"""Describes one unordered pair of accesses: who makes them, and which rule of the runtime leaves them unordered."""
 
 from msgspec import Struct
 
@@ -15,7 +15,9 @@ _MANUAL_SCOPE = "is in a manual scope, where tags make no edges and writes are n
 
 
 class Access(Struct, frozen=True, gc=False):
-    """`who` is a task, or for a HOST access the position of the operation."""
+    """One read or write of a view. `who` is the task. If `arg` is HOST, `who` is the position of the orchestrator's
+    access.
+    """
 
     who: int
     arg: int
@@ -24,12 +26,15 @@ class Access(Struct, frozen=True, gc=False):
 
 
 class Pair(Struct, frozen=True):
+    """Two accesses that race. `kind` is "raw", "war" or "waw"."""
+
     kind: str
     earlier: Access
     later: Access
 
 
 def pair_of(program: Program, conflict: Conflict, task: int) -> Pair:
+    """Return the pair that one of a conflict's earlier tasks makes with its later access."""
     writes, view = conflict.kind != "war", conflict.earlier_view
     args = program.tasks[task].args
     same_view = [position for position, arg in enumerate(args) if arg.view == view]
@@ -41,6 +46,7 @@ def pair_of(program: Program, conflict: Conflict, task: int) -> Pair:
 
 
 def location_of(program: Program, access: Access, elements: Mask | None = None) -> Location:
+    """Say who makes an access, on which source line, and what the access does."""
     verb, target = "writes" if access.writes else "reads", format_view(program, access.view)
     if access.arg == HOST:
         host = program.host_accesses[access.who]
@@ -51,6 +57,7 @@ def location_of(program: Program, access: Access, elements: Mask | None = None) 
 
 
 def rule_for(program: Program, pair: Pair) -> str:
+    """Explain in a sentence why the runtime does not order the pair."""
     first = program.tasks[pair.earlier.who]
     if pair.later.arg == HOST:
         if runtime_of(program).builds_first:
@@ -82,6 +89,7 @@ def rule_for(program: Program, pair: Pair) -> str:
 
 
 def _opt_out(task: TaskRecord, access: Access) -> str:
+    """Explain why an access gets no automatic edges, or return "" if it does get them."""
     arg = task.args[access.arg]
     if arg.tag is Tag.NEW:
         return ""

@@ -1,7 +1,8 @@
-"""Lists who accesses which view, and clears the views that cannot race, in time and memory that grow with the edges.
+"""A quick first pass that finds the views that cannot race. Its cost grows with the number of edges.
 
-A view is clear if each access to it or to a neighbour follows its latest writer, and each write also follows its
-readers since. Every earlier access is then ordered too, so only the other views need sets of ancestors.
+A view cannot race if every access to it, or to a view that overlaps it, follows its latest writer, and every write also
+follows the readers since that writer. All earlier accesses are then ordered too. Only the remaining views need the full
+search.
 """
 
 from collections.abc import Mapping
@@ -19,7 +20,10 @@ _MOST_READERS = 8  # that are held against each write of a neighbour; with more,
 
 
 class Footprint:
-    """One distinct view, and the others that share an element with it. Accesses are positions in `ops`."""
+    """One distinct view, with its latest writer, its readers since then, and the views that overlap it.
+
+    Accesses are given as positions in the Program's `ops`.
+    """
 
     __slots__ = ("may_race", "neighbours", "readers", "view", "writer")
 
@@ -30,7 +34,11 @@ class Footprint:
 
 
 class Visit(Struct, frozen=True, gc=False):
-    """One access. Without a `footprint`, it reads a buffer that only its creator writes, and may lack that edge."""
+    """One access to a view.
+
+    If `footprint` is None, it reads a buffer that only its creator writes, and the edge from the creator may be
+    missing.
+    """
 
     arg: int
     view: View
@@ -40,9 +48,10 @@ class Visit(Struct, frozen=True, gc=False):
 
 
 class Prefilter:
-    """Each operation's accesses, as `visits`, and the views that they go through, as `footprints`.
+    """Lists the accesses of each operation (`visits`), and marks which of their views (`footprints`) may race.
 
-    `unlinked_readers` has the positions in `ops` of the tasks that may lack a path from the creator of what they read.
+    `unlinked_readers` has the positions of the tasks that may not be ordered after the creator of a buffer that they
+    read.
     """
 
     def __init__(
@@ -104,7 +113,7 @@ class Prefilter:
         return visits
 
     def _follow_creator(self, task: TaskRecord, arg: int, view: View, visits: list[Visit]) -> None:
-        """The common case: a buffer that only its creator writes."""
+        """Handle the common case of a read from a buffer that only its creator writes."""
         owner = self._program.buffers[view.buffer].owner
         if owner != EXTERNAL and owner not in task.producers and self._program.tasks[owner].runs_kernel and view.size:
             visits.append(Visit(arg, view, None, False, task.manual and arg != PREDICATE))

@@ -1,4 +1,4 @@
-"""Why two tasks are ordered, or why they are not."""
+"""Explains why two tasks are ordered, or why they are not."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from simpler_nb.model.reachability import blocking_access, path_between
 
 
 def why(program: Program, one: int, other: int) -> tuple[bool, list[str]]:
-    """Whether the earlier of the two must complete before the later starts, and the reasons."""
+    """Return whether the earlier task must complete before the later one starts, and sentences that say why."""
     if one == other:
         raise ValueError("why() needs two different tasks.")
     first, last = program.tasks[min(one, other)], program.tasks[max(one, other)]
@@ -31,6 +31,7 @@ def why(program: Program, one: int, other: int) -> tuple[bool, list[str]]:
 
 
 def explain_edge(program: Program, edge: EdgeRecord) -> str:
+    """Explain which rule and which argument made an edge."""
     first, last = program.tasks[edge.pred], program.tasks[edge.succ]
     if first.is_node != last.is_node:
         return "A replayed graph starts when its own arguments allow, and completes with its last node."

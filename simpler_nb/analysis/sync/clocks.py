@@ -1,7 +1,8 @@
-"""The fewest waits that order steps which run on concurrent lanes: the pipes of a core, or a host and its streams.
+"""Finds the fewest waits that order steps on concurrent lanes, such as the pipes of a core, or a host and its streams.
 
-Each lane keeps a vector clock: for every lane, the latest step that is sure to be done before its own next one. A
-step visits its producers from the latest to the earliest, and waits only for those that the clock does not cover.
+Each lane keeps a vector clock. For every lane, the clock holds the latest step that is sure to be done before this
+lane's next step. A step goes through its producers from the latest to the earliest, and waits only for those that its
+clock does not cover.
 """
 
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -12,6 +13,8 @@ from simpler_nb.model.reachability import Link
 
 
 class Waits(Struct, frozen=True):
+    """The waits to add between lanes, and the orderings that a lane's own order already gives."""
+
     waits: list[Link]  # to be added between lanes; none of them can be dropped
     in_lane: list[Link]  # needs that only the order of their own lane meets
 
@@ -23,11 +26,11 @@ def order_lanes(
     signals_after: Mapping[int, int] | None = None,
     posted: Container[int] = (),
 ) -> Waits:
-    """Make each step follow the steps that it `needs`, with the waits that are already `given`.
+    """Add the waits that make each step follow the steps that it `needs`. Some waits are already `given`.
 
-    Lane 0 hands out the work, so a step also follows all the earlier ones there. `signals_after` maps a step to a
-    later one on its lane, which a wait for it waits for instead. A step of lane 0 that is `posted` passes on what it
-    has waited for, but may itself finish later.
+    Lane 0 hands out the work, so every step also follows all earlier steps of lane 0. If `signals_after` maps a step to
+    a later step on its lane, a wait for the first waits for the second instead. A step of lane 0 that is in `posted`
+    passes on what it has waited for, but may itself finish later.
     """
     width = max(lanes, default=0) + 1
     known = [[-1] * width for _ in range(width)]

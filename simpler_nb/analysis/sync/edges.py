@@ -13,10 +13,10 @@ _MOST_OVERTAKEN = 64
 def producers_of(
     call_trace: InstructionTrace, problems: Iterable[Problem], length: int, extra: Iterable[Link] = ()
 ) -> list[list[int]]:
-    """For each of the first `length` steps, return the instructions that it follows with only sync in between.
+    """List, for each of the first `length` steps, the instructions that it directly waits for.
 
-    A pipe takes its instructions in order, except that one can be overtaken where a problem says so. The kernel's end
-    counts as one more step, and `extra` has edges to add.
+    A pipe runs its instructions in order, except where one of the `problems` says that an instruction can be overtaken.
+    The kernel's end counts as one more step. The edges in `extra` are added.
     """
     steps = [*call_trace.steps, END][:length]
     hazards = filter(None, (problem.hazard_in(call_trace) for problem in problems))

@@ -1,4 +1,5 @@
-"""Which steps touch the same data while one of them writes it."""
+"""Finds the hazards in a kernel: pairs of instructions that touch the same data, where at least one of them writes it.
+"""
 
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Generic, Literal, TypeVar
@@ -18,13 +19,17 @@ Who = TypeVar("Who")
 
 
 class History(Generic[Who]):
-    """Memory is cut into atoms, which every access touches whole or not at all. Accesses come in program order."""
+    """Remembers the last writer and the readers of each atom.
+
+    An atom is a piece of memory that every access touches either completely or not at all.
+    """
 
     def __init__(self) -> None:
         self.last_write: dict[Hashable, Who] = {}
         self._reads: dict[Hashable, list[Who]] = {}
 
     def access(self, who: Who, atoms: Iterable[Hashable], writes: bool) -> list[tuple[HazardKind, Who]]:
+        """Record the next access in program order, and return the earlier accesses that must finish before it."""
         earlier: list[tuple[HazardKind, Who]] = []
         for atom in atoms:
             if atom in self.last_write:
@@ -38,9 +43,10 @@ class History(Generic[Who]):
 
 
 class Hazard(Struct, frozen=True, gc=False):
-    """Two steps that touch the same data, while one of them writes it. The step after the last is the kernel's end.
+    """Two steps that touch the same data, where at least one of them writes it.
 
-    The data is two recorded `tiles`, or what a tile kernel calls `name`, or else global memory.
+    The data is two recorded `tiles`, or the tile that a tile kernel calls `name`, or else global memory. The position
+    after the last step stands for the kernel's end.
     """
 
     producer: int
@@ -51,11 +57,14 @@ class Hazard(Struct, frozen=True, gc=False):
 
     @property
     def is_certain(self) -> bool:
-        """How much of its scratch tile an instruction uses is not known."""
+        """Whether the hazard surely exists. It may not if it is in a scratch tile, which an instruction may use only in
+        part.
+        """
         return not (self.tiles and "scratch" in (self.tiles[0].role, self.tiles[1].role))
 
 
 def atoms_of(call_trace: InstructionTrace) -> dict[TileUse, list[Hashable]]:
+    """Cut the memory of a call's tiles into atoms, and list the atoms of each tile."""
     by_memory: dict[str, dict[TileUse, View]] = {}
     for tile in {tile for step in call_trace.steps for tile in step.tiles}:
         view = View(0, tile.start, (tile.rows, tile.width), (tile.pitch, 1), _BYTE)
@@ -68,7 +77,10 @@ def atoms_of(call_trace: InstructionTrace) -> dict[TileUse, list[Hashable]]:
 
 
 def hazards_of(call_trace: InstructionTrace, atoms: dict[TileUse, list[Hashable]]) -> Iterator[Hazard]:
-    """In the order of their consumers. The scalar pipe keeps its own accesses in order."""
+    """Yield a call's hazards, in the order of their later steps.
+
+    Two instructions of the scalar pipe make no hazard, because that pipe keeps them in order.
+    """
     steps, history, last_stores = call_trace.steps, History[tuple[int, TileUse]](), dict[str, int]()
     for position, step in enumerate(steps):
         found: dict[int, Hazard] = {}  # one for each producer, and a RAW if there is one

@@ -1,4 +1,4 @@
-"""Builds an ordinary Program whose tasks are pinned to named lanes, so that the one machine and debugger can run it."""
+"""Builds a Program whose tasks are fixed to named lanes, so that the usual scheduler and debugger can run it."""
 
 from collections.abc import Callable, Iterable, Sequence
 from math import prod
@@ -13,13 +13,15 @@ from simpler_nb.simulator.policy import Hold, Policy
 
 
 class LaneBuilder:
+    """Collects the buffers and tasks of a Program that runs on pipes or streams."""
+
     def __init__(self, runtime: str, lanes: Sequence[str]) -> None:
         self._runtime, self._lanes = runtime, tuple(lanes)
         self.buffers: list[Buffer] = []
         self.tasks: list[TaskRecord] = []
 
     def add_buffer(self, name: str, shape: Shape, dtype: DType, initial: Array | None = None) -> Buffer:
-        """Without `initial`, it starts poisoned."""
+        """Add a buffer. Without an `initial` value, it starts as poison."""
         self.buffers.append(
             Buffer(len(self.buffers), name, shape, dtype, prod(shape) * dtype.itemsize, EXTERNAL, initial)
         )
@@ -36,6 +38,7 @@ class LaneBuilder:
         cost: float = 1.0,
         predicate: Predicate | None = None,
     ) -> None:
+        """Add a task that runs on one lane, after its `producers`."""
         index, waits = len(self.tasks), tuple(dict.fromkeys(producers))
         task = TaskRecord(
             index=index,
@@ -58,6 +61,7 @@ class LaneBuilder:
         self.tasks.append(task)
 
     def program(self) -> Program:
+        """Return the Program that has been built."""
         return Program(self._runtime, tuple(self.tasks), tuple(self.tasks), tuple(self.buffers), lanes=self._lanes)
 
 
@@ -67,6 +71,6 @@ def overtaking(first: int, second: int) -> Settings:
 
 
 def copy_into(*arrays: Array) -> None:
-    """A kernel whose first half of arguments receives its second half."""
+    """Copy each array in the second half of the arguments into the matching array in the first half."""
     for target, source in zip(arrays, arrays[len(arrays) // 2 :], strict=False):
         target[...] = source

@@ -1,7 +1,7 @@
-"""Do the flags and barriers of a call order all its hazards, and does each flag have a partner?
+"""Checks that the flags and barriers of a call order all its hazards, and that every flag has a partner.
 
-Sync becomes the edges of a graph, and a hazard is ordered when its consumer can be reached from its producer.
-`clocks` places sync in another way, so this is a second opinion.
+Flags and barriers become the edges of a graph. A hazard is ordered if a path leads from its earlier step to its later
+step. The module `clocks` places flags by a different method, so this check is independent of it.
 """
 
 from collections import defaultdict
@@ -20,7 +20,10 @@ END = Step("work", "the kernel's end", ISSUER, None)
 
 
 class Edit(Struct, frozen=True):
-    """It applies each time that its line runs. With no `new` steps, "instead" deletes the `old` one."""
+    """A change to one source line of a kernel, which takes effect each time that the line runs.
+
+    "instead" with no `new` steps deletes the `old` step.
+    """
 
     where: Literal["before", "after", "instead"]
     line: SourceLine
@@ -29,24 +32,26 @@ class Edit(Struct, frozen=True):
 
 
 class UnmatchedFlag(Struct, frozen=True):
-    """A set or a wait with no partner. Its position is -1 if an edit put it there."""
+    """A set or a wait that has no partner. Its position is -1 if an edit added it."""
 
     position: int
     problem: Literal["no set", "repeated", "left over"]
 
 
 def flag(kind: StepKind, channel: Channel) -> Step:
+    """Make a `set_flag` or `wait_flag` step."""
     return Step(kind, f"{kind}_flag", channel[1] if kind == "wait" else channel[0], None, channel)
 
 
 def step_at(call_trace: InstructionTrace, position: int) -> Step:
+    """Return the step at a position. The position after the last step is the kernel's end."""
     return call_trace.steps[position] if position < len(call_trace.steps) else END
 
 
 class Ordering:
-    """The order that one call's sync gives, as it is or after some `edits` to the source.
+    """The order that a call's flags and barriers give, either as written or after some `edits`.
 
-    `set_of` maps each matched wait to its set. Without edits, these are positions in the pattern.
+    `set_of` maps each matched wait to its set. If there are no edits, these are positions in the call's trace.
     """
 
     def __init__(
@@ -71,9 +76,10 @@ class Ordering:
         self.unmatched = [unmatched[at] for at in sorted(unmatched)]
 
     def graph(self, overlapping: Container[int], deleted: Container[int] = ()) -> list[list[int]]:
-        """For each step, return the earlier ones that it directly follows. The `overlapping` ones can be overtaken.
+        """List the earlier steps that each step directly follows. The steps in `overlapping` can be overtaken.
 
-        On each pipe the `gate` holds back all later steps, and those in `running` must end before a set or a barrier.
+        On each pipe, the step in `gate` holds back all later steps. The steps in `running` must end before the next set
+        or barrier.
         """
         gate: dict[str, int] = {}
         running: dict[str, list[int]] = defaultdict(list)
@@ -97,9 +103,10 @@ class Ordering:
         return graph
 
     def unordered(self, deleted: Container[int] = ()) -> list[Hazard]:
-        """Return the hazards that no sync orders, by their consumers and with the nearest producer first.
+        """Return the hazards that no flag or barrier orders, sorted by their later step.
 
-        Every instruction may overlap later ones of its pipe, except a scalar load, whose value the issuer needs.
+        This assumes that every instruction can overlap later ones on its pipe. Only a scalar load cannot, because the
+        code that follows needs its value.
         """
         overlapping = {
             at
@@ -110,7 +117,8 @@ class Ordering:
         return [self._hazards[link] for link in sorted(links, key=lambda link: (link[1], -link[0]))]
 
     def exposed(self) -> list[Hazard]:
-        """Return the unordered hazards that matter: a pipe that does not overlap its instructions needs no sync."""
+        """Return the unordered hazards that can do harm. A pipe that runs one instruction at a time needs no barrier.
+        """
         return [
             hazard
             for hazard in self.unordered()
@@ -140,7 +148,8 @@ def _edited(steps: Sequence[Step], edits: Sequence[Edit]) -> Iterator[tuple[int,
 
 
 def _runs_of_lines(steps: Sequence[Step]) -> Iterator[range]:
-    """The steps of each time that a line runs. It runs again when one of its steps comes round again."""
+    """Yield the steps of each execution of a source line. A new execution begins when one of the line's steps repeats.
+    """
     start, seen = 0, set[tuple[str, ...]]()
     for position, step in enumerate(steps):
         if step.source != steps[start].source or (step.name, step.kind, step.pipe, step.tensor) in seen:

@@ -1,6 +1,6 @@
-"""Tiles in the wrong place: past the end of their memory, or on top of one that is still needed.
+"""Finds tiles that are in the wrong place: past the end of their memory, or on top of a tile that is still needed.
 
-Kernels overlay tiles on purpose all the time, so only a value that is seen to be lost counts as a mistake.
+Kernels often overlay tiles on purpose, so an overlap counts as a mistake only if a value is seen to be lost.
 """
 
 from collections.abc import Hashable, Iterator
@@ -13,9 +13,10 @@ from simpler_nb.targets.chips import CHIPS
 
 
 class Misplacement(Struct, frozen=True):
-    """An "overflow" has one step and its tile.
+    """A tile that lies past the end of its memory ("overflow"), or that another tile overwrites ("overlap").
 
-    An "overlap" has the write of a tile, the write of another over it, and the read of the first.
+    For an overflow, `uses` has one step and its tile. For an overlap, it has the write of a tile, the write of another
+    tile over it, and the read of the first tile.
     """
 
     kind: Literal["overflow", "overlap"]
@@ -24,6 +25,7 @@ class Misplacement(Struct, frozen=True):
 
 
 def overflows(call_trace: InstructionTrace) -> Iterator[Misplacement]:
+    """Yield each use of a tile that reaches past the end of its memory."""
     sizes = CHIPS[call_trace.chip].kibibytes
     for position, step in enumerate(call_trace.steps):
         for tile in step.tiles:
@@ -32,6 +34,7 @@ def overflows(call_trace: InstructionTrace) -> Iterator[Misplacement]:
 
 
 def overlaps(call_trace: InstructionTrace, atoms: dict[TileUse, list[Hashable]]) -> Iterator[Misplacement]:
+    """Yield each read of a tile whose value another tile has overwritten by mistake."""
     own_write: dict[int, tuple[int, TileUse]] = {}  # by the tile's number
     holder: dict[Hashable, tuple[int, TileUse]] = {}
     was_read: set[int] = set()  # the steps whose results were
@@ -58,7 +61,7 @@ def overlaps(call_trace: InstructionTrace, atoms: dict[TileUse, list[Hashable]])
 def _is_mistake(
     call_trace: InstructionTrace, own: tuple[int, TileUse], other: tuple[int, TileUse], was_read: bool
 ) -> bool | None:
-    """True if it surely is, False if it may be, and None if it looks meant."""
+    """Return True if overwriting the tile is surely a mistake, False if it may be, and None if it looks intended."""
     (first, victim), (_, intruder) = own, other
     if not intruder.tile or intruder.role == "update" or call_trace.steps[other[0]].name.startswith("TFILLPAD"):
         return None
@@ -70,7 +73,7 @@ def _is_mistake(
 
 
 def _straddle(one: TileUse, other: TileUse) -> bool:
-    """Whether they overlap, and neither lies within the other, as a view of it would."""
+    """Return whether two tiles overlap in part. If one lies inside the other, it is probably a view of it."""
     low, high = (one, other) if one.start < other.start else (other, one)
     within = high.end <= low.start + low.nbytes
     return one.memory == other.memory and low.start < high.start < low.end and not within

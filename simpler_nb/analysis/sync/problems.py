@@ -1,7 +1,7 @@
-"""What is wrong on the pipes of one kernel, and the edits that mend it.
+"""Finds what is wrong with the flags and barriers of one kernel, and the edits that fix it.
 
-The faults that one edit mends are one problem.
-No edit is offered before the kernel has been checked again with it.
+All the faults that one edit fixes count as one problem. An edit is offered only after the kernel has been checked again
+with it.
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -23,7 +23,7 @@ _MOST_SUSPECTS = 4
 
 
 class RedundantFlags(Struct, frozen=True):
-    """The sets and waits that can only be deleted together, and can be."""
+    """A group of sets and waits that can be deleted together without harm."""
 
     positions: tuple[int, ...]
 
@@ -33,9 +33,11 @@ SyncFault = tuple[InstructionTrace, Hazard | UnmatchedFlag]
 
 
 class Problem(Struct, frozen=True):
-    """`causes` has the first one in each pattern. `exposes` is a hazard that a loose flag leaves unordered.
+    """One mistake in a kernel, with the edits that fix it.
 
-    `times` counts its occurrences in the first pattern, one for each iteration of a loop.
+    `causes` has its first occurrence in each distinct call. If the mistake is an unmatched flag, `exposes` is a hazard
+    that it leaves unordered. `times` counts the occurrences in the first call, such as one for each iteration of a
+    loop.
     """
 
     causes: dict[InstructionTrace, SyncCause]
@@ -44,13 +46,15 @@ class Problem(Struct, frozen=True):
     times: int = 1
 
     def hazard_in(self, call_trace: InstructionTrace) -> Hazard | None:
-        """Return the two instructions that this problem leaves unordered in a pattern, if there are any."""
+        """Return the two instructions that this problem leaves unordered in a call, or None."""
         if isinstance(cause := self.causes[call_trace], Hazard):
             return cause
         return self.exposes if call_trace is next(iter(self.causes)) else None
 
 
 class Diagnosis(Struct, frozen=True):
+    """All the problems of one kernel."""
+
     problems: list[Problem]
     tried_deletions: bool  # False if there were too many to try
 
@@ -74,7 +78,7 @@ def diagnoses(call_traces: InstructionTraces) -> dict[str, Diagnosis]:
 
 @lru_cache(maxsize=256)
 def diagnose(call_traces: tuple[InstructionTrace, ...]) -> Diagnosis:
-    """Check the recorded calls of one kernel, whose hazards follow from the addresses of their tiles."""
+    """Check the recorded calls of one kernel. Their hazards are worked out from the addresses of their tiles."""
     atoms = {call_trace: atoms_of(call_trace) for call_trace in call_traces}
     hazards = {call_trace: list(hazards_of(call_trace, own)) for call_trace, own in atoms.items()}
     return Examination(hazards).diagnosis(_misplaced(atoms))
@@ -90,7 +94,7 @@ def _misplaced(atoms: Mapping[InstructionTrace, dict[TileUse, list[Hashable]]]) 
 
 
 class Examination:
-    """Finds the problems with the sync of one kernel, given the hazards of each of its patterns."""
+    """Finds the problems with one kernel's flags and barriers, given the hazards of each distinct call."""
 
     def __init__(self, hazards: Mapping[InstructionTrace, Sequence[Hazard]]) -> None:
         self._hazards, self._size = hazards, sum(len(call_trace.steps) + 1 for call_trace in hazards)
@@ -99,6 +103,7 @@ class Examination:
         self._tries_left = _FIX_EFFORT // self._size
 
     def diagnosis(self, misplaced: Iterable[Problem] = ()) -> Diagnosis:
+        """Return the kernel's problems, starting with the `misplaced` tiles that were already found."""
         problems = [*misplaced, *self._unordered()]
         seen_whole = all(call_trace.whole and not call_trace.unknown for call_trace in self._hazards)
         groups = self._flag_groups() if seen_whole and all(map(_is_within_a_pipe, self._faults)) else []
@@ -152,9 +157,9 @@ class Examination:
                 yield fix, after
 
     def _flag_groups(self) -> list[list[tuple[InstructionTrace, int]]]:
-        """Return the steps that can only be deleted together: every run of a line, and of its partners' lines.
+        """List the groups of steps that can only be deleted together: every execution of a line and of its partners.
 
-        A block barrier of CUDA is tried too. A pipe barrier is not, since the device may need it for other reasons.
+        CUDA's block barriers are included. Pipe barriers are not, because the device may need them for other reasons.
         """
         groups: dict[Hashable, list[tuple[InstructionTrace, int]]] = {}
         for call_trace, ordering in self._orderings.items():
@@ -171,7 +176,7 @@ class Examination:
         return [group for group in distinct if all(p.steps[at].source and not p.steps[at].implied for p, at in group)]
 
     def _redundant(self, groups: list[list[tuple[InstructionTrace, int]]]) -> Iterator[Problem]:
-        """Delete the groups one after another, so that of two that cover for each other only the first is reported."""
+        """Yield the groups that can be deleted. If either of two groups can go but not both, yield only the first."""
         before = {
             call_trace: self._orderings[call_trace].unordered()
             for call_trace in {p for group in groups for p, _ in group}
@@ -189,7 +194,7 @@ class Examination:
 
 
 def _faults_of(orderings: Mapping[InstructionTrace, Ordering]) -> dict[SyncFault, None]:
-    """Flags with no partner come first, and then hazards."""
+    """List the unmatched flags, and then the unordered hazards."""
     unmatched = ((call_trace, flag) for call_trace, ordering in orderings.items() for flag in ordering.unmatched)
     exposed = ((call_trace, hazard) for call_trace, ordering in orderings.items() for hazard in ordering.exposed())
     return dict.fromkeys([*unmatched, *exposed])
@@ -207,7 +212,10 @@ def _line_of(call_trace: InstructionTrace, position: int) -> Hashable:
 def insertions(
     call_traces: Sequence[InstructionTrace], call_trace: InstructionTrace, hazard: Hazard
 ) -> Iterator[SourceFix]:
-    """A set with its wait right behind it stays matched in any loop or branch."""
+    """Yield edits that order a hazard by adding a barrier, or a set followed at once by its wait.
+
+    Such a pair stays matched in any loop or branch.
+    """
     first, second = call_trace.steps[hazard.producer], step_at(call_trace, hazard.consumer)
     if first.pipe == second.pipe:
         choices: list[tuple[Step, ...]] = [(Step("barrier", "pipe_barrier", first.pipe, None),)]
@@ -223,7 +231,8 @@ def insertions(
 def redirections(
     call_traces: Sequence[InstructionTrace], call_trace: InstructionTrace, hazard: Hazard
 ) -> Iterator[SourceFix]:
-    """For each flag between the two that has one of their pipes right."""
+    """Yield edits that correct the pipes of a flag that lies between a hazard's two steps and has only one pipe right.
+    """
     wanted = call_trace.steps[hazard.producer].pipe, step_at(call_trace, hazard.consumer).pipe
     raised: dict[Channel, Step] = {}
     pairs: dict[tuple[Step, Step], None] = {}
@@ -242,7 +251,7 @@ def redirections(
 def partners(
     call_trace: InstructionTrace, unmatched: UnmatchedFlag, others: Sequence[Hazard | UnmatchedFlag]
 ) -> Iterator[SourceFix]:
-    """`others` are the pattern's other faults."""
+    """Yield edits that give an unmatched flag a partner, or delete it. `others` are the call's other faults."""
     step = call_trace.steps[unmatched.position]
     if not (step.source and step.channel):
         return
@@ -265,7 +274,7 @@ def partners(
 
 
 def _is_spelled_out(step: Step) -> bool:
-    """Not inside one of upstream's helpers, such as pipe_sync(), which the user cannot edit."""
+    """Return whether the user wrote this flag. A flag inside one of upstream's helpers cannot be edited."""
     return not step.implied and step.source is not None and step.name in step.source.text
 
 
@@ -275,7 +284,8 @@ def _swap(step: Step, channel: Channel) -> Edit:
 
 
 def _channels(call_traces: Sequence[InstructionTrace], source: str, destination: str) -> list[Channel]:
-    """One that the kernel never uses; or else all, since some may be free at that place."""
+    """Return one flag between two pipes that the kernel never uses. If it uses them all, return them all to be tried.
+    """
     used = {step.channel for call_trace in call_traces for step in call_trace.steps}
     channels = [(source, destination, event) for event in range(EVENT_IDS)]
     return [channel for channel in channels if channel not in used][:1] or channels

@@ -1,7 +1,7 @@
-"""The chain of tasks that really ended last, and what each stretch of the makespan along it was spent on.
+"""Finds the critical chain, which is the sequence of tasks that held up the end of a run, and where its time went.
 
-From the last task to end, each step back goes to whatever ended last before it started: a producer, or the task before
-it on its core. Upstream's critical_path tool takes the same steps.
+The search starts at the task that ended last. Each step goes back to whatever ended last before that task started: one
+of its producers, or the previous task on its core. Upstream's critical_path tool works in the same way.
 """
 
 from collections.abc import Iterator
@@ -19,14 +19,17 @@ PARTS: tuple[Part, ...] = ("kernels", "cores", "scheduler", "orchestrator")
 
 
 class ChainLink(Struct, frozen=True, gc=False):
-    """`lane` is the core that the task took over from the one before it in the chain; NONE after a producer."""
+    """One task of the chain. If it waited for the previous task's core, `lane` is that core. Otherwise it is NONE."""
 
     task: int
     lane: int
 
 
 class Stretch(Struct, frozen=True, gc=False):
-    """The time of `task` in its kernel, or waiting. A `bystander` is there only because of the core that it used."""
+    """A period in which a task of the chain ran its kernel, or waited.
+
+    A `bystander` is on the chain only because it occupied a core that the next task needed.
+    """
 
     task: int
     part: Part
@@ -36,6 +39,7 @@ class Stretch(Struct, frozen=True, gc=False):
 
 
 def chain_of(timeline: Timeline) -> list[ChainLink]:
+    """Return the critical chain, from its first task to its last."""
     (first, last), calls = timeline.intervals, timeline.calls
     starts, ends, before = calls["start"], calls["end"], _before_on_lane(timeline)
     links, task = list[ChainLink](), len(last) - 1 - int(np.argmax(last[::-1]))
@@ -53,16 +57,17 @@ def chain_of(timeline: Timeline) -> list[ChainLink]:
 
 
 def stretches_of(timeline: Timeline, chain: list[ChainLink]) -> list[Stretch]:
-    """They cover the makespan.
+    """Divide the whole run into periods, each spent in a kernel of the chain or in one kind of wait.
 
-    A bystander's kernel counts as the next task's wait. In measured time it counts as a kernel, as in upstream's tool.
+    In modelled time, a bystander's kernel counts as the next task's wait for a core. In measured time it counts as
+    kernel time, as it does in upstream's tool.
     """
     (first, last), calls = timeline.intervals, timeline.calls
     on_lane = [calls[calls["lane"] == lane] for lane in range(len(timeline.lanes))]
     columns = [(own["start"].copy(), own["end"].copy()) for own in on_lane]
 
     def were_mostly_busy(lane: int, moment: float) -> bool:
-        """The cores of this lane's kind. Real ones are never all busy, since each idles briefly between two calls."""
+        """Return whether over half the cores of this kind were busy. Real cores idle briefly between calls."""
         peers = [columns[peer] for lanes in timeline.kinds.values() if lane in lanes for peer in lanes]
         return 2 * sum(starts.searchsorted(moment) > ends.searchsorted(moment) for starts, ends in peers) > len(peers)
 
@@ -80,10 +85,10 @@ def stretches_of(timeline: Timeline, chain: list[ChainLink]) -> list[Stretch]:
 
 
 def charged_to_rings(stretches: list[Stretch], lost: float) -> list[Stretch]:
-    """Return the stretches with at least `lost`, the time that full rings cost, counted as the orchestrator's.
+    """Count at least `lost`, the time that full rings cost, as time spent waiting for the orchestrator.
 
-    Behind a full ring, the chain passes through earlier tasks only because they held the ring. Their kernels would
-    have overlapped the later ones, so the earliest stretches are the ones that count as waiting.
+    When a ring is full, the chain passes through earlier tasks only because they occupied the ring. With a larger ring
+    their kernels would have overlapped later ones, so the earliest periods are the ones that count as waiting.
     """
     owed = lost - sum(stretch.end - stretch.start for stretch in stretches if stretch.part == "orchestrator")
     charged = []
@@ -95,7 +100,7 @@ def charged_to_rings(stretches: list[Stretch], lost: float) -> list[Stretch]:
 
 
 def between_blocks(timeline: Timeline, stretches: list[Stretch]) -> float:
-    """A task is in its kernel from its first call's start to its last one's end. In this much of that, none ran."""
+    """Return the time on the chain in which a task had started and not ended, but none of its blocks was running."""
     own = {stretch.task: stretch for stretch in stretches if stretch.part == "kernels"}
     covered, total = {task: stretch.start for task, stretch in own.items()}, 0.0
     for task, _, start, end in timeline.calls[np.isin(timeline.calls["task"], list(own))].tolist():

@@ -1,4 +1,4 @@
-"""The critical path and each task's slack, and the edges that a measured timeline contradicts."""
+"""Computes the critical path and each task's slack, and finds the edges that measured times contradict."""
 
 from collections.abc import Container, Sequence
 
@@ -10,7 +10,9 @@ from simpler_nb.model.trace import NEVER, Trace
 
 
 class LongestPath(Struct, frozen=True):
-    """With cores to spare. Durations are measured microseconds, or modelled ticks."""
+    """The longest path through a graph, if there were unlimited cores. Times are measured microseconds or modelled
+    ticks.
+    """
 
     length: float
     path: tuple[int, ...]
@@ -20,6 +22,7 @@ class LongestPath(Struct, frozen=True):
 
 
 def timing_of(program: Program, trace: Trace | None = None) -> LongestPath:
+    """Compute the longest path, and each task's earliest start and slack. Use measured times if the trace has them."""
     measured = trace is not None and trace.measured
     if trace is not None and measured:
         first, last = task_intervals(trace)
@@ -50,13 +53,13 @@ def timing_of(program: Program, trace: Trace | None = None) -> LongestPath:
 
 
 def length_without(program: Program, edges: Container[tuple[int, int]]) -> float:
-    """The modelled critical path if these (pred, succ) edges were gone."""
+    """Return the modelled length of the critical path without these (pred, succ) edges."""
     durations = [task.cost for task in program.tasks]
     return max(map(float.__add__, _earliest_starts(program, durations, edges)[0], durations), default=0.0)
 
 
 def task_intervals(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
-    """When each task first started and last finished on a lane; NaN for a task that never did."""
+    """Return when each task first started and last finished. Both are NaN for a task that never ran."""
     spans = trace.spans[trace.spans["end"] != NEVER]
     first, last = np.full((2, trace.task_count), np.nan)
     np.fmin.at(first, spans["task"], trace.events["time"][spans["start"] - 1])
@@ -65,7 +68,7 @@ def task_intervals(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
 
 
 def contradicted_edges(program: Program, trace: Trace) -> list[tuple[int, int, float]]:
-    """(pred, succ, overlap in microseconds) wherever the consumer started before its producer finished."""
+    """List the edges whose consumer started before its producer finished, as (pred, succ, overlap in microseconds)."""
     if not trace.measured:
         return []
     first, last = (times.tolist() for times in task_intervals(trace))

@@ -1,8 +1,9 @@
-"""Replays recorded kernel calls, each with its own duration and overhead, through a queue for each kind of core.
+"""Predicts how a measured run would change, by sending its kernel calls through a queue for each kind of core.
 
-A call's overhead is the time from when it could have started to when it did. If a core was free, that is a delay that
-holds up no other call. If it had to queue, it is the scheduler's time, and the calls behind it wait as well. So cores
-that idled in the recording gain nothing from company, and with nothing changed every call starts when it did.
+Each call keeps its measured duration and its overhead, which is the time between when it could have started and when it
+did. If a core was free, the overhead delays only that call. If the call was queued, the overhead also delays the calls
+behind it. So adding cores gains nothing if cores were already idle, and with no change every call starts when it really
+did.
 """
 
 from collections.abc import Container, Mapping
@@ -20,6 +21,7 @@ _PER_CLUSTER = {"AIC": 1, "AIV": 2}
 def rerun_queues(
     timeline: Timeline, speedup: Mapping[str, float], clusters: int | None, dropped: Container[tuple[int, int]]
 ) -> Timeline:
+    """Return the timeline that results from faster kernels, another number of clusters, or dropped edges."""
     calls, tasks = timeline.calls, timeline.program.tasks
     delay, service = _overheads(timeline)
     faster = np.array([speedup.get(name, 1.0) for name in timeline.kernel_names]) if speedup else 1.0
@@ -70,7 +72,7 @@ def rerun_queues(
 
 
 class _Queue:
-    """Of the calls that have entered it, the one that started first in the recording goes first."""
+    """The queue for one kind of core. Of the waiting calls, it takes the one that started first in the measured run."""
 
     def __init__(self, lanes: list[int]) -> None:
         self.free_at, self._last_start = dict.fromkeys(lanes, 0), 0
@@ -90,7 +92,7 @@ class _Queue:
         return turn, heappop(self.entered)
 
     def run(self, start: int, end: int, lane: int) -> int:
-        """On that lane if it is free. Returns the lane."""
+        """Put a call on its own lane if that is free, or else on the lane that is free first. Return the lane."""
         if self.free_at.get(lane, start + 1) > start:
             lane = min(self.free_at, key=self.free_at.__getitem__)
         self.free_at[lane], self._last_start = end, start
@@ -98,7 +100,7 @@ class _Queue:
 
 
 def _overheads(timeline: Timeline) -> tuple[list[int], list[int]]:
-    """For each call: its delay before it enters the queue, and the scheduler's time with it."""
+    """Return each call's delay before it enters the queue, and the time that the scheduler then spends on it."""
     calls, queue_of = timeline.calls, _queues(timeline, timeline)
     able_at, passed_over_until = _able(timeline), dict.fromkeys(queue_of.values(), 0)
     delays, services = [], []
@@ -116,7 +118,8 @@ def _overheads(timeline: Timeline) -> tuple[list[int], list[int]]:
 
 
 def _able(timeline: Timeline) -> list[int]:
-    """As the replay reckons it: an untimed task completes when it is able."""
+    """Return when each task could start. A task with no measured time is taken to complete as soon as it could start.
+    """
     able, (_, last) = _whole(timeline.arrived), timeline.intervals
     consumers = _edges(timeline, timeline.dropped)[0]
     for task, end in enumerate(last):
@@ -126,7 +129,8 @@ def _able(timeline: Timeline) -> list[int]:
 
 
 def _edges(timeline: Timeline, dropped: Container[tuple[int, int]]) -> tuple[list[list[int]], list[int]]:
-    """Each task's consumers, and how many producers it has. An edge that the recording did not keep to is left out."""
+    """Return each task's consumers and its number of producers, leaving out edges that the measured times contradict.
+    """
     (first, last), tasks, skew = timeline.intervals, timeline.program.tasks, timeline.skew
     consumers, awaited = [list[int]() for _ in tasks], [0] * len(tasks)
     for task in tasks:
@@ -138,7 +142,7 @@ def _edges(timeline: Timeline, dropped: Container[tuple[int, int]]) -> tuple[lis
 
 
 def _queues(recorded: Timeline, changed: Timeline) -> dict[int, _Queue]:
-    """By recorded lane."""
+    """Make the queues for a changed timeline, and return the queue that serves each recorded lane."""
     queues = {kind: _Queue(lanes) for kind, lanes in changed.kinds.items()}
     return {lane: queues[kind] for kind, lanes in recorded.kinds.items() for lane in lanes}
 

@@ -1,8 +1,8 @@
-"""The smallest rings on which a Program runs in every schedule.
+"""Finds the smallest rings on which a Program runs in every schedule.
 
-A full ring stops a run only after every submitted task has completed. What the window and the heap then hold does not
-depend on the order in which the tasks ran, so one schedule settles their sizes. What the dep pool holds does depend on
-it, so its size is computed for the worst case.
+A full ring stops a run only after every submitted task has completed. What the window and the heap hold at that point
+does not depend on the order in which the tasks ran, so one schedule is enough to size them. What the dep pool holds
+does depend on the order, so it is sized for the worst case.
 """
 
 from bisect import bisect_left, bisect_right
@@ -28,7 +28,7 @@ _SCAN_EFFORT = 50_000  # tasks scheduled while trying sizes one by one
 
 
 def roomy_machine(program: Program) -> Machine:
-    """The default machine, grown where this Program could fill it."""
+    """Return the default machine, enlarged wherever this Program could fill it."""
     wanted = max((-(-t.blocks // (2 if t.kind == "aiv" else 1)) for t in program.tasks if t.sync_start), default=1)
     machine = Machine(next((name for name, clusters in PLATFORM_CLUSTERS.items() if clusters >= wanted), "a5"))
     return with_ample_rings(program, machine)
@@ -67,11 +67,12 @@ def sizes_to_raise(program: Program, machine: Machine) -> dict[str, int]:
 
 
 def as_orchestrated(program: Program) -> Program:
-    """A Program that is read from files runs through the rings only if this is assumed of it."""
+    """Treat a Program that was read from files as complete, so that the model runs it through the rings."""
     return replace(program, known=replace(program.known, orchestration=True))
 
 
 def sizing_assumptions(program: Program) -> list[str]:
+    """List what had to be assumed in order to size the rings of a capture."""
     if program.known.orchestration:
         return []
     unsized = sum(arg.tag is Tag.NEW and arg.view is None for task in program.tasks for arg in task.args)
@@ -82,7 +83,7 @@ def sizing_assumptions(program: Program) -> list[str]:
 
 
 def sizing_advice(execution: Execution) -> str:
-    """What to add to the message of a capacity fault."""
+    """Return a sentence with ring sizes that work, to add to the message about a full ring."""
     program, settings = execution.program, execution.settings
     if execution.failure is None or execution.failure.code not in SETTING_OF_CODE:
         return ""
@@ -98,9 +99,9 @@ def sizing_advice(execution: Execution) -> str:
 def _worst_pool_use(program: Program) -> list[int]:
     """Return, for each ring, a size of the dep pool that no schedule can exhaust.
 
-    At worst, no producer has finished when its consumer is submitted, so each edge takes an entry. While a task waits
-    for entries, its ring reclaims up to the first task that is in an open scope, or that the waiting task retains. The
-    pool lags behind that by less than its reclaim interval.
+    In the worst case no producer has finished when its consumer is submitted, so every edge takes an entry. While a
+    task waits for entries, its ring frees tasks up to the first one that is in an open scope or that the waiting task
+    retains. The pool follows the ring with a delay of less than its reclaim interval.
     """
     tasks, most = program.tasks, [4] * RINGS
     if runtime_of(program).builds_first:
@@ -124,7 +125,8 @@ def _worst_pool_use(program: Program) -> list[int]:
 def shrunk(program: Program, machine: Machine, policy: Policy, name: str, ring: int | None = None) -> Machine:
     """Return `machine` with the smallest value of one setting that works.
 
-    A larger heap can fail where a smaller one wraps better, so the sizes below the bisection's are tried in turn.
+    A larger heap can fail where a smaller one works, because it wraps around at a different place. So after bisecting,
+    smaller sizes are also tried one by one.
     """
     sizes, present = _sizes(program, name, ring), getattr(machine, name)
     sizes = sizes if ring is None else sizes[: bisect_right(sizes, present[ring])]
@@ -143,7 +145,7 @@ def shrunk(program: Program, machine: Machine, policy: Policy, name: str, ring: 
 
 
 def _sizes(program: Program, name: str, ring: int | None = None) -> Sequence[int]:
-    """The values worth trying for one ring or for all, in ascending order. The last is ample."""
+    """List the values of one setting that are worth trying, in ascending order. The last is always large enough."""
     tasks = program.tasks if ring is None else [task for task in program.tasks if task.ring == ring]
     if name == "task_window":
         return [1 << power for power in range(2, max(len(tasks).bit_length(), 2) + 1)]
@@ -165,4 +167,5 @@ def _fault(program: Program, machine: Machine, policy: Policy) -> int | None:
 
 
 def resized(machine: Machine, **sizes: Any) -> Machine:
+    """Return a copy of `machine` with some settings changed."""
     return Machine(**(vars(machine) | sizes))

@@ -1,4 +1,4 @@
-"""The few changes that are worth trying, ranked by what the replay gains from each."""
+"""Tries a few changes that could make a run faster, and ranks them by the time that the model says they save."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,14 +20,14 @@ _EFFORT = 30_000  # kernel calls replayed to try kernels, though 2 to 8 are trie
 
 
 class FalseEdges(Struct, frozen=True):
-    """One group of `check()`, as (pred, succ) pairs."""
+    """One group of false edges on one buffer, as (pred, succ) pairs."""
 
     buffer: str
     pairs: Sequence[tuple[int, int]]
 
 
 class Suggestion(Struct, frozen=True):
-    """`gain` is modelled, in the timeline's unit."""
+    """A change to try. `gain` is the modelled time that it saves, and `source` is the line to look at."""
 
     text: str
     gain: float
@@ -42,7 +42,7 @@ def suggestions(
     kernels: Mapping[str, KernelTime],
     false_edges: Sequence[FalseEdges],
 ) -> list[Suggestion]:
-    """Each beside the change that is `made` already, which gave the timeline."""
+    """Try each candidate change on top of the change that was already `made`, and list them with the best first."""
     before, made = timeline.makespan if made else timing_model.unchanged, made or Change()
     candidates = [*_faster(timeline, stretches, kernels), *_roomier(timing_model, timeline)]
     on_chain = {stretch.task for stretch in stretches}
@@ -64,7 +64,10 @@ _Candidate = tuple[str, Change, int | None]  # with the task whose line it names
 def _faster(
     timeline: Timeline, stretches: Sequence[Stretch], kernels: Mapping[str, KernelTime]
 ) -> Iterator[_Candidate]:
-    """Those with most of the chain, and the busiest. The lanes of a MIX go together, as do numbered copies."""
+    """Propose doubling the speed of the kernels that take the most time, on the chain or in total.
+
+    The kernels of a MIX task are changed together, and so are numbered copies of one kernel.
+    """
     tasks, spent = timeline.program.tasks, defaultdict[tuple[str, ...], list[tuple[float, int]]](list)
 
     def families(task: int) -> tuple[str, ...]:
@@ -85,14 +88,14 @@ def _faster(
 
 
 def _place(program: Program, index: int) -> str | None:
-    """A capture has only the lines of its scopes."""
+    """Return a task's source line. In a capture only the line of its scope is known."""
     task = program.tasks[index]
     scope = program.scopes[task.scope].source
     return str(task.source) if task.source else f"in the scope at {scope}" if scope else None
 
 
 def _roomier(timing_model: TimingModel, timeline: Timeline) -> Iterator[_Candidate]:
-    """More clusters, up to as many as this chip has; and larger rings."""
+    """Propose more clusters, up to as many as this chip has, and larger rings."""
     clusters, chip = len(timeline.lanes) // 3, timing_model.execution.settings.machine.platform.removesuffix("sim")
     if not timeline.program.lanes and clusters < (more := min(2 * clusters, PLATFORM_CLUSTERS[chip])):
         yield f"{more} clusters instead of {clusters}", Change(clusters=more), None

@@ -1,4 +1,4 @@
-"""When each kernel call ran, and when each task could have: the columns that the questions about time are put to."""
+"""A table of when each kernel call ran, and when each task could have started. All timing analysis reads this table."""
 
 from collections.abc import Container, Sequence
 from functools import cached_property
@@ -19,9 +19,10 @@ _SKEW = 0.041  # microseconds: the two ticks of a 50 MHz clock that upstream's o
 
 
 class Timeline(Struct, frozen=True, eq=False, dict=True):
-    """`calls` are in order of their start. `submitted` has a time for each task, and is None if none was recorded.
+    """The kernel calls of one run, sorted by their start.
 
-    Times are microseconds if they are `real`, which a replay of measured times is too; otherwise they are ticks.
+    `submitted` has each task's submit time, or is None if none was recorded. If `real` is true, times are microseconds
+    that were measured, or predicted from measurements. Otherwise they are ticks.
     """
 
     program: Program
@@ -42,12 +43,12 @@ class Timeline(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def makespan(self) -> float:
-        """From the first kernel's start to the last one's end."""
+        """The time from the start of the first kernel to the end of the last."""
         return float(self.calls["end"].max()) - self.began
 
     @cached_property
     def intervals(self) -> tuple[list[float], list[float]]:
-        """Each task's first start and last end; inf and -inf for one that made no call."""
+        """Two lists: each task's first start and its last end. They are inf and -inf for a task that made no call."""
         first, last = np.full(len(self.program.tasks), inf), np.full(len(self.program.tasks), -inf)
         np.minimum.at(first, self.calls["task"], self.calls["start"])
         np.maximum.at(last, self.calls["task"], self.calls["end"])
@@ -55,7 +56,7 @@ class Timeline(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def gates(self) -> list[int]:
-        """For each task, the last to end of the timed tasks that it waits for, through untimed ones too; or NONE."""
+        """The producer that each task waited for longest, or NONE. Producers without times are looked through."""
         (first, last), gates = self.intervals, list[int]()
         for task in self.program.tasks:
             gate, start = NONE, first[task.index]
@@ -69,22 +70,22 @@ class Timeline(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def freed(self) -> Array:
-        """When each task's edges let it start."""
+        """The time at which each task's producers had all finished."""
         return np.array([*self.intervals[1], -inf])[self.gates]
 
     @property
     def arrived(self) -> Array:
-        """When each task was submitted, or when the run began if that is not known."""
+        """The time at which each task was submitted. If that is not known, it is the start of the run."""
         return np.full(len(self.program.tasks), self.began) if self.submitted is None else self.submitted
 
     @cached_property
     def able(self) -> Array:
-        """When each task had arrived and was freed."""
+        """The earliest time at which each task could have started."""
         return np.maximum(self.freed, self.arrived)
 
     @cached_property
     def kinds(self) -> dict[str, list[int]]:
-        """The lanes that serve one queue, such as the "AIV" cores."""
+        """The lanes of each kind of core, such as "AIV"."""
         kinds: dict[str, list[int]] = {}
         for lane, name in enumerate(self.lanes):
             kinds.setdefault(name if self.program.lanes else name.split()[0], []).append(lane)
@@ -92,7 +93,7 @@ class Timeline(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def kernels(self) -> list[Kernel | None]:
-        """Of each call. In a MIX, the core tells which."""
+        """The kernel of each call. For a MIX task, the core that ran the call tells which kernel it was."""
         tasks, slots = self.program.tasks, [0] * len(self.lanes)
         for number, lane in enumerate(self.kinds.get("AIV", ())):
             slots[lane] = 1 + number % 2
@@ -107,6 +108,7 @@ class Timeline(Struct, frozen=True, eq=False, dict=True):
 
 
 def timeline_of(execution: Execution) -> Timeline:
+    """Build the timeline of a run from its trace."""
     program, trace = execution.program, execution.trace
     spans, times = trace.spans[trace.spans["end"] != NEVER], trace.events["time"]
     if not len(spans):

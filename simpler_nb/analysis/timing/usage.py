@@ -1,4 +1,6 @@
-"""What the cores did: the time in each kernel, how many were busy when, and where they idled beside ready work."""
+"""Sums up what the cores did: the time in each kernel, how many cores were busy, and when cores idled while tasks were
+ready.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,9 +16,10 @@ BINS = 240
 
 
 class KernelTime(Struct, frozen=True):
-    """`spread` is the standard deviation of a call, and `share` the part of the makespan that the chain spent in it.
+    """Statistics on the calls of one kernel.
 
-    `counters` are the means of pmu.csv's columns.
+    `spread` is the standard deviation of a call's duration. `share` is the fraction of the run that the critical chain
+    spent in this kernel. `counters` has the mean of each column of pmu.csv.
     """
 
     calls: int
@@ -29,7 +32,7 @@ class KernelTime(Struct, frozen=True):
 
 
 class Idle(Struct, frozen=True):
-    """Cores of this kind were idle while work for them was ready. `task` had been ready longest at the beginning."""
+    """A period in which a core was idle although a task was ready for it. `task` is the one that had waited longest."""
 
     start: float
     end: float
@@ -37,7 +40,11 @@ class Idle(Struct, frozen=True):
 
 
 class CoreUse(Struct, frozen=True):
-    """`busy` and `starved` cut the makespan into bins: the mean of the cores in use, and of those that could be."""
+    """How one kind of core was used over time.
+
+    The run is cut into equal bins. For each bin, `busy` is the mean number of cores in use, and `starved` is the mean
+    number that were idle although a task was ready.
+    """
 
     kind: str
     cores: int
@@ -50,7 +57,8 @@ class CoreUse(Struct, frozen=True):
 def by_kernel(
     timeline: Timeline, stretches: Sequence[Stretch], counters: Mapping[int, Mapping[str, float]]
 ) -> dict[str, KernelTime]:
-    """The largest share first. A MIX on the chain counts for the kernel that ended last."""
+    """Return each kernel's statistics, with the largest share first. A MIX task counts for the kernel that ended last.
+    """
     calls, names = timeline.calls, timeline.kernel_names
     by_end = np.argsort(calls["end"], kind="stable")
     last_call = np.zeros(len(timeline.program.tasks), int)
@@ -79,7 +87,7 @@ def by_kernel(
 
 
 def core_use(timeline: Timeline) -> list[CoreUse]:
-    """For each kind of core that was used."""
+    """Return the use over time of each kind of core that ran anything."""
     uses, bins = [], timeline.began + np.linspace(0, timeline.makespan or 1, BINS + 1)
     for kind, lanes in timeline.kinds.items():
         if not len(calls := timeline.calls[np.isin(timeline.calls["lane"], lanes)]):
@@ -103,6 +111,8 @@ def core_use(timeline: Timeline) -> list[CoreUse]:
 
 
 def _binned(level: Array, moments: Array, bins: Array) -> Array:
-    """The mean of a level that holds from each moment to the next."""
+    """Average a step function over each bin. The function has the value `level[i]` from `moments[i]` to the next
+    moment.
+    """
     area = np.concatenate([[0], np.cumsum(level * np.diff(moments))])
     return np.asarray(np.diff(np.interp(bins, moments, area)) / np.diff(bins))

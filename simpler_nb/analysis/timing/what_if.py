@@ -1,4 +1,4 @@
-"""The timeline of a run with something changed: a kernel faster, other clusters, edges gone, or ample rings."""
+"""Predicts the timeline of a run after a change: a faster kernel, other clusters, fewer edges, or larger rings."""
 
 from collections.abc import Mapping
 from functools import cache, cached_property
@@ -17,7 +17,7 @@ from simpler_nb.simulator.scheduler import DryExecutor
 
 
 class Change(Struct, frozen=True):
-    """`speedup` is by kernel name, and `without` has (pred, succ) pairs."""
+    """A change to a run. `speedup` maps kernel names to factors, and `without` has the (pred, succ) edges to drop."""
 
     speedup: Mapping[str, float] = {}
     clusters: int | None = None
@@ -25,18 +25,23 @@ class Change(Struct, frozen=True):
     ample_rings: bool = False
 
     def then(self, other: "Change") -> "Change":
+        """Combine this change with a further one."""
         speedup = {**self.speedup, **{name: by * self.speedup.get(name, 1) for name, by in other.speedup.items()}}
         clusters, rings = other.clusters or self.clusters, self.ample_rings or other.ample_rings
         return Change(speedup, clusters, self.without | other.without, rings)
 
 
 class TimingModel:
+    """Predicts how a run's timeline would change. It uses the scheduler for a modelled run, and queues for a measured
+    one.
+    """
+
     def __init__(self, execution: Execution) -> None:
         self.execution, self.recorded = execution, timeline_of(execution)
 
     @cached_property
     def reschedules(self) -> bool:
-        """Whether the scheduler gives this very run, and so can be run again, rings and all."""
+        """Whether running the scheduler again reproduces this run, so that changes to its rings can be modelled too."""
         execution = self.execution
         if execution.program.known.times or not execution.program.known.orchestration or execution.failure:
             return False
@@ -45,10 +50,11 @@ class TimingModel:
 
     @cached_property
     def unchanged(self) -> float:
-        """The replay's own makespan, against which a gain is reckoned."""
+        """The total time that the model gives with no change. Savings are measured against it."""
         return (self.recorded if self.reschedules else self.timeline(Change())).makespan
 
     def timeline(self, change: Change) -> Timeline:
+        """Return the predicted timeline after a change."""
         if not self.reschedules:
             return rerun_queues(self.recorded, change.speedup, change.clusters, change.without)
         if (execution := self._rescheduled(change)).failure:
@@ -68,6 +74,8 @@ class TimingModel:
 
 
 class _AsItRan(DryExecutor):
+    """Runs no kernels, and gives each predicate the result that it had in the original run."""
+
     def __init__(self, false_predicates: set[int]) -> None:
         self._false = false_predicates
 

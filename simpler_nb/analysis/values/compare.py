@@ -1,4 +1,4 @@
-"""Compares an execution's values with golden ones. Each value is an obligation, and the verdict follows from them."""
+"""Compares the values of a run with golden values. Each value is one check, and the verdict follows from the checks."""
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -43,7 +43,7 @@ def compare(
     tolerance: ToleranceRule = BY_TYPE,
     backend: Backend | None = None,
 ) -> Verdict:
-    """With no `golden`, the execution is compared with its own Program in submission order."""
+    """Compare a run with golden values, another run or trusted functions. With none of these, use submission order."""
     if execution.program.lanes:  # its steps move poison about on purpose
         tolerance = replace(tolerance, nan_matches=True)
     dumps = [execution.dump, *([golden.execution.dump] if isinstance(golden, Dataflow) else [])]
@@ -64,7 +64,7 @@ def compare(
 
 
 def _failed_tests(execution: Execution, golden: Goldens | Dataflow | None) -> Iterator[Check]:
-    """A run that failed its own test never matches, since the test may compare more strictly than we can."""
+    """Yield a check for each run that failed its own test. Such a run never matches, since its test may be stricter."""
     if (test := execution.test) and not test.passed:
         is_refused = test.finished and not isinstance(golden, Dataflow)
         yield Check("failed" if is_refused else "not checked", f"This run failed its own test: {test.reason}")
@@ -88,7 +88,7 @@ def _in_submission_order(
 
 
 def _kernels_have_changed(execution: Execution, backend: Backend, item: ComparedValue) -> bool:
-    """Whether the same schedule now gives another value, and keeps giving that one."""
+    """Return whether the same schedule now gives a different value, and gives that same value each time."""
     with warnings.catch_warnings(action="ignore"):
         then = item.value_in(execution.dump)
         now = item.value_in(backend.run(execution.settings).dump)
@@ -131,7 +131,7 @@ def _verdict(
 
 
 def _placed(flow: Dataflow, item: ComparedValue) -> ComparedValue:
-    """A wrong final value belongs to the first task that is responsible for a wrong element of it."""
+    """Assign a wrong final value to the first task that is responsible for one of its wrong elements."""
     if item.stage != FINAL or item.view is None or not item.differs:
         return item
     wrong = item.wrong()
@@ -142,7 +142,7 @@ def _placed(flow: Dataflow, item: ComparedValue) -> ComparedValue:
 
 
 def _zeros_pass(item: ComparedValue) -> bool:
-    """Whether an output of zeros agrees with expected values that are not all zero."""
+    """Return whether an output of zeros agrees with expected values that are not all zero."""
     return (
         item.agrees
         and isinstance(item.outcome, Difference)
@@ -153,7 +153,7 @@ def _zeros_pass(item: ComparedValue) -> bool:
 def _doubts_that_matter(
     flow: Dataflow, judged: Judged, mismatches: list[ComparedValue], ignored: IgnoredDifferences
 ) -> Iterator[ComparedValue]:
-    """What may be padding is a mismatch after all if it feeds one, and a NaN if it feeds one that is not finite."""
+    """Yield the ignored differences that count after all, because a wrong value was computed from them."""
     not_finite = [item for item in mismatches if isinstance(item.outcome, Difference) and item.outcome.not_finite]
     for why_ignored, effects in (("padding", mismatches), ("nan", not_finite)):
         if doubts := [item for item, its in ignored.reasons_to_ignore.items() if its == why_ignored]:
@@ -162,7 +162,11 @@ def _doubts_that_matter(
 
 
 def _first(case: MismatchEvidence) -> Blame:
-    """Where the schedule itself went wrong, submission order shows it earlier than a golden value can."""
+    """Find the cause of the first wrong value.
+
+    If the schedule affected the value, compare with submission order too, because that shows the fault at an earlier
+    task.
+    """
     if case.schedule_matters and case.item.source != "submission order":
         with warnings.catch_warnings(action="ignore"):
             own = _verdict(case.flow, *_in_submission_order(case.flow, EXACT, wanted=False), EXACT).first
@@ -174,7 +178,7 @@ def _first(case: MismatchEvidence) -> Blame:
 def _checks_of(
     flow: Dataflow, items: list[ComparedValue], mismatches: list[ComparedValue], ignored: IgnoredDifferences
 ) -> tuple[list[Check], list[str]]:
-    """Gathered by how they end. Also the remarks on elements that nothing is owed of."""
+    """Turn the compared values into checks. Also return remarks on the elements that no value is expected for."""
     program, wrong = flow.program, set(mismatches)
     not_seen, not_expected = dict[str, list[str]](), dict[str, list[str]]()
     for item in items:

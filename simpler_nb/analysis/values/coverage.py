@@ -1,4 +1,4 @@
-"""New memory holds garbage until a task writes it. This tracks which elements have been written by when."""
+"""Tracks which elements of new memory have been written so far. Until a task writes them, they hold leftover bytes."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,7 @@ class EarlyRead(Struct, frozen=True):
 
 
 class Coverage:
-    """Which elements hold a value, as the tasks write in submission order. In a capture that cannot be known."""
+    """Works out which elements have been written, taking the tasks in submission order. A capture cannot show this."""
 
     def __init__(self, accesses: Accesses) -> None:
         program = accesses.program
@@ -37,11 +37,13 @@ class Coverage:
                 self._others.setdefault(access.view.buffer, []).append((task.index - 0.25, access))
 
     def unwritten_reads(self) -> Iterator[EarlyRead]:
+        """Yield every read of elements that no earlier task has written."""
         for buffer in self._program.buffers:
             if self._has_gaps(buffer):
                 yield from self._walk(buffer, np.zeros(buffer.size, bool), float("inf"))
 
     def unwritten(self, view: View, before_task: float = float("inf")) -> Mask:
+        """Mark the elements of a view that are still unwritten when a given task starts."""
         buffer = self._program.buffers[view.buffer]
         if not self._has_gaps(buffer):
             return np.zeros(view.shape, bool)
@@ -50,6 +52,7 @@ class Coverage:
         return ~_window(written, view)
 
     def unread_outputs(self) -> Iterator[Buffer]:
+        """Yield the buffers that a task allocates and that nothing reads."""
         program = self._program
         args = (arg for task in program.tasks for arg in task.args if arg.tag.reads or arg.tag is Tag.NO_DEP)
         read = {arg.view.buffer for arg in args if arg.view is not None}
@@ -75,7 +78,7 @@ class Coverage:
         return fits_canvas(buffer.whole)
 
     def _walk(self, buffer: Buffer, written: Mask, stop: float) -> Iterator[EarlyRead]:
-        """Paint the writes before `stop` on `written`, and yield the reads that come too early."""
+        """Mark in `written` the writes before task `stop`, and yield the reads of elements that are not marked yet."""
         program, tasks = self._program, self._program.tasks
         timeline = list(self._others.get(buffer.index, ()))
         for task, position in program.uses.get(buffer.index, ()):

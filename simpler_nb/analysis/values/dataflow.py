@@ -1,4 +1,4 @@
-"""What a view holds at a given moment, from the Dump or pieced together from the records of its writers."""
+"""Works out what a view holds at a given moment, from its own dump record or from the records of its writers."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -26,7 +26,10 @@ _Write = tuple[View, Array | Unknown, Mask | None]  # where, what, and which of 
 
 
 class Value(Struct, frozen=True):
-    """`known` marks the elements that hold a real value (None for all), and `gaps` says why the others do not."""
+    """An array of which only some elements may be known.
+
+    `known` marks those elements, and is None if all are known. `gaps` says why the others are not.
+    """
 
     array: Array
     known: Mask | None = None
@@ -38,15 +41,18 @@ class Value(Struct, frozen=True):
 
 
 class Dataflow(Writers):
+    """Answers questions about the values in one run."""
+
     @cached_property
     def coverage(self) -> Coverage:
         return Coverage(self.accesses)
 
     @cached_property
     def conflicts(self) -> list[Conflict]:
-        """The unordered pairs, which `check` and `compare` both start from.
+        """The run's unordered pairs of accesses. Both `check` and `compare` start from this list.
 
-        Where no kernel was observed, a NoDep argument counts as read if the dump shows that it held the wrong values.
+        If the kernels were not observed, a NoDep argument counts as read when the dump shows that it held the wrong
+        values.
         """
         accesses, reads = self.accesses, {}
         if self.program.known.values and not accesses.ran and not self.execution.dump.distrust:
@@ -62,6 +68,7 @@ class Dataflow(Writers):
 
     @cached_property
     def conflicts_by_buffer(self) -> dict[int, list[Conflict]]:
+        """The conflicts on each buffer."""
         by_buffer: dict[int, list[Conflict]] = {}
         for conflict in self.conflicts:
             by_buffer.setdefault(conflict.view.buffer, []).append(conflict)
@@ -75,7 +82,10 @@ class Dataflow(Writers):
                 yield conflict
 
     def record(self, task: int, arg: int, stage: str) -> Value | Unknown:
-        """For an input that may have been dumped too early, its producers' records are the truth."""
+        """Return an argument's value before or after a task.
+
+        If an input may have been dumped before its producers finished, the value is built from their records instead.
+        """
         array, record = self.execution.dump.array(task, arg, stage), self.program.tasks[task]
         view = record.args[arg].view
         if isinstance(array, Unknown) or view is None or view.shape != array.shape:
@@ -87,6 +97,7 @@ class Dataflow(Writers):
         return self.without_unwritten(array, view, task + (stage == AFTER))
 
     def final(self, view: View) -> Value | Unknown:
+        """Return what a view holds at the end of the run."""
         array, trace = self.execution.dump.final(view), self.execution.trace
         if isinstance(array, Unknown):
             return array
@@ -104,11 +115,12 @@ class Dataflow(Writers):
 
     @cached_property
     def untimed(self) -> set[int]:
+        """The tasks for which the run has no times."""
         happened = self.execution.trace.events
         return set(happened["task"][happened["code"] == events.COMPLETE_UNTIMED].tolist())
 
     def at_step(self, view: View, step: int) -> Value | Unknown:
-        """From the initial value and the records of the writers that have completed."""
+        """Return what a view holds at a step, built from its initial value and the writers that have completed."""
         writers, trace = self.writers_by(view, step), self.execution.trace
         if not fits_canvas(view):
             return Unknown(f"it spans more than {MAX_CANVAS_ELEMENTS:,} elements")
@@ -123,7 +135,9 @@ class Dataflow(Writers):
         return self._pieced(view, ordered, self._initial(view) or (None if writers else self.first_read(view)))
 
     def deviation(self, task: int, arg: int) -> Mask | None:
-        """Where the task was given something else than its last writers in submission order left; None if unseen."""
+        """Mark the elements of an input that differ from what its writers leave in submission order. None means
+        unknown.
+        """
         view, saw = self.program.view_of(task, arg), self.record(task, arg, BEFORE)
         by_host = any(a.writes and shares_element(a.view, view) for a in self.program.host_accesses.values())
         if isinstance(saw, Unknown) or saw.array.shape != view.shape or by_host:
@@ -135,7 +149,8 @@ class Dataflow(Writers):
         return np.asarray((bits(saw.array) != bits(due.array)) & due.known_mask)
 
     def effect(self, use: Use) -> Mask | None:
-        """The elements that a task changed through an argument; None if what they held before is not known."""
+        """Mark the elements that a task changed through an argument. Return None if their earlier values are not known.
+        """
         if (changed := self.changed(*use)) is not None:
             return changed
         view, after = self.program.view_of(*use), self.execution.dump.array(*use, AFTER)
@@ -146,6 +161,7 @@ class Dataflow(Writers):
         return np.asarray(bits(after) != bits(before.array)) if seen else None
 
     def host_writes(self, view: View, step: int) -> Iterator[tuple[int, View, Array, None]]:
+        """Yield the orchestration's own writes to a view up to a step, each with its step, its view and its value."""
         writes = [access for access in self.program.host_accesses.values() if access.writes]
         steps = np.flatnonzero(self.execution.trace.events["code"] == events.HOST_WRITE) + 1 if writes else ()
         for access, at in zip(writes, steps, strict=False):
@@ -153,7 +169,9 @@ class Dataflow(Writers):
                 yield int(at), access.view, np.full(1, access.value, view.dtype), None
 
     def left_by_host(self, view: View, among: Mask) -> tuple[list[HostAccess], Mask]:
-        """The writes of the orchestration that some of these elements still hold at the end, and those elements."""
+        """Find which of these elements still hold a value that the orchestration wrote. Return those writes and
+        elements.
+        """
         writes = [a for a in self.program.host_accesses.values() if a.writes and a.view.buffer == view.buffer]
         writes = [access for access in writes if access.view.dtype == view.dtype]
         parts = [view, *(access.view for access in writes)]
@@ -167,7 +185,7 @@ class Dataflow(Writers):
         return [writes[number - 1] for number in np.unique(numbers[view][elements])], elements
 
     def first_read(self, view: View, before: float = float("inf")) -> Value | None:
-        """Where initial values are not known, an input is known only from the first task that was given it."""
+        """Return a view's initial value as the first task that read it saw it. A capture has no other record of it."""
         if not self.program.buffers[view.buffer].inferred:
             return None
         first_write = next(iter(self.writers(view)), (len(self.program.tasks), 0))[0]
@@ -180,6 +198,7 @@ class Dataflow(Writers):
         return None
 
     def without_unwritten(self, array: Array, view: View, before_task: int) -> Value:
+        """Wrap an array as a Value, in which the elements that nobody has written yet are not known."""
         if not self.program.known.kernels and view.dtype.kind == "b" and (poison := is_poison(array)).any():
             return Value(array, ~poison, UNWRITTEN)  # no kernel writes that byte as a bool
         defined = self.backend is None or self.program.buffers[view.buffer].initial is not None
@@ -189,7 +208,7 @@ class Dataflow(Writers):
         return Value(array, ~unwritten, UNWRITTEN) if unwritten.any() else Value(array)
 
     def _refused_writes(self, view: View) -> list[Use]:
-        """Writes to an Input, at the first of which a run stops."""
+        """List the writes to this view through an Input argument. The model stops a run at the first such write."""
         uses = sorted(self.accesses.input_writes) if self.program.known.kernels else []
         return [use for use in uses if shares_element(self.program.view_of(*use), view)]
 

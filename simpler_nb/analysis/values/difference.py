@@ -1,6 +1,6 @@
-"""How two arrays differ, by upstream's rule, and the tolerance for each: the one given, or a default for its type.
+"""Measures how two arrays differ, and chooses the tolerance for comparing them.
 
-The rule is |got - want| <= atol + rtol * |want|, and NaN matches nothing.
+As in upstream, an element agrees if |got - want| <= atol + rtol * |want|, and NaN agrees with nothing.
 """
 
 from collections.abc import Iterator
@@ -30,7 +30,8 @@ _name = cache(dtype_label)  # numpy is slow to name a type
 
 
 class Tolerance(Struct, frozen=True, gc=False):
-    """An element agrees if |got - want| <= atol + rtol * |want|. `dtype` is the type that a default was chosen for."""
+    """The limits for comparing one tensor, and where each came from. `dtype` is the type that defaults were chosen for.
+    """
 
     rtol: float
     atol: float
@@ -51,7 +52,7 @@ class Tolerance(Struct, frozen=True, gc=False):
 
 
 class Difference(Struct, frozen=True, gc=False):
-    """The error figures cover the compared elements that are finite on both sides."""
+    """How two arrays differ. The error figures cover only the compared elements that are finite in both arrays."""
 
     compared: int
     wrong: int = 0
@@ -96,7 +97,7 @@ def wrong_elements(got: Array, want: Array, tolerance: Tolerance, known: Mask | 
 
 
 def difference(got: Array, want: Array, tolerance: Tolerance, known: Mask | None = None) -> Difference:
-    """Only the `known` elements count."""
+    """Compare two arrays. If `known` is given, only those elements are compared."""
     compared = got.size if known is None else int(np.count_nonzero(known))
     if got.dtype == want.dtype and (got == want).all() and not tolerance.bitwise:
         return Difference(compared, left_out=got.size - compared)
@@ -129,7 +130,8 @@ def difference(got: Array, want: Array, tolerance: Tolerance, known: Mask | None
 
 
 def in_pieces(first: Array, *others: ArrayLike) -> Iterator[list[Array]]:
-    """The same stretch of each, flat. In float64, a whole float16 tensor would take over thirty times its bytes."""
+    """Yield the arrays as flat pieces of equal size. Comparing a whole tensor at once in float64 takes too much memory.
+    """
     arrays = [np.asarray(array) for array in (first, *others)]
     flat = [(each if each.shape == first.shape else np.broadcast_to(each, first.shape)).reshape(-1) for each in arrays]
     for start in range(0, first.size, PIECE):
@@ -137,7 +139,7 @@ def in_pieces(first: Array, *others: ArrayLike) -> Iterator[list[Array]]:
 
 
 class ToleranceRule(Struct, frozen=True):
-    """The limits that someone has given for a comparison. A limit that is None gets a default for each tensor."""
+    """The limits that the user or the test gave. A limit that is None gets a default that suits each tensor."""
 
     rtol: float | None = None
     atol: float | None = None

@@ -1,4 +1,4 @@
-"""What to compare with golden arrays, and with the same Program in submission order."""
+"""Lists the values to compare with golden arrays, or with the same Program run in submission order."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -16,7 +16,8 @@ from simpler_nb.model.trace import NEVER, State
 
 
 class Golden(Struct, frozen=True):
-    """An expected array for a view's final value, or for a (task, argument); `target` is Unknown if it has neither."""
+    """One expected array. `target` is a view, for its final value, or a (task, argument) pair, or Unknown if none fits.
+    """
 
     target: View | tuple[int, int] | Unknown
     array: Array
@@ -24,13 +25,14 @@ class Golden(Struct, frozen=True):
 
 
 class Goldens(Struct, frozen=True):
-    """`inputs` are the values that they were computed from, as far as those came with them."""
+    """A set of expected arrays, with the `inputs` that they were computed from if those were given too."""
 
     expected: list[Golden]
     inputs: list[Array] = []
 
 
 def golden_item(flow: Dataflow, golden: Golden) -> ComparedValue:
+    """Pair a golden array with the value in the run that it describes."""
     target, want = golden.target, lambda: golden.array
     if isinstance(target, Unknown):
         return ComparedValue(-1, -1, FINAL, None, "golden", lambda: target, want, golden.name)
@@ -45,7 +47,8 @@ def golden_item(flow: Dataflow, golden: Golden) -> ComparedValue:
 
 
 def submission_order_items(flow: Dataflow, backend: Backend) -> Iterator[ComparedValue]:
-    """Every output of every task that completed, and what each buffer that is written again ends up holding."""
+    """Yield the values to compare with submission order: each task's outputs, and the final value of rewritten buffers.
+    """
     program, execution, intended = flow.program, flow.execution, backend.reference().dump
     completed = execution.trace.milestones[State.COMPLETED - 1] != NEVER
     last_writes: dict[int, tuple[int, int]] = {}

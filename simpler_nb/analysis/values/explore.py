@@ -1,4 +1,4 @@
-"""The result of one seeded schedule, reduced to a fingerprint that can be computed in another process."""
+"""Runs one seeded schedule and reduces its result to a hash, so that many schedules can be tried in other processes."""
 
 import hashlib
 import pickle
@@ -14,7 +14,10 @@ from simpler_nb.simulator.policy import Policy
 
 
 class Trial:
-    """Call it with a seed. It pickles its kernels by value, so that those defined in a notebook reach any worker."""
+    """A callable that takes a seed and returns the hash of that schedule's results.
+
+    It pickles its kernels by value, so kernels that were defined in a notebook can be sent to any worker.
+    """
 
     def __init__(self, program: Program, machine: Machine) -> None:
         self._program, self._machine = program, machine

@@ -1,7 +1,8 @@
-"""Differences that are evidence of nothing, and so must not make two right runs mismatch.
+"""Finds the differences between two runs that prove nothing, so that two correct runs do not mismatch.
 
-Memory that no task has written yet holds other garbage in every real run. A snapshot of a view that unordered tasks
-write shows whichever had run. And a NaN that both sides hold in a temporary may be padding that is masked later.
+Memory that no task has written yet holds different leftover bytes in every real run. If unordered tasks write a view,
+its dump shows whichever of them had run by then. A NaN that both runs hold in a temporary may be padding that is masked
+later.
 """
 
 from typing import Literal
@@ -23,14 +24,17 @@ IgnoreReason = Literal["garbage", "order", "unrecorded", "padding", "nan"]
 
 
 class IgnoredDifferences(Struct, frozen=True):
-    """`lingering` are the buffers that differ to the end in elements which no task changed."""
+    """The differences to ignore, each with its reason.
+
+    `lingering` lists the buffers that still differ at the end, in elements that no task changed.
+    """
 
     reasons_to_ignore: dict[ComparedValue, IgnoreReason]
     lingering: list[int] = []
 
 
 def ignored_differences(flow: Dataflow, items: list[ComparedValue], matching: RunMatching | None) -> IgnoredDifferences:
-    """`items` are measured, and in submission order."""
+    """Decide which differences to ignore. The `items` must already be compared, and be in submission order."""
     reasons_to_ignore: dict[ComparedValue, IgnoreReason] = {}
     differing = [item for item in items if item.differs and item.source != "golden"]
     for item in differing:
@@ -63,13 +67,13 @@ def _plain_reason(flow: Dataflow, item: ComparedValue) -> IgnoreReason | None:
 
 
 def is_result(program: Program, buffer: int) -> bool:
-    """An external tensor, or an output that no task goes on to read."""
+    """Return whether a buffer is a result: an external tensor, or an output that no later task reads."""
     tags = (program.tasks[task].args[position].tag for task, position in program.uses.get(buffer, ())[-1:])
     return program.buffers[buffer].owner == EXTERNAL or all(tag is not Tag.INPUT for tag in tags)
 
 
 def same_nan(item: ComparedValue) -> bool:
-    """Whether both sides are NaN wherever it is wrong."""
+    """Return whether both sides are NaN in every element that differs."""
     sides, wrong = item.sides(), item.wrong()
     if isinstance(sides, Unknown) or wrong is None:
         return False
@@ -77,13 +81,13 @@ def same_nan(item: ComparedValue) -> bool:
 
 
 def looks_like_garbage(values: Array) -> bool:
-    """Arbitrary bytes, read as floats, are often not finite, or absurdly large or small."""
+    """Return whether floats look like leftover bytes, which are often not finite, or extremely large or small."""
     size = np.abs(widen(values))
     return values.dtype.kind not in "iub" and bool((~(size < 1e25) | ((size > 0) & (size < 1e-30))).any())
 
 
 class _Garbage:
-    """Follows, record by record, which elements have not been seen written. A capture has no poison to tell by."""
+    """Tracks, record by record, which elements have never been seen written. A capture has no poison to show this."""
 
     def __init__(self, matching: RunMatching, buffers: set[int]) -> None:
         self._matching, self._flow = matching, matching.ours
@@ -139,7 +143,7 @@ class _Garbage:
         )
 
     def _may_be_padding(self, item: ComparedValue, wrong: Mask) -> bool:
-        """A part of a temporary, which its readers found just as it was dumped."""
+        """Return whether only a part of a temporary differs, and its readers were given exactly what was dumped."""
         program = self._flow.program
         assert item.view is not None
         if wrong.all() or is_result(program, item.view.buffer):

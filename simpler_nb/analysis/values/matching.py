@@ -1,4 +1,7 @@
-"""Pairs the tasks and buffers of two runs, by kernel and occurrence and never by address, and says what changed."""
+"""Matches the tasks and buffers of two runs with each other, and says what changed between the runs.
+
+Tasks are matched by their kernel and their order. Addresses are never used, because they differ from run to run.
+"""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable
@@ -15,7 +18,8 @@ from simpler_nb.model.program import Program, Tag, TaskRecord
 
 
 class Move(Struct, frozen=True):
-    """An argument that is another view here than there. `buffers` are the ones here that either view lies in."""
+    """An argument whose view differs between the two runs. `buffers` are this run's buffers that either view lies in.
+    """
 
     task: int
     arg: int
@@ -25,7 +29,7 @@ class Move(Struct, frozen=True):
 
 
 class RunMatching:
-    """`tasks` and `buffers` map ours to theirs."""
+    """The correspondence between two runs. `tasks` and `buffers` map this run's indices to the other run's."""
 
     def __init__(self, ours: Dataflow, theirs: Dataflow) -> None:
         self.ours, self.theirs = ours, theirs
@@ -35,7 +39,8 @@ class RunMatching:
 
     @cached_property
     def buffers(self) -> dict[int, int]:
-        """By name, else by who allocates them, else by the first argument that they share."""
+        """The other run's buffer for each of ours, matched by name, then by creator, then by the first shared argument.
+        """
         ours, theirs = self.ours.program, self.theirs.program
         named = [_uniquely_named(program) for program in (ours, theirs)]
         pairs = [(named[0][name], named[1][name]) for name in named[0].keys() & named[1].keys()]
@@ -53,6 +58,7 @@ class RunMatching:
 
     @cached_property
     def moves(self) -> list[Move]:
+        """The arguments whose views differ between the runs."""
         ours, moves = self.ours.program, []
         for index, position, mine, counterpart in self._views():
             task, home = ours.tasks[index], self.buffers_back.get(counterpart.buffer, -1)
@@ -65,6 +71,7 @@ class RunMatching:
         return moves
 
     def edge_changes(self) -> list[str]:
+        """Describe each edge that only one of the runs has."""
         ours, theirs = self.ours.program.tasks, self.theirs.program.tasks
         changes, back = [], {other: task for task, other in self.tasks.items()}
         for task, other in self.tasks.items() if self.have_edges else ():
@@ -85,7 +92,7 @@ class RunMatching:
 
 
 def _matched_tasks(ours: Program, theirs: Program) -> dict[int, int]:
-    """Kernels go by name if the names agree. Without deps.json the order of tasks is not known, so ids must do."""
+    """Match tasks by kernel name, or by kernel id if no names agree. Without deps.json, task ids must agree too."""
     by_name = {kernel.name for kernel in ours.func_ids} & {kernel.name for kernel in theirs.func_ids}
     by_id = not (ours.known.edges and theirs.known.edges)
 
@@ -102,7 +109,10 @@ def _matched_tasks(ours: Program, theirs: Program) -> dict[int, int]:
 
 
 def _aligned(ours: list[Hashable], theirs: list[Hashable]) -> dict[int, int]:
-    """By occurrence, after those that kept their place: a task added, dropped or replaced should shift no other."""
+    """Match the equal items of two lists: first those that kept their place, and then the rest in order.
+
+    In this way, one added, dropped or replaced task does not shift the matches of the others.
+    """
     if len(ours) == len(theirs) and Counter(ours) != Counter(theirs):
         pairs = {at: at for at, look in enumerate(ours) if look == theirs[at]}
     else:

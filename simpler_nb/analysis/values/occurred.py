@@ -1,4 +1,5 @@
-"""Decides whether a race occurred in one run, from its order and its dump. `check` and `compare` both ask here."""
+"""Decides from a run's order and dump whether a race really happened in it. Both `check` and `compare` use this module.
+"""
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from simpler_nb.simulator.execution import Execution
 
 
 def race_occurred(flow: Dataflow, pair: Pair, opted_out: bool) -> bool:
-    """Return whether the run's records show that two unordered accesses met in the wrong order.
+    """Return whether the run's records show that two unordered accesses happened in the wrong order.
 
-    `opted_out` says that the user turned off the ordering of the pair, perhaps because each task keeps to its own part.
+    `opted_out` says that the user turned off automatic edges for the pair, perhaps because each task uses only its own
+    part.
     """
     if flow.execution.dump.distrust:
         return False
@@ -24,7 +26,7 @@ def race_occurred(flow: Dataflow, pair: Pair, opted_out: bool) -> bool:
 
 
 def ran_in_order(execution: Execution, pair: Pair) -> bool | None:
-    """Whether the earlier task was done before the later one had any effect; None if that is not known."""
+    """Return whether the earlier task finished before the later one had any effect, or None if that is not known."""
     trace, known = execution.trace, execution.program.known
     if not known.order or min(pair.earlier.arg, pair.later.arg) < 0:
         return None
@@ -43,7 +45,7 @@ def deviates(flow: Dataflow, access: Access, where: Mask | None = None) -> bool:
 
 
 def _dump_shows(flow: Dataflow, pair: Pair, opted_out: bool) -> bool:
-    """Whether the records of the two show that they met in the wrong order."""
+    """Return whether the dumped values of two accesses show that they happened in the wrong order."""
     earlier, later = pair.earlier, pair.later
     if not (_is_dumped(flow, earlier) and _is_dumped(flow, later) and fits_canvas(earlier.view, later.view)):
         return False
@@ -63,12 +65,12 @@ def _dump_shows(flow: Dataflow, pair: Pair, opted_out: bool) -> bool:
 
 
 def _is_dumped(flow: Dataflow, access: Access) -> bool:
-    """A dump holds neither a predicate, nor what a kernel reads outside its view."""
+    """Return whether a dump can hold this access. It holds neither predicates nor reads outside an argument's view."""
     return access.arg >= 0 and access.view not in flow.accesses.beyond.get((access.who, access.arg), ())
 
 
 def _records_differ(flow: Dataflow, one: tuple[Access, str], other: tuple[Access, str], where: Mask) -> bool | None:
-    """Compare two records where their views overlap; None if either is missing. `where` is in the second's axes."""
+    """Return whether two records differ in the elements `where` of the second, or None if either record is missing."""
     views = one[0].view, other[0].view
     first, second = (flow.execution.dump.array(access.who, access.arg, stage) for access, stage in (one, other))
     if isinstance(first, Unknown) or isinstance(second, Unknown) or not where.any():

@@ -1,4 +1,4 @@
-"""What to compare with another run: every argument of every task, whether or not either dump holds it."""
+"""Lists the values to compare between two runs: every argument of every task, even if a dump lacks it."""
 
 from collections.abc import Callable, Container, Iterator, Mapping
 from functools import partial
@@ -20,7 +20,7 @@ _Sides = tuple[Value | Unknown, Array | Unknown]
 
 
 def pairing_checks(matching: RunMatching) -> Iterator[Check]:
-    """Every task of either run must be known, and have a twin."""
+    """Yield a "not checked" for each task, result or record that only one of the two runs has."""
     sides = (matching.ours, "here", matching.tasks.keys()), (matching.theirs, "in the other run", matching.paired_there)
     for flow, where, paired in sides:
         if alone := [task.label for task in flow.program.tasks if task.runs_kernel and task.index not in paired]:
@@ -39,7 +39,7 @@ def pairing_checks(matching: RunMatching) -> Iterator[Check]:
 
 
 def _results_apart(program: Program, other: Program, counterpart_of: Mapping[int, int]) -> Iterator[str]:
-    """The external tensors that one run writes, and that are not external tensors of the other."""
+    """Yield the names of the external tensors that one run writes, and that the other run does not have."""
     by_host = {access.view.buffer for access in program.host_accesses.values() if access.writes}
     for index in (buffer.index for buffer in program.buffers if buffer.owner == EXTERNAL):
         if index in counterpart_of and other.buffers[counterpart_of[index]].owner == EXTERNAL:
@@ -49,6 +49,9 @@ def _results_apart(program: Program, other: Program, counterpart_of: Mapping[int
 
 
 def other_run_items(matching: RunMatching) -> Iterator[ComparedValue]:
+    """Yield every value to compare with the other run: the tasks' arguments, and then the final values that they leave
+    open.
+    """
     unsettled = {buffer for move in matching.moves if move.writes for buffer in move.buffers}
     for task in matching.ours.program.tasks:
         for item, recorded in _task_items(matching, task) if task.runs_kernel and task.index in matching.tasks else ():
@@ -65,7 +68,10 @@ def other_run_items(matching: RunMatching) -> Iterator[ComparedValue]:
 
 
 def _task_items(matching: RunMatching, task: TaskRecord) -> Iterator[tuple[ComparedValue, bool]]:
-    """Each with whether both dumps have its record. Of an SPMD task's repeated inputs, only the first is comparable."""
+    """Yield each argument of a task to compare, and whether both dumps recorded it.
+
+    A task with several blocks dumps its inputs once for each block. Only the first of these records is compared.
+    """
     counterpart = matching.theirs.program.tasks[matching.tasks[task.index]]
     if (
         task.index in matching.ours.execution.trace.skipped
@@ -97,7 +103,10 @@ def _task_items(matching: RunMatching, task: TaskRecord) -> Iterator[tuple[Compa
 
 
 def _records_leave_open(flow: Dataflow, buffer: int, paired: Container[int]) -> bool:
-    """Whether its end depends on more than its writers' records: on their order, on the host, or on a lone task."""
+    """Return whether a buffer's final value depends on more than its writers' records.
+
+    It does if the writers race, if the orchestration writes it, or if one writer exists in only one run.
+    """
     program = flow.program
     writers = [task for task, at in program.uses.get(buffer, ()) if program.tasks[task].args[at].tag is not Tag.INPUT]
     return (
@@ -148,14 +157,16 @@ def _final_sides(matching: RunMatching, view: View, counterpart: View) -> _Sides
 
 
 def _without_common_poison(ours: Value, theirs: Array) -> Value:
-    """What neither run has written is evidence of nothing. What only one of them has written is a difference."""
+    """Leave out the elements that neither run has written. An element that only one run wrote is a real difference."""
     if ours.array.shape != theirs.shape or ours.array.dtype.kind in "iu" or not (poison := is_poison(ours.array)).any():
         return ours
     return Value(ours.array, ours.known_mask & ~(poison & is_poison(theirs)), ours.gaps or UNWRITTEN)
 
 
 def _raw_sides(ours: Record | None, theirs: Record | None) -> _Sides:
-    """A scalar is a slot of bits, which each dump may label with another type."""
+    """Return the two records as they are. Scalars are compared as bits, because the dumps may give them different
+    types.
+    """
     if ours is None or theirs is None:
         return (Unknown("only one of the two dumps has a record of it"),) * 2
     got, want = (value if isinstance(value := r.load(), Unknown) else np.atleast_1d(value) for r in (ours, theirs))

@@ -1,4 +1,5 @@
-"""What to compare with trusted functions, each run on a task's dumped inputs so that it judges that task alone."""
+"""Compares tasks with reference functions. Each function runs on the task's dumped inputs, so it tests that task alone.
+"""
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache, partial
@@ -24,13 +25,14 @@ NOT_IN_REFERENCE = "the reference function does not write them"
 
 
 class _NotDumped:
-    """Stands for an argument that upstream left out of the dump. A reference may take it, but cannot use it."""
+    """A placeholder for an argument that is missing from the dump. A reference function fails if it uses one."""
 
     def __array__(self, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError("This argument is not in the dump.")
 
 
 def reference_items(flow: Dataflow, trusted: Trusted) -> Iterator[ComparedValue]:
+    """Yield each output of each task that has a reference function, paired with what that function gives."""
     program, execution = flow.program, flow.execution
 
     @lru_cache(maxsize=1)  # items are compared task by task
@@ -61,7 +63,10 @@ def reference_items(flow: Dataflow, trusted: Trusted) -> Iterator[ComparedValue]
 
 
 def may_write_beyond(flow: Dataflow, use: Use, in_reference: Mask) -> bool:
-    """Whether the task changed elements that its reference leaves alone, or is all that gives a result its values."""
+    """Return whether the elements that the reference function does not write still matter.
+
+    They do if the task changed them, or if the task is the only writer of a result.
+    """
     view = flow.program.tasks[use[0]].args[use[1]].view
     if view is None or view.shape != in_reference.shape:
         return True
@@ -71,7 +76,10 @@ def may_write_beyond(flow: Dataflow, use: Use, in_reference: Mask) -> bool:
 
 
 def _expected(flow: Dataflow, task: TaskRecord, trusted: Trusted) -> dict[int, Value] | Unknown:
-    """Where poison is left in an output, a second call on zeros tells whether that was a result."""
+    """Return the reference function's outputs for a task.
+
+    If an output still holds poison, call the function again on zeros, to learn whether it wrote those elements.
+    """
     first = _call(flow, task, trusted, zeroed=False)
     if isinstance(first, Unknown):
         return first
@@ -84,7 +92,9 @@ def _expected(flow: Dataflow, task: TaskRecord, trusted: Trusted) -> dict[int, V
 
 
 def _call(flow: Dataflow, task: TaskRecord, trusted: Trusted, zeroed: bool) -> dict[int, Array] | Unknown:
-    """A trusted function writes its outputs as a kernel does, or leaves them out and returns them in order."""
+    """Call a task's reference functions. A function either writes its outputs as a kernel does, or returns them in
+    order.
+    """
     lanes = [(trusted.get(kernel, kernel), lane) for kernel, lane in lanes_of(task)]
     if any(kernel.function is None for kernel, _ in lanes):
         return Unknown("one of its kernels has no reference function")
@@ -131,7 +141,7 @@ def _invoke(
     taken: list[int],
     outputs: list[Array],
 ) -> bool:
-    """Returns whether it failed for want of an argument."""
+    """Call a reference function with the arguments at the positions `taken`. Return True if it needed a missing one."""
     given: list[Any] = [arrays.get(position, _NotDumped()) for position in taken]
     try:
         result = invoke(task, kernel, given, *call)
@@ -147,7 +157,7 @@ def _invoke(
 
 
 def _argument(flow: Dataflow, task: TaskRecord, position: int, zeroed: bool) -> Array | Unknown:
-    """A copy to call the reference on. What this task's dump lacks, another task may have been given too."""
+    """Return a copy of an argument for the reference function. If this task's dump lacks it, try another task's."""
     arg, dump = task.args[position], flow.execution.dump
     if arg.tag in (Tag.NEW, Tag.OUTPUT):
         blank = blank_output(flow.program, dump, task, position)

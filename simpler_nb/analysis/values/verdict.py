@@ -1,4 +1,4 @@
-"""The outcome of a comparison: each value that was looked at, what follows from them, and the first wrong task."""
+"""The outcome of a comparison: each value that was compared, the verdict, and the first wrong task."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -31,9 +31,10 @@ def status_of(checks: Iterable[Check]) -> Status:
 
 
 class ComparedValue(Struct, frozen=True, eq=False):
-    """One value to compare. For a FINAL one, `task` and `arg` are its last writer's (-1 if it has none).
+    """One value of a run, paired with its expected value.
 
-    `expected_anyway` marks elements that should have a value although no task writes them, which makes them wrong.
+    For a final value, `task` and `arg` name its last writer, and are -1 if it has none. `expected_anyway` marks
+    elements that no task writes although a value is expected there. They count as wrong.
     """
 
     task: int
@@ -49,6 +50,7 @@ class ComparedValue(Struct, frozen=True, eq=False):
     tolerance: Tolerance | None = None  # the one that gave the outcome
 
     def sides(self) -> tuple[Value, Array] | Unknown:
+        """Load the run's value and the expected value, or say why one of them is not known."""
         got = self.got()
         if isinstance(got, Unknown):
             return got
@@ -75,7 +77,7 @@ class ComparedValue(Struct, frozen=True, eq=False):
         return replace(item, outcome=found)
 
     def wrong(self) -> Mask | None:
-        """The wrong elements; None where the two sides cannot be laid over each other."""
+        """Mark the wrong elements. Return None if a side is not known or the shapes differ."""
         sides = self.sides()
         if isinstance(sides, Unknown) or self.tolerance is None or sides[0].array.shape != sides[1].shape:
             return None
@@ -83,7 +85,7 @@ class ComparedValue(Struct, frozen=True, eq=False):
         return wrong if self.expected_anyway is None else wrong | self.expected_anyway
 
     def value_in(self, dump: Dump) -> Array | None:
-        """What another run of the same Program has in this place."""
+        """Return the same value as another run of the same Program has it, or None if that is not known."""
         found = (
             dump.final(self.view) if self.stage == FINAL and self.view else dump.array(self.task, self.arg, self.stage)
         )
@@ -98,18 +100,22 @@ class ComparedValue(Struct, frozen=True, eq=False):
         return isinstance(self.outcome, Difference) and self.outcome.compared > 0 and not self.outcome.wrong
 
     def label(self, program: Program) -> str:
+        """Name the value for a message."""
         subject = self.name or (format_view(program, self.view) if self.view else f"argument {self.arg}")
         if self.stage == FINAL:
             return f"`{subject}`"
         return f"`{subject}` {'before' if self.stage == BEFORE else 'after'} {program.tasks[self.task].label}"
 
     def summary(self, program: Program) -> str:
+        """Say in one sentence how the value differs from the expected one."""
         outcome = f"not known: {self.outcome.reason}" if isinstance(self.outcome, Unknown) else self.outcome
         tolerance = f" ({self.tolerance})" if self.differs else ""
         return f"{self.label(program)}: {outcome}{tolerance}."
 
 
 class Blame(Struct, frozen=True):
+    """The first wrong value with its cause, an explanation, and the tasks that may be at fault."""
+
     item: ComparedValue
     cause: Cause
     explanation: str
@@ -118,7 +124,7 @@ class Blame(Struct, frozen=True):
     unchecked: tuple[str, ...] = ()  # what the search for the cause left out
 
     def locations(self, program: Program) -> tuple[Location, ...]:
-        """The lines to look at: the kernel's store, and where the first suspects are submitted."""
+        """List the source lines to look at: the kernel's store, and the lines that submit the first suspects."""
         tasks = [program.tasks[task] for task in self.suspects[:_MOST_SUSPECTS]]
         first_at = {task.source: task.label for task in reversed(tasks) if task.source}
         submitted = [Location(label, source, "is submitted") for source, label in reversed(first_at.items())]
@@ -127,7 +133,10 @@ class Blame(Struct, frozen=True):
 
 
 class Verdict(Struct, frozen=True, eq=False, dict=True):
-    """`mismatches` are in submission order, which is a dependency order. `remarks` tell what is evidence of nothing."""
+    """The whole result of a comparison.
+
+    `mismatches` are in submission order. `remarks` describe differences that were ignored because they prove nothing.
+    """
 
     checks: list[Check]
     items: list[ComparedValue] = []
@@ -153,5 +162,6 @@ class Verdict(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def unchecked(self) -> list[str]:
+        """Sentences on everything that was not compared."""
         lines = [*reasons_not_checked(self.checks), *self.remarks]
         return lines or ([] if self.compared else ["There was no element to compare."])

@@ -1,4 +1,4 @@
-"""Which tasks write a view, which of them did so last, and which tasks feed a value."""
+"""Finds which tasks write a view, which of them wrote it last, and which tasks a value was computed from."""
 
 from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator
@@ -23,6 +23,8 @@ from simpler_nb.simulator.execution import Execution
 
 
 class Writers:
+    """Answers questions about which tasks write what in one run."""
+
     def __init__(self, execution: Execution, backend: Backend | None = None) -> None:
         self.execution, self.program, self.backend = execution, execution.program, backend
         self._by_view: dict[int, tuple[Footprints, dict[View, list[Use]]]] = {}
@@ -30,14 +32,19 @@ class Writers:
 
     @cached_property
     def accesses(self) -> Accesses:
-        """What the kernels touch: from running them, which is slow; else as saved with the run; else from the dump."""
+        """What the kernels read and write.
+
+        If the kernels can be run, they are run and observed, which is slow. Otherwise this comes from the saved run, or
+        from the dump.
+        """
         if self.backend:
             return self.backend.observe()
         return self.execution.accesses or Accesses(self.program, arguments=self._own_dumped_writes())
 
     @cached_property
     def dumped_writes(self) -> dict[Use, Mask]:
-        """Without kernels to watch: the elements of Input and NoDep arguments that the dump shows changing."""
+        """The elements of Input and NoDep arguments that the dump shows changing. Used when kernels cannot be observed.
+        """
         found, known = {}, self.program.known
         for task in self.program.tasks if known.values and not known.kernels else ():
             after = {r.arg for r in self.execution.dump.of_task(task.index) if r.stage == AFTER}
@@ -50,7 +57,7 @@ class Writers:
         return found
 
     def _own_dumped_writes(self) -> dict[Use, ArgumentAccess]:
-        """The dumped writes, less those that a racing writer, the host or reused memory could have made."""
+        """Return the dumped writes, except those that a racing task, the host or reused memory could have caused."""
         program, found = self.program, dict(self.dumped_writes)
         if not found or self.execution.dump.distrust:
             return {}
@@ -69,12 +76,15 @@ class Writers:
         }
 
     def dumped_early(self, task: TaskRecord) -> bool:
-        """With early dispatch a task's inputs are dumped when it is staged, perhaps before its producers have ended."""
+        """Return whether a task's inputs may have been dumped before its producers ended, as happens with early
+        dispatch.
+        """
         producers = [self.program.tasks[p] for p in task.producers if self.program.tasks[p].runs_kernel]
         return bool(producers) and (task.early or any(producer.early for producer in producers))
 
     def changed(self, task: int, arg: int) -> Mask | None:
-        """Where an argument's two records differ; None without both."""
+        """Mark the elements of an argument that differ before and after the task. Return None if a record is missing.
+        """
         before, after = (self.execution.dump.array(task, arg, stage) for stage in (BEFORE, AFTER))
         if isinstance(before, Unknown) or isinstance(after, Unknown) or before.shape != after.shape:
             return None
@@ -82,7 +92,7 @@ class Writers:
         return np.asarray(bits(before) != bits(after)) if view and view.shape == after.shape else None
 
     def writers(self, view: View) -> list[Use]:
-        """The arguments through which tasks that ran may have written the view, in submission order."""
+        """List the arguments through which tasks that ran may have written the view, in submission order."""
         if view.buffer not in self._by_view:
             footprints, by_view = self._by_view[view.buffer] = Footprints(self.program.buffers[view.buffer]), {}
             for use in filter(self._may_write, self.program.uses.get(view.buffer, ())):
@@ -95,14 +105,14 @@ class Writers:
         return self._writers[view]
 
     def written(self, use: Use) -> Mask | None:
-        """The elements that it wrote; None for all."""
+        """Mark the elements that a task wrote through an argument. None means all of them."""
         task = self.program.tasks[use[0]]
         if task.index in self.accesses.ran:
             return self.accesses.written(task, use[1])
         return None if task.args[use[1]].tag.writes else self.changed(*use)
 
     def writers_by(self, view: View, step: int) -> list[Use]:
-        """Those that have completed by this step, in order of completion."""
+        """List the writers of a view that have completed by a step, in order of completion."""
         trace = self.execution.trace
         done = sorted((trace.step_of(task, State.COMPLETED), task, arg) for task, arg in self.writers(view))
         return [(task, arg) for at, task, arg in done if at <= step]
@@ -110,7 +120,7 @@ class Writers:
     def last_writers(
         self, view: View, chosen: Mask | None, candidates: list[Use], stop: int | None = None
     ) -> list[Use]:
-        """Of `candidates[:stop]`, in their order, those that were the last to write one of the chosen elements."""
+        """List the writers in `candidates[:stop]` that were the last to write at least one of the `chosen` elements."""
         whole, found = self.program.buffers[view.buffer].whole, []
         if not fits_canvas(view, whole):
             return candidates[:stop]
@@ -131,13 +141,13 @@ class Writers:
         return found[::-1]
 
     def sources(self, task: int, view: View) -> list[Use]:
-        """The writers whose values the task finds in this view, in submission order."""
+        """List the writers whose values a task finds in this view, in submission order."""
         writers = self.writers(view)
         stop = bisect_left(writers, (task, -1))
         return writers[:stop] if stop < 2 else self.last_writers(view, None, writers, stop)
 
     def responsible(self, view: View, wrong: Mask | None) -> list[Use]:
-        """The last writers of the wrong elements, then the tasks that were to write them but did not."""
+        """List the last writers of the wrong elements, and then the tasks that should have written them but did not."""
         program, skipped = self.program, self.execution.trace.skipped
         writers = self.last_writers(view, wrong, self.writers(view))
         declared = [
@@ -150,7 +160,7 @@ class Writers:
         return [*writers, *declared[::-1]]
 
     def unclaimed(self, view: View) -> Mask:
-        """The elements that no task, run or skipped, and no g.write is given to write."""
+        """Mark the elements that are outside every view that a task or the orchestration could write."""
         program = self.program
         uses = [
             use for use in program.uses.get(view.buffer, ()) if program.tasks[use[0]].args[use[1]].tag is not Tag.INPUT
@@ -167,7 +177,10 @@ class Writers:
     def upstream_tasks(
         self, start: Iterable[int], right: Container[Use], right_inputs: Container[Use] = ()
     ) -> set[int]:
-        """These tasks, and all whose outputs reach them other than through an output or an input that is right."""
+        """Return the `start` tasks and every task that they depend on for data.
+
+        The search stops at the outputs in `right` and the inputs in `right_inputs`, which are known to be correct.
+        """
         found = set(start)
         stack = list(found)
         while stack:
@@ -184,7 +197,9 @@ class Writers:
         return found
 
     def _may_write(self, use: Use) -> bool:
-        """A NoDep argument may be written, unless the kernel's signature has it dumped as an input."""
+        """Return whether a task may write an argument. A NoDep argument may be written, unless it was dumped as an
+        input only.
+        """
         tag, dump = self.program.tasks[use[0]].args[use[1]].tag, self.execution.dump
         if use[0] in self.execution.trace.skipped:
             return False
@@ -194,7 +209,7 @@ class Writers:
 
 
 def inputs_of(task: TaskRecord) -> Iterator[tuple[int, View]]:
-    """What it may read, by position; its predicate is at -1."""
+    """Yield the position and view of everything that a task may read. Its predicate has position -1."""
     if task.predicate:
         yield -1, task.predicate.view
     for position, arg in enumerate(task.args):

@@ -1,8 +1,8 @@
-"""Why the first wrong value is wrong.
+"""Finds the cause of the first wrong value.
 
-To blame a kernel is a claim with obligations of its own: the task's inputs were seen and right, and no moved view,
-race, reused or unwritten memory, or change in the orchestration reached it. A lead that is shown is the cause instead.
-One that cannot be ruled out leaves the cause undecided.
+A kernel is blamed only if every other cause is ruled out: the task's inputs were seen and were right, and no wrong
+view, race, reused or unwritten memory, or change in the orchestration affected it. If one of those causes is proven, it
+is reported instead. If one can be neither proven nor ruled out, the cause is "undecided".
 """
 
 from collections.abc import Callable, Iterator
@@ -33,6 +33,7 @@ _SAMPLE = 1 << 16  # elements from which the typical size of a value is taken
 
 
 def blame(case: MismatchEvidence) -> Blame:
+    """Try each possible cause in turn, and return the first that is proven. If none is possible, blame the kernel."""
     item, open_candidates = case.item, list[Candidate]()
     rounded_to = rounding_type(case.flow.program, case.judged, item)
     for candidate in (candidate for rule in RULES for candidate in rule(case)):
@@ -66,8 +67,8 @@ def blame(case: MismatchEvidence) -> Blame:
 def rounding_type(program: Program, judged: Judged, item: ComparedValue) -> str | None:
     """Return the float type whose rounding is enough to explain a mismatch, or None if there is none.
 
-    A sum that cancels keeps the rounding errors of its larger terms, so an element may be off by a share of the
-    tensor's typical value as well as of its own.
+    When the terms of a sum cancel, the result keeps the rounding errors of the large terms. So an element may be off by
+    a fraction of the tensor's typical value, as well as by a fraction of its own value.
     """
     sides, found = item.sides(), item.outcome
     if isinstance(sides, Unknown) or not isinstance(found, Difference) or item.tolerance is None:
@@ -106,7 +107,7 @@ def _grounds(case: MismatchEvidence) -> str:
 
 
 def _incomplete_dump(case: MismatchEvidence) -> Iterator[Candidate]:
-    """The wrong elements are zeros, in a record that may not have reached the file."""
+    """Suspect the dump if most wrong elements are zero, and their record may not have been written to the file."""
     item, sides = case.item, case.item.sides()
     if case.wrong is None or isinstance(sides, Unknown):
         return
@@ -118,7 +119,7 @@ def _incomplete_dump(case: MismatchEvidence) -> Iterator[Candidate]:
 
 
 def _recorded_graphs(case: MismatchEvidence) -> Iterator[Candidate]:
-    """A scalar that a recording has frozen; or a captured node, of which it is not known what feeds it."""
+    """Suspect a scalar that a recorded graph kept from its first call, or unknown inputs inside a replayed graph."""
     tasks, item = case.flow.program.tasks, case.item
     if not case.flow.program.has_nodes or case.on_its_own:
         return
@@ -134,7 +135,7 @@ def _recorded_graphs(case: MismatchEvidence) -> Iterator[Candidate]:
 
 
 def _wrong_views(case: MismatchEvidence) -> Iterator[Candidate]:
-    """A view that differs from the other run's, or elements that no task is given to write."""
+    """Blame a view that differs from the other run's, or views that leave some elements of the result unwritten."""
     flow, item, right = case.flow, case.item, case.judged.inputs
     reads = {
         (t, at): view
@@ -168,7 +169,7 @@ def _wrong_views(case: MismatchEvidence) -> Iterator[Candidate]:
 
 
 def _belongs_elsewhere(case: MismatchEvidence, nobody: Mask) -> bool:
-    """Whether what a writer of the wrong elements wrote is the golden value of the elements that no task writes."""
+    """Return whether a task wrote the right values to the wrong place, and left the right place unwritten."""
     view, want = case.item.view, case.item.want()
     if view is None or not nobody.any() or isinstance(want, Unknown) or not view.is_contiguous:
         return False
@@ -184,7 +185,8 @@ def _belongs_elsewhere(case: MismatchEvidence, nobody: Mask) -> bool:
 
 
 def _writes_outside_views(case: MismatchEvidence) -> Iterator[Candidate]:
-    """A real kernel can write outside its view. Its own output then stays untouched, and another changes."""
+    """Suspect a C++ kernel of writing outside its view, if its own output is unchanged while another task's is wrong.
+    """
     program, item = case.flow.program, case.item
     if item.source == "submission order" or item.task < 0 or item.task in case.flow.execution.trace.skipped:
         return
@@ -206,7 +208,9 @@ def _writes_outside_views(case: MismatchEvidence) -> Iterator[Candidate]:
 
 
 def _is_untouched(case: MismatchEvidence, item: ComparedValue) -> bool | None:
-    """Whether the task left this output as it was. With no earlier value to go by, all zeros suggest so."""
+    """Return whether the task left this output unchanged. If its earlier value is unknown, all zeros count as
+    unchanged.
+    """
     if item.stage == BEFORE or item.view is None:
         return False
     if (effect := case.flow.effect((item.task, item.arg))) is not None:

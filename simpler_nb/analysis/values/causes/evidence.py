@@ -1,4 +1,4 @@
-"""The evidence about the first wrong value: what was judged right, and which tasks feed the wrong elements."""
+"""Collects the evidence about the first wrong value: which values were right, and which tasks it was computed from."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -19,9 +19,10 @@ from simpler_nb.model.program import Use
 
 
 class Candidate(Check, frozen=True):
-    """Something other than the kernel that explains a wrong value ("failed") or that might ("not checked").
+    """A possible cause of a wrong value, other than the kernel.
 
-    `next_step` is what to record to settle it.
+    Its status is "failed" if the cause is proven, and "not checked" if it cannot be ruled out. `next_step` tells the
+    user what to record in order to decide.
     """
 
     cause: Cause = "undecided"
@@ -31,21 +32,26 @@ class Candidate(Check, frozen=True):
 
 
 def shown(cause: Cause, text: str, suspects: Iterable[int]) -> Candidate:
+    """Make a candidate that the evidence proves."""
     return Candidate("failed", text, cause, tuple(suspects))
 
 
 def possible(text: str, suspects: Iterable[int], next_step: str) -> Candidate:
+    """Make a candidate that the evidence neither proves nor rules out."""
     return Candidate("not checked", text, "undecided", tuple(suspects), next_step)
 
 
 def search_limit(text: str) -> Candidate:
+    """Make a candidate that stands for the causes that a search had no time to examine."""
     return Candidate(
         "not checked", text, next_step="Fix the races that check() reports, and compare again.", is_limit=True
     )
 
 
 class Judged:
-    """The outputs and the inputs that are right, and the tasks that a reference function has `cleared`."""
+    """The task inputs and outputs that were found to be right. `cleared` has the tasks that agree with a reference
+    function.
+    """
 
     def __init__(self, flow: Dataflow, items: list[ComparedValue], ignored: IgnoredDifferences) -> None:
         self._flow = flow
@@ -70,10 +76,11 @@ class Judged:
         self._not_fed = self.inputs | {(item.task, item.arg) for item in garbage}
 
     def upstream_tasks(self, tasks: Iterable[int]) -> set[int]:
+        """Return these tasks, and all the tasks that could have passed them a wrong value."""
         return self._flow.upstream_tasks(tasks, self.outputs, self._not_fed)
 
     def _right_writers(self, item: ComparedValue) -> Iterable[Use]:
-        """Those whose whole output is still there at the end, and right."""
+        """Yield the writers whose whole output is still there at the end of the run, and is right."""
         view, sides, wrong = item.view, item.sides(), item.wrong()
         if view is None or isinstance(sides, Unknown) or wrong is None:
             return
@@ -90,6 +97,8 @@ class Judged:
 
 
 class MismatchEvidence(Struct, frozen=True, dict=True):
+    """Everything that is known about the first wrong value."""
+
     flow: Dataflow
     judged: Judged
     mismatches: list[ComparedValue]
@@ -103,6 +112,7 @@ class MismatchEvidence(Struct, frozen=True, dict=True):
 
     @property
     def tolerance(self) -> Tolerance:
+        """The tolerance that the wrong value was compared with."""
         assert self.item.tolerance is not None  # a mismatch has been measured
         return self.item.tolerance
 
@@ -112,17 +122,18 @@ class MismatchEvidence(Struct, frozen=True, dict=True):
 
     @property
     def all_not_finite(self) -> bool:
+        """Whether every wrong element is NaN or infinite."""
         outcome = self.item.outcome
         return isinstance(outcome, Difference) and outcome.not_finite == outcome.wrong
 
     @cached_property
     def on_its_own(self) -> bool:
-        """Whether a reference function judges the task on the inputs that it had, so that no other comes into it."""
+        """Whether a reference function tested this task on its actual inputs, so that no other task can be at fault."""
         return self.item.source == "reference function" and not same_nan(self.item)
 
     @cached_property
     def writers(self) -> list[Use]:
-        """Of the wrong elements; for a wrong input, the task that was given it."""
+        """The tasks that wrote the wrong elements. For a wrong input, it is the task that was given the input."""
         item = self.item
         return (
             self.flow.responsible(item.view, self.wrong)
@@ -132,6 +143,7 @@ class MismatchEvidence(Struct, frozen=True, dict=True):
 
     @cached_property
     def upstream_tasks(self) -> set[int]:
+        """The tasks that the wrong elements were computed from, leaving out those whose outputs are right."""
         item = self.item
         if self.on_its_own:
             return {item.task}
@@ -142,7 +154,8 @@ class MismatchEvidence(Struct, frozen=True, dict=True):
 
     @cached_property
     def schedule_matters(self) -> bool | None:
-        """Whether submission order gives another value than this run did; None where the kernels cannot be run."""
+        """Whether submission order gives a different value than this run did. It is None if the kernels cannot be run.
+        """
         backend = self.flow.backend
         return None if backend is None or self.on_its_own else self.differs_in(backend.reference().dump)
 
@@ -155,7 +168,9 @@ class MismatchEvidence(Struct, frozen=True, dict=True):
         return not self.on_its_own or known.times or not known.order  # a modelled call is dumped as it happens
 
     def differs_in(self, dump: Dump) -> bool | None:
-        """Whether another run of the Program has other values in the wrong elements; None if that is not known."""
+        """Return whether another run of the Program has different values in the wrong elements, or None if that is not
+        known.
+        """
         sides, other = self.item.sides(), self.item.value_in(dump)
         if isinstance(sides, Unknown) or other is None or other.shape != sides[0].array.shape:
             return None
@@ -163,4 +178,5 @@ class MismatchEvidence(Struct, frozen=True, dict=True):
         return bool(wrong_elements(sides[0].array, other, tolerance, self.wrong).any())
 
     def label(self, task: int) -> str:
+        """Name a task for a message."""
         return self.flow.program.tasks[task].label

@@ -1,6 +1,7 @@
-"""Looks for a race, or a use of reused heap memory, that reached a wrong value.
+"""Looks for a race, or a use of reused heap memory, that affected a wrong value.
 
-A hazard that merely exists is only a suspect. It is the cause when the order or the values show that it occurred.
+A race that is only possible makes its tasks suspects. It is the cause only if the order or the values show that it
+happened.
 """
 
 from collections.abc import Iterator
@@ -35,7 +36,7 @@ _RECORD_ORDER = "Order the two and run again, or record the swimlane and a level
 
 
 def races(case: MismatchEvidence) -> Iterator[Candidate]:
-    """Races between tasks that occurred come first, then those that may have, then races that no pair shows."""
+    """Yield the races that could explain the wrong value: first those that happened, then those that may have."""
     flow, program = case.flow, case.flow.program
     if not program.known.edges:
         yield possible("Without deps.json, its inputs' writers and races are not known.", (), "Record deps.json.")
@@ -62,7 +63,7 @@ def races(case: MismatchEvidence) -> Iterator[Candidate]:
 
 
 def _caused_the_difference(case: MismatchEvidence, pair: Pair, opted_out: bool) -> bool:
-    """Whether the race went one way here, and the other way in the run or the order that gave the expected value."""
+    """Return whether the race went one way in this run, and the other way in the run that gave the expected value."""
     flow, there = case.flow, _in_the_other_run(case, pair)
     if not flow.program.known.times and there == "reversed" and ran_in_order(flow.execution, pair):
         return True
@@ -81,7 +82,10 @@ def _candidate_for(program: Program, pair: Pair, is_cause: bool) -> Candidate:
 
 
 def _races_that_reach(case: MismatchEvidence) -> Iterator[tuple[Conflict, int]]:
-    """A race harms its reader; between writers it harms both, and whoever looks at the elements afterwards."""
+    """Yield the races that could affect the wrong value.
+
+    A race affects its reader. A race between two writers affects both, and every later reader of those elements.
+    """
     flow, item, upstream_tasks = case.flow, case.item, case.upstream_tasks
     looked_at: dict[int, dict[View, int]] = {}  # by buffer, with the last task to look
     for index in sorted(upstream_tasks):
@@ -107,7 +111,8 @@ def _races_that_reach(case: MismatchEvidence) -> Iterator[tuple[Conflict, int]]:
 
 
 def _is_harmless(case: MismatchEvidence, pair: Pair) -> bool:
-    """Whether the two tasks ran in the order that gave the expected value. On real cores, the dump must confirm it."""
+    """Return whether the two tasks ran in the order that gives the expected value. For real cores, the dump must agree.
+    """
     flow, in_order = case.flow, ran_in_order(case.flow.execution, pair)
     if not flow.program.known.times:
         return in_order == (_in_the_other_run(case, pair) != "reversed")
@@ -128,7 +133,8 @@ def _in_the_other_run(
 
 
 def _unordered_inside(case: MismatchEvidence) -> Iterator[Candidate]:
-    """Races that no pair of declared accesses shows: through NoDep, and among the calls of one task."""
+    """Yield the races that the declared views cannot show: through NoDep arguments, and between the blocks of one task.
+    """
     flow = case.flow
     for task in (flow.program.tasks[index] for index in sorted(case.upstream_tasks)):
         for position, arg in enumerate(task.args):
@@ -149,7 +155,7 @@ def _unordered_inside(case: MismatchEvidence) -> Iterator[Candidate]:
 
 
 def reused_memory(case: MismatchEvidence) -> Iterator[Candidate]:
-    """A late use is the cause if the values show it, and otherwise a suspect."""
+    """Yield the uses of freed memory that could explain the wrong value. They are proven only if the values show it."""
     if not case.timing_may_matter:
         return
     flow, program = case.flow, case.flow.program
@@ -187,7 +193,8 @@ def reused_memory(case: MismatchEvidence) -> Iterator[Candidate]:
 
 
 def _late_uses(flow: Dataflow) -> Iterator[Access]:
-    """Those that the scopes show, and in a capture also any that was submitted after its address had been reused."""
+    """Yield the uses of memory that may have been freed. In a capture, these include uses after its address was reused.
+    """
     program = flow.program
     yield from (use.access for use in lifetimes_of(program).stale)
     latest: dict[int, int] = {}
@@ -201,7 +208,7 @@ def _late_uses(flow: Dataflow) -> Iterator[Access]:
 
 
 def _came_first(flow: Dataflow, owner: int, access: Access) -> bool:
-    """Whether this task had been given its memory before the access was over."""
+    """Return whether the task `owner` got its memory before the access had finished."""
     trace = flow.execution.trace
     if access.arg == HOST:
         return owner < flow.program.host_accesses[access.who].tasks_before
@@ -211,7 +218,7 @@ def _came_first(flow: Dataflow, owner: int, access: Access) -> bool:
 
 
 def _heap_ranges(execution: Execution) -> tuple[Array, Array]:
-    """Where each buffer starts and ends, with the rings far apart; an empty range where it is not on a known heap."""
+    """Return the start and end address of each buffer. A buffer that is not on a known heap gets an empty range."""
     program, addresses = execution.program, execution.trace.addresses
     starts, sizes = np.zeros((2, len(program.buffers)))
     for task in program.tasks:

@@ -1,4 +1,5 @@
-"""Whether the task with the wrong value was given right inputs, and if not, where the wrong ones came from."""
+"""Finds out whether the task with the wrong value was given right inputs, and if not, where the wrong ones came from.
+"""
 
 from collections.abc import Iterator
 
@@ -24,7 +25,7 @@ _DUMP_IT = "Dump it: --dump-args 2, with a signature that lists every argument."
 
 
 def unwritten_memory(case: MismatchEvidence) -> Iterator[Candidate]:
-    """The model fills new memory with poison. It is the cause if other garbage gives another wrong value."""
+    """Blame a read of unwritten memory, if filling that memory with other values changes the wrong value."""
     flow, program, backend = case.flow, case.flow.program, case.flow.backend
     if not program.known.orchestration or case.on_its_own:
         return
@@ -56,6 +57,7 @@ def unwritten_memory(case: MismatchEvidence) -> Iterator[Candidate]:
 
 
 def wrong_inputs(case: MismatchEvidence) -> Iterator[Candidate]:
+    """Yield the ways in which the task's inputs were wrong, or could have been."""
     item = case.item
     if item.task < 0:
         yield possible("No task was the last to write the wrong elements.", (), _JUDGE_EACH)
@@ -93,7 +95,7 @@ def _none_was_written(case: MismatchEvidence) -> bool:
 
 
 def _given(case: MismatchEvidence) -> Iterator[Candidate]:
-    """What came in with an external tensor: other values than the golden ones were computed from, or NaN."""
+    """Suspect external tensors that hold NaN, or that differ from the inputs of the golden values."""
     flow, program = case.flow, case.flow.program
     for index in sorted(case.upstream_tasks) if case.all_not_finite or case.golden_inputs else ():
         for position, view in inputs_of(program.tasks[index]):
@@ -128,7 +130,7 @@ def _given_nan(case: MismatchEvidence, buffer: Buffer, task: int, where: str) ->
 
 
 def _changed_on_the_way(case: MismatchEvidence) -> Iterator[Candidate]:
-    """An input that is not what its last writer left. In a modelled run, only a hazard does that."""
+    """Suspect an input that differs from what its last writer left there, although no race explains that."""
     flow = case.flow
     if case.schedule_matters is False or not flow.program.known.edges:
         return
@@ -150,7 +152,7 @@ def _changed_on_the_way(case: MismatchEvidence) -> Iterator[Candidate]:
 
 
 def _unjudged(case: MismatchEvidence) -> Iterator[Candidate]:
-    """Inputs that nothing vouches for. Beside golden values, what the user gave is right, if it was given whole."""
+    """Suspect the inputs that could not be checked. A whole tensor that the user gave counts as right."""
     flow, source = case.flow, case.item.source
     for task in (flow.program.tasks[index] for index in sorted(case.upstream_tasks)):
         for position in sorted(at for index, at in case.judged.unseen_inputs if index == task.index):
@@ -186,7 +188,7 @@ def _unjudged(case: MismatchEvidence) -> Iterator[Candidate]:
 
 
 def _garbage_differs(case: MismatchEvidence) -> Iterator[Candidate]:
-    """The two runs differ in memory that may be unwritten. That is harmless if the good run shows it to be."""
+    """Suspect memory that no task had written and that differs between the runs, unless it is shown to be harmless."""
     item, wrong_tasks = case.item, {other.task for other in case.mismatches}
     ignored_items = [
         other

@@ -1,4 +1,4 @@
-"""Whether the orchestration explains a wrong value: by a write of its own, or by which tasks it ran, and how."""
+"""Finds out whether the orchestration explains a wrong value, by its own writes or by the tasks that it submitted."""
 
 from collections.abc import Iterator, Set
 from math import inf
@@ -21,6 +21,7 @@ _ALIGN = "Submit the same in both runs, and compare again."
 
 
 def changed_orchestration(case: MismatchEvidence) -> Iterator[Candidate]:
+    """Yield the ways in which the orchestration could have caused the wrong value."""
     if case.on_its_own:
         return
     flow, item = case.flow, case.item
@@ -50,7 +51,7 @@ def _write(program: Program, access: HostAccess) -> str:
 
 
 def _inputs_from_host_or_skipped_tasks(case: MismatchEvidence) -> Iterator[Candidate]:
-    """An input that nothing vouches for is written by the orchestration, or would have been by a skipped task."""
+    """Suspect unchecked inputs that the orchestration wrote, or that a skipped task would have written."""
     program = case.flow.program
     first: dict[View, TaskRecord | HostAccess] = {}
     for op in program.ops:
@@ -78,7 +79,7 @@ def _tasks_up_to(op: TaskRecord | HostAccess) -> int:
 
 
 def _writes_in_one_run_only(case: MismatchEvidence, matching: RunMatching) -> Iterator[Candidate]:
-    """Writes that only one of the two runs has, to what is wrong or to what feeds it."""
+    """Suspect writes that only one of the two runs makes, to the wrong value or to the values that it came from."""
     item = case.item
     buffers = {view.buffer for _, view in _unjudged_reads(case)}
     if item.view and (item.stage == FINAL or (item.task, item.arg) not in case.judged.inputs):
@@ -102,7 +103,10 @@ def _writes_in_one_run_only(case: MismatchEvidence, matching: RunMatching) -> It
 
 
 class _Writes:
-    """One run's writes before task `stop`, to the keys of `buffers`. Its values name them alike in both runs."""
+    """The writes that one run makes to some buffers before task `stop`.
+
+    `buffers` maps each of this run's buffers to a number that is the same in both runs.
+    """
 
     def __init__(self, program: Program, buffers: dict[int, int], stop: float) -> None:
         self._program = program
@@ -123,7 +127,7 @@ class _Writes:
 
 
 def _launch_changes(matching: RunMatching, index: int) -> Iterator[str]:
-    """What a task is given that no dump shows."""
+    """Describe how a task differs between the runs in ways that no dump shows, such as its number of blocks."""
     ours, theirs = matching.ours.program, matching.theirs.program
     task, counterpart = ours.tasks[index], theirs.tasks[matching.tasks[index]]
     if (
