@@ -13,7 +13,9 @@ CheckStatus = Literal["passed", "failed", "not checked"]
 
 
 class Check(Struct, frozen=True, gc=False):
-    """One thing that has to be true, and how it ended. `text` says what passed, what failed, or why it was not checked.
+    """One thing that has to be true, and how it ended.
+
+    `text` says what passed, what failed, or why it was not checked.
     """
 
     status: CheckStatus

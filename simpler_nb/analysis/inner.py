@@ -90,7 +90,9 @@ class Inner(ABC):
         """
         leading = [group.findings[0] for group in self.report.groups]
         notes = [
-            f"{f.describe(self.program).headline}. This run passes over it." for f in leading if f.kind == "unmatched"
+            f"{f.describe(self.program).headline}. This run ignores that flag."
+            for f in leading
+            if f.kind == "unmatched"
         ]
         exposed = [finding for finding in leading if finding.has_schedule and seed is None]
         witnesses = [witness(self.program, finding, self.backend) for finding in exposed[:_MOST_WITNESSES]]

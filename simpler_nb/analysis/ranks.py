@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.matching import RunMatching
 from simpler_nb.simulator.execution import Execution
-from simpler_nb.support.text import count, listing
+from simpler_nb.support.text import listing
 
 _MOST_CHANGES = 3
 
@@ -16,7 +16,7 @@ def differences(ranks: Mapping[str, Execution]) -> Iterator[str]:
     if whole := {name: rank for name, rank in ranks.items() if rank.program.known.edges or not rank.failure}:
         yield from _graph_differences(whole)
     if (stopped := [name for name, rank in ranks.items() if rank.failure]) and len(stopped) < len(ranks):
-        yield f"Only {listing(stopped)} did not end."
+        yield f"{listing(stopped)} did not finish, although the other ranks did."
 
 
 def _graph_differences(ranks: Mapping[str, Execution]) -> Iterator[str]:
@@ -33,13 +33,13 @@ def _graph_differences(ranks: Mapping[str, Execution]) -> Iterator[str]:
         if calls[name] != calls[model]:
             kernels = [k for k in calls[name] | calls[model] if calls[name][k] != calls[model][k]]
             tallies = [
-                f"`{kernel}` {calls[name][kernel]:,} times against {calls[model][kernel]:,}" for kernel in kernels
+                f"`{kernel}` {calls[name][kernel]:,} times instead of {calls[model][kernel]:,}" for kernel in kernels
             ]
             yield f"{name} differs from {model}: it runs {listing(tallies)}."
         elif not (rank.program.known.edges and ranks[model].program.known.edges):
             not_checked.append(name)
         elif changes := _changes(rank, ranks[model]):
-            more = f" And {count(len(changes) - _MOST_CHANGES, 'more')}." if len(changes) > _MOST_CHANGES else ""
+            more = f" Further differences: {len(changes) - _MOST_CHANGES:,}." if len(changes) > _MOST_CHANGES else ""
             yield f"{name} (here) differs from {model} (there): {' '.join(changes[:_MOST_CHANGES])}{more}"
         else:
             alike.append(name)

@@ -50,10 +50,16 @@ class RealPipes(Inner):
         self._findings: list[PipeFinding] = []
         for call_trace in self._shown:
             self._add_call(call_trace)
-        about = f"Inside {task.label}: the instructions of its real kernel, recorded with no values."
-        about += f" Its calls have {len(own)} patterns; not all are shown." if len(own) > len(self._shown) else ""
+        about = f"These are the instructions of the C++ kernel of {task.label}. Their values were not recorded."
+        about += (
+            f" Its calls ran {len(own)} different sequences of instructions, and not all are shown."
+            if len(own) > len(self._shown)
+            else ""
+        )
         about += " The order between cores is not drawn." if len(self._shown) > 1 else ""
-        about += f" Only the first {MOST_SHOWN:,} steps are." if any(len(p.steps) > MOST_SHOWN for p in own) else ""
+        about += (
+            f" Only the first {MOST_SHOWN:,} steps are shown." if any(len(p.steps) > MOST_SHOWN for p in own) else ""
+        )
         super().__init__(replace(self._builder.program(), known=Known(kernels=False, values=False)), notes=[about])
 
     def check(self) -> ReportRecord:
@@ -83,7 +89,7 @@ class RealPipes(Inner):
             remark = ", ".join(filter(None, (pipes, marks.get(line))))
             rows.append((f"{line[1]:>4} {text}", remark, bool(step and step.kind != "work")))
         lines = [task.source and (task.source.place, task.source.line) for task in self.program.tasks]
-        note = "Flags and barriers are shaded. Each instruction takes one tick, which is no estimate of cycles."
+        note = "Flags and barriers are shaded. Each instruction takes one tick here, whatever its real duration."
         return ListingPane("C++", note, rows, [row_of.get(line, -1) if line else -1 for line in lines])
 
     def _title(self, call_trace: InstructionTrace) -> str:

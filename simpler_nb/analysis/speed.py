@@ -1,4 +1,6 @@
-"""Works out why a run is slow and what would help. The card, the pane, the text and the JSON all show this one record.
+"""Works out why a run is slow and what would help.
+
+The card, the pane, the text and the JSON all show this one record.
 """
 
 from collections.abc import Iterator
@@ -16,7 +18,7 @@ from simpler_nb.analysis.values.writers import Writers
 from simpler_nb.backends.backend import Backend
 from simpler_nb.support.text import count
 
-SIMULATOR = "A simulator's times are those of its host's threads. They do not predict a device's."
+SIMULATOR = "If these times come from the simulator, they measure threads on a CPU, and do not predict times on an NPU."
 
 
 class Gap(Struct, frozen=True):
@@ -66,10 +68,12 @@ class TimingRecord:
     def model_notes(self) -> list[str]:
         """Sentences on what the modelled savings leave out."""
         if not self.timeline.program.known.edges:
-            return ["Without deps.json nothing can be replayed."]
-        kept = "The replay keeps each call's overhead and each submit's time, so it sees no gain in the orchestrator."
+            return ["Without deps.json, the effect of a change cannot be predicted."]
+        kept = (
+            "The model keeps each call's overhead and each submit's time, so it cannot predict a faster orchestrator."
+        )
         unpriced = len(self._false_edges) - MOST_EDGE_GROUPS
-        edges = f"The false edges of {count(unpriced, 'more group')} were not priced."
+        edges = f"The cost of {count(unpriced, 'more group')} of false edges was not estimated."
         notes = [] if self.timing_model.reschedules else [kept]
         return [*notes, edges] if unpriced > 0 else notes
 
@@ -104,20 +108,32 @@ class TimingRecord:
         execution, timeline = self.timing_model.execution, self.timeline
         program, first = timeline.program, timeline.intervals[0]
         if execution.failure:
-            yield "The run did not end. These are the calls that did."
+            yield "The run did not finish. These times cover only the kernel calls that finished."
         if not program.known.edges:
-            yield "Without deps.json the chain follows cores alone, and its waits have no known cause."
+            yield (
+                "Without deps.json, the chain only follows tasks that shared a core, and the reasons for its waits "
+                "are not known."
+            )
         elif timeline.submitted is None:
-            yield "Submit times need swimlane level 4. Without them the scheduler's time includes the orchestrator's."
+            yield (
+                "Submit times were not recorded, so time in the orchestrator counts as time in the scheduler. "
+                "Swimlane level 4 records them."
+            )
         skipped = execution.trace.skipped
         untimed = sum(
             t.runs_kernel and first[t.index] == float("inf") and t.index not in skipped for t in program.tasks
         )
         if untimed and not execution.failure:
-            yield f"The timing has no row for {count(untimed, 'task')}: skipped by a predicate, or lost."
+            yield (
+                f"There are no times for {count(untimed, 'task')}. "
+                "A predicate may have skipped them, or the records were lost."
+            )
         if execution.counters and not any(value for row in execution.counters.values() for value in row.values()):
             yield "Every counter in pmu.csv is 0, as on a simulator."
         if timeline.real:
             yield SIMULATOR
         elif all(kernel.cost == 1 for kernel in program.func_ids):
-            yield "Each kernel call counts one tick. Give kernels a cost=, or time a capture that has a swimlane."
+            yield (
+                "Each kernel call counts as one tick. "
+                "For more realistic times, give the kernels a cost=, or open a capture that has timing."
+            )

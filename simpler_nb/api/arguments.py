@@ -53,9 +53,9 @@ def new_handle_over(cell_history: CellHistory[Task], tensor: Tensor, version: in
     """Describe a new tensor that is made over the memory of this one."""
     view = view_of(cell_history, tensor)
     if not view.is_contiguous:
-        raise ValueError(f"A tensor can be made only over memory in one piece, and {tensor!r} has gaps.")
+        raise ValueError(f"A new tensor can only be made over contiguous memory, and {tensor!r} has gaps.")
     if not isinstance(version, int | np.integer) or not 0 <= version < 1 << 31:
-        raise ValueError(f"version is a whole number, not negative; got {version!r}.")
+        raise ValueError(f"version must be a whole number that is not negative; got {version!r}.")
     return Alias(view.offset * view.dtype.itemsize, view.size * view.dtype.itemsize, int(version), owned=False)
 
 
@@ -149,7 +149,7 @@ def _refuse_foreign(cell_history: CellHistory[Task], handle: Tensor | Task) -> N
         raise ValueError(f"{handle!r} was dropped when an earlier cell was run again. Make it again.")
     else:
         problem = "belongs to another graph"
-    raise ValueError(f"{handle!r} {problem}." + (f" Run {handle._cell} again to make it anew." if handle._cell else ""))
+    raise ValueError(f"{handle!r} {problem}." + (f" Run {handle._cell} again to recreate it." if handle._cell else ""))
 
 
 def _stand_ins(tensors: Tensors) -> list[Any]:

@@ -17,7 +17,7 @@ from simpler_nb.analysis.timing.what_if import TimingModel
 from simpler_nb.analysis.values import verdict
 from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.analysis.values.difference import BY_TYPE, ToleranceRule
+from simpler_nb.analysis.values.tolerance import BY_TYPE, ToleranceRule
 from simpler_nb.api.goldens.resolving import (
     Bindings,
     HasTolerance,
@@ -173,7 +173,10 @@ class Executed(Subject, HasTolerance):
         if isinstance(golden, Executed):
             golden = Dataflow(golden._execution, golden._backend)
             if bool(golden.program.lanes) != bool(self._catalog.program.lanes):
-                raise ValueError("The steps of pipes or streams are not a graph's tasks. Give {tensor: run[tensor]}.")
+                raise ValueError(
+                    "A run on pipes or streams cannot be compared task by task with a graph's run. "
+                    "Compare tensors instead, with {tensor: run[tensor]}."
+                )
         elif golden is not None:
             golden = resolve_golden(self._catalog, self._execution, golden, bind or {})
         return partial(compare, golden=golden, trusted=trusted, tolerance=tolerance, backend=self._backend)
@@ -200,7 +203,7 @@ class Executed(Subject, HasTolerance):
             own = self._default_golden()
             return None if own is None else self.compare(own)
         except (ValueError, TypeError) as error:
-            notify(f"The debugger leaves out the golden file in the folder. {error}")
+            notify(f"The debugger does not use the golden file in the folder. {error}")
             return None
 
     @property

@@ -16,7 +16,7 @@ from simpler_nb.simulator.policy import Policy
 from simpler_nb.support.text import count, listing
 
 _MOST_SHOWN = 10
-_VERDICTS = {"match": "The values of submission order.", "unknown": "The values could not be compared."}
+_VERDICTS = {"match": "The same values as in submission order.", "unknown": "The values could not be compared."}
 
 
 class Outcome:

@@ -110,9 +110,11 @@ class Graph(Subject):
                 arguments.new_handle_over(self._cell_history, data, version),
             )
         if version:
-            raise ValueError("version= is for a tensor that is made over another: g.tensor(t, version=1).")
+            raise ValueError(
+                "version= applies only to a tensor that is made from another one, as in g.tensor(t, version=1)."
+            )
         if direction not in ("in", "out", "inout"):
-            raise ValueError(f'direction is "in", "out" or "inout"; got {direction!r}.')
+            raise ValueError(f'direction must be "in", "out" or "inout"; got {direction!r}.')
         array = np.asarray(data)
         shape, dtype = as_shape(array.shape), as_dtype(array.dtype)
         initial = None if direction == "out" else np.array(array, dtype, order="C")

@@ -30,6 +30,6 @@ def load(path: Source, *more: Source) -> Capture | Ranks:
                 raise
             return open_ranks(paths[0].resolve().name, several)
     if len(programs) > 1 or not paths:
-        raise ValueError("Give one scene or graph, and the log of its run.")
+        raise ValueError("Give at most one scene or graph, together with the log of its run.")
     program = scene(programs[0]) if isinstance(programs[0], Path) else programs[0]
     return open_log(paths, program.graph if isinstance(program, Scene) else program)

@@ -77,7 +77,7 @@ class RankReport(Printable):
             return f"Nothing could be verified on {listing(blind)}"
         if self._gaps:
             return "A part of the run could not be checked"
-        return f"No error found within any of {count(len(self.by_rank), 'rank')}"
+        return f"No error found inside any of the {count(len(self.by_rank), 'rank')}"
 
 
 class RankComparison(Printable):

@@ -62,19 +62,22 @@ class Ranks:
         gaps = list(self._gaps)
         if isinstance(golden, Ranks):
             goldens: dict[str, Any] = {rank: golden[rank] for rank in self.ranks if rank in golden.ranks}
-            against = "Each rank against the same one of the other run."
+            against = "Each rank is compared with the same rank of the other run."
             gaps += [f"In the other run: {gap}" for gap in golden._gaps]
             for run, ranks in (("this", self.ranks), ("the other", golden.ranks)):
                 if alone := listing([rank for rank in ranks if rank not in goldens], most=8):
                     gaps.append(f"Only {run} run has {alone}.")
         elif golden is not None or options.get("reference"):
-            goldens, against = dict.fromkeys(self.ranks, golden), "Each rank against the same values."
+            goldens, against = dict.fromkeys(self.ranks, golden), "Each rank is compared with the same expected values."
         elif any(capture._golden_file for capture in self.ranks.values()):
             goldens = dict.fromkeys(self.ranks)
-            against = "Each rank against the golden file in its folder, or above it."
+            against = "Each rank is compared with the golden file in its folder, or in the parent folder."
         else:
             goldens = {rank: model for rank, _ in others}
-            against = f"Each rank against {first}. Ranks that hold different shards of the data differ by design."
+            against = (
+                f"Each rank is compared with {first}. "
+                "Ranks that work on different parts of the data are expected to differ."
+            )
             gaps.append("There are no golden values, so ranks that agree may all be wrong in the same way.")
         by_rank = {rank: self[rank].compare(each, **options) for rank, each in goldens.items()}
         return RankComparison(by_rank, against, gaps)
@@ -148,10 +151,10 @@ def open_ranks(name: str, found: SeveralRanks) -> Ranks:
     for rank, folder in found.ranks.items():
         try:
             if not set(folder.kinds) - {"golden", "names"}:
-                raise BadFile("It left neither a capture nor a log.")
+                raise BadFile("Its folder has neither a capture nor a log.")
             ranks[rank] = open_capture([folder])
         except BadFile as error:
-            gaps.append(f"{rank} is not read. {error}")
+            gaps.append(f"{rank} could not be read. {error}")
     if not ranks:
         raise BadFile(" ".join(gaps))
     if found.missing:
@@ -160,7 +163,8 @@ def open_ranks(name: str, found: SeveralRanks) -> Ranks:
         try:
             read_log([log])
             gaps.append(
-                f"{log.name} tells of a failure, and is in no rank's folder. Open it beside its rank's capture."
+                f"{log.name} reports a failure, but is not in any rank's folder. "
+                "Open it together with the capture of its rank."
             )
         except BadFile as error:
             gaps += [] if isinstance(error, SilentLog) else [str(error)]

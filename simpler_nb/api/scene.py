@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from simpler_nb.analysis.evidence import Check, not_checked
-from simpler_nb.analysis.values.difference import BY_TYPE
+from simpler_nb.analysis.values.tolerance import BY_TYPE
 from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.api.capture import Capture, open_capture
 from simpler_nb.api.goldens.resolving import SceneGolden, SceneKernels
@@ -230,7 +230,7 @@ def scene(
     if (found / "next_levels").is_dir():
         ranks = sorted(config.parent for config in found.glob("next_levels/**/kernel_config.py"))
         raise SceneError(
-            f"{path} is a multi-chip build, and simpler_nb models one chip: open the folder of one rank"
+            f"{path} is a build for several chips, but simpler_nb models only one. Open the folder of one rank"
             f"{f', such as {ranks[0]}' if ranks else ''}."
         )
     if not isinstance(seed, Integral) or not 0 <= int(seed) < 1 << 63:

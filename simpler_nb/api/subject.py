@@ -55,7 +55,10 @@ class Subject(ABC):
         """
         program = self._catalog.program
         if program.lanes or not (program.known.edges and program.known.scopes):
-            raise ValueError("Sizing needs edges and scopes: record with --enable-dep-gen and --enable-scope-stats.")
+            raise ValueError(
+                "Finding ring sizes needs the edges and the scopes. "
+                "Record them with --enable-dep-gen and --enable-scope-stats."
+            )
         if machine is not None and not isinstance(machine, Machine):
             raise TypeError(f"machine must be a snb.Machine(...), not {type(machine).__name__}.")
         smallest = smallest_machine(as_orchestrated(program), machine or self._own_machine, bool(per_ring))

@@ -109,7 +109,14 @@ class Task(Handle):
         """The one tensor that the task allocated with New."""
         outputs = self.outputs
         if len(outputs) != 1:
-            hint = "Use .outputs." if outputs else "Output and InOut write tensors that you already hold."
+            hint = (
+                "Use .outputs."
+                if outputs
+                else (
+                    "Only New arguments are outputs of the task. "
+                    "For an Output or InOut, use the tensor that you passed in."
+                )
+            )
             raise ValueError(f"{self._record.label} has {count(len(outputs), 'New output')}, not one. {hint}")
         return outputs[0]
 

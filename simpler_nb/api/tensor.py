@@ -73,7 +73,7 @@ class Tensor(Handle):
         raise TypeError("A Tensor holds no values. Write it in a kernel, or write one element with g.write().")
 
     def __array__(self, *args: object, **kwargs: object) -> NoReturn:
-        raise TypeError("A Tensor holds no values: submitting is not running. Use g.run()[tensor].")
+        raise TypeError("A Tensor holds no values, because submitting a task does not run it. Use g.run()[tensor].")
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tensor) and self._buffer is other._buffer and self._view == other._view
@@ -154,7 +154,7 @@ class New:
         element_type = as_dtype(dtype)
         initial = None if fill is None else as_element(fill, element_type, "fill")
         if min(lengths := as_shape(shape)) < 0:
-            raise ValueError(f"A shape has no negative lengths; got {lengths}.")
+            raise ValueError(f"A shape cannot have negative lengths; got {lengths}.")
         label = None if name is None else str(name)
         self._allocation = Allocation(lengths, element_type, label, initial, bool(manual_dep))
 

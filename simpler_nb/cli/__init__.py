@@ -63,7 +63,10 @@ def _parser() -> argparse.ArgumentParser:
                 nargs="+",
                 type=_path,
                 metavar="PATH",
-                help="a scene, a capture or a log (- for standard input); more paths complete it, or are checked too",
+                help=(
+                    "a scene, a capture or a log (- for standard input); "
+                    "further paths are other files of the same run, or other runs"
+                ),
             )
         return added
 
@@ -75,16 +78,35 @@ def _parser() -> argparse.ArgumentParser:
     opener.add_argument("--dir", type=_path, default=lab.OWN_FOLDER, help="where notebooks go (%(default)s)")
 
     check = command("check", captures.check, "find races, lifetime errors and false edges")
-    check.add_argument("--acknowledge", action="append", default=[], metavar="KEY", help="a group that is intended")
+    check.add_argument(
+        "--acknowledge",
+        action="append",
+        default=[],
+        metavar="KEY",
+        help="the key of a finding that is intended, and should not be reported",
+    )
     compare = command("compare", captures.compare, "find the first task whose values differ from golden ones")
     report = command("report", captures.report, "write the debugger as one HTML file")
     report.add_argument("-o", "--output", type=_path, required=True, metavar="PAGE")
     for each in (compare, report):
-        kinds = "a .npz, .npy, .safetensors or .pt file, another capture or a good scene (the scene's or folder's own)"
+        kinds = (
+            "a .npz, .npy, .safetensors or .pt file, another capture or a correct scene (by default, the scene's or "
+            "folder's own values)"
+        )
         each.add_argument("--golden", type=_path, metavar="FILE", help=kinds)
-        each.add_argument("--bind", action="append", default=[], metavar="NAME=TASK:ARG", help="where a golden belongs")
-        each.add_argument("--rtol", type=float, help="relative tolerance (the test's own, or a default for the type)")
-        each.add_argument("--atol", type=float, help="absolute tolerance (the test's own, or a default for the type)")
+        each.add_argument(
+            "--bind",
+            action="append",
+            default=[],
+            metavar="NAME=TASK:ARG",
+            help="which task's argument a golden array belongs to",
+        )
+        each.add_argument(
+            "--rtol", type=float, help="relative tolerance (by default the test's, or one that suits the type)"
+        )
+        each.add_argument(
+            "--atol", type=float, help="absolute tolerance (by default the test's, or one that suits the type)"
+        )
     check.add_argument("--strict", action="store_true", help="fail on warnings too")
     check.add_argument("-v", "--verbose", action="store_true", help="print every finding in full, and the notes too")
     explainer = command("explain", explain.run, "explain a kind of finding, with an example", on_capture=False)
@@ -94,7 +116,9 @@ def _parser() -> argparse.ArgumentParser:
     for each in (check, compare, timer):
         each.add_argument("--json", action="store_true", help="print the result as JSON")
 
-    record = command("capture", captures.capture, "run a scene on upstream's runtime, recording all", on_capture=False)
+    record = command(
+        "capture", captures.capture, "run a scene on upstream's real runtime, and record everything", on_capture=False
+    )
     record.add_argument("path", type=_path, metavar="SCENE", help="a scene test or a PyPTO build folder")
     record.add_argument("-o", "--output", type=_path, required=True, metavar="FOLDER")
     for each in (opener, check, compare, report, timer, record):

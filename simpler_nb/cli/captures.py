@@ -35,7 +35,7 @@ from simpler_nb.render.progress import status_line
 from simpler_nb.render.report_text import Line
 from simpler_nb.support.text import count
 
-_ONE_SCHEDULE = "That was one schedule on a CPU. `simpler-nb check` looks for races and missing flags."
+_ONE_SCHEDULE = "This ran only one schedule, on a CPU. To look for races and missing flags, run `simpler-nb check`."
 _OUTCOMES = {CLEAN: "passed", FAILED: "failed", UNUSABLE: "could not be read", UNVERIFIED: "could not be verified"}
 Opened = Capture | Ranks | Scene
 

@@ -15,7 +15,7 @@ _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _WIDGET_STATE = "application/vnd.jupyter.widget-state+json"
 _NEEDS_KERNEL = re.compile(r'<span class="needs-kernel">.*?</span>', re.DOTALL)
 _LINK = re.compile(r"\[([^\]]*)\]\((?:\./)?([^()/:]+)\.ipynb(#[^()]*)?\)")
-_NOTE = "A page to read: its debuggers step, but its code does not run. For that, open the lesson in JupyterLab."
+_NOTE = "You can step through the debuggers on this page. To edit and run the code, open the lesson in JupyterLab."
 
 
 def page_name(stem: str) -> str:

@@ -23,7 +23,7 @@ _CELLS = (
     ("code", "scene.graph.check()"),
     (
         "markdown",
-        "## Step through it\n\nEach tensor is beside its golden value. `seed=1` tries another legal schedule.",
+        "## Step through it\n\nEach tensor is shown next to its golden value. `seed=1` tries another legal schedule.",
     ),
     ("code", "scene.debug()"),
 )
@@ -32,9 +32,15 @@ _CELLS = (
 def add_options(parser: ArgumentParser) -> None:
     """Add the options that only a scene takes."""
     group = parser.add_argument_group("for a scene")
-    group.add_argument("--case", metavar="NAME", help="one of its CASES (the first for the simulator)")
-    group.add_argument("--python", metavar="PROGRAM", help="a Python with upstream installed ($SIMPLER_PYTHON)")
-    group.add_argument("--platform", choices=list(PLATFORM_CLUSTERS), help="(the case's simulator)")
+    group.add_argument(
+        "--case", metavar="NAME", help="one of the test's CASES (by default, the first that runs on the simulator)"
+    )
+    group.add_argument(
+        "--python", metavar="PROGRAM", help="a Python that has upstream installed (by default $SIMPLER_PYTHON)"
+    )
+    group.add_argument(
+        "--platform", choices=list(PLATFORM_CLUSTERS), help="the platform to model (by default, the case's simulator)"
+    )
     group.add_argument("--seed", type=int, help="for the inputs (0)")
 
 
@@ -64,7 +70,7 @@ def subject_of(paths: list[Path], options: Namespace) -> Capture | Ranks | Scene
     golden = getattr(options, "golden", None) or getattr(options, "against", None)
     if given and first.exists() and not any(path and is_scene(path) for path in (golden, *options.paths)):
         raise ValueError(
-            f"--{given[0]} is for a scene, and {first} is none: name a test's .py file or a kernel_config.py."
+            f"--{given[0]} is for a scene, and {first} is not one. Name a test's .py file or a kernel_config.py."
         )
     try:
         return load(first, *more)

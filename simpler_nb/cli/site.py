@@ -8,8 +8,6 @@ from typing import Any
 from simpler_nb.cli.lab import OWN_FOLDER, is_on_a_capture, lessons
 from simpler_nb.support.text import count
 
-_NO_COMPILER = "Cannot run the compiler"
-
 
 class _LeftOut(Exception):
     """A lesson could not be exported. `by_mistake` is false if it only needs something that this machine lacks."""
@@ -59,6 +57,7 @@ def _executed(path: Path) -> Any:
 
     from simpler_nb.cli.exporting_kernel import SET_UP
     from simpler_nb.cli.notebook_runner import CELL_SECONDS, run_notebook
+    from simpler_nb.codegen.native import NoCompiler
 
     try:
         notebook = nbformat.read(path, as_version=4)
@@ -67,7 +66,7 @@ def _executed(path: Path) -> Any:
     try:
         run_notebook(notebook, SET_UP, None if path in lessons() else path.parent)  # ours must not write beside them
     except CellExecutionError as error:
-        if error.evalue.startswith(_NO_COMPILER):
+        if error.ename == NoCompiler.__name__:
             raise _LeftOut("it needs a C++ compiler, and there is none.", by_mistake=False) from None
         first_line = error.evalue.partition("\n")[0]
         raise _LeftOut(f"a cell raised {error.ename}: {first_line}") from None

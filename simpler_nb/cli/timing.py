@@ -21,7 +21,7 @@ def add_options(parser: ArgumentParser) -> None:
         "--against",
         type=lambda word: Path(word).expanduser(),
         metavar="PATH",
-        help="another run, to account for the difference",
+        help="another run; says where the difference in time comes from",
     )
     group = parser.add_argument_group("what if (modelled)")
     group.add_argument("--speedup", action="append", default=[], metavar="KERNEL=FACTOR", help="2 is twice as fast")
@@ -53,7 +53,9 @@ def _result(timing: Timing, rank: str, options: Namespace) -> Any:
     other = scenes.open_with(options.against, options) if scenes.is_scene(options.against) else load(options.against)
     if isinstance(other, Ranks):
         if rank not in other.ranks:
-            raise ValueError(f"{options.against} has a capture for each rank, and none of them matches. Name one.")
+            raise ValueError(
+                f"{options.against} has a capture for each rank, but none for this rank. Name the folder of one rank."
+            )
         other = other[rank]
     gap = timing.against(other)
     difference = {"total": gap.total, "kernels": gap.kernels, "waits": gap.waits}

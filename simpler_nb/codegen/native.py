@@ -74,7 +74,11 @@ def c_arguments(signature: Signature, values: Sequence[Any]) -> list[Any]:
 
 
 class BuildError(RuntimeError):
-    """There is no compiler, or it failed. The message holds the command and its output."""
+    """A compiler failed. The message holds the command and its output."""
+
+
+class NoCompiler(BuildError):
+    """The compiler is not installed."""
 
 
 def load_library(source: str, target: str) -> ctypes.CDLL:
@@ -97,7 +101,7 @@ def build(source: str, target: str) -> Path:
             if target == "cuda"
             else "Install a C++17 compiler such as g++ or clang++, or name one in the CXX environment variable."
         )
-        raise BuildError(f"Cannot find the compiler `{compiler[0]}`. {advice}")
+        raise NoCompiler(f"Cannot find the compiler `{compiler[0]}`. {advice}")
     flags, name = (NVCC_FLAGS, "kernel.cu") if target == "cuda" else (CPU_FLAGS, "kernel.cpp")
     emulator = ("-pthread", f"-I{EMULATOR_HEADER.parent}") if target == "cuda-emulated" else ()
     cache = BuildCache()

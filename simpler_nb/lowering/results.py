@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from simpler_nb.analysis.evidence import Check
-from simpler_nb.analysis.values.difference import Tolerance, wrong_elements
+from simpler_nb.analysis.values.difference import wrong_elements
+from simpler_nb.analysis.values.tolerance import Tolerance
 from simpler_nb.analysis.values.verdict import Status, status_of
 from simpler_nb.codegen.native import TARGETS, Native
 from simpler_nb.frontends.tile.language.ir import Routine

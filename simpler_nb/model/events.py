@@ -38,7 +38,10 @@ COMPLETE_BLOCKS = _event("complete", "{task} completes: all {n} of its kernel ca
 COMPLETE_ALLOC = _event("complete", "{task} completes at once: it only allocates.")
 COMPLETE_DUMMY = _event("complete", "{task} completes: a dummy task has no kernel to run.")
 SKIP = _event("complete", "{task} completes without running: its predicate is false.")
-CONSUMED = _event("consumed", "{task} is consumed: it has completed, its scope has ended and no task retains it.")
+CONSUMED = _event(
+    "consumed",
+    "{task} is consumed, so its memory can be freed: it has completed, its scope has ended, and no task retains it.",
+)
 RECLAIM = _event("reclaim", "Ring {n} reclaims the slot and heap of {task}, its oldest task.")
 BLOCKED = _event("blocked", "The orchestrator blocks before {task}: {text}.")
 HOST_WAIT = _event("blocked", "The orchestrator blocks until {task} completes, for {text}.")
@@ -50,7 +53,7 @@ COMPLETE_UNTIMED = _event("complete", "{task} has no recorded timing; it is show
 FINISH_CALL = _event("finish", "A kernel call of {task} finishes on {lane}.")
 START_UNTIMED = _event("start", "{task} is dispatched, and never ends.")
 STOP = _event("fault", "The run stops: {text}")
-COMPLETE_GRAPH = _event("complete", "{task} completes with the last node of the graph that it replays.")
+COMPLETE_GRAPH = _event("complete", "{task} completes, because the last task of its recorded graph has completed.")
 STAGE = _event("stage", "{task} is dispatched early: it holds {lane} until its producers complete.")
 
 STARTS = (START, START_BLOCK)

@@ -51,7 +51,7 @@ class Kernel:
         cost: float = 1.0,
     ) -> None:
         if not (isinstance(cost, int | float) and isfinite(cost) and cost > 0):
-            raise ValueError(f"cost is a positive number of modelled ticks; got {cost!r}.")
+            raise ValueError(f"cost must be a positive number of modelled ticks; got {cost!r}.")
         parameters = _parameters_of(function)
         block = parameters.parameters.get("block") if parameters else None
         vars(self).update(

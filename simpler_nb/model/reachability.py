@@ -31,7 +31,7 @@ def ancestor_sets(follows: Sequence[Sequence[int]], bit_of: Sequence[int], start
             reach[node] = ancestors if bit < 0 else ancestors | 1 << bit
         if not node % 256 and len(reach) * ancestors.bit_length() > 8 * MAX_SET_BYTES:
             raise ValueError(
-                f"Following the unordered tasks of so wide a graph would take over {byte_size(MAX_SET_BYTES)}. "
+                f"This graph has so many unordered tasks that checking it would take over {byte_size(MAX_SET_BYTES)}. "
                 "Check a smaller case of it, such as fewer layers or a smaller batch."
             )
         yield ancestors

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
+from simpler_nb.analysis.values.difference import Difference
 from simpler_nb.analysis.values.verdict import FINAL, Blame, ComparedValue, Verdict
 from simpler_nb.model.program import Program, SourceLine
 from simpler_nb.support.text import count
 
 MOST_VALUES = 6
-Place = Callable[[SourceLine], str]  # how to name a source line: a page that may be shared gets no local paths
+NameLine = Callable[[SourceLine], str]  # how to name a source line: a page that may be shared gets no local paths
 
 
 def comparison_headline(program: Program, comparison: Verdict) -> str:
@@ -21,7 +22,7 @@ def comparison_headline(program: Program, comparison: Verdict) -> str:
     if comparison.status == "match":
         rtol, atol = comparison.widest_limits
         return f"match, {elements} " + (f"within rtol {rtol:.3g} and atol {atol:.3g}" if rtol or atol else "equal")
-    seen = f"{elements} agree but others could not be seen" if comparison.compared else "nothing was compared"
+    seen = f"{elements} agree, but others could not be compared" if comparison.compared else "nothing was compared"
     return f"unknown, {seen}"
 
 
@@ -40,24 +41,27 @@ def other_mismatches(comparison: Verdict) -> list[ComparedValue]:
 def comparison_lines(program: Program, comparison: Verdict) -> list[str]:
     """List what comes after the first mismatch: other wrong values, changes in the graph, and what was not compared."""
     others, explanation = other_mismatches(comparison), comparison.first.explanation if comparison.first else ""
-    lines = [f"Also wrong: {item.summary(program)}" for item in others[:MOST_VALUES]]
+    first = comparison.first.item if comparison.first else None
+    lines = [first.outcome.details()] if first and isinstance(first.outcome, Difference) else []
+    for item in others[:MOST_VALUES]:
+        lines.append(f"Also wrong: {item.summary(program, first is None or item.tolerance != first.tolerance)}")
     lines += [f"... and {count(len(others) - MOST_VALUES, 'more wrong value')}."] if len(others) > MOST_VALUES else []
     for noun, changes in (("view", comparison.view_changes), ("edge", comparison.edge_changes)):
         lines += [change for change in changes[:MOST_VALUES] if change not in explanation]
         if len(changes) > MOST_VALUES:
             lines.append(f"... and {count(len(changes) - MOST_VALUES, f'more {noun}')}, in .{noun}_changes.")
-    return [*lines, *comparison.unchecked]
+    return [line for line in (*lines, *comparison.unchecked) if line]
 
 
-def mismatch_lines(program: Program, blame: Blame, place: Place = SourceLine.link) -> list[str]:
-    """The first wrong value, its cause, and the source lines to look at."""
+def mismatch_lines(program: Program, blame: Blame, place: NameLine = SourceLine.link) -> list[str]:
+    """Describe the first wrong value, its cause, and the source lines to look at."""
     frames = ((location, frame) for location in blame.locations(program) for frame in location.frames)
     places = [f"{place(frame)}: {location}: {frame.text}" for location, frame in frames]
     return [blame.item.summary(program), blame.explanation, *places]
 
 
-def first_lines(program: Program, comparison: Verdict, place: Place = str) -> list[str]:
-    """The first mismatch; or, where no single value can be shown to be wrong, what is wrong."""
+def first_lines(program: Program, comparison: Verdict, place: NameLine = str) -> list[str]:
+    """Describe the first mismatch. If no single value can be shown to be wrong, list the checks that failed."""
     if comparison.first:
         return mismatch_lines(program, comparison.first, place)
     return [each.text for each in comparison.checks if each.status == "failed"]

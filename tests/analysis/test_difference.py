@@ -7,7 +7,8 @@ import pytest
 from msgspec.structs import astuple
 
 from simpler_nb.analysis.values import difference as module
-from simpler_nb.analysis.values.difference import Tolerance, difference
+from simpler_nb.analysis.values.difference import difference
+from simpler_nb.analysis.values.tolerance import Tolerance
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "int64"])

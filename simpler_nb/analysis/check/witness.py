@@ -8,7 +8,7 @@ from simpler_nb.analysis.findings.diagnostic import Diagnostic
 from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.analysis.values.difference import BY_TYPE, EXACT, ToleranceRule
+from simpler_nb.analysis.values.tolerance import BY_TYPE, EXACT, ToleranceRule
 from simpler_nb.analysis.values.verdict import FINAL, ComparedValue, Verdict
 from simpler_nb.backends.backend import Backend, execute
 from simpler_nb.model.program import Program
@@ -59,10 +59,13 @@ def witness(program: Program, finding: Diagnostic, backend: Backend | None) -> W
         verdict = "A CPU runs a kernel's instructions one by one, so no run shows this."
         return at(False, f"{verdict} Step into {program.tasks[last].label} to see its pipes.", last)
     if comparison is None and program.lanes:
-        return at(False, "This order is modelled, and the flags allow it.", last)
+        return at(False, "This order comes from the model. The kernel's flags allow it.", last)
     if comparison is None:
         return at(
-            False, "This order is modelled, and the edges allow it. A capture has no kernels, so no values.", last
+            False,
+            "This order comes from the model, and the edges allow it. "
+            "It shows no values, because a capture has no kernels to run.",
+            last,
         )
     if failure := execution.failure:
         kernel_broke = failure.code is None and backend is not None and backend.observe().failure is None
@@ -73,9 +76,9 @@ def witness(program: Program, finding: Diagnostic, backend: Backend | None) -> W
     users = {*finding.tasks, *(task for task, _ in program.uses.get(finding.buffer or 0, ()))}
     anywhere = finding.kind in ("use_after_scope", "unretained")  # a stale write lands in another buffer
     if finding.has_schedule and first and first.cause == "kernel":
-        return at(False, f"This order shows nothing. {first.explanation}", last)
+        return at(False, f"This schedule did not reproduce the problem. {first.explanation}", last)
     if anywhere and first and first.cause == "race" and not _sees_other_bytes(execution, backend, finding):
-        return at(False, f"This order shows a race instead. {first.explanation}", last)
+        return at(False, f"This schedule reproduced a race instead. {first.explanation}", last)
     traced = first.item if first and first.cause == "race" and set(first.suspects) == set(finding.tasks) else None
     for item in comparison.mismatches:
         if item.task >= 0 and (anywhere or item.task in users or item is traced):
@@ -83,11 +86,16 @@ def witness(program: Program, finding: Diagnostic, backend: Backend | None) -> W
             step = min(
                 max(trace.step_of(t, State.COMPLETED) for t in (item.task, *finding.tasks, *writers)), len(trace)
             )
-            verdict = f"The hazard strikes: {item.summary(program)}"
+            verdict = f"This schedule reproduces the problem. {item.summary(program)}"
             return Witness(execution, True, verdict, step, item.task, item.arg, comparison, item, finding)
     if first:
-        return at(False, f"No wrong value is traced to this. Another is wrong: {first.item.summary(program)}", last)
-    return at(False, "No wrong value results from this order, with these inputs.", last)
+        return at(
+            False,
+            "This schedule did not reproduce the problem, but it gave an unrelated mismatch. "
+            f"{first.item.summary(program)}",
+            last,
+        )
+    return at(False, "With these inputs, this schedule gives no wrong value.", last)
 
 
 def _sees_other_bytes(execution: Execution, backend: Backend | None, finding: Diagnostic) -> bool:

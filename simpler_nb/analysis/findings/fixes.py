@@ -117,7 +117,7 @@ def _proposals(program: Program, pair: Pair) -> Iterator[_Proposal]:
         return _Proposal(retag_fix(program, access, tag, remark), {(access.who, access.arg): retagged})
 
     if later.arg >= 0 and last.args[later.arg].tag is Tag.OUTPUT and earlier.writes:
-        yield retag(later, Tag.INOUT, ", which looks up earlier writers")
+        yield retag(later, Tag.INOUT, ", so that it waits for earlier writers")
     if later.arg >= 0 and last.args[later.arg].tag is Tag.NO_DEP:
         yield retag(later, Tag.INOUT if later.writes else Tag.INPUT, ", since its kernel uses it")
     if earlier.arg >= 0 and first.args[earlier.arg].tag in (Tag.INPUT, Tag.NO_DEP) and earlier.writes:
@@ -148,10 +148,12 @@ def _fixes_for_host(program: Program, pair: Pair) -> tuple[Fix, ...]:
     infer_edges(dummy, [Arg(Tag.INOUT, element)], program.buffers, tensormap, [], {})
     if all(hit.task != dummy for hit in tensormap.look_up(element, buffer.nbytes, remove_covered=False)):
         return ()
-    advice = f"Before {access.label}, submit a dummy task that comes after {first.label} and has the element InOut."
+    advice = (
+        f"Before {access.label}, submit a dummy task that comes after {first.label} and takes that element as an InOut."
+    )
     advice += after.advice
     if _in_manual_scope(program, pair.later.who):
-        advice += " End the manual scope first: inside it, nothing is registered."
+        advice += " End the manual scope first, because tags make no edges inside it."
     python = after.python.replace("g.submit(..., ", f"g.dummy(InOut({formatted}), ")
     return (
         Fix(advice, python, f"args.add_inout({cpp_name(program, element)}); {after.cpp} rt_submit_dummy_task(args);"),

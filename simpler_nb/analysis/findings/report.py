@@ -50,7 +50,11 @@ class ReportRecord(Struct, frozen=True, eq=False, dict=True):
         """Every check that the verdict depends on. Each error is a check that failed."""
         broken = [Check("failed", group.key) for group in self.groups if group.severity == "error"]
         untried = [f"{group.untried:,} of {group.key!r}" for group in self.groups if group.untried]
-        limit = [f"Some warnings were not tried in a run, and may be errors: {listing(untried)}."] if untried else []
+        limit = (
+            [f"No run was made to test some of the warnings, so they may be errors: {listing(untried)}."]
+            if untried
+            else []
+        )
         unknown_keys = self.keys.difference(*(group.accepted_keys for group in self.found))
         return [*broken, *self.surveyed, *not_checked(*limit, *map(self._unknown_key, sorted(unknown_keys)))]
 

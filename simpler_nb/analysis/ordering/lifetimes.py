@@ -101,7 +101,7 @@ def _exposed(program: Program, uses: list[Unretained], ended_at: dict[int, int])
         if last_allocation[owner.ring] >= ended_at.get(owner.scope, len(tasks))
     }
     in_scope = defaultdict[int, list[int]](list)
-    for task in tasks if last_owner else ():
+    for task in tasks:
         if task.index <= last_owner.get(task.scope, -1):
             in_scope[task.scope].append(task.index)
     for scope, members in in_scope.items():

@@ -11,7 +11,7 @@ from simpler_nb.model.message import Location
 from simpler_nb.model.program import Program, Tag, TaskRecord, runtime_of
 
 RACE_NAMES = {"raw": "read after write", "war": "write after read", "waw": "write after write"}
-_MANUAL_SCOPE = "is in a manual scope, where tags make no edges and writes are not registered: only after= orders tasks"
+_MANUAL_SCOPE = "is in a manual scope, where tags make no edges and only explicit dependencies order tasks"
 
 
 class Access(Struct, frozen=True, gc=False):
@@ -50,7 +50,7 @@ def location_of(program: Program, access: Access, elements: Mask | None = None) 
     verb, target = "writes" if access.writes else "reads", format_view(program, access.view)
     if access.arg == HOST:
         host = program.host_accesses[access.who]
-        return Location("the orchestrator", host.source, f"{verb} {target} with g.{verb[:-1]}", access.view)
+        return Location("the orchestrator", host.source, f"{verb} {target} directly", access.view)
     task = program.tasks[access.who]
     how = "its predicate" if access.arg == PREDICATE else f"argument {access.arg}, {task.args[access.arg].tag.spelling}"
     return Location(task.label, task.source, f"{verb} {target} ({how})", access.view, elements)
@@ -61,18 +61,28 @@ def rule_for(program: Program, pair: Pair) -> str:
     first = program.tasks[pair.earlier.who]
     if pair.later.arg == HOST:
         if runtime_of(program).builds_first:
-            return "In host_build_graph every g.read and g.write happens before any task runs, even an earlier one."
+            return (
+                "In host_build_graph, the orchestration makes all its own reads and writes before any task runs, "
+                "even a task that was submitted earlier."
+            )
         if pair.earlier.writes:
-            return f"The orchestrator waits only for registered writers, and {_opt_out(first, pair.earlier)}."
-        return "g.write waits for a tensor's writers and for the tasks that retain them, but not for other readers."
+            return (
+                "The orchestrator waits only for writers that the runtime has recorded, and "
+                f"{_opt_out(first, pair.earlier)}."
+            )
+        return (
+            "A write by the orchestration waits for the tensor's writers and for the tasks that retain them, but "
+            "not for other readers."
+        )
     second = program.tasks[pair.later.who]
     if program.lanes:
-        return f"No sync holds {program.lanes[second.place.lane]} until the first has completed."
+        return f"Nothing makes {program.lanes[second.place.lane]} wait until the first step has completed."
     if PREDICATE in (pair.earlier.arg, pair.later.arg):
         return "A predicate is read when its task becomes ready. It makes no edge, and no writer waits for it."
     if (first.is_node or second.is_node) and not all(t.is_node for t in program.tasks[first.index : second.index + 1]):
         return (
-            "Only the tags of a replayed graph's own arguments order its nodes against other tasks: tag it InOut there."
+            "The tasks inside a recorded graph are ordered against other tasks only by the tags of the graph's own "
+            "arguments. Tag the tensor InOut there."
         )
     for task, access in ((second, pair.later), (first, pair.earlier)):
         if not access.writes and access.view not in [arg.view for arg in task.args]:
@@ -80,12 +90,23 @@ def rule_for(program: Program, pair: Pair) -> str:
         if reason := _opt_out(task, access):
             return f"{reason}."
     if first.args[pair.earlier.arg].alias != second.args[pair.later.arg].alias:
-        return "They reach the same bytes through tensors made separately, which the TensorMap takes to be unrelated."
+        return (
+            "They use the same bytes through two tensors that were made separately, so the runtime treats the "
+            "tensors as unrelated."
+        )
     if not pair.earlier.writes:
-        return "A reader leaves no entry in the TensorMap, so no later writer waits for it."
+        return (
+            "The runtime keeps no record of who reads a tensor, so a later writer does not wait for an earlier reader."
+        )
     if second.args[pair.later.arg].tag is Tag.OUTPUT and first.args[pair.earlier.arg].tag is not Tag.NEW:
-        return "An Output argument does not look up earlier writers; it waits only for the buffer's creator."
-    return "The rules demand an edge here that the file lacks, so one of the two arguments probably sets manual_dep."
+        return (
+            "A task does not wait for earlier writers of an Output argument. "
+            "It waits only for the task that allocated the tensor."
+        )
+    return (
+        "The tags should have made an edge here, but the capture has none. "
+        "One of the two arguments probably sets manual_dep."
+    )
 
 
 def _opt_out(task: TaskRecord, access: Access) -> str:
@@ -99,5 +120,5 @@ def _opt_out(task: TaskRecord, access: Access) -> str:
         return f"{task.label} {_MANUAL_SCOPE}"
     if arg.manual_dep or arg.tag is Tag.NO_DEP:
         how = "sets manual_dep" if arg.manual_dep else "is NoDep"
-        return f"Argument {access.arg} of {task.label} {how}, so it is neither looked up nor registered"
+        return f"Argument {access.arg} of {task.label} {how}, so the runtime makes no edges for its reads and writes"
     return ""

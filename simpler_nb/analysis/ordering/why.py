@@ -25,7 +25,9 @@ def why(program: Program, one: int, other: int) -> tuple[bool, list[str]]:
         shown = labels if len(labels) <= 8 else [*labels[:4], f"({len(labels) - 7:,} more)", *labels[-3:]]
         return True, [f"There is no direct edge, but a path orders them: {' → '.join(shown)}."]
     if access := blocking_access(program, first.index, last.index):
-        return True, [f"There is no edge, but {access.label} holds the orchestrator until {first.label} has completed."]
+        return True, [
+            f"There is no edge, but {access.label} makes the orchestrator wait until {first.label} has completed."
+        ]
     reasons = list(dict.fromkeys(_why_none(program, first, last))) or ["They use no buffer in common."]
     return False, [f"Nothing orders {first.label} and {last.label}: either may run first.", *reasons]
 
@@ -34,12 +36,12 @@ def explain_edge(program: Program, edge: EdgeRecord) -> str:
     """Explain which rule and which argument made an edge."""
     first, last = program.tasks[edge.pred], program.tasks[edge.succ]
     if first.is_node != last.is_node:
-        return "A replayed graph starts when its own arguments allow, and completes with its last node."
+        return "A recorded graph starts once its own arguments are ready, and completes when its last task does."
     if edge.source == "explicit":
         return f"Explicit edge: {last.label} names {first.label} as a dependency."
     view = last.args[edge.arg].view if 0 <= edge.arg < len(last.args) else None
     if view is None:
-        return f"A {edge.source} edge, whose argument the files do not describe."
+        return f"This is a {edge.source} edge. The files do not say which argument made it."
     argument = f"argument {edge.arg}, {last.args[edge.arg].tag.spelling}(`{format_view(program, view)}`)"
     if edge.source == "creator":
         return f"Creator edge: {first.label} allocated the buffer of {argument}."
@@ -48,10 +50,17 @@ def explain_edge(program: Program, edge: EdgeRecord) -> str:
     nbytes = program.buffers[view.buffer].nbytes
     rule = classify(place(view, nbytes), place(edge.producer_view, nbytes))[1]
     text = (
-        f"TensorMap edge: {argument} looks up `{format_view(program, edge.producer_view)}`, which {first.label} wrote. "
+        "TensorMap edge: "
+        f"{argument} may overlap `{format_view(program, edge.producer_view)}`, which {first.label} wrote. "
     )
-    text += f"The overlap is `{edge.overlap}` by rule {rule}: {RULES[rule]}."
-    return text if shares_element(view, edge.producer_view) else f"{text} In fact they share no element: a false edge."
+    text += f"The runtime's overlap test finds that {RULES[rule]}."
+    if edge.overlap == "covered":
+        text += " The new view contains all of the earlier one, which upstream calls `covered`."
+    return (
+        text
+        if shares_element(view, edge.producer_view)
+        else f"{text} In fact they share no element, so this is a false edge."
+    )
 
 
 def _lifetime(program: Program, first: TaskRecord, last: TaskRecord) -> Iterator[str]:
@@ -59,7 +68,7 @@ def _lifetime(program: Program, first: TaskRecord, last: TaskRecord) -> Iterator
         return
     others = (producer for producer in last.producers if producer > first.index)
     if any(path_between(program, first.index, producer) for producer in others):
-        yield "Another path orders them too, but this edge is needed for lifetime."
+        yield "Another path orders them too, but this edge is needed to keep the memory allocated."
     yield f"The edge retains {first.label}: its outputs stay allocated until {last.label} completes."
 
 
@@ -72,7 +81,7 @@ def _why_none(program: Program, first: TaskRecord, last: TaskRecord) -> Iterator
             if not shares_element(mine.view, theirs.view):
                 yield f"{views[0]} and {views[1]} share no element."
             elif Tag.NO_DEP in (mine.tag, theirs.tag):
-                yield f"{views[0]} is passed as NoDep, which is neither looked up nor registered."
+                yield f"{views[0]} is passed as NoDep, so the runtime makes no edges for it."
             elif not (mine.tag.writes or theirs.tag.writes):
                 yield f"Both only read {views[0]}, and readers do not wait for each other."
             else:

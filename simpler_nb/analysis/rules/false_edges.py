@@ -90,7 +90,7 @@ class FalseEdge(Diagnostic, frozen=True, kw_only=True):
             why = "The views overlap, but with these inputs the kernels were recorded touching different parts of them."
         else:
             number = classify(place(later.view, nbytes), place(earlier.view, nbytes))[1]
-            why = f"The views share no element, but {RULES[number]} (overlap rule {number}) and answers `other`."
+            why = f"The views share no element, but the runtime's overlap test finds that {RULES[number]}."
         locations = tuple(
             location_of(program, access, mask) for access, mask in zip((earlier, later), touched, strict=True)
         )

@@ -8,19 +8,12 @@ from simpler_nb.analysis.evidence import Check, not_checked
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord, Severity
 from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
+from simpler_nb.analysis.sync.edits import SourceFix
 from simpler_nb.analysis.sync.hazards import VERBS, Hazard
 from simpler_nb.analysis.sync.lane_builder import overtaking
 from simpler_nb.analysis.sync.ordering import END, UnmatchedFlag, common_pipe, step_at
 from simpler_nb.analysis.sync.placement import Misplacement
-from simpler_nb.analysis.sync.problems import (
-    Diagnosis,
-    Problem,
-    RedundantFlags,
-    SourceFix,
-    SyncCause,
-    diagnoses,
-    positions_of,
-)
+from simpler_nb.analysis.sync.problems import Diagnosis, Problem, RedundantFlags, SyncCause, diagnoses, positions_of
 from simpler_nb.model.instructions import MOST_STEPS, InstructionTrace, InstructionTraces, Step, TileUse
 from simpler_nb.model.message import Fix, Location, Message
 from simpler_nb.model.program import Program
@@ -28,7 +21,9 @@ from simpler_nb.simulator.execution import Settings
 from simpler_nb.support.text import count, listing
 from simpler_nb.targets.chips import BLOCK, CHIPS
 
-ASSUMPTION = "A pipe finishes its own instructions in order, but for a2a3's vector pipe. Only code that ran is checked."
+ASSUMPTION = (
+    "Each pipe finishes its own instructions in order, except the vector pipe of a2a3. Only code that ran is checked."
+)
 _COMPLAINTS = {
     "no set": "has no earlier set, so its pipe would wait for ever",
     "repeated": "sets a flag that is still set",
@@ -325,7 +320,7 @@ class TileOverlap(PipeFinding, frozen=True, kw_only=True):
         victim, intruder, _ = (tile.name for _, tile in self.cause.uses)
         why = "TASSIGN puts a tile at any address, and nothing checks that it is free."
         if not self.cause.is_certain:
-            why += " If that is meant, acknowledge this group."
+            why += " If that is intended, acknowledge this group."
         fix = Fix("Give the two tiles addresses that are further apart.")
         return Message(f"`{intruder}` overlaps `{victim}`, and overwrites it before it is read", why, locations, (fix,))
 

@@ -82,9 +82,12 @@ class Stale(Diagnostic, frozen=True, kw_only=True):
     def describe(self, program: Program) -> Message:
         label, name = program.tasks[self.tasks[0]].label, program.buffer_name(self.view.buffer)
         headline = f"{label} reads {count(self.elements, 'stale element')} of `{name}`"
-        why = "The other side wrote them last, and no copy has brought them over."
+        why = "These elements were last written on the other side (host or device), and have not been copied since."
         return Message(
-            headline, why, (_location(program, self.tasks[0], "reads", self.view),), (Fix("Copy them first."),)
+            headline,
+            why,
+            (_location(program, self.tasks[0], "reads", self.view),),
+            (Fix("Copy these elements before this step."),),
         )
 
 

@@ -39,10 +39,13 @@ class Overhang(Diagnostic, frozen=True, kw_only=True):
         source = program.tasks[self.tasks[0]].source
         op, verb, option = ("load", "reads", "pad=") if self.loads else ("store", "writes", "mask=")
         window = ", ".join(f"{start}:{stop}" for start, stop in self.window)
-        how, fix = "hangs over the edge of", f"If that is meant, say so with `{option}`."
+        how, fix = "hangs over the edge of", f"If that is intended, say so with `{option}`."
         if self.severity == "error":
             how, fix = "lies wholly outside", "Correct its origin, or the range of its loop."
-        why = f"Here the elements outside are {'padded' if self.loads else 'dropped'}; a real kernel would reach them."
+        why = (
+            f"In the interpreter, the elements outside are {'padded' if self.loads else 'dropped'}; "
+            "a real kernel would access that memory."
+        )
         if self.iterations[0]:
             why += f" It happens for {listing([f'({each})' for each in self.iterations])}."
         location = Location(f"`{op}`", source, f"{verb} {self.tensor}[{window}]")

@@ -1,4 +1,5 @@
-"""Finds the hazards in a kernel: pairs of instructions that touch the same data, where at least one of them writes it.
+"""Finds the hazards in a kernel: pairs of instructions that touch the same data, where at least one of them
+writes it.
 """
 
 from collections.abc import Hashable, Iterable, Iterator

@@ -117,7 +117,9 @@ class Ordering:
         return [self._hazards[link] for link in sorted(links, key=lambda link: (link[1], -link[0]))]
 
     def exposed(self) -> list[Hazard]:
-        """Return the unordered hazards that can do harm. A pipe that runs one instruction at a time needs no barrier.
+        """Return the unordered hazards that can do harm.
+
+        A pipe that runs one instruction at a time needs no barrier.
         """
         return [
             hazard
@@ -148,7 +150,9 @@ def _edited(steps: Sequence[Step], edits: Sequence[Edit]) -> Iterator[tuple[int,
 
 
 def _runs_of_lines(steps: Sequence[Step]) -> Iterator[range]:
-    """Yield the steps of each execution of a source line. A new execution begins when one of the line's steps repeats.
+    """Yield the steps of each execution of a source line.
+
+    A new execution begins when one of the line's steps repeats.
     """
     start, seen = 0, set[tuple[str, ...]]()
     for position, step in enumerate(steps):

@@ -118,7 +118,9 @@ def _overheads(timeline: Timeline) -> tuple[list[int], list[int]]:
 
 
 def _able(timeline: Timeline) -> list[int]:
-    """Return when each task could start. A task with no measured time is taken to complete as soon as it could start.
+    """Return when each task could start.
+
+    A task with no measured time is taken to complete as soon as it could start.
     """
     able, (_, last) = _whole(timeline.arrived), timeline.intervals
     consumers = _edges(timeline, timeline.dropped)[0]
@@ -129,7 +131,8 @@ def _able(timeline: Timeline) -> list[int]:
 
 
 def _edges(timeline: Timeline, dropped: Container[tuple[int, int]]) -> tuple[list[list[int]], list[int]]:
-    """Return each task's consumers and its number of producers, leaving out edges that the measured times contradict.
+    """Return each task's consumers and its number of producers, leaving out edges that the measured times
+    contradict.
     """
     (first, last), tasks, skew = timeline.intervals, timeline.program.tasks, timeline.skew
     consumers, awaited = [list[int]() for _ in tasks], [0] * len(tasks)

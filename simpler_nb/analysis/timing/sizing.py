@@ -77,7 +77,7 @@ def sizing_assumptions(program: Program) -> list[str]:
         return []
     unsized = sum(arg.tag is Tag.NEW and arg.view is None for task in program.tasks for arg in task.args)
     return [
-        "a buffer is as large as the files show",
+        "no buffer is larger than the views of it in the capture",
         *([f"{count(unsized, 'output')} of unknown size take no heap"] if unsized else []),
     ]
 
@@ -88,7 +88,7 @@ def sizing_advice(execution: Execution) -> str:
     if execution.failure is None or execution.failure.code not in SETTING_OF_CODE:
         return ""
     if len(program.tasks) > _SIZED_AT_ONCE:
-        return "g.smallest_machine() finds sizes that work in any schedule."
+        return "Call g.smallest_machine() to find ring sizes that work in any schedule."
     smallest = smallest_machine(program, settings.machine)
     if smallest is None:
         return ""

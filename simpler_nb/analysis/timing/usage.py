@@ -57,7 +57,9 @@ class CoreUse(Struct, frozen=True):
 def by_kernel(
     timeline: Timeline, stretches: Sequence[Stretch], counters: Mapping[int, Mapping[str, float]]
 ) -> dict[str, KernelTime]:
-    """Return each kernel's statistics, with the largest share first. A MIX task counts for the kernel that ended last.
+    """Return each kernel's statistics, with the largest share first.
+
+    A MIX task counts for the kernel that ended last.
     """
     calls, names = timeline.calls, timeline.kernel_names
     by_end = np.argsort(calls["end"], kind="stable")

@@ -9,11 +9,12 @@ from simpler_nb.analysis.evidence import Check, not_checked
 from simpler_nb.analysis.values.causes.blame import blame, rounding_type
 from simpler_nb.analysis.values.causes.evidence import Judged, MismatchEvidence
 from simpler_nb.analysis.values.dataflow import UNWRITTEN, Dataflow
-from simpler_nb.analysis.values.difference import BY_TYPE, EXACT, Difference, ToleranceRule
+from simpler_nb.analysis.values.difference import Difference
 from simpler_nb.analysis.values.expectations import Goldens, golden_item, submission_order_items
 from simpler_nb.analysis.values.ignored import IgnoredDifferences, ignored_differences, same_nan
 from simpler_nb.analysis.values.matching import RunMatching
 from simpler_nb.analysis.values.other_run import other_run_items, pairing_checks
+from simpler_nb.analysis.values.tolerance import BY_TYPE, EXACT, ToleranceRule
 from simpler_nb.analysis.values.trusted import NOT_IN_REFERENCE, may_write_beyond, reference_items
 from simpler_nb.analysis.values.verdict import FINAL, Blame, ComparedValue, Verdict
 from simpler_nb.backends.backend import Backend
@@ -25,13 +26,13 @@ from simpler_nb.support.text import count, listing
 
 _WHY_IGNORED = {
     "garbage": "no task had written them yet",
-    "order": "unordered tasks write them, so that only their end counts",
-    "padding": "they differ in a part that reaches no result, and that the kernel may leave unwritten",
-    "unrecorded": "a record is missing that would show whether any task had written them",
-    "nan": "both sides hold a NaN that reaches no result",
+    "order": "unordered tasks write them, so only their final values can be compared",
+    "padding": "the part that differs affects no result, and may be padding that the kernel never writes",
+    "unrecorded": "the dump does not show whether any task had written them",
+    "nan": "both sides hold a NaN that affects no result",
 }
 _CHANGED_SINCE = (
-    "The kernels now give other values than they did in this run, as they do after a variable that they use has "
+    "The kernels now give different values than they did in this run. A variable that they use may have "
     "changed. Run the graph again to compare it with submission order."
 )
 
@@ -77,14 +78,17 @@ def _in_submission_order(
 ) -> tuple[list[ComparedValue], list[Check]]:
     execution, backend = flow.execution, flow.backend
     if backend is None:
-        advice = "A capture has no kernels to run: give golden values, another capture, or reference=."
+        advice = (
+            "There is nothing to compare this capture with. "
+            "Give golden values, another capture, or reference= functions."
+        )
         return [], not_checked(advice) if wanted else []
     items = [item.measured(tolerance) for item in submission_order_items(flow, backend)]
     differing = next((item for item in items if item.differs and not same_nan(item)), None)
     if differing and _kernels_have_changed(execution, backend, differing):
         return [], not_checked(_CHANGED_SINCE)
     failure = backend.reference().failure
-    return items, not_checked(f"Submission order stops early: {failure}") if failure else []
+    return items, not_checked(f"The run in submission order stops early: {failure}") if failure else []
 
 
 def _kernels_have_changed(execution: Execution, backend: Backend, item: ComparedValue) -> bool:
@@ -124,7 +128,9 @@ def _verdict(
         where = f"at {flow.program.tasks[failure.task].label}" if failure.task >= 0 else "early"
         of_items += not_checked(f"The run stopped {where}; later values are not known.")
     if zeros := listing([item.label(flow.program) for item in items if _zeros_pass(item)]):
-        remarks.append(f"Only zeros are in {zeros}. They agree because atol is larger than the expected values.")
+        remarks.append(
+            f"{zeros} holds only zeros. That counts as a match only because atol is larger than the expected values."
+        )
     remarks += flow.execution.notes if flow.program.known.kernels else flow.execution.damage
     changes = (matching.edge_changes(), [move.text for move in matching.moves]) if matching else ([], [])
     return Verdict([*checks, *of_items], items, mismatches, first, remarks, *changes)
@@ -198,7 +204,7 @@ def _checks_of(
             (not_seen if expected_anyway else not_expected).setdefault(got.gaps, []).append(part)
     if ignored.lingering:
         names = [f"`{program.buffer_name(buffer)}`" for buffer in ignored.lingering]
-        not_seen["they differ where no task changed them, so they may be inputs or garbage"] = names
+        not_seen["they differ only where no task changed them, which may be input data or leftover bytes"] = names
     checks = not_checked(*_not_compared(not_seen))
     if mismatches:
         checks.append(Check("failed", f"{count(len(mismatches), 'value')} differ."))

@@ -93,7 +93,11 @@ class Dataflow(Writers):
         if stage == BEFORE and self.dumped_early(record) and (sources := self.sources(task, view)):
             found = self._pieced(view, [self._write_of(use) for use in sources], Value(array))
             late = isinstance(found, Unknown) or found.known is not None
-            return Unknown("it was dumped early, and its producers' records are incomplete") if late else found
+            return (
+                Unknown("it may have been dumped before its producers finished, and their own records are incomplete")
+                if late
+                else found
+            )
         return self.without_unwritten(array, view, task + (stage == AFTER))
 
     def final(self, view: View) -> Value | Unknown:
@@ -101,9 +105,10 @@ class Dataflow(Writers):
         array, trace = self.execution.dump.final(view), self.execution.trace
         if isinstance(array, Unknown):
             return array
-        for task, _ in (*self.writers(view), *self._refused_writes(view)) if self.execution.failure else ():
-            if trace.step_of(task, State.COMPLETED) == NEVER:
-                return Unknown(f"the run stopped before {self.program.tasks[task].label} wrote it")
+        if self.execution.failure:
+            for task, _ in (*self.writers(view), *self._refused_writes(view)):
+                if trace.step_of(task, State.COMPLETED) == NEVER:
+                    return Unknown(f"the run stopped before {self.program.tasks[task].label} wrote it")
         if array is not None:
             return self.without_unwritten(array, view, len(self.program.tasks))
         for conflict in self.conflicts_by_buffer.get(view.buffer, ()):
@@ -149,7 +154,9 @@ class Dataflow(Writers):
         return np.asarray((bits(saw.array) != bits(due.array)) & due.known_mask)
 
     def effect(self, use: Use) -> Mask | None:
-        """Mark the elements that a task changed through an argument. Return None if their earlier values are not known.
+        """Mark the elements that a task changed through an argument.
+
+        Return None if their earlier values are not known.
         """
         if (changed := self.changed(*use)) is not None:
             return changed

@@ -16,7 +16,9 @@ from simpler_nb.model.trace import NEVER, State
 
 
 class Golden(Struct, frozen=True):
-    """One expected array. `target` is a view, for its final value, or a (task, argument) pair, or Unknown if none fits.
+    """One expected array.
+
+    `target` is a view, for its final value, or a (task, argument) pair, or Unknown if none fits.
     """
 
     target: View | tuple[int, int] | Unknown
@@ -47,7 +49,8 @@ def golden_item(flow: Dataflow, golden: Golden) -> ComparedValue:
 
 
 def submission_order_items(flow: Dataflow, backend: Backend) -> Iterator[ComparedValue]:
-    """Yield the values to compare with submission order: each task's outputs, and the final value of rewritten buffers.
+    """Yield the values to compare with submission order: each task's outputs, and the final value of
+    rewritten buffers.
     """
     program, execution, intended = flow.program, flow.execution, backend.reference().dump
     completed = execution.trace.milestones[State.COMPLETED - 1] != NEVER

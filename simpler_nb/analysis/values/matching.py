@@ -18,7 +18,9 @@ from simpler_nb.model.program import Program, Tag, TaskRecord
 
 
 class Move(Struct, frozen=True):
-    """An argument whose view differs between the two runs. `buffers` are this run's buffers that either view lies in.
+    """An argument whose view differs between the two runs.
+
+    `buffers` are this run's buffers that either view lies in.
     """
 
     task: int
@@ -39,7 +41,8 @@ class RunMatching:
 
     @cached_property
     def buffers(self) -> dict[int, int]:
-        """The other run's buffer for each of ours, matched by name, then by creator, then by the first shared argument.
+        """The other run's buffer for each of ours, matched by name, then by creator, then by the first shared
+        argument.
         """
         ours, theirs = self.ours.program, self.theirs.program
         named = [_uniquely_named(program) for program in (ours, theirs)]
@@ -66,26 +69,36 @@ class RunMatching:
             both_new = tag is self.theirs.program.tasks[self.tasks[index]].args[position].tag is Tag.NEW
             if not both_new and task.runs_kernel and (home != mine.buffer or _layout(mine) != _layout(counterpart)):
                 there = format_view(self.theirs.program, counterpart, ours.buffer_name(home) if home >= 0 else None)
-                text = f"Argument {position} of {task.label} is `{format_view(ours, mine)}` here, `{there}` there."
+                text = (
+                    f"Argument {position} of {task.label} is `{format_view(ours, mine)}` here, but `{there}` in the "
+                    "other run."
+                )
                 moves.append(Move(index, position, tag is not Tag.INPUT, frozenset({mine.buffer, home} - {-1}), text))
         return moves
 
     def edge_changes(self) -> list[str]:
         """Describe each edge that only one of the runs has."""
+        if not self.have_edges:
+            return []
         ours, theirs = self.ours.program.tasks, self.theirs.program.tasks
         changes, back = [], {other: task for task, other in self.tasks.items()}
-        for task, other in self.tasks.items() if self.have_edges else ():
+        for task, other in self.tasks.items():
             here = {producer for producer in ours[task].producers if producer in self.tasks}
             there = {back[producer] for producer in theirs[other].producers if producer in back}
-            for producers, side in ((there - here, "is missing here"), (here - there, "is only here")):
+            for producers, side in (
+                (there - here, "exists only in the other run"),
+                (here - there, "exists only in this run"),
+            ):
                 changes += [f"The edge {ours[p].label} → {ours[task].label} {side}." for p in sorted(producers)]
         return changes
 
     def _views(self) -> list[tuple[int, int, View, View]]:
+        if not self.have_edges:
+            return []
         ours, theirs = self.ours.program.tasks, self.theirs.program.tasks
         return [
             (task, position, mine.view, other.view)
-            for task, counterpart in (self.tasks.items() if self.have_edges else ())
+            for task, counterpart in self.tasks.items()
             for position, (mine, other) in enumerate(zip(ours[task].args, theirs[counterpart].args, strict=False))
             if mine.view and other.view
         ]

@@ -1,4 +1,6 @@
-"""Decides from a run's order and dump whether a race really happened in it. Both `check` and `compare` use this module.
+"""Decides from a run's order and dump whether a race really happened in it.
+
+Both `check` and `compare` use this module.
 """
 
 import numpy as np

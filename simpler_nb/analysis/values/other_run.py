@@ -21,17 +21,20 @@ _Sides = tuple[Value | Unknown, Array | Unknown]
 
 def pairing_checks(matching: RunMatching) -> Iterator[Check]:
     """Yield a "not checked" for each task, result or record that only one of the two runs has."""
-    sides = (matching.ours, "here", matching.tasks.keys()), (matching.theirs, "in the other run", matching.paired_there)
+    sides = (
+        (matching.ours, "in this run", matching.tasks.keys()),
+        (matching.theirs, "in the other run", matching.paired_there),
+    )
     for flow, where, paired in sides:
         if alone := [task.label for task in flow.program.tasks if task.runs_kernel and task.index not in paired]:
-            yield from not_checked(f"Only {where}: {listing(alone)}.")
+            yield from not_checked(f"These tasks exist only {where}: {listing(alone)}.")
         yield from not_checked(*flow.execution.dump.losses)
     for flow, other, counterpart_of, run in (
         (matching.ours, matching.theirs, matching.buffers, "this"),
         (matching.theirs, matching.ours, matching.buffers_back, "the other"),
     ):
         if matching.have_edges and (names := list(_results_apart(flow.program, other.program, counterpart_of))):
-            yield from not_checked(f"Only {run} run has {listing(names)} among the caller's tensors that it writes.")
+            yield from not_checked(f"Only {run} run writes {listing(names)} as an external tensor.")
     if matching.theirs.execution.failure:
         yield from not_checked("The other run stopped early.")
     if not (matching.ours.program.known.edges or matching.theirs.program.known.edges):
@@ -54,8 +57,11 @@ def other_run_items(matching: RunMatching) -> Iterator[ComparedValue]:
     """
     unsettled = {buffer for move in matching.moves if move.writes for buffer in move.buffers}
     for task in matching.ours.program.tasks:
-        for item, recorded in _task_items(matching, task) if task.runs_kernel and task.index in matching.tasks else ():
-            unsettled |= {item.view.buffer} if item.view and item.stage == AFTER and not recorded else set()
+        if not task.runs_kernel or task.index not in matching.tasks:
+            continue
+        for item, recorded in _task_items(matching, task):
+            if item.view and item.stage == AFTER and not recorded:
+                unsettled.add(item.view.buffer)
             yield item
     for buffer, counterpart in matching.buffers.items():
         sides = (matching.ours, buffer, matching.tasks.keys()), (matching.theirs, counterpart, matching.paired_there)
@@ -84,9 +90,10 @@ def _task_items(matching: RunMatching, task: TaskRecord) -> Iterator[tuple[Compa
         ours.keys() | theirs.keys(),
         matching.ours.execution.dump.level == matching.theirs.execution.dump.level == 2,
     )
-    for side in (task, counterpart) if not task.nodes else ():  # a replayed graph's nodes stand for it
-        keys |= {(False, at) for at, arg in enumerate(side.args) if arg.tag not in (Tag.NEW, Tag.OUTPUT)}
-        keys |= {(True, at) for at, arg in enumerate(side.args) if arg.tag.writes}
+    if not task.nodes:  # a replayed graph is compared through the tasks inside it
+        for side in (task, counterpart):
+            keys |= {(False, at) for at, arg in enumerate(side.args) if arg.tag not in (Tag.NEW, Tag.OUTPUT)}
+            keys |= {(True, at) for at, arg in enumerate(side.args) if arg.tag.writes}
     for key in sorted(keys):
         (is_after, arg), record = key, ours.get(key) or theirs.get(key)
         stage, view = AFTER if is_after else BEFORE, None

@@ -1,4 +1,6 @@
-"""Compares tasks with reference functions. Each function runs on the task's dumped inputs, so it tests that task alone.
+"""Compares tasks with reference functions.
+
+Each function runs on the task's dumped inputs, so it tests that task alone.
 """
 
 from collections.abc import Iterator, Mapping
@@ -54,7 +56,7 @@ def reference_items(flow: Dataflow, trusted: Trusted) -> Iterator[ComparedValue]
             return Unknown(NOT_IN_REFERENCE.replace("them", "it"))
         return Value(array, written, NOT_IN_REFERENCE)
 
-    for task in program.tasks if trusted else ():
+    for task in program.tasks:
         if trusted.keys() & task.kernels and task.index not in execution.trace.skipped:
             for position, arg in enumerate(task.args):
                 if arg.tag.writes or (task.index, position) in flow.dumped_writes:

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from simpler_nb.analysis.evidence import Check, overall_status, reasons_not_checked
 from simpler_nb.analysis.values.dataflow import Value
-from simpler_nb.analysis.values.difference import Difference, Tolerance, ToleranceRule, difference, wrong_elements
+from simpler_nb.analysis.values.difference import Difference, difference, wrong_elements
+from simpler_nb.analysis.values.tolerance import Tolerance, ToleranceRule
 from simpler_nb.model.dtypes import Array, Mask
 from simpler_nb.model.dump import BEFORE, Dump, Unknown
 from simpler_nb.model.geometry.view import View
@@ -68,7 +69,9 @@ class ComparedValue(Struct, frozen=True, eq=False):
             tolerance = replace(tolerance, nan_matches=True)
         item = replace(self, tolerance=tolerance)
         if got.array.shape != want.shape:
-            return replace(item, outcome=Difference(size, size, where=f"shape {got.array.shape}, not {want.shape}"))
+            return replace(
+                item, outcome=Difference(size, size, where=f"its shape is {got.array.shape}, not {want.shape}")
+            )
         found = difference(got.array, want, tolerance, got.known)
         if self.expected_anyway is not None and (wrong := item.wrong()) is not None:
             expected_anyway = int(wrong.sum()) - found.wrong
@@ -106,11 +109,12 @@ class ComparedValue(Struct, frozen=True, eq=False):
             return f"`{subject}`"
         return f"`{subject}` {'before' if self.stage == BEFORE else 'after'} {program.tasks[self.task].label}"
 
-    def summary(self, program: Program) -> str:
-        """Say in one sentence how the value differs from the expected one."""
-        outcome = f"not known: {self.outcome.reason}" if isinstance(self.outcome, Unknown) else self.outcome
-        tolerance = f" ({self.tolerance})" if self.differs else ""
-        return f"{self.label(program)}: {outcome}{tolerance}."
+    def summary(self, program: Program, with_tolerance: bool = True) -> str:
+        """Say how the value differs from the expected one."""
+        if isinstance(self.outcome, Unknown):
+            return f"{self.label(program)} was not compared, because {self.outcome.reason}."
+        summary = self.outcome.summary(self.label(program))
+        return f"{summary} Tolerance: {self.tolerance}." if self.differs and with_tolerance else summary
 
 
 class Blame(Struct, frozen=True):

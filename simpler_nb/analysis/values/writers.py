@@ -43,10 +43,14 @@ class Writers:
 
     @cached_property
     def dumped_writes(self) -> dict[Use, Mask]:
-        """The elements of Input and NoDep arguments that the dump shows changing. Used when kernels cannot be observed.
+        """The elements of Input and NoDep arguments that the dump shows changing.
+
+        Used when kernels cannot be observed.
         """
-        found, known = {}, self.program.known
-        for task in self.program.tasks if known.values and not known.kernels else ():
+        if self.program.known.kernels or not self.program.known.values:
+            return {}
+        found = {}
+        for task in self.program.tasks:
             after = {r.arg for r in self.execution.dump.of_task(task.index) if r.stage == AFTER}
             for position, arg in enumerate(task.args):
                 if position in after and arg.view and not arg.tag.writes and not self.dumped_early(task):
@@ -83,7 +87,9 @@ class Writers:
         return bool(producers) and (task.early or any(producer.early for producer in producers))
 
     def changed(self, task: int, arg: int) -> Mask | None:
-        """Mark the elements of an argument that differ before and after the task. Return None if a record is missing.
+        """Mark the elements of an argument that differ before and after the task.
+
+        Return None if a record is missing.
         """
         before, after = (self.execution.dump.array(task, arg, stage) for stage in (BEFORE, AFTER))
         if isinstance(before, Unknown) or isinstance(after, Unknown) or before.shape != after.shape:

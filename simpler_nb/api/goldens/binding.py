@@ -88,18 +88,18 @@ def _ask_for_bindings(
     }
     words = [f"{name}={task}:{arg}" for name, (task, arg) in binds.items()]
     options = " ".join(f"--bind{'=' if word.startswith('-') else ' '}{shlex.quote(word)}" for word in words)
-    reason = "A capture has no tensor names, and size does not settle which buffer is meant by"
-    basis = "in the order of their addresses, as a test's arguments usually lie"
+    reason = "A capture has no tensor names, and several buffers have the right size for"
+    basis = "to the buffers in the order of their addresses, which is usually the order of a test's arguments"
     if not flow.program.known.edges:
         reason, basis = (
-            "Without deps.json, an output cannot be told from a temporary, so nothing can be bound to",
+            "Without deps.json, outputs look the same as temporaries, so no tensor could be chosen for",
             "to the last tasks",
         )
     candidates = listing([f"{task}:{arg} ({name})" for task, arg, name in places.values()], most=24)
     return (
         f"{reason} {listing([repr(name) for name in ambiguous], most=len(ambiguous))}. "
-        f"The candidates, by their last writer: {candidates}.\n"
-        f"This guess gives the names {basis}. Check it against the orchestration.\n"
+        f"The candidates, each given as the task and argument that last writes it, are: {candidates}.\n"
+        f"The guess below assigns the names {basis}. Check it against the orchestration.\n"
         f"  {options}\n  bind={binds!r}"
     )
 

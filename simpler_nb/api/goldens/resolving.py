@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from simpler_nb.analysis.values.difference import BY_TYPE, ToleranceRule
 from simpler_nb.analysis.values.expectations import Golden, Goldens
+from simpler_nb.analysis.values.tolerance import BY_TYPE, ToleranceRule
 from simpler_nb.api.goldens.binding import place_by_size
 from simpler_nb.api.task import Catalog, TaskName
 from simpler_nb.api.tensor import Tensor
@@ -50,7 +50,7 @@ def resolve_golden(catalog: Catalog, execution: Execution, golden: object, bind:
         golden = read_golden(golden)
     if not isinstance(golden, Mapping):
         kinds = "a mapping from names or tensors to arrays, a file of them, or another run"
-        raise TypeError(f'golden is {kinds}; got {type(golden).__name__}. For one array, write {{"name": array}}.')
+        raise TypeError(f'golden must be {kinds}; got {type(golden).__name__}. For one array, write {{"name": array}}.')
     inputs = {
         key.removeprefix("in__"): as_array(value, repr(key))
         for key, value in golden.items()

@@ -57,11 +57,11 @@ class Timing(Printable):
         """
         record, program = self._record, self._catalog.program
         if not program.known.edges:
-            raise ValueError("A replay needs the edges: record with --enable-dep-gen.")
+            raise ValueError("Predicting a change needs the graph's edges. Record them with --enable-dep-gen.")
         if clusters is not None and not (isinstance(clusters, Integral) and 1 <= clusters <= MAX_CLUSTERS):
             raise ValueError(f"clusters must be a whole number from 1 to {MAX_CLUSTERS}; got {clusters!r}.")
         if clusters and program.lanes:
-            raise ValueError("Pipes and streams have no clusters.")
+            raise ValueError("clusters= does not apply to a run on pipes or streams.")
         listed = [without] if isinstance(without, Edge | Finding | Group) else without
         edges = frozenset(pair for each in listed for pair in self._pairs(each))
         change = Change(dict(self._speedups(speedup or {})), clusters and int(clusters), edges)

@@ -12,13 +12,19 @@ Overlap = Literal["covered", "other"]
 
 # Why the test answered as it did. Upstream's rule 1 compares versions, which the TensorMap does.
 RULES = {
-    2: "their address ranges do not meet",
-    3: "their address ranges meet and their dtype, rank or strides differ, so the test gives up",
-    4: "their address ranges meet and the strides are not nested row-major ones ending in 1, so the test gives up",
-    5: "their address ranges meet and the padded buffer is not a whole number of rows, so the test gives up",
-    6: "their address ranges meet and a view runs over the end of a row, so the test gives up",
-    7: "on one axis their ranges do not meet",
-    8: "their ranges meet on every axis",
+    2: "their address ranges do not overlap",
+    3: "their address ranges overlap and their dtype, rank or strides differ, so it assumes that they share elements",
+    4: (
+        "their address ranges overlap and their strides are not those of a row-major array, so it assumes that they "
+        "share elements"
+    ),
+    5: (
+        "their address ranges overlap and the padded buffer is not a whole number of rows, so it assumes that they "
+        "share elements"
+    ),
+    6: "their address ranges overlap and a view runs over the end of a row, so it assumes that they share elements",
+    7: "on one axis their ranges do not overlap",
+    8: "their ranges overlap on every axis",
 }
 
 

@@ -135,13 +135,13 @@ def _saved(session: Session, max_tensor_bytes: int, place: Place, witnesses: boo
         left_out = [
             "forks",
             f"witnesses{f', except those of the first {MOST_WITNESSES} errors' if witnesses else ''}",
-            "most close-ups and other planes of large tensors",
+            "most zoomed views and other slices of large tensors",
         ]
         limits = f"past {byte_size(max_tensor_bytes)} or the first {MOST_TASKS_WITH_VALUES:,} tasks, or slow to rebuild"
         if prefetcher.values_left_out and each.scene.has_values:
             left_out.append(f"some values ({limits})")
         if not each.scene.shows_allocs:
-            left_out.append("some inner pictures of the graph")
+            left_out.append("some unfolded views of the graph")
         return messages.Delivery(
             each.scene, prefetcher.answers, False, 0, f"Left out of this file: {listing(left_out)}."
         )

@@ -148,12 +148,14 @@ class Session:
         """Open a run that is the same up to this step, and then lets this task go next."""
         label, settings = self.program.tasks[task].label, self.execution.settings
         if not self.program.known.kernels:
-            raise ValueError("A capture is a record of one run, and cannot fork.")
+            raise ValueError("A capture records one run, so it cannot continue in a different order.")
         if (state := State(self.trace.states_at(step)[task])) is not State.READY:
             raise ValueError(f"{label} is not ready at step {step}: it is {state.name.lower()}.")
         policy = settings.policy.forked(step, task)
         fork = execute(self.program, replace(settings, policy=policy), self.backend)
-        return self._another(fork, about=f"Forked at step {step}, where {label} goes next and all else waits for it.")
+        return self._another(
+            fork, about=f"Forked at step {step}, where {label} now runs next, and all other tasks wait for it."
+        )
 
     def witness_of(self, finding: int) -> "Session":
         """Open the witness of a finding."""

@@ -14,7 +14,8 @@ from simpler_nb.analysis.values.causes.evidence import Candidate, Judged, Mismat
 from simpler_nb.analysis.values.causes.hazards import races, reused_memory
 from simpler_nb.analysis.values.causes.inputs import unwritten_memory, wrong_inputs
 from simpler_nb.analysis.values.causes.orchestration import changed_orchestration
-from simpler_nb.analysis.values.difference import DEFAULTS, Difference, coarsest_float, wrong_elements
+from simpler_nb.analysis.values.difference import Difference, wrong_elements
+from simpler_nb.analysis.values.tolerance import DEFAULTS, coarsest_float
 from simpler_nb.analysis.values.verdict import FINAL, Blame, ComparedValue
 from simpler_nb.analysis.values.writers import inputs_of
 from simpler_nb.model.accesses import line_of
@@ -48,7 +49,7 @@ def blame(case: MismatchEvidence) -> Blame:
         return Blame(item, "undecided", explanation, ())
     if not open_candidates:
         task = case.flow.program.tasks[item.task]
-        explanation = f"{_grounds(case)}: look inside kernel `{task.kernel_name}` of {task.label}."
+        explanation = f"{_grounds(case)}. Look inside kernel `{task.kernel_name}` of {task.label}."
         recorded = case.flow.accesses.recorded.get((item.task, item.arg))
         stored_at = line_of(recorded.write_at) if recorded else None
         return Blame(item, "kernel", explanation, (item.task,), stored_at)
@@ -100,10 +101,10 @@ def rounding_type(program: Program, judged: Judged, item: ComparedValue) -> str 
 def _grounds(case: MismatchEvidence) -> str:
     if case.item.source == "submission order":
         symptom = "gives NaN in any order" if case.schedule_matters is False else "is not deterministic"
-        return f"The inputs are as in submission order, so the task {symptom}"
+        return f"The task got the same inputs as in submission order, so it {symptom}"
     if case.item.source == "reference function":
-        return "The reference gives another value for the same inputs"
-    return "Its inputs are right, and no race affected it in this run"
+        return "The reference function gives a different value for the same inputs"
+    return "The task's inputs are right, and no race affected it in this run"
 
 
 def _incomplete_dump(case: MismatchEvidence) -> Iterator[Candidate]:
@@ -115,7 +116,9 @@ def _incomplete_dump(case: MismatchEvidence) -> Iterator[Candidate]:
     zeros = bits(sides[0].array)[case.wrong] == 0
     doubts = (dump.doubt(*use, stage) for use in case.writers)
     if zeros.mean() > 0.5 and (doubt := next(filter(None, doubts), None)):
-        yield possible(doubt, [task for task, _ in case.writers], "Record the dump again before you read a kernel.")
+        yield possible(
+            doubt, [task for task, _ in case.writers], "Record the dump again before you look for a bug in a kernel."
+        )
 
 
 def _recorded_graphs(case: MismatchEvidence) -> Iterator[Candidate]:
@@ -124,14 +127,17 @@ def _recorded_graphs(case: MismatchEvidence) -> Iterator[Candidate]:
     if not case.flow.program.has_nodes or case.on_its_own:
         return
     if frozen := [task for task in sorted(case.upstream_tasks) if (part := tasks[task].replayed) and part.frozen]:
-        text = f"{case.label(frozen[0])} is replayed with a scalar that was frozen when its graph was recorded."
-        yield possible(text, frozen, "check() has the line, and the fix.")
+        text = (
+            f"{case.label(frozen[0])} belongs to a recorded graph, and still uses the scalar from the graph's "
+            "first call."
+        )
+        yield possible(text, frozen, "Run `check` to see the line and the fix.")
     task = tasks[item.task]
     unknown = [at for at, arg in enumerate(task.args) if arg.view is None and arg.tag.reads]
     if task.is_node and any((task.index, at) not in case.judged.inputs for at in unknown):
         earlier = [other.index for other in tasks[: task.index] if other.index >= task.index - task.id % MAX_NODES]
-        text = "A capture does not say what feeds a node of a replayed graph."
-        yield possible(text, earlier, "Give a good run, or reference= functions.")
+        text = "A capture does not say where the tasks inside a recorded graph get their inputs."
+        yield possible(text, earlier, "Compare with a correct run, or pass reference= functions.")
 
 
 def _wrong_views(case: MismatchEvidence) -> Iterator[Candidate]:
@@ -146,9 +152,10 @@ def _wrong_views(case: MismatchEvidence) -> Iterator[Candidate]:
     if item.stage == BEFORE:
         reads = {use: view for use, view in reads.items() if use[0] != item.task or use[1] == item.arg}
     buffers = {view.buffer for view in (*reads.values(), item.view if item.stage == FINAL else None) if view}
+    all_moves = case.matching.moves if case.matching and item.source == "the other run" else []
     moves = [
         move
-        for move in (case.matching.moves if case.matching and item.source == "the other run" else ())
+        for move in all_moves
         if (move.task, move.arg) in reads
         or (move.writes and move.buffers & buffers and (item.stage == FINAL or move.task < item.task))
         or ((move.task, move.arg) == (item.task, item.arg) and case.wrong is None)
@@ -185,7 +192,8 @@ def _belongs_elsewhere(case: MismatchEvidence, nobody: Mask) -> bool:
 
 
 def _writes_outside_views(case: MismatchEvidence) -> Iterator[Candidate]:
-    """Suspect a C++ kernel of writing outside its view, if its own output is unchanged while another task's is wrong.
+    """Suspect a C++ kernel of writing outside its view, if its own output is unchanged while another task's
+    is wrong.
     """
     program, item = case.flow.program, case.item
     if item.source == "submission order" or item.task < 0 or item.task in case.flow.execution.trace.skipped:

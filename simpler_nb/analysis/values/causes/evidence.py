@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from simpler_nb.analysis.evidence import Check
 from simpler_nb.analysis.values.dataflow import Dataflow
-from simpler_nb.analysis.values.difference import Difference, Tolerance, wrong_elements
+from simpler_nb.analysis.values.difference import Difference, wrong_elements
 from simpler_nb.analysis.values.ignored import IgnoredDifferences, same_nan
 from simpler_nb.analysis.values.matching import RunMatching
+from simpler_nb.analysis.values.tolerance import Tolerance
 from simpler_nb.analysis.values.verdict import FINAL, Cause, ComparedValue
 from simpler_nb.model.dtypes import Array, Mask
 from simpler_nb.model.dump import BEFORE, Dump, Unknown
@@ -44,7 +45,7 @@ def possible(text: str, suspects: Iterable[int], next_step: str) -> Candidate:
 def search_limit(text: str) -> Candidate:
     """Make a candidate that stands for the causes that a search had no time to examine."""
     return Candidate(
-        "not checked", text, next_step="Fix the races that check() reports, and compare again.", is_limit=True
+        "not checked", text, next_step="Fix the races that `check` reports, and compare again.", is_limit=True
     )
 
 
@@ -154,7 +155,9 @@ class MismatchEvidence(Struct, frozen=True, dict=True):
 
     @cached_property
     def schedule_matters(self) -> bool | None:
-        """Whether submission order gives a different value than this run did. It is None if the kernels cannot be run.
+        """Whether submission order gives a different value than this run did.
+
+        It is None if the kernels cannot be run.
         """
         backend = self.flow.backend
         return None if backend is None or self.on_its_own else self.differs_in(backend.reference().dump)

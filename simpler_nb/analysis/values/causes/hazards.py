@@ -32,14 +32,18 @@ from simpler_nb.model.trace import State
 from simpler_nb.simulator.execution import Execution
 
 _MOST_PAIRS = 200
-_RECORD_ORDER = "Order the two and run again, or record the swimlane and a level 2 dump in one run."
+_RECORD_ORDER = "Add an edge between the two and run again, or record timing and a full dump (level 2) in the same run."
 
 
 def races(case: MismatchEvidence) -> Iterator[Candidate]:
     """Yield the races that could explain the wrong value: first those that happened, then those that may have."""
     flow, program = case.flow, case.flow.program
     if not program.known.edges:
-        yield possible("Without deps.json, its inputs' writers and races are not known.", (), "Record deps.json.")
+        yield possible(
+            "Without deps.json, it is not known which tasks wrote the task's inputs, or whether they race.",
+            (),
+            "Record it with --enable-dep-gen.",
+        )
     if not case.timing_may_matter:
         return
     overlaps = cache(partial(recorded_overlaps, flow.accesses))
@@ -58,7 +62,9 @@ def races(case: MismatchEvidence) -> Iterator[Candidate]:
             unproven.append(_candidate_for(program, pair, is_cause))
     yield from unproven
     if next(pairs, None):
-        yield search_limit(f"More than {_MOST_PAIRS} races reach the first wrong value. The rest were not examined.")
+        yield search_limit(
+            f"More than {_MOST_PAIRS} races could affect the first wrong value. The rest were not examined."
+        )
     yield from _unordered_inside(case)
 
 
@@ -99,8 +105,8 @@ def _races_that_reach(case: MismatchEvidence) -> Iterator[tuple[Conflict, int]]:
     for buffer, views in looked_at.items():
         for conflict in flow.conflicts_by_buffer.get(buffer, ()):
             if conflict.kind == "raw":
-                harmed = conflict.arg != HOST and conflict.later in upstream_tasks and conflict.view in views
-                yield from ((conflict, task) for task in (conflict.earlier if harmed else ()))
+                if conflict.arg != HOST and conflict.later in upstream_tasks and conflict.view in views:
+                    yield from ((conflict, task) for task in conflict.earlier)
             elif conflict.kind == "war":
                 yield from (
                     (conflict, t) for t in conflict.earlier if t in upstream_tasks and conflict.earlier_view in views
@@ -111,7 +117,9 @@ def _races_that_reach(case: MismatchEvidence) -> Iterator[tuple[Conflict, int]]:
 
 
 def _is_harmless(case: MismatchEvidence, pair: Pair) -> bool:
-    """Return whether the two tasks ran in the order that gives the expected value. For real cores, the dump must agree.
+    """Return whether the two tasks ran in the order that gives the expected value.
+
+    For real cores, the dump must agree.
     """
     flow, in_order = case.flow, ran_in_order(case.flow.execution, pair)
     if not flow.program.known.times:
@@ -133,7 +141,8 @@ def _in_the_other_run(
 
 
 def _unordered_inside(case: MismatchEvidence) -> Iterator[Candidate]:
-    """Yield the races that the declared views cannot show: through NoDep arguments, and between the blocks of one task.
+    """Yield the races that the declared views cannot show: through NoDep arguments, and between the blocks of
+    one task.
     """
     flow = case.flow
     for task in (flow.program.tasks[index] for index in sorted(case.upstream_tasks)):
@@ -146,11 +155,11 @@ def _unordered_inside(case: MismatchEvidence) -> Iterator[Candidate]:
                 yield possible(f"{text}`{format_view(flow.program, arg.view)}`.", [task.index, *writers], _RECORD_ORDER)
     for race in flow.accesses.block_races:
         if race.task in case.upstream_tasks and race.how != "line":
-            text = f"Nothing orders the blocks or lanes of {case.label(race.task)}, which share elements."
+            text = f"The kernel calls of {case.label(race.task)} use the same elements, and nothing orders them."
             yield (
                 shown("race", text, [race.task])
                 if case.schedule_matters
-                else possible(text, [race.task], "Run check().")
+                else possible(text, [race.task], "Run `check` for details.")
             )
 
 
@@ -193,7 +202,9 @@ def reused_memory(case: MismatchEvidence) -> Iterator[Candidate]:
 
 
 def _late_uses(flow: Dataflow) -> Iterator[Access]:
-    """Yield the uses of memory that may have been freed. In a capture, these include uses after its address was reused.
+    """Yield the uses of memory that may have been freed.
+
+    In a capture, these include uses after its address was reused.
     """
     program = flow.program
     yield from (use.access for use in lifetimes_of(program).stale)

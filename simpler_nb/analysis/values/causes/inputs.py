@@ -1,4 +1,5 @@
-"""Finds out whether the task with the wrong value was given right inputs, and if not, where the wrong ones came from.
+"""Finds out whether the task with the wrong value was given right inputs, and if not, where the wrong ones
+came from.
 """
 
 from collections.abc import Iterator
@@ -7,8 +8,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from simpler_nb.analysis.values.causes.evidence import Candidate, MismatchEvidence, possible, shown
-from simpler_nb.analysis.values.difference import Tolerance, wrong_elements
+from simpler_nb.analysis.values.difference import wrong_elements
 from simpler_nb.analysis.values.ignored import looks_like_garbage, same_nan
+from simpler_nb.analysis.values.tolerance import Tolerance
 from simpler_nb.analysis.values.verdict import FINAL, ComparedValue
 from simpler_nb.analysis.values.writers import inputs_of
 from simpler_nb.backends.numpy.probes import nearest
@@ -19,9 +21,12 @@ from simpler_nb.model.labels import format_region, format_view
 from simpler_nb.model.program import Tag
 from simpler_nb.support.text import listing
 
-_JUDGE_EACH = "Pass reference=, or golden values in between, or compare with a good run."
+_JUDGE_EACH = (
+    "To narrow it down, give golden values for the intermediate results, pass reference= functions, or compare with "
+    "a correct run."
+)
 _SAME_INPUT = Tolerance(1e-2, 0, nan_matches=True)  # the file may hold it in a wider type
-_DUMP_IT = "Dump it: --dump-args 2, with a signature that lists every argument."
+_DUMP_IT = "To dump it, use --dump-args 2 and a signature that lists every argument."
 
 
 def unwritten_memory(case: MismatchEvidence) -> Iterator[Candidate]:
@@ -47,7 +52,7 @@ def unwritten_memory(case: MismatchEvidence) -> Iterator[Candidate]:
         yield (
             shown("unwritten", text, [task])
             if case.all_not_finite
-            else possible(text, [task], "Give it a first value.")
+            else possible(text, [task], "Give the tensor an initial value.")
         )
         return
     buffers = [program.buffers[program.view_of(task, arg).buffer] for task, arg, _ in reads]
@@ -60,13 +65,17 @@ def wrong_inputs(case: MismatchEvidence) -> Iterator[Candidate]:
     """Yield the ways in which the task's inputs were wrong, or could have been."""
     item = case.item
     if item.task < 0:
-        yield possible("No task was the last to write the wrong elements.", (), _JUDGE_EACH)
+        yield possible("The wrong elements do not come from any task.", (), _JUDGE_EACH)
         return
     task, earlier = case.flow.program.tasks[item.task], sorted(case.upstream_tasks - case.judged.cleared - {item.task})
     if case.on_its_own:
         return
     if task.index in case.flow.execution.trace.skipped:
-        yield shown("input", f"{task.label} would have written it, but its predicate was false.", earlier)
+        yield shown(
+            "input",
+            f"{task.label} would have written this value, but was skipped because its predicate was false.",
+            earlier,
+        )
         return
     yield from _given(case)
     yield from _changed_on_the_way(case)
@@ -74,10 +83,14 @@ def wrong_inputs(case: MismatchEvidence) -> Iterator[Candidate]:
     if item.stage == BEFORE:
         yield shown("input", f"{task.label} was given this value, so its kernel is not at fault.", earlier)
     elif task.index in case.judged.cleared:
-        origin = f"Look at {names}." if earlier else "So are the tasks before it: check the inputs and the golden."
-        yield shown("input", f"{task.label} is right given its inputs. {origin}", earlier)
+        origin = (
+            f"Look at {names}."
+            if earlier
+            else "So are all the tasks before it. Check the input data and the golden values."
+        )
+        yield shown("input", f"{task.label} is correct for the inputs that it was given. {origin}", earlier)
     elif earlier and _none_was_written(case):
-        text = "No kernel was seen to write the wrong elements, though several tasks are given them."
+        text = "No kernel was seen to write the wrong elements, although they are in the views of several tasks."
         yield possible(text, earlier, "Check the kernels' indices, and the tasks' blocks and scalars.")
     elif earlier:
         text = "Several kernels contribute to the wrong elements, and their intermediate results were not compared."
@@ -97,7 +110,9 @@ def _none_was_written(case: MismatchEvidence) -> bool:
 def _given(case: MismatchEvidence) -> Iterator[Candidate]:
     """Suspect external tensors that hold NaN, or that differ from the inputs of the golden values."""
     flow, program = case.flow, case.flow.program
-    for index in sorted(case.upstream_tasks) if case.all_not_finite or case.golden_inputs else ():
+    if not (case.all_not_finite or case.golden_inputs):
+        return
+    for index in sorted(case.upstream_tasks):
         for position, view in inputs_of(program.tasks[index]):
             buffer = program.buffers[view.buffer]
             if position < 0 or buffer.owner != EXTERNAL or flow.sources(index, view):
@@ -112,8 +127,13 @@ def _given(case: MismatchEvidence) -> Iterator[Candidate]:
             formatted, alike = format_view(program, view), [a for a in case.golden_inputs if a.size == buffer.size]
             theirs = (replace(view, dtype=a.dtype).on(np.ascontiguousarray(a)) for a in alike)
             if alike and not flow.writers(view) and all(wrong_elements(given, a, _SAME_INPUT).any() for a in theirs):
-                text = f"{case.label(index)} was given a `{formatted}` that is none of the golden file's inputs."
-                yield possible(text, [index], "Run it with the inputs that the golden values come from.")
+                text = (
+                    f"{case.label(index)} was given values in `{formatted}` that match none of the inputs in the "
+                    "golden file."
+                )
+                yield possible(
+                    text, [index], "Run the program with the inputs that the golden values were computed from."
+                )
             if case.all_not_finite and (nan := np.isnan(widen(given)) & ~is_poison(given)).any():
                 yield from _given_nan(case, buffer, index, f"{format_region(nan)} of `{formatted}`")
 
@@ -144,7 +164,7 @@ def _changed_on_the_way(case: MismatchEvidence) -> Iterator[Candidate]:
                 text = (
                     f"`{format_view(flow.program, view)}` changed before {case.label(index)} was given it, and no task "
                 )
-                text += "declares that write: a kernel may write outside its view, or write an Input."
+                text += "declares that write. A kernel may have written outside its view, or written an Input."
                 yield possible(
                     text, [*earlier, index], "Dump the tasks that ran in between, with every argument as inout."
                 )
@@ -158,7 +178,9 @@ def _unjudged(case: MismatchEvidence) -> Iterator[Candidate]:
         for position in sorted(at for index, at in case.judged.unseen_inputs if index == task.index):
             if position >= len(task.args):
                 yield possible(
-                    f"Argument {position} of {task.label} was not seen in both runs.", [task.index], _DUMP_IT
+                    f"Argument {position} of {task.label} is missing from the dump of at least one run.",
+                    [task.index],
+                    _DUMP_IT,
                 )
         for position, arg in enumerate(task.args):
             use, view = (task.index, position), arg.view
@@ -172,7 +194,7 @@ def _unjudged(case: MismatchEvidence) -> Iterator[Candidate]:
                 or buffer is None
                 or not (dumped or flow.sources(task.index, view) or (source == "golden" and not buffer.inferred))
             ):
-                yield possible(f"{what} was not seen.", [task.index], _DUMP_IT)
+                yield possible(f"{what} is not in the dump.", [task.index], _DUMP_IT)
             elif (
                 source == "golden"
                 and buffer.inferred
@@ -180,10 +202,10 @@ def _unjudged(case: MismatchEvidence) -> Iterator[Candidate]:
                 and not flow.sources(task.index, view)
             ):
                 yield possible(
-                    f"{what} is new memory, whose first value a capture does not record.", [task.index], _JUDGE_EACH
+                    f"{what} is new memory, and a capture does not record its initial value.", [task.index], _JUDGE_EACH
                 )
             elif source == "golden" and view.size < buffer.size:
-                text = f"{what} is `{format_view(flow.program, view)}`, which may be the wrong part."
+                text = f"{what} is `{format_view(flow.program, view)}`, which may be the wrong part of the tensor."
                 yield possible(text, [task.index], _JUDGE_EACH)
 
 
@@ -203,7 +225,7 @@ def _garbage_differs(case: MismatchEvidence) -> Iterator[Candidate]:
         )
         if not survived and not _is_garbage_there(case, given):
             text = f"The runs also differ in {given.label(case.flow.program)}, which no task had written."
-            yield possible(text, [item.task], "Give it the same first value in both runs.")
+            yield possible(text, [item.task], "Give the tensor the same initial value in both runs.")
     if case.matching and case.ignored.reasons_to_ignore.get(item) == "padding":
         reused = case.flow.execution.heap_reused or case.matching.theirs.execution.heap_reused
         if (reused and case.flow.program.tasks[item.task].ring) or _is_garbage_there(case, item):  # ring 0 never wraps

@@ -16,8 +16,8 @@ from simpler_nb.model.labels import format_view
 from simpler_nb.model.program import HostAccess, Program, Tag, TaskRecord
 from simpler_nb.support.text import count, listing
 
-_JUDGE_IT = "Give a golden value for that input, or compare with a good run."
-_ALIGN = "Submit the same in both runs, and compare again."
+_JUDGE_IT = "Give a golden value for that input, or compare with a correct run."
+_ALIGN = "Make both runs submit the same tasks, and compare again."
 
 
 def changed_orchestration(case: MismatchEvidence) -> Iterator[Candidate]:
@@ -28,7 +28,7 @@ def changed_orchestration(case: MismatchEvidence) -> Iterator[Candidate]:
     if item.stage == FINAL and item.view and case.wrong is not None:
         accesses, elements = flow.left_by_host(item.view, case.wrong)
         if accesses and (elements == case.wrong).all():
-            yield shown("input", f"It comes from the {_write(flow.program, accesses[0])}.", ())
+            yield shown("input", f"The wrong value comes from the {_write(flow.program, accesses[0])}.", ())
     if item.stage != BEFORE and item.source != "submission order":
         yield from _inputs_from_host_or_skipped_tasks(case)
     if case.matching and item.source == "the other run":
@@ -62,7 +62,7 @@ def _inputs_from_host_or_skipped_tasks(case: MismatchEvidence) -> Iterator[Candi
     footprints = {view.buffer: Footprints(program.buffers[view.buffer]) for view in first}
     for view in first:
         footprints[view.buffer].add(view)
-    for reader, view in _unjudged_reads(case) if first else ():
+    for reader, view in _unjudged_reads(case):
         parts = footprints[view.buffer].overlapping(view) if view.buffer in footprints else []
         writer = min(map(first.__getitem__, parts), key=_tasks_up_to, default=None)
         if writer is None or _tasks_up_to(writer) > reader:
@@ -136,20 +136,20 @@ def _launch_changes(matching: RunMatching, index: int) -> Iterator[str]:
     ):
         yield "is skipped by its predicate in the other run"
     if matching.have_edges and task.blocks != counterpart.blocks:
-        yield f"has {count(task.blocks, 'block')} here, and {counterpart.blocks:,} there"
+        yield f"has {count(task.blocks, 'block')} here, but {counterpart.blocks:,} in the other run"
     if not (ours.known.orchestration and theirs.known.orchestration):
         return
     for noun, mine, other in (("tensor", task.args, counterpart.args), ("scalar", task.scalars, counterpart.scalars)):
         if len(mine) != len(other):
-            yield f"is given {count(len(mine), noun)} here, and {len(other):,} there"
+            yield f"is given {count(len(mine), noun)} here, but {len(other):,} in the other run"
     for position, (arg, other_arg) in enumerate(zip(task.args, counterpart.args, strict=False)):
         if arg.tag.reads or not (arg.view and other_arg.view) or matching.ours.sources(index, arg.view):
             continue
-        if _first_values(ours, arg.view) != _first_values(theirs, other_arg.view):
-            yield f"finds other first values in argument {position} here than there"
+        if _initial_values(ours, arg.view) != _initial_values(theirs, other_arg.view):
+            yield f"finds different initial values in argument {position} than it does in the other run"
 
 
-def _first_values(program: Program, view: View) -> bytes | None:
+def _initial_values(program: Program, view: View) -> bytes | None:
     buffer = program.buffers[view.buffer]
     if buffer.initial is None:
         return None

@@ -60,10 +60,14 @@ class LineNumbers:
         text, remark = dict(enumerate(unchanged_text(recorded), 1)), ""
         if not text:
             text = {line.line: line.text for line in recorded}
-            remark = "Only the lines that the run recorded." if any(text.values()) else "Its text was not recorded."
+            remark = (
+                "Only the lines that were recorded with the run are shown."
+                if any(text.values())
+                else "Its text was not recorded."
+            )
         elif len(text) > WHOLE_FILE_LINES:
             around = {at + offset for at in used for offset in range(-_CONTEXT, _CONTEXT + 1)}
-            text, remark = {at: text[at] for at in around & text.keys()}, "The parts that this run uses."
+            text, remark = {at: text[at] for at in around & text.keys()}, "Only the parts that this run uses are shown."
         numbers = sorted(text)
         rows = []
         for at, html in zip(numbers, highlighted(place, [text[at] for at in numbers]), strict=True):

@@ -140,10 +140,12 @@ class Values:
 
     def _why_not_compared(self, moment: Moment, view: View | None) -> str:
         if self._compared.is_excused(moment.task, moment.arg, moment.stage):
-            return "The comparison leaves it out. Findings says why."
+            return "This value was not compared. The Findings tab says why."
         if view is not None and self._compared.finals(view):
             whose = "golden value" if self._compared.has_golden else "comparison"
-            return f"There is no {whose} for it at this point. Choose the stage Final to see the one for the end."
+            return (
+                f"There is no {whose} for this tensor at this step. Choose the stage Final to compare its final value."
+            )
         return "There is no golden value for it."
 
 
