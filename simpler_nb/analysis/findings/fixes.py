@@ -65,7 +65,7 @@ def reinferred(
 def retag_fix(program: Program, access: Access, tag: Tag, remark: str = "") -> Fix:
     """Return the fix that gives an argument another tag."""
     task, formatted = program.tasks[access.who], argument_code(program, access)
-    advice = f"Tag argument {access.arg} of {task.label} {tag.spelling}{remark}."
+    advice = f"Change the tag of argument {access.arg} of {task.label} to {tag.spelling}{remark}."
     cpp = f"{cpp_arguments(task)}.{tag.cpp_method}({cpp_name(program, access.view)});"
     line = task.tagged_at[access.arg] if task.tagged_at else task.source
     if line and task.tagged_at.count(line) == 1:
@@ -127,7 +127,7 @@ def _proposals(program: Program, pair: Pair) -> Iterator[_Proposal]:
         if access.arg >= 0 and task.args[access.arg].manual_dep:
             yield retag(access, task.args[access.arg].tag, " without manual_dep")
     if earlier.arg >= 0 and not earlier.writes:
-        yield retag(earlier, Tag.INOUT, "; this also makes other readers of it wait for one another")
+        yield retag(earlier, Tag.INOUT, ". The tensor's other readers then wait for one another too")
     if later.arg == PREDICATE:
         formatted = view_code(program, later.view)
         advice = f"Pass the predicate's tensor to {last.label} as an Input as well."

@@ -47,19 +47,14 @@ def explain_edge(program: Program, edge: EdgeRecord) -> str:
         return f"Creator edge: {first.label} allocated the buffer of {argument}."
     if edge.producer_view is None:
         return f"TensorMap edge: {first.label} wrote a view that overlaps {argument}."
+    written = f"TensorMap edge: {first.label} wrote `{format_view(program, edge.producer_view)}`"
+    if shares_element(view, edge.producer_view):
+        return f"{written}, which {'lies inside' if edge.overlap == 'covered' else 'overlaps'} {argument}."
     nbytes = program.buffers[view.buffer].nbytes
     rule = classify(place(view, nbytes), place(edge.producer_view, nbytes))[1]
-    text = (
-        "TensorMap edge: "
-        f"{argument} may overlap `{format_view(program, edge.producer_view)}`, which {first.label} wrote. "
-    )
-    text += f"The runtime's overlap test finds that {RULES[rule]}."
-    if edge.overlap == "covered":
-        text += " The new view contains all of the earlier one, which upstream calls `covered`."
     return (
-        text
-        if shares_element(view, edge.producer_view)
-        else f"{text} In fact they share no element, so this is a false edge."
+        f"{written}, which shares no element with {argument}. This is a false edge: the runtime's overlap test finds "
+        f"that {RULES[rule]}."
     )
 
 

@@ -8,6 +8,7 @@ from simpler_nb.analysis.evidence import Check, not_checked
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord, Severity
 from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
+from simpler_nb.analysis.ordering.pairs import RACE_NAMES
 from simpler_nb.analysis.sync.edits import SourceFix
 from simpler_nb.analysis.sync.hazards import VERBS, Hazard
 from simpler_nb.analysis.sync.lane_builder import overtaking
@@ -64,9 +65,9 @@ class PipeFinding(Diagnostic, frozen=True, kw_only=True):
                 why += f" This happens {self.problem.times:,} times, first between `{first}` and `{second}`."
             return replace(message, headline=message.headline[0].upper() + message.headline[1:], why=why)
         task = program.tasks[self.tasks[0]]
-        others = f", and {count(self.calls - 1, 'more call')} the same" if self.calls > 1 else ""
-        locations = *message.locations, Location(task.label, task.source, f"makes such a call{others}")
-        return replace(message, headline=f"In {self.call_trace.kernel}: {message.headline}", locations=locations)
+        others = f" (the problem is in {self.calls:,} calls)" if self.calls > 1 else ""
+        locations = *message.locations, Location(task.label, task.source, f"runs this kernel{others}")
+        return replace(message, headline=f"In {self.call_trace.kernel}, {message.headline}", locations=locations)
 
     def describe_call(self) -> Message:
         """Describe the problem as it is inside one call of the kernel."""
@@ -136,11 +137,11 @@ class Missing(PipeFinding, frozen=True, kw_only=True):
         assert isinstance(hazard, Hazard)
         first, second = call_trace.steps[hazard.producer], step_at(call_trace, hazard.consumer)
         locations, name = _hazard_locations(call_trace, hazard), _names(call_trace, hazard)[1]
-        headline = f"nothing orders {_place(second)} after {_place(first)}: {hazard.kind.upper()} on {name}"
+        headline = f"{_place(second)} does not wait for {_place(first)}: a {RACE_NAMES[hazard.kind]} on {name}"
         why = f"Pipes {first.pipe} and {second.pipe} run side by side, and only a flag makes one wait for the other."
         if second is END:
             headline = f"the kernel returns before {_place(first)} has finished"
-            why = "The task would complete before its store lands, and the next task could read stale memory."
+            why = "The task would complete before its store reaches memory, and the next task could read old values."
         elif first.pipe == BLOCK:
             why = "Other threads touch these elements, and threads wait for each other only at barriers."
         elif first.pipe == second.pipe:

@@ -13,7 +13,11 @@ from simpler_nb.model.dtypes import Array, DType, dtype_label, widen
 
 PIECE = 1 << 18  # elements
 Origin = Literal["caller", "test", "scene file", "default"]
-_ORIGINS = {"caller": "given by you", "test": "from the test", "scene file": "from the test, as saved with the capture"}
+_ORIGINS = {
+    "caller": "as given in the call",
+    "test": "from the test",
+    "scene file": "from the test, as saved with the capture",
+}
 # The (rtol, atol) for each float type, coarsest first. Any other type is compared exactly.
 DEFAULTS = {
     "float8_e4m3fn": (0.125, 2e-3),

@@ -131,8 +131,8 @@ class Blame(Struct, frozen=True):
         """List the source lines to look at: the kernel's store, and the lines that submit the first suspects."""
         tasks = [program.tasks[task] for task in self.suspects[:_MOST_SUSPECTS]]
         first_at = {task.source: task.label for task in reversed(tasks) if task.source}
-        submitted = [Location(label, source, "is submitted") for source, label in reversed(first_at.items())]
-        stored = [Location("the kernel", self.written_at, "stores it")] if self.written_at else []
+        submitted = [Location(label, source, "is submitted here") for source, label in reversed(first_at.items())]
+        stored = [Location("the kernel", self.written_at, "stores the value here")] if self.written_at else []
         return *stored, *submitted
 
 

@@ -49,7 +49,7 @@ def blame(case: MismatchEvidence) -> Blame:
         return Blame(item, "undecided", explanation, ())
     if not open_candidates:
         task = case.flow.program.tasks[item.task]
-        explanation = f"{_grounds(case)}. Look inside kernel `{task.kernel_name}` of {task.label}."
+        explanation = f"{_grounds(case)}. Look for the bug inside the kernel `{task.kernel_name}`."
         recorded = case.flow.accesses.recorded.get((item.task, item.arg))
         stored_at = line_of(recorded.write_at) if recorded else None
         return Blame(item, "kernel", explanation, (item.task,), stored_at)
