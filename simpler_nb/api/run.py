@@ -20,7 +20,7 @@ from simpler_nb.api.task import Catalog, Edge, Task, TaskName
 from simpler_nb.api.tensor import Tensor
 from simpler_nb.backends.backend import Backend
 from simpler_nb.backends.native.interface import call_on_copies, is_native
-from simpler_nb.backends.numpy.calls import invoke, lanes_of
+from simpler_nb.backends.numpy.calls import invoke, sub_blocks_of
 from simpler_nb.backends.recorder import dumped_arguments
 from simpler_nb.formats.saved.save import save
 from simpler_nb.model.dtypes import Array
@@ -142,7 +142,7 @@ class Run(Executed):
             except KernelFailure as failure:
                 raise public_error(failure, self._catalog.tasks) from None
         else:
-            for kernel, lane in lanes_of(record):
+            for kernel, lane in sub_blocks_of(record):
                 invoke(record, kernel, found[0], block, lane)
         return tuple(array for array in found[0] if array.flags.writeable)
 

@@ -1,4 +1,4 @@
-"""The Backend: the one way to have a Program's kernels run."""
+"""The Backend, through which all of a Program's kernels are run."""
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -13,7 +13,7 @@ from simpler_nb.backends.executor import Executor
 from simpler_nb.backends.native.interface import KernelStop
 from simpler_nb.backends.native_observer import NativeObserver
 from simpler_nb.backends.numpy.caller import Caller, CallHistory, Limit
-from simpler_nb.backends.numpy.calls import lanes_of
+from simpler_nb.backends.numpy.calls import sub_blocks_of
 from simpler_nb.backends.recorder import RecordedDump
 from simpler_nb.building.builder import Builder
 from simpler_nb.model.accesses import Accesses
@@ -29,7 +29,10 @@ SomeExecutor = TypeVar("SomeExecutor", bound=Executor)
 
 
 class Reference(Struct, frozen=True):
-    """The values of the reference run. If a kernel failed, the values before it are still there."""
+    """The result of the reference run, which executes the tasks in submission order.
+
+    If a kernel failed, `dump` still holds the values from before the failure.
+    """
 
     dump: Dump
     failure: KernelFailure | None
@@ -49,7 +52,7 @@ class Backend:
         self._accesses: Accesses | None = None
 
     def run(self, settings: Settings, limit: Limit | None = None) -> Execution:
-        """Run the kernels in a modelled order. A fault is not raised, but is the result's `failure`."""
+        """Run the kernels in a modelled order. A fault is returned as the result's `failure`, and is not raised."""
         program, caller = self._program, Caller(self._history, limit or self._limit)
         level = settings.dump_level if Profile.DUMP_ARGS in settings.profile else 0
 
@@ -59,8 +62,8 @@ class Backend:
 
         recorder, execution = caller.run(attempt)
         notes = tuple(
-            f"{access.label} gave {value!s} in this run, but the graph was built on {access.value!s}: "
-            "the real orchestration might have submitted other tasks."
+            f"{access.label} returned {value!s} in this run, but {access.value!s} when the graph was built. "
+            "With this value, the real orchestration might have submitted other tasks."
             for access, value in recorder.changed_reads
         )
         return replace(
@@ -68,7 +71,7 @@ class Backend:
         )
 
     def reference(self, limit: Limit | None = None) -> Reference:
-        """Make the reference run, unless it has been made already."""
+        """Run the tasks in submission order, and return their values. The result is cached."""
         self._reference = self._reference or self._values_of(self._intended, limit or self._limit)
         return self._reference
 
@@ -80,7 +83,7 @@ class Backend:
         return self._accesses
 
     def refilled(self, initial: Mapping[int, Array]) -> Dump:
-        """Make the reference run with other initial values in these buffers, and return its values."""
+        """Repeat the reference run with other initial values, given by buffer index, and return its values."""
         buffers = tuple(replace(each, initial=initial.get(each.index, each.initial)) for each in self._intended.buffers)
         with warnings.catch_warnings(action="ignore"):
             return self._values_of(replace(self._intended, buffers=buffers), "brief").dump
@@ -119,12 +122,12 @@ def backend_for(program: Program, history: CallHistory | None = None) -> Backend
 
 
 def execute(program: Program, settings: Settings, backend: Backend | None, limit: Limit | None = None) -> Execution:
-    """Run the Program on its Backend. Without one, only the order of events is modelled."""
+    """Run the Program on its Backend. If `backend` is None, only model the order of events."""
     return backend.run(settings, limit) if backend else schedule(program, settings)
 
 
 class LiveReference:
-    """Answers reads while a Program is being built, running no further than the last write to the buffer."""
+    """Computes tensor values while a Program is still being built, for `g.read`."""
 
     def __init__(self, builder: Builder, history: CallHistory) -> None:
         self._builder, self._ops, self._caller = builder, builder.ops, Caller(history, "none")
@@ -133,6 +136,7 @@ class LiveReference:
         self._written_until: dict[int, int] = {}
 
     def read(self, view: View) -> Array:
+        """Return the view's current values. Tasks are run only as far as the last write to its buffer."""
         for position, op in enumerate(self._ops[self._scanned :], self._scanned + 1):
             self._written_until.update((buffer, position) for buffer in _buffers_of(op, written_only=True))
         self._scanned = len(self._ops)
@@ -145,7 +149,7 @@ class LiveReference:
             while self._executed < ops:
                 perform(self._ops[self._executed], self._executor)
                 self._executed += 1
-        except BaseException as error:  # a kernel stopped halfway, so the next read starts afresh
+        except BaseException as error:  # a kernel stopped halfway, so the next read starts from the beginning
             self._executor, self._executed = Executor(self._builder.tasks, self._builder.buffers, self._caller), 0
             if isinstance(error, KernelFailure):
                 return error
@@ -154,6 +158,7 @@ class LiveReference:
 
 
 def run_in_order(program: Program, executor: Executor) -> None:
+    """Execute the Program in submission order, and free each heap buffer after its last use."""
     last_use = {buffer: position for position, op in enumerate(program.ops) for buffer in _buffers_of(op)}
     for position, op in enumerate(program.ops):
         perform(op, executor)
@@ -163,14 +168,15 @@ def run_in_order(program: Program, executor: Executor) -> None:
 
 
 def perform(op: Op, executor: Executor) -> None:
+    """Execute one operation of a Program: a whole task, or a read or write by the orchestration."""
     if isinstance(op, HostAccess):
         executor.access(op)
     elif isinstance(op, TaskRecord):
         executor.allocate(op)
         if op.runs_kernel and (op.predicate is None or executor.holds(op.predicate)):
             for block in range(op.blocks):
-                for kernel, lane in lanes_of(op):
-                    executor.call(op, kernel, block, lane)
+                for kernel, sub_block in sub_blocks_of(op):
+                    executor.call(op, kernel, block, sub_block)
             executor.complete(op)
 
 

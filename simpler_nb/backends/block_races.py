@@ -14,14 +14,14 @@ _Overlap = tuple[int, int, Spans]  # two calls, and the bytes that they share
 
 
 class CallAccesses(Struct, frozen=True, gc=False):
-    """What one call of a task did, by the position of each argument. Here `written` leaves out atomic additions."""
+    """What one kernel call read and wrote, by argument position. `written` excludes atomic additions here."""
 
     block: int
     arguments: Mapping[int, ArgumentAccess]
 
 
 def find_block_races(task: int, views: Sequence[View], calls: Sequence[CallAccesses]) -> list[BlockRace]:
-    """At most one race for each buffer, for numpy kernels and real ones alike."""
+    """Return the races between the calls of one task, at most one for each buffer."""
     if len(calls) < 2:
         return []
     by_buffer: dict[int, dict[int, View]] = {}
@@ -56,7 +56,7 @@ def _race_in_buffer(task: int, views: Mapping[int, View], calls: Sequence[CallAc
 
 
 def _overlap(mine: list[Spans], theirs: list[Spans]) -> _Overlap | None:
-    """Two different calls, and what `mine` of the first shares with `theirs` of the second."""
+    """Find two different calls i and j where `mine[i]` overlaps `theirs[j]`. Return i, j and the shared bytes."""
     in_two_calls = Spans.covered([a | b for a, b in zip(mine, theirs, strict=True)], 2)
     shared = Spans.union(mine) & Spans.union(theirs) & in_two_calls
     if not shared:

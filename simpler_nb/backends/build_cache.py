@@ -1,4 +1,4 @@
-"""Runs compilers, and keeps what they make under a hash of all that went in: command, compiler, source and headers."""
+"""Runs compilers, and caches their output under a hash of the command, the compiler, the source and its headers."""
 
 import errno
 import hashlib
@@ -34,7 +34,10 @@ _NO_ROOM = {
 
 
 class Compilation(Struct, frozen=True):
-    """One source, compiled and linked by one command. Unless it `lists_headers`, only the source itself is hashed."""
+    """A command that compiles and links one source file.
+
+    The headers that it includes are part of the cache key only if `lists_headers` is true.
+    """
 
     compiler: tuple[str, ...]
     arguments: tuple[str, ...]
@@ -43,7 +46,7 @@ class Compilation(Struct, frozen=True):
 
 
 class Product(Struct, frozen=True):
-    """What a compilation gave: a file in the cache, or None and the compiler's `output` if it failed."""
+    """The result of a compilation. `path` is the file in the cache, or None if the compiler failed with `output`."""
 
     path: Path | None
     sources: Sources
@@ -51,11 +54,15 @@ class Product(Struct, frozen=True):
 
 
 def cache_folder() -> Path:
+    """Return the folder of the build cache."""
     return platformdirs.user_cache_path("simpler_nb").absolute() / "builds"
 
 
 class BuildCache:
-    """Make a new one for each build, because it asks each compiler for its version only once."""
+    """The cache of compiled files on disk.
+
+    Make a new instance for each build, because an instance asks each compiler for its version only once.
+    """
 
     def __init__(self) -> None:
         self.folder = cache_folder()
@@ -63,7 +70,7 @@ class BuildCache:
         self._running: set[subprocess.Popen[bytes]] = set()
 
     def find(self, job: Compilation) -> Product | None:
-        """Return an earlier product, if nothing that went into it has changed."""
+        """Return the cached result of this compilation, or None if there is none or an input has changed."""
         inputs = self._path(job, Sources()).with_suffix(".inputs")
         with suppress(OSError):
             sources = _sources_of(job, os.fsdecode(inputs.read_bytes()).split("\0"))
@@ -73,7 +80,7 @@ class BuildCache:
         return None
 
     def folder_of(self, files: Mapping[str, str]) -> Path:
-        """Return a folder that holds these texts."""
+        """Write these files, given as name and text, into a folder in the cache, and return that folder."""
         folder = self.folder / hashlib.sha256(repr(files).encode()).hexdigest()[:32]
         if not folder.exists():
             with self._scratch() as scratch:
@@ -86,7 +93,7 @@ class BuildCache:
         return folder
 
     def compile(self, job: Compilation) -> Product:
-        """Run the compiler. Raises OSError if the cache cannot take its output."""
+        """Run the compiler, and store its output. Raise OSError if the cache cannot be written."""
         self._version_of(job)
         with self._scratch() as scratch:
             output, rule, began = scratch / "product", scratch / "rule", scratch.stat().st_mtime_ns
@@ -107,7 +114,7 @@ class BuildCache:
         return Product(path, sources)
 
     def compile_all(self, jobs: Sequence[Compilation]) -> Generator[tuple[Compilation, Product], None, None]:
-        """Compile side by side, and yield each as it finishes. Closing the iterator stops the compilers."""
+        """Compile in parallel, and yield each result when it is ready. Closing the iterator stops the compilers."""
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         pool = ThreadPoolExecutor(max(min(len(os.sched_getaffinity(0)), memory // _MEMORY_PER_COMPILER), 1))
         futures = {pool.submit(self.compile, job): job for job in jobs}
@@ -140,13 +147,13 @@ class BuildCache:
 
     @contextmanager
     def _scratch(self) -> Iterator[Path]:
-        """Give a temporary folder in the cache. A failure to write there names the cache."""
+        """Provide a temporary folder inside the cache. Write errors are raised again with the cache's path."""
         try:
             self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
                 yield Path(scratch)
         except OSError as error:
-            advice = "Make room there or allow writing, or set XDG_CACHE_HOME to another folder."
+            advice = "Free some disk space, fix the folder's permissions, or set XDG_CACHE_HOME to another folder."
             raise OSError(f"The build cache {self.folder} cannot be written: {error.strerror}. {advice}") from None
 
     def _version_of(self, job: Compilation) -> bytes:
@@ -162,7 +169,7 @@ class BuildCache:
         return self.folder / hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
     def _prune(self) -> None:
-        """Drop what has gone unused longest, and what a killed build left behind."""
+        """Delete the least recently used files over the size limit, and folders that are more than a day old."""
         with suppress(OSError):
             kept = 0
             for stat, path in sorted(((p.stat(), p) for p in self.folder.iterdir()), key=lambda e: -e[0].st_mtime):
@@ -174,7 +181,7 @@ class BuildCache:
 
 
 def kill_group(process: "subprocess.Popen[bytes]") -> None:
-    """End a process that leads a process group, with all that it started."""
+    """Kill a process together with its process group, and wait for it to exit."""
     if process.poll() is None:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
@@ -201,6 +208,6 @@ def _include_folders(job: Compilation) -> list[str]:
 
 
 def _sources_of(job: Compilation, inputs: list[str]) -> Sources:
-    """An include is looked for beside the file that names it, and in the include folders."""
+    """Record the files that a compilation read, and the folders in which the compiler looks for headers."""
     folders = {*_include_folders(job), *map(os.path.dirname, inputs)}
     return Sources.of([*inputs, *filter(None, map(shutil.which, job.compiler))], folders)

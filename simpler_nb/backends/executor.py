@@ -1,4 +1,4 @@
-"""Does to memory what the scheduler decides. A kernel call takes effect at the moment that it finishes."""
+"""Applies the scheduler's decisions to memory. A kernel call takes effect at the moment when it finishes."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,6 +15,8 @@ from simpler_nb.support.notices import notify
 
 
 class Executor(DryExecutor):
+    """Runs kernels on real memory when the scheduler asks, and records their arguments in `snapshots`."""
+
     def __init__(
         self, tasks: Sequence[TaskRecord], buffers: Sequence[Buffer], caller: Caller, snapshots: Snapshots | None = None
     ) -> None:
@@ -23,12 +25,13 @@ class Executor(DryExecutor):
         self.changed_reads: list[tuple[HostAccess, object]] = []
         self.at_once: dict[int, int] = {}  # for a task whose calls wait for each other, the blocks that ran together
         self._tasks, self._buffers = tasks, buffers
-        self.snapshots = snapshots or Snapshots(0, 0, Page(range(0), range(0)))  # which keep nothing
+        self.snapshots = snapshots or Snapshots(0, 0, Page(range(0), range(0)))  # the default records nothing
         self._heaps: list[Heap] = []
-        self._made: dict[int, set[int]] = {}  # the blocks that real kernels have run, of each task under way
-        self._evicted: set[int] = set()  # buffers whose bytes now belong to another
+        self._made: dict[int, set[int]] = {}  # for each running task, the blocks that C++ kernels have run
+        self._evicted: set[int] = set()  # buffers whose memory has been reused for another buffer
 
     def size_heaps(self, sizes: Sequence[int]) -> None:
+        """Create each ring's heap, no larger than the Program's outputs need."""
         needed = [0] * len(sizes)
         for task in self._tasks:
             for output in task.outputs:
@@ -36,7 +39,7 @@ class Executor(DryExecutor):
         self._heaps = [Heap(min(size, total), self.memory.shared) for size, total in zip(sizes, needed, strict=True)]
 
     def allocate(self, task: TaskRecord, address: int | None = None) -> None:
-        """Place the task's outputs at an address of its ring's heap, or each in memory of its own."""
+        """Place the task's outputs at `address` in its ring's heap. Without an address, each gets its own memory."""
         for output in task.outputs:
             buffer = self._buffers[output]
             if address is None or not buffer.nbytes:
@@ -50,19 +53,20 @@ class Executor(DryExecutor):
             address += buffer.nbytes
 
     def stage(self, task: TaskRecord) -> None:
-        """It is dispatched before its producers have ended, and upstream dumps its inputs now."""
+        """Record the inputs of a task that is dispatched before its producers end, as upstream's dump does."""
         self.snapshots.take(task, STAGED, self.memory.array, self._evicted)
 
-    def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None:
+    def call(self, task: TaskRecord, kernel: Kernel, block: int, sub_block: int) -> None:
+        """Make one kernel call of the task."""
         if isinstance(kernel.function, NativeCode):
-            self.call_native(task, LaneCall(kernel, block, lane), record=False)
+            self.call_native(task, LaneCall(kernel, block, sub_block), record=False)
             return
         arrays = self.memory.arrays(task.args)
         if task.index in self.at_once or self.caller.waits(task):
             self._call_together(task, arrays)
             return
         self.snapshots.before(task, block, self.memory.array, self._evicted)
-        self.caller.call(task, kernel, arrays, block, lane)
+        self.caller.call(task, kernel, arrays, block, sub_block)
 
     def _call_together(self, task: TaskRecord, arrays: list[Array]) -> None:
         if task.index not in self.at_once:
@@ -71,16 +75,20 @@ class Executor(DryExecutor):
             self.at_once[task.index] = self.caller.call_together(task, arrays)
 
     def call_native(self, task: TaskRecord, first: LaneCall, record: bool) -> list[CallRecord]:
-        """A real kernel may wait for other lanes or blocks of its task. Those are then made now, and skipped later."""
+        """Call a C++ kernel, and return the records of what it accessed if `record` is true.
+
+        The kernel may wait for other blocks or sub-blocks of its task. Those calls are then made now, and skipped
+        later.
+        """
         made = self._made.setdefault(task.index, set())
         if first.block in made:
             return []
         tensors = self.passed(task)
 
         def blocks() -> Iterator[list[LaneCall]]:
-            for lanes in blocks_from(task, first, made):
-                self.snapshots.before(task, lanes[0].block, self.memory.array, self._evicted)
-                yield lanes
+            for sub_blocks in blocks_from(task, first, made):
+                self.snapshots.before(task, sub_blocks[0].block, self.memory.array, self._evicted)
+                yield sub_blocks
 
         code = native_code(first.kernel)
         assert code is not None
@@ -91,6 +99,7 @@ class Executor(DryExecutor):
         return records
 
     def passed(self, task: TaskRecord) -> list[Passed]:
+        """Describe the task's tensor arguments in the form that a C++ kernel receives them."""
         address, buffers = self.memory.address, self._buffers
         return [
             Passed(view, arg.new_handle, address(view.buffer), buffers[view.buffer], arg.tag is not Tag.INPUT)
@@ -99,7 +108,7 @@ class Executor(DryExecutor):
         ]
 
     def complete(self, task: TaskRecord) -> None:
-        """Every kernel call of the task has returned."""
+        """Record the task's outputs, after all of its kernel calls have returned."""
         self._made.pop(task.index, None)
         self.snapshots.take(task, AFTER_COMPLETION, self.memory.array, self._evicted)
         for arg in task.args:
@@ -107,6 +116,7 @@ class Executor(DryExecutor):
                 self._keep_final(arg.view.buffer)
 
     def access(self, access: HostAccess) -> object:
+        """Read or write one element for the orchestration, and return the element's value."""
         element = self.memory.array(access.view, access.writes)
         if access.writes:
             element[0] = access.value
@@ -118,6 +128,7 @@ class Executor(DryExecutor):
         return element[0]
 
     def holds(self, predicate: Predicate) -> bool:
+        """Return whether a task's predicate is true for the current contents of memory."""
         element = self.memory.array(predicate.view)
         signed_bits = int(element.view(f"i{element.itemsize}")[0])  # as upstream, whatever the dtype
         compare, target = COMPARISONS[predicate.operator], predicate.target
@@ -125,12 +136,13 @@ class Executor(DryExecutor):
         if not element.dtype.names and holds != compare(value := element.item(), target):
             notify(
                 f"The predicate {value} {predicate.operator} {target} counts as {holds}, because the runtime reads "
-                f"the bits of this {element.dtype} element as a signed integer. Test a signed integer tensor."
+                f"the bits of this {element.dtype} element as a signed integer. "
+                "Use a signed integer tensor in the predicate."
             )
         return holds
 
     def retire(self, buffer: int) -> None:
-        """Free a private buffer that nothing uses any more."""
+        """Record the final values of a buffer that nothing uses any more, and free its memory."""
         self._keep_final(buffer)
         self.memory.free(buffer)
 

@@ -1,80 +1,20 @@
-"""Where buffers live during a run: on a ring's heap, where reuse overwrites them, or each in memory of its own."""
+"""The memory of a run. A buffer lies either in a ring's heap, where later buffers overwrite it, or on its own."""
 
 import array
-import mmap
-import os
-import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from functools import cache
 from operator import itemgetter
 
 import numpy as np
 
+from simpler_nb.backends.shared_heap import shared_heap
 from simpler_nb.model.dtypes import Array, poison_bits
 from simpler_nb.model.geometry.view import Buffer, View
 from simpler_nb.model.program import Arg, Tag
 
-_SEGMENT = 64 << 20
-_ALIGNMENT = 1024
-_LEAST_GAP, _WIDEST_GAP = 64 << 10, 4 << 20  # left free around each buffer, so that an overrun lands in no other
-
-
-class _Segment(mmap.mmap):
-    """Its pages go back to the system when the last array on it has gone."""
-
-    heap: "SharedHeap"
-    start: int
-
-    def __del__(self) -> None:
-        if self.heap.owner == os.getpid():
-            self.madvise(mmap.MADV_REMOVE)
-            self.heap.unused.setdefault(len(self), []).append(self.start)
-
-
-class SharedHeap:
-    def __init__(self, owner: int) -> None:
-        self.owner, self.descriptor = owner, os.memfd_create("simpler_nb")
-        self.unused: dict[int, list[int]] = {}  # the starts of free segments, by length
-        self._length = self._used = 0
-        self._current: _Segment | None = None
-        self._lock = threading.Lock()
-
-    def allocate(self, nbytes: int) -> tuple[Array, int]:
-        """Zeroed bytes, and their address: a position in the file."""
-        padded = -(-nbytes // _ALIGNMENT) * _ALIGNMENT
-        gap = min(max(padded, _LEAST_GAP), _WIDEST_GAP)
-        needed = padded + 2 * gap
-        with self._lock:
-            if needed > _SEGMENT // 2:
-                segment, at = self._segment(-(-needed // _SEGMENT) * _SEGMENT), gap
-            else:
-                if self._current is None or self._used + needed > _SEGMENT:
-                    self._current, self._used = self._segment(_SEGMENT), 0
-                segment, at, self._used = self._current, self._used + gap, self._used + needed
-        return np.frombuffer(segment, np.uint8, nbytes, at), segment.start + at
-
-    def _segment(self, length: int) -> _Segment:
-        if self.unused.get(length):
-            start = self.unused[length].pop()
-        else:
-            start, self._length = self._length, self._length + length
-            os.ftruncate(self.descriptor, self._length)
-        segment = _Segment(self.descriptor, length, offset=start)
-        segment.heap, segment.start = self, start
-        return segment
-
-
-_heap_of = cache(SharedHeap)
-
-
-def shared_heap() -> SharedHeap:
-    """This process's own: a fork gets a new one."""
-    return _heap_of(os.getpid())
-
 
 class Storage:
-    """Bytes, whose pages cost nothing until they are touched. `address` is their place on the shared heap, if any."""
+    """A block of uninitialised bytes. `address` is its place in the shared heap, or None if it is private."""
 
     def __init__(self, nbytes: int, shared: bool = False) -> None:
         self.address: int | None = None
@@ -92,14 +32,14 @@ class Storage:
 
 
 class Heap(Storage):
-    """One ring's bytes, and which task's outputs each stretch of them last held."""
+    """The heap of one ring. It remembers which buffer last occupied each range of bytes."""
 
     def __init__(self, nbytes: int, shared: bool) -> None:
         super().__init__(nbytes, shared)
         self._held: list[tuple[int, int, int]] = []  # start, end and owner, by address
 
     def claim(self, start: int, end: int, owner: int) -> list[int]:
-        """Give the bytes to `owner`; returns the tasks whose outputs are about to be overwritten."""
+        """Give a range of bytes to the buffer `owner`, and return the buffers that it will overwrite."""
         where = slice(bisect_right(self._held, start, key=itemgetter(1)), bisect_left(self._held, (end,)))
         evicted = [old for _, _, old in self._held[where]]
         self._held[where] = [(start, end, owner)]
@@ -107,6 +47,8 @@ class Heap(Storage):
 
 
 class Memory:
+    """The storage of every buffer in one run. A buffer that has not been placed gets storage on first use."""
+
     def __init__(self, buffers: Sequence[Buffer]) -> None:
         self.shared = False  # whether new storage is made where real kernels can reach it
         self._buffers = buffers
@@ -114,7 +56,7 @@ class Memory:
         self._starts = array.array("q")
 
     def place(self, buffer: Buffer, storage: Storage | None = None, start: int = 0) -> Storage:
-        """Put a buffer in `storage`, or in memory of its own, holding its initial value or else poison."""
+        """Put a buffer in `storage`, or in new memory, and fill it with its initial value or with poison."""
         storage = storage or Storage(buffer.nbytes, self.shared)
         dtype, initial, nbytes = buffer.dtype, buffer.initial, buffer.nbytes
         if initial is None:
@@ -128,6 +70,7 @@ class Memory:
         return storage
 
     def array(self, view: View, writable: bool = False) -> Array:
+        """Return the view as a numpy array that shares the buffer's memory."""
         storage, start = self._home(view.buffer)
         array = view.on(storage.memory, start)
         if not writable:
@@ -139,12 +82,16 @@ class Memory:
         return [self.array(arg.view, arg.tag is not Tag.INPUT) for arg in args if arg.view is not None]
 
     def address(self, buffer: int) -> int:
-        """Return its address on the shared heap. Arrays that were taken before the first call may be left behind."""
+        """Move the buffer to the shared heap if necessary, and return its address there.
+
+        Arrays that were obtained before the move still point to the old memory.
+        """
         self.shared = True
         storage, start = self._home(buffer)
         return storage.share() + start
 
     def free(self, buffer: int) -> None:
+        """Release the buffer's storage."""
         if buffer < len(self._storages):
             self._storages[buffer] = None
 

@@ -22,7 +22,10 @@ _PartsOfCalls = list[dict[int, list[Part]]]  # for each call, by the argument's 
 
 
 class Observer(Executor):
-    """Makes a task's calls together when it completes, and then experiments on them."""
+    """An executor that finds out what each task reads and writes.
+
+    It delays a task's calls until the task completes, makes them all, and then experiments on them.
+    """
 
     def __init__(self, program: Program, caller: Caller) -> None:
         super().__init__(program.tasks, program.buffers, caller)
@@ -37,7 +40,7 @@ class Observer(Executor):
         self._call_traces = InstructionTraces()
 
     def accesses(self, failure: KernelFailure | None) -> Accesses:
-        """What was learned, once the run is over."""
+        """Return everything that was observed. Call this after the run."""
         return Accesses(
             self._program,
             ran=self._ran,
@@ -51,10 +54,12 @@ class Observer(Executor):
             failure=failure,
         )
 
-    def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None:
-        self._calls.append((kernel, block, lane))
+    def call(self, task: TaskRecord, kernel: Kernel, block: int, sub_block: int) -> None:
+        """Remember a call, which `complete` will make."""
+        self._calls.append((kernel, block, sub_block))
 
     def complete(self, task: TaskRecord) -> None:
+        """Make the task's calls, and record what they read and write."""
         calls, self._calls = self._calls, []
         results = self.memory.arrays(task.args)
         self._ran[task.index] = "probed"
@@ -74,7 +79,7 @@ class Observer(Executor):
             if position in partial:
                 access = ArgumentAccess("probed", None, Spans.of_mask(experiment.views[position], mask))
                 asked_for = [part for of_call in parts or () for part in of_call[position]]
-                # A declared argument that the kernel never asked for may only have had no use with these inputs.
+                # If the kernel never indexed a declared argument, it may still use that argument with other inputs.
                 if asked_for or (parts and task.args[position].tag is Tag.NO_DEP):
                     access = replace(_watched(asked_for), written=access.written)
                 self._arguments[task.index, position] = access
@@ -86,7 +91,11 @@ class Observer(Executor):
     def _look_for_block_races(
         self, experiment: Experiment, results: Sequence[Array], parts: _PartsOfCalls | None
     ) -> None:
-        """No race can be ruled out unless every access to a writable buffer was watched."""
+        """Record the races between a task's calls.
+
+        A race can be ruled out only if every access to a writable buffer was watched. Otherwise the task is recorded as
+        not checked.
+        """
         task, views = experiment.task.index, experiment.views
         writable = {views[position].buffer for position in experiment.writable}
         all_watched = not any(view.buffer in writable for at, view in enumerate(views) if at not in experiment.writable)
@@ -103,15 +112,18 @@ class Observer(Executor):
             self._blocks_unseen.add(task)
 
     def _perform(self, task: TaskRecord, calls: list[Call], arrays: list[Array]) -> Experiment:
-        """Call the kernels on the run's own memory. An Input that one writes is noted, and counts as writable."""
+        """Call the kernels on the run's own memory, and return an Experiment that can repeat the calls.
+
+        An Input that a kernel writes is listed as writable in the Experiment.
+        """
         views = [arg.view for arg in task.args if arg.view is not None]
         declared = [position for position, array in enumerate(arrays) if array.flags.writeable]
         experiment = Experiment(
             self.caller, task, calls, views, [read_only(array.copy()) for array in arrays], declared
         )
         try:
-            for kernel, block, lane in calls:
-                self.caller.call(task, kernel, arrays, block, lane)
+            for kernel, block, sub_block in calls:
+                self.caller.call(task, kernel, arrays, block, sub_block)
             inputs = [
                 at for at in range(len(views)) if at not in declared and _changed_itself(experiment, at, arrays[at])
             ]
@@ -122,15 +134,20 @@ class Observer(Executor):
             for position in (*declared, *inputs):
                 arrays[position] = self.memory.array(views[position], writable=True)
                 arrays[position][...] = experiment.before[position]
-            for kernel, block, lane in calls:
-                self.caller.call(task, kernel, arrays, block, lane)
+            for kernel, block, sub_block in calls:
+                self.caller.call(task, kernel, arrays, block, sub_block)
         return replace(experiment, writable=[*declared, *inputs])
 
 
 def _changed_itself(experiment: Experiment, position: int, now: Array) -> bool:
-    """Some of numpy, such as `np.add.at`, ignores the read-only flag. A change through another argument is declared."""
+    """Return whether a read-only argument changed, other than through an overlapping writable argument.
+
+    This can happen because some numpy functions, such as `np.add.at`, ignore the read-only flag.
+    """
     changed, view = bits(now) != bits(experiment.before[position]), experiment.views[position]
-    for other in experiment.writable if changed.any() else ():
+    if not changed.any():
+        return False
+    for other in experiment.writable:
         if experiment.views[other].buffer == view.buffer:
             changed &= ~project(experiment.views[other], None, view)
     return bool(changed.any())
@@ -143,7 +160,7 @@ def _watched(parts: Sequence[Part]) -> ArgumentAccess:
 
 
 def _possible_accesses(experiment: Experiment, parts: _PartsOfCalls) -> list[CallAccesses]:
-    """The most that each call can have done: it wrote every slice that it was handed."""
+    """Return the most that each call can have accessed, by assuming that it wrote every slice that it took."""
     calls = []
     for (_, block, _), of_call in zip(experiment.calls, parts, strict=True):
         watched = {position: _watched(asked_for) for position, asked_for in of_call.items()}
@@ -152,7 +169,7 @@ def _possible_accesses(experiment: Experiment, parts: _PartsOfCalls) -> list[Cal
 
 
 def _actual_accesses(experiment: Experiment, parts: _PartsOfCalls | None) -> list[CallAccesses]:
-    """What each call really writes, found by making the calls one at a time. What it asked for counts as read."""
+    """Find what each call really writes, by making the calls one at a time. Whatever it indexes counts as read."""
     calls, state = [], experiment.before
     for number, call in enumerate(experiment.calls):
         step = replace(experiment, calls=[call], before=state)
@@ -166,7 +183,7 @@ def _actual_accesses(experiment: Experiment, parts: _PartsOfCalls | None) -> lis
 
 
 def _order_matters(experiment: Experiment, results: Sequence[Array]) -> list[BlockRace]:
-    """A race for each argument that ends up different when the calls are made in reverse."""
+    """Return a race for each argument that ends up different when the calls are made in reverse order."""
     forwards, backwards = experiment.run(), replace(experiment, calls=experiment.calls[::-1]).run()
     if forwards is None or any((bits(forwards[at]) != bits(results[at])).any() for at in experiment.writable):
         return []  # the kernel is not deterministic

@@ -1,6 +1,6 @@
-"""The Dump of a modelled run, and the arguments that it holds for calling a kernel again.
+"""The Dump of a modelled run, and the arguments that are needed to call a kernel again.
 
-A value past the budget is recomputed by running everything again.
+A value that did not fit in the memory budget is recomputed by repeating the whole run.
 """
 
 import contextlib
@@ -27,7 +27,10 @@ _PAGES_HELD = 2
 
 
 class RecordedDump(Dump):
-    """What `executor` kept of a finished run. `drive` must do the same to a fresh executor whenever it is called."""
+    """The values that `executor` recorded during a finished run.
+
+    `drive` must repeat that same run on a new executor. It is used to recompute values that were not kept.
+    """
 
     def __init__(self, program: Program, executor: Executor, drive: Callable[[Executor], object]) -> None:
         self._program, self._caller, self._drive = program, executor.caller, drive
@@ -39,6 +42,7 @@ class RecordedDump(Dump):
         return self._snapshots.level
 
     def of_task(self, task: int) -> list[Record]:
+        """Return the task's records, as upstream's dump would list them at this dump level."""
         blocks = self._snapshots.blocks_seen(task)
         if not blocks:
             return []
@@ -70,16 +74,19 @@ class RecordedDump(Dump):
         return records
 
     def array(self, task: int, arg: int, stage: str) -> Array | Unknown:
+        """Return an argument's values before or after the task, or the reason why they are unknown."""
         if not self.level:
-            return Unknown("the run kept no dump; run with Profile.DUMP_ARGS and a dump_level above 0")
+            return Unknown("the run recorded no dump; run it with Profile.DUMP_ARGS and a dump_level above 0")
         if stage == BEFORE and self._snapshots.has(task, STAGED) and self.find(task, arg, stage):
             return self.before_block(task, arg, self._snapshots.blocks_seen(task)[0])  # what it really read
         return super().array(task, arg, stage)
 
     def before_block(self, task: int, arg: int, block: int) -> Array | Unknown:
+        """Return an argument's values just before one block of the task ran."""
         return self._load((task, block, arg), self._program.view_of(task, arg))
 
     def final(self, view: View) -> Array | Unknown:
+        """Return the view's values at the end of the run, or at the moment when its memory was reused."""
         buffer = self._program.buffers[view.buffer]
         key = (buffer.owner, FINAL, buffer.index)
         if buffer.index not in self._snapshots.finals:
@@ -91,19 +98,24 @@ class RecordedDump(Dump):
         value = self._snapshots.get(*key)
         if value is None:
             if self.level == 2:
-                return Unknown("the kernel's signature keeps it out of the dump at that stage")
-            return Unknown(f"dump level {self.level} kept no value for it; mark it with dump= or use dump_level=2")
+                return Unknown("because of the kernel's signature, the argument is not dumped at that stage")
+            return Unknown(
+                f"dump level {self.level} does not record this argument; mark it with dump= or use dump_level=2"
+            )
         if isinstance(value, int):
             checksum, value = value, self._recomputed(self._page_of(*key[:2])).get(*key)
             if not isinstance(value, bytes) or zlib.crc32(value) != checksum:
-                return Unknown("it was past the value budget, and running the kernels again gave another value")
+                return Unknown(
+                    "it did not fit in the memory budget for values, and running the kernels again gave another value"
+                )
         return np.frombuffer(value, view.dtype).reshape(view.shape)
 
     @cached_property
     def _page_starts(self) -> list[tuple[int, int]]:
-        """Consecutive tasks whose dropped values fill a quarter of the budget are recomputed together.
+        """Divide the values that were not kept into pages, each of which is recomputed in one run.
 
-        Each page's first task comes with the blocks to a page, which are fewer than all if one task needs more room.
+        A page holds consecutive tasks whose values fill a quarter of the budget. Return the first task of each page
+        with the number of blocks on a page, which is limited only if a single task needs more room.
         """
         starts, filled, room = [(self._snapshots.first_dropped, sys.maxsize)], 0, max(int(self._budget) // 4, 1)
         for task, nbytes in sorted(self._snapshots.dropped_bytes.items()):
@@ -140,7 +152,7 @@ class RecordedDump(Dump):
 def dumped_arguments(
     program: Program, dump: Dump, task: TaskRecord, block: int | None = None
 ) -> tuple[list[Array], list[Any]] | Unknown:
-    """Fresh copies of the tensors as the task (or one block of it) found them, and its scalars."""
+    """Return copies of the tensors as they were before the task (or before one block), and the task's scalars."""
     arrays = []
     for position, arg in enumerate(task.args):
         if arg.tag is Tag.NEW or arg.tag is Tag.OUTPUT:
@@ -157,7 +169,7 @@ def dumped_arguments(
 
 
 def blank_output(program: Program, dump: Dump, task: TaskRecord, position: int) -> Array | Unknown:
-    """A New or Output argument before the call: poison, unless it was allocated with a fill."""
+    """Return the starting values of a New or Output argument: its `fill` if it has one, and otherwise poison."""
     arg = task.args[position]
     layout = next((r for r in dump.of_task(task.index) if r.arg == position), arg.view)
     if layout is None:
@@ -169,7 +181,7 @@ def blank_output(program: Program, dump: Dump, task: TaskRecord, position: int) 
 
 
 def dumped_scalars(dump: Dump, task: TaskRecord) -> tuple[Any, ...]:
-    """A capture has them only in its dump, once for each block."""
+    """Return the task's scalar arguments. For a capture they come from the dump, which repeats them per block."""
     if task.scalars:
         return task.scalars
     return tuple({r.arg: r.load() for r in dump.of_task(task.index) if not r.shape}.values())

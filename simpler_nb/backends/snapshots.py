@@ -1,4 +1,4 @@
-"""Copies of values taken during a run, within a budget. Past it, only a checksum is kept."""
+"""Copies of argument values, taken during a run. Once a memory budget is used up, only checksums are kept."""
 
 import sys
 import zlib
@@ -22,14 +22,17 @@ Key = tuple[int, int, int]  # task, moment, argument (or buffer, for FINAL)
 
 
 class Page(Struct, frozen=True):
-    """The part of a run whose values are wanted."""
+    """A range of tasks and blocks whose values are to be recorded."""
 
     tasks: range
     blocks: range
 
 
 class Snapshots:
-    """Keeps the values of the page `wanted` (all, by default). A large view that has not changed is stored once."""
+    """The values that a run records for its dump, by task, moment and argument.
+
+    If `wanted` is given, only that part of the run is recorded. A large view that has not changed is stored only once.
+    """
 
     def __init__(self, level: int, budget: float, wanted: Page | None = None) -> None:
         self.level, self.budget = level, budget
@@ -42,23 +45,25 @@ class Snapshots:
         self._unchanged: dict[int, dict[View, Snapshot]] = {}
 
     def has(self, task: int, moment: int) -> bool:
+        """Return whether the task's arguments were recorded at this moment."""
         return task in self._values.get(moment, ())
 
     def get(self, task: int, moment: int, arg: int) -> Snapshot | None:
+        """Return a recorded value or its checksum, or None if the argument was not recorded."""
         if moment == FINAL:
             return self.finals.get(arg)
         return self._values[moment][task][arg] if self.has(task, moment) else None
 
     def blocks_seen(self, task: int) -> list[int]:
-        """In the order in which they ran."""
+        """Return the task's recorded blocks, in the order in which they ran."""
         return self._block_order.get(task, [0] if self.has(task, 0) else [])
 
     def before(self, task: TaskRecord, block: int, array_of: ArrayOf, evicted: Container[int]) -> None:
-        """A kernel call is about to happen."""
+        """Record the task's arguments just before a kernel call of this block."""
         if not self.level:
             return
         is_wanted = self._wanted is None or block in self._wanted.blocks
-        if is_wanted and not (task.kind == "mix" and self.has(task.index, block)):  # its lanes share their records
+        if is_wanted and not (task.kind == "mix" and self.has(task.index, block)):  # its kernels share one record
             self.take(task, block, array_of, evicted)
             if task.blocks > 1:
                 self._block_order.setdefault(task.index, []).append(block)
@@ -67,7 +72,7 @@ class Snapshots:
                 self.forget(arg.view.buffer, evicted)
 
     def final(self, buffer: Buffer, values: Array) -> None:
-        """The buffer is about to lose its memory."""
+        """Record a buffer's last values, just before its memory is freed or reused."""
         if self._wanted is None or buffer.owner in self._wanted.tasks:
             shared = self._unchanged.get(buffer.index, {}).get(buffer.whole)
             value = shared if isinstance(shared, bytes) else self._copy(buffer.owner, values)
@@ -75,12 +80,13 @@ class Snapshots:
         self._unchanged.pop(buffer.index, None)
 
     def forget(self, buffer: int, evicted: Container[int]) -> None:
-        """The buffer is being written."""
+        """Stop reusing earlier copies of this buffer, because it is being written."""
         if buffer in evicted:  # so the write lands in some other buffer
             self._unchanged.clear()
         self._unchanged.pop(buffer, None)
 
     def take(self, task: TaskRecord, moment: int, array_of: ArrayOf, evicted: Container[int]) -> None:
+        """Record those arguments of the task that the dump holds at this moment."""
         if self.level and (self._wanted is None or task.index in self._wanted.tasks):
             left_out = None, "input" if moment == AFTER_COMPLETION else "output"
             kept: list[Snapshot | None] = [None] * len(task.args)

@@ -13,10 +13,10 @@ _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".inc", ".inl")
 
 
 class Sources(Struct, frozen=True):
-    """`digests` has each file that was read, by its absolute path.
+    """The input files of a build. `digests` maps the absolute path of each file that was read to its hash.
 
-    A new header in one of the include `folders` could take the place of one of those. So `nearby` lists the files that
-    lie there now and could be included.
+    A new header in one of the include `folders` could hide a header that was read. So `nearby` lists the files in those
+    folders that could be included.
     """
 
     digests: Mapping[str, bytes] = {}
@@ -41,14 +41,14 @@ class Sources(Struct, frozen=True):
 
     @classmethod
     def joined(cls, parts: Sequence["Sources"]) -> "Sources":
-        """Join records, and keep whatever has changed since one was made. The first hash of each file counts."""
+        """Merge several records, so that `changes` still reports a file that changed after any of them was made."""
         digests = {file: digest for part in reversed(parts) for file, digest in part.digests.items()}
         now = cls.of(digests, {folder for part in parts for folder in part.folders})
         new = {file for part in parts for file in part.changes()}
         return cls(digests, now.folders, now.nearby - new)
 
     def changes(self) -> list[str]:
-        """Return the files that were edited or deleted since, or else the new ones that could be included."""
+        """Return the recorded files that were edited or deleted. If there are none, return the new nearby headers."""
         now = Sources.of(self.digests, self.folders)
         edited = [file for file, digest in self.digests.items() if now.digests[file] != digest]
         return edited or sorted(now.nearby - self.nearby)

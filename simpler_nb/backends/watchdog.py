@@ -1,7 +1,7 @@
-"""Stops a numpy kernel that does not return, as upstream's scheduler gives up on one with code 100.
+"""Stops a numpy kernel that does not return, as upstream's scheduler does with error code 100.
 
-A thread looks at the deadline a few times a second, so a call runs at full speed. Where no thread can start, as in
-Pyodide, Python's trace function looks instead, before each line. Neither can interrupt one long operation of numpy's.
+A thread checks the deadline a few times a second, so the call runs at full speed. Where threads are unavailable, as in
+Pyodide, Python's trace function checks before each line. Neither can interrupt a single long numpy operation.
 """
 
 import bdb
@@ -21,17 +21,17 @@ _POLL_SECONDS = 0.1
 
 
 class Overdue(BaseException):
-    """Raised inside a kernel whose time is up. It is no Exception, so that the kernel does not catch it."""
+    """Raised inside a kernel whose time is up. It is not an `Exception`, so that the kernel does not catch it."""
 
 
 def time_limit() -> int:
-    """Return the limit for one kernel call, in milliseconds. It is upstream's own, and is raised in the same way."""
+    """Return the time limit of one kernel call in milliseconds. The default and the variable are upstream's."""
     setting = os.environ.get(LIMIT_VARIABLE, "")
     return int(setting) if setting.isdecimal() and int(setting) else 10_000
 
 
 class Watchdog:
-    """Limits the time of calls on the thread that made it, until it is closed."""
+    """Enforces a time limit on calls. It works for the thread that created it, until it is closed."""
 
     def __init__(self) -> None:
         self._deadline, self._owner, self._closed = inf, threading.get_ident(), threading.Event()
@@ -55,6 +55,7 @@ class Watchdog:
                 sys.settrace(tracer)
 
     def close(self) -> None:
+        """Stop the thread that checks the deadline."""
         if self.has_threads:
             self._closed.set()
             self._thread.join()

@@ -1,1 +1,1 @@
-"""Tile kernels as C++ and CUDA source, and building it."""
+"""Generates C++ and CUDA source from tile kernels, and compiles it."""

@@ -1,4 +1,4 @@
-"""One element's worth of C++: types, exact literals, and expressions that give the interpreter's bits."""
+"""Generates the C++ for single elements: types, literals, and expressions that match the interpreter bit for bit."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -85,11 +85,12 @@ template <class To, class From> INLINE To saturate(From x) {
 
 
 def c_type(dtype: DType) -> str:
+    """Return the name of the C++ type for a dtype."""
     return TYPES[dtype.name]
 
 
 def literal(value: Any) -> str:
-    """A numpy scalar as an expression of its own type that gives back the same value."""
+    """Return a C++ expression with exactly the type and the value of a numpy scalar."""
     dtype = value.dtype
     if dtype in HALVES:
         return f"{dtype.name}{{{int(value.view(np.uint16)):#06x}}}"
@@ -107,9 +108,10 @@ def literal(value: Any) -> str:
 
 
 class Arithmetic:
-    """Builds expressions, and remembers the helpers that they call.
+    """Builds C++ expressions, and remembers which helper functions they call.
 
-    On the `device` there is no -fwrapv, so integers wrap by way of unsigned ones.
+    CUDA (`device`) has no -fwrapv option, so there integer overflow is made to wrap by computing with unsigned
+    integers.
     """
 
     def __init__(self, device: bool) -> None:
@@ -117,15 +119,20 @@ class Arithmetic:
         self._used: set[str] = set()
 
     def helpers(self) -> Iterable[str]:
+        """Return the definitions of the helper functions and types that have been used so far."""
         inline = "__device__ inline" if self._device else "inline"
         return [text.replace("INLINE", inline) for name, text in HELPERS.items() if name in self._used]
 
     def type(self, dtype: DType) -> str:
+        """Return the C++ type for a dtype, and remember that its definition is needed."""
         self._used.add(c_type(dtype))
         return c_type(dtype)
 
     def apply(self, kind: str, dtype: DType, *x: str) -> str:
-        """An elementwise operation on operands of type `dtype`. None of `x` may need brackets."""
+        """Return the expression for an elementwise operation on operands of type `dtype`.
+
+        The operands `x` are inserted as they are, so each must be safe to use without brackets.
+        """
         if dtype in HALVES and kind not in ("where", "copy", "fill", "fma"):
             wide = self.apply(kind, _FLOAT, *(self.convert(each, dtype, _FLOAT) for each in x))
             return wide if kind in COMPARISONS else self.retype(wide, dtype)
@@ -158,6 +165,7 @@ class Arithmetic:
         return f"{x[0]} {SYMBOLS[kind]} {x[1]}"
 
     def convert(self, x: str, source: DType, target: DType) -> str:
+        """Return the expression that casts `x` as `tl.cast` does, clamping it to the range of an integer target."""
         if source == target:
             return x
         if source in HALVES:
@@ -168,7 +176,7 @@ class Arithmetic:
         return self.retype(x, target)
 
     def retype(self, x: str, target: DType) -> str:
-        """For a number that is known to fit."""
+        """Return the expression that converts `x` to `target` without clamping, for a value that is known to fit."""
         return self._call(f"to_{target.name}", x) if target in HALVES else f"{c_type(target)}({x})"
 
     def _call(self, helper: str, *arguments: str) -> str:

@@ -1,4 +1,4 @@
-"""Lines of C++ that remember their Python line, and identifiers and comments that are safe to put in them."""
+"""Builds C++ source line by line, with identifiers and comments that are safe whatever text the user gave."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -22,29 +22,33 @@ _MAY_BE_DEFINED = re.compile(r"[A-Z][A-Z0-9]*_.*|[A-Z][A-Z0-9]{2}.*|cuda[A-Z].*|
 
 
 class Code:
+    """Lines of generated code, each with the Python line that it came from."""
+
     def __init__(self) -> None:
         self.lines: list[tuple[str, SourceLine | None]] = []
-        self.source: SourceLine | None = None  # of the lines being added
+        self.source: SourceLine | None = None  # the Python line behind the lines that are being added
         self._depth = 0
 
     def __str__(self) -> str:
         return "".join(f"{text}\n" for text, _ in self.lines)
 
     def add(self, *texts: str) -> None:
+        """Append lines at the current indentation."""
         for text in texts:
             self.lines += [(("    " * self._depth + line).rstrip(), self.source) for line in text.split("\n")]
 
     def comment(self, text: str, after: str = "") -> None:
-        """Whatever the text holds, it ends with its line."""
+        """Append a `//` comment, on the same line as the code `after`. The text cannot continue onto another line."""
         printable = "".join(letter if letter.isprintable() else " " for letter in text)
         self.add(re.sub(r"\?(?=\?)", "? ", f"{after}  // {printable}".lstrip()).rstrip("\\ "))
 
     def extend(self, other: "Code") -> None:
+        """Append all lines of `other`, indented to the current level."""
         self.lines += [("    " * self._depth + text if text else "", source) for text, source in other.lines]
 
     @contextmanager
     def under(self, head: str, braces: bool = False) -> Iterator[None]:
-        """Indent what is added inside, as the body of `head`."""
+        """Append the line `head`, and indent whatever is added inside the `with` block as its body."""
         source = self.source
         self.add(f"{head} {{".lstrip() if braces else head)
         self._depth += 1
@@ -62,6 +66,7 @@ class Identifiers:
         self._used = {*_TAKEN, *reserved}
 
     def claim(self, wanted: str) -> str:
+        """Return an unused, valid C++ identifier that is as close to `wanted` as possible."""
         formatted = "".join(letter if letter.isascii() else f"u{ord(letter):x}" for letter in wanted)
         name = "_".join(re.findall("[A-Za-z0-9]+", formatted))[:60].rstrip("_")
         if not name[:1].isalpha():

@@ -1,13 +1,13 @@
-"""A tile kernel as a CUDA kernel. Element e of a tile belongs to thread e mod 128 of its block."""
+"""Generates a tile kernel as a CUDA kernel. Element e of a tile belongs to thread e mod 128 of its block."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from simpler_nb.codegen.arithmetic import Arithmetic
-from simpler_nb.codegen.emitter import ALIGNMENT, Emitter, Options, Place
-from simpler_nb.frontends.tile.language.ir import Counter, GlobalTensor, LocalTile, Op, Pair, Routine, TileError
+from simpler_nb.codegen.emitter import ALIGNMENT, Emitter, Options, RowAndColumn
+from simpler_nb.frontends.tile.language.ir import Counter, GlobalTensor, LocalTile, Pair, Routine, TileError, TileOp
 from simpler_nb.frontends.tile.language.targets import keeps_layout, launch_loops
-from simpler_nb.frontends.tile.sync.hazards import Hazard, Unrolled, unroll_for
+from simpler_nb.frontends.tile.sync.hazards import TileHazard, Unrolled, unroll_for
 from simpler_nb.frontends.tile.sync.placement import synchronise
 from simpler_nb.support.text import byte_size
 
@@ -18,7 +18,7 @@ MAX_SHARED_BYTES = 227 << 10  # the most that any device gives one block
 
 
 class CudaKernel(Emitter):
-    """`blocks` and `dynamic_bytes` are what a launch needs to know."""
+    """The CUDA code of one routine. `blocks` is its launch grid, and `dynamic_bytes` its dynamic shared memory."""
 
     inline = "__device__ inline"
 
@@ -29,10 +29,9 @@ class CudaKernel(Emitter):
         unrolled = unroll_for(routine, "cuda")
         self._reasons = _barrier_reasons(unrolled)
         for storage in {hazard.storage for hazard in unrolled.hazards}:
-            if (
-                isinstance(storage, GlobalTensor) and self.restricted[storage][0]
-            ):  # its accesses could move past a barrier
-                self.restricted[storage] = False, "not restrict: threads touch each other's elements of it"
+            # With restrict, the compiler could move the tensor's accesses past a barrier.
+            if isinstance(storage, GlobalTensor) and self.restricted[storage][0]:
+                self.restricted[storage] = False, "not restrict: several threads access the same elements"
         # Only the x axis may be longer than 65,535.
         counters = sorted((loop.counter for loop in launch_loops(routine)), key=lambda counter: -len(counter.values))
         self._axes = dict(zip(counters, "xyz", strict=False))
@@ -51,7 +50,8 @@ class CudaKernel(Emitter):
             self.write_body(self.routine.body)
 
     @contextmanager
-    def each_element(self, shape: Pair) -> Iterator[Place]:
+    def each_element(self, shape: Pair) -> Iterator[RowAndColumn]:
+        """Open a loop in which each thread visits its own elements, and yield their row and column."""
         (rows, columns), turn, e = shape, self._turn, self._element
         ragged = f" && {e} < {rows * columns}" if rows * columns % THREADS else ""
         limit = f"{turn} < {_turns(rows * columns)}{ragged}"
@@ -59,13 +59,18 @@ class CudaKernel(Emitter):
             yield ("0", e) if rows == 1 else (e, "0") if columns == 1 else (f"{e} / {columns}", f"{e} % {columns}")
 
     def storage(self, tile: LocalTile, row: str, column: str) -> str:
+        """Return the expression for a tile's element, in shared memory or in this thread's registers."""
         return super().storage(tile, row, column) if tile in self._shared else f"{self.slot(tile)}[{self._turn}]"
 
-    def write_sync(self, op: Op) -> None:
+    def write_sync(self, op: TileOp) -> None:
+        """Write `__syncthreads()` for a barrier, with its reason. Flags need no code on CUDA."""
         if op.kind == "barrier":
-            self.code.comment(self._reasons.get(op.id, f"line {op.source.line}: by hand"), after="__syncthreads();")
+            self.code.comment(
+                self._reasons.get(op.id, f"line {op.source.line}: written by hand"), after="__syncthreads();"
+            )
 
     def loop(self, counter: Counter) -> AbstractContextManager[None]:
+        """Open a loop. A loop that is an axis of the launch grid takes its value from `blockIdx` instead."""
         if counter not in self._axes:
             return super().loop(counter)
         start = f"{counter.start} + " if counter.start else ""
@@ -74,7 +79,7 @@ class CudaKernel(Emitter):
         return nullcontext()
 
     def _plan_shared(self) -> dict[LocalTile, None]:
-        """The tiles that threads reach across, and those that are too large for registers."""
+        """Return the tiles that need shared memory, because threads exchange their elements or they are too large."""
         crossed = {
             tile
             for op in self.routine.ops
@@ -112,13 +117,13 @@ def _padded(tile: LocalTile) -> int:
 
 
 def _barrier_reasons(unrolled: Unrolled) -> dict[int, str]:
-    """For each barrier, a hazard that crosses it and as few others as possible."""
+    """Describe, for each barrier, a hazard that needs it. Prefer hazards that cross the fewest other barriers."""
     passed, barriers = [], list[int]()
     for instance in unrolled.instances:
         if instance.op.kind == "barrier":
             barriers.append(instance.op.id)
         passed.append(len(barriers))
-    chosen: dict[int, Hazard] = {}
+    chosen: dict[int, TileHazard] = {}
     for hazard in sorted(unrolled.hazards, key=lambda hazard: passed[hazard.consumer] - passed[hazard.producer]):
         chosen.setdefault(barriers[passed[hazard.consumer] - 1], hazard)
     reasons = {}

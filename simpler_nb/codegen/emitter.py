@@ -1,6 +1,7 @@
-"""What the C++ and the CUDA generator share: names, parameters, index functions, constants, loops and every op.
+"""The code generator that the C++ and CUDA targets share: names, parameters, constants, loops and every op.
 
-A target says only where tiles live, how the elements of a tile are visited, and what becomes of sync.
+A target's subclass decides only where tiles are stored, how their elements are visited, and what flags and barriers
+become.
 """
 
 import textwrap
@@ -23,12 +24,12 @@ from simpler_nb.frontends.tile.language.ir import (
     Literal,
     LocalTile,
     Loop,
-    Op,
     Operand,
     Pair,
     Routine,
-    Runtime,
+    RuntimeValue,
     TileError,
+    TileOp,
     walk,
 )
 from simpler_nb.frontends.tile.language.listing import format_op
@@ -36,16 +37,18 @@ from simpler_nb.model.program import SourceLine
 from simpler_nb.support.text import listing
 
 ALIGNMENT = 64
-Place = tuple[str, str]  # expressions for a row and a column
+RowAndColumn = tuple[str, str]  # expressions for a row and a column
 
 
 class Options(Struct, frozen=True):
+    """The user's choices for generated code: the integer type of indices, and whether to use `__restrict__`."""
+
     index: OneOf["int32", "int64"] = "int64"
     restrict: bool = True
 
 
 def preamble(options: Options, arithmetic: Arithmetic, *headers: str) -> Code:
-    """To be called once the kernels have been written, when it is known which helpers they use."""
+    """Return the includes and helpers for the top of a source. Call this after the kernels have been generated."""
     code = Code()
     code.add(*(f"#include <{header}>" for header in ("cmath", "cstdint", *headers)), "")
     code.add(f"using index_t = {options.index}_t;", *arithmetic.helpers(), "")
@@ -53,19 +56,19 @@ def preamble(options: Options, arithmetic: Arithmetic, *headers: str) -> Code:
 
 
 def _restrict_reasons(routine: Routine, options: Options) -> dict[GlobalTensor, tuple[bool, str]]:
-    """Whether each pointer is restrict, and why."""
+    """Decide for each tensor whether its pointer is `__restrict__`, and give the reason as a comment."""
     reasons = {}
-    for tensor, rivals in routine.rivals.items():
+    for tensor, overlapping in routine.overlapping.items():
         sharing = [routine.names[other] for other in routine.tensors if other != tensor and other.meets(tensor)]
         if not options.restrict:
             reasons[tensor] = False, ""
-        elif rivals:
-            names = listing([routine.names[rival] for rival in rivals])
-            reasons[tensor] = False, f"not restrict: its addresses meet those of {names}, and one is written"
+        elif overlapping:
+            names = listing([routine.names[neighbour] for neighbour in overlapping])
+            reasons[tensor] = False, f"not restrict: it overlaps {names}, and one of them is written"
         elif sharing:
-            reasons[tensor] = True, f"restrict: its addresses meet those of {listing(sharing)}, but none is written"
+            reasons[tensor] = True, f"restrict: it overlaps {listing(sharing)}, but none of them is written"
         else:
-            reasons[tensor] = True, "restrict: no other argument meets its addresses"
+            reasons[tensor] = True, "restrict: it overlaps no other argument"
     return reasons
 
 
@@ -94,30 +97,35 @@ class Emitter(ABC):
         self._step = claim("n")
 
     @abstractmethod
-    def each_element(self, shape: Pair) -> AbstractContextManager[Place]:
-        """Run the one statement that is added inside for every element of a tile of this shape."""
+    def each_element(self, shape: Pair) -> AbstractContextManager[RowAndColumn]:
+        """Open a loop over a tile of this shape, and yield the row and column. Add exactly one statement inside."""
 
     @abstractmethod
-    def write_sync(self, op: Op) -> None: ...
+    def write_sync(self, op: TileOp) -> None:
+        """Write the code for a flag or a barrier."""
 
-    def each_line(self, shape: Pair) -> AbstractContextManager[Place]:
-        """As `each_element`, for the rows or columns that a reduce or a scan takes one step along."""
+    def each_line(self, shape: Pair) -> AbstractContextManager[RowAndColumn]:
+        """Open a loop like `each_element`, over the rows or columns in one step of a reduce or a scan."""
         return self.each_element(shape)
 
     def storage(self, tile: LocalTile, row: str, column: str) -> str:
+        """Return the expression for one element of a tile."""
         return f"{self.slot(tile)}[{row}][{column}]"
 
     def slot(self, tile: LocalTile) -> str:
+        """Return the expression for the copy of a tile that the current iteration uses."""
         return f"{self.names[tile]}[{self._slots[tile.loop]}]" if tile.loop in self._slots else self.names[tile]
 
     def dimensions(self, tile: LocalTile) -> list[str]:
+        """Return the array dimensions of a tile's declaration, such as ["[2]", "[32]", "[128]"]."""
         return [f"[{length}]" for length in ((tile.slots, *tile.shape) if tile.slots > 1 else tile.shape)]
 
     def pointer_type(self, tile: LocalTile) -> str:
-        """The type that indexes like the tile's array."""
+        """Return the C++ pointer type that can be indexed in the same way as the tile's array."""
         return f"{self.arithmetic.type(tile.dtype)} (*){''.join(self.dimensions(tile)[1:])}"
 
     def write_locators(self) -> None:
+        """Write a function for each tensor that turns a row and a column into an element offset."""
         for tensor, name in self._locators.items():
             terms = [
                 axis if k == 1 else f"{axis} * {k}" for axis, k in zip(("row", "col"), tensor.strides, strict=True) if k
@@ -128,6 +136,7 @@ class Emitter(ABC):
         self.code.add("")
 
     def parameter_type(self, position: int) -> str:
+        """Return the C++ type of the kernel's parameter at this position."""
         parameter = self.routine.signature[position]
         element = self.arithmetic.type(parameter.dtype)
         if not isinstance(parameter, GlobalTensor):
@@ -136,6 +145,7 @@ class Emitter(ABC):
 
     @contextmanager
     def function_body(self, head: str) -> Iterator[None]:
+        """Write the function's signature and constants. What is added inside the `with` block becomes its body."""
         with self.code.under(f"{head} {self.function}("):
             for position, parameter in enumerate(self.routine.signature):
                 restrict, why = self.restricted[parameter] if isinstance(parameter, GlobalTensor) else (False, "")
@@ -149,6 +159,7 @@ class Emitter(ABC):
             yield
 
     def write_body(self, body: Body) -> None:
+        """Write the code for these ops and loops."""
         for node in body:
             self.code.source = node.source
             if isinstance(node, Loop):
@@ -164,11 +175,13 @@ class Emitter(ABC):
         self.code.source = None
 
     def loop(self, counter: Counter) -> AbstractContextManager[None]:
+        """Open a `for` loop over a loop variable."""
         name = self.names[counter]
         head = f"for (index_t {name} = {counter.start}; {name} < {counter.stop}; {name} += {counter.step})"
         return self.code.under(head, braces=True)
 
     def quote(self, source: SourceLine, otherwise: str = "") -> None:
+        """Write a comment that quotes the Python line, or `otherwise` if its text is not available."""
         self.code.comment(f"line {source.line}: {source.text or otherwise}")
 
     def _write_slot(self, counter: Counter) -> None:
@@ -187,7 +200,7 @@ class Emitter(ABC):
             head = f"static const {self.arithmetic.type(tile.dtype)} {name}"
             self.quote(op.source, format_op(self.routine, op))
             if op.kind == "fill":
-                self.code.add(f"{head} = {self._operand(op.operands[0], ('', ''))};  // in every lane")
+                self.code.add(f"{head} = {self._operand(op.operands[0], ('', ''))};  // the value of every element")
                 continue
             data = op.operands[0].values if op.operands and isinstance(op.operands[0], Literal) else None
             values = np.arange(tile.shape[op.axis], dtype=tile.dtype) if data is None else data
@@ -196,7 +209,7 @@ class Emitter(ABC):
             self.code.add("};")
         self.code.source = None
 
-    def _write_op(self, op: Op) -> None:
+    def _write_op(self, op: TileOp) -> None:
         if op.kind in ("reduce", "scan"):
             self._write_fold(op)
         elif op.kind == "mma":
@@ -211,7 +224,7 @@ class Emitter(ABC):
             with self.each_element(op.window_shape) as place:
                 self.code.add(f"{self._operand(op.result, place)} = {self._value(op, place)};")
 
-    def _value(self, op: Op, place: Place) -> str:
+    def _value(self, op: TileOp, place: RowAndColumn) -> str:
         if op.kind == "const":
             return f"{self._tables[op.id]}[{_flat(op.result.shape, place)}]"
         if op.kind == "iota":
@@ -224,12 +237,12 @@ class Emitter(ABC):
             return self.arithmetic.convert(operands[0], op.operands[0].dtype, op.result.dtype)
         return self.arithmetic.apply(op.kind, op.operands[-1].dtype, *operands)
 
-    def _write_fold(self, op: Op) -> None:
-        """Every row, or every column, takes one step at a time: that keeps index order, and the steps independent."""
+    def _write_fold(self, op: TileOp) -> None:
+        """Write a reduce or a scan. All rows (or columns) advance together, each in index order."""
         source, out, step = op.operands[0], op.result, self._step
         shape = op.tiles_read[0].shape
 
-        def at(tile: Operand, place: Place, position: str) -> str:
+        def at(tile: Operand, place: RowAndColumn, position: str) -> str:
             return self._operand(tile, (place[0], position) if op.axis else (position, place[1]))
 
         lines = (shape[0], 1) if op.axis else (1, shape[1])
@@ -242,7 +255,7 @@ class Emitter(ABC):
                 )
                 self.code.add(f"{at(out, place, step)} = {total};")
 
-    def _write_product(self, op: Op) -> None:
+    def _write_product(self, op: TileOp) -> None:
         out, left, right = op.tiles_read
         with self._steps(0, right.shape[0]), self.each_element(out.shape) as (row, column):
             factors = [
@@ -255,10 +268,10 @@ class Emitter(ABC):
     def _steps(self, start: int, stop: int) -> AbstractContextManager[None]:
         return self.code.under(f"for (index_t {self._step} = {start}; {self._step} < {stop}; ++{self._step})")
 
-    def _operand(self, operand: Operand, place: Place) -> str:
+    def _operand(self, operand: Operand, place: RowAndColumn) -> str:
         if isinstance(operand, Literal):
             return literal(operand.values[0])
-        if isinstance(operand, Runtime):
+        if isinstance(operand, RuntimeValue):
             value = operand.value
             if isinstance(value, Affine):
                 return self.arithmetic.retype(self._format(value), operand.dtype)
@@ -274,12 +287,12 @@ class Emitter(ABC):
         }
         return self.names[operand] + index[maker.kind]
 
-    def _tensor_element(self, op: Op, place: Place) -> tuple[str, list[str]]:
-        """The element under a lane, and the conditions for its being inside, where it can be outside."""
+    def _tensor_element(self, op: TileOp, place: RowAndColumn) -> tuple[str, list[str]]:
+        """Return the tensor element that matches a tile element, and the bounds checks that it needs."""
         assert op.tensor is not None
         indices, inside = [], []
-        for origin, lane, length, limit in zip(op.origin, place, op.window_shape, op.tensor.shape, strict=True):
-            index = " + ".join(part for part in (self._format(origin), lane) if part != "0") or "0"
+        for origin, within_tile, length, limit in zip(op.origin, place, op.window_shape, op.tensor.shape, strict=True):
+            index = " + ".join(part for part in (self._format(origin), within_tile) if part != "0") or "0"
             low, high = origin.bounds
             if low < 0:
                 inside.append(f"0 <= {index}")
@@ -289,10 +302,10 @@ class Emitter(ABC):
         return f"{self.names[op.tensor]}[{self._locators[op.tensor]}({', '.join(indices)})]", inside
 
     def _format(self, affine: Affine) -> str:
-        return affine.spell(self.names.__getitem__)
+        return affine.format(self.names.__getitem__)
 
 
-def _flat(shape: Pair, place: Place) -> str:
+def _flat(shape: Pair, place: RowAndColumn) -> str:
     return place[1] if shape[0] == 1 else f"{place[0]} * {shape[1]} + {place[1]}"
 
 
@@ -311,12 +324,12 @@ def _check_index_width(routine: Routine, options: Options) -> None:
             start, past = node.counter.start, node.counter.values[-1] + node.counter.step
             require(max(-start, past, past - start), "This loop's variable", node.source)
             continue
-        values = [operand.value for operand in node.operands if isinstance(operand, Runtime)]
+        values = [operand.value for operand in node.operands if isinstance(operand, RuntimeValue)]
         extents = node.window_shape if node.tensor else ()
-        lanes = [
+        indices = [
             *zip(node.origin, extents, strict=True),
             *((value, 1) for value in values if isinstance(value, Affine)),
         ]
-        for affine, extent in lanes:
+        for affine, extent in indices:
             terms = [abs(k) * max(abs(counter.start), abs(counter.values[-1]), 1) for counter, k in affine.terms]
             require(abs(affine.constant) + sum(terms) + extent - 1, "An index on this line", node.source)

@@ -1,6 +1,6 @@
-"""The host side of a CUDA source: kernels, and one C entry point in which every status is checked.
+"""Generates the host side of a CUDA source: one C entry point that launches the kernels and checks every CUDA call.
 
-The entry point returns null, or the text of the call that failed. Either way it gives back all that it took.
+The entry point returns null, or the text of the call that failed. In both cases it frees all its resources.
 """
 
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ static const char *failure(const char *call, cudaError_t status) {
 }
 #define CHECK(call) do { if (cudaError_t failure_status = call) return failure(#call, failure_status); } while (0)
 
-// What has not been given back yet. There is something only when the entry point returns early.
+// The resources that are still allocated. If the entry point returns early, the destructor frees them.
 struct Held {
     std::set<char *> memory;
     std::set<cudaEvent_t> events;
@@ -40,7 +40,7 @@ _RESERVED = ("failure_status", "arguments", "kernel", "host", "host_task", "held
 
 
 class HostCode:
-    """Statements go into `body`; `finish` puts the whole source together."""
+    """Builds a CUDA source file. Add the entry point's statements to `body`, and then call `finish`."""
 
     def __init__(self, options: Options) -> None:
         self.body = Code()
@@ -50,12 +50,14 @@ class HostCode:
         self._kernels: dict[Routine, tuple[str, CudaKernel]] = {}
 
     def kernel(self, routine: Routine) -> CudaKernel:
+        """Return the CUDA kernel for a routine, generating it on first use."""
         if routine not in self._kernels:
             space = self.identifiers.claim(f"{routine.name}_code")
             self._kernels[routine] = space, CudaKernel(routine, self._options, self.arithmetic, "kernel")
         return self._kernels[routine][1]
 
     def call(self, function: str, *arguments: object) -> None:
+        """Write a checked call of a CUDA function, and track any resource that it creates or destroys."""
         self.body.add(f"CHECK({function}({', '.join(map(str, arguments))}));")
         if function in _TAKES:
             self.body.add(f"held.{_TAKES[function]}.insert({str(arguments[0]).removeprefix('&')});")
@@ -65,7 +67,7 @@ class HostCode:
     def copy(
         self, host: str, device_copy: str, upload: bool, stream: str, width: int, rows: int = 1, pitch: int = 0
     ) -> None:
-        """Copy `rows` runs of `width` bytes that start `pitch` bytes apart."""
+        """Write an upload or download of `rows` pieces of `width` bytes, which start `pitch` bytes apart."""
         to, source, kind = (
             (device_copy, host, "cudaMemcpyHostToDevice") if upload else (host, device_copy, "cudaMemcpyDeviceToHost")
         )
@@ -75,7 +77,10 @@ class HostCode:
             self.call("cudaMemcpy2DAsync", to, pitch, source, pitch, width, rows, kind, stream)
 
     def launch(self, routine: Routine, arguments: Sequence[str], stream: str) -> None:
-        """`arguments` are device addresses and scalar values. This declares variables, so it needs its own braces."""
+        """Write a kernel launch with these device addresses and scalar values.
+
+        The code declares variables, so the caller must put it inside its own braces.
+        """
         kernel = self.kernel(routine)
         function = f"{self._kernels[routine][0]}::{kernel.function}"
         addresses = []
@@ -93,6 +98,7 @@ class HostCode:
         self.call("cudaLaunchKernel", function, grid, f"dim3({THREADS})", "arguments", kernel.dynamic_bytes, stream)
 
     def finish(self, parameters: Sequence[str]) -> Code:
+        """Return the whole source: headers, kernels, and the entry point with these parameters."""
         code = preamble(self._options, self.arithmetic, "cstdio", "cstring", "set", "cuda_runtime.h")
         if any(kernel.dynamic_bytes for _, kernel in self._kernels.values()):
             code.add(f"extern __shared__ __align__({ALIGNMENT}) unsigned char dynamic_shared[];", "")
@@ -109,13 +115,16 @@ class HostCode:
 
 
 def cuda_source(routine: Routine, options: Options) -> tuple[Code, str]:
-    """One kernel, and an entry point that copies its arrays in, launches it and copies out what it wrote."""
+    """Return the CUDA source for one routine, and the name of its entry point.
+
+    The entry point copies the arrays to the device, launches the kernel, and copies back the arrays that it wrote.
+    """
     host = HostCode(options)
     body, claim = host.body, host.identifiers.claim
     names = [claim(routine.names[parameter]) for parameter in routine.signature]
     stream = claim("stream")
     sizes = group_sizes(routine.signature)
-    device_copies = {group: claim(f"{names[group]}_twin") for group in sizes}
+    device_copies = {group: claim(f"{names[group]}_device") for group in sizes}
 
     def copy(tensor: GlobalTensor, upload: bool) -> None:
         start, stop = tensor.byte_range
@@ -150,4 +159,5 @@ def cuda_source(routine: Routine, options: Options) -> tuple[Code, str]:
 
 
 def plus(pointer: str, offset: int) -> str:
+    """Return the C++ expression for a pointer plus a byte offset."""
     return f"{pointer} {'-' if offset < 0 else '+'} {abs(offset)}" if offset else pointer

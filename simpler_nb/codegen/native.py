@@ -15,7 +15,11 @@ from simpler_nb.backends.build_cache import BuildCache, Compilation
 from simpler_nb.codegen.code import Code
 from simpler_nb.frontends.tile.language.ir import GlobalTensor, Signature
 
-TARGETS = {"cpu": "ran on CPU", "cuda": "ran on GPU", "cuda-emulated": "emulated"}  # with the level of a match
+TARGETS = {
+    "cpu": "ran on CPU",
+    "cuda": "ran on GPU",
+    "cuda-emulated": "emulated",
+}  # the level that a successful verify reaches
 _EMULATOR_IN_USE = RLock()  # its state is global, and ctypes lets other threads run
 EMULATOR_HEADER = Path(__file__).with_name("emulator") / "cuda_runtime.h"
 CPU_FLAGS = ("-std=c++17", "-O2", "-fPIC", "-shared", "-ffp-contract=off", "-fwrapv")
@@ -23,11 +27,11 @@ NVCC_FLAGS = ("-std=c++17", "-O2", "-shared", "--fmad=false", "-Xcompiler", "-fP
 
 
 class EmulatedFault(RuntimeError):
-    """The generated program misused the emulated device."""
+    """Raised when the generated program misuses the emulated CUDA device."""
 
 
 class Native:
-    """The source is built when it is first needed. `level` is the most that has been established about it."""
+    """Generated code that Python can call. It is compiled on first use. `level` says how far it has been tested."""
 
     def __init__(self, code: Code, entry: str, target: str, level: str) -> None:
         self.code, self.entry, self.target, self.level = code, entry, target, level
@@ -35,10 +39,11 @@ class Native:
         self._library: ctypes.CDLL | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """Another process loads the library for itself."""
+        """Leave the loaded library out when pickling, because another process must load it for itself."""
         return vars(self) | {"_library": None}
 
     def build(self) -> ctypes.CDLL:
+        """Compile and load the code, unless that has been done, and return the library."""
         if self._library is None:
             self._library = load_library(str(self.code), self.target)
             if self.target != "cuda-emulated":
@@ -46,7 +51,7 @@ class Native:
         return self._library
 
     def __call__(self, *arguments: Any, descending: bool = False) -> None:
-        """`descending` is the order in which the emulator takes threads and blocks."""
+        """Call the entry point. With `descending`, the emulator runs threads and blocks from last to first."""
         library = self.build()
         function = getattr(library, self.entry)
         function.restype = None if self.target == "cpu" else ctypes.c_char_p
@@ -65,6 +70,7 @@ class Native:
 
 
 def c_arguments(signature: Signature, values: Sequence[Any]) -> list[Any]:
+    """Convert a kernel's arguments to ctypes values: a pointer for each array, and a C number for each scalar."""
     return [
         ctypes.c_void_p(value.ctypes.data)
         if isinstance(parameter, GlobalTensor)
@@ -82,6 +88,7 @@ class NoCompiler(BuildError):
 
 
 def load_library(source: str, target: str) -> ctypes.CDLL:
+    """Compile the source and load it. If the cached library is damaged, compile it again."""
     library = build(source, target)
     try:
         return ctypes.CDLL(str(library))
@@ -94,6 +101,9 @@ def load_library(source: str, target: str) -> ctypes.CDLL:
 
 
 def build(source: str, target: str) -> Path:
+    """Compile the source to a shared library, or find it in the cache, and return its path. Raise BuildError on
+    failure.
+    """
     compiler = ("nvcc",) if target == "cuda" else tuple(shlex.split(os.environ.get("CXX", ""))) or ("c++",)
     if not shutil.which(compiler[0]):
         advice = (
@@ -108,5 +118,7 @@ def build(source: str, target: str) -> Path:
     job = Compilation(compiler, (*flags, *emulator), str(cache.folder_of({name: source}) / name), target != "cuda")
     product = cache.find(job) or cache.compile(job)
     if product.path is None:
-        raise BuildError(f"`{shlex.join([*compiler, *job.arguments, job.source])}` made no library:\n{product.output}")
+        raise BuildError(
+            f"`{shlex.join([*compiler, *job.arguments, job.source])}` failed to build a library:\n{product.output}"
+        )
     return product.path

@@ -1,7 +1,7 @@
-"""Ready-made workloads, each with its sizes as parameters and a golden result computed independently in numpy.
+"""Ready-made example programs. Each takes its sizes as parameters, and has golden values computed with plain numpy.
 
-`check_exercise` checks the course's exercises, and `grade` one of your own.
-The tile versions are in `simpler_nb.examples.tiles`.
+`check_exercise` grades the exercises of the course, and `grade` grades an exercise of your own. Tile kernels are in
+`simpler_nb.examples.tiles`.
 """
 
 from simpler_nb.examples.attention import paged_attention

@@ -14,12 +14,13 @@ from simpler_nb.simulator.machine import Machine
 
 @kernel("aic", cost=2)
 def qk(query: Array, keys: Array, scores: Array) -> None:
+    """Compute the attention scores of one page: the query times the transposed keys."""
     scores[...] = query @ keys.T
 
 
 @kernel("aiv")
 def softmax(scores: Array, weights: Array, peak: Array, total: Array, scale: float, valid: int) -> None:
-    """Of one page, not yet normalised. Only its first `valid` positions belong to the sequence."""
+    """Compute the unnormalised softmax of one page. Only its first `valid` positions belong to the sequence."""
     scaled = scores[:, :valid] * scale
     peak[...] = scaled.max(axis=1, keepdims=True)
     weights[:, :valid], weights[:, valid:] = np.exp(scaled - peak), 0
@@ -28,6 +29,7 @@ def softmax(scores: Array, weights: Array, peak: Array, total: Array, scale: flo
 
 @kernel("aic", cost=2)
 def pv(weights: Array, values: Array, mixed: Array) -> None:
+    """Multiply one page's attention weights by its values."""
     mixed[...] = weights @ values
 
 
@@ -41,6 +43,7 @@ def update(page_peak: Array, page_total: Array, page_mixed: Array, peak: Array, 
 
 @kernel("aiv")
 def normalise(mixed: Array, total: Array, out: Array) -> None:
+    """Divide the accumulated result by the sum of the weights."""
     out[...] = mixed / total
 
 
@@ -53,10 +56,10 @@ def paged_attention(
     manual: bool = False,
     small_rings: bool = False,
 ) -> Example:
-    """`batch * (4 * pages + 2)` tasks. With `manual`, the edges are given by hand in a manual scope.
+    """Return a paged attention example with `batch * (4 * pages + 2)` tasks.
 
-    With `small_rings`, the machine has room for only a few pages at a time, so the orchestrator blocks and the heap
-    is reused.
+    With `manual`, the edges are given by hand in a manual scope. With `small_rings`, the machine has room for only a
+    few pages at a time, so the orchestrator has to wait and the heap is reused.
     """
     queries = random_values(6, batch, heads, head_dim)
     keys, values = (random_values(seed, batch * pages, page_size, head_dim) for seed in (7, 8))
@@ -106,7 +109,7 @@ def paged_attention(
 
 
 def _attention(queries: Array, keys: Array, values: Array, lengths: Array) -> Array:
-    """Plain softmax attention over each whole sequence."""
+    """Compute the golden values, with plain softmax attention over each whole sequence."""
     out = np.zeros(queries.shape)
     for sequence, length in enumerate(lengths):
         k, v = (cache[sequence].reshape(-1, cache.shape[-1])[:length].astype(float) for cache in (keys, values))

@@ -12,31 +12,36 @@ from simpler_nb.simulator.runtimes import DEFAULT_RUNTIME
 
 @kernel("aiv")
 def add(a: Array, b: Array, out: Array) -> None:
+    """Compute out = a + b."""
     out[...] = a + b
 
 
 @kernel("aiv")
 def add_scalar(a: Array, out: Array, scalar: float) -> None:
+    """Compute out = a + scalar."""
     out[...] = a + scalar
 
 
 @kernel("aiv")
 def mul(a: Array, b: Array, out: Array) -> None:
+    """Compute out = a * b, element by element."""
     out[...] = a * b
 
 
 @kernel("aic", cost=2)
 def matmul(a: Array, b: Array, out: Array) -> None:
+    """Compute the matrix product out = a @ b."""
     out[...] = a @ b
 
 
 @kernel("aiv")
 def accumulate(part: Array, total: Array) -> None:
+    """Add `part` to `total`."""
     total += part
 
 
 def vector(size: int = 8, runtime: str = DEFAULT_RUNTIME) -> Example:
-    """f = (a + b + 1) * (a + b + 2) + (a + b), as five vector tasks on two rings."""
+    """Return an example that computes f = (a + b + 1) * (a + b + 2) + (a + b), as five vector tasks on two rings."""
     left, right = np.arange(size, dtype="float32") % 16, np.full(size, 0.5, "float32")
     g = Graph(runtime)
     a, b, f = g.tensor(left, name="a"), g.tensor(right, name="b"), g.tensor(left, name="f", direction="out")
@@ -51,7 +56,10 @@ def vector(size: int = 8, runtime: str = DEFAULT_RUNTIME) -> Example:
 
 
 def batched_matmul(batch: int = 2, size: int = 32, tile: int = 16, runtime: str = DEFAULT_RUNTIME) -> Example:
-    """c = a @ b for each of a batch of square matrices. Cube cores multiply tiles, and vector cores add them up."""
+    """Return an example that computes c = a @ b for a batch of square matrices.
+
+    Cube cores multiply the tiles, and vector cores add up the products.
+    """
     left, right = random_values(1, batch, size, size), random_values(2, batch, size, size)
     g = Graph(runtime)
     a, b, c = g.tensor(left, name="a"), g.tensor(right, name="b"), g.tensor(np.zeros_like(left), name="c")
@@ -67,7 +75,7 @@ def batched_matmul(batch: int = 2, size: int = 32, tile: int = 16, runtime: str 
 
 
 def mix(size: int = 16, runtime: str = DEFAULT_RUNTIME) -> Example:
-    """One task on a whole cluster: the cube core multiplies, while each vector core adds half of the rows."""
+    """Return an example with a MIX task: the cube core multiplies, while each vector core adds half of the rows."""
 
     @kernel("aic")
     def product(a: Array, b: Array, ab: Array, total: Array) -> None:
@@ -88,7 +96,7 @@ def mix(size: int = 16, runtime: str = DEFAULT_RUNTIME) -> Example:
 
 
 def spmd(rows: int = 64, columns: int = 16, blocks: int = 32, runtime: str = DEFAULT_RUNTIME) -> Example:
-    """Each row scaled to length 1, by two tasks whose blocks share out the rows."""
+    """Return an example that scales each row to length 1, with two tasks that divide the rows among their blocks."""
 
     @kernel("aiv")
     def row_lengths(x: Array, lengths: Array, *, block: Block) -> None:

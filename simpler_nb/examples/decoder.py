@@ -13,11 +13,13 @@ _EPSILON = 1e-6
 
 @kernel("aiv")
 def rms_norm(x: Array, out: Array) -> None:
+    """Divide each row by its root mean square."""
     out[...] = x / np.sqrt((x * x).mean(axis=1, keepdims=True) + np.float32(_EPSILON))
 
 
 @kernel("aic", cost=3)
 def attend(q: Array, k: Array, v: Array, out: Array) -> None:
+    """Compute one head of causal attention, in which each token sees only itself and earlier tokens."""
     scores = np.where(np.tri(len(q), dtype=bool), q @ k.T * np.float32(q.shape[1] ** -0.5), -np.inf)
     weights = np.exp(scores - scores.max(axis=1, keepdims=True))
     out[...] = weights @ v / weights.sum(axis=1, keepdims=True)
@@ -25,11 +27,13 @@ def attend(q: Array, k: Array, v: Array, out: Array) -> None:
 
 @kernel("aiv")
 def silu_gate(gate: Array, up: Array, out: Array) -> None:
+    """Compute out = silu(gate) * up."""
     out[...] = gate / (1 + np.exp(-gate)) * up
 
 
 @kernel("aiv")
 def residual(delta: Array, hidden: Array) -> None:
+    """Add `delta` to the hidden state."""
     hidden += delta
 
 
@@ -45,7 +49,11 @@ _PROJECTIONS: dict[str, Kernel] = {
 def decoder(
     layers: int = 4, tokens: int = 4, hidden: int = 32, heads: int = 4, mlp: int = 64, tile: int = 16
 ) -> Example:
-    """`decoder(40, hidden=256, heads=16, mlp=512, tile=8)` has the 40 layers and 11,000 tasks of a 14B model."""
+    """Return an example that runs the layers of a transformer decoder.
+
+    `decoder(40, hidden=256, heads=16, mlp=512, tile=8)` has 40 layers and 11,000 tasks, like a model with 14 billion
+    parameters.
+    """
     if hidden % heads:
         raise ValueError(f"hidden ({hidden}) must be a multiple of heads ({heads}).")
     shapes = dict.fromkeys(("q", "k", "v", "out"), (hidden, hidden)) | {

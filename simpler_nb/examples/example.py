@@ -12,7 +12,9 @@ from simpler_nb.simulator.machine import Machine
 
 @dataclass(frozen=True)
 class Example:
-    """`golden` holds the expected outputs by name, and `tolerance` is both their rtol and their atol."""
+    """A graph together with its expected outputs. `golden` holds them by name, and `tolerance` is both rtol and
+    atol.
+    """
 
     graph: Graph
     golden: dict[str, Array] = field(repr=False)
@@ -25,9 +27,10 @@ class Example:
 
 
 def random_values(seed: int, *shape: int, scale: float = 1.0) -> Array:
+    """Return a float32 array of normally distributed values, which is the same for the same seed."""
     return (scale * np.random.default_rng(seed).standard_normal(shape, np.float32)).astype(np.float32)
 
 
 def tiles_of(length: int, tile: int) -> list[slice]:
-    """The last one may be short."""
+    """Return slices that cut `length` elements into pieces of `tile` elements. The last piece may be shorter."""
     return [slice(start, min(start + tile, length)) for start in range(0, length, tile)]

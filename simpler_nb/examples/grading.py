@@ -1,4 +1,4 @@
-"""Checks the answer to an exercise and, when it is wrong, gives a hint and a debugger on where it goes wrong."""
+"""Grades the answer to an exercise. A wrong answer gets a hint, and a debugger that shows where it goes wrong."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -14,24 +14,24 @@ from simpler_nb.support.text import listing
 
 if TYPE_CHECKING:
     from simpler_nb.render.debugger.widget import Debugger
-if TYPE_CHECKING:
-    from simpler_nb.render.debugger.widget import Debugger
 
 
 @dataclass(frozen=True)
 class Grade:
+    """The verdict on an answer: whether it `passed`, the `reason`, and a `hint` if it did not pass."""
+
     passed: bool
     reason: str
     _evidence: Callable[[], "Debugger"] | None = None
     hint: str = ""
-    _error: Fault | KernelError | None = None  # that stopped the run
+    _error: Fault | KernelError | None = None  # the error that stopped the run
 
     def __repr__(self) -> str:
         hint = f"\nHint: {self.hint}" if self.hint else ""
         return f"{'Correct' if self.passed else 'Not yet'}. {self.reason}{hint}"
 
     def _ipython_display_(self) -> None:
-        """The debugger comes folded, or on a laptop it would push the verdict out of view."""
+        """Show the verdict in a notebook. The debugger starts folded, so that the verdict stays in view."""
         from IPython.display import display
 
         headline, *lines = repr(self).split("\n")
@@ -50,9 +50,10 @@ def grade(
     require: Mapping[str, bool] | None = None,
     hint: str = "",
 ) -> Grade:
-    """A graph must run, be free of errors and warnings, and give the golden values.
+    """Grade a graph or a capture.
 
-    `require` maps further demands, in words, to whether they are met. A capture is graded by those alone.
+    A graph passes if it runs, has no errors or warnings, and gives the golden values. `require` adds conditions: it
+    maps the description of each to whether it is met. A capture is graded only on those conditions.
     """
     run: Run | Capture
     if isinstance(subject, Capture):
@@ -103,7 +104,7 @@ def _at_the_end(run: Run | Capture, golden: object, task: object = None) -> "Deb
 
 @dataclass
 class NotYet(Exception):
-    """Without a hint of its own, it gets the exercise's."""
+    """Raised inside an exercise's check when the answer is wrong. If `hint` is empty, the exercise's hint is used."""
 
     reason: str
     hint: str = ""
@@ -111,12 +112,16 @@ class NotYet(Exception):
 
 
 def demand(met: object, reason: str, hint: str = "", graph: Graph | None = None) -> None:
+    """Raise NotYet with this reason and hint unless `met` is true. `graph` is offered in the debugger."""
     if not met:
         raise NotYet(reason, hint, graph.debug if graph else None)
 
 
 def kept_tasks(graph: Graph, *kernels: str) -> list[TaskRecord]:
-    """The tasks that run a kernel. They must be the exercise's own, and be ordered by their tags alone."""
+    """Return the graph's tasks, except alloc tasks.
+
+    Raise NotYet unless they run exactly these kernels, and only their tags order them.
+    """
     program = graph._catalog.program
     tasks = [task for task in program.tasks if task.kind != "alloc"]
     demand(
@@ -127,21 +132,22 @@ def kept_tasks(graph: Graph, *kernels: str) -> list[TaskRecord]:
     demand(
         not any(edge.source == "explicit" for edge in program.edges),
         "`after=` makes an edge by hand.",
-        "Take it out: here the tags can make every edge.",
+        "Remove `after=`. In this exercise the tags can make every edge.",
     )
     demand(
         not any(task.manual or any(arg.manual_dep for arg in task.args) for task in tasks),
-        "That turns the TensorMap off.",
-        "Leave it on, and tell it the truth about each argument.",
+        "A manual scope or `manual_dep` turns the TensorMap off.",
+        "Leave the TensorMap on, and tag each argument with what its kernel really does.",
     )
     demand(
         not any(isinstance(op, HostAccess) for op in program.ops),
         "`g.read` and `g.write` stop the orchestrator until the tasks before them are done.",
-        "Take them out, and leave the work to the tasks.",
+        "Remove those calls, and leave the work to the tasks.",
     )
     return tasks
 
 
 def buffer_of(task: TaskRecord, position: int) -> int:
+    """Return the index of the buffer behind a task's argument, or -1 if the argument has no view."""
     view = task.args[position].view
     return view.buffer if view else -1

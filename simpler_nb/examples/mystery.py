@@ -1,4 +1,4 @@
-"""The program behind the last graph lesson. Reading on spoils it: it has two bugs, and the lesson is to find them."""
+"""The program of the last lesson on graphs. It has two bugs for you to find, so reading this file spoils the lesson."""
 
 import numpy as np
 
@@ -11,32 +11,37 @@ from simpler_nb.model.kernel import kernel
 
 @kernel("aiv")
 def stage(rows: Array, staging: Array) -> None:
+    """Copy some rows into the staging tensor."""
     staging[...] = rows
 
 
 @kernel("aic", cost=2)
 def project(staging: Array, weight: Array, out: Array) -> None:
+    """Multiply the staged rows by the weight."""
     out[...] = staging @ weight
 
 
 @kernel("aiv")
 def relu(x: Array, out: Array) -> None:
+    """Replace negative elements with 0."""
     out[...] = np.maximum(x, 0)
 
 
 @kernel("aiv")
 def add_bias(x: Array, bias: Array, out: Array) -> None:
+    """Add the bias to each row."""
     out[...] = x
     out[:, :-1] += bias[:, :-1]
 
 
 @kernel("aiv")
 def scale(x: Array, out: Array, factor: float) -> None:
+    """Multiply each element by `factor`."""
     out[...] = x * factor
 
 
 def mystery() -> Example:
-    """Meant to compute y = 0.5 * relu(x @ weight + bias), two rows at a time."""
+    """Return an example that is meant to compute y = 0.5 * relu(x @ weight + bias), two rows at a time."""
     inputs, weights, biases = random_values(11, 4, 8), random_values(12, 8, 8), np.abs(random_values(13, 1, 8)) + 6
     g = Graph()
     x, weight, bias = g.tensor(inputs, name="x"), g.tensor(weights, name="weight"), g.tensor(biases, name="bias")

@@ -9,7 +9,7 @@ from simpler_nb import tile as tl
 
 @tl.kernel
 def vadd(a: Any, b: Any, c: Any) -> None:
-    """c = a + b, 32 rows at a time and double buffered."""
+    """Compute c = a + b, 32 rows at a time, with double buffering."""
     for i in tl.range(0, c.shape[0], 32, slots=2):
         x = tl.load(a, (i, 0), (32, c.shape[1]))
         y = tl.load(b, (i, 0), (32, c.shape[1]))
@@ -18,7 +18,7 @@ def vadd(a: Any, b: Any, c: Any) -> None:
 
 @tl.kernel
 def vadd_scalar(a: Any, c: Any, number: Any) -> None:
-    """c = a + number."""
+    """Compute c = a + number."""
     for i in tl.range(0, c.shape[0], 32, slots=2):
         x = tl.load(a, (i, 0), (32, c.shape[1]))
         tl.store(c, (i, 0), x + number)
@@ -26,14 +26,14 @@ def vadd_scalar(a: Any, c: Any, number: Any) -> None:
 
 @tl.kernel
 def vmul(a: Any, b: Any, c: Any) -> None:
-    """c = a * b."""
+    """Compute c = a * b."""
     for i in tl.range(0, c.shape[0], 32, slots=2):
         tl.store(c, (i, 0), tl.load(a, (i, 0), (32, c.shape[1])) * tl.load(b, (i, 0), (32, c.shape[1])))
 
 
 @tl.kernel
 def fused_vector_example(a: Any, b: Any, f: Any) -> None:
-    """f = (a + b + 1) * (a + b + 2) + (a + b) in one kernel, so that no intermediate leaves the core."""
+    """Compute f = (a + b + 1) * (a + b + 2) + (a + b) in one kernel, so that no intermediate leaves the core."""
     shape = (max(1024 // f.shape[1], 1), f.shape[1])
     for i in tl.grid(0, f.shape[0], shape[0]):
         c = tl.load(a, (i, 0), shape) + tl.load(b, (i, 0), shape)
@@ -42,7 +42,7 @@ def fused_vector_example(a: Any, b: Any, f: Any) -> None:
 
 @tl.kernel
 def matmul(a: Any, b: Any, c: Any) -> None:
-    """c = a @ b in float32, from float16 or float32 operands."""
+    """Compute c = a @ b in float32, from float16 or float32 operands."""
     for i in tl.grid(0, c.shape[0], 16):
         for j in tl.grid(0, c.shape[1], 16):
             acc = tl.fill((16, 16), 0, "float32")
@@ -53,7 +53,7 @@ def matmul(a: Any, b: Any, c: Any) -> None:
 
 @tl.kernel
 def softmax(x: Any, y: Any) -> None:
-    """The softmax of each row."""
+    """Compute the softmax of each row."""
     for i in tl.grid(0, x.shape[0], 8):
         rows = tl.load(x, (i, 0), (8, x.shape[1]))
         rows -= tl.reduce(rows, "max", 1)
@@ -64,9 +64,9 @@ def softmax(x: Any, y: Any) -> None:
 
 @tl.kernel
 def softmax_prepare(sij: Any, pij: Any, mij: Any, lij: Any, scale: Any) -> None:
-    """Paged attention's softmax of one block of scores: the unnormalised weights, each row's maximum and its sum.
+    """Compute one block of paged attention's softmax: the unnormalised weights, and each row's maximum and sum.
 
-    `sij` may be narrower than `pij`, as in a sequence's last block: the missing columns get a weight of 0.
+    `sij` may be narrower than `pij`, as in a sequence's last block. The missing columns get a weight of 0.
     """
     rows, columns = pij.shape
     scores = tl.load(sij, (0, 0), (rows, columns), pad=0) * scale

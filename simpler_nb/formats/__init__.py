@@ -1,1 +1,1 @@
-"""Upstream's files, in and out, and files of golden values."""
+"""Reads and writes files: upstream's captures and logs, saved runs, and golden values."""

@@ -1,4 +1,4 @@
-"""Opens a capture: reads whichever files there are, sets aside what is damaged, and joins the rest."""
+"""Opens a capture: reads the files that exist, skips damaged files, and combines the rest into one Execution."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,10 +10,12 @@ from msgspec.structs import replace
 
 from simpler_nb.formats.files import BadFile, File
 from simpler_nb.formats.locate import Folder, locate
-from simpler_nb.formats.recover.assemble import Assembler, deps_without_graph, nodes_by_graph, with_nodes
+from simpler_nb.formats.recover.assemble import Assembler
+from simpler_nb.formats.recover.recorded_graphs import nodes_by_graph, with_nodes
 from simpler_nb.formats.recover.recorded_trace import recorded_trace
 from simpler_nb.formats.recover.scopes import lay_out
-from simpler_nb.formats.recover.unfinished import Traces, stuck_state
+from simpler_nb.formats.recover.substitute_deps import deps_without_graph
+from simpler_nb.formats.recover.unfinished import Progress, stuck_state
 from simpler_nb.formats.runs import other_program
 from simpler_nb.formats.saved.reader import read_own_file
 from simpler_nb.formats.saved.scene_file import read_scene_file
@@ -43,28 +45,32 @@ Contents = TypeVar("Contents")
 def read_capture(
     paths: Sequence[Path | Folder], announce: Callable[[str], None] = lambda step: None
 ) -> tuple[Execution, Folder]:
-    """Also the first folder. A file that is named is read. Any other kind comes from the first folder that has one,
-    or else from beside a file that is named.
+    """Read the capture at these paths, and return its Execution together with the first path's Folder.
+
+    A file that a path names directly is always used. Every other kind of file comes from the first folder that has it,
+    or else from the folder of a named file.
     """
     folders = [path if isinstance(path, Folder) else locate(path) for path in paths]
     if other := other_program(folders):
-        raise BadFile(f"{other.name} has another graph than {folders[0].name}. Open the two runs separately.")
+        raise BadFile(f"{other.name} has a different graph from {folders[0].name}. Open the two runs separately.")
     return _Reader(folders, announce).execution(), folders[0]
 
 
 def read_logs(paths: list[Path]) -> tuple[Logged, Folder]:
-    """Only the logs that these paths name or hold."""
+    """Read only the logs at these paths. Return what they say, together with the first path's Folder."""
     folders = [locate(path) for path in paths]
-    if strangers := [
+    if not_logs := [
         str(path)
         for path, f in zip(paths, folders, strict=True)
         if "log" not in f.kinds or f.named not in (None, "log")
     ]:
-        raise BadFile(f"Only a log can be read beside a scene or a graph, and {strangers[0]} is none and holds none.")
+        raise BadFile(f"{not_logs[0]} is not a log and contains no logs. With a scene or a graph, pass only log files.")
     return read_log([file for folder in folders for file in folder.kinds["log"]]), folders[0]
 
 
 class _Reader:
+    """Combines the files of some Folders into an Execution, and collects notes about damaged or missing data."""
+
     def __init__(self, folders: list[Folder], announce: Callable[[str], None]) -> None:
         self._folders, self._announce = folders, announce
         self._notes: list[str] = []
@@ -85,7 +91,9 @@ class _Reader:
             timing = self._read("timing", lambda _, file: read_timing(file, self._notes))
             scene = self._read("scene", lambda _, file: read_scene_file(file))
             if not (deps or dumped or timing or stats or scene or logged):
-                raise BadFile(" ".join(self._problems) or "pmu.csv is no capture by itself. Give the timing too.")
+                raise BadFile(
+                    " ".join(self._problems) or "pmu.csv alone is not a capture. Pass the run's timing file too."
+                )
             traced = scene.execution if scene and scene.describes(deps) else None
             program = traced.program if traced else self._program(deps, dumped, timing, stats, logged)
             if scene:
@@ -118,7 +126,7 @@ class _Reader:
         )
 
     def _read_logs(self, needed: bool) -> Logged | None:
-        """A log that only lies beside a capture may well have nothing to tell."""
+        """Read the logs. A log that was only found next to a capture is allowed to hold nothing useful."""
         named = [folder for folder in self._folders if folder.named == "log"]
         files = [file for folder in named or self._folders for file in folder.kinds.get("log", ())]
         try:
@@ -127,11 +135,12 @@ class _Reader:
         except BadFile as error:
             if named or needed:
                 raise
-            self._problems += [] if isinstance(error, SilentLog) else [str(error)]
+            if not isinstance(error, SilentLog):
+                self._problems.append(str(error))
         return None
 
     def _is_from_a_good_run(self) -> bool:
-        """deps.json is written only when a run ends well."""
+        """Return whether the dump or timing has its own deps.json, which only a successful run writes."""
         recorder = self._suppliers.get("dump") or self._suppliers.get("timing")
         return recorder is not None and "deps" in recorder.kinds
 
@@ -143,10 +152,11 @@ class _Reader:
         stats: ScopeStats | None,
         died: bool,
     ) -> Execution:
+        """If the files show that the run did not finish, cut its trace short and attach a Failure."""
         program, trace, calls = execution.program, execution.trace, None
         if timing is not None and not timing.lossy and (trace.measured or not len(timing.calls)):
             calls = Counter(trace.spans["task"].tolist() if trace.measured else ())
-        stuck = stuck_state(program, Traces(dumped, calls, trace.skipped, died, self._is_from_a_good_run()))
+        stuck = stuck_state(program, Progress(dumped, calls, trace.skipped, died, self._is_from_a_good_run()))
         is_fatal = stats is not None and stats.fatal
         if not (stuck.running or stuck.waiting or is_fatal):
             return execution
@@ -164,6 +174,7 @@ class _Reader:
         return replace(execution, trace=stopped(program, trace, stuck, culprit, reason), failure=failure)
 
     def _read(self, kind: str, reader: Callable[[Folder, File], Contents]) -> Contents | None:
+        """Read the preferred file of this kind, or the next one if it is damaged. Return None if none can be read."""
         for folder in sorted(self._folders, key=lambda folder: (folder.named != kind, folder.named is not None)):
             for file in reversed(folder.kinds.get(kind, ())):
                 self._announce(f"Reading {file.name}")
@@ -178,7 +189,10 @@ class _Reader:
                 for other in self._folders:
                     if kind in ("dump", "timing") and other is not folder and not other.named and kind in other.kinds:
                         unread = f"{other.kinds[kind][-1].name} of {other.name}"
-                        self._notes.append(f"{unread} is not read, since an earlier path has one. Name it first.")
+                        self._notes.append(
+                            f"{unread} is not read, because an earlier path has a file of the same kind. "
+                            "To read it, pass its path first."
+                        )
                 return contents
         return None
 
@@ -207,7 +221,10 @@ class _Reader:
         program = self._assemble(deps_without_graph(dumped, timing, logged), dumped, timing, None, names)
         if timing is None or timing.edges is None:
             if logged and not (dumped or timing):
-                self._notes.append("Only the tasks that the log names are known. Give a good deps.json, or the scene.")
+                self._notes.append(
+                    "Only the tasks that the log names are known. "
+                    "To see all tasks, also pass the scene, or the deps.json of a successful run."
+                )
             else:
                 self._notes.append("There is no readable deps.json, so edges and shared buffers are not known.")
             return replace(program, known=replace(program.known, edges=False))
@@ -235,23 +252,24 @@ class _Reader:
             (sum(scope.inferred for scope in program.scopes), "scope"),
         ]
         if any(number for number, _ in inferred) and self._suppliers.keys() & {"deps", "dump", "timing"}:
-            self._notes.append(f"Inferred, not recorded: {listing([count(n, noun) for n, noun in inferred if n])}.")
+            self._notes.append(
+                "The files do not record these, so they were inferred: "
+                f"{listing([count(n, noun) for n, noun in inferred if n])}."
+            )
         return with_nodes(program, nodes, assembler.launch) if nodes else program
 
     def _trace(self, program: Program, timing: Swimlane | None) -> Trace:
         if timing is not None:
             index = program.index_of_id
             tasks = np.array([index.get(task_id, -1) for task_id in timing.calls["task"].tolist()], int)
-            if strangers := int(np.count_nonzero(tasks < 0)):
-                self._notes.append(
-                    f"{timing.name}: set aside {count(strangers, 'row')} whose task is not in the graph."
-                )
+            if unknown := int(np.count_nonzero(tasks < 0)):
+                self._notes.append(f"{timing.name}: ignored {count(unknown, 'row')} whose task is not in the graph.")
             timing.calls, tasks = timing.calls.compress(tasks >= 0), tasks[tasks >= 0]
             if len(tasks):
                 skipped = {index[task_id] for task_id in timing.skipped if task_id in index}
                 return recorded_trace(program, timing, tasks, skipped)
         if self._suppliers.keys() & {"deps", "dump", "timing", "scopes"}:
-            self._notes.append("There is no recorded timing, so stepping follows a modelled schedule.")
+            self._notes.append("There is no recorded timing, so the debugger steps through a modelled schedule.")
         return schedule(program, Settings(Machine("a2a3"))).trace
 
     def _dump(self, execution: Execution, dumped: ArgsDump | None) -> Dump:
@@ -259,8 +277,8 @@ class _Reader:
         if dumped is None:
             return NoDump("the capture has no args dump")
         known = program.index_of_id
-        if strangers := sum(len(rows) for task_id, rows in dumped.rows.items() if task_id not in known):
-            self._notes.append(f"{dumped.name}: set aside {count(strangers, 'record')} whose task is not in the graph.")
+        if unknown := sum(len(rows) for task_id, rows in dumped.rows.items() if task_id not in known):
+            self._notes.append(f"{dumped.name}: ignored {count(unknown, 'record')} whose task is not in the graph.")
             dumped.losses.append(self._notes[-1])
         dumped.unfinished = {program.tasks[task].id for task in failure.unfinished} if failure else set()
         dumped.from_a_device = not program.known.orchestration or "scene" in self._suppliers
@@ -268,7 +286,11 @@ class _Reader:
 
 
 def _runtime(deps: Deps, timing: Swimlane | None, stats: ScopeStats | None) -> str:
-    """Only newer files say. The others give it away: host_build_graph has one ring, no flags and no scope lines."""
+    """Return the name of the runtime that made the capture.
+
+    Only newer files state it. In older files, host_build_graph is recognised by having one ring, no edge flags and no
+    scope lines.
+    """
     if deps.runtime and deps.runtime in DEFAULT_TARGET.runtimes:
         return deps.runtime
     if any(row.task_id >> RING_SHIFT for row in deps.tasks) or any(edge.flags for edge in deps.edges):

@@ -1,4 +1,4 @@
-"""Reads one file of a capture, wherever it lies and however it was saved, within the size limits."""
+"""Reads one file of a capture, from a folder or an archive, compressed or not, within the size limits."""
 
 import gzip
 import io
@@ -36,12 +36,16 @@ Decoded = TypeVar("Decoded")
 
 
 class BadFile(ValueError):
-    """The message names the file, and the field where there is one."""
+    """The error for a file that cannot be used. Its message names the file, and the faulty field if there is one."""
 
 
 @dataclass(frozen=True)
 class File:
-    """`name` is relative to what was opened. `stamp` gives a value that changes when the file does."""
+    """A file on disk or inside an archive.
+
+    `name` is relative to the folder or archive that was opened. `stamp()` returns a value that changes when the file
+    changes.
+    """
 
     name: str
     size: int
@@ -51,7 +55,7 @@ class File:
 
     @contextmanager
     def unpacked(self) -> Iterator[io.BufferedIOBase]:
-        """Open it for reading, through gzip if it is packed. A failure to read raises BadFile."""
+        """Open the file for reading, and decompress it if it is gzipped. Raise BadFile if reading fails."""
         try:
             with self.open() as opened:
                 stream: Any = opened if hasattr(opened, "peek") else io.BufferedReader(cast(Any, opened))
@@ -60,7 +64,7 @@ class File:
             raise BadFile(f"{self.name} is cut off or cannot be read: {error}") from None
 
     def text(self) -> bytes:
-        """Return its contents as UTF-8, without a byte-order mark."""
+        """Return the file's contents as UTF-8, without a byte-order mark."""
         data = io.BytesIO()
         with self.unpacked() as stream:
             while block := stream.read(_BLOCK):
@@ -69,11 +73,14 @@ class File:
         return text if (text := data.getvalue()).isascii() else as_text(text).encode()
 
     def json(self, schema: type[Decoded]) -> Decoded:
+        """Decode the file as JSON of the given type. Raise BadFile if it does not match."""
         return decode(self.text(), schema, self.name)
 
 
 def decode(text: bytes, schema: type[Decoded], where: str) -> Decoded:
-    """Numbers may be spelled as strings, and unknown keys are ignored."""
+    """Decode JSON as `schema`, or raise BadFile naming `where`. Numbers may be strings, and unknown keys are
+    ignored.
+    """
     try:
         return msgspec.json.decode(text, type=schema, strict=False)
     except msgspec.ValidationError as error:
@@ -84,7 +91,9 @@ def decode(text: bytes, schema: type[Decoded], where: str) -> Decoded:
 
 
 class Payloads:
-    """Byte ranges of args.bin. A packed one is first unpacked into a temporary file, which tests its checksum."""
+    """Reads byte ranges of args.bin. A compressed file is first unpacked to a temporary file, and its checksum
+    tested.
+    """
 
     def __init__(self, file: File) -> None:
         self._file, self._stamp = file, file.stamp()
@@ -95,7 +104,7 @@ class Payloads:
         self._unpacked: IO[bytes] | BadFile | None = None
 
     def read(self, offset: int, length: int) -> bytes:
-        """Short if the file ends early. Raises BadFile if it cannot be read."""
+        """Return `length` bytes from `offset`, or fewer if the file ends first. Raise BadFile if it cannot be read."""
         try:
             if self._file.stamp() != self._stamp:
                 raise BadFile(f"{self._file.name} has changed since it was loaded")
@@ -108,7 +117,7 @@ class Payloads:
             raise BadFile(f"{self._file.name} cannot be read: {error}") from None
 
     def zeros_from(self, end: int) -> int:
-        """Where the zero bytes that run up to `end` begin."""
+        """Return the offset at which the run of zero bytes that ends at `end` begins."""
         while end > 0:
             start = max(end - _BLOCK, 0)
             if last := len(self.read(start, end - start).rstrip(b"\0")):
@@ -117,7 +126,7 @@ class Payloads:
         return 0
 
     def all_zero(self) -> bool:
-        """Stops at the first byte that is not."""
+        """Return whether the file is non-empty and holds only zero bytes."""
         offset = 0
         while block := self.read(offset, _BLOCK):
             if block.count(0) < len(block):
@@ -135,7 +144,9 @@ class Payloads:
         return self._unpacked.read(min(length, available))
 
     def _unpack(self) -> IO[bytes] | BadFile:
-        """One that is cut off keeps what it has."""
+        """Unpack into a temporary file, and return that file or the error. A truncated file is kept as far as it
+        goes.
+        """
         spool = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         try:
             with self._file.open() as packed, suppress(EOFError):
@@ -143,7 +154,10 @@ class Payloads:
                 while block := source.read1(_BLOCK):
                     if spool.tell() + spool.write(block) > MAX_UNPACKED_PAYLOAD_BYTES:
                         limit = byte_size(MAX_UNPACKED_PAYLOAD_BYTES)
-                        return BadFile(f"{self._file.name} is packed and larger than {limit}; unpack it")
+                        return BadFile(
+                            f"{self._file.name} is compressed, and unpacks to more than {limit}; unpack it "
+                            "yourself first"
+                        )
         except READ_ERRORS as error:
             return BadFile(f"{self._file.name} cannot be read: {error}")
         return spool

@@ -1,4 +1,4 @@
-"""Files of golden values: .npz, .npy, .safetensors and .pt. None of them is ever unpickled."""
+"""Reads golden values from .npz, .npy, .safetensors and .pt files. No file is allowed to run code through pickle."""
 
 import pickle
 import shutil
@@ -37,13 +37,14 @@ class _Entry(msgspec.Struct):
 
 
 def read_golden(file: str | PathLike[str]) -> dict[str, Any]:
-    """By name. A file that holds one bare array gives it the file's name."""
+    """Return the arrays of a golden file by name. A single unnamed array is named after the file."""
     path = Path(file).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"There is no golden file {path}.")
     if path.suffix.lower() not in _READERS:
         raise ValueError(
-            f"{path.name}: a golden file ends in .npz, .npy, .safetensors or .pt. For a capture, give its folder."
+            f"{path.name}: the name of a golden file must end in .npz, .npy, .safetensors or .pt. "
+            "To compare with a capture, pass its folder."
         )
     try:
         return _READERS[path.suffix.lower()](path)
@@ -52,7 +53,7 @@ def read_golden(file: str | PathLike[str]) -> dict[str, Any]:
 
 
 def read_golden_member(file: File) -> dict[str, Any]:
-    """One that lies in a capture, which may be an archive."""
+    """Return the arrays of a golden file that is part of a capture, and so may be inside an archive."""
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, Path(file.name).name)
         if file.size > MAX_GOLDEN_BYTES:
@@ -68,6 +69,7 @@ def read_golden_member(file: File) -> dict[str, Any]:
 
 
 def as_array(value: Any, what: str) -> Array:
+    """Convert a golden value to a numpy array of real numbers, or raise TypeError naming it as `what`."""
     if hasattr(value, "detach"):  # a torch tensor, whose small float types numpy does not know
         value = value.detach().cpu()
         value = (value.float() if value.is_floating_point() and value.element_size() < 4 else value).numpy()
@@ -92,7 +94,7 @@ def _read_npy(path: Path) -> dict[str, Any]:
 
 
 def _read_safetensors(path: Path) -> dict[str, Any]:
-    """Read here, because the library's numpy loader has no fp8 and is one more dependency for a ten-line format."""
+    """Read a .safetensors file. The library's own numpy loader is not used, because it does not support fp8."""
     data = np.memmap(path, np.uint8, mode="r")
     header_end = 8 + int.from_bytes(data[:8].tobytes(), "little")
     if header_end > min(len(data), _MAX_HEADER_BYTES):
@@ -114,11 +116,13 @@ def _read_pt(path: Path) -> dict[str, Any]:
     try:
         import torch
     except ImportError:
-        raise ValueError("that needs torch, which is not installed. Save the values as .npz instead") from None
+        raise ValueError("reading it needs torch, which is not installed. Save the values as .npz instead") from None
     try:
         loaded = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
-        raise ValueError("it is damaged, or holds more than tensors and is not unpickled") from None
+        raise ValueError(
+            "it is damaged, or it holds objects other than tensors, which are not unpickled for safety"
+        ) from None
     return {str(name): value for name, value in loaded.items()} if isinstance(loaded, Mapping) else {path.stem: loaded}
 
 

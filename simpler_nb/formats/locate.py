@@ -1,4 +1,4 @@
-"""Finds the files of one capture in a folder, around a file, or in an archive. Nothing is ever extracted by name."""
+"""Finds the files of a capture, given its folder, one of its files, or an archive. Archives are read in place."""
 
 import bz2
 import gzip
@@ -35,7 +35,7 @@ _KINDS = {
     "golden": r"golden\.(npz|safetensors|pt)",
     "log": r".*\.(log|out|err)(\.\d+)?|(.*[^a-z])?(p?logs?|stdout|stderr|output|console)([^a-z].*)?\.txt|std(out|err)",
 }
-_BESIDE = {"names", "golden", "log", "pmu"}  # these make no capture of the folder that they are in
+_AUXILIARY = {"names", "golden", "log", "pmu"}  # these kinds alone do not make a folder a capture
 _KEYS = {
     "scene": b'"simpler_nb scene"',
     "own": b'"simpler_nb run"',
@@ -52,9 +52,10 @@ _SUBFOLDER = re.compile(r"args_dump|tensor_dump.*|scope_stats", re.IGNORECASE)
 
 @dataclass
 class Folder:
-    """One capture's files by kind, newest last, and everything beside them by name.
+    """The files that were found for one capture.
 
-    `named` is the kind of the file that was asked for by its path, and `payloads` that file if it is an args.bin.
+    `kinds` lists the recognised files by kind, newest last, and `files` has every file by name. If the user named one
+    file, `named` is its kind, and `payloads` is that file if it is an args.bin.
     """
 
     name: str
@@ -65,25 +66,26 @@ class Folder:
     payloads: File | None = None
 
     def beside(self, file: File, name: str) -> File | None:
-        """The file of that name, or its gzipped form, in the same folder as `file`."""
+        """Return the file called `name` (or `name.gz`) in the same folder as `file`, or None."""
         wanted = str(PurePosixPath(file.name).parent / name)
         return self.files.get(wanted) or self.files.get(f"{wanted}.gz")
 
 
 class SeveralRanks(BadFile):
-    """What was named holds a folder for each chip of one run. `loose_logs` lie in none of them."""
+    """Raised when a path holds one capture for each chip (rank) of a run. `loose_logs` are outside all rank folders."""
 
     ranks: dict[str, Folder]
     loose_logs: list[File]
-    missing: list[str]  # the ranks that the numbers of the others imply
+    missing: list[str]  # ranks that have no folder, although a higher rank has one
 
 
 def holds_capture(folder: Path) -> bool:
-    """At its top, not in some folder below."""
-    return any(_kind_of(file.name) not in (None, *_BESIDE) for file in _folder_files(folder, [], deep=False))
+    """Return whether this folder itself holds a capture. Captures in deeper folders do not count."""
+    return any(_kind_of(file.name) not in (None, *_AUXILIARY) for file in _folder_files(folder, [], deep=False))
 
 
 def locate(path: Path) -> Folder:
+    """Find the capture at a path, which may be a folder, a file, an archive, or "-" for a log on standard input."""
     if path == STANDARD_INPUT:
         piped = File("standard input", 0, lambda: nullcontext(sys.stdin.buffer), tuple)
         return Folder(piped.name, {"log": [piped]}, {}, named="log")
@@ -99,12 +101,12 @@ def locate(path: Path) -> Folder:
     inner = Path(os.path.abspath(path if path.is_dir() else path.parent))  # noqa: PTH100 (a link keeps its place)
     root = inner.parent if in_subfolder else inner.resolve()
     near = {file.name: file for file in _folder_files(root, problems, deep=False)}
-    if in_subfolder:  # one of its kind that lies beside it is not what was asked for
+    if in_subfolder:  # ignore files of the same kind in sibling subfolders
         rivals = {name for name in near if "/" in name and not name.startswith(f"{inner.name}/")}
         kinds = {_kind_of(name) for name in near if name.startswith(f"{inner.name}/")}
         near = {name: file for name, file in near.items() if name not in rivals or _kind_of(name) not in kinds}
     if path.is_dir():
-        deep = not in_subfolder and all(_kind_of(name) in (None, *_BESIDE) for name in near)
+        deep = not in_subfolder and all(_kind_of(name) in (None, *_AUXILIARY) for name in near)
         files = {file.name: file for file in _folder_files(root, problems, deep=True)} if deep else near
         return _choose(str(root), files, problems)
     return _around(
@@ -116,29 +118,30 @@ def locate(path: Path) -> Folder:
 
 
 def _around(chosen: File, where: str, near: dict[str, File], problems: list[str]) -> Folder:
-    """The capture that holds this file. The file itself is read, or else refused."""
+    """Return the capture that contains the file `chosen`. That file replaces any other file of its kind."""
     is_payloads = bool(re.search(r"\.bin(\.|$)", PurePosixPath(chosen.name).name.lower()))
     derived = PurePosixPath(chosen.name).name == "perfetto_trace.json"  # it only repeats what a saved run holds
     kind = _kind_of(chosen.name) or (None if is_payloads or derived else _kind_by_content(chosen))
     folder = _choose(where, near, problems, must_find=kind in (None, "names", "golden"))
-    if kind == "log" and not set(folder.kinds) - _BESIDE:
+    if kind == "log" and not set(folder.kinds) - _AUXILIARY:
         folder.name = chosen.name
     if kind:
         if kind == "timing" and chosen.name != "chip_swimlane_records.json":
-            folder.kinds.pop("own", None)  # whose events would stand in for it
+            folder.kinds.pop("own", None)  # otherwise the saved events would be used instead of this timing
         folder.kinds[kind], folder.named = [chosen], kind
     folder.payloads = chosen if is_payloads else None
     return folder
 
 
 def _choose(where: str, files: dict[str, File], problems: list[str], must_find: bool = True) -> Folder:
+    """Return the single capture among these files. Raise SeveralRanks or BadFile if there are several."""
     roots: dict[PurePosixPath, dict[str, list[File]]] = {}
     for name, file in sorted(files.items(), key=lambda item: (not item[0].endswith(".gz"), item[0])):
         if kind := _kind_of(name):
             folder = PurePosixPath(name).parent
             root = folder.parent if _SUBFOLDER.fullmatch(folder.name) else folder
             roots.setdefault(root, {}).setdefault(kind, []).append(file)
-    captures = sorted(root for root, kinds in roots.items() if set(kinds) - _BESIDE)
+    captures = sorted(root for root, kinds in roots.items() if set(kinds) - _AUXILIARY)
     logs = [file for kinds in roots.values() for file in kinds.get("log", ())]
     if not captures and logs:
         return Folder(Path(where).name, {"log": logs}, files, list(dict.fromkeys(problems)))
@@ -166,7 +169,7 @@ def _choose(where: str, files: dict[str, File], problems: list[str], must_find: 
 
 
 def _rank_names(captures: list[PurePosixPath]) -> dict[PurePosixPath, str]:
-    """In order of rank. Empty unless the captures lie in folders such as `rank0/d0`, side by side."""
+    """Name each capture after its rank, in rank order. Return {} unless all are in sibling folders such as `rank0`."""
     matches = {root: _RANK.fullmatch(str(root)) for root in captures}
     found = {root: match for root, match in matches.items() if match}
     if len(found) < len(captures) or len({match[1] for match in found.values()}) > 1:
@@ -177,7 +180,7 @@ def _rank_names(captures: list[PurePosixPath]) -> dict[PurePosixPath, str]:
 
 
 def _ranks_without_capture(captures: list[PurePosixPath], files: dict[str, File]) -> set[PurePosixPath]:
-    """A rank that died may have left only a log, or an args.bin, beside the captures of the others."""
+    """Return the rank folders that hold only a log or an args.bin, as a rank that crashed may leave."""
     taken = {match.group(1, 2) for root in captures if (match := _RANK.fullmatch(str(root)))}
     remains = (name for name in files if _kind_of(name) == "log" or ".bin" in PurePosixPath(name).suffixes)
     folders = {match.group(1, 2) for name in remains if (match := _RANK.fullmatch(name))}
@@ -185,10 +188,10 @@ def _ranks_without_capture(captures: list[PurePosixPath], files: dict[str, File]
 
 
 def _kinds_of_rank(roots: dict[PurePosixPath, dict[str, list[File]]], root: PurePosixPath) -> dict[str, list[File]]:
-    """Its log may lie anywhere in its own folder, and its golden file also above that."""
+    """Return one rank's files by kind. Its log may be anywhere in its folder, and its golden file also above it."""
     found: dict[str, list[File]] = {}
     for folder in (*reversed(root.parents), *sorted(folder for folder in roots if root in folder.parents)):
-        shared = _BESIDE if _RANK.fullmatch(str(folder)) else {"golden"}
+        shared = _AUXILIARY if _RANK.fullmatch(str(folder)) else {"golden"}
         found |= {kind: files for kind, files in roots.get(folder, {}).items() if kind in shared}
     return found | roots.get(root, {})
 
@@ -199,7 +202,7 @@ def _kind_of(name: str) -> str | None:
 
 
 def _kind_by_content(file: File) -> str:
-    """For a JSON file that has been renamed. Any other may be a log."""
+    """Recognise a renamed JSON file by its keys. Any other file is taken to be a log."""
     with file.unpacked() as stream:
         is_json = stream.read1(1 << 12).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
     text = file.text() if is_json else b""
@@ -207,6 +210,7 @@ def _kind_by_content(file: File) -> str:
 
 
 def is_archive(path: Path) -> bool:
+    """Return whether the file name is that of a zip or tar archive."""
     return bool(re.search(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz))$", path.name, re.IGNORECASE))
 
 
@@ -214,7 +218,7 @@ def _folder_files(root: Path, problems: list[str], deep: bool) -> Iterator[File]
     seen, visited = 0, set[Path]()
     for folder, subfolders, names in os.walk(root, followlinks=True):
         relative, real = Path(folder).relative_to(root), Path(folder).resolve()
-        if real in visited:  # by way of a link
+        if real in visited:  # reached again through a link
             subfolders.clear()
             continue
         visited.add(real)

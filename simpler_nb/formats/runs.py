@@ -1,4 +1,4 @@
-"""Tells whether several paths hold parts of one run, or separate runs."""
+"""Decides whether several paths hold parts of one run, or separate runs."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -30,7 +30,7 @@ def separate_runs(paths: Sequence[Path]) -> list[list[Path]]:
 
 
 def is_capture(path: Path) -> bool:
-    """Whether this path gives more than logs."""
+    """Return whether this path holds a capture that has no log in it, or the captures of several ranks."""
     try:
         folder = locate(path)
     except (BadFile, FileNotFoundError) as error:
@@ -39,7 +39,7 @@ def is_capture(path: Path) -> bool:
 
 
 def other_program(folders: Sequence[Folder]) -> Folder | None:
-    """The first of these folders whose deps.json has another graph than an earlier one's."""
+    """Return the first folder whose deps.json has a different graph from the first deps.json, or None."""
     with_graph = [folder for folder in folders if "deps" in folder.kinds and folder.named is None]
     if len(with_graph) < 2:
         return None
@@ -51,6 +51,7 @@ def other_program(folders: Sequence[Folder]) -> Folder | None:
 
 
 def _completes(run: list[Folder], folder: Folder) -> bool:
+    """Return whether `folder` adds missing files to `run`, rather than being a separate run."""
     if folder.named:  # a file that is named takes the place of a folder's; one run may have several logs
         return folder.named == "log" or all(folder.named != earlier.named for earlier in run)
     present = {kind for earlier in run for kind in earlier.kinds}

@@ -1,4 +1,4 @@
-"""From tile kernels to C++ and CUDA, and from a graph to a plan of copies, streams and waits."""
+"""Compiles tile kernels to C++ and CUDA, and turns a graph into a plan of copies, kernel launches and waits."""
 
 from simpler_nb.codegen.native import BuildError
 from simpler_nb.lowering.compiled import CompiledKernel, compile_incore

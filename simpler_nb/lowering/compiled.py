@@ -1,4 +1,4 @@
-"""`compile_incore`: a tile kernel as C++ or CUDA, built with the system's compiler."""
+"""`compile_incore`, which translates a tile kernel to C++ or CUDA and builds it with the system's compiler."""
 
 from typing import Any, Literal
 
@@ -10,12 +10,15 @@ from simpler_nb.frontends.tile.language.arguments import check_values, copy_valu
 from simpler_nb.frontends.tile.language.interpreter import interpret
 from simpler_nb.frontends.tile.language.ir import Routine
 from simpler_nb.frontends.tile.language.tracing import Tracer, tracer_of
-from simpler_nb.lowering.results import Source, Verification
+from simpler_nb.lowering.results import GeneratedSource, Verification
 from simpler_nb.tile.tile_kernel import TileKernel, TracedCallable
 
 
 class CompiledKernel(TracedCallable):
-    """Made by `compile_incore`. Each signature gets its own source, which is built when it is first called."""
+    """A tile kernel that runs as generated code. `compile_incore` makes it.
+
+    Each combination of argument types and shapes gets its own source, which is built at its first call.
+    """
 
     def __init__(self, tracer: Tracer, target: str, options: Options) -> None:
         super().__init__(tracer)
@@ -28,15 +31,17 @@ class CompiledKernel(TracedCallable):
         check_values(routine, args)
         self._native(routine)(*c_arguments(routine.signature, args))
 
-    def source(self, *args: Any) -> Source:
-        """The code for these arguments. This needs no compiler."""
-        return Source._of(self._native(self._tracer.routine(args)))
+    def source(self, *args: Any) -> GeneratedSource:
+        """Return the generated code for these arguments. This needs no compiler."""
+        return GeneratedSource._of(self._native(self._tracer.routine(args)))
 
-    def build(self, *args: Any) -> Source:
-        """Compile the code for these arguments without running it, which for "cuda" needs nvcc and no GPU."""
+    def build(self, *args: Any) -> GeneratedSource:
+        """Compile the code for these arguments without running it. The "cuda" target needs nvcc for this, but no
+        GPU.
+        """
         native = self._native(self._tracer.routine(args))
         native.build()
-        return Source._of(native)
+        return GeneratedSource._of(native)
 
     def verify(self, *args: Any) -> Verification:
         """Run the generated code and the interpreter on copies of the arguments, and compare what they write."""
@@ -70,17 +75,19 @@ def compile_incore(
     index: Literal["int32", "int64"] = "int64",
     restrict: bool = True,
 ) -> CompiledKernel:
-    """A tile kernel that runs as generated code; it can be called, or submitted as a task.
+    """Return a version of a tile kernel that runs as generated code. You can call it, or submit it as a task.
 
-    `index` is the type of loop variables and offsets; "int32" is refused where one could overflow. With `restrict`,
-    a pointer is marked so unless its addresses meet another's and one of the two is written.
+    `index` is the type of loop variables and offsets. "int32" is refused if an index could overflow. With `restrict`,
+    each pointer is marked `__restrict__`, unless it overlaps another argument and one of the two is written.
     """
     if (tracer := tracer_of(kernel)) is None:
         raise TypeError(f"compile_incore takes a function decorated with @tl.kernel; got {kernel!r}.")
     if target not in TARGETS:
-        raise ValueError(f"target is one of {', '.join(map(repr, TARGETS))}; got {target!r}.")
+        raise ValueError(f"target must be one of {', '.join(map(repr, TARGETS))}; got {target!r}.")
     if index not in ("int32", "int64"):
-        raise ValueError(f'index is "int32" or "int64"; got {index!r}.')
+        raise ValueError(f'index must be "int32" or "int64"; got {index!r}.')
     if not isinstance(restrict, bool):
-        raise TypeError(f"restrict is True or False; got {restrict!r}. Nothing forces it onto an aliased view.")
+        raise TypeError(
+            f"restrict must be True or False; got {restrict!r}. It cannot be forced on arguments that overlap."
+        )
     return CompiledKernel(tracer, target, Options(index, restrict))

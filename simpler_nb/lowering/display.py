@@ -1,4 +1,4 @@
-"""Generated code, verifications and plans as cards that need no script; and a plan's pane of the debugger."""
+"""Renders generated code as HTML, and prepares the debugger's Buffers pane for a plan."""
 
 from collections.abc import Iterator, Sequence
 from html import escape
@@ -8,7 +8,8 @@ import numpy as np
 
 from simpler_nb.analysis.inner import BufferSides, BuffersPane
 from simpler_nb.codegen.code import Code
-from simpler_nb.codegen.offload.plan_program import Freshness, PlanProgram, step_reason
+from simpler_nb.codegen.offload.freshness import Freshness
+from simpler_nb.codegen.offload.plan_program import PlanProgram, step_reason
 from simpler_nb.codegen.offload.planning import Schedule
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.trace import NEVER, State, Trace
@@ -18,17 +19,17 @@ _MOST_BUFFERS = 40
 _MOST_REASONS = 5000
 _CELLS = 48
 MEANING_OF_LEVEL = {
-    "generated": "nothing is established about this source",
+    "generated": "this source has been generated, but nothing about it has been verified",
     "checked": "its barriers and waits cover the model's hazards; it has not been compiled with nvcc or run",
     "compiled": "it compiles and links, which says nothing about its results",
-    "emulated": "built against a stand-in for CUDA on the CPU, it matched the interpreter; it has not run on a GPU",
+    "emulated": "it matched the interpreter when run on the CPU with an emulation of CUDA; it has not run on a GPU",
     "ran on CPU": "it ran and matched the interpreter",
     "ran on GPU": "it ran on a device and matched the interpreter",
 }
 
 
 def sides_pane(schedule: Schedule, plan: PlanProgram, trace: Trace) -> BuffersPane:
-    """For each buffer, the steps of the run at which its two strips change. A cell with any stale element is stale."""
+    """Build the Buffers pane, which shows for each step where a buffer is up to date on the host and on the device."""
     freshness, shown = Freshness(schedule, plan), list(islice(plan.device_copies, _MOST_BUFFERS))
     written = {buffer: freshness.stale[buffer][1].copy() for buffer in shown}
     rows = {buffer: BufferSides(plan.program.buffer_name(buffer), [], []) for buffer in shown}
@@ -59,10 +60,16 @@ def sides_pane(schedule: Schedule, plan: PlanProgram, trace: Trace) -> BuffersPa
         else ""
     )
     reasons = [step_reason(schedule, step) for step in schedule.steps[:_MOST_REASONS]]
-    return BuffersPane("Buffers", f"Each side, from first element to last.{cut}", list(rows.values()), reasons)
+    return BuffersPane(
+        "Buffers",
+        f"Each buffer on the host and on the device, from its first element to its last.{cut}",
+        list(rows.values()),
+        reasons,
+    )
 
 
 def _strip(stale: Array, written: Array) -> str:
+    """Summarise a buffer as one letter for each cell: "s" if any element is stale, "c" if current, "u" if unwritten."""
     if not stale.size:
         return "u"
     starts = np.arange(_CELLS) * stale.size // _CELLS
@@ -71,7 +78,7 @@ def _strip(stale: Array, written: Array) -> str:
 
 
 def side_by_side(code: Code) -> str:
-    """Each Python line beside the lines that it became. Barriers are marked."""
+    """Return an HTML table of each Python line next to the code generated from it, with barriers marked."""
 
     def body() -> Iterator[tuple[Sequence[str], bool]]:
         for (source, is_barrier), lines in groupby(code.lines, lambda line: (line[1], "__syncthreads()" in line[0])):

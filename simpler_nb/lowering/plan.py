@@ -1,4 +1,4 @@
-"""`offload`: a recorded graph as a plan of allocs, copies, kernels and waits, on a host and its streams."""
+"""`offload`, which turns a graph into a plan of allocations, copies, kernel launches and waits for a host and a GPU."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ from simpler_nb.codegen.offload.plan_source import plan_source, run_plan
 from simpler_nb.codegen.offload.planning import HOST, Schedule
 from simpler_nb.codegen.offload.work import JobList
 from simpler_nb.lowering import display
-from simpler_nb.lowering.results import Source, Verification
+from simpler_nb.lowering.results import GeneratedSource, Verification
 from simpler_nb.model.dtypes import is_poison
 from simpler_nb.model.errors import KernelFailure
 from simpler_nb.model.geometry.view import EXTERNAL, View
@@ -46,8 +46,10 @@ Side = Literal["host", "device"]
 _LEVELS = ("generated", "checked", "compiled", "emulated", "ran on GPU")
 
 
-class Step:
-    """`kind` is "alloc", "upload", "kernel", "download", "host", "free" or "exit"; `lane` is "host" or "stream 0".
+class PlanStep:
+    """One step of a plan, such as a copy or a kernel launch.
+
+    `kind` is "alloc", "upload", "kernel", "download", "host", "free" or "exit"; `lane` is "host" or "stream 0".
 
     `task` is the graph's task that it runs or serves, and `tensor` names what it allocates, copies or frees. `nbytes`
     is the size of a copy.
@@ -57,14 +59,16 @@ class Step:
         schedule = plan._schedule
         record = self._record = schedule.steps[index]
         op = record.job.op if record.job else None
-        self.index, self.kind, self.lane = index, record.kind, lane_names(schedule)[record.lane]
+        self.index = index
+        self.kind = record.kind
+        self.lane = lane_names(schedule)[record.lane]
         self.name, self.why = step_name(schedule, record), step_reason(schedule, record)
         self.task: Task | None = None if op is None or isinstance(op, HostAccess) else plan._recorded.tasks[op.index]
         self.tensor = schedule.recording.buffer_name(record.buffer) if record.buffer >= 0 else None
         self.nbytes = sum(view.size * view.dtype.itemsize for view in schedule.copied(record)) if record.atoms else 0
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Step) and self._record is other._record
+        return isinstance(other, PlanStep) and self._record is other._record
 
     def __hash__(self) -> int:
         return self.index
@@ -75,10 +79,10 @@ class Step:
 
 @dataclass(frozen=True)
 class Wait:
-    """`consumer` waits for `producer`: through an "event" between streams, or as a "host_wait"."""
+    """A wait of the step `consumer` for the step `producer`. Its `kind` is "event" on a stream, or "host_wait"."""
 
-    producer: Step
-    consumer: Step
+    producer: PlanStep
+    consumer: PlanStep
 
     @property
     def kind(self) -> Literal["event", "host_wait"]:
@@ -90,40 +94,48 @@ class Wait:
 
 
 class Plan:
-    """Made by `offload`, and immutable. It holds for the recorded tasks only."""
+    """The steps that run a graph on a host and a GPU-like device. `offload` makes it.
+
+    A plan never changes. It covers only the tasks that the graph had when the plan was made.
+    """
 
     def __init__(self, recorded: Catalog, schedule: Schedule) -> None:
         self._recorded, self._schedule = recorded, schedule
         self._natives: dict[str, Native] = {}
 
     @cached_property
-    def steps(self) -> Sequence[Step]:
-        """In the order in which the host issues them."""
-        return tuple(Step(self, index) for index in range(len(self._schedule.steps)))
+    def steps(self) -> Sequence[PlanStep]:
+        """The plan's steps, in the order in which the host issues them."""
+        return tuple(PlanStep(self, index) for index in range(len(self._schedule.steps)))
 
     @cached_property
     def syncs(self) -> Sequence[Wait]:
-        """The events and host waits. None can be dropped."""
+        """The plan's events and host waits. Every one of them is necessary."""
         return tuple(Wait(self.steps[producer], self.steps[consumer]) for producer, consumer in self._schedule.waits)
 
-    def without(self, removed: Wait | Step) -> "Plan":
-        """With one of `.syncs` deleted, or with one upload or download of `.steps` doing nothing."""
+    def without(self, removed: Wait | PlanStep) -> "Plan":
+        """Return a copy of the plan without one wait from `.syncs`, or with one upload or download from `.steps`
+        disabled.
+        """
         schedule = self._schedule
         if isinstance(removed, Wait) and removed in self.syncs:
             link = removed.producer.index, removed.consumer.index
             return Plan(self._recorded, replace(schedule, waits=tuple(wait for wait in schedule.waits if wait != link)))
-        if isinstance(removed, Step) and removed.nbytes and removed in self.steps:
+        if isinstance(removed, PlanStep) and removed.nbytes and removed in self.steps:
             return Plan(self._recorded, replace(schedule, skipped=schedule.skipped | {removed.index}))
         raise ValueError(f"{removed!r} is not one of this plan's .syncs, or a copy among its .steps.")
 
     def check(self, acknowledge: Iterable[str] = ()) -> Report[Run]:
-        """Find races between steps, "stale" reads and "missing" waits. The findings' tasks are steps."""
+        """Find races between steps, "stale" reads and "missing" waits. In the findings, each task is a step of the
+        plan.
+        """
         return check_on_lanes(self._catalog, acknowledge)
 
     def run(self, seed: int | None = None) -> Run:
-        """Model the plan; `run[tensor]` is the host's side of it. A `seed` picks another legal schedule.
+        """Run the plan in the model. `run[tensor]` gives the host's copy, and a `seed` picks another legal schedule.
 
-        With a finding and no seed, the exposed step goes first, so that the wrong values show.
+        If `check()` has a finding and there is no seed, the step that lacks a wait runs early, so that the wrong values
+        show.
         """
         run = start_on_lanes(self._catalog, seed)
         if run.error:
@@ -134,12 +146,12 @@ class Plan:
         """Step through `run()`, with a lane for the host and for each stream."""
         return start_on_lanes(self._catalog, seed).debug()
 
-    def cuda_source(self) -> Source:
-        """The kernels and the host program. This needs no compiler."""
+    def cuda_source(self) -> GeneratedSource:
+        """Return the CUDA source of the kernels and the host program. This needs no compiler."""
         natives = [self._native("cuda-emulated"), self._native("cuda")]
-        return Source._of(max(natives, key=lambda native: _LEVELS.index(native.level)))
+        return GeneratedSource._of(max(natives, key=lambda native: _LEVELS.index(native.level)))
 
-    def build(self) -> Source:
+    def build(self) -> GeneratedSource:
         """Compile `cuda_source()` with nvcc, which needs no GPU."""
         self._native("cuda").build()
         return self.cuda_source()
@@ -147,7 +159,7 @@ class Plan:
     def verify(self, target: Literal["cuda", "cuda-emulated"] = "cuda-emulated") -> Verification:
         """Run `cuda_source()`, and compare the graph's external tensors with what submission order gives."""
         if target not in ("cuda", "cuda-emulated"):
-            raise ValueError(f'target is "cuda" or "cuda-emulated"; got {target!r}.')
+            raise ValueError(f'target must be "cuda" or "cuda-emulated"; got {target!r}.')
         schedule, native = self._schedule, self._native(target)
         recording = schedule.recording
         reference = Backend(recording).reference("none")
@@ -213,6 +225,8 @@ class Plan:
 
 
 class _OnStreams(Inner):
+    """A plan in the form that the checker and the debugger take: a Program whose lanes are the host and the streams."""
+
     def __init__(self, schedule: Schedule) -> None:
         self._schedule, self.plan = schedule, PlanProgram(schedule)
         intended = PlanProgram(replace(schedule, skipped=frozenset())).program if schedule.skipped else None
@@ -226,7 +240,7 @@ class _OnStreams(Inner):
 
 
 class _PlanCatalog(Catalog):
-    """A tensor of the graph stands for its host side, as the exit finds it."""
+    """Looks up the graph's tensors in a plan. A tensor means its copy on the host at the end of the plan."""
 
     def __init__(self, recorded: Catalog, schedule: Schedule) -> None:
         streams = _OnStreams(schedule)
@@ -247,7 +261,7 @@ def offload(graph: Graph, place: Literal["auto"] | Side | Mapping[TaskName, Side
     if not isinstance(graph, Graph):
         raise TypeError(f"offload takes a snb.Graph, not {type(graph).__name__}.")
     if isinstance(streams, bool) or not isinstance(streams, int | np.integer) or not 1 <= streams <= MAX_STREAMS:
-        raise ValueError(f"streams is a whole number from 1 to {MAX_STREAMS}; got {streams!r}.")
+        raise ValueError(f"streams must be a whole number from 1 to {MAX_STREAMS}; got {streams!r}.")
     catalog = graph._catalog
     sides = _sides(catalog, place)
     _refuse_errors(graph)
@@ -262,15 +276,16 @@ def _sides(catalog: Catalog, place: object) -> dict[int, str]:
     if isinstance(place, str) and place in ("auto", "host", "device"):
         return {} if place == "auto" else dict.fromkeys(range(len(catalog.tasks)), place)
     raise ValueError(
-        f'place is "auto", "host", "device", or a mapping from tasks to "host" or "device"; got {place!r}.'
+        f'place must be "auto", "host", "device", or a mapping from tasks to "host" or "device"; got {place!r}.'
     )
 
 
 def _refuse_errors(graph: Graph) -> None:
-    """The kernels are run only to give the benefit of the doubt to a graph that fails on its declared views."""
+    """Raise ValueError if the graph has errors. Kernels run only if the check of the declared views alone fails."""
     if not graph.check(values=False).ok and not (report := graph.check()).ok:
         errors = [group.findings[0] for group in report.groups if group.severity == "error"]
         raise ValueError(
-            "Submission order defines what a plan computes, so a graph that fails g.check() is refused, not repaired: "
+            "A graph that fails g.check() cannot be offloaded, because its plan would hide the errors. "
+            "Fix these first: "
             f"{listing([finding._message.headline for finding in errors])}.\n\n{errors[0]}"
         )

@@ -1,4 +1,4 @@
-"""What lowering hands back: a source with the level that it has reached, and the outcome of verifying it."""
+"""The results of compiling: generated source with how far it has been tested, and the outcome of verifying it."""
 
 from collections.abc import Iterable, Mapping
 
@@ -16,19 +16,19 @@ from simpler_nb.model.labels import format_region
 from simpler_nb.render import markup
 
 
-class Source(str):
-    """Generated code. In a notebook it shows beside the Python lines that it came from.
+class GeneratedSource(str):
+    """Generated code, as a string. A notebook shows it next to the Python lines that it came from.
 
-    `level` is the most that had been established when it was asked for. CUDA goes through "checked", "compiled" (by
-    nvcc), "emulated" and "ran on GPU", or stays "generated" if its check fails; C++ through "generated", "compiled"
-    and "ran on CPU".
+    `level` says how far the code had been tested when this object was made. For CUDA the levels are "checked",
+    "compiled" (by nvcc), "emulated" and "ran on GPU", or "generated" if the check fails. For C++ they are "generated",
+    "compiled" and "ran on CPU".
     """
 
     level: str
     _native: Native
 
     @classmethod
-    def _of(cls, native: Native) -> "Source":
+    def _of(cls, native: Native) -> "GeneratedSource":
         source = cls(native.code)
         source.level, source._native = native.level, native
         return source
@@ -38,10 +38,10 @@ class Source(str):
 
 
 class Verification:
-    """Generated code's results beside the interpreter's.
+    """A comparison of the results of generated code with those of the interpreter.
 
-    `values` and `expected` map names to arrays, and `mismatches` says where they differ. `exact` is whether bits were
-    compared, and `level` is what the source has reached: a mismatch raises it no further.
+    `values` and `expected` map names to arrays, and `mismatches` says where they differ. `exact` is true if they were
+    compared bit for bit. `level` says how far the source has been tested, and a mismatch does not raise it.
     """
 
     def __init__(
@@ -57,7 +57,8 @@ class Verification:
         self.exact = self._tolerance.bitwise
         self.mismatches: dict[str, str] = {}
         compared = sum(int(known[name].sum()) if known else want.size for name, want in expected.items())
-        for self.values in attempts:
+        for values in attempts:
+            self.values = values
             for name, want in expected.items():
                 got = self.values[name]
                 wrong = wrong_elements(got, want, self._tolerance, known[name] if known else None)
@@ -109,9 +110,10 @@ def _format_level(level: str) -> str:
 
 
 def _tolerance_for(routines: Iterable[Routine]) -> Tolerance:
-    """Exact where every correct compiler gives the interpreter's bits.
+    """Return the tolerance for comparing these kernels with the interpreter.
 
-    Libraries round exp, log and tanh their own way, and that last bit can tip the rounding to 16 bits.
+    The comparison is exact unless a kernel uses exp, log or tanh. Libraries round those differently, and a difference
+    in the last bit can also change the rounding to a 16-bit type.
     """
     ops = [op for routine in routines for op in routine.ops]
     if not any(op.kind in ("exp", "log", "tanh") for op in ops):

@@ -1,6 +1,7 @@
-"""Ready queues and the lanes that serve them.
+"""The ready queues, and the lanes (cores, pipes or streams) that take tasks from them.
 
-Upstream's order: sync_start tasks before the others, MIX before AIC and AIV, first in first out, lowest core first.
+The order is upstream's: sync_start tasks before the others, MIX before AIC and AIV, first in first out, and the lowest
+core first.
 """
 
 from collections import deque
@@ -9,19 +10,20 @@ from collections.abc import Callable, Sequence
 from simpler_nb.model.program import TaskRecord
 from simpler_nb.simulator.policy import Chooser
 
-Start = Callable[[TaskRecord, int, int, int], None]  # task, block, kernel slot, lane
+StartCall = Callable[[TaskRecord, int, int, int], None]  # task, block, kernel slot, lane
 _ORDER = (("mix", True), ("aic", True), ("aiv", True), ("mix", False), ("aic", False), ("aiv", False))
 
 
 def core_names(core_types: Sequence[str]) -> tuple[str, ...]:
+    """Return a name such as "AIC 0" or "AIV 8" for each core."""
     return tuple(f"{core_type.upper()} {core}" for core, core_type in enumerate(core_types))
 
 
 class Cores:
-    """With C clusters, cluster c is cores c (AIC), C + 2c (AIV0) and C + 2c + 1 (AIV1)."""
+    """A chip's cores and ready queues. With C clusters, cluster c has cores c (AIC), C + 2c and C + 2c + 1 (AIV)."""
 
     def __init__(self, clusters: int, tasks: Sequence[TaskRecord], chooser: Chooser) -> None:
-        self.names = core_names(["aic"] * clusters + ["aiv"] * 2 * clusters)
+        self.names = core_names(["aic"] * clusters + ["aiv"] * (2 * clusters))
         self.queued = 0
         self._clusters, self._tasks, self._chooser = clusters, tasks, chooser
         self._idle = (1 << 3 * clusters) - 1  # a bit for each core
@@ -30,17 +32,18 @@ class Cores:
         self._next_block: dict[int, int] = {}
 
     def enqueue(self, task: TaskRecord) -> int:
-        """Return the length of the queue that it joined."""
+        """Add a task to its ready queue, and return the new length of that queue."""
         queue = self._queues[task.place.core, task.sync_start and task.blocks > 1]
         queue.append(task.index)
         self.queued += 1
         return len(queue)
 
-    def dispatch(self, start: Start) -> None:
+    def dispatch(self, start: StartCall) -> None:
+        """Put ready tasks on idle cores, and call `start` for each kernel call that begins."""
         for queue in filter(None, self._queues.values()):
             head = self._tasks[queue[0]]
             kind, together = head.kind, head.sync_start and head.blocks > 1
-            while queue and (together or kind == "mix" or self._idle & self._of_kind[kind]):  # these hold up the rest
+            while queue and (together or kind == "mix" or self._idle & self._of_kind[kind]):  # both block later queues
                 position = self._chooser.pick(queue)
                 if position is None:
                     break
@@ -62,7 +65,7 @@ class Cores:
                         start(task, block, slot, core)
 
     def reserve(self, task: TaskRecord) -> list[list[tuple[int, int]]] | None:
-        """Idle cores for all its blocks, or none."""
+        """Reserve idle cores for all of the task's blocks. If there are too few, reserve none and return None."""
         places = self._places(task, task.blocks)
         if len(places) < task.blocks:
             return None
@@ -71,17 +74,19 @@ class Cores:
         return places
 
     def release(self, lane: int) -> None:
+        """Mark a core as idle."""
         self._idle |= 1 << lane
 
     def ready(self) -> list[int]:
+        """Return the indices of all queued tasks."""
         return [task for queue in self._queues.values() for task in queue]
 
     def sub_block(self, lane: int) -> int:
-        """What a kernel on this lane sees as `block.lane`."""
+        """Return the sub-block number of a core: 1 for a cluster's second AIV, and otherwise 0."""
         return max(lane - self._clusters, 0) % 2
 
     def _places(self, task: TaskRecord, wanted: int) -> list[list[tuple[int, int]]]:
-        """Idle cores for up to `wanted` blocks: for each block, its (kernel slot, core) pairs."""
+        """Choose idle cores for up to `wanted` blocks, and return each block's (kernel slot, core) pairs."""
         places: list[list[tuple[int, int]]] = []
         if task.kind == "mix":
             for cluster in range(self._clusters):
@@ -98,7 +103,7 @@ class Cores:
 
 
 class PinnedLanes:
-    """Pipes or streams: a task runs only on its own lane, as one call. Their order comes from the Program's edges."""
+    """Pipes or streams, with the interface of `Cores`. Each task is one call, and can run only on its own lane."""
 
     def __init__(self, names: tuple[str, ...], tasks: Sequence[TaskRecord], chooser: Chooser) -> None:
         self.names = names
@@ -108,11 +113,13 @@ class PinnedLanes:
         self._busy = [False] * len(names)
 
     def enqueue(self, task: TaskRecord) -> int:
+        """Add a task to its lane's queue, and return the new length of that queue."""
         self._queues[task.place.lane].append(task.index)
         self.queued += 1
         return len(self._queues[task.place.lane])
 
-    def dispatch(self, start: Start) -> None:
+    def dispatch(self, start: StartCall) -> None:
+        """Start one queued task on each idle lane, by calling `start`."""
         for lane, queue in enumerate(self._queues):
             if queue and not self._busy[lane] and (position := self._chooser.pick(queue)) is not None:
                 task = self._tasks[queue[position]]
@@ -122,10 +129,13 @@ class PinnedLanes:
                 start(task, 0, int(task.kind != "aic"), lane)
 
     def release(self, lane: int) -> None:
+        """Mark a lane as idle."""
         self._busy[lane] = False
 
     def ready(self) -> list[int]:
+        """Return the indices of all queued tasks."""
         return [task for queue in self._queues for task in queue]
 
     def sub_block(self, lane: int) -> int:
+        """Return 0, because pipes and streams have no sub-blocks."""
         return 0

@@ -1,4 +1,4 @@
-"""One execution of a Program, with everything that it left behind."""
+"""The record of one run of a Program, and the function that models a run."""
 
 from collections.abc import Mapping
 
@@ -21,6 +21,8 @@ from simpler_nb.simulator.scheduler import DryExecutor, Scheduler
 
 
 class Settings(Struct, frozen=True):
+    """The options of a modelled run: the machine, the scheduling policy, and what to record."""
+
     machine: Machine = Machine()
     policy: Policy = Policy()
     profile: Profile = Profile.ALL
@@ -28,9 +30,10 @@ class Settings(Struct, frozen=True):
 
 
 class Failure(Struct, frozen=True):
-    """Why a run stopped early. `error` is None in a run that was read from files, and `task` -1 if they name none.
+    """The reason why a run stopped early.
 
-    The tasks in `unfinished` started on the real runtime, and never ended.
+    For a run that was read from files, `error` is None, and `task` is -1 if the files name no task. `unfinished` lists
+    the tasks that started on the real runtime and never ended.
     """
 
     task: int
@@ -63,8 +66,8 @@ class Execution(Struct, frozen=True, eq=False):
     scope_stats: tuple[ScopeStat, ...] | None = None
     notes: tuple[str, ...] = ()
     heap_reused: bool = False  # whether a capture's scope statistics show a heap wrapping round
-    damage: tuple[str, ...] = ()  # those of the notes that tell of a bad file
-    accesses: Accesses | None = None  # of real kernels, as a saved run has them
+    damage: tuple[str, ...] = ()  # the notes that report a damaged file
+    accesses: Accesses | None = None  # what the C++ kernels accessed, if a saved run recorded it
     logged: Logged | None = None
     counters: Mapping[int, Mapping[str, float]] = {}  # the means of pmu.csv, by func_id
     test: SceneResult | None = None

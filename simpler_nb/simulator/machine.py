@@ -1,4 +1,4 @@
-"""What a run is given besides the Program: the chip, the ring sizes and what to record."""
+"""The configuration of a run: the chip, the ring sizes, and what to record."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ RingSize = int | Iterable[int] | None
 
 
 class Profile(IntFlag):
-    """What a run records; the values are upstream's. PMU is accepted, but the model has no counters."""
+    """Flags that choose what a run records, with upstream's values. PMU is accepted, but the model has no counters."""
 
     NONE = 0
     DUMP_ARGS = 1
@@ -26,7 +26,11 @@ class Profile(IntFlag):
 
 @dataclass(frozen=True, init=False)
 class Machine:
-    """A cluster is one AIC and two AIV cores. A ring size is one value or four; 0 or None means upstream's default."""
+    """The chip and the ring sizes that a graph runs with.
+
+    A cluster is one AIC core and two AIV cores. Each ring size is either one value for all rings, or four values. 0 or
+    None means upstream's default.
+    """
 
     platform: str
     clusters: int
@@ -60,7 +64,7 @@ class Machine:
 
     @classmethod
     def _with_clusters(cls, clusters: int) -> "Machine":
-        """The first platform that has so many, or as near as any has."""
+        """Return a Machine on the first platform that has this many clusters, or on the largest platform."""
         platform = next((name for name, most in PLATFORM_CLUSTERS.items() if most >= clusters), "a5")
         return cls(platform, min(max(clusters, 1), PLATFORM_CLUSTERS[platform]))
 
@@ -72,6 +76,7 @@ class Machine:
 
 
 def _per_ring(name: str, setting: RingSize, default: int, least: int) -> tuple[int, ...]:
+    """Check a ring size that the user gave, and return one value for each ring."""
     values = list(setting) if isinstance(setting, Iterable) else [setting] * RINGS
     if len(values) != RINGS:
         raise ValueError(f"{name} takes one value, or one for each of the {RINGS} rings; got {setting!r}.")

@@ -11,9 +11,9 @@ from simpler_nb.simulator.scheduler import Orchestration, Scheduler
 
 
 class Orchestrator:
-    """Has no rings and no limits: every task exists from the start. This is how pipes, streams and captures run.
+    """The base orchestrator, which has no rings and no limits, and submits every task at the start.
 
-    A runtime is a subclass in a module of `runtimes`.
+    Pipes, streams and captures use it directly. Each real runtime is a subclass in the `runtimes` package.
     """
 
     presubmitted = True
@@ -26,20 +26,23 @@ class Orchestrator:
         self.scope_stats: list[ScopeStat] | None = [] if keep_scope_stats else None
 
     def orchestrate(self) -> Orchestration:
+        """Submit the tasks. This generator yields the time that each step takes, or `Blocked` to wait."""
         for task in self.program.tasks:
             self.scheduler.executor.allocate(task)
         self.admit_all()
         yield 0.0
 
     def admit_all(self) -> None:
+        """Hand every task to the scheduler."""
         for task in self.program.tasks:
             self.scheduler.admit(task, self.scheduler.unfinished(task.producers))
 
     def heap_bytes_of(self, task: TaskRecord) -> int:
+        """Return the total size of the task's outputs."""
         return sum([self.program.buffers[output].nbytes for output in task.outputs])
 
     def check_submit(self, task: TaskRecord) -> None:
-        """Stop where the orchestration gives up, or where a task's blocks can never start together."""
+        """Raise an error if the orchestration fails at this task, or if its blocks can never start together."""
         if (fatal := task.fatal) and fatal.code:
             raise RuntimeFault(fatal.code, fatal.explanation, task.index)
         if fatal:
@@ -48,12 +51,14 @@ class Orchestrator:
         if task.sync_start and task.blocks > room:
             raise RuntimeFault(
                 7,
-                f"{located(task)} wants its {task.blocks} blocks to start together, but the machine has {room} "
-                f"{'AIV cores' if task.kind == 'aiv' else 'clusters'}. Use at most {room} blocks, or drop sync_start.",
+                f"{located(task)} needs its {task.blocks} blocks to start together, but the machine has {room} "
+                f"{'AIV cores' if task.kind == 'aiv' else 'clusters'}. "
+                f"Use at most {room} blocks, or remove sync_start.",
                 task.index,
             )
 
     def access_element(self, access: HostAccess) -> None:
+        """Read or write one element for the orchestration, and log the event."""
         value = self.scheduler.executor.access(access)
         words = f"{format_element(self.program, access.view)} = {value!s}"
         self.log.say(events.HOST_WRITE if access.writes else events.HOST_READ, NONE, words, access.source)

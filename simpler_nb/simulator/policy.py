@@ -1,4 +1,4 @@
-"""Which of the legal schedules a run takes: upstream's order, a seeded one, or one steered by hand."""
+"""Chooses among the legal schedules: upstream's order, a random order from a seed, or an order that the user steers."""
 
 import random
 from collections import deque
@@ -12,7 +12,7 @@ from simpler_nb.model.trace import EventLog
 
 
 class Hold(Struct, frozen=True):
-    """Keep `task` off the cores until `until_task` completes, or `until_op` is done, or nothing else can run."""
+    """A rule that delays `task` until `until_task` has completed, `until_op` is done, or nothing else can run."""
 
     task: int
     until_task: int = -1
@@ -20,21 +20,25 @@ class Hold(Struct, frozen=True):
 
 
 class Policy(Struct, frozen=True):
-    """`first` holds (step, task): from that step until the task completes, only it and its producers may start."""
+    """The rules that decide which ready task starts next.
+
+    `first` holds (step, task) pairs. From that step until the task completes, only the task and the tasks that it waits
+    for may start.
+    """
 
     seed: int | None = None
     first: tuple[tuple[int, int], ...] = ()
     holds: tuple[Hold, ...] = ()
-    reversed_blocks: int = -1  # a task whose blocks and lanes start last to first
+    reversed_blocks: int = -1  # a task whose blocks and sub-blocks start in reverse order
 
     def forked(self, step: int, task: int) -> "Policy":
-        """The same run up to `step`, where `task` goes next."""
+        """Return a Policy that gives the same run up to `step`, and then runs `task` as early as possible."""
         kept = tuple(entry for entry in self.first if entry[0] < step or entry[0] == 0 < step)
         return Policy(self.seed, (*kept, (step, task)), self.holds, self.reversed_blocks)
 
 
 class Chooser:
-    """A Policy at work in one run. The scheduler tells it what has completed through `done` and `ops_done`."""
+    """Applies a Policy during one run. The scheduler reports its progress through `done` and `ops_done`."""
 
     def __init__(self, policy: Policy, program: Program, log: EventLog, done: Sequence[bool]) -> None:
         self.reversed_blocks = policy.reversed_blocks
@@ -46,14 +50,14 @@ class Chooser:
         for hold in policy.holds:
             self._holds.setdefault(hold.task, []).append(hold)
         self._needed: dict[int, set[int]] = {}
-        self._excused: set[int] = set()
+        self._released: set[int] = set()
 
     def duration(self, cost: float) -> float:
-        """A seed stretches or shrinks each duration by up to 16 times, so that slow tasks can overtake fast ones."""
+        """Return how long a step with this cost takes. With a seed, it is up to 16 times longer or shorter."""
         return cost if self._random is None else cost * (0.25 + 3.75 * self._random()) / (0.25 + 3.75 * self._random())
 
     def pick(self, queue: deque[int]) -> int | None:
-        """The position in a ready queue of the task to start next; None if all of them are kept back."""
+        """Return the queue position of the task to start next, or None if the Policy delays every task in the queue."""
         if self._first or self._holds:
             allowed = (position for position, task in enumerate(queue) if self.allows(task))
             if self._random is None:
@@ -62,13 +66,13 @@ class Chooser:
             return positions[int(self._random() * len(positions))] if positions else None
         return 0 if self._random is None else int(self._random() * len(queue))
 
-    def relent(self, ready: list[int]) -> None:
-        """Nothing can run but these tasks, which are kept back. Let one go, or refuse the order."""
+    def release_one(self, ready: list[int]) -> None:
+        """Let one delayed task start, because nothing else can run. Raise ValueError if the order is impossible."""
         forced = {task for step, task in self._first if step <= self._log.steps}
         if free := [task for task in ready if task not in forced]:
-            self._excused.add(min(free, key=lambda task: (task in self._holds, task)))
+            self._released.add(min(free, key=lambda task: (task in self._holds, task)))
         elif (focus := self._focus()) in ready:
-            self._excused.add(focus)
+            self._released.add(focus)
         else:
             first, blocker = self._program.tasks[focus], self._program.tasks[min(ready)]
             raise ValueError(
@@ -81,8 +85,9 @@ class Chooser:
         return next((task for start, task in self._first if start <= step and not self._done[task]), -1)
 
     def allows(self, task: int) -> bool:
+        """Return whether the Policy lets this task start now."""
         focus = self._focus()
-        if task in self._excused or task == focus:
+        if task in self._released or task == focus:
             return True
         for hold in self._holds.get(task, ()):
             released = self._done[hold.until_task] if hold.until_task >= 0 else 0 <= hold.until_op < self.ops_done

@@ -1,4 +1,4 @@
-"""One ring: a window of task slots, a circular heap and two pools, all freed in order from one watermark."""
+"""A ring: a window of task slots, a circular heap and two pools of edges, all freed from the oldest task onwards."""
 
 from array import array
 from collections import deque
@@ -9,7 +9,10 @@ DEP_POOL_RECLAIM_INTERVAL = 64
 
 
 class Pool:
-    """Entries handed out in task order. `used_through[i]` is the running total after the ring's task i."""
+    """A fixed number of entries, which tasks take and free in order.
+
+    `used_through[i]` is the total number taken up to and including the ring's task i.
+    """
 
     def __init__(self, capacity: int, reclaim_interval: int) -> None:
         self.capacity = capacity
@@ -22,19 +25,23 @@ class Pool:
         return self.taken - self.freed
 
     def has_room(self, wanted: int, watermark: int) -> bool:
-        """Entries come back only when the pool runs short."""
+        """Return whether `wanted` entries are free. Entries of reclaimed tasks are freed only when there are too
+        few.
+        """
         if self.capacity - self.used < wanted and watermark >= self._reclaimed_at + self._interval:
             self.freed, self._reclaimed_at = self.used_through[watermark - 1], watermark
         return self.capacity - self.used >= wanted
 
     def take(self, entries: int) -> int:
-        """Once for every task of the ring. Returns how many are then used."""
+        """Take entries for the next task, and return how many are then in use. Call this once for every task."""
         self.taken += entries
         self.used_through.append(self.taken)
         return self.used
 
 
 class Ring:
+    """The allocation state of one ring: its task slots, its heap and its pools."""
+
     def __init__(self, sizes: RingSizes) -> None:
         self.sizes = sizes
         self.tasks: list[int] = []  # by local id
@@ -55,7 +62,7 @@ class Ring:
         return self.tasks[self.watermark] if self.watermark < len(self.tasks) else None
 
     def allocate(self, task: int, nbytes: int) -> int | None:
-        """Take a slot and a heap block, or neither. Returns the block's address."""
+        """Take a task slot and `nbytes` of the heap, and return the address. If either is lacking, return None."""
         if not self.has_slot:
             return None
         size, top, tail = self.sizes.heap_bytes, self.top, self.tail
@@ -76,6 +83,7 @@ class Ring:
         return address
 
     def reclaim_oldest(self) -> None:
+        """Free the slot and the heap bytes of the ring's oldest task."""
         block_end = self._block_ends.popleft()
         if self.watermark >= self._rebased_by:
             self.tail, self.bytes_freed = block_end

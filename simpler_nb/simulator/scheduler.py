@@ -21,25 +21,31 @@ from simpler_nb.simulator.cores import Cores, PinnedLanes
 from simpler_nb.simulator.machine import Machine
 from simpler_nb.simulator.policy import Chooser, Policy
 
-Place = list[tuple[int, int]]  # one block's (kernel slot, core) pairs
+BlockCores = list[tuple[int, int]]  # one block's (kernel slot, core) pairs
 
 
 class Staging:
-    """A task qualifies once each of its producers allows it and has started all its calls. An alloc always does."""
+    """Tracks the tasks that may be dispatched early, that is, placed on cores before their producers have ended.
+
+    A task qualifies when each of its producers allows early dispatch and has started all its calls, or is an alloc
+    task.
+    """
 
     def __init__(self, program: Program, done: Sequence[bool]) -> None:
         self._tasks, self._done = program.tasks, done
-        self._started: dict[int, int] = {}  # calls, of the tasks that allow it
+        self._started: dict[int, int] = {}  # the number of started calls, for tasks that allow early dispatch
         self.candidates: dict[int, None] = {}
-        self.places: dict[int, list[Place]] = {}  # of those that are staged
+        self.places: dict[int, list[BlockCores]] = {}  # the cores reserved for each staged task
 
     def note_start(self, task: TaskRecord, waiters: Iterable[int]) -> None:
+        """Count a started call. When it is the task's last call, consider the tasks that wait for it."""
         self._started[task.index] = self._started.get(task.index, 0) + 1
         if self._started[task.index] == task.calls:
             for waiter in waiters:
                 self.consider(self._tasks[waiter])
 
     def consider(self, task: TaskRecord) -> None:
+        """Add the task to the candidates if it qualifies for early dispatch."""
         if task.runs_kernel and task.predicate is None and all(map(self._allows, task.producers)):
             self.candidates[task.index] = None
 
@@ -50,7 +56,7 @@ class Staging:
 
 
 class Blocked(Struct, frozen=True):
-    """What an orchestrator yields while it waits: how to give up, should nothing else be able to move."""
+    """The value that an orchestrator yields while it waits. `give_up` builds the fault if the wait can never end."""
 
     give_up: Callable[[], RuntimeFault]
 
@@ -59,7 +65,7 @@ Orchestration = Iterator[float | Blocked]  # a number is the time that a step to
 
 
 class DryExecutor:
-    """Runs no kernel, for schedules that need no values. Every predicate holds."""
+    """An executor that runs no kernel, for schedules that need no values. `backends.executor` has the real one."""
 
     def size_heaps(self, sizes: Sequence[int]) -> None: ...
 
@@ -72,14 +78,17 @@ class DryExecutor:
     def complete(self, task: TaskRecord) -> None: ...
 
     def access(self, access: HostAccess) -> object:
-        """Returns the element's value."""
+        """Return the value that the element had when the graph was built."""
         return access.value
 
     def holds(self, predicate: Predicate) -> bool:
+        """Treat every predicate as true."""
         return True
 
 
 class Scheduler:
+    """Runs submitted tasks on the lanes in virtual time, and logs each event."""
+
     def __init__(self, program: Program, machine: Machine, policy: Policy, executor: DryExecutor) -> None:
         self.program, self.machine, self.executor = program, machine, executor
         self.log = EventLog()
@@ -95,12 +104,12 @@ class Scheduler:
         self.staging: Staging | None = None
         self._unfinished_producers: dict[int, int] = {}
         self._waiters: dict[int, list[int]] = {}
-        self._calls_left: dict[int, int] = {}  # of the tasks that make several
+        self._calls_left: dict[int, int] = {}  # for the tasks that make several calls
         self._running: list[tuple[float, int, TaskRecord, int, int, int]] = []
         self._kernelless: deque[tuple[TaskRecord, int]] = deque()
 
     def run(self, orchestration: Orchestration) -> None:
-        """Raises Refusal or KernelFailure."""
+        """Run the event loop until every task has completed. Raise RuntimeFault or KernelFailure if the run stops."""
         log, running, lanes = self.log, self._running, self.lanes
         resume_at, blocked = 0.0, None
         while True:
@@ -122,16 +131,18 @@ class Scheduler:
             elif resume_at < inf:
                 log.now = resume_at
             elif lanes.queued:
-                self.chooser.relent(lanes.ready())
+                self.chooser.release_one(lanes.ready())
             elif blocked:
                 raise blocked.give_up()
             else:
                 return
 
     def unfinished(self, tasks: Iterable[int]) -> list[int]:
+        """Return the tasks in `tasks` that have not completed."""
         return [task for task in tasks if not self.done[task]]
 
     def announce(self, task: TaskRecord, unfinished: list[int]) -> None:
+        """Log that a task was submitted, and which unfinished producers it waits for."""
         if len(unfinished) > 1:
             self.log.add(events.SUBMIT_BEHIND_MANY, task.index, NONE, len(unfinished))
         elif unfinished:
@@ -140,7 +151,7 @@ class Scheduler:
             self.log.add(events.SUBMIT, task.index)
 
     def admit(self, task: TaskRecord, unfinished: list[int]) -> None:
-        """Take over a submitted task, to run once these producers have completed."""
+        """Accept a submitted task. It becomes ready when the `unfinished` producers have completed."""
         if task.kind == "alloc":
             self._kernelless.append((task, events.COMPLETE_ALLOC))
         elif not unfinished:

@@ -12,7 +12,10 @@ from simpler_nb.model.trace import EVENT, NEVER, NONE, Row, State, Text, Trace
 
 
 class Stuck(Struct, frozen=True):
-    """Tasks by how far they got. `running` gives each one's lane, or NONE. All that waits for these waits for ever."""
+    """The unfinished tasks of a stuck run, grouped by how far they got.
+
+    `running` maps each running task to its lane, or to NONE if that is unknown.
+    """
 
     running: Mapping[int, int] = {}
     ready: Collection[int] = ()
@@ -21,7 +24,7 @@ class Stuck(Struct, frozen=True):
 
 
 def waiting_for(program: Program, tasks: Collection[int]) -> set[int]:
-    """The tasks that have a path from one of these."""
+    """Return every task that waits, directly or indirectly, for one of `tasks`."""
     held, found = set(tasks), set()
     for task in program.tasks[min(held, default=len(program.tasks)) :]:
         if not held.isdisjoint(task.producers):
@@ -31,7 +34,10 @@ def waiting_for(program: Program, tasks: Collection[int]) -> set[int]:
 
 
 def stopped(program: Program, trace: Trace, stuck: Stuck, culprit: int, words: str) -> Trace:
-    """The kernel calls that a running task was measured to finish stay in it."""
+    """Return the trace without the events that the stuck run never reached, and with a final event that says `words`.
+
+    If a running task has kernel calls that were measured to finish, their events are kept.
+    """
     rows, unsubmitted = trace.events.copy(), set(stuck.unsubmitted)
     held = {*stuck.running, *stuck.ready, *stuck.waiting, *unsubmitted}
     waiting = (waiting_for(program, held) | set(stuck.waiting)) - unsubmitted - {*stuck.running, *stuck.ready}

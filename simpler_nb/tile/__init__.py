@@ -1,4 +1,4 @@
-"""Kernels written on tiles, as they are inside an Ascend core: `from simpler_nb import tile as tl`."""
+"""A language for kernels that work on tiles, as on an Ascend core. Use `from simpler_nb import tile as tl`."""
 
 from simpler_nb.frontends.tile.language.functions import (
     abs,

@@ -1,4 +1,4 @@
-"""A tile program's listing, as a card that needs no script."""
+"""Renders a tile program's listing as static HTML."""
 
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -20,7 +20,7 @@ _STYLE = """<style>
 
 
 def code_table(header: Sequence[str], body: Iterable[tuple[Sequence[str], bool]]) -> str:
-    """Each row is its cells, as HTML, and whether it is marked as sync."""
+    """Return an HTML table of code. Each row of `body` is its cells, as HTML, and whether to highlight the row."""
     head = "".join(f"<th>{title}</th>" for title in header)
     shown = [
         f'<tr data-marked="{marked}"><td>{"</td><td>".join(cells)}</td></tr>'
@@ -29,10 +29,15 @@ def code_table(header: Sequence[str], body: Iterable[tuple[Sequence[str], bool]]
     table = (
         f'<table class="snb-listing"><thead><tr>{head}</tr></thead><tbody>{"".join(shown[:MOST_ROWS])}</tbody></table>'
     )
-    cut = f'<p class="snb-small">The first {MOST_ROWS} rows; print() shows all.</p>' if len(shown) > MOST_ROWS else ""
+    cut = (
+        f'<p class="snb-small">These are the first {MOST_ROWS} rows. print() shows all.</p>'
+        if len(shown) > MOST_ROWS
+        else ""
+    )
     return f'{_STYLE}<div class="snb-scroll" tabindex="0">{table}</div>{cut}'
 
 
 def listing_card(routine: Routine, summary: str) -> str:
+    """Return an HTML card that lists the routine's operations, with inserted flags and barriers highlighted."""
     body = (((f"<pre>{escape(row.code)}</pre>", escape(row.note)), row.inserted) for row in rows(routine))
     return markup.card(summary, body=code_table(("Operation", "Pipe, or when"), body))

@@ -1,4 +1,4 @@
-"""A function in the tile language, which can be called, traced, or submitted as a task."""
+"""The `@tl.kernel` decorator, and the object that it returns."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ from simpler_nb.tile.tile_program import TileProgram
 
 
 class TracedCallable(Nesting):
-    """What a tile kernel and its compiled forms share: one tracer, and a way to be a task's kernel."""
+    """The base class of tile kernels and their compiled forms. It lets both be submitted as tasks."""
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
@@ -29,26 +29,27 @@ class TracedCallable(Nesting):
     def __call__(self, *args: Any) -> Any: ...
 
     def kernel_for(self, arrays: Sequence[Array], scalars: Sequence[Any]) -> Kernel:
-        """A kernel that multiplies matrices runs on a cube core, and any other on a vector core."""
+        """Return the Kernel to submit for these arguments: on a cube core if it uses `mma`, else on a vector core."""
         core: Core = "aic" if self._tracer.routine([*arrays, *scalars]).accumulators else "aiv"
         if core not in self._task_kernels:
             self._task_kernels[core] = Kernel(core, self, self._tracer.name)
         return self._task_kernels[core]
 
     def inside(self, task: TaskRecord, arrays: Sequence[Array], chip: str) -> Inner:
+        """Return the operations of one task's call as a program on pipes, for the debugger to step into."""
         args = [*arrays, *task.scalars]
         program = TileProgram._traced(routine := self._tracer.routine(args), args)
         how = "with its own flags"
         if not any(op.pipes for op in routine.ops):
-            how = "as it is written: with no flags. `trace(...).sync()` would place them"
+            how = "which has no flags. `trace(...).sync()` would insert them"
         return program._pipes(chip, [f"Inside {task.label}, {how}."])
 
 
 class TileKernel(TracedCallable):
-    """Made by `@tl.kernel`."""
+    """A kernel in the tile language, made by `@tl.kernel`. You can call it, trace it, or submit it as a task."""
 
     def __call__(self, *args: Any) -> Any:
-        """Interpret the kernel on numpy arrays. Called from another tile kernel, it becomes a part of that one."""
+        """Interpret the kernel on numpy arrays. When another tile kernel calls it, it is inlined into that kernel."""
         if ACTIVE.get():
             return self._tracer.function(*args)
         routine = self._tracer.routine(args)
@@ -56,7 +57,9 @@ class TileKernel(TracedCallable):
         return interpret(routine, args)
 
     def trace(self, *args: Any) -> TileProgram:
-        """The kernel's operations for these arguments. It keeps a copy of their values, and runs nothing."""
+        """Return the kernel's operations for these arguments as a TileProgram. The arguments are copied, not
+        changed.
+        """
         return TileProgram._traced(self._tracer.routine(args), args)
 
     def __repr__(self) -> str:
@@ -64,6 +67,6 @@ class TileKernel(TracedCallable):
 
 
 def kernel(function: Callable[..., Any]) -> TileKernel:
-    """Make a tile kernel of a function that takes arrays, then scalars, and writes its results with `tl.store`."""
+    """Turn a function into a tile kernel. The function takes arrays, then scalars, and writes with `tl.store`."""
     tracker.attach()
     return TileKernel(Tracer(function))

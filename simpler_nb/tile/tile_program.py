@@ -1,4 +1,4 @@
-"""A traced kernel, with the sync that it has so far."""
+"""TileProgram: the traced operations of a tile kernel, with its flags and barriers."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -31,7 +31,11 @@ MAX_KEPT_BYTES = 256 << 20
 
 
 class TileProgram:
-    """Made by `kernel.trace(...)`, and immutable. `target` defaults to that of the last `sync`, or else "a2a3"."""
+    """The operations of a tile kernel for one set of arguments. `kernel.trace(...)` makes it.
+
+    It never changes: `sync` and `without` return new programs. In every method, `target` defaults to the target of the
+    last `sync`, or else to "a2a3".
+    """
 
     def __init__(self, routine: Routine, values: Sequence[Any] | None, target: str) -> None:
         self._routine, self._values, self._target = routine, values, target
@@ -39,45 +43,44 @@ class TileProgram:
 
     @classmethod
     def _traced(cls, routine: Routine, values: Sequence[Any]) -> "TileProgram":
-        spanned, shown = (
-            sum(group_sizes(routine.signature).values()),
-            [values[t.position].nbytes for t in routine.tensors],
-        )
+        spanned = sum(group_sizes(routine.signature).values())
+        shown = [values[tensor.position].nbytes for tensor in routine.tensors]
         small = max(spanned, *shown, 0) <= MAX_KEPT_BYTES
         return cls(routine, copy_values(routine.signature, values) if small else None, DEFAULT_TARGET)
 
     @cached_property
     def flags(self) -> tuple[syncs.Sync, ...]:
-        """Each set with its wait; a flag in a loop appears once for each iteration that it is in."""
+        """The program's flags, each a set together with its wait. A flag in a loop appears once for each iteration."""
         return syncs.flags_of(self._routine)
 
     @cached_property
     def barriers(self) -> tuple[syncs.Sync, ...]:
-        """Each place of a pipe barrier or a block barrier."""
+        """The program's pipe barriers and block barriers. A barrier in a loop appears only once."""
         return syncs.barriers_of(self._routine)
 
     @collector_paused()
     def sync(self, target: str | None = None) -> "TileProgram":
-        """With the flags and barriers that the target still needs, and no others."""
+        """Return a copy of the program with exactly those flags and barriers added that the target still needs."""
         target = target or self._target
         return TileProgram(synchronise(self._routine, target), self._values, target)
 
     @property
     def ticks(self) -> int:
-        """How long the pipes take if every op takes one tick. This is not an estimate of cycles."""
+        """How long the program takes if every operation takes one tick. This is not an estimate of cycles."""
         program = self._catalog(None).program
         trace = schedule(program, Settings()).trace
         ops = (task for task in program.tasks if task.name != "end")
         return round(max((trace.time_at(trace.step_of(op.index, State.COMPLETED)) for op in ops), default=0))
 
     def check(self, target: str | None = None, acknowledge: Iterable[str] = ()) -> Report[Run]:
-        """Find wrong sync, and accesses outside a tensor. The findings' tasks are executions of ops."""
+        """Find wrong flags and barriers, and accesses outside a tensor. A finding's tasks are executed operations."""
         return check_on_lanes(self._catalog(target), acknowledge)
 
     def run(self, target: str | None = None, seed: int | None = None) -> Run:
-        """Run the ops on their pipes, on a copy of the traced values. A `seed` picks another legal schedule.
+        """Run the operations on their pipes, on a copy of the traced values. A `seed` picks another legal schedule.
 
-        With a "missing" finding and no seed, its consumer goes first, so that the wrong values show.
+        If a flag is missing and there is no seed, the operation that should wait runs early, so that the wrong values
+        show.
         """
         catalog = self._catalog(target)
         if self._values is None:
@@ -89,7 +92,7 @@ class TileProgram:
         return self.run(target).debug()
 
     def without(self, sync: syncs.Sync) -> "TileProgram":
-        """With one of `.flags` or `.barriers` deleted."""
+        """Return a copy of the program with one of its `.flags` or `.barriers` deleted."""
         if sync not in self.flags and sync not in self.barriers:
             raise ValueError(f"{sync!r} is not one of this program's .flags or .barriers.")
         return TileProgram(syncs.without(self._routine, sync), self._values, self._target)

@@ -56,7 +56,7 @@ def test_on_a_phone_nothing_overlaps_or_scrolls_sideways(show, shape):
 def test_a_pane_takes_the_frame_and_the_frame_the_window(show):
     page = show(witness(), viewport=LAPTOP)
     frame = page.locator(".snb-debugger").bounding_box()
-    press(page, "Give Tensors the whole frame")
+    press(page, "Show only Tensors")
     expect(page.locator(".snb-canvas")).to_be_hidden()
     assert page.locator(".snb-tensors").bounding_box()["height"] > 500
     page.keyboard.press("Escape"), press(page, "Fill the whole window")

@@ -104,7 +104,7 @@ def test_with_the_kernel_gone_a_control_that_needs_it_says_so(browser, lab, endi
     debugger = notebook.debugger(0)
     notebook.evaluate(f"panel.sessionContext.{ending}")
     press(debugger, "Open the witness")
-    expect(debugger.locator(".snb-toast")).to_have_text("This needs the kernel, which is gone. Run the cell again.")
+    expect(debugger.locator(".snb-toast")).to_contain_text("stopped or restarted")
     press(debugger, "First step"), press(debugger, "Step forward")
     expect(debugger).to_have_attribute("data-step", "1")
 

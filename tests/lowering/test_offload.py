@@ -144,7 +144,7 @@ def test_only_stale_runs_are_copied():
         ("download", "x", 128),
         ("download", "fresh", 128),
     ]
-    assert "cudaMemcpy2DAsync(x_twin + 16, 32, host[0] + 16, 32, 16, 4," in plan.cuda_source()
+    assert "cudaMemcpy2DAsync(x_device + 16, 32, host[0] + 16, 32, 16, 4," in plan.cuda_source()
 
 
 @pytest.mark.parametrize("streams", [1, 2, 3])
@@ -160,7 +160,7 @@ def test_copy_before_source_reuse(streams):
     assert "waits for" in str(plan.run().why(plan.run().tasks[named(plan, "download x").index], "overwrite"))
 
 
-def test_twin_freed_once():
+def test_device_copy_freed_once():
     plan = offload(diamond(), streams=2)
     allocs, frees = (sorted(step.tensor for step in plan.steps if step.kind == kind) for kind in ("alloc", "free"))
     assert allocs == frees == ["a", "b", "bias", "c", "x", "y"]
@@ -334,13 +334,13 @@ def test_awkward_names():
     assert "<b>" not in plan._repr_html_()
 
 
-def test_no_host_access_to_twins():
+def test_no_host_access_to_device_copies():
     source = offload(random_graph(2, 25)[0], streams=2).cuda_source()
     statements = [line.strip() for line in source.split("run_on_device")[1].splitlines() if "//" not in line]
-    uses = [line for line in statements if "_twin" in line and not line.startswith("held.memory.")]
+    uses = [line for line in statements if "_device" in line and not line.startswith("held.memory.")]
     assert len(uses) > 20
     allowed = (
-        r"char \*\w+_twin\w*;|CHECK\(cuda(Malloc|Free|Memcpy|Memcpy2D)Async\(.*|.* \*argument\d+ = reinterpret_cast.*"
+        r"char \*\w+_device\w*;|CHECK\(cuda(Malloc|Free|Memcpy|Memcpy2D)Async\(.*|.* \*argument\d+ = reinterpret_cast.*"
     )
     assert [line for line in uses if not re.fullmatch(allowed, line)] == []
     assert [line for line in statements if re.search(r"cuda\w+\(", line) and not line.startswith("CHECK(")] == []

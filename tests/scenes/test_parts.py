@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import simpler_nb as snb
 from simpler_nb import examples
 from simpler_nb.analysis.findings.variables import cpp_arguments
-from simpler_nb.backends.memory import shared_heap
 from simpler_nb.backends.native.names import argument_lines, output_names
+from simpler_nb.backends.shared_heap import shared_heap
 from simpler_nb.cli import main
 from simpler_nb.frontends.scene.toolchain import with_probes
 from simpler_nb.model.geometry.spans import Spans

@@ -14,7 +14,7 @@ from simpler_nb.analysis.values.dataflow import Dataflow, Value
 from simpler_nb.analysis.values.ignored import is_result
 from simpler_nb.analysis.values.verdict import ComparedValue
 from simpler_nb.backends.native.interface import KernelStop, call_on_copies, native_code
-from simpler_nb.backends.numpy.calls import invoke, lanes_of
+from simpler_nb.backends.numpy.calls import invoke, sub_blocks_of
 from simpler_nb.backends.recorder import blank_output, dumped_scalars
 from simpler_nb.model.dtypes import Array, Mask, bits, is_poison
 from simpler_nb.model.dump import AFTER, BEFORE, Unknown
@@ -97,7 +97,7 @@ def _call(flow: Dataflow, task: TaskRecord, trusted: Trusted, zeroed: bool) -> d
     """Call a task's reference functions. A function either writes its outputs as a kernel does, or returns them in
     order.
     """
-    lanes = [(trusted.get(kernel, kernel), lane) for kernel, lane in lanes_of(task)]
+    lanes = [(trusted.get(kernel, kernel), lane) for kernel, lane in sub_blocks_of(task)]
     if any(kernel.function is None for kernel, _ in lanes):
         return Unknown("one of its kernels has no reference function")
     found = [_argument(flow, task, position, zeroed) for position in range(len(task.args))]

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from simpler_nb.backends.memory import shared_heap
 from simpler_nb.backends.native.child import format_signal
 from simpler_nb.backends.native.instruction_traces import MEMORIES, Recording, trace_of
 from simpler_nb.backends.native.interface import (
@@ -30,6 +29,7 @@ from simpler_nb.backends.native.runner import (
     Unloaded,
     runner_for,
 )
+from simpler_nb.backends.shared_heap import shared_heap
 from simpler_nb.backends.sources import Sources
 from simpler_nb.model.dtypes import Array, as_dtype
 from simpler_nb.model.geometry.spans import Spans

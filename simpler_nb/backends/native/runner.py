@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.backends.memory import shared_heap
 from simpler_nb.backends.native.child import Child, words
 from simpler_nb.backends.native.instruction_traces import Recording
 from simpler_nb.backends.native.interface import Passed, Touched
 from simpler_nb.backends.native.messages import DTYPE_NUMBERS, Message
+from simpler_nb.backends.shared_heap import shared_heap
 from simpler_nb.backends.watchdog import time_limit
 from simpler_nb.model.errors import SceneError
 from simpler_nb.model.instructions import MOST_STEPS_KEPT, InstructionTrace

@@ -1,41 +1,33 @@
-"""Calls numpy kernels within a time limit, and finds those whose blocks or lanes wait for each other.
+"""Calls numpy kernels within a time limit, and detects kernels whose blocks or sub-blocks wait for each other.
 
-Nothing declares such waiting. So when one of a task's several calls does not return soon, its kernel is marked and the
-run starts again. From then on, the calls of that kernel's tasks are made together.
+A kernel does not declare that it waits. So when a task has several calls and one does not return soon, its kernel is
+marked and the run starts again. From then on, the calls of that kernel's tasks run concurrently.
 """
 
-import sys
-import threading
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 from math import inf
 from time import monotonic
-from types import FrameType
 from typing import Any, Literal, TypeVar
 
-from simpler_nb.backends.numpy.calls import call_kernel, endless, invoke, lanes_of
+from simpler_nb.backends.numpy.calls import call_kernel, invoke, sub_blocks_of, timeout_error
+from simpler_nb.backends.numpy.concurrent_calls import BRIEF_SECONDS, call_together
 from simpler_nb.backends.watchdog import Overdue, Watchdog, time_limit
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.errors import KernelFailure
 from simpler_nb.model.kernel import Kernel, SelfLimited
 from simpler_nb.model.program import TaskRecord
 
-Result = TypeVar("Result")
-# How long a call may take: without end, as long as upstream allows, or briefly since it is known to end in some order.
+AttemptResult = TypeVar("AttemptResult")
+# The time limit of a call: none, upstream's limit, or a short limit for a kernel that is known to be able to finish.
 Limit = Literal["none", "upstream", "brief"]
 _SLOWDOWN = 10  # a kernel may always take this many times its longest call so far
-_NO_THREADS = "no thread can start here, so calls that wait for each other cannot run"
-BRIEF_SECONDS = 1.0
-_MOST_THREADS = 256
-_HEAD_START_SECONDS = 0.005
-_LINES_PER_TURN = 500
+_NO_THREADS = "this Python cannot start threads, so calls that wait for each other cannot run"
 
 
 @dataclass
 class CallHistory:
-    """What earlier runs of a graph have shown of its kernels."""
+    """What earlier runs of a graph have shown about its kernels: how long they take, and which of them wait."""
 
     longest: dict[Kernel, float] = field(default_factory=dict)  # seconds for one call
     waiting: set[Kernel] = field(default_factory=set)  # their calls wait for other calls of the same task
@@ -51,8 +43,8 @@ class Caller:
         self._watchdog: Watchdog | None = None
         self._must_restart = False
 
-    def run(self, attempt: Callable[[], Result]) -> Result:
-        """Make the attempt, and make it again whenever it stopped at a kernel that may have been waiting."""
+    def run(self, attempt: Callable[[], AttemptResult]) -> AttemptResult:
+        """Call `attempt` and return its result. Call it again if it stopped at a kernel that may have been waiting."""
         try:
             while True:
                 self._must_restart = False
@@ -64,33 +56,36 @@ class Caller:
                 self._watchdog.close()
                 self._watchdog = None
 
-    def call(self, task: TaskRecord, kernel: Kernel, arrays: Sequence[Array], block: int, lane: int) -> None:
+    def call(self, task: TaskRecord, kernel: Kernel, arrays: Sequence[Array], block: int, sub_block: int) -> None:
         """Make one of the task's calls. Raises KernelFailure."""
         limit, may_wait = self.limit, task.calls > 1
         if may_wait:
-            limit = "brief" if self._watching().has_threads else "upstream" if limit == "none" else limit
+            if self._watching().has_threads:
+                limit = "brief"
+            elif limit == "none":
+                limit = "upstream"
         began = monotonic()
         try:
-            self._limited(limit, kernel, call_kernel, task, kernel, arrays, block, lane)
+            self._limited(limit, kernel, call_kernel, task, kernel, arrays, block, sub_block)
         except Overdue as overdue:
             if may_wait and self._watching().has_threads:
-                self.history.waiting.update(kernel for kernel, _ in lanes_of(task))
+                self.history.waiting.update(kernel for kernel, _ in sub_blocks_of(task))
                 self._must_restart = True
-            raise endless(task, kernel, block, overdue.__traceback__, _NO_THREADS if may_wait else "") from None
+            raise timeout_error(task, kernel, block, overdue.__traceback__, _NO_THREADS if may_wait else "") from None
         if (took := monotonic() - began) > self.history.longest.get(kernel, 0.0):
             self.history.longest[kernel] = took
 
-    def repeat(self, task: TaskRecord, kernel: Kernel, arrays: Sequence[Any], block: int, lane: int) -> None:
-        """Make a call again on other data. Raises whatever the kernel raises, or Overdue."""
-        self._limited("brief", kernel, invoke, task, kernel, arrays, block, lane)
+    def repeat(self, task: TaskRecord, kernel: Kernel, arrays: Sequence[Any], block: int, sub_block: int) -> None:
+        """Repeat a call on other data. Raise the kernel's own exception, or Overdue if it takes too long."""
+        self._limited("brief", kernel, invoke, task, kernel, arrays, block, sub_block)
 
     def waits(self, task: TaskRecord) -> bool:
-        """Whether the task's calls have to be made together."""
+        """Return whether the task's calls wait for each other, and so must run concurrently."""
         return bool(self.history.waiting) and task.calls > 1 and not self.history.waiting.isdisjoint(task.kernels)
 
     def call_together(self, task: TaskRecord, arrays: Sequence[Array]) -> int:
-        """Make all of the task's calls, and return how many blocks had to run at once. Raises KernelFailure."""
-        kernels, began = [kernel for kernel, _ in lanes_of(task)], monotonic()
+        """Run all of the task's calls concurrently, and return how many blocks had to run at once."""
+        kernels, began = [kernel for kernel, _ in sub_blocks_of(task)], monotonic()
         try:
             at_once = call_together(task, arrays, max(self._seconds_for(kernel, self.limit) for kernel in kernels))
         except KernelFailure:
@@ -113,50 +108,3 @@ class Caller:
     def _watching(self) -> Watchdog:
         self._watchdog = self._watchdog or Watchdog()
         return self._watchdog
-
-
-def call_together(task: TaskRecord, arrays: Sequence[Array], seconds: float) -> int:
-    """Make all of the task's calls, and return how many blocks had to run at once: 0 if they were only slow.
-
-    Raises KernelFailure if a call fails, or if none starts or ends for `seconds`.
-    """
-    lanes, failures, alive = lanes_of(task), list[BaseException](), dict[threading.Thread, int]()
-    lines, stopped = count(1), threading.Event()
-
-    def take_turns(frame: FrameType, event: str, value: object) -> Any:
-        if stopped.is_set():
-            raise Overdue
-        if next(lines) % _LINES_PER_TURN == 0:
-            time.sleep(1e-4)  # or each spinning thread would keep the interpreter for milliseconds
-        return take_turns
-
-    def call(kernel: Kernel, block: int, lane: int) -> None:
-        sys.settrace(take_turns)
-        try:
-            call_kernel(task, kernel, arrays, block, lane)
-        except KernelFailure as failure:
-            failures.append(failure)
-        except Overdue as overdue:
-            failures.append(endless(task, kernel, block, overdue.__traceback__))
-
-    pending = [(kernel, block, lane) for block in reversed(range(task.blocks)) for kernel, lane in reversed(lanes)]
-    needed, last_change, last_start = 1, time.monotonic(), time.monotonic()
-    try:
-        while (pending or alive) and not failures and time.monotonic() - last_change < seconds:
-            if pending and len(alive) < _MOST_THREADS:
-                thread = threading.Thread(target=call, args=pending[-1], daemon=True)
-                thread.start()
-                alive[thread] = pending.pop()[1]
-                needed = max(needed, len(set(alive.values())))
-                last_change = last_start = time.monotonic()
-            next(reversed(alive)).join(_HEAD_START_SECONDS)
-            for thread in [thread for thread in alive if not thread.is_alive()]:
-                del alive[thread]
-                last_change = time.monotonic()
-    finally:
-        stopped.set()
-        for thread in alive:
-            thread.join(BRIEF_SECONDS)
-    if failures or alive:
-        raise failures[0] if failures else endless(task, lanes[0][0], 0, None)
-    return needed if time.monotonic() - last_start <= BRIEF_SECONDS else 0

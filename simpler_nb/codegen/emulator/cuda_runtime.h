@@ -59,7 +59,7 @@ struct Allocation {
 };
 struct Device {
     bool descending = false;
-    cudaError_t status = cudaSuccess;  // of the first piece of stream work that failed
+    cudaError_t status = cudaSuccess;  // the status of the first piece of stream work that failed
     int taken = 0;                     // streams, events and allocations that have not been given back
     std::deque<Stream> streams;
     std::deque<Event> events;
@@ -83,7 +83,7 @@ void drain(Stream *stream, size_t position) {
     while (stream && stream->done < position && !device.status) stream->work[stream->done++]();
 }
 
-// The allocation that holds all of these bytes, if there is one.
+// Return the allocation that holds all of these bytes, if there is one.
 Allocation *allocation_of(const void *address, size_t size) {
     const char *first = static_cast<const char *>(address);
     auto after = device.memory.upper_bound(first);

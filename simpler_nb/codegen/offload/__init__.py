@@ -1,1 +1,1 @@
-"""A graph as copies, kernels and waits on a host and its streams."""
+"""Plans how to run a graph on a GPU, as copies, kernel launches and waits on a host and its streams."""

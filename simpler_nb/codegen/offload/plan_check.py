@@ -1,4 +1,4 @@
-"""Checks a plan as it stands, knowing nothing of how it was made: races, stale reads, sides and promised order."""
+"""Checks a plan for races, stale reads and missing waits, independently of how the plan was made."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,7 +9,8 @@ from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.rules.streams import Stale, UnorderedSteps
 from simpler_nb.analysis.sync.hazards import Hazard, History
 from simpler_nb.analysis.sync.ordering import Ordering, flag
-from simpler_nb.codegen.offload.plan_program import Freshness, PlanProgram
+from simpler_nb.codegen.offload.freshness import Freshness
+from simpler_nb.codegen.offload.plan_program import PlanProgram
 from simpler_nb.codegen.offload.planning import HOST, Schedule
 from simpler_nb.model.geometry.atoms import Atoms
 from simpler_nb.model.geometry.view import View
@@ -17,11 +18,17 @@ from simpler_nb.model.instructions import InstructionTrace, Step
 from simpler_nb.model.program import Program, Tag
 from simpler_nb.targets.chips import ISSUER
 
-_ASSUMPTION = "A step touches what its views declare, and a tile kernel only the arguments that it loads or stores."
+_ASSUMPTION = (
+    "Each step is assumed to access the views that it declares. "
+    "A tile kernel accesses only the arguments that it loads or stores."
+)
 
 
 def check_plan(schedule: Schedule, plan: PlanProgram) -> ReportRecord:
-    """Races come first. The order that is owed without a race comes last: the user's own edges, and the exit's."""
+    """Return the plan's findings: first races, then stale reads, then missing waits that cause no race.
+
+    A wait without a race is required for each edge that the user gave with `after=`, and before the exit.
+    """
     program, last = plan.program, len(plan.program.tasks) - 1
     ends = {task.place.lane: task.index for task in program.tasks[:last]}
     promises = sorted({*schedule.promises, *((end, last) for end in ends.values())})
@@ -32,15 +39,14 @@ def check_plan(schedule: Schedule, plan: PlanProgram) -> ReportRecord:
     broken = [UnorderedSteps(severity="error", tasks=pair) for pair in promises if pair in unmet]
     by_name = defaultdict[tuple[str, str], list[Diagnostic]](list)
     for finding in (*races, *_stale_reads(schedule, plan), *broken):
-        by_name[finding.kind, "order" if finding.buffer is None else program.buffer_name(finding.buffer)].append(
-            finding
-        )
+        subject = "order" if finding.buffer is None else program.buffer_name(finding.buffer)
+        by_name[finding.kind, subject].append(finding)
     groups = [GroupRecord(name, "error", findings) for name, findings in by_name.items()]
     return ReportRecord(program, groups, [Check("passed", "the order of the steps")], [_ASSUMPTION])
 
 
 def _hazards(program: Program) -> list[UnorderedSteps]:
-    """Return the finding that each pair of steps with common data would be, if nothing ordered them."""
+    """Return a candidate race for each pair of steps that share data, where at least one of them writes."""
     found = []
     for buffer, uses in program.uses.items():
         atoms, history = Atoms(program.view_of(*use) for use in uses), History[tuple[int, View]]()
@@ -58,7 +64,10 @@ def _hazards(program: Program) -> list[UnorderedSteps]:
 
 
 def _unmet(schedule: Schedule, program: Program, needs: set[tuple[int, ...]]) -> set[tuple[int, ...]]:
-    """Put the plan to the pipe checker: a stream is a pipe, the host issues all steps, and an event is a flag."""
+    """Return the pairs of steps in `needs` that the plan does not order.
+
+    This uses the pipe checker, with each stream as a pipe, each event as a flag, and the host as the issuing pipe.
+    """
     pipes = [ISSUER if task.place.lane == HOST else program.lanes[task.place.lane] for task in program.tasks]
     sets, waits = defaultdict[int, list[Step]](list), defaultdict[int, list[Step]](list)
     for event, (producer, consumer) in enumerate(schedule.waits):

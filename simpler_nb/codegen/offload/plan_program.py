@@ -1,22 +1,21 @@
-"""A schedule as a Program: each step is a task on the host or on a stream, and each twin is a buffer of its own.
+"""Turns a plan into a Program: each step is a task on the host or a stream, and each device copy is a buffer.
 
-The host's buffers keep the numbers that they have in the recording.
+The host's buffers keep the indices that they have in the original graph.
 """
 
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 from msgspec.structs import replace
 
 from simpler_nb.analysis.sync.lane_builder import LaneBuilder, copy_into
-from simpler_nb.backends.numpy.calls import call_kernel, lanes_of
-from simpler_nb.codegen.offload.planning import DEVICE, HOST, Schedule, StepRecord
+from simpler_nb.backends.numpy.calls import call_kernel, sub_blocks_of
+from simpler_nb.codegen.offload.planning import HOST, Schedule, StepRecord
 from simpler_nb.codegen.offload.work import READ, WRITE, Job
 from simpler_nb.model.dtypes import Array, bits, poison_bits
 from simpler_nb.model.geometry.atoms import enclosing
-from simpler_nb.model.geometry.view import EXTERNAL, View
+from simpler_nb.model.geometry.view import EXTERNAL
 from simpler_nb.model.labels import format_view
 from simpler_nb.model.program import Arg, HostAccess, Predicate, Program, Tag, TaskRecord
 from simpler_nb.support.text import listing
@@ -26,10 +25,12 @@ _BOOKKEEPING_TICKS = 0.25
 
 
 def lane_names(schedule: Schedule) -> list[str]:
+    """Return the names of a plan's lanes: "host", "stream 0", "stream 1" and so on."""
     return ["host", *(f"stream {number}" for number in range(schedule.streams))]
 
 
 def step_name(schedule: Schedule, step: StepRecord) -> str:
+    """Return a short name for a step, such as "upload x"."""
     if step.buffer >= 0:
         return f"{step.kind} {schedule.recording.buffer_name(step.buffer)}"
     if step.job is None:
@@ -41,7 +42,7 @@ def step_name(schedule: Schedule, step: StepRecord) -> str:
 
 
 def step_reason(schedule: Schedule, step: StepRecord) -> str:
-    """Why the step exists."""
+    """Return a phrase that explains why the plan has this step."""
     op = step.job.op if step.job else None
     label = op.label if op else "the caller"
     user = f"`{op.name}`" if isinstance(op, TaskRecord) else label
@@ -52,8 +53,8 @@ def step_reason(schedule: Schedule, step: StepRecord) -> str:
     if step.job and step.job.decides:
         return f"the host decides whether {user} runs"
     return {
-        "alloc": f"{user} is its first user on the device",
-        "free": "the device has no further use for it",
+        "alloc": f"{user} is the first to use this tensor on the device",
+        "free": "the device has no further use for this tensor",
         "kernel": f"it runs the graph's {label} on the device",
         "host": f"it runs the graph's {label} on the host",
         "exit": "the caller gets its tensors back once every step is done",
@@ -61,19 +62,23 @@ def step_reason(schedule: Schedule, step: StepRecord) -> str:
 
 
 def run_job(job: Job, *arrays: Array) -> None:
-    """Any arrays beyond the job's own only declare a widened footprint."""
+    """Run a job's kernels, or its `g.write`, on these arrays. Arrays beyond the job's own views are ignored."""
     op = job.op
     if isinstance(op, HostAccess):
         if op.writes:
             arrays[0][0] = op.value
         return
     for block in range(op.blocks):
-        for kernel, lane in lanes_of(op):
-            call_kernel(op, kernel, arrays[: len(job.views)], block, lane)
+        for kernel, sub_block in sub_blocks_of(op):
+            call_kernel(op, kernel, arrays[: len(job.views)], block, sub_block)
 
 
 class PlanProgram:
-    """`device_copies` maps a host buffer to its twin, and `at_exit` a downloaded one to what the caller finds in it."""
+    """The Program that models a plan.
+
+    `device_copies` maps each host buffer to its copy on the device. `at_exit` maps each downloaded buffer to a buffer
+    that holds its values at the end of the plan.
+    """
 
     def __init__(self, schedule: Schedule) -> None:
         self._schedule, recording = schedule, schedule.recording
@@ -82,11 +87,11 @@ class PlanProgram:
             builder.add_buffer(recording.buffer_name(buffer.index), buffer.shape, buffer.dtype, buffer.initial)
         self.device_copies: dict[int, int] = {}
         self.at_exit: dict[int, int] = {}
-        self._decision: Predicate | None = None  # of the task that comes next
+        self._decision: Predicate | None = None  # the predicate of the task that comes next
         waits: dict[int, list[int]] = defaultdict(list)
         for producer, consumer in schedule.waits:
             waits[consumer].append(producer)
-        latest: dict[int, int] = {}  # on each lane
+        latest: dict[int, int] = {}  # the latest step on each lane
         for position, step in enumerate(schedule.steps):
             before = latest.get(step.lane, -1)
             follows = [earlier for earlier in (before, max(before, latest.get(HOST, -1))) if earlier >= 0]
@@ -95,6 +100,7 @@ class PlanProgram:
             if position in schedule.skipped:
                 name, function = f"{name} (removed)", lambda *arrays: None
             task = op if isinstance(op, TaskRecord) and step.job and not step.job.decides and step.buffer < 0 else None
+            ticks = 1.0 if step.atoms else _BOOKKEEPING_TICKS
             builder.add_task(
                 name,
                 step.lane,
@@ -102,7 +108,7 @@ class PlanProgram:
                 args,
                 [*follows, *waits[position]],
                 op.source if op else None,
-                task.cost if task else 1.0 if step.atoms else _BOOKKEEPING_TICKS,
+                task.cost if task else ticks,
                 self._decision if task and task.predicate else None,
             )
             latest[step.lane] = position
@@ -112,10 +118,14 @@ class PlanProgram:
         buffers, job = self._builder.buffers, step.job
         if step.kind == "exit":
             downloaded = {step.buffer for step in self._schedule.steps if step.kind == "download"}
-            owed = [buffers[at] for at in sorted(downloaded) if self._schedule.recording.buffers[at].owner == EXTERNAL]
-            found = [self._builder.add_buffer(f"{buffer.name} at exit", buffer.shape, buffer.dtype) for buffer in owed]
-            self.at_exit = {buffer.index: copy.index for buffer, copy in zip(owed, found, strict=True)}
-            return copy_into, [*(Arg(Tag.OUTPUT, b.whole) for b in found), *(Arg(Tag.INPUT, b.whole) for b in owed)]
+            returned = [
+                buffers[at] for at in sorted(downloaded) if self._schedule.recording.buffers[at].owner == EXTERNAL
+            ]
+            found = [
+                self._builder.add_buffer(f"{buffer.name} at exit", buffer.shape, buffer.dtype) for buffer in returned
+            ]
+            self.at_exit = {buffer.index: copy.index for buffer, copy in zip(returned, found, strict=True)}
+            return copy_into, [*(Arg(Tag.OUTPUT, b.whole) for b in found), *(Arg(Tag.INPUT, b.whole) for b in returned)]
         if step.kind == "alloc":
             host = buffers[step.buffer]
             self.device_copies[host.index] = self._builder.add_buffer(
@@ -149,31 +159,3 @@ class PlanProgram:
 
 def _poison(array: Array) -> None:
     bits(array)[...] = poison_bits(array.dtype)
-
-
-class Freshness:
-    """`stale[buffer][side]` is true where the other side holds a newer value."""
-
-    def __init__(self, schedule: Schedule, plan: PlanProgram) -> None:
-        self._schedule, self._tasks = schedule, plan.program.tasks
-        self._home = {device_copy: buffer for buffer, device_copy in plan.device_copies.items()}
-        self.stale: dict[int, tuple[Array, Array]] = {}
-        for index in plan.device_copies:
-            buffer = schedule.recording.buffers[index]
-            self.stale[index] = np.zeros(buffer.size, bool), np.full(buffer.size, buffer.initial is not None)
-
-    def moves_data(self, position: int) -> bool:
-        return self._schedule.steps[position].kind not in ("alloc", "free") and position not in self._schedule.skipped
-
-    def sides(self, view: View) -> tuple[Array, Array] | None:
-        """The view's flags on its own side and on the other; None if its buffer has one side only."""
-        side = DEVICE if view.buffer in self._home else HOST
-        masks = self.stale.get(self._home.get(view.buffer, view.buffer))
-        flags = View(0, view.offset, view.shape, view.strides, np.dtype(bool))
-        return (flags.on(masks[side]), flags.on(masks[1 - side])) if masks and view.size else None
-
-    def complete(self, position: int) -> None:
-        """A write makes the other side stale, unless it is a copy from there."""
-        for arg in self._tasks[position].args if self.moves_data(position) else ():
-            if arg.view and arg.tag.writes and (sides := self.sides(arg.view)):
-                sides[0][...], sides[1][...] = False, not self._schedule.steps[position].atoms

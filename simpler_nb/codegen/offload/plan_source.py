@@ -1,4 +1,4 @@
-"""A schedule as a CUDA host program, one commented statement for each step; and the call that runs it."""
+"""Generates the CUDA host program of a plan, with a comment for each step, and runs that program."""
 
 import ctypes
 from collections import defaultdict
@@ -22,12 +22,16 @@ _HOST_TASK = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int)
 
 
 def plan_source(schedule: Schedule) -> Code:
-    """The entry point takes the address of each buffer, and a function that runs a step on the host and returns 0."""
+    """Return the CUDA source of a plan.
+
+    Its entry point takes the address of each host buffer, and a callback that runs a host step and returns 0 on
+    success.
+    """
     return _PlanWriter(schedule).host.finish(["char *const *host", "int (*host_task)(int step)"])
 
 
 def run_plan(schedule: Schedule, native: Native, descending: bool) -> tuple[Memory, str]:
-    """Returns the host's memory as the program left it, and any fault that the emulator stopped it for."""
+    """Run a compiled plan. Return the host's memory afterwards, and the emulator's fault message or ""."""
     buffers = schedule.recording.buffers
     memory = Memory(buffers)
     addresses = (ctypes.c_void_p * len(buffers))(*(memory.array(b.whole, writable=True).ctypes.data for b in buffers))
@@ -38,7 +42,7 @@ def run_plan(schedule: Schedule, native: Native, descending: bool) -> tuple[Memo
         assert job is not None
         try:
             run_job(job, *(memory.array(v, bool(use & WRITE)) for v, use in zip(job.views, job.uses, strict=True)))
-        except BaseException as error:  # it cannot cross the C frames
+        except BaseException as error:  # an exception cannot pass through C code, so it is raised later
             errors.append(error)
         return len(errors)
 
@@ -61,7 +65,7 @@ class _PlanWriter:
         names = lane_names(schedule)
         self._streams = {lane: claim(names[lane]) for lane in sorted({step.lane for step in steps} - {HOST})}
         self._device_copies = {
-            s.buffer: claim(f"{schedule.recording.buffer_name(s.buffer)}_twin") for s in steps if s.kind == "alloc"
+            s.buffer: claim(f"{schedule.recording.buffer_name(s.buffer)}_device") for s in steps if s.kind == "alloc"
         }
         self._decision = ""
         waits, self._events = self._choose_events()
@@ -94,7 +98,11 @@ class _PlanWriter:
             host.call("cudaStreamDestroy", stream)
 
     def _choose_events(self) -> tuple[dict[int, list[tuple[int, bool]]], dict[int, str]]:
-        """The host needs no event to wait for the last thing that it has put on a stream."""
+        """Return each step's waits, and the name of the CUDA event for each step that needs one.
+
+        The host needs no event to wait for the last step that it has put on a stream, because it can wait for the
+        stream.
+        """
         steps = self._schedule.steps
         following, next_on_lane = {}, dict[int, int]()
         for position in reversed(range(len(steps))):

@@ -1,6 +1,7 @@
-"""From jobs to steps on the host and on streams: copies of what is stale, a stream for each, and the waits.
+"""Turns a list of jobs into a plan: the copies that are needed, a stream for each step, and the waits.
 
-Four passes, each in submission order: add allocs and copies; add frees; find hazards and choose streams; place waits.
+There are four passes, each in submission order. They add allocs and copies, add frees, find hazards and choose streams,
+and place waits.
 """
 
 from collections import defaultdict
@@ -23,7 +24,11 @@ Kind = Literal["alloc", "upload", "kernel", "download", "host", "free", "exit"]
 
 
 class StepRecord(Struct, gc=False):
-    """An alloc, a copy or a free is of one `buffer`, and `job` is what it serves: None for the exit."""
+    """One step of a plan.
+
+    An alloc, a copy or a free concerns one `buffer`, and a copy moves the parts of it listed in `atoms`. `job` is the
+    job that the step serves, or None for the steps at the exit.
+    """
 
     kind: Kind
     job: Job | None
@@ -33,10 +38,11 @@ class StepRecord(Struct, gc=False):
 
 
 class Schedule(Struct, frozen=True, eq=False):
-    """`waits` and `promises` join positions in `steps`. Promises are owed without any hazard: the user's own edges.
+    """The steps of a plan, and the waits between them.
 
-    `atoms` has the buffers that the device uses; the host's own order is enough for the others. The `skipped`
-    copies stay in their place and do nothing.
+    `waits` and `promises` are pairs of positions in `steps`. A promise is an edge that the user gave with `after=`,
+    which must be kept even without a hazard. `atoms` divides each buffer that the device uses into parts. The `skipped`
+    copies stay in `steps`, but do nothing.
     """
 
     recording: Program
@@ -48,10 +54,12 @@ class Schedule(Struct, frozen=True, eq=False):
     skipped: frozenset[int] = frozenset()
 
     def copied(self, step: StepRecord) -> list[View]:
+        """Return the views of the host buffer that an upload or a download copies."""
         return self.atoms[step.buffer].as_views(step.atoms, self.recording.buffers[step.buffer])
 
 
 def plan(recording: Program, jobs: Sequence[Job], streams: int) -> Schedule:
+    """Plan the jobs of the graph `recording` for a host and this many streams."""
     views: dict[int, dict[View, None]] = {view.buffer: {} for job in jobs if job.routine for view in job.views}
     for job in jobs:
         for view in job.views:
@@ -71,7 +79,10 @@ def plan(recording: Program, jobs: Sequence[Job], streams: int) -> Schedule:
 
 
 def _with_copies(recording: Program, jobs: Sequence[Job], atoms: dict[int, Atoms]) -> list[StepRecord]:
-    """`only_on[buffer][atom]` is the one side that is current; None where both are, or where nothing was written."""
+    """Return a step for each job, preceded by the allocs and copies that it needs, and followed by the exit.
+
+    `only_on[buffer][atom]` is the only side that has the current values. It is None if both have them, or neither.
+    """
     only_on: dict[int, list[int | None]] = {
         buffer: [None if recording.buffers[buffer].initial is None else HOST] * cut.count
         for buffer, cut in atoms.items()
@@ -112,7 +123,7 @@ def _device_copies_of(step: StepRecord) -> Iterable[int]:
 
 
 def _with_frees(steps: list[StepRecord]) -> list[StepRecord]:
-    """Each twin is freed straight after its last user."""
+    """Insert a step that frees each device copy, directly after its last use."""
     backwards: list[StepRecord] = []
     freed: set[int] = set()
     for step in reversed(steps):
@@ -125,14 +136,14 @@ def _with_frees(steps: list[StepRecord]) -> list[StepRecord]:
 
 
 def _hazards(steps: list[StepRecord], atoms: dict[int, Atoms]) -> dict[int, set[int]]:
-    """For each step, the earlier ones that it must follow."""
+    """Return, for each step, the earlier steps that it must wait for because they share data."""
     histories: dict[tuple[int, int], History[int]] = defaultdict(History)
     needs: dict[int, set[int]] = {}
 
     def access(side: int, buffer: int, touched: Iterable[int], writes: int) -> None:
         found.update([earlier for _, earlier in histories[side, buffer].access(position, touched, bool(writes))])
 
-    allocs: dict[int, list[int]] = {}  # a twin's alloc and then its users: alloc and free write all of it
+    allocs: dict[int, list[int]] = {}  # for each device copy, its alloc and then its users
     for position, step in enumerate(steps):
         found = needs[position] = set[int]()
         kind, job = step.kind, step.job
@@ -148,7 +159,7 @@ def _hazards(steps: list[StepRecord], atoms: dict[int, Atoms]) -> dict[int, set[
         elif job:
             for view, use in zip(job.views, job.uses, strict=True):
                 if use and view.buffer in atoms:
-                    access(kind == "kernel", view.buffer, atoms[view.buffer].of[view], use & WRITE)
+                    access(DEVICE if kind == "kernel" else HOST, view.buffer, atoms[view.buffer].of[view], use & WRITE)
         for buffer in _device_copies_of(step):
             found.add(allocs[buffer][0])
             allocs[buffer].append(position)
@@ -157,7 +168,7 @@ def _hazards(steps: list[StepRecord], atoms: dict[int, Atoms]) -> dict[int, set[
 
 
 def _user_edges(recording: Program, steps: list[StepRecord]) -> list[Link]:
-    """An edge from a task that runs no kernel stands for edges from all that it waits for."""
+    """Return the user's `after=` edges as pairs of steps. A task without a kernel is replaced by its producers."""
     own_step = {
         step.job.op.index: position
         for position, step in enumerate(steps)
@@ -177,7 +188,7 @@ def _user_edges(recording: Program, steps: list[StepRecord]) -> list[Link]:
 
 def _choose_streams(steps: list[StepRecord], needs: dict[int, set[int]], streams: int) -> None:
     last_kernel = [-1] * streams
-    last_user: dict[int, int] = {}  # for each twin, the lane of the latest step on it
+    last_user: dict[int, int] = {}  # for each device copy, the lane of its latest user
     waiting: list[StepRecord] = []  # the allocs and uploads of the next kernel
     for position, step in enumerate(steps):
         if step.kind == "kernel":
@@ -195,7 +206,10 @@ def _choose_streams(steps: list[StepRecord], needs: dict[int, set[int]], streams
 
 
 def _trailing_frees(steps: list[StepRecord]) -> dict[int, int]:
-    """A wait for a step also covers the frees right behind it, which spares the exit a wait for those alone."""
+    """Map each step that is directly followed by frees to the last of those frees.
+
+    A wait for the step can then cover the frees too, so that the exit needs no extra wait for them.
+    """
     last_free: dict[int, int] = {}
     for position in range(len(steps) - 2, -1, -1):
         if steps[position + 1].kind == "free":

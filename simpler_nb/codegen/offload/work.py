@@ -1,4 +1,4 @@
-"""A recording as a list of jobs: where each one runs, and what it reads and writes."""
+"""Lists a graph's work as jobs, with where each job runs and what it reads and writes."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -25,7 +25,10 @@ _USE_OF_TAG = {
 
 
 class Job(Struct, frozen=True, gc=False):
-    """A task, its predicate (`decides`), or a g.read or g.write. With a `routine` it runs on the device."""
+    """One piece of work: a task, the test of a task's predicate (`decides`), or a `g.read` or `g.write`.
+
+    It runs on the device if it has a `routine`, and otherwise on the host.
+    """
 
     op: TaskRecord | HostAccess
     views: tuple[View, ...]
@@ -35,7 +38,7 @@ class Job(Struct, frozen=True, gc=False):
 
 
 class JobList:
-    """`sides` says "host" or "device" for the tasks whose place is not left to us."""
+    """The jobs of a Program. `sides` gives "host" or "device" for each task that the user has placed."""
 
     def __init__(self, program: Program, sides: Mapping[int, str]) -> None:
         self.jobs: list[Job] = []
@@ -54,8 +57,8 @@ class JobList:
                 self.jobs.append(job)
         if stuck:
             raise ValueError(
-                f"These tasks cannot move to the device: {listing(stuck, most=len(stuck))}. Only a task with one "
-                'block of one @tl.kernel can; place="auto" leaves the others on the host.'
+                f"These tasks cannot move to the device: {listing(stuck, most=len(stuck))}. The device runs only "
+                'tasks with one block and one @tl.kernel. Use place="auto" to leave the others on the host.'
             )
 
     def _job_of(self, task: TaskRecord, on_host: bool) -> Job:
@@ -68,11 +71,12 @@ class JobList:
             if use & WRITE and arg.tag is Tag.INPUT:
                 raise ValueError(f"{task.label} stores to its argument {position}, which is tagged Input.")
         if task.predicate:
-            uses = tuple([use and use | READ for use in uses])
+            uses = tuple([use | READ if use else 0 for use in uses])
         return Job(task, views, uses, None if on_host else routine)
 
 
 def _use_of(routine: Routine, tensor: GlobalTensor) -> int:
+    """Return how a routine uses a tensor, as READ and WRITE bits. Writing only a part of it counts as both."""
     if tensor not in routine.stored:
         return READ if tensor in routine.loaded else 0
     if tensor in routine.loaded or count_instances(routine.body) > MAX_INSTANCES:

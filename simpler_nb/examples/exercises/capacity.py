@@ -1,4 +1,4 @@
-"""Exercises about room and time."""
+"""Exercises about memory and time."""
 
 from collections.abc import Callable
 
@@ -14,6 +14,7 @@ _STEPS, _DEADLINE, _MOST_CLUSTERS = 40, 30, 8
 
 
 def shorter_lives(attempt: Callable[..., object]) -> Grade:
+    """Grade lesson 16: the temporary tensors must be freed early enough to fit in a small heap."""
     g = Graph()
     attempt(g, g.tensor(np.ones(256, "float32"), "x"), g.tensor(np.zeros(256, "float32"), "y"), _STEPS)
     demand(
@@ -26,9 +27,10 @@ def shorter_lives(attempt: Callable[..., object]) -> Grade:
 
 
 def cheapest_change(kernel: object, clusters: object) -> Grade:
+    """Grade lesson 17: the kernel to speed up, and the fewest clusters, that meet the deadline."""
     timing = paged_attention(batch=4, pages=4).graph.run(Machine(clusters=1)).timing()
     names = list(timing.by_kernel)
-    demand(kernel in names, f"No kernel is called {kernel!r}.", f"They are {listing(names, most=len(names))}.")
+    demand(kernel in names, f"No kernel is called {kernel!r}.", f"The kernels are {listing(names, most=len(names))}.")
     demand(clusters in range(1, _MOST_CLUSTERS + 1), f"There can be 1 to {_MOST_CLUSTERS} clusters, not {clusters!r}.")
     assert isinstance(kernel, str) and isinstance(clusters, int | float)
 
@@ -38,5 +40,9 @@ def cheapest_change(kernel: object, clusters: object) -> Grade:
     taken = f"With `{kernel}` twice as fast and {count(int(clusters), 'cluster')}, it takes"
     demand((time := ticks(kernel, int(clusters))) <= _DEADLINE, f"{taken} {time:g} ticks.")
     fewer = clusters > 1 and any(ticks(name, int(clusters) - 1) <= _DEADLINE for name in names)
-    demand(not fewer, f"{taken} {time:g} ticks, but fewer clusters can do.", "Speed up a kernel of the busiest cores.")
+    demand(
+        not fewer,
+        f"{taken} {time:g} ticks, but fewer clusters can meet the deadline too.",
+        "Speed up a kernel that runs on the busiest cores.",
+    )
     return Grade(True, f"{taken} {time:g} modelled ticks.")

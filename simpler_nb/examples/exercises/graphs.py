@@ -19,6 +19,7 @@ def _zeros(g: Graph, shape: int | tuple[int, int], name: str) -> Tensor:
 
 
 def tags(attempt: Attempt) -> Grade:
+    """Grade lesson 2: three tasks must be ordered by correct tags."""
     g = Graph()
     attempt(g, _zeros(g, 4, "x"), _zeros(g, 4, "y"))
     bump = next(task for task in kept_tasks(g, "fill", "bump", "copy") if task.kernel_name == "bump")
@@ -26,6 +27,7 @@ def tags(attempt: Attempt) -> Grade:
 
 
 def tree(attempt: Attempt) -> Grade:
+    """Grade lesson 3: eight tensors must be added with a critical path of 3 ticks."""
     g = Graph()
     attempt(g, [g.tensor(np.full(2, 2**n, "float32"), name=f"x{n}") for n in range(8)], _zeros(g, 2, "out"))
     tasks = kept_tasks(g, *["add"] * 7)
@@ -35,11 +37,14 @@ def tree(attempt: Attempt) -> Grade:
 
 
 def one_total(attempt: Attempt) -> Grade:
+    """Grade lesson 4: two tasks must add into one total that the runtime allocates."""
     g, (a, b) = Graph(), np.array([[1, 2, 3, 4], [10, 30, 50, 70]], "float32")
     attempt(g, g.tensor(a, name="a"), g.tensor(b, name="b"), _zeros(g, 4, "y"))
     sums = [task for task in kept_tasks(g, "accumulate", "accumulate", "copy") if task.kernel_name == "accumulate"]
     totals = {buffer_of(task, 1) for task in sums}
-    demand(len(totals) == 1, "Each `New` is a tensor of its own, so the two additions never meet.", graph=g)
+    demand(
+        len(totals) == 1, "Each `New` makes a separate tensor, so the two additions go into different totals.", graph=g
+    )
     demand(
         g._catalog.program.buffers[totals.pop()].owner >= 0,
         "The total is a tensor from outside the graph.",
@@ -52,18 +57,25 @@ def one_total(attempt: Attempt) -> Grade:
 
 
 def rows(attempt: Attempt) -> Grade:
+    """Grade lesson 5: four tasks must each update their own row, with no edge between them."""
     g, values = Graph(), np.arange(32, dtype="float32").reshape(4, 8)
     attempt(g, g.tensor(values, name="o"))
     for task in kept_tasks(g, *["bump_row"] * 4):
         tag = task.args[0].tag
         reason = f"`bump_row` reads and writes its row, and `{tag.spelling}` does not say so."
-        demand(tag is Tag.INOUT, reason, "A false tag hides the edges that matter too. Keep `InOut`, and pass less.", g)
+        demand(
+            tag is Tag.INOUT,
+            reason,
+            "A wrong tag also removes edges that are needed. Keep `InOut`, and pass a smaller view.",
+            g,
+        )
     result = grade(g, {"o": values + 1}, require={"no task waits for another": not g.edges})
     out_of_view = result._error and isinstance(result._error.__cause__, IndexError)
-    return replace(result, hint="A view counts its rows from its own first one.") if out_of_view else result
+    return replace(result, hint="Inside a view, the first row has index 0.") if out_of_view else result
 
 
 def two_writers(attempt: Attempt) -> Grade:
+    """Grade lesson 6: two tasks that write one tensor must be ordered by a tag."""
     g = Graph()
     attempt(g, _zeros(g, 4, "y"))
     *fills, copy = kept_tasks(g, "fill", "fill", "copy")
@@ -81,6 +93,7 @@ def two_writers(attempt: Attempt) -> Grade:
 
 
 def lifetime(attempt: Attempt) -> Grade:
+    """Grade lesson 7: two temporary tensors must live long enough, and still fit in a small heap."""
     g = Graph()
     attempt(g, _zeros(g, 256, "y"))
     tasks, buffers = kept_tasks(g, "fill", "fill", "accumulate", "accumulate"), g._catalog.program.buffers
@@ -95,6 +108,7 @@ def lifetime(attempt: Attempt) -> Grade:
 
 
 def marked_dump(project: Callable[..., Graph], positions: object) -> Grade:
+    """Grade lesson 9: the dump must hold only the output of `make_weight`."""
     g = project(dump=positions)
     kept = [(record.task.name, record.role) for record in g.run(dump_level=1).dump]
     holds = ", ".join(f"the {role} of `{name}`" for name, role in kept) or "nothing"

@@ -20,27 +20,39 @@ def _one_task(kernel: Any, inputs: dict[str, Array], golden: Array) -> Grade:
 
 
 def multiply(kernel: Any) -> Grade:
+    """Grade lesson 1: the kernel must multiply its two inputs, element by element."""
     a, b = np.array([[1, 2, 3, 4, 5, 6, 7, 8], [1, 2, 5, 3, 2, 7, 4, 9]], "float32")
     return _one_task(kernel, {"a": a, "b": b}, a * b)
 
 
 def blocks(kernel: Any) -> Grade:
+    """Grade lesson 8: each of four blocks must write its index into its own two elements."""
     g = Graph()
     g.submit(kernel, Output(g.tensor(np.full(8, -1, "float32"), name="out")), blocks=4)
     result = grade(g, {"out": np.repeat(np.arange(4), 2)})
-    for index in range(4 if result.passed else 0):
-        kernel(out := np.full(8, np.nan, "float32"), block=Block(index, 4, 0))
+    if not result.passed:
+        return result
+    for index in range(4):
+        out = np.full(8, np.nan, "float32")
+        kernel(out, block=Block(index, 4, 0))
         written = np.flatnonzero(~np.isnan(out)).tolist()
         reason = f"The values are right, but block {index} writes the elements {written}."
-        demand(written == [2 * index, 2 * index + 1], reason, "Give each block its own two, and no others.")
+        demand(
+            written == [2 * index, 2 * index + 1], reason, "Let each block write its own two elements, and no others."
+        )
     return result
 
 
 def flags(kernel: Any) -> Grade:
+    """Grade lesson 11: a tile kernel must have exactly the flags that it needs, and no barrier."""
     values = np.random.default_rng(0).standard_normal((32, 128), "float32")
     demand(hasattr(kernel, "trace"), "That is not a tile kernel, so it has no pipes.", "Keep `@tl.kernel`.")
     program = kernel.trace(values, np.zeros_like(values))
-    demand(not program.barriers, "A barrier stops more than it needs to.", "Use `tl.set_flag` and `tl.wait_flag`.")
+    demand(
+        not program.barriers,
+        "A barrier makes more operations wait than is necessary.",
+        "Use `tl.set_flag` and `tl.wait_flag`.",
+    )
     if findings := program.check("a2a3").findings:
         return Grade(False, f"{findings[0]._message.headline}.", lambda: program.timeline("a2a3"))
     result = _one_task(kernel, {"a": values}, values**2)
@@ -48,11 +60,16 @@ def flags(kernel: Any) -> Grade:
 
 
 def padding(kernel: Any) -> Grade:
+    """Grade lesson 12: a compiled kernel must find each row's maximum when the last tile reaches past the tensor."""
     from simpler_nb.lowering import compile_incore
 
     compiled, scores = compile_incore(kernel), -1 - np.random.default_rng(0).random((8, 40), "float32")
     scores[::2, -1] = -0.5
-    hints = ("", "No number is lower than every score.", "Keep the tiles, so that it works for any number of columns.")
+    hints = (
+        "",
+        "Scores can be as low as any finite number. Which value is lower still?",
+        "Keep the tiles, so that it works for any number of columns.",
+    )
     for values, hint in zip((scores, scores * 1e38, scores[:, :37]), hints, strict=True):
         if not (result := _one_task(compiled, {"x": values}, values.max(1, keepdims=True))).passed:
             return replace(result, hint=hint)
@@ -60,6 +77,7 @@ def padding(kernel: Any) -> Grade:
 
 
 def on_the_device(kernel: Any) -> Grade:
+    """Grade lesson 13: the kernel must be able to run on the device, so that the plan needs only two copies."""
     from simpler_nb.examples.tiles import vadd, vmul
     from simpler_nb.lowering import offload
 

@@ -10,42 +10,57 @@ _TAGS = ["add_input", "add_output", "add_inout", "add_no_dep"]
 
 
 def wrong_kernel(name: object, column: object) -> Grade:
-    demand(name in _MYSTERY_KERNELS, f"No kernel is called {name!r}.", f"They are {listing(_MYSTERY_KERNELS, most=5)}.")
-    demand(name == "add_bias", f"`{name}` is right on the inputs that it got.")
-    demand(column in (7, -1), f"The kernel is `{name}`, but not column {column!r}.", "The comparison says where.")
+    """Grade lesson 10: the name of the wrong kernel, and the column that it gets wrong."""
+    demand(
+        name in _MYSTERY_KERNELS,
+        f"No kernel is called {name!r}.",
+        f"The kernels are {listing(_MYSTERY_KERNELS, most=5)}.",
+    )
+    demand(name == "add_bias", f"`{name}` gives the right result for the inputs that it received.")
+    demand(
+        column in (7, -1),
+        f"The kernel is `{name}`, but the error is not in column {column!r}.",
+        "The comparison lists the wrong elements.",
+    )
     return Grade(True, "`add_bias` skips the last column.")
 
 
 def wrong_tag(line: object, tag: object) -> Grade:
+    """Grade lesson 14: the line of momentum.cpp that has the wrong tag, and the right tag."""
     text = _line_of("momentum.cpp", line)
-    demand(tag in _TAGS, f"No tag is spelled {tag!r}.", f"They are {listing(_TAGS)}.")
+    demand(tag in _TAGS, f"No tag is spelled {tag!r}.", f"The tags are {listing(_TAGS)}.")
     demand(
         any(f".{each}(" in text for each in _TAGS),
-        f"Line {line} tags nothing: `{text}`",
+        f"Line {line} does not tag an argument: `{text}`",
         "A task's tags are on the lines above the one that submits it.",
     )
     demand("add_no_dep" in text, f"`{text}` is right.", "Which argument does the report say is not looked up?")
-    demand(tag != "add_inout", "That makes the edge, but `SCALE` does not write `velocity`.", "Say only what it does.")
+    demand(
+        tag != "add_inout",
+        "That makes the edge, but `SCALE` does not write `velocity`.",
+        "Choose the tag that says only what `SCALE` does.",
+    )
     demand(tag == "add_input", f"`{tag}` does not look up earlier writers.", "`SCALE` reads its first argument.")
     return Grade(True, "`SCALE` reads `velocity`, and as an Input it waits for the task that wrote it.")
 
 
 def missing_flag(setter: object, waiter: object, line: object) -> Grade:
+    """Grade lesson 15: the two pipes of the missing flag, and the line of product.cpp that it goes before."""
     text, pipes = _line_of("product.cpp", line), [str(pipe).upper().removeprefix("PIPE_") for pipe in (setter, waiter)]
     for pipe in pipes:
-        demand(pipe in PIPES, f"No pipe is called {pipe!r}.", f"They are {listing(list(PIPES), most=len(PIPES))}.")
+        demand(pipe in PIPES, f"No pipe is called {pipe!r}.", f"The pipes are {listing(list(PIPES), most=len(PIPES))}.")
     demand(pipes != ["M", "MTE1"], "That flag points the wrong way.", "The pipe that makes a tile sets the flag.")
     demand(pipes == ["MTE1", "M"], f"No hazard runs from {pipes[0]} to {pipes[1]}.")
     demand(
         text.startswith("TMATMUL"),
-        f"The pipes are right, but before `{text}` the flag does not come between the two instructions.",
-        "A flag covers only what its pipe was given before the `set_flag`.",
+        f"The pipes are right, but a flag placed before `{text}` is not between the two instructions.",
+        "A flag waits only for the instructions that come before its `set_flag`.",
     )
-    return Grade(True, "The flag that was there covers `left`, but `right` is moved after it has been set.")
+    return Grade(True, "The existing flag protects `left`, but `right` is moved only after that flag has been set.")
 
 
 def _line_of(file: str, line: object) -> str:
-    """As the lesson has it, whatever the learner has done to a copy."""
+    """Return a line of one of the lesson's original source files, not of a copy that the learner may have edited."""
     lines = dict[object, str](enumerate((SOURCES / file).read_text("utf-8").splitlines(), 1))
     known = isinstance(line, int) and line in lines
     demand(known, f"{file} has no line {line!r}.", f"Give a number from 1 to {len(lines)}.")

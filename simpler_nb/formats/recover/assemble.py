@@ -2,10 +2,9 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, lru_cache, partial
 from itertools import pairwise
-from math import prod
 from operator import attrgetter
 from typing import get_args
 
@@ -13,31 +12,27 @@ from msgspec.structs import replace
 
 from simpler_nb.building.builder import HEAP_ALIGNMENT
 from simpler_nb.formats.files import BadFile
-from simpler_nb.formats.recover.buffers import Allocation, Allocations
+from simpler_nb.formats.recover.aliases import with_aliases_joined
+from simpler_nb.formats.recover.buffers import BufferInference, InferredBuffer
 from simpler_nb.formats.recover.scopes import Arrangement
-from simpler_nb.formats.upstream.args_dump import ArgsDump, DumpRow
-from simpler_nb.formats.upstream.deps import ArgRow, Deps, EdgeRow, TaskRow, TensorRow
-from simpler_nb.formats.upstream.swimlane import Swimlane
+from simpler_nb.formats.upstream.args_dump import DumpRow
+from simpler_nb.formats.upstream.deps import ArgRow, Deps, EdgeRow, TaskRow
 from simpler_nb.model.dtypes import BY_UPSTREAM_NAME, DType
 from simpler_nb.model.geometry.overlap import Overlap
 from simpler_nb.model.geometry.view import EXTERNAL, Buffer, Shape, View, row_major
-from simpler_nb.model.ids import LOCAL_MASK, MAX_NODES, RING_SHIFT, id_label
+from simpler_nb.model.ids import id_label
 from simpler_nb.model.kernel import NO_KERNELS, Kernel, Slots
 from simpler_nb.model.known import NOTHING_KNOWN
-from simpler_nb.model.logged import Logged
 from simpler_nb.model.program import (
     Arg,
     EdgeRecord,
     EdgeSource,
-    GraphPart,
-    Op,
     Program,
     Tag,
     TaskKind,
     TaskRecord,
     kernel_name_of,
     kind_of,
-    renumbered,
 )
 
 TAGS = {tag.upstream: tag for tag in Tag} | {"UNKNOWN": Tag.NO_DEP}
@@ -46,11 +41,11 @@ _ALLOC: tuple[str, TaskKind, Slots] = ("alloc", "alloc", NO_KERNELS)
 _CAUSE = attrgetter("arg")
 _SOURCES: dict[str, EdgeSource] = {source: source for source in get_args(EdgeSource)}
 _OVERLAPS: dict[str | None, Overlap] = {overlap: overlap for overlap in get_args(Overlap)}
-Launcher = Callable[[tuple[int, ...] | None], tuple[str, TaskKind, Slots]]
-_TYPE_OF_ROLE = {"input": "INPUT", "output": "OUTPUT_EXISTING", "inout": "INOUT"}
 
 
 class Assembler:
+    """Turns the rows of deps.json into a Program. `where` is the file name to use in error messages."""
+
     def __init__(
         self, where: str, layout: Arrangement, deps: Deps, dumped: Mapping[int, list[DumpRow]], names: Mapping[int, str]
     ) -> None:
@@ -60,9 +55,10 @@ class Assembler:
         self.launch = cache(partial(_launch, cache(partial(_kernel, names))))
         self._geometry = cache(partial(_geometry, where))
         self._tag = cache(partial(_tag, where))
-        self._viewless = cache(lambda spelling: Arg(_tag(where, spelling), None))
+        self._viewless = cache(lambda type_name: Arg(_tag(where, type_name), None))
 
     def program(self, runtime: str, retains: bool, heap_reused: bool) -> Program:
+        """Build the Program, with its buffers, tasks and edges."""
         layout = self._layout
         incoming: list[list[EdgeRow]] = [[] for _ in layout.rows]
         for edge in self._deps.edges:
@@ -72,7 +68,7 @@ class Assembler:
             math.inf if row.task_id in layout.allocs else len(s)
             for row, s in zip(layout.rows, output_slots, strict=True)
         ]
-        allocations = Allocations(layout, self._deps.tensors, free, heap_reused, self._fits_a_slot)
+        allocations = BufferInference(layout, self._deps.tensors, free, heap_reused, self._fits_a_slot)
         known_args: dict[tuple[ArgRow, int], Arg] = {}
         args = [self._args(index, edges, allocations, known_args) for index, edges in enumerate(incoming)]
         allocations.settle()
@@ -88,9 +84,9 @@ class Assembler:
         return with_aliases_joined(program, heap_reused)
 
     def _args(
-        self, index: int, edges: list[EdgeRow], allocations: Allocations, known: dict[tuple[ArgRow, int], Arg]
+        self, index: int, edges: list[EdgeRow], allocations: BufferInference, known: dict[tuple[ArgRow, int], Arg]
     ) -> list[Arg]:
-        """`known` shares the equal arguments of long-lived buffers."""
+        """Return a task's arguments, each linked to its buffer. `known` caches equal arguments, to save memory."""
         row, position = self._layout.rows[index], self._index
         producers, causes, creators = [], [], {}
         for edge in sorted(edges, key=_CAUSE):
@@ -100,10 +96,12 @@ class Assembler:
                 creators[edge.arg] = producers[-1]
         manual = row.scope == "manual"
         args: list[Arg] = []
-        fresh: dict[Allocation, list[int]] = {}
+        fresh: dict[InferredBuffer, list[int]] = {}
         for at, arg in enumerate(row.args):
             if arg.idx != at:
-                raise BadFile(f"{self._where}: the `idx` values of task {id_label(row.task_id)} do not count from 0.")
+                raise BadFile(
+                    f"{self._where}: the `idx` values of task {id_label(row.task_id)} are not 0, 1, 2 and so on."
+                )
             if arg.tensor_id is None:
                 args.append(self._viewless(arg.type))
                 continue
@@ -128,9 +126,9 @@ class Assembler:
         return args
 
     def _outputs(
-        self, index: int, args: list[Arg], slots: list[int], owned: list[Allocation], buffers: list[Buffer]
+        self, index: int, args: list[Arg], slots: list[int], owned: list[InferredBuffer], buffers: list[Buffer]
     ) -> tuple[int, ...]:
-        """Fill in the views of the task's OUTPUT arguments. A task's outputs lie in argument order."""
+        """Fill in the views of the task's OUTPUT arguments, and return their buffers in argument order."""
         task_id = self._layout.rows[index].task_id
         owned = sorted(owned, key=lambda allocation: allocation.address)
         if task_id in self._layout.allocs:
@@ -207,7 +205,8 @@ class Assembler:
             early=row.early_dispatch,
         )
 
-    def _fits_a_slot(self, task: int, allocation: Allocation) -> bool:
+    def _fits_a_slot(self, task: int, allocation: InferredBuffer) -> bool:
+        """Return whether the dump allows the allocation to be one of this task's OUTPUT arguments."""
         row = self._layout.rows[task]
         if row.task_id not in self._dumped:
             return True
@@ -240,13 +239,13 @@ def _geometry(where: str, dtype: str | None, shape: Shape, strides: Shape) -> tu
     return BY_UPSTREAM_NAME.get((dtype or "").upper(), view.dtype), view.strides, view.extent
 
 
-def _tag(where: str, spelling: str) -> Tag:
-    if spelling.upper() not in TAGS:
-        raise BadFile(f"{where}: an argument's `type` is {spelling!r}, not one of {', '.join(TAGS)}.")
-    return TAGS[spelling.upper()]
+def _tag(where: str, type_name: str) -> Tag:
+    if type_name.upper() not in TAGS:
+        raise BadFile(f"{where}: an argument's `type` is {type_name!r}, not one of {', '.join(TAGS)}.")
+    return TAGS[type_name.upper()]
 
 
-def _fits(row: DumpRow, allocation: Allocation) -> bool:
+def _fits(row: DumpRow, allocation: InferredBuffer) -> bool:
     return (
         allocation.view is not None
         and allocation.view.dtype == row.element_type
@@ -254,8 +253,10 @@ def _fits(row: DumpRow, allocation: Allocation) -> bool:
     )
 
 
-def _buffer(allocation: Allocation) -> Buffer:
-    """The files give no shape. Take the one that the furthest-reaching view's strides imply, or else a flat one."""
+def _buffer(allocation: InferredBuffer) -> Buffer:
+    """Make the Buffer for an allocation. The files give no shape, so it is derived from a view's strides, or is
+    flat.
+    """
     view, nbytes = allocation.view, allocation.nbytes
     assert view is not None
     size = nbytes // view.dtype.itemsize if allocation.owner == EXTERNAL else allocation.end
@@ -275,135 +276,3 @@ def _shape(strides: Shape, size: int, may_grow: bool) -> Shape:
     ):
         return (size,)
     return (-(-size // pitches[0]), *(outer // inner for outer, inner in pairwise(pitches)))
-
-
-def nodes_by_graph(deps: Deps, others: Iterable[TaskRow]) -> dict[int, list[TaskRow]]:
-    """Of the tasks that only the other files name. Each outer task is marked in `deps` as one that does work."""
-    rows, found = {row.task_id: row for row in deps.tasks}, dict[int, list[TaskRow]]()
-    for node in (node for node in others if node.task_id not in rows):
-        if node.task_id >> 62 == 1:
-            outer = rows.get(node.task_id >> RING_SHIFT & 0xFFFFF)
-        else:
-            outer = rows.get((node.task_id & LOCAL_MASK) // MAX_NODES) if node.task_id >> RING_SHIFT == 1 else None
-        if outer and max(outer.kernel_ids or [0]) < 0:
-            outer.kernel_ids = (-1, SUB_GRAPH, -1)
-            found.setdefault(outer.task_id, []).append(node)
-    return found
-
-
-def with_nodes(program: Program, nodes: Mapping[int, list[TaskRow]], launch: Launcher) -> Program:
-    """Their buffers, and the edges among them, are not known. Each waits for all that its graph does."""
-    moved, total = [], 0
-    for task in program.tasks:
-        total += len(nodes.get(task.id, ()))
-        moved.append(task.index + total)
-    ops: list[Op] = []
-    for op in program.ops:
-        if isinstance(op, TaskRecord):
-            op = renumbered(op, moved.__getitem__)
-            if rows := nodes.get(op.id):
-                held = [_node(op, index, row, launch) for index, row in enumerate(rows, op.index - len(rows))]
-                endings = tuple(EdgeRecord(node.index, op.index, -1, "explicit", False) for node in held)
-                waits = (*op.producers, *(node.index for node in held))
-                ops += held
-                op = replace(op, edges=op.edges + endings, producers=waits, replayed=GraphPart(False, len(held)))
-        ops.append(op)
-    buffers = tuple(replace(b, owner=moved[b.owner]) if b.owner >= 0 else b for b in program.buffers)
-    tasks = tuple(op for op in ops if isinstance(op, TaskRecord))
-    return replace(program, ops=tuple(ops), tasks=tasks, buffers=buffers)
-
-
-def _node(graph: TaskRecord, index: int, row: TaskRow, launch: Launcher) -> TaskRecord:
-    args = tuple(Arg(TAGS[arg.type], None) for arg in row.args)
-    edges = tuple(EdgeRecord(task, index, -1, "explicit", False) for task in graph.producers)
-    name, kind, kernels = launch(row.kernel_ids)
-    node = TaskRecord(
-        index, row.task_id, name, kind, kernels, args, (), edges, graph.producers, (), (), graph.scope, graph.manual
-    )
-    return replace(node, inferred=True, replayed=GraphPart(True))
-
-
-def with_aliases_joined(program: Program, heap_reused: bool) -> Program:
-    """Each run of overlapping buffers becomes its first one, grown to hold the others. Those stay, unused."""
-    buffers, homes = list(program.buffers), dict[int, int]()
-    home: Buffer | None = None
-    for buffer in sorted(_candidates(program, heap_reused), key=lambda b: (b.address, b.owner == EXTERNAL, -b.nbytes)):
-        shift = buffer.address - home.address if home else 0
-        if home is None or shift >= home.nbytes:
-            home = buffer
-        elif buffer.owner == EXTERNAL and not shift % buffer.dtype.itemsize:
-            if shift + buffer.nbytes > home.nbytes:
-                size = -(-(shift + buffer.nbytes) // home.dtype.itemsize)
-                home = buffers[home.index] = replace(home, shape=(size,), nbytes=size * home.dtype.itemsize)
-            homes[buffer.index] = home.index
-    if not homes:
-        return program
-
-    def moved(view: View) -> View:
-        shift = buffers[view.buffer].address - buffers[homes[view.buffer]].address
-        return replace(view, buffer=homes[view.buffer], offset=view.offset + shift // view.dtype.itemsize)
-
-    def joined(task: TaskRecord) -> TaskRecord:
-        args = [
-            replace(arg, view=moved(arg.view), alias=1 + arg.view.buffer)
-            if arg.view and arg.view.buffer in homes
-            else arg
-            for arg in task.args
-        ]
-        edges = [
-            replace(edge, producer_view=moved(view)) if (view := edge.producer_view) and view.buffer in homes else edge
-            for edge in task.edges
-        ]
-        return replace(task, args=tuple(args), edges=tuple(edges))
-
-    tasks = tuple(map(joined, program.tasks))
-    ops: tuple[Op, ...] = tuple(tasks[op.index] if isinstance(op, TaskRecord) else op for op in program.ops)
-    return replace(program, ops=ops, tasks=tasks, buffers=tuple(buffers))
-
-
-def _candidates(program: Program, heap_reused: bool) -> list[Buffer]:
-    """Where a heap may have wrapped, buffers on it share bytes one after another, so only the others count."""
-    placed = [buffer for buffer in program.buffers if buffer.address and buffer.nbytes]
-    on_heap = [buffer for buffer in placed if buffer.owner != EXTERNAL]
-    if not heap_reused and len({buffer.address for buffer in on_heap}) == len(on_heap):
-        return placed
-    low = min((buffer.address for buffer in on_heap), default=0)
-    high = max((buffer.address + buffer.nbytes for buffer in on_heap), default=0)
-    return [buffer for buffer in placed if not low <= buffer.address < high]
-
-
-def deps_without_graph(dumped: ArgsDump | None, timing: Swimlane | None, logged: Logged | None) -> Deps:
-    core_types: dict[int, set[str]] = {}
-    for core, task_id in timing.calls[["core", "task"]].tolist() if timing else ():
-        core_types.setdefault(task_id, set()).add(timing.core_types[core] if timing else "")
-    records = dumped.rows if dumped else {}
-    deps = Deps([EdgeRow(*edge) for edge in timing.edges or ()] if timing else [])
-    for task_id in sorted(core_types.keys() | records.keys()):
-        rows = records.get(task_id, [])
-        listed = [*(rows[0].func_ids if rows else ()), timing.func_ids.get(task_id, -1) if timing else -1]
-        func_ids = [func_id for func_id in listed if func_id >= 0] or [UNKNOWN_KERNEL]
-        types = core_types.get(task_id, set())
-        on_aic = "aic" in types or len(func_ids) == 3
-        slots = [*([] if on_aic else [-1]), *func_ids, *func_ids[:1] * (len(types) > len(func_ids))]
-        deps.tasks.append(TaskRow(task_id, kernel_ids=tuple(slots[:3]), args=_args(rows, deps.tensors)))
-    if logged:
-        ring, known = logged.ring, {row.task_id for row in deps.tasks}
-        named = dict.fromkeys([ring.id_of(ring.tail), ring.id_of(ring.refused), logged.awaited], None)
-        kernels = named | {task.id: task.kernel_ids for task in logged.tasks}
-        deps.tasks += [TaskRow(at, kernel_ids=ids) for at, ids in kernels.items() if at is not None and at not in known]
-    deps.tasks.sort(key=lambda row: row.task_id)
-    return deps
-
-
-def _args(rows: list[DumpRow], tensors: list[TensorRow]) -> tuple[ArgRow, ...]:
-    by_position = {row.arg_index: row for row in rows if row.is_tensor}
-    args = []
-    for position in range(max(by_position, default=-1) + 1):
-        if row := by_position.get(position):
-            tensors.append(TensorRow(len(tensors), 0, row.dtype, prod(row.shape)))
-            args.append(
-                ArgRow(position, _TYPE_OF_ROLE.get(row.role.lower(), "UNKNOWN"), len(tensors) - 1, row.dtype, row.shape)
-            )
-        else:
-            args.append(ArgRow(position, "UNKNOWN"))
-    return tuple(args)

@@ -1,4 +1,4 @@
-"""A Trace from recorded core timings. Readiness is derived from the edges; everything else is as recorded."""
+"""Builds a Trace from the times that the cores recorded. Only the times at which tasks became ready are derived."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ _SUBMIT, _READY, _CALL, _COMPLETE = range(4)  # the order of one task's events w
 
 
 def recorded_trace(program: Program, timing: Swimlane, tasks: Array, skipped: set[int]) -> Trace:
-    """`tasks` holds the task of each of the timing's calls."""
+    """Return the Trace of a captured run. `tasks` holds the task index of each call in `timing`."""
     calls, total = timing.calls, len(program.tasks)
     call_counts = np.bincount(tasks, minlength=total)
     first, last = np.full(total, np.inf), np.full(total, -np.inf)
@@ -21,7 +21,9 @@ def recorded_trace(program: Program, timing: Swimlane, tasks: Array, skipped: se
     np.maximum.at(last, tasks, calls["end"].copy())
     submitted = np.array([timing.submitted.get(task.id, np.nan) for task in program.tasks])
 
-    done, ready, freed_by = last.tolist(), np.nan_to_num(submitted).tolist(), [NONE] * total
+    done = last.tolist()
+    ready = np.nan_to_num(submitted).tolist()
+    freed_by = [NONE] * total  # the producer that finished last
     for task in program.tasks:
         index = task.index
         for producer in task.producers:

@@ -16,7 +16,10 @@ from simpler_nb.targets.target import DEFAULT_TARGET
 
 
 class Arrangement(Struct):
-    """`sequence` is the Program's operations, with each task as its position in `rows`."""
+    """A capture's tasks in submission order, with their scopes.
+
+    `sequence` lists the Program's operations, with each task given as its position in `rows`.
+    """
 
     rows: list[TaskRow]
     allocs: set[int]  # ids
@@ -34,6 +37,7 @@ class _Tree(Struct):
 
 
 def lay_out(deps: Deps, stats: ScopeStats | None, where: str, notes: list[str], problems: list[str]) -> Arrangement:
+    """Order the tasks of deps.json, and insert alloc tasks and scopes. Scopes come from `stats`, or are inferred."""
     rows = _in_dependency_order(deps, where, problems)
     allocs = {edge.pred for edge in deps.edges} - {row.task_id for row in rows}
     tree = _recorded_scopes(stats, [*(row.task_id for row in rows), *allocs]) if stats and stats.lines else None
@@ -50,14 +54,14 @@ def lay_out(deps: Deps, stats: ScopeStats | None, where: str, notes: list[str], 
 
 
 def _in_dependency_order(deps: Deps, where: str, problems: list[str]) -> list[TaskRow]:
-    """Also drops, from `deps`, the edges that lead nowhere or close a cycle."""
+    """Return the tasks with producers first. Remove from `deps` the edges to unknown tasks or in a cycle."""
     by_id: dict[int, TaskRow] = {}
     if twice := [id_label(row.task_id) for row in deps.tasks if by_id.setdefault(row.task_id, row) is not row]:
         problems.append(f"{where}: duplicate `task_id` {listing(twice)}; only the first row of each is used.")
     rows = list(by_id.values())
     position = {task_id: at for at, task_id in enumerate(by_id)}
-    if stray := [id_label(edge.succ) for edge in deps.edges if edge.succ not in position]:
-        problems.append(f"{where}: `succ` {listing(stray)} is not in `tasks`; set aside {count(len(stray), 'edge')}.")
+    if unknown := [id_label(edge.succ) for edge in deps.edges if edge.succ not in position]:
+        problems.append(f"{where}: `succ` {listing(unknown)} is not in `tasks`; ignored {count(len(unknown), 'edge')}.")
         deps.edges = [edge for edge in deps.edges if edge.succ in position]
     backward = [edge for edge in deps.edges if position.get(edge.pred, -1) >= position[edge.succ]]
     if not backward:
@@ -65,7 +69,9 @@ def _in_dependency_order(deps: Deps, where: str, problems: list[str]) -> list[Ta
     if len(resorted := list(_topological(rows, deps.edges, position))) == len(rows):
         return resorted
     formatted = listing([f"{id_label(edge.pred)} → {id_label(edge.succ)}" for edge in backward])
-    problems.append(f"{where}: `edges` form a cycle; those against the order of `tasks` are set aside: {formatted}.")
+    problems.append(
+        f"{where}: `edges` form a cycle. The edges that point backwards in `tasks` are ignored: {formatted}."
+    )
     deps.edges = [edge for edge in deps.edges if position.get(edge.pred, -1) < position[edge.succ]]
     return rows
 
@@ -86,7 +92,10 @@ def _topological(rows: list[TaskRow], edges: list[EdgeRow], position: dict[int, 
 
 
 def _recorded_scopes(stats: ScopeStats, ids: list[int]) -> _Tree | None:
-    """A scope's own tasks have the local ids that its ring handed out while it was the ring's innermost scope."""
+    """Assign each task to a scope from the scope statistics. Return None if they do not fit the tasks.
+
+    A scope's tasks have the local ids that its ring handed out while it was the ring's innermost scope.
+    """
     tree, stack = _Tree([], [], {}), list[tuple[int, int]]()
     starts: dict[int, list[int]] = {}  # for each ring: from this local id on ...
     owners: dict[int, list[int]] = {}  # ... its tasks are in this scope
@@ -111,7 +120,10 @@ def _recorded_scopes(stats: ScopeStats, ids: list[int]) -> _Tree | None:
 
 
 def _inferred_scopes(rows: list[TaskRow], allocs: set[int]) -> _Tree:
-    """The ring gives the depth. Neighbouring scopes of one depth merge, unless only one of them is manual."""
+    """Guess the scopes from the task ids, whose ring number is the nesting depth.
+
+    Neighbouring scopes of the same depth cannot be told apart, unless only one of them is manual.
+    """
     tree, stack, manual = _Tree([-1], [""], {}), [0], dict[int, bool]()
     for row in rows:
         depth, is_manual = min(row.task_id >> RING_SHIFT, RINGS - 1), row.scope.lower() == "manual"
@@ -129,7 +141,10 @@ def _inferred_scopes(rows: list[TaskRow], allocs: set[int]) -> _Tree:
 
 
 def _with_allocs(rows: list[TaskRow], allocs: set[int], edges: list[EdgeRow], tree: _Tree | None) -> list[TaskRow]:
-    """An alloc precedes its consumers and its ring's next task, and also the nested scopes just before those."""
+    """Insert a row for each alloc task.
+
+    It goes before its consumers and before its ring's next task, and also before any nested scopes just ahead of those.
+    """
     position = {row.task_id: at for at, row in enumerate(rows)}
     deadline = dict.fromkeys(allocs, len(rows))
     for edge in edges:
@@ -160,7 +175,7 @@ def _with_allocs(rows: list[TaskRow], allocs: set[int], edges: list[EdgeRow], tr
 
 
 def _nest(rows: list[TaskRow], allocs: set[int], tree: _Tree, inferred: bool) -> Arrangement | None:
-    """None if the order of the tasks would enter a scope twice. Scopes without tasks are left out."""
+    """Build the Arrangement, leaving out empty scopes. Return None if the task order would enter a scope twice."""
     layout = Arrangement(rows, allocs, [], [ROOT_SCOPE], [])
     manual = {tree.scope_of_id[row.task_id] for row in rows if row.scope.lower() == "manual"}
     numbers, stack = {0: 0}, [0]

@@ -1,7 +1,7 @@
-"""Tells from a partial capture which tasks never ended, and which never started.
+"""Works out from a partial capture which tasks never ended, and which never started.
 
-A task is dumped when it is dispatched and timed when it ends. Rows get lost in healthy runs too, so a task without one
-counts as unfinished only if nothing that waits for it started, and something else shows that the run did not end.
+A task is dumped when it is dispatched, and timed when it ends. Healthy runs lose rows too. So a task with a missing row
+counts as unfinished only if none of its consumers started, and something else shows that the run did not end.
 """
 
 from collections.abc import Mapping
@@ -18,8 +18,11 @@ from simpler_nb.simulator.stopping import Stuck, waiting_for
 _MOST_RUNNING = 108  # the cores of the largest chip
 
 
-class Traces(Struct, frozen=True):
-    """What one run left. `calls` counts each task's timed calls, and is None without timing that can be relied on."""
+class Progress(Struct, frozen=True):
+    """The evidence that a run left of its progress.
+
+    `calls` counts each task's timed calls. It is None if there is no reliable timing.
+    """
 
     dumped: ArgsDump | None
     calls: Mapping[int, int] | None
@@ -28,7 +31,8 @@ class Traces(Struct, frozen=True):
     has_graph: bool  # its own deps.json, which is written when a run ends well
 
 
-def stuck_state(program: Program, left: Traces) -> Stuck:
+def stuck_state(program: Program, left: Progress) -> Stuck:
+    """Return the tasks that were still running or waiting when the captured run stopped."""
     rows, calls, tasks = left.dumped.rows if left.dumped else {}, left.calls or {}, program.tasks
     if not left.died and len(calls) == sum(task.runs_kernel for task in tasks):
         return Stuck()
@@ -43,9 +47,10 @@ def stuck_state(program: Program, left: Traces) -> Stuck:
     silent = {task.index for task in tasks if task.runs_kernel and not task.nodes} - started - ended
 
     def is_stuck(index: int) -> bool:
-        owes_an_end = left.calls is not None or _owes_a_record(tasks[index], rows[tasks[index].id])
+        end_expected = left.calls is not None or _expects_after_record(tasks[index], rows[tasks[index].id])
         holds_up_others = not silent.isdisjoint(waiting_for(program, [index]))
-        return left.died or owes_an_end + holds_up_others + (not left.has_graph) >= 2
+        signs = [end_expected, holds_up_others, not left.has_graph]
+        return left.died or signs.count(True) >= 2
 
     running = list(filter(is_stuck, sorted(open_ended - behind)[:_MOST_RUNNING]))
     every_start_shows = left.calls is not None or (left.dumped is not None and left.dumped.level > 1)
@@ -53,11 +58,12 @@ def stuck_state(program: Program, left: Traces) -> Stuck:
 
 
 def _may_be_staged(program: Program, index: int) -> bool:
-    """With early dispatch, a task is dumped before its producers have ended."""
+    """Return whether the task may have been dispatched early, and so dumped before its producers ended."""
     return all(program.tasks[at].early or program.tasks[at].kind == "alloc" for at in program.tasks[index].producers)
 
 
-def _lacks_an_end(task: TaskRecord, left: Traces) -> bool:
+def _lacks_an_end(task: TaskRecord, left: Progress) -> bool:
+    """Return whether a task that started has no record of having finished."""
     if not task.runs_kernel or task.index in left.skipped:
         return False
     if left.calls is not None:
@@ -68,8 +74,8 @@ def _lacks_an_end(task: TaskRecord, left: Traces) -> bool:
     return all(row.stage != AFTER for row in left.dumped.rows[task.id])
 
 
-def _owes_a_record(task: TaskRecord, rows: list[DumpRow]) -> bool:
-    """Whether its signature has an output. Arguments past the signature are never dumped."""
+def _expects_after_record(task: TaskRecord, rows: list[DumpRow]) -> bool:
+    """Return whether the dump should hold a record from after the task, because its kernel has an output."""
     dumped = {row.arg_index for row in rows if row.is_tensor}
     gaps = (arg.tag.writes and at < max(dumped, default=0) for at, arg in enumerate(task.args) if at not in dumped)
     return any(gaps) or any(row.role.lower() == "inout" for row in rows)

@@ -1,4 +1,4 @@
-"""Reads simpler_nb.json back into the Program and Trace that were saved, trusting none of its positions."""
+"""Reads simpler_nb.json back into the Program and Trace that were saved. Every index in the file is checked."""
 
 from collections.abc import Iterator, Sequence
 from math import prod
@@ -42,18 +42,19 @@ from simpler_nb.model.trace import EVENT, NONE, RingSizes, Text, Trace
 from simpler_nb.simulator.execution import Execution, Failure
 from simpler_nb.targets.target import DEFAULT_TARGET
 
-Item = TypeVar("Item")
+Row = TypeVar("Row")
 
 
 def is_ours(text: bytes) -> bool:
+    """Return whether this text is a simpler_nb.json, of any version."""
     try:
         return decode(text, Header, NAME).format == FORMAT
     except BadFile:
         return False
 
 
-def read_versioned(file: File, schema: type[Item], format_name: str, version: int) -> Item:
-    """Decode one of our own files, unless a later release wrote it."""
+def read_versioned(file: File, schema: type[Row], format_name: str, version: int) -> Row:
+    """Decode one of our own JSON files. Raise BadFile if it has another format name or version."""
     text = file.text()
     header = decode(text, Header, file.name)
     if header.format != format_name or header.version != version:
@@ -63,25 +64,30 @@ def read_versioned(file: File, schema: type[Item], format_name: str, version: in
 
 
 def read_own_file(file: File, deps: Deps | None) -> Execution:
+    """Read a simpler_nb.json, and return the saved run."""
     return restore(read_versioned(file, Saved, FORMAT, VERSION), file.name, deps)
 
 
 def restore(saved: Saved, name: str, deps: Deps | None = None) -> Execution:
-    """Refuses a file that does not fit together, or no longer describes the deps.json beside it."""
+    """Rebuild a saved run. Raise BadFile if the file is inconsistent, or if its graph differs from `deps`."""
     try:
         execution = _Restorer(saved).execution()
         expected = deps and msgspec.convert(deps_json(execution.program, execution.trace), Deps, strict=False)
     except (LookupError, ValueError, OverflowError) as error:
         raise BadFile(f"{name} is inconsistent ({error}), so only upstream's files are read.") from None
     if deps and expected and graph_of(deps) != graph_of(expected):
-        raise BadFile(f"{name} describes another graph than deps.json does, so only upstream's files are read.")
+        raise BadFile(f"{name} and deps.json describe different graphs, so only upstream's files are read.")
     return execution
 
 
 class _Restorer:
+    """Turns the rows of a saved run into records. It raises ValueError or LookupError if they are inconsistent."""
+
     def __init__(self, saved: Saved) -> None:
         self._saved = saved
-        paths = {line: path for text, lines in saved.listings for path in [keep_text(text)] for line in lines}
+        paths: dict[int, str] = {}
+        for text, lines in saved.listings:
+            paths.update(dict.fromkeys(lines, keep_text(text)))
         self._sources = [SourceLine(*row, paths.get(line, "")) for line, row in enumerate(saved.sources)]
         for line, frames in saved.generated:
             generated = tuple(_at(self._sources, frame).frames[0] for frame in frames)
@@ -112,7 +118,9 @@ class _Restorer:
         aic, aiv0, aiv1 = (None if number is None else _at(self._kernels, number) for number in row.kernels)
         new_handle = [each and Alias(*each) for each in row.remade] or [None] * len(row.args)
         made = zip(row.args, row.aliases or [0] * len(row.args), new_handle, strict=True)
-        args = tuple(Arg(TAGS[tag], self._view(view), manual, alias, anew) for (tag, view, manual), alias, anew in made)
+        args = tuple(
+            Arg(TAGS[tag], self._view(view), manual, alias, handle) for (tag, view, manual), alias, handle in made
+        )
         part = row.replayed
         _require(
             not part or (part.nodes <= index and (part.recorded >= 0 or not (part.frozen or part.diverges))),
@@ -126,7 +134,7 @@ class _Restorer:
         )
         producers = tuple(dict.fromkeys(edge.pred for edge in edges))
         _require(
-            all(0 <= e.pred < index and bool(e.producer_view) - 1 <= e.arg < len(args) for e in edges),
+            all(0 <= e.pred < index and (0 if e.producer_view else -1) <= e.arg < len(args) for e in edges),
             "a task's `edges`",
         )
         _require(set(row.retained) <= set(producers) and 0 < row.blocks < 1 << 15, "a task's `retained` or `blocks`")
@@ -219,11 +227,11 @@ def _buffer(index: int, row: BufferRow) -> Buffer:
     )
 
 
-def _at(items: Sequence[Item], position: int) -> Item:
+def _at(items: Sequence[Row], position: int) -> Row:
     _require(0 <= position < len(items), f"position {position}")
     return items[position]
 
 
 def _require(holds: bool, what: str) -> None:
     if not holds:
-        raise ValueError(f"{what} does not fit the rest")
+        raise ValueError(f"{what} does not agree with the rest of the file")

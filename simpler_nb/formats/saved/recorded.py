@@ -1,4 +1,4 @@
-"""The recorded accesses of real kernels, to the rows of simpler_nb.json and back. No position in a row is trusted."""
+"""Converts the recorded accesses of C++ kernels to and from the rows of simpler_nb.json, checking every index."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -16,6 +16,8 @@ _LARGEST_TILE, _FARTHEST = 1 << 22, 1 << 62
 
 
 def recorded_form(accesses: Accesses, source: Callable[[SourceLine | None], int | None]) -> Recorded:
+    """Convert the accesses of C++ kernels to rows. `source` returns the number under which a line is saved."""
+
     def line(where: Where) -> int | None:
         return source(line_of(where))
 
@@ -56,7 +58,7 @@ def recorded_form(accesses: Accesses, source: Callable[[SourceLine | None], int 
 
 
 def restored(recorded: Recorded, program: Program, source: Callable[[int | None], SourceLine | None]) -> Accesses:
-    """Raises LookupError or ValueError where the rows do not fit the Program."""
+    """Rebuild the accesses from their rows. Raise LookupError or ValueError if the rows do not fit the Program."""
     arguments = {}
     for task, numbers in recorded.tasks:
         for position, (arg, number) in enumerate(zip(program.tasks[task].args, numbers, strict=True)):
@@ -106,6 +108,7 @@ def _spans(edges: list[int], program: Program, view: View | None) -> Spans:
 
 
 def pipes_form(call_traces: InstructionTraces, source: Callable[[SourceLine | None], int | None]) -> Pipes:
+    """Convert the instruction traces of C++ kernels to rows. Equal steps are stored once."""
     steps: dict[Step, int] = {}
     rows = [
         InstructionTraceRow(
@@ -131,7 +134,7 @@ def pipes_form(call_traces: InstructionTraces, source: Callable[[SourceLine | No
 def restored_traces(
     pipes: Pipes, program: Program, source: Callable[[int | None], SourceLine | None]
 ) -> InstructionTraces:
-    """Raises LookupError or ValueError where the rows do not fit together."""
+    """Rebuild the instruction traces from their rows. Raise LookupError or ValueError if they are inconsistent."""
     if sum(len(row.steps) for row in pipes.patterns) > MOST_STEPS_KEPT:
         raise ValueError(f"its kernels have over {MOST_STEPS_KEPT:,} steps")
     steps = [_step(row, source(row.source)) for row in pipes.steps]

@@ -1,4 +1,4 @@
-"""Saves a run as a folder. It is built beside its place and renamed into it, so it is never seen half written."""
+"""Saves a run as a folder. It is written under a temporary name and then renamed, so it is never seen half written."""
 
 import os
 import re
@@ -29,9 +29,11 @@ OUR_FILES = {NAME, DEPS, TIMING, NAMES, PERFETTO, MANIFEST, PAYLOADS, SCOPES}
 
 
 def save(execution: Execution, folder: Path) -> Path:
-    """An earlier save there is replaced, and files that were added to it are kept."""
+    """Save a run into `folder`, and return the path. An earlier save is replaced, but files that were added to it
+    stay.
+    """
     if not execution.program.known.orchestration or execution.program.lanes:
-        raise ValueError("Only a run of a Graph can be saved: this one has no kernels on cores.")
+        raise ValueError("Only a run of a Graph can be saved, and this run is not one.")
     target = folder.expanduser().resolve()
     _clear_drafts(target)
     _refuse_foreign(target)
@@ -59,7 +61,7 @@ def save(execution: Execution, folder: Path) -> Path:
 
 
 def _clear_drafts(target: Path) -> None:
-    """Remove what killed saves left. One that was killed between its two renames gets its earlier save back."""
+    """Remove the temporary folders of saves that were killed. Restore an earlier save that was left renamed."""
     for path in sorted(target.parent.glob(".*")):
         match = re.fullmatch(rf"\.{re.escape(target.name)}\.(?:(\d+)-)?[0-9a-f]{{8}}\.(new|old)", path.name)
         if match and not (match[1] and _may_be_writing(int(match[1]), path)):
@@ -70,7 +72,10 @@ def _clear_drafts(target: Path) -> None:
 
 
 def _may_be_writing(process: int, draft: Path) -> bool:
-    """A process that started after the draft last changed only has the same id as the one that made it."""
+    """Return whether the process that made this temporary folder may still be running.
+
+    A process that started after the folder last changed is a different process with the same id.
+    """
     import psutil
 
     try:
@@ -81,12 +86,15 @@ def _may_be_writing(process: int, draft: Path) -> bool:
 
 
 def _refuse_foreign(target: Path) -> None:
+    """Raise FileExistsError if saving to `target` could overwrite something that is not an earlier save."""
     if Path.cwd().is_relative_to(target):
-        raise FileExistsError(f"{target} holds the working directory. Save into a folder of its own, such as 'out'.")
+        raise FileExistsError(
+            f"{target} is or contains the working directory. Save into a separate folder, such as 'out'."
+        )
     ours = (target / NAME).is_file() and is_ours((target / NAME).read_bytes())
     if target.exists() and not ours and (not target.is_dir() or any(target.iterdir())):
         raise FileExistsError(
-            f"{target} exists and was not saved by simpler_nb, so it is left as it is. Choose another."
+            f"{target} exists and was not saved by simpler_nb, so it was not changed. Choose another folder."
         )
 
 
@@ -116,6 +124,7 @@ def _write(execution: Execution, folder: Path) -> None:
 
 
 def perfetto_json(execution: Execution) -> dict[str, Any]:
+    """Return the run's timeline in the JSON trace format that Perfetto opens."""
     program, trace = execution.program, execution.trace
     title = "measured time" if trace.measured else "modelled time (1 µs stands for 1 tick)"
     events: list[dict[str, Any]] = [{"ph": "M", "pid": 1, "name": "process_name", "args": {"name": title}}]

@@ -1,6 +1,7 @@
-"""What `simpler-nb capture` keeps beside upstream's files: the golden values, the log, and simpler_nb_scene.json.
+"""The files that `simpler-nb capture` adds to upstream's: the golden values, the log, and simpler_nb_scene.json.
 
-That file has the traced program, so the capture opens with its names and C++ lines, and even if the run left nothing.
+simpler_nb_scene.json holds the traced program. With it, the capture opens with names and C++ lines, even if the real
+run left no files.
 """
 
 import re
@@ -31,6 +32,8 @@ _CODE = re.compile(r"FATAL\(code=(\d+)\)|orch_error_code=([1-9]\d*)|failed with 
 
 
 class SceneRecord(Header):
+    """The contents of simpler_nb_scene.json: which test ran, how it ended, and its traced program."""
+
     case: str
     platform: str
     seed: int
@@ -44,7 +47,10 @@ class SceneRecord(Header):
 
 
 class SceneFile(Struct, frozen=True):
-    """The execution has a failure only if the real run died, in a way that does not contradict the model's."""
+    """A simpler_nb_scene.json that has been read.
+
+    `execution` keeps the model's failure only if the real run crashed too, and not with a different error code.
+    """
 
     record: SceneRecord
     execution: Execution
@@ -55,6 +61,7 @@ class SceneFile(Struct, frozen=True):
         return SceneResult(record.finished, record.passed, record.reason, record.rtol, record.atol)
 
     def describes(self, deps: Deps | None) -> bool:
+        """Return whether the traced program has the same tasks and edges as `deps`, or True if `deps` is None."""
         program = self.execution.program
         if deps is None:
             return True
@@ -65,7 +72,10 @@ class SceneFile(Struct, frozen=True):
         return same_tasks and complete and traced == {(edge.pred, edge.succ) for edge in deps.edges}
 
     def named(self, program: Program) -> Program:
-        """For a Program recovered from upstream's files: a tensor is known by the first task that is given it."""
+        """Copy the traced names and shapes of the external tensors into a Program recovered from upstream's files.
+
+        A tensor is matched through the first task that uses it.
+        """
         traced, buffers = self.execution.program, list(program.buffers)
         for known in (buffer for buffer in traced.buffers if buffer.owner < 0):
             for task, position in traced.uses.get(known.index, ())[:1]:
@@ -77,18 +87,26 @@ class SceneFile(Struct, frozen=True):
         return replace(program, buffers=tuple(buffers))
 
     def tell(self, in_use: bool, notes: list[str], problems: list[str]) -> None:
+        """Add the test's outcome to `notes` or `problems`. `in_use` says whether the traced program is being shown."""
         record, execution = self.record, self.execution
         outcome = "passed" if record.passed else f"{'failed' if record.finished else 'died'}: {record.reason}"
         news = f"{record.case} on {record.platform}, seed {record.seed}: the test {outcome.removesuffix('.')}."
         explained = in_use and (execution.failure or (execution.accesses and execution.accesses.failure))
         (notes if record.finished or explained else problems).append(news)
         if in_use and not record.finished:
-            notes.append(f"The graph is the traced one, and its steps are the model's. {LOG} has the real run's words.")
+            notes.append(
+                "The real run did not finish, so the graph comes from tracing the scene, and its steps are modelled. "
+                f"The real run's output is in {LOG}."
+            )
         elif not in_use:
-            notes.append("The traced graph is not the one that upstream recorded, so there are no C++ lines.")
+            notes.append(
+                "The graph from tracing the scene differs from the graph that upstream recorded, so no C++ lines "
+                "are shown."
+            )
 
 
 def read_scene_file(file: File) -> SceneFile:
+    """Read a simpler_nb_scene.json. Raise BadFile if it cannot be used."""
     record = read_versioned(file, SceneRecord, FORMAT, VERSION)
     if not (record.rtol >= 0 and record.atol >= 0):
         raise BadFile(f"{file.name}: `rtol` and `atol` must not be negative, so only upstream's files are read.")
@@ -99,21 +117,26 @@ def read_scene_file(file: File) -> SceneFile:
 
 
 def scene_record(traced: Execution, case: str, platform: str, seed: int, rtol: float, atol: float) -> SceneRecord:
+    """Return the record for a test that is about to run."""
     return SceneRecord(FORMAT, VERSION, case, platform, seed, rtol, atol, saved_form(traced))
 
 
 def make_room(folder: Path) -> None:
-    """An earlier capture of ours gives way, and files that were added to it are kept."""
+    """Create the folder for a capture. Raise FileExistsError if it has contents that are not an earlier capture."""
     if folder.exists() and not (folder / NAME).is_file() and (not folder.is_dir() or any(folder.iterdir())):
         raise FileExistsError(
-            f"{folder} exists and is no capture of simpler_nb's, so it is left as it is. Choose another."
+            f"{folder} exists and was not captured by simpler_nb, so it was not changed. Choose another folder."
         )
     folder.mkdir(parents=True, exist_ok=True)
 
 
 def begin(folder: Path, record: SceneRecord, program: Program, golden: Mapping[str, Array]) -> None:
+    """Delete the files of an earlier capture, and write the files that are known before the test runs."""
     for path in (folder / name for name in (*_UPSTREAMS, LOG, GOLDEN)):
-        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
     (folder / NAME).write_bytes(msgspec.json.encode(record))
     (folder / NAMES).write_bytes(msgspec.json.encode(name_map_json(program)))
     (folder / LOG).touch()
@@ -122,7 +145,7 @@ def begin(folder: Path, record: SceneRecord, program: Program, golden: Mapping[s
 
 
 def finish(folder: Path, record: SceneRecord, finished: bool, passed: bool, reason: str) -> SceneRecord:
-    """For a run that died, the log says more than the way in which its process ended."""
+    """Store how the test ended, and return the updated record. For a crash, the reason is taken from the log."""
     record = replace(record, finished=finished, passed=passed, reason=" ".join(reason.split())[:500])
     with (folder / LOG).open(errors="replace") as log:
         text = "" if finished else log.read(1 << 24)
@@ -135,10 +158,12 @@ def finish(folder: Path, record: SceneRecord, finished: bool, passed: bool, reas
 
 
 def _key(name: str) -> str:
-    """These names mean something else to numpy, or in a golden file."""
+    """Return the name under which to store a golden array, with a prefix if numpy or our reader reserves the name."""
     return f"out__{name}" if name in ("file", "allow_pickle") or name.startswith(("in__", "out__")) else name
 
 
 def _portable(array: Array) -> Array:
-    """numpy cannot store the small float types, and float32 holds each exactly."""
-    return bits(array) if array.dtype.names else array.astype(np.float32) if array.dtype.kind == "V" else array
+    """Convert an array to a dtype that numpy can save. The small float types become float32, which is exact."""
+    if array.dtype.names:
+        return bits(array)
+    return array.astype(np.float32) if array.dtype.kind == "V" else array

@@ -1,7 +1,7 @@
 """The rows of simpler_nb.json, which holds what upstream's files cannot. Version 1 must open in every later release.
 
-They are spelled out apart from the records that they become, so that renaming a field of those cannot change the
-format. Tasks, buffers, scopes, kernels and source lines refer to each other by position.
+The rows are defined separately from the model's records, so that renaming a field there cannot change the format.
+Tasks, buffers, scopes, kernels and source lines refer to each other by their position in a list.
 """
 
 from typing import Literal
@@ -15,10 +15,12 @@ from simpler_nb.model.kernel import Core
 from simpler_nb.model.program import EdgeSource, TaskKind
 
 NAME, FORMAT, VERSION = "simpler_nb.json", "simpler_nb run", 1
-Edges = list[int] | None  # bytes of a buffer: a start, its end, the next start and so on; None for the whole view
+ByteRanges = list[int] | None  # bytes of a buffer: a start, its end, the next start and so on; None for the whole view
 
 
 class ViewRow(Struct, array_like=True, omit_defaults=True):
+    """A saved view of a buffer."""
+
     buffer: Count
     offset: Count
     shape: Lengths
@@ -27,11 +29,15 @@ class ViewRow(Struct, array_like=True, omit_defaults=True):
 
 
 class Header(Struct):
+    """The two fields that identify each of our own JSON files."""
+
     format: str
     version: int
 
 
 class BufferRow(Struct, omit_defaults=True):
+    """A saved buffer. `initial_left_out` says that its initial values were too large to save."""
+
     shape: Lengths
     dtype: str
     nbytes: int
@@ -43,6 +49,8 @@ class BufferRow(Struct, omit_defaults=True):
 
 
 class GraphPartRow(Struct, omit_defaults=True):
+    """A saved task's part in a recorded graph: either the graph itself or a task inside it."""
+
     is_node: bool
     nodes: Count = 0
     recorded: int = -1
@@ -51,6 +59,8 @@ class GraphPartRow(Struct, omit_defaults=True):
 
 
 class SavedTask(Struct, omit_defaults=True):
+    """A saved task, with its arguments and its incoming edges."""
+
     id: str
     name: str
     kind: TaskKind
@@ -73,6 +83,8 @@ class SavedTask(Struct, omit_defaults=True):
 
 
 class HostRow(Struct):
+    """A saved read or write of one element by the orchestration."""
+
     writes: bool
     view: ViewRow
     value: bytes
@@ -81,15 +93,19 @@ class HostRow(Struct):
 
 
 class UsageRow(Struct, array_like=True):
-    read: Edges
-    written: Edges
-    added: Edges
-    scalar: Edges
+    """The bytes of one argument that a C++ kernel read and wrote."""
+
+    read: ByteRanges
+    written: ByteRanges
+    added: ByteRanges
+    scalar: ByteRanges
     beyond: list[int]
     sources: tuple[int | None, int | None, int | None]  # of the first read, write and read beyond the view
 
 
 class RaceRow(Struct, array_like=True):
+    """A saved race between two blocks of one task."""
+
     task: Count
     arg: Count
     how: Literal["write", "same", "reads", "line"]
@@ -99,6 +115,8 @@ class RaceRow(Struct, array_like=True):
 
 
 class StopRow(Struct):
+    """The saved reason why a C++ kernel was stopped."""
+
     task: Count
     kind: Literal["kernel_error", "outside_view", "input_write", "unfinished", "tile_overflow"]
     message: str
@@ -110,6 +128,8 @@ class StopRow(Struct):
 
 
 class StepRow(Struct, array_like=True):
+    """One saved instruction, flag or barrier of a C++ kernel."""
+
     kind: Literal["work", "set", "wait", "barrier"]
     name: str
     pipe: str
@@ -123,6 +143,8 @@ class StepRow(Struct, array_like=True):
 
 
 class InstructionTraceRow(Struct):
+    """A saved sequence of instructions, and the number of kernel calls that executed it."""
+
     kernel: str
     chip: Literal["a2a3", "a5"]
     steps: list[Count]  # among those of all patterns
@@ -133,7 +155,7 @@ class InstructionTraceRow(Struct):
 
 
 class Pipes(Struct):
-    """The instructions and flags of the calls."""
+    """The instructions and flags that the calls of C++ kernels executed."""
 
     steps: list[StepRow]
     patterns: list[InstructionTraceRow]
@@ -155,6 +177,8 @@ class Recorded(Struct):
 
 
 class Saved(Header, omit_defaults=True):
+    """The whole contents of simpler_nb.json."""
+
     runtime: str
     sources: list[tuple[str, int, str]]  # place, line, text
     kernels: list[tuple[Core, str, int, tuple[str, ...] | None, float]]  # core, name, func_id, signature, cost

@@ -1,4 +1,4 @@
-"""A run as the rows of simpler_nb.json."""
+"""Converts a run to the rows of simpler_nb.json."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -18,6 +18,7 @@ MAX_LISTING_CHARACTERS = 4 << 20
 
 
 def saved_form(execution: Execution) -> Saved:
+    """Return the contents of simpler_nb.json for this run."""
     program, trace, failure = execution.program, execution.trace, execution.failure
     sources: dict[SourceLine, int] = {}
     kernels = {kernel: number for number, kernel in enumerate(program.func_ids)}
@@ -96,7 +97,7 @@ def saved_form(execution: Execution) -> Saved:
 
 
 def _listings(program: Program, sources: dict[SourceLine, int]) -> Iterator[tuple[str, list[int]]]:
-    """The C++ files that submit tasks, so that the debugger shows them where the files are not."""
+    """Yield the text of each C++ file that submits tasks, so that the debugger can show it on another machine."""
     files, room = by_file(sources), MAX_LISTING_CHARACTERS
     submits = dict.fromkeys(task.source for task in program.tasks if task.source)
     for file in by_file(frame for source in submits for frame in source.frames if frame.is_cpp):

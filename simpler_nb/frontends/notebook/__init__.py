@@ -1,1 +1,1 @@
-"""Follows a notebook's cells, so that a graph holds what they say."""
+"""Follows a notebook's cells, so that a graph stays in step with them when they are edited and run again."""

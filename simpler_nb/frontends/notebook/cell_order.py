@@ -1,4 +1,4 @@
-"""What the front end says of the notebook with each request: its code cells in order, if it has our extension."""
+"""The notebook's code cells in order, as our JupyterLab extension sends them, and simple questions about their code."""
 
 import ast
 import re
@@ -11,7 +11,7 @@ _LONGEST_QUOTE = 48
 
 
 class CellOrder:
-    """`sources` are by cell id, from top to bottom."""
+    """The notebook's code cells at one moment. `sources` maps each cell id to its code, from top to bottom."""
 
     def __init__(self, sources: Mapping[str, str]) -> None:
         self.sources = sources
@@ -19,22 +19,26 @@ class CellOrder:
 
     @classmethod
     def of(cls, metadata: Mapping[str, Any]) -> "CellOrder | None":
+        """Read the cells from the metadata of an execute request. Return None if the extension did not send them."""
         cells = metadata.get("simplerNbCells")
         return cls({str(cell): str(source) for cell, source in cells}) if isinstance(cells, list) else None
 
     def continues(self, other: "CellOrder") -> bool:
-        """Two notebooks can share a kernel, and a cell is not deleted because it is in the other one."""
+        """Return whether both describe the same notebook, which is the case if they have a cell in common.
+
+        Two notebooks can share one Jupyter kernel, and a cell of the other notebook must not count as deleted.
+        """
         return not self.sources.keys().isdisjoint(other.sources)
 
 
 def quoted(source: str) -> str:
-    """A cell's first line."""
+    """Return the first non-empty line of a cell, shortened and in backticks."""
     line = next((line.strip() for line in source.splitlines() if line.strip()), "")
     return f"`{line if len(line) <= _LONGEST_QUOTE else f'{line[: _LONGEST_QUOTE - 1]}…'}`"
 
 
 def same_code(one: str, other: str) -> bool:
-    """Comments and spacing do not count."""
+    """Return whether two cells have the same code, ignoring comments and spacing."""
     if one == other:
         return True
     trees = _parsed(one), _parsed(other)
@@ -42,11 +46,15 @@ def same_code(one: str, other: str) -> bool:
 
 
 def rebinds(source: str, names: set[str]) -> bool:
+    """Return whether the cell assigns to any of these variables, outside function bodies."""
     return any(isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store) and n.id in names for n in _executed(source))
 
 
 def would_change(source: str, names: set[str], variables: Mapping[str, object]) -> bool:
-    """Whether a cell that has not run calls for a change to the graph of these names, itself or through a function."""
+    """Guess from its code whether a cell would change the graph that one of the variables in `names` holds.
+
+    The cell may call the graph's methods itself, or through a function that the notebook defines.
+    """
     for call in (node for node in _executed(source) if isinstance(node, ast.Call)):
         match call.func:
             case ast.Attribute(ast.Name(name), method) if name in names and method in _CHANGES:
@@ -60,7 +68,7 @@ def would_change(source: str, names: set[str], variables: Mapping[str, object]) 
 
 
 def _executed(source: str) -> Iterator[ast.AST]:
-    """The nodes outside the bodies of functions."""
+    """Yield the syntax nodes of a cell, except those inside function bodies."""
     nodes: list[ast.AST] = [tree] if (tree := _parsed(source)) else []
     for node in nodes:
         yield node

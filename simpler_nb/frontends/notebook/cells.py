@@ -1,4 +1,4 @@
-"""Which notebook cell is running. Without IPython, or without a cell id from the front end, none is."""
+"""Tracks which notebook cell is running. Without IPython, or without cell ids from the front end, no cell is known."""
 
 import sys
 import threading
@@ -10,11 +10,11 @@ from simpler_nb.frontends.notebook.cell_order import CellOrder, quoted
 
 _NO_IDS = (
     "This front end does not say which cell is running, so running a cell again adds its tasks again. "
-    "To start afresh, run the cells from the one that makes the graph."
+    "To start again, run the cell that makes the graph, and then the cells below it."
 )
 _NO_ORDER = (
-    "This front end does not tell the order of the cells, so the graph follows the order in which they first ran. "
-    "After you insert, move or empty a cell, run the cells from the one that makes the graph."
+    "This front end does not report the order of the cells, so the graph follows the order in which they first ran. "
+    "After you insert, move or empty a cell, run the cell that makes the graph, and then the cells below it."
 )
 
 
@@ -25,7 +25,7 @@ class Cell:
     id: str
     source: str
     thread: int
-    cell_order: CellOrder | None  # in which it ran
+    cell_order: CellOrder | None  # the notebook's cells at the time when this cell ran
     failed: bool = False
 
     def __str__(self) -> str:
@@ -33,15 +33,24 @@ class Cell:
 
 
 class Listener(Protocol):
-    def cell_began(self, cell: Cell) -> None: ...
+    """An object that the CellTracker informs when a cell starts or ends, and when the notebook is edited."""
 
-    def cell_ended(self, cell: Cell) -> None: ...
+    def cell_began(self, cell: Cell) -> None:
+        """React to a cell that is about to run."""
 
-    def cell_order_changed(self) -> None: ...
+    def cell_ended(self, cell: Cell) -> None:
+        """React to a cell that has finished, or has failed."""
+
+    def cell_order_changed(self) -> None:
+        """React to an edit of the notebook that ran no cell."""
 
 
 class CellTracker:
-    """`deleted` has the cells that the running request says are gone, and `numbers` what their margins show."""
+    """Follows IPython's events to know the running cell, and passes them on to its listeners.
+
+    `deleted` holds the ids of the cells that the current request reports as deleted. `numbers` maps each cell id to the
+    execution count shown in its margin.
+    """
 
     def __init__(self) -> None:
         self.listeners: WeakSet[Listener] = WeakSet()
@@ -50,13 +59,15 @@ class CellTracker:
         self.deleted: set[str] = set()
         self.numbers: dict[str, int | None] = {}
         self.unsaid = {_NO_IDS, _NO_ORDER}
-        self._hearing: list[Listener] = []  # kept alive until the cell ends, although it may replace their graphs
+        self._active_listeners: list[
+            Listener
+        ] = []  # kept alive until the cell ends, although it may replace their graphs
         self._cell: Cell | None = None
         self._info: object = None
 
     @property
     def current(self) -> Cell | None:
-        """A widget callback on another thread is outside any cell, even while one runs."""
+        """The running cell, or None. Code on another thread, such as a widget callback, is in no cell."""
         cell = self._cell
         return cell if cell is None or cell.thread == threading.get_ident() else None
 
@@ -66,13 +77,15 @@ class CellTracker:
 
     @property
     def execution(self) -> int | None:
-        """Tells apart the executions of a kernel, with or without cell ids."""
+        """The Jupyter kernel's execution count while a cell runs, even without cell ids. Otherwise None."""
         return self.shell.execution_count if self._info is not None and hasattr(self.shell, "kernel") else None
 
-    def say_what_is_not_told(self) -> None:
-        """Once in a kernel's life."""
-        notice = _NO_IDS if self._cell is None else None if self._cell.cell_order else _NO_ORDER
-        if notice in self.unsaid and notice:
+    def warn_about_front_end(self) -> None:
+        """Warn if the front end sends no cell ids or no cell order. Each warning is printed once."""
+        if self._cell and self._cell.cell_order:
+            return
+        notice = _NO_ORDER if self._cell else _NO_IDS
+        if notice in self.unsaid:
             self.unsaid.remove(notice)
             print(notice)
 
@@ -89,28 +102,27 @@ class CellTracker:
             self._begin(_outermost_execution().get("info"))
 
     def _listen(self) -> None:
-        """Before any request, even the silent ones with which the extension tells of an edit."""
+        """Read the metadata of a request. This runs for the extension's silent requests about edits too."""
         metadata = (self.shell.get_parent() if hasattr(self.shell, "get_parent") else {}).get("metadata") or {}
         self.deleted = set(metadata.get("deletedCells") or ())
         if cell_order := CellOrder.of(metadata):
             self.cell_order = cell_order
-            for listener in list(self.listeners) if "cellId" not in metadata else ():
-                listener.cell_order_changed()
+            if "cellId" not in metadata:
+                for listener in list(self.listeners):
+                    listener.cell_order_changed()
 
     def _begin(self, info: Any) -> None:
         execution = _outermost_execution()
-        if execution.get("info", info) is not info:  # %%capture and its like run a cell within the cell
+        if execution.get("info", info) is not info:  # magics such as %%capture run a cell within the cell
             return
         self._finish(failed=False)
         self._info = info
         if cell_id := getattr(info, "cell_id", None):
             self.numbers[cell_id] = getattr(execution.get("result"), "execution_count", None)
             cell_order = self.cell_order if self.cell_order and cell_id in self.cell_order.sources else None
-            self._cell, self._hearing = (
-                Cell(cell_id, info.raw_cell, threading.get_ident(), cell_order),
-                [*self.listeners],
-            )
-            for listener in self._hearing:
+            self._cell = Cell(cell_id, info.raw_cell, threading.get_ident(), cell_order)
+            self._active_listeners = list(self.listeners)
+            for listener in self._active_listeners:
                 listener.cell_began(self._cell)
 
     def _end(self, result: Any) -> None:
@@ -126,11 +138,11 @@ class CellTracker:
             cell.failed |= failed
             for listener in list(self.listeners):
                 listener.cell_ended(cell)
-        self._hearing = []
+        self._active_listeners = []
 
 
 def _outermost_execution() -> dict[str, Any]:
-    """The locals of IPython's outermost `run_cell_async`: the events alone do not tell nested cells apart."""
+    """Return the locals of IPython's outermost `run_cell_async`, which identify the cell that the user ran."""
     frame: Any = sys._getframe()
     found: dict[str, Any] = {}
     while frame:

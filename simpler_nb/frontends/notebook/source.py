@@ -1,4 +1,4 @@
-"""The user's source line behind a call."""
+"""Finds the line of the user's code that made a call."""
 
 import linecache
 from itertools import islice
@@ -11,10 +11,13 @@ _LONGEST_TEXT = 400
 
 
 class SourceLines:
+    """A cache of the source line for each place in the code that has been asked about."""
+
     def __init__(self) -> None:
         self._known: dict[tuple[int, int], tuple[SourceLine, CodeType]] = {}
 
     def of(self, frame: FrameType) -> SourceLine:
+        """Return the source line that this frame is executing. A call that spans several lines is joined into one."""
         key = (id(frame.f_code), frame.f_lasti)
         if key not in self._known:
             self._known[key] = (_read(frame), frame.f_code)  # holding the code keeps its id from being reused

@@ -1,4 +1,4 @@
-"""Where a graph is behind what its notebook's cells say from top to bottom, and the cell to run from."""
+"""Detects a graph that is out of date with its notebook, and finds the first cell to run again."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,34 +11,45 @@ _NOWHERE = 1 << 30
 
 
 @dataclass(frozen=True)
-class Past:
-    """What has happened to one graph. `applied` are the cells whose changes it holds, in the order that they came."""
+class GraphCells:
+    """The cells that have affected one graph.
 
-    birth: Cell | None
+    `creator` made the graph, `applied` are the cells whose changes it holds, in order, and `rewound` are the cells
+    whose changes were dropped. `names` are the variables that hold the graph.
+    """
+
+    creator: Cell | None
     applied: Sequence[Cell]
     rewound: Mapping[str, Cell]
     finished: Mapping[str, Cell]  # the latest run of each cell that has ended well since the graph was made
     names: set[str]
 
 
-def stale_note(past: Past, cell_order: CellOrder | None, variables: Mapping[str, object], running: Cell | None) -> str:
-    """Empty if there is none. Cells that lie ahead of the `running` one, and were never run, are not missed."""
-    if cell_order is None or (past.birth and past.birth.cell_order and not cell_order.continues(past.birth.cell_order)):
+def stale_note(
+    past: GraphCells, cell_order: CellOrder | None, variables: Mapping[str, object], running: Cell | None
+) -> str:
+    """Return a message that says why the graph is out of date and which cell to run, or "" if it is up to date.
+
+    Cells below the `running` cell that have never been run do not count.
+    """
+    if cell_order is None or (
+        past.creator and past.creator.cell_order and not cell_order.continues(past.creator.cell_order)
+    ):
         waiting = [str(cell) for cell in past.rewound.values()]
-        return f"This graph is not what the cells say: run {listing(waiting)} again." if waiting else ""
+        return f"The graph is out of date. Run {listing(waiting)} again." if waiting else ""
     faults = [*_out_of_date(past, cell_order), *_not_run(past, cell_order, variables, running)]
     if not faults:
         return ""
     position, reason = min(faults, key=lambda fault: fault[0])
-    advice = "Run any cell to drop its tasks."
+    advice = "Run any cell to remove those tasks from the graph."
     if position != _NOWHERE:
         cell = list(cell_order.sources)[position]
-        advice = f"Run the cells from {_name(cell_order, cell)} down."
-    return f"This graph is not what the cells say: {reason}. {advice}"
+        advice = f"Run {_name(cell_order, cell)} and the cells below it."
+    return f"The graph is out of date: {reason}. {advice}"
 
 
 def is_removed(cell: Cell, cell_order: CellOrder) -> bool:
-    """Deleted, emptied, or no longer code."""
+    """Return whether the cell has been deleted, emptied, or changed into a cell that is not code."""
     return (
         cell.cell_order is not None
         and cell_order.continues(cell.cell_order)
@@ -46,23 +57,24 @@ def is_removed(cell: Cell, cell_order: CellOrder) -> bool:
     )
 
 
-def _out_of_date(past: Past, cell_order: CellOrder) -> Iterator[tuple[int, str]]:
-    birth = past.birth
-    cells = [*([birth] if birth else []), *(cell for cell in past.applied if not birth or cell.id != birth.id)]
+def _out_of_date(past: GraphCells, cell_order: CellOrder) -> Iterator[tuple[int, str]]:
+    """Yield the position to run from and the reason, for each applied cell that has changed or failed."""
+    creator = past.creator
+    cells = [*([creator] if creator else []), *(cell for cell in past.applied if not creator or cell.id != creator.id)]
     places = [
         _NOWHERE if is_removed(cell, cell_order) else cell_order.positions.get(cell.id, _NOWHERE) for cell in cells
     ]
-    highest = _NOWHERE  # of the cells that were applied after this one
+    highest = _NOWHERE  # the topmost position of the cells that were applied after this one
     for cell, place in zip(reversed(cells), reversed(places), strict=True):
         if is_removed(cell, cell_order):
-            if cell is not birth:
+            if cell is not creator:
                 yield highest, f"{cell} has been {'emptied' if cell.id in cell_order.sources else 'deleted'}"
             elif cell_order.sources:
-                yield 0, f"{cell}, which made it, is gone"
+                yield 0, f"{cell}, which made the graph, is gone"
         elif place == _NOWHERE:
             continue
         elif highest < place:
-            yield highest, "they have been moved"
+            yield highest, "cells have been moved"
         elif not same_code(cell.source, cell_order.sources[cell.id]):
             yield place, f"{cell} has been edited"
         elif cell.failed:
@@ -71,16 +83,17 @@ def _out_of_date(past: Past, cell_order: CellOrder) -> Iterator[tuple[int, str]]
 
 
 def _not_run(
-    past: Past, cell_order: CellOrder, variables: Mapping[str, object], running: Cell | None
+    past: GraphCells, cell_order: CellOrder, variables: Mapping[str, object], running: Cell | None
 ) -> Iterator[tuple[int, str]]:
+    """Yield the position and the reason, for each cell whose changes are missing from the graph."""
     for cell in past.rewound.values():
         if cell.id in cell_order.positions and not is_removed(cell, cell_order):
             yield cell_order.positions[cell.id], f"the tasks of {cell} were dropped"
-    if past.birth is None or past.birth.id not in cell_order.positions:
+    if past.creator is None or past.creator.id not in cell_order.positions:
         return
     applied = {cell.id for cell in (*past.applied, *filter(None, [running]))}
     horizon = max(cell_order.positions.get(cell, 0) for cell in applied) if running else _NOWHERE
-    for key, source in list(cell_order.sources.items())[cell_order.positions[past.birth.id] + 1 : horizon]:
+    for key, source in list(cell_order.sources.items())[cell_order.positions[past.creator.id] + 1 : horizon]:
         if key not in applied and rebinds(source, past.names):
             return
         done = key in applied or (key in past.finished and same_code(past.finished[key].source, source))

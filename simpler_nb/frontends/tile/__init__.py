@@ -1,1 +1,1 @@
-"""The tile language, and the placing of its flags."""
+"""The implementation of the tile language, and of the automatic placement of its flags."""

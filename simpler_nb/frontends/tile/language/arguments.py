@@ -1,4 +1,4 @@
-"""From the arrays and numbers of a call to its signature, and copies of them that overlap as the originals do."""
+"""Derives a signature from the arguments of a tile kernel, and checks and copies those arguments."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from simpler_nb.frontends.tile.language.ir import GlobalTensor, Routine, Runtime, Scalar, Signature, TileError
+from simpler_nb.frontends.tile.language.ir import GlobalTensor, Routine, RuntimeValue, Scalar, Signature, TileError
 from simpler_nb.model.dtypes import Array, DType
 
 DTYPES = {
@@ -18,6 +18,7 @@ _WEAK_DTYPES = ((bool, DTYPES["bool"]), (int, DTYPES["int64"]), (float, DTYPES["
 
 
 def signature_of(values: Sequence[Any], names: Sequence[str]) -> Signature:
+    """Describe each argument by its type, shape and overlap with the others. Raise TileError if one is unsupported."""
     places = _places(values)
     return tuple(
         _tensor(position, value, name, *places[position]) if position in places else _scalar(position, value, name)
@@ -26,21 +27,22 @@ def signature_of(values: Sequence[Any], names: Sequence[str]) -> Signature:
 
 
 def weak_dtype(value: Any) -> DType | None:
-    """The widest dtype of a Python number's kind."""
+    """Return bool, int64 or float64 for a Python number of that kind, and None for anything else."""
     return next((dtype for kind, dtype in _WEAK_DTYPES if isinstance(value, kind)), None)
 
 
 def number_kind(dtype: DType) -> str:
-    """The letter f, i or b. numpy does not take bfloat16 for a float."""
+    """Return "f", "i" or "b" for a float, integer or bool dtype. Unlike `dtype.kind`, it gives "f" for bfloat16."""
     return "f" if dtype in HALVES else dtype.kind
 
 
 def fits(value: int, dtype: DType) -> bool:
+    """Return whether `value` is in the range of an integer dtype. Always true for other dtypes."""
     return dtype.kind != "i" or np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
 
 
 def check_values(routine: Routine, values: Sequence[Any]) -> None:
-    """Refuse what a signature does not show: an array that cannot be written, or a number that is too large."""
+    """Raise TileError if the kernel stores to a read-only array, or a scalar is too large for its tile."""
     for tensor in routine.stored:
         if not values[tensor.position].flags.writeable:
             store = next(op for op in routine.ops if op.kind == "store" and op.tensor == tensor)
@@ -49,9 +51,10 @@ def check_values(routine: Routine, values: Sequence[Any]) -> None:
 
 
 def check_scalars(routine: Routine, values: Sequence[Any]) -> None:
+    """Raise TileError if a scalar argument is too large for the integer tile that it is combined with."""
     for op in routine.ops:
         for operand in op.operands:
-            if isinstance(operand, Runtime) and isinstance(operand.value, Scalar):
+            if isinstance(operand, RuntimeValue) and isinstance(operand.value, Scalar):
                 value = values[operand.value.position]
                 if not fits(value, operand.dtype):
                     name = routine.names[operand.value]
@@ -59,7 +62,7 @@ def check_scalars(routine: Routine, values: Sequence[Any]) -> None:
 
 
 def group_sizes(signature: Signature) -> dict[int, int]:
-    """The bytes that each group of overlapping tensors spans."""
+    """Return the number of bytes that each group of overlapping tensors spans."""
     sizes: dict[int, int] = {}
     for tensor in signature:
         if isinstance(tensor, GlobalTensor):
@@ -68,7 +71,7 @@ def group_sizes(signature: Signature) -> dict[int, int]:
 
 
 def copy_values(signature: Signature, values: Sequence[Any]) -> list[Any]:
-    """Private copies with the same signature."""
+    """Return copies of the arguments that have the same strides, and overlap in the same way, as the originals."""
     memory = {group: np.zeros(size, np.uint8) for group, size in group_sizes(signature).items()}
     copies = list(values)
     for tensor in signature:
@@ -83,7 +86,10 @@ def copy_values(signature: Signature, values: Sequence[Any]) -> list[Any]:
 
 
 def _places(values: Sequence[Any]) -> dict[int, tuple[int, int]]:
-    """Each array's group, named after its first member, and its distance from the group's lowest byte."""
+    """Group the arrays whose memory overlaps. Return each array's group and its byte offset in that group.
+
+    A group is identified by the position of its first member.
+    """
     arrays = {position: value for position, value in enumerate(values) if isinstance(value, np.ndarray)}
     places = {position: (position, 0) for position in arrays}
     groups: list[tuple[int, list[int]]] = []
@@ -102,7 +108,9 @@ def _tensor(position: int, array: Array, name: str, group: int, offset: int) -> 
     if array.dtype not in DTYPES.values():
         raise TileError(f"`{name}` has dtype {array.dtype}. {SUPPORTED}.")
     if array.ndim not in (1, 2):
-        raise TileError(f"`{name}` has shape {array.shape}, and a tile kernel takes one or two axes. Reshape it.")
+        raise TileError(
+            f"`{name}` has shape {array.shape}, but a tile kernel takes arrays with one or two axes. Reshape it."
+        )
     if not array.flags.aligned:
         raise TileError(f"The elements of `{name}` are not aligned to their size. Pass a copy.")
     rows, columns = (1, *array.shape)[-2:]

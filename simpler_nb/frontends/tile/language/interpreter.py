@@ -1,4 +1,4 @@
-"""What every op means, in numpy. Compiled kernels are judged against this."""
+"""Runs tile operations with numpy. This defines what they mean, and compiled kernels are compared with it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,9 +12,9 @@ from simpler_nb.frontends.tile.language.ir import (
     Iteration,
     Literal,
     LocalTile,
-    Op,
     Routine,
-    Runtime,
+    RuntimeValue,
+    TileOp,
     clip,
     unroll,
 )
@@ -42,7 +42,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "not": np.invert,
     "where": np.where,
     "fma": lambda x, y, z: x * y + z,
-    # numpy's own leave the choice between 0.0 and -0.0 to the processor.
+    # np.maximum and np.minimum leave the choice between 0.0 and -0.0 to the processor.
     "maximum": lambda x, y: np.where((x >= y) | (x != x), x, y),
     "minimum": lambda x, y: np.where((x <= y) | (x != x), x, y),
     **dict.fromkeys(("copy", "move", "fill"), lambda x: x),
@@ -59,28 +59,35 @@ def interpret(routine: Routine, values: Sequence[Any]) -> None:
             if op.kind in SYNCS or op.kind == "end":
                 continue
             operands = [tiles[x] if isinstance(x, LocalTile) else number(x, iteration, arguments) for x in op.operands]
-            inside = lanes = None
+            inside = tile_part = None
             if op.tensor:
-                window, lanes = clip(op, iteration)
+                window, tile_part = clip(op, iteration)
                 inside = arguments[op.tensor.position][window]
-            if (result := execute(op, operands, inside, lanes)) is not None:
+            if (result := execute(op, operands, inside, tile_part)) is not None:
                 tiles[op.result] = result
 
 
-def execute(op: Op, operands: Sequence[Array], inside: Array | None, lanes: tuple[slice, slice] | None) -> Array | None:
-    """The value of the op's tile, which may share memory with an operand. `lanes` reach `inside` of a tensor."""
+def execute(
+    op: TileOp, operands: Sequence[Array], inside: Array | None, tile_part: tuple[slice, slice] | None
+) -> Array | None:
+    """Run one op, and return the value of its result tile, or None for a store. It may share memory with an operand.
+
+    For a load or a store, `inside` is the part of the tensor that is accessed, and `tile_part` is the matching part of
+    the tile.
+    """
     if inside is None:
         return np.broadcast_to(_evaluate(op, operands), op.result.shape)
     if op.kind == "load":
         tile = np.full(op.result.shape, operands[0], op.result.dtype)
-        tile[lanes] = inside
+        tile[tile_part] = inside
         return tile
-    mask = np.broadcast_to(operands[1], op.window_shape)[lanes] if len(operands) > 1 else True
-    np.copyto(inside, operands[0][lanes], where=mask)
+    mask = np.broadcast_to(operands[1], op.window_shape)[tile_part] if len(operands) > 1 else True
+    np.copyto(inside, operands[0][tile_part], where=mask)
     return None
 
 
-def number(operand: Literal | Runtime, iteration: Iteration, arguments: Sequence[Any]) -> Array:
+def number(operand: Literal | RuntimeValue, iteration: Iteration, arguments: Sequence[Any]) -> Array:
+    """Return the value of an operand that is not a tile: a literal, a scalar argument or a loop expression."""
     if isinstance(operand, Literal):
         return operand.values
     source = operand.value
@@ -89,7 +96,7 @@ def number(operand: Literal | Runtime, iteration: Iteration, arguments: Sequence
     return _cast(np.array([arguments[source.position]], source.dtype), operand.dtype)
 
 
-def _evaluate(op: Op, operands: Sequence[Array]) -> Array:
+def _evaluate(op: TileOp, operands: Sequence[Array]) -> Array:
     out = op.result
     match op.kind:
         case "const":
@@ -110,7 +117,7 @@ def _evaluate(op: Op, operands: Sequence[Array]) -> Array:
     return np.asarray(_ELEMENTWISE[op.kind](*operands))
 
 
-def _scan(x: Array, op: Op) -> Array:
+def _scan(x: Array, op: TileOp) -> Array:
     running: Array = _FOLDS[op.fold].accumulate(x, op.axis, x.dtype)
     if op.fold in ("maximum", "minimum") and number_kind(x.dtype) == "f" and (running == 0).any():
         first_zero = np.take_along_axis(x, np.argmax(x == 0, op.axis, keepdims=True), op.axis)

@@ -1,4 +1,4 @@
-"""A traced kernel: the user's loops around a flat list of operations on tiles."""
+"""The intermediate representation of a traced tile kernel: loops that contain operations (ops) on tiles."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
@@ -21,7 +21,7 @@ SYNCS = frozenset({"set_flag", "wait_flag", "pipe_barrier", "barrier"})
 
 
 class TileError(ValueError):
-    """A kernel does something that the tile language, or the chosen target, cannot express."""
+    """Raised when a kernel does something that the tile language, or the chosen target, cannot express."""
 
     def __init__(self, problem: str, source: SourceLine | None = None) -> None:
         super().__init__(f"{source}: {problem}\n    {source.text}".rstrip() if source else problem)
@@ -29,9 +29,9 @@ class TileError(ValueError):
 
 
 class GlobalTensor(Struct, frozen=True, cache_hash=True):
-    """An array argument, as two axes with strides in elements.
+    """An array argument of a kernel, described with two axes and with strides in elements.
 
-    Arguments whose address ranges meet share a `group`; `offset` counts bytes from the group's lowest address.
+    Arguments whose address ranges overlap share a `group`. `offset` counts bytes from the group's lowest address.
     """
 
     position: int
@@ -50,17 +50,19 @@ class GlobalTensor(Struct, frozen=True, cache_hash=True):
 
     @property
     def byte_range(self) -> Pair:
+        """The start and the end of the tensor's bytes, counted from its group's lowest address."""
         low, high = self.reach
         start = self.offset + low * self.dtype.itemsize
         return start, self.offset + (high + 1) * self.dtype.itemsize if prod(self.shape) else start
 
     def meets(self, other: "GlobalTensor") -> bool:
+        """Return whether the address ranges of the two tensors overlap."""
         (start, stop), (other_start, other_stop) = self.byte_range, other.byte_range
         return self.group == other.group and start < other_stop and other_start < stop
 
 
 class Scalar(Struct, frozen=True, cache_hash=True):
-    """A number argument. A `weak` one came as a Python number, and takes the dtype of the tile that it meets."""
+    """A number argument of a kernel. It is `weak` if it is a Python number, which adapts to a tile's dtype."""
 
     position: int
     dtype: DType
@@ -86,23 +88,28 @@ class Counter(Struct, frozen=True, cache_hash=True):
         return range(self.start, self.stop, self.step)
 
     def slot(self, iteration: Iteration) -> int:
+        """Return which copy of the loop's tiles this iteration uses."""
         return (iteration[self.depth] - self.start) // self.step % self.slots
 
 
 class Affine(Struct, frozen=True, cache_hash=True):
+    """An index expression: a constant plus a multiple of each of some loop variables."""
+
     constant: int
     terms: tuple[tuple[Counter, int], ...] = ()
 
     def at(self, iteration: Iteration) -> int:
+        """Return the expression's value in this iteration."""
         return self.constant + sum([iteration[counter.depth] * factor for counter, factor in self.terms])
 
     @property
     def bounds(self) -> Pair:
+        """The lowest and the highest value that the expression takes."""
         ends = [(counter.values[0] * factor, counter.values[-1] * factor) for counter, factor in self.terms]
         return self.constant + sum(map(min, ends)), self.constant + sum(map(max, ends))
 
-    def spell(self, name: Callable[[Counter], str]) -> str:
-        """The same in Python and in C++."""
+    def format(self, name: Callable[[Counter], str]) -> str:
+        """Return the expression as text that is valid in both Python and C++. `name` names each loop variable."""
         parts = [(k, name(counter) if abs(k) == 1 else f"{abs(k)} * {name(counter)}") for counter, k in self.terms]
         if self.constant or not parts:
             parts.append((self.constant, str(abs(self.constant))))
@@ -111,7 +118,7 @@ class Affine(Struct, frozen=True, cache_hash=True):
 
 
 class LocalTile(Struct, frozen=True, cache_hash=True):
-    """On-core storage. `loop` is the loop that it was made directly in."""
+    """A tile in the core's own memory. `loop` is the innermost loop around the op that made it."""
 
     id: int
     shape: Pair
@@ -128,15 +135,16 @@ class LocalTile(Struct, frozen=True, cache_hash=True):
 
     @property
     def nbytes(self) -> int:
-        """Of all its slots."""
+        """The size of the tile in bytes, counting all of its slots."""
         return self.size * self.dtype.itemsize * self.slots
 
     def slot(self, iteration: Iteration) -> int:
+        """Return which of the tile's copies this iteration uses."""
         return self.loop.slot(iteration) if self.loop else 0
 
 
 class Literal(Struct, frozen=True, cache_hash=True):
-    """Kept as bytes, so that NaN equals itself and -0.0 differs from 0.0."""
+    """A constant operand. It is stored as bytes, so that NaN equals itself and -0.0 differs from 0.0."""
 
     dtype: DType
     data: bytes
@@ -146,20 +154,22 @@ class Literal(Struct, frozen=True, cache_hash=True):
         return np.frombuffer(self.data, self.dtype)
 
 
-class Runtime(Struct, frozen=True, cache_hash=True):
+class RuntimeValue(Struct, frozen=True, cache_hash=True):
     """A scalar argument or a loop expression, converted to `dtype` when the kernel runs."""
 
     dtype: DType
     value: Scalar | Affine
 
 
-Operand: TypeAlias = LocalTile | Literal | Runtime
+Operand: TypeAlias = LocalTile | Literal | RuntimeValue
 
 
-class Op(Struct, frozen=True):
-    """One operation. The operands of a load are its pad, and those of a store the tile and any mask.
+class TileOp(Struct, frozen=True):
+    """One operation of a tile kernel.
 
-    `pipes` and `event` describe sync. Sync that was `inserted` can be limited to `only` some iterations.
+    The operand of a load is its pad value. The operands of a store are the tile and an optional mask. `pipes` and
+    `event` describe a flag or a barrier. `inserted` marks one that `sync()` added, and `only` limits it to some
+    iterations.
     """
 
     id: int
@@ -188,21 +198,23 @@ class Op(Struct, frozen=True):
 
     @property
     def window_shape(self) -> Pair:
-        """Of a load or a store."""
+        """The shape of the tile that this op produces or, for a store, writes to its tensor."""
         return (self.out or self.tiles_read[0]).shape
 
 
 class Loop(Struct, frozen=True):
+    """A `tl.range` or `tl.grid` loop, with the ops and loops inside it."""
+
     counter: Counter
     body: "Body"
     source: SourceLine
 
 
-Body: TypeAlias = tuple[Op | Loop, ...]
+Body: TypeAlias = tuple[TileOp | Loop, ...]
 
 
 class Routine(Struct, frozen=True, eq=False, dict=True):
-    """The last op of `body` is the kernel's "end"."""
+    """A tile kernel, traced for one signature. The last op of `body` is always "end"."""
 
     name: str
     signature: Signature
@@ -210,16 +222,18 @@ class Routine(Struct, frozen=True, eq=False, dict=True):
     names: Mapping[GlobalTensor | Scalar | LocalTile | Counter, str]
 
     @cached_property
-    def ops(self) -> list[Op]:
-        return [node for node in walk(self.body) if isinstance(node, Op)]
+    def ops(self) -> list[TileOp]:
+        return [node for node in walk(self.body) if isinstance(node, TileOp)]
 
     @cached_property
     def counters(self) -> dict[int, tuple[Counter, ...]]:
-        """For each op's id, the loops around it, outermost first."""
+        """The loop variables around each op, outermost first, by op id."""
         around: dict[int, tuple[Counter, ...]] = {op.id: () for op in self.ops}
         for loop in walk(self.body):
             if isinstance(loop, Loop):
-                around.update({op.id: (*around[op.id], loop.counter) for op in walk(loop.body) if isinstance(op, Op)})
+                around.update(
+                    {op.id: (*around[op.id], loop.counter) for op in walk(loop.body) if isinstance(op, TileOp)}
+                )
         return around
 
     @cached_property
@@ -243,9 +257,9 @@ class Routine(Struct, frozen=True, eq=False, dict=True):
         return frozenset(op.result for op in self.ops if op.kind == "mma")
 
     @cached_property
-    def constants(self) -> dict[LocalTile, Op]:
+    def constants(self) -> dict[LocalTile, TileOp]:
         """The tiles that are made from literals and never written again, each with the op that makes it."""
-        makers: dict[LocalTile, Op | None] = {}
+        makers: dict[LocalTile, TileOp | None] = {}
         for op in self.ops:
             if op.out:
                 literal = op.kind in CREATIONS and all(isinstance(operand, Literal) for operand in op.operands)
@@ -254,8 +268,8 @@ class Routine(Struct, frozen=True, eq=False, dict=True):
         return {tile: op for tile, op in makers.items() if op}
 
     @cached_property
-    def rivals(self) -> dict[GlobalTensor, list[GlobalTensor]]:
-        """For each tensor, the others whose address range meets its own while one of the two is written."""
+    def overlapping(self) -> dict[GlobalTensor, list[GlobalTensor]]:
+        """The other tensors that each tensor overlaps in memory, where at least one of the two is written."""
         return {
             tensor: [
                 other
@@ -265,10 +279,10 @@ class Routine(Struct, frozen=True, eq=False, dict=True):
             for tensor in self.tensors
         }
 
-    def rewritten(self, rewrite: Callable[[Op], Iterable[Op]]) -> "Routine":
-        """With each op replaced by any number of ops."""
+    def rewritten(self, rewrite: Callable[[TileOp], Iterable[TileOp]]) -> "Routine":
+        """Return a copy of the routine in which each op is replaced by the ops that `rewrite` returns for it."""
 
-        def visit(body: Body) -> Iterator[Op | Loop]:
+        def visit(body: Body) -> Iterator[TileOp | Loop]:
             for node in body:
                 if isinstance(node, Loop):
                     yield replace(node, body=tuple(visit(node.body)))
@@ -278,23 +292,23 @@ class Routine(Struct, frozen=True, eq=False, dict=True):
         return Routine(self.name, self.signature, tuple(visit(self.body)), self.names)
 
     def without_moves(self) -> "Routine":
-        """For targets with no operand buffers, where `mma` reads its operands where they lie."""
+        """Return the routine without "move" ops, for targets where `mma` needs no separate operand buffers."""
         moved: dict[Operand, Operand] = {op.result: op.operands[0] for op in self.ops if op.kind == "move"}
         return self.rewritten(
             lambda op: [] if op.kind == "move" else [replace(op, operands=tuple(moved.get(x, x) for x in op.operands))]
         )
 
 
-def walk(body: Body) -> Iterator[Op | Loop]:
-    """Every node once, a loop before its body."""
+def walk(body: Body) -> Iterator[TileOp | Loop]:
+    """Yield every op and loop once, each loop before its body."""
     for node in body:
         yield node
         if isinstance(node, Loop):
             yield from walk(node.body)
 
 
-def unroll(body: Body, iteration: Iteration = ()) -> Iterator[tuple[Op, Iteration]]:
-    """Every execution of an op, in program order."""
+def unroll(body: Body, iteration: Iteration = ()) -> Iterator[tuple[TileOp, Iteration]]:
+    """Yield every execution of an op, with the values of its loop variables, in program order."""
     for node in body:
         if isinstance(node, Loop):
             for value in node.counter.values:
@@ -303,8 +317,10 @@ def unroll(body: Body, iteration: Iteration = ()) -> Iterator[tuple[Op, Iteratio
             yield node, iteration
 
 
-def clip(op: Op, iteration: Iteration) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
-    """The lanes of a load or a store that lie inside its tensor: as slices of the tensor, and of the tile."""
+def clip(op: TileOp, iteration: Iteration) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
+    """Return the part of a load or store that lies inside its tensor, as slices of the tensor and slices of the
+    tile.
+    """
     assert op.tensor is not None
     outer, inner = [], []
     for origin, length, limit in zip(op.origin, op.window_shape, op.tensor.shape, strict=True):

@@ -1,15 +1,25 @@
-"""A routine as text: the rolled loops, one op a line, with each op's pipe and the iterations of inserted sync."""
+"""Formats a routine as text: one op on each line, with its pipe, and with the loops not unrolled."""
 
 from collections.abc import Iterator
 from math import prod
 
 from msgspec import Struct
 
-from simpler_nb.frontends.tile.language.ir import SYNCS, Affine, Body, Literal, LocalTile, Loop, Op, Operand, Routine
+from simpler_nb.frontends.tile.language.ir import (
+    SYNCS,
+    Affine,
+    Body,
+    Literal,
+    LocalTile,
+    Loop,
+    Operand,
+    Routine,
+    TileOp,
+)
 from simpler_nb.frontends.tile.language.targets import pipe_of
 from simpler_nb.support.text import listing
 
-MOST_ROWS = 600  # of a listing in a card or a pane
+MOST_ROWS = 600  # the longest listing that a card or a pane shows
 SYMBOLS = {
     "add": "+",
     "sub": "-",
@@ -28,15 +38,16 @@ FOLD_NAMES = {"add": "sum", "mul": "prod", "maximum": "max", "minimum": "min"}
 
 
 class ListingRow(Struct, frozen=True):
-    """`op` is None for the head of a loop."""
+    """One line of a listing, with a note such as the op's pipe. `op` is None for the first line of a loop."""
 
     code: str
     note: str
-    op: Op | None
+    op: TileOp | None
     inserted: bool = False
 
 
 def rows(routine: Routine, body: Body | None = None, depth: int = 0) -> Iterator[ListingRow]:
+    """Yield the lines of the routine's listing."""
     indent = "    " * depth
     for node in routine.body if body is None else body:
         if isinstance(node, Loop):
@@ -52,16 +63,19 @@ def rows(routine: Routine, body: Body | None = None, depth: int = 0) -> Iterator
 
 
 def as_text(routine: Routine) -> str:
+    """Return the routine's listing as plain text, with the notes as comments."""
     lines = [(row.code, row.note) for row in rows(routine)]
     width = max(len(code) for code, _ in lines)
     return "\n".join(f"{code:{width}}  # {note}" if note else code for code, note in lines)
 
 
-def format_sync(op: Op) -> str:
+def format_sync(op: TileOp) -> str:
+    """Return a flag or a barrier as text, such as "set_flag(MTE2, V, 0)"."""
     return f"{op.kind}({', '.join([*op.pipes, str(op.event)] if op.kind.endswith('_flag') else op.pipes)})"
 
 
-def format_op(routine: Routine, op: Op) -> str:
+def format_op(routine: Routine, op: TileOp) -> str:
+    """Return an op as one line of Python-like text."""
     if op.kind in SYNCS:
         return format_sync(op)
     if op.kind == "end":
@@ -69,7 +83,7 @@ def format_op(routine: Routine, op: Op) -> str:
     operands = [_format_operand(routine, operand) for operand in op.operands]
     if op.tensor:
         place = (
-            f"{routine.names[op.tensor]}, ({', '.join(part.spell(routine.names.__getitem__) for part in op.origin)})"
+            f"{routine.names[op.tensor]}, ({', '.join(part.format(routine.names.__getitem__) for part in op.origin)})"
         )
         if op.kind == "store":
             return f"store({place}, {', mask='.join(operands)})"
@@ -95,12 +109,12 @@ def _format_operand(routine: Routine, operand: Operand) -> str:
     if isinstance(operand, Literal):
         return str(operand.values[0]) if len(operand.values) == 1 else f"{len(operand.values)} values"
     if isinstance(operand.value, Affine):
-        text = operand.value.spell(routine.names.__getitem__)
+        text = operand.value.format(routine.names.__getitem__)
         return f"({text})" if " " in text else text
     return routine.names[operand.value]
 
 
-def _note(routine: Routine, op: Op) -> str:
+def _note(routine: Routine, op: TileOp) -> str:
     if op.kind not in SYNCS:
         return pipe_of(op, routine)
     counters = routine.counters[op.id]

@@ -1,4 +1,4 @@
-"""Run a kernel's Python once, on stand-ins, to get its Routine for one signature."""
+"""Traces a tile kernel: runs its Python function on placeholders, to get its Routine for one signature."""
 
 import inspect
 import traceback
@@ -12,11 +12,11 @@ from simpler_nb.frontends.tile.language.ir import (
     GlobalTensor,
     LocalTile,
     Loop,
-    Op,
     Routine,
     Scalar,
     Signature,
     TileError,
+    TileOp,
     walk,
 )
 from simpler_nb.frontends.tile.language.recorder import ACTIVE, Recorder, is_ours, line_at
@@ -26,7 +26,7 @@ from simpler_nb.model.program import SourceLine
 
 
 class Tracer:
-    """One function, and its Routine for each signature seen so far."""
+    """Traces one kernel function, and caches its Routine for each signature."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         if not inspect.isfunction(function):
@@ -38,6 +38,7 @@ class Tracer:
         self._routines: dict[Signature, Routine] = {}
 
     def routine(self, values: Sequence[Any]) -> Routine:
+        """Return the Routine for these arguments, and trace the function if their signature is new."""
         names = self._name_arguments(len(values))
         signature = signature_of(values, names)
         if signature not in self._routines:
@@ -65,7 +66,7 @@ class Tracer:
                 *(TensorArgument(p, top) if isinstance(p, GlobalTensor) else ScalarArgument(p, top) for p in signature)
             )
         except (TypeError, AttributeError, OverflowError) as error:
-            raise TileError(f"This is outside the tile language: {error}.", self._line_of(error)) from error
+            raise TileError(f"The tile language does not support this: {error}.", self._line_of(error)) from error
         finally:
             ACTIVE.reset(token)
         recorder.check_not_left(finished=True)
@@ -73,13 +74,13 @@ class Tracer:
             raise TileError(f"`{self.name}` returns a value. A kernel writes its results with tl.store.", self._source)
         recorder.read_names()
         last = next((node.source for node in reversed(list(walk(tuple(top.nodes))))), self._source)
-        body = (*top.nodes, Op(0, "end", last))
+        body = (*top.nodes, TileOp(0, "end", last))
         routine = Routine(self.name, signature, body, _distinct_names(body, signature, recorder.names))
         _check_stores(routine)
         return routine
 
     def _line_of(self, error: Exception) -> SourceLine:
-        """The innermost line of the kernel's own file, if the error passed through it."""
+        """Return the innermost line of the kernel's file in the error's traceback, or else the kernel's first line."""
         place = self.function.__code__.co_filename
         steps = traceback.walk_tb(error.__traceback__)
         lines = [number for frame, number in steps if frame.f_code.co_filename == place and not is_ours(frame)]
@@ -94,8 +95,8 @@ def tracer_of(work: object) -> Tracer | None:
 Named = GlobalTensor | Scalar | LocalTile | Counter
 
 
-def _distinct_names(body: tuple[Op | Loop, ...], signature: Signature, given: dict[Named, str]) -> dict[Named, str]:
-    """The user's names first; then each unnamed tile is called after what made it."""
+def _distinct_names(body: tuple[TileOp | Loop, ...], signature: Signature, given: dict[Named, str]) -> dict[Named, str]:
+    """Give everything a unique name. The user's names come first, and unnamed tiles are named after their ops."""
     chosen: dict[Named, str] = {parameter: given[parameter] for parameter in signature}
     made_up: dict[Named, str] = {}
     for node in walk(body):
@@ -116,7 +117,7 @@ def _distinct_names(body: tuple[Op | Loop, ...], signature: Signature, given: di
     return names
 
 
-def _name_after(op: Op, chosen: dict[Named, str], made_up: dict[Named, str]) -> str:
+def _name_after(op: TileOp, chosen: dict[Named, str], made_up: dict[Named, str]) -> str:
     if op.tensor:
         return f"{chosen[op.tensor]}_tile"
     if op.kind == "move":
@@ -133,12 +134,13 @@ def _check_stores(routine: Routine) -> None:
                 raise TileError(
                     f"Elements of `{name}` share memory with each other, so it cannot be stored.", op.source
                 )
-            for rival in routine.rivals[tensor]:
-                if rival.dtype != tensor.dtype:
+            for neighbour in routine.overlapping[tensor]:
+                if neighbour.dtype != tensor.dtype:
                     problem = (
-                        f"`{name}` ({tensor.dtype}) is written and overlaps `{routine.names[rival]}` ({rival.dtype})"
+                        f"`{name}` ({tensor.dtype}) is written and overlaps `{routine.names[neighbour]}` "
+                        f"({neighbour.dtype})"
                     )
-                    raise TileError(f"{problem}. Overlapping arguments need one dtype.", op.source)
+                    raise TileError(f"{problem}. Overlapping arguments must have the same dtype.", op.source)
 
 
 def _repeats_elements(tensor: GlobalTensor) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from simpler_nb.frontends.tile.language import ir
 from simpler_nb.frontends.tile.language.arguments import DTYPES, HALVES, fits, number_kind, weak_dtype
-from simpler_nb.frontends.tile.language.recorder import LoopBody, Record, Traced, recorder, refusal
+from simpler_nb.frontends.tile.language.recorder import LoopBody, Payload, Traced, error_here, recorder
 from simpler_nb.model.dtypes import DType
 
 # For each elementwise operation, the numpy kinds of dtype that it takes.
@@ -21,20 +21,23 @@ COMPARISONS = frozenset({"lt", "le", "gt", "ge", "eq", "ne"})
 _KIND_NAMES = {"f": "float", "i": "integer", "b": "bool"}
 
 
-class Opaque(Traced[Record]):
-    """A value that exists only when the kernel runs, so Python cannot look into it."""
+class Opaque(Traced[Payload]):
+    """A placeholder whose value exists only when the kernel runs. Unsupported operations on it raise TileError."""
 
     __array_ufunc__ = None  # makes numpy scalars defer to the reflected operators
     _limit = ""
 
     def _refuse(self, *_args: Any, **_kwargs: Any) -> NoReturn:
-        raise refusal(self._limit)
+        raise error_here(self._limit)
 
     def _refuse_unless_tile(self, other: Any) -> Any:
         return NotImplemented if isinstance(other, Tile) else self._refuse()
 
     def __bool__(self) -> NoReturn:
-        raise refusal("`if`, `while`, `and`, `or` and `not` cannot look at a traced value. Use tl.where, or a mask.")
+        raise error_here(
+            "`if`, `while`, `and`, `or` and `not` cannot test a value that is not known until the kernel runs. "
+            "Use tl.where, or a mask."
+        )
 
     __index__ = __float__ = __array__ = __iter__ = __getitem__ = __setitem__ = __hash__ = _refuse
     __neg__ = __abs__ = __invert__ = __mod__ = __floordiv__ = __pow__ = _refuse
@@ -44,7 +47,9 @@ class Opaque(Traced[Record]):
 
 
 class TensorArgument(Opaque[ir.GlobalTensor]):
-    _limit = "A tensor is reached only through tl.load and tl.store."
+    """The placeholder for an array argument. The kernel can ask for its shape and dtype, and load and store it."""
+
+    _limit = "A tensor can be accessed only through tl.load and tl.store."
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -67,22 +72,27 @@ class TensorArgument(Opaque[ir.GlobalTensor]):
 
 
 class ScalarArgument(Opaque[ir.Scalar]):
+    """The placeholder for a number argument."""
+
     _limit = (
-        "A scalar's value arrives when the kernel runs, so it can only be combined with a tile, element by element."
+        "A scalar's value is not known until the kernel runs, so it can only be combined with a tile, element by "
+        "element."
     )
 
 
-class Index(Opaque[ir.Affine]):
+class LoopIndex(Opaque[ir.Affine]):
+    """The placeholder for a loop variable, or for a linear expression of loop variables."""
+
     _limit = (
         "A loop variable can be added, subtracted, multiplied by a whole number, or combined with a tile. "
         "For anything else use Python's `range`, which unrolls."
     )
 
     def _combine(self, factor: int, other: Any, other_factor: int) -> Any:
-        """`factor * self + other_factor * other`."""
+        """Return the expression `factor * self + other_factor * other`."""
         if isinstance(other, Tile):
             return NotImplemented
-        if not isinstance(other, Index | int | np.integer):
+        if not isinstance(other, LoopIndex | int | np.integer):
             self._refuse()
         constant, terms = 0, dict[ir.Counter, int]()
         for scale, affine in ((factor, as_affine(self)), (other_factor, as_affine(other))):
@@ -91,7 +101,7 @@ class Index(Opaque[ir.Affine]):
                 terms[counter] = terms.get(counter, 0) + scale * own
         kept = sorted((term for term in terms.items() if term[1]), key=lambda term: term[0].depth)
         block = recorder().blocks[kept[-1][0].depth + 1 if kept else 0]
-        return Index(ir.Affine(constant, tuple(kept)), block)
+        return LoopIndex(ir.Affine(constant, tuple(kept)), block)
 
     def __add__(self, other: Any) -> Any:
         return self._combine(1, other, 1)
@@ -117,7 +127,7 @@ def _operator(kind: str, reflected: bool = False) -> Callable[..., Any]:
 
 
 def _operators(kind: str) -> tuple[Callable[..., Any], ...]:
-    """The plain, the reflected and the in-place form."""
+    """Return the plain, the reflected and the in-place method of an operator, such as add, radd and iadd."""
     return _operator(kind), _operator(kind, True), lambda self, other: elementwise(kind, (self, other), into=self)
 
 
@@ -148,7 +158,7 @@ class Tile(Opaque[ir.LocalTile]):
 
     def __setitem__(self, key: Any, value: Any) -> None:  # type: ignore[override]
         if key is not Ellipsis:
-            raise refusal("A tile is written whole, with `x[...] = y`. To write a part, use tl.where.")
+            raise error_here("A tile can only be written whole, with `x[...] = y`. To write a part, use tl.where.")
         elementwise("copy", (value,), into=self)
 
     def __matmul__(self, other: "Tile") -> "Tile":
@@ -160,7 +170,7 @@ class Tile(Opaque[ir.LocalTile]):
 
 
 def make(kind: str, shape: ir.Pair, dtype: DType, **fields: Any) -> Tile:
-    """Record an op that owns a new tile."""
+    """Record an op whose result is a new tile, and return that tile."""
     active = recorder()
     out = active.new_tile(shape, dtype)
     active.emit(kind, out=out, **fields)
@@ -168,13 +178,14 @@ def make(kind: str, shape: ir.Pair, dtype: DType, **fields: Any) -> Tile:
 
 
 def elementwise(kind: str, values: Sequence[Any], into: Tile | None = None, mask: ir.LocalTile | None = None) -> Tile:
+    """Check and record an element-by-element op. Its result is a new tile, or is written to `into`."""
     tiles = [as_tile(value) for value in (*values, into) if isinstance(value, Tile)]
     if tiles:
         dtype = tiles[0].dtype
     elif mask:
         dtype = _natural_dtype(values)
     else:
-        raise refusal(f"`{kind}` needs a tile among its operands. Make one with tl.fill.")
+        raise error_here(f"`{kind}` needs a tile among its operands. Make one with tl.fill.")
     require_kind(kind, dtype, KINDS[kind])
     operands = (*filter(None, [mask]), *(as_operand(value, dtype) for value in values))
     shape = broadcast([tile.shape for tile in (*tiles, mask) if tile])
@@ -182,57 +193,66 @@ def elementwise(kind: str, values: Sequence[Any], into: Tile | None = None, mask
         return make(kind, shape, DTYPES["bool"] if kind in COMPARISONS else dtype, operands=operands)
     out = as_writable(into)
     if (shape, dtype) != (out.shape, out.dtype):
-        raise refusal(f"A {dtype} result of shape {shape} does not fit a {out.dtype} tile of shape {out.shape}.")
+        raise error_here(f"A {dtype} result of shape {shape} does not fit a {out.dtype} tile of shape {out.shape}.")
     recorder().emit(kind, out=out, operands=operands)
     return into
 
 
 def multiply_into(accumulator: Tile, a: Tile, b: Tile) -> None:
+    """Check and record the ops that add `a @ b` to the accumulator."""
     out, left, right = as_writable(accumulator), as_tile(a), as_tile(b)
     if left.shape[1] != right.shape[0] or out.shape != (left.shape[0], right.shape[1]):
-        raise refusal(f"Cannot add the product of {left.shape} and {right.shape} to a tile of shape {out.shape}.")
+        raise error_here(f"Cannot add the product of {left.shape} and {right.shape} to a tile of shape {out.shape}.")
     if left.dtype != right.dtype or left.dtype.kind == "b" or out.dtype != accumulator_dtype(left.dtype):
-        raise refusal(
-            f"Cannot add the product of {left.dtype} and {right.dtype} to {out.dtype}. The three share one number "
+        raise error_here(
+            f"Cannot add the product of {left.dtype} and {right.dtype} to {out.dtype}. "
+            "All three must have the same number "
             "type, except that float16 and bfloat16 operands add to float32, and int8 to int32."
         )
     if out in (left, right):
-        raise refusal("The accumulator cannot also be an operand.")
+        raise error_here("The accumulator cannot also be an operand.")
     moved = [as_tile(make("move", tile.shape, tile.dtype, operands=(tile,))) for tile in (left, right)]
     recorder().emit("mma", out=out, operands=(out, *moved))
 
 
 def accumulator_dtype(operands: DType) -> DType:
-    return DTYPES["float32"] if operands in HALVES else DTYPES["int32"] if operands == np.int8 else operands
+    """Return the dtype in which a matrix product of such operands is accumulated."""
+    if operands in HALVES:
+        return DTYPES["float32"]
+    return DTYPES["int32"] if operands == np.int8 else operands
 
 
 def require_kind(what: str, dtype: DType, kinds: str) -> None:
+    """Raise TileError unless the dtype's kind ("f", "i" or "b") is one of `kinds`."""
     if number_kind(dtype) not in kinds:
         allowed = " and ".join(_KIND_NAMES[kind] for kind in kinds)
-        raise refusal(f"`{what}` takes {allowed} tiles, not {dtype}. Use tl.cast first.")
+        raise error_here(f"`{what}` takes {allowed} tiles, not {dtype}. Use tl.cast first.")
 
 
 def broadcast(shapes: Sequence[ir.Pair]) -> ir.Pair:
+    """Return the shape that these tile shapes broadcast to, or raise TileError."""
     try:
         rows, columns = np.broadcast_shapes(*shapes)
     except ValueError:
-        raise refusal(f"Shapes {' and '.join(map(str, shapes))} differ on an axis whose length is not 1.") from None
+        raise error_here(f"Shapes {' and '.join(map(str, shapes))} differ on an axis whose length is not 1.") from None
     return rows, columns
 
 
 def as_tile(value: Any) -> ir.LocalTile:
+    """Return the record of a tile. Raise TileError if `value` is not a tile, or is no longer valid."""
     if not isinstance(value, Tile):
         hint = " Load a part of it with tl.load." if isinstance(value, TensorArgument) else ""
-        raise refusal(f"A tile is needed here, not {_describe(value)}.{hint}")
+        raise error_here(f"A tile is needed here, not {_describe(value)}.{hint}")
     return recorder().use(value)
 
 
 def as_writable(value: Any) -> ir.LocalTile:
+    """Return the record of a tile to write. Raise TileError if it was made outside an enclosing `tl.grid`."""
     tile = as_tile(value)
     blocks = recorder().blocks
     inner: list[LoopBody] = blocks[blocks.index(value._block) + 1 :]
     if grid := next((block for block in inner if block.counter and block.counter.independent), None):
-        raise refusal(
+        raise error_here(
             f"This writes a tile from outside the tl.grid at line {grid.source.line}, whose iterations must be "
             "independent. Make the tile inside that loop, or use tl.range."
         )
@@ -240,32 +260,36 @@ def as_writable(value: Any) -> ir.LocalTile:
 
 
 def as_affine(value: Any) -> ir.Affine:
-    if isinstance(value, Index):
+    """Convert a whole number or a loop expression to an Affine. Raise TileError for anything else."""
+    if isinstance(value, LoopIndex):
         return recorder().use(value)
     if isinstance(value, int | np.integer):
         return ir.Affine(int(value))
-    raise refusal(f"A position is made of whole numbers and loop variables, not {_describe(value)}.")
+    raise error_here(f"A position must be made of whole numbers and loop variables, not {_describe(value)}.")
 
 
 def as_operand(value: Any, dtype: DType) -> ir.Operand:
-    """`value` as an operand of type `dtype`. Only Python's numbers and loop variables adapt, and only upwards."""
+    """Convert `value` to an operand of type `dtype`, or raise TileError.
+
+    Only Python numbers and loop variables change their type, and only from bool to integer to float.
+    """
     operand: ir.Operand
     if isinstance(value, Tile):
         operand = as_tile(value)
         own, weak = operand.dtype, False
     elif isinstance(value, ScalarArgument):
-        operand = ir.Runtime(dtype, recorder().use(value))
+        operand = ir.RuntimeValue(dtype, recorder().use(value))
         own, weak = value._record.dtype, value._record.weak
-    elif isinstance(value, Index):
-        operand = ir.Runtime(dtype, as_affine(value))
+    elif isinstance(value, LoopIndex):
+        operand = ir.RuntimeValue(dtype, as_affine(value))
         own, weak = DTYPES["int64"], True
         if not all(fits(bound, dtype) for bound in value._record.bounds):
-            raise refusal(f"This loop expression ranges over {value._record.bounds}, which does not fit {dtype}.")
+            raise error_here(f"This loop expression ranges over {value._record.bounds}, which does not fit {dtype}.")
     elif isinstance(value, int | float | np.generic):
         return _literal(value, dtype)
     else:
         hint = " Make it a tile with tl.const." if isinstance(value, np.ndarray | list | tuple) else ""
-        raise refusal(f"A tile or a number is needed here, not {_describe(value)}.{hint}")
+        raise error_here(f"A tile or a number is needed here, not {_describe(value)}.{hint}")
     _require_no_promotion(own, weak, dtype)
     return operand
 
@@ -275,7 +299,7 @@ def _literal(value: Any, dtype: DType) -> ir.Literal:
     if not (dtype.kind == "b" and isinstance(value, int) and value in (0, 1)):
         _require_no_promotion(value.dtype if weak is None else weak, weak is not None, dtype)
     if not fits(value, dtype):
-        raise refusal(f"{value} does not fit {dtype}.")
+        raise error_here(f"{value} does not fit {dtype}.")
     with np.errstate(over="ignore"):
         return ir.Literal(dtype, np.array(float(value) if dtype in HALVES else value, dtype).tobytes())
 
@@ -283,18 +307,27 @@ def _literal(value: Any, dtype: DType) -> ir.Literal:
 def _require_no_promotion(own: DType, weak: bool, dtype: DType) -> None:
     if own != dtype and not (weak and "bif".index(own.kind) <= "bif".index(number_kind(dtype))):
         what = f"a Python {_KIND_NAMES[own.kind]}" if weak else own
-        raise refusal(f"Cannot mix {what} with {dtype}: there is no implicit promotion. Use tl.cast.")
+        raise error_here(f"Cannot mix {what} with {dtype}: there is no implicit promotion. Use tl.cast.")
 
 
 def _natural_dtype(values: Sequence[Any]) -> DType:
-    """For a `where` that chooses between two numbers."""
+    """Return the result dtype of a `where` that chooses between two numbers, not tiles."""
     scalars = [value._record for value in values if isinstance(value, ScalarArgument)]
     typed = [scalar.dtype for scalar in scalars if not scalar.weak]
     typed += [value.dtype for value in values if isinstance(value, np.generic) and weak_dtype(value) is None]
     kinds = {dtype.kind for dtype in (*map(weak_dtype, values), *(s.dtype for s in scalars)) if dtype is not None}
-    return typed[0] if typed else DTYPES["float32" if "f" in kinds else "bool" if kinds == {"b"} else "int32"]
+    if typed:
+        return typed[0]
+    if "f" in kinds:
+        return DTYPES["float32"]
+    return DTYPES["bool" if kinds == {"b"} else "int32"]
 
 
 def _describe(value: Any) -> str:
-    nouns = {TensorArgument: "a tensor", ScalarArgument: "a scalar argument", Index: "a loop variable", Tile: "a tile"}
+    nouns = {
+        TensorArgument: "a tensor",
+        ScalarArgument: "a scalar argument",
+        LoopIndex: "a loop variable",
+        Tile: "a tile",
+    }
     return nouns.get(type(value), f"a {type(value).__name__}")

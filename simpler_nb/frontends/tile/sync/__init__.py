@@ -1,1 +1,1 @@
-"""A tile kernel on its pipes: its hazards, and placing and checking the flags that order them."""
+"""Finds the hazards of a tile kernel, and inserts and checks the flags and barriers that order them."""

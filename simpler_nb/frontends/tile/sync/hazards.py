@@ -1,7 +1,7 @@
-"""Which executions of ops touch the same data while one of them writes. Every target starts from this list.
+"""Finds the hazards of a tile kernel: pairs of executed ops that touch the same data, where at least one writes.
 
-Loops are unrolled, which makes loop-carried and slot hazards exact at any distance. Memory is cut into atoms: a tile's
-slot, or the elements of a tensor that all loads and stores treat alike.
+Loops are unrolled, so hazards between iterations are exact at any distance. Memory is divided into atoms. An atom is
+one slot of a tile, or a set of tensor elements that every load and store treats alike.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -10,8 +10,7 @@ from math import prod
 from msgspec import Struct
 from msgspec.structs import replace
 
-from simpler_nb.analysis.sync import hazards as pipes
-from simpler_nb.analysis.sync.hazards import History
+from simpler_nb.analysis.sync.hazards import Hazard, History
 from simpler_nb.analysis.sync.ordering import flag
 from simpler_nb.frontends.tile.language.ir import (
     SYNCS,
@@ -21,9 +20,9 @@ from simpler_nb.frontends.tile.language.ir import (
     Iteration,
     LocalTile,
     Loop,
-    Op,
     Routine,
     TileError,
+    TileOp,
     clip,
     unroll,
     walk,
@@ -45,31 +44,34 @@ MAX_WRITTEN_ELEMENTS = 1 << 28
 
 
 class Instance(Struct, frozen=True, gc=False):
-    op: Op
+    """One execution of an op, in one iteration of the loops around it."""
+
+    op: TileOp
     iteration: Iteration
 
 
-class Hazard(pipes.Hazard, frozen=True, kw_only=True):
-    """A hazard between two instances. With `one_thread`, each common element stays on one CUDA thread."""
+class TileHazard(Hazard, frozen=True, kw_only=True):
+    """A hazard between two executed ops. `one_thread` means that each shared element stays on one CUDA thread."""
 
     storage: LocalTile | GlobalTensor
     one_thread: bool
 
 
 class Unrolled(Struct, frozen=True):
-    """A routine as one target sees it: the instances that it does not ignore, and the hazards in consumer order.
+    """A routine unrolled for one target: the executed ops that matter there, and their hazards in consumer order.
 
-    The `harmless` ones need no sync: on CUDA they stay on one thread, are on a constant, or are on two blocks' tiles.
+    The `harmless` hazards need no barrier on CUDA. They stay on one thread, concern a constant, or concern the tiles of
+    two different blocks.
     """
 
     routine: Routine
     instances: list[Instance]
-    hazards: list[Hazard]
-    harmless: list[Hazard] = []
+    hazards: list[TileHazard]
+    harmless: list[TileHazard] = []
 
 
 class _Token(Struct, frozen=True, gc=False):
-    """What an access leaves behind. Two accesses with one `layout`, unless it is None, agree on threads."""
+    """The record of one access. Two accesses with the same `layout`, other than None, use the same CUDA threads."""
 
     position: int
     storage: LocalTile | GlobalTensor
@@ -77,8 +79,9 @@ class _Token(Struct, frozen=True, gc=False):
 
 
 def unroll_for(routine: Routine, target: str) -> Unrolled:
+    """Unroll a routine, and find its hazards on this target. Raise TileError if the target cannot run it."""
     if target not in TARGETS:
-        raise ValueError(f"target is one of {', '.join(map(repr, TARGETS))}; got {target!r}.")
+        raise ValueError(f"target must be one of {', '.join(map(repr, TARGETS))}; got {target!r}.")
     check_size(routine)
     if target == "cuda":
         seen = routine.without_moves()
@@ -104,47 +107,50 @@ def unroll_for(routine: Routine, target: str) -> Unrolled:
 
 
 def trace_of(routine: Routine, instances: Sequence[Instance], target: str) -> InstructionTrace:
-    """Return the instruction trace that the pipe checker takes. It has a step for each instance but the end."""
+    """Return the instruction trace for the pipe checker, with one step for each executed op except "end"."""
     steps = {op.id: _step(op, routine, target) for op in {each.op.id: each.op for each in instances}.values()}
     own = tuple(steps[each.op.id] for each in instances if each.op.kind != "end")
     return InstructionTrace(routine.name, target, own, language="tile")
 
 
-def _step(op: Op, routine: Routine, target: str) -> Step:
+def _step(op: TileOp, routine: Routine, target: str) -> Step:
     if op.kind in ("set_flag", "wait_flag"):
         step = flag("set" if op.kind == "set_flag" else "wait", (op.pipes[0], op.pipes[1], op.event))
         return replace(step, source=op.source, implied=op.inserted)
     if op.kind in ("pipe_barrier", "barrier"):
         return Step("barrier", op.kind, op.pipes[0] if op.pipes else BLOCK, op.source, implied=op.inserted)
-    pipe, written = BLOCK if target == "cuda" else pipe_of(op, routine), op.out or op.tensor
+    pipe = BLOCK if target == "cuda" else pipe_of(op, routine)
+    written = op.out or op.tensor
     return Step("work", op.kind, pipe, op.source, tensor=routine.names[written] if written else "", stores=True)
 
 
 def check_size(routine: Routine) -> None:
+    """Raise TileError if the routine is too large to unroll."""
     if (size := count_instances(routine.body)) > MAX_INSTANCES:
         raise TileError(
-            f"`{routine.name}` unrolls to {size:,} operations, and hazards are found for at most {MAX_INSTANCES:,}. "
+            f"`{routine.name}` unrolls to {size:,} operations, but hazards can be found for at most {MAX_INSTANCES:,}. "
             "Trace it with smaller shapes, or use larger tiles."
         )
 
 
-def format_iteration(routine: Routine, op: Op, iteration: Iteration) -> str:
-    """Such as "i = 32, k = 0"."""
+def format_iteration(routine: Routine, op: TileOp, iteration: Iteration) -> str:
+    """Return the values of the loop variables around an op as text, such as "i = 32, k = 0"."""
     counters = routine.counters[op.id]
     return ", ".join(f"{routine.names[counter]} = {value}" for counter, value in zip(counters, iteration, strict=True))
 
 
 def count_instances(body: Body) -> int:
-    """A loop with no ops still counts its turns."""
-    return sum(
-        len(node.counter.values) * max(count_instances(node.body), 1)
-        if isinstance(node, Loop)
-        else not (node.inserted or node.kind == "end")
-        for node in body
-    )
+    """Return how many ops the body executes, without inserted ops. An empty loop counts once for each iteration."""
+    total = 0
+    for node in body:
+        if isinstance(node, Loop):
+            total += len(node.counter.values) * max(count_instances(node.body), 1)
+        elif not node.inserted and node.kind != "end":
+            total += 1
+    return total
 
 
-def _find_hazards(routine: Routine, instances: list[Instance]) -> Iterator[Hazard]:
+def _find_hazards(routine: Routine, instances: list[Instance]) -> Iterator[TileHazard]:
     windows = _tensor_atoms(routine, instances)
     history = History[_Token]()
     for position, instance in enumerate(instances):
@@ -161,24 +167,25 @@ def _find_hazards(routine: Routine, instances: list[Instance]) -> Iterator[Hazar
         if op.kind == "end":
             stores = (entry for entry in history.last_write.items() if isinstance(entry[1].storage, GlobalTensor))
             accesses += [(False, [atom], token.storage, None) for atom, token in stores]
-        found: dict[Hazard, None] = {}
+        found: dict[TileHazard, None] = {}
         for writes, atoms, storage, layout in accesses:
             for kind, token in history.access(_Token(position, storage, layout), atoms, writes):
                 if token.position != position:
                     one_thread = layout is not None and layout == token.layout
                     name = routine.names[storage]
-                    found[Hazard(token.position, position, kind, name=name, storage=storage, one_thread=one_thread)] = (
-                        None
+                    hazard = TileHazard(
+                        token.position, position, kind, name=name, storage=storage, one_thread=one_thread
                     )
+                    found[hazard] = None
         yield from found
 
 
 def _tensor_atoms(routine: Routine, instances: list[Instance]) -> dict[int, tuple[list[Hashable], Hashable]]:
-    """For each load or store of memory that the kernel writes: its atoms, and a key that identical windows share."""
-    tracked = {tensor for tensor in routine.tensors if tensor in routine.stored or routine.rivals[tensor]}
+    """Return the atoms of each load or store of written memory, with a key that is equal for identical windows."""
+    tracked = {tensor for tensor in routine.tensors if tensor in routine.stored or routine.overlapping[tensor]}
     for each in tracked:
         if (size := prod(each.shape)) > MAX_WRITTEN_ELEMENTS:
-            limit = f"hazards are found for at most {MAX_WRITTEN_ELEMENTS:,}"
+            limit = f"hazards can be found for at most {MAX_WRITTEN_ELEMENTS:,}"
             raise TileError(f"`{routine.names[each]}` spans {size:,} elements; {limit}.")
     windows: dict[int, tuple[View, Hashable]] = {}
     for position, instance in enumerate(instances):
@@ -199,7 +206,7 @@ def _tensor_atoms(routine: Routine, instances: list[Instance]) -> dict[int, tupl
 
 
 def _window(tensor: GlobalTensor, part: tuple[slice, slice]) -> View:
-    """As a view of the memory that the tensor's group shares. A reversed axis holds the same elements forwards."""
+    """Return a part of a tensor as a View of its group's memory. Negative strides are made positive."""
     axes = list(zip(part, tensor.strides, strict=True))
     offset = tensor.offset // tensor.dtype.itemsize
     offset += sum(min(span.start * stride, (span.stop - 1) * stride) for span, stride in axes)
@@ -207,8 +214,8 @@ def _window(tensor: GlobalTensor, part: tuple[slice, slice]) -> View:
     return View(tensor.group, offset, shape, tuple(abs(stride) or 1 for stride in tensor.strides), tensor.dtype)
 
 
-def _parting_loop(routine: Routine, instances: list[Instance], hazard: Hazard) -> Counter | None:
-    """The outermost loop of which the two ends are different iterations."""
+def _parting_loop(routine: Routine, instances: list[Instance], hazard: TileHazard) -> Counter | None:
+    """Return the outermost loop in which the hazard's two ops run in different iterations, or None."""
     first, second = instances[hazard.producer], instances[hazard.consumer]
     for own, other in zip(routine.counters[first.op.id], routine.counters[second.op.id], strict=False):
         if own != other:
@@ -218,7 +225,8 @@ def _parting_loop(routine: Routine, instances: list[Instance], hazard: Hazard) -
     return None
 
 
-def _check_grids(routine: Routine, instances: list[Instance], hazards: list[Hazard]) -> None:
+def _check_grids(routine: Routine, instances: list[Instance], hazards: list[TileHazard]) -> None:
+    """Raise TileError if two iterations of a `tl.grid` have a hazard on a tensor."""
     for hazard in hazards:
         parting = _parting_loop(routine, instances, hazard) if isinstance(hazard.storage, GlobalTensor) else None
         if parting and parting.independent:

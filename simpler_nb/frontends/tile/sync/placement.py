@@ -1,4 +1,4 @@
-"""Insert the flags and barriers that a target needs. Sync that is there is honoured, so only gaps are filled."""
+"""Inserts the flags and barriers that a target needs. The kernel's own flags are kept, and only the gaps are filled."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.analysis.sync.clocks import Waits, order_lanes
-from simpler_nb.frontends.tile.language.ir import Iteration, Op, Routine, TileError
+from simpler_nb.frontends.tile.language.ir import Iteration, Routine, TileError, TileOp
 from simpler_nb.frontends.tile.language.targets import pipe_of
 from simpler_nb.frontends.tile.sync.hazards import Instance, Unrolled, unroll_for
 from simpler_nb.model.reachability import Link
@@ -17,7 +17,7 @@ from simpler_nb.targets.chips import EVENT_IDS, ISSUER, OVERLAPPING, PIPES
 
 _PRUNING_STEPS = 1_000_000
 
-Channel = tuple[tuple[str, ...], int]  # a pair of pipes, and an id
+FlagId = tuple[tuple[str, ...], int]  # a pair of pipes, and an id
 
 
 class _Flag(Struct):
@@ -30,7 +30,7 @@ class _Flag(Struct):
 
 
 class _Insertion(Struct, frozen=True):
-    """A sync op beside the op numbered `anchor`: a set comes after it, and everything else before."""
+    """A flag or barrier to insert at the op with id `anchor`. A set goes after that op, and anything else before it."""
 
     anchor: int
     kind: str
@@ -39,13 +39,14 @@ class _Insertion(Struct, frozen=True):
 
 
 def synchronise(routine: Routine, target: str) -> Routine:
+    """Return the routine with the flags and barriers added that it still needs on this target."""
     unrolled = unroll_for(routine, target)
     instances = unrolled.instances
     insertions: dict[_Insertion, set[Iteration] | None] = {}
     if target == "cuda":
         links = [(hazard.producer, hazard.consumer) for hazard in unrolled.hazards]
-        standing = {op.id for op in routine.ops if op.kind == "barrier"}
-        insertions.update({_Insertion(at, "barrier"): None for at in _barrier_places(instances, links, standing)})
+        existing = {op.id for op in routine.ops if op.kind == "barrier"}
+        insertions.update({_Insertion(at, "barrier"): None for at in _barrier_places(instances, links, existing)})
         return _inserted(routine, insertions)
     pipes = _Pipes(unrolled)
     flags = pipes.place_flags()
@@ -53,8 +54,9 @@ def synchronise(routine: Routine, target: str) -> Routine:
         for kind, position in (("set_flag", flag.producer), ("wait_flag", flag.consumer)):
             instance = instances[position]
             where = _Insertion(instance.op.id, kind, flag.pipes, flag.event)
-            insertions[where] = iterations = insertions.get(where) or set()
+            iterations = insertions.get(where) or set()
             iterations.add(instance.iteration)
+            insertions[where] = iterations
     if overlapping := OVERLAPPING[target]:
         still_open = pipes.ordering(flags).in_lane
         for pipe in overlapping:
@@ -65,7 +67,7 @@ def synchronise(routine: Routine, target: str) -> Routine:
 
 
 class _Pipes:
-    """A kernel as steps on lanes, with the order that its own sync gives and the ids that its own flags hold."""
+    """A kernel's executed ops on their pipes, with the order that its own flags give and the flag ids that they use."""
 
     def __init__(self, unrolled: Unrolled) -> None:
         self.instances = unrolled.instances
@@ -73,11 +75,11 @@ class _Pipes:
         self.posted: set[int] = set()  # the scalar pipe hands out work before its own stores have landed
         self.given: dict[int, list[int]] = {}
         self.needs: dict[int, set[int]] = defaultdict(set)
-        self.held: dict[Channel, list[Link]] = defaultdict(list)
+        self.held: dict[FlagId, list[Link]] = defaultdict(list)
         for hazard in unrolled.hazards:
             self.needs[hazard.consumer].add(hazard.producer)
         latest: dict[str, int] = {}
-        raised: dict[Channel, int] = {}
+        raised: dict[FlagId, int] = {}
         for position, instance in enumerate(self.instances):
             op, channel = instance.op, (instance.op.pipes, instance.op.event)
             if op.kind == "set_flag":
@@ -85,7 +87,8 @@ class _Pipes:
                 raised.setdefault(channel, position)
             elif op.kind == "wait_flag":
                 pipe = op.pipes[1]
-                self.held[channel].append((start := raised.pop(channel, -1), position))
+                start = raised.pop(channel, -1)
+                self.held[channel].append((start, position))
                 self.given[position] = [start] if start >= 0 else []
             elif op.kind == "pipe_barrier":
                 pipe = ISSUER if op.pipes == ("ALL",) else op.pipes[0]
@@ -120,9 +123,9 @@ class _Pipes:
         return flags
 
     def _add_with_id(self, flag: _Flag, placed: list[_Flag]) -> None:
-        """Take the lowest id whose last wait has been issued.
+        """Give a flag the lowest id that is free again, and add it to `placed`.
 
-        When all are open, the second oldest wait moves up and replaces the oldest flag, which frees an id.
+        If every id is in use, merge the two oldest flags into one, which frees an id.
         """
         while True:
             open_flags = [other for other in placed[-EVENT_IDS:] if other.consumer > flag.producer]
@@ -148,14 +151,17 @@ class _Pipes:
         return any(start < flag.consumer for start, _ in spans[first : first + 1])
 
 
-def _barrier_places(instances: Sequence[Instance], links: Sequence[Link], standing: set[int]) -> list[int]:
-    """The ops to put a barrier before, so that one lies inside every link. A barrier runs in every iteration."""
+def _barrier_places(instances: Sequence[Instance], links: Sequence[Link], existing: set[int]) -> list[int]:
+    """Choose the ops to put a barrier before, so that a barrier separates the two ends of every link.
+
+    `existing` holds the ids of the kernel's own barriers. A barrier runs in every iteration of its loop.
+    """
     if not links:
         return []
     op_ids = np.array([instance.op.id for instance in instances])
     producers, consumers = np.array(links).T
     has_barrier = np.zeros(op_ids.max() + 1, bool)
-    has_barrier[[at for at in standing if at < len(has_barrier)]] = True
+    has_barrier[[at for at in existing if at < len(has_barrier)]] = True
 
     def uncovered() -> np.ndarray:
         passed = np.cumsum(has_barrier[op_ids])
@@ -177,12 +183,12 @@ def _inserted(routine: Routine, insertions: dict[_Insertion, set[Iteration] | No
         by_anchor[insertion.anchor].append(insertion)
     ids = count(max(op.id for op in routine.ops) + 1)
 
-    def with_sync(op: Op) -> list[Op]:
-        before, after = list[Op](), list[Op]()
+    def with_sync(op: TileOp) -> list[TileOp]:
+        before, after = list[TileOp](), list[TileOp]()
         for new in by_anchor.get(op.id, ()):
             iterations = insertions[new]
             only = None if iterations is None else frozenset(iterations)
-            sync = Op(next(ids), new.kind, op.source, pipes=new.pipes, event=new.event, inserted=True, only=only)
+            sync = TileOp(next(ids), new.kind, op.source, pipes=new.pipes, event=new.event, inserted=True, only=only)
             (after if new.kind == "set_flag" else before).append(sync)
         return [*before, op, *after]
 

@@ -1,10 +1,10 @@
-"""The flags and barriers of a routine, one by one, and the routine without one of them."""
+"""Lists the flags and barriers of a routine, and removes one of them."""
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.analysis.sync.ordering import Ordering
-from simpler_nb.frontends.tile.language.ir import Op, Routine, unroll
+from simpler_nb.frontends.tile.language.ir import Routine, TileOp, unroll
 from simpler_nb.frontends.tile.language.listing import format_sync
 from simpler_nb.frontends.tile.language.targets import DEFAULT_TARGET
 from simpler_nb.frontends.tile.sync.hazards import Instance, check_size, format_iteration, trace_of
@@ -12,9 +12,10 @@ from simpler_nb.model.program import SourceLine
 
 
 class Sync(Struct, frozen=True):
-    """One set with its wait, or one barrier in all its iterations.
+    """A flag (one set together with its wait), or a barrier (in all iterations of its loop).
 
-    `pipes` is a flag's source and destination, a pipe barrier's pipe, or empty. `id` is None for a barrier.
+    `pipes` holds a flag's source and destination, or a pipe barrier's pipe, and is otherwise empty. `id` is None for a
+    barrier.
     """
 
     pipes: tuple[str, ...]
@@ -29,7 +30,7 @@ class Sync(Struct, frozen=True):
 
 
 def flags_of(routine: Routine) -> tuple[Sync, ...]:
-    """In the order of their waits."""
+    """Return every executed flag of the routine, in the order of the waits."""
     check_size(routine)
     instances = [Instance(op, iteration) for op, iteration in unroll(routine.body) if op.kind.endswith("_flag")]
 
@@ -47,6 +48,7 @@ def flags_of(routine: Routine) -> tuple[Sync, ...]:
 
 
 def barriers_of(routine: Routine) -> tuple[Sync, ...]:
+    """Return every barrier of the routine, in program order."""
     return tuple(
         Sync(op.pipes, None, op.inserted, op.source, f"{format_sync(op)} at line {op.source.line}", (Instance(op, ()),))
         for op in routine.ops
@@ -55,9 +57,10 @@ def barriers_of(routine: Routine) -> tuple[Sync, ...]:
 
 
 def without(routine: Routine, sync: Sync) -> Routine:
+    """Return a copy of the routine without this flag or barrier."""
     turns = {instance.op.id: instance.iteration for instance in sync._instances}
 
-    def thinned(op: Op) -> list[Op]:
+    def thinned(op: TileOp) -> list[TileOp]:
         if op.id not in turns:
             return [op]
         if sync.id is None:

@@ -1,6 +1,6 @@
-"""A tile kernel as a Program: each execution of an op is a task on its pipe, and each tile's slot is a buffer.
+"""Turns a tile kernel into a Program: each executed op is a task on its pipe, and each slot of a tile is a buffer.
 
-Sync ops are not tasks. They become the edges between the ops that they order.
+Flags and barriers are not tasks. They become the edges between the ops that they order.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -72,19 +72,23 @@ class PipeProgram(Inner):
         return ReportRecord(self.program, groups, surveyed, [_ON_CUDA if self._trace.chip == "cuda" else ASSUMPTION])
 
     def pane(self, trace: Trace) -> ListingPane:
+        """Return the debugger's Listing pane, which links each task to its line of the listing."""
         shown = list(islice(rows(self.routine), MOST_ROWS))
         row_of = {row.op.id: number for number, row in enumerate(shown) if row.op}
         cut = f" These are the first {MOST_ROWS} lines." if len(self.routine.ops) > MOST_ROWS else ""
-        note = f"Inserted sync is shaded. Each op takes one tick, which is no estimate of cycles.{cut}"
+        note = (
+            "Inserted flags and barriers are shaded. "
+            f"Each operation takes one tick, which is not an estimate of cycles.{cut}"
+        )
         listing = [(row.code, row.note, row.inserted) for row in shown]
         ops = (self._unrolled.instances[position].op.id for position in self._task_of)
         return ListingPane("Listing", note, listing, [row_of.get(op, -1) for op in ops])
 
     def _place(self, tensor: GlobalTensor) -> None:
-        """A tensor gets a buffer of its own, or a share of one with all those that it can affect."""
+        """Create the buffer for a tensor. Tensors that overlap, where one is written, share a single buffer."""
         routine, members = self.routine, [tensor]
         for member in members:
-            members += [rival for rival in routine.rivals[member] if rival not in members]
+            members += [neighbour for neighbour in routine.overlapping[member] if neighbour not in members]
         name = "/".join(routine.names[member] for member in members)
         itemsize, start = tensor.dtype.itemsize, min(member.byte_range[0] for member in members)
         coincide = len({(member.offset, member.shape, member.strides) for member in members}) == 1
@@ -108,7 +112,7 @@ class PipeProgram(Inner):
         return self._slots[key]
 
     def _arguments(self, instance: Instance) -> list[Arg]:
-        """The tiles that the op reads, then its part of a tensor, then the tile that it writes."""
+        """Return an op's task arguments: the tiles that it reads, its part of a tensor, and the tile that it writes."""
         op = instance.op
         if op.kind == "end":  # it copies out what the next task would find, for the dump
             stored = [tensor for tensor in self.routine.tensors if tensor in self.routine.stored]
@@ -120,7 +124,8 @@ class PipeProgram(Inner):
         if op.tensor:
             spans = zip(clip(op, instance.iteration)[0], op.tensor.shape, op.tensor.strides, strict=True)
             window = tuple(slice(n - s.stop, n - s.start) if stride < 0 else s for s, n, stride in spans)
-            tag = Tag.INPUT if op.kind == "load" else Tag.INOUT if len(op.operands) > 1 else Tag.OUTPUT
+            store_tag = Tag.INOUT if len(op.operands) > 1 else Tag.OUTPUT  # a masked store keeps some old values
+            tag = Tag.INPUT if op.kind == "load" else store_tag
             args.append(Arg(tag, subscript(self._tensors[op.tensor], window)))
         return [*args, Arg(Tag.OUTPUT, self._slot(op.out, instance))] if op.out else args
 
@@ -134,8 +139,10 @@ class PipeProgram(Inner):
                 next(given) if isinstance(x, LocalTile) else number(x, iteration, self._values or ())
                 for x in op.operands
             ]
-            inside, lanes = (next(given)[_direction(op.tensor)], clip(op, iteration)[1]) if op.tensor else (None, None)
-            if (result := execute(op, operands, inside, lanes)) is not None:
+            inside, tile_part = (
+                (next(given)[_direction(op.tensor)], clip(op, iteration)[1]) if op.tensor else (None, None)
+            )
+            if (result := execute(op, operands, inside, tile_part)) is not None:
                 next(given)[...] = result
 
     def _name(self, instance: Instance) -> str:
@@ -146,18 +153,24 @@ class PipeProgram(Inner):
 
 
 def _direction(tensor: GlobalTensor) -> tuple[slice, ...]:
-    """A Program's strides are positive, so a reversed axis is kept in memory's order and reversed on use."""
+    """Return the slices that reverse each axis with a negative stride. A Program's views have only positive strides."""
     return tuple(slice(None, None, -1 if stride < 0 else 1) for stride in tensor.strides)
 
 
 def _only_overwritten(routine: Routine, tensor: GlobalTensor) -> bool:
-    """Such a tensor starts poisoned, so that an earlier call's results cannot hide a store that comes too late."""
+    """Return whether the kernel stores to the tensor without a mask, and never loads it.
+
+    Such a tensor starts as poison, so that the results of an earlier call cannot hide a store that comes too late.
+    """
     masked = any(op.tensor == tensor and len(op.operands) > 1 for op in routine.ops)
     return tensor in routine.stored and tensor not in routine.loaded and not masked
 
 
 def edge_groups(unrolled: Unrolled, task_of: Mapping[int, int]) -> Iterator[GroupRecord]:
-    """Yield a group for each such op. `task_of` maps the position of an instance to its task."""
+    """Yield a group of findings for each load or store that reaches outside its tensor.
+
+    `task_of` maps the position of an executed op to its task.
+    """
     routine, alike = unrolled.routine, dict[tuple[int, bool], list[int]]()
     for position, instance in enumerate(unrolled.instances):
         if (op := instance.op).tensor:

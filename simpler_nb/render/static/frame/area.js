@@ -1,4 +1,4 @@
-/** One area of the frame: its tabs, the tools of the pane in front, and that pane. Only that one is painted. */
+/** One area of the debugger: its tabs, and the selected pane with its tools. Only the selected pane is painted. */
 import { covering, iconButton } from "./controls.js";
 import { el, fill } from "./dom.js";
 
@@ -43,7 +43,7 @@ export function area(app, name, makers) {
       titles.map((each) => tab(each, each === title)),
     );
     const toggle = () => app.arrange({ maximised: maximised ? "" : name });
-    const label = maximised ? "Show all the panes (Escape)" : `Give ${title} the whole frame`;
+    const label = maximised ? "Show all the panes (Escape)" : `Show only ${title}`;
     fill(corner, iconButton(maximised ? "shrink" : "grow", label, toggle));
     content.setAttribute("aria-label", title);
     const front = paneFor(title);

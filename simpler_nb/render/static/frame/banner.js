@@ -1,4 +1,4 @@
-/** What kind of run this is, the way back from it, and how a request for another run is going. */
+/** The banner, which says what kind of run this is, links back, and shows the progress of a request for a new run. */
 import { button, iconButton, prose } from "./controls.js";
 import { el, fill } from "./dom.js";
 
@@ -14,7 +14,7 @@ export function banner(app) {
 
   function paint() {
     const missing = app.progress?.();
-    const back = app.delivery.depth > 0 && button("‹ Back", () => app.open("back"), { title: "To the run before" });
+    const back = app.delivery.depth > 0 && button("‹ Back", () => app.open("back"), { title: "Go back to the previous run" });
     const words = told && el("span", { title: told.text.replaceAll("`", "") }, prose(told.text));
     fill(
       element,

@@ -1,4 +1,4 @@
-/** What the panes that draw on a canvas share. */
+/** Helpers for the panes that draw on a canvas. */
 
 const COLOUR_NAMES = [
   "paper",
@@ -16,7 +16,7 @@ const COLOUR_NAMES = [
 
 /** @typedef {Record<string, string>} Palette */
 
-/** A canvas's context, cleared and scaled to CSS pixels. @param {HTMLCanvasElement} canvas */
+/** Return a canvas's context, cleared and scaled to CSS pixels. @param {HTMLCanvasElement} canvas */
 export function prepareCanvas(canvas, width = 0, height = 0) {
   const ratio = window.devicePixelRatio || 1;
   canvas.width = Math.max(1, width * ratio);
@@ -30,7 +30,7 @@ export function prepareCanvas(canvas, width = 0, height = 0) {
 /** @type {Map<string, Palette>} by colour scheme */
 const palettes = new Map();
 
-/** The theme's colours where an element is. @param {HTMLElement} element @returns {Palette} */
+/** Return the theme's colours that apply to an element. @param {HTMLElement} element @returns {Palette} */
 export function paletteAt(element) {
   const ink = getComputedStyle(element).color;
   if (!palettes.has(ink)) {
@@ -45,7 +45,7 @@ export function paletteAt(element) {
   return /** @type {Palette} */ (palettes.get(ink));
 }
 
-/** Round numbers from `low` up to `high`, at most about `most` of them. */
+/** Return round numbers from `low` up to `high`, at most about `most` of them. */
 export function ticks(low = 0, high = 1, most = 8, least = 0) {
   const power = 10 ** Math.floor(Math.log10((high - low) / most));
   const pitch = Math.max(power * ([1, 2, 5].find((times) => (high - low) / (power * times) <= most) ?? 10), least);

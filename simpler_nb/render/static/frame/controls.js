@@ -1,4 +1,4 @@
-/** The small pieces that panes are made of: words, buttons, task chips and lists that open. */
+/** The small controls that panes are made of: text, buttons, task chips and expandable lists. */
 import { Missing } from "../state/channel.js";
 import { grouped } from "../state/numbers.js";
 import { STATE_GLYPHS } from "../state/run.js";
@@ -29,7 +29,7 @@ export function prose(text) {
   return text.split(/`([^`\n]+)`/).map((part, position) => (position % 2 ? el("code", {}, part) : part));
 }
 
-/** Prose, in which an indented line is source. @param {string} text */
+/** Render a message. An indented line is shown as source code. @param {string} text */
 export function paragraphs(text) {
   return text.split("\n").map((line) => (/^ {4}/.test(line) ? el("pre", {}, line.trim()) : el("p", {}, prose(line))));
 }
@@ -65,7 +65,7 @@ export function unless(enabled) {
   return enabled ? null : "";
 }
 
-/** A field for a whole number. @param {Props} props @param {(number: number) => void} action */
+/** Make an input field for a whole number. @param {Props} props @param {(number: number) => void} action */
 export function numberField(props, action) {
   const onchange = (/** @type {{target: HTMLInputElement}} */ { target }) => {
     if (target.value === "") return;
@@ -90,7 +90,7 @@ export function chip(app, task, selection = { task }) {
 }
 
 /**
- * The first few items, and a "+ 21" that opens the rest.
+ * Show the first few items, and a button such as "+ 21" that shows the rest.
  * @template Item
  * @param {App} app @param {string} name under which it stays open @param {Item[]} items @param {number} few
  * @param {(item: Item) => Child} draw
@@ -115,7 +115,7 @@ export function breakpointButton(app, text, ...point) {
 }
 
 /**
- * Paint; if an answer is missing, `cover` says why. What is on its way leaves the old content showing for a moment.
+ * Paint a pane, or let `cover` say why its data is missing. While data loads, the old content stays for a moment.
  * @param {HTMLElement} cover @param {() => void} paint
  */
 export function covering(cover, paint) {

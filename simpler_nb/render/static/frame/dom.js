@@ -1,4 +1,4 @@
-/** Builds elements, and brings old ones up to date in place, so that focus, scrolling and a click in progress survive. */
+/** Builds elements, and updates existing ones in place, so that focus, scrolling and a click in progress survive. */
 
 /** @typedef {Node | string | null | undefined | false | Child[]} Child */
 /** @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => unknown)>} Props */
@@ -7,8 +7,8 @@
 const propsOf = new WeakMap();
 
 /**
- * Text always goes in as text. `props` are attributes, but for `on…` handlers, `value`, and `html`, which is for what
- * Python has escaped. One that is null or undefined is left out.
+ * Make an element. Text is never parsed as HTML. `props` are attributes, except `on…` handlers, `value`, and `html`
+ * (which takes markup that Python has escaped). A prop that is null or undefined is left out.
  * @param {string} spec a tag with classes, such as "div.snb-row"
  * @param {Props} [props] @param {...Child} children
  */
@@ -42,7 +42,7 @@ function nodesOf(children) {
 }
 
 /**
- * Make `parent` hold the like of these newly built children. An old element stays if its tag and `data-key` are the
+ * Update `parent` to match these newly built children. An old element is reused if its tag and `data-key` are the
  * same, so a handler must reach its element through the event.
  * @param {HTMLElement} parent @param {...Child} children
  */
@@ -76,13 +76,13 @@ function patch(parent, nodes) {
   for (const old of olds.slice(nodes.length)) old.remove();
 }
 
-/** Set an attribute only if it changes, which spares the browser a restyling.
+/** Set an attribute only if its value changes, so that the browser need not restyle.
  * @param {Element} element @param {string} name @param {string | boolean} value */
 export function mark(element, name, value) {
   if (element.getAttribute(name) !== String(value)) element.setAttribute(name, String(value));
 }
 
-/** Scroll `holder` alone, never the page, until `item` is in view. @param {Element} holder @param {Element} item */
+/** Scroll only `holder`, never the page, until `item` is in view. @param {Element} holder @param {Element} item */
 export function scrollWithin(holder, item, margin = 0) {
   const [inner, outer] = [item.getBoundingClientRect(), holder.getBoundingClientRect()];
   if (inner.left < outer.left || inner.right > outer.left + holder.clientWidth) {
@@ -93,7 +93,7 @@ export function scrollWithin(holder, item, margin = 0) {
   }
 }
 
-/** Scroll `holder` alone until `item` is at its top. @param {Element} holder @param {Element} item */
+/** Scroll only `holder` until `item` is at its top. @param {Element} holder @param {Element} item */
 export function scrollToTop(holder, item, margin = 0) {
   holder.scrollTop += item.getBoundingClientRect().top - holder.getBoundingClientRect().top - margin;
 }

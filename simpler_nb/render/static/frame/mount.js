@@ -44,7 +44,7 @@ class Frame {
     this.paintSoon();
   };
 
-  /** However many things change, there is one painting, before the browser's next frame. */
+  /** Schedule one repaint before the browser's next frame, however many things change. */
   paintSoon = () => {
     if (this.due) return;
     this.due = true;
@@ -54,10 +54,10 @@ class Frame {
     });
   };
 
-  /** After an answer alone, only the parts that were waiting for one. */
+  /** Repaint after an answer has arrived, but only the parts that were waiting for an answer. */
   paintNow() {
     const delivery = this.model.get("_delivery");
-    const unplaced = !this.app && !this.root.offsetWidth; // nothing can be scrolled to; being placed paints it
+    const unplaced = !this.app && !this.root.offsetWidth; // not in the page yet; it is painted when it is added
     if (this.pressed || !delivery?.scene || unplaced) return;
     const app = this.app?.delivery === delivery ? /** @type {App} */ (this.app) : this.showScene(delivery.depth);
     const waits = (/** @type {() => void} */ work) => {
@@ -110,7 +110,7 @@ class Frame {
     this.app?.channel.close();
   }
 
-  /** As a popover it lies above the page, whatever contains or clips the notebook's cell. */
+  /** Fill the window or leave it. A popover is used, because no ancestor of the cell can clip a popover. */
   toggleWhole = () => {
     this.whole = !this.whole;
     this.root.popover = this.whole ? "manual" : null;
@@ -119,7 +119,8 @@ class Frame {
     this.paint();
   };
 
-  /** While a button is held down, nothing is painted, or the click might find it gone. @param {PointerEvent} event */
+  /** Pause painting while a mouse button is down, so that the click's target is not replaced.
+   * @param {PointerEvent} event */
   onPointer = (event) => {
     if (event.type === "pointerdown") {
       const target = /** @type {Element} */ (event.target);

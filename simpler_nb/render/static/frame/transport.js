@@ -102,7 +102,7 @@ export function transport(app, frame) {
       track(stops),
       el("span.snb-counter", { style: `width: ${2 * grouped(steps).length + 6}ch` }, counter),
     );
-    const whole = frame.whole ? "Leave the whole window (Escape)" : "Fill the whole window";
+    const whole = frame.whole ? "Return to the normal size (Escape)" : "Fill the whole window";
     const jumps = el(
       "div.snb-jumps",
       {},

@@ -1,4 +1,4 @@
-/** The verdicts in full: the fault, the comparison and what the check found. Choosing one goes to its evidence. */
+/** The Findings pane: the fault, the comparison and the check's findings. Choosing one shows its evidence. */
 import { badge, button, openable, paragraphs, prose, small } from "../frame/controls.js";
 import { el, fill, scrollToTop } from "../frame/dom.js";
 import { grouped } from "../state/numbers.js";
@@ -36,7 +36,7 @@ export function findingsPane(app) {
       el("p", {}, badge(tone, status), " ", prose(words)),
       lines.map((line) => el("p.snb-small", {}, prose(line))),
       openable(app, "mismatches", mismatches, 3, link),
-      more > 0 && small(` ${grouped(more)} later ones are not listed.`),
+      more > 0 && small(` ${grouped(more)} later mismatches are not listed.`),
     );
   }
 
@@ -65,7 +65,7 @@ export function findingsPane(app) {
     );
   }
 
-  /** To what a verdict or a finding has just pointed at. */
+  /** Scroll to the item that a verdict or a finding has just pointed at. */
   function follow() {
     const { evidence } = app.arranged;
     if (!evidence || evidence === followed) return;
@@ -77,7 +77,7 @@ export function findingsPane(app) {
         : "[aria-expanded=true]";
     const entry = element.querySelector(selector);
     const below = entry ? entry.getBoundingClientRect().top - element.getBoundingClientRect().top : 0;
-    const listed = evidence.moment && element.contains(document.activeElement); // one of the list was chosen
+    const listed = evidence.moment && element.contains(document.activeElement); // the user chose an item in the list
     if (entry && !listed && (below < 0 || below > element.clientHeight / 3)) scrollToTop(element, entry, 4);
   }
 

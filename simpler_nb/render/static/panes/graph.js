@@ -1,4 +1,4 @@
-/** The graph: which picture to show, and the ways to get from it to a layer, a task or its neighbours. */
+/** The Graph pane: chooses the picture to show, and navigates from it to a layer, a task or a task's neighbours. */
 import { button, chip, covering, iconButton, numberField, openable, small, unless } from "../frame/controls.js";
 import { el, fill } from "../frame/dom.js";
 import { Missing } from "../state/channel.js";
@@ -44,7 +44,7 @@ export function graphPane(app) {
     else setListing({ tasks: run.where((each) => view.nodeOf[each] === Number(node)) });
   }
 
-  /** A task that has just been selected is shown in its layer; a pair, or one in no layer, among its neighbours. */
+  /** Show a newly selected task in its layer. Show a pair, or a task in no layer, among its neighbours. */
   function reveal() {
     const { task, finding = -1, edge } = app.selection;
     const tasks = scene.verdicts.findings[finding]?.tasks ?? edge ?? (task === undefined ? [] : [task]);

@@ -1,4 +1,4 @@
-/** A window of a tensor as a heatmap, in which one wrong element among millions still shows. */
+/** Draws a window of a tensor as a heatmap, in which one wrong element among millions is still visible. */
 import { paletteAt, prepareCanvas, ticks } from "../frame/canvas.js";
 import { el } from "../frame/dom.js";
 import { Flag } from "../state/cells.js";
@@ -7,7 +7,7 @@ import { shortNumber } from "../state/numbers.js";
 /** @import {Cells, Side} from "../state/cells.js" */
 
 const NOT_FINITE = { NaN: [204, 121, 167], "∞": [0, 200, 200] };
-const MOST_RINGED = 60; // with more wrong cells than this, they are plain to see
+const MOST_RINGED = 60; // with more wrong cells than this, they are visible without rings
 const TOP = 13;
 
 /** @param {number[][]} stops @param {number} share from 0 to 1 */
@@ -17,12 +17,12 @@ function blend(stops, share) {
   return low.map((channel, at) => channel + (high[at] - channel) * (place % 1));
 }
 
-/** The room that the row numbers take. @param {Cells} cells @param {number} wrap */
+/** Return the width that the row numbers take. @param {Cells} cells @param {number} wrap */
 function leftOf(cells, wrap) {
   return 6 * String((cells.extent[1] - 1) * (wrap || 1)).length + 6;
 }
 
-/** The canvas, which `drawHeatmap` fills once it is in the page.
+/** Make the canvas, which `drawHeatmap` fills once it is in the page.
  * @param {Cells} cells @param {number} wrap @param {import("./number_grid.js").Pointer} pointer
  * @param {(cell: number) => void} zoomTo */
 export function heatmap(cells, wrap, pointer, zoomTo) {
@@ -90,7 +90,8 @@ export function drawHeatmap(canvas, cells, side, { size, wrap, stops, chosen }) 
     context.strokeRect(left + column * wide - margin, TOP + row * tall - margin, wide + 2 * margin, tall + 2 * margin);
   };
   context.fillStyle = colours.error;
-  for (const [row, column] of Math.min(wide, tall) < 3 ? wrong : []) {
+  const hardToSee = Math.min(wide, tall) < 3 ? wrong : [];
+  for (const [row, column] of hardToSee) {
     if (wrong.length <= MOST_RINGED) ring([row, column], colours.error);
     if (Math.min(wide, tall) < 1)
       context.fillRect(left + column * wide, TOP + row * tall, Math.max(wide, 1), Math.max(tall, 1));
@@ -110,7 +111,7 @@ export function drawHeatmap(canvas, cells, side, { size, wrap, stops, chosen }) 
   }
 }
 
-/** What the colours stand for. @param {Cells} cells @param {number[][]} stops */
+/** Make the legend of the colours. @param {Cells} cells @param {number[][]} stops */
 export function colourKey(cells, stops) {
   const swatch = (background = "", width = 9) => el("i", { style: `background: ${background}; width: ${width}px` });
   const [low, high] = cells.range(["got", "want"]).map((value) => shortNumber(value, 3));

@@ -1,4 +1,4 @@
-/** Beside named lanes: a kernel's listing with the running operations marked, or both sides of a plan's buffers. */
+/** The extra pane for pipes or streams: a kernel's listing, or a plan's buffers on the host and on the device. */
 import { prose, small } from "../frame/controls.js";
 import { el, fill, scrollToTop, scrollWithin } from "../frame/dom.js";
 import { firstAbove, STATE_GLYPHS, State } from "../state/run.js";

@@ -1,4 +1,4 @@
-/** The machine at this step: the orchestrator's line, the ready queues and the cores. */
+/** The Machine pane: the orchestrator's source line, the ready queues and the cores at this step. */
 import { badge, button, chip, heading, openable, small } from "../frame/controls.js";
 import { el, fill } from "../frame/dom.js";
 import { KINDS, STATE_GLYPHS, State } from "../state/run.js";
@@ -23,7 +23,7 @@ export function machinePane(app) {
   function orchestrator() {
     const [name, tone] = ORCHESTRATOR_STATES[app.event.orchestrator] ?? ["not started", "note"];
     const [place, text] = (name !== "finished" && scene.lines[app.event.standing]) || [];
-    const remark = name === "finished" ? "It does not wait for its tasks." : "";
+    const remark = name === "finished" ? "The orchestrator does not wait for its tasks." : "";
     const line = el("div.snb-standing", { title: text }, text ? el("pre", {}, text) : small(remark));
     return [heading("Orchestrator", badge(tone, name), place && small(place)), line];
   }
@@ -33,7 +33,7 @@ export function machinePane(app) {
     const fork = (/** @type {number} */ task) =>
       button("run next", () => app.open("fork", app.step, task), {
         "aria-label": `run next: ${run.title(task)}`,
-        title: "Fork the run here, with this task going next",
+        title: "Make a new run from this step, in which this task goes next",
       });
     const canChoose = scene.canFork && app.delivery.live && ready.length > 1;
     const entry = (/** @type {number} */ task) =>

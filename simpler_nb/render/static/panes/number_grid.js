@@ -1,4 +1,4 @@
-/** A window of a tensor as a table of numbers, with its row and column numbers. */
+/** Shows a window of a tensor as a table of numbers, with row and column numbers. */
 import { el } from "../frame/dom.js";
 import { Flag } from "../state/cells.js";
 
@@ -14,7 +14,8 @@ const PADDING_FOR_MORE_DIGITS = 9;
 const SIDES = /** @type {const} */ (["got", "want", "difference"]);
 const ruler = /** @type {CanvasRenderingContext2D} */ (document.createElement("canvas").getContext("2d"));
 
-/** In a tensor of one axis, a row is numbered by its first element. @param {Cells} cells @param {number} wrap */
+/** Return a row's label. In a tensor with one axis, that is the index of its first element.
+ * @param {Cells} cells @param {number} wrap */
 function rowLabel(cells, wrap, row = 0) {
   return String((cells.extent[0] + row) * (wrap || 1));
 }
@@ -24,7 +25,7 @@ function columnLabel(cells, wrap, column = 0) {
   return `${wrap ? "+" : ""}${cells.extent[2] + column}`;
 }
 
-/** Widths that suit all three sides, so that they line up; null if they come to more than `room`.
+/** Choose column widths that line up in all three tables. Return null if they need more than `room`.
  * @param {Cells} cells @param {number} wrap @param {number} digits @param {string} family @param {number} room
  * @returns {Setting | null} */
 export function setting(cells, wrap, digits, family, room) {

@@ -1,4 +1,4 @@
-/** Python's drawing of the graph, with each node's state painted on it. It zooms, and is dragged to pan. */
+/** Shows Python's drawing of the graph, with each node's state painted on it. The user can zoom and drag it. */
 import { el, mark, scrollWithin } from "../frame/dom.js";
 import { clamp } from "../state/numbers.js";
 import { STATE_GLYPHS, State } from "../state/run.js";

@@ -1,10 +1,10 @@
-/** Each ring's slots and heap, and the task at its tail with what keeps it there. Python has worked all of it out. */
+/** The Rings pane: each ring's slots and heap, its oldest task, and why that task is not freed. Python computes it. */
 import { chip, heading, prose, small } from "../frame/controls.js";
 import { el, fill } from "../frame/dom.js";
 import { byteSize, grouped } from "../state/numbers.js";
 import { firstAbove, STATE_GLYPHS, State } from "../state/run.js";
 
-const MOST_BLOCKS = 32; // more are drawn as one stretch
+const MOST_BLOCKS = 32; // more blocks than this are drawn as one bar
 
 /** @param {import("../state/app.js").App} app @returns {import("../frame/controls.js").Pane} */
 export function ringsPane(app) {

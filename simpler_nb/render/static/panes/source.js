@@ -1,4 +1,4 @@
-/** The cells and files that made the run, at the line of this step. A click in the margin sets a breakpoint.
+/** The Source pane: the cells and files of the run, at this step's line. A click in the margin sets a breakpoint.
  * The lines that the selected finding names are marked. */
 import { small } from "../frame/controls.js";
 import { el, fill, mark, scrollWithin } from "../frame/dom.js";
@@ -36,7 +36,7 @@ export function sourcePane(app) {
     return el("div", { style }, el("div.snb-source-place", {}, el("b", {}, place), " ", small(remark)), drawn);
   }
 
-  /** How many of each line's tasks are ready, and how many are running. */
+  /** Count how many of each line's tasks are ready, and how many are running. */
   function tallies() {
     const counts = [State.READY, State.RUNNING].map(() => new Int32Array(scene.lines.length));
     const busy = run.where((task) => run.states[task] === State.READY || run.states[task] === State.RUNNING);

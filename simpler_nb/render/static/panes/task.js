@@ -1,4 +1,4 @@
-/** The selected task or edge: its line, why it is where it is, its neighbours and its breakpoints. */
+/** The Task pane: the selected task or edge, with its line, its state, its neighbours and its breakpoints. */
 import { breakpointButton, button, chip, heading, openable, prose, small, unless } from "../frame/controls.js";
 import { el, fill } from "../frame/dom.js";
 import { Missing } from "../state/channel.js";
@@ -17,7 +17,7 @@ export function taskPane(app) {
   const { run, scene } = app;
   const element = el("div.snb-page-of.snb-task", { tabindex: 0, role: "group", "aria-label": "Task" });
 
-  /** Why the task is in its state. @param {number} task @param {number[]} producers @returns {Child} */
+  /** Explain why the task is in its state. @param {number} task @param {number[]} producers @returns {Child} */
   function status(task, producers) {
     const state = run.states[task];
     const unfinished = producers.filter((producer) => run.states[producer] < State.COMPLETED);
@@ -84,7 +84,8 @@ export function taskPane(app) {
     ];
   }
 
-  /** Without the kernel's explanation, the task's own account of the edge. @param {number[]} edge */
+  /** Describe an edge from the task's own details, for when the Jupyter kernel's explanation is unavailable.
+   * @param {number[]} edge */
   function edgeView([pred, succ]) {
     const [answer, { edges, args }] = [app.channel.ask("edge", pred, succ), app.detail(succ)];
     const briefly = (/** @type {[number, number, string]} */ [, at, source]) =>

@@ -1,10 +1,10 @@
-/** The controls under a tensor: which plane, the first and the worst mismatch, and the zoom. */
+/** The controls under a tensor: the choice of plane, jumps to the first and the worst mismatch, and the zoom. */
 import { button, iconButton, numberField } from "../frame/controls.js";
 import { el } from "../frame/dom.js";
 
 /** @import {Viewport} from "../state/viewport.js" */
 
-/** As an index is written: a field for each fixed axis, and a button for the rows and for the columns.
+/** Make the plane's controls, laid out like an index: a field for each fixed axis, and buttons for rows and columns.
  * @param {Viewport} port @param {(change: () => void) => void} changing */
 function planePicker(port, changing) {
   const { shape, axes, at } = port;

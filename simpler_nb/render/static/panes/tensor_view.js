@@ -1,4 +1,6 @@
-/** One value as dumped, golden and difference, side by side, with one element read out below. */
+/**
+ * Shows a tensor's dumped values, golden values and their difference side by side, with one element's details below.
+ */
 import { chip, prose, small } from "../frame/controls.js";
 import { el, fill } from "../frame/dom.js";
 import { BY_HOST, Cells, Flag } from "../state/cells.js";
@@ -41,12 +43,12 @@ export class TensorView {
     this.revealed = "";
   }
 
-  /** The selected element, or else the first wrong one. */
+  /** Return the selected element, or else the first wrong element. */
   get element() {
     return this.app.selection.element ?? this.shown?.value.first ?? undefined;
   }
 
-  /** For the same tensor, the window stays as the user left it.
+  /** Show a value. If it is the same tensor as before, the window stays as the user left it.
    * @param {Wire.Moment} moment @param {Wire.TensorValue} value @param {boolean} sameTensor */
   show(moment, value, sameTensor) {
     const old = this.shown;
@@ -88,7 +90,8 @@ export class TensorView {
     return new Cells(held ?? this.app.channel.need("cut", moment, port.cutFor(extent, exact)), extent);
   }
 
-  /** As many columns as fit, with fewer digits before fewer columns. @param {Shown} shown @param {number[]} size */
+  /** Fit as many columns as possible. Digits are dropped before columns are.
+   * @param {Shown} shown @param {number[]} size */
   fitNumbers(shown, [width, height]) {
     const family = getComputedStyle(this.panels).fontFamily;
     const rows = Math.min(Math.floor((height - 14) / ROW_HEIGHT), LARGEST_GRID);
@@ -136,7 +139,7 @@ export class TensorView {
     }
   }
 
-  /** Only a pointer that moves counts: a grid that changes under a still one must not take over the readout.
+  /** Follow the pointer only when it moves, so that a grid changing under a still pointer does not change the readout.
    * @param {number | null} cell @param {MouseEvent} event */
   hover = (cell, event) => {
     const at = `${event.screenX} ${event.screenY}`;
@@ -145,7 +148,7 @@ export class TensorView {
     this.paintReadout();
   };
 
-  /** The cell under the pointer, or that of the chosen element itself: never one that only stands for it.
+  /** Find the cell under the pointer, or else the cell that shows exactly the chosen element.
    * @param {Shown} shown @returns {[Cells, number] | null} @throws {Missing} */
   cellToRead(shown) {
     const [{ cells, port }, { hovered }] = [shown, this];
@@ -176,7 +179,7 @@ export class TensorView {
     }
   }
 
-  /** Show an element among numbers. @param {number[]} index */
+  /** Switch to numbers, and show this element. @param {number[]} index */
   goTo(index) {
     if (!this.shown) return;
     this.shown.port.numbers = true;
@@ -185,7 +188,7 @@ export class TensorView {
     this.choose(index);
   }
 
-  /** Where to zoom: on the chosen element, or else in the middle of the window. */
+  /** Return the place to zoom on: the chosen element, or else the middle of the window. */
   centre() {
     const [top, bottom, left, right] = this.shown?.cells?.extent ?? [0, 0, 0, 0];
     return this.shown?.port.placeOf(this.element) ?? [(top + bottom) >> 1, (left + right) >> 1];

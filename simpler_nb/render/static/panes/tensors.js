@@ -1,4 +1,4 @@
-/** Chooses the value to show: an argument of the current task, at this step or at one of its stages. */
+/** The Tensors pane: chooses which argument of the current task to show, at this step or before or after the task. */
 import { breakpointButton, button, covering, small } from "../frame/controls.js";
 import { el, fill } from "../frame/dom.js";
 import { Missing } from "../state/channel.js";
@@ -61,7 +61,7 @@ export function tensorPane(app) {
     const completes = app.run.stepOf(task, State.COMPLETED);
     if (!key) {
       const record = stages.at(app.step < completes ? 0 : -1)?.[1];
-      if (!record) throw new Missing("The files tie no buffer to this argument, and hold no record of it.");
+      if (!record) throw new Missing("The files do not say which buffer this argument uses, and the dump has no record of it.");
       return record;
     }
     const { steps, moments } = app.channel.need("history", key);
@@ -100,7 +100,7 @@ export function tensorPane(app) {
 
   function paint() {
     covering(cover, paintValue);
-    // What lies under the cover for good must not be read as this value.
+    // Old content that stays under the cover could be mistaken for this value.
     if (!cover.hidden && cover.dataset.coming === "false") view.clear();
   }
 

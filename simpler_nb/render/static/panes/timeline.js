@@ -1,4 +1,4 @@
-/** A lane for each core that is used. It follows the step, and zooms to a selection that is too small to see. */
+/** The Timeline pane, with a lane for each used core. It follows the step, and zooms in on a very small selection. */
 import { button, iconButton, small, unless } from "../frame/controls.js";
 import { el, fill } from "../frame/dom.js";
 import { clamp } from "../state/numbers.js";
@@ -15,7 +15,7 @@ export function timelinePane(app) {
   const bars = new TimelineBars(app, shown);
   let [followedStep, followedTasks, dragged] = [-1, "", 0];
 
-  /** From the start of the selected tasks to their end; null if they never ran. */
+  /** Return the time from the start of the selected tasks to their end, or null if they never ran. */
   function selectedTimes() {
     const { task, edge, finding = -1 } = app.selection;
     const tasks = scene.verdicts.findings[finding]?.tasks ?? edge ?? (task === undefined ? [] : [task]);

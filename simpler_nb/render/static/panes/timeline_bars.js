@@ -1,4 +1,4 @@
-/** Draws the timeline: the bars once for each window, and over them whatever moves. */
+/** Draws the timeline. The bars are drawn once for each time window, and the moving parts are drawn over them. */
 import { paletteAt, prepareCanvas, ticks } from "../frame/canvas.js";
 import { clamp } from "../state/numbers.js";
 import { firstAbove } from "../state/run.js";
@@ -23,12 +23,12 @@ export class TimelineBars {
     this.row = 0;
   }
 
-  /** Between the bars of two lanes. */
+  /** The gap between the bars of two lanes. */
   get gap() {
     return this.row > 8 ? Math.max(this.row - TALLEST_BAR, 2) : 1;
   }
 
-  /** Modelled time is in ticks, which have no unit. @param {number} time */
+  /** Format a time. Modelled time is in ticks, which have no unit. @param {number} time */
   timeText(time) {
     const digits = clamp(Math.ceil(Math.log10(this.shown.until / this.shown.length)) + 3, 4, 12);
     const rounded = (/** @type {number} */ number) => Number(number.toPrecision(digits));
@@ -55,7 +55,8 @@ export class TimelineBars {
     return [left, this.lanes.indexOf(lane[span]) * this.row + gap / 2, Math.max(right - left - 1, 1), this.row - gap];
   }
 
-  /** The span nearest to a point, on its lane; -1 below the lanes. @param {number} x @param {number} y */
+  /** Return the span nearest to a point on that point's lane, or -1 below the lanes.
+   * @param {number} x @param {number} y */
   spanAt(x, y) {
     const [lane, time, { since, until }] = [this.lanes[Math.floor(y / this.row)], this.timeAt(x), this.spans];
     if (lane === undefined) return -1;
@@ -136,7 +137,7 @@ export class TimelineBars {
   }
 
   /**
-   * One line through the call of each task that ended last.
+   * Draw one line through the last call of each task in the chain.
    * @param {CanvasRenderingContext2D} context @param {Int32Array} chain @param {string} colour
    */
   drawChain(context, chain, colour) {
@@ -156,7 +157,7 @@ export class TimelineBars {
     context.restore();
   }
 
-  /** From the end of one bar to the start of the other, or between their middles.
+  /** Draw an arrow from the end of one bar to the start of the other, or between their middles.
    * @param {CanvasRenderingContext2D} context @param {number[]} edge */
   drawArrow(context, [pred, succ], middles = false) {
     const { task } = this.spans;

@@ -1,4 +1,4 @@
-/** Where the time went, and what would help. While it is in front, the timeline lights the chain that ended last. */
+/** The Timing pane: where the time went, and what would help. While it is open, the timeline marks the last chain. */
 import { el, fill } from "../frame/dom.js";
 import { Missing } from "../state/channel.js";
 
@@ -26,7 +26,8 @@ export function timingPane(app) {
   return { element, paint };
 }
 
-/** The tasks for the timeline to light. @param {import("../state/app.js").App} app @returns {Int32Array | null} */
+/** Return the tasks that the timeline should highlight.
+ * @param {import("../state/app.js").App} app @returns {Int32Array | null} */
 export function litChain(app) {
   const timing = app.arranged.tabs.side === "Timing" ? app.channel.ask("timing") : null;
   return timing && !(timing instanceof Missing) ? timing.chain : null;

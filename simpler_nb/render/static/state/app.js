@@ -1,4 +1,6 @@
-/** What the panes share: the step, the selection, the breakpoints and the run's state. The model holds the truth. */
+/**
+ * The state that the panes share: the step, the selection, the breakpoints and the run. It mirrors the widget model.
+ */
 import { Channel, Missing, unpack } from "./channel.js";
 import { clamp } from "./numbers.js";
 import { NEVER, nextAfter, RunState, State } from "./run.js";
@@ -76,7 +78,7 @@ export class App {
     return this.selection.task ?? this.event.task;
   }
 
-  /** The value that a verdict pointed at, while the step and the selection are still its own. */
+  /** The value that a verdict pointed at, as long as the user has not changed the step or the selection. */
   get pinned() {
     const { evidence } = this.arranged;
     const { task = -1, arg = -1 } = this.selection;
@@ -88,7 +90,7 @@ export class App {
     return this.model.get("_breakpoints");
   }
 
-  /** Catch up with the model. */
+  /** Update this state from the widget model. */
   refresh() {
     const { step, channel } = this;
     const { chunkLength } = this.scene;
@@ -98,7 +100,7 @@ export class App {
     else this.event = chunk ? this.run.event(chunk, (step - 1) % chunkLength) : BEFORE_START;
   }
 
-  /** So that stepping goes on while the kernel is busy. */
+  /** Fetch events ahead of time, so that stepping still works while the Jupyter kernel is busy. */
   fetchEvents() {
     const { chunkLength, steps } = this.scene;
     for (let number = 0; number * chunkLength < steps; number++) this.channel.ask("events", number);
@@ -143,7 +145,7 @@ export class App {
   }
 
   /**
-   * Ask for a fork, a witness, a task's inside, or the run before.
+   * Ask for another run: a fork, a witness, the inside of a task, or the previous run.
    * @template {keyof Wire.Commands} Name
    * @param {Name} name @param {Wire.Commands[Name][0]} fields
    */
@@ -195,7 +197,7 @@ export class App {
   }
 }
 
-/** Without what is none. @param {Chosen} selection @returns {Chosen} */
+/** Return the selection without its empty entries. @param {Chosen} selection @returns {Chosen} */
 export function chosenOf(selection) {
   return Object.fromEntries(Object.entries(selection).filter(([, value]) => value !== undefined && value !== -1));
 }

@@ -1,8 +1,8 @@
-/** The cells that a window shows of a plane that Python sent. Rows and columns here count from the window's corner. */
+/** The visible cells of a tensor plane that Python sent. Rows and columns here count from the window's corner. */
 import { apart, fullNumber, shortNumber, subtract } from "./numbers.js";
 
 export const Flag = { WRONG: 1, NO_VALUE: 2, NO_GOLDEN: 4, PADDING: 8 };
-/** In place of the task that wrote a cell. */
+/** Special values for a cell's writer, when that is not a task. */
 export const BY_HOST = -2;
 
 /** @typedef {[top: number, bottom: number, left: number, right: number]} Extent */
@@ -15,7 +15,8 @@ const LACKS = {
 };
 
 export class Cells {
-  /** A reduced plane is shown whole; any other is cropped here. @param {Wire.Plane} plane @param {Extent} extent */
+  /** Show a downsampled plane whole, and crop any other plane to the window.
+   * @param {Wire.Plane} plane @param {Extent} extent */
   constructor(plane, extent) {
     this.plane = plane;
     /** @type {Extent} */
@@ -27,20 +28,21 @@ export class Cells {
     this.pitch = [Math.ceil((bottom - top) / this.height), Math.ceil((right - left) / this.width)];
   }
 
-  /** A cell's position in the plane's arrays. @param {number} row @param {number} column */
+  /** Return a cell's position in the plane's arrays. @param {number} row @param {number} column */
   at(row, column) {
     const [top, , left] = this.plane.window;
     return (row + this.extent[0] - top) * this.plane.cells[1] + column + this.extent[2] - left;
   }
 
-  /** The plane's row and column of the element that a cell shows. @param {number} cell */
+  /** Return the plane's row and column of the element that a cell shows. @param {number} cell */
   placeOf(cell) {
     const { rows, columns, cells, window } = this.plane;
     if (rows && columns) return [rows[cell], columns[cell]];
     return [window[0] + Math.floor(cell / cells[1]), window[2] + (cell % cells[1])];
   }
 
-  /** The row and column of the cell that covers a place in the plane, if any does. @param {number[] | null} place */
+  /** Return the row and column of the cell that covers a place in the plane, if there is such a cell.
+   * @param {number[] | null} place */
   locate(place) {
     const [top, bottom, left, right] = this.extent;
     if (!place || !(place[0] >= top && place[0] < bottom && place[1] >= left && place[1] < right)) return null;
@@ -52,7 +54,7 @@ export class Cells {
     return (this.plane.flags[cell] & flag) !== 0;
   }
 
-  /** Null where that side has no value. @param {Side} side @param {number} cell */
+  /** Return a cell's value on one side, or null if that side has no value. @param {Side} side @param {number} cell */
   value(side, cell) {
     const { got, want } = this.plane;
     if (this.is(cell, LACKS[side])) return null;
@@ -75,7 +77,7 @@ export class Cells {
     if (got === null) return golden && `should ${judged ? "be" : "come to"} ${golden}`;
     const dumped = fullNumber(got, this.plane.got instanceof Float32Array);
     if (off === null) return dumped;
-    if (!judged) return `${dumped}, and should come to ${golden}`;
+    if (!judged) return `${dumped}, and should end as ${golden}`;
     const wrong = this.is(cell, Flag.WRONG);
     if (Number(off) === 0 && !wrong) return `${dumped} against ${golden}: equal`;
     const amount = typeof off === "bigint" || !Number.isFinite(off) ? shortNumber(off) : Number(off.toPrecision(5));
@@ -87,7 +89,7 @@ export class Cells {
     return typeof this.plane.writers === "number" ? this.plane.writers : this.plane.writers[cell];
   }
 
-  /** The least and greatest finite values of these sides, in the whole plane. @param {Side[]} sides */
+  /** Return the least and greatest finite values of these sides, in the whole plane. @param {Side[]} sides */
   range(sides) {
     let [low, high] = [Infinity, -Infinity];
     for (const side of sides) {

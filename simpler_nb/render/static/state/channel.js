@@ -1,4 +1,4 @@
-/** Answers to requests: those that came with the scene at once, and the others from the kernel, if there is one. */
+/** Answers the panes' requests: at once from data that came with the run, and otherwise from the Jupyter kernel. */
 
 /**
  * anywidget's model, or the stand-in of an exported page.
@@ -27,7 +27,7 @@ const TYPED_ARRAYS = {
 const KEPT_ANSWERS = 200;
 const KEPT_FOR_GOOD = /^\["(run|events|rings|source|timing|changes)"/;
 
-/** In place of an answer. A pane throws it to have the reason shown instead of its content. */
+/** The reason why there is no answer. A pane throws it to have the reason shown instead of its content. */
 export class Missing {
   /** @param {string} reason @param {boolean} [coming] */
   constructor(reason, coming = false) {
@@ -36,9 +36,9 @@ export class Missing {
   }
 }
 
-export const WAITING = new Missing("Waiting for the kernel …", true);
-export const KERNEL_GONE = new Missing("This needs the kernel, which is gone. Run the cell again.");
-export const LEFT_OUT = new Missing("This was left out of the file. It needs a running kernel.");
+export const WAITING = new Missing("Waiting for the Jupyter kernel …", true);
+export const KERNEL_GONE = new Missing("The Jupyter kernel was stopped or restarted. Run the cell again.");
+export const LEFT_OUT = new Missing("This was left out of the file. To see it, open the run in a notebook.");
 
 /**
  * Turns each `{dtype, data}` into a typed array. `data` is the bytes, or their position in `buffers`.
@@ -69,7 +69,7 @@ export class Channel {
     this.prefix = Math.random().toString(36).slice(2); // several views can share one model
     this.sent = 0;
     this.gone = false;
-    this.waits = 0; // how often someone has been told to wait
+    this.waits = 0; // counts the requests that had to wait
     /** @type {Map<string, any>} */
     this.answers = new Map();
     /** @type {string[]} the keys of those that may be forgotten, oldest first */
@@ -93,7 +93,7 @@ export class Channel {
   }
 
   /**
-   * As `ask`, but what is missing is thrown.
+   * Return the answer like `ask`, but throw a Missing instead of returning it.
    * @template {keyof Wire.Questions} Name
    * @param {Name} name @param {Wire.Questions[Name][0]} fields @returns {Wire.Questions[Name][1]}
    */
@@ -104,7 +104,7 @@ export class Channel {
   }
 
   /**
-   * Ask for another run. It comes as a new scene; until then, the function returned says how that is going.
+   * Ask for another run, which arrives as a new scene. The returned function reports the progress until then.
    * @template {keyof Wire.Commands} Name
    * @param {Name} name @param {Wire.Commands[Name][0]} fields @returns {() => Missing | null}
    */

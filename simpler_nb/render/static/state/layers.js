@@ -1,4 +1,6 @@
-/** Which round of a repeat a task or a picture is in. Rounds count from 0 here, and from 1 on the screen. */
+/**
+ * Finds which iteration (round) of a loop a task or a picture is in. Rounds count from 0 here, and from 1 on screen.
+ */
 
 /** @typedef {{pager: Wire.Pager, round: number}} Layer */
 
@@ -8,13 +10,13 @@ export function layerOf(pagers, task) {
   return pager ? { pager, round: Math.floor((task - pager.start) / pager.length) } : null;
 }
 
-/** The layer that the picture at a path lies in. @param {Wire.Pager[]} pagers @param {number[]} path */
+/** Return the layer that contains the picture at this path. @param {Wire.Pager[]} pagers @param {number[]} path */
 export function layerAt(pagers, path) {
   const pager = pagers.find((each) => path.length > each.path.length && each.path.every((at, n) => path[n] === at));
   return pager ? { pager, round: path[pager.path.length] * pager.perPage } : null;
 }
 
-/** The path of the picture that shows a round, or the nearest there is. @param {Layer} layer */
+/** Return the path of the picture that shows a round, or of the nearest picture. @param {Layer} layer */
 export function pathOf({ pager, round }) {
   return [...pager.path, Math.floor(Math.max(0, Math.min(round, pager.rounds - 1)) / pager.perPage)];
 }

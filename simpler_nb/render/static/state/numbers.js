@@ -1,4 +1,4 @@
-/** Numbers as text. An integer is never rounded, and two that differ are never written alike. */
+/** Formats numbers. An integer is never rounded, and two different numbers never look the same. */
 
 /** @typedef {number | bigint} Scalar */
 
@@ -21,7 +21,8 @@ export function byteSize(bytes) {
   return `${Number((bytes / 1024 ** power).toPrecision(4))} ${["B", "KiB", "MiB", "GiB"][power]}`;
 }
 
-/** In about `digits` digits, counting the zero before the point. @param {Scalar} value @param {number} digits */
+/** Format a number in about `digits` digits, counting the zero before the point.
+ * @param {Scalar} value @param {number} digits */
 export function shortNumber(value, digits = 4) {
   if (typeof value === "bigint") return String(value);
   if (!Number.isFinite(value)) return Number.isNaN(value) ? "NaN" : value > 0 ? "∞" : "-∞";
@@ -34,7 +35,8 @@ export function shortNumber(value, digits = 4) {
   return String(Number(value.toFixed(Math.max(digits - before, 0))));
 }
 
-/** With as many more digits as it takes to tell them apart. @param {Scalar} got @param {Scalar} want @param {number} digits */
+/** Format two numbers, with as many extra digits as it takes to tell them apart.
+ * @param {Scalar} got @param {Scalar} want @param {number} digits */
 export function apart(got, want, digits) {
   for (let more = digits; ; more++) {
     const texts = [shortNumber(got, more), shortNumber(want, more)];
@@ -42,7 +44,8 @@ export function apart(got, want, digits) {
   }
 }
 
-/** The shortest text that gives this value back. @param {Scalar} value @param {boolean} single whether it is a float32 */
+/** Return the shortest text that parses back to this value.
+ * @param {Scalar} value @param {boolean} single whether it is a float32 */
 export function fullNumber(value, single) {
   if (typeof value === "bigint" || !Number.isFinite(value) || Number.isInteger(value)) return shortNumber(value, 10);
   for (let digits = 1; single && digits <= 9; digits++) {
@@ -52,7 +55,8 @@ export function fullNumber(value, single) {
   return String(value);
 }
 
-/** Exact for whole numbers of any size. @param {Scalar} got @param {Scalar} want @returns {Scalar} */
+/** Return the difference, which is exact for whole numbers of any size.
+ * @param {Scalar} got @param {Scalar} want @returns {Scalar} */
 export function subtract(got, want) {
   if (got === want) return 0;
   const whole = [got, want].every((value) => typeof value === "bigint" || Number.isSafeInteger(value));

@@ -1,4 +1,4 @@
-/** The state of a run at any step, read off the columns that Python made. */
+/** The state of a run at any step, read from the arrays that Python made. */
 
 export const NEVER = 2 ** 31 - 1;
 export const State = { UNSUBMITTED: 0, WAITING: 1, READY: 2, RUNNING: 3, COMPLETED: 4, CONSUMED: 5, RECLAIMED: 6 };
@@ -60,7 +60,7 @@ export class RunState {
     return `${this.name(task)} ${this.id(task)}`;
   }
 
-  /** With the name marked as code. @param {number} task */
+  /** Return the task's label, with its name marked as code. @param {number} task */
   label(task) {
     return `\`${this.name(task)}\` ${this.id(task)}`;
   }
@@ -77,19 +77,19 @@ export class RunState {
     return found;
   }
 
-  /** In the order in which they became ready. */
+  /** Return the ready tasks, in the order in which they became ready. */
   ready() {
     const since = this.columns.milestones[State.READY - 1];
     return this.where((task) => this.states[task] === State.READY).sort((a, b) => since[a] - since[b]);
   }
 
-  /** The latest span to have started on a lane, or -1. @param {number} lane */
+  /** Return the span that started most recently on a lane, or -1. @param {number} lane */
   latestSpan(lane) {
     const span = firstAbove(this.spans.start, this.step, this.laneStarts[lane], this.laneStarts[lane + 1]) - 1;
     return span >= this.laneStarts[lane] ? span : -1;
   }
 
-  /** The task that is running on a lane, or -1. @param {number} lane */
+  /** Return the task that is running on a lane, or -1. @param {number} lane */
   taskOn(lane) {
     const span = this.latestSpan(lane);
     return span >= 0 && this.spans.end[span] > this.step ? this.spans.task[span] : -1;
@@ -102,13 +102,14 @@ export class RunState {
     return found;
   }
 
-  /** The next step at which something happens to a task, if any. @param {number} task */
+  /** Return the next step at which something happens to a task, if there is one. @param {number} task */
   nextStepOf(task) {
     const onLanes = this.spansOf(task).flatMap((span) => [this.spans.start[span], this.spans.end[span]]);
     return nextAfter([...this.columns.milestones.map((column) => column[task]), ...onLanes], this.step);
   }
 
-  /** Tasks by any spelling of their id, or else by part of their name or their kernel's. @param {string} query */
+  /** Find tasks by their id in any format, or else by part of their name or their kernel's name.
+   * @param {string} query */
   search(query) {
     const { ring: rings, local: locals, names, name, kernels } = this.columns;
     const text = query.trim().toLowerCase();
@@ -122,7 +123,8 @@ export class RunState {
     return { tasks: this.where((task) => named[name[task]] || ofKernel.has(task)), byId: false };
   }
 
-  /** One event, from the chunk that holds it. @param {Wire.EventChunk} chunk @param {number} row @returns {StepEvent} */
+  /** Read one event from the chunk that holds it.
+   * @param {Wire.EventChunk} chunk @param {number} row @returns {StepEvent} */
   event(chunk, row) {
     const [task, detail] = [chunk.task[row], chunk.detail[row]];
     /** @type {Record<string, () => string>} */
@@ -150,7 +152,8 @@ export function nextAfter(steps, step) {
   return next === NEVER ? null : next;
 }
 
-/** In a sorted range, the first position whose value is greater. @param {ArrayLike<number>} values @param {number} value */
+/** Return the first position in a sorted range whose value is greater than `value`.
+ * @param {ArrayLike<number>} values @param {number} value */
 export function firstAbove(values, value, from = 0, to = values.length) {
   let [low, high] = [from, to];
   while (low < high) {

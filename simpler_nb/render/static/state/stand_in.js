@@ -1,4 +1,6 @@
-/** Stands in for the widget's model where there is no kernel. It can open the witnesses and tasks that it was given. */
+/**
+ * Replaces the widget's model in a page without a Jupyter kernel. It opens only the runs that were exported with it.
+ */
 import { chosenOf } from "./app.js";
 import { LEFT_OUT, unpack } from "./channel.js";
 
@@ -32,7 +34,7 @@ export function standInModel({ delivery, witnesses, insides, position, selection
   function stateAfter([name, step, number]) {
     if (name === "back") return left.pop();
     const held = name === "witness" ? witnesses[number] : name === "inside" && insides[number];
-    if (!held || left.some((level) => level._breakpoints)) return undefined; // their numbers are not an inside's
+    if (!held || left.some((level) => level._breakpoints)) return undefined; // they do not apply inside a task
     const other = opened(held);
     const { step: position, task, arg, finding } = other.scene.verdicts.opening;
     const points = name === "inside" ? { _breakpoints: state._breakpoints } : {};

@@ -1,4 +1,4 @@
-/** The stretch of time that the timeline shows. */
+/** The range of time that the timeline shows. */
 import { clamp } from "./numbers.js";
 
 const DEEPEST_ZOOM = 1e7;
@@ -21,13 +21,15 @@ export class TimeWindow {
     this.since = clamp(since, 0, this.whole - this.length);
   }
 
-  /** The given time stays where it is. @param {number} factor @param {number} time */
+  /** Zoom by a factor, keeping the given time in its place on the screen.
+   * @param {number} factor @param {number} time */
   zoomBy(factor, time) {
     const length = clamp(this.length * factor, this.whole / DEEPEST_ZOOM, this.whole);
     this.set(time - ((time - this.since) * length) / this.length, length);
   }
 
-  /** A stretch, with as much again on each side. @param {number} since @param {number} until */
+  /** Show a range of time, with a margin of the same length on each side.
+   * @param {number} since @param {number} until */
   frame(since, until) {
     const length = until - since || this.whole / 100;
     this.set(since - length, 3 * length);

@@ -27,7 +27,7 @@ export class Viewport {
     return this.wrap ? [Math.ceil(this.shape[0] / this.wrap), this.wrap] : this.axes.map((axis) => this.shape[axis]);
   }
 
-  /** An element's row and column; null if it is not in this plane. @param {number[] | undefined} index */
+  /** Return an element's row and column, or null if it is not in this plane. @param {number[] | undefined} index */
   placeOf(index) {
     if (index?.length !== this.shape.length || index.some((at, axis) => at >= this.shape[axis])) return null;
     if (this.wrap) return [Math.floor(index[0] / this.wrap), index[0] % this.wrap];
@@ -35,7 +35,7 @@ export class Viewport {
     return elsewhere ? null : this.axes.map((axis) => index[axis]);
   }
 
-  /** The element at a row and column; null outside the tensor. @param {number[]} place */
+  /** Return the element at a row and column, or null outside the tensor. @param {number[]} place */
   indexAt([row, column]) {
     const [rows, columns] = this.size;
     if (row < 0 || column < 0 || row >= rows || column >= columns) return null;
@@ -63,7 +63,8 @@ export class Viewport {
     [this.corner, this.target] = [[this.corner[0] + down, this.corner[1] + across], null];
   }
 
-  /** Zooming in ends in numbers, and zooming out of numbers gives a heatmap. @param {number} factor @param {number[]} place */
+  /** Zoom around a place. Zooming far in shows numbers, and zooming out shows a heatmap.
+   * @param {number} factor @param {number[]} place */
   zoomBy(factor, place) {
     const from = this.numbers ? [SMALLEST_MAP, SMALLEST_MAP] : this.zoom;
     this.numbers = factor < 1 && (this.numbers || from.every((length) => length * factor <= SMALLEST_MAP));
@@ -72,7 +73,7 @@ export class Viewport {
     this.target = { place, centred: true };
   }
 
-  /** The window of this height and width. @param {number[]} room @returns {Extent} */
+  /** Return the window that has this height and width. @param {number[]} room @returns {Extent} */
   extent(room) {
     const [rows, columns] = this.size.map((whole, axis) => {
       const length = clamp(room[axis], 1, whole);
@@ -87,13 +88,13 @@ export class Viewport {
     return [rows[0], rows[1], columns[0], columns[1]];
   }
 
-  /** Stay at the window that was drawn. @param {Extent} extent */
+  /** Keep the window at the position where it was drawn. @param {Extent} extent */
   settle([top, , left]) {
     this.corner = [top, left];
     if (this.target) this.target.centred = false;
   }
 
-  /** Such as "rows 0:5 of 16 × 8"; empty for the whole plane. @param {Extent} extent */
+  /** Describe the window, as in "rows 0:5 of 16 × 8". Return "" for the whole plane. @param {Extent} extent */
   describe([top, bottom, left, right]) {
     const [rows, columns] = this.size;
     const parts = [
@@ -103,7 +104,8 @@ export class Viewport {
     return parts.some(Boolean) ? `${parts.filter(Boolean).join(", ")} of ${rows} × ${columns}` : "";
   }
 
-  /** Of the planes at hand, one that can show a window. @param {Wire.Plane[]} planes @param {Extent} extent */
+  /** Return a plane that has already been fetched and can show this window.
+   * @param {Wire.Plane[]} planes @param {Extent} extent */
   planeFor(planes, [top, bottom, left, right], exact = this.numbers) {
     const here = (/** @type {Wire.Plane} */ { axes, at }) =>
       String(axes) === String(this.axes) && at.every((fixed, axis) => axes.includes(axis) || fixed === this.at[axis]);
@@ -113,7 +115,7 @@ export class Viewport {
     });
   }
 
-  /** What to ask for, to show a window. @param {Extent} extent @returns {Wire.Cut} */
+  /** Return the request for the data that a window needs. @param {Extent} extent @returns {Wire.Cut} */
   cutFor([top, bottom, left, right], exact = this.numbers) {
     const [margin, [rows, columns]] = [exact ? MARGIN : 0, this.size];
     const [low, high] = [(n = 0) => Math.max(n - margin, 0), (n = 0, most = 0) => Math.min(n + margin, most)];

@@ -1,4 +1,4 @@
-/** Sends the notebook's code cells, in order, with each request to run one. notebook/sheet.py reads them. */
+/** Sends the notebook's code cells, in order, with each request to run one. cell_order.py reads them. */
 
 const QUIET_MILLISECONDS = 600;
 
@@ -11,7 +11,7 @@ export function tellCellOrder(panel, isOurs) {
   const wrapped = new WeakSet();
   let [told, timer] = ["", 0];
 
-  function sheet() {
+  function snapshot() {
     const cells = code().map((cell) => [cell.id, cell.sharedModel.getSource()]);
     return { cells, text: JSON.stringify(cells) };
   }
@@ -24,19 +24,19 @@ export function tellCellOrder(panel, isOurs) {
     const send = connection.requestExecute.bind(connection);
     connection.requestExecute = (content, dispose, metadata) => {
       if (!(metadata?.cellId && isOurs()) && !metadata?.simplerNbCells) return send(content, dispose, metadata);
-      const { cells, text } = sheet();
+      const { cells, text } = snapshot();
       told = text;
       return send(content, dispose, { ...metadata, simplerNbCells: cells });
     };
   }
 
-  /** A live picture hears of an edit without waiting for a cell to be run. */
+  /** Report an edit to the Jupyter kernel, so that a live view can react before any cell is run. */
   function tellOfEdit() {
     const isLive = (/** @type {Lab.CellModel} */ { outputs }) =>
       Array.from({ length: outputs?.length ?? 0 }, (_, at) => outputs?.get(at).data["text/plain"]).includes(
         "<LiveGraph>",
       );
-    if (panel.isDisposed || !code().some(isLive) || sheet().text === told) return;
+    if (panel.isDisposed || !code().some(isLive) || snapshot().text === told) return;
     const content = { code: "pass", silent: true, store_history: false, stop_on_error: false };
     kernel()?.requestExecute(content, true, { simplerNbCells: true });
   }

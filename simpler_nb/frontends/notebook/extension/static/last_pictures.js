@@ -1,11 +1,11 @@
 /**
- * A widget lives in the kernel, so a saved one is an error on a new kernel. Saving puts each widget's last picture
- * beside it, as HTML, and opening shows that in place of a widget that the kernel does not have.
+ * A widget's state is in the Jupyter kernel, so a saved widget shows an error on a new kernel. Saving therefore stores
+ * each widget's last picture as HTML, and opening shows that picture for any widget that the kernel does not have.
  */
 
 const WIDGET = "application/vnd.jupyter.widget-view+json";
 const SAVED_STATE = "application/vnd.jupyter.widget-state+json";
-const NOTE = "<p><em>As it was when the notebook was saved. Run the cell to bring it back to life.</em></p>";
+const NOTE = "<p><em>This is a saved picture. Run the cell to make it interactive again.</em></p>";
 
 /** @param {HTMLElement} node a widget's output @param {string} html what the kernel sent in its place, if anything */
 function lastPicture(node, html) {
@@ -28,13 +28,15 @@ function lastPicture(node, html) {
 
 /** @param {Lab.Panel} panel @param {() => boolean} isOurs */
 export function keepLastPictures(panel, isOurs) {
-  const [{ context, sessionContext }, { model }] = [panel, panel.context];
+  const { context, sessionContext } = panel;
+  const { model } = context;
 
-  // Only what is written changes: to change the outputs themselves would draw every widget anew at each autosave.
+  // Change only the saved JSON. Changing the outputs themselves would redraw every widget at each autosave.
   const toJSON = model.toJSON.bind(model);
   model.toJSON = () => {
     const notebook = toJSON();
-    for (const [nth, cell] of isOurs() ? notebook.cells.entries() : []) {
+    if (!isOurs()) return notebook;
+    for (const [nth, cell] of notebook.cells.entries()) {
       const nodes = panel.content.widgets[nth]?.outputArea?.widgets ?? [];
       cell.outputs &&= cell.outputs.map((output, at) => {
         if (!output.data?.[WIDGET] || !nodes[at]) return output;
@@ -45,7 +47,7 @@ export function keepLastPictures(panel, isOurs) {
     return notebook;
   };
 
-  async function replaceTheDead() {
+  async function replaceLostWidgets() {
     await context.ready;
     if (!isOurs()) return;
     const outputs = [...model.cells].flatMap(({ outputs: list }) =>
@@ -54,10 +56,8 @@ export function keepLastPictures(panel, isOurs) {
     if (!outputs.length) return;
     await Promise.race([sessionContext.ready, new Promise((resolve) => setTimeout(resolve, 3000)).then(noKernel)]);
     const reply = await sessionContext.session?.kernel?.requestCommInfo({ target_name: "jupyter.widget" });
-    const [alive, { dirty }] = [
-      { ...reply?.content.comms, ...model.getMetadata("widgets")?.[SAVED_STATE]?.state },
-      model,
-    ];
+    const alive = { ...reply?.content.comms, ...model.getMetadata("widgets")?.[SAVED_STATE]?.state };
+    const { dirty } = model;
     for (const output of outputs) {
       const { [WIDGET]: widget, ...rest } = output.data;
       if (!(widget.model_id in alive))
@@ -71,5 +71,5 @@ export function keepLastPictures(panel, isOurs) {
     return sessionContext.hasNoKernel ? undefined : sessionContext.ready;
   }
 
-  replaceTheDead();
+  replaceLostWidgets();
 }
