@@ -1,4 +1,4 @@
-"""Observes the reference run of real kernels. Their accesses are recorded, so few questions call for an experiment."""
+"""Observes the reference run of C++ kernels. Their accesses are recorded directly, so few experiments are needed."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -28,13 +28,14 @@ from simpler_nb.model.program import Program, SourceLine, Tag, TaskRecord
 
 
 class NativeObserver(Observer):
-    """A task with a numpy kernel is left to the Observer's experiments."""
+    """An Observer that also handles C++ kernels. Tasks with numpy kernels are passed on to the base class."""
 
     def __init__(self, program: Program, caller: Caller) -> None:
         super().__init__(program, caller)
-        self._unwritten: dict[int, Spans] = {}  # by real kernels, for each buffer that began as poison
+        self._unwritten: dict[int, Spans] = {}  # for each buffer, the poison that no C++ kernel has overwritten
 
     def complete(self, task: TaskRecord) -> None:
+        """Make the task's calls, and record their accesses, their races and their reads of poison."""
         if not is_native(task):
             super().complete(task)
             return
@@ -92,7 +93,7 @@ class NativeObserver(Observer):
     def _as_before(
         self, views: list[View], before: dict[int, Array], also: Iterable[int] = ()
     ) -> Iterator[list[Array]]:
-        """Memory goes back to what the task found, and afterwards to what it left."""
+        """Restore the arguments to their values from before the task, for the duration of the `with` block."""
         arrays = [self.memory.array(view, writable=True) for view in views]
         results = {position: arrays[position].copy() for position in (*before, *also)}
         try:
@@ -132,7 +133,7 @@ class NativeObserver(Observer):
         before: dict[int, Array],
         poison: dict[int, Mask],
     ) -> Iterable[int]:
-        """The arguments whose poison the results depend on: the task is run again, with zeros in its place."""
+        """Return the arguments whose poison affects the results, by running the task again with zeros instead."""
         written = {
             position: within(accesses[position].written, views[position]).over(views[position]) for position in before
         }
@@ -148,7 +149,7 @@ class NativeObserver(Observer):
                     return True
                 return any((bits(arrays[at])[mask] != results[at]).any() for at, mask in written.items())
 
-        if not changes_with(poison) or changes_with([]):  # the last: it is not deterministic
+        if not changes_with(poison) or changes_with([]):  # a change without a cause: it is not deterministic
             return ()
         return [position for position in poison if len(poison) == 1 or changes_with([position])] or poison
 
@@ -163,7 +164,7 @@ class _KernelAddress(CodeAddress, frozen=True, gc=False):
 
 
 def task_accesses(views: Sequence[View], records: Sequence[CallRecord]) -> tuple[ArgumentAccess, ...]:
-    """What all the calls of a task together did to each argument."""
+    """Return what all the calls of a task together read and wrote in each argument."""
     by_call = [_of_one_call(record.call.kernel, record.arguments) for record in records]
     if len(by_call) == 1:
         return by_call[0]
@@ -171,7 +172,7 @@ def task_accesses(views: Sequence[View], records: Sequence[CallRecord]) -> tuple
 
 
 def call_accesses(views: Sequence[View], records: Sequence[CallRecord]) -> list[CallAccesses]:
-    """What each call did. Writes to the slots of a FIFO are left out, since the FIFO orders their use."""
+    """Return what each call read and wrote. Writes to a FIFO's slots are left out, because the FIFO orders them."""
     calls = []
     for record in records:
         arguments = dict(enumerate(_of_one_call(record.call.kernel, record.arguments)))

@@ -67,15 +67,20 @@ Orchestration = Iterator[float | Blocked]  # a number is the time that a step to
 class DryExecutor:
     """An executor that runs no kernel, for schedules that need no values. `backends.executor` has the real one."""
 
-    def size_heaps(self, sizes: Sequence[int]) -> None: ...
+    def size_heaps(self, sizes: Sequence[int]) -> None:
+        """Create a heap of the given size for each ring."""
 
-    def allocate(self, task: TaskRecord, address: int | None = None) -> None: ...
+    def allocate(self, task: TaskRecord, address: int | None = None) -> None:
+        """Give memory to the task's outputs."""
 
-    def stage(self, task: TaskRecord) -> None: ...
+    def stage(self, task: TaskRecord) -> None:
+        """Note that the task is dispatched early, before its producers have ended."""
 
-    def call(self, task: TaskRecord, kernel: Kernel, block: int, lane: int) -> None: ...
+    def call(self, task: TaskRecord, kernel: Kernel, block: int, sub_block: int) -> None:
+        """Make one kernel call of the task."""
 
-    def complete(self, task: TaskRecord) -> None: ...
+    def complete(self, task: TaskRecord) -> None:
+        """Note that all of the task's kernel calls have returned."""
 
     def access(self, access: HostAccess) -> object:
         """Return the value that the element had when the graph was built."""

@@ -42,6 +42,7 @@ class WatchedArray:
         return WatchedArray(self._array.T, self._view, self._touches, self._origin)
 
     def reshape(self, *shape: Any) -> "WatchedArray":
+        """Return a reshaped wrapper that records into the same `touches`. The array must be contiguous."""
         if not self._array.flags.c_contiguous:
             self.__array__()
         return WatchedArray(self._array.reshape(*shape), self._view, self._touches, self._origin)

@@ -57,6 +57,7 @@ class SceneFile(Struct, frozen=True):
 
     @property
     def result(self) -> SceneResult:
+        """The outcome of the test, and its tolerances."""
         record = self.record
         return SceneResult(record.finished, record.passed, record.reason, record.rtol, record.atol)
 

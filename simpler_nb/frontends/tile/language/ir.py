@@ -189,6 +189,7 @@ class TileOp(Struct, frozen=True):
 
     @property
     def result(self) -> LocalTile:
+        """The tile that this op writes. Use it only for ops that have one."""
         assert self.out is not None
         return self.out
 

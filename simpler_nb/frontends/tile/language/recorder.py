@@ -37,7 +37,7 @@ ACTIVE: ContextVar["Recorder | None"] = ContextVar("recorder", default=None)
 
 
 class LoopBody:
-    """One recording of the kernel's body or of a loop's. `counter` is None for the kernel's."""
+    """The ops recorded for the body of a loop, or for the whole kernel, in which case `counter` is None."""
 
     def __init__(self, counter: Counter | None, source: SourceLine) -> None:
         self.counter = counter
