@@ -14,7 +14,8 @@ export function banner(app) {
 
   function paint() {
     const missing = app.progress?.();
-    const back = app.delivery.depth > 0 && button("‹ Back", () => app.open("back"), { title: "Go back to the previous run" });
+    const back =
+      app.delivery.depth > 0 && button("‹ Back", () => app.open("back"), { title: "Go back to the previous run" });
     const words = told && el("span", { title: told.text.replaceAll("`", "") }, prose(told.text));
     fill(
       element,

@@ -61,7 +61,8 @@ export function tensorPane(app) {
     const completes = app.run.stepOf(task, State.COMPLETED);
     if (!key) {
       const record = stages.at(app.step < completes ? 0 : -1)?.[1];
-      if (!record) throw new Missing("The files do not say which buffer this argument uses, and the dump has no record of it.");
+      if (!record)
+        throw new Missing("The files do not say which buffer this argument uses, and the dump has no record of it.");
       return record;
     }
     const { steps, moments } = app.channel.need("history", key);
