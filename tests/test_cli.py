@@ -48,7 +48,7 @@ def saved(tmp_path_factory):
         ("compare good --golden wrong.npz --bind result=r1t3:2", 1, "first at `add` r1t3"),
         ("compare good --golden wrong.npz --bind result=r1t3:2 --atol 2", 0, "match"),
         ("compare good --golden wrong.npz --bind result", 2, "NAME=TASK:ARG"),
-        ("compare good --golden good/deps.json", 2, "give its folder"),
+        ("compare good --golden good/deps.json", 2, "pass its folder"),
         ("compare no-values --golden right.npz", 3, "only metadata"),
         ("report racy -o page.html", 0, "Wrote page.html"),
         ("lab nowhere", 2, "no file or folder"),

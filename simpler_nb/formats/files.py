@@ -3,6 +3,7 @@
 import gzip
 import io
 import lzma
+import re
 import tarfile
 import tempfile
 import weakref
@@ -86,8 +87,20 @@ def decode(text: bytes, schema: type[Decoded], where: str) -> Decoded:
     except msgspec.ValidationError as error:
         raise BadFile(f"{where}: {error}.") from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        problem = "is cut off" if "truncated" in str(error) else f"is not valid JSON ({error})"
+        problem = "is cut off" if "truncated" in str(error) else f"is not valid JSON ({_with_line(error, text)})"
         raise BadFile(f"{where} {problem if text.strip() else 'is empty'}.") from None
+
+
+def _with_line(error: Exception, text: bytes) -> str:
+    """Return the decoder's complaint, with its byte offset turned into a place that an editor can find."""
+    match = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", str(error))
+    if not match:
+        return str(error)
+    before = text[: int(match[2])]
+    line = before.count(b"\n") + 1
+    column = len(before.rpartition(b"\n")[2].decode(errors="replace")) + 1
+    place = f"line {line}, column {column}" if b"\n" in text.strip() else f"column {column}"
+    return f"{match[1]} at {place}"
 
 
 class Payloads:

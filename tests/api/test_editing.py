@@ -16,7 +16,7 @@ fill = snb.kernel("aiv", name="fill")(lambda out: out.fill(1))"""
 GRAPH = "g = snb.Graph(); x = g.tensor(np.zeros(1, 'float32'), name='x')"
 A, B, C = (f"g.submit({k}, InOut(x), name='{name}');" for k, name in zip(("inc", "double", "inc"), "ABC", strict=True))
 RESULT = "print(g.run()[x][0])"
-BEHIND = "not what the cells say"
+BEHIND = "out of date"
 
 
 def names(notebook):
@@ -71,7 +71,7 @@ def test_a_cell_run_out_of_turn_lands_in_its_place(kernel):
     for source in (A, B, C, RESULT):
         notebook.insert(99, source)
     notebook.run(3, 5)
-    assert re.search(rf"{BEHIND}.*from the cell `g.submit\(double", notebook.run(6))
+    assert re.search(rf"{BEHIND}.*Run the cell `g.submit\(double", notebook.run(6))
     assert "dropped 1 task (C)" in notebook.run(4)
     assert notebook.run(5) == "" and notebook.run(6) == "3.0"
 
@@ -91,7 +91,7 @@ def test_a_cell_that_fails_after_a_submit_leaves_all_as_it_was(kernel):
     notebook = started(kernel, make, "g.submit(inc, InOut(b), name='U');")
     notebook.edit(3, f"{make}\n1/0")
     said = notebook.run(3)
-    assert "as it was before it, with 2 tasks" in said and "dropped" not in said
+    assert "undone. The graph has 2 tasks" in said and "dropped" not in said
     assert "dropped 1 task (U)" in notebook.run(4) and names(notebook) == "MU"
 
 
@@ -141,7 +141,7 @@ def test_after_any_edits_the_graph_is_right_or_its_advice_makes_it_so(kernel, se
         if BEHIND not in words:
             assert names(notebook) == what_the_cells_say() and not fails, sources
         elif not fails and rng.random() < 0.5:
-            if named := re.search(r"Run the cells from (?:cell \[\d+\] \(|the cell )(.*?)…?\)? down", words):
+            if named := re.search(r"Run (?:cell \[\d+\] \(|the cell )(.*?)…?\)? and the cells below", words):
                 notebook.run_from(next(at for at, source in enumerate(sources) if source.startswith(named[1])))
             else:
                 assert "Run any cell" in words

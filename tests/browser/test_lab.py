@@ -119,6 +119,6 @@ g.debug()"""
     notebook.run(0)
     debugger = notebook.debugger(0)
     node(debugger, 0).click(), press(debugger, "Step into its pipes")
-    expect(debugger.locator(".snb-banner")).to_contain_text("with no flags")
+    expect(debugger.locator(".snb-banner")).to_contain_text("has no flags")
     expect(debugger.locator(".snb-verdict[data-kind=check]")).to_contain_text(re.compile(r"\d errors?"))
     expect(debugger).not_to_contain_text("no error found", ignore_case=True)

@@ -55,6 +55,16 @@ def test_a_cut_off_file(folder):
         snb.load(alone)
 
 
+def test_malformed_json_is_placed_by_line_and_column():
+    with pytest.raises(files.BadFile, match="line 3, column 8"):
+        files.decode(b'{\n  "a": 1,\n  "b": ?\n}', dict, DEPS)
+
+
+def test_a_kernel_with_an_empty_name_is_called_by_its_number(folder):
+    folder.edit("name_map_simpler_nb.json", lambda d: d.update(callable_id_to_name={"0": ""}))
+    assert "func0" in {task.name for task in snb.load(folder.path).tasks}
+
+
 def test_a_file_past_the_limit_is_refused(folder, monkeypatch):
     monkeypatch.setattr(files, "MAX_JSON_BYTES", 50)
     with pytest.raises(ValueError, match=r"deps\.json is larger than the limit"):

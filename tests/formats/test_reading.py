@@ -47,7 +47,7 @@ def test_buffers_and_their_lives_are_recovered(as_upstream, manual, small_rings,
         (task.id, task.name == "alloc") for task in run.tasks
     ]
     assert owners(capture) == owners(run) and edge_rows(capture) == edge_rows(run)
-    assert capture.check().groups == [] and "Inferred, not recorded: 3 alloc tasks" in capture.notes[-1]
+    assert capture.check().groups == [] and "inferred: 3 alloc tasks" in capture.notes[-1]
     assert capture.compare(example.golden, rtol=1e-4, atol=1e-4).status == ("match" if dump_level else "unknown")
 
 

@@ -115,7 +115,7 @@ def test_saving_never_loses_anything(run, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("deps.json", lambda d: d["edges"].pop(), "another graph"),
+        ("deps.json", lambda d: d["edges"].pop(), "different graphs"),
         ("simpler_nb.json", lambda d: d.update(version=2), "`version` 2"),
     ],
 )

@@ -118,5 +118,5 @@ def test_a_race_is_found_and_shown_without_threads():
 def test_spinning_kernels_are_stopped_without_threads():
     test_a_kernel_that_spins_in_a_check_is_stopped()
     test_a_kernel_that_spins_only_in_a_witness_is_stopped()
-    with pytest.raises(snb.KernelError, match="no thread can start"):
+    with pytest.raises(snb.KernelError, match="cannot start threads"):
         barrier_of(2).run()

@@ -258,5 +258,5 @@ def test_bad_options_are_named():
         compile_incore(adder(), target="gpu")
     with pytest.raises(ValueError, match="int64"):
         compile_incore(adder(), index="int16")
-    with pytest.raises(TypeError, match="Nothing forces it"):
+    with pytest.raises(TypeError, match="restrict must be"):
         compile_incore(adder(), restrict="always")

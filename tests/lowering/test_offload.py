@@ -251,7 +251,7 @@ def test_a_race_is_refused_with_its_tasks_named():
     x = external(g, "x")
     g.submit(scale, Input(x), Output(external(g, "y")), 2.0, name="reader")
     g.submit(bump, InOut(x), name="writer")
-    with pytest.raises(ValueError, match=r"refused, not repaired.*`reader` r0t0 and `writer` r0t1"):
+    with pytest.raises(ValueError, match=r"cannot be offloaded.*`reader` r0t0 and `writer` r0t1"):
         offload(g)
 
 

@@ -36,7 +36,7 @@ def test_a_wide_view_overflows_a_small_pool_but_no_edge_is_dropped():
         reader = g.submit(nothing, Input(q))
     fault = fault_of(g, dep_pool=4)
     assert (fault.code, fault.task) == (4, reader)
-    assert "`q` (argument 0) gives it 130 producers" in str(fault) and "Narrow that view before" in str(fault)
+    assert "`q` (argument 0) gives the task 130 producers" in str(fault) and "smaller view" in str(fault)
     assert len(g.run().edges) == 130
 
 

@@ -69,7 +69,7 @@ def test_a_read_that_a_schedule_changes_is_reported():
     x = zeros(g, 1)
     g.submit(fill, Output(x, manual_dep=True), 4)
     assert g.read(x, 0) == 4
-    with pytest.warns(UserWarning, match="gave 0.0 in this run, but the graph was built on 4.0"):
+    with pytest.warns(UserWarning, match="0.0 in this run, but 4.0"):
         g.run()
     (finding,) = g.check().findings
     assert (finding.kind, finding.severity) == ("host_race", "error")

@@ -225,7 +225,7 @@ def _launch(kernel: Callable[[int, bool], Kernel], kernel_ids: tuple[int, ...] |
 
 def _kernel(names: Mapping[int, str], func_id: int, on_aic: bool) -> Kernel:
     default = {UNKNOWN_KERNEL: "task", SUB_GRAPH: "graph"}.get(func_id, f"func{func_id}")
-    return Kernel("aic" if on_aic else "aiv", None, names.get(func_id, default), max(func_id, -1))
+    return Kernel("aic" if on_aic else "aiv", None, names.get(func_id) or default, max(func_id, -1))
 
 
 def _geometry(where: str, dtype: str | None, shape: Shape, strides: Shape) -> tuple[DType, Shape, int]:
