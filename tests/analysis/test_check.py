@@ -25,7 +25,7 @@ def test_write_after_read():
     finding = report.findings[0]
     assert (
         finding.fix.index("after=[first_read]") < finding.fix.index("InOut(staging)")
-        and "set_dependencies" in finding.fix
+        and "set_dependencies" not in finding.fix
     )
     assert "test_check.py, line" in str(finding) and "8 elements" in str(finding) and "leaves no entry" in str(finding)
     witness = finding.witness()

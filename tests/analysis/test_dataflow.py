@@ -62,7 +62,7 @@ def test_a_wrong_result_too_large_to_map_clears_no_writer(monkeypatch):
     flow = Dataflow(run._execution)
     (item,) = run.compare({"x": [1, 1, 1, 5]})._result.items
     assert Judged(flow, [item], IgnoredDifferences({})).outputs == {(0, 0)}
-    monkeypatch.setattr("simpler_nb.analysis.values.causes.case.fits_canvas", lambda *views: False)
+    monkeypatch.setattr("simpler_nb.analysis.values.causes.evidence.fits_canvas", lambda *views: False)
     assert Judged(flow, [item], IgnoredDifferences({})).outputs == set()
 
 

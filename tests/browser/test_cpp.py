@@ -23,7 +23,7 @@ def test_the_source_follows_the_step_takes_a_breakpoint_and_marks_a_finding_s_li
     tab(page, "Source"), seek(page, steps_of(capture, "submit")[0])
     current = page.locator('.snb-source-row[aria-current="step"]')
     expect(current).to_contain_text("rt_submit_aiv_task(SCALE, first)")
-    press(page, "Break on residual.cpp, line 21"), press(page, "next breakpoint")
+    press(page, "Break on residual.cpp:21"), press(page, "next breakpoint")
     expect(current).to_contain_text("rt_submit_aiv_task(SCALE, second)")
     page.locator(".snb-verdict[data-kind=check]").click()
     expect(page.locator(".snb-source-row[data-blamed=true]").first).to_have_text("25    residual.add_output(out);")

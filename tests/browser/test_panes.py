@@ -92,7 +92,7 @@ def test_the_source_follows_the_step_and_takes_a_breakpoint(show):
     seek(page, steps_of(run, "start")[4])
     expect(current).to_contain_text("g.submit(add, Input(p), Input(c), Output(f))")
     expect(current).to_be_in_viewport()
-    press(page, f"Break on basics.py, line {line}"), press(page, "First step")
+    press(page, f"Break on basics.py:{line}"), press(page, "First step")
     for kind in ("submit", "start"):
         press(page, "next breakpoint")
         expect(page.locator(".snb-debugger")).to_have_attribute("data-step", str(steps_of(run, kind)[3]))

@@ -1,5 +1,6 @@
 """Finds the workshop's lines by their text, so that no test holds a line number."""
 
+import re
 from pathlib import Path
 
 WORKSHOP = Path(__file__).with_name("workshop")
@@ -7,7 +8,12 @@ WORKSHOP = Path(__file__).with_name("workshop")
 
 def at(name, text, folder=WORKSHOP):
     numbers = [number for number, line in enumerate((folder / name).read_text().split("\n"), 1) if text in line]
-    return f"{name}, line {numbers[0]}"
+    return f"{name}:{numbers[0]}"
+
+
+def portable(result):
+    """The text of a result as a saved run gives it, which names source files without their folders."""
+    return re.sub(r"[^\s(]*/(?=[\w.]+:\d)", "", str(result))
 
 
 def kinds(report, *severities):

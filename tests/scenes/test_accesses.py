@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import simpler_nb as snb
-from tests.scenes.lines import at, kinds, only
+from tests.scenes.lines import at, kinds, only, portable
 
 pytestmark = pytest.mark.filterwarnings("ignore:Kernel `")
 
@@ -17,7 +17,7 @@ def report_of(workshop, tmp_path):
         scene = workshop(case, n, **options)
         scene.graph._catalog.test = None  # few of these programs compute the golden values
         found, saved = scene.graph.check(), snb.load(scene._run().save(tmp_path / "run")).check()
-        assert [str(group) for group in saved.groups] == [str(group) for group in found.groups]
+        assert [str(group) for group in saved.groups] == [portable(group) for group in found.groups]
         assert found._repr_html_()
         return found
 

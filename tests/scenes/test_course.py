@@ -5,6 +5,7 @@ import pytest
 import simpler_nb as snb
 from simpler_nb.examples import real_scene, real_source
 from simpler_nb.examples.real_scenes import CASES, OWN_COPY, SOURCES, SavedScene
+from tests.scenes.lines import portable
 
 FLAG = "set_flag(PIPE_{0}, PIPE_{1}, EVENT_ID1); wait_flag(PIPE_{0}, PIPE_{1}, EVENT_ID1);"
 MENDS = {  # as the lessons and their solutions give them
@@ -37,7 +38,7 @@ def source_of(subject):
 def test_a_live_scene_has_the_saved_bug_and_the_lesson_s_edit_mends_it(upstream, in_one_folder, case):
     live, kept = real_scene(case), saved(case)
     assert isinstance(live, snb.Scene) and isinstance(kept, SavedScene)
-    assert not live.graph.check().ok and str(live.graph.check()) == str(kept.graph.check())
+    assert not live.graph.check().ok and portable(live.graph.check()) == str(kept.graph.check())
     assert live.verify().status == kept.verify().status and source_of(live) == source_of(kept)
 
     name, line, fixed = MENDS[case]

@@ -17,7 +17,7 @@ import pytest
 import simpler_nb as snb
 from simpler_nb import Input, New, Output
 from simpler_nb.backends.build_cache import BuildCache
-from tests.scenes.lines import WORKSHOP, at, kinds, only
+from tests.scenes.lines import WORKSHOP, at, kinds, only, portable
 
 
 @pytest.mark.parametrize("case", ["chain", "manual", "predicated", "blocking", "raw_pointers", "retyped", "own_memory"])
@@ -27,7 +27,7 @@ def test_a_right_program_matches_in_any_order(workshop, case, tmp_path):
     assert scene.graph.check().ok
     assert [scene.verify(seed).status for seed in (None, 1, 2)] == ["match"] * 3
     saved = snb.load(scene.graph.run().save(tmp_path / "run"))
-    assert str(saved.check()) == str(scene.graph.check())
+    assert str(saved.check()) == portable(scene.graph.check())
     assert saved.compare(scene.golden).status == ("unknown" if case == "retyped" else "match")  # dumped as bytes
 
 

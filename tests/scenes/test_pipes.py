@@ -7,7 +7,7 @@ import pytest
 from simpler_nb.backends.native import instructions
 from simpler_nb.backends.native.instructions import Form
 from simpler_nb.frontends.scene import toolchain
-from tests.scenes.lines import at, only
+from tests.scenes.lines import at, only, portable
 from tests.scenes.pipe_runs import SLIPS, recorded
 
 
@@ -37,7 +37,7 @@ def test_each_slip_is_reported_once_with_its_lines_and_its_fix(n, found, lines, 
 
 @pytest.mark.parametrize("n", SLIPS)
 def test_the_saved_runs_give_the_report_of_a_live_one(workshop, n):
-    assert str(workshop("on_pipes", n).graph.check()) == str(recorded(n).check())
+    assert portable(workshop("on_pipes", n).graph.check()) == str(recorded(n).check())
 
 
 def test_a_right_kernel_is_clean():
@@ -53,7 +53,7 @@ def test_the_offered_flags_mend_the_source(workshop, edited):
     findings = workshop("on_pipes", 10).graph.check().findings
     assert [finding.kind for finding in findings] == ["missing", "missing"]
     for finding in findings:
-        number, code = re.search(r"before pipes.cpp, line (\d+)\.\s+C\+\+:\s+(.*)", finding.fix).groups()
+        number, code = re.search(r"before \S*pipes.cpp:(\d+)\.\s+(.*)", finding.fix).groups()
         line = (edited() / "pipes.cpp").read_text().split("\n")[int(number) - 1]
         edited("pipes.cpp", line, f"{code} {line}")
     assert workshop("on_pipes", 10, edited()).graph.check().ok

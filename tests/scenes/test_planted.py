@@ -39,6 +39,6 @@ def test_one_command_names_the_cause_and_a_line(upstream, copies, capsys, name, 
     assert main([command, str(copy / edit["test"]), "--case", edit["case"], "--json", *golden]) == 1
     result = json.loads(capsys.readouterr().out)
     first = result["first"] if command == "compare" else result["groups"][0]["findings"][0]
-    assert first.get("cause", first.get("kind")) == cause and re.search(r"\.cpp, line \d+", first["text"])
+    assert first.get("cause", first.get("kind")) == cause and re.search(r"\.cpp:\d+", first["text"])
     assert (first.get("task") or first["tasks"][0])["label"] in about["truth"]["tasks"]
     assert "[up_outs]" not in (first.get("fix") or "")  # which is the later task's own variable
