@@ -1,4 +1,4 @@
-"""The README and the manual: their examples print what they show, their links lead somewhere, and the API page is complete."""
+"""The README and the manual: their examples print what they show, their links work, and the API page is complete."""
 
 import re
 from pathlib import Path

@@ -16,7 +16,7 @@ FIRST_USE = "g.submit(accumulate, Input(first), InOut(y))"
 
 # The lesson, the text to start from, pairs of what to replace and with what, and words of the verdict.
 WRONG = [
-    (1, GIVEN, ("a * a", "a + b"), "elements differ"),
+    (1, GIVEN, ("a * a", "a + b"), " differ"),
     (1, GIVEN, ("out[...] = a * a", "out = a * b"), "out[...]"),
     (1, GIVEN, ("out[...] = a * a", "return a * b"), "out[...]"),
     (1, GIVEN, ("a * a", "a * bb"), "NameError"),
@@ -32,7 +32,7 @@ WRONG = [
     (3, GIVEN, ("def attempt", "add = snb.kernel('aiv', cost=3 / 7)(add.function)\ndef attempt"), "not the kernel"),
     (4, GIVEN, ('"first")', '"first", fill=1.0)', '"total")', '"total", fill=1.0)'), "different totals"),
     (4, SOLVED, (", fill=0", ""), "with an initial value"),
-    (4, SOLVED, ("fill=0", "fill=1"), "elements differ"),
+    (4, SOLVED, ("fill=0", "fill=1"), " differ"),
     (4, SOLVED, ("InOut(total)", "Output(total)"), "`Output` does not say so"),
     (4, SOLVED, ("InOut(total)", "NoDep(total)"), "`NoDep` does not say so"),
     (4, SOLVED, ("InOut(total)", "InOut(y)"), "Let the runtime allocate it"),
@@ -66,7 +66,7 @@ WRONG = [
     (12, GIVEN, ("x.shape[1], 16", "32, 16"), "outside the tensor"),
     (12, GIVEN, ("16", "8"), "any number of columns"),
     (13, GIVEN, ('@snb.kernel("aiv")', "@tl.kernel"), "tl.load"),
-    (13, SOLVED, ("tl.maximum", "tl.minimum"), "elements differ"),
+    (13, SOLVED, ("tl.maximum", "tl.minimum"), " differ"),
     (14, GIVEN, ("20", "20"), "is right"),
     (14, SOLVED, ("24", "27"), "does not tag"),
     (14, SOLVED, ("24", "'24'"), "has no line '24'"),

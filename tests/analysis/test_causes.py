@@ -95,7 +95,7 @@ def test_a_task_that_only_one_run_has_leaves_it_unknown_or_wrong():
             g.submit(kernel, InOut(x))
         return g.run()
 
-    assert "Only here: `nothing`" in str(run(nothing).compare(run())) and not run().compare(run(nothing)).ok
+    assert "only in this run: `nothing`" in str(run(nothing).compare(run())) and not run().compare(run(nothing)).ok
     assert run(bump).compare(run()).status == run().compare(run(bump)).status == "mismatch"
 
 
@@ -145,7 +145,7 @@ def test_a_lost_record_does_not_make_garbage_a_mismatch(stage, captured):
 def test_a_difference_that_no_task_overwrites_is_no_match(captured):
     idle = two_steps(lambda out, value: None)
     runs = [captured(idle, garbage(value) | {(2, 1, AFTER): value}) for value in (2, 99)]
-    assert runs[0].compare(runs[1]).status == "unknown" and "inputs or garbage" in str(runs[0].compare(runs[1]))
+    assert runs[0].compare(runs[1]).status == "unknown" and "leftover bytes" in str(runs[0].compare(runs[1]))
 
 
 def test_a_kernel_that_adds_to_what_differs_is_not_blamed(captured):
@@ -196,7 +196,7 @@ def tiles(rows, direction="inout"):
 def test_a_view_that_moved_and_the_elements_that_it_leaves(direction, captured):
     bad, good = tiles((0, 1), direction), tiles((0, 2), direction)
     comparison = bad.compare(good)
-    assert comparison.view_changes == ["Argument 1 of `copy` r0t1 is `out[1:3]` here, `out[2:4]` there."]
+    assert comparison.view_changes == ["Argument 1 of `copy` r0t1 is `out[1:3]` here, but `out[2:4]` in the other run."]
     assert blamed(comparison) == ("view", 1, [1]) and "`out[1:3]` here" in str(comparison)
     real = captured(bad).compare(captured(good))
     assert blamed(real) == ("view", 1, [1]) and "No task writes rows 3:4" in str(real)
@@ -213,7 +213,7 @@ def test_another_tensor_is_another_view():
         return g.run()
 
     comparison = run(lambda a, b: a).compare(run(lambda a, b: b))
-    assert blamed(comparison) == ("view", 0, [0]) and "`a` here, `b` there" in str(comparison)
+    assert blamed(comparison) == ("view", 0, [0]) and "`a` here, but `b`" in str(comparison)
 
 
 def test_wrong_elements_that_no_task_writes():
@@ -230,7 +230,7 @@ def test_a_kernel_is_blamed_only_when_its_inputs_were_seen_and_right(captured):
     assert blamed(captured(bad).compare(captured(chain()))) == ("kernel", 1, [1])
     graphless = captured(bad, change=lambda folder: (folder / "deps.json").unlink())
     assert blamed(graphless.compare(captured(chain()))) == ("undecided", 1, [1])
-    assert "Record deps.json" in str(graphless.compare({("r0t1", 1): golden["y"]}))
+    assert "--enable-dep-gen" in str(graphless.compare({("r0t1", 1): golden["y"]}))
 
     def without_inputs(folder):
         edit(
@@ -259,7 +259,7 @@ def test_a_right_tile_clears_its_writer():
 def test_a_golden_file_from_other_inputs_blames_no_kernel():
     golden = {"t": [2, 4, 6, 8], "y": [2, 4, 6, 8]}
     comparison = chain().compare(golden | {"in__x": [2, 4, 6, 8]})
-    assert comparison.first.cause == "undecided" and "none of the golden file's inputs" in str(comparison)
+    assert comparison.first.cause == "undecided" and "none of the inputs in the golden file" in str(comparison)
     assert chain().compare(golden | {"in__x": [1, 2, 3, 4]}).first.cause == "kernel"
 
 
@@ -301,7 +301,7 @@ def test_a_changed_variable_does_not_make_a_kernel_non_deterministic():
     g.submit(snb.kernel("aiv")(lambda out: out.fill(settings["value"])), Output(zeros(g, 2, "y")))
     run = g.run()
     settings["value"] = 2
-    assert run.compare().status == "unknown" and "a variable that they use has changed" in str(run.compare())
+    assert run.compare().status == "unknown" and "may have changed" in str(run.compare())
     assert run.compare({"y": [1, 1]}).ok and "deterministic" not in str(run.compare({"y": [3, 3]}))
 
     turns = iter(range(99))

@@ -27,7 +27,7 @@ def test_write_after_read():
         finding.fix.index("after=[first_read]") < finding.fix.index("InOut(staging)")
         and "set_dependencies" not in finding.fix
     )
-    assert "test_check.py, line" in str(finding) and "8 elements" in str(finding) and "leaves no entry" in str(finding)
+    assert "test_check.py:" in str(finding) and "8 elements" in str(finding) and "keeps no record" in str(finding)
     witness = finding.witness()
     assert (witness["y"][0] == witness["x"][1]).all()
     assert (witness.compare().first.task.name, witness.compare().first.cause) == ("R0", "race")
@@ -47,7 +47,7 @@ def two_writers(first, second, values=(1, 2)):
 def test_write_after_write():
     (finding,) = two_writers(Output, Output).check().findings
     assert (finding.kind, finding.severity) == ("waw", "error") and finding.fix.startswith(
-        "Tag argument 0 of `B` r0t2 InOut"
+        "Change the tag of argument 0 of `B` r0t2 to InOut"
     )
     assert "of `A`" not in finding.fix and finding.witness()["y"][0] == 1
     assert two_writers(Output, InOut).check().groups == []
@@ -56,7 +56,7 @@ def test_write_after_write():
 
 
 def test_a_witness_says_when_no_wrong_value_results():
-    assert "No wrong value results" in repr(two_writers(Output, Output, (1, 1)).check().findings[0].witness())
+    assert "gives no wrong value" in repr(two_writers(Output, Output, (1, 1)).check().findings[0].witness())
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "bool"])
@@ -161,7 +161,7 @@ def test_false_edges_name_the_rule_and_the_costly_one_comes_first():
 
     report = build(lambda x: x.reshape(256)[20:24]).check()
     assert verdicts(report, "note") == [("false_edge", 1, 2), ("false_edge", 0, 2)]
-    assert "overlap rule 3" in str(report.findings[0]) and "Input(x[1:2, 4:8])" in report.findings[0].fix
+    assert "strides differ" in str(report.findings[0]) and "Input(x[1:2, 4:8])" in report.findings[0].fix
     assert build(lambda x: x[1:2, 4:8]).edges == ()
 
 
@@ -201,7 +201,7 @@ def test_an_edge_that_keeps_memory_alive_is_never_called_redundant():
         t = g.submit(fill, New(4), 1, name="A").output
         u = g.submit(copy, Input(t), New(4), name="B").output
         g.submit(add, Input(t), Input(u), Output(zeros(g, 4)), name="C")
-    assert g.check().groups == [] and "needed for lifetime" in g.why("A", "C")
+    assert g.check().groups == [] and "needed to keep the memory" in g.why("A", "C")
 
 
 def test_blocks_race_only_by_what_they_write():
@@ -228,7 +228,7 @@ def test_a_predicate_needs_an_edge_from_its_writer():
         g.submit(fill, InOut(gate), 0)
         return g
 
-    assert verdicts(build(False).check()) == [("raw", 0, 1)] and "strikes" in repr(
+    assert verdicts(build(False).check()) == [("raw", 0, 1)] and "reproduces the problem" in repr(
         build(False).check().findings[0].witness()
     )
     assert build(True).check().groups == []
@@ -255,7 +255,7 @@ def test_a_blocking_read_orders_what_follows_it():
     g.submit(copy, Input(x), Output(y))
     g.read(y, 0)
     g.submit(fill, Output(x), 1)
-    assert g.check().groups == [] and g.why(0, 1).ordered and "holds the orchestrator" in g.why(0, 1)
+    assert g.check().groups == [] and g.why(0, 1).ordered and "makes the orchestrator wait" in g.why(0, 1)
 
 
 def test_no_dep_is_unchecked_but_its_writes_are_seen():
@@ -338,7 +338,11 @@ def test_lanes_that_write_the_same_elements_race():
     lane = snb.kernel("aiv")(lambda out, *, block: out.fill(block.lane))
     g.submit(snb.Mix(aiv0=lane, aiv1=lane), Output(zeros(g, 2)))
     (finding,) = g.check().findings
-    assert finding.kind == "block_race" and "Two kernels" in str(finding) and "strikes" in repr(finding.witness())
+    assert (
+        finding.kind == "block_race"
+        and "Two kernels" in str(finding)
+        and "reproduces the problem" in repr(finding.witness())
+    )
 
 
 def test_a_nan_that_every_order_gives_proves_no_race():

@@ -59,7 +59,7 @@ def test_intermediates_or_references_name_the_kernel(faulty, arguments):
         "columns 60:64",
         256,
     )
-    assert "look inside kernel `prepare`" in str(first)
+    assert "inside the kernel `prepare`" in str(first)
 
 
 def test_a_task_can_be_right_given_its_input(faulty):

@@ -31,8 +31,10 @@ def test_a_changed_edge_is_told_from_each_side():
         g.submit(fill, Output(zeros(g, 4)), 1.0, after=[first] * linked)
         return g.run()
 
-    assert run(True).compare(run(False)).edge_changes == ["The edge `bump` r0t0 → `fill` r0t1 is only here."]
-    assert run(False).compare(run(True)).edge_changes == ["The edge `bump` r0t0 → `fill` r0t1 is missing here."]
+    assert run(True).compare(run(False)).edge_changes == ["The edge `bump` r0t0 → `fill` r0t1 exists only in this run."]
+    assert run(False).compare(run(True)).edge_changes == [
+        "The edge `bump` r0t0 → `fill` r0t1 exists only in the other run."
+    ]
     assert run(True).compare(run(True)).edge_changes == []
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from msgspec.structs import astuple
 
-from simpler_nb.analysis.values import difference as module
+from simpler_nb.analysis.values import pieces as module
 from simpler_nb.analysis.values.difference import difference
 from simpler_nb.analysis.values.tolerance import Tolerance
 

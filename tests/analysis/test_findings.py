@@ -64,7 +64,7 @@ def test_a_witness_compares_bits_and_its_limit_is_not_silent():
     assert verdicts(writers_in_pairs([(1, 1), (200000, 200001)]).check(), "error") == [("waw", 2, 3)]
     report = writers_in_pairs([(1, 1)] * 34).check()
     assert report.ok and report.unchecked == [
-        "Some warnings were not tried in a run, and may be errors: 2 of 'manual:x'."
+        "No run was made to test some of the warnings, so they may be errors: 2 of 'manual:x'."
     ]
     assert writers_in_pairs([(1, 1)] * 34).check(acknowledge="manual:x").unchecked == []
 
@@ -372,9 +372,15 @@ def test_a_fix_keeps_the_dependencies_that_the_task_has():
     g.submit(fill, Output(x), 1, after=[one])
     g.submit(fill, Output(x), 1, after=[g.dummy(after=[other, g.tasks[2]]), g.dummy()])
     (finding,) = g.check().findings
-    assert "after=[one, other]" in finding.fix and "{one.task_id(), other.task_id()}" in finding.fix
+    assert (
+        "after=[one, other]" in finding.fix
+        and "{one.task_id(), other.task_id()}" in finding._record.describe(g._catalog.program).fixes[0].cpp
+    )
     g.submit(fill, Output(x), 1, after=[g.dummy(), g.dummy()])
-    assert any("after=[..., other]" in each.fix and "_deps, 3)" in each.fix for each in g.check().findings)
+    assert any(
+        "after=[..., other]" in each.fix and "_deps, 3)" in each._record.describe(g._catalog.program).fixes[0].cpp
+        for each in g.check().findings
+    )
 
 
 def test_a_race_does_not_stand_witness_for_an_unretained_tensor():
@@ -388,7 +394,7 @@ def test_a_race_does_not_stand_witness_for_an_unretained_tensor():
         g.submit(fill, New(4), 1.0)  # it takes the bytes, and leaves the same values in them
     found = {finding.kind: finding for finding in g.check().findings}
     assert (found["waw"].severity, found["unretained"].severity) == ("error", "warning")
-    assert "shows a race instead" in found["unretained"].witness().notes[0]
+    assert "a race instead" in found["unretained"].witness().notes[0]
 
 
 def test_a_witness_follows_a_race_through_unordered_writers():
@@ -400,7 +406,7 @@ def test_a_witness_follows_a_race_through_unordered_writers():
         g.submit(accumulate, Input(x), InOut(total), after=g.tasks[0])
         g.submit(bump, InOut(total), after=g.tasks[:2])
     race = next(finding for finding in g.check().findings if finding.tasks == (g.tasks[1], g.tasks[2]))
-    assert race.severity == "error" and "The hazard strikes" in race.witness().notes[0]
+    assert race.severity == "error" and "reproduces the problem" in race.witness().notes[0]
 
 
 def test_of_two_false_edges_on_the_critical_path_the_costlier_comes_first():

@@ -51,7 +51,7 @@ def test_a_chain_is_all_kernels():
         ("`long` twice as fast", 3),
         ("`short` twice as fast", 2),
     ]
-    assert "test_timing.py, line" in timing.suggestions[0].source and "modelled" in repr(timing)
+    assert "test_timing.py:" in timing.suggestions[0].source and "modelled" in repr(timing)
 
 
 def test_too_few_cores():
@@ -128,8 +128,8 @@ def test_a_replay_of_recorded_times_predicts_the_change(seed, tmp_path):
 def test_measured_overheads_are_kept(tmp_path):
     timing = with_overhead(in_a_row(*[taking(4)] * 3).run(), 1, tmp_path / "out").timing()
     assert nonzero(timing) == {"kernels": 12, "scheduler": 2} and timing.what_if({"work": 4}).makespan == 5
-    assert "in the scheduler or the orchestrator" in str(timing) and "do not predict a device's" in str(timing)
-    assert "For 2 µs, one idled while work was free of its producers" in str(timing)
+    assert "in the scheduler or the orchestrator" in str(timing) and "do not predict" in str(timing)
+    assert "For 2 µs, a core was idle although" in str(timing)
 
 
 def test_cores_that_idled_gain_nothing_from_more(tmp_path):

@@ -90,7 +90,7 @@ def test_a_kernel_that_raises_shows_its_traceback_and_leaves_a_run():
     g = snb.Graph()
     t = g.submit(fill, New(4), 7).output
     task = g.submit(broken, Input(t), New(4))
-    with pytest.raises(snb.KernelError, match=r"`broken` r0t1 .*test_bad_input\.py, line") as caught:
+    with pytest.raises(snb.KernelError, match=r"`broken` r0t1 .*test_bad_input\.py:") as caught:
         g.run()
     assert [frame.name for frame in traceback.extract_tb(caught.value.__cause__.__traceback__)] == ["broken"]
     assert caught.value.task is task

@@ -69,7 +69,7 @@ def test_what_needs_the_kernel(browser, lab):
     expect(debugger).not_to_contain_text("Forked at step")
     expect(debugger).to_have_attribute("data-step", left)
     tab(debugger, "Findings"), press(debugger, "Open the witness")
-    expect(debugger).to_contain_text("The hazard strikes")
+    expect(debugger).to_contain_text("reproduces the problem")
     expect(role(debugger, "comparison")).to_contain_text("Against the golden values: mismatch")
     position = debugger.get_attribute("data-step")
     notebook.run(1)

@@ -79,4 +79,4 @@ def test_the_verdict_stays_in_view_after_shift_enter(browser, lab, windowing):
     expect(output.locator(".snb-card")).to_contain_text(re.compile("Not yet.*Hint"))
     expect(output.locator(".snb-card")).to_be_in_viewport(ratio=0.99)
     output.get_by_text("See it in the debugger").click()
-    expect(notebook.debugger(exercise + 1)).to_contain_text("The hazard strikes")
+    expect(notebook.debugger(exercise + 1)).to_contain_text("reproduces the problem")

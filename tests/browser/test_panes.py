@@ -126,7 +126,7 @@ def test_the_tensor_follows_the_step_and_an_element_knows_its_writer(show):
 
 def test_a_witness_opens_on_the_wrong_values_and_the_missing_edge(show):
     page = show(witness())
-    expect(page.locator(".snb-banner")).to_contain_text("The hazard strikes")
+    expect(page.locator(".snb-banner")).to_contain_text("reproduces the problem")
     assert page.locator('[data-side="got"] .snb-wrong').count() == 16
     page.locator('.snb-canvas .snb-link[data-style="missing"]').press("Enter")
     expect(page.locator(".snb-finding-body")).to_contain_text("set_dependencies")

@@ -16,8 +16,8 @@ from tests.kernels import add, bump, copy, counting, fill, steps_of, zeros
 def test_a_witness_of_two_writers_shows_what_its_banner_says(show):
     page = show(two_writers().run())
     press(page, "Open the witness")
-    expect(page.locator(".snb-banner")).to_contain_text("4 of 4 elements differ")
-    expect(role(page, "summary")).to_contain_text("4 of 4 elements differ")
+    expect(page.locator(".snb-banner")).to_contain_text("All 4 elements")
+    expect(role(page, "summary")).to_contain_text("All 4 elements")
     expect(cells(page, "got")).to_have_text(["2"] * 4)
     expect(cells(page, "want")).to_have_text(["3"] * 4)
     press(page, "Step forward")

@@ -39,7 +39,7 @@ def test_padding_is_not_clickable(show):
 
 def test_one_wrong_element_of_a_large_tensor_stays_visible(show):
     page = show(*one_wrong((2048, 2048), (1234, 77)))
-    expect(role(page, "summary")).to_contain_text("1 of 4,194,304 elements differ (rows 1234:1235, columns 77:78)")
+    expect(role(page, "summary")).to_contain_text("differs (rows 1234:1235, columns 77:78)")
     page.locator('[data-side="got"] canvas').click(position={"x": 200, "y": 20})
     reddish = """canvas => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data
         .filter((red, at, all) => at % 4 === 0 && red > all[at + 2] + 100).length"""

@@ -106,7 +106,7 @@ def test_a_rank_that_left_only_a_log_counts(ranks):
         ("rank1/d0/args_dump/args.bin", "", "rank1 is not read"),
         ("rank1/run.log", "all is well", "rank1 is not read"),
         ("rank1/deps.json", '{"edges": [', "rank1 is not read. .*deps.json is cut off"),
-        ("run.log", FULL_HEAP, "run.log tells of a failure"),
+        ("run.log", FULL_HEAP, "run.log reports a failure"),
     ],
 )
 def test_a_part_that_no_capture_stands_for_is_neither_ok_nor_a_match(ranks, name, text, message):

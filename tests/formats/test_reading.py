@@ -201,8 +201,8 @@ def test_two_captures_are_matched_by_kernel_and_occurrence(as_upstream):
         return snb.load(as_upstream(g.run(), str(extra)).path)
 
     comparison = build(True).compare(build(False))
-    assert comparison.status == "unknown" and "Only here: `cube_nothing`" in comparison.unchecked[0]
-    assert comparison.edge_changes == ["The edge `copy` r1t1 → `nothing` r1t2 is only here."]
+    assert comparison.status == "unknown" and "only in this run: `cube_nothing`" in comparison.unchecked[0]
+    assert comparison.edge_changes == ["The edge `copy` r1t1 → `nothing` r1t2 exists only in this run."]
 
 
 def test_a_task_of_many_blocks_is_one_node(as_upstream):

@@ -32,7 +32,7 @@ def graded(report):
 def test_each_slip_is_reported_once_with_its_lines_and_its_fix(n, found, lines, fix):
     report = recorded(n).check()
     assert graded(report) == [found] and fix in (report.findings[0].fix or "")
-    assert all(at("pipes.cpp", line) in str(report) for line in lines) and "1 more call the same" in str(report)
+    assert all(at("pipes.cpp", line) in str(report) for line in lines) and "in 2 calls" in str(report)
 
 
 @pytest.mark.parametrize("n", SLIPS)

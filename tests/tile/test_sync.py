@@ -134,7 +134,7 @@ def test_primed_ping_pong():
     assert kinds(ping_pong(final_waits=False)) == ["unmatched", "unmatched"]
     assert kinds(ping_pong(primed=False)) == ["unmatched", "unmatched"]
     assert "wait for ever" in ping_pong(primed=False).run().notes[0]
-    assert "No wrong value" in ping_pong(primed=False).check().findings[0].witness().notes[0]
+    assert "gives no wrong value" in ping_pong(primed=False).check().findings[0].witness().notes[0]
 
 
 def test_two_sets_of_one_id_are_unmatched():

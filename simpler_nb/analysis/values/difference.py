@@ -6,7 +6,8 @@ As in upstream, an element agrees if |got - want| <= atol + rtol * |want|, and N
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.analysis.values.tolerance import Tolerance, in_pieces
+from simpler_nb.analysis.values.pieces import in_pieces
+from simpler_nb.analysis.values.tolerance import Tolerance
 from simpler_nb.model.dtypes import Array, Mask, bits, widen
 from simpler_nb.model.labels import format_region
 from simpler_nb.support.text import count

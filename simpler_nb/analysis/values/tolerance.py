@@ -1,17 +1,15 @@
 """Chooses the tolerance for comparing a tensor: the one that was given, or a default that suits its type."""
 
-from collections.abc import Iterator
 from functools import cache
 from typing import Literal
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
-from numpy.typing import ArrayLike
 
+from simpler_nb.analysis.values.pieces import in_pieces
 from simpler_nb.model.dtypes import Array, DType, dtype_label, widen
 
-PIECE = 1 << 18  # elements
 Origin = Literal["caller", "test", "scene file", "default"]
 _ORIGINS = {
     "caller": "as given in the call",
@@ -51,17 +49,6 @@ class Tolerance(Struct, frozen=True, gc=False):
         if rtol_from == atol_from:
             return f"rtol {self.rtol:.3g} and atol {self.atol:.3g}, {rtol_from}"
         return f"rtol {self.rtol:.3g}, {rtol_from}; atol {self.atol:.3g}, {atol_from}"
-
-
-def in_pieces(first: Array, *others: ArrayLike) -> Iterator[list[Array]]:
-    """Yield the arrays as flat pieces of equal size.
-
-    Comparing a whole tensor at once in float64 takes too much memory.
-    """
-    arrays = [np.asarray(array) for array in (first, *others)]
-    flat = [(each if each.shape == first.shape else np.broadcast_to(each, first.shape)).reshape(-1) for each in arrays]
-    for start in range(0, first.size, PIECE):
-        yield [array[start : start + PIECE] for array in flat]
 
 
 class ToleranceRule(Struct, frozen=True):
