@@ -15,7 +15,7 @@ from simpler_nb.formats.recover.recorded_graphs import nodes_by_graph, with_node
 from simpler_nb.formats.recover.recorded_trace import recorded_trace
 from simpler_nb.formats.recover.scopes import lay_out
 from simpler_nb.formats.recover.substitute_deps import deps_without_graph
-from simpler_nb.formats.recover.unfinished import Progress, stuck_state
+from simpler_nb.formats.recover.unfinished import ProgressEvidence, stuck_state
 from simpler_nb.formats.runs import other_program
 from simpler_nb.formats.saved.reader import read_own_file
 from simpler_nb.formats.saved.scene_file import read_scene_file
@@ -156,7 +156,7 @@ class _Reader:
         program, trace, calls = execution.program, execution.trace, None
         if timing is not None and not timing.lossy and (trace.measured or not len(timing.calls)):
             calls = Counter(trace.spans["task"].tolist() if trace.measured else ())
-        stuck = stuck_state(program, Progress(dumped, calls, trace.skipped, died, self._is_from_a_good_run()))
+        stuck = stuck_state(program, ProgressEvidence(dumped, calls, trace.skipped, died, self._is_from_a_good_run()))
         is_fatal = stats is not None and stats.fatal
         if not (stuck.running or stuck.waiting or is_fatal):
             return execution

@@ -18,7 +18,7 @@ from simpler_nb.simulator.stopping import Stuck, waiting_for
 _MOST_RUNNING = 108  # the cores of the largest chip
 
 
-class Progress(Struct, frozen=True):
+class ProgressEvidence(Struct, frozen=True):
     """The evidence that a run left of its progress.
 
     `calls` counts each task's timed calls. It is None if there is no reliable timing.
@@ -31,7 +31,7 @@ class Progress(Struct, frozen=True):
     has_graph: bool  # its own deps.json, which is written when a run ends well
 
 
-def stuck_state(program: Program, left: Progress) -> Stuck:
+def stuck_state(program: Program, left: ProgressEvidence) -> Stuck:
     """Return the tasks that were still running or waiting when the captured run stopped."""
     rows, calls, tasks = left.dumped.rows if left.dumped else {}, left.calls or {}, program.tasks
     if not left.died and len(calls) == sum(task.runs_kernel for task in tasks):
@@ -62,7 +62,7 @@ def _may_be_staged(program: Program, index: int) -> bool:
     return all(program.tasks[at].early or program.tasks[at].kind == "alloc" for at in program.tasks[index].producers)
 
 
-def _lacks_an_end(task: TaskRecord, left: Progress) -> bool:
+def _lacks_an_end(task: TaskRecord, left: ProgressEvidence) -> bool:
     """Return whether a task that started has no record of having finished."""
     if not task.runs_kernel or task.index in left.skipped:
         return False

@@ -42,7 +42,7 @@ from simpler_nb.model.trace import EVENT, NONE, RingSizes, Text, Trace
 from simpler_nb.simulator.execution import Execution, Failure
 from simpler_nb.targets.target import DEFAULT_TARGET
 
-Row = TypeVar("Row")
+SavedValue = TypeVar("SavedValue")
 
 
 def is_ours(text: bytes) -> bool:
@@ -53,7 +53,7 @@ def is_ours(text: bytes) -> bool:
         return False
 
 
-def read_versioned(file: File, schema: type[Row], format_name: str, version: int) -> Row:
+def read_versioned(file: File, schema: type[SavedValue], format_name: str, version: int) -> SavedValue:
     """Decode one of our own JSON files. Raise BadFile if it has another format name or version."""
     text = file.text()
     header = decode(text, Header, file.name)
@@ -227,7 +227,7 @@ def _buffer(index: int, row: BufferRow) -> Buffer:
     )
 
 
-def _at(items: Sequence[Row], position: int) -> Row:
+def _at(items: Sequence[SavedValue], position: int) -> SavedValue:
     _require(0 <= position < len(items), f"position {position}")
     return items[position]
 
