@@ -42,6 +42,8 @@ from simpler_nb.support.collector import collector_paused
 from simpler_nb.support.lazy import Prefix
 from simpler_nb.support.notices import notify
 from simpler_nb.support.text import count
+from simpler_nb.targets.target import DEFAULT_TARGET
+from simpler_nb.targets.versions import VERSIONS
 
 if TYPE_CHECKING:
     from simpler_nb.render.cards.live import LiveGraph
@@ -56,12 +58,16 @@ class Graph(Subject):
 
     Submitting a task records it and infers its edges. Nothing runs until you call `run()`. In JupyterLab, the graph
     holds what the cells would build from top to bottom. If it is out of date, it says which cell to run again.
+
+    `upstream` chooses the version of simpler to follow: "6ebaf77", "latest" or "auto-war". See docs/versions.md.
     """
 
-    def __init__(self, runtime: str = DEFAULT_RUNTIME) -> None:
+    def __init__(self, runtime: str = DEFAULT_RUNTIME, *, upstream: str = DEFAULT_TARGET.version) -> None:
+        if upstream not in VERSIONS:
+            raise ValueError(f"Unknown version of upstream {upstream!r}. Choose from {', '.join(VERSIONS)}.")
         if runtime not in runtimes():
             raise ValueError(f"Unknown runtime {runtime!r}. Choose from {', '.join(runtimes())}.")
-        self._cell_history: CellHistory[Task] = CellHistory(Builder(runtime), self)
+        self._cell_history: CellHistory[Task] = CellHistory(Builder(runtime, VERSIONS[upstream]), self)
         self._sources = SourceLines()
         self._latest_catalog: Catalog | None = None
         self._machine: Machine | None = None  # a scene's own, which stands in where none is given

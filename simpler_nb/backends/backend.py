@@ -53,7 +53,7 @@ class Backend:
 
     def run(self, settings: Settings, limit: Limit | None = None) -> Execution:
         """Run the kernels in a modelled order. A fault is returned as the result's `failure`, and is not raised."""
-        program, caller = self._program, Caller(self._history, limit or self._limit)
+        program, caller = self._program, Caller(self._history, limit or self._limit, self._program.target)
         level = settings.dump_level if Profile.DUMP_ARGS in settings.profile else 0
 
         def attempt() -> tuple[Executor, Execution]:
@@ -95,7 +95,7 @@ class Backend:
     def _in_order(
         self, program: Program, make_executor: Callable[[Program, Caller], SomeExecutor], limit: Limit
     ) -> tuple[SomeExecutor, KernelFailure | None]:
-        caller = Caller(self._history, limit)
+        caller = Caller(self._history, limit, self._program.target)
 
         def attempt() -> tuple[SomeExecutor, KernelFailure | None]:
             executor = make_executor(program, caller)
@@ -130,7 +130,7 @@ class LiveReference:
     """Computes tensor values while a Program is still being built, for `g.read`."""
 
     def __init__(self, builder: Builder, history: CallHistory) -> None:
-        self._builder, self._ops, self._caller = builder, builder.ops, Caller(history, "none")
+        self._builder, self._ops, self._caller = builder, builder.ops, Caller(history, "none", builder.target)
         self._executor = Executor(builder.tasks, builder.buffers, self._caller)
         self._scanned = self._executed = 0
         self._written_until: dict[int, int] = {}

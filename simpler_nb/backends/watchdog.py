@@ -24,10 +24,10 @@ class Overdue(BaseException):
     """Raised inside a kernel whose time is up. It is not an `Exception`, so that the kernel does not catch it."""
 
 
-def time_limit() -> int:
+def time_limit(default: int) -> int:
     """Return the time limit of one kernel call in milliseconds. The default and the variable are upstream's."""
     setting = os.environ.get(LIMIT_VARIABLE, "")
-    return int(setting) if setting.isdecimal() and int(setting) else 10_000
+    return int(setting) if setting.isdecimal() and int(setting) else default
 
 
 class Watchdog:

@@ -1,6 +1,6 @@
-"""Grows a Program one operation at a time, for any front end: Python cells, or a traced C++ orchestration.
+"""Builds a Program one operation at a time, from Python cells or from a traced C++ orchestration.
 
-Each operation takes its own source line, and is validated before anything changes.
+Each operation is validated before anything changes, so a rejected call leaves the Program as it was.
 """
 
 from collections.abc import Hashable, Sequence
@@ -40,13 +40,13 @@ from simpler_nb.model.program import (
     TaskKind,
     TaskRecord,
 )
-from simpler_nb.targets.target import DEFAULT_TARGET, Limits, Runtime, Target
+from simpler_nb.targets.target import DEFAULT_TARGET, Limits, RuntimeTraits, Target
 
 HEAP_ALIGNMENT = DEFAULT_TARGET.limits.heap_alignment
 
 
 class Mark(Struct, frozen=True, gc=False):
-    """A point in a Program's growth."""
+    """A point in the building of a Program: how many operations and buffers it had."""
 
     ops: int
     buffers: int
@@ -63,7 +63,7 @@ class Builder:
 
     @property
     def program(self) -> Program:
-        """A snapshot, which later operations leave as it is. Scopes may still be open in it."""
+        """The Program so far. Later operations do not change it. Scopes may still be open in it."""
         snapshot = self._snapshot
         if snapshot is None or Mark(len(snapshot.ops), len(snapshot.buffers)) != self.mark:
             parts = tuple(self.ops), tuple(self.tasks), tuple(self.buffers), tuple(self.scopes)
@@ -74,14 +74,15 @@ class Builder:
 
     @property
     def mark(self) -> Mark:
+        """The current point in the building, which `restore` can return to."""
         return Mark(len(self.ops), len(self.buffers))
 
     def restore(self, program: Program, mark: Mark) -> None:
-        """Go on from `program` as it stood at `mark`."""
+        """Go back to `program` as it was at `mark`, and continue from there."""
         self.ops: list[Op] = list(program.ops[: mark.ops])
         self.buffers = list(program.buffers[: mark.buffers])
         self.tasks: list[TaskRecord] = []
-        self.has_kernels = True  # so far, every task's can be run
+        self.has_kernels = True  # whether every kernel so far has code to run
         self.scopes = [ROOT_SCOPE]
         self.open_scopes = [ROOT_SCOPE]
         self._snapshot = None
@@ -113,12 +114,14 @@ class Builder:
     def add_external(
         self, shape: Shape, dtype: DType, name: str | None, initial: Array | None, input_only: bool = False
     ) -> Buffer:
+        """Add a tensor that the host passes in."""
         nbytes = prod(shape) * dtype.itemsize
         buffer = Buffer(len(self.buffers), name, shape, dtype, nbytes, EXTERNAL, initial, input_only)
         self.buffers.append(buffer)
         return buffer
 
     def begin_scope(self, manual: bool, source: SourceLine | None) -> Scope:
+        """Open a scope inside the current one."""
         parent = self.open_scopes[-1]
         if parent.manual and not manual:
             raise RuntimeFault(
@@ -133,6 +136,7 @@ class Builder:
         return scope
 
     def end_scope(self, source: SourceLine | None) -> None:
+        """End the innermost open scope."""
         if len(self.open_scopes) == 1:
             raise ValueError("There is no open scope to end.")
         self.ops.append(ScopeEnd(self.open_scopes.pop().index, source))
@@ -148,6 +152,7 @@ class Builder:
         source: SourceLine | None,
         tagged_at: tuple[SourceLine, ...] = (),
     ) -> TaskRecord:
+        """Add a task, allocate its new tensors, and infer its edges."""
         index, scope, buffers = len(self.tasks), self.open_scopes[-1], self.buffers
         limits = self.target.limits
         check_arguments(limits, kind, tensors, scalars)
@@ -186,7 +191,7 @@ class Builder:
             edges = self.graph.node_edges(index, args, buffers, edges, scope.manual)
             scalars, replayed = self.graph.node_scalars(index, kernels, args, scalars, launch, buffers)
             producers = {edge.pred: False for edge in edges}
-            task_id = node_id(self._next_local[0], index - self.graph.first)
+            task_id = node_id(self._next_local[0], index - self.graph.first, self._runtime.has_id_spaces)
         else:
             if not scope.manual:
                 infer_edges(index, args, buffers, self._tensormap, edges, producers, self._retains)
@@ -225,7 +230,10 @@ class Builder:
     def begin_graph(
         self, name: str, key: Hashable, boundary: Sequence[Arg], scalars: tuple[Any, ...], source: SourceLine | None
     ) -> bool:
-        """Until `end_graph`, tasks are its nodes. False if it cannot be replayed, so that they are ordinary tasks."""
+        """Start a recorded graph, which holds the tasks that are submitted until `end_graph`.
+
+        Return False if the graph cannot be recorded or repeated. Its tasks are then ordinary tasks.
+        """
         if not self._runtime.records_graphs:
             raise ValueError('Only Graph("host_build_graph") records and replays graphs.')
         if self.graph:
@@ -234,6 +242,9 @@ class Builder:
             check_view(arg.view, self.buffers)
         recorded, limits = self._recordings.get(key), self.target.limits
         within_limits = 0 < len(boundary) <= limits.graph_tensors and len(scalars) <= limits.graph_scalars
+        if self._runtime.rejects_odd_graphs and not within_limits:
+            most = f"1 to {limits.graph_tensors} tensors and at most {limits.graph_scalars} scalars"
+            raise RuntimeFault(5, f"a recorded graph takes {most}. This one has {len(boundary)} and {len(scalars)}.")
         can_record = within_limits and len(self._recordings) < limits.recordings
         if not (fits(boundary, scalars, recorded) if recorded else can_record):
             return False
@@ -242,6 +253,10 @@ class Builder:
             if arg.view and not self.open_scopes[-1].manual:
                 looks_up = arg.tag.spelling in self.target.dependencies.looks_up and not arg.manual_dep
                 waits |= dict.fromkeys(self._writers_of(arg.view, arg.new_handle, looks_up))
+                if arg.tag.registers and not arg.manual_dep:
+                    nbytes = self.buffers[arg.view.buffer].nbytes
+                    readers = self._tensormap.readers.look_up(arg.view, nbytes, arg.new_handle, remove_covered=False)
+                    waits |= dict.fromkeys(hit.task for hit in readers)
         recording = [self.tasks[node] for node in recorded.nodes] if recorded else None
         self.graph = OpenGraph(
             name,
@@ -258,6 +273,7 @@ class Builder:
         return True
 
     def end_graph(self) -> TaskRecord:
+        """End the recorded graph, and return the task that stands for the whole of it."""
         graph, scope, index = self.graph, self.open_scopes[-1], len(self.tasks)
         assert graph is not None
         self.graph, recorded, edges = None, self._recordings.get(graph.key), list[EdgeRecord]()
@@ -287,19 +303,24 @@ class Builder:
     def _writers_of(self, view: View, new_handle: Alias | None, looks_up: bool = True) -> list[int]:
         """Return the tensor's creator, if the runtime knows it, and the writers that the TensorMap has for it."""
         buffer = self.buffers[view.buffer]
-        hits = self._tensormap.look_up(view, buffer.nbytes, new_handle, remove_covered=False) if looks_up else []
+        writers = self._tensormap.writers
+        hits = writers.look_up(view, buffer.nbytes, new_handle, remove_covered=False) if looks_up else []
         is_owned = buffer.owner != EXTERNAL and (new_handle is None or new_handle.owned)
         return ([buffer.owner] if is_owned else []) + [hit.task for hit in hits]
 
     def give_up(self, fatal: Fatal, source: SourceLine | None) -> None:
-        """The orchestration ends here, and a run will stop when it gets this far."""
+        """End the orchestration with an error. A run stops when it reaches this point."""
         if self.graph:
             self.end_graph()
         task = self.submit("fatal", "dummy", NO_KERNELS, (), (), PLAIN_LAUNCH, source)
         self.tasks[-1] = self.ops[-1] = replace(task, fatal=fatal)
 
     def host_waits(self, view: View, writes: bool, new_handle: Alias | None = None) -> tuple[int, ...]:
-        """A read waits for the tensor's owner and its registered writers; a write also for whoever retains them."""
+        """Return the tasks that the orchestration waits for before it reads or writes this tensor.
+
+        A read waits for the tensor's creator and its registered writers. A write also waits for the tasks that retain
+        those.
+        """
         check_view(view, self.buffers)
         buffer, waits = self.buffers[view.buffer], set(self._writers_of(view, new_handle))
         if writes:
@@ -309,26 +330,28 @@ class Builder:
             self._retainers_known = len(self.tasks)
             waits |= {consumer for producer in waits for consumer in self._retainers.get(producer, ())}
         if self._runtime.builds_first:
-            check_access_before_run(self._name, buffer, [self.tasks[task] for task in sorted(waits)])
+            tasks = [self.tasks[task] for task in sorted(waits)]
+            check_access_before_run(self._name, self._runtime.early_access_code, buffer, tasks)
         return tuple(sorted(waits))
 
     def add_host_access(
         self, writes: bool, element: View, value: Any, waits: tuple[int, ...], source: SourceLine | None
     ) -> None:
-        """`waits` is what `host_waits` gave for the tensor that holds the element."""
+        """Add a read or write of one element by the orchestration. `waits` comes from `host_waits`."""
         check_view(element, self.buffers)
         self.ops.append(HostAccess(writes, element, value, waits, len(self.tasks), source))
 
 
 @lru_cache(maxsize=4096)
 def _layout(shape: Shape, itemsize: int, alignment: int) -> tuple[Shape, Shape, int]:
-    """A new tensor's shape, strides and padded bytes. Equal ones share their memory."""
+    """Return a new tensor's shape, strides and padded size. The cache lets equal tensors share these tuples."""
     return shape, row_major(shape), -(-prod(shape) * itemsize // alignment) * alignment
 
 
 def check_arguments(
     limits: Limits, kind: TaskKind, tensors: Sequence[Arg | Allocation], scalars: Sequence[Any]
 ) -> None:
+    """Reject a task that has too many arguments, or an allocation that has anything but new tensors."""
     if kind == "alloc" and (scalars or not tensors or not all(isinstance(each, Allocation) for each in tensors)):
         raise RuntimeFault(5, f"alloc takes 1 to {limits.tensors} New(...) arguments, and nothing else.")
     if len(tensors) > limits.tensors or len(scalars) > limits.scalars:
@@ -336,30 +359,30 @@ def check_arguments(
         raise RuntimeFault(5, f"a task takes {most} and {len(scalars)}. Pass fewer, wider views.")
 
 
-def check_kernels(limits: Limits, runtime: Runtime, kernels: Slots, blocks: int) -> None:
+def check_kernels(limits: Limits, runtime: RuntimeTraits, kernels: Slots, blocks: int) -> None:
     """Refuse a kernel task that has no kernel, no block, or too many blocks."""
     if runtime.builds_first:
         if not 1 <= blocks * (3 - kernels.count(None)) <= limits.blocks:
-            raise RuntimeFault(5, f"a task needs a kernel and a block, and at most {limits.blocks} blocks times lanes.")
+            raise RuntimeFault(5, f"a task needs a kernel and a block, and at most {limits.blocks} kernel calls.")
     elif kernels == NO_KERNELS:
         raise ValueError("A Mix needs at least one kernel. For a task without one, use g.dummy().")
     elif not 1 <= blocks <= limits.blocks:
         raise ValueError(f"blocks must be from 1 to {limits.blocks}; got {blocks}.")
 
 
-def check_features(name: str, runtime: Runtime, tensors: Sequence[Arg | Allocation], launch: Launch) -> None:
+def check_features(name: str, runtime: RuntimeTraits, tensors: Sequence[Arg | Allocation], launch: Launch) -> None:
     """Refuse an option that the runtime of this name does not have."""
     if not runtime.has_fills and any(isinstance(each, Allocation) and each.fill is not None for each in tensors):
-        raise ValueError(f"{name} has no initial values (fill=). Fill the tensor in a kernel.")
+        raise ValueError(f"This version of {name} has no initial values (fill=). Fill the tensor in a kernel.")
     if not runtime.retains and not all(retain for _, retain in launch.after):
         raise ValueError(f"{name} has no wait-only dependencies (after_wait=). Use after=.")
 
 
-def check_access_before_run(name: str, buffer: Buffer, waits: Sequence[TaskRecord]) -> None:
+def check_access_before_run(name: str, code: int, buffer: Buffer, waits: Sequence[TaskRecord]) -> None:
     """Refuse a read or write that needs a task to have run, on a runtime that builds its whole graph first."""
     if unfinished := [task for task in waits if task.kind != "alloc"]:
         raise RuntimeFault(
-            8,
+            code,
             f"this access waits for {located(unfinished[0])}, but {name} runs no task until the whole "
             "graph is built. Read or write only external tensors that no task has written.",
         )
@@ -368,6 +391,7 @@ def check_access_before_run(name: str, buffer: Buffer, waits: Sequence[TaskRecor
 
 
 def check_launch(launch: Launch, arguments: int, tasks: int, buffers: Sequence[Buffer]) -> None:
+    """Reject a dependency, a dump position or a predicate that is not valid."""
     if not all(0 <= task < tasks for task, _ in launch.after):
         raise ValueError("A dependency must be a task that was submitted earlier.")
     if not all(0 <= mark < arguments for mark in launch.dump_marks):
@@ -381,6 +405,7 @@ def check_launch(launch: Launch, arguments: int, tasks: int, buffers: Sequence[B
 
 
 def check_view(view: View | None, buffers: Sequence[Buffer]) -> None:
+    """Reject a view that does not lie inside one of the Program's buffers."""
     if view is None or not 0 <= view.buffer < len(buffers):
         raise ValueError("A tensor must be a view of one of this program's buffers.")
     end, nbytes = (view.offset + extent_of(view.shape, view.strides)) * view.dtype.itemsize, buffers[view.buffer].nbytes

@@ -1,7 +1,8 @@
-"""Record and replay: a body of tasks that host_build_graph submits as one task.
+"""Recorded graphs: groups of tasks that host_build_graph records once, and then submits as a single task.
 
-The first call records the body, and later ones replay that with other buffers and other forwarded scalars. Every other
-scalar keeps the value that it had when it was recorded, and every view its place in its tensor.
+The first call records the body. Later calls repeat the recording with other buffers, and with new values for the
+scalars that the body passes on unchanged. Every other scalar keeps its recorded value, and every view keeps its
+recorded place in its tensor. The tasks inside a recorded graph are called its nodes.
 """
 
 from collections.abc import Hashable, Sequence
@@ -19,7 +20,7 @@ from simpler_nb.model.program import Allocation, Arg, EdgeRecord, GraphPart, Lau
 
 
 def fits(boundary: Sequence[Arg], scalars: Sequence[Any], recorded: TaskRecord) -> bool:
-    """Whether a recording can be replayed on these arguments. If not, the body runs as ordinary tasks."""
+    """Whether a recording can be repeated on these arguments. If not, the body runs as ordinary tasks."""
 
     def layout(args: Sequence[Arg]) -> object:
         views = [arg.view for arg in args if arg.view]
@@ -30,7 +31,11 @@ def fits(boundary: Sequence[Arg], scalars: Sequence[Any], recorded: TaskRecord) 
 
 
 class OpenGraph(Struct):
-    """The graph whose body is being submitted. `waits` are the producers of the whole, and `first` its first node."""
+    """A recorded graph whose body is being submitted.
+
+    `boundary` has the graph's tensor arguments, and `waits` the tasks that the whole graph waits for. `first` is the
+    index of its first node.
+    """
 
     name: str
     key: Hashable
@@ -46,6 +51,7 @@ class OpenGraph(Struct):
     handed_out: tuple[Any, ...] = ()  # the objects that a body in Python gets for the scalars
 
     def check_node(self, index: int, tensors: Sequence[Arg | Allocation], buffers: Sequence[Buffer]) -> None:
+        """Reject a node that exceeds the limit, or that uses a tensor which the graph was not given."""
         if index - self.first >= MAX_NODES:
             raise RuntimeFault(5, f"a recorded graph holds at most {MAX_NODES:,} tasks.")
         given = {arg.view.buffer for arg in self.boundary if arg.view}
@@ -59,7 +65,10 @@ class OpenGraph(Struct):
     def node_edges(
         self, index: int, args: Sequence[Arg], buffers: Sequence[Buffer], explicit: list[EdgeRecord], manual: bool
     ) -> list[EdgeRecord]:
-        """Nodes keep their creator edges even in a manual scope. One with none waits for what the whole does."""
+        """Return a node's edges. A node that waits for no other node waits for the graph's producers.
+
+        Nodes keep their creator edges even in a manual scope.
+        """
         edges = list(explicit)
         producers = {edge.pred: False for edge in edges}
         tensormap = TensorMap(self.tensormap.rules) if manual else self.tensormap
@@ -76,7 +85,7 @@ class OpenGraph(Struct):
         launch: Launch,
         buffers: Sequence[Buffer],
     ) -> tuple[tuple[Any, ...], GraphPart]:
-        """The scalars that the node really gets."""
+        """Return the scalars that a node really gets, which may be the recorded ones, and its part in the graph."""
         if self.recording is None or self.diverges:
             return scalars, GraphPart(True)
         number = index - self.first
@@ -98,6 +107,7 @@ class OpenGraph(Struct):
         return kept, GraphPart(True, recorded=recorded.index, frozen=tuple(frozen.items()))
 
     def _moves_a_view(self, index: int, args: Sequence[Arg], recorded: TaskRecord, buffers: Sequence[Buffer]) -> bool:
+        """Whether one of a node's views starts somewhere else than it did in the recording."""
         for now, then in zip(args, recorded.args, strict=True):
             if now.tag is not Tag.NEW:
                 as_recorded = _origins(then, self.recorded_boundary, recorded.index, buffers)
@@ -106,7 +116,7 @@ class OpenGraph(Struct):
         return False
 
     def closed(self, nodes: Sequence[TaskRecord], recorded: int) -> tuple[list[EdgeRecord], GraphPart]:
-        """The edges by which the graph's own task completes with its last node."""
+        """Return the edges that make the graph's own task wait for its last nodes, and that task's part."""
         awaited, index = {task for node in nodes for task in node.producers}, self.first + len(nodes)
         edges = [EdgeRecord(node.index, index, -1, "explicit", False) for node in nodes if node.index not in awaited]
         diverges = self.diverges or (self.recording is not None and len(self.recording) != len(nodes))
@@ -114,12 +124,13 @@ class OpenGraph(Struct):
 
 
 def _outline(kernels: Slots, args: Sequence[Arg], scalars: Sequence[Any], blocks: int) -> object:
+    """Return the properties of a node that must be the same as in the recording."""
     layouts = [(arg.tag, arg.view and (arg.view.shape, arg.view.strides, arg.view.dtype)) for arg in args]
     return kernels, layouts, len(scalars), blocks
 
 
 def _origins(arg: Arg, boundary: Sequence[Arg], node: int, buffers: Sequence[Buffer]) -> set[tuple[int, int]]:
-    """Where a node's view starts: from each of the graph's arguments in its buffer, or in an earlier node's output."""
+    """Return where a node's view starts, relative to the graph's arguments or to an earlier node's output."""
     assert arg.view is not None
     given = ((at, each.view) for at, each in enumerate(boundary) if each.view and each.view.buffer == arg.view.buffer)
     from_boundary = {(at, arg.view.offset - view.offset) for at, view in given}

@@ -1,6 +1,6 @@
-"""The TensorMap, which knows who wrote which views of each buffer, and the edges that a submit gets from it.
+"""The TensorMap, which records the views that tasks have written, and the edges that a new task gets from it.
 
-Edges are discovered in upstream's order, and written as deps.json writes them. Nothing retires here; see `simulator`.
+Edges are found in upstream's order. Entries are never retired here, because that depends on the schedule.
 """
 
 from collections.abc import Iterable, Sequence
@@ -12,29 +12,40 @@ from simpler_nb.model.geometry.boxes import BoxIndex
 from simpler_nb.model.geometry.overlap import Overlap, Placement, classify, place
 from simpler_nb.model.geometry.view import EXTERNAL, Buffer, View
 from simpler_nb.model.program import Alias, Arg, EdgeRecord, Tag, TaskRecord
-from simpler_nb.targets.target import DEFAULT_TARGET, DependencyRules
+from simpler_nb.targets.target import DependencyRules
 
 _LONGEST_SCAN = 8
 
 
 class Hit(Struct, frozen=True, gc=False):
+    """An entry of the TensorMap that overlaps the view which was looked up."""
+
     task: int
     view: View
     overlap: Overlap
 
 
 Address = int | tuple[int, int]  # a buffer, or a buffer and a byte within it
-_Entry = tuple[int, Placement, View, int]  # the writer, where the runtime sees the view, the view, and its version
+_Entry = tuple[int, Placement, View, int]  # the task, where the runtime sees the view, the view, and its version
 
 
 class TensorMap:
-    def __init__(self, rules: DependencyRules = DEFAULT_TARGET.dependencies) -> None:
-        self.rules = rules
+    """The runtime's table of the views that tasks write. It lists readers too, if the rules keep track of them."""
+
+    def __init__(self, rules: DependencyRules) -> None:
+        self.rules, self.writers, self.readers = rules, EntryTable(), EntryTable()
+
+
+class EntryTable:
+    """One half of the TensorMap: either its writers or its readers."""
+
+    def __init__(self) -> None:
         self._entries: dict[Address, dict[int, _Entry]] = {}  # by serial number
         self._indexes: dict[Address, _EntryIndex] = {}
         self._serial = 0
 
     def register(self, view: View, buffer_bytes: int, task: int, new_handle: Alias | None = None) -> None:
+        """Add an entry that says that the task uses this view."""
         self._serial += 1
         address, placement, version = _as_seen(view, buffer_bytes, new_handle)
         self._entries.setdefault(address, {})[self._serial] = (task, placement, view, version)
@@ -44,7 +55,7 @@ class TensorMap:
     def look_up(
         self, view: View, buffer_bytes: int, new_handle: Alias | None = None, *, remove_covered: bool
     ) -> list[Hit]:
-        """Every overlapping entry, newest first."""
+        """Return every entry that overlaps the view, newest first."""
         address, probe, version = _as_seen(view, buffer_bytes, new_handle)
         entries = self._entries.get(address, {})
         index = self._indexes.get(address)
@@ -66,7 +77,9 @@ class TensorMap:
 
 
 class _EntryIndex:
-    """One buffer's entries. Views of one regular layout are compared as boxes, and all others as address ranges."""
+    """A search index for one buffer's entries. Views with the same regular layout are compared as boxes, and all others
+    as ranges of addresses.
+    """
 
     def __init__(self) -> None:
         self._layouts: dict[object, tuple[BoxIndex[int], BoxIndex[int]]] = {}
@@ -88,6 +101,7 @@ class _EntryIndex:
             boxes.remove(placement.corner, view.shape, serial)
 
     def near(self, probe: Placement) -> Iterable[int]:
+        """Yield the serial numbers of the entries that may overlap this view."""
         own_layout, view = _layout(probe), probe.view
         for layout, (ranges, boxes) in self._layouts.items():
             if layout and layout == own_layout:
@@ -117,12 +131,13 @@ def infer_edges(
     producers: dict[int, bool],
     retains: bool = True,
 ) -> None:
-    """Add an auto-scope task's creator and lookup edges, then register what it writes.
+    """Add the edges of a task outside a manual scope to `edges`, and then enter its arguments in the TensorMap.
 
-    `producers` maps each producer found so far to whether it is retained. A creator edge gets a row only if its
-    producer has none yet, though it retains either way; every TensorMap hit gets a row.
+    `producers` says for each producer found so far whether it is retained. A creator is always retained, but gets an
+    edge only if it has none yet. Every TensorMap entry that is found gets an edge.
     """
-    writes, rules = [], tensormap.rules
+    new_entries, rules = [], tensormap.rules
+    hits_retain = retains and rules.lookups_retain
     for position, arg in enumerate(args):
         tag, view, new_handle = arg.tag, arg.view, arg.new_handle
         if tag is Tag.NEW or view is None:
@@ -134,25 +149,38 @@ def infer_edges(
             producers[buffer.owner] = retains
         if arg.manual_dep:
             continue
+        hits = []
         if tag.spelling in rules.looks_up:
-            for hit in tensormap.look_up(
-                view, buffer.nbytes, new_handle, remove_covered=tag.spelling in rules.replaces
-            ):
-                edges.append(EdgeRecord(hit.task, task, position, "tensormap", False, hit.overlap, hit.view))
-                producers.setdefault(hit.task, False)
+            replaces = tag.spelling in rules.replaces
+            hits = tensormap.writers.look_up(view, buffer.nbytes, new_handle, remove_covered=replaces)
         if tag.spelling in rules.registers:
-            writes.append((view, buffer.nbytes, new_handle))
-    for view, nbytes, new_handle in writes:
-        tensormap.register(view, nbytes, task, new_handle)
+            new_entries.append((tensormap.writers, view, buffer.nbytes, new_handle))
+            if rules.tracks_readers:
+                hits += tensormap.readers.look_up(view, buffer.nbytes, new_handle, remove_covered=True)
+        elif rules.tracks_readers and tag is Tag.INPUT:
+            new_entries.append((tensormap.readers, view, buffer.nbytes, new_handle))
+        for hit in hits:
+            edges.append(EdgeRecord(hit.task, task, position, "tensormap", hits_retain, hit.overlap, hit.view))
+            producers[hit.task] = hits_retain or producers.get(hit.task, False)
+    for table, view, nbytes, new_handle in new_entries:
+        table.register(view, nbytes, task, new_handle)
 
 
-def entries_added(task: TaskRecord, rules: DependencyRules = DEFAULT_TARGET.dependencies) -> int:
+def is_from_reader(producer: TaskRecord, edge: EdgeRecord) -> bool:
+    """Whether a TensorMap edge makes a writer wait for a task that only reads the view."""
+    tags = {arg.tag for arg in producer.args if arg.view == edge.producer_view}
+    return Tag.INPUT in tags and not any(tag.registers for tag in tags)
+
+
+def entries_added(task: TaskRecord, rules: DependencyRules) -> int:
     """Count the TensorMap entries that the task registers."""
     if task.manual:
         return 0
-    return len([arg for arg in task.args if arg.tag.spelling in rules.registers and not arg.manual_dep])
+    tags = rules.registers | {Tag.INPUT.spelling} if rules.tracks_readers else rules.registers
+    return len([arg for arg in task.args if arg.tag.spelling in tags and not arg.manual_dep])
 
 
-def entries_removed(task: TaskRecord, rules: DependencyRules = DEFAULT_TARGET.dependencies) -> list[int]:
-    """Return the writer of each TensorMap entry that one of the task's arguments covers and replaces."""
-    return [e.pred for e in task.edges if e.overlap == "covered" and task.args[e.arg].tag.spelling in rules.replaces]
+def entries_removed(task: TaskRecord, rules: DependencyRules) -> list[int]:
+    """Return the task that added each TensorMap entry which one of this task's arguments covers and removes."""
+    tags = rules.replaces | rules.registers if rules.tracks_readers else rules.replaces
+    return [edge.pred for edge in task.edges if edge.overlap == "covered" and task.args[edge.arg].tag.spelling in tags]

@@ -13,6 +13,7 @@ from simpler_nb.formats.locate import Folder, locate
 from simpler_nb.formats.recover.assemble import Assembler
 from simpler_nb.formats.recover.recorded_graphs import nodes_by_graph, with_nodes
 from simpler_nb.formats.recover.recorded_trace import recorded_trace
+from simpler_nb.formats.recover.rules import with_inferred_target
 from simpler_nb.formats.recover.scopes import lay_out
 from simpler_nb.formats.recover.substitute_deps import deps_without_graph
 from simpler_nb.formats.recover.unfinished import ProgressEvidence, stuck_state
@@ -78,7 +79,7 @@ class _Reader:
         self._suppliers: dict[str, Folder] = {}
 
     def execution(self) -> Execution:
-        deps = self._read("deps", lambda _, file: read_deps(file))
+        deps = self._read("deps", lambda _, file: read_deps(file, self._notes))
         dumped = self._read("dump", lambda folder, file: read_args_dump(folder, file, self._problems))
         stats = self._read("scopes", lambda _, file: read_scope_stats(file, self._problems))
         logged = self._read_logs(
@@ -239,13 +240,15 @@ class _Reader:
         stats: ScopeStats | None,
         names: dict[int, str],
     ) -> Program:
-        runtime = _runtime(deps, timing, stats)
+        named_runtime = deps.runtime or (timing.runtime if timing else None)
+        runtime = _runtime(named_runtime, deps, timing, stats)
         nodes = nodes_by_graph(deps, deps_without_graph(dumped, timing, None).tasks) if runtime == HOST_RUNTIME else {}
         layout = lay_out(deps, stats, "deps.json", self._notes, self._problems)
         assembler = Assembler("deps.json", layout, deps, dumped.rows if dumped else {}, names)
         program = assembler.program(
             runtime, DEFAULT_TARGET.runtimes[runtime].retains, stats is not None and stats.heap_reused
         )
+        program = with_inferred_target(program, deps, named_runtime)
         inferred = [
             (len(layout.allocs), "alloc task"),
             (sum(buffer.owner >= 0 for buffer in program.buffers), "heap buffer"),
@@ -285,14 +288,14 @@ class _Reader:
         return FileDump(dumped, lambda task: program.tasks[task].id)
 
 
-def _runtime(deps: Deps, timing: Swimlane | None, stats: ScopeStats | None) -> str:
+def _runtime(named: str | None, deps: Deps, timing: Swimlane | None, stats: ScopeStats | None) -> str:
     """Return the name of the runtime that made the capture.
 
     Only newer files state it. In older files, host_build_graph is recognised by having one ring, no edge flags and no
     scope lines.
     """
-    if deps.runtime and deps.runtime in DEFAULT_TARGET.runtimes:
-        return deps.runtime
+    if named and named in DEFAULT_TARGET.runtimes:
+        return named
     if any(row.task_id >> RING_SHIFT for row in deps.tasks) or any(edge.flags for edge in deps.edges):
         return DEFAULT_RUNTIME
     on_host = (timing and timing.on_host) or (stats.on_host if stats else bool(deps.edges))

@@ -9,7 +9,7 @@ import tempfile
 import weakref
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -17,7 +17,7 @@ from typing import IO, Any, TypeVar, cast
 
 import msgspec
 
-from simpler_nb.support.text import as_text, byte_size
+from simpler_nb.support.text import as_text, byte_size, listing
 
 MAX_JSON_BYTES = 1 << 30
 MAX_UNPACKED_PAYLOAD_BYTES = 16 << 30  # a plain args.bin has no limit: it is read in place
@@ -76,6 +76,15 @@ class File:
     def json(self, schema: type[Decoded]) -> Decoded:
         """Decode the file as JSON of the given type. Raise BadFile if it does not match."""
         return decode(self.text(), schema, self.name)
+
+    def json_noting_keys(self, schema: type[Decoded], unused: Collection[str], notes: list[str]) -> Decoded:
+        """Decode a JSON object, and note each of its keys that is neither in the schema nor known to be `unused`."""
+        text = self.text()
+        decoded = decode(text, schema, self.name)
+        known = {*unused, *(field.name for field in msgspec.structs.fields(cast(Any, schema)))}
+        if unknown := [f"`{key[:60]}`" for key in decode(text, dict[str, msgspec.Raw], self.name) if key not in known]:
+            notes.append(f"{self.name} has keys that simpler_nb does not know, and ignores: {listing(unknown)}.")
+        return decoded
 
 
 def decode(text: bytes, schema: type[Decoded], where: str) -> Decoded:

@@ -46,7 +46,7 @@ def other_program(folders: Sequence[Folder]) -> Folder | None:
     graphs = []
     for folder in with_graph:
         with suppress(BadFile):  # which is reported when the folder is opened
-            graphs.append((folder, graph_of(read_deps(folder.kinds["deps"][-1]))))
+            graphs.append((folder, graph_of(read_deps(folder.kinds["deps"][-1], notes=[]))))
     return next((folder for folder, graph in graphs if graph != graphs[0][1]), None)
 
 

@@ -31,11 +31,6 @@ class SceneError(ValueError):
     """A scene cannot be opened or used. The message says what to do."""
 
 
-def fault_name(code: int) -> str:
-    """Name an error code that comes without a Program, as from a log."""
-    return DEFAULT_TARGET.fault_name(code)
-
-
 def format_fault(code: int, explanation: str, target: Target = DEFAULT_TARGET) -> str:
     """Put an error code, its name and its explanation into one line."""
     return f"code {code} ({target.fault_name(code)}): {explanation}"

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from simpler_nb.model.program import SourceLine
 
-MOST_STEPS = 200_000  # of one pattern; shims/pattern.hpp stops there
+MOST_STEPS = 200_000  # of one pattern; shims/instruction_trace.hpp stops there
 MOST_STEPS_KEPT = 1_000_000  # of all the different patterns of a run
 
 Role = Literal["read", "write", "update", "scratch"]

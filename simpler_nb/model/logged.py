@@ -5,6 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 from simpler_nb.model.ids import RING_SHIFT
+from simpler_nb.targets.target import DEFAULT_TARGET
+from simpler_nb.targets.versions import LATEST_TARGET
 
 Stalled = Literal["running", "ready", "waiting"]
 
@@ -61,3 +63,11 @@ class Logged(Struct, frozen=True):
     tasks: tuple[StalledTask, ...] = ()
     awaited: int | None = None  # the id of the task that a blocking read or write waited for
     later_failures: int = 0
+    host_call: str = ""  # the function that returned `host_code`
+    is_later: bool = False  # whether it has wording that upstream took up after commit 6ebaf77
+
+    @property
+    def fault_name(self) -> str:
+        """Upstream's name for `code`, or "UNKNOWN"."""
+        is_later = self.is_later or self.code not in DEFAULT_TARGET.fault_names
+        return (LATEST_TARGET if is_later else DEFAULT_TARGET).fault_names.get(self.code or 0, "UNKNOWN")

@@ -17,10 +17,10 @@ from msgspec.structs import replace
 from simpler_nb.model.dtypes import Array, DType
 from simpler_nb.model.geometry.overlap import Overlap
 from simpler_nb.model.geometry.view import EXTERNAL, Buffer, Shape, View
-from simpler_nb.model.ids import RING_SHIFT, id_label
+from simpler_nb.model.ids import RING_SHIFT, id_label, id_on_a_ring
 from simpler_nb.model.kernel import Kernel, Slots
 from simpler_nb.model.known import Known
-from simpler_nb.targets.target import DEFAULT_TARGET, Runtime, Target
+from simpler_nb.targets.target import DEFAULT_TARGET, RuntimeTraits, Target
 
 TaskKind = Literal["aic", "aiv", "mix", "dummy", "alloc"]
 EdgeSource = Literal["explicit", "creator", "tensormap"]
@@ -374,7 +374,8 @@ class Program(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def index_of_id(self) -> Mapping[int, int]:
-        return MappingProxyType({task.id: task.index for task in self.tasks})
+        by_label = {id_on_a_ring(task.id): task.index for task in self.tasks if task.replayed}
+        return MappingProxyType(by_label | {task.id: task.index for task in self.tasks})
 
     @cached_property
     def host_accesses(self) -> Mapping[int, HostAccess]:
@@ -410,9 +411,9 @@ class Program(Struct, frozen=True, eq=False, dict=True):
         return f"{id_label(owner.id)}.out{slot}"
 
 
-def runtime_of(program: Program) -> Runtime:
+def runtime_of(program: Program) -> RuntimeTraits:
     """Return what the Program's target says of its runtime."""
-    return program.target.runtimes.get(program.runtime) or Runtime()
+    return program.target.runtimes.get(program.runtime) or RuntimeTraits()
 
 
 def renumbered(task: TaskRecord, position: Callable[[int], int]) -> TaskRecord:

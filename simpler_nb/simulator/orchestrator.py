@@ -5,9 +5,9 @@ from array import array
 from simpler_nb.model import events
 from simpler_nb.model.errors import KernelFailure, RuntimeFault
 from simpler_nb.model.labels import format_element, located
-from simpler_nb.model.program import HostAccess, TaskRecord
+from simpler_nb.model.program import HostAccess, TaskRecord, runtime_of
 from simpler_nb.model.trace import NONE, RingSizes, ScopeStat
-from simpler_nb.simulator.scheduler import Orchestration, Scheduler
+from simpler_nb.simulator.scheduler import Orchestration, Scheduler, Staging
 
 
 class Orchestrator:
@@ -24,6 +24,9 @@ class Orchestrator:
         self.addresses = array("q", [0]) * len(self.program.tasks)
         self.links = array("i", [0]) * len(self.program.tasks)
         self.scope_stats: list[ScopeStat] | None = [] if keep_scope_stats else None
+        can_stage = not self.presubmitted and runtime_of(self.program).dispatches_early
+        if can_stage and any(task.early for task in self.program.tasks):
+            scheduler.staging = Staging(self.program, scheduler.done)
 
     def orchestrate(self) -> Orchestration:
         """Submit the tasks. This generator yields the time that each step takes, or `Blocked` to wait."""

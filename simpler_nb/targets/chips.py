@@ -1,4 +1,4 @@
-"""The pipes and memories of a core, as pto-isa describes each chip. Tile kernels and real ones are held to the same."""
+"""The pipes and memories of a core on each chip, as pto-isa describes them."""
 
 from collections.abc import Mapping
 

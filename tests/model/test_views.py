@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import simpler_nb as snb
-from simpler_nb.building.tensormap import TensorMap
+from simpler_nb.building.tensormap import EntryTable
 from simpler_nb.model.geometry.footprints import Footprints
 from simpler_nb.model.geometry.overlap import classify, place
 from simpler_nb.model.labels import format_region
@@ -88,7 +88,7 @@ def test_padding_makes_the_test_give_up():
 
 @given(st.lists(st.tuples(_VIEWS, st.booleans()), min_size=20, max_size=40))
 def test_the_indexed_tensormap_answers_as_a_scan_does(accesses):
-    x, tensormap, entries = zeros(snb.Graph(), SHAPE), TensorMap(), []
+    x, tensormap, entries = zeros(snb.Graph(), SHAPE), EntryTable(), []
     for task, ((_, *how), removes) in enumerate(accesses):
         view = viewed(x, *how)._view
         hits = [(t, v, o) for t, v in reversed(entries) if (o := classify(place(view, 96), place(v, 96))[0])]

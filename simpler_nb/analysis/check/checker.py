@@ -11,6 +11,7 @@ from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.rules.failures import RunFault, Unfinished
 from simpler_nb.analysis.rules.outputs import WrongOutput
 from simpler_nb.analysis.rules.pipes import ASSUMPTION, pipe_checks
+from simpler_nb.analysis.rules.races import ReadAfterWrite
 from simpler_nb.analysis.rules.registry import RULES
 from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.model.program import Tag
@@ -22,7 +23,8 @@ def check(facts: Facts, acknowledge: Iterable[str] = ()) -> ReportRecord:
     """Wrong outputs are a symptom, so they are reported only if no error is left that could be their cause."""
     program = facts.program
     if program.known.edges:
-        groups = [group for rule in RULES.values() if rule is not WrongOutput for group in rule.groups(facts)]
+        skipped = {WrongOutput.name, *(name for doubt in program.target.doubts for name in doubt.rules)}
+        groups = [group for name, rule in RULES.items() if name not in skipped for group in rule.groups(facts)]
         groups = with_proofs(facts, groups)
         report = ReportRecord(program, groups, [*_damage(facts), *_surveyed(facts)], _assumptions(facts))
     else:
@@ -62,7 +64,11 @@ def _assumptions(facts: Facts) -> list[str]:
 def _surveyed(facts: Facts) -> Iterator[Check]:
     """What holds apart from the findings, and what could not be seen."""
     program, known = facts.program, facts.program.known
-    if known.orchestration or any(arg.view for task in program.tasks for arg in task.args):
+    for doubt in program.target.doubts:
+        skipped = f" So these rules were not applied: {', '.join(doubt.rules)}." if doubt.rules else ""
+        yield from not_checked(doubt.reason + skipped)
+    has_views = known.orchestration or any(arg.view for task in program.tasks for arg in task.args)
+    if has_views and not any(ReadAfterWrite.name in doubt.rules for doubt in program.target.doubts):
         yield Check("passed", "races between tasks")
         if known.scopes:
             yield Check("passed", "use of memory after its scope")

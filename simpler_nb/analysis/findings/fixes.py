@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -48,7 +49,8 @@ def reinferred(
     program: Program, buffer: int, retags: Retags, stop: int, tensormap: TensorMap | None = None
 ) -> dict[int, list[int]]:
     """The producers that the rules give, through one buffer, to each task before `stop` once `retags` are made."""
-    tensormaps, producers = defaultdict(TensorMap, {0: tensormap or TensorMap()}), {}
+    empty_map = partial(TensorMap, program.target.dependencies)
+    tensormaps, producers = defaultdict(empty_map, {0: tensormap or empty_map()}), {}
     users = {task for task, _ in (*program.uses.get(buffer, ()), *retags) if task < stop}
     for task in (program.tasks[index] for index in sorted(users)):
         args = [retags.get((task.index, at), arg) for at, arg in enumerate([*task.args, Arg(Tag.NEW, None)])]
@@ -97,8 +99,10 @@ def _dependency_fix(program: Program, first: TaskRecord, before: int, others: li
         call = "submit" if first.runs_kernel else first.kind
         keep = f"{name} = g.{call}(...); ", f"TaskOutputTensors {name} = ...; "
     ids = ", ".join(each if each == "..." else f"{each}.task_id()" for each in (*others, name))
-    task_id = program.target.spellings.task_id
-    cpp = f"{keep[1]}{task_id} {args}_deps[] = {{{ids}}}; {args}.set_dependencies({args}_deps, {total});"
+    if task_id := program.target.spellings.task_id:
+        cpp = f"{keep[1]}{task_id} {args}_deps[] = {{{ids}}}; {args}.set_dependencies({args}_deps, {total});"
+    else:
+        cpp = f"{keep[1]}auto {args}_deps = {{{ids}}}; {args}.set_dependencies({args}_deps.begin(), {total});"
     return Fix(advice, f"{keep[0]}g.submit(..., after=[{', '.join([*others, name])}])", cpp)
 
 
@@ -140,13 +144,14 @@ def _fixes_for_host(program: Program, pair: Pair) -> tuple[Fix, ...]:
     access, first, element = program.host_accesses[pair.later.who], program.tasks[pair.earlier.who], pair.later.view
     if runtime_of(program).builds_first:
         advice = f"No edge can help in this runtime: give {access.label} a tensor that no earlier task uses."
-        return (Fix(advice, "other = g.tensor(data)", "make_tensor_external(other_data, shapes, ndims)"),)
+        cpp = f"{program.target.spellings.tensor_namespace}make_tensor_external(other_data, shapes, ndims)"
+        return (Fix(advice, "other = g.tensor(data)", cpp),)
     after, formatted = _dependency_fix(program, first, access.tasks_before, [], 1, "args"), view_code(program, element)
-    buffer, tensormap = program.buffers[element.buffer], TensorMap()
+    buffer, tensormap = program.buffers[element.buffer], TensorMap(program.target.dependencies)
     reinferred(program, buffer.index, {}, access.tasks_before, tensormap)
     dummy = len(program.tasks)
     infer_edges(dummy, [Arg(Tag.INOUT, element)], program.buffers, tensormap, [], {})
-    if all(hit.task != dummy for hit in tensormap.look_up(element, buffer.nbytes, remove_covered=False)):
+    if all(hit.task != dummy for hit in tensormap.writers.look_up(element, buffer.nbytes, remove_covered=False)):
         return ()
     advice = (
         f"Before {access.label}, submit a dummy task that comes after {first.label} and takes that element as an InOut."

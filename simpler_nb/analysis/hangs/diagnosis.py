@@ -1,15 +1,15 @@
-"""Puts a log's numbers into words, with the names and the lines that the Program has for them."""
+"""Explains a log in words, using the Program's task names and source lines."""
 
 import math
 from collections.abc import Iterator, Mapping
 
-from simpler_nb.analysis.hangs.meanings import meaning_of
+from simpler_nb.analysis.hangs.meanings import Meaning, meaning_of
 from simpler_nb.analysis.timing.sizing import UPSTREAM_SETTING, sizing_assumptions
-from simpler_nb.model.errors import TIMEOUT, fault_name
+from simpler_nb.model.errors import TIMEOUT
 from simpler_nb.model.ids import id_label
 from simpler_nb.model.logged import FullRing, Logged, StalledTask
 from simpler_nb.model.message import Fix, Location, Message
-from simpler_nb.model.program import Program, TaskRecord
+from simpler_nb.model.program import Program, TaskRecord, runtime_of
 from simpler_nb.model.trace import NEVER, State
 from simpler_nb.simulator.execution import Execution
 from simpler_nb.support.text import byte_size, count, listing
@@ -22,45 +22,54 @@ def diagnose(
 ) -> tuple[Message, tuple[int, ...]]:
     """Explain a log, and list the tasks that the explanation names.
 
-    `modelled` is a run of the model that stops in the same way, and `sizes` are settings with which it does not.
+    `modelled` is a run of the model that stops with the same code. `sizes` are ring sizes with which the model
+    finishes.
     """
-    meaning, story = meaning_of(logged), _Story(program, logged, modelled)
+    meaning, explanation = meaning_of(logged, modelled is not None), _Explanation(program, logged, modelled)
     if logged.code is None:
-        headline = f"The host reports {logged.host_code}: {meaning.what}"
+        call = f" from {logged.host_call}" if logged.host_call else ""
+        headline = f"The host reports error {logged.host_code}{call}: {meaning.what}"
     elif logged.gave_up:
-        headline = f"The run stopped with code {logged.code} ({fault_name(logged.code)}): {meaning.what}"
+        headline = f"The run stopped with code {logged.code} ({logged.fault_name}): {meaning.what}"
     else:
-        headline = f"The log ends on the way to code {logged.code} ({fault_name(logged.code)}): {meaning.what}"
-    locations = (*story.ring_locations(), *story.stalled_locations())
-    fixes = tuple(map(Fix, _advice(program, logged, modelled is not None, sizes)))
-    return Message(headline, " ".join([meaning.why, *story.remarks()]), locations, fixes), tuple(sorted(story.named))
+        headline = f"The log ends while the run is stuck, which leads to code {logged.code} ({logged.fault_name}): "
+        headline += meaning.what
+    locations = (*explanation.ring_locations(), *explanation.stalled_locations())
+    fixes = tuple(map(Fix, _advice(program, logged, meaning, modelled is not None, sizes)))
+    return Message(headline, " ".join([meaning.why, *explanation.remarks()]), locations, fixes), tuple(
+        sorted(explanation.named)
+    )
 
 
-def _advice(program: Program, logged: Logged, is_modelled: bool, sizes: Mapping[str, int]) -> Iterator[str]:
-    meaning, prefix = meaning_of(logged), program.target.spellings.variable_prefix
+def _advice(
+    program: Program, logged: Logged, meaning: Meaning, is_modelled: bool, sizes: Mapping[str, int]
+) -> Iterator[str]:
+    """Yield what to do. Sizes are given as runtime_env, because only some versions read the environment variables."""
     if sizes:
         settings = {UPSTREAM_SETTING[name]: size for name, size in sizes.items()}
         keys = ", ".join(f'"{name}": {size}' for name, size in settings.items())
-        variables = " ".join(f"{prefix}{name.upper()}={size}" for name, size in settings.items())
         assumed = f" This assumes that {listing(lines)}." if (lines := sizing_assumptions(program)) else ""
-        yield f'Set "runtime_env": {{{keys}}}, or {variables}. The model then runs in any schedule.{assumed}'
+        yield f'Set "runtime_env": {{{keys}}} in the config. The model then finishes in every schedule.{assumed}'
     if (logged.ring.requested or 0) > (logged.ring.heap_bytes or math.inf):
         yield "Make the task's outputs smaller."
     else:
         yield from meaning.advice
     if meaning.setting and not sizes:
-        unit = {"ring_heap": ", in bytes", "ring_task_window": ", to a power of 2"}.get(meaning.setting, "")
-        yield f"Raise {meaning.setting} ({prefix}{meaning.setting.upper()}){unit}."
+        unit = {"ring_heap": " It counts bytes.", "ring_task_window": " Use a power of 2."}.get(meaning.setting, "")
+        yield f'Raise "{meaning.setting}" under "runtime_env" in the config.{unit}'
     if meaning.has_a_line and not is_modelled:
         yield "Give the scene together with the log, to see the line of the call."
 
 
-class _Story:
+class _Explanation:
+    """Produces the locations and remarks for one log. `named` collects the tasks that they mention."""
+
     def __init__(self, program: Program, logged: Logged, modelled: Execution | None) -> None:
         self._program, self._logged, self._modelled = program, logged, modelled
         self.named: set[int] = set()
 
     def ring_locations(self) -> Iterator[Location]:
+        """Describe the full ring, the task that did not fit, and what keeps the ring from freeing room."""
         ring, logged = self._logged.ring, self._logged
         refused, tail = self._refused_and_tail()
         where = "the ring" if ring.number is None else f"ring {ring.number}"
@@ -73,16 +82,18 @@ class _Story:
         elif ring.requested or ring.refused is not None:
             yield Location("the next task" if ring.refused is None else f"its task {ring.refused}", None, wants)
         if tail is not None or (ring.tail is not None and ring.slots_used != 0 and not logged.on_host):
-            does = f"is the tail of {where}{_tail_state(ring)}"
-            yield Location(f"its task {ring.tail}", None, does) if tail is None else self._location(tail, does)
+            state = f"is the oldest task in {where}{_tail_state(ring)}"
+            yield Location(f"its task {ring.tail}", None, state) if tail is None else self._location(tail, state)
         if (task := self._task(tail)) and self._program.known.scopes and self._is_pinned(task):
             scope = self._program.scopes[task.scope]
-            name = f"the {'manual ' * scope.manual}scope of depth {scope.depth}" if scope.depth else scope.label
-            yield Location(name, scope.source, "is still open, and so pins the ring")
+            kind = "manual scope" if scope.manual else "scope"
+            name = f"the {kind} of depth {scope.depth}" if scope.depth else scope.label
+            yield Location(name, scope.source, "is still open, so the ring cannot free that task")
         if logged.awaited is not None:
             yield self._location(logged.awaited, "is what the orchestration waits for")
 
     def stalled_locations(self) -> Iterator[Location]:
+        """Describe the tasks that had not completed."""
         tasks = self._logged.tasks
         for task in tasks[:_MOST_TASKS]:
             yield self._location(task.id, self._state_of(task))
@@ -90,6 +101,7 @@ class _Story:
             yield Location(count(len(tasks) - _MOST_TASKS, "more task"), None, "had not completed")
 
     def remarks(self) -> Iterator[str]:
+        """Yield the sentences that follow the general meaning of the code."""
         logged, ring = self._logged, self._logged.ring
         if logged.said:
             yield f"The log says: “{logged.said}”."
@@ -101,8 +113,8 @@ class _Story:
             yield "The runtime gave up after 500 ms without progress. A slow kernel can cause that, with no deadlock."
         if logged.progress and logged.code == TIMEOUT:
             yield f"{logged.progress[0]:,} of {count(logged.progress[1], 'task')} had completed."
-        if logged.host_code and logged.code is not None:
-            yield f"The host's {logged.host_code} follows from this."
+        if (logged.host_code or 0) > 0 and logged.code is not None:
+            yield f"The host's error {logged.host_code} is a result of this."
         if not logged.gave_up:
             yield "The runtime had not given up yet, so the run may only have been slow."
         if self._modelled and self._modelled.failure:
@@ -112,7 +124,7 @@ class _Story:
             yield f"With the log's sizes, the model stops {how}." if is_ring else "The model stops there too."
 
     def _refused_and_tail(self) -> tuple[int | None, int | None]:
-        """Their ids. The model supplies what the log does not say."""
+        """Return the ids of the task that did not fit and of the ring's oldest task, from the log or the model."""
         ring, tasks = self._logged.ring, self._program.tasks
         refused, tail = ring.id_of(ring.refused), ring.id_of(ring.tail)
         if self._modelled and self._modelled.failure:
@@ -124,19 +136,21 @@ class _Story:
         return refused, None if tail == refused or self._logged.on_host else tail
 
     def _is_pinned(self, tail: TaskRecord) -> bool:
+        """Whether the ring's oldest task belongs to a scope that is still open."""
         if not (self._modelled and self._modelled.failure):
             return bool(self._logged.ring.tail_pinned)
         scope = self._program.tasks[self._modelled.failure.task].scope
         while scope > tail.scope:
             scope = self._program.scopes[scope].parent
-        return scope == tail.scope and self._program.runtime != "host_build_graph"
+        return scope == tail.scope and not runtime_of(self._program).builds_first
 
     def _state_of(self, stalled: StalledTask) -> str:
         if stalled.state == "running":
             cores = listing([str(core) for core in stalled.cores])
-            return f"is running on core{'s' * (len(stalled.cores) > 1)} {cores}" if cores else "is running"
+            noun = "cores" if len(stalled.cores) > 1 else "core"
+            return f"is running on {noun} {cores}" if cores else "is running"
         if stalled.state == "ready":
-            return "is ready, and on no core"
+            return "is ready, but is not on a core"
         task, pending = self._task(stalled.id), {each.id for each in self._logged.tasks}
         producers = [self._program.tasks[at] for at in task.producers] if task else []
         if awaited := listing([producer.label for producer in producers if producer.id in pending]):
@@ -147,17 +161,19 @@ class _Story:
         index = None if task_id is None else self._program.index_of_id.get(task_id)
         return None if index is None else self._program.tasks[index]
 
-    def _location(self, task_id: int, does: str) -> Location:
+    def _location(self, task_id: int, state: str) -> Location:
         if (task := self._task(task_id)) is None:
-            return Location(id_label(task_id), None, does)
+            return Location(id_label(task_id), None, state)
         self.named.add(task.index)
         is_nameless = task.name == "task" and not self._program.known.orchestration
         return Location(
-            "the orchestration" if task.fatal else id_label(task.id) if is_nameless else task.label, task.source, does
+            "the orchestration" if task.fatal else id_label(task.id) if is_nameless else task.label, task.source, state
         )
 
 
 def _occupancy(ring: FullRing) -> list[str]:
+    """Say how much of the ring's window, heap and pool is in use."""
+
     def share(used: int | None, size: int | None, unit: str, setting: str) -> list[str]:
         taken = "" if used is None else f"{used:,} of "
         return [] if size is None else [f"{taken}{size:,} {unit}{' taken' if taken else ''} ({setting})"]
@@ -170,6 +186,7 @@ def _occupancy(ring: FullRing) -> list[str]:
 
 
 def _tail_state(ring: FullRing) -> str:
+    """Say why the ring's oldest task cannot be freed, as the end of a sentence."""
     if ring.tail_pinned:
         return ", and its scope has not ended"
     if ring.tail_completed is False:

@@ -1,7 +1,7 @@
-"""Brings an execution to the state that its log describes.
+"""Makes an execution end in the state that its log describes.
 
-Where the model can be run with the log's ring sizes and meets the same fault, its steps lead up to that. Otherwise the
-steps are cut back to what the log says had happened.
+If the model meets the same fault with the log's ring sizes, the model's steps are used. Otherwise the steps are cut
+back to what the log says had happened.
 """
 
 from contextlib import suppress
@@ -13,7 +13,7 @@ from simpler_nb.analysis.hangs.diagnosis import diagnose
 from simpler_nb.analysis.timing.sizing import SETTING_OF_CODE, as_orchestrated, resized, roomy_machine, sizes_to_raise
 from simpler_nb.model import events
 from simpler_nb.model.dump import NoDump
-from simpler_nb.model.errors import TIMEOUT, fault_name
+from simpler_nb.model.errors import TIMEOUT
 from simpler_nb.model.ids import id_label
 from simpler_nb.model.logged import Logged
 from simpler_nb.model.program import Program
@@ -25,15 +25,18 @@ from simpler_nb.support.text import count, listing
 
 
 def as_logged(execution: Execution, machine: Machine | None = None) -> Execution:
-    """`machine` is the one that the program is known to run on, apart from the sizes that the log gives."""
+    """Return the execution with the failure and the steps that its log implies.
+
+    `machine` is the machine that the program is known to run on. Sizes in the log replace its sizes.
+    """
     if (logged := execution.logged) is None:
         return execution
     program, notes, machine = execution.program, [], _machine(execution, logged, machine)
     if logged.later_failures:
-        notes.append(f"{logged.name} has {count(logged.later_failures, 'more failure')}; this is its first.")
+        notes.append(f"{logged.name} has {count(logged.later_failures, 'more failure')}. Only the first is explained.")
     modelled = _modelled(program, logged, machine, notes)
-    if strangers := listing(_strangers(program, logged)):
-        notes.append(f"The graph has no {strangers}, so it may not be the program that {logged.name} is of.")
+    if unknown_tasks := listing(_unknown_tasks(program, logged)):
+        notes.append(f"The graph has no {unknown_tasks}, so {logged.name} may come from another program.")
         modelled = None
     stuck = _stuck(program, logged)
     is_partial = execution.failure is not None and execution.trace.measured
@@ -49,9 +52,9 @@ def as_logged(execution: Execution, machine: Machine | None = None) -> Execution
         unfinished = tuple(dict.fromkeys([*stuck.running, *in_capture]))
     if not is_partial and execution.trace.measured:
         notes.append(
-            f"The timing is of a run that ended, and {logged.name} of one that did not: the steps are modelled."
+            f"The timing comes from a run that finished, but {logged.name} does not, so the steps are modelled."
         )
-        execution = replace(execution, dump=NoDump("the dump is of another run than the log"))
+        execution = replace(execution, dump=NoDump("the dump and the log come from different runs"))
         program = replace(program, known=replace(program.known, order=False, times=False, values=False))
     sizes = sizes_to_raise(as_orchestrated(program), machine) if modelled and logged.code in SETTING_OF_CODE else {}
     diagnosis, involved = diagnose(program, logged, modelled, sizes)
@@ -59,34 +62,35 @@ def as_logged(execution: Execution, machine: Machine | None = None) -> Execution
     return replace(execution, program=program, trace=trace, failure=failure, notes=(*execution.notes, *notes))
 
 
-def _strangers(program: Program, logged: Logged) -> list[str]:
-    """The tasks that the log names and the Program lacks."""
+def _unknown_tasks(program: Program, logged: Logged) -> list[str]:
+    """List the tasks that the log names, but the Program does not have."""
     named = [*(task.id for task in logged.tasks), logged.ring.id_of(logged.ring.tail), logged.awaited]
     refused = logged.ring.id_of(logged.ring.refused)
     if refused is not None and (program.known.orchestration or refused - 1 not in program.index_of_id):
         named.append(refused)  # a capture may well lack it, if it is an alloc that nobody uses
-    strangers = [id_label(task) for task in named if task is not None and task not in program.index_of_id]
+    unknown_tasks = [id_label(task) for task in named if task is not None and task not in program.index_of_id]
     for task in (task for task in logged.tasks if task.kernel_ids and task.id in program.index_of_id):
         ours = [program.func_ids[k] for k in program.tasks[program.index_of_id[task.id]].kernels if k]
         if min(ours, default=0) >= 0 and not {at for at in task.kernel_ids or () if at >= 0} <= set(ours):
-            strangers.append(f"{id_label(task.id)} with that kernel")
-    return strangers
+            unknown_tasks.append(f"{id_label(task.id)} with that kernel")
+    return unknown_tasks
 
 
 def _machine(execution: Execution, logged: Logged, known: Machine | None) -> Machine:
+    """Return the machine with the ring sizes that the log gives."""
     machine, ring = known or roomy_machine(execution.program), logged.ring
     for name in set(SETTING_OF_CODE.values()):
         sizes = list(logged.sizes.get(name) or getattr(machine, name))
         sizes = sizes if len(sizes) == RINGS else sizes[:1] * RINGS
         if size := getattr(ring, name):
             sizes = [size if ring.number in (None, number) else old for number, old in enumerate(sizes)]
-        with suppress(ValueError):  # a size that no runtime accepts was mangled
+        with suppress(ValueError):  # an impossible size comes from a damaged line
             machine = resized(machine, **{name: sizes})
     return machine
 
 
 def _modelled(program: Program, logged: Logged, machine: Machine, notes: list[str]) -> Execution | None:
-    """The model's run, if it stops as the real one did."""
+    """Run the model, and return that run if it stops with the log's code. If it does not, add a note."""
     if logged.code is None or logged.code == TIMEOUT or not (program.known.edges and program.known.scopes):
         return None
     if logged.code not in SETTING_OF_CODE and not program.known.orchestration:
@@ -105,6 +109,7 @@ def _modelled(program: Program, logged: Logged, machine: Machine, notes: list[st
 
 
 def _stuck(program: Program, logged: Logged) -> Stuck:
+    """Sort the log's tasks into running, ready, waiting and not yet submitted."""
     index, ring = program.index_of_id, logged.ring
     known = [task for task in logged.tasks if task.id in index]
     running, ready, waiting = (
@@ -121,7 +126,7 @@ def _stuck(program: Program, logged: Logged) -> Stuck:
 
 
 def _cut(program: Program, logged: Logged, stuck: Stuck, culprit: int) -> Trace:
-    """A stuck task is put on the log's core, on the first chip where that is a core of its kind."""
+    """Make steps that end in the logged state, on a chip where the log's cores are of the right kinds."""
     cores = {program.index_of_id[t.id]: t.cores[0] for t in logged.tasks if t.cores and t.id in program.index_of_id}
     kinds = {task: program.tasks[task].kind for task in cores}
 
@@ -142,5 +147,5 @@ def _cut(program: Program, logged: Logged, stuck: Stuck, culprit: int) -> Trace:
         rows = [(events.COMPLETE_UNTIMED, task.index, NONE, 0, 0.0) for task in program.tasks]
         trace = replace(trace, events=np.array(rows, EVENT))
     stuck = replace(stuck, running={**stuck.running, **fitting(PLATFORM_CLUSTERS[platform])})
-    words = f"code {logged.code}, {fault_name(logged.code)}." if logged.code else f"the host gives {logged.host_code}."
+    words = f"code {logged.code}, {logged.fault_name}." if logged.code else f"host error {logged.host_code}."
     return stopped(program, trace, stuck, culprit, words)

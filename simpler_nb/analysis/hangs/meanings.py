@@ -1,4 +1,4 @@
-"""What each error code means, and what to try."""
+"""What each of the runtime's and the host's error codes means, and what to do about it."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,73 +9,91 @@ from simpler_nb.model.program import Program, runtime_of
 
 _LONGER = "If a kernel is only slow, raise SIMPLER_SCHEDULER_TIMEOUT_MS."
 _SPINS = (
-    "Look in its kernel for a loop that may not end, a wait_flag or TPOP with no partner, or a wait for another block."
+    "Look in the task's kernel for a loop that may not end, a wait_flag or TPOP with no partner, or a wait for "
+    "another block."
 )
-_DEVICE_LOG = "Give the device's log too, from a run with --log-level debug: the runtime's own code is there."
+_DEVICE_LOG = "Run again with --log-level debug, and give the device's log too. It has the runtime's own error code."
+_EARLIER_LINES = "Read the lines just before this one in the log. The host prints the cause there."
 _NOT_YOURS = "No orchestration should be able to cause this. Report it upstream, with the log."
+_NOTHING_FREED = "host_build_graph frees nothing during a run, so scopes do not help."
+_KERNEL_CHECK = "A kernel reported this itself, through one of upstream's validation macros."
+_FIND_THE_CHECK = "Search the kernels for that check, and look at the inputs of the task that failed it."
 
 
 class Meaning(Struct, frozen=True):
+    """The explanation of an error code: what happened, why the runtime behaves so, and what to do."""
+
     what: str
     why: str
     advice: tuple[str, ...] = ()
-    setting: str = ""  # that could be raised
+    setting: str = ""  # the key of runtime_env that could be raised
     has_a_line: bool = False  # whether one line of the orchestration causes it
 
 
 _OF_CODE = {
     1: Meaning(
-        "one scope holds more tasks than its ring's window",
-        "A task keeps its slot until its scope ends, and a window holds one task fewer than its size.",
+        "one scope has more tasks than its ring has slots",
+        "A task keeps its slot until its scope ends. A ring has one slot fewer than its task window.",
         ("Submit the tasks in several smaller scopes.",),
         "ring_task_window",
     ),
     2: Meaning(
         "a ring's heap has no room for a task's outputs",
-        "A ring frees memory in order of submission, so one task that is not consumed holds all that came after it.",
+        "A ring frees memory in the order of submission, so one task that is still in use blocks all later memory.",
         ("Allocate temporaries in an inner scope that ends sooner.",),
         "ring_heap",
     ),
     3: Meaning(
         "every slot of a ring's window is taken",
-        "A ring frees slots in order of submission, and all scopes of depth 3 and more share ring 3.",
-        ("End scopes sooner, or nest less deeply.",),
+        "A ring frees slots in the order of submission, and all scopes of depth 3 and more share ring 3.",
+        ("End scopes sooner, or nest them less deeply.",),
         "ring_task_window",
     ),
     4: Meaning(
         "there is no room for a task's edges",
-        "An edge to an unfinished producer takes a link, and a task's edges past the first 64 take a spill entry each.",
+        "Each edge from an unfinished producer takes an entry of the dep pool. If a task has more than 64 edges, each "
+        "further edge also takes an entry of the spill pool.",
         ("Narrow the views that overlap many writers.",),
         "ring_dep_pool",
     ),
     5: Meaning(
         "the runtime refused the arguments of a call",
-        "A task takes at most 32 tensors and then 16 scalars, one list of valid dependencies, and no auto scope opens "
-        "in a manual one.",
+        "A task takes at most 32 tensors, then at most 16 scalars, and one list of valid dependencies. An automatic "
+        "scope cannot open inside a manual scope.",
         has_a_line=True,
     ),
     7: Meaning(
         "a task wants more blocks to start together than there are cores",
-        "With require_sync_start every block needs a core, or a cluster, at the same moment.",
+        "With require_sync_start, every block needs a core or a cluster at the same moment.",
         ("Use at most rt_available_aiv_count() or rt_available_cluster_count() blocks.", "Drop require_sync_start."),
     ),
     8: Meaning(
-        "a blocking read or write waited 15 s for a task",
+        "the orchestration waited 15 s for a task, in order to read or write a tensor",
         "get_tensor_data and set_tensor_data wait for the tensor's writers. On host_build_graph no task runs until the "
         "orchestration has ended.",
-        ("Look for a kernel that does not end, in that task or in one that it waits for.",),
+        ("Look for a kernel that does not end, in that task or in a task that it waits for.",),
     ),
     9: Meaning(
-        "the orchestration gave up by itself",
+        "the orchestration reported a fatal error",
         "It called rt_report_fatal, after which every call into the runtime does nothing.",
-        ("Search the orchestration for the words in the log.",),
+        ("Search the orchestration for the message in the log.",),
         has_a_line=True,
     ),
-    10: Meaning("open scopes hold more tasks than all the windows", "Code 1 or 3 should come first.", (_NOT_YOURS,)),
+    10: Meaning(
+        "the open scopes have more tasks than all the rings have slots",
+        "The runtime should have stopped with code 1 or 3 before this.",
+        (_NOT_YOURS,),
+    ),
     11: Meaning(
         "the TensorMap is full",
-        "Each InOut and Output takes one of its 65,536 entries until its task is reclaimed. The size is fixed.",
+        "Each InOut and Output takes one of its 65,536 entries until its task is freed. The size is fixed.",
         ("End scopes sooner, or write fewer and larger views.",),
+    ),
+    12: Meaning(
+        "the graph needs more room than host_build_graph has",
+        "It ran out of task slots, heap, room for arguments, or room for recorded graphs. The log says which.",
+        ("Use fewer tasks, or fewer different recorded graphs.",),
+        "ring_task_window",
     ),
     TIMEOUT: Meaning(
         "no task completed for longer than the scheduler allows",
@@ -83,23 +101,28 @@ _OF_CODE = {
         ("Run again with --log-level debug, which lists the tasks that had not completed.", _LONGER),
     ),
     101: Meaning(
-        "a kernel deferred its completion with a condition that is malformed",
+        "a kernel deferred its completion with an invalid condition",
         "A kernel may return early, and leave a counter or a DMA event for the scheduler to wait on.",
         ("Check the address and the kind of each condition that a kernel registers.",),
     ),
     102: Meaning(
-        "too many deferred completions",
-        "One kernel call may register 64 conditions, and 64 tasks may wait on theirs at a time.",
-        ("Have several transfers add to one counter, or split the task.",),
+        "there are too many deferred completions",
+        "One kernel call may register 64 conditions, and 64 tasks may wait for their conditions at a time.",
+        ("Let several transfers add to one counter, or split the task.",),
     ),
     103: Meaning(
-        "the scheduler could not register a deferred completion", "Code 102 should come first.", (_NOT_YOURS,)
+        "the scheduler could not register a deferred completion",
+        "The runtime should have stopped with code 102 before this.",
+        (_NOT_YOURS,),
     ),
     104: Meaning(
-        "a ready queue is full",
-        "host_build_graph queues 8,192 tasks of one shape.",
+        "too many tasks are ready at the same time",
+        "host_build_graph can queue 8,192 tasks for each kind of core, or up to 32,768 in later versions.",
         ("Use fewer tasks, with more blocks.",),
     ),
+    105: Meaning("a kernel found that its output is invalid", _KERNEL_CHECK, (_FIND_THE_CHECK,)),
+    106: Meaning("a kernel found an index that is out of range", _KERNEL_CHECK, (_FIND_THE_CHECK,)),
+    107: Meaning("a kernel found a NaN or an infinity", _KERNEL_CHECK, (_FIND_THE_CHECK,)),
 }
 _OF_SUB_CLASS = {
     "S1": Meaning("a task stayed on its core (S1)", "Its kernel does not end, or is very slow.", (_SPINS, _LONGER)),
@@ -111,50 +134,78 @@ _OF_SUB_CLASS = {
     "S4": Meaning("tasks were left waiting, and none was ready (S4)", "An edge was never released.", (_NOT_YOURS,)),
     "S5": Meaning(
         "the orchestration had not ended, and no task was left (S5)",
-        "It is stuck in code of its own.",
+        "The orchestration is stuck in its own code.",
         ("Look for a loop in the orchestration that may not end.",),
     ),
 }
 _ON_HOST = {
-    2: Meaning(
-        "the graph's outputs do not fit the heap",
-        "host_build_graph reclaims nothing during a run, so scopes do not help.",
-        setting="ring_heap",
-    ),
-    3: Meaning(
-        "the graph has more tasks than the window",
-        "host_build_graph reclaims nothing during a run, so scopes do not help.",
-        setting="ring_task_window",
-    ),
+    2: Meaning("the graph's outputs do not fit in the heap", _NOTHING_FREED, setting="ring_heap"),
+    3: Meaning("the graph has more tasks than the window", _NOTHING_FREED, setting="ring_task_window"),
     4: Meaning(
         "a task has more than 128 producers",
         "That limit of host_build_graph is fixed.",
-        ("Narrow its views, or gather its producers in dummy tasks.",),
+        ("Narrow the task's views, or gather its producers in dummy tasks.",),
     ),
 }
-_OF_HOST_CODE = {
+_OF_DRIVER_CODE = {
+    507000: "the driver had an internal error, which is how a5 reports that the AICPU ran out of time",
     507014: "an AI core did not finish in time",
-    507015: "an AI core raised an exception, as on an access out of bounds",
+    507015: "an AI core raised an exception, for example on an access out of bounds",
     507017: "the AICPU did not finish in time",
-    507018: "the AICPU stopped with an error, which covers deadlocks, stalls and crashes alike",
+    507018: "the AICPU stopped with an error, which can be a deadlock, a stall or a crash",
     507046: "the stream did not finish in time",
-    507899: "the driver failed, mostly after an earlier error",
-    507901: "the host lost its link to the device, mostly after an earlier error",
+    507899: "the driver failed, which usually follows an earlier error",
+    507901: "the host lost its link to the device, which usually follows an earlier error",
 }
-_REPORTED = replace(_OF_CODE[9], what="the orchestration gave up with a code of its own")
+_OF_HOST_CODE = {
+    -1000: "the host's side of the runtime failed",
+    -1001: "this platform or runtime does not support what was asked for",
+    -1002: "the run does not fit one that was already prepared",
+    -1003: "the call came at a time when it is not allowed",
+}
+_REPORTED = replace(_OF_CODE[9], what="the orchestration reported a fatal error with a code of its own")
+_UNKNOWN = Meaning(
+    "simpler_nb does not know this code",
+    "It may come from a newer version of simpler, or it may be a code that your orchestration chose.",
+    ("Search your orchestration, and the runtime_status.h of your version, for this number.",),
+    has_a_line=True,
+)
 
 
 def meaning_in(program: Program, code: int) -> str:
-    """What an error code means on the Program's runtime, in a few words."""
+    """Say in a few words what an error code means when the model raises it for this Program."""
+    if code not in program.target.fault_names:
+        return _REPORTED.what
     on_host = _ON_HOST.get(code) if runtime_of(program).builds_first else None
-    return (on_host or _OF_CODE.get(code, _REPORTED)).what
+    return (on_host or _OF_CODE.get(code, _UNKNOWN)).what
 
 
-def meaning_of(logged: Logged) -> Meaning:
+def meaning_of(logged: Logged, is_modelled: bool) -> Meaning:
+    """Explain the failure in a log. `is_modelled` says whether the model stops with the same code."""
     if logged.code is None:
-        why = "This code is the driver's, and the log has none of the runtime's. It proves no deadlock."
-        return Meaning(_OF_HOST_CODE[logged.host_code or 0], why, (_DEVICE_LOG,))
+        return _meaning_of_host_code(logged)
     if logged.code == TIMEOUT:
         on_a_core = any(task.state == "running" for task in logged.tasks)
         return _OF_SUB_CLASS.get(logged.sub_class or ("S1" if on_a_core else ""), _OF_CODE[TIMEOUT])
-    return (_ON_HOST.get(logged.code) if logged.on_host else None) or _OF_CODE.get(logged.code, _REPORTED)
+    if logged.on_host and logged.code == 2 and logged.is_later:  # that heap has no setting any more
+        return replace(_ON_HOST[2], advice=("Make the graph's temporary tensors smaller.",), setting="")
+    if logged.on_host and logged.code in _ON_HOST:
+        return _ON_HOST[logged.code]
+    return _OF_CODE.get(logged.code, _REPORTED if is_modelled else _UNKNOWN)
+
+
+def _meaning_of_host_code(logged: Logged) -> Meaning:
+    """Explain a failure for which the log has only the code of the driver or of the host's library."""
+    code = logged.host_code or 0
+    if code in _OF_DRIVER_CODE:
+        why = "This code comes from the driver, and does not show the cause. The log has no error code of the runtime."
+        return Meaning(_OF_DRIVER_CODE[code], why, (_DEVICE_LOG,))
+    if code in _OF_HOST_CODE:
+        return Meaning(_OF_HOST_CODE[code], "The log shows no fault in the graph or in a kernel.", (_EARLIER_LINES,))
+    if -3 <= code <= -1:
+        why = (
+            "Older versions use -1 for any error on the host, -2 for an unsupported request, and -3 for a run that "
+            "cannot be prepared. The runtime has faults with the same numbers, but the log has no report of one."
+        )
+        return Meaning("the log does not show the cause", why, (_EARLIER_LINES,))
+    return Meaning(_UNKNOWN.what, "The log has no error code of the runtime.", (_EARLIER_LINES,))

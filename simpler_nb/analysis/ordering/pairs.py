@@ -94,11 +94,12 @@ def rule_for(program: Program, pair: Pair) -> str:
             "They use the same bytes through two tensors that were made separately, so the runtime treats the "
             "tensors as unrelated."
         )
-    if not pair.earlier.writes:
+    if not pair.earlier.writes and not program.target.dependencies.tracks_readers:
         return (
             "The runtime keeps no record of who reads a tensor, so a later writer does not wait for an earlier reader."
         )
-    if second.args[pair.later.arg].tag is Tag.OUTPUT and first.args[pair.earlier.arg].tag is not Tag.NEW:
+    looks_up = second.args[pair.later.arg].tag.spelling in program.target.dependencies.looks_up
+    if not looks_up and first.args[pair.earlier.arg].tag.registers:
         return (
             "A task does not wait for earlier writers of an Output argument. "
             "It waits only for the task that allocated the tensor."

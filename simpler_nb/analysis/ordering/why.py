@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES, Access, Pair, rule_for
+from simpler_nb.building.tensormap import is_from_reader
 from simpler_nb.model.geometry.elements import shares_element
 from simpler_nb.model.geometry.overlap import RULES, classify, place
 from simpler_nb.model.labels import format_view
@@ -47,7 +48,8 @@ def explain_edge(program: Program, edge: EdgeRecord) -> str:
         return f"Creator edge: {first.label} allocated the buffer of {argument}."
     if edge.producer_view is None:
         return f"TensorMap edge: {first.label} wrote a view that overlaps {argument}."
-    written = f"TensorMap edge: {first.label} wrote `{format_view(program, edge.producer_view)}`"
+    verb = "reads" if is_from_reader(first, edge) else "wrote"
+    written = f"TensorMap edge: {first.label} {verb} `{format_view(program, edge.producer_view)}`"
     if shares_element(view, edge.producer_view):
         return f"{written}, which {'lies inside' if edge.overlap == 'covered' else 'overlaps'} {argument}."
     nbytes = program.buffers[view.buffer].nbytes

@@ -17,7 +17,7 @@ from simpler_nb.model.geometry.view import View
 from simpler_nb.model.kernel import SLOTS, Kernel, Slots
 from simpler_nb.model.labels import format_region, format_view
 from simpler_nb.model.message import Fix, Location, Message
-from simpler_nb.model.program import Program, Tag, TaskRecord
+from simpler_nb.model.program import Program, Tag, TaskRecord, runtime_of
 from simpler_nb.support.text import count, listing
 
 
@@ -102,6 +102,9 @@ class UndeclaredRead(Diagnostic, frozen=True, kw_only=True):
             why = "A new tensor holds whatever bytes were on the heap before."
             advice = "Give it an initial value. Or allocate it first, have a task fill it, and tag it InOut here."
             fix = Fix(advice, "New(shape, fill=0)", "info.set_initial_value(0);")
+            if not runtime_of(program).has_fills:
+                advice = "Allocate it first, have a task fill it, and tag it InOut here."
+                fix = Fix(advice, "g.alloc(New(shape))", "alloc_tensors(info)")
         else:
             why = "A task does not wait for earlier writers of an Output, so it may read before they have finished."
             fix = retag_fix(program, read, Tag.INOUT if self.access.written != NO_SPANS else Tag.INPUT)

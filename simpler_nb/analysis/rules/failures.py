@@ -255,7 +255,8 @@ def _failure_on_any_machine(program: Program) -> Failure | None:
     """
     if not program.known.kernels or program.lanes:
         return None
-    entries = accumulate(entries_added(task) - len(entries_removed(task)) for task in program.tasks)
+    rules = program.target.dependencies
+    entries = accumulate(entries_added(task, rules) - len(entries_removed(task, rules)) for task in program.tasks)
     may_fill_tensormap = max(entries, default=0) > program.target.limits.tensormap_entries
     if may_fill_tensormap or runtime_of(program).builds_first or any(task.sync_start for task in program.tasks):
         return schedule(program, Settings(roomy_machine(program), profile=Profile.NONE)).failure

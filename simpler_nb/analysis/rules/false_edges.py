@@ -82,8 +82,8 @@ class FalseEdge(Diagnostic, frozen=True, kw_only=True):
         edge, accesses = self.edge, self.accesses
         first, last = program.tasks[edge.pred], program.tasks[edge.succ]
         later = Access(edge.succ, edge.arg, program.view_of(edge.succ, edge.arg), last.args[edge.arg].tag.writes)
-        writers = [access for access in _accesses(first) if access.writes and access.view.buffer == later.view.buffer]
-        earlier = next((access for access in writers if access.view == edge.producer_view), writers[0])
+        on_buffer = [access for access in _accesses(first) if access.view.buffer == later.view.buffer]
+        earlier = max(on_buffer, key=lambda access: (access.view == edge.producer_view, access.writes))
         nbytes = program.buffers[later.view.buffer].nbytes
         touched = [_touched(access, accesses) for access in (earlier, later)]
         if shares_element(earlier.view, later.view):
@@ -137,7 +137,7 @@ def false_edges_by_key(
 
 def _needs_no_order(program: Program, edge: EdgeRecord, accesses: Accesses) -> bool:
     first, last = program.tasks[edge.pred], program.tasks[edge.succ]
-    if not (first.runs_kernel and last.runs_kernel) or edge.pred in last.retained:
+    if not (first.runs_kernel and last.runs_kernel) or (first.outputs and edge.pred in last.retained):
         return False
     if any(other.pred == edge.pred and other.source != "tensormap" for other in last.edges):
         return False

@@ -1,6 +1,6 @@
-"""A child process with a socket to it, and what to call the ways in which it ends badly.
+"""Starts a child process, talks to it over a socket, and describes how it ended.
 
-It has a process group of its own, so the stop button reaches only us.
+The child has a process group of its own, so the stop button interrupts only this process.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from typing import IO
 
 from simpler_nb.backends.build_cache import kill_group
-from simpler_nb.backends.watchdog import LIMIT_VARIABLE, time_limit
+from simpler_nb.backends.watchdog import LIMIT_VARIABLE
 from simpler_nb.support.text import byte_size
 
 _KEPT_AT_EACH_END = 1 << 19  # bytes of output, each time that it is read
@@ -27,7 +27,10 @@ _CAUSES = {
 
 
 class Child:
-    """The command gets two more arguments, the socket and our process id, and then the `shared` descriptors."""
+    """A child process and the socket to it.
+
+    Its command gets extra arguments: the socket's descriptor, our process id, and then the `shared` descriptors.
+    """
 
     def __init__(self, command: Sequence[str], shared: Sequence[int] = ()) -> None:
         self._socket, theirs = socket.socketpair()
@@ -47,15 +50,16 @@ class Child:
 
     @property
     def usable(self) -> bool:
-        """Not in a fork of the owner, which must start a child of its own."""
+        """Whether the child is still running and belongs to this process. A fork must start its own child."""
         return self.owner == os.getpid() and self.end.alive and self.process.poll() is None
 
     def send(self, data: bytes) -> None:
-        with contextlib.suppress(ConnectionError):  # `receive` will tell
+        """Send bytes to the child. If the child has ended, the next `receive` shows that."""
+        with contextlib.suppress(ConnectionError):
             self._socket.sendall(data)
 
     def receive(self) -> bytes:
-        """One or more whole lines; none once the process has ended."""
+        """Wait for one or more whole lines from the child. Return no bytes if it has ended."""
         while True:
             try:
                 chunk = self._socket.recv(1 << 18)
@@ -68,7 +72,7 @@ class Child:
                 return lines
 
     def new_output(self) -> str:
-        """Return what it has printed since the last time. The middle of a long text gives way to a note."""
+        """Return what the child has printed since the last call. A note replaces the middle of a long text."""
         descriptor, kept = self._output.fileno(), _KEPT_AT_EACH_END
         start, end = self._output_read, os.fstat(descriptor).st_size
         self._output_read, left_out = end, end - start - 2 * kept
@@ -77,19 +81,20 @@ class Child:
         first, last = (os.pread(descriptor, kept, at).decode(errors="replace") for at in (start, end - kept))
         return f"{first}\n[{byte_size(left_out)} of output is left out here.]\n{last}"
 
-    def fate(self) -> str:
-        """For a process that has gone silent, such as "exited with status 3"."""
+    def describe_end(self) -> str:
+        """Say how a child that no longer answers has ended, such as "exited with status 3"."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(1)
         return format_status(self.process.returncode or 0)
 
 
 def format_status(status: int) -> str:
+    """Put a process's exit status into words."""
     return f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
 
 
 def words(*values: int | str | bytes) -> bytes:
-    """As the shims read them: a number, or a length and that many bytes."""
+    """Encode values for the C++ side, which reads a number as digits, and text as a length followed by the bytes."""
     parts = [os.fsencode(value) if isinstance(value, str) else value for value in values]
     return b"".join([b"%d %b " % (len(part), part) if isinstance(part, bytes) else b"%d " % part for part in parts])
 
@@ -101,9 +106,10 @@ def _end(process: "subprocess.Popen[bytes]", owner: int, *files: "socket.socket 
         file.close()
 
 
-def format_signal(number: int) -> str:
+def format_signal(number: int, limit_ms: int) -> str:
+    """Say what a signal means for the code that received it, such as "crashes with a bus error"."""
     if number == signal.SIGPROF:
-        return f"is still running after {time_limit() / 1000:g} s (if it is only slow, raise {LIMIT_VARIABLE})"
+        return f"is still running after {limit_ms / 1000:g} s (if it is only slow, raise {LIMIT_VARIABLE})"
     if number == signal.SIGALRM:
-        return "waits for something that never comes"
+        return "waits for something that never happens"
     return _CAUSES.get(signal.Signals(number), f"crashes with {signal.Signals(number).name}")

@@ -1,4 +1,4 @@
-"""Turns the runner's record of a call into a Pattern: steps on pipes, with their lines and the names of their tiles."""
+"""Turns the runner's record of a kernel call into an instruction trace, with source lines and the names of tiles."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -22,6 +22,8 @@ _CONTEXT = 6  # lines around an excerpt
 
 
 class TileAddress(Struct, frozen=True, array_like=True, gc=False):
+    """The place of one operand in a core's memory: `rows` runs of `width` bytes, which are `pitch` apart."""
+
     memory: int
     tile: int
     start: int
@@ -32,7 +34,10 @@ class TileAddress(Struct, frozen=True, array_like=True, gc=False):
 
 
 class RecordedInstruction(Struct, frozen=True, array_like=True, gc=False):
-    """`answers` is an earlier TPUSH that is sure to have finished once this TPOP has its data."""
+    """One instruction as the runner recorded it.
+
+    For a TPOP, `answers` is the position of an earlier TPUSH that must have finished once the TPOP has its data.
+    """
 
     form: int
     site: int
@@ -44,12 +49,15 @@ class RecordedInstruction(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Recording(Struct, frozen=True, array_like=True):
+    """The instructions of one kernel call. `whole` is false if the runner stopped recording before the end."""
+
     whole: bool
     steps: list[RecordedInstruction]
     forms: list[Form]
 
 
 def trace_of(recording: Recording, chip: str, lines: LineTable) -> InstructionTrace:
+    """Convert the runner's recording into the trace that the pipe checker reads."""
     lines.learn(step.site for step in recording.steps)
     translator = _Translator(recording, chip, lines)
     for number, step in enumerate(recording.steps):
@@ -62,6 +70,8 @@ def trace_of(recording: Recording, chip: str, lines: LineTable) -> InstructionTr
 
 
 class _Translator:
+    """Builds the steps of a trace, and adds the flags and barriers that some instructions contain."""
+
     def __init__(self, recording: Recording, chip: str, lines: LineTable) -> None:
         self.steps: list[Step] = []
         self.unknown: dict[str, None] = {}
@@ -74,6 +84,7 @@ class _Translator:
         self._work = cache(self._describe)
 
     def add(self, number: int, recorded: RecordedInstruction) -> None:
+        """Add the steps of one recorded instruction."""
         form, source = self._forms[recorded.form], self._source(recorded.site)
         if form.name in instructions.WITHOUT_EFFECT:
             return
@@ -82,7 +93,7 @@ class _Translator:
         elif form.name == "TSYNC" and (pipe := instructions.barrier_of(form)):
             self.steps.append(Step("barrier", form.name, pipe, source))
         elif not (work := self._work(recorded.form, recorded.site, recorded.places)).pipe:
-            self._add_unknown(form.name + " with a unit flag" * form.has_unit_flag, source)
+            self._add_unknown(f"{form.name} with a unit flag" if form.has_unit_flag else form.name, source)
         elif form.name in instructions.THROUGH_A_TILE:
             self._add_transfer(number, recorded, work)
         else:
@@ -110,6 +121,7 @@ class _Translator:
         self.steps.append(Step("barrier", name, "ALL", source, implied=True))
 
     def _add_transfer(self, number: int, recorded: RecordedInstruction, work: Step) -> None:
+        """Add the steps of a TPUT or TGET, which loads into a tile and then stores from it."""
         for pipe, other, stores in (("MTE2", "MTE3", False), ("MTE3", "MTE2", True)):
             tiles = tuple(replace(tile, role="read" if stores else "write") for tile in work.tiles)
             self._add_work(number, recorded, replace(work, pipe=pipe, tiles=tiles), (stores,))
@@ -129,10 +141,11 @@ class _Translator:
         self.steps.append(replace(work, follows=follows, stores=stores) if follows or stores else work)
 
     def _imply(self, kind: StepKind, by: Step, pipe: str, channel: Channel | None = None) -> None:
+        """Add a flag or barrier that is part of the instruction `by`, and that the user did not write."""
         self.steps.append(Step(kind, by.name, pipe, by.source, channel, implied=True))
 
     def _describe(self, form_number: int, site: int, places: tuple[TileAddress, ...]) -> Step:
-        """Its pipe is empty where it is not known."""
+        """Make the step for one instruction. The step's pipe is empty if we do not know the instruction."""
         form, source = self._forms[form_number], self._source(site)
         memories, parameters = [MEMORIES[place.memory] for place in places], form.parameters.split()
         through = form.name in instructions.THROUGH_A_TILE and "?" not in memories

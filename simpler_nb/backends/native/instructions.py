@@ -1,4 +1,4 @@
-"""What pto-isa's instructions are on the device: the pipe of each, the tiles it writes, and the sync inside it."""
+"""Facts about pto-isa's instructions on the device: the pipe that runs each one, and the tiles that it writes."""
 
 import re
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ THROUGH_A_TILE = frozenset(("TPUT", "TGET"))  # a load, a store, and the flags t
 
 
 class Form(Struct, frozen=True, array_like=True):
-    """One overload of an instruction. `parameters` has their names, with spaces between them."""
+    """One C++ overload of an instruction. `parameters` has the names of its parameters, separated by spaces."""
 
     number: int
     name: str
@@ -44,12 +44,15 @@ class Form(Struct, frozen=True, array_like=True):
 
     @property
     def has_unit_flag(self) -> bool:
-        """The cube and its store then order themselves, in a way that is not modelled."""
+        """Whether it uses the unit flag, by which the hardware orders a matmul and its store. We do not model that."""
         return bool(_UNIT_FLAG.search(self.signature))
 
 
 def pipe_of(form: Form, memories: Sequence[str], chip: str) -> str | None:
-    """`memories` has where each operand is: "GM", "FIFO", "GM FIFO", a memory of the core, "?", or "" for a number."""
+    """Return the pipe that runs an instruction, or None if that is not known.
+
+    `memories` says where each operand is: "GM", "FIFO", "GM FIFO", a memory of the core, "?", or "" for a number.
+    """
     name, tiles = form.name, [memory for memory in memories if memory not in ("", "GM", "FIFO", "GM FIFO")]
     if "?" in tiles or form.has_unit_flag:
         return None
@@ -78,13 +81,14 @@ def pipe_of(form: Form, memories: Sequence[str], chip: str) -> str | None:
 
 
 def barrier_of(form: Form) -> str | None:
-    """The pipe that `TSYNC<Op>()` drains."""
+    """Return the pipe that `TSYNC<Op>()` waits for, or None if that is not known."""
     op = (re.findall(r"Op::(\w+)", form.signature) or [""])[0]
     named = {"TLOAD": "MTE2", "TSTORE_VEC": "MTE3", "TSTORE_MAT": "MTE3", "TSTORE_ACC": "FIX", "TMATMUL": "M"}
     return "V" if op in ("VECTOR", "TMOV_V2V", "TEXPANDS") or _VECTOR.fullmatch(op) else named.get(op)
 
 
 def role_of(form: Form, parameter: str) -> Role:
+    """Say whether an instruction reads, writes or updates the tile in this parameter, or uses it as scratch space."""
     if parameter in ("tmp", "scratch"):
         return "scratch"
     if form.name in ("scalar store", "TPOP") or (form.name == "TQUANT" and parameter in ("exp", "max", "scaling")):

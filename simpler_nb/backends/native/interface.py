@@ -1,4 +1,4 @@
-"""What the machine needs of a real kernel, which runs in another process on memory that it shares with this one."""
+"""The interface between the model and a C++ kernel, which runs in another process on shared memory."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,7 +17,7 @@ from simpler_nb.model.program import Alias, SourceLine, TaskRecord
 
 
 class Passed(Struct, frozen=True, gc=False):
-    """A tensor argument. `address` is its buffer's, on the shared heap."""
+    """A tensor argument for a C++ kernel. `address` is where its buffer starts on the shared heap."""
 
     view: View
     new_handle: Alias | None
@@ -27,6 +27,8 @@ class Passed(Struct, frozen=True, gc=False):
 
 
 class LaneCall(Struct, frozen=True, gc=False):
+    """One call of one kernel: which block it is for, and which vector core of the cluster it runs on."""
+
     kernel: Kernel
     block: int
     lane: int
@@ -36,7 +38,10 @@ Edges = tuple[int, ...] | None  # of a Spans in the argument's buffer; None for 
 
 
 class Touched(Struct, frozen=True, array_like=True, gc=False):
-    """What one call did to one argument. A site is the place in the kernel's code that did it first, or 0."""
+    """The bytes of one argument that one call accessed.
+
+    Each site is the address of the kernel's first instruction that made such an access, or 0 if there was none.
+    """
 
     read: Edges  # before the call itself wrote it
     written: Edges
@@ -50,7 +55,7 @@ class Touched(Struct, frozen=True, array_like=True, gc=False):
 
 
 class CallRecord(Struct, frozen=True, gc=False):
-    """What one call did to each argument."""
+    """The record of one kernel call: what it did to each argument, and its instructions."""
 
     call: LaneCall
     arguments: tuple[Touched, ...]
@@ -62,9 +67,10 @@ StopKind = Literal["kernel_error", "outside_view", "input_write", "unfinished", 
 
 
 class KernelStop(KernelFailure):
-    """A real kernel crashed, never ended, or was stopped before an access that would do harm.
+    """A C++ kernel crashed, did not end, or was stopped before an access that would do harm.
 
-    `kind` is the finding's. `access` is what it was about to touch, as a view of argument `arg`'s buffer.
+    `kind` is the kind of finding to report. `access` is what the kernel was about to touch, as a view of the buffer of
+    argument `arg`.
     """
 
     kind: StopKind = "kernel_error"
@@ -75,35 +81,36 @@ class KernelStop(KernelFailure):
 
 
 class NativeCode(SelfLimited, ABC):
-    """The function of a real Kernel. `sources` is what it was compiled from."""
+    """The compiled code of a C++ kernel. `sources` lists the files that it was compiled from."""
 
     sources: Sources
 
     @abstractmethod
     def __call__(self, *args: Any, block: Block) -> None:
-        """On numpy arrays, like any kernel."""
+        """Call the kernel on numpy arrays, as a Python kernel is called."""
 
     @abstractmethod
     def run(
         self, task: TaskRecord, tensors: Sequence[Passed], blocks: Iterator[list[LaneCall]], record: bool
     ) -> list[CallRecord]:
-        """Starts the first block, and takes another whenever all so far are waiting. Raises KernelStop."""
+        """Run the first block, and start another whenever all started blocks are waiting. Raises KernelStop."""
 
     @abstractmethod
     def run_on_copies(self, task: TaskRecord, arrays: Sequence[Array], blocks: Iterator[list[LaneCall]]) -> None:
-        """The same on loose arrays, which are laid out as the task's views for the time of the call."""
+        """Like `run`, but on arrays outside the model's memory. They are copied in, and back afterwards."""
 
     @abstractmethod
     def line_at(self, site: int) -> SourceLine | None:
-        """For a site that a Touched gives."""
+        """Return the source line of an address in the kernel's code."""
 
 
 def native_code(kernel: Kernel | None) -> NativeCode | None:
+    """Return a kernel's compiled code, or None if it is not a C++ kernel."""
     return kernel.function if kernel and isinstance(kernel.function, NativeCode) else None
 
 
 def call_on_copies(task: TaskRecord, arrays: Sequence[Array], wanted: Iterable[int]) -> None:
-    """These blocks of a task whose kernels are all real, on loose arrays. Others run only if they are waited for."""
+    """Run the `wanted` blocks of a C++ task on these arrays. Other blocks run only if they are waited for."""
     slot, kernel = next((slot, kernel) for slot, kernel in enumerate(task.kernels) if kernel)
     code, made = native_code(kernel), set[int]()
     assert code is not None
@@ -113,9 +120,9 @@ def call_on_copies(task: TaskRecord, arrays: Sequence[Array], wanted: Iterable[i
 
 
 def blocks_from(task: TaskRecord, first: LaneCall, made: set[int]) -> Iterator[list[LaneCall]]:
-    """Give the real kernels of the first call's block, then those of each other block, and add each to `made`.
+    """Yield the calls of each block, starting with the block of `first`, and add each block's number to `made`.
 
-    The lanes of one block start together, since they may share a FIFO.
+    The calls of one block start together, because they may share a FIFO.
     """
     slots = list(zip(task.kernels, (0, 0, 1), strict=True)) if task.kind == "mix" else [(first.kernel, first.lane)]
     slots.sort(key=lambda slot: slot != (first.kernel, first.lane))
@@ -126,9 +133,11 @@ def blocks_from(task: TaskRecord, first: LaneCall, made: set[int]) -> Iterator[l
 
 
 def is_native(task: TaskRecord) -> bool:
+    """Whether the task has kernels, and all of them are C++."""
     return task.runs_kernel and all(native_code(kernel) for kernel in task.kernels if kernel)
 
 
 def format_call(task: TaskRecord, kernel: Kernel, block: int) -> str:
+    """Name one kernel call, for the start of a message."""
     where = f" (submitted at {task.source})" if task.source else ""
     return f"Kernel {kernel.name} of task {task.label}{f', block {block}' if task.blocks > 1 else ''}{where}"

@@ -1,4 +1,4 @@
-"""A compiled C++ kernel, as the function of an ordinary Kernel, and what to say when it does not return."""
+"""Runs a compiled C++ kernel as the function of an ordinary Kernel, and explains why one did not return."""
 
 import signal
 from collections.abc import Iterator, Sequence
@@ -31,6 +31,7 @@ from simpler_nb.backends.native.runner import (
 )
 from simpler_nb.backends.shared_heap import shared_heap
 from simpler_nb.backends.sources import Sources
+from simpler_nb.backends.watchdog import time_limit
 from simpler_nb.model.dtypes import Array, as_dtype
 from simpler_nb.model.geometry.spans import Spans
 from simpler_nb.model.geometry.view import EXTERNAL, Buffer, View, row_major
@@ -38,16 +39,19 @@ from simpler_nb.model.instructions import InstructionTrace
 from simpler_nb.model.kernel import Block, Kernel
 from simpler_nb.model.labels import format_view_of
 from simpler_nb.model.program import SourceLine, TaskRecord
+from simpler_nb.targets.target import Target
 
-_SLACK = 1 << 16  # bytes after a loose array, for a kernel that loads padding
+_SLACK = 1 << 16  # spare bytes after a copied array, for a kernel that loads padding
 _NEAR = 1 << 24  # bytes from a buffer, within which an access is taken to be meant for it
 
 
 class RealKernel(NativeCode):
-    """It holds only paths, so it can be sent to another process of this machine."""
+    """A compiled C++ kernel. It holds only paths, so it can be sent to another process on this machine."""
 
-    def __init__(self, name: str, library: str, runner: str, lines: LineTable, chip: str, sources: Sources) -> None:
-        self.name, self.library, self.lines, self.chip = name, library, lines, chip
+    def __init__(
+        self, name: str, library: str, runner: str, lines: LineTable, target: Target, sources: Sources
+    ) -> None:
+        self.name, self.library, self.lines, self.target = name, library, lines, target
         self._runner, self.sources = runner, sources
 
     def __call__(self, *args: Any, block: Block) -> None:
@@ -61,9 +65,11 @@ class RealKernel(NativeCode):
     def run(
         self, task: TaskRecord, tensors: Sequence[Passed], blocks: Iterator[list[LaneCall]], record: bool
     ) -> list[CallRecord]:
+        """Run a task's blocks on the model's memory."""
         return self._run(task, tensors, task.scalars, task.blocks, blocks, record)
 
     def run_on_copies(self, task: TaskRecord, arrays: Sequence[Array], blocks: Iterator[list[LaneCall]]) -> None:
+        """Run a task's blocks on copies of these arrays, and copy the results back."""
         views = [
             arg.view if arg.view and arg.view.shape == array.shape else _own_layout(position, array)
             for position, (arg, array) in enumerate(zip(task.args, arrays, strict=False))
@@ -72,6 +78,7 @@ class RealKernel(NativeCode):
             self.run(task, tensors, blocks, record=False)
 
     def line_at(self, site: int) -> SourceLine | None:
+        """Return the source line of an address in this kernel's library."""
         return self.lines.of([site])
 
     def _run(
@@ -93,11 +100,12 @@ class RealKernel(NativeCode):
 
         def translate(number: int, recording: Recording) -> InstructionTrace:
             code = made[number][1]
-            return trace_of(recording, code.chip, code.lines)
+            return trace_of(recording, code.target.chip, code.lines)
 
+        limit_ms = time_limit(self.target.limits.timeout_ms)
         try:
             ending, output = runner_for(self._runner).run(
-                tensors, scalars, count, numbered(), translate if record else None
+                tensors, scalars, count, limit_ms, numbered(), translate if record else None
             )
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(
@@ -112,12 +120,12 @@ class RealKernel(NativeCode):
                 for (call, _), seen in zip(made, ending.calls, strict=False)
             ]
         call, code = made[min(ending.call, len(made) - 1)]
-        raise stop_for(ending, task, call, tensors, code.lines, output)
+        raise stop_for(ending, task, call, tensors, code.lines, output, limit_ms)
 
 
 @contextmanager
 def _staged(arrays: Sequence[Array], views: Sequence[View]) -> Iterator[list[Passed]]:
-    """Copies on the shared heap, laid out as the views say. What can be written is copied back."""
+    """Copy arrays to the shared heap, in the layout that their views have. Copy the writable ones back at the end."""
     ends: dict[int, int] = {}
     for view in views:
         ends[view.buffer] = max(ends.get(view.buffer, 0), (view.offset + view.extent) * view.dtype.itemsize)
@@ -144,6 +152,7 @@ def _core_of(call: LaneCall) -> int:
 
 
 def _own_layout(position: int, array: Array) -> View:
+    """Return a view with the array's shape and strides, in a buffer of its own."""
     dtype, shape = as_dtype(array.dtype), array.shape or (1,)
     strides = tuple(stride // dtype.itemsize for stride in array.strides)
     return View(-1 - position, 0, shape, strides if strides and min(strides) > 0 else row_major(shape), dtype)
@@ -156,49 +165,55 @@ def stop_for(
     tensors: Sequence[Passed],
     lines: LineTable,
     output: str,
+    limit_ms: int,
 ) -> KernelStop:
+    """Turn the runner's report of a call that did not return into an error for the user."""
     kind: StopKind = "kernel_error"
     arg, access = -1, None
     source = lines.of(ending.stack) if isinstance(ending, Crashed | OutOfBounds | Overflow) else None
     if isinstance(ending, OutOfBounds):
-        kind, does, arg, access = _stray(ending, tensors)
+        kind, action, arg, access = _describe_out_of_bounds(ending, tensors)
     elif isinstance(ending, Overflow):
         extent = f"{ending.start:#x} to {ending.start + ending.nbytes:#x}"
-        kind, does = "tile_overflow", f"uses a tile that passes the end of {MEMORIES[ending.memory]}, from {extent}"
+        kind, action = (
+            "tile_overflow",
+            f"uses a tile that goes past the end of {MEMORIES[ending.memory]}, from {extent}",
+        )
     elif isinstance(ending, Crashed):
-        does = format_signal(ending.signal)
+        action = format_signal(ending.signal, limit_ms)
         kind = "unfinished" if ending.signal in (signal.SIGPROF, signal.SIGALRM) else kind
     elif isinstance(ending, Unloaded):
-        does = f"cannot be loaded ({ending.reason.partition(': ')[2]})"
+        action = f"cannot be loaded ({ending.reason.partition(': ')[2]})"
     else:
-        does = f"ends its process, which {ending.fate}"
+        action = f"ends its process, which {ending.how}"
     who = format_call(task, call.kernel, call.block) if task else f"Kernel {call.kernel.name}"
-    said = f" It last printed: {output.strip().splitlines()[-1].strip()[:300]}" if output.strip() else ""
-    message = f"{who} {does}{f', at {source}' if source else ''}."
+    printed = f" It last printed: {output.strip().splitlines()[-1].strip()[:300]}" if output.strip() else ""
+    message = f"{who} {action}{f', at {source}' if source else ''}."
     if kind == "input_write" and task:
         tagged_at = task.tagged_at[arg] if task.tagged_at else task.source
         message += f" No later task would wait for that write. Tag it InOut{f' at {tagged_at}' if tagged_at else ''}."
-    stop = KernelStop(message + said, task.index if task else -1)
-    stop.kind, stop.does, stop.source, stop.arg, stop.access = kind, does, source, arg, access
-    stop.printed = said.strip()
+    stop = KernelStop(message + printed, task.index if task else -1)
+    stop.kind, stop.does, stop.source, stop.arg, stop.access = kind, action, source, arg, access
+    stop.printed = printed.strip()
     return stop
 
 
-def _stray(stray: OutOfBounds, tensors: Sequence[Passed]) -> tuple[StopKind, str, int, View | None]:
-    verb = "writes" if stray.writes else "reads"
+def _describe_out_of_bounds(attempt: OutOfBounds, tensors: Sequence[Passed]) -> tuple[StopKind, str, int, View | None]:
+    """Return the kind of finding for a forbidden access, its description, its argument and its view."""
+    verb = "writes" if attempt.writes else "reads"
 
     def distance(position: int) -> tuple[int, bool, int]:
-        """Kernels run over the end of a buffer far more often than they start before it."""
+        """Rank an argument by its distance from the access. Overruns are much more common than underruns."""
         tensor = tensors[position]
-        start, view = stray.address - tensor.address, tensor.view
+        start, view = attempt.address - tensor.address, tensor.view
         from_view = abs(start - view.offset * view.dtype.itemsize)
-        return max(-16 * start, start + 1 - tensor.buffer.nbytes, 0), stray.writes and not tensor.writable, from_view
+        return max(-16 * start, start + 1 - tensor.buffer.nbytes, 0), attempt.writes and not tensor.writable, from_view
 
     position = min(range(len(tensors)), key=distance, default=None)
     if position is None or distance(position)[0] > _NEAR:
         return "outside_view", f"{verb} memory that belongs to none of its arguments", -1, None
     tensor = tensors[position]
-    access = _as_view(stray, tensor)
+    access = _as_view(attempt, tensor)
     touched, name = Spans.of(access), tensor.buffer.name or f"the buffer of argument {position}"
     sharing = {at: Spans.of(each.view) for at, each in enumerate(tensors) if each.address == tensor.address}
     if outside := touched - Spans([0, tensor.buffer.nbytes]):
@@ -208,8 +223,8 @@ def _stray(stray: OutOfBounds, tensors: Sequence[Passed]) -> tuple[StopKind, str
         return "outside_view", f"{verb} {elements} of `{name}`, {size}", position, access
     if not touched - Spans.union(sharing.values()):
         position = next(at for at, spans in sharing.items() if spans & touched and not tensors[at].writable)
-        does = f"writes argument {position}, which is tagged Input"
-        return "input_write", does, position, access
+        action = f"writes argument {position}, which is tagged Input"
+        return "input_write", action, position, access
     formatted = [format_view_of(tensor.buffer, name, view) for view in (access, tensor.view)]
     return (
         "outside_view",
@@ -219,12 +234,13 @@ def _stray(stray: OutOfBounds, tensors: Sequence[Passed]) -> tuple[StopKind, str
     )
 
 
-def _as_view(stray: OutOfBounds, tensor: Passed) -> View:
-    """In the argument's own elements. It may reach outside the buffer."""
+def _as_view(attempt: OutOfBounds, tensor: Passed) -> View:
+    """Express an access in the elements of an argument. The view may reach outside the buffer."""
     dtype = tensor.view.dtype
-    axes = [(length, stride) for length, stride in zip(stray.shape, stray.strides, strict=True) if length > 1]
-    if stray.itemsize != dtype.itemsize:
-        axes = [(length, max(stride * stray.itemsize // dtype.itemsize, 1)) for length, stride in axes]
-        axes += [(stray.itemsize // dtype.itemsize, 1)] if stray.itemsize > dtype.itemsize else []
+    axes = [(length, stride) for length, stride in zip(attempt.shape, attempt.strides, strict=True) if length > 1]
+    if attempt.itemsize != dtype.itemsize:
+        axes = [(length, max(stride * attempt.itemsize // dtype.itemsize, 1)) for length, stride in axes]
+        if attempt.itemsize > dtype.itemsize:
+            axes.append((attempt.itemsize // dtype.itemsize, 1))
     shape, strides = zip(*axes or [(1, pitch) for pitch in row_major(tensor.buffer.shape)], strict=True)
-    return View(tensor.view.buffer, (stray.address - tensor.address) // dtype.itemsize, shape, strides, dtype)
+    return View(tensor.view.buffer, (attempt.address - tensor.address) // dtype.itemsize, shape, strides, dtype)

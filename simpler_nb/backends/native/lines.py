@@ -1,4 +1,4 @@
-"""Turns addresses in a compiled library into the user's own lines, through inlined calls too."""
+"""Finds the user's source line for an address in a compiled library, even inside an inlined function."""
 
 import os
 import re
@@ -16,7 +16,7 @@ _PLACE = re.compile(r"(.+):(\d+)(?: \(discriminator \d+\))?")
 
 
 class LineTable:
-    """The text of `source` is read at once, since it may be edited while the library is still in use."""
+    """The source lines of one library. The source is read at once, because the user may edit it later."""
 
     def __init__(self, library: str, source: str, upstream: Sequence[Path]) -> None:
         self._library, self._source = library, os.path.normpath(source)
@@ -28,11 +28,11 @@ class LineTable:
         self.file_name = Path(source).name
 
     def learn(self, addresses: Iterable[int]) -> None:
-        """Looking up many at once is much faster."""
+        """Look up many addresses in one call of addr2line, which is much faster than one at a time."""
         if not (unknown := sorted(set(addresses) - self._by_address.keys())):
             return
         if not (program := shutil.which("addr2line")):
-            raise SceneError("addr2line is not on PATH, and C++ lines are found with it: install binutils.")
+            raise SceneError("addr2line is not on PATH. It is needed to find C++ source lines. Install binutils.")
         command, asked = [program, "-a", "-i", "-e", self._library], "\n".join(map(hex, unknown))
         output = subprocess.run(command, input=asked.encode(), capture_output=True, check=False).stdout
         self._by_address.update({address: [] for address in unknown})
@@ -44,7 +44,7 @@ class LineTable:
                 places.append((os.path.normpath(match[1]), int(match[2])))
 
     def of(self, stack: Sequence[int]) -> SourceLine | None:
-        """The innermost frame that is neither upstream's, the compiler's nor ours."""
+        """Return the innermost line of a call stack that is in the user's own code."""
         self.learn(stack)
         for path, line in (place for address in stack for place in self._by_address[address]):
             foreign = path != self._source and (path.startswith(self._foreign) or "/include/c++/" in path)
@@ -53,6 +53,7 @@ class LineTable:
         return None
 
     def text_of(self, path: str) -> list[str]:
+        """Return the lines of a source file, as they were when it was first read."""
         if path not in self._texts:
             self._texts[path] = read_lines(path) if Path(path).is_file() else []
         return self._texts[path]

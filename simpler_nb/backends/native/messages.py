@@ -1,4 +1,4 @@
-"""What the tracer says, one JSON array a line. Enumerations are upstream's numbers; `place` counts Places."""
+"""The messages that the tracer sends, each as one line of JSON. Tags and dtypes are given by upstream's numbers."""
 
 from typing import Literal
 
@@ -18,7 +18,10 @@ OPERATORS = ("", "==", "!=", ">", "<", ">=", "<=")
 
 
 class Descriptor(Struct, frozen=True, array_like=True, gc=False):
-    """`offset` counts from the buffer's first element; the rest is as the ChipTensor has it."""
+    """A tensor as the orchestration sees it.
+
+    `offset` counts elements from the start of our buffer. The other fields are those of upstream's tensor type.
+    """
 
     buffer: int
     offset: int
@@ -31,31 +34,41 @@ class Descriptor(Struct, frozen=True, array_like=True, gc=False):
     owned: bool
 
 
-class Message(Struct, frozen=True, array_like=True, gc=False, tag=str.lower):
-    pass
+class ChildMessage(Struct, frozen=True, array_like=True, gc=False, tag=str.lower):
+    """A message from the tracer or the runner. It is a JSON array that starts with the kind of message."""
 
 
-class Existing(Message, frozen=True):
+class Existing(ChildMessage, frozen=True):
+    """An argument that is a tensor which exists already."""
+
     tag: int
     manual_dep: bool
     tensor: Descriptor
 
 
-class Created(Message, frozen=True, tag="new"):
+class Created(ChildMessage, frozen=True, tag="new"):
+    """An argument that asks the runtime for a new tensor."""
+
     dtype: int
     shape: tuple[int, ...]
     fill: int | None
 
 
-class Place(Message, frozen=True):
+class CallStack(ChildMessage, frozen=True, tag="place"):
+    """A call stack that the tracer has not seen before. Later messages refer to it by its number."""
+
     stack: list[int]
 
 
-class Placed(Message, frozen=True):
+class RuntimeCallAt(ChildMessage, frozen=True):
+    """A call into the runtime. `place` is the number of its CallStack."""
+
     place: int
 
 
-class Submit(Placed, frozen=True):
+class Submit(RuntimeCallAt, frozen=True):
+    """The orchestration submits a task, a dummy task or an allocation."""
+
     kind: Literal["task", "dummy", "alloc"]
     kernels: tuple[int, int, int]
     tensors: list[Existing | Created]
@@ -69,81 +82,100 @@ class Submit(Placed, frozen=True):
     forwarded: tuple[int, ...] = ()  # the scalars that are those of the graph that is being submitted
 
 
-class Begin(Placed, frozen=True):
+class Begin(RuntimeCallAt, frozen=True):
+    """The orchestration opens a scope."""
+
     manual: bool
 
 
-class End(Placed, frozen=True):
-    pass
+class End(RuntimeCallAt, frozen=True):
+    """The orchestration ends a scope."""
 
 
-class Element(Placed, frozen=True, tag="access"):
-    """get_tensor_data, or with `bits`, set_tensor_data."""
+class Element(RuntimeCallAt, frozen=True, tag="access"):
+    """The orchestration reads one element with get_tensor_data, or writes `bits` to it with set_tensor_data."""
 
     tensor: Descriptor
     index: tuple[int, ...]
     bits: int | None = None
 
 
-class RawStore(Message, frozen=True, tag="store"):
+class RawStore(ChildMessage, frozen=True, tag="store"):
+    """The orchestration has written one element through a raw pointer."""
+
     buffer: int
     element: int
     bits: int
 
 
-class Fetch(Message, frozen=True):
-    """The tracer waits for these bytes."""
+class Fetch(ChildMessage, frozen=True):
+    """The orchestration reads memory that the tracer does not have yet. The tracer waits for these bytes."""
 
     buffer: int
     start: int
     nbytes: int
 
 
-class Adopt(Message, frozen=True):
-    """A tensor over memory that the orchestration has of its own."""
+class Adopt(ChildMessage, frozen=True):
+    """The orchestration uses a tensor in its own memory, such as a static array. `hex` has the contents."""
 
     dtype: int
     hex: str
 
 
-class Replay(Placed, frozen=True, tag="graph"):
-    """rt_submit_graph, whose body follows."""
+class Replay(RuntimeCallAt, frozen=True, tag="graph"):
+    """The orchestration calls rt_submit_graph. The calls of the graph's body come next."""
 
     key: int
     tensors: list[Existing]
     scalars: tuple[tuple[int, int], ...]
 
 
-class CoreCount(Placed, frozen=True, tag="cores"):
-    """It asks how many cores there are."""
+class CoreCount(RuntimeCallAt, frozen=True, tag="cores"):
+    """The orchestration asks how many cores there are."""
 
 
-class Log(Placed, frozen=True):
+class Log(RuntimeCallAt, frozen=True):
+    """The orchestration logs an error or a warning."""
+
     text: str
 
 
-class Abort(Placed, frozen=True, tag="fatal"):
-    """`code` is 0 where upstream has none, and would crash or assert."""
+class Abort(RuntimeCallAt, frozen=True, tag="fatal"):
+    """The orchestration gives up. `code` is 0 where upstream would crash or fail an assertion, without a code."""
 
     code: int
     reason: str
 
 
-class Signal(Placed, frozen=True):
+class Signal(RuntimeCallAt, frozen=True):
+    """The orchestration crashed, or ran out of time."""
+
     number: int
 
 
-class Unloadable(Message, frozen=True):
+class UnknownDtype(RuntimeCallAt, frozen=True):
+    """The orchestration uses a dtype that upstream added after the ones in DTYPES."""
+
+    number: int
+
+
+class Unloadable(ChildMessage, frozen=True):
+    """The orchestration's library or its entry function could not be loaded."""
+
     reason: str
 
 
-class Finished(Message, frozen=True):
-    pass
+class Finished(ChildMessage, frozen=True):
+    """The orchestration has returned."""
 
 
-RuntimeCall = Submit | Begin | End | Element | RawStore | Fetch | Adopt | Replay | CoreCount | Log | Abort | Signal
-_DECODER = msgspec.json.Decoder(RuntimeCall | Place | Unloadable | Finished)
+RuntimeCall = (
+    Submit | Begin | End | Element | RawStore | Fetch | Adopt | Replay | CoreCount | Log | Abort | Signal | UnknownDtype
+)
+_DECODER = msgspec.json.Decoder(RuntimeCall | CallStack | Unloadable | Finished)
 
 
-def decode(lines: bytes) -> list[RuntimeCall | Place | Unloadable | Finished]:
+def decode(lines: bytes) -> list[RuntimeCall | CallStack | Unloadable | Finished]:
+    """Parse one or more lines from the tracer."""
     return _DECODER.decode_lines(lines.decode(errors="replace"))

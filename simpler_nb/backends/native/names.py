@@ -1,4 +1,4 @@
-"""What the text around a call tells: the variables that hold its operands and outputs, and where they are added."""
+"""Reads the C++ text around a call, to find the names of its operands and outputs."""
 
 import re
 from collections.abc import Container, Sequence
@@ -10,7 +10,10 @@ _LONGEST_NAME = 40
 
 
 def output_names(text: Sequence[str], line: int, taken: Container[str | None]) -> dict[int, str]:
-    """By position among the outputs, from `outs = rt_submit...` and then `name = outs.get_ref(0)`."""
+    """Return the variable for each output of the submit at this line, by the output's position.
+
+    It looks for `outs = rt_submit...`, followed by `name = outs.get_ref(0)`.
+    """
     before = " ".join(text[max(line - 2, 0) : line])
     if not (handles := re.findall(r"(\w+)\s*=\s*(?:rt_submit\w*|alloc_tensors)\s*\((?!.*;.*\()", before)):
         return {}
@@ -24,7 +27,7 @@ def output_names(text: Sequence[str], line: int, taken: Container[str | None]) -
 
 
 def argument_lines(text: Sequence[str], submit: SourceLine) -> tuple[tuple[str, SourceLine], ...]:
-    """The method and the line of each `args.add_input(...)` and the like, since `args` was declared or reset."""
+    """Return the method and the line that add each argument of a submit, such as `args.add_input(x)`."""
     call = " ".join(text[submit.line - 1 : submit.line + 2])
     if not (passed := re.search(r"rt_submit\w*\s*\((?:[^;]*?,)?\s*(\w+)\s*\)", call)):
         return ()
@@ -40,7 +43,7 @@ def argument_lines(text: Sequence[str], submit: SourceLine) -> tuple[tuple[str, 
 
 
 def call_arguments(text: Sequence[str], line: int, function: str) -> list[str]:
-    """As they are written in the call on this line, which may go on over the next few. Long ones are left empty."""
+    """Return the text of each argument of the call at this line. A very long argument gives an empty text."""
     code = " ".join(each.partition("//")[0] for each in text[line - 1 : line + 4])
     if not (call := re.search(rf"\b{re.escape(function)}\s*(?:<[^;]*?>)?\s*\(([^;]*)\)\s*;", code)):
         return []

@@ -1,4 +1,4 @@
-"""The process in which real kernels run. One serves all scenes of a kind, and a new one follows a crash."""
+"""Controls the runner, which is the child process that calls C++ kernels. A new one is started after a crash."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,9 +12,8 @@ from msgspec import Struct
 from simpler_nb.backends.native.child import Child, words
 from simpler_nb.backends.native.instruction_traces import Recording
 from simpler_nb.backends.native.interface import Passed, Touched
-from simpler_nb.backends.native.messages import DTYPE_NUMBERS, Message
+from simpler_nb.backends.native.messages import DTYPE_NUMBERS, ChildMessage
 from simpler_nb.backends.shared_heap import shared_heap
-from simpler_nb.backends.watchdog import time_limit
 from simpler_nb.model.errors import SceneError
 from simpler_nb.model.instructions import MOST_STEPS_KEPT, InstructionTrace
 
@@ -24,7 +23,9 @@ _MOST_AT_ONCE = 3 * 36  # every core of the largest chip
 
 
 class WatchedCall(Struct, array_like=True, gc=False):
-    """One call. Its `recording` comes only with the first call that has this `key`."""
+    """What the runner saw of one call. Calls with the same instructions share a `key`, and only the first has a
+    `recording`.
+    """
 
     arguments: tuple[Touched, ...]
     signals: bool
@@ -33,22 +34,26 @@ class WatchedCall(Struct, array_like=True, gc=False):
     call_trace: Any = None
 
 
-class Returned(Message, frozen=True):
+class Returned(ChildMessage, frozen=True):
+    """All the calls that were started have returned."""
+
     calls: list[WatchedCall] = []  # noqa: RUF012 (msgspec copies it)
 
 
-class Waiting(Message, frozen=True):
-    pass
+class Waiting(ChildMessage, frozen=True):
+    """All the calls that were started are waiting for another call."""
 
 
-class Crashed(Message, frozen=True):
+class Crashed(ChildMessage, frozen=True):
+    """A call crashed, or ran out of time."""
+
     call: int
     stack: list[int]
     signal: int
 
 
-class OutOfBounds(Message, frozen=True):
-    """An access that was stopped. `address` is on the shared heap."""
+class OutOfBounds(ChildMessage, frozen=True):
+    """A call was stopped before a forbidden access. `address` is on the shared heap."""
 
     call: int
     stack: list[int]
@@ -59,8 +64,8 @@ class OutOfBounds(Message, frozen=True):
     strides: tuple[int, ...]
 
 
-class Overflow(Message, frozen=True):
-    """An instruction was stopped, because its tile passes the end of the simulator's memory."""
+class Overflow(ChildMessage, frozen=True):
+    """An instruction was stopped, because its tile goes past the end of the core's memory."""
 
     call: int
     stack: list[int]
@@ -69,13 +74,17 @@ class Overflow(Message, frozen=True):
     nbytes: int
 
 
-class Unloaded(Message, frozen=True, tag="unloadable"):
+class Unloaded(ChildMessage, frozen=True, tag="unloadable"):
+    """A kernel's library could not be loaded."""
+
     reason: str
-    call: int = _MOST_AT_ONCE  # the latest
+    call: int = _MOST_AT_ONCE  # past every real number, so that the latest call is taken
 
 
 class Vanished(Struct, frozen=True):
-    fate: str
+    """The runner ended without a message. `how` describes its exit status."""
+
+    how: str
     call: int
 
 
@@ -86,6 +95,8 @@ _DECODER: msgspec.json.Decoder[_Reply] = msgspec.json.Decoder(_Reply)
 
 
 class Runner:
+    """The connection to one runner program. It serves every scene that is built against the same headers."""
+
     def __init__(self, program: str) -> None:
         self._program, self._lock = program, threading.Lock()
         self._child: Child | None = None
@@ -98,32 +109,34 @@ class Runner:
         tensors: Sequence[Passed],
         scalars: Sequence[Any],
         blocks: int,
+        limit_ms: int,
         calls: Iterator[list[Start]],
         translate: Callable[[int, Recording], InstructionTrace] | None,
     ) -> tuple[Ending, str]:
-        """Takes the lanes of one block from `calls`, and those of another whenever all that it has are waiting.
+        """Run the blocks of one task, and return how they ended and what they printed.
 
-        Returns how they ended, and what they printed. With `translate`, which is given a call's number, they are
-        recorded.
+        `calls` yields the calls of one block at a time. The next block starts whenever all started calls are waiting.
+        If `translate` is given, the calls are recorded, and it converts each new recording.
         """
-        request = _format_task(tensors, scalars, blocks, translate is not None)
+        request = _format_task(tensors, scalars, blocks, translate is not None, limit_ms)
         with self._lock:
-            child, in_step = self._living_child(), False
+            child, is_usable = self._living_child(), False
             try:
-                ending = self._converse(child, request, calls)
+                ending = self._exchange(child, request, calls)
                 if isinstance(ending, Returned) and translate:
                     for number, call in enumerate(ending.calls):
                         if call.recording:
                             self._call_traces[call.key] = translate(number, call.recording)
                             self._steps += len(call.recording.steps)
                         call.call_trace = self._call_traces[call.key]
-                in_step = isinstance(ending, Returned)
+                is_usable = isinstance(ending, Returned)
                 return ending, child.new_output()
             finally:
-                if not in_step or self._steps > 2 * MOST_STEPS_KEPT:
+                if not is_usable or self._steps > 2 * MOST_STEPS_KEPT:
                     child.end()
 
-    def _converse(self, child: Child, request: bytes, calls: Iterator[list[Start]]) -> Ending:
+    def _exchange(self, child: Child, request: bytes, calls: Iterator[list[Start]]) -> Ending:
+        """Start blocks until all have returned, or until one call fails."""
         started = 0
         while True:
             if started < _MOST_AT_ONCE and (lanes := next(calls, None)):
@@ -139,7 +152,7 @@ class Runner:
             child.send(request)
             request = b""
             if not (line := child.receive()):
-                return Vanished(child.fate(), started - 1)
+                return Vanished(child.describe_end(), started - 1)
             if not isinstance(reply := _DECODER.decode(line), Waiting):
                 return reply
 
@@ -149,15 +162,16 @@ class Runner:
                 self._child, self._loaded = Child([self._program], [shared_heap().descriptor]), {}
                 self._call_traces, self._steps = {}, 0
             except FileNotFoundError:
-                raise SceneError("This scene's build has left the cache: open the scene again.") from None
+                raise SceneError("This scene's compiled files were deleted from the cache. Open it again.") from None
         return self._child
 
 
 runner_for = cache(Runner)
 
 
-def _format_task(tensors: Sequence[Passed], scalars: Sequence[Any], blocks: int, record: bool) -> bytes:
-    numbers = [_TASK, blocks, record, time_limit(), len(tensors)]
+def _format_task(tensors: Sequence[Passed], scalars: Sequence[Any], blocks: int, record: bool, limit_ms: int) -> bytes:
+    """Encode a task's arguments for the runner."""
+    numbers = [_TASK, blocks, record, limit_ms, len(tensors)]
     for tensor in tensors:
         view, new_handle = tensor.view, tensor.new_handle
         start, nbytes = (new_handle.start, new_handle.nbytes) if new_handle else (0, tensor.buffer.nbytes)
@@ -169,7 +183,7 @@ def _format_task(tensors: Sequence[Passed], scalars: Sequence[Any], blocks: int,
 
 
 def _bits_of(scalar: Any) -> int:
-    """A slot of 64 bits, as upstream fills it."""
+    """Return the 64 bits in which upstream passes a scalar to a kernel."""
     if isinstance(scalar, int):
         return scalar & (1 << 64) - 1
     return int.from_bytes((scalar if isinstance(scalar, np.generic) else np.float32(scalar)).tobytes(), "little")

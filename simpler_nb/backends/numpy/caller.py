@@ -17,6 +17,7 @@ from simpler_nb.model.dtypes import Array
 from simpler_nb.model.errors import KernelFailure
 from simpler_nb.model.kernel import Kernel, SelfLimited
 from simpler_nb.model.program import TaskRecord
+from simpler_nb.targets.target import Target
 
 AttemptResult = TypeVar("AttemptResult")
 # The time limit of a call: none, upstream's limit, or a short limit for a kernel that is known to be able to finish.
@@ -36,9 +37,9 @@ class CallHistory:
 class Caller:
     """Makes the numpy kernel calls of one run. Calls are made only inside `run`."""
 
-    def __init__(self, history: CallHistory, limit: Limit) -> None:
+    def __init__(self, history: CallHistory, limit: Limit, target: Target) -> None:
         self.history, self.limit = history, limit
-        upstream = time_limit() / 1000
+        upstream = time_limit(target.limits.timeout_ms) / 1000
         self._seconds = {"none": inf, "upstream": upstream, "brief": min(BRIEF_SECONDS, upstream)}
         self._watchdog: Watchdog | None = None
         self._must_restart = False

@@ -1,4 +1,4 @@
-"""The C++ scenes of the course. They run live where upstream is installed, and elsewhere open from a saved run."""
+"""The C++ scenes of the course. They are run where upstream is installed. Elsewhere a saved run is opened."""
 
 import os
 import shutil
@@ -23,14 +23,16 @@ CASES = ("Residual", "Momentum", "Square", "Product")
 
 @dataclass(frozen=True)
 class SavedScene:
-    """Answers as a Scene does, from one run of it. `graph` is that run, which has no kernels to run again."""
+    """A saved run of a scene, with the methods of a Scene that the lessons use. Its kernels cannot run again."""
 
     graph: Capture
 
     def verify(self) -> Comparison:
+        """Compare the saved outputs with their golden values."""
         return self.graph.compare()
 
     def debug(self, *, rtol: float | None = None, atol: float | None = None) -> "Debugger":
+        """Open the debugger on the saved run."""
         return self.graph.debug(rtol=rtol, atol=atol)
 
     def _repr_html_(self) -> str:
@@ -39,6 +41,8 @@ class SavedScene:
 
 @dataclass(frozen=True)
 class Listing:
+    """A source file, shown with line numbers."""
+
     name: str
     lines: list[str]
 
@@ -52,9 +56,12 @@ class Listing:
 
 
 def real_scene(case: str) -> Scene | SavedScene:
-    """Live, it is opened from a copy of its files in the working directory, for the learner to edit. It says which."""
+    """Open one of the course's scenes, and print whether it is live or saved.
+
+    A live scene is opened from a copy of its files in the working directory, which the learner can edit.
+    """
     if case not in CASES:
-        raise ValueError(f"There is no scene {case!r}. They are {listing(list(CASES))}.")
+        raise ValueError(f"There is no scene {case!r}. Choose from {listing(list(CASES))}.")
     reason = "Upstream is not installed here"
     if _has_upstream():
         test = _own_copy() / TEST
@@ -72,7 +79,7 @@ def real_scene(case: str) -> Scene | SavedScene:
 
 
 def real_source(name: str) -> Listing:
-    """A file of those scenes, as `real_scene` would use it."""
+    """Show a source file of the course's scenes. If the learner has a copy, that copy is shown."""
     if name not in (names := [path.name for path in _files()]):
         raise ValueError(f"The scenes have no file {name!r}. They have {listing(names, most=len(names))}.")
     folder = OWN_COPY if _has_upstream() and (OWN_COPY / name).is_file() else SOURCES
@@ -88,7 +95,7 @@ def _files() -> list[Path]:
 
 
 def _own_copy() -> Path:
-    """A file that is there is never overwritten."""
+    """Copy the sources to the working directory, without overwriting any file, and return the folder."""
     OWN_COPY.mkdir(exist_ok=True)
     for path in _files():
         if not (OWN_COPY / path.name).exists():

@@ -39,7 +39,7 @@ TAGS = {tag.upstream: tag for tag in Tag} | {"UNKNOWN": Tag.NO_DEP}
 UNKNOWN_KERNEL, SUB_GRAPH = -2, -3  # in place of a kernel id
 _ALLOC: tuple[str, TaskKind, Slots] = ("alloc", "alloc", NO_KERNELS)
 _CAUSE = attrgetter("arg")
-_SOURCES: dict[str, EdgeSource] = {source: source for source in get_args(EdgeSource)}
+SOURCES: dict[str, EdgeSource] = {source: source for source in get_args(EdgeSource)}
 _OVERLAPS: dict[str | None, Overlap] = {overlap: overlap for overlap in get_args(Overlap)}
 
 
@@ -54,8 +54,7 @@ class Assembler:
         # Cached methods would make a cycle, which keeps all of `deps` until the collector runs.
         self.launch = cache(partial(_launch, cache(partial(_kernel, names))))
         self._geometry = cache(partial(_geometry, where))
-        self._tag = cache(partial(_tag, where))
-        self._viewless = cache(lambda type_name: Arg(_tag(where, type_name), None))
+        self._viewless = cache(lambda type_name: Arg(_tag(type_name), None))
 
     def program(self, runtime: str, retains: bool, heap_reused: bool) -> Program:
         """Build the Program, with its buffers, tasks and edges."""
@@ -115,7 +114,7 @@ class Assembler:
             if allocation.view is None or (made := known.get((arg, allocation.index))) is None:
                 dtype, strides, extent = self._geometry(arg.dtype or allocation.tensor.dtype, arg.shape, arg.strides)
                 view = View(allocation.index, arg.start_offset, arg.shape or (1,), strides, dtype)
-                made = Arg(self._tag(arg.type), view)
+                made = Arg(_tag(arg.type), view)
                 if allocation.view is not None:
                     known[arg, allocation.index] = made
                 if allocation.view is None or arg.start_offset + extent > allocation.end:
@@ -168,12 +167,8 @@ class Assembler:
         edges, manual = [], row.scope == "manual"
         producers: dict[int, bool] = {}
         for edge in rows:
-            pred, source = self._index[edge.pred], _SOURCES.get(edge.source)
-            if source is None:
-                raise BadFile(
-                    f"{self._where}: an edge's `source` is {edge.source!r}, not one of {', '.join(_SOURCES)}."
-                )
-            retain = retains and source != "tensormap" if edge.flags is None else "retain" in edge.flags
+            pred, source = self._index[edge.pred], SOURCES.get(edge.source, "explicit")
+            retain = retains if edge.flags is None else "retain" in edge.flags  # before flags, every edge retained
             producers[pred] = retain or producers.get(pred, False)
             written, view = None, args[edge.arg].view if edge.producer_shape and 0 <= edge.arg < len(args) else None
             if view is not None:
@@ -239,10 +234,9 @@ def _geometry(where: str, dtype: str | None, shape: Shape, strides: Shape) -> tu
     return BY_UPSTREAM_NAME.get((dtype or "").upper(), view.dtype), view.strides, view.extent
 
 
-def _tag(where: str, type_name: str) -> Tag:
-    if type_name.upper() not in TAGS:
-        raise BadFile(f"{where}: an argument's `type` is {type_name!r}, not one of {', '.join(TAGS)}.")
-    return TAGS[type_name.upper()]
+def _tag(type_name: str) -> Tag:
+    """Return the tag of this name. An unknown tag is taken to declare no access, as NoDep does."""
+    return TAGS.get(type_name.upper(), Tag.NO_DEP)
 
 
 def _fits(row: DumpRow, allocation: InferredBuffer) -> bool:

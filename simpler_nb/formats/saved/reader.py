@@ -108,9 +108,8 @@ class _Restorer:
         _require(held == {task.index for task in self._tasks if task.is_node}, "`replayed`")
         parts = tuple(self._ops()), tuple(self._tasks), tuple(self._buffers), tuple(self._scopes)
         failure = Failure(_at(self._tasks, saved.failure[0]).index, *saved.failure[1:]) if saved.failure else None
-        program = Program(
-            saved.runtime, *parts, known=Known(kernels=False), target=replace(DEFAULT_TARGET, chip=saved.chip)
-        )
+        target = saved.target or replace(DEFAULT_TARGET, chip=saved.chip)
+        program = Program(saved.runtime, *parts, known=Known(kernels=False), target=target)
         accesses = restored(saved.recorded, program, self._source) if saved.recorded else None
         return Execution(program, self._trace(), NoDump(""), failure=failure, notes=saved.notes, accesses=accesses)
 

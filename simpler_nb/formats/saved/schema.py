@@ -13,6 +13,7 @@ from simpler_nb.model.geometry.overlap import Overlap
 from simpler_nb.model.instructions import Excerpt, TileUse
 from simpler_nb.model.kernel import Core
 from simpler_nb.model.program import EdgeSource, TaskKind
+from simpler_nb.targets.target import Target
 
 NAME, FORMAT, VERSION = "simpler_nb.json", "simpler_nb run", 1
 ByteRanges = list[int] | None  # bytes of a buffer: a start, its end, the next start and so on; None for the whole view
@@ -199,3 +200,4 @@ class Saved(Header, omit_defaults=True):
     listings: list[tuple[str, list[Count]]] = []
     generated: list[tuple[Count, list[Count]]] = []  # a source, and its further frames, which come before it
     chip: str = "a2a3"
+    target: Target | None = None  # absent for commit 6ebaf77

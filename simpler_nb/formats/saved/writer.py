@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from simpler_nb.formats.saved.recorded import recorded_form
 from simpler_nb.formats.saved.schema import FORMAT, VERSION, BufferRow, GraphPartRow, HostRow, Saved, SavedTask, ViewRow
@@ -12,6 +12,7 @@ from simpler_nb.model.geometry.view import View
 from simpler_nb.model.program import Op, Program, Scope, ScopeEnd, SourceLine, TaskRecord
 from simpler_nb.model.source_text import by_file, unchanged_text
 from simpler_nb.simulator.execution import Execution
+from simpler_nb.targets.target import DEFAULT_TARGET
 
 MAX_INITIAL_BYTES = 16 << 20
 MAX_LISTING_CHARACTERS = 4 << 20
@@ -86,6 +87,7 @@ def saved_form(execution: Execution) -> Saved:
         failure=(failure.task, failure.message, failure.code) if failure else None,
         notes=execution.notes,
         chip=program.target.chip,
+        target=None if replace(program.target, chip=DEFAULT_TARGET.chip) == DEFAULT_TARGET else program.target,
         recorded=recorded_form(execution.accesses, source) if execution.accesses else None,
     )
     saved.sources = [(line.place, line.line, line.text) for line in sources]

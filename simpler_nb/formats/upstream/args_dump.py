@@ -1,4 +1,4 @@
-"""The args dump: a manifest read at once, and tensor bytes read only when a value is asked for."""
+"""Reads the argument dump. Its JSON index is read at once, and a tensor's bytes only when its value is needed."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,7 +32,7 @@ class _Stage(StrEnum):
 
 
 class DumpRow(Struct, frozen=True, gc=False, kw_only=True):
-    """The fields are in upstream's order, which is the quickest to decode."""
+    """One dumped argument. The fields are in upstream's order, which is the quickest to decode."""
 
     task_id: str | int
     func_id: int | tuple[int, ...] = ()
@@ -50,6 +50,7 @@ class DumpRow(Struct, frozen=True, gc=False, kw_only=True):
 
     @property
     def func_ids(self) -> tuple[int, ...]:
+        """The ids of the task's kernels. Older files have a single id."""
         return (self.func_id,) if isinstance(self.func_id, int) else self.func_id
 
     @property
@@ -58,11 +59,12 @@ class DumpRow(Struct, frozen=True, gc=False, kw_only=True):
 
     @property
     def element_type(self) -> DType:
+        """The dtype of the elements, or uint8 if we do not know the dtype."""
         return BY_UPSTREAM_NAME.get(self.dtype.upper(), BY_UPSTREAM_NAME["UINT8"])
 
 
 class Manifest(Struct):
-    """The whole of args_dump.json."""
+    """The contents of args_dump.json."""
 
     args: list[DumpRow] | None = None
     tensors: list[DumpRow] | None = None  # the older name
@@ -74,7 +76,7 @@ class Manifest(Struct):
 
 
 class ArgsDump(Struct):
-    """`rows` are by task id."""
+    """An open argument dump. `rows` has the records of each task id, and `losses` says what is missing."""
 
     name: str
     rows: dict[int, list[DumpRow]]
@@ -82,17 +84,18 @@ class ArgsDump(Struct):
     payloads: Payloads | None
     losses: list[str]
     unfinished: set[int] = set()
-    from_a_device: bool = True  # and so through buffers that may not have been flushed
+    from_a_device: bool = True  # if so, its last bytes may never have reached the file
 
 
 def read_args_dump(folder: Folder, file: File, problems: list[str]) -> ArgsDump:
+    """Open an argument dump, and add any damage that it has to `problems`."""
     manifest = file.json(Manifest)
     listed = manifest.args if manifest.args is not None else manifest.tensors
     if listed is None:
         raise BadFile(f"{file.name} has no `args` list.")
     ids = {spelling: parse_id(spelling) for spelling in dict.fromkeys(row.task_id for row in listed)}
     for spelling in (spelling for spelling in ids if ids[spelling] is None):
-        problems.append(f"{file.name}: `task_id` {spelling!r} is not a task id; its records are set aside.")
+        problems.append(f"{file.name}: `task_id` {spelling!r} is not a task id, so its records are ignored.")
     rows: dict[int, list[DumpRow]] = {}
     for row in listed:
         if (task_id := ids[row.task_id]) is not None:
@@ -130,7 +133,7 @@ def _open_payloads(folder: Folder, manifest: File, name: str | None, problems: l
 
 
 class FileDump(Dump):
-    """`id_of` gives a task's id."""
+    """The values of a run, read from upstream's dump files. `id_of` converts a task's index to its id."""
 
     def __init__(self, source: ArgsDump, id_of: Callable[[int], int]) -> None:
         self._source, self._id_of = source, id_of
@@ -145,16 +148,18 @@ class FileDump(Dump):
 
     @cached_property
     def distrust(self) -> str | None:
+        """The reason why no value in this dump can be trusted, if there is one."""
         try:
             zeros = self._source.payloads is not None and self._source.payloads.all_zero()
         except BadFile:  # each value will say so
             return None
         problem = (
-            "The dump's payload file holds only zeros, so the capture is not to be trusted; no kernel is to blame."
+            "The dump's file of values holds only zeros. The recording failed, so it says nothing about the kernels."
         )
         return problem if zeros else None
 
     def of_task(self, task: int) -> list[Record]:
+        """Return the dumped arguments of one task."""
         task_id = self._id_of(task)
         return [
             Record(
@@ -171,6 +176,7 @@ class FileDump(Dump):
         ]
 
     def doubt(self, task: int, arg: int, stage: str) -> str | None:
+        """Return the reason why one dumped value may be wrong, if there is one."""
         rows = (row for row in self._rows_of(self._id_of(task)) if row.bin_size)
         row = next((row for row in rows if (row.arg_index, row.stage) == (arg, stage)), None)
         if row is None or not self._source.from_a_device:
@@ -178,16 +184,17 @@ class FileDump(Dump):
         zeros = min(row.bin_offset + row.bin_size - self._zeros_from, row.bin_size)
         if zeros < _LEAST_SUSPECT_ZEROS and zeros < row.bin_size:
             return None
-        return "The payload file holds only zeros from inside this record to its end, as when a dump is not flushed."
+        return "From this record on, the dump's file holds only zeros. The device may not have written all of it."
 
     def _rows_of(self, task_id: int) -> list[DumpRow]:
-        """The blocks of a task repeat its inputs in no order, but offsets follow arrival."""
+        """Return a task's records in the order of their arrival, which their offsets in the file show."""
         rows = self._source.rows.get(task_id, [])
         rows.sort(key=lambda row: (row.stage == AFTER, row.arg_index, not row.bin_size, row.bin_offset))
         return rows
 
     @cached_property
     def _zeros_from(self) -> int:
+        """The offset after which the file of values holds only zeros."""
         end = max((row.bin_offset + row.bin_size for rows in self._source.rows.values() for row in rows), default=0)
         if payloads := self._source.payloads:
             with suppress(BadFile):  # each value will say so
@@ -213,12 +220,12 @@ class FileDump(Dump):
         except BadFile as error:
             return Unknown(str(error))
         if len(data) < nbytes:
-            return Unknown("the payload file is cut off")
+            return Unknown("the dump's file of values is cut off")
         return np.frombuffer(data, row.element_type).reshape(row.shape or (1,))
 
 
 def _scalar(row: DumpRow) -> Any:
-    """FLOAT32 is written as a number; most other types as the raw 64-bit slot."""
+    """Decode a dumped scalar. A FLOAT32 is written as a number, and most other types as their raw 64 bits."""
     dtype, value = row.element_type, row.value
     try:
         if dtype == np.float32 and not (type(value) is int and value >= 10**6):  # older files have its raw slot

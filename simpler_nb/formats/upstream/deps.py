@@ -1,4 +1,4 @@
-"""The rows of deps.json, with every older spelling brought up to today's."""
+"""Reads deps.json, which has a run's tasks, tensors and edges. Older formats are converted to the current one."""
 
 from math import prod
 from operator import mul
@@ -17,6 +17,8 @@ Lengths = Annotated[tuple[Count, ...], Meta(max_length=MAX_RANK)]
 
 
 class ArgRow(Struct, frozen=True, gc=False):
+    """One tensor argument of a task. A new tensor has no `tensor_id`."""
+
     idx: Annotated[int, Meta(ge=0, lt=1024)]
     type: str
     tensor_id: Id | None = None
@@ -28,6 +30,8 @@ class ArgRow(Struct, frozen=True, gc=False):
 
 
 class TaskRow(Struct, gc=False):
+    """One task. `kernel_ids` has the AIC kernel and the two AIV kernels, with -1 for none."""
+
     task_id: Id
     scope: str = "auto"
     kernel_ids: tuple[int, ...] | None = None
@@ -37,6 +41,8 @@ class TaskRow(Struct, gc=False):
 
 
 class TensorRow(Struct, gc=False):
+    """One tensor, which upstream identifies by its address and its version."""
+
     tensor_id: Id
     buffer_addr: Id = 0
     dtype: str = "UNKNOWN"
@@ -45,6 +51,8 @@ class TensorRow(Struct, gc=False):
 
 
 class EdgeRow(Struct, gc=False):
+    """One edge. For a TensorMap edge, the `producer_` fields describe the entry that was found."""
+
     pred: Id
     succ: Id
     arg: int = -1
@@ -58,6 +66,8 @@ class EdgeRow(Struct, gc=False):
 
 
 class Deps(Struct):
+    """The contents of deps.json."""
+
     edges: list[EdgeRow]
     tasks: list[TaskRow] = []
     tensors: list[TensorRow] = []
@@ -68,8 +78,9 @@ class _DepsFile(Deps):
     edges: list[EdgeRow | tuple[Id, Id]]  # type: ignore[assignment]  # pairs in version 1
 
 
-def read_deps(file: File) -> Deps:
-    raw = file.json(_DepsFile)
+def read_deps(file: File, notes: list[str]) -> Deps:
+    """Read deps.json in any of its formats."""
+    raw = file.json_noting_keys(_DepsFile, ["version"], notes)
     if len(raw.tasks) > MAX_TASKS:
         raise BadFile(f"{file.name}: `tasks` has {len(raw.tasks):,} entries, past the limit of {MAX_TASKS:,}.")
     edges = [edge if isinstance(edge, EdgeRow) else EdgeRow(*edge) for edge in raw.edges]
@@ -81,6 +92,7 @@ def read_deps(file: File) -> Deps:
 
 
 def _upgrade_views(deps: Deps) -> None:
+    """Convert views from format 2, which gives a corner, to a start offset and strides."""
     raw_shapes = {tensor.tensor_id: tensor.raw_shapes for tensor in deps.tensors}
     for tensor in deps.tensors:
         tensor.buffer_numel = tensor.buffer_numel or prod(tensor.raw_shapes)
@@ -88,7 +100,7 @@ def _upgrade_views(deps: Deps) -> None:
     def layout(
         tensor_id: int | None, shape: tuple[int, ...], offsets: tuple[int, ...] | None
     ) -> tuple[int, tuple[int, ...]]:
-        """The start offset and strides of a view that is given as a corner in its buffer's shape."""
+        """Return the start offset and the strides of a view that is given by its corner."""
         raw = raw_shapes.get(tensor_id, ()) if tensor_id is not None else ()
         strides = row_major(raw if len(raw) == len(shape) else shape)
         return sum(map(mul, strides, offsets or ())), strides

@@ -1,7 +1,7 @@
-"""Reads what the runtime logs when it gives up, in today's spelling and in the older and newer ones.
+"""Reads the log of a run that failed, in the wording of commit 6ebaf77 and of older and newer versions.
 
-The patterns apply to text without blanks. Each fact has its own, so a fragment gives what it holds, and lines of other
-threads may come in between.
+The patterns are matched against the text with its blanks removed, so wrapped lines do no harm. Each fact has its own
+pattern, so a fragment of a log still gives the facts that it holds, even among the lines of other threads.
 """
 
 import re
@@ -18,12 +18,15 @@ from simpler_nb.model.ids import RING_SHIFT
 from simpler_nb.model.logged import FullRing, Logged, Stalled, StalledTask
 
 _N = r"(\d{1,19})"
+_ID = r"(0x[0-9a-f]{1,16}?(?=cond_reg|[^0-9a-f]|$)|\d{1,19})"  # the key that follows may start with a hexadecimal digit
+_NO_TASK = (1 << 64) - 1
 _HEADLINES = {
     "ScopeDeadlock": 1,
     "TaskAllocatorDeadlock-HeapExhausted": 2,
     "GraphHeapExhausted": 2,
     "TaskAllocatorDeadlock-TaskRingFull": 3,
     "TaskWindowExhausted": 3,
+    "GraphTooLarge": 3,
     "DependencyPool": 4,
     "FaninSpillPool": 4,
     "FaninCapacityExhausted": 4,
@@ -32,34 +35,37 @@ _HEADLINES = {
 }
 _HEADLINE = re.compile(rf"FATAL:({'|'.join(_HEADLINES)})|FATAL\(code={_N}\)")
 _CODE = re.compile(
-    r"(?:[Ff]atalerror(?:detected)?\(code=|(?:orch|sched)_error_code=|runtimefailedwithrc=-|failedwithcode-"
-    r"|runtime_status=-)([1-9]\d{0,3})(?!\d)"
+    r"(?:[Ff]atalerror(?:detected)?\(code=|(?:orch|sched)_error_code=|runtimefailedwithrc=-"
+    r"|runtime_status=-)([1-9]\d{0,2})(?!\d)"
 )
+_FAILED_CALL = re.compile(r"(\w{0,60})failedwithcode(-[1-9]\d{0,5}|[1-9]\d{5})(?!\d)")
+_RUN_CALL = re.compile(r"(?:finalize_native_run|wait_native_run|run_prepared|run_runtime|simpler_run|(?<!_)run)$")
+_LATER_WORDING = re.compile(r"simplerruntimefailed|GraphTooLarge|Tasks:used=|stuck_task_id=0x|FANIN_CAPACITY_EXCEEDED")
 _TIMEOUT = re.compile(r"TIMEOUT_EXIT|sub_class=S\d|stuck_task_id=|timeoutafter\d+idle")
 _ENDING = re.compile(r"runtimefailed|failedwithcode")
 _BLOCKED = re.compile(
     rf"(?:ring={_N}\])?BLOCKED:tasks={_N}/{_N},heap(_used)?={_N}/{_N}(?:[\w=,]{{0,99}}?,on=(heap|task))?"
 )
 _TASK = re.compile(
-    rf"TASKring={_N}task_id={_N}state=(RUNNING|READY|WAIT)(?:fanin_(?:refcount|met)={_N}/{_N})?"
+    rf"TASK(?:ring={_N})?task_id={_ID}state=(RUNNING|READY|WAIT)(?:fanin_(?:refcount|met)={_N}/{_N})?"
     r"(?:kernels=\[aic:(-?\d{1,9})aiv0:(-?\d{1,9})aiv1:(-?\d{1,9})\])?(?:running_on=\[[^][]{0,30}\[([^]]{0,999})\])?"
 )
 _OLDER_TASK = re.compile(rf"STUCK-(READY|WAIT)ring={_N}task_id={_N}(?:kernel_id=(-?\d{{1,9}})refcount={_N}fanin={_N})?")
-_BUSY_CORE = re.compile(rf"core{_N}\(busykernel=-?\d+task={_N}")
+_BUSY_CORE = re.compile(rf"core{_N}\(busykernel=-?\d+task={_ID}")
 _ROUND = re.compile(rf"idle_iterations={_N}\]TASK|stall:noprogress")
 _STALL = re.compile(r"\[STALL|STUCK-(?:READY|WAIT)|BLOCKED:tasks")
 _RECOVERY = re.compile(r"PASSED|completedtasks(\d+)/\1(?!\d)")
-_ON_HOST = re.compile(r"GraphHeapExhausted|TaskWindowExhausted|FaninCapacity|EntryPoolExhausted")
+_ON_HOST = re.compile(r"GraphHeapExhausted|GraphTooLarge|TaskWindowExhausted|FaninCapacity|EntryPoolExhausted")
 _SAID = re.compile(r"FATAL\(code=\d+\): *(.+)|\bError: +(.+)")
 _STATES: dict[str, Stalled] = {"RUNNING": "running", "READY": "ready", "WAIT": "waiting"}
 _SIZE_NAMES = {"task_window": "task_window", "heap": "heap_bytes", "dep_pool": "dep_pool"}
-HOST_CODES = (507014, 507015, 507017, 507018, 507046, 507899, 507901)
+HOST_CODES = (507000, 507014, 507015, 507017, 507018, 507046, 507899, 507901)
 HOST_CODE = re.compile(rf"507(?<![0-9a-fx.]507)(?:{'|'.join(str(code)[3:] for code in HOST_CODES)})(?![0-9a-f])")
 
 _CHUNK = 1 << 18
 _FIRST_KEPT, _LAST_KEPT = 12, 6  # chunks: a failure's cause comes early, and the latest state of a stall late
 _BLANKS = b" \t\r\n\0\xc2\xa0"
-_FAILING = (
+_FAILURE_WORDS = (
     b"FATAL",
     b"atalerror",
     b"runtimefailed",
@@ -68,7 +74,7 @@ _FAILING = (
     b"TIMEOUT_EXIT",
     b"sub_class=",
 )
-_STRUGGLING = (b"STALL", b"STUCK-", b"BLOCKED", b"stuck_task", b"Taskring", b"Heapring", b"timeoutafter", b"PASSED")
+_STALL_WORDS = (b"STALL", b"STUCK-", b"BLOCKED", b"stuck_task", b"Taskring", b"Heapring", b"timeoutafter", b"PASSED")
 _SIZES = b"Ringbuffersizes"
 _HOST_CODE = re.compile(HOST_CODE.pattern.encode())
 _COLOUR = re.compile(r"(?:\x1b|\u241b|\^\[|\\e|\\x1b|\\u001b|[#\\]033)\[[0-9;?]*[A-Za-z]")
@@ -77,84 +83,110 @@ _NEW_RECORD = re.compile(r"\d+[-:/.]")  # a time, a date, or the line number tha
 
 
 class SilentLog(BadFile):
-    """It tells of no failure."""
+    """The file shows no failure."""
 
 
 def read_log(files: Sequence[File]) -> Logged:
-    """Several are read as one, as a host's log and a device's are."""
-    texts = {file.name: telling_text(file) for file in files}
-    telling = {name: text for name, text in texts.items() if _facts(name, text)}
-    if found := _facts(" and ".join(telling), "\n".join(telling.values())):
+    """Return the first failure in these logs. Several files, such as the host's and the device's, are read as one."""
+    texts = {file.name: relevant_text(file) for file in files}
+    relevant = {name: text for name, text in texts.items() if _facts(name, text)}
+    if found := _facts(" and ".join(relevant), "\n".join(relevant.values())):
         return found
     names = ", ".join(texts)
-    if any(_STALL.search(squeezed(text)) for text in texts.values()):
-        raise SilentLog(f"{names} tells of no failure: the run was held up for a while, and then it ended well.")
+    if any(_STALL.search(without_blanks(text)) for text in texts.values()):
+        raise SilentLog(f"{names} shows no failure. The run was stuck for a while, but then it finished.")
     raise SilentLog(
-        f"{names} is no file of a capture, and holds no failure of the runtime that simpler_nb knows. If it is the log "
-        "of a run that hung, run again with --log-level debug; on hardware, give the device's log too."
+        f"{names} is not a file of a capture, and shows no failure that simpler_nb knows. If it is the log of a run "
+        "that hung, run again with --log-level debug. On hardware, give the device's log too."
     )
 
 
 def _facts(name: str, text: str) -> Logged | None:
-    whole = squeezed(text)
-    flat, later_failures = _first_failure(whole)
-    code, host_code, stalls = _code(flat), _host_code(text), list(_STALL.finditer(flat))
-    if code is None and stalls and _RECOVERY.search(flat, stalls[-1].end()):
+    """Return what this text says about a failure, or None if it shows no failure."""
+    whole = without_blanks(text)
+    compact, later_failures = _first_failure(whole)
+    code, host_code, host_call = _code(compact), _driver_code(text), ""
+    if failed := _FAILED_CALL.search(compact):
+        if _is_runtime_code(failed[1], int(failed[2])):
+            code = code or -int(failed[2])
+        elif host_code in (None, int(failed[2])):
+            named = re.search(rf"(\w+) failed with code {failed[2]}", text)
+            host_code, host_call = int(failed[2]), named[1] if named else ""
+    stalls = list(_STALL.finditer(compact))
+    if code is None and stalls and _RECOVERY.search(compact, stalls[-1].end()):
         stalls = []
-    blocked = _last(_BLOCKED, flat) if stalls else None
-    in_fragment = _number(rf"Taskring\d*:current={_N}", flat), _number(rf"Heapring\d*:top={_N}", flat)
+    blocked = _last(_BLOCKED, compact) if stalls else None
+    in_fragment = _number(rf"Taskring\d*:current={_N}", compact), _number(rf"Heapring\d*:top={_N}", compact)
     gave_up = code is not None or host_code is not None
     if code is None and in_fragment != (None, None):
-        used, window = _numbers(rf",active={_N}/{_N}", flat, 2)
+        used, window = _numbers(rf",active={_N}/{_N}", compact, 2)
         code, gave_up = 3 if used is not None and window == used + 1 else 2, True
     elif code is None and stalls:
         code = TIMEOUT if not blocked else 3 if blocked[7] == "task" else 2
     if code is None and host_code is None:
         return None
-    said = _SAID.search(text) if code not in (*RING_CODES, TIMEOUT) and re.search(r"FATAL[(:]", text) else None
-    ring, local = _numbers(rf"producer\(ring={_N},local={_N}\)", flat, 2)
-    sub_class, progress = re.search(r"sub_class=(S\d|unknown)", flat), _last(re.compile(rf"completed={_N}/{_N}"), flat)
+    message = _SAID.search(text) if code not in (*RING_CODES, TIMEOUT) and re.search(r"FATAL[(:]", text) else None
+    awaited = re.search(rf"producer\(ring={_N},local={_N}\)", compact)
+    sub_class, progress = (
+        re.search(r"sub_class=(S\d|unknown)", compact),
+        _last(re.compile(rf"completed={_N}/{_N}"), compact),
+    )
     return Logged(
         name,
         code,
         gave_up,
-        (said[1] or said[2]).strip()[:300] if said else "",
+        (message[1] or message[2]).strip()[:300] if message else "",
         host_code,
-        bool(_ON_HOST.search(flat)),
-        _ring(flat, code, blocked) if code in RING_CODES else FullRing(),
-        _sizes(flat),
+        bool(_ON_HOST.search(compact)),
+        _ring(compact, code, blocked) if code in RING_CODES else FullRing(),
+        _sizes(compact),
         sub_class[1] if sub_class else None,
         (int(progress[1]), int(progress[2])) if progress else None,
-        _stalled_tasks(flat),
-        None if ring is None or local is None else _id(ring, local),
+        _stalled_tasks(compact),
+        _id(awaited[1], awaited[2]) if awaited else None,
         later_failures,
+        host_call,
+        bool(_LATER_WORDING.search(compact)),
     )
 
 
-def _first_failure(flat: str) -> tuple[str, int]:
-    """A log of several runs is cut where the second failure begins. Also how many follow the first."""
+def _is_runtime_code(call: str, status: int) -> bool:
+    """Whether the status that a call on the host returned is one of the runtime's error codes, negated.
+
+    Until the host got its own codes, from -1000 down, it returned -1 for any error, and -2 or -3 if it could not
+    prepare a run. host_build_graph builds its graph while the run is prepared, so its faults arrive there too.
+    """
+    if call.endswith("prepare_native_run"):
+        return -1000 < status < -3
+    return bool(_RUN_CALL.search(call)) and -1000 < status < -1
+
+
+def _first_failure(compact: str) -> tuple[str, int]:
+    """Return the text up to the start of the second failure, and the number of failures after the first."""
     starts, position = [], 0
-    while headline := _HEADLINE.search(flat, position):
+    while headline := _HEADLINE.search(compact, position):
         starts.append(headline.start())
-        ending = _ENDING.search(flat, headline.end())
-        position = ending.end() if ending else len(flat)
-    return (flat[: starts[1]], len(starts) - 1) if len(starts) > 1 else (flat, 0)
+        ending = _ENDING.search(compact, headline.end())
+        position = ending.end() if ending else len(compact)
+    return (compact[: starts[1]], len(starts) - 1) if len(starts) > 1 else (compact, 0)
 
 
-def _code(flat: str) -> int | None:
-    """As in the runtime, the first wins."""
+def _code(compact: str) -> int | None:
+    """Return the runtime's error code. As in the runtime itself, the first error is the one that counts."""
     found = []
-    if headline := _HEADLINE.search(flat):
+    if headline := _HEADLINE.search(compact):
         found.append((headline.start(), _HEADLINES[headline[1]] if headline[1] else int(headline[2])))
-    if stated := _CODE.search(flat):
+    if stated := _CODE.search(compact):
         found.append((stated.start(), int(stated[1])))
-    if timeout := _TIMEOUT.search(flat):
+    if timeout := _TIMEOUT.search(compact):
         found.append((timeout.start(), TIMEOUT))
     return min(found)[1] if found else None
 
 
-def _host_code(text: str) -> int | None:
-    """Any counter can have such a value, so it must be called an error or stand alone."""
+def _driver_code(text: str) -> int | None:
+    """Find an error code of the driver. A counter can have the same value, so it must stand alone or be called an
+    error.
+    """
     for match in HOST_CODE.finditer(text):
         before = text[max(match.start() - 200, 0) : match.start()].rpartition("\n")[2]
         counts = re.search(r"\w=$", before) and not re.search(r"(?i)(code|rc|ret|status|err\w*|result)=$", before)
@@ -163,108 +195,117 @@ def _host_code(text: str) -> int | None:
     return None
 
 
-def _ring(flat: str, code: int | None, blocked: re.Match[str] | None) -> FullRing:
+def _ring(compact: str, code: int | None, blocked: re.Match[str] | None) -> FullRing:
+    """Return what the log says about the ring that is full. `blocked` is the last BLOCKED line, if there is one."""
     ring = FullRing()
     if blocked:  # where it says heap= and not heap_used=, that is a position in the heap
         used = int(blocked[5]) if blocked[4] else None
         number, slots, window, size = (None if blocked[at] is None else int(blocked[at]) for at in (1, 2, 3, 6))
         ring = FullRing(number, slots_used=slots, task_window=window, heap_used=used, heap_bytes=size)
-    refused, tail, slots, window = _numbers(rf"current={_N},last_alive={_N},active={_N}/{_N}", flat, 4)
+    refused, tail, slots, window = _numbers(rf"current={_N},last_alive={_N},active={_N}/{_N}", compact, 4)
     if window is None:
-        slots, window = _numbers(rf"(?:Taskwindow:used=|currentscope\(){_N}(?:/|\)>=task_window_size\(){_N}", flat, 2)
-        refused = slots if _ON_HOST.search(flat) else _number(rf"current_task(?:_index)?:{_N}", flat)
-    top, bottom, size = _numbers(rf"top={_N},tail={_N},size={_N}", flat, 3)
+        slots, window = _numbers(
+            rf"(?:Taskwindow:used=|Tasks:used=|currentscope\(){_N}(?:/|\)>=task_window_size\(){_N}", compact, 2
+        )
+        refused = slots if _ON_HOST.search(compact) else _number(rf"current_task(?:_index)?:{_N}", compact)
+    top, bottom, size = _numbers(rf"top={_N},tail={_N},size={_N}", compact, 3)
     if top is not None and bottom is not None and size:  # its own `used` is 0 for a heap that is exactly full
         used = top - bottom if top >= bottom else size - bottom + top
     else:
-        used, size = _numbers(rf"Graphheap:used={_N}/{_N}", flat, 2)
-    pool_used, pool = _numbers(rf"(?:Poolused:|exhausted:){_N}(?:/|entriesalive\(capacity=){_N}", flat, 2)
+        used, size = _numbers(rf"Graphheap:used={_N}/{_N}", compact, 2)
+    pool_used, pool = _numbers(rf"(?:Poolused:|exhausted:){_N}(?:/|entriesalive\(capacity=){_N}", compact, 2)
     head, state, done, readers, released = _numbers(
-        rf"Headtask{_N}:state={_N},consumers={_N}/{_N},scope_released={_N}", flat, 5
+        rf"Headtask{_N}:state={_N},consumers={_N}/{_N},scope_released={_N}", compact, 5
     )
-    pinned = code == 1 or bool(re.search("ownedbyanopenscope|Provablehead-of-line", flat))
+    pinned = code == 1 or bool(re.search("ownedbyanopenscope|Provablehead-of-line", compact))
     stated = {
-        "number": 0 if _ON_HOST.search(flat) else _number(rf"(?:!\(?ring=?|(?:Task|Heap)ring|ring_id:){_N}", flat),
-        "tail": next((n for n in (tail, head, _number(rf"-last_task_alive:{_N}", flat)) if n is not None), None),
+        "number": 0
+        if _ON_HOST.search(compact)
+        else _number(rf"(?:!\(?ring=?|(?:Task|Heap)ring|ring_id:){_N}", compact),
+        "tail": next((n for n in (tail, head, _number(rf"-last_task_alive:{_N}", compact)) if n is not None), None),
         "refused": refused,
         "slots_used": slots,
         "task_window": window,
         "heap_used": used,
         "heap_bytes": size,
-        "requested": _number(rf"Requested:{_N}bytes", flat),
+        "requested": _number(rf"Requested:{_N}bytes", compact),
         "pool_used": pool_used,
         "dep_pool": pool if code == 4 else None,
         "tail_completed": None if state is None else state > 0,
         "tail_pinned": pinned or (None if released is None else not released),
         "tail_readers": None if done is None or readers is None else readers - done,
-        "timed_out": not pinned and "~500ms" in flat,
+        "timed_out": not pinned and "~500ms" in compact,
     }
     return replace(ring, **{name: value for name, value in stated.items() if value is not None})
 
 
-def _sizes(flat: str) -> dict[str, tuple[int, ...]]:
-    line = _last(re.compile(r"Ringbuffersizes:((?:\w+?=(?:\[[\d,]{1,99}\]|\d{1,19}))+)"), flat)
+def _sizes(compact: str) -> dict[str, tuple[int, ...]]:
+    """Return the ring sizes that the runtime printed when it started."""
+    line = _last(re.compile(r"Ringbuffersizes:((?:\w+?=(?:\[[\d,]{1,99}\]|\d{1,19}))+)"), compact)
     pairs = re.findall(rf"({'|'.join(_SIZE_NAMES)})=\[?([\d,]+)", line[1]) if line else []
     return {_SIZE_NAMES[name]: tuple(int(size) for size in sizes.split(",") if size) for name, sizes in pairs}
 
 
-def _stalled_tasks(flat: str) -> tuple[StalledTask, ...]:
-    """As the latest round of reports has them, with the one that the scheduler names first."""
-    rounds = list(_ROUND.finditer(flat))
+def _stalled_tasks(compact: str) -> tuple[StalledTask, ...]:
+    """Return the unfinished tasks in the latest stall report. The task that the scheduler blames comes first."""
+    rounds = list(_ROUND.finditer(compact))
     latest = rounds[-1:] if rounds and not rounds[-1][1] else [each for each in rounds if each[1] == rounds[-1][1]]
     start = latest[0].start() if latest else 0
-    tasks = {task.id: task for task in _task_lines(flat[start:])}
-    stuck, core = _number(rf"stuck_task_id={_N}", flat), _number(rf"stuck_core={_N}", flat)
-    busy = [] if stuck is None else [(core, stuck)]
-    for number, task_id in [*busy, *((int(m[1]), int(m[2])) for m in _BUSY_CORE.finditer(flat, start))]:
+    tasks = {task.id: task for task in _task_lines(compact[start:])}
+    named = re.search(rf"stuck_task_id={_ID}", compact)
+    stuck = _id("0", named[1]) if named else _NO_TASK
+    busy = [] if stuck == _NO_TASK else [(_number(rf"stuck_core={_N}", compact), stuck)]
+    busy += [(int(core), _id("0", task)) for core, task in _BUSY_CORE.findall(compact, start)]
+    for number, task_id in busy:
         task = tasks.get(task_id, StalledTask(task_id, "running"))
         cores = task.cores if number is None or number in task.cores else (*task.cores, number)
         tasks[task_id] = replace(task, state="running", cores=cores)
     return tuple(sorted(tasks.values(), key=lambda task: (task.id != stuck, list(_STATES.values()).index(task.state))))
 
 
-def _task_lines(flat: str) -> Iterator[StalledTask]:
-    for ring, task, state, met, wanted, aic, aiv0, aiv1, cores in _TASK.findall(flat):
+def _task_lines(compact: str) -> Iterator[StalledTask]:
+    for ring, task, state, met, wanted, aic, aiv0, aiv1, cores in _TASK.findall(compact):
         yield StalledTask(
-            _id(int(ring), int(task)),
+            _id(ring, task),
             _STATES[state],
             int(wanted) - int(met) if wanted else None,
             (int(aic), int(aiv0), int(aiv1)) if aic else None,
             tuple(map(int, re.findall(r"core=?(\d{1,4})", cores))),
         )
-    for state, ring, task, aic, met, wanted in _OLDER_TASK.findall(flat):  # it gives only the AIC's kernel
+    for state, ring, task, aic, met, wanted in _OLDER_TASK.findall(compact):  # it gives only the AIC's kernel
         kernels = (int(aic), -1, -1) if aic and int(aic) >= 0 else None
-        yield StalledTask(
-            _id(int(ring), int(task)), _STATES[state], int(wanted) - int(met) if wanted else None, kernels
-        )
+        yield StalledTask(_id(ring, task), _STATES[state], int(wanted) - int(met) if wanted else None, kernels)
 
 
-def _id(ring: int, task: int) -> int:
-    return task if task >> RING_SHIFT else ring << RING_SHIFT | task
+def _id(ring: str, task: str) -> int:
+    """Return a task's full id. The log gives either that, in decimal or hexadecimal, or its number within the ring."""
+    number = int(task, 16 if task.startswith("0x") else 10)
+    return number if number >> RING_SHIFT else int(ring or 0) << RING_SHIFT | number
 
 
-def _numbers(pattern: str, flat: str, wanted: int) -> list[int | None]:
-    match = re.search(pattern, flat)
+def _numbers(pattern: str, compact: str, wanted: int) -> list[int | None]:
+    """Return the numbers that the groups of a pattern match, or None for each if the pattern is not found."""
+    match = re.search(pattern, compact)
     return [int(match[group + 1]) if match else None for group in range(wanted)]
 
 
-def _number(pattern: str, flat: str) -> int | None:
-    return _numbers(pattern, flat, 1)[0]
+def _number(pattern: str, compact: str) -> int | None:
+    return _numbers(pattern, compact, 1)[0]
 
 
-def _last(pattern: re.Pattern[str], flat: str) -> re.Match[str] | None:
-    return next(reversed(list(pattern.finditer(flat))), None)
+def _last(pattern: re.Pattern[str], compact: str) -> re.Match[str] | None:
+    return next(reversed(list(pattern.finditer(compact))), None)
 
 
-def telling_text(file: File) -> str:
-    """The log is streamed, and a few megabytes at most are kept."""
+def relevant_text(file: File) -> str:
+    """Return the parts of a log that may describe a failure. However long the log is, these are a few megabytes."""
     first: dict[int, bytes] = {}
     last: deque[tuple[int, bytes]] = deque(maxlen=_LAST_KEPT)
     sizes, previous, wanted_until = dict[int, bytes](), b"", -1
     for number, chunk in enumerate(_chunks(file)):
-        squeezed = chunk.translate(None, _BLANKS)
-        fails = any(word in squeezed for word in _FAILING)
-        if _SIZES in squeezed and not first:
+        compact = chunk.translate(None, _BLANKS)
+        fails = any(word in compact for word in _FAILURE_WORDS)
+        if _SIZES in compact and not first:
             sizes = {number: chunk}
         if fails and len(first) < _FIRST_KEPT:
             first |= {number - 1: previous, number: chunk}
@@ -274,8 +315,8 @@ def telling_text(file: File) -> str:
         elif (
             fails
             or not number
-            or any(word in squeezed for word in _STRUGGLING)
-            or _HOST_CODE.search(squeezed)
+            or any(word in compact for word in _STALL_WORDS)
+            or _HOST_CODE.search(compact)
             or (last and last[-1] == (number - 1, previous) and number - 2 not in dict(last))
         ):
             last.append((number, chunk))
@@ -285,10 +326,10 @@ def telling_text(file: File) -> str:
     return _QUOTE.sub("", _COLOUR.sub("", text))
 
 
-def squeezed(text: str) -> str:
-    """Without any blank, so that a line reads the same wherever it was wrapped. A `|` keeps two numbers apart.
+def without_blanks(text: str) -> str:
+    """Remove all blanks, so that a line reads the same wherever it was wrapped. A `|` keeps two numbers apart.
 
-    A number goes on in the next line only if its own is as long as a terminal makes the lines that it wraps.
+    A number continues on the next line only if its line is as wide as the lines that the terminal has wrapped.
     """
     lines = text.split("\n")
     lengths = Counter(map(len, filter(None, lines)))
@@ -300,7 +341,7 @@ def squeezed(text: str) -> str:
 
 
 def _chunks(file: File) -> Iterator[bytes]:
-    """Each ends with a line. A packed log that is cut off gives what it has."""
+    """Yield the file in pieces that end at the end of a line. A gzipped log that is cut off yields what it has."""
     with file.unpacked() as stream, suppress(EOFError):
         while chunk := stream.read(_CHUNK):
             yield chunk + stream.readline(_CHUNK)

@@ -7,7 +7,7 @@ from simpler_nb.formats.files import File
 
 
 def read_names(file: File) -> dict[int, str]:
-    """By kernel id. At level 3 the keys are something else."""
+    """Return the name of each kernel id. The file of a run on several chips (level 3) has none."""
     raw = file.json(dict[str, Any])
     table = raw.get("callable_id_to_name", raw)
     if str(raw.get("level")) == "3" or not isinstance(table, dict):

@@ -14,7 +14,7 @@ _NOT_COUNTERS = {"thread_id", "core_id", "task_id", "func_id", "core_type", "eve
 
 
 def read_counters(file: File, problems: list[str]) -> dict[int, dict[str, float]]:
-    """By func_id, the mean of each counter."""
+    """Return the mean of each counter, for each kernel id."""
     lines = [line for line in re.split(r"[\r\n]+", file.text().decode()) if line.strip(",; \t")]
     lines = lines[next((at for at, line in enumerate(lines) if re.search("(?i)func.id", line)), len(lines)) :]
     if not lines:
@@ -32,13 +32,13 @@ def read_counters(file: File, problems: list[str]) -> dict[int, dict[str, float]
         with suppress(ValueError, IndexError, OverflowError):
             values = [_number(row[at]) for at in counters.values()]
             by_kernel.setdefault(int(_number(row[names.index("func_id")])), []).append(values)
-    if junk := sum(row != header for row in rows) - sum(map(len, by_kernel.values())):
-        problems.append(f"{file.name}: set aside {count(junk, 'row')} without a number in each column.")
+    if invalid := sum(row != header for row in rows) - sum(map(len, by_kernel.values())):
+        problems.append(f"{file.name}: ignored {count(invalid, 'row')} without a number in each column.")
     return {func_id: dict(zip(counters, np.mean(own, 0).tolist(), strict=True)) for func_id, own in by_kernel.items()}
 
 
 def _number(text: str) -> float:
-    """Counters are whole, so a spreadsheet's separators can only be those of thousands."""
+    """Parse a counter. Counters are whole numbers, so a separator from a spreadsheet can only mark thousands."""
     if re.fullmatch(r"\s*\d{1,3}([,.\s']\d{3})+\s*", text):
         text = re.sub(r"\D", "", text)
     if not isfinite(value := float(text.replace(",", "."))):

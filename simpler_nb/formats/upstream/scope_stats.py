@@ -16,6 +16,8 @@ class _Header(Struct):
 
 
 class ScopeStats(Struct):
+    """The contents of scope_stats.jsonl. `heap_reused` says whether a ring's heap wrapped around."""
+
     name: str
     lines: list[ScopeStat]
     on_host: bool  # host_build_graph writes a header of zeros, and nothing else
@@ -25,6 +27,7 @@ class ScopeStats(Struct):
 
 
 def read_scope_stats(file: File, problems: list[str]) -> ScopeStats:
+    """Read the scope statistics as far as they are valid, and add any damage to `problems`."""
     first, _, rest = re.sub(rb"\r\n?", b"\n", file.text()).strip().partition(b"\n")
     header = decode(first, _Header, f"{file.name}, line 1")
     complete, lines = not (header.fatal or header.dropped), []

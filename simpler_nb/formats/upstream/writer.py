@@ -1,4 +1,4 @@
-"""A modelled run as upstream's files, in the shapes that upstream's own tools need."""
+"""Writes a run of the model in upstream's file formats, so that upstream's own tools can read it."""
 
 import math
 from collections import Counter
@@ -23,10 +23,10 @@ _EXTERNAL_BASE, _HEAP_BASE = 0x5500_0000_0040, 0x7F00_0000_0000
 
 
 def deps_json(program: Program, trace: Trace) -> Json:
-    """Only the tasks that were submitted, should the run have stopped early."""
+    """Return the contents of deps.json. If the run stopped early, it has only the tasks that were submitted."""
     tasks = [task for task in program.outer_tasks if trace.milestones[0, task.index] != NEVER and task.kind != "alloc"]
     addresses, tensors = _addresses(program, trace), dict[str, Json]()
-    has_flags = runtime_of(program).retains
+    has_flags = runtime_of(program).retains and not program.target.dependencies.lookups_retain
 
     def described(view: View, new_handle: Alias | None, prefix: str = "") -> Json:
         start = view.offset - (new_handle.start // view.dtype.itemsize if new_handle else 0)
@@ -84,7 +84,7 @@ def deps_json(program: Program, trace: Trace) -> Json:
 
 
 def args_dump_json(execution: Execution, payloads: IO[bytes]) -> Json | None:
-    """Writes the tensors' bytes to `payloads`. With no records there is no manifest."""
+    """Write the dumped tensors to `payloads`, and return the contents of args_dump.json, or None if it is empty."""
     program, rows = execution.program, dict[int, list[Json]]()
     for task in program.tasks:
         records, store = execution.dump.of_task(task.index), _Store(task, payloads)
@@ -106,6 +106,7 @@ def args_dump_json(execution: Execution, payloads: IO[bytes]) -> Json | None:
 
 
 def swimlane_json(execution: Execution) -> Json:
+    """Return the contents of chip_swimlane_records.json, with modelled times."""
     trace, dispatched, rows = execution.trace, Counter[int](), []
     for lane, task, _, start, end in trace.spans[trace.spans["end"] != NEVER].tolist():
         dispatched[lane] += 1
@@ -117,6 +118,7 @@ def swimlane_json(execution: Execution) -> Json:
 
 
 def scope_stats_lines(execution: Execution) -> Iterator[Any]:
+    """Yield the lines of scope_stats.jsonl, starting with its header."""
     machine, lines, has_rings = (
         execution.settings.machine,
         execution.scope_stats or (),
@@ -130,13 +132,16 @@ def scope_stats_lines(execution: Execution) -> Iterator[Any]:
 
 
 def name_map_json(program: Program) -> Json:
+    """Return the contents of the file that names the kernels."""
     names = {str(func_id): kernel.name for kernel, func_id in program.func_ids.items()}
     return {"level": 2, "orchestrator_name": None, "callable_id_to_name": names}
 
 
 class _Store:
-    """One task's payloads. Each block repeats its inputs: one that has not changed is written once, and past a limit
-    the later blocks keep only metadata for one that has.
+    """Writes the dumped tensors of one task.
+
+    Every block dumps its inputs again. An input that has not changed is written only once. Changed inputs are written
+    up to a limit, and after that only their metadata is kept.
     """
 
     def __init__(self, task: TaskRecord, payloads: IO[bytes]) -> None:
@@ -144,7 +149,7 @@ class _Store:
         self._latest: dict[tuple[int, str], tuple[Array, tuple[int, int]]] = {}
 
     def place(self, record: Record) -> tuple[int, int]:
-        """The offset and the size."""
+        """Write a record's bytes if necessary, and return their offset and size in the file."""
         if isinstance(value := record.load(), Unknown) or not value.nbytes:
             return 0, 0
         if earlier := self._latest.get(key := (record.arg, record.stage)):
@@ -192,7 +197,7 @@ def _scalar(value: Any) -> Any:
 
 
 def _addresses(program: Program, trace: Trace) -> list[int]:
-    """Made-up bases, with the run's real offsets on each ring's heap."""
+    """Return an address for each buffer. The bases are made up, but the offsets in each ring's heap are the run's."""
     stride = -(-max((ring.heap_bytes for ring in trace.rings), default=0) // 1024) * 1024
     addresses, external, within_block = [], _EXTERNAL_BASE, Counter[int]()
     for buffer in program.buffers:
@@ -207,6 +212,7 @@ def _addresses(program: Program, trace: Trace) -> list[int]:
 
 
 def _fnv1a(data: bytes) -> int:
+    """Compute the hash from which upstream makes a tensor id."""
     value = 0xCBF29CE484222325
     for byte in data:
         value = (value ^ byte) * 0x100000001B3 % (1 << 64)

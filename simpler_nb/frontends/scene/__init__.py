@@ -1,5 +1,5 @@
-"""The user's real program: a scene test or a PyPTO build folder, compiled, traced into a Program, and run.
+"""Opens the user's real program, which is a scene test or a PyPTO build folder, as a Program.
 
-Three kinds of child process keep its code out of ours. The `worker` imports the test under the user's Python, the
-tracer runs the orchestration, and the runner calls the kernels. The last two are built from `shims`.
+The user's code never runs in our process. The *worker* imports the test under the user's Python. The *tracer* runs the
+compiled orchestration, and the *runner* calls the compiled kernels. The last two are built from the C++ in `shims`.
 """

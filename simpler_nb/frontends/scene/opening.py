@@ -1,9 +1,9 @@
-"""From the path of a scene to its Program: ask the worker, compile, and trace."""
+"""Opens a scene: asks the worker about it, compiles it, measures the checkout, and traces the orchestration."""
 
 import os
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from contextlib import closing
 from math import prod
 from pathlib import Path
@@ -11,15 +11,18 @@ from typing import IO
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
+from simpler_nb.analysis.timing.sizing import with_ample_rings
 from simpler_nb.backends.sources import Sources
 from simpler_nb.building.builder import Builder
 from simpler_nb.frontends.scene.description import Arguments, Description, Judgement, Selection, TensorPlace
-from simpler_nb.frontends.scene.interpreter import WorkerDied, ask
-from simpler_nb.frontends.scene.toolchain import Progress, build
+from simpler_nb.frontends.scene.experiments import FULL_RINGS
+from simpler_nb.frontends.scene.headers import Headers
+from simpler_nb.frontends.scene.interpreter import Answer, WorkerDied, ask
+from simpler_nb.frontends.scene.probe import measured_target
+from simpler_nb.frontends.scene.ring_sizes import ring_sizes
+from simpler_nb.frontends.scene.toolchain import Progress, build, make_kernels
 from simpler_nb.frontends.scene.transcript import trace
-from simpler_nb.frontends.scene.worker import unknown_version
 from simpler_nb.model.dtypes import Array, as_dtype, bits
 from simpler_nb.model.dump import DIRECTION_OF_TAG
 from simpler_nb.model.errors import SceneError
@@ -28,11 +31,11 @@ from simpler_nb.model.kernel import Kernel
 from simpler_nb.model.program import Program, Tag
 from simpler_nb.simulator.machine import Machine
 from simpler_nb.support.collector import collector_paused
-from simpler_nb.targets.target import DEFAULT_TARGET
+from simpler_nb.targets.target import Target
 
 
 class Opened(Struct, frozen=True):
-    """The test's tensors are the builder's first buffers."""
+    """A scene that has been compiled and traced. The builder's first buffers are the test's tensors."""
 
     selection: Selection
     description: Description
@@ -47,7 +50,7 @@ class Opened(Struct, frozen=True):
 
 
 def find_scene(path: Path) -> Path | None:
-    """The test file or the PyPTO build folder that a path stands for, if it stands for one. No code is run."""
+    """Return the test file or the PyPTO build folder that a path refers to, or None. No code is run."""
     if path.is_file():
         in_build = path.name in ("kernel_config.py", "golden.py") and (path.parent / "kernel_config.py").exists()
         return path.parent if in_build else path if path.suffix == ".py" else None
@@ -56,20 +59,20 @@ def find_scene(path: Path) -> Path | None:
 
 @collector_paused()
 def open_scene(selection: Selection, progress: Progress) -> Opened:
+    """Compile and trace a scene. This runs the user's code, in other processes."""
     if sys.platform != "linux":
-        raise SceneError("Scenes open only on Linux: run the test yourself, and open its output folder.")
-    with tempfile.TemporaryFile() as values, closing(ask("describe", selection, _path_of(values))) as answers:
+        raise SceneError("Scenes open only on Linux. Run the test yourself, and open its output folder.")
+    with tempfile.TemporaryFile() as values, closing(_ask(selection, "describe", _path_of(values))) as answers:
         description = next(answers)
         assert isinstance(description, Description)
         as_imported = Sources.of(description.files)
-        target = replace(DEFAULT_TARGET, chip=description.platform.removesuffix("sim"))
-        if description.runtime not in target.runtimes:
-            raise SceneError(unknown_version(f"it has the runtime {description.runtime}"))
-        built = build(description, progress)  # meanwhile, the worker computes the golden values
+        headers = Headers(description.checkout)
+        built = build(description, headers, progress)  # meanwhile, the worker computes the golden values
         (arguments,) = answers
         assert isinstance(arguments, Arguments)
         sources = Sources.joined([*built.sources, as_imported, Sources.of(arguments.files)])
-        builder, golden, computes = Builder(description.runtime, target), {}, False
+        target = measured_target(selection.python, description.checkout, headers)
+        builder, golden, computes = Builder(description.checkout.runtime, target), {}, False
         for tensor in arguments.tensors:
             initial = _read(values, tensor.initial, tensor)
             shape, dtype = as_shape(tensor.shape), as_dtype(tensor.dtype)
@@ -78,32 +81,47 @@ def open_scene(selection: Selection, progress: Progress) -> Opened:
             if tensor.golden is not None:
                 golden[tensor.name] = _read(values, tensor.golden, tensor)
                 computes |= not np.array_equal(bits(golden[tensor.name]), bits(initial))
-    rings = description.rings
-    machine = Machine(description.platform, None, rings["task_window"], rings["heap_bytes"], rings["dep_pool"])
-    transcript = trace(built, description, builder, arguments.scalars, machine.clusters)
-    notes = [*built.notes, *transcript.notes]
-    if (commit := description.checkout.commit) and not commit.startswith(target.version):
-        notes.append(f"The model follows simpler at commit {target.version}, and this checkout is at {commit[:7]}.")
-    kernels = list(built.kernels.values())
-    return Opened(
-        selection, description, builder, machine, kernels, golden, computes, notes, transcript.asks_for_cores, sources
-    )
+    notes = [doubt.reason for doubt in target.doubts if doubt.rules]
+    machine, kernels = _machine_for(description, target, notes), make_kernels(built, description, target, notes)
+    transcript = trace(built, description, kernels, builder, arguments.scalars, machine.clusters)
+    if any(FULL_RINGS in doubt.rules for doubt in target.doubts):
+        machine = with_ample_rings(builder.program, machine)
+    notes += transcript.notes
+    parts = builder, machine, list(kernels.values()), golden, computes, notes, transcript.asks_for_cores, sources
+    return Opened(selection, description, *parts)
+
+
+def _machine_for(description: Description, target: Target, notes: list[str]) -> Machine:
+    """Return the machine that the case would run on."""
+    sizes = ring_sizes(description.ring_sizes, {**os.environ, **description.environment}, target, notes)
+    window = sizes["task_window"][0]
+    if target.runtimes[description.checkout.runtime].heap_grows and window.bit_count() > 1:
+        # Since host_build_graph has no ring, it takes any size. A Machine takes only a power of 2.
+        sizes["task_window"] = [max(1 << window.bit_length(), 4)] * len(sizes["task_window"])
+        notes.append(f"The model has room for {sizes['task_window'][0]:,} tasks, where the case allows {window:,}.")
+    return Machine(description.platform, description.clusters, **sizes)
+
+
+def _ask(
+    selection: Selection, verb: str, place: Path, log: Path | None = None, **options: object
+) -> Generator[Answer, None, None]:
+    return ask(selection.python, verb, place, selection, log, **options)
 
 
 def judge(selection: Selection, outputs: Mapping[str, Array]) -> Judgement:
-    """What the test's own compare_outputs says of these values."""
+    """Return what the test's own comparison says about these outputs."""
     with tempfile.TemporaryFile() as values:
         values.writelines(output.tobytes() for output in outputs.values())
         values.flush()
-        (judgement,) = ask("judge", selection, _path_of(values), names=list(outputs))
+        (judgement,) = _ask(selection, "judge", _path_of(values), names=list(outputs))
     assert isinstance(judgement, Judgement)
     return judgement
 
 
-def run_upstream(selection: Selection, program: Program, folder: Path, log: Path) -> Judgement:
-    """On the real runtime, which writes its files into the folder."""
+def run_upstream(selection: Selection, program: Program, folder: Path, log: Path, device: int) -> Judgement:
+    """Run the scene on upstream's real runtime, which writes its files into the folder."""
     try:
-        (judgement,) = ask("capture", selection, folder, log, signatures=_missing_signatures(program))
+        (judgement,) = _ask(selection, "capture", folder, log, signatures=_missing_signatures(program), device=device)
     except WorkerDied as death:
         return Judgement(passed=False, reason=str(death), finished=False)
     assert isinstance(judgement, Judgement)
@@ -111,7 +129,7 @@ def run_upstream(selection: Selection, program: Program, folder: Path, log: Path
 
 
 def _missing_signatures(program: Program) -> dict[int, list[str]]:
-    """Upstream dumps nothing of a kernel that has none. Here it is what all of the kernel's tasks agree on."""
+    """Make a signature from the tags for each kernel that has none. Upstream dumps nothing without one."""
     tags: dict[int, set[tuple[Tag, ...]]] = {}
     for task in program.tasks:
         for kernel in task.kernels:
@@ -125,7 +143,7 @@ def _missing_signatures(program: Program) -> dict[int, list[str]]:
 
 
 def _path_of(file: IO[bytes]) -> Path:
-    """Return the path by which the worker opens a file that has no name, and so is gone however we are ended."""
+    """Return a path by which the worker can open a temporary file that has no name, and so is never left behind."""
     return Path(f"/proc/{os.getpid()}/fd/{file.fileno()}")
 
 

@@ -1,24 +1,27 @@
-"""Compiles whatever a scene lacks, with upstream's flags and the user's headers, and makes its kernels."""
+"""Compiles a scene with upstream's own commands, and the tracer and the runner against the user's headers."""
 
 import json
 import re
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
 from msgspec import Struct
 
-from simpler_nb.backends.build_cache import BuildCache, Compilation
+from simpler_nb.backends.build_cache import BuildCache, Compilation, Product
 from simpler_nb.backends.native.kernels import RealKernel
 from simpler_nb.backends.native.lines import LineTable
 from simpler_nb.backends.sources import Sources
 from simpler_nb.frontends.scene.description import Description, KernelSource
-from simpler_nb.frontends.scene.worker import unknown_version
+from simpler_nb.frontends.scene.headers import Headers
+from simpler_nb.frontends.scene.worker import unsupported_version
 from simpler_nb.model.errors import SceneError
 from simpler_nb.model.kernel import Kernel
+from simpler_nb.targets.target import Target
 
 SHIMS = Path(__file__).with_name("shims")
+_CPP = (".cpp", ".cc", ".cce", ".h", ".hpp", ".inc")
 _LINES = ("-g1", "-gdwarf-4")
 _EXACT_LINES = ("-fno-crossjumping", "-fno-tree-tail-merge", "-fno-optimize-sibling-calls", "-fno-ipa-icf")
 _PROGRAM = ("-std=c++17", "-w", "-pthread", "-ldl", f"-Wl,--dynamic-list={SHIMS / 'exports.list'}")
@@ -46,42 +49,49 @@ _INSTRUCTION = re.compile(r"^PTO_INST\b[^;{}()]*?\b(\w+)\s*\(([^;{}]*?)\)\s*\{",
 _PRODUCT = re.compile(
     r"^( +)((?:MAP_INSTR_IMPL\w*\(\s*)?T(?:MATMUL|GEMV)\w*\b(?:,|(?<=_IMPL))[^;{}#\\]*;)$", re.MULTILINE
 )
+_HOST_TENSOR = re.compile(r"<[^<>;]*\bChipTensor\s*(?:const\s*)?\*|\([\w\s]*\bChipTensor\s*\*\s*\)")
 _PARAMETER = re.compile(r"(?<=[\s&*])(?<!\.\.\.\s)(\w+)\s*(?:=[^,]*)?(?:,|$)")
 Progress = Callable[[Sequence[Compilation], str], Iterable[Compilation]]
 
 
 class Toolchain:
-    def __init__(self, description: Description, cache: BuildCache) -> None:
-        self._description, self._checkout = description, description.checkout
-        self._host = _find_compiler(self._checkout.host_compiler, "orchestrations")
-        self._device = _find_compiler(self._checkout.kernel_compiler, "kernels") if description.kernels else ()
+    """Makes the compile commands for one scene."""
+
+    def __init__(self, description: Description, headers: Headers, cache: BuildCache) -> None:
+        self._description, self._checkout, self._headers = description, description.checkout, headers
+        self._command = self._checkout.orchestration
+        self._host = _find_compiler(self._command.compiler, "orchestrations")
         shims = {file.name: file.read_text() for file in sorted((SHIMS / "include").iterdir())}
         self._probed = cache.folder_of(shims | instrumented_headers(Path(self._checkout.isa)))
-        self._host_includes = _include_flags(self._checkout.host_includes)
+        definitions = [flag for flag in self._command.flags if flag.startswith("-D")]
+        self._host_includes = (*definitions, *_include_flags(self._command.includes))
 
     def tracer(self) -> Compilation:
-        helpers = [source for source in self._checkout.host_sources if Path(source).parent.name == "aicpu"]
+        """Return the command for the tracer, which also holds the helpers that upstream links into an orchestration."""
+        helpers = [source for source in self._command.sources if Path(source).parent.name == "aicpu"]
         flags = [f"-include{source}" for source in helpers]
-        flags += ["-DSNB_RECORDS_GRAPHS"] if self._description.runtime == "host_build_graph" else []
+        flags.append(f"-DSNB_CURRENT_CONTEXT={self._headers.context_accessor}")
         return Compilation(self._host, ("-O0", *_PROGRAM, *flags, *self._host_includes), str(SHIMS / "tracer.cpp"))
 
     def runner(self) -> Compilation:
+        """Return the command for the runner."""
         return Compilation(self._host, ("-O1", *_PROGRAM, *self._host_includes), str(SHIMS / "runner.cpp"))
 
     def orchestration(self) -> Compilation:
-        """Unoptimised, which compiles fastest and keeps every call on its own line."""
-        flags = (*self._checkout.host_flags, "-O0", "-g0", *_LINES, "-w", "-pthread", *self._host_includes)
+        """Return the command for the orchestration. Without optimisation it compiles fastest, and keeps its lines."""
+        flags = (*self._command.flags, "-O0", "-g0", *_LINES, "-w", "-pthread", *self._host_includes)
         return Compilation(self._host, flags, _existing(self._description.orchestration))
 
     def kernel(self, kernel: KernelSource) -> Compilation:
-        if kernel.core not in self._checkout.kernel_flags:
-            raise SceneError(f'The core_type of kernel {kernel.name} is {kernel.core!r}: make it "aic" or "aiv".')
-        includes = _include_flags([str(self._probed), *self._checkout.kernel_includes, *kernel.includes])
-        flags = (*self._checkout.kernel_flags[kernel.core], *_LINES, *_EXACT_LINES, "-w", *_WATCHED, *includes)
-        return Compilation(self._device, flags, _existing(kernel.source))
+        """Return the command for a kernel, with the options that let the runner watch its accesses."""
+        if not (command := self._checkout.kernels.get(kernel.core)):
+            raise SceneError(f'The core_type of kernel {kernel.name} is {kernel.core!r}. Make it "aic" or "aiv".')
+        includes = _include_flags([str(self._probed), *command.includes, *kernel.includes])
+        flags = (*command.flags, *_LINES, *_EXACT_LINES, "-w", *_WATCHED, *includes)
+        return Compilation(_find_compiler(command.compiler, "kernels"), flags, _existing(kernel.source))
 
     def needs_hardware(self, output: str) -> bool:
-        """Whether a kernel's first error is about a name that only the device's compiler knows, and so no slip."""
+        """Whether a kernel failed to compile only because it uses something that needs the device's compiler."""
         if "[aicore]" in first_message(output):  # an attribute, in a spelling that only that compiler takes
             return not self._description.platform.endswith("sim") and not _PTO_NAME.search(output)
         if not (match := _UNKNOWN_NAME.search(first_error(output))):
@@ -103,12 +113,13 @@ class Toolchain:
 
 
 def first_error(output: str) -> str:
+    """Return the line of a compiler's output that has the first error."""
     match = _ERROR.search(output)
     return match[0] if match else output.strip().partition("\n")[0] or "the compiler gave no message"
 
 
 def first_message(output: str) -> str:
-    """The first error with the lines that the compiler quotes, after the user's own line that led to it."""
+    """Return the compiler's first error with the code that it quotes, and the user's line that led to it."""
     before, error, after = output.partition(first_error(output))
     led_from = re.findall(r"^.*required from here$", before, re.MULTILINE)[-1:]
     quoted = re.match(r"(\n +\d* *\|.*)*", after)
@@ -117,13 +128,13 @@ def first_message(output: str) -> str:
 
 def _find_compiler(name: str, builds: str) -> tuple[str, ...]:
     if not (found := shutil.which(name)):
-        raise SceneError(f"{name} is not on PATH, and upstream compiles {builds} for the CPU with it: install it.")
+        raise SceneError(f"{name} is not on PATH, and simpler compiles {builds} for the CPU with it. Install it.")
     return (found,)
 
 
 def _existing(source: str) -> str:
     if not Path(source).is_file():
-        raise SceneError(f"The scene names the source {source}, which does not exist: correct that path.")
+        raise SceneError(f"The scene names the source {source}, which does not exist. Correct that path.")
     return source
 
 
@@ -132,7 +143,7 @@ def _include_flags(folders: list[str]) -> list[str]:
 
 
 def instrumented_headers(isa: Path) -> dict[str, str]:
-    """By their path on the include path. Lines keep their numbers and their file."""
+    """Return copies of pto-isa's instruction headers that report to the runner, by their include path."""
     originals = {name: isa / "include" / name for name in HEADERS}
     return {
         name: f"#include <snb_instrument.hpp>\n#line 1 {json.dumps(str(path), ensure_ascii=False)}\n{text}"
@@ -142,6 +153,8 @@ def instrumented_headers(isa: Path) -> dict[str, str]:
 
 
 def with_probes(header: str) -> str:
+    """Return a header in which each instruction first reports its operands. No line changes its number."""
+
     def probed(match: re.Match[str]) -> str:
         names = _PARAMETER.findall(re.sub(r"<[^<>]*>", "", match[2]).strip())
         return f"{match[0]} SNB_PROBE({', '.join([json.dumps(match[1]), json.dumps(' '.join(names)), *names])})"
@@ -150,18 +163,19 @@ def with_probes(header: str) -> str:
 
 
 class Build(Struct, frozen=True):
-    """`kernels` is by func_id. One that only builds for hardware has no function, and a note."""
+    """The compiled parts of a scene. A kernel's Product has no path if the kernel compiles only for the device."""
 
     tracer: Path
     orchestration: Path
-    kernels: dict[int, Kernel]
-    notes: list[str]
+    runner: Path
+    kernels: list[tuple[KernelSource, Product]]
     sources: list[Sources]
 
 
-def build(description: Description, progress: Progress) -> Build:
+def build(description: Description, headers: Headers, progress: Progress) -> Build:
+    """Compile whatever is not in the cache yet. Raises SceneError with the compiler's message."""
     cache = BuildCache()
-    toolchain = Toolchain(description, cache)
+    toolchain = Toolchain(description, headers, cache)
     tracer, runner, orchestration = toolchain.tracer(), toolchain.runner(), toolchain.orchestration()
     sources = [(source, toolchain.kernel(source)) for source in description.kernels]
     largest_first = sorted((job for _, job in sources), key=lambda job: -Path(job.source).stat().st_size)
@@ -172,21 +186,43 @@ def build(description: Description, progress: Progress) -> Build:
         for _, (job, product) in zip(progress(missing, "Compiling"), finished, strict=True):
             built[job] = product
             if not product.path and job in (tracer, runner):
-                raise SceneError(unknown_version(first_error(product.output).rpartition("error: ")[2]))
+                raise SceneError(unsupported_version(first_error(product.output).rpartition("error: ")[2]))
             if not product.path and (job == orchestration or not toolchain.needs_hardware(product.output)):
                 raise SceneError(f"{Path(job.source).name} does not compile:\n{first_message(product.output)}")
 
-    kernels, notes, chip = {}, [], description.platform.removesuffix("sim")
-    for source, job in sources:
+    paths = [Path(str(built[job].path)) for job in (tracer, orchestration, runner)]
+    kernels = [(source, built[job]) for source, job in sources]
+    return Build(paths[0], paths[1], paths[2], kernels, [product.sources for product in built.values()])
+
+
+def make_kernels(built: Build, description: Description, target: Target, notes: list[str]) -> dict[int, Kernel]:
+    """Return the scene's kernels by their func_id. A kernel that compiles only for the device has no function."""
+    kernels = {}
+    for source, product in built.kernels:
         code = None
-        if library := built[job].path:
-            lines = LineTable(str(library), source.source, description.checkout.folders)
-            code = RealKernel(source.name, str(library), str(built[runner].path), lines, chip, built[job].sources)
+        if product.path:
+            lines = LineTable(str(product.path), source.source, description.checkout.folders)
+            code = RealKernel(source.name, str(product.path), str(built.runner), lines, target, product.sources)
         else:
             notes.append(
-                f"Kernel {source.name} only builds for hardware, so a graph that uses it is checked by its declared "
-                f"views, and gives no values. The CPU's compiler says: {first_error(built[job].output)}"
+                f"Kernel {source.name} compiles only for the device. A graph that uses it is checked by its declared "
+                f"views, and gives no values. The CPU's compiler says: {first_error(product.output)}"
             )
         kernels[source.func_id] = Kernel(source.core, code, source.name, source.func_id, source.signature)
-    inputs = [product.sources for product in built.values()]
-    return Build(Path(str(built[tracer].path)), Path(str(built[orchestration].path)), kernels, notes, inputs)
+    if target.spellings.tensor_namespace:
+        notes += _casts_to_host_tensor(built, description, f"{target.spellings.tensor_namespace}Tensor")
+    return kernels
+
+
+def _casts_to_host_tensor(built: Build, description: Description, right_type: str) -> Iterator[str]:
+    """Report each of the user's kernel files that casts to ChipTensor, in a version where that is the wrong type."""
+    files = {Path(file) for _, product in built.kernels for file in product.sources.digests if file.endswith(_CPP)}
+    for file in sorted(file for file in files if not any(map(file.is_relative_to, description.checkout.folders))):
+        text = file.read_text(errors="replace")
+        lines = text.splitlines() if "ChipTensor" in text else []
+        casts = (number for number, line in enumerate(lines, 1) if _HOST_TENSOR.search(line.partition("//")[0]))
+        if number := next(casts, None):
+            yield (
+                f"{file}:{number} casts an argument to ChipTensor. In this version of simpler, that is the host's "
+                f"smaller tensor type, so the kernel reads the wrong fields. Use {right_type} instead."
+            )

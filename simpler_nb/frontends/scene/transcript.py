@@ -1,4 +1,4 @@
-"""Runs a compiled orchestration in the tracer, and feeds the builder with the calls that it makes."""
+"""Runs a compiled orchestration in the tracer, and passes each of its calls to the Builder."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
@@ -42,7 +42,9 @@ _OWN_FRAMES = 2  # on the stack when a graph begins, which are not there when it
 
 
 class CallSite(Struct, frozen=True):
-    """A line of the orchestration. For a task submitted there, what the text says of its outputs and arguments."""
+    """A line of the orchestration. If it submits a task, this has the names of the outputs and the lines that add the
+    arguments.
+    """
 
     stack: tuple[int, ...]
     source: SourceLine | None = None
@@ -52,7 +54,11 @@ class CallSite(Struct, frozen=True):
 
 
 class Transcript:
-    """Append to `sites` for each Place message. `reply` takes the bytes that the tracer is waiting for."""
+    """Applies the tracer's messages to a Builder.
+
+    The caller adds a CallSite to `sites` for each CallStack message. `reply` sends the tracer the bytes that it asks
+    for.
+    """
 
     def __init__(self, builder: Builder, kernels: Mapping[int, Kernel], reply: Callable[[bytes], None]) -> None:
         self.sites: list[CallSite] = []
@@ -61,29 +67,31 @@ class Transcript:
         self._builder, self._kernels, self._reply = builder, kernels, reply
         self._live = LiveReference(builder, CallHistory())
         self._site = CallSite(())
-        self._written: set[int] = set()  # by kernels
+        self._written: set[int] = set()  # the buffers that kernels write
         self._asked_for = -1  # the buffer that the last call read through the runtime
-        self._tasks: list[int] = []  # by the tracer's number, which counts a graph before its nodes and not after them
+        self._tasks: list[int] = []  # our index for each of the tracer's, which numbers a graph before its nodes
         self._graph_caller: tuple[int, ...] = ()  # the stack from which the open graph was submitted
         self._graph_number = -1
         self._graph_names: dict[int, str] = {}
 
     def follow(self, call: messages.RuntimeCall) -> bool:
-        """False once the orchestration cannot go on, which the Program's last task then explains."""
-        if isinstance(call, messages.Placed):
+        """Apply one call. Return False if the orchestration cannot go on. The Program's last task then says why."""
+        if isinstance(call, messages.RuntimeCallAt):
             self._site, self._asked_for = self.sites[call.place], -1
             if self._site.stack[-len(self._graph_caller) :] != self._graph_caller:
                 self.end_graph()
         try:
             if len(self._builder.ops) >= MOST_OPERATIONS:
                 raise ValueError(
-                    f"It has made {MOST_OPERATIONS:,} calls, the most that are traced: does this loop end?"
+                    f"It has made {MOST_OPERATIONS:,} calls, which is the limit. Check that this loop ends."
                 )
             return self._follow(call)
-        except RuntimeFault as refusal:
-            self.give_up(refusal.code, refusal.explanation)
+        except RuntimeFault as fault:
+            self.give_up(fault.code, fault.explanation)
         except KernelFailure as failure:
-            self._note(f"The graph ends where the orchestration reads a result that it never gets. {failure}")
+            self._note(
+                f"The graph is incomplete, because the orchestration reads the result of a failed kernel. {failure}"
+            )
         except SceneError:
             raise
         except (ValueError, IndexError) as error:
@@ -91,6 +99,7 @@ class Transcript:
         return False
 
     def give_up(self, code: int, reason: str) -> None:
+        """End the Program with an error at the current line. `code` is 0 where upstream has no code for it."""
         source = self._site.source
         where = f" at {source}" if source else ""
         explanation = f"{reason.strip().removesuffix('.')}{f' ({source})' if source else ''}."
@@ -122,16 +131,18 @@ class Transcript:
                 self.asks_for_cores = True
             case messages.Log():
                 self._note(f"The orchestration logs{f' at {source}' if source else ''}: {call.text.strip()}")
+            case messages.UnknownDtype():
+                raise SceneError(self._unknown(f"dtype number {call.number}"))
             case messages.Abort():
                 self.give_up(call.code, call.reason)
                 return False
             case messages.Signal():
-                self.give_up(0, format_signal(call.number))
+                self.give_up(0, format_signal(call.number, time_limit(builder.target.limits.timeout_ms)))
                 return False
         return True
 
     def _begin_graph(self, call: messages.Replay) -> None:
-        """If upstream cannot replay it either, its id is the invalid one."""
+        """Start a recorded graph. It keeps the id -1 if it has to run as ordinary tasks."""
         boundary, source = [self._existing(tensor) for tensor in call.tensors], self._site.source
         self.end_graph()
         name = self._graph_names.setdefault(call.key, f"graph {len(self._graph_names) + 1}")
@@ -141,7 +152,9 @@ class Transcript:
             self._note(f"The graph at {source} does not fit its recording, so its body runs as ordinary tasks.")
 
     def end_graph(self) -> None:
-        """Nothing announces the end of rt_submit_graph: its body is over when a call comes from outside it."""
+        """End the open recorded graph, if any. No message marks that point, so the first call from outside its body
+        does.
+        """
         if self._builder.graph:
             self._tasks[self._graph_number] = self._builder.end_graph().index
 
@@ -175,7 +188,16 @@ class Transcript:
 
     def _existing(self, tensor: messages.Existing) -> Arg:
         given = tensor.tensor
+        if tensor.tag >= len(TAGS):
+            raise SceneError(self._unknown(f"tag number {tensor.tag}"))
         return Arg(TAGS[tensor.tag], _view(given), tensor.manual_dep, given.start, self._new_handle(given))
+
+    def _unknown(self, what: str) -> str:
+        """Say that the orchestration uses something of a later upstream that we cannot model."""
+        return (
+            f"The orchestration{f' at {self._site.source}' if self._site.source else ''} uses {what}, which simpler_nb "
+            "does not know. Run the test yourself, and open its output folder."
+        )
 
     def _work_of(self, call: messages.Submit) -> tuple[str, TaskKind, Slots]:
         if call.kind == "alloc" or call.kind == "dummy":
@@ -187,6 +209,7 @@ class Transcript:
         return kernel_name_of(slots), "mix" if slots == NO_KERNELS else kind_of(slots), slots
 
     def _new_handle(self, tensor: messages.Descriptor) -> Alias | None:
+        """Describe a tensor that was made anew over an existing buffer. Return None for an ordinary view."""
         buffer = self._builder.buffers[tensor.buffer]
         if (
             tensor.start
@@ -206,12 +229,13 @@ class Transcript:
         self._asked_for = view.buffer
 
     def _fetch(self, call: messages.Fetch) -> None:
+        """Send the tracer the memory that the orchestration is about to read."""
         builder = self._builder
         length = min(call.nbytes, builder.buffers[call.buffer].nbytes - call.start)
         if call.buffer != self._asked_for and call.buffer in self._written:
             self._note(
                 f"The orchestration uses a raw pointer into `{builder.program.buffer_name(call.buffer)}`, which a task "
-                "writes. That waits for nothing; here it sees what submission order gives."
+                "writes. A raw pointer does not wait for the task. The model shows it the value after the task has run."
             )
         self._reply(self._read(View(call.buffer, call.start, (length,), (1,), np.dtype("uint8"))).tobytes())
 
@@ -219,7 +243,7 @@ class Transcript:
         if view.buffer in self._written and not self._builder.has_kernels:
             raise SceneError(
                 f"The orchestration{f' at {self._site.source}' if self._site.source else ''} reads a result, but a "
-                "kernel before it builds only for hardware: run the test there, and open its output folder."
+                "kernel before it compiles only for the device. Run the test on the device, and open its output folder."
             )
         return self._live.read(view)
 
@@ -238,7 +262,7 @@ def _from_bits(bits: int, dtype: DType) -> Array:
 
 @lru_cache(maxsize=4096)
 def _scalars(scalars: tuple[tuple[int, int], ...]) -> tuple[Any, ...]:
-    """Each gives the same bits again when it reaches a kernel. Upstream calls a double FLOAT32 too."""
+    """Convert (dtype, bits) pairs to values that give a kernel the same bits. Upstream labels a double as FLOAT32."""
     values: list[Any] = []
     for number, bits in scalars:
         dtype = DTYPES[number]
@@ -250,18 +274,23 @@ def _scalars(scalars: tuple[tuple[int, int], ...]) -> tuple[Any, ...]:
 
 
 def trace(
-    built: Build, description: Description, builder: Builder, scalars: Sequence[int], clusters: int
+    built: Build,
+    description: Description,
+    kernels: Mapping[int, Kernel],
+    builder: Builder,
+    scalars: Sequence[int],
+    clusters: int,
 ) -> Transcript:
-    """The builder starts with the orchestration's tensors, and nothing else."""
+    """Run the orchestration, and add its calls to the builder, which must hold only the test's tensors so far."""
     request: list[int | str] = [str(built.orchestration), description.entry, description.config_entry]
-    request += [builder.rings, clusters, time_limit(), len(builder.buffers)]
+    request += [builder.rings, clusters, time_limit(builder.target.limits.timeout_ms), len(builder.buffers)]
     for buffer in builder.buffers:
         request += [messages.DTYPE_NUMBERS[buffer.dtype], len(buffer.shape), *buffer.shape]
     lines = LineTable(str(built.orchestration), description.orchestration, description.checkout.folders)
     child = Child([str(built.tracer)])
     try:
         child.send(words(*request, len(scalars), *scalars))
-        transcript = Transcript(builder, built.kernels, lambda data: child.send(words(data)))
+        transcript = Transcript(builder, kernels, lambda data: child.send(words(data)))
         _listen(child, transcript, lines, {buffer.name for buffer in builder.buffers})
         transcript.end_graph()
         print(child.new_output(), end="")
@@ -271,17 +300,21 @@ def trace(
 
 
 def _listen(child: Child, transcript: Transcript, lines: LineTable, taken: set[str | None]) -> None:
+    """Apply the tracer's messages until the orchestration returns or fails."""
     while batch := messages.decode(child.receive()):
-        lines.learn(address for message in batch if type(message) is messages.Place for address in message.stack)
+        lines.learn(address for message in batch if type(message) is messages.CallStack for address in message.stack)
         for message in batch:
-            if isinstance(message, messages.Place):
+            if isinstance(message, messages.CallStack):
                 transcript.sites.append(_site(tuple(message.stack), lines, taken))
             elif isinstance(message, messages.Unloadable):
                 reason = message.reason.partition(": ")[2]
-                raise SceneError(f"The orchestration cannot be loaded ({reason}): check its function_name and calls.")
+                raise SceneError(
+                    f"The orchestration cannot be loaded ({reason}). Check the test's function_name. If the symbol is "
+                    "one of upstream's own, simpler_nb does not model that feature."
+                )
             elif isinstance(message, messages.Finished) or not transcript.follow(message):
                 return
-    transcript.give_up(0, f"goes on to end its process, which {child.fate()}")
+    transcript.give_up(0, f"later ends its process, which {child.describe_end()}")
 
 
 def _site(stack: tuple[int, ...], lines: LineTable, taken: set[str | None]) -> CallSite:

@@ -1,30 +1,39 @@
-"""The host builds the whole graph before anything runs: one ring, nothing reclaimed, and a full one fails at once."""
+"""The host_build_graph runtime, in which the host builds the whole graph before any task runs.
+
+Nothing is freed during a run, so a graph that does not fit fails at once.
+"""
 
 from simpler_nb.building.tensormap import entries_added, entries_removed
 from simpler_nb.model import events
 from simpler_nb.model.errors import RuntimeFault
 from simpler_nb.model.labels import located
-from simpler_nb.model.program import HostAccess, Scope, TaskRecord
+from simpler_nb.model.program import HostAccess, Scope, TaskRecord, runtime_of
 from simpler_nb.model.trace import NONE, RingSizes
 from simpler_nb.simulator.orchestrator import Orchestrator
 from simpler_nb.simulator.scheduler import Orchestration, Scheduler
 from simpler_nb.support.text import byte_size
 
-_NO_RECLAIM = "host_build_graph reclaims nothing during a run, so scopes do not help."
+_NO_RECLAIM = "host_build_graph frees nothing during a run, so scopes do not help."
 
 
 class HostOrchestrator(Orchestrator):
+    """Submits every task, checks that the graph fits, and only then lets the scheduler start."""
+
     presubmitted = False
 
     def __init__(self, scheduler: Scheduler, keep_scope_stats: bool = False) -> None:
         super().__init__(scheduler, keep_scope_stats)
         machine = scheduler.machine
-        self.ring_sizes = (RingSizes(machine.task_window[0], machine.heap_bytes[0], 0),)
+        slots, heap_bytes = min(machine.task_window[0], self.program.target.limits.host_tasks), machine.heap_bytes[0]
+        if runtime_of(self.program).heap_grows:
+            heap_bytes = max(sum(map(self.heap_bytes_of, self.program.tasks)), 1024)
+        self.ring_sizes = (RingSizes(slots, heap_bytes, 0),)
         self._heap_used = self._tensormap_used = 0
         scheduler.on_enqueue = self._check_queue
-        scheduler.executor.size_heaps(machine.heap_bytes[:1])
+        scheduler.executor.size_heaps([heap_bytes])
 
     def orchestrate(self) -> Orchestration:
+        """Carry out all of the Program's operations, and then release the tasks to the scheduler."""
         for op in self.program.ops:
             if isinstance(op, TaskRecord):
                 self._submit(op)
@@ -46,7 +55,8 @@ class HostOrchestrator(Orchestrator):
         if not task.is_node:
             self._tensormap_used += entries_added(task, rules) - len(entries_removed(task, rules))
         if task.id >= sizes.slots and not task.is_node:
-            problem = f"finds all {sizes.slots:,} slots of ring 0 taken. {_NO_RECLAIM} Raise task_window."
+            advice = "Raise task_window." if sizes.slots < limits.host_tasks else "Use fewer tasks."
+            problem = f"finds all {sizes.slots:,} task slots taken. {_NO_RECLAIM} {advice}"
             raise RuntimeFault(3, f"{located(task)} {problem}", task.index)
         if self._heap_used + nbytes > sizes.heap_bytes:
             left = byte_size(sizes.heap_bytes - self._heap_used)

@@ -1,7 +1,7 @@
-"""The orchestrator runs beside the scheduler, submits into four rings, and blocks when one is full.
+"""The tensormap_and_ringbuffer runtime, in which tasks are submitted into four rings while earlier tasks run.
 
-A task is CONSUMED when nothing holds it: its own execution, its scope and each consumer that retains it hold it once.
-A ring reclaims consumed tasks strictly in id order.
+A task is held by its own execution, by its scope, and by each task that retains it. When nothing holds it any more, it
+is consumed. A ring frees consumed tasks strictly in the order of their ids.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,18 +10,20 @@ from functools import partial
 from simpler_nb.building.tensormap import entries_added, entries_removed
 from simpler_nb.model import events
 from simpler_nb.model.errors import RuntimeFault
-from simpler_nb.model.program import ROOT_SCOPE, HostAccess, Scope, ScopeEnd, SourceLine, TaskRecord
+from simpler_nb.model.program import ROOT_SCOPE, HostAccess, Scope, ScopeEnd, SourceLine, TaskRecord, runtime_of
 from simpler_nb.model.trace import NONE, RingSizes, ScopeStat
 from simpler_nb.simulator import deadlocks
 from simpler_nb.simulator.orchestrator import Orchestrator
 from simpler_nb.simulator.rings import Ring
-from simpler_nb.simulator.scheduler import Blocked, Orchestration, Scheduler, Staging
+from simpler_nb.simulator.scheduler import Blocked, Orchestration, Scheduler
 from simpler_nb.support.text import byte_size
 
 SUBMIT_TICKS = 0.125
 
 
 class RingOrchestrator(Orchestrator):
+    """Submits tasks while the scheduler runs them, and waits whenever a ring is full."""
+
     presubmitted = False
 
     def __init__(self, scheduler: Scheduler, keep_scope_stats: bool = False) -> None:
@@ -36,12 +38,13 @@ class RingOrchestrator(Orchestrator):
         self._entries = [0] * len(self.program.tasks)  # in the TensorMap
         self._tensormap_used = 0
         self._last_block = (NONE, "")
-        if any(task.early for task in self.program.tasks):
-            scheduler.staging = Staging(self.program, scheduler.done)
+        self._wait_window = runtime_of(self.program).implied_wait_window
+        self._ancestors: dict[int, int] = {}  # bit n is set if the task waits for the task n places before it
         scheduler.on_complete = lambda task: self._release([*self._retaining.pop(task.index, ()), task.index])
         scheduler.executor.size_heaps(machine.heap_bytes)
 
     def orchestrate(self) -> Orchestration:
+        """Carry out the Program's operations. Yield the ticks that each takes, or what it is blocked on."""
         chooser = self.scheduler.chooser
         self._begin(ROOT_SCOPE)
         for position, op in enumerate(self.program.ops):
@@ -62,6 +65,7 @@ class RingOrchestrator(Orchestrator):
             self._end(self.program.scopes[scope], None)
 
     def _submit(self, task: TaskRecord) -> Iterator[Blocked]:
+        """Take a slot, heap, TensorMap entries and pool entries for a task, waiting for each in turn."""
         ring, siblings, holds = self._rings[task.ring], self._open_scopes[task.scope], self._holds
         limits, rules = self.program.target.limits, self.program.target.dependencies
         self.check_submit(task)
@@ -85,7 +89,7 @@ class RingOrchestrator(Orchestrator):
             holds[producer] += 1
         spilled = max(len(live) - limits.inline_edges, 0)
         while spilled and not ring.spill.has_room(spilled, ring.watermark):
-            reason = f"the fan-in spill pool of ring {task.ring} is short"
+            reason = f"the fan-in spill pool of ring {task.ring} is full"
             yield self._blocked(task, reason, partial(deadlocks.spill_pool_full, edges=len(live), spilled=spilled))
         ring.spill.take(spilled)
 
@@ -100,14 +104,26 @@ class RingOrchestrator(Orchestrator):
             self._tensormap_used += entries
 
         self.scheduler.executor.allocate(task, address)
-        if unfinished := self.scheduler.unfinished(live):
-            while not ring.links.has_room(len(live), ring.watermark):
-                reason = f"the dep pool of ring {task.ring} is short"
-                yield self._blocked(task, reason, partial(deadlocks.dep_pool_full, edges=len(live)))
+        waits = self._without_implied(task.index, live) if self._wait_window else live
+        if unfinished := self.scheduler.unfinished(waits):
+            while not ring.links.has_room(len(waits), ring.watermark):
+                reason = f"the dep pool of ring {task.ring} is full"
+                yield self._blocked(task, reason, partial(deadlocks.dep_pool_full, edges=len(waits)))
                 unfinished = self.scheduler.unfinished(unfinished)
         self.links[task.index] = ring.links.take(len(unfinished))
         self.scheduler.announce(task, unfinished)
         self.scheduler.admit(task, unfinished)
+
+    def _without_implied(self, task: int, producers: list[int]) -> list[int]:
+        """Drop each recent producer that another of the task's producers waits for. It then needs no pool entry."""
+        direct = indirect = 0
+        for producer in producers:
+            if (distance := task - producer) <= self._wait_window:
+                direct |= 1 << distance
+                indirect |= self._ancestors[producer] << distance
+        in_window = (2 << self._wait_window) - 1
+        self._ancestors[task] = (direct | indirect) & in_window
+        return [producer for producer in producers if not (indirect & in_window) >> (task - producer) & 1]
 
     def _access(self, access: HostAccess) -> Iterator[Blocked]:
         for task in access.waits:
@@ -118,6 +134,7 @@ class RingOrchestrator(Orchestrator):
         self.access_element(access)
 
     def _blocked(self, task: TaskRecord, reason: str, fault: Callable[[deadlocks.Situation], RuntimeFault]) -> Blocked:
+        """Log why a submit has to wait. `fault` makes the error to raise if the wait can never end."""
         if self._last_block != (task.index, reason):
             self._last_block = (task.index, reason)
             tail = self._situation(task).tail()
@@ -141,6 +158,7 @@ class RingOrchestrator(Orchestrator):
         self._release(self._open_scopes.pop(scope.index))
 
     def _release(self, tasks: list[int]) -> None:
+        """Drop one hold on each of these tasks."""
         holds = self._holds
         for task in tasks:
             holds[task] -= 1
@@ -148,6 +166,7 @@ class RingOrchestrator(Orchestrator):
                 self._consume(task)
 
     def _consume(self, task: int) -> None:
+        """Mark a task as consumed, and free the oldest tasks of its ring as far as possible."""
         self.log.add(events.CONSUMED, task)
         number = self.program.tasks[task].ring
         ring = self._rings[number]

@@ -41,7 +41,7 @@ public:
     }
 
     // The first fault on a page fetches it, and the second is a write. False if the address is no tensor's.
-    bool mend_fault(uint64_t address) {
+    bool handle_fault(uint64_t address) {
         Buffer *buffer = is_global(address) ? find(address) : nullptr;
         if (!buffer) return false;
         uint64_t page = address / PAGE * PAGE;

@@ -1,5 +1,5 @@
 // Calls compiled kernels on the model's memory, which it shares with Python, and watches what they touch.
-// scenes/runner.py sends the commands. An access that would do harm is reported instead, and this process then ends.
+// backends/native/runner.py sends the commands. An access that would do harm is reported instead, and this process then ends.
 #include <fcntl.h>
 #include <sys/mman.h>
 
@@ -7,18 +7,17 @@
 #include <set>
 
 #include "intrinsic.h"
-#include "tensor.h"
 
 #include "fifos.hpp"
 #include "instruction.hpp"
-#include "pattern.hpp"
+#include "instruction_trace.hpp"
 #include "raw_accesses.hpp"
-#include "repeats.hpp"
+#include "recent_accesses.hpp"
 #include "spellings.hpp"
 #include "turns.hpp"
 
-using namespace snb;
-
+// Inside a namespace, our names hide any that upstream declares globally.
+namespace snb {
 namespace {
 
 enum Command { LOAD, TASK, START, GO, GO_ALONE };
@@ -38,15 +37,15 @@ struct Call {
     int depth = 0;
     bool signals = false;
     Instruction instruction;  // the outermost one under way
-    Pattern pattern;
-    int step = -1;  // the instruction's, in the pattern
+    InstructionTrace trace;
+    int step = -1;  // the instruction's, in the trace
     PoppedTiles popped;
     uintptr_t unified = 0, unified_bytes = 0;  // the simulator's UB, once a tile has been put there
 };
 
 struct Task {
     Bounds bounds;
-    std::vector<ChipTensor> tensors;
+    std::vector<Tensor> tensors;
     std::vector<int64_t> scalars;
     std::deque<Call> calls;
     std::map<std::pair<uint32_t, uint64_t>, std::unique_ptr<char[]>> fifos;  // by block and key
@@ -59,7 +58,7 @@ struct Task {
 std::deque<Kernel> kernels;
 Turns turns;
 Call *call = nullptr;
-Repeats repeats;  // since the last instruction, flag or change of turn
+RecentAccesses recent;  // since the last instruction, flag or change of turn
 int heap_file = -1;
 std::set<uint64_t> windows;
 
@@ -116,8 +115,8 @@ void access(Use use, const Box &box, Means means, uintptr_t site) {
         if (!task.records) return;
         call->accesses.note(bounds, use, start, end, means, site);
         if (means == Means::FIFO || (use == Use::READ && !bounds.writable.meets(start, end))) return;
-        int step = means == Means::POINTER ? call->pattern.scalar_step(use, site) : call->step;
-        call->pattern.touch_global(step, use, start, end);
+        int step = means == Means::POINTER ? call->trace.scalar_step(use, site) : call->step;
+        call->trace.touch_global(step, use, start, end);
     });
     notice_waiting(use, box.address, means);
 }
@@ -131,31 +130,33 @@ void stop_overflow(const Operand &tile) {
     close_report();
 }
 
-// Follows the tiles of an instruction, and adds it to the pattern.
+// Follows the tiles of an instruction, and adds it to the trace.
 void follow(const Instruction &instruction) {
     const Fifo *fifo = instruction.fifo();
     Exchanges *exchanges = fifo ? &task.exchanges[call->block] : nullptr;
-    if (fifo && instruction.is("TPUSH")) exchanges->push(*fifo, call->core, call->pattern.next_step());
+    if (fifo && instruction.is("TPUSH")) exchanges->push(*fifo, call->core, call->trace.next_step());
     std::vector<Place> places;
     for (const Operand &operand : instruction.operands) {
         if (operand.origin && !instruction.is("TPOP")) stop_overflow(operand);
         if (!task.records) continue;
         int64_t start = operand.origin ? call->popped.start_of(operand) : 0;
         bool is_tile = operand.origin && operand.space != Space::OTHER;
-        places.push_back(is_tile ? place_of(operand, call->pattern.object_of(operand, start), start) : Place{int64_t(operand.space)});
+        places.push_back(is_tile ? place_of(operand, call->trace.object_of(operand, start), start) : Place{int64_t(operand.space)});
     }
     int answered = fifo && instruction.is("TPOP") ? exchanges->answered(call->core) : -1;
-    if (task.records) call->step = call->pattern.add(instruction, std::move(places), answered);
+    if (task.records) call->step = call->trace.add(instruction, std::move(places), answered);
 }
 
 void run_call(Call &self) {
     LocalContext local{};
     GlobalContext global{};
-    set_block(local, self.block, task.blocks, 0);
-    local.async_ctx = AsyncCtx::make(PTO2TaskId::invalid(), nullptr);
+    first_that_compiles(
+        local, SNB_TRY(it.block_idx = self.block, it.block_num = task.blocks),
+        SNB_TRY(it.s_block_idx = self.block, it.s_block_num = task.blocks));
+    SNB_IF_PRESENT(local, memset(&it.async_ctx.task_token, 0xff, sizeof(TaskId)));  // no task
     global.sub_block_id = self.lane;
     int64_t slots[SPMD_GLOBAL_CONTEXT_INDEX + 1] = {}, *slot = slots;
-    for (ChipTensor &tensor : task.tensors) *slot++ = reinterpret_cast<int64_t>(&tensor);
+    for (Tensor &tensor : task.tensors) *slot++ = reinterpret_cast<int64_t>(&tensor);
     std::copy(task.scalars.begin(), task.scalars.end(), slot);
     slots[SPMD_LOCAL_CONTEXT_INDEX] = reinterpret_cast<int64_t>(&local);
     slots[SPMD_GLOBAL_CONTEXT_INDEX] = reinterpret_cast<int64_t>(&global);
@@ -187,7 +188,7 @@ void read_tensor() {
     for (uint32_t axis = 0; axis < rank; axis++) box.strides[axis] = strides[axis] = channel.number();
     map_windows(buffer, buffer_bytes);
     buffer += GLOBAL_BASE;
-    ChipTensor &tensor = task.tensors.emplace_back(make_tensor_strided(reinterpret_cast<void *>(buffer + start), shape, strides, rank, dtype));
+    Tensor &tensor = task.tensors.emplace_back(make_tensor(buffer + start, dtype, rank, shape, strides));
     tensor.buffer.size = bytes;
     tensor.start_offset = offset;
     box.itemsize = get_element_size(dtype);
@@ -208,12 +209,12 @@ void read_task() {
     for (uint64_t left = channel.number(); left; left--) task.scalars.push_back(channel.number());
 }
 
-// With `alone`, there is no other call that could be started for these to wait for.
+// Runs the started calls until all return or wait. `alone` means that no further call can be started to help them.
 void take_turns(bool alone) {
     set_time_limit(task.time_limit);
     State state;
     do {
-        state = turns.run([](size_t seat) { call = &task.calls[seat], repeats.forget(); });
+        state = turns.run([](size_t seat) { call = &task.calls[seat], recent.forget(); });
     } while (alone && state == State::SPINNING);
     set_time_limit(0);
     if (alone && state == State::BLOCKED) {
@@ -228,7 +229,7 @@ void take_turns(bool alone) {
             channel.open();
             each.accesses.put(task.bounds, each.kernel->base);
             channel.add(each.signals);
-            each.pattern.put(each.kernel->base);
+            each.trace.put(each.kernel->base);
             channel.close();
         }
         channel.close();
@@ -236,7 +237,7 @@ void take_turns(bool alone) {
     channel.send().flush();
 }
 
-// A time limit can strike any thread, and is passed on to the one that is to blame.
+// The signal for a time limit can arrive on any thread. It is passed on to the thread of the call that is stuck.
 void on_signal(int number, siginfo_t *, void *) {
     pthread_t culprit = turns.thread_of(turns.culprit());
     if ((number == SIGPROF || number == SIGALRM) && !pthread_equal(culprit, pthread_self())) {
@@ -252,7 +253,7 @@ void on_signal(int number, siginfo_t *, void *) {
 __attribute__((noinline)) void first_raw_access(Use use, uintptr_t address, size_t bytes, uintptr_t site) {
     if (!is_global(address)) {
         uint64_t start = address - unified;
-        return call->pattern.touch_unified(call->pattern.scalar_step(use, site), start, start + bytes);
+        return call->trace.touch_unified(call->trace.scalar_step(use, site), start, start + bytes);
     }
     Box box;
     box.address = address, box.itemsize = bytes;
@@ -262,16 +263,11 @@ __attribute__((noinline)) void first_raw_access(Use use, uintptr_t address, size
 
 }  // namespace
 
-void snb::raw_access(Use use, uintptr_t address, size_t bytes, uintptr_t site) {
-    if (is_global(address) && !call->depth && repeats.again(site << 2 | int(use), address, bytes)) {
+void raw_access(Use use, uintptr_t address, size_t bytes, uintptr_t site) {
+    if (is_global(address) && !call->depth && recent.again(site << 2 | int(use), address, bytes)) {
         return notice_waiting(use, address, Means::POINTER);
     }
     first_raw_access(use, address, bytes, site);
-}
-
-void assert_impl(const char *condition, const char *, int) {
-    fprintf(stderr, "Assertion failed: %s\n", condition);
-    abort();
 }
 
 extern "C" {
@@ -279,7 +275,7 @@ extern "C" {
 // Instructions call each other, and only the outermost counts.
 void snb_instruction_named(const char *name, const char *parameters, const char *signature, void *returns_to) noexcept {
     if (call->depth++) return;
-    repeats.forget();
+    recent.forget();
     watch(false, false);
     call->instruction.name = name, call->instruction.parameters = parameters, call->instruction.signature = signature;
     call->instruction.site = reinterpret_cast<uintptr_t>(returns_to) - 1;
@@ -326,8 +322,8 @@ void snb_instruction_ends() noexcept {
 
 void snb_sync(Sync kind, int source, int destination, int event) noexcept {
     if (call->depth || !task.records) return;
-    repeats.forget();
-    call->pattern.add_sync(kind, source, destination, event, reinterpret_cast<uintptr_t>(__builtin_return_address(0)) - 1);
+    recent.forget();
+    call->trace.add_sync(kind, source, destination, event, reinterpret_cast<uintptr_t>(__builtin_return_address(0)) - 1);
 }
 
 // pto-isa looks these two up by name, for TPUSH and TPOP.
@@ -351,7 +347,8 @@ int pthread_cond_signal(pthread_cond_t *) noexcept { return turns.note_progress(
 
 }  // extern "C"
 
-int main(int, char **argv) {
+// Carries out Python's commands until the socket closes.
+[[noreturn]] void serve(char **argv) {
     serve_owner(argv);
     catch_signals(on_signal);
     heap_file = atoi(argv[3]);
@@ -383,3 +380,12 @@ int main(int, char **argv) {
         }
     }
 }
+
+}  // namespace snb
+
+void assert_impl(const char *condition, const char *, int) {
+    fprintf(stderr, "Assertion failed: %s\n", condition);
+    abort();
+}
+
+int main(int, char **argv) { snb::serve(argv); }

@@ -1,29 +1,33 @@
 // Stands in for the runtime: loads a compiled orchestration, runs it, and tells Python of every call that it makes.
-// scenes/messages.py has the messages. No edge is inferred here, and no kernel runs.
+// backends/native/messages.py has the messages. No edge is inferred here, and no kernel runs.
 #include <cstdarg>
 #include <deque>
-
-#include "pto_orchestration_api.h"
 
 #include "lazy_memory.hpp"
 #include "spellings.hpp"
 
-using namespace snb;
-
+// Inside a namespace, our names hide any that upstream declares globally.
+namespace snb {
 namespace {
 
+// The compile command defines SNB_CURRENT_CONTEXT as the function through which an orchestration finds its runtime.
+using Context = std::remove_pointer_t<decltype(SNB_CURRENT_CONTEXT())>;
+using Operations = std::decay_t<decltype(*Context::ops)>;
+using upstream::EntryArgs;
+
 constexpr uint64_t HEAP_ALIGNMENT = 1024;
+constexpr int INVALID_ARGS = 5, KNOWN_DTYPES = 15;
 
 Library orchestration;
-PTO2Runtime runtime;
+Context runtime;
 LazyMemory memory;
-std::deque<ChipTensor> outputs;              // handles point into this
+std::deque<Tensor> outputs;              // handles point into this
 std::vector<std::vector<int64_t>> by_ring;  // the position of each task, by ring and local id
 int64_t task_count = 0;
 uint64_t depth = 0, clusters = 0;
-const uint64_t *graph_scalars = nullptr, *graph_scalars_end = nullptr;  // of the latest graph to be submitted
+std::vector<const void *> graph_scalars;  // where the scalars of the latest recorded graph come from
 
-// A number for the current call stack, which Python turns into a line.
+// Returns a number for the current call stack, which Python turns into a source line.
 uint64_t place() {
     static std::map<Stack, uint64_t> known;
     static Stack stack;
@@ -62,11 +66,21 @@ uint64_t begin_call() {
     return place();
 }
 
-// The buffer that a tensor lies in. Memory of the orchestration's own becomes a new one.
-LazyMemory::Buffer &buffer_of(const ChipTensor &tensor) {
+// Ends the trace at a dtype that a later upstream has added.
+void check_dtype(DataType dtype) {
+    if (int(dtype) < KNOWN_DTYPES) return;
+    channel.abandon();
+    uint64_t where = place();
+    channel.open("unknowndtype", where, int(dtype)).send().flush();
+    _exit(0);
+}
+
+// Returns the buffer that a tensor lies in. A tensor in the orchestration's own memory gets a new buffer.
+LazyMemory::Buffer &buffer_of(const Tensor &tensor) {
     if (tensor.ndims < 1 || tensor.ndims > MAX_TENSOR_DIMS || tensor.dtype >= DataType::DATA_TYPE_NUM) {
         stop(0, "passes a tensor that was never initialised, or whose variable has gone out of scope");
     }
+    check_dtype(tensor.dtype);
     uint64_t address = tensor.buffer.addr, itemsize = get_element_size(tensor.dtype);
     if (LazyMemory::Buffer *known = memory.find(address)) {
         if ((address - known->address) % itemsize) stop(0, "passes a tensor whose address is not aligned to its elements");
@@ -82,12 +96,12 @@ LazyMemory::Buffer &buffer_of(const ChipTensor &tensor) {
     return memory.adopt(address, tensor.buffer.size, itemsize);
 }
 
-void put_view(const ChipTensor &tensor) {
+void put_view(const Tensor &tensor) {
     const LazyMemory::Buffer &buffer = buffer_of(tensor);
     uint64_t start = tensor.buffer.addr - buffer.address;
     channel.open(buffer.number, start / get_element_size(tensor.dtype) + tensor.start_offset, int(tensor.dtype));
     channel.list(tensor.shapes, tensor.ndims).list(tensor.strides, tensor.ndims);
-    channel.add(start, tensor.buffer.size, tensor.version, tensor.owner_task_id.is_valid()).close();
+    channel.add(start, tensor.buffer.size, tensor.version, bits_of(tensor.owner_task_id) != NO_TASK).close();
 }
 
 template <typename Args>
@@ -101,43 +115,80 @@ template <typename Args>
 void put_scalars(const Args &args) {
     channel.open();
     for (int at = 0; at < args.scalar_count(); at++) {
-        channel.open(args.scalar_dtypes() ? int(args.scalar_dtypes()[at]) : int(DataType::UINT64), args.scalar(at)).close();
+        channel.open(args.scalar_dtypes() ? int(args.scalar_dtypes()[at]) : int(DataType::UINT64), uint64_t(args.scalar(at))).close();
     }
     channel.close();
 }
 
-int32_t count_of_clusters() {
+int32_t count_clusters(Context *) {
     uint64_t where = begin_call();
     channel.open("cores", where).send();
     return int32_t(clusters);
 }
 
-const ChipTensor &allocate(const TensorCreateInfo &info, PTO2TaskId owner) {
+int32_t count_vector_cores(Context *context) { return 2 * count_clusters(context); }
+
+const Tensor &allocate(const TensorCreateInfo &info, TaskId owner) {
     uint64_t padded = (info.buffer_size_bytes() + HEAP_ALIGNMENT - 1) / HEAP_ALIGNMENT * HEAP_ALIGNMENT;
-    void *address = reinterpret_cast<void *>(memory.add(padded, get_element_size(info.dtype)).address);
-    ChipTensor &tensor = outputs.emplace_back(make_tensor_external(address, info.shapes, info.ndims, info.dtype, info.manual_dep));
+    check_dtype(info.dtype);
+    uint64_t address = memory.add(padded, get_element_size(info.dtype)).address;
+    Tensor &tensor = outputs.emplace_back(make_tensor(address, info.dtype, info.ndims, info.shapes));
+    tensor.manual_dep = info.manual_dep;
     tensor.buffer.size = padded;
     tensor.owner_task_id = owner;
     channel.open("new", int(info.dtype)).list(info.shapes, info.ndims);
-    const uint64_t *fill = initial_value(info, 0);
+    const uint64_t *fill = nullptr;
+    SNB_IF_PRESENT(info, fill = it.has_initial_value ? &it.initial_value : nullptr);
     (fill ? channel.add(*fill) : channel.add(nullptr)).close();
     return tensor;
 }
 
-int64_t position_of(PTO2TaskId id) {
-    if (!id.is_valid()) stop(PTO2_ERROR_INVALID_ARGS, "an explicit dependency is the invalid task id");
-    if (id.ring() >= by_ring.size() || id.local() >= by_ring[id.ring()].size()) {
+int64_t position_of(TaskId id) {
+    if (bits_of(id) == NO_TASK) stop(INVALID_ARGS, "an explicit dependency is the invalid task id");
+    uint64_t ring = bits_of(id) >> 32, number = uint32_t(bits_of(id));
+    if (ring >= by_ring.size() || number >= by_ring[ring].size()) {
         stop(0, "gives an explicit dependency that is the id of no task submitted so far");
     }
-    return by_ring[id.ring()][id.local()];
+    return by_ring[ring][number];
 }
 
-TaskOutputTensors submit(const char *kind, const MixedKernels &kernels, const CoreTaskArgs &args) {
+// A task's dispatch predicate. `tensor` is null if the task has none, or if this version has no predicates.
+struct Predicate {
+    const Tensor *tensor = nullptr;
+    const uint32_t *indices = nullptr;
+    uint32_t rank = 0;
+    int comparison = 0;
+    int64_t target = 0;
+
+    template <typename Given>
+    void read(const Given &given) {
+        using Op = decltype(given.op);
+        static_assert(
+            int(Op::EQ) == 1 && int(Op::NE) == 2 && int(Op::GT) == 3 && int(Op::LT) == 4 && int(Op::GE) == 5 && int(Op::LE) == 6,
+            "the comparisons of a predicate have other numbers");
+        if (given.op != Op::NONE) *this = {given.operand.tensor, given.operand.indices, given.operand.ndims, int(given.op), given.target};
+    }
+};
+
+// Adds the positions of the scalars that a recorded graph's body has passed on unchanged.
+void put_forwarded(const upstream::TaskArgs &args) {
+    channel.open();
+    for (int at = 0; at < args.scalar_count(); at++) {
+        const void *source = first_that_compiles(args, SNB_TRY(it.scalar_origin(at)), SNB_TRY(it.scalar_source(at)), SNB_TRY(nullptr));
+        if (std::count(graph_scalars.begin(), graph_scalars.end(), source)) channel.add(at);
+    }
+    channel.close();
+}
+
+TaskOutputTensors submit(const char *kind, const MixedKernels &kernels, const upstream::TaskArgs &args) {
     uint64_t where = begin_call();
-    if (args.has_error) stop(PTO2_ERROR_INVALID_ARGS, args.error_msg ? args.error_msg : "the arguments are invalid");
-    const CoreTaskPredicate &predicate = args.predicate();
-    bool predicated = predicate.op != PredicateOp::NONE && predicate.operand.tensor;
-    if (predicated) buffer_of(*predicate.operand.tensor);
+    if (first_that_compiles(args, SNB_TRY(it.has_error()), SNB_TRY(bool(it.has_error)))) {
+        const char *message = first_that_compiles(args, SNB_TRY(it.error_msg()), SNB_TRY(+it.error_msg));
+        stop(INVALID_ARGS, message ? message : "the arguments are invalid");
+    }
+    Predicate predicate;
+    SNB_IF_PRESENT(args, predicate.read(it.predicate()));
+    if (predicate.tensor) buffer_of(*predicate.tensor);
     for (int at = 0; at < args.tensor_count(); at++) {
         if (args.tag(at) == TensorArgType::OUTPUT) continue;
         LazyMemory::Buffer &buffer = buffer_of(args.tensor(at).ref());
@@ -146,7 +197,7 @@ TaskOutputTensors submit(const char *kind, const MixedKernels &kernels, const Co
 
     uint64_t ring = std::min<uint64_t>(depth, by_ring.size() - 1);
     TaskOutputTensors result;
-    result.set_task_id(PTO2TaskId::make(ring, by_ring[ring].size()));
+    result.set_task_id(task_id_from(ring << 32 | by_ring[ring].size()));
     channel.open("submit", where, kind).open(kernels.aic_kernel_id, kernels.aiv0_kernel_id, kernels.aiv1_kernel_id).close();
     channel.open();
     for (int at = 0; at < args.tensor_count(); at++) {
@@ -160,31 +211,27 @@ TaskOutputTensors submit(const char *kind, const MixedKernels &kernels, const Co
     put_scalars(args);
     channel.open();
     for (uint32_t at = 0; at < args.explicit_dep_count(); at++) {
-        channel.open(position_of(args.explicit_dep(at)), retains(args, at, 0)).close();
+        bool retains = first_that_compiles(args, SNB_TRY(dep_has_retain(it.explicit_dep_kind(at))), SNB_TRY(true));
+        channel.open(position_of(args.explicit_dep(at)), retains).close();
     }
-    channel.close().add(block_count(args.launch_spec, 0), args.launch_spec.require_sync_start(), args.allow_early_resolve(), args.dump_arg_mask());
-    if (predicated) {
+    int blocks = first_that_compiles(args.launch_spec, SNB_TRY(it.block_num()), SNB_TRY(it.core_num()));
+    uint64_t dump_mask = first_that_compiles(args, SNB_TRY(it.dump_arg_mask()), SNB_TRY(it.tensor_dump_arg_mask()));
+    channel.close().add(blocks, args.launch_spec.require_sync_start(), args.allow_early_resolve(), dump_mask);
+    if (predicate.tensor) {
         channel.open();
-        put_view(*predicate.operand.tensor);
-        channel.list(predicate.operand.indices, predicate.operand.ndims).add(int(predicate.op), predicate.target).close();
+        put_view(*predicate.tensor);
+        channel.list(predicate.indices, predicate.rank).add(predicate.comparison, predicate.target).close();
     } else {
         channel.add(nullptr);
     }
-    channel.open();
-#ifdef SNB_RECORDS_GRAPHS
-    for (int at = 0; at < args.scalar_count(); at++) {
-        const void *source = args.scalar_source(at);
-        if (source >= graph_scalars && source < graph_scalars_end) channel.add(at);
-    }
-#endif
-    channel.close();
+    put_forwarded(args);
     channel.send();
     by_ring[ring].push_back(task_count++);
     return result;
 }
 
 // Python hears of the access first, so that it can refuse it before a page is fetched.
-void *begin_access(const ChipTensor &tensor, uint32_t rank, const uint32_t indices[], const uint64_t *written) {
+void *begin_access(const Tensor &tensor, uint32_t rank, const uint32_t indices[], const uint64_t *written) {
     uint64_t where = begin_call();
     buffer_of(tensor);
     channel.open("access", where);
@@ -194,13 +241,13 @@ void *begin_access(const ChipTensor &tensor, uint32_t rank, const uint32_t indic
     return reinterpret_cast<void *>(tensor.buffer.addr + tensor.compute_flat_offset(indices, rank) * get_element_size(tensor.dtype));
 }
 
-uint64_t read_element(PTO2Runtime *, const ChipTensor &tensor, uint32_t rank, const uint32_t indices[]) {
+uint64_t read_element(Context *, const Tensor &tensor, uint32_t rank, const uint32_t indices[]) {
     uint64_t bits = 0;
     if (tensor.buffer.addr) memcpy(&bits, begin_access(tensor, rank, indices, nullptr), get_element_size(tensor.dtype));
     return bits;
 }
 
-void write_element(PTO2Runtime *, const ChipTensor &tensor, uint32_t rank, const uint32_t indices[], uint64_t bits) {
+void write_element(Context *, const Tensor &tensor, uint32_t rank, const uint32_t indices[], uint64_t bits) {
     if (!tensor.buffer.addr) return;
     void *element = begin_access(tensor, rank, indices, &bits);
     if (!is_global(tensor.buffer.addr)) memcpy(element, &bits, get_element_size(tensor.dtype));
@@ -213,7 +260,7 @@ std::string formatted(const char *format, va_list values) {
     return text;
 }
 
-void report_fatal(PTO2Runtime *, int32_t code, const char *, const char *format, ...) {
+void report_fatal(Context *, int32_t code, const char *, const char *format, ...) {
     va_list values;
     va_start(values, format);
     stop(code, formatted(format, values));
@@ -228,60 +275,72 @@ void log_problem(const char *, const char *format, ...) {
 }
 
 void log_nothing(const char *, const char *, ...) {}
+void log_nothing_at_level(const char *, int, const char *, ...) {}
 
-PTO2RuntimeOps runtime_table() {
-    PTO2RuntimeOps ops{};
-    ops.submit_task = [](PTO2Runtime *, const MixedKernels &kernels, const CoreTaskArgs &args) { return submit("task", kernels, args); };
-    ops.submit_dummy_task = [](PTO2Runtime *, const CoreTaskArgs &args) { return submit("dummy", {}, args); };
-    ops.alloc_tensors = [](PTO2Runtime *, const CoreTaskArgs &args) { return submit("alloc", {}, args); };
-    ops.scope_begin = [](PTO2Runtime *) {
+// Starts a recorded graph. Its body runs every time, and Python applies the rules for repeating a recording.
+template <typename Result, typename Args>
+Result begin_graph(Context *, uint64_t key, const Args &args) {
+    uint64_t where = begin_call();
+    for (int at = 0; at < args.tensor_count(); at++) {
+        LazyMemory::Buffer &buffer = buffer_of(args.tensor(at).ref());
+        if (args.tag(at) != TensorArgType::INPUT) memory.drop(buffer);
+    }
+    SNB_IF_PRESENT(args, it.anchor_scalar_sources());
+    graph_scalars.clear();
+    for (int at = 0; at < args.scalar_count(); at++) {
+        SNB_IF_PRESENT(args, graph_scalars.push_back(it.scalar(at).origin()));
+        SNB_IF_PRESENT(args, graph_scalars.push_back(&it.scalar(at)));
+    }
+    channel.open("graph", where, key).open();
+    for (int at = 0; at < args.tensor_count(); at++) put_existing(args, at);
+    channel.close();
+    put_scalars(args);
+    channel.send();
+    Result result;
+    result.task_id = task_id_from(by_ring[0].size());
+    SNB_IF_PRESENT(result, it.params = &args, it.recording = true);  // later versions run a body only to record it
+    by_ring[0].push_back(task_count++);
+    return result;
+}
+
+template <typename... Parameters>
+bool succeed(Parameters...) { return true; }
+
+// Returns the table through which the orchestration calls the runtime. Entries that may be null are left so.
+Operations runtime_table() {
+    Operations ops{};
+    ops.submit_task = [](Context *, const MixedKernels &kernels, const upstream::TaskArgs &args) { return submit("task", kernels, args); };
+    ops.submit_dummy_task = [](Context *, const upstream::TaskArgs &args) { return submit("dummy", {}, args); };
+    ops.alloc_tensors = [](Context *, const upstream::TaskArgs &args) { return submit("alloc", {}, args); };
+    ops.scope_begin = [](Context *) {
         uint64_t where = begin_call();
-        channel.open("begin", where, runtime.pending_scope_mode == PTO2ScopeMode::MANUAL).send();
-        runtime.pending_scope_mode = PTO2ScopeMode::AUTO;
+        channel.open("begin", where, runtime.pending_scope_mode == upstream::ScopeMode::MANUAL).send();
+        runtime.pending_scope_mode = upstream::ScopeMode::AUTO;
         depth++;
     };
-    ops.scope_end = [](PTO2Runtime *) {
+    ops.scope_end = [](Context *) {
         uint64_t where = begin_call();
         channel.open("end", where).send();
         depth--;
     };
-    ops.orchestration_done = [](PTO2Runtime *) {};
-    ops.is_fatal = [](PTO2Runtime *) { return false; };
+    ops.orchestration_done = [](Context *) {};
+    ops.is_fatal = [](Context *) { return false; };
     ops.report_fatal = report_fatal;
     ops.log_error = ops.log_warn = log_problem;
-    ops.log_timing = ops.log_info = ops.log_debug = log_nothing;
+    ops.log_debug = log_nothing;
+    SNB_IF_PRESENT(ops, it.log_timing = it.log_info = log_nothing);
+    SNB_IF_PRESENT(ops, it.log_info_v = log_nothing_at_level);
     ops.get_tensor_data = read_element;
     ops.set_tensor_data = write_element;
-    ops.available_cluster_count = [](PTO2Runtime *) { return count_of_clusters(); };
-    ops.available_aiv_count = [](PTO2Runtime *) { return 2 * count_of_clusters(); };
-#ifdef SNB_RECORDS_GRAPHS
-    // The body runs every time, and Python applies the rules of a replay to what it submits.
-    ops.graph_begin = [](PTO2Runtime *, uint64_t key, const GraphTaskArgs &args) {
-        uint64_t where = begin_call();
-        for (int at = 0; at < args.tensor_count(); at++) {
-            LazyMemory::Buffer &buffer = buffer_of(args.tensor(at).ref());
-            if (args.tag(at) != TensorArgType::INPUT) memory.drop(buffer);
-        }
-        args.anchor_scalar_sources();
-        graph_scalars = &args.scalar(0);
-        graph_scalars_end = graph_scalars + args.scalar_count();
-        channel.open("graph", where, key).open();
-        for (int at = 0; at < args.tensor_count(); at++) put_existing(args, at);
-        channel.close();
-        put_scalars(args);
-        channel.send();
-        GraphScopeResult result;
-        result.task_id = PTO2TaskId::make(0, by_ring[0].size());
-        by_ring[0].push_back(task_count++);
-        return result;
-    };
-#endif
+    SNB_IF_PRESENT(ops, it.available_cluster_count = count_clusters, it.available_aiv_count = count_vector_cores);
+    SNB_IF_PRESENT(ops, it.graph_begin = begin_graph);
+    SNB_IF_PRESENT(ops, it.graph_prepare = succeed, it.graph_end = succeed);
     return ops;
 }
 
 void on_signal(int number, siginfo_t *info, void *) {
     uintptr_t address = reinterpret_cast<uintptr_t>(info->si_addr);
-    if (number == SIGSEGV && memory.mend_fault(address)) return;
+    if (number == SIGSEGV && memory.handle_fault(address)) return;
     channel.abandon();
     uint64_t where = place();
     channel.open("signal", where, number).send().flush();
@@ -299,34 +358,20 @@ void on_signal(int number, siginfo_t *info, void *) {
     stop(0, "throws an exception");
 }
 
-void read_arguments(ChipTaskArgs &args) {
+void read_arguments(EntryArgs &args) {
     for (uint64_t left = channel.number(); left; left--) {
         auto dtype = DataType(channel.number());
         std::vector<uint32_t> shape(channel.number());
         for (uint32_t &length : shape) length = channel.number();
-        ChipTensor &tensor = outputs.emplace_back(make_tensor_external(nullptr, shape.data(), shape.size(), dtype));
+        Tensor &tensor = outputs.emplace_back(make_tensor(0, dtype, shape.size(), shape.data()));
         tensor.buffer.addr = memory.add(tensor.buffer.size, get_element_size(dtype)).address;
         args.add_input(tensor);
     }
     for (uint64_t left = channel.number(); left; left--) args.add_scalar(channel.number());
 }
 
-}  // namespace
-
-// What upstream links into every orchestration. Here it finds them in this program, and has less to compile.
-PTO2Runtime *framework_current_runtime() { return &runtime; }
-
-void assert_impl(const char *condition, const char *, int) { stop(0, std::string("fails an assertion: ") + condition); }
-
-extern "C" {
-void unified_log_error(const char *, const char *, ...) {}
-void unified_log_warn(const char *, const char *, ...) {}
-void unified_log_timing(const char *, const char *, ...) {}
-void unified_log_info(const char *, const char *, ...) {}
-void unified_log_debug(const char *, const char *, ...) {}
-}
-
-int main(int, char **argv) {
+// Reads the request, and runs the orchestration.
+[[noreturn]] void trace(char **argv) {
     serve_owner(argv);
     catch_signals(on_signal);
     std::set_terminate(on_uncaught_exception);
@@ -335,7 +380,7 @@ int main(int, char **argv) {
     by_ring.resize(channel.number());
     clusters = channel.number();
     memory.time_limit = channel.number();
-    static ChipTaskArgs args;
+    static EntryArgs args;
     read_arguments(args);
 
     set_time_limit(memory.time_limit);
@@ -344,17 +389,40 @@ int main(int, char **argv) {
         channel.open("unloadable", dlerror()).send().flush();
         _exit(0);
     }
-    PTO2RuntimeOps ops = runtime_table();
-    runtime = {&ops, PTO2ScopeMode::AUTO};
+    Operations ops = runtime_table();
+    runtime.ops = &ops;
+    runtime.pending_scope_mode = upstream::ScopeMode::AUTO;
     if (void *config = dlsym(orchestration.handle, config_name.c_str())) {
-        int expected = reinterpret_cast<PTO2OrchestrationConfig (*)(const ChipTaskArgs &)>(config)(args).expected_arg_count;
+        struct Config {
+            int expected_arg_count;
+        };
+        int expected = reinterpret_cast<Config (*)(const EntryArgs &)>(config)(args).expected_arg_count;
         if (int given = args.tensor_count() + args.scalar_count(); given < expected) {
             stop(0, "expects " + std::to_string(expected) + " arguments, but the test gives it " + std::to_string(given));
         }
     }
-    reinterpret_cast<void (*)(const ChipTaskArgs &)>(entry)(args);
+    reinterpret_cast<void (*)(const EntryArgs &)>(entry)(args);
     send_raw_writes();
     channel.open("finished").send().flush();
     fflush(stdout);
     _exit(0);
 }
+
+}  // namespace
+}  // namespace snb
+
+// Upstream compiles these functions into every orchestration. Defining them here makes each compilation shorter.
+snb::Context *SNB_CURRENT_CONTEXT() { return &snb::runtime; }
+
+void assert_impl(const char *condition, const char *, int) { snb::stop(0, std::string("fails an assertion: ") + condition); }
+
+extern "C" {
+void unified_log_error(const char *, const char *, ...) {}
+void unified_log_warn(const char *, const char *, ...) {}
+void unified_log_timing(const char *, const char *, ...) {}
+void unified_log_info(const char *, const char *, ...) {}
+void unified_log_info_v(const char *, int, const char *, ...) {}
+void unified_log_debug(const char *, const char *, ...) {}
+}
+
+int main(int, char **argv) { snb::trace(argv); }

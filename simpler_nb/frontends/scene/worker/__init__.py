@@ -1,14 +1,13 @@
-"""Runs under the user's Python, where simpler_nb is not installed: only the standard library, torch and upstream."""
-
-PINNED_COMMIT = "6ebaf77"
+"""The worker, which runs under the user's Python. It can import only the standard library, torch and upstream."""
 
 
 class Unusable(Exception):
-    """One sentence for the user, which says what to do."""
+    """The request cannot be carried out. The message is for the user, and says what to do."""
 
 
-def unknown_version(detail: str) -> str:
+def unsupported_version(detail: str) -> str:
+    """Return the sentence that refuses a version of upstream which we cannot work with."""
     return (
-        f"This version of simpler is not one that simpler_nb knows ({detail}): check out commit {PINNED_COMMIT}, "
-        "or run the test yourself and open its output folder."
+        f"simpler_nb cannot open scenes with this version of simpler ({detail}), so run the test yourself and open "
+        "its output folder, or use a version that the manual's versions.md lists."
     )

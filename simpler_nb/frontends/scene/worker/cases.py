@@ -1,4 +1,4 @@
-"""Imports a scene test, or makes one of a PyPTO build folder, and picks one case and one platform of it."""
+"""Imports a scene test, or makes one from a PyPTO build folder, and picks one case and one platform."""
 
 from __future__ import annotations
 
@@ -11,20 +11,23 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from . import Unusable
+from .checkout import tensor_argument
 
 _PACKAGE = "scene_under_test"
 _PLATFORMS = ("a2a3sim", "a5sim", "a2a3", "a5")
-_SETTINGS = ("aicpu_thread_num", "runtime_env")
+_SETTINGS = ("aicpu_thread_num", "block_dim", "runtime_env")
 
 
 class Choice(NamedTuple):
+    """A test, with the case and the platform that were chosen."""
+
     test: Any  # an instance of upstream's SceneTestCase
     case: dict[str, Any]
     platform: str
 
 
 def choose(path: Path, selector: str | None, platform: str | None, params: dict[str, Any]) -> Choice:
-    """`selector` is spelled as upstream's --case. With none, the first case that the simulator runs by default."""
+    """Pick a case. `selector` is written as for upstream's --case. Without it, the first simulator case is taken."""
     classes = [as_scene_test(path)] if path.is_dir() else _classes_in(path)
     cases = [(owner, case) for owner in classes for case in owner.CASES]
     class_name, _, name = (selector or "").rpartition("::")
@@ -33,11 +36,11 @@ def choose(path: Path, selector: str | None, platform: str | None, params: dict[
     ]
     if not chosen:
         names = [f"{owner.__name__}::{case['name']}" if len(classes) > 1 else case["name"] for owner, case in cases]
-        raise Unusable(f"{path.name} has no case {selector!r}: choose from {', '.join(names) or 'none'}.")
+        raise Unusable(f"{path.name} has no case {selector!r}. Choose from {', '.join(names) or 'none'}.")
     chosen = [(owner, case) for owner, case in chosen if owner._st_level == 2]
     if not chosen:
         raise Unusable(
-            f"{path.name} is a multi-chip scene, and simpler_nb models one chip: run it yourself, and open the "
+            f"{path.name} is a multi-chip scene, and simpler_nb models one chip. Run it yourself, and open the "
             "output folder of one rank."
         )
     wanted = {platform} if platform else {each for each in _PLATFORMS if each.endswith("sim")}
@@ -45,13 +48,14 @@ def choose(path: Path, selector: str | None, platform: str | None, params: dict[
     listed = [each for each in _PLATFORMS if each in case["platforms"]]
     if platform and listed and platform.removesuffix("sim") not in [each.removesuffix("sim") for each in listed]:
         raise Unusable(
-            f"Case {case['name']} is not written for {platform}: choose a platform from {', '.join(listed)}."
+            f"Case {case['name']} is not written for {platform}. Choose a platform from {', '.join(listed)}."
         )
     case = {**case, "params": {**case.get("params", {}), **params}}
     return Choice(owner(), case, platform or (listed or _PLATFORMS)[0])
 
 
 def seed_everything(seed: int) -> None:
+    """Seed the random numbers of Python, torch and numpy."""
     import torch
 
     random.seed(seed)
@@ -61,7 +65,7 @@ def seed_everything(seed: int) -> None:
 
 
 def _classes_in(path: Path) -> list[Any]:
-    """The file is imported as part of a package, so that its relative imports work, and with its folder on the path."""
+    """Import a test file, and return its scene tests. Its relative imports and those from its own folder both work."""
     from simpler_setup import SceneTestCase
 
     package = ModuleType(_PACKAGE)
@@ -77,31 +81,33 @@ def _classes_in(path: Path) -> list[Any]:
         if isinstance(value, type) and issubclass(value, SceneTestCase) and hasattr(value, "_st_level")
     ]
     if not classes:
-        raise Unusable(f"{path.name} has no class under @scene_test: name a scene test or a PyPTO build folder.")
+        raise Unusable(f"{path.name} has no class under @scene_test. Name a scene test or a PyPTO build folder.")
     return [each for each in classes if each.__module__ == module.__name__] or classes
 
 
 def import_file(path: Path, name: str) -> ModuleType:
+    """Import a Python file under this module name."""
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
-        raise Unusable(f"{path.name} is not a Python file: name a scene test or a PyPTO build folder.")
+        raise Unusable(f"{path.name} is not a Python file. Name a scene test or a PyPTO build folder.")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
 
 
 def as_scene_test(folder: Path) -> Any:
+    """Make a scene test class from a PyPTO build folder."""
     from simpler_setup import SceneTestCase
 
     if not (folder / "golden.py").exists():
-        raise Unusable(f"{folder.name} has no golden.py: add one, whose generate_inputs(params) gives the arguments.")
+        raise Unusable(f"{folder.name} has no golden.py. Add one, with a generate_inputs(params) for the arguments.")
     os.chdir(folder)
     sys.path.insert(0, str(folder))
     config = import_file(folder / "kernel_config.py", "kernel_config")
     golden = import_file(folder / "golden.py", "golden")
     for module, name in ((config, "ORCHESTRATION"), (config, "KERNELS"), (golden, "generate_inputs")):
         if not hasattr(module, name):
-            raise Unusable(f"{module.__name__}.py has no {name}: build the program again with PyPTO.")
+            raise Unusable(f"{module.__name__}.py has no {name}. Build the program again with PyPTO.")
     settings = getattr(config, "RUNTIME_CONFIG", {})
     orchestration = _resolved({"function_name": "aicpu_orchestration_entry", **config.ORCHESTRATION}, folder)
     cases = getattr(golden, "ALL_CASES", None) or {"default": {}}
@@ -125,6 +131,7 @@ def as_scene_test(folder: Path) -> Any:
 
 
 def _resolved(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Return an entry of kernel_config.py with absolute paths, and with its signature in upstream's type."""
     from simpler.task_interface import ArgDirection
 
     resolved = {**entry, "source": str(folder / entry["source"])}
@@ -138,26 +145,26 @@ def _resolved(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _arguments(golden: ModuleType, orchestration: dict[str, Any], params: dict[str, Any]) -> Any:
-    """A build with no signature gets one here, once the names of its tensors are known."""
+    """Make the test's arguments from golden.py. If the orchestration has no signature, give it one."""
     import torch
     from simpler.task_interface import ArgDirection
-    from simpler_setup import Scalar, TaskArgsBuilder, TensorArg
+    from simpler_setup import Scalar, TaskArgsBuilder
 
     pairs = dict(golden.generate_inputs(params))
     tensors = {name: torch.as_tensor(value) for name, value in pairs.items() if getattr(value, "shape", None)}
     tensors.update({name: value for name, value in pairs.items() if isinstance(value, torch.Tensor)})
     outputs = getattr(golden, "__outputs__", ())
     if unknown := [name for name in outputs if name not in tensors]:
-        raise Unusable(f"__outputs__ names {unknown[0]!r}, which generate_inputs does not give: correct golden.py.")
+        raise Unusable(f"__outputs__ names {unknown[0]!r}, which generate_inputs does not give. Correct golden.py.")
     declared = [each for each in orchestration.get("signature", ()) if each != ArgDirection.SCALAR]
     names = [name for name in pairs if name in tensors]
     orchestration["signature"] = declared or [ArgDirection.INOUT if n in outputs else ArgDirection.IN for n in names]
     scalars = [Scalar(name, value) for name, value in pairs.items() if name not in tensors]
-    return TaskArgsBuilder(*(TensorArg(name, tensors[name]) for name in names), *scalars)
+    return TaskArgsBuilder(*(tensor_argument(name, tensors[name]) for name in names), *scalars)
 
 
 def _compute_golden(golden: ModuleType, args: Any, params: dict[str, Any]) -> None:
-    """It may write an output in place, or put a new tensor under its name."""
+    """Call golden.py's compute_golden, which may write an output in place or replace it with a new tensor."""
     import torch
 
     values = {spec.name: getattr(spec.value, "value", spec.value) for spec in args.specs}

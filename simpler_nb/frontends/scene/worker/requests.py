@@ -1,81 +1,76 @@
-"""What the worker can be asked. scenes/description.py has the shape of each answer."""
+"""Carries out the requests that the worker gets. `frontends/scene/description.py` has the shape of each answer."""
 
 from __future__ import annotations
 
 import ctypes
 import os
 import site
-import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import Unusable, unknown_version
+from . import Unusable, unsupported_version
 from .cases import Choice, choose, seed_everything
+from .checkout import ALL_RECORDERS, cluster_count, describe_checkout, find_isa, run_case
+from .probing import run_probe
 
 Send = Callable[[dict[str, Any]], None]
-_RING_SETTINGS = {"task_window": "ring_task_window", "heap_bytes": "ring_heap", "dep_pool": "ring_dep_pool"}
 
 
 def answer(request: dict[str, Any], send: Send) -> None:
+    """Carry out one request, and send its answers."""
+    verb, options = request["verb"], request["options"]
+    if verb == "checkout":
+        send(describe_checkout(options["chip"], options["runtime"], find_isa(may_fetch=False)))
+    elif verb == "probe":
+        run_probe(Path(request["place"]), **options)
+    else:
+        _answer_about_scene(verb, request["selection"], Path(request["place"]), options, send)
+
+
+def _answer_about_scene(verb: str, selection: dict[str, Any], place: Path, options: dict[str, Any], send: Send) -> None:
+    """Import the test and make its arguments. The description goes first, so that compiling can start early."""
     files = FilesRead()
-    seed_everything(request["seed"])
-    choice = choose(Path(request["path"]), request["case"], request["platform"], request["params"])
-    if request["verb"] == "describe":
+    seed_everything(selection["seed"])
+    choice = choose(Path(selection["path"]), selection["case"], selection["platform"], selection["params"])
+    if verb == "describe":
         try:
             description = _describe(choice)
         except (AttributeError, ImportError, TypeError) as error:
-            raise Unusable(unknown_version(str(error))) from None
+            raise Unusable(unsupported_version(str(error))) from None
         except KeyError as error:
-            raise Unusable(f"An entry of the test's sources has no {error}: add it.") from None
+            raise Unusable(f"An entry of the test's CALLABLE has no {error}. Add it.") from None
         send({**description, "files": files.so_far()})
-    seed_everything(request["seed"])
+    seed_everything(selection["seed"])
     args = choice.test.generate_args(choice.case["params"])
     verbs: dict[str, Any] = {"describe": _write_values, "judge": _judge, "capture": _capture}
-    result = verbs[request["verb"]](choice, args, Path(request["place"]), **request["options"])
-    send({**result, "files": files.so_far()})
+    send({**verbs[verb](choice, args, place, **options), "files": files.so_far()})
 
 
 def _describe(choice: Choice) -> dict[str, Any]:
-    from simpler_setup import KernelCompiler, SceneTestCase, pto_isa
+    from simpler_setup import SceneTestCase
 
     test, case, platform = choice
-    runtime, orchestration = test._st_runtime, test.CALLABLE["orchestration"]
-    compiler = KernelCompiler(platform.removesuffix("sim") + "sim")
-    isa = Path(pto_isa.get_pto_isa_clone_path())
-    isa = isa if (isa / "include").is_dir() else Path(pto_isa.ensure_pto_isa_root())
-    includes, sources = compiler.get_orchestration_cache_inputs(runtime)
+    orchestration = test.CALLABLE["orchestration"]
+    sizes = case.get("config", {}).get("runtime_env", {})
+    usual_comparison = getattr(SceneTestCase, "compare_outputs", None)  # older versions never call such a method
     return {
         "type": "description",
         "case": f"{type(test).__name__}::{case['name']}",
         "platform": platform,
         "for_simulator": any(each.endswith("sim") for each in case["platforms"]),
-        "runtime": runtime,
-        "rings": _ring_sizes(choice),
+        "clusters": cluster_count(case),
+        "ring_sizes": {name: sizes[name] for name in sizes if name.startswith("ring_")},
+        "environment": test._resolve_env(),
         "rtol": float(test.RTOL),
         "atol": float(test.ATOL),
-        "own_comparison": type(test).compare_outputs is not SceneTestCase.compare_outputs,
+        "own_comparison": usual_comparison is not None and type(test).compare_outputs is not usual_comparison,
         "orchestration": str(orchestration["source"]),
         "entry": orchestration["function_name"],
         "config_entry": orchestration.get("config_name") or "aicpu_orchestration_config",
         "kernels": [_describe_kernel(kernel) for kernel in test.CALLABLE["incores"]],
-        "checkout": {
-            "root": str(compiler.project_root),
-            "commit": _commit_of(compiler.project_root),
-            "isa": str(isa),
-            "host_compiler": compiler.host_gxx.cxx_path,
-            "host_flags": compiler.host_gxx.get_compile_flags(),
-            "host_includes": includes,
-            "host_sources": sources,
-            "kernel_compiler": compiler.gxx15.cxx_path,
-            "kernel_flags": {core: compiler.gxx15.get_compile_flags(core_type=core) for core in ("aic", "aiv")},
-            "kernel_includes": [
-                *(str(isa / "include" / each) for each in ("", "pto")),
-                *compiler.get_incore_include_dirs(),
-                *compiler.get_orchestration_include_dirs(runtime),
-            ],
-        },
+        "checkout": describe_checkout(platform.removesuffix("sim"), test._st_runtime, find_isa(may_fetch=True)),
     }
 
 
@@ -91,35 +86,11 @@ def _describe_kernel(kernel: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _ring_sizes(choice: Choice) -> dict[str, Any]:
-    """For each ring, the case's setting beats the environment's."""
-    environment = {**os.environ, **choice.test._resolve_env()}
-    settings = choice.case.get("config", {}).get("runtime_env", {})
-    sizes = {}
-    for ours, theirs in _RING_SETTINGS.items():
-        words = environment.get(f"PTO2_{theirs.upper()}", "").split(",")
-        general = [int(word) for word in words] if all(word.strip().isdigit() for word in words) else [0]
-        own = settings.get(theirs, 0)
-        layers = [
-            each if len(each) == 4 else each[:1] * 4 for each in ([own] if isinstance(own, int) else own, general)
-        ]
-        sizes[ours] = [layers[0][ring] or layers[1][ring] for ring in range(4)]
-    return sizes
-
-
-def _commit_of(root: Path) -> str:
-    if not (root / ".git").exists():
-        return ""
-    try:
-        return subprocess.run(["git", "rev-parse", "HEAD"], cwd=root, capture_output=True, text=True).stdout.strip()
-    except OSError:
-        return ""
-
-
 def _directions(choice: Choice, args: Any) -> dict[str, str]:
+    """Return "in", "out" or "inout" for each of the test's tensors."""
     names, signature = args.tensor_names(), choice.test.CALLABLE["orchestration"].get("signature", [])
     if len(signature) < len(names):
-        raise Unusable(f"The orchestration's signature has no entry for {names[len(signature)]!r}: add one.")
+        raise Unusable(f"The orchestration's signature has no entry for {names[len(signature)]!r}. Add one.")
     return {name: signature[position].name.lower() for position, name in enumerate(names)}
 
 
@@ -129,7 +100,8 @@ def _outputs(choice: Choice, args: Any) -> list[str]:
 
 
 def _golden(choice: Choice, args: Any) -> Any:
-    if choice.case.get("skip_golden", choice.test.SKIP_GOLDEN):
+    """Return a copy of the arguments with the expected outputs, or None if the case has no golden values."""
+    if choice.case.get("skip_golden", getattr(choice.test, "SKIP_GOLDEN", False)):
         return None
     golden = args.clone()
     choice.test.compute_golden(golden, choice.case["params"])
@@ -137,11 +109,12 @@ def _golden(choice: Choice, args: Any) -> Any:
 
 
 def _bytes_of(tensor: Any) -> Any:
-    """The tensor's own memory; it must be contiguous."""
+    """Return the memory of a contiguous tensor, without copying it."""
     return (ctypes.c_char * (tensor.numel() * tensor.element_size())).from_address(tensor.data_ptr())
 
 
 def _write_values(choice: Choice, args: Any, file: Path) -> dict[str, Any]:
+    """Write the initial and the golden values to the file, and return where each of them is."""
     from simpler.task_interface import scalar_to_uint64
     from simpler_setup import torch_dtype_to_datatype
 
@@ -168,7 +141,7 @@ def _write_values(choice: Choice, args: Any, file: Path) -> dict[str, Any]:
 
 
 def _judge(choice: Choice, args: Any, file: Path, names: list[str]) -> dict[str, Any]:
-    """Make the test's own comparison of these outputs, which lie one after another in the file."""
+    """Apply the test's own comparison to these outputs, which lie one after another in the file."""
     golden = _golden(choice, args)
     with file.open("rb") as stream:
         for name in names:
@@ -179,18 +152,22 @@ def _judge(choice: Choice, args: Any, file: Path, names: list[str]) -> dict[str,
 
 
 def _verdict(choice: Choice, args: Any, golden: Any) -> dict[str, Any]:
+    from simpler_setup import SceneTestCase
+
+    test, outputs = choice.test, _outputs(choice, args)
     try:
-        if golden:
-            choice.test.compare_outputs(args, golden, _outputs(choice, args), choice.case["params"])
+        if golden and hasattr(SceneTestCase, "compare_outputs"):
+            test.compare_outputs(args, golden, outputs, choice.case["params"])
+        elif golden:
+            sys.modules[SceneTestCase.__module__]._compare_outputs(args, golden, outputs, test.RTOL, test.ATOL)
     except AssertionError as error:
         return {"type": "judgement", "passed": False, "reason": str(error) or "an assertion failed"}
     return {"type": "judgement", "passed": True, "reason": ""}
 
 
-def _capture(choice: Choice, args: Any, folder: Path, signatures: dict[str, list[str]]) -> dict[str, Any]:
-    """Upstream's own way of running a case, on the arguments that were seeded here, and with every recorder on."""
+def _capture(choice: Choice, args: Any, folder: Path, signatures: dict[str, list[str]], device: int) -> dict[str, Any]:
+    """Run the case on upstream's runtime, with the seeded arguments and with every recorder on."""
     from simpler.task_interface import ArgDirection
-    from simpler_setup import SceneTestCase
 
     test, case, platform = choice
     for kernel in test.CALLABLE["incores"]:
@@ -198,24 +175,17 @@ def _capture(choice: Choice, args: Any, folder: Path, signatures: dict[str, list
             kernel["signature"] = [getattr(ArgDirection, each.upper()) for each in directions]
     golden = _golden(choice, args)
     test.generate_args = lambda params: args
-    recorders = {"enable_chip_swimlane": 4, "enable_dump_args": 2, "enable_pmu": 2}
-    recorders.update(enable_dep_gen=True, enable_scope_stats=True)
     compiled = test.build_callable(platform)
-    worker = test._create_worker(platform)
     try:
-        SceneTestCase._run_and_validate_l2(
-            test, worker, compiled, case, skip_golden=True, output_prefix=str(folder), **recorders
-        )
+        run_case(test, compiled, case, platform, device, folder, ALL_RECORDERS)
     except RuntimeError as error:
         print(error, flush=True)
         return {"type": "judgement", "passed": False, "reason": str(error), "finished": False}
-    finally:
-        worker.close()
     return _verdict(choice, args, golden)
 
 
 class FilesRead:
-    """The modules imported and the files read from now on, less those of the system and of installed packages."""
+    """Keeps track of the modules and files that the test reads, apart from the system's and installed packages."""
 
     def __init__(self) -> None:
         self._modules = set(sys.modules)
@@ -224,6 +194,7 @@ class FilesRead:
         sys.addaudithook(self._note)
 
     def so_far(self) -> list[str]:
+        """Return the paths of those files."""
         modules = [module for name, module in sys.modules.copy().items() if name not in self._modules]
         files = self._read | {str(getattr(module, "__dict__", {}).get("__file__")) for module in modules}
         roots = (str(Path(os.__file__).parent), *site.getsitepackages(), "/proc", "/sys", "/etc")

@@ -1,4 +1,4 @@
-"""Imports torch once, then answers each request in a fork of itself, so that every request reads the test afresh."""
+"""The worker's main loop. It imports torch once, and answers each request in a fork, which reads the test again."""
 
 from __future__ import annotations
 
@@ -15,13 +15,14 @@ import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import Unusable, requests, unknown_version
+from . import Unusable, requests, unsupported_version
 
 _POLL_SECONDS = 0.05
 _GAVE_UP, _GRACE_SECONDS = b"TIMEOUT_EXIT", 15
 
 
 def serve(descriptor: int, owner: int) -> None:
+    """Answer requests on a socket until it closes, or until the process `owner` ends."""
     channel = socket.socket(fileno=descriptor)
 
     def send(message: dict[str, Any]) -> None:
@@ -60,12 +61,13 @@ def serve(descriptor: int, owner: int) -> None:
 
 
 class _LogWatch:
-    """The simulator reports a kernel that never returns, and then waits for it for ever."""
+    """Watches a run's log for a timeout. The simulator reports a kernel that never returns, but then waits for ever."""
 
     def __init__(self, path: str | None) -> None:
         self._path, self._read, self._deadline = path, 0, math.inf
 
     def has_hung(self) -> bool:
+        """Whether the runtime reported a timeout some time ago."""
         if self._path and self._deadline == math.inf:
             with contextlib.suppress(OSError), Path(self._path).open("rb") as log:
                 log.seek(max(self._read - len(_GAVE_UP), 0))
@@ -81,14 +83,15 @@ def _import_upstream() -> None:
         import torch  # noqa: F401
     except ImportError as error:
         raise Unusable(
-            f"{sys.executable} cannot import simpler and torch ({error}): name the Python that runs your tests, "
+            f"{sys.executable} cannot import simpler and torch ({error}). Name the Python that runs your tests, "
             "with python=, --python or SIMPLER_PYTHON."
         ) from None
     if missing := [name for name in ("KernelCompiler", "SceneTestCase") if not hasattr(simpler_setup, name)]:
-        raise Unusable(unknown_version(f"simpler_setup has no {missing[0]}"))
+        raise Unusable(unsupported_version(f"simpler_setup has no {missing[0]}"))
 
 
 def _answer(request: dict[str, Any], send: requests.Send) -> NoReturn:
+    """Answer one request in the forked process, and then end that process."""
     try:
         os.chdir(request["cwd"])
         os.environ.clear()
@@ -101,10 +104,10 @@ def _answer(request: dict[str, Any], send: requests.Send) -> NoReturn:
     except Unusable as error:
         send({"type": "unusable", "reason": str(error)})
     except BaseException as error:  # the test's own code can raise anything, or call sys.exit
-        path = Path(request["path"])
+        path = Path(request["selection"]["path"] if request["selection"] else "simpler")
         folder = str(path if path.is_dir() else path.parent)
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(folder)]
-        where = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}," if frames else path.name
+        where = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else path.name
         send({"type": "unusable", "reason": f"{where} raised {type(error).__name__}: {error}"})
     finally:
         sys.stdout.flush()

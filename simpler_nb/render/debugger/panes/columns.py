@@ -4,6 +4,7 @@ import numpy as np
 
 from simpler_nb.model import events
 from simpler_nb.model.dtypes import Array
+from simpler_nb.model.ids import id_on_a_ring
 from simpler_nb.model.kernel import Kernel
 from simpler_nb.model.program import Program
 from simpler_nb.render.debugger.panes.source import LineNumbers
@@ -29,7 +30,7 @@ def run_columns(execution: Execution, lines: LineNumbers, kernels: dict[Kernel, 
     """Return the tasks and their times on the lanes, as arrays."""
     program, trace = execution.program, execution.trace
     names = {name: number for number, name in enumerate(dict.fromkeys(task.name for task in program.tasks))}
-    ids = np.array([task.id & (1 << 64) - 1 for task in program.tasks], np.uint64)
+    ids = np.array([id_on_a_ring(task.id) & (1 << 64) - 1 for task in program.tasks], np.uint64)
     spans, times = trace.spans, trace.events["time"]
     pinned = program.tasks if program.lanes else ()
     arrows = [(p, task.index) for task in pinned for p in task.producers if program.tasks[p].place != task.place]

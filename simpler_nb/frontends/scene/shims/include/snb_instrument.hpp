@@ -1,4 +1,4 @@
-// Included by the copies of pto-isa's instruction headers that scenes/instrumenting.py makes. There, each instruction
+// Included by the copies of pto-isa's instruction headers that toolchain.py makes. There, each instruction
 // starts with SNB_PROBE, which describes its operands to the runner. The flag calls do nothing on a CPU, and are replaced.
 #pragma once
 

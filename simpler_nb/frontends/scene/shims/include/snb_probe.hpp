@@ -5,7 +5,7 @@
 
 namespace snb {
 
-// scenes/patterns.py has the same order.
+// backends/native/instruction_traces.py has the same order.
 enum class Space : uint8_t { GLOBAL, UB, L1, L0A, L0B, L0C, BT, FB, A_SCALES, B_SCALES, OTHER, FIFO, GLOBAL_FIFO, NONE };
 
 // Where a FIFO puts the tiles that are popped from it.

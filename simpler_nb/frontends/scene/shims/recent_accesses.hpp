@@ -6,7 +6,7 @@
 namespace snb {
 
 // It may forget an access, which then only costs time.
-class Repeats {
+class RecentAccesses {
 public:
     // Notes the access. `place` stands for its site and its kind.
     bool again(uint64_t place, uint64_t address, uint64_t bytes) {

@@ -1,5 +1,5 @@
 // The instructions and flags of one kernel call. It holds no address in global memory, only which steps meet there,
-// so calls that do the same to other data have the same pattern. scenes/instructions.py reads it.
+// so calls that do the same to other data have the same trace. backends/native/instruction_traces.py reads it.
 #pragma once
 
 #include <array>
@@ -25,7 +25,7 @@ inline Place place_of(const Operand &tile, int64_t object, int64_t start) {
     return place;
 }
 
-class Pattern {
+class InstructionTrace {
 public:
     static constexpr size_t MOST_STEPS = 200'000;
 
@@ -69,7 +69,7 @@ public:
 
     int next_step() const { return steps_.size(); }
 
-    // Its hash; and the first time, the pattern itself.
+    // Its hash; and the first time, the trace itself.
     void put(uintptr_t library) {
         static std::unordered_set<uint64_t> sent;
         link_steps();

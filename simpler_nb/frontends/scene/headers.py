@@ -1,0 +1,68 @@
+"""Reads names and constants from the headers of the user's checkout. Behaviour is measured instead, in `probe.py`."""
+
+import hashlib
+import re
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from simpler_nb.frontends.scene.description import Checkout
+from simpler_nb.frontends.scene.worker import unsupported_version
+from simpler_nb.model.errors import SceneError
+from simpler_nb.targets.target import DEFAULT_TARGET, Spellings, Target
+
+_COMMENT = re.compile(rb"/\*[^*]*\*+(?:[^/*][^*]*\*+)*/|//[^\n]*")
+
+
+class Headers:
+    """The headers that describe one runtime of a checkout. `digest` is a hash of their contents."""
+
+    def __init__(self, checkout: Checkout) -> None:
+        self._checkout = checkout
+        source = Path(checkout.root, "src")
+        trees = source / checkout.chip / "runtime" / checkout.runtime, source / "common" / checkout.runtime
+        folders = source / "common" / "task_interface", source / checkout.chip / "platform" / "include" / "common"
+        files = [file for tree in trees for file in tree.rglob("*.h")]
+        files += [file for folder in folders for file in folder.glob("*.h")]
+        text = b"\n".join(file.read_bytes() for file in sorted(files))
+        self.digest = hashlib.sha256(text).hexdigest()
+        self._code = _COMMENT.sub(b"", text).decode(errors="replace")
+
+    @property
+    def context_accessor(self) -> str:
+        """The function through which an orchestration finds its runtime. It has a different name in each version."""
+        if not (name := self._find(r"return (framework_current_(?!blocking)\w+)\(\);")):
+            raise SceneError(unsupported_version(f"{self._checkout.runtime} has no orchestration API that we know"))
+        return name
+
+    @property
+    def tensor_namespace(self) -> str:
+        """The namespace of the tensor type that kernels get, such as "simpler::tmr::". It is empty before the split."""
+        namespace = self._find(r"using (?:Task)?Tensor = (simpler::\w+)::Tensor;")
+        return f"{namespace}::" if namespace else ""
+
+    def target(self) -> Target:
+        """Return a Target with these headers' names, error codes and limits, and the behaviour of commit 6ebaf77."""
+        checkout, limits = self._checkout, DEFAULT_TARGET.limits
+        if checkout.runtime not in DEFAULT_TARGET.runtimes:
+            raise SceneError(unsupported_version(f"it has the runtime {checkout.runtime}"))
+        codes = re.findall(r"#define (?:PTO2|SIMPLER)_ERROR_(\w+) ([1-9]\d*)", self._code)
+        timeouts = map(int, re.findall(r"SCHEDULER_TIMEOUT_MS = (\d+)", self._code))
+        target = replace(
+            DEFAULT_TARGET,
+            version=checkout.commit[:7] or "unknown",
+            chip=checkout.chip,
+            fault_names={**DEFAULT_TARGET.fault_names, **{int(code): name for name, code in codes}},
+            limits=replace(limits, timeout_ms=max([limits.timeout_ms, *timeouts])),
+            spellings=Spellings(self._find(r"void set_task_id\((\w+) "), self.tensor_namespace),
+        )
+        return target.with_runtime(
+            checkout.runtime,
+            has_fills="set_initial_value(" in self._code,
+            has_id_spaces="make_sub_task(" in self._code,
+            implied_wait_window=int(self._find(r"WAIT_REACH_WINDOW(?: =)? (\d+)") or 0),
+        )
+
+    def _find(self, pattern: str) -> str:
+        match = re.search(pattern, self._code)
+        return match[1] if match else ""
