@@ -90,9 +90,12 @@ class Scene:
         """Return the timing of a modelled run. For measured times, use `capture(folder).timing()`."""
         return self._run().timing()
 
-    def capture(self, folder: str | PathLike[str]) -> Capture:
-        """Run the scene on upstream's runtime with every recorder on, and open what it leaves in the folder."""
-        self._record(Path(folder).expanduser().absolute())
+    def capture(self, folder: str | PathLike[str], *, device: int = 0) -> Capture:
+        """Run the scene on upstream's runtime with every recorder on, and open what it leaves in the folder.
+
+        `device` is the number of the NPU to run on.
+        """
+        self._record(Path(folder).expanduser().absolute(), device)
         return open_capture([Path(folder).expanduser()])
 
     def __repr__(self) -> str:
@@ -193,8 +196,10 @@ class Scene:
         outputs = self._outputs(reference.dump)
         return {} if reference.failure else outputs
 
-    def _record(self, folder: Path) -> Judgement:
+    def _record(self, folder: Path, device: int) -> Judgement:
         """What a diagnosis needs is written first, so that it is there however the run ends."""
+        if not isinstance(device, Integral) or device < 0:
+            raise ValueError(f"The device must be the number of an NPU, from 0. Got {device!r}.")
         self._follow_edits()
         opened, catalog = self._opened, self._as_opened
         scene_file.make_room(folder)
@@ -203,7 +208,7 @@ class Scene:
         case = opened.description.case, opened.description.platform, opened.selection.seed
         record = scene_file.scene_record(run._with_accesses(), *case, opened.description.rtol, opened.description.atol)
         scene_file.begin(folder, record, catalog.program, self.golden)
-        judgement = run_upstream(opened.selection, catalog.program, folder, folder / scene_file.LOG)
+        judgement = run_upstream(opened.selection, catalog.program, folder, folder / scene_file.LOG, int(device))
         record = scene_file.finish(folder, record, judgement.finished, judgement.passed, judgement.reason)
         return replace(judgement, reason=record.reason)
 

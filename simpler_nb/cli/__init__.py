@@ -10,7 +10,7 @@ from contextlib import redirect_stdout
 from importlib.metadata import version
 from pathlib import Path
 
-from simpler_nb.cli import captures, explain, lab, scenes, site, timing
+from simpler_nb.cli import captures, doctor, explain, lab, scenes, site, timing
 from simpler_nb.cli.output import BAD_INPUT, UNUSABLE, print_json, print_problem
 
 _INTERRUPTED, _TERMINATED = 130, 143
@@ -121,8 +121,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     record.add_argument("path", type=_path, metavar="SCENE", help="a scene test or a PyPTO build folder")
     record.add_argument("-o", "--output", type=_path, required=True, metavar="FOLDER")
+    record.add_argument("--device", type=int, default=0, metavar="N", help="the number of the NPU to run on (0)")
     for each in (opener, check, compare, report, timer, record):
         scenes.add_options(each)
+
+    examiner = command("doctor", doctor.run, "say whether scenes will work here, and what is missing", on_capture=False)
+    examiner.add_argument("--python", metavar="PROGRAM", help="a Python with upstream installed ($SIMPLER_PYTHON)")
 
     export = command("export-lessons", site.run, "write the lessons as offline pages", on_capture=False)
     export.add_argument("folder", type=_path, metavar="FOLDER", help="where the pages go")

@@ -74,7 +74,7 @@ def capture(options: Namespace) -> int:
     scene = scenes.open_with(options.path, options)
     with status_line() as announce:
         announce("Running on upstream's runtime")
-        judgement = scene._record(options.output.expanduser().absolute())
+        judgement = scene._record(options.output.expanduser().absolute(), options.device)
     outcome = "passed" if judgement.passed else f"{'failed' if judgement.finished else 'died'}: {judgement.reason}"
     text = f"The test {outcome}\nWrote {options.output}. The check, compare and report commands need only that path."
     print_lines([*heading(scene), Line(text)])
