@@ -174,11 +174,11 @@ def _comparison(python: str, chip: str, runtime: str) -> Item:
         detail = f". Unlike commit {DEFAULT_TARGET.version}, {differences}" if differences else ""
         return Item("ok", subject, f"the model agrees with the simulator{detail}")
     skipped = dict.fromkeys(rule for doubt in target.doubts for rule in doubt.rules)
-    advice = "Scenes still open. To see the real edges, record a run with `simpler-nb capture`."
+    advice = "Scenes still open."
     if skipped:
-        advice = f"These rules will not be applied: {', '.join(skipped)}. {advice}"
+        advice = f"These rules will not be applied: {', '.join(skipped)}. Scenes still open."
     elif not Path(checkout.root, "build", "lib", chip, "sim").is_dir():
-        advice = f"Scenes still open. {_BUILD}"
+        advice += f" {_BUILD}"
     return Item("note", subject, " ".join(doubt.reason for doubt in target.doubts), advice)
 
 

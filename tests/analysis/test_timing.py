@@ -168,7 +168,7 @@ def test_counters_by_kernel(saved, tmp_path):
 def test_a_damaged_counter_file_is_named(tmp_path):
     folder = in_a_row(taking(1)).run().save(tmp_path / "out")
     (folder / "pmu.csv").write_text(PMU + "0,8,0x2,0,1,")
-    with pytest.warns(UserWarning, match="pmu.csv: set aside 1 row"):
+    with pytest.warns(UserWarning, match="pmu.csv: ignored 1 row"):
         assert snb.load(folder).timing().by_kernel["work"].counters["pmu_total_cycles"] == 13000
 
 

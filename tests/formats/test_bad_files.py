@@ -82,7 +82,7 @@ def test_an_archive_member_that_points_outside_is_not_read(folder, tmp_path):
 def test_a_dump_of_zeros_blames_no_kernel(folder, example):
     (folder.path / BIN).write_bytes(bytes((folder.path / BIN).stat().st_size))
     comparison = snb.load(folder.path).compare(example.golden)
-    assert (comparison.status, comparison.first) == ("unknown", None) and "not to be trusted" in comparison.unchecked[0]
+    assert (comparison.status, comparison.first) == ("unknown", None) and "holds only zeros" in comparison.unchecked[0]
 
 
 @pytest.mark.parametrize(

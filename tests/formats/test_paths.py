@@ -38,7 +38,7 @@ def test_a_renamed_file_is_read_and_not_its_neighbour(folders, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "said"), [("notes.txt", "hello", "no file of a capture"), ("deps.json", "{", "cut off")]
+    ("name", "content", "said"), [("notes.txt", "hello", "not a file of a capture"), ("deps.json", "{", "cut off")]
 )
 def test_a_named_file_that_cannot_be_read_is_refused(folders, name, content, said):
     (folders[0] / name).write_text(content)

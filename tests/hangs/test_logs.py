@@ -72,7 +72,7 @@ def test_each_code_is_explained_from_its_last_line(log, code):
         ("BLOCKED: tasks=9/64, heap=512/4096, on=heap, spins=10000", "had not given up yet", "512 of"),
         ("STUCK-WAIT ring=0 task_id=7 kernel_id=2 refcount=1 fanin=3", "waits for 2 producers", "is running"),
         ("[STALL thread=1 idle_iterations=5] TIMEOUT_EXIT after_idle_iterations=5", "--log-level debug", "S1"),
-        ("RuntimeError: run failed with code 507018", "proves no deadlock", "DEADLOCK"),
+        ("RuntimeError: run failed with code 507018", "does not show the cause", "DEADLOCK"),
         ("FATAL(code=9): 7 is too many", "“7 is too many”", "ring"),
     ],
 )
@@ -97,7 +97,7 @@ def test_a_file_with_no_failure_is_refused_by_name(log, text):
 
 
 def test_a_run_that_was_blocked_and_then_passed_has_no_fault(log):
-    with pytest.raises(ValueError, match="ended well"):
+    with pytest.raises(ValueError, match="then it finished"):
         snb.load(log(f"{FULL_HEAP.splitlines()[1]}\nPASSED\n"))
 
 
@@ -119,7 +119,7 @@ def test_beside_its_graph_the_model_meets_the_same_fault(log):
     capture = snb.load(log(FULL_HEAP), g)
     text = str(capture.check())
     assert "the model stops in the same way" in text and "with g.scope():  # pins the ring" in text
-    assert '"ring_heap": 6144' in text and "PTO2_RING_HEAP=6144" in text
+    assert '"ring_heap": 6144' in text and "PTO2_RING" not in text
     g.run(snb.Machine(heap_bytes=6144))
     with pytest.raises(snb.Fault):
         g.run(snb.Machine(heap_bytes=5120))
@@ -130,7 +130,7 @@ def test_beside_its_graph_the_model_meets_the_same_fault(log):
 def test_beside_another_program_it_says_so(log):
     capture = snb.load(log(FULL_HEAP), three_in_a_row())
     assert "the model runs to its end" in " ".join(capture.notes) and "same way" not in str(capture.check())
-    assert "may not be the program" in " ".join(snb.load(log(STALL), six_temporaries()).notes)
+    assert "another program" in " ".join(snb.load(log(STALL), six_temporaries()).notes)
 
 
 def test_a_program_that_fails_alike_but_lacks_the_log_s_task_gets_no_size(log):
@@ -139,7 +139,7 @@ def test_a_program_that_fails_alike_but_lacks_the_log_s_task_gets_no_size(log):
         for _ in range(2):
             g.submit(nothing, snb.New(1024))
     capture = snb.load(log(FULL_HEAP), g)
-    assert "The graph has no r1t4" in " ".join(capture.notes) and "PTO2_RING_HEAP=" not in str(capture.check())
+    assert "The graph has no r1t4" in " ".join(capture.notes) and '"ring_heap": ' not in str(capture.check())
 
 
 @pytest.mark.parametrize("named", ["deps.json", ""])

@@ -230,7 +230,7 @@ def test_a_file_that_the_test_reads_is_followed(workshop, edited):
         ("scene.py", '"aicpu_orchestration_entry"', '"main"', "cannot be loaded .undefined symbol: main"),
         ("scene.py", '"orchestration.cpp",', '"gone.cpp",', "gone.cpp, which does not exist"),
         ("scene.py", "level=2", "level=3", "multi-chip"),
-        ("scene.py", "torch.randn(4, 16)", "1 / 0", r"scene.py, line \d+, raised ZeroDivisionError"),
+        ("scene.py", "torch.randn(4, 16)", "1 / 0", r"scene.py:\d+ raised ZeroDivisionError"),
         ("scene.py", "torch.randn(4, 16)", "ctypes.string_at(8)", "killed by SIGSEGV"),
     ],
 )
@@ -240,7 +240,7 @@ def test_what_cannot_be_opened_says_why(workshop, edited, name, old, new, words)
 
 
 def test_a_missing_case_platform_or_compiler_gets_one_sentence(workshop, monkeypatch):
-    with pytest.raises(ValueError, match=r"has no case 'chian': choose from chain, race"):
+    with pytest.raises(ValueError, match=r"has no case 'chian'. Choose from chain, race"):
         workshop("chian")
     with pytest.raises(ValueError, match="not written for a5sim"):
         workshop("chain", platform="a5sim")
@@ -255,10 +255,10 @@ def test_a_missing_case_platform_or_compiler_gets_one_sentence(workshop, monkeyp
 )
 def test_a_kernel_for_hardware_alone_leaves_the_declared_views(workshop, edited, old, new):
     folder = edited("add.cpp", old, new)
-    with pytest.warns(UserWarning, match="ADD only builds for hardware"):
+    with pytest.warns(UserWarning, match="ADD compiles only for the device"):
         scene = snb.scene(folder / "scene.py", "race", platform="a2a3")
     report = scene.graph.check()
-    assert kinds(report) == {"war"} and "only builds for hardware" in report.unchecked[0]
+    assert kinds(report) == {"war"} and "compiles only for the device" in report.unchecked[0]
     assert scene.verify().status == "unknown" and "ADD" in repr(scene.debug()._session.program.tasks[0])
     assert workshop("relay", folder=folder, platform="a2a3").graph.run()["out"][0, 0] == 4
 

@@ -1,9 +1,9 @@
-#include "pto_orchestration_api.h"
+#include "../workshop/api.hpp"
 
 static const uint32_t WHOLE[2] = {4, 16};
 
 template <typename Out, typename Amount>
-static TaskOutputTensors add(const ChipTensor &in, const Out &out, const Amount &amount, bool early = false) {
+static TaskOutputTensors add(const TaskTensor &in, const Out &out, const Amount &amount, bool early = false) {
     CoreTaskArgs args;
     args.add_input(in);
     args.add_output(out);

@@ -2,7 +2,12 @@
 
 import torch
 from simpler.task_interface import ArgDirection
-from simpler_setup import SceneTestCase, TaskArgsBuilder, TensorArg, scene_test
+from simpler_setup import SceneTestCase, TaskArgsBuilder, scene_test
+
+try:
+    from simpler_setup import TensorArg
+except ImportError:  # its name before August 2026
+    from simpler_setup import Tensor as TensorArg
 
 
 def callable_of(source):

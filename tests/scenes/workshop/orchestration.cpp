@@ -1,23 +1,23 @@
 // Each function that takes a Given is one case of scene.py. Those that mean to be right give out = a + 3.
 #include <cmath>
 
-#include "pto_orchestration_api.h"
+#include "api.hpp"
 
 enum { ADD, MISBEHAVE, RELAY, SCALE, PIPES };
 
 struct Given {
-    const ChipTensor &a, &counts, &out;
+    const TaskTensor &a, &counts, &out;
     int64_t n;
 };
 
 static const uint32_t WHOLE[2] = {4, 16};
 
-static ChipTensor rows(const ChipTensor &tensor, uint32_t first, uint32_t count) {
+static TaskTensor rows(const TaskTensor &tensor, uint32_t first, uint32_t count) {
     uint32_t shape[2] = {count, 16}, offsets[2] = {first, 0};
     return tensor.view(shape, offsets);
 }
 
-__attribute__((always_inline)) static inline PTO2TaskId add(const ChipTensor &in, const ChipTensor &out, float amount) {
+__attribute__((always_inline)) static inline PTO2TaskId add(const TaskTensor &in, const TaskTensor &out, float amount) {
     CoreTaskArgs args;
     args.add_input(in);
     args.add_output(out);
@@ -25,7 +25,7 @@ __attribute__((always_inline)) static inline PTO2TaskId add(const ChipTensor &in
     return rt_submit_aiv_task(ADD, args).task_id();  // in the helper
 }
 
-static TaskOutputTensors add_into_new(const ChipTensor &in, float amount) {
+static TaskOutputTensors add_into_new(const TaskTensor &in, float amount) {
     TensorCreateInfo info(WHOLE, 2);
     CoreTaskArgs args;
     args.add_input(in);
@@ -34,7 +34,7 @@ static TaskOutputTensors add_into_new(const ChipTensor &in, float amount) {
     return rt_submit_aiv_task(ADD, args);
 }
 
-static PTO2TaskId update(int kernel, const ChipTensor &in, const ChipTensor &out, int64_t how, int blocks = 1, int64_t row = 0, int64_t column = 0) {
+static PTO2TaskId update(int kernel, const TaskTensor &in, const TaskTensor &out, int64_t how, int blocks = 1, int64_t row = 0, int64_t column = 0) {
     CoreTaskArgs args;
     args.add_input(in);
     args.add_inout(out);
@@ -47,7 +47,7 @@ static void chain(Given &g) {
     PTO2_SCOPE() {
         TensorCreateInfo info(WHOLE, 2);
         TaskOutputTensors made = alloc_tensors(info);
-        const ChipTensor &middle = made.get_ref(0);
+        const TaskTensor &middle = made.get_ref(0);
         add(g.a, middle, 1);
         for (uint32_t row = 0; row < 4; row += 2) add(rows(middle, row, 2), rows(g.out, row, 2), 2);
     }
@@ -67,19 +67,19 @@ static void manual(Given &g) {
         args.add_output(g.out);
         args.add_scalar(2.0f);
         if (g.n == 0) args.add_dep(made.task_id());
-        if (g.n == 1) args.add_dep_wait(made.task_id());
+        if (g.n == 1) SNB_IF_PRESENT(args, it.add_dep_wait(made.task_id()));
         rt_submit_aiv_task(ADD, args);
     }
 }
 
 static void predicated(Given &g) {
     for (uint32_t at : {3, 0}) {
-        CoreTaskPredicate predicate{{&g.counts, 1, {at}}, PredicateOp::GT, 0};
         CoreTaskArgs args;
         args.add_input(g.a);
         args.add_inout(g.out);
         args.add_scalar(float(at));
-        args.set_predicate(predicate);
+        // Older versions have no predicates.
+        SNB_IF_PRESENT(args, it.set_predicate({{&g.counts, 1, {at}}, decltype(it.predicate().op)::GT, 0}));
         rt_submit_aiv_task(ADD, args);
     }
 }
@@ -104,8 +104,8 @@ static void raw_pointers(Given &g) {
 static void aliased(Given &g) {
     uint32_t half[2] = {2, 16};
     add(g.a, g.out, 1);
-    ChipTensor upper = make_tensor_external(g.out.data_as<float>(), half, 2);
-    ChipTensor lower = make_tensor_external(g.out.data_as<float>() + 32, half, 2);
+    TaskTensor upper = tensors::make_tensor_external(g.out.data_as<float>(), half, 2);
+    TaskTensor lower = tensors::make_tensor_external(g.out.data_as<float>() + 32, half, 2);
     add(upper, upper, 2);
     add(lower, lower, 2);
 }
@@ -113,20 +113,20 @@ static void aliased(Given &g) {
 static void retyped(Given &g) {
     uint32_t bytes[1] = {256};
     add(g.a, g.out, 3);
-    ChipTensor raw = make_tensor_external(g.out.data_as<void>(), bytes, 1, DataType::UINT8);
+    TaskTensor raw = tensors::make_tensor_external(g.out.data_as<void>(), bytes, 1, DataType::UINT8);
     update(MISBEHAVE, raw, raw, -1);
 }
 
 static void own_memory(Given &g) {
     static float scratch[4][16] = {{5}};
-    ChipTensor middle = make_tensor_external(scratch, WHOLE, 2);
+    TaskTensor middle = tensors::make_tensor_external(scratch, WHOLE, 2);
     add(g.a, middle, 1);
     add(middle, g.out, 2);
 }
 
 static void tiles(Given &g) {
     CoreTaskArgs args;
-    ChipTensor in = rows(g.a, 1, 2), out = rows(g.out, 1, 2);
+    TaskTensor in = rows(g.a, 1, 2), out = rows(g.out, 1, 2);
     args.add_input(in);
     args.add_output(out);
     for (int64_t task = 0; task <= g.n; task++) rt_submit_aiv_task(SCALE, args);
@@ -164,7 +164,7 @@ static void giving_up(Given &g) {
     CoreTaskArgs args;
     PTO2TaskId invalid = PTO2TaskId::invalid();
     switch (g.n) {
-        case 0: rt_report_fatal(PTO2_ERROR_EXPLICIT_ORCH_FATAL, "%d is too many", 7); break;
+        case 0: rt_report_fatal(9, "%d is too many", 7); break;
         case 1: *reinterpret_cast<volatile int *>(g.n) = 1; break;  // segfault
         case 2: rows(g.a, 3, 2); break;                             // outside its parent
         case 3: for (volatile int spin = 0;; spin = 0) {}           // spin

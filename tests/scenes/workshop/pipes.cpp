@@ -2,14 +2,14 @@
 #include <cstdint>
 #include <pto/pto-inst.hpp>
 
-#include "tensor.h"
+#include "tensor_type.hpp"
 
 using namespace pto;
 
 enum { NONE, NO_FLAG, NO_SET, LEFT_OVER, WRONG_PIPE, NO_BARRIER, OVERLAP, PAST_THE_END, EARLY_RETURN, SPARE, NO_WAY_BACK };
 
 extern "C" void kernel_entry(int64_t *args) {
-    auto *in = reinterpret_cast<ChipTensor *>(args[0]), *out = reinterpret_cast<ChipTensor *>(args[1]);
+    auto *in = reinterpret_cast<TaskTensor *>(args[0]), *out = reinterpret_cast<TaskTensor *>(args[1]);
     int64_t slip = args[2];
     using Row = GlobalTensor<float, Shape<1, 1, 1, 1, 16>, Stride<16, 16, 16, 16, 1>>;
     Tile<TileType::Vec, float, 1, 16> loaded, half_way, result;

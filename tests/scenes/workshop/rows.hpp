@@ -6,10 +6,10 @@
 
 #define __aicore__
 #include "intrinsic.h"
-#include "tensor.h"
+#include "tensor_type.hpp"
 
 struct Rows {
-    explicit Rows(int64_t slot) : tensor(*reinterpret_cast<ChipTensor *>(slot)) {}
+    explicit Rows(int64_t slot) : tensor(*reinterpret_cast<TaskTensor *>(slot)) {}
     float &at(uint32_t row, uint32_t column) const {
         return tensor.data_as<float>()[tensor.start_offset + row * tensor.strides[0] + column * tensor.strides[1]];
     }
@@ -18,5 +18,5 @@ struct Rows {
         std::memcpy(&at(row, 0), &from.at(0, 0), COUNT * sizeof(float));  // copies bytes
     }
     void clear(uint32_t row) const { std::memset(&at(row, 0), 0, 15 * sizeof(float)); }  // sets bytes
-    const ChipTensor &tensor;
+    const TaskTensor &tensor;
 };

@@ -2,12 +2,12 @@
 #include <cstdint>
 #include <pto/pto-inst.hpp>
 
-#include "tensor.h"
+#include "tensor_type.hpp"
 
 using namespace pto;
 
 extern "C" void kernel_entry(int64_t *args) {
-    auto *in = reinterpret_cast<ChipTensor *>(args[0]), *out = reinterpret_cast<ChipTensor *>(args[1]);
+    auto *in = reinterpret_cast<TaskTensor *>(args[0]), *out = reinterpret_cast<TaskTensor *>(args[1]);
     using Row = GlobalTensor<float, Shape<1, 1, 1, 1, 16>, Stride<16, 16, 16, 16, 1>>;
     Tile<TileType::Vec, float, 1, 16> loaded, doubled;
     TASSIGN(loaded, 0x0);

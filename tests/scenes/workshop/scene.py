@@ -6,7 +6,12 @@ from pathlib import Path
 
 import torch
 from simpler.task_interface import ArgDirection
-from simpler_setup import Scalar, SceneTestCase, TaskArgsBuilder, TensorArg, scene_test
+from simpler_setup import Scalar, SceneTestCase, TaskArgsBuilder, scene_test
+
+try:
+    from simpler_setup import TensorArg
+except ImportError:  # its name before August 2026
+    from simpler_setup import Tensor as TensorArg
 
 PROGRAMS = re.findall(r"^static void (\w+)\(Given &", Path(__file__).with_name("orchestration.cpp").read_text(), re.M)
 KERNELS = ("add", "misbehave", "relay", "scale", "pipes")

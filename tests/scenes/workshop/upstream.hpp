@@ -1,0 +1,1 @@
+../../../simpler_nb/frontends/scene/shims/upstream.hpp
