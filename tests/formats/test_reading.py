@@ -120,7 +120,9 @@ def test_timing_from_another_run_is_measured_and_can_contradict_an_edge(folder, 
     other.edit(TIMING, as_if_measured)
     capture = snb.load(folder.path, other.path / TIMING)
     assert "measured time" in repr(capture) and capture.critical_path().measured
-    assert "3 of 22 rows are invalid" in capture.notes[0] and "1 row whose task is not in the graph" in capture.notes[-1]
+    assert (
+        "3 of 22 rows are invalid" in capture.notes[0] and "1 row whose task is not in the graph" in capture.notes[-1]
+    )
     assert verdicts(capture.check()) == [("timing", 1, 2)]
 
 

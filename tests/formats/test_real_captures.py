@@ -34,7 +34,9 @@ def test_every_capture_opens_whole_and_raises_no_false_alarm(captures, index):
 
 def test_junk_rows_are_counted_and_set_aside(captures):
     capture = snb.load(captures / "swimlane_garbage_rows")
-    assert len(capture.tasks) == len(capture.swimlane) == 65536 and "4,802 of 70,338 rows are invalid" in capture.notes[0]
+    assert (
+        len(capture.tasks) == len(capture.swimlane) == 65536 and "4,802 of 70,338 rows are invalid" in capture.notes[0]
+    )
 
 
 def test_outputs_are_rebuilt_from_the_records_that_last_wrote_them(captures, index):

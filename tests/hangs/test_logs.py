@@ -178,3 +178,44 @@ def test_its_words_stay_text(log, tmp_path):
 def test_a_real_log(corpus):
     text = told(corpus / "planted/ring_deadlock/log.txt")
     assert "r1t23" in text and "32,768 of 32,768 heap bytes" in text and "its scope has not ended" in text
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "host_code"),
+    [
+        ("RuntimeError: simpler_init failed with code -1", None, -1),
+        ("RuntimeError: register_callable failed with code -5", None, -5),
+        ("RuntimeError: prepare_native_run failed with code -2 (run_id=1)", None, -2),
+        ("RuntimeError: prepare_native_run failed with code -5 (run_id=1)", 5, None),
+        ("RuntimeError: finalize_native_run failed with code -1 (run_id=1)", None, -1),
+        ("RuntimeError: finalize_native_run failed with code -2 (run_id=1)", 2, None),
+        ("RuntimeError: finalize_native_run failed with code -1000", None, -1000),
+        ("RuntimeError: finalize_native_run failed with code 507000", None, 507000),
+        ("RuntimeError: copy_to failed with code 107022", None, 107022),
+        ("FATAL: Graph Heap Exhausted!\nRuntimeError: prepare_native_run failed with code -2", 2, -2),
+    ],
+)
+def test_an_error_on_the_host_is_not_taken_for_a_fault_of_the_runtime(log, line, code, host_code):
+    capture = snb.load(log(line))
+    assert (capture._execution.logged.code, capture._execution.logged.host_code) == (code, host_code)
+    assert [finding.kind for finding in capture.check().findings] == ["fault"]
+
+
+@pytest.mark.parametrize(
+    ("code", "name"), [(4, "FANIN_CAPACITY_EXCEEDED"), (12, "SUBMIT_CAPACITY"), (107, "NON_FINITE"), (42, "UNKNOWN")]
+)
+def test_a_later_code_has_its_later_name_and_an_unknown_one_is_not_guessed(log, code, name):
+    (finding,) = snb.load(log(f"simpler runtime failed with rc=-{code}")).check().findings
+    assert name in str(finding) and "rt_report_fatal" not in str(finding)
+
+
+@pytest.mark.parametrize(("written", "ids"), [("0x10000000c", [1 << 32 | 12]), ("0x0", [0]), ("0x" + "f" * 16, [])])
+def test_a_hexadecimal_task_id_is_read(log, written, ids):
+    logged = snb.load(log(f"TIMEOUT_EXIT sub_class=S1 stuck_task_id={written} stuck_core=24"))._execution.logged
+    assert [task.id for task in logged.tasks] == ids
+
+
+def test_the_later_report_of_too_many_tasks_is_read_from_a_rank_s_folder(log):
+    path = log("FATAL: Graph Too Large!\n  Tasks:      used=1000/1000\n", "rank0/d0/host.4242.log")
+    logged = snb.load(path.parents[2])._execution.logged
+    assert (logged.code, logged.on_host, logged.ring.task_window, logged.ring.refused) == (3, True, 1000, 1000)

@@ -1,18 +1,20 @@
 """The examples of the rules about C++ kernels. All of them go into one scene, so that it is compiled once."""
 
 import re
+import shutil
 import warnings
 
 import pytest
 
 import simpler_nb as snb
 from simpler_nb.analysis.rules.registry import RULES
+from tests.scenes.lines import WORKSHOP
 
 KINDS = [kind for kind, rule in RULES.items() if rule.example.language == "cpp"]
-ORCHESTRATION = """#include "pto_orchestration_api.h"
+ORCHESTRATION = """#include "api.hpp"
 enum { KERNEL };
 extern "C" void aicpu_orchestration_entry(const ChipTaskArgs &given) {
-    const ChipTensor &y = given.tensor(0).ref();
+    const auto &y = given.tensor(0).ref();
     int64_t example = given.scalar(0);
     CoreTaskArgs args;
     switch (example) { %s }
@@ -21,10 +23,10 @@ extern "C" void aicpu_orchestration_entry(const ChipTaskArgs &given) {
 KERNEL = """#include <cstdint>
 #include <pto/pto-inst.hpp>
 #include "intrinsic.h"
-#include "tensor.h"
+#include "tensor_type.hpp"
 using namespace pto;
 extern "C" void kernel_entry(int64_t *args) {
-    auto *tensor = reinterpret_cast<ChipTensor *>(args[0]);
+    auto *tensor = reinterpret_cast<TaskTensor *>(args[0]);
     float *values = tensor->data_as<float>() + tensor->start_offset;
     switch (args[1]) { %s }
 }
@@ -32,7 +34,9 @@ extern "C" void kernel_entry(int64_t *args) {
 TEST = """import ctypes
 import torch
 from simpler.task_interface import ArgDirection
-from simpler_setup import Scalar, SceneTestCase, TaskArgsBuilder, TensorArg, scene_test
+from simpler_setup import Scalar, SceneTestCase, TaskArgsBuilder, scene_test
+import simpler_setup
+TensorArg = getattr(simpler_setup, "TensorArg", None) or simpler_setup.Tensor
 
 @scene_test(level=2, runtime="tensormap_and_ringbuffer")
 class TestExamples(SceneTestCase):
@@ -57,6 +61,8 @@ class TestExamples(SceneTestCase):
 @pytest.fixture(scope="module")
 def kinds_of_example(upstream, tmp_path_factory):
     folder = tmp_path_factory.mktemp("examples")
+    for header in WORKSHOP.glob("*.hpp"):
+        shutil.copy(header, folder)
     programs = [code for kind in KINDS for code in (RULES[kind].example.wrong, RULES[kind].example.corrected)]
     halves = [re.split(r"(?=// In the kernel)", code) for code in programs]
     for name, frame, half in (("orchestration.cpp", ORCHESTRATION, 0), ("kernel.cpp", KERNEL, 1)):

@@ -98,6 +98,11 @@ def rule_for(program: Program, pair: Pair) -> str:
         return (
             "The runtime keeps no record of who reads a tensor, so a later writer does not wait for an earlier reader."
         )
+    if not pair.earlier.writes and second.args[pair.later.arg].tag is Tag.OUTPUT and program.known.orchestration:
+        return (
+            "Another write between the two made the runtime forget this reader. "
+            "A task does not wait for that earlier writer of an Output argument."
+        )
     looks_up = second.args[pair.later.arg].tag.spelling in program.target.dependencies.looks_up
     if not looks_up and first.args[pair.earlier.arg].tag.registers:
         return (

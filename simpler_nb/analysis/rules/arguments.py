@@ -127,7 +127,7 @@ class PaddingRead(Diagnostic, frozen=True, kw_only=True):
         """
           // In the orchestration
           uint32_t one_row[] = {1, 16}, origin[] = {0, 0};
-          ChipTensor row = y.view(one_row, origin);
+          auto row = y.view(one_row, origin);
         - args.add_inout(row);
         + args.add_inout(y);
           rt_submit_aiv_task(KERNEL, args);
