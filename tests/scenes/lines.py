@@ -12,8 +12,9 @@ def at(name, text, folder=WORKSHOP):
 
 
 def portable(result):
-    """The text of a result as a saved run gives it, which names source files without their folders."""
-    return re.sub(r"[^\s(]*/(?=[\w.]+:\d)", "", str(result))
+    """The text of a result as a saved run gives it, which has neither the sources' folders nor the golden values."""
+    text = re.sub(r", ([^,]*) and the outputs against their golden values", r" and \1", str(result))
+    return re.sub(r"[^\s(]*/(?=[\w.]+:\d)", "", text)
 
 
 def kinds(report, *severities):

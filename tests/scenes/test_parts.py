@@ -99,7 +99,7 @@ def test_what_is_no_scene_or_has_several_chips_is_refused(tmp_path):
         snb.scene(tmp_path)
     (rank := tmp_path / "next_levels" / "chip0").mkdir(parents=True)
     (rank / "kernel_config.py").touch()
-    with pytest.raises(ValueError, match=r"multi-chip build.*chip0"):
+    with pytest.raises(ValueError, match=r"several chips.*chip0"):
         snb.scene(tmp_path)
 
 

@@ -39,7 +39,7 @@ auto first_that_compiles(Object &object, First first, Others... others) {
 #define SNB_TRY(...) [&](auto &it) -> decltype(__VA_ARGS__) { return __VA_ARGS__; }
 
 // Evaluates the expression if it compiles in this version, and otherwise does nothing.
-#define SNB_IF_PRESENT(object, ...) snb::first_that_compiles(object, SNB_TRY(void(__VA_ARGS__)), [](auto &) {})
+#define SNB_IF_PRESENT(object, ...) snb::first_that_compiles(object, SNB_TRY(static_cast<void>(__VA_ARGS__)), [](auto &) {})
 
 // A task id is `ring << 32 | number` in every version, but its members have changed. So it is copied as bytes.
 constexpr uint64_t NO_TASK = ~uint64_t(0);
