@@ -36,7 +36,7 @@ found = {name: version(name) for name in ("simpler_setup", "torch", "pypto") if 
 print(json.dumps({"python": platform.python_version(), **found}))
 """
 _OTHER_PYTHON = "Name the Python that runs your tests, with --python or SIMPLER_PYTHON."
-_BUILD = "Build simpler for its simulator, as https://github.com/hw-native-sys/simpler describes."
+_BUILD = "https://github.com/hw-native-sys/simpler says how to build simpler for its simulator."
 
 
 class Item(Struct, frozen=True):
@@ -112,7 +112,7 @@ def _installed(python: str, packages: dict[str, str], checkout: Checkout | None)
     else:
         yield Item("problem", "torch", "not installed in that Python", f"{_OTHER_PYTHON} Or install torch in this one.")
     if "simpler_setup" not in packages:
-        yield Item("problem", "simpler", "not installed in that Python", f"{_OTHER_PYTHON} If you have none: {_BUILD}")
+        yield Item("problem", "simpler", "not installed in that Python", f"{_OTHER_PYTHON} Or install it. {_BUILD}")
     if checkout:
         yield Item("ok", "simpler", _at_commit(checkout.root, checkout.commit))
         if Path(checkout.isa, "include").is_dir():

@@ -24,6 +24,7 @@ class RuntimeTraits(Struct, frozen=True):
     records_graphs: bool = False
     has_fills: bool = True  # whether a new tensor can be given an initial value
     dispatches_early: bool = False  # whether a task can be put on a core before its producer has finished
+    limits_scopes: bool = False  # whether host_build_graph still gives code 1 for a scope that fills the window
     heap_grows: bool = False  # whether the heap is made as large as the graph needs
     early_access_code: int = 8  # the fault for reading or writing a task's result before any task has run
     rejects_odd_graphs: bool = False  # whether a graph with too few or too many arguments is a fault

@@ -90,7 +90,7 @@ def test_an_unknown_version_of_upstream_says_what_to_check_out(tmp_path, monkeyp
     for name in ("simpler_setup", "torch"):
         (tmp_path / f"{name}.py").touch()
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    with pytest.raises(ValueError, match="cannot open scenes with this version"):
+    with pytest.raises(ValueError, match="cannot be opened with this version"):
         snb.scene(WORKSHOP / "scene.py", python=sys.executable)
 
 

@@ -64,7 +64,7 @@ class SceneFile(Struct, frozen=True):
     def describes(self, deps: Deps | None) -> bool:
         """Return whether the traced program has the same tasks and edges as `deps`, or True if `deps` is None."""
         program = self.execution.program
-        if deps is None:
+        if deps is None or not deps.tasks:  # the earliest host_build_graph leaves its deps.json empty
             return True
         traced = {(program.tasks[edge.pred].id, program.tasks[edge.succ].id) for edge in program.outer_edges}
         arguments = {task.id: len(task.args) for task in program.tasks}

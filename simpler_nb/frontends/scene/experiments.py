@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.model.program import Tag
-from simpler_nb.targets.target import Target
+from simpler_nb.targets.target import HOST_RUNTIME, Target
 from simpler_nb.targets.versions import with_later_host_runtime
 
 SIDE = 8
@@ -51,6 +51,10 @@ class Experiment(Struct, frozen=True):
 
 def _with_automatic_write_after_read(target: Target) -> Target:
     return target.with_dependencies(tracks_readers=True)
+
+
+def _with_earlier_host_runtime(target: Target) -> Target:
+    return target.with_runtime(HOST_RUNTIME, limits_scopes=True)
 
 
 def _without_ring_variables(target: Target) -> Target:
@@ -95,7 +99,7 @@ EDGE_EXPERIMENTS = (
     ),
 )
 FAULT_EXPERIMENTS = (
-    Experiment("a full task window", _SIX_TASKS, (FULL_RINGS,), settings={"ring_task_window": 4}),
+    Experiment("a full task window", _SIX_TASKS, (FULL_RINGS,), _with_earlier_host_runtime, {"ring_task_window": 4}),
     Experiment("a full heap", (InScope((_NEW, _NEW)),), (FULL_RINGS,), with_later_host_runtime, {"ring_heap": 1024}),
     Experiment(
         "PTO2_RING_TASK_WINDOW",

@@ -9,8 +9,20 @@ from msgspec.structs import replace
 from simpler_nb.frontends.scene.description import Checkout
 from simpler_nb.frontends.scene.worker import unsupported_version
 from simpler_nb.model.errors import SceneError
-from simpler_nb.targets.target import DEFAULT_TARGET, Spellings, Target
+from simpler_nb.targets.target import DEFAULT_TARGET, HOST_RUNTIME, Limits, Spellings, Target
 
+_LIMITS = {  # for each field of Limits, the end of the name of its constant
+    "tensors": "CORE_MAX_TENSOR_ARGS",
+    "scalars": "CORE_MAX_SCALAR_ARGS",
+    "open_scopes": "_MAX_SCOPE_DEPTH",
+    "inline_edges": "_FANIN_INLINE_CAP",
+}
+_HOST_LIMITS = {
+    "host_producers": "_MAX_FANIN",
+    "host_ready_queue": "_READY_QUEUE_SIZE",
+    "graph_tensors": "GRAPH_MAX_TENSOR_ARGS",
+    "graph_scalars": "GRAPH_MAX_SCALAR_ARGS",
+}
 _COMMENT = re.compile(rb"/\*[^*]*\*+(?:[^/*][^*]*\*+)*/|//[^\n]*")
 
 
@@ -43,25 +55,38 @@ class Headers:
 
     def target(self) -> Target:
         """Return a Target with these headers' names, error codes and limits, and the behaviour of commit 6ebaf77."""
-        checkout, limits = self._checkout, DEFAULT_TARGET.limits
+        checkout = self._checkout
         if checkout.runtime not in DEFAULT_TARGET.runtimes:
             raise SceneError(unsupported_version(f"it has the runtime {checkout.runtime}"))
         codes = re.findall(r"#define (?:PTO2|SIMPLER)_ERROR_(\w+) ([1-9]\d*)", self._code)
-        timeouts = map(int, re.findall(r"SCHEDULER_TIMEOUT_MS = (\d+)", self._code))
         target = replace(
             DEFAULT_TARGET,
             version=checkout.commit[:7] or "unknown",
             chip=checkout.chip,
             fault_names={**DEFAULT_TARGET.fault_names, **{int(code): name for name, code in codes}},
-            limits=replace(limits, timeout_ms=max([limits.timeout_ms, *timeouts])),
+            limits=self._limits(),
             spellings=Spellings(self._find(r"void set_task_id\((\w+) "), self.tensor_namespace),
         )
         return target.with_runtime(
             checkout.runtime,
             has_fills="set_initial_value(" in self._code,
             has_id_spaces="make_sub_task(" in self._code,
-            implied_wait_window=int(self._find(r"WAIT_REACH_WINDOW(?: =)? (\d+)") or 0),
+            implied_wait_window=self._constant("WAIT_REACH_WINDOW"),
         )
+
+    def _limits(self) -> Limits:
+        """Return the limits that the headers define. Any other limit keeps its default."""
+        is_host = self._checkout.runtime == HOST_RUNTIME
+        names = _LIMITS | _HOST_LIMITS if is_host else _LIMITS
+        found = {field: value for field, name in names.items() if (value := self._constant(name))}
+        if is_host and "inline_edges" in found and "host_producers" not in found:  # the rest go to a spill pool
+            found["host_producers"] = 1 << 31
+        timeouts = map(int, re.findall(r"SCHEDULER_TIMEOUT_MS = (\d+)", self._code))
+        return Limits(**found, timeout_ms=max([Limits().timeout_ms, *timeouts]))
+
+    def _constant(self, name: str) -> int:
+        """Return the value of a macro or a constant that is a plain number, or 0 if there is none."""
+        return int(self._find(rf"{name}(?: =)? (\d+)\s*[;\n]") or 0)
 
     def _find(self, pattern: str) -> str:
         match = re.search(pattern, self._code)

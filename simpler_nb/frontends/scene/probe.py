@@ -50,7 +50,7 @@ Edge = tuple[int, int]  # the ids of the producer and of the task that waits for
 class Observation(Struct, frozen=True):
     """What a simulator did in the experiments."""
 
-    edges: list[Edge] | None  # None if it wrote no deps.json
+    edges: list[Edge] | None  # None if it wrote no deps.json, or one without any task
     has_flags: bool  # whether its edges say if they retain the producer
     faults: list[int | None]  # for each experiment about faults: the code, 0 for no fault, or None if it died
 
@@ -193,12 +193,13 @@ def _run_on_simulator(python: str, checkout: Checkout, source: str) -> Observati
             raise SceneError(f"The simulator did not run: {''.join(last_lines)[:300] or 'it stopped without a word'}")
         files = locate(folder / "0").kinds.get("deps")
         try:
-            rows = read_deps(files[-1], notes=[]).edges if files else None
+            deps = read_deps(files[-1], notes=[]) if files else None
         except BadFile as error:
             raise SceneError(str(error)) from None
-        edges = None if rows is None else sorted({(row.pred, row.succ) for row in rows})
+        rows = deps.edges if deps else []
+        edges = sorted({(row.pred, row.succ) for row in rows}) if deps and deps.tasks else None
         faults = [_fault_in(folder / str(number)) for number in range(1, len(_RUNS))]
-        return Observation(edges, any(row.flags is not None for row in rows or ()), faults)
+        return Observation(edges, any(row.flags is not None for row in rows), faults)
 
 
 def _fault_in(folder: Path) -> int | None:

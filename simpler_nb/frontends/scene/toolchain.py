@@ -39,6 +39,7 @@ _UNKNOWN_NAME = re.compile(
     r"'(\w+)'(?: was not declared| has not been declared| does not name| is not a member)|no member named '(\w+)'"
     r"|no arguments to '(\w+)'|fatal error: (\S+): No such file"
 )
+_OUR_HEADER = re.compile(r"[^:]*/snb_instrument\.hpp:\d+:\d+: error: .*(?:is not a member of|has no member named)")
 _PTO_NAME = re.compile(r"error: .*'(pto|Tile|GlobalTensor|T[A-Z_]{3,})'")
 _HARDWARE_NAMES = re.compile(
     r"__(builtin_cce|cce|simt|simd)\w*|AscendC|kernel_operator\.h|get_sys_cnt|(ld|st)_dev|get_(icc|imm|arch_ver)"
@@ -185,8 +186,9 @@ def build(description: Description, headers: Headers, progress: Progress) -> Bui
     with closing(cache.compile_all(missing)) as finished:
         for _, (job, product) in zip(progress(missing, "Compiling"), finished, strict=True):
             built[job] = product
-            if not product.path and job in (tracer, runner):
-                raise SceneError(unsupported_version(first_error(product.output).rpartition("error: ")[2]))
+            if not product.path and (job in (tracer, runner) or _OUR_HEADER.match(first_error(product.output))):
+                detail = first_error(product.output).rpartition("error: ")[2].partition("; did you mean")[0]
+                raise SceneError(unsupported_version(f"our code does not compile against it: {detail}"))
             if not product.path and (job == orchestration or not toolchain.needs_hardware(product.output)):
                 raise SceneError(f"{Path(job.source).name} does not compile:\n{first_message(product.output)}")
 

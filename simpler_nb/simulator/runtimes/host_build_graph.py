@@ -3,6 +3,8 @@
 Nothing is freed during a run, so a graph that does not fit fails at once.
 """
 
+from collections import Counter
+
 from simpler_nb.building.tensormap import entries_added, entries_removed
 from simpler_nb.model import events
 from simpler_nb.model.errors import RuntimeFault
@@ -29,6 +31,7 @@ class HostOrchestrator(Orchestrator):
             heap_bytes = max(sum(map(self.heap_bytes_of, self.program.tasks)), 1024)
         self.ring_sizes = (RingSizes(slots, heap_bytes, 0),)
         self._heap_used = self._tensormap_used = 0
+        self._in_scope = Counter[int]()  # the number of tasks in each scope
         scheduler.on_enqueue = self._check_queue
         scheduler.executor.size_heaps([heap_bytes])
 
@@ -54,6 +57,11 @@ class HostOrchestrator(Orchestrator):
         self.check_submit(task)
         if not task.is_node:
             self._tensormap_used += entries_added(task, rules) - len(entries_removed(task, rules))
+        if runtime_of(self.program).limits_scopes:
+            self._in_scope[task.scope] += 1
+            if self._in_scope[task.scope] >= sizes.slots:
+                problem = f"does not fit in its scope, which can hold {sizes.slots - 1:,} tasks. Raise task_window."
+                raise RuntimeFault(1, f"{located(task)} {problem}", task.index)
         if task.id >= sizes.slots and not task.is_node:
             advice = "Raise task_window." if sizes.slots < limits.host_tasks else "Use fewer tasks."
             problem = f"finds all {sizes.slots:,} task slots taken. {_NO_RECLAIM} {advice}"

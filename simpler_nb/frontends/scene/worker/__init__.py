@@ -8,6 +8,6 @@ class Unusable(Exception):
 def unsupported_version(detail: str) -> str:
     """Return the sentence that refuses a version of upstream which we cannot work with."""
     return (
-        f"simpler_nb cannot open scenes with this version of simpler ({detail}), so run the test yourself and open "
-        "its output folder, or use a version that the manual's versions.md lists."
+        f"Scenes cannot be opened with this version of simpler ({detail}), so use a version that docs/versions.md "
+        "lists, or run the test yourself and open its output folder."
     )

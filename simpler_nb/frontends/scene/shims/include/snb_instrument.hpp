@@ -6,23 +6,29 @@
 #include <pto/cpu/NPUMemoryModel.hpp>
 #include <snb_probe.hpp>
 
+// Older versions of pto-isa have no 4-bit types, and lack this test for them. Where it exists, theirs is preferred.
+template <typename Element, typename... None>
+constexpr bool IsTwinType(None...) {
+    return false;
+}
+
 namespace snb {
 
 template <typename Tile>
 inline void describe_tile(Operand &operand, Tile &tile, bool placed) {
     using pto::TileType;
     auto &core = pto::NPUMemoryModel::Instance();
-    int region = 1;  // of the simulator's, which keeps in UB whatever has none of its own
+    int region = 0;  // counted from UB, where the simulator also keeps the tiles that have no memory of their own
     switch (Tile::Loc) {
         case TileType::Vec: operand.space = Space::UB; break;
-        case TileType::Mat: operand.space = Space::L1, region = 2; break;
-        case TileType::Left: operand.space = Space::L0A, region = 3; break;
-        case TileType::Right: operand.space = Space::L0B, region = 4; break;
-        case TileType::Acc: operand.space = Space::L0C, region = 5; break;
+        case TileType::Mat: operand.space = Space::L1, region = 1; break;
+        case TileType::Left: operand.space = Space::L0A, region = 2; break;
+        case TileType::Right: operand.space = Space::L0B, region = 3; break;
+        case TileType::Acc: operand.space = Space::L0C, region = 4; break;
         case TileType::Bias: operand.space = Space::BT; break;
         case TileType::Scaling: operand.space = Space::FB; break;
-        case TileType::ScaleLeft: operand.space = Space::A_SCALES, region = 6; break;
-        case TileType::ScaleRight: operand.space = Space::B_SCALES, region = 7; break;
+        case TileType::ScaleLeft: operand.space = Space::A_SCALES, region = 5; break;
+        case TileType::ScaleRight: operand.space = Space::B_SCALES, region = 6; break;
         default: break;
     }
 #ifdef __PTO_AUTO__
@@ -31,11 +37,14 @@ inline void describe_tile(Operand &operand, Tile &tile, bool placed) {
     operand.address = placed ? reinterpret_cast<uintptr_t>(tile.data()) : 0;
     if (placed) operand.storage = reinterpret_cast<const uintptr_t *>(&tile.data());
     operand.origin = reinterpret_cast<uintptr_t>(core.template GetPointer<Tile>(0));
-    operand.room = core.GetSizes()[region];
+    const auto &sizes = core.GetSizes();
+    int unified = sizes[0] < 1024;  // newer versions list a few bytes of registers before UB
+    operand.room = sizes[unified + region < int(std::size(sizes)) ? unified + region : unified];
     operand.identity = reinterpret_cast<uintptr_t>(&tile);
     operand.itemsize = sizeof(typename Tile::DType);
     if constexpr (pto::is_tile_data_v<Tile>) {
-        operand.bytes = Tile::GetSizeInBytes();
+        operand.bytes = Tile::Numel * operand.itemsize;
+        if constexpr (requires { Tile::GetSizeInBytes(); }) operand.bytes = Tile::GetSizeInBytes();
         operand.exact = Tile::SFractal == pto::SLayout::NoneBox && operand.bytes == Tile::Numel * operand.itemsize;
         operand.shape[3] = tile.GetValidRow(), operand.strides[3] = Tile::isRowMajor ? Tile::Cols : 1;
         operand.shape[4] = tile.GetValidCol(), operand.strides[4] = Tile::isRowMajor ? 1 : Tile::Rows;
@@ -109,6 +118,14 @@ struct Probe {
     snb::Probe snb_probe;
 
 #define SNB_FLAT __attribute__((always_inline, flatten))
+
+// Older versions of pto-isa discard a flag's arguments on the CPU, and so never had to define the higher event ids.
+#if defined(EVENT_ID3) && !defined(EVENT_ID4)
+#define EVENT_ID4 4
+#define EVENT_ID5 5
+#define EVENT_ID6 6
+#define EVENT_ID7 7
+#endif
 
 #define set_flag(...) snb_sync(snb::Sync::SET, __VA_ARGS__)
 #define wait_flag(...) snb_sync(snb::Sync::WAIT, __VA_ARGS__)
