@@ -82,6 +82,8 @@ def open_capture(paths: Sequence[Path | Folder]) -> Capture:
         notify(problem)
     place = paths[0].resolve().parent.name if vague and isinstance(paths[0], Path) else ""
     capture._title = f"{place}/{folder.name}" if place else folder.name
+    if execution.test and execution.test.case:
+        capture._title = f"{execution.test.case}, captured in {capture._title}"
     return capture
 
 

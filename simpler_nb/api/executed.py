@@ -134,11 +134,22 @@ class Executed(Subject, HasTolerance):
         return Debugger(self._session(golden, rtol, atol), self._catalog.of)
 
     @collector_paused()
-    def to_html(self, path: str | PathLike[str], golden: Any = None, max_tensor_bytes: int = 8 << 20) -> Path:
-        """Write the debugger as one file that needs no kernel and no network. The page says what was left out."""
-        from simpler_nb.render.debugger.export import write_page
+    def to_html(
+        self,
+        path: str | PathLike[str],
+        golden: Any = None,
+        max_tensor_bytes: int = 8 << 20,
+        *,
+        step: int | None = None,
+        title: str | None = None,
+    ) -> Path:
+        """Write the debugger as one file that needs no kernel and no network. The page says what was left out.
 
-        return write_page(self._session(golden), Path(path).expanduser(), max_tensor_bytes)
+        It opens on `step`, or else on the first thing that is wrong.
+        """
+        from simpler_nb.render.debugger.export import write_run
+
+        return write_run(self._session(golden), Path(path).expanduser(), max_tensor_bytes, step, title)
 
     def _default_golden(self) -> dict[str, Any] | None:
         """Return the values to compare with when the caller gives none."""
@@ -187,7 +198,8 @@ class Executed(Subject, HasTolerance):
         given = self._comparison_to_show(golden, rtol, atol)
         comparison, judge = (None, None) if given is None else (given._result, given._judge)
         parts = self._witness, self.notes, self._catalog.inner, judge
-        return Session(self._execution, self._check(), comparison, *parts, title=self._title, backend=self._backend)
+        title = self._title or self._catalog.title
+        return Session(self._execution, self._check(), comparison, *parts, title=title, backend=self._backend)
 
     def _comparison_to_show(self, golden: Any, rtol: float | None, atol: float | None) -> Comparison | None:
         has_tolerance = rtol is not None or atol is not None

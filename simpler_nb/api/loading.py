@@ -9,10 +9,10 @@ from simpler_nb.api.ranks import Ranks, open_ranks
 from simpler_nb.api.scene import Scene, scene
 from simpler_nb.formats.locate import SeveralRanks
 
-Source = str | PathLike[str] | Scene | Graph
+Loadable = str | PathLike[str] | Scene | Graph
 
 
-def load(path: Source, *more: Source) -> Capture | Ranks:
+def load(path: Loadable, *more: Loadable) -> Capture | Ranks:
     """Open an output folder, one file in it, a zip or tar of it, or a log ("-" for standard input).
 
     Further paths supply what the first lacks, such as timing from another run of the same program. Beside a log may

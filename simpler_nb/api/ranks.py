@@ -1,6 +1,5 @@
 """Ranks: the captures of one multi-chip run, opened as a whole."""
 
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
@@ -103,16 +102,27 @@ class Ranks:
         shown = self._comparisons_to_show(golden, rtol, atol)
         return picker(list(self.ranks), self._first_to_show(shown), lambda rank: self[rank].debug(shown[rank]))
 
-    def to_html(self, path: str | PathLike[str], golden: Any = None, max_tensor_bytes: int = 8 << 20) -> Path:
-        """Write one file with every rank's page. The ranks share `max_tensor_bytes`."""
-        from simpler_nb.render.debugger.picker_page import write_picker_page
+    def to_html(
+        self,
+        path: str | PathLike[str],
+        golden: Any = None,
+        max_tensor_bytes: int = 8 << 20,
+        *,
+        step: int | None = None,
+        title: str | None = None,
+    ) -> Path:
+        """Write one file with every rank's debugger. The ranks share `max_tensor_bytes`.
+
+        The page opens on the first rank that has an error or a wrong value, and `step` is a step of that rank.
+        """
+        from simpler_nb.render.debugger.export import write_ranks
 
         shown = self._comparisons_to_show(golden, None, None)
-        with tempfile.TemporaryDirectory() as scratch:
-            page, room = Path(scratch, "rank.html"), max_tensor_bytes // len(self.ranks)
-            pages = {rank: self[rank].to_html(page, shown[rank], room).read_text("utf-8") for rank in self.ranks}
-        notes = [*self._gaps, *self._differences, BETWEEN_CHIPS]
-        return write_picker_page(Path(path).expanduser(), self._name, pages, self._first_to_show(shown), notes)
+        sessions = {rank: capture._session(shown[rank]) for rank, capture in self.ranks.items()}
+        first, remarks = self._first_to_show(shown), " ".join([*self._gaps, *self._differences, BETWEEN_CHIPS])
+        return write_ranks(
+            sessions, first, remarks, Path(path).expanduser(), max_tensor_bytes, step, title or self._name
+        )
 
     def __repr__(self) -> str:
         return f"<{self._headline}>"

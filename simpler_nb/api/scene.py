@@ -120,6 +120,7 @@ class Scene:
         self._graph = Graph._of(opened.builder, opened.machine, opened.notes)
         self._graph._asks_for_cores, self._as_opened = opened.asks_for_cores, self._graph._catalog
         self._graph._built_from, self._as_opened.test = opened.sources, partial(self._test, opened)
+        self._as_opened.title = f"{Path(opened.selection.path).name}, {opened.description.case}"
         self._kernels = SceneKernels(_by_name(opened.kernels))
         self._kernels._tolerance = self._tolerance
         self._golden = None

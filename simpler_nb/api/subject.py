@@ -75,7 +75,7 @@ class Subject(ABC):
         return whole_dot(self._catalog.program)
 
     def to_svg(self) -> str:
-        """The picture that a notebook shows; a large graph is folded."""
+        """The picture that a notebook shows, as plain SVG that any program can draw. A large graph is folded."""
         from simpler_nb.render.cards.graph_card import graph_svg
 
         return graph_svg(self._catalog.program)

@@ -167,6 +167,7 @@ class Catalog:
     """A Program with its public handles, shared by everything that is made from it.
 
     `inner` is set if the Program runs on lanes. `test` runs a scene's Program, and compares as its own test does.
+    `title` is for the page of a run.
     """
 
     def __init__(
@@ -178,6 +179,7 @@ class Catalog:
     ) -> None:
         self.program, self.inner, self._dump = program, inner, dump
         self.test: Callable[[Backend], Verdict] | None = None
+        self.title = ""
         self._given = tuple(tasks or ())
         self._outer = nest(self.tasks) if program.has_nodes else ()
 

@@ -6,11 +6,14 @@ RING_CODES, TIMEOUT = (1, 2, 3, 4, 11), 100
 
 
 class RuntimeFault(Exception):
-    """The runtime gave up with one of upstream's error codes. `task` is -1 if it refused the call itself."""
+    """The runtime gave up with one of upstream's error codes. `task` is -1 if it refused the call itself.
 
-    def __init__(self, code: int, explanation: str, task: int = -1) -> None:
-        super().__init__(code, explanation, task)
-        self.code, self.explanation, self.task = code, explanation, task
+    For a full ring, `advice` repeats the part of the explanation that says what to do.
+    """
+
+    def __init__(self, code: int, explanation: str, task: int = -1, advice: str = "") -> None:
+        super().__init__(code, explanation, task, advice)
+        self.code, self.explanation, self.task, self.advice = code, explanation, task, advice
 
     def __str__(self) -> str:
         return format_fault(self.code, self.explanation)

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import FunctionType
 
 from simpler_nb.model.program import SourceLine
 from simpler_nb.support.text import as_text
@@ -18,6 +19,12 @@ def place_of(filename: str) -> str:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     cell = shell.compile.format_code_name(filename) if shell else None
     return f"cell {cell[1].removeprefix('In')}" if cell else Path(filename).name
+
+
+def definition_of(function: FunctionType) -> SourceLine:
+    """Return the first line of a Python function."""
+    filename, number = function.__code__.co_filename, function.__code__.co_firstlineno
+    return SourceLine(place_of(filename), number, linecache.getline(filename, number).strip(), filename)
 
 
 def by_file(lines: Iterable[SourceLine]) -> dict[tuple[str, str], list[SourceLine]]:

@@ -26,13 +26,19 @@ def prose(text: str) -> str:
 
 
 def card(
-    headline: str, lines: Iterable[str] = (), body: str = "", tone: str = "plain", after: Iterable[str] = ()
+    headline: str,
+    lines: Iterable[str] = (),
+    body: str = "",
+    tone: str = "plain",
+    after: Iterable[str] = (),
+    lead: str = "",
 ) -> str:
-    """Return a card for a notebook. `body` is HTML, while the headline and the other lines are plain text."""
+    """Return a card for a notebook. `body` is HTML, as is `lead`, which starts the headline. The rest is plain text."""
     before, below = ("".join(f"<p>{prose(line)}</p>" for line in part) for part in (lines, after))
     return (
         f'<style>{_compact_style()}</style><div class="snb snb-card" data-tone="{tone}">'
-        f'<div class="snb-headline">{prose(headline)}</div>{before}{body}<div class="snb-small">{below}</div></div>'
+        f'<div class="snb-headline">{lead}{prose(headline)}</div>'
+        f'{before}{body}<div class="snb-small">{below}</div></div>'
     )
 
 

@@ -21,7 +21,7 @@ Tone = Literal["error", "warning", "note", "good", "plain"]
 MarkKind = Literal["fault", "finding", "mismatch"]
 
 
-class Message(Struct, frozen=True, rename="camel"):
+class Packet(Struct, frozen=True, rename="camel"):
     """The base of all that is sent to the browser. Field names travel in camelCase."""
 
 
@@ -38,7 +38,7 @@ class Moment(Struct, frozen=True, array_like=True):
     item: int = -1
 
 
-class Cut(Message, frozen=True):
+class Cut(Packet, frozen=True):
     """A two-dimensional cut through a tensor.
 
     It has the two axes, the position on each other axis, and perhaps a window: top, bottom, left and right.
@@ -49,7 +49,7 @@ class Cut(Message, frozen=True):
     window: tuple[int, int, int, int] | None = None
 
 
-class Plane(Message, frozen=True):
+class Plane(Packet, frozen=True):
     """The cells of a cut. Where one cell stands for many elements, `rows` and `columns` say which of them it shows."""
 
     axes: tuple[int, int]
@@ -64,11 +64,12 @@ class Plane(Message, frozen=True):
     columns: Ints | None = None
 
 
-class TensorValue(Message, frozen=True):
+class TensorValue(Packet, frozen=True):
     """One value for the tensor pane.
 
     `planes` has the cut to open on, and then those through the first and the worst mismatch. A tensor with one axis is
-    shown with `wrap` elements in a row. `remark` is shown in place of the difference, if there is none to show.
+    shown with `wrap` elements in a row. `remark` says why there is no difference to show, if there is none. `whole`
+    names the tensor if the value is of more than the chosen argument.
     """
 
     summary: str
@@ -77,6 +78,7 @@ class TensorValue(Message, frozen=True):
     wrap: int = 0
     golden: str = "Golden"
     remark: str = ""
+    whole: str = ""
     judged: bool = False
     gaps: str = ""
     first: tuple[int, ...] | None = None
@@ -84,21 +86,21 @@ class TensorValue(Message, frozen=True):
     planes: tuple[Plane, ...] = ()
 
 
-class ViewHistory(Message, frozen=True):
+class ViewHistory(Packet, frozen=True):
     """The values that a view holds during a run. From each of `steps` on, it holds the matching moment."""
 
     steps: list[int]
     moments: list[Moment]
 
 
-class ArgumentStages(Message, frozen=True):
+class ArgumentStages(Packet, frozen=True):
     """The values that can be shown for one argument. `ahead` is what it should hold once its task has written it."""
 
     stages: list[tuple[str, Moment]]
     ahead: Moment | None
 
 
-class TaskStages(Message, frozen=True):
+class TaskStages(Packet, frozen=True):
     """The values that can be shown for each argument of a task."""
 
     args: list[ArgumentStages]
@@ -107,7 +109,7 @@ class TaskStages(Message, frozen=True):
 # Tasks and edges
 
 
-class ArgumentDetail(Message, frozen=True):
+class ArgumentDetail(Packet, frozen=True):
     """One argument in the Task pane. `view` is the first (task, argument) that has the same view."""
 
     tag: str
@@ -118,7 +120,7 @@ class ArgumentDetail(Message, frozen=True):
     write_label: str
 
 
-class TaskDetail(Message, frozen=True):
+class TaskDetail(Packet, frozen=True):
     """One task in the Task pane. Each of its `edges` has a producer, the argument that caused it, and its source."""
 
     facts: list[str]
@@ -130,13 +132,13 @@ class TaskDetail(Message, frozen=True):
     args: list[ArgumentDetail]
 
 
-class TaskPage(Message, frozen=True):
+class TaskPage(Packet, frozen=True):
     """The details of some consecutive tasks."""
 
     tasks: list[TaskDetail]
 
 
-class EdgeDetail(Message, frozen=True):
+class EdgeDetail(Packet, frozen=True):
     """The explanation of an edge, and a picture of its two views."""
 
     lines: list[str]
@@ -146,7 +148,7 @@ class EdgeDetail(Message, frozen=True):
 # The run, in columns
 
 
-class SpanColumns(Message, frozen=True):
+class SpanColumns(Packet, frozen=True):
     """The periods that tasks spend on lanes. Each is from step `start` to `end`, and from time `since` to `until`."""
 
     lane: Shorts
@@ -157,7 +159,7 @@ class SpanColumns(Message, frozen=True):
     until: Floats
 
 
-class RunColumns(Message, frozen=True):
+class RunColumns(Packet, frozen=True):
     """The tasks of a run, as arrays.
 
     `milestones[state - 1][task]` is the step at which a task reaches a state. `arrows` are the edges between lanes.
@@ -175,7 +177,7 @@ class RunColumns(Message, frozen=True):
     arrows: list[tuple[int, int]]
 
 
-class EventChunk(Message, frozen=True):
+class EventChunk(Packet, frozen=True):
     """Some consecutive events. `line` is each event's own source line, and `standing` is the orchestrator's line."""
 
     code: Bytes
@@ -189,7 +191,7 @@ class EventChunk(Message, frozen=True):
     texts: dict[str, str]
 
 
-class RingGauge(Message, frozen=True):
+class RingGauge(Packet, frozen=True):
     """A bar that shows where each task's slot or memory lies. If `partial`, it shows only the start of the ring."""
 
     length: float
@@ -198,7 +200,7 @@ class RingGauge(Message, frozen=True):
     size: Floats
 
 
-class RingTimeline(Message, frozen=True):
+class RingTimeline(Packet, frozen=True):
     """What one ring holds during a run.
 
     From each of `steps` on, it holds `tasks[tail:head]`. `reasons[why]` and the task `holder` say why its tail is not
@@ -221,7 +223,7 @@ class RingTimeline(Message, frozen=True):
     holder: Ints
 
 
-class Rings(Message, frozen=True):
+class Rings(Packet, frozen=True):
     """The timeline of each ring that is used, and the sentences that they refer to."""
 
     rings: list[RingTimeline]
@@ -231,7 +233,7 @@ class Rings(Message, frozen=True):
 # Source and pictures
 
 
-class SourceRow(Message, frozen=True):
+class SourceRow(Packet, frozen=True):
     """One row of a source file, highlighted as `html`. `lines` has the numbers that the run uses for it."""
 
     number: int
@@ -240,7 +242,7 @@ class SourceRow(Message, frozen=True):
     stops: list[int]
 
 
-class SourceFile(Message, frozen=True):
+class SourceFile(Packet, frozen=True):
     """A cell or a file in the Source pane."""
 
     place: str
@@ -248,13 +250,13 @@ class SourceFile(Message, frozen=True):
     rows: list[SourceRow]
 
 
-class SourceFiles(Message, frozen=True):
+class SourceFiles(Packet, frozen=True):
     """All the cells and files of a run."""
 
     files: list[SourceFile]
 
 
-class Pager(Message, frozen=True):
+class Pager(Packet, frozen=True):
     """Describes a loop that is shown `per_page` iterations at a time. A page's path is `path` plus its number."""
 
     noun: str
@@ -265,7 +267,7 @@ class Pager(Message, frozen=True):
     per_page: int
 
 
-class Crumb(Message, frozen=True):
+class Crumb(Packet, frozen=True):
     """One step of the way from the whole graph to the part that is shown."""
 
     title: str
@@ -273,7 +275,7 @@ class Crumb(Message, frozen=True):
     pager: Pager | None = None
 
 
-class Picture(Message, frozen=True):
+class Picture(Packet, frozen=True):
     """A drawing of the graph. `nodes` says which node holds each of the `tasks`."""
 
     svg: str
@@ -287,7 +289,7 @@ class Picture(Message, frozen=True):
 # Verdicts, and the scene
 
 
-class Evidence(Message, frozen=True):
+class Evidence(Packet, frozen=True):
     """A place to look at: a step, what to select there, the value to show, and the side pane to open."""
 
     step: int = 0
@@ -298,7 +300,7 @@ class Evidence(Message, frozen=True):
     pane: Literal["Findings", "Rings", ""] = ""
 
 
-class Badge(Message, frozen=True):
+class Badge(Packet, frozen=True):
     """A short verdict at the top of the debugger. A click on it goes to its evidence."""
 
     kind: Literal["fault", "check", "comparison"]
@@ -308,14 +310,14 @@ class Badge(Message, frozen=True):
     evidence: Evidence | None
 
 
-class Banner(Message, frozen=True):
+class Banner(Packet, frozen=True):
     """A line across the debugger that says what is wrong, or how this run came about."""
 
     tone: Tone
     text: str
 
 
-class FindingEntry(Message, frozen=True):
+class FindingEntry(Packet, frozen=True):
     """One group in the Findings pane. `inside` is the task to step into for it, and `sites` are its source lines."""
 
     severity: Tone
@@ -329,8 +331,11 @@ class FindingEntry(Message, frozen=True):
     sites: list[tuple[str, int]]
 
 
-class ComparisonEntry(Message, frozen=True):
-    """The comparison in the Findings pane. `more` counts the mismatches that are not listed."""
+class ComparisonEntry(Packet, frozen=True):
+    """The comparison in the Findings pane. `more` counts the mismatches that are not listed.
+
+    If a kernel is to blame, `sites` are its source lines, and `inside` is the task to step into for its pipes.
+    """
 
     tone: Tone
     status: str
@@ -338,25 +343,31 @@ class ComparisonEntry(Message, frozen=True):
     lines: list[str]
     mismatches: list[tuple[str, Evidence]]
     more: int
+    inside: int
+    sites: list[tuple[str, int]]
 
 
-class Verdicts(Message, frozen=True):
-    """All that the debugger says about whether the run is right, and the place that it opens on."""
+class Verdicts(Packet, frozen=True):
+    """All that the debugger says about whether the run is right, and the place that it opens on.
+
+    `marks` are the places to jump to, in the order of their steps. `ring_advice` says what to do about a full ring.
+    """
 
     badges: list[Badge]
     banner: Banner | None
     fault: str
+    ring_advice: str
     headline: str
     findings: list[FindingEntry]
     more_findings: int
     comparison: ComparisonEntry | None
     limits: list[str]
     notes: list[str]
-    marks: list[tuple[int, MarkKind]]
+    marks: list[tuple[MarkKind, Evidence]]
     opening: Evidence
 
 
-class Overview(Message, frozen=True):
+class Overview(Packet, frozen=True):
     """The first message about a run. `lines` has each line's place and text, and `layers` the outermost loops."""
 
     steps: int
@@ -366,6 +377,7 @@ class Overview(Message, frozen=True):
     pinned: bool
     orchestrated: bool
     has_values: bool
+    has_source: bool
     can_fork: bool
     shows_allocs: bool
     refused: int
@@ -375,11 +387,12 @@ class Overview(Message, frozen=True):
     chunk_length: int
     page_length: int
     colour_stops: tuple[tuple[int, int, int], ...]
+    least_colour_range: float
     inner: ListingPane | BuffersPane | None
     verdicts: Verdicts
 
 
-class TimingPage(Message, frozen=True):
+class TimingPage(Packet, frozen=True):
     """HTML for before the changes and for after them, and the tasks of the chain that ended last."""
 
     before: str
@@ -387,13 +400,13 @@ class TimingPage(Message, frozen=True):
     chain: Ints
 
 
-class TimingChanges(Message, frozen=True):
+class TimingChanges(Packet, frozen=True):
     """The changes that would make the run faster, as HTML."""
 
     html: str
 
 
-class Breakpoint(Message, frozen=True):
+class Breakpoint(Packet, frozen=True):
     """A breakpoint on a task, a kernel, a source line or a view, which `key` identifies.
 
     A breakpoint that the browser cannot resolve by itself is "given", and comes with its `steps`.
@@ -405,26 +418,26 @@ class Breakpoint(Message, frozen=True):
     steps: list[int] = []
 
 
-class Delivery(Message, frozen=True):
+class Delivery(Packet, frozen=True):
     """A scene, with the answers that will probably be wanted. `depth` counts the runs that it was opened from."""
 
     scene: Overview
-    answers: dict[str, Message]
+    answers: dict[str, Packet]
     live: bool
     depth: int = 0
     left_out: str = ""
 
 
-class Reply(Message, frozen=True):
+class Reply(Packet, frozen=True):
     """The reply to a request. `also` has the answers to what will probably be asked next, by their keys."""
 
     id: str
-    answer: Message | None = None
-    also: dict[str, Message] = {}
+    answer: Packet | None = None
+    also: dict[str, Packet] = {}
     error: str = ""
 
 
-class SavedDebugger(Message, frozen=True):
+class SavedDebugger(Packet, frozen=True):
     """All that an exported page holds.
 
     `witnesses` are by finding, and leave out the answers that are the same in every run. `insides` are by task.

@@ -47,7 +47,7 @@ class Situation(Struct, frozen=True):
         """Build the fault with this code. Its message gives the problem, the ring's oldest task, and the fix."""
         line = f"\n    {self.task.source.text}" if self.task.source and self.task.source.text else ""
         return RuntimeFault(
-            code, f"{located(self.task)} {problem}{line}\n{tail or self.tail()}.\n{way_out}", self.task.index
+            code, f"{located(self.task)} {problem}{line}\n{tail or self.tail()}.\n{way_out}", self.task.index, way_out
         )
 
 

@@ -53,6 +53,7 @@ class SceneResult(Struct, frozen=True):
     reason: str
     rtol: float
     atol: float
+    case: str = ""
 
 
 class Execution(Struct, frozen=True, eq=False):

@@ -2,12 +2,13 @@
 
 import re
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 import simpler_nb as snb
 from simpler_nb import Input, New, examples
-from tests.browser.driving import deadlock, one_wrong, press, role, seek, tab, witness
+from tests.browser.driving import copied, deadlock, node, one_wrong, press, role, seek, tab, witness
 from tests.kernels import copy, fill, steps_of, zeros
 
 LAPTOP, PHONE = {"width": 1366, "height": 768}, {"width": 390, "height": 844}
@@ -25,16 +26,17 @@ def overlap(one, other):
 
 
 @pytest.mark.parametrize("make_run", [witness, deadlock])
-def test_on_a_laptop_all_is_in_view_and_nothing_moves(show, make_run):
+def test_on_a_laptop_all_is_in_view_and_nothing_moves_but_to_make_room_for_a_value(show, make_run):
     page = show(make_run(), viewport=LAPTOP)
-    parts = page.locator(".snb-debugger, .snb-verdicts, .snb-track, .snb-narration, .snb-area")
+    parts = page.locator(".snb-debugger, .snb-verdicts, .snb-track, .snb-telling, .snb-area")
     for part in (*parts.all(), page.locator(".snb-canvas"), page.locator(".snb-tensors")):
         expect(part).to_be_in_viewport(ratio=1)
     boxes = parts.evaluate_all(BOXES)
     page.keyboard.press("Tab"), page.keyboard.press("Escape")
     for step in range(int(page.get_by_role("slider").get_attribute("max")) + 1):
         seek(page, step)
-        assert parts.evaluate_all(BOXES) == boxes
+        before, boxes = boxes, parts.evaluate_all(BOXES)
+        assert boxes == before or (boxes[:4] == before[:4] and boxes[-1]["height"] > before[-1]["height"])
     assert page.evaluate("document.documentElement.scrollHeight") <= LAPTOP["height"]
 
 
@@ -51,6 +53,54 @@ def test_on_a_phone_nothing_overlaps_or_scrolls_sideways(show, shape):
         tab(page, name)
         assert page.evaluate(SCROLLS_SIDEWAYS) == []
     expect(page.locator(".snb-verdicts")).to_be_in_viewport(ratio=1)
+
+
+def test_on_a_phone_both_rows_of_tabs_are_in_view(show):
+    page = show(deadlock(), viewport=PHONE)
+    for name in ("Graph", "Rings"):
+        expect(page.get_by_role("tab", name=name)).to_be_in_viewport(ratio=1)
+
+
+def test_room_goes_to_what_has_content_and_the_dividers_can_be_dragged(show):
+    page = show(copied(np.ones((2, 4), "float32")), viewport=LAPTOP)
+    values, side = (page.locator(f".snb-area[data-area={name}]") for name in ("values", "side"))
+    assert values.bounding_box()["height"] < 70
+    node(page, 0).click()
+    expect(page.locator(".snb-sides-of figure").first).to_be_in_viewport(ratio=1)
+    assert (
+        70 < values.bounding_box()["height"] < 170 and page.locator(".snb-grid tbody").first.locator("tr").count() == 2
+    )
+    for area, (across, down), length in ((values, (0, -200), "height"), (side, (-200, 0), "width")):
+        box = area.bounding_box()
+        x, y = box["x"] + (0 if across else 50), box["y"] + (0 if down else 50)
+        page.mouse.move(x, y), page.mouse.down(), page.mouse.move(x + across, y + down), page.mouse.up()
+        assert area.bounding_box()[length] == pytest.approx(box[length] + 200, abs=3)
+        area.get_by_role("separator").dblclick()
+        assert area.bounding_box() == box
+
+
+def test_the_breakpoint_list_closes(show):
+    page = show(witness())
+    tab(page, "Task"), press(page, "this task")
+    for close in (lambda: page.keyboard.press("Escape"), page.locator("h1").click):
+        press(page, "List the breakpoints")
+        expect(page.locator(".snb-menu")).to_be_visible()
+        close()
+        expect(page.locator(".snb-menu")).to_have_count(0)
+    press(page, "List the breakpoints"), press(page, "Remove the breakpoint"), press(page, "this task")
+    expect(page.locator(".snb-menu")).to_have_count(0)
+
+
+def test_figures_in_the_timing_pane_stay_on_one_line(show):
+    page = show(examples.paged_attention().graph.run())
+    tab(page, "Timing")
+    figures = page.locator(".snb-timing div.snb-figures :is(th, td):not(:first-child)")
+    lines = """cells => cells.map(cell => {
+        const range = new Range();
+        range.selectNodeContents(cell);
+        return range.getClientRects().length;
+    })"""
+    assert max(figures.evaluate_all(lines)) == 1
 
 
 def test_a_pane_takes_the_frame_and_the_frame_the_window(show):

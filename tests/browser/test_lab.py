@@ -97,6 +97,24 @@ def test_what_needs_the_kernel(browser, lab):
     expect(notebook.debugger(0)).to_have_attribute("data-step", str(int(position) - 1))
 
 
+def test_jupyters_save_key_and_enter_work_in_the_debugger(browser, lab):
+    name = lab.write(
+        f"{SET_UP}\ng = snb.Graph()\nx = g.tensor(np.arange(24, dtype='float32').reshape(3, 2, 4))\n"
+        "g.submit(examples.basics.add_scalar, Input(x), New(x.shape), 0.0)\ng.debug()"
+    )
+    notebook = lab.open(browser, name)
+    notebook.run(0)
+    debugger = notebook.debugger(0)
+    node(debugger, 0).click(), press(debugger, "Last step")
+    debugger.get_by_label("axis 0 at").click(click_count=3)
+    notebook.page.keyboard.type("2"), notebook.page.keyboard.press("Enter")
+    expect(cells(debugger, "got").first).to_have_text("16")
+    press(debugger, "Step back")
+    with notebook.page.expect_response(lambda response: response.request.method == "PUT" and name in response.url):
+        notebook.page.keyboard.press("Control+s")
+    assert "data-state" in (lab.folder / name).read_text()
+
+
 @pytest.mark.parametrize("ending", ["session.kernel.restart()", "shutdown()"])
 def test_with_the_kernel_gone_a_control_that_needs_it_says_so(browser, lab, ending):
     notebook = lab.open(browser, lab.write(f"{SET_UP}\nexamples.mystery().graph.debug()"))

@@ -45,7 +45,7 @@ def test_an_intermediate_without_a_golden_value_says_so(show):
     expect(role(page, "remark")).to_have_text("There is no golden value for it.")
     expect(page.locator(".snb-tensors")).not_to_contain_text(re.compile("agree|Golden"))
     node(page, 1).click()
-    expect(role(page, "summary")).to_have_text("y[0:4], a part of the final y: 4 elements agree.")
+    expect(role(page, "summary")).to_have_text("y[0:4] is a part of the final y. None of its elements differs.")
     node(page, 2).click()
     expect(page.locator('[data-side="difference"] .snb-wrong')).to_have_text(["-83"])
 
@@ -75,7 +75,9 @@ def test_after_a_ring_fault_every_pane_tells_of_it(show, machine):
             g.submit(fill, New(4), 1.0)
     run = stopped(g, machine)
     page, scope = show(run), re.search(r"the scope opened at .*?\)", str(run.error))[0]
-    expect(page.locator(".snb-banner")).to_contain_text(scope)
+    expect(page.locator(".snb-banner")).to_contain_text(run.error.name)
+    advice = role(page, "advice")
+    expect(advice).to_contain_text("or raise"), expect(advice).to_be_in_viewport(ratio=1)
     expect(page.locator(".snb-ring").first).to_contain_text(f"fill r1t0 is pinned by {scope}, which is still open")
     tab(page, "Findings")
     expect(page.locator(".snb-findings")).to_contain_text(run.error.name)

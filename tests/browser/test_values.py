@@ -1,9 +1,13 @@
 """Reading values in the tensor pane."""
 
+import re
+
 import numpy as np
 from playwright.sync_api import expect
 
-from tests.browser.driving import cells, copied, numbers, one_wrong, press, role
+import simpler_nb as snb
+from tests.browser.driving import cells, copied, node, numbers, one_wrong, press, role
+from tests.kernels import bump, copy, fill, zeros
 
 
 def test_what_differs_is_never_rounded_away(show):
@@ -43,7 +47,9 @@ def test_one_wrong_element_of_a_large_tensor_stays_visible(show):
     page.locator('[data-side="got"] canvas').click(position={"x": 200, "y": 20})
     reddish = """canvas => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data
         .filter((red, at, all) => at % 4 === 0 && red > all[at + 2] + 100).length"""
-    assert 20 < page.locator('[data-side="difference"] canvas').evaluate(reddish) < 200
+    assert (
+        200 < page.locator('[data-side="difference"] canvas').evaluate(reddish) < 1200
+    )  # a ring and two lines, which leave the rest readable
 
 
 def test_a_page_holds_the_planes_of_the_first_and_the_worst_mismatch(show):
@@ -60,3 +66,75 @@ def test_a_page_holds_the_planes_of_the_first_and_the_worst_mismatch(show):
     expect(page.locator(".snb-tensors")).to_contain_text("left out of the file")
     press(page, "First mismatch")
     expect(page.locator('[data-side="difference"] .snb-wrong')).to_have_text("-0.5")
+
+
+def test_in_a_race_before_dispatch_shows_what_was_there_at_the_dispatch(show):
+    g = snb.Graph()
+    x = zeros(g, 2, "x")
+    g.submit(snb.kernel("aiv", name="slow_copy", cost=9)(copy.function), snb.Input(x), snb.New(2))
+    g.submit(fill, snb.Output(x), 7.0)
+    page = show(g.run())
+    node(page, 0).click(), press(page, "Input x")
+    for stage, value in (("Before dispatch", "0"), ("As the kernel read it", "7")):
+        page.get_by_label("Stage", exact=True).select_option(label=stage)
+        expect(cells(page, "got")).to_have_text([value] * 2)
+
+
+def tiled_with_one_wrong_tile():
+    g = snb.Graph()
+    out = zeros(g, (4, 4), "out")
+    for row in range(4):
+        g.submit(fill, snb.Output(out[row : row + 1]), 5.0 if row == 2 else 1.0)
+    return g.run(), {"out": np.ones((4, 4), "float32")}
+
+
+def test_the_label_names_the_tensor_that_the_grid_shows(show):
+    page = show(*tiled_with_one_wrong_tile())
+    expect(cells(page, "got")).to_have_count(16)
+    expect(role(page, "whole")).to_contain_text("out: float32[4, 4]")
+    expect(page.locator(".snb-arguments [aria-pressed=true]")).to_have_count(0)
+    press(page, "Output out[2")
+    expect(cells(page, "got")).to_have_count(4)
+    expect(role(page, "whole")).to_have_count(0)
+
+
+def test_next_mismatch_shows_the_wrong_tensor(show):
+    page = show(*tiled_with_one_wrong_tile())
+    press(page, "First step"), node(page, 0).click(), press(page, "next mismatch")
+    expect(page.locator('[data-side="got"] .snb-wrong')).to_have_text(["5"] * 4)
+
+
+def test_a_page_has_every_plane_of_a_tiny_tensor(show):
+    page = show(copied(np.arange(24, dtype="float32").reshape(3, 2, 4)))
+    node(page, 0).click(), press(page, "Last step")
+    page.get_by_label("axis 0 at").fill("2"), page.keyboard.press("Enter")
+    expect(cells(page, "got").first).to_have_text("16")
+    press(page, "Axis 1 gives the rows")
+    expect(cells(page, "got").nth(4)).to_have_text("8")
+
+
+def test_the_page_of_a_wrong_kernel_has_its_source(show):
+    g = snb.Graph()
+    g.submit(bump, snb.InOut(zeros(g, 4, "x")))
+    run = g.run()
+    page = show(run, run.compare(reference={"bump": lambda x: np.add(x, 2, out=x)}))
+    press(page, "Show the kernel's source")
+    expect(page.locator(".snb-source-row", has_text=re.compile(r"^\d+ +x \+= 1$"))).to_be_in_viewport()
+
+
+COLOUR_AT = (
+    """(canvas, [x, y]) => [...canvas.getContext("2d").getImageData(canvas.width * x, canvas.height * y, 1, 1).data]"""
+)
+
+
+def test_nearly_equal_values_get_nearly_equal_colours(show):
+    page = show(copied(np.full((64, 64), 1.0001, "float32")), {"out": np.ones((64, 64), "float32")})
+    got, want = (page.locator(f"[data-side={side}] canvas").evaluate(COLOUR_AT, [0.7, 0.7]) for side in ("got", "want"))
+    assert np.abs(np.subtract(got, want)).max() < 10
+
+
+def test_elements_without_a_value_are_one_flat_colour(show):
+    page = show(copied(np.ones((64, 64), "float32")))
+    node(page, 0).click()
+    canvas = page.locator("[data-side=got] canvas")
+    assert len({tuple(canvas.evaluate(COLOUR_AT, [x / 100, 0.5])) for x in range(40, 60)}) == 1

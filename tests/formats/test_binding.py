@@ -29,7 +29,7 @@ def test_every_ambiguous_name_is_listed_with_a_line_that_works(three, capsys):
     line = next(line for line in said.splitlines() if line.strip().startswith("--bind"))
     assert main(["compare", str(three), *shlex.split(line)]) == 0
     assert main(["report", str(three), "-o", str(three / "page.html")]) == 0
-    assert "leaves out the golden file" in capsys.readouterr().err
+    assert "does not use the golden file" in capsys.readouterr().err
 
 
 def test_a_name_is_never_bound_by_the_output_that_agrees_with_it(three):
@@ -52,7 +52,7 @@ def test_types_and_inputs_narrow_the_choice(as_upstream):
     capture, values = snb.load(as_upstream(g.run()).path), np.arange(4, dtype="float32")
     assert capture.compare({"gate": np.ones(4, "int32")}).ok
     assert capture.compare({"in__a": values, "in__y": values * 0, "out__y": values}).ok
-    with pytest.raises(ValueError, match="does not settle"):
+    with pytest.raises(ValueError, match="The guess below"):
         capture.compare({"y": values})
 
 

@@ -47,7 +47,7 @@ def test_like_ranks_get_one_report_that_says_what_it_leaves_out(ranks):
 
 def test_the_odd_rank_is_named(ranks):
     report = snb.load(ranks(program(twice=True), program(), program())).check()
-    assert "rank0 differs from rank1: it runs `bump` 2 times against 1" in str(report)
+    assert "rank0 differs from rank1: it runs `bump` 2 times instead of 1" in str(report)
 
 
 def test_a_shared_finding_is_told_once_and_the_picker_starts_on_it(ranks):
@@ -96,16 +96,16 @@ def test_a_rank_that_left_only_a_log_counts(ranks):
     whole = snb.load(folder)
     assert "Errors on rank2, of 3 ranks" in str(whole.check()) and "rank2 differs" not in str(whole.check())
     assert whole.compare().status == "unknown"
-    with pytest.warns(UserWarning, match="rank2: No kernel call ended"):
+    with pytest.warns(UserWarning, match="rank2: A log does not say when"):
         assert sorted(whole.timing()) == ["rank0", "rank1"]
 
 
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("rank1/d0/args_dump/args.bin", "", "rank1 is not read"),
-        ("rank1/run.log", "all is well", "rank1 is not read"),
-        ("rank1/deps.json", '{"edges": [', "rank1 is not read. .*deps.json is cut off"),
+        ("rank1/d0/args_dump/args.bin", "", "rank1 could not be read"),
+        ("rank1/run.log", "all is well", "rank1 could not be read"),
+        ("rank1/deps.json", '{"edges": [', "rank1 could not be read. .*deps.json is cut off"),
         ("run.log", FULL_HEAP, "run.log reports a failure"),
     ],
 )

@@ -111,6 +111,8 @@ def timeline_of(execution: Execution) -> Timeline:
     """Build the timeline of a run from its trace."""
     program, trace = execution.program, execution.trace
     spans, times = trace.spans[trace.spans["end"] != NEVER], trace.events["time"]
+    if not len(spans) and execution.logged and not trace.measured:
+        raise ValueError("A log does not say when kernels ran. To record that, run with --enable-chip-swimlane.")
     if not len(spans):
         raise ValueError("No kernel call ended in this run, so there is nothing to time.")
     spans = spans[np.argsort(spans["start"])]

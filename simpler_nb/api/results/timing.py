@@ -28,7 +28,7 @@ class Timed(Protocol):
 class Timing(Printable):
     """Says where a run's time went. Times are in microseconds for a measured run, and in ticks otherwise.
 
-    `makespan` is the length of the whole run. `chain` is the sequence of tasks that held up its end, and `breakdown`
+    `makespan` is the length of the whole run. `chain` has the tasks that decided when it ended, and `breakdown`
     splits the makespan by what that chain was doing.
     """
 

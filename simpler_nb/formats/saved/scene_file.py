@@ -59,7 +59,7 @@ class SceneFile(Struct, frozen=True):
     def result(self) -> SceneResult:
         """The outcome of the test, and its tolerances."""
         record = self.record
-        return SceneResult(record.finished, record.passed, record.reason, record.rtol, record.atol)
+        return SceneResult(record.finished, record.passed, record.reason, record.rtol, record.atol, record.case)
 
     def describes(self, deps: Deps | None) -> bool:
         """Return whether the traced program has the same tasks and edges as `deps`, or True if `deps` is None."""

@@ -50,7 +50,7 @@ def _side_by_side(item: ComparedValue) -> str:
     else:
         characters = 0
         finite = np.concatenate([values[np.isfinite(values)] for values in (got, want)])
-        scale = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
+        scale = _colour_range(finite)
         errors = np.where((flags & planes.WRONG > 0)[..., None], _WRONG_COLOUR, _BLANK_COLOUR)
         drawn = [
             _png(colours, title)
@@ -84,6 +84,14 @@ def _decimals_apart(got: Array, want: Array) -> int:
     """The fewest with which no wrong element reads the same as its golden value."""
     pairs = [(a, b) for a, b in zip(got.tolist(), want.tolist(), strict=True) if abs(a - b) > 0]
     return next((n for n in range(2, 17) if all(_short(a, n) != _short(b, n) for a, b in pairs)), 17)
+
+
+def _colour_range(finite: Array) -> tuple[float, float]:
+    if not finite.size:
+        return 0.0, 1.0
+    low, high = float(finite.min()), float(finite.max())
+    margin = max(planes.LEAST_COLOUR_RANGE * max(-low, high) - (high - low), 0) / 2
+    return low - margin, high + margin
 
 
 def _heat(values: Array, scale: tuple[float, float]) -> Array:

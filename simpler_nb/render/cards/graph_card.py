@@ -16,24 +16,29 @@ _DOT_STYLES = {"creator": "solid", "tensormap": "dashed", "explicit": "dotted"}
 
 
 def graph_svg(program: Program) -> str:
-    """Draw the graph as SVG, with its repeated parts folded if it is large."""
-    return _svg(Folding(program).view(), range(0))
+    """Draw the graph as plain SVG, which has no style sheet. Its repeated parts are folded if it is large."""
+    return svg_of(Folding(program).view(), as_file=True)
 
 
 def graph_card(
-    program: Program, headline: str, notes: Iterable[str] = (), highlight: range = range(0), stale_note: str = ""
+    program: Program,
+    headline: str,
+    notes: Iterable[str] = (),
+    highlight: range = range(0),
+    stale_note: str = "",
+    lead: str = "",
 ) -> str:
     """Show a picture of the graph. `stale_note` is a sentence that says why the graph is out of date, if it is."""
     notes, tone = [*filter(None, [stale_note]), *notes], "warning" if stale_note else "plain"
     if not program.tasks:
-        return markup.card(headline, notes, tone=tone)
+        return markup.card(headline, notes, tone=tone, lead=lead)
     diagram = Folding(program).view()
-    picture = markup.image(_svg(diagram, highlight), headline)
+    picture = markup.image(_svg(diagram, highlight), f"Graph{headline}" if lead else headline)
     legend = markup.image(legend_svg(diagram, markup.picture_style(), cores=not program.lanes), "Legend")
     remarks = ["Tasks from this cell are highlighted."] if highlight else []
     remarks += ["Repeated parts are folded; debug() opens them."] if any(n.task < 0 for n in diagram.nodes) else []
     return markup.card(
-        headline, notes, f'<div class="snb-scroll">{picture}</div>{legend}', tone, after=[" ".join(remarks)]
+        headline, notes, f'<div class="snb-scroll">{picture}</div>{legend}', tone, after=[" ".join(remarks)], lead=lead
     )
 
 

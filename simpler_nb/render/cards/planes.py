@@ -1,7 +1,9 @@
 """A two-dimensional cut of a tensor beside its golden value, reduced so that one wrong element stays visible."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import permutations, product
 
 import numpy as np
 
@@ -11,6 +13,8 @@ from simpler_nb.render.messages import Cut, Plane
 
 WRONG, NO_VALUE, NO_GOLDEN, PADDING = 1, 2, 4, 8  # flags of a cell
 COLOUR_STOPS = ((0, 42, 92), (66, 78, 108), (124, 123, 120), (188, 175, 111), (254, 232, 56))  # readable without hue
+# The colours span at least this share of the largest value, so that nearly equal values get nearly equal colours.
+LEAST_COLOUR_RANGE = 0.02
 _NUMBERS_PER_ROW = 8
 Index = tuple[int, ...]
 
@@ -57,6 +61,14 @@ class Planes:
             return Cut(axes, at)
         row, column = divmod(index[0], self.wrap) if self.wrap else index[-2:]
         return Cut(axes, at, (max(row - reach, 0), row + reach, max(column - reach, 0), column + reach))
+
+    def all_cuts(self) -> Iterator[Cut]:
+        """Yield every cut through a tensor of three or more axes, starting with those along the last two axes."""
+        rank = len(self.shape)
+        last_two = (rank - 2, rank - 1)
+        for rows, columns in dict.fromkeys([last_two, *permutations(range(rank), 2)]):
+            positions = [[0] if axis in (rows, columns) else range(length) for axis, length in enumerate(self.shape)]
+            yield from (Cut((rows, columns), at) for at in product(*positions))
 
     def cut(self, cut: Cut, most: int) -> Plane:
         """Return the cells of a cut, reduced to at most `most` rows and columns."""

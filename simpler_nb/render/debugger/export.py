@@ -3,10 +3,12 @@
 import base64
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from html import escape
+from itertools import product
+from numbers import Integral
 from pathlib import Path
 
 from msgspec import json
@@ -30,48 +32,91 @@ _VALUES_BESIDE_EVIDENCE = 1 / 3  # of the limit, once a run has more tasks than 
 _NOTEBOOK_TENSOR_BYTES = 200_000
 _EFFORT = 60_000
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:"
-Place = tuple[int, dict[str, int | list[int]]]  # a step and a selection
+Position = tuple[int, dict[str, int | list[int]]]  # a step and a selection
 
 
-def write_page(session: Session, path: Path, max_tensor_bytes: int) -> Path:
-    """Write the debugger as an HTML file. The file appears whole or not at all."""
+def write_page(path: Path, title: str, content: str) -> Path:
+    """Write a page as a file, which appears whole or not at all."""
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
-    program, badges = session.program, session.scene.verdicts.badges
-    sizes = [count(len(program.outer_tasks), "task")]
-    if program.known.edges:
-        sizes.append(count(len(program.outer_edges), "edge"))
-    facts = ", ".join([*sizes, "measured time" if session.trace.measured else "modelled time"])
-    header = f"<header><h1>{escape(session.title)}</h1><p>{facts}</p></header>"
-    title = f"{session.title}: {', '.join(badge.text for badge in badges)}"
-    content = page(title, f'<main class="snb-alone">{header}{embedded(session, max_tensor_bytes)}</main>')
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        draft.write_text(content, "utf-8")
+        draft.write_text(page(title, f'<main class="snb-alone">{content}</main>'), "utf-8")
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
     return path
 
 
-def page(title: str, body: str) -> str:
-    """Wrap HTML in a complete page. The body may hold any number of `embedded` debuggers."""
+def write_run(session: Session, path: Path, max_tensor_bytes: int, step: int | None, title: str | None) -> Path:
+    """Write the debugger of one run as a page."""
+    program, badges = session.program, session.scene.verdicts.badges
+    sizes = [count(len(program.outer_tasks), "task")]
+    if program.known.edges:
+        sizes.append(count(len(program.outer_edges), "edge"))
+    facts = ", ".join([*sizes, "measured time" if session.trace.measured else "modelled time"])
+    header = f"<header><h1>{escape(title or session.title)}</h1><p>{facts}</p></header>"
+    title = title or f"{session.title}: {', '.join(badge.text for badge in badges)}"
+    return write_page(path, title, header + embedded(session, max_tensor_bytes, opening_of(session, step)))
+
+
+def write_ranks(
+    sessions: Mapping[str, Session],
+    first: str,
+    remarks: str,
+    path: Path,
+    max_tensor_bytes: int,
+    step: int | None,
+    title: str,
+) -> Path:
+    """Write one page with the debugger of each rank, and a menu that starts on the rank `first`."""
+    room = max_tensor_bytes // len(sessions)
+    debuggers = {
+        rank: embedded(session, room, opening_of(session, step if rank == first else None))
+        for rank, session in sessions.items()
+    }
+    header = f'<header><h1>{escape(title)}</h1></header><p class="snb-remarks">{markup.prose(remarks)}</p>'
+    return write_page(path, title, header + choice({"Rank": list(sessions)}, [first], debuggers.values()))
+
+
+def choice(menus: Mapping[str, Sequence[str]], chosen: Sequence[str], contents: Iterable[str]) -> str:
+    """Return menus, and below them the content for what is chosen in them.
+
+    `contents` has HTML for every combination of options, with the last menu changing fastest.
+    """
+    labels = []
+    for (name, options), selected in zip(menus.items(), chosen, strict=True):
+        entries = "".join(
+            f"<option{' selected' if each == selected else ''}>{escape(each)}</option>" for each in options
+        )
+        labels.append(f'<label>{escape(name)} <select autocomplete="off">{entries}</select></label>')
+    shown = list(product(*menus.values())).index(tuple(chosen))
+    parts = "".join(f"<div{'' if at == shown else ' hidden'}>{html}</div>" for at, html in enumerate(contents))
+    return f'<div class="snb-choice"><p>{"".join(labels)}</p>{parts}</div>'
+
+
+def page(title: str, body: str, may_fetch: bool = False) -> str:
+    """Wrap HTML in a complete page. The body may hold any number of `embedded` debuggers.
+
+    The page can load nothing, except files of its own site if `may_fetch` is set.
+    """
+    policy = f"{_POLICY}; connect-src 'self'" if may_fetch else _POLICY
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}"><link rel="icon" href="data:,">'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}"><link rel="icon" href="data:,">'
         f'<meta name="viewport" content="width=device-width, initial-scale=1"><title>{escape(title)}</title>'
         f'<style>{markup.static(*bundle.STYLES, "page.css")}</style></head><body class="snb-page">{body}'
         f'<script type="module">{bundle.module("offline.js")}</script></body></html>'
     )
 
 
-def embedded(session: Session, max_tensor_bytes: int, place: Place | None = None) -> str:
+def embedded(session: Session, max_tensor_bytes: int, place: Position | None = None) -> str:
     """Return HTML for one debugger, with its data packed inside."""
     with collector_paused():
         saved = saved_text(_saved(session, max_tensor_bytes, place or opening_of(session)))
     return f'<div data-snb-state="{saved}"><noscript>The debugger needs JavaScript.</noscript></div>'
 
 
-def reopenable(session: Session, place: Place, picture: str) -> str:
+def reopenable(session: Session, place: Position, picture: str) -> str:
     """Return HTML for a notebook to save. It is a picture, which becomes a working debugger if scripts may run."""
     with collector_paused():
         saved = saved_text(_saved(session, _NOTEBOOK_TENSOR_BYTES, place, witnesses=False))
@@ -79,11 +124,21 @@ def reopenable(session: Session, place: Place, picture: str) -> str:
     return f"<div {data}>{picture}<script>{markup.static('reopen.js')}</script></div>"
 
 
-def opening_of(session: Session) -> Place:
-    """Return the step and the selection that the debugger opens on."""
-    opening = session.scene.verdicts.opening
-    chosen = {"task": opening.task, "arg": opening.arg, "finding": opening.finding}
-    return opening.step, {name: number for name, number in chosen.items() if number >= 0}
+def opening_of(session: Session, step: int | None = None) -> Position:
+    """Return the step and the selection that the debugger opens on: the given step, or else what matters most."""
+    if step is None:
+        return position_of(session.scene.verdicts.opening)
+    if isinstance(step, bool) or not isinstance(step, Integral):
+        raise TypeError(f"step must be a whole number, not {step!r}.")
+    if not 0 <= step <= len(session.trace):
+        raise ValueError(f"There is no step {step}. This run has the steps 0 to {len(session.trace):,}.")
+    return int(step), {}
+
+
+def position_of(evidence: messages.Evidence) -> Position:
+    """Return the step and the selection that show this evidence."""
+    chosen = {"task": evidence.task, "arg": evidence.arg, "finding": evidence.finding}
+    return evidence.step, {name: number for name, number in chosen.items() if number >= 0}
 
 
 def saved_text(saved: messages.SavedDebugger) -> str:
@@ -100,7 +155,7 @@ def _packed_code() -> str:
     ).decode()
 
 
-def _saved(session: Session, max_tensor_bytes: int, place: Place, witnesses: bool = True) -> messages.SavedDebugger:
+def _saved(session: Session, max_tensor_bytes: int, place: Position, witnesses: bool = True) -> messages.SavedDebugger:
     everyone, findings, arrays = range(len(session.program.tasks)), session.scene.verdicts.findings, set[bytes]()
     errors = [number for number, each in enumerate(findings) if each.severity == "error" and each.has_witness]
     errors = errors[: MOST_WITNESSES if witnesses else 0]
@@ -152,9 +207,11 @@ def _saved(session: Session, max_tensor_bytes: int, place: Place, witnesses: boo
 
 
 def _insides(session: Session, max_tensor_bytes: int) -> Iterator[tuple[str, messages.Delivery]]:
-    """The evidence for a finding on a task's pipes is in there."""
-    findings = session.scene.verdicts.findings
-    tasks = dict.fromkeys(each.inside for each in findings if each.inside >= 0 and each.severity != "note")
+    """Yield the pipes of the tasks that the comparison or a finding blames."""
+    verdicts = session.scene.verdicts
+    blamed = [verdicts.comparison.inside] if verdicts.comparison else []
+    blamed += [each.inside for each in verdicts.findings if each.severity != "note"]
+    tasks = dict.fromkeys(task for task in blamed if task >= 0)
     for task in list(tasks)[:MOST_INSIDES]:
         with suppress(LookupError):  # a tile kernel's pipes need values that the dump may lack
             inside = session.inside(task)

@@ -29,7 +29,7 @@ class Prefetcher:
 
     def __init__(self, session: Session, shared: set[bytes] | None = None) -> None:
         self._session, self._shared = session, shared
-        self.answers: dict[str, messages.Message] = {}
+        self.answers: dict[str, messages.Packet] = {}
         self.values_left_out = False
         self.limit()
 
@@ -107,7 +107,7 @@ class Prefetcher:
         mismatches = verdicts.comparison.mismatches if verdicts.comparison else []
         yield from (evidence for _, evidence in mismatches[:_MISMATCHES_SHOWN])
 
-    def _get(self, request: requests.Question) -> messages.Message | None:
+    def _get(self, request: requests.Question) -> messages.Packet | None:
         if (key := request.key) not in self.answers:
             answer, is_value = (
                 None if self.spent else self._session.answer(request),
@@ -120,7 +120,7 @@ class Prefetcher:
             self.answers[key] = answer
         return self.answers[key]
 
-    def _fits(self, answer: messages.Message) -> bool:
+    def _fits(self, answer: messages.Packet) -> bool:
         if self.room == math.inf:
             return True
         arrays: list[bytes] = []

@@ -10,7 +10,7 @@ from simpler_nb.render import messages
 class Request(Struct, frozen=True, array_like=True, tag=lambda name: name.removeprefix("Ask").lower()):
     """A request from the browser. `answer` is the type of its reply."""
 
-    answer: ClassVar[type[messages.Message]] = messages.Message
+    answer: ClassVar[type[messages.Packet]] = messages.Packet
 
     @property
     def key(self) -> str:

@@ -18,9 +18,10 @@ from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.backends.backend import Backend, execute
 from simpler_nb.model import events
 from simpler_nb.model.dump import Unknown
+from simpler_nb.model.program import SourceLine
 from simpler_nb.model.trace import State
 from simpler_nb.render import messages
-from simpler_nb.render.cards.planes import COLOUR_STOPS
+from simpler_nb.render.cards.planes import COLOUR_STOPS, LEAST_COLOUR_RANGE
 from simpler_nb.render.debugger import requests
 from simpler_nb.render.debugger.panes import columns
 from simpler_nb.render.debugger.panes.compared import Compared
@@ -28,7 +29,7 @@ from simpler_nb.render.debugger.panes.details import TASKS_PER_PAGE, TaskDetails
 from simpler_nb.render.debugger.panes.moments import Moments
 from simpler_nb.render.debugger.panes.pictures import Pictures
 from simpler_nb.render.debugger.panes.rings import rings_of
-from simpler_nb.render.debugger.panes.source import LineNumbers
+from simpler_nb.render.debugger.panes.source import LineNumbers, blamed_lines
 from simpler_nb.render.debugger.panes.timing import TimingAnswers
 from simpler_nb.render.debugger.panes.values import Values
 from simpler_nb.render.debugger.panes.verdicts import VerdictsBuilder, listed_groups, tells_of_failure
@@ -62,15 +63,15 @@ class Session:
         self.title = title or next((f"A run of {place}" for place in places), "A modelled run")
         self._found, self._notes, self._inner, self._compare_again = found, list(notes), inner, compare_again
         self._about = about
-        struck = found.comparison if found else None
-        self.comparison = comparison or struck
+        of_witness = found.comparison if found else None
+        self.comparison = comparison or of_witness
         if self.comparison is None and backend:
             self.comparison = compare(execution, None, {}, backend=backend)
-        flow, self._compared = Dataflow(execution, backend), Compared(self.program, self.comparison, struck)
-        self.views, self.lines = Views(self.program), LineNumbers(execution)
+        flow, self._compared = Dataflow(execution, backend), Compared(self.program, self.comparison, of_witness)
+        self._groups = listed_groups(report, execution)
+        self.views, self.lines = Views(self.program), LineNumbers(execution, self._named_lines())
         self.kernels = columns.tasks_by_kernel(self.program)
         self.moments = Moments(flow, self._compared, self.views)
-        self._groups = listed_groups(report, execution)
         self.pictures = Pictures(self.program, self._groups)
         self._values = Values(flow, self._compared, self.moments)
         self._details = TaskDetails(execution, backend, self.views, list(self.kernels))
@@ -81,7 +82,7 @@ class Session:
     def scene(self) -> messages.Overview:
         """The first message that the browser gets about this run."""
         trace, failure = self.trace, self.execution.failure
-        statement = VerdictsBuilder(
+        builder = VerdictsBuilder(
             self.execution, self.backend, self.report, self.comparison, self._compared, self.moments
         )
         pane = self._inner.pane(trace) if self._inner else None
@@ -93,6 +94,7 @@ class Session:
             pinned=bool(self.program.lanes),
             orchestrated=bool(trace.rings),
             has_values=self._has_values(),
+            has_source=self.lines.has_text,
             can_fork=self.program.known.kernels,
             shows_allocs=self.pictures.folding.shows_allocs,
             refused=failure.task if failure else -1,
@@ -102,11 +104,12 @@ class Session:
             chunk_length=columns.EVENTS_PER_CHUNK,
             page_length=TASKS_PER_PAGE,
             colour_stops=COLOUR_STOPS,
+            least_colour_range=LEAST_COLOUR_RANGE,
             inner=pane,
-            verdicts=statement.verdicts(self._notes, self._about, self._found),
+            verdicts=builder.verdicts(self._notes, self._about, self._found),
         )
 
-    def answer(self, request: requests.Question) -> messages.Message:
+    def answer(self, request: requests.Question) -> messages.Packet:
         """Answer one request."""
         with collector_paused():
             match request:
@@ -183,6 +186,13 @@ class Session:
         other = Session(execution, report, comparison, found, (), self._inner, again, about, backend=self.backend)
         other.pictures = self.pictures
         return other
+
+    def _named_lines(self) -> Iterator[SourceLine]:
+        """Yield the lines of kernels that the comparison and the findings point at."""
+        yield from blamed_lines(self.program, self.comparison)
+        for group in self._groups:
+            for location in group.findings[0].describe(self.program).locations:
+                yield from location.frames
 
     def _has_values(self) -> bool:
         records = (record for task in self.program.tasks for record in self.execution.dump.of_task(task.index))

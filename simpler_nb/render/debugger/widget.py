@@ -13,11 +13,11 @@ from simpler_nb.render import markup
 from simpler_nb.render.cards.graph_card import graph_card
 from simpler_nb.render.debugger import bundle, requests
 from simpler_nb.render.debugger.breakpoints import Breakpoints, Names
-from simpler_nb.render.debugger.export import Place, opening_of, reopenable
+from simpler_nb.render.debugger.export import Position, opening_of, position_of, reopenable
 from simpler_nb.render.debugger.prefetching import Prefetcher
 from simpler_nb.render.debugger.session import Session
 from simpler_nb.render.debugger.wire import Buffers, packed
-from simpler_nb.render.messages import Breakpoint, Delivery, Message, Reply
+from simpler_nb.render.messages import Breakpoint, Delivery, Packet, Reply
 
 FIRST_MESSAGE_BYTES = 3_500_000
 _COLUMN_BYTES = 40  # about, for each task and for each of its stays on a core
@@ -33,7 +33,7 @@ class _Level:
 
     session: Session
     breaker: Breakpoints
-    place: Place
+    place: Position
     breakpoints: list[Breakpoint]
 
 
@@ -101,12 +101,15 @@ class Debugger(anywidget.AnyWidget):
         If there is none ahead, go to the end. A debugger that has not moved since it opened looks from step 0.
         """
         session, breaker = self._session, self._level.breaker
+        start = self.position if self._moved else 0
         if isinstance(target, str) and target in ("fault", "finding", "mismatch"):
-            stops = [step for step, kind in session.scene.verdicts.marks if kind == target]
-        else:
-            points = self._points if target is None else [breaker.make(session, target)]
-            stops = [step for point in points for step in breaker.steps(session, point)]
-        self.position = min((step for step in stops if step > self.position * self._moved), default=self.steps)
+            marked = (evidence for kind, evidence in session.scene.verdicts.marks if kind == target)
+            ahead = next((evidence for evidence in marked if evidence.step > start), None)
+            self.position, self.selection = position_of(ahead) if ahead else (self.steps, self.selection)
+            return
+        points = self._points if target is None else [breaker.make(session, target)]
+        stops = [step for point in points for step in breaker.steps(session, point)]
+        self.position = min((step for step in stops if step > start), default=self.steps)
 
     def fork(self, task: Any) -> None:
         """Let this ready task go next, and show the run that follows."""
@@ -206,7 +209,7 @@ class Debugger(anywidget.AnyWidget):
         inside = left.session.inside(command.task)
         return _Level(inside, Breakpoints(self._names_of(inside.program)), opening_of(inside), [])
 
-    def _asked_next(self, request: requests.Request) -> dict[str, Message]:
+    def _asked_next(self, request: requests.Request) -> dict[str, Packet]:
         """A task's stages lead to the value of its last argument: that spares two round trips."""
         prefetcher = Prefetcher(self._session)
         if isinstance(request, requests.AskStages) and self._session.program.tasks[request.task].args:
@@ -215,7 +218,7 @@ class Debugger(anywidget.AnyWidget):
         return prefetcher.answers
 
     def _on_request(self, _: object, content: dict[str, Any], buffers: object) -> None:
-        answer: Message | None = None
+        answer: Packet | None = None
         try:
             request = convert(content, requests.Envelope).request
             if isinstance(request, requests.Command):

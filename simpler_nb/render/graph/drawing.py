@@ -14,16 +14,23 @@ _DASHES = {"creator": "none", "tensormap": "7 3", "explicit": "1 4", "missing": 
 _KINDS = {"aic": "AIC", "aiv": "AIV", "mix": "MIX", "dummy": "dummy", "alloc": "alloc", "folded": "folded"}
 
 
-def svg_of(diagram: Diagram, highlight: Container[int] = (), style: str = "", room: Point = CELL) -> str:
-    """Lay out a diagram and draw it. `highlight` has the numbers of the nodes to highlight."""
+def svg_of(
+    diagram: Diagram, highlight: Container[int] = (), style: str = "", room: Point = CELL, as_file: bool = False
+) -> str:
+    """Lay out a diagram and draw it. `highlight` has the numbers of the nodes to highlight.
+
+    With `as_file`, the picture has a white background, and nothing in it invites a click.
+    """
     layout = lay_out(diagram, room)
     width, height = (round(length + 2 * _MARGIN) for length in layout.size)
     parts = [
-        *(_box(diagram.boxes[number], *corners) for number, corners in layout.boxes.items()),
+        *(_box(diagram.boxes[number], *corners, can_open=not as_file) for number, corners in layout.boxes.items()),
         *(_link(link, route, diagram) for link, route in zip(diagram.links, layout.routes, strict=True)),
         *(_node(n, node, layout.centres[n], n in highlight) for n, node in enumerate(diagram.nodes)),
     ]
-    return svg_document(width, height, f'<g transform="translate({_MARGIN} {_MARGIN})">{"".join(parts)}</g>', style)
+    background = f'<rect width="{width}" height="{height}" fill="#fff"/>' if as_file else ""
+    content = f'{background}<g transform="translate({_MARGIN} {_MARGIN})">{"".join(parts)}</g>'
+    return svg_document(width, height, content, style)
 
 
 def legend_svg(diagram: Diagram, style: str = "", cores: bool = True) -> str:
@@ -91,9 +98,9 @@ def _shape(shape: str, width: float, height: float) -> str:
     return f'<rect {paint} x="{-x:g}" y="{-y:g}" width="{width:g}" height="{height:g}" rx="{radius:g}"/>'
 
 
-def _box(box: Box, low: Point, high: Point) -> str:
+def _box(box: Box, low: Point, high: Point, can_open: bool) -> str:
     title = xml_text(shortened(box.title))
-    opener = '<tspan class="snb-opener" dx="6">open</tspan>' if box.path else ""
+    opener = '<tspan class="snb-opener" dx="6">open</tspan>' if box.path and can_open else ""
     return (
         f'<g class="snb-box" data-style="{box.style}"><rect fill="none" stroke="#8c959f" rx="8" x="{low[0]:g}" '
         f'y="{low[1]:g}" width="{high[0] - low[0]:g}" height="{high[1] - low[1]:g}"/>'

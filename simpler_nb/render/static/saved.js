@@ -2,7 +2,7 @@
 import { render } from "./frame/mount.js";
 import { standInModel } from "./state/stand_in.js";
 
-/** @param {HTMLElement} host @param {string} text @param {number} [position] */
+/** Show the debugger, and return its model. @param {HTMLElement} host @param {string} text @param {number} [position] */
 export async function renderSaved(host, text, position) {
   const binary = atob(text);
   const packed = new Uint8Array(binary.length);
@@ -16,7 +16,9 @@ export async function renderSaved(host, text, position) {
     offset += length;
     return bytes.subarray(offset - length, offset);
   });
-  return render({ model: standInModel({ ...saved, position: position ?? saved.position }, buffers), el: host });
+  const model = standInModel({ ...saved, position: position ?? saved.position }, buffers);
+  render({ model, el: host });
+  return model;
 }
 
 export default renderSaved;

@@ -27,29 +27,29 @@ class Sides(Struct, frozen=True):
 class Compared:
     """Numbers the compared values, so that the browser can ask for them.
 
-    `struck` is a witness's comparison with submission order, if the run is a witness.
+    `of_witness` is a witness's comparison with submission order, if the run is a witness.
     """
 
-    def __init__(self, program: Program, comparison: Verdict | None, struck: Verdict | None) -> None:
+    def __init__(self, program: Program, comparison: Verdict | None, of_witness: Verdict | None) -> None:
         self._program = program
         self.items: list[ComparedValue] = []
         self._numbers: dict[int, int] = {}  # by the item's id
         self._of_argument: dict[tuple[int, int, str], int] = {}
         self._finals: dict[int, list[int]] = {}  # by buffer
-        self._excused: set[tuple[int, int, str]] = set()
+        self._ignored: set[tuple[int, int, str]] = set()
         self.has_golden = comparison is not None and any(item.source != "submission order" for item in comparison.items)
         self.sides, self._painted = lru_cache(4)(self._load), lru_cache(2)(self._paint)
-        for verdict in filter(None, (comparison, struck)):  # what differs comes first, and so is what is shown
+        for verdict in filter(None, (comparison, of_witness)):  # what differs comes first, and so is what is shown
             self._add(verdict.mismatches)
             self._add([verdict.first.item] if verdict.first else [])  # if new, it is from submission order
         if comparison:
             fitting = [item for item in comparison.items if (item.source != "submission order") == self.has_golden]
             self._add([item for item in fitting if not item.differs])
-            self._excused = {(item.task, item.arg, item.stage) for item in fitting if id(item) not in self._numbers}
+            self._ignored = {(item.task, item.arg, item.stage) for item in fitting if id(item) not in self._numbers}
 
-    def is_excused(self, task: int, arg: int, stage: str) -> bool:
-        """Whether it differs, but the comparison takes that as evidence of nothing."""
-        return (task, arg, stage) in self._excused
+    def is_ignored(self, task: int, arg: int, stage: str) -> bool:
+        """Whether this value differs, but the comparison ignores the difference because it proves nothing."""
+        return (task, arg, stage) in self._ignored
 
     def moment_of(self, item: ComparedValue) -> Moment:
         """Return the Moment that names this compared value."""
@@ -90,7 +90,7 @@ class Compared:
         for item in items:
             if id(item) in self._numbers:
                 continue
-            number = self._numbers[id(item)] = self._twin_of(item)
+            number = self._numbers[id(item)] = self._number_for(item)
             if number < len(self.items):
                 continue
             self.items.append(item)
@@ -100,8 +100,8 @@ class Compared:
             elif 0 <= item.arg < len(args) and args[item.arg].view == item.view:
                 self._of_argument.setdefault((item.task, item.arg, item.stage), number)
 
-    def _twin_of(self, item: ComparedValue) -> int:
-        """A golden value that differs just as submission order does is the better one to show."""
+    def _number_for(self, item: ComparedValue) -> int:
+        """Return a new number, or that of a golden value which differs in the same way, and is better to show."""
         others = self._finals.get(item.view.buffer, ()) if item.view and item.stage == FINAL else ()
         matching = (n for n in others if (self.items[n].view, self.items[n].outcome) == (item.view, item.outcome))
         return next(matching, len(self.items)) if item.source == "submission order" else len(self.items)

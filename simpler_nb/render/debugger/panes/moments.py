@@ -45,6 +45,27 @@ class Moments:
         dumped = {(record.arg, record.stage) for record in self._dump.of_task(task)}
         return TaskStages([self._stages(task, arg, dumped) for arg in range(len(self._program.tasks[task].args))])
 
+    def recorded_at(self, task: int, stage: str) -> int:
+        """Return the step whose values a task's record at this stage holds.
+
+        A modelled kernel reads and writes at the moment when it ends. A real one is dumped when it is dispatched.
+        """
+        completed = self._trace.step_of(task, State.COMPLETED)
+        if stage == AFTER:
+            return completed
+        if self._trace.measured or completed == NEVER:
+            return self._trace.step_of(task, State.RUNNING)
+        return completed - 1
+
+    def changes_before_reading(self, task: int, arg: int) -> bool:
+        """Whether an argument is written between its task's dispatch and the moment when the kernel reads it."""
+        view = self._program.tasks[task].args[arg].view
+        dispatched, read = self._trace.step_of(task, State.RUNNING), self.recorded_at(task, BEFORE)
+        if view is None or dispatched >= read:
+            return False
+        steps = self.history(self._views.key(task, arg)).steps
+        return bisect_right(steps, dispatched) < bisect_right(steps, read)
+
     def before_writing(self, task: int, arg: int) -> Moment:
         """Name the value that an argument has just before its task writes it."""
         history = self.history(self._views.key(task, arg))
@@ -110,10 +131,20 @@ class Moments:
     def _recorded(self, task: int, arg: int, stage: str) -> Moment:
         return Moment(task, arg, stage, 0, self._compared.of_argument(task, arg, stage))
 
+    def _before(self, task: int, arg: int) -> list[tuple[str, Moment]]:
+        """List an argument's values before its task writes it. In a race, there are two."""
+        record = self._recorded(task, arg, BEFORE)
+        if not self.changes_before_reading(task, arg):
+            return [("Before dispatch", record)]
+        history = self.history(self._views.key(task, arg))
+        at_dispatch = history.moments[bisect_right(history.steps, self._trace.step_of(task, State.RUNNING)) - 1]
+        return [("Before dispatch", at_dispatch), ("As the kernel read it", record)]
+
     def _stages(self, task: int, arg: int, dumped: set[tuple[int, str]]) -> ArgumentStages:
         argument, compared = self._program.tasks[task].args[arg], self._compared
-        named = (("Before dispatch", BEFORE), ("After completion", AFTER))
-        stages = [(name, self._recorded(task, arg, stage)) for name, stage in named if (arg, stage) in dumped]
+        stages = self._before(task, arg) if (arg, BEFORE) in dumped else []
+        if (arg, AFTER) in dumped:
+            stages.append(("After completion", self._recorded(task, arg, AFTER)))
         if (view := argument.view) is None:
             return ArgumentStages(stages, None)
         finals = compared.finals(view)[:_MOST_FINALS]

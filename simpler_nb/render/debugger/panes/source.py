@@ -1,30 +1,49 @@
 """The lines of source behind a run: that of each task and event, and the cells and files that hold them."""
 
+from collections.abc import Iterable
 from functools import cached_property
+from types import FunctionType
 
 import numpy as np
 
+from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.model import events
-from simpler_nb.model.program import SourceLine
-from simpler_nb.model.source_text import by_file, unchanged_text
+from simpler_nb.model.program import Program, SourceLine
+from simpler_nb.model.source_text import by_file, definition_of, unchanged_text
 from simpler_nb.model.trace import NEVER, State
 from simpler_nb.render.cards.listing import highlighted
 from simpler_nb.render.messages import SourceFile, SourceFiles, SourceRow
 from simpler_nb.simulator.execution import Execution
 
+KERNEL_CAUSES = ("kernel", "undecided")  # the causes of a wrong value for which the kernel is worth reading
 WHOLE_FILE_LINES = 600  # of a longer file, only what is around the lines that the run uses
 _CONTEXT = 6
 _WORDED = [code for code, template in enumerate(events.TEMPLATES) if "{text}" in template.sentence]
 
 
-class LineNumbers:
-    """Numbers the source lines of a run. The Program's lines come first, so they keep their numbers in a fork."""
+def blamed_lines(program: Program, comparison: Verdict | None) -> list[SourceLine]:
+    """Return the lines of the kernel that may have made the first wrong value: its store, or else its first line."""
+    first = comparison.first if comparison else None
+    if first is None or first.cause not in KERNEL_CAUSES or first.item.task < 0:
+        return []
+    if first.written_at:
+        return list(first.written_at.frames)
+    functions = (kernel.function for kernel in program.tasks[first.item.task].kernels if kernel)
+    return [definition_of(function) for function in functions if isinstance(function, FunctionType)]
 
-    def __init__(self, execution: Execution) -> None:
+
+class LineNumbers:
+    """Numbers the source lines of a run. The Program's lines come first, so they keep their numbers in a fork.
+
+    The files of the `named` lines are shown too, although no step of the run is at them.
+    """
+
+    def __init__(self, execution: Execution, named: Iterable[SourceLine] = ()) -> None:
         program, self._trace = execution.program, execution.trace
         sources = (item.source for items in (program.ops, program.tasks, self._trace.texts) for item in items)
         self.all = list(dict.fromkeys(filter(None, sources)))
-        self._tasks = program.tasks
+        self._tasks, self._named = program.tasks, list(named)
+        self.has_text = any(line.text for line in (*self.all, *self._named))
         numbers: dict[SourceLine | None, int] = {None: -1, **{line: number for number, line in enumerate(self.all)}}
         self._numbers = numbers
         self.of_task, of_text = (
@@ -39,7 +58,8 @@ class LineNumbers:
     def files(self) -> SourceFiles:
         """The cells and files that hold these lines, for the Source pane."""
         tags = (line for task in self._tasks for line in task.tagged_at)
-        return SourceFiles([self._file(recorded) for recorded in by_file(dict.fromkeys([*self.all, *tags])).values()])
+        lines = dict.fromkeys([*self.all, *tags, *self._named])
+        return SourceFiles([self._file(recorded) for recorded in by_file(lines).values()])
 
     @cached_property
     def _stops(self) -> list[list[int]]:

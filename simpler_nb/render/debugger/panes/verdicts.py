@@ -15,12 +15,13 @@ from simpler_nb.analysis.stepping_in import can_step_into
 from simpler_nb.analysis.values.verdict import FINAL, ComparedValue, Verdict
 from simpler_nb.backends.backend import Backend
 from simpler_nb.model.dump import BEFORE
-from simpler_nb.model.errors import RING_CODES
+from simpler_nb.model.errors import RING_CODES, RuntimeFault
 from simpler_nb.model.trace import State
 from simpler_nb.render import comparison_text, report_text
 from simpler_nb.render.cards.report_card import group_footer, message_html
 from simpler_nb.render.debugger.panes.compared import Compared
 from simpler_nb.render.debugger.panes.moments import Moments
+from simpler_nb.render.debugger.panes.source import KERNEL_CAUSES, blamed_lines
 from simpler_nb.render.markup import TONE_OF_STATUS
 from simpler_nb.render.messages import Badge, Banner, ComparisonEntry, Evidence, FindingEntry, MarkKind, Verdicts
 from simpler_nb.simulator.execution import Execution, Failure
@@ -39,6 +40,18 @@ def listed_groups(report: ReportRecord, execution: Execution) -> list[GroupRecor
     """Choose the groups that the debugger lists. A finding's number is its group's position in this list."""
     groups = [group for group in report.groups if not tells_of_failure(group, execution)]
     return groups[: sum(group.severity == "error" for group in groups) + MOST_WARNINGS]
+
+
+def _marks(
+    fault: Badge | None, findings: list[FindingEntry], comparison: ComparisonEntry | None
+) -> list[tuple[MarkKind, Evidence]]:
+    """List the places to jump to. Where several of one kind are at the same step, the first is kept."""
+    marks: list[tuple[MarkKind, Evidence]] = [("fault", fault.evidence)] if fault and fault.evidence else []
+    marks += [("finding", each.evidence) for each in findings if each.severity != "note" and each.tasks]
+    if comparison:
+        marks += [("mismatch", evidence) for _, evidence in comparison.mismatches]
+    first_at = {(evidence.step, kind): (kind, evidence) for kind, evidence in reversed(marks)}
+    return [first_at[key] for key in sorted(first_at)]
 
 
 class VerdictsBuilder:
@@ -66,29 +79,26 @@ class VerdictsBuilder:
         findings = [self._finding(number, group, number == finding) for number, group in enumerate(self._groups)]
         comparison, fault = self._comparison_entry(), self._fault_badge()
         badges = [badge for badge in (fault, self._comparison_badge(comparison), self._check_badge(findings)) if badge]
-        marks: set[tuple[int, MarkKind]] = {(len(self._trace), "fault")} if fault else set()
-        marks |= {(each.evidence.step, "finding") for each in findings if each.severity != "note" and each.tasks}
-        if comparison:
-            marks |= {(evidence.step, "mismatch") for _, evidence in comparison.mismatches}
         worst = next((badge for badge in badges if badge.tone == "error"), None)
         banner = Banner("error", worst.title) if worst else None
         opening = (worst.evidence if worst else None) or Evidence()
         if found:
             banner = Banner("error" if found.wrong else "note", f"{about or 'Witness.'} {found.verdict}")
-            opening = self._struck(found, finding) if found.wrong or not fault else opening
+            opening = self._witness_evidence(found, finding) if found.wrong or not fault else opening
         elif about:
             banner = Banner("plain", about)
         return Verdicts(
             badges,
             banner,
             self._failure.message if self._failure else "",
+            self._ring_advice(),
             self._headline,
             findings,
             self._tally.total() - len(findings),
             comparison,
             [*self._report.assumptions, *self._report.unchecked],
             [note for note in notes if note != about and (not found or note != found.verdict)],
-            sorted(marks),
+            _marks(fault, findings, comparison),
             opening,
         )
 
@@ -106,11 +116,19 @@ class VerdictsBuilder:
             return report_text.report_headline(self._report, no_error="The check found no cause for the mismatch")
         return report_text.report_headline(self._report)
 
+    def _ring_advice(self) -> str:
+        """Say what to do about the full ring that stopped this run, if one did."""
+        if (failure := self._failure) is None or failure.code not in RING_CODES or not self._trace.rings:
+            return ""
+        if isinstance(failure.error, RuntimeFault) and failure.error.advice:
+            return failure.error.advice
+        fixes = failure.diagnosis.fixes if failure.diagnosis else ()
+        return "\n".join(map(str, fixes)) or failure.message
+
     def _fault_badge(self) -> Badge | None:
         if (failure := self._failure) is None:
             return None
-        ring = failure.code in RING_CODES and bool(self._trace.rings)
-        evidence = Evidence(len(self._trace), failure.task, pane="Rings" if ring else "Findings")
+        evidence = Evidence(len(self._trace), failure.task, pane="Rings" if self._ring_advice() else "Findings")
         name = "did not end" if failure.diagnosis or failure.unfinished else "kernel failed"
         return Badge(
             "fault", "error", f"fault {failure.code}" if failure.code else name, self._summary(failure), evidence
@@ -187,18 +205,30 @@ class VerdictsBuilder:
             ["This shows only that the order of the tasks did not change the values.", *lines] if own_order else lines,
             [(item.summary(self._program), self._item_evidence(item)) for item in ordered],
             max(len(others) - _MOST_MISMATCHES, 0),
+            self._blamed_task(comparison),
+            [(line.place, line.line) for line in blamed_lines(self._program, comparison)],
         )
+
+    def _blamed_task(self, comparison: Verdict) -> int:
+        """Return the task whose kernel may have made the first wrong value, if it has pipes to step into."""
+        first = comparison.first
+        if first is None or first.cause not in KERNEL_CAUSES or first.item.task < 0 or self._program.lanes:
+            return -1
+        task = self._program.tasks[first.item.task]
+        return task.index if can_step_into(self._execution, self._backend, task) else -1
 
     def _item_evidence(self, item: ComparedValue) -> Evidence:
         """Point at the first step at which the value is as it was compared."""
         moment, step = self._compared.moment_of(item), len(self._trace)
         if item.task >= 0:
             step = self._trace.step_of(item.task, State.RUNNING if item.stage == BEFORE else State.COMPLETED)
+            if item.stage == BEFORE and moment.arg >= 0 and self._moments.changes_before_reading(item.task, item.arg):
+                step = self._moments.recorded_at(item.task, BEFORE)
             if item.stage == FINAL and item.view and item.arg >= 0:
                 step = max(self._moments.write_steps(self._program.view_of(item.task, item.arg)), default=step)
         return Evidence(min(step, len(self._trace)), item.task, moment.arg, moment=moment, pane="Findings")
 
-    def _struck(self, found: Witness, finding: int) -> Evidence:
+    def _witness_evidence(self, found: Witness, finding: int) -> Evidence:
         moment = self._compared.moment_of(found.item) if found.item else None
         if not self._program.tasks:
             return Evidence()

@@ -21,6 +21,7 @@ const ICONS = {
   close: "M3.6 2.5 7 5.9l3.4-3.4 1.1 1.1L8.1 7l3.4 3.4-1.1 1.1L7 8.1l-3.4 3.4-1.1-1.1L5.9 7 2.5 3.6z",
   grow: "M2 2h4v1.4H3.4V6H2zM8 2h4v4h-1.4V3.4H8zM12 8v4H8v-1.4h2.6V8zM6 12H2V8h1.4v2.6H6z",
   shrink: "M6 6H2V4.6h2.6V2H6zM8 6V2h1.4v2.6H12V6zM8 8h4v1.4H9.4V12H8zM6 8v4H4.6V9.4H2V8z",
+  save: "M6.2 1.5h1.6v5l1.9-1.9 1.1 1.1L7 9.5 3.2 5.7l1.1-1.1 1.9 1.9zM2 11h10v1.5H2z",
   window: "M8 1.5h4.5V6h-1.4V3.9L8.5 6.5l-1-1 2.6-2.6H8zM6 12.5H1.5V8h1.4v2.1l2.6-2.6 1 1-2.6 2.6H6z",
 };
 
@@ -68,11 +69,16 @@ export function unless(enabled) {
 /** Make an input field for a whole number. @param {Props} props @param {(number: number) => void} action */
 export function numberField(props, action) {
   const onchange = (/** @type {{target: HTMLInputElement}} */ { target }) => {
+    if (target.value === "") target.value = String(props.value);
     if (target.value === "") return;
     target.valueAsNumber = Math.max(Number(props.min), Math.min(Math.trunc(target.valueAsNumber), Number(props.max)));
     action(target.valueAsNumber);
   };
-  return el("input", { type: "number", onchange, style: `width: ${String(props.max).length + 5}ch`, ...props });
+  // JupyterLab keeps Enter from ending the edit.
+  const onkeydown = (/** @type {KeyboardEvent & {target: HTMLInputElement}} */ event) =>
+    event.key === "Enter" ? onchange(event) : undefined;
+  const style = `width: ${String(props.max).length + 5}ch`;
+  return el("input", { type: "number", onchange, onkeydown, style, ...props });
 }
 
 /** Shows a task with its state, and selects it. @param {App} app @param {number} task @param {Chosen} [selection] */
@@ -112,6 +118,18 @@ export function openable(app, name, items, few, draw) {
 export function breakpointButton(app, text, ...point) {
   const pressed = Boolean(app.breakpointOn(point[0], point[1]));
   return button(text, () => app.toggleBreakpoint(...point), { "aria-pressed": pressed, title: `Break on ${point[2]}` });
+}
+
+/**
+ * Make a button and the menu that it opens. Escape, or a click anywhere else, closes the menu.
+ * @param {App} app @param {string} name @param {(toggle: () => void, props: Props) => HTMLElement} opener
+ * @param {() => Child} entries
+ */
+export function dropdown(app, name, opener, entries) {
+  const isOpen = app.arranged.menu === name;
+  const toggle = () => app.arrange({ menu: isOpen ? "" : name });
+  const props = { "aria-expanded": isOpen, "data-key": name };
+  return el("span.snb-dropdown", {}, opener(toggle, props), isOpen && el("div.snb-menu", {}, entries()));
 }
 
 /**

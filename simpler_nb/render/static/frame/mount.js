@@ -13,6 +13,7 @@ import { App } from "../state/app.js";
 import { area } from "./area.js";
 import { banner } from "./banner.js";
 import { el, mark } from "./dom.js";
+import { layout } from "./layout.js";
 import { transport } from "./transport.js";
 
 /** @import {Model} from "../state/channel.js" */
@@ -80,12 +81,11 @@ class Frame {
     if (old && depth > old.delivery.depth) this.left[old.delivery.depth] = old.arranged;
     this.takeDown();
     const app = new App(this.model, this.paint, this.left.splice(depth)[0], this.paintSoon);
-    const { inner, orchestrated, hasValues, lines } = app.scene;
-    const hasText = lines.some(([, text]) => text);
+    const { inner, orchestrated, hasValues, hasSource } = app.scene;
     const own = inner ? { [inner.title]: innerPane } : {};
     const below = hasValues ? "values" : inner ? "inner" : "nothing";
     const areas = [
-      area(app, "main", { Graph: graphPane, Timeline: timelinePane, ...(hasText ? { Source: sourcePane } : {}) }),
+      area(app, "main", { Graph: graphPane, Timeline: timelinePane, ...(hasSource ? { Source: sourcePane } : {}) }),
       area(app, "side", {
         Task: taskPane,
         Findings: findingsPane,
@@ -97,9 +97,9 @@ class Frame {
       area(app, "values", below === "inner" ? own : { Tensors: tensorPane }),
     ];
     const top = [transport(app, this), banner(app)];
-    const body = el("div.snb-areas", { "data-below": below }, ...areas.map((each) => each.element));
-    [this.app, this.parts] = [app, [...top, ...areas]];
-    this.root.replaceChildren(...top.map((each) => each.element), body);
+    const body = layout(app, areas, below);
+    [this.app, this.parts] = [app, [...top, body, ...areas]];
+    this.root.replaceChildren(...top.map((each) => each.element), body.element);
     mark(this.root, "data-worst", app.scene.verdicts.findings[0]?.severity ?? "");
     if (focused) this.root.focus({ preventScroll: true });
     return app;
@@ -133,8 +133,22 @@ class Frame {
     }
   };
 
-  onClick = () => {
+  /** Resume painting, and close a menu unless the click is in it. @param {MouseEvent} event */
+  onClick = (event) => {
+    const target = /** @type {Element} */ (event.target);
     this.pressed = false;
+    if (this.app?.arranged.menu && !target.closest?.(".snb-dropdown")) this.app.arrange({ menu: "" });
+  };
+
+  /**
+   * Keep plain keys from JupyterLab, where "d d" would delete the cell. Ctrl+S and Shift+Enter still reach it.
+   * JupyterLab looks for this attribute on the focused element itself.
+   * @param {KeyboardEvent} event
+   */
+  guardKey = ({ target, key, ctrlKey, metaKey, shiftKey }) => {
+    if (!(target instanceof Element) || !this.root.contains(target)) return;
+    const isForJupyter = ctrlKey || metaKey || (shiftKey && key === "Enter");
+    target.toggleAttribute("data-lm-suppress-shortcuts", !isForJupyter);
   };
 
   /** @param {KeyboardEvent} event */
@@ -145,6 +159,7 @@ class Frame {
     const step = { ArrowLeft: app.step - 1, ArrowRight: app.step + 1, Home: 0, End: app.scene.steps }[event.key];
     if (step !== undefined) app.seek(step);
     else if (event.key !== "Escape") return;
+    else if (app.arranged.menu) app.arrange({ menu: "" });
     else if (app.arranged.maximised) app.arrange({ maximised: "" });
     else if (this.whole) this.toggleWhole();
     else app.select({});
@@ -165,11 +180,10 @@ export function render({ model, el: host }) {
   const holder = host.appendChild(el("div.snb-holder", {}, root));
   const [frame, listening, kernel] = [new Frame(model, root), new AbortController(), model.widget_manager?.kernel];
   const { signal } = listening;
-  // JupyterLab's own shortcuts, such as "d d" to delete the cell, look for this on the focused element itself.
-  root.addEventListener("focusin", () => document.activeElement?.setAttribute("data-lm-suppress-shortcuts", "true"));
+  window.addEventListener("keydown", frame.guardKey, { signal, capture: true });
   root.addEventListener("keydown", frame.onKey);
   root.addEventListener("pointerdown", frame.onPointer);
-  root.addEventListener("click", frame.onClick, { capture: true });
+  window.addEventListener("click", frame.onClick, { signal, capture: true });
   window.addEventListener("pointerup", frame.onPointer, { signal, capture: true });
   window.addEventListener("pointercancel", frame.onPointer, { signal, capture: true });
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", frame.paint, { signal });

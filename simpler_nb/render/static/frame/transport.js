@@ -1,7 +1,7 @@
 /** The top of the frame, always in view: the step controls, the verdicts, the narration and the breakpoints. */
 import { grouped } from "../state/numbers.js";
 import { nextAfter } from "../state/run.js";
-import { button, iconButton, prose, unless } from "./controls.js";
+import { button, dropdown, iconButton, prose, unless } from "./controls.js";
 import { el, fill } from "./dom.js";
 
 /** @import {App} from "../state/app.js" */
@@ -15,7 +15,7 @@ const MARK_PLACES = 40;
 export function transport(app, frame) {
   const { steps, verdicts } = app.scene;
   const element = el("div.snb-transport");
-  let [timer, listed] = [0, false];
+  let timer = 0;
 
   /** @param {boolean} playing */
   function setPlaying(playing) {
@@ -37,7 +37,7 @@ export function transport(app, frame) {
     /** @type {[number, keyof typeof MARK_GLYPHS][]} */
     const all = [
       ...stops.map((step) => /** @type {[number, "breakpoint"]} */ ([step, "breakpoint"])),
-      ...verdicts.marks,
+      ...verdicts.marks.map(([kind, { step }]) => /** @type {[number, typeof kind]} */ ([step, kind])),
     ];
     const byPlace = new Map(all.map((mark) => [Math.round((MARK_PLACES * mark[0]) / steps), mark]));
     const marks = [...byPlace.values()].map(([step, kind]) =>
@@ -63,17 +63,20 @@ export function transport(app, frame) {
     return el("button.snb-verdict", props, glyph && el("span", { "aria-hidden": true }, `${glyph} `), text);
   }
 
-  /** @param {string} text @param {string} what @param {number[]} stops */
-  function jump(text, what, stops) {
-    const [step, label] = [nextAfter(stops, app.step), `Go to the next ${what}`];
-    return button(text, () => app.seek(step), { title: label, "aria-label": label, disabled: unless(step !== null) });
+  /** @param {string} text @param {string} what @param {(() => void) | null} go */
+  function jump(text, what, go) {
+    const label = `Go to the next ${what}`;
+    return button(text, () => go?.(), { title: label, "aria-label": label, disabled: unless(go) });
+  }
+
+  /** Make the button that shows the next mark of this kind, if the run has any. @param {[string, string]} entry */
+  function jumpToMark([kind, glyph]) {
+    const marked = verdicts.marks.filter((mark) => mark[0] === kind).map((mark) => mark[1]);
+    const next = marked.find(({ step }) => step > app.step);
+    return marked.length > 0 && jump(`${glyph} ›`, kind, next ? () => app.show(next) : null);
   }
 
   function breakpointList() {
-    const toggle = () => {
-      listed = !listed;
-      app.paint();
-    };
     const entry = (/** @type {Wire.Breakpoint} */ { kind, key, label }) =>
       el(
         "div.snb-row",
@@ -81,15 +84,18 @@ export function transport(app, frame) {
         el("span.snb-spacer", {}, label),
         iconButton("close", `Remove the breakpoint on ${label}`, () => app.toggleBreakpoint(kind, key, label)),
       );
-    const props = { "aria-label": "List the breakpoints", "aria-expanded": listed, "data-key": "breakpoints" };
-    return [
-      button(`${app.breakpoints.length} set`, toggle, props),
-      listed && el("div.snb-menu", {}, app.breakpoints.map(entry)),
-    ];
+    return dropdown(
+      app,
+      "breakpoints",
+      (toggle, props) =>
+        button(`${app.breakpoints.length} set`, toggle, { "aria-label": "List the breakpoints", ...props }),
+      () => app.breakpoints.map(entry),
+    );
   }
 
   function paint() {
     const stops = app.stops();
+    const nextStop = nextAfter(stops, app.step);
     const counter = `step ${grouped(app.step)} / ${grouped(steps)}`;
     const controls = el(
       "div.snb-stepping",
@@ -106,11 +112,11 @@ export function transport(app, frame) {
     const jumps = el(
       "div.snb-jumps",
       {},
-      Object.entries(MARK_GLYPHS).map(([kind, glyph]) => {
-        const marked = verdicts.marks.filter((mark) => mark[1] === kind).map(([step]) => step);
-        return marked.length > 0 && jump(`${glyph} ›`, kind, marked);
-      }),
-      app.breakpoints.length > 0 && [jump("■ Continue", "breakpoint", stops), breakpointList()],
+      Object.entries(MARK_GLYPHS).map(jumpToMark),
+      app.breakpoints.length > 0 && [
+        jump("■ Continue", "breakpoint", nextStop === null ? null : () => app.seek(nextStop)),
+        breakpointList(),
+      ],
     );
     const { sentence } = app.event;
     fill(

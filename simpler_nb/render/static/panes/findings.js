@@ -27,7 +27,11 @@ export function findingsPane(app) {
   }
 
   /** @param {Wire.ComparisonEntry} entry */
-  function compared({ tone, status, headline: words, lines, mismatches, more }) {
+  function compared({ tone, status, headline: words, lines, mismatches, more, inside, sites }) {
+    const showSource = () => {
+      app.arranged.tabs.main = "Source";
+      app.show(mismatches[0][1]);
+    };
     const link = (/** @type {[string, Wire.Evidence]} */ [text, evidence]) =>
       el("button.snb-link-like.snb-mismatch", { type: "button", onclick: () => app.show(evidence) }, prose(text));
     return el(
@@ -35,6 +39,13 @@ export function findingsPane(app) {
       { "data-role": "comparison" },
       el("p", {}, badge(tone, status), " ", prose(words)),
       lines.map((line) => el("p.snb-small", {}, prose(line))),
+      (sites.length > 0 || inside >= 0) &&
+        el(
+          "div.snb-row",
+          {},
+          sites.length > 0 && button("Show the kernel's source", showSource),
+          inside >= 0 && button("Step into its pipes", () => app.open("inside", app.step, inside)),
+        ),
       openable(app, "mismatches", mismatches, 3, link),
       more > 0 && small(` ${grouped(more)} later mismatches are not listed.`),
     );

@@ -1,11 +1,22 @@
 /** The Graph pane: chooses the picture to show, and navigates from it to a layer, a task or a task's neighbours. */
-import { button, chip, covering, iconButton, numberField, openable, small, unless } from "../frame/controls.js";
+import {
+  button,
+  chip,
+  covering,
+  dropdown,
+  iconButton,
+  numberField,
+  openable,
+  small,
+  unless,
+} from "../frame/controls.js";
 import { el, fill } from "../frame/dom.js";
 import { Missing } from "../state/channel.js";
 import { inLayer, layerAt, layerName, layerOf, pathOf } from "../state/layers.js";
 import { grouped } from "../state/numbers.js";
 import { STATE_GLYPHS, State } from "../state/run.js";
 import { PictureView } from "./picture.js";
+import { saveDrawing } from "./saving.js";
 
 const LISTED_AT_FIRST = 30;
 
@@ -177,20 +188,39 @@ export function graphPane(app) {
     covering(cover, paintPicture);
     paintTrail();
     paintList();
+    paintTools();
     view.paint();
   }
 
-  fill(
-    tools,
-    el("input", {
-      type: "search",
-      placeholder: "Find name or id",
-      "aria-label": "Find a task",
-      oninput: ({ target }) => setListing(target.value.trim() ? { query: target.value } : null),
-      onkeydown: onSearchKey,
-    }),
-    iconButton("minus", "Zoom the graph out", () => view.zoomBy(0.8)),
-    iconButton("plus", "Zoom the graph in", () => view.zoomBy(1.25)),
-  );
+  function paintTools() {
+    const save = (/** @type {string} */ format) => {
+      app.arrange({ menu: "" });
+      saveDrawing(view.element, format, `graph-step-${app.step}`);
+    };
+    fill(
+      tools,
+      el("input", {
+        type: "search",
+        placeholder: "Find name or id",
+        "aria-label": "Find a task",
+        oninput: ({ target }) => setListing(target.value.trim() ? { query: target.value } : null),
+        onkeydown: onSearchKey,
+      }),
+      iconButton("minus", "Zoom the graph out", () => view.zoomBy(0.8)),
+      iconButton("plus", "Zoom the graph in", () => view.zoomBy(1.25)),
+      dropdown(
+        app,
+        "save",
+        (toggle, props) => iconButton("save", "Save the picture", toggle, props),
+        () =>
+          el(
+            "div.snb-row",
+            {},
+            ["SVG", "PNG"].map((format) => button(`Save as ${format}`, () => save(format))),
+          ),
+      ),
+    );
+  }
+
   return { element, tools, paint, close: () => view.resized.disconnect() };
 }

@@ -1,5 +1,5 @@
 /** The Rings pane: each ring's slots and heap, its oldest task, and why that task is not freed. Python computes it. */
-import { chip, heading, prose, small } from "../frame/controls.js";
+import { chip, heading, paragraphs, prose, small } from "../frame/controls.js";
 import { el, fill } from "../frame/dom.js";
 import { byteSize, grouped } from "../state/numbers.js";
 import { firstAbove, STATE_GLYPHS, State } from "../state/run.js";
@@ -76,7 +76,10 @@ export function ringsPane(app) {
     const faulty = (/** @type {Wire.RingTimeline} */ ring) =>
       Number(ring.number === run.columns.ring[app.scene.refused]);
     const rows = rings.toSorted((a, b) => faulty(b) - faulty(a)).map((ring) => row(ring, reasons));
-    fill(element, rows.length ? rows : el("p.snb-hint", {}, "No task has entered a ring."));
+    const { ringAdvice } = app.scene.verdicts;
+    const advice =
+      ringAdvice && el("div.snb-advice", { "data-role": "advice" }, el("b", {}, "What to do"), paragraphs(ringAdvice));
+    fill(element, advice, rows.length ? rows : el("p.snb-hint", {}, "No task has entered a ring."));
   }
 
   return { element, paint };

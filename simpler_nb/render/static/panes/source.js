@@ -4,6 +4,9 @@ import { small } from "../frame/controls.js";
 import { el, fill, mark, scrollWithin } from "../frame/dom.js";
 import { STATE_GLYPHS, State } from "../state/run.js";
 
+/** @type {[string, number][]} */
+const NO_SITES = [];
+
 /** @param {import("../state/app.js").App} app @returns {import("../frame/controls.js").Pane} */
 export function sourcePane(app) {
   const { run, scene } = app;
@@ -14,7 +17,7 @@ export function sourcePane(app) {
   const rowAt = new Map();
   /** @type {HTMLElement[]} */
   let blamed = [];
-  let [followedStep, followedTask, followedFinding] = [-1, -1, -1];
+  let [followedStep, followedTask, followedSites] = [-1, -1, NO_SITES];
 
   /** @param {Wire.SourceFile} file @param {number} nth */
   function section({ place, remark, rows }, nth) {
@@ -23,7 +26,7 @@ export function sourcePane(app) {
       const code = el("span.snb-text", { html });
       code.style.setProperty("--hang", `${Math.min(Math.max(code.textContent?.search(/\S/) ?? 0, 0), 24) + 4}ch`);
       if (!lines.length) return el("div.snb-source-row", { "data-gap": gap }, el("span", {}, String(number)), code);
-      const label = `${place}, line ${number}`;
+      const label = place.startsWith("cell [") ? `${place}, line ${number}` : `${place}:${number}`;
       const onclick = () => app.toggleBreakpoint("line", [nth, at], label);
       const props = { type: "button", onclick, "aria-label": `Break on ${label}`, title: "Set or remove a breakpoint" };
       const [margin, tally] = [el("button", props, String(number)), el("span.snb-tally")];
@@ -44,17 +47,24 @@ export function sourcePane(app) {
     return counts;
   }
 
-  /** @param {number} finding */
-  function blame(finding) {
+  /** Return the lines that the selected finding names, or those of the kernel that made the first wrong value. */
+  function sitesToMark() {
+    const { findings, comparison } = scene.verdicts;
+    const isFirstMismatch = app.pinned && String(app.pinned) === String(comparison?.mismatches[0]?.[1].moment);
+    return findings[app.selection.finding ?? -1]?.sites ?? (isFirstMismatch ? comparison?.sites : null) ?? NO_SITES;
+  }
+
+  /** @param {[string, number][]} sites */
+  function blame(sites) {
     for (const row of blamed) mark(row, "data-blamed", false);
-    blamed = (scene.verdicts.findings[finding]?.sites ?? []).flatMap((site) => rowAt.get(String(site)) ?? []);
+    blamed = sites.flatMap((site) => rowAt.get(String(site)) ?? []);
     for (const row of blamed) mark(row, "data-blamed", true);
     return blamed.at(-1);
   }
 
   function paint() {
     if (!element.firstChild) element.append(...app.channel.need("source").files.map(section));
-    const { task = -1, finding = -1 } = app.selection;
+    const [{ task = -1 }, sites] = [app.selection, sitesToMark()];
     const [now, selected, counts] = [app.event.line, run.columns.line[task] ?? -1, tallies()];
     for (const { key, lines, row, margin, tally } of active) {
       mark(row, "aria-current", lines.includes(now) ? "step" : "false");
@@ -69,9 +79,9 @@ export function sourcePane(app) {
     }
     const wanted = task !== followedTask && selected >= 0 ? selected : app.step !== followedStep ? now : -1;
     const row = (active.find(({ lines }) => lines.includes(wanted)) ?? (followedStep < 0 ? active[0] : null))?.row;
-    const shown = (finding !== followedFinding && blame(finding)) || row;
+    const shown = (sites !== followedSites && blame(sites)) || row;
     if (shown) scrollWithin(element, shown, shown.offsetHeight + 24);
-    [followedStep, followedTask, followedFinding] = [app.step, task, finding];
+    [followedStep, followedTask, followedSites] = [app.step, task, sites];
   }
 
   return { element, paint };

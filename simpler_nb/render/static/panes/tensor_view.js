@@ -17,6 +17,14 @@ import { tensorTools } from "./tensor_tools.js";
 const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 const LARGEST_GRID = 30; // rows or columns of numbers; within what Python sends around a mismatch
 const CAPTION = 18;
+const GAPS = [12, 8]; // between panels that are side by side, and between panels that are stacked
+const AROUND_THE_ROWS = 120; // the tabs, the summary, the caption, the column numbers and the readout
+
+/** Return the height in pixels that the lower area needs to show all of this value. @param {Wire.TensorValue} value */
+export function heightFor(value) {
+  const port = new Viewport(value);
+  return AROUND_THE_ROWS + (port.numbers ? port.size[0] : LARGEST_GRID) * ROW_HEIGHT;
+}
 
 export class TensorView {
   /** @param {import("../state/app.js").App} app @param {(index: number[]) => void} choose */
@@ -59,8 +67,9 @@ export class TensorView {
     if (element && (!kept || String(element) !== this.revealed)) shown.port.reveal(element, !kept);
     this.revealed = String(element);
     Object.assign(this.summary.dataset, { tone: value.tone });
-    this.summary.title = value.summary.replaceAll("`", "");
-    fill(this.summary, prose(value.summary));
+    this.summary.title = `${value.summary} ${value.remark}`.trim().replaceAll("`", "");
+    const remark = value.remark && el("span.snb-remark", { "data-role": "remark" }, " ", prose(value.remark));
+    fill(this.summary, prose(value.summary), remark);
     fill(this.tools, tensorTools(value, shown.port, this));
     try {
       this.paintPanels(shown);
@@ -107,7 +116,9 @@ export class TensorView {
   paintPanels(shown) {
     const [{ panels, app }, { moment, value, port }, style] = [this, shown, getComputedStyle(this.panels)];
     const { clientWidth: width, clientHeight: height } = panels;
-    const each = style.gridAutoFlow === "row" ? [width, (height - 16) / 3] : [(width - 24) / 3, height];
+    const count = value.judged ? 3 : value.planes[0].want ? 2 : 1;
+    const share = (/** @type {number} */ length, /** @type {number} */ gap) => (length - gap * (count - 1)) / count;
+    const each = style.gridAutoFlow === "row" ? [width, share(height, GAPS[1])] : [share(width, GAPS[0]), height];
     const size = [Math.floor(each[0]), Math.floor(each[1]) - CAPTION];
     const keyNow = () => `${moment} ${JSON.stringify([port, this.element, size, style.color])}`;
     if (keyNow() === this.drawnFor || size[0] < NARROWEST) return;
@@ -127,15 +138,13 @@ export class TensorView {
       el("figure", { "data-side": side }, el("figcaption", {}, caption), grid(side));
     fill(
       panels,
-      figure("got", "Dumped", set ? small(port.describe(cells.extent)) : colourKey(cells, app.scene.colourStops)),
+      figure("got", "Dumped", set ? small(port.describe(cells.extent)) : colourKey(cells, app.scene)),
       cells.plane.want && figure("want", value.golden),
-      value.judged
-        ? figure("difference", "Difference")
-        : el("div.snb-remark", { "data-role": "remark" }, el("span", {}, prose(value.remark))),
+      value.judged && figure("difference", "Difference"),
     );
     for (const canvas of panels.querySelectorAll("canvas")) {
       const side = /** @type {Side} */ (canvas.parentElement?.dataset.side);
-      drawHeatmap(canvas, cells, side, { size, wrap: value.wrap, stops: app.scene.colourStops, chosen });
+      drawHeatmap(canvas, cells, side, { size, wrap: value.wrap, scene: app.scene, chosen });
     }
   }
 

@@ -3,7 +3,7 @@ import { breakpointButton, button, covering, small } from "../frame/controls.js"
 import { el, fill } from "../frame/dom.js";
 import { Missing } from "../state/channel.js";
 import { firstAbove, State } from "../state/run.js";
-import { TensorView } from "./tensor_view.js";
+import { heightFor, TensorView } from "./tensor_view.js";
 
 const NOW = "At this step";
 const NO_VALUES = new Missing("No tensor values were recorded in this run.");
@@ -12,6 +12,9 @@ const MOST_ARGUMENT_BUTTONS = 4;
 /** @param {import("../state/app.js").App} app @returns {import("../frame/controls.js").Pane} */
 export function tensorPane(app) {
   let [stage, arg, shownTensor] = [NOW, 0, ""];
+  /** @type {Parameters<typeof paintTools>[0] | null} */
+  let choices = null;
+  let shownWhole = "";
   const view = new TensorView(app, (element) => {
     const { task, arg: chosen, finding } = app.selection;
     app.select(app.pinned ? { task, arg: chosen, finding, element } : { task: app.subject, arg, element });
@@ -34,12 +37,16 @@ export function tensorPane(app) {
     return el("select", { ...props, onchange: ({ target }) => choose(target.selectedIndex) }, entries);
   }
 
-  /** @param {number} task @param {Wire.ArgumentDetail[]} args @param {string[]} stages @param {string} current */
-  function paintTools(task, args, stages, current) {
+  /** `whole` names the tensor that is shown, if that is more than the argument.
+   * @param {{task: number, args: Wire.ArgumentDetail[], stages: string[], current: string}} choices */
+  function paintTools({ task, args, stages, current }, whole = "") {
     const titles = args.map(({ tag, name }) => `${tag} ${name}`);
-    const pick = (/** @type {number} */ position) => app.select({ task, arg: position });
+    const pick = (/** @type {number} */ position) => {
+      if (whole) [stage, app.arranged.evidence] = [NOW, null];
+      app.select({ task, arg: position });
+    };
     const tab = (/** @type {string} */ title, /** @type {number} */ at) =>
-      button(title, () => pick(at), { "aria-pressed": at === arg, "data-key": `arg ${at}`, title });
+      button(title, () => pick(at), { "aria-pressed": at === arg && !whole, "data-key": `arg ${at}`, title });
     const setStage = (/** @type {number} */ at) => {
       stage = stages[at];
       app.arrange({ evidence: null });
@@ -48,8 +55,10 @@ export function tensorPane(app) {
     const { layout, view: key, writeLabel } = args[arg];
     fill(
       tools,
-      roomy ? titles.map(tab) : menu("Argument", titles, arg, pick),
-      small(layout),
+      roomy
+        ? titles.map(tab)
+        : menu("Argument", whole ? [...titles, whole] : titles, whole ? titles.length : arg, pick),
+      whole ? roomy && el("b.snb-small", { "data-role": "whole" }, `Showing all of ${whole}`) : small(layout),
       el("span.snb-spacer"),
       menu("Stage", stages, stages.indexOf(current), setStage),
       key && breakpointButton(app, "Break on write", "write", key, writeLabel),
@@ -74,7 +83,7 @@ export function tensorPane(app) {
     const [task, { pinned }] = [app.subject, app];
     const detail = task < 0 ? null : app.detail(task);
     if (!detail?.args.length || (pinned && !detail.args[pinned[1]])) {
-      fill(tools);
+      choices = null;
       if (pinned) return { moment: pinned, tensor: String(pinned) };
       if (!app.scene.hasValues) throw NO_VALUES;
       throw new Missing(detail ? "This task has no tensor arguments." : "Select a task, or step, to see its values.");
@@ -84,16 +93,20 @@ export function tensorPane(app) {
     if (answer instanceof Missing && answer.coming) throw answer;
     const { stages, ahead } = answer instanceof Missing ? { stages: [], ahead: null } : answer.args[arg];
     const staged = stages.find(([name, moment]) => (pinned ? String(moment) === String(pinned) : name === stage));
-    paintTools(task, detail.args, [NOW, ...stages.map(([name]) => name)], staged?.[0] ?? NOW);
+    choices = { task, args: detail.args, stages: [NOW, ...stages.map(([name]) => name)], current: staged?.[0] ?? NOW };
     if (answer instanceof Missing && !pinned) throw answer;
     const moment = pinned ?? staged?.[1] ?? momentNow(task, detail.args[arg], { stages, ahead });
     return { moment, tensor: String(detail.args[arg].view ?? [task, arg]) };
   }
 
   function paintValue() {
+    shownWhole = "";
     const { moment, tensor } = chooseMoment();
     const value = app.channel.need("value", moment);
     if (!value.planes.length) throw new Missing(value.summary);
+    shownWhole = value.whole;
+    // The area grows when a value needs it, and never shrinks, so that the graph stays still while the user steps.
+    if (heightFor(value) > app.arranged.valuesHeight) return app.arrange({ valuesHeight: heightFor(value) });
     const same = tensor === shownTensor;
     shownTensor = tensor;
     view.show(moment, value, same);
@@ -101,6 +114,8 @@ export function tensorPane(app) {
 
   function paint() {
     covering(cover, paintValue);
+    if (choices) paintTools(choices, shownWhole);
+    else fill(tools);
     // Old content that stays under the cover could be mistaken for this value.
     if (!cover.hidden && cover.dataset.coming === "false") view.clear();
   }

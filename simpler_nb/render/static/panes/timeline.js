@@ -4,6 +4,7 @@ import { el, fill } from "../frame/dom.js";
 import { clamp } from "../state/numbers.js";
 import { State } from "../state/run.js";
 import { TimeWindow } from "../state/time_window.js";
+import { saveCanvas } from "./saving.js";
 import { TimelineBars } from "./timeline_bars.js";
 
 const SMALLEST_SELECTION = 1 / 40; // of the window
@@ -107,6 +108,7 @@ export function timelinePane(app) {
         "Zoom the timeline in",
         moving(() => shown.zoomBy(1 / 3, centre)),
       ),
+      iconButton("save", "Save the timeline as PNG", () => saveCanvas(canvas, `timeline-step-${app.step}`)),
     );
     const idle = scene.lanes.length - bars.lanes.length;
     fill(

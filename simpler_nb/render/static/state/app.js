@@ -24,6 +24,9 @@ import { NEVER, nextAfter, RunState, State } from "./run.js";
  * @property {string} revealed the selection that the picture last followed
  * @property {Wire.Evidence | null} evidence what the tensor pane stays on, until the step or the selection changes
  * @property {Map<string, number>} lengths how far each list has been opened
+ * @property {string} menu the menu that is open
+ * @property {number} valuesHeight the most pixels that any value shown so far has needed
+ * @property {{side?: number, values?: number}} dragged the share of the frame that the user has given to an area
  */
 
 const BEFORE_START = {
@@ -60,6 +63,9 @@ export class App {
       revealed: "",
       evidence: verdicts.opening,
       lengths: new Map(),
+      menu: "",
+      valuesHeight: 0,
+      dragged: {},
     };
   }
 
@@ -70,7 +76,8 @@ export class App {
   /** @returns {Chosen} */
   get selection() {
     const selection = this.model.get("selection");
-    return selection.task === undefined || this.run.states[selection.task] !== undefined ? selection : {};
+    const tasks = [selection.task ?? [], selection.edge ?? []].flat();
+    return tasks.every((task) => this.run.states[task] !== undefined) ? selection : {};
   }
 
   /** The task that the panes describe: the selected one, or else the current event's. */
@@ -167,6 +174,7 @@ export class App {
       this.progress = () => history;
       return this.paint();
     }
+    if (set && points.length === 1) this.arranged.menu = "";
     this.update({
       _breakpoints: set ? points.filter((each) => each !== set) : [...points, { kind, key, label, steps: [] }],
     });

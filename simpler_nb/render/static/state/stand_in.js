@@ -1,5 +1,6 @@
 /**
  * Replaces the widget's model in a page without a Jupyter kernel. It opens only the runs that were exported with it.
+ * Its own trait `opened` lists the witnesses and insides of tasks that lead to the run that is shown.
  */
 import { chosenOf } from "./app.js";
 import { LEFT_OUT, unpack } from "./channel.js";
@@ -13,7 +14,7 @@ export function standInModel({ delivery, witnesses, insides, position, selection
   const opened = (packed) => ({ ...packed, answers: unpack(packed.answers, buffers) });
   const first = opened(delivery);
   /** @type {Record<string, any>} */
-  const state = { _delivery: first, _breakpoints: [], position, selection };
+  const state = { _delivery: first, _breakpoints: [], opened: [], position, selection };
   /** @type {Map<string, Set<Function>>} */
   const listeners = new Map();
   /** @type {Record<string, any>[]} */
@@ -38,11 +39,18 @@ export function standInModel({ delivery, witnesses, insides, position, selection
     const other = opened(held);
     const { step: position, task, arg, finding } = other.scene.verdicts.opening;
     const points = name === "inside" ? { _breakpoints: state._breakpoints } : {};
-    left.push({ _delivery: state._delivery, position: step, selection: state.selection, ...points });
+    left.push({
+      _delivery: state._delivery,
+      opened: state.opened,
+      position: step,
+      selection: state.selection,
+      ...points,
+    });
     const shared = Object.entries(first.answers).filter(([key]) => /^\["(graph|near|details|edge)"/.test(key));
     const answers = { ...Object.fromEntries(name === "witness" ? shared : []), ...other.answers };
     return {
       _delivery: { ...other, answers, depth: left.length },
+      opened: [...state.opened, [name, number]],
       _breakpoints: name === "inside" ? [] : state._breakpoints,
       position,
       selection: chosenOf({ task, arg, finding }),
