@@ -13,12 +13,14 @@ from simpler_nb.api.run import Fault, KernelError, Run
 from simpler_nb.api.scene import Scene, scene
 from simpler_nb.api.task import Edge, Task
 from simpler_nb.api.tensor import InOut, Input, New, NoDep, Output
+from simpler_nb.frontends.notebook.cells import tracker
 from simpler_nb.model.kernel import Mix, kernel
 from simpler_nb.render import ipython
 from simpler_nb.simulator.machine import Machine, Profile
 from simpler_nb.simulator.runtimes import runtimes
 
 ipython.attach()
+tracker.attach()
 
 __all__ = [
     "Capture",

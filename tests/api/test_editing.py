@@ -147,3 +147,43 @@ def test_after_any_edits_the_graph_is_right_or_its_advice_makes_it_so(kernel, se
                 assert "Run any cell" in words
                 notebook.run(0)
             assert names(notebook) == what_the_cells_say() and BEHIND not in picture(notebook), (words, sources)
+
+
+LOOP = "for _ in range(N): g.submit(inc, InOut(x))"
+HELPER = "def add_tasks():\n    for _ in range({}): g.submit(inc, InOut(x))"
+
+
+@pytest.mark.parametrize("extension", [True, False])
+@pytest.mark.parametrize(
+    ("cells", "edit", "run_from"),
+    [
+        (["N = 2", LOOP], "N = 4", "for _ in"),
+        ([HELPER.format(2), "add_tasks()"], HELPER.format(4), "add_tasks()"),
+        (["N = 2", HELPER.format("N"), "add_tasks()"], "N = 4", "add_tasks()"),
+        (["N = 2", f"{HELPER.format('N')}\nadd_tasks()"], "N = 4", "def add_tasks"),
+        (["half = 1", "N = 2 * half", LOOP], "half = 2", "N = 2 * half"),
+        (["sizes = {'n': 2}", LOOP.replace("(N)", "(sizes['n'])")], "sizes['n'] = 4", "for _ in"),
+        (["data = np.full(1, 2)", LOOP.replace("(N)", "(data[0])")], "data = np.full(1, 4)", "for _ in"),
+        (
+            ["step = snb.kernel('aiv', name='step')(lambda x: x.fill(2))", "g.submit(step, InOut(x));"],
+            "step = snb.kernel('aiv', name='step')(lambda x: x.fill(4))",
+            "g.submit(step",
+        ),
+    ],
+    ids=["constant", "helper", "helper's constant", "own helper", "derived", "in place", "array", "kernel"],
+)
+def test_a_changed_variable_names_the_cell_to_run_from(kernel, cells, edit, run_from, extension):
+    notebook = started(kernel, *cells, RESULT, extension=extension)
+    last = len(notebook.cells) - 1
+    assert notebook.run(3, last) == "2.0" and "Live graph" in picture(notebook)
+    notebook.edit(3, edit), notebook.run(3), notebook.run(3)
+    assert BEHIND in notebook.run(last)
+    assert "Live" not in picture(notebook) and f"({run_from}" in picture(notebook)
+    assert notebook.run_from(4) == "4.0" and "Live graph" in picture(notebook)
+
+
+@pytest.mark.parametrize("extension", [True, False])
+def test_a_name_that_is_used_again_for_something_else_leaves_the_graph_current(kernel, extension):
+    notebook = started(kernel, "N = 2; _ = 1; other = 1", LOOP, "N = 8", RESULT, extension=extension)
+    notebook.edit(3, "N = 2; _ = 5; other = 5")
+    assert notebook.run(0, 3, 5, 6) == "2.0" and "Live graph" in picture(notebook)

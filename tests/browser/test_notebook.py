@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.api.test_editing import BEHIND, GRAPH, RESULT, SET_UP, A, B, C
+from tests.api.test_editing import BEHIND, GRAPH, LOOP, RESULT, SET_UP, A, B, C
 from tests.browser.driving import press
 
 
@@ -38,6 +38,22 @@ def test_the_graph_follows_deleted_inserted_moved_and_emptied_cells(browser, lab
     expect_result(2.0, 3, 4, 6)
 
 
+def test_a_changed_constant_is_noticed_and_a_restart_leaves_nothing_that_looks_live(browser, lab):
+    slider = "import ipywidgets\n@ipywidgets.interact(n=(1, 8))\ndef show(n=3): print('n is', n)"
+    name = lab.write(SET_UP, GRAPH, "g.live()", "N = 2", LOOP, slider)
+    notebook = lab.open(browser, name)
+    notebook.run_all(), notebook.edit(3, "N = 4"), notebook.run(3)
+    expect(notebook.output(2)).to_contain_text(re.compile(r"N has changed.*Run cell \[5\]"))
+    notebook.run(4)
+    expect(notebook.output(2)).to_contain_text("Live graph: 4 tasks")
+    notebook.evaluate("panel.sessionContext.restartKernel()")
+    expect(notebook.output(5).get_by_role("slider")).to_have_count(0)
+    expect(notebook.output(5)).to_contain_text(re.compile("n = 3.*n is 3.*saved picture", re.DOTALL))
+    expect(notebook.output(2)).to_contain_text("Graph: 4 tasks")
+    notebook.save()
+    assert "Live graph" not in notebook.output(2).inner_text() + (lab.folder / name).read_text()
+
+
 def test_a_saved_notebook_reopens_on_a_new_kernel(browser, lab):
     slider = "import ipywidgets\n@ipywidgets.interact(n=(1, 8))\ndef show(n=3): print('n is', n)"
     name = lab.write(SET_UP, GRAPH, "g.live()", A, B, "g.debug()", slider)
@@ -53,7 +69,7 @@ def test_a_saved_notebook_reopens_on_a_new_kernel(browser, lab):
         expect(notebook.debugger(5)).to_have_attribute("data-step", "1")
         press(notebook.debugger(5), "Step forward")
         expect(notebook.debugger(5)).to_have_attribute("data-step", "2")
-        expect(notebook.output(2)).to_contain_text("2 tasks")
+        expect(notebook.output(2)).to_contain_text("Graph: 2 tasks")
         expect(notebook.output(6)).to_contain_text(re.compile("n = 4.*n is 4", re.DOTALL))
         expect(notebook.page.locator(".jp-Notebook")).not_to_contain_text("model not found")
 

@@ -41,7 +41,7 @@ def same_code(one: str, other: str) -> bool:
     """Return whether two cells have the same code, ignoring comments and spacing."""
     if one == other:
         return True
-    trees = _parsed(one), _parsed(other)
+    trees = parsed(one), parsed(other)
     return trees[0] is not None and trees[1] is not None and ast.dump(trees[0]) == ast.dump(trees[1])
 
 
@@ -69,7 +69,7 @@ def would_change(source: str, names: set[str], variables: Mapping[str, object]) 
 
 def _executed(source: str) -> Iterator[ast.AST]:
     """Yield the syntax nodes of a cell, except those inside function bodies."""
-    nodes: list[ast.AST] = [tree] if (tree := _parsed(source)) else []
+    nodes: list[ast.AST] = [tree] if (tree := parsed(source)) else []
     for node in nodes:
         yield node
         if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
@@ -77,7 +77,8 @@ def _executed(source: str) -> Iterator[ast.AST]:
 
 
 @lru_cache(maxsize=512)
-def _parsed(source: str) -> ast.Module | None:
+def parsed(source: str) -> ast.Module | None:
+    """Parse a cell, leaving out IPython's magics. Return None if the rest is not Python."""
     try:
         return ast.parse(re.sub(r"^\s*(%%.*|%\w+ ?)", "", source, flags=re.MULTILINE))
     except (SyntaxError, ValueError, RecursionError):

@@ -2,11 +2,13 @@
 
 import sys
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, Protocol
 from weakref import WeakSet
 
 from simpler_nb.frontends.notebook.cell_order import CellOrder, quoted
+from simpler_nb.frontends.notebook.name_flow import NameFlow
 
 _NO_IDS = (
     "This front end does not say which cell is running, so running a cell again adds its tasks again. "
@@ -26,7 +28,9 @@ class Cell:
     source: str
     thread: int
     cell_order: CellOrder | None  # the notebook's cells at the time when this cell ran
+    sequence: int  # counts the runs of all cells
     failed: bool = False
+    flow: NameFlow = field(default_factory=NameFlow)
 
     def __str__(self) -> str:
         return f"cell [{tracker.numbers.get(self.id) or ' '}] ({quoted(self.source)})"
@@ -49,7 +53,8 @@ class CellTracker:
     """Follows IPython's events to know the running cell, and passes them on to its listeners.
 
     `deleted` holds the ids of the cells that the current request reports as deleted. `numbers` maps each cell id to the
-    execution count shown in its margin.
+    execution count shown in its margin. `latest` has the last run of each cell that has ended, in the order in which
+    the cells first ran.
     """
 
     def __init__(self) -> None:
@@ -59,9 +64,9 @@ class CellTracker:
         self.deleted: set[str] = set()
         self.numbers: dict[str, int | None] = {}
         self.unsaid = {_NO_IDS, _NO_ORDER}
-        self._active_listeners: list[
-            Listener
-        ] = []  # kept alive until the cell ends, although it may replace their graphs
+        self.latest: dict[str, Cell] = {}
+        self._runs = count()
+        self._active_listeners: list[Listener] = []  # kept alive until the cell ends, even if it replaces their graphs
         self._cell: Cell | None = None
         self._info: object = None
 
@@ -96,14 +101,21 @@ class CellTracker:
         if shell is not None and shell is not self.shell:
             self.shell = shell
             shell.events.register("pre_execute", self._listen)
+            shell.events.register("post_execute", self._listen)  # the only event of a request that has no code
             shell.events.register("pre_run_cell", self._begin)
             shell.events.register("post_run_cell", self._end)
             self._listen()
             self._begin(_outermost_execution().get("info"))
 
+    @property
+    def _metadata(self) -> dict[str, Any]:
+        """The metadata of the request that the Jupyter kernel is handling."""
+        request = self.shell.kernel.get_parent() if hasattr(self.shell, "kernel") else None
+        return (request or {}).get("metadata") or {}
+
     def _listen(self) -> None:
         """Read the metadata of a request. This runs for the extension's silent requests about edits too."""
-        metadata = (self.shell.get_parent() if hasattr(self.shell, "get_parent") else {}).get("metadata") or {}
+        metadata = self._metadata
         self.deleted = set(metadata.get("deletedCells") or ())
         if cell_order := CellOrder.of(metadata):
             self.cell_order = cell_order
@@ -117,10 +129,11 @@ class CellTracker:
             return
         self._finish(failed=False)
         self._info = info
-        if cell_id := getattr(info, "cell_id", None):
+        if info and (cell_id := getattr(info, "cell_id", None) or self._metadata.get("cellId")):
             self.numbers[cell_id] = getattr(execution.get("result"), "execution_count", None)
             cell_order = self.cell_order if self.cell_order and cell_id in self.cell_order.sources else None
-            self._cell = Cell(cell_id, info.raw_cell, threading.get_ident(), cell_order)
+            self._cell = Cell(cell_id, info.raw_cell, threading.get_ident(), cell_order, next(self._runs))
+            self._cell.flow.begin(info.raw_cell, self.variables)
             self._active_listeners = list(self.listeners)
             for listener in self._active_listeners:
                 listener.cell_began(self._cell)
@@ -136,6 +149,9 @@ class CellTracker:
         cell, self._cell, self._info = self._cell, None, None
         if cell:
             cell.failed |= failed
+            earlier = self.latest.get(cell.id)
+            cell.flow.end(cell.source, self.variables, earlier.flow if earlier else None)
+            self.latest[cell.id] = cell
             for listener in list(self.listeners):
                 listener.cell_ended(cell)
         self._active_listeners = []

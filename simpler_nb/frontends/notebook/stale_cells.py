@@ -32,12 +32,14 @@ def stale_note(
 
     Cells below the `running` cell that have never been run do not count.
     """
-    if cell_order is None or (
-        past.creator and past.creator.cell_order and not cell_order.continues(past.creator.cell_order)
-    ):
+    if cell_order is None or (past.creator and not _belongs_to(past.creator, cell_order)):
         waiting = [str(cell) for cell in past.rewound.values()]
-        return f"The graph is out of date. Run {listing(waiting)} again." if waiting else ""
+        if waiting:
+            return f"The graph is out of date. Run {listing(waiting)} again."
+        changes = sorted(_changed_variables(past, None), key=lambda change: change[0].sequence)
+        return f"The graph is out of date: {changes[0][1]}. Run that cell and the cells below it." if changes else ""
     faults = [*_out_of_date(past, cell_order), *_not_run(past, cell_order, variables, running)]
+    faults += [(cell_order.positions[cell.id], reason) for cell, reason in _changed_variables(past, cell_order)]
     if not faults:
         return ""
     position, reason = min(faults, key=lambda fault: fault[0])
@@ -46,6 +48,11 @@ def stale_note(
         cell = list(cell_order.sources)[position]
         advice = f"Run {_name(cell_order, cell)} and the cells below it."
     return f"The graph is out of date: {reason}. {advice}"
+
+
+def _belongs_to(cell: Cell, cell_order: CellOrder) -> bool:
+    """Whether a cell ran in the notebook that this order describes. Several notebooks can share a Jupyter kernel."""
+    return cell_order.continues(cell.cell_order) if cell.cell_order else cell.id in cell_order.positions
 
 
 def is_removed(cell: Cell, cell_order: CellOrder) -> bool:
@@ -80,6 +87,39 @@ def _out_of_date(past: GraphCells, cell_order: CellOrder) -> Iterator[tuple[int,
         elif cell.failed:
             yield place, f"{cell} failed"
         highest = min(highest, place)
+
+
+def _changed_variables(past: GraphCells, cell_order: CellOrder | None) -> Iterator[tuple[Cell, str]]:
+    """Yield each cell that used a variable which a cell above it has changed since, together with the reason.
+
+    The search starts at the graph's own cells, and goes on to the cells that set the variables which they used.
+    """
+    readers = list(dict.fromkeys(filter(None, [past.creator, *past.applied])))
+    seen = set(readers)
+    for reader in readers:
+        if cell_order and reader.id not in cell_order.positions:
+            continue
+        for name, fingerprint in sorted(reader.flow.read.items()):
+            if (writer := _writer_of(name, reader, cell_order)) is None:
+                continue
+            if writer.sequence > reader.sequence and writer.flow.written[name] != fingerprint:
+                yield reader, f"`{name}` has changed since {reader} used it"
+            elif writer not in seen:
+                seen.add(writer)
+                readers.append(writer)
+
+
+def _writer_of(name: str, reader: Cell, cell_order: CellOrder | None) -> Cell | None:
+    """Return the last run of the nearest cell above `reader` that sets a variable.
+
+    Without the notebook's order, the order in which the cells first ran stands in for it. If no earlier cell is known
+    to set the variable, it was set before cells were followed, and any cell that sets it now may be that same cell.
+    """
+    cells = list(cell_order.sources if cell_order else tracker.latest)
+    position = cells.index(reader.id) if reader.id in cells else len(cells)
+    candidates = [*reversed(cells[:position]), *([] if cell_order else cells[position + 1 :])]
+    runs = (tracker.latest[cell] for cell in candidates if cell in tracker.latest)
+    return next((run for run in runs if name in run.flow.written), None)
 
 
 def _not_run(

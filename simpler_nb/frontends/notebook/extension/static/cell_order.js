@@ -37,7 +37,8 @@ export function tellCellOrder(panel, isOurs) {
         "<LiveGraph>",
       );
     if (panel.isDisposed || !code().some(isLive) || snapshot().text === told) return;
-    const content = { code: "pass", silent: true, store_history: false, stop_on_error: false };
+    // JupyterLite's kernel counts every request that has code, which would put the cells' numbers out of step.
+    const content = { code: "", silent: true, store_history: false, stop_on_error: false };
     kernel()?.requestExecute(content, true, { simplerNbCells: true });
   }
 

@@ -1,7 +1,7 @@
 // The parts of JupyterLab's objects that the extension uses.
 declare namespace Lab {
   interface Signal {
-    connect(slot: () => void): void;
+    connect(slot: (sender: unknown, change: any) => unknown): void;
   }
   interface Output {
     data?: Record<string, any>;
@@ -22,6 +22,7 @@ declare namespace Lab {
     contentChanged: Signal;
     dirty: boolean;
     getMetadata(key: string): any;
+    fromJSON(notebook: object): void;
     toJSON(): { cells: Array<{ outputs?: Output[] }> };
   }
   interface Kernel {
@@ -31,16 +32,19 @@ declare namespace Lab {
   interface Panel {
     isDisposed: boolean;
     content: { widgets: Array<{ outputArea?: { widgets: Array<{ node: HTMLElement }> } }> };
-    context: { model: NotebookModel; ready: Promise<void> };
+    context: { model: NotebookModel; ready: Promise<void>; path: string; save(): Promise<void> };
     sessionContext: {
       ready: Promise<void>;
       kernelChanged: Signal;
       statusChanged: Signal;
       hasNoKernel: boolean;
+      restartKernel(): Promise<void>;
       session: { kernel: Kernel | null } | null;
     };
   }
   interface Application {
+    commands: { addCommand(id: string, options: object): void; execute(id: string): Promise<unknown> };
+    shell: { currentWidget: Panel | null };
     docRegistry: { addWidgetExtension(kind: string, extension: { createNew(panel: Panel): void }): void };
   }
 }

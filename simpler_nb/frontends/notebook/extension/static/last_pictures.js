@@ -1,11 +1,20 @@
 /**
  * A widget's state is in the Jupyter kernel, so a saved widget shows an error on a new kernel. Saving therefore stores
  * each widget's last picture as HTML, and opening shows that picture for any widget that the kernel does not have.
+ * When the kernel ends, its widgets become such pictures at once, so that no slider moves without its output.
  */
 
 const WIDGET = "application/vnd.jupyter.widget-view+json";
 const SAVED_STATE = "application/vnd.jupyter.widget-state+json";
+const ENDINGS = ["restarting", "autorestarting", "terminating", "dead"];
 const NOTE = "<p><em>This is a saved picture. Run the cell to make it interactive again.</em></p>";
+
+/** Return a part of a widget as HTML, without the words that say it is live. @param {Element} part */
+function savedHtml(part) {
+  const copy = /** @type {Element} */ (part.cloneNode(true));
+  for (const words of copy.querySelectorAll("[data-saved]")) words.replaceWith(words.getAttribute("data-saved") ?? "");
+  return copy.innerHTML;
+}
 
 /** @param {HTMLElement} node a widget's output @param {string} html what the kernel sent in its place, if anything */
 function lastPicture(node, html) {
@@ -21,7 +30,7 @@ function lastPicture(node, html) {
     return label && value ? [`${label} = ${value}`] : [];
   });
   const contents = [...node.querySelectorAll(".widget-html-content, .widget-output .jp-OutputArea-output")];
-  const shown = contents.filter((part) => !part.querySelector(".snb-debugger")).map((part) => part.innerHTML);
+  const shown = contents.filter((part) => !part.querySelector(".snb-debugger")).map(savedHtml);
   const line = Object.assign(document.createElement("pre"), { textContent: settings.join(", ") }).outerHTML;
   return shown.length || settings.length ? `${settings.length ? line : ""}${shown.join("")}${NOTE}` : html;
 }
@@ -71,5 +80,21 @@ export function keepLastPictures(panel, isOurs) {
     return sessionContext.hasNoKernel ? undefined : sessionContext.ready;
   }
 
+  /** A debugger is left alone, because it still steps without a kernel. */
+  function freezeWidgets() {
+    if (panel.isDisposed || !isOurs()) return;
+    for (const [nth, { outputs }] of [...model.cells].entries()) {
+      for (const [at, { node }] of [...(panel.content.widgets[nth]?.outputArea?.widgets ?? [])].entries()) {
+        const output = outputs?.get(at);
+        const { [WIDGET]: widget, ...rest } = output?.data ?? {};
+        const sent = [rest["text/html"] ?? ""].flat().join("");
+        if (!output || !widget || (sent && node.querySelector(".snb-debugger"))) continue;
+        output.setData({ data: { ...rest, "text/html": lastPicture(node, sent) || NOTE }, metadata: output.metadata });
+      }
+    }
+  }
+
   replaceLostWidgets();
+  sessionContext.statusChanged.connect((_, status) => ENDINGS.includes(status) && freezeWidgets());
+  sessionContext.kernelChanged.connect((_, { oldValue }) => oldValue && freezeWidgets());
 }
