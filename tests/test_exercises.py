@@ -1,11 +1,14 @@
 """Each exercise against its likely wrong answers, and against right ones that are not its solution."""
 
 import ast
+import re
 from functools import cache
 
 import nbformat
 import pytest
 
+import simpler_nb as snb
+from simpler_nb.examples import grade
 from tests.course import LESSONS, NOTEBOOKS, solution_of, tagged
 
 GIVEN, SOLVED = "given", "solved"
@@ -71,10 +74,10 @@ WRONG = [
     (14, SOLVED, ("24", "27"), "does not tag"),
     (14, SOLVED, ("24", "'24'"), "has no line '24'"),
     (14, SOLVED, ("add_input", "add_inout"), "does not write"),
-    (14, SOLVED, ("add_input", "add_output"), "does not look up"),
+    (14, SOLVED, ("add_input", "add_output"), "does not make the task wait"),
     (14, SOLVED, ("add_input", "Input"), "No tag is spelled"),
     (15, SOLVED, ('"MTE1", "M"', '"M", "MTE1"'), "the wrong way"),
-    (15, SOLVED, ('"MTE1"', '"MTE2"'), "No hazard runs"),
+    (15, SOLVED, ('"MTE1"', '"MTE2"'), "already waits"),
     (15, SOLVED, ('"MTE1"', '"MTE4"'), "No pipe is called"),
     (15, SOLVED, ("22", "21"), "is not between"),
     (16, GIVEN, ("with g.scope():", "if True:"), "HEAP_RING_DEADLOCK"),
@@ -86,6 +89,18 @@ WRONG = [
     (17, SOLVED, ("pv", "PV"), "No kernel is called"),
 ]
 RIGHT = [
+    (4, SOLVED, (", fill=0", "", "accumulate, Input(a), InOut(total)", "copy, Input(a), Output(total)")),
+    (
+        4,
+        SOLVED,
+        (
+            "g.alloc(New",
+            "g.submit(snb.kernel('aiv')(lambda a, b, out: np.add(a, b, out=out)), Input(a), Input(b), New",
+            "    g.submit(accumulate, Input(a), InOut(total))\n    g.submit(accumulate, Input(b), InOut(total))\n",
+            "",
+        ),
+    ),
+    (5, GIVEN, ("bump_row, InOut(o), i", "bump, InOut(o[i : i + 1])")),
     (17, SOLVED, ("pv", "qk")),
     (15, SOLVED, ('"MTE1", "M"', '"PIPE_MTE1", "PIPE_M"')),
     (3, GIVEN, ("todo.append(", "todo.insert(0, ")),
@@ -140,6 +155,33 @@ def test_a_wrong_answer_gets_a_hint(number, start, edits, words, tmp_path):
 @pytest.mark.parametrize(("number", "start", "edits"), RIGHT)
 def test_another_right_answer_passes(number, start, edits, tmp_path):
     assert repr(verdict(number, start, edits, tmp_path)).startswith("Correct")
+
+
+TAGS = ("Input", "InOut", "Output", "NoDep")
+
+
+@pytest.mark.parametrize("number", [2, 3, 4, 5, 6, 7, 16])
+def test_no_change_of_one_tag_in_a_solution_passes(number, tmp_path):
+    solution = solution_of(lesson(number)[0])
+    for found in re.finditer(rf"\b({'|'.join(TAGS)})\(", solution):
+        for tag in set(TAGS) - {found[1]}:
+            changed = f"{solution[: found.start()]}snb.{tag}({solution[found.end() :]}"
+            assert not verdict(number, SOLVED, (solution, changed), tmp_path).passed, changed
+
+
+@pytest.mark.parametrize("number", [2, 6])
+def test_making_every_tag_inout_does_not_pass(number, tmp_path):
+    assert "does not say so" in repr(verdict(number, GIVEN, ("Input(", "InOut(", "Output(", "InOut("), tmp_path))
+
+
+@pytest.mark.parametrize(
+    "require", [["no edges"], "no edges", {"no edges": lambda g: False}, {"no edges": "False"}, ()]
+)
+def test_requirements_of_a_wrong_type_are_refused_even_if_the_answer_is_wrong(require):
+    g = snb.Graph()
+    g.submit(snb.kernel("aiv")(lambda: 1 / 0))
+    with pytest.raises(TypeError, match="require must"):
+        grade(g, require=require)
 
 
 def test_every_exercise_has_wrong_answers_here():

@@ -4,16 +4,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from simpler_nb.api.capture import Capture
 from simpler_nb.api.graph import Graph
+from simpler_nb.api.results.comparison import Comparison
+from simpler_nb.api.results.report import Report
 from simpler_nb.api.run import Fault, KernelError, Run
-from simpler_nb.model.program import HostAccess, TaskRecord
 from simpler_nb.render import markup
 from simpler_nb.simulator.machine import Machine
-from simpler_nb.support.text import listing
 
 if TYPE_CHECKING:
     from simpler_nb.render.debugger.widget import Debugger
+
+PASSED = "simpler_nb.passed"  # the key in the metadata of a verdict's output
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Grade:
 
         headline, *lines = repr(self).split("\n")
         html = markup.card(headline, lines, tone="good" if self.passed else "error")
-        display({"text/plain": repr(self), "text/html": html}, raw=True)
+        display({"text/plain": repr(self), "text/html": html}, metadata={PASSED: self.passed}, raw=True)
         if self._evidence:
             debugger = self._evidence()
             debugger._folded_under = "See it in the debugger"
@@ -55,6 +59,7 @@ def grade(
     A graph passes if it runs, has no errors or warnings, and gives the golden values. `require` adds conditions: it
     maps the description of each to whether it is met. A capture is graded only on those conditions.
     """
+    _check_requirements({} if require is None else require)
     run: Run | Capture
     if isinstance(subject, Capture):
         run = subject
@@ -71,12 +76,26 @@ def grade(
             return replace(failed, hint=hint)
     if unmet := [demand for demand, met in (require or {}).items() if not met]:
         return Grade(False, f"Required, but not yet true: {'; '.join(unmet)}.", lambda: run.debug(golden), hint)
-    checked = (
-        ["it runs, `check()` finds nothing wrong" + (", the values match" if golden else "")]
-        if isinstance(run, Run)
-        else []
-    )
-    return Grade(True, f"Checked: {'; '.join([*checked, *(require or {})])}.")
+    sentences = []
+    if isinstance(run, Run):
+        sentences.append("It runs, and `check()` finds nothing wrong.")
+        sentences += ["The values match."] if golden else []
+    if require:
+        sentences.append(f"As required: {'; '.join(require)}.")
+    return Grade(True, " ".join(sentences))
+
+
+def _check_requirements(require: object) -> None:
+    """Refuse a `require` that would pass or fail whatever the learner wrote."""
+    form = 'as in require={"no task waits for another": not g.edges}'
+    if not isinstance(require, Mapping):
+        raise TypeError(f"require must be a dict, {form}. It is a {type(require).__name__}.")
+    for description, met in require.items():
+        if not isinstance(description, str) or not isinstance(met, bool | np.bool_ | Report | Comparison):
+            raise TypeError(
+                f"require must map each description to True or False, {form}. "
+                f"It maps {description!r} to a {type(met).__name__}."
+            )
 
 
 def _flaw(graph: Graph, run: Run, golden: Mapping[Any, Any] | None) -> Grade | None:
@@ -88,7 +107,9 @@ def _flaw(graph: Graph, run: Run, golden: Mapping[Any, Any] | None) -> Grade | N
     comparison = run.compare(golden, rtol=1e-4, atol=1e-4) if golden else None
     if comparison is None or comparison.ok:
         return None
-    reason = str(comparison.first) if comparison.first else " ".join(comparison.unchecked)
+    reason = " ".join(comparison.unchecked)
+    if blame := comparison._result.first:
+        reason = f"{blame.item.summary(run._catalog.program, with_tolerance=False)}\n{blame.explanation}"
     return Grade(
         False, reason, lambda: _at_the_end(run, comparison, comparison.first.task if comparison.first else None)
     )
@@ -115,39 +136,3 @@ def demand(met: object, reason: str, hint: str = "", graph: Graph | None = None)
     """Raise NotYet with this reason and hint unless `met` is true. `graph` is offered in the debugger."""
     if not met:
         raise NotYet(reason, hint, graph.debug if graph else None)
-
-
-def kept_tasks(graph: Graph, *kernels: str) -> list[TaskRecord]:
-    """Return the graph's tasks, except alloc tasks.
-
-    Raise NotYet unless they run exactly these kernels, and only their tags order them.
-    """
-    program = graph._catalog.program
-    tasks = [task for task in program.tasks if task.kind != "alloc"]
-    demand(
-        sorted(task.kernel_name for task in tasks) == sorted(kernels) and all(task.blocks == 1 for task in tasks),
-        f"The tasks run {listing([task.kernel_name for task in tasks], most=8) or 'nothing'}.",
-        f"Keep the exercise's {len(kernels)} tasks: {listing(list(kernels), most=8)}.",
-    )
-    demand(
-        not any(edge.source == "explicit" for edge in program.edges),
-        "`after=` makes an edge by hand.",
-        "Remove `after=`. In this exercise the tags can make every edge.",
-    )
-    demand(
-        not any(task.manual or any(arg.manual_dep for arg in task.args) for task in tasks),
-        "A manual scope or `manual_dep` turns the TensorMap off.",
-        "Leave the TensorMap on, and tag each argument with what its kernel really does.",
-    )
-    demand(
-        not any(isinstance(op, HostAccess) for op in program.ops),
-        "`g.read` and `g.write` stop the orchestrator until the tasks before them are done.",
-        "Remove those calls, and leave the work to the tasks.",
-    )
-    return tasks
-
-
-def buffer_of(task: TaskRecord, position: int) -> int:
-    """Return the index of the buffer behind a task's argument, or -1 if the argument has no view."""
-    view = task.args[position].view
-    return view.buffer if view else -1

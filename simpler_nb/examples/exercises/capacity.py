@@ -6,7 +6,8 @@ import numpy as np
 
 from simpler_nb.api.graph import Graph
 from simpler_nb.examples.attention import paged_attention
-from simpler_nb.examples.grading import Grade, demand, grade, kept_tasks
+from simpler_nb.examples.exercises.demands import kept_tasks, with_true_tags
+from simpler_nb.examples.grading import Grade, demand, grade
 from simpler_nb.simulator.machine import Machine
 from simpler_nb.support.text import count, listing
 
@@ -23,7 +24,7 @@ def shorter_lives(attempt: Callable[..., object]) -> Grade:
         "Keep a `New` for each step: one tensor for all of them would make the steps wait for each other.",
     )
     kept_tasks(g, "scale", *["scale", "accumulate"] * _STEPS)
-    return grade(g, {"y": np.full(256, _STEPS * (_STEPS - 1))}, Machine(heap_bytes=9216))
+    return with_true_tags(grade(g, {"y": np.full(256, _STEPS * (_STEPS - 1))}, Machine(heap_bytes=9216)), g)
 
 
 def cheapest_change(kernel: object, clusters: object) -> Grade:

@@ -7,9 +7,10 @@ import numpy as np
 
 from simpler_nb.api.graph import Graph
 from simpler_nb.api.tensor import Tensor
-from simpler_nb.examples.grading import Grade, buffer_of, demand, grade, kept_tasks
-from simpler_nb.model.program import Tag
+from simpler_nb.examples.exercises.demands import buffer_of, demand_true_tags, kept_tasks, tagged_tasks, with_true_tags
+from simpler_nb.examples.grading import Grade, demand, grade
 from simpler_nb.simulator.machine import Machine
+from simpler_nb.support.text import count
 
 Attempt = Callable[..., object]
 
@@ -22,8 +23,8 @@ def tags(attempt: Attempt) -> Grade:
     """Grade lesson 2: three tasks must be ordered by correct tags."""
     g = Graph()
     attempt(g, _zeros(g, 4, "x"), _zeros(g, 4, "y"))
-    bump = next(task for task in kept_tasks(g, "fill", "bump", "copy") if task.kernel_name == "bump")
-    return grade(g, {"y": np.full(4, 6)}, require={"`bump` says what it does to `x`": bump.args[0].tag is Tag.INOUT})
+    kept_tasks(g, "fill", "bump", "copy")
+    return with_true_tags(grade(g, {"y": np.full(4, 6)}), g)
 
 
 def tree(attempt: Attempt) -> Grade:
@@ -33,42 +34,41 @@ def tree(attempt: Attempt) -> Grade:
     tasks = kept_tasks(g, *["add"] * 7)
     demand(all(task.cost == 1 for task in tasks), "An addition takes one tick.", "Change the graph, not the kernel.")
     ticks = g.critical_path().length
-    return grade(g, {"out": np.full(2, 255)}, require={f"a critical path of 3 ticks (it is {ticks:g})": ticks == 3})
+    result = grade(g, {"out": np.full(2, 255)}, require={f"a critical path of 3 ticks (it is {ticks:g})": ticks == 3})
+    return with_true_tags(result, g)
 
 
 def one_total(attempt: Attempt) -> Grade:
-    """Grade lesson 4: two tasks must add into one total that the runtime allocates."""
+    """Grade lesson 4: the sum must be made in one total that the runtime allocates. Any kernels may be used."""
     g, (a, b) = Graph(), np.array([[1, 2, 3, 4], [10, 30, 50, 70]], "float32")
     attempt(g, g.tensor(a, name="a"), g.tensor(b, name="b"), _zeros(g, 4, "y"))
-    sums = [task for task in kept_tasks(g, "accumulate", "accumulate", "copy") if task.kernel_name == "accumulate"]
-    totals = {buffer_of(task, 1) for task in sums}
+    tasks, buffers = tagged_tasks(g), g._catalog.program.buffers
+    used = [{buffer_of(task, at) for at in range(len(task.args))} for task in tasks]
+    totals = {buffer for of_task in used for buffer in of_task if buffers[buffer].owner >= 0}
+    demand(len(totals) <= 1, "Each `New` makes a separate tensor, so the additions go into different totals.", graph=g)
+    y = next(buffer.index for buffer in buffers if buffer.name == "y")
+    y_comes_from_the_total = all(of_task == {y, *totals} for of_task in used if y in of_task)
     demand(
-        len(totals) == 1, "Each `New` makes a separate tensor, so the two additions go into different totals.", graph=g
-    )
-    demand(
-        g._catalog.program.buffers[totals.pop()].owner >= 0,
+        totals and y_comes_from_the_total and len([buffer for buffer in buffers if buffer.owner < 0]) == 3,
         "The total is a tensor from outside the graph.",
-        "Let the runtime allocate it, with `New`.",
+        "Let the runtime allocate it, with `New`. Then copy it to `y`.",
     )
-    for tag in (task.args[1].tag for task in sums):
-        reason = f"`accumulate` reads and writes the total, and `{tag.spelling}` does not say so."
-        demand(tag in (Tag.INOUT, Tag.NEW), reason, "See the table at the top of this lesson.", g)
+    demand_true_tags(g, "See the table at the top of this lesson.")
     return grade(g, {"y": a + b})
 
 
 def rows(attempt: Attempt) -> Grade:
-    """Grade lesson 5: four tasks must each update their own row, with no edge between them."""
+    """Grade lesson 5: four tasks must each update their own row, with no edge between them. Any kernel may be used."""
     g, values = Graph(), np.arange(32, dtype="float32").reshape(4, 8)
     attempt(g, g.tensor(values, name="o"))
-    for task in kept_tasks(g, *["bump_row"] * 4):
-        tag = task.args[0].tag
-        reason = f"`bump_row` reads and writes its row, and `{tag.spelling}` does not say so."
-        demand(
-            tag is Tag.INOUT,
-            reason,
-            "A wrong tag also removes edges that are needed. Keep `InOut`, and pass a smaller view.",
-            g,
-        )
+    tasks = tagged_tasks(g)
+    on_o = [task for task in tasks if any(buffer_of(task, at) == 0 for at in range(len(task.args)))]
+    demand(
+        len(tasks) == len(on_o) == 4,
+        f"The graph has {count(len(on_o), 'task')} on `o`, and {len(tasks)} in all.",
+        "Keep the exercise's 4 tasks, one for each row.",
+    )
+    demand_true_tags(g, "A wrong tag also removes edges that are needed. Keep `InOut`, and pass a smaller view.")
     result = grade(g, {"o": values + 1}, require={"no task waits for another": not g.edges})
     out_of_view = result._error and isinstance(result._error.__cause__, IndexError)
     return replace(result, hint="Inside a view, the first row has index 0.") if out_of_view else result
@@ -89,7 +89,7 @@ def two_writers(attempt: Attempt) -> Grade:
         "`t` is no longer cleared and then set to 2.",
         "Keep the values and their order, and change one tag.",
     )
-    return grade(g, {"y": np.full(4, 2)})
+    return with_true_tags(grade(g, {"y": np.full(4, 2)}), g)
 
 
 def lifetime(attempt: Attempt) -> Grade:
@@ -104,6 +104,7 @@ def lifetime(attempt: Attempt) -> Grade:
         "Keep both `New` tensors, and move a line or a scope.",
     )
     result = grade(g, {"y": np.full(256, 3)}, Machine(heap_bytes=1024))
+    result = with_true_tags(result, g)
     return replace(result, hint="Each ring's heap holds one of the two tensors at a time.") if result._error else result
 
 

@@ -60,18 +60,17 @@ def flags(kernel: Any) -> Grade:
 
 
 def padding(kernel: Any) -> Grade:
-    """Grade lesson 12: a compiled kernel must find each row's maximum when the last tile reaches past the tensor."""
-    from simpler_nb.lowering import compile_incore
-
-    compiled, scores = compile_incore(kernel), -1 - np.random.default_rng(0).random((8, 40), "float32")
+    """Grade lesson 12: a tile kernel must find each row's maximum when the last tile reaches past the tensor."""
+    demand(hasattr(kernel, "trace"), "That is not a tile kernel.", "Keep `@tl.kernel`.")
+    scores = -1 - np.random.default_rng(0).random((8, 40), "float32")
     scores[::2, -1] = -0.5
     hints = (
         "",
-        "Scores can be as low as any finite number. Which value is lower still?",
+        "A score can be any finite number, however low. Which value is lower than every finite number?",
         "Keep the tiles, so that it works for any number of columns.",
     )
     for values, hint in zip((scores, scores * 1e38, scores[:, :37]), hints, strict=True):
-        if not (result := _one_task(compiled, {"x": values}, values.max(1, keepdims=True))).passed:
+        if not (result := _one_task(kernel, {"x": values}, values.max(1, keepdims=True))).passed:
             return replace(result, hint=hint)
     return result
 

@@ -34,13 +34,21 @@ def wrong_tag(line: object, tag: object) -> Grade:
         f"Line {line} does not tag an argument: `{text}`",
         "A task's tags are on the lines above the one that submits it.",
     )
-    demand("add_no_dep" in text, f"`{text}` is right.", "Which argument does the report say is not looked up?")
+    demand(
+        "add_no_dep" in text,
+        f"`{text}` is right.",
+        "One tag in the report makes its task wait for no earlier writer. Which one?",
+    )
     demand(
         tag != "add_inout",
         "That makes the edge, but `SCALE` does not write `velocity`.",
         "Choose the tag that says only what `SCALE` does.",
     )
-    demand(tag == "add_input", f"`{tag}` does not look up earlier writers.", "`SCALE` reads its first argument.")
+    demand(
+        tag == "add_input",
+        f"`{tag}` does not make the task wait for earlier writers.",
+        "`SCALE` reads its first argument.",
+    )
     return Grade(True, "`SCALE` reads `velocity`, and as an Input it waits for the task that wrote it.")
 
 
@@ -49,12 +57,14 @@ def missing_flag(setter: object, waiter: object, line: object) -> Grade:
     text, pipes = _line_of("product.cpp", line), [str(pipe).upper().removeprefix("PIPE_") for pipe in (setter, waiter)]
     for pipe in pipes:
         demand(pipe in PIPES, f"No pipe is called {pipe!r}.", f"The pipes are {listing(list(PIPES), most=len(PIPES))}.")
-    demand(pipes != ["M", "MTE1"], "That flag points the wrong way.", "The pipe that makes a tile sets the flag.")
-    demand(pipes == ["MTE1", "M"], f"No hazard runs from {pipes[0]} to {pipes[1]}.")
+    demand(
+        pipes != ["M", "MTE1"], "The two pipes are the wrong way round.", "The pipe that makes a tile sets the flag."
+    )
+    demand(pipes == ["MTE1", "M"], f"{pipes[1]} already waits for everything that it needs from {pipes[0]}.")
     demand(
         text.startswith("TMATMUL"),
         f"The pipes are right, but a flag placed before `{text}` is not between the two instructions.",
-        "A flag waits only for the instructions that come before its `set_flag`.",
+        "Put the flag after the instruction that makes the tile, and before the one that uses it.",
     )
     return Grade(True, "The existing flag protects `left`, but `right` is moved only after that flag has been set.")
 
