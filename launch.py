@@ -56,7 +56,7 @@ def main(arguments: list[str]) -> int:
         arguments = ["lab", *arguments]
     command, *rest = arguments
     try:
-        install(EXTRAS.get(command, ""))
+        install("live" if "--live" in rest else EXTRAS.get(command, ""))
     except subprocess.CalledProcessError as error:
         print(f"Installation failed at: {' '.join(error.cmd)}", file=sys.stderr)
         return 1

@@ -2,16 +2,16 @@
 
 import re
 
-from simpler_nb.cli.lab import lessons
+from simpler_nb.publishing import lessons
 
-NOTEBOOKS = {path.stem: path for path in lessons()}
+NOTEBOOKS = {path.stem: path for path in lessons.lessons()}
 LESSONS = [name for name in NOTEBOOKS if re.match(r"(?!00)\d\d-", name)]
 
 
 def tagged(notebook, tag):
-    (cell,) = (cell for cell in notebook.cells if tag in cell.metadata.get("tags", ()))
+    (cell,) = lessons.tagged(notebook, tag)
     return cell
 
 
 def solution_of(notebook):
-    return re.search(r"```python\n(.*?)```", tagged(notebook, "solution").source, re.DOTALL)[1]
+    return lessons.solution_in(tagged(notebook, "solution"))

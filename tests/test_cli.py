@@ -52,6 +52,7 @@ def saved(tmp_path_factory):
         ("compare no-values --golden right.npz", 3, "only metadata"),
         ("report racy -o page.html", 0, "Wrote page.html"),
         ("lab nowhere", 2, "no file or folder"),
+        ("lab --golden good.npz", 2, "needs the PATH"),
     ],
 )
 def test_exit_status_and_message(saved, monkeypatch, capsys, command, status, said):
@@ -81,7 +82,7 @@ def test_a_path_stays_text_in_the_notebook_made_for_it(tmp_path):
     capture = tmp_path / 'it\'s "odd"\\\n张'
     cells = json.loads(lab.notebook_for(capture, tmp_path).read_text())["cells"]
     exec("".join(cells[1]["source"]), variables := {})
-    assert variables["PATH"] == str(capture)
+    assert variables["PATH"] == str(capture) and variables["GOLDEN"] is None
 
 
 def test_importing_loads_no_widget_library():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from simpler_nb.cli.lab import lessons
+from simpler_nb.publishing.lessons import lessons
 from tests.browser.lab import jupyter_lab
 
 ROOT = Path(__file__).parent.parent

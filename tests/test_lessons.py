@@ -10,15 +10,22 @@ import numpy as np
 import pytest
 from nbclient.output_widget import OutputWidget
 
+import simpler_nb as snb
 from simpler_nb import examples
-from simpler_nb.cli import notebook_runner
 from simpler_nb.cli.lab import notebook_for
-from simpler_nb.cli.notebook_runner import run_notebook
+from simpler_nb.publishing import notebook_runner
+from simpler_nb.publishing.exercises import run_with_solutions
+from simpler_nb.publishing.notebook_runner import run_notebook
 from tests.course import LESSONS, NOTEBOOKS, solution_of, tagged
+from tests.kernels import fill, zeros
 
 
 def execute(notebook):
     run_notebook(notebook)
+    assert_no_error(notebook)
+
+
+def assert_no_error(notebook):
     widgets = notebook.metadata.get("widgets", {}).get("application/vnd.jupyter.widget-state+json", {}).get("state", {})
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     outputs += [output for widget in widgets.values() for output in widget["state"].get("outputs", ())]
@@ -32,13 +39,9 @@ def texts(cell):
 @pytest.mark.parametrize("name", LESSONS)
 def test_exercise_fails_as_given_and_passes_with_its_solution(name, monkeypatch):
     monkeypatch.delenv("SIMPLER_PYTHON", raising=False)  # as on Binder; tests/scenes runs the real scenes live
-    notebook = nbformat.read(NOTEBOOKS[name], as_version=4)
-    check = tagged(notebook, "check")
-    notebook.cells += [nbformat.v4.new_code_cell(solution_of(notebook)), nbformat.v4.new_code_cell(check.source)]
-    execute(notebook)
-    assert texts(check)[0].startswith("Not yet")
-    assert "Hint: " in texts(check)[0]
-    assert texts(notebook.cells[-1])[0].startswith("Correct")
+    notebook, exercises = run_with_solutions(NOTEBOOKS[name])
+    assert_no_error(notebook)
+    assert exercises == 1 and "Hint: " in texts(tagged(notebook, "check"))[0]
 
 
 @pytest.mark.parametrize("name", LESSONS)
@@ -78,6 +81,21 @@ def test_the_template_uses_a_golden_file_in_the_folder(tmp_path):
     notebook = nbformat.read(notebook_for(folder, tmp_path), as_version=4)
     execute(notebook)
     assert any("mismatch, first" in text for cell in notebook.cells if "outputs" in cell for text in texts(cell))
+
+
+def test_the_template_reaches_the_debugger_although_its_golden_values_fit_several_tensors(tmp_path, monkeypatch):
+    g = snb.Graph()
+    for value in (1.0, 2.0):
+        g.submit(fill, snb.Output(zeros(g, 4)), value)
+    folder = g.run().save(tmp_path / "run")
+    (folder / "simpler_nb.json").unlink()  # as in a real output folder, which has no names
+    np.savez(tmp_path / "good.npz", y=np.ones(4, "float32"), z=np.ones(4, "float32"))
+    monkeypatch.chdir(tmp_path)
+    notebook = nbformat.read(notebook_for(folder, tmp_path, tmp_path / "good.npz"), as_version=4)
+    notebook.cells.append(nbformat.v4.new_code_cell("print(os.path.exists('good.npz'))"))
+    execute(notebook)
+    said = [text for cell in notebook.cells if "outputs" in cell for text in texts(cell)]
+    assert any("bind=" in text for text in said) and said[-2].startswith("<Debugger") and said[-1] == "True\n"
 
 
 def test_the_template_runs_without_a_path():

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from simpler_nb.cli import captures, doctor, explain, lab, scenes, site, timing
 from simpler_nb.cli.output import BAD_INPUT, UNUSABLE, print_json, print_problem
+from simpler_nb.publishing.lessons import OWN_FOLDER
 
 _INTERRUPTED, _TERMINATED = 130, 143
 
@@ -75,7 +76,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     opener.epilog = "Options after -- go to JupyterLab."
     opener.add_argument("path", nargs="?", type=_path, metavar="PATH", help="a scene or a capture to debug")
-    opener.add_argument("--dir", type=_path, default=lab.OWN_FOLDER, help="where notebooks go (%(default)s)")
+    opener.add_argument("--golden", type=_path, metavar="FILE", help="the expected values, as for compare")
+    opener.add_argument("--dir", type=_path, default=OWN_FOLDER, help="where notebooks go (%(default)s)")
 
     check = command("check", captures.check, "find races, lifetime errors and false edges")
     check.add_argument(
@@ -128,7 +130,18 @@ def _parser() -> argparse.ArgumentParser:
     examiner = command("doctor", doctor.run, "say whether scenes will work here, and what is missing", on_capture=False)
     examiner.add_argument("--python", metavar="PROGRAM", help="a Python with upstream installed ($SIMPLER_PYTHON)")
 
-    export = command("export-lessons", site.run, "write the lessons as offline pages", on_capture=False)
+    export = command("export-lessons", site.export, "write the lessons as a web site", on_capture=False)
     export.add_argument("folder", type=_path, metavar="FOLDER", help="where the pages go")
-    export.add_argument("--dir", type=_path, help=f"the notebooks ({lab.OWN_FOLDER} if it is here, else the originals)")
+    export.add_argument("--dir", type=_path, help=f"the notebooks ({OWN_FOLDER} if it is here, else the originals)")
+    export.add_argument("--live", action="store_true", help="make a site on which the lessons run in the browser")
+    export.add_argument(
+        "--pyodide", type=_path, metavar="FOLDER", help="Pyodide's full distribution, unpacked, which has bfloat16"
+    )
+    tester = command(
+        "check-lessons",
+        site.check,
+        "test that each exercise fails as given, and passes with its solution",
+        on_capture=False,
+    )
+    tester.add_argument("paths", nargs="*", type=_path, metavar="PATH", help="notebooks, or folders of them")
     return parser

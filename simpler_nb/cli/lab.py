@@ -11,19 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
-import simpler_nb
 from simpler_nb.cli import scenes
 from simpler_nb.formats.locate import SeveralRanks, locate
+from simpler_nb.publishing.lessons import lessons, tagged
 
 TEMPLATE = "debug-my-capture.ipynb"
 FIRST_LESSON = "01-tour.ipynb"
-OWN_FOLDER = Path("simpler-nb-lessons")
-
-
-def lessons() -> list[Path]:
-    """List the lessons that come with the package. A wheel has them inside it, and a checkout has them next to it."""
-    package = Path(simpler_nb.__file__).parent
-    return sorted((package / "notebooks").glob("*.ipynb")) or sorted((package.parent / "notebooks").glob("*.ipynb"))
 
 
 def run(options: Namespace) -> int:
@@ -32,13 +25,18 @@ def run(options: Namespace) -> int:
     if options.path and not of_scene:
         with suppress(SeveralRanks):
             locate(options.path)  # so that a wrong path is reported here, not in the browser
+    if options.golden and not options.path:
+        raise ValueError("--golden needs the PATH of the run or the scene to compare.")
+    if options.golden and not options.golden.exists():
+        raise FileNotFoundError(f"There is no file or folder {options.golden}.")
+    golden = options.golden.resolve() if options.golden else None
     call = scenes.call_for(options) if of_scene else None
     folder = options.dir.resolve()
     copy_lessons(folder)
     if call:
-        notebook = scenes.notebook_for(call, options.path.resolve().stem, folder)
+        notebook = scenes.notebook_for(call, options.path.resolve().stem, folder, golden)
     else:
-        notebook = notebook_for(options.path.resolve(), folder) if options.path else folder / FIRST_LESSON
+        notebook = notebook_for(options.path.resolve(), folder, golden) if options.path else folder / FIRST_LESSON
     command = [sys.executable, "-m", "jupyterlab", str(notebook), f"--ServerApp.root_dir={folder}"]
     command += (
         [] if any(word.startswith(("--ip", "--ServerApp.ip")) for word in options.jupyter) else ["--ip=127.0.0.1"]
@@ -60,20 +58,18 @@ def copy_lessons(folder: Path) -> None:
             shutil.copyfile(lesson, folder / lesson.name)
 
 
-def is_on_a_capture(notebook: Path) -> bool:
-    """Whether `lab PATH` made this notebook. If so, it is not a lesson, and its data may be private."""
-    return re.fullmatch(r"debug-.*-[0-9a-f]{6}", notebook.stem) is not None
-
-
-def notebook_for(capture: Path, folder: Path) -> Path:
+def notebook_for(capture: Path, folder: Path, golden: Path | None = None) -> Path:
     """Make a notebook that opens this capture. If there is one already, keep it, with the user's edits."""
     import nbformat
 
     name = re.sub(r"[^\w-]+", "_", capture.name)[:40]
-    path = folder / f"debug-{name}-{hashlib.sha256(bytes(capture)).hexdigest()[:6]}.ipynb"
+    given = bytes(capture) + bytes(golden or b"")
+    path = folder / f"debug-{name}-{hashlib.sha256(given).hexdigest()[:6]}.ipynb"
     if not path.exists():
         notebook = nbformat.read(next(lesson for lesson in lessons() if lesson.name == TEMPLATE), 4)
-        cell = next(cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
-        cell.source = re.sub(r"(?m)^PATH =.*", lambda _: f"PATH = {str(capture)!r}", cell.source)
+        (cell,) = tagged(notebook, "parameters")
+        cell.source = re.sub(r"(?m)^PATH = None", lambda _: f"PATH = {str(capture)!r}", cell.source)
+        cell.source = re.sub(r"(?m)^GOLDEN = None", lambda _: f"GOLDEN = {golden and str(golden)!r}", cell.source)
+        cell.source = f"{scenes.change_folder()}\n{cell.source}"
         nbformat.write(notebook, path)
     return path

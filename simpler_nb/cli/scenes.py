@@ -101,14 +101,23 @@ def call_for(options: Namespace) -> str:
     return "snb.scene(\n" + "".join(f"    {argument},\n" for argument in arguments) + ")"
 
 
-def notebook_for(call: str, name: str, folder: Path) -> Path:
+def change_folder() -> str:
+    """Return the code that makes a notebook work in the folder where this command was run."""
+    return f"import os\n\nos.chdir({str(Path.cwd())!r})  # paths are relative to where simpler-nb was run"
+
+
+def notebook_for(call: str, name: str, folder: Path, golden: Path | None = None) -> Path:
     """Make a notebook that opens a scene with this call. If there is one already, keep it, with the user's edits."""
     from nbformat import v4
 
     stem = re.sub(r"[^\w-]+", "_", name)[:40]
-    path = folder / f"debug-{stem}-{hashlib.sha256(call.encode()).hexdigest()[:6]}.ipynb"
+    path = folder / f"debug-{stem}-{hashlib.sha256(call.encode() + bytes(golden or b'')).hexdigest()[:6]}.ipynb"
     if not path.exists():
-        cells = [("markdown", _OPENING), ("code", f"import simpler_nb as snb\n\nscene = {call}\nscene"), *_CELLS]
+        opening = f"import simpler_nb as snb\n\nscene = {call}\nscene"
+        cells = [("markdown", _OPENING), ("code", change_folder()), ("code", opening), *_CELLS]
+        if golden:
+            expected = f"snb.scene({str(golden)!r}).graph.run()" if is_scene(golden) else repr(str(golden))
+            cells[-1] = ("code", f"scene.graph.debug(golden={expected})")
         notebook = v4.new_notebook(
             cells=[v4.new_code_cell(text) if kind == "code" else v4.new_markdown_cell(text) for kind, text in cells],
             metadata={"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}},

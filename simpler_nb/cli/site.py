@@ -1,77 +1,98 @@
-"""`export-lessons`: runs a folder of lessons, and writes each as an offline page."""
+"""The commands for teachers: `export-lessons` and `check-lessons`."""
 
+import re
+import shlex
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from simpler_nb.cli.lab import OWN_FOLDER, is_on_a_capture, lessons
+from simpler_nb.cli.output import print_problem, print_text
+from simpler_nb.publishing.exercises import run_unsolved, run_with_solutions
+from simpler_nb.publishing.exporting_kernel import SET_UP
+from simpler_nb.publishing.lessons import OWN_FOLDER, BadLesson, is_on_a_capture, lessons, read_lesson
 from simpler_nb.support.text import count
 
 
-class _LeftOut(Exception):
-    """A lesson could not be exported. `by_mistake` is false if it only needs something that this machine lacks."""
+def export(options: Namespace) -> int:
+    """Write the lessons as offline pages, or as a live site."""
+    from simpler_nb.publishing.live import notebooks as live_notebooks
+    from simpler_nb.publishing.live import site as live
+    from simpler_nb.publishing.offline_site import write_offline_site
 
-    def __init__(self, reason: str, by_mistake: bool = True) -> None:
-        super().__init__(reason)
-        self.by_mistake = by_mistake
-
-
-def run(options: Namespace) -> int:
-    """Run each lesson, and write its page."""
-    from simpler_nb.cli.lesson_page import lesson_page, page_name
-
-    paths, status = _chosen(options.dir), 0
-    options.folder.mkdir(parents=True, exist_ok=True)
-    notebooks = {}
-    for path in paths:
-        try:
-            notebooks[path.stem] = _executed(path)
-            print(f"  {path.name}", flush=True)
-        except _LeftOut as left_out:
-            print(f"Left out {path.name}: {left_out}", file=sys.stderr, flush=True)
-            status |= left_out.by_mistake
-    pages = [options.folder / page_name(stem) for stem in notebooks]
-    for page, (stem, notebook) in zip(pages, notebooks.items(), strict=True):
-        page.write_text(lesson_page(notebook, stem, notebooks), "utf-8")
-    print(f"Wrote {count(len(pages), 'page')}." + (f" Open {pages[0]}" if pages else ""))
+    if options.pyodide and not options.live:
+        raise ValueError("--pyodide is for a live site. Add --live.")
+    paths = _chosen(options.dir, "Exporting")
+    if options.live:
+        live.check_can_build(options.folder, options.pyodide)
+    notebooks, status = _prepared(paths, live_notebooks.prepared if options.live else _for_a_page)
+    if not notebooks:
+        print_problem("No lesson could be exported, so nothing was written.")
+        return 1
+    if options.live:
+        live.write_live_site(options.folder, notebooks, options.pyodide, _complain)
+        print_text(f"Wrote a live site with {count(len(notebooks), 'notebook')}. To try it, serve the folder:")
+        print_text(f"  python3 -m http.server --bind 127.0.0.1 --directory {shlex.quote(str(options.folder))}")
+    else:
+        write_offline_site(options.folder, notebooks, _complain)
+        print_text(f"Wrote the pages of {count(len(notebooks), 'notebook')}. Open {options.folder / 'index.html'}")
     return status
 
 
-def _chosen(given: Path | None) -> list[Path]:
-    """List the lessons to export: the user's own copies if there are any, and otherwise the originals."""
+def check(options: Namespace) -> int:
+    """Test that each lesson runs, that its exercises fail as they are given, and that their solutions pass."""
+    paths = [lesson for path in options.paths or [None] for lesson in _chosen(path, "Checking")]
+    failed = 0
+    for path in paths:
+        try:
+            exercises = run_with_solutions(path)[1]
+            outcome = "fails as it is given, and passes with its solution"
+            print_text(f"  {path.name}: runs. " + (f"Each exercise {outcome}." if exercises else "It has no exercise."))
+        except BadLesson as problem:
+            failed += 1
+            _complain(path, str(problem))
+    return 1 if failed else 0
+
+
+def _chosen(given: Path | None, doing: str) -> list[Path]:
+    """List the lessons to work on: those given, or else the user's own copies, or else the originals."""
+    if given and given.is_file():
+        return [given]
     folder = given or OWN_FOLDER
     paths = sorted(path for path in folder.glob("*.ipynb") if not is_on_a_capture(path))
+    untitled = [path for path in paths if re.fullmatch(r"Untitled\d*(-Copy\d+)?", path.stem)]
+    paths = [path for path in paths if path not in untitled]
     if paths:
-        print(f"Exporting the notebooks in {folder.resolve()}", flush=True)
+        print_text(f"{doing} the notebooks in {folder.resolve()}")
     elif given:
         raise ValueError(f"There is no lesson in {given}." if given.is_dir() else f"There is no folder {given}.")
     else:
-        print("Exporting the lessons that come with simpler-nb. For your own, give --dir.", flush=True)
+        print_text(f"{doing} the lessons that come with simpler-nb.")
+    for path in untitled:
+        print_text(f"  Skipped {path.name}. To include it, give it a name.")
     return paths or lessons()
 
 
-def _executed(path: Path) -> Any:
-    import nbformat
-    from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernelError
+def _prepared(paths: list[Path], prepare: Callable[[Path], tuple[Any, bool]]) -> tuple[dict[Path, Any], int]:
+    """Prepare each lesson for a site. Return those that can be used, and the exit status."""
+    notebooks, status = {}, 0
+    for path in paths:
+        try:
+            notebooks[path], put_back = prepare(path)
+            remark = ", with its exercise as the course gives it, because this copy is solved" if put_back else ""
+            print_text(f"  {path.name}{remark}")
+        except BadLesson as problem:
+            print_text(f"Left out {path.name}: {problem}", sys.stderr)
+            status |= problem.by_mistake
+    return notebooks, status
 
-    from simpler_nb.cli.exporting_kernel import SET_UP
-    from simpler_nb.cli.notebook_runner import CELL_SECONDS, run_notebook
-    from simpler_nb.codegen.native import NoCompiler
 
-    try:
-        notebook = nbformat.read(path, as_version=4)
-    except (ValueError, AttributeError, nbformat.ValidationError):
-        raise _LeftOut("it is not a notebook that can be read.") from None
-    try:
-        run_notebook(notebook, SET_UP, None if path in lessons() else path.parent)  # ours must not write beside them
-    except CellExecutionError as error:
-        if error.ename == NoCompiler.__name__:
-            raise _LeftOut("it needs a C++ compiler, and there is none.", by_mistake=False) from None
-        first_line = error.evalue.partition("\n")[0]
-        raise _LeftOut(f"a cell raised {error.ename}: {first_line}") from None
-    except CellTimeoutError:
-        raise _LeftOut(f"a cell ran for more than {CELL_SECONDS} seconds.") from None
-    except DeadKernelError:
-        raise _LeftOut("its kernel died.") from None
-    return notebook
+def _for_a_page(path: Path) -> tuple[Any, bool]:
+    notebook = read_lesson(path)
+    has_code = any(cell.cell_type == "code" for cell in notebook.cells)
+    return run_unsolved(notebook, path, SET_UP) if has_code else (notebook, False)
+
+
+def _complain(path: Path, problem: str) -> None:
+    print_text(f"{path.name}: {problem}", sys.stderr)

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from simpler_nb.formats.files import READ_ERRORS, File
-from simpler_nb.model.dtypes import BY_UPSTREAM_NAME, UPSTREAM_NAME, Array, DType
+from simpler_nb.model.dtypes import BY_UPSTREAM_NAME, UPSTREAM_NAME, Array, DType, usable
 
 MAX_GOLDEN_BYTES = 8 << 30
 _MAX_HEADER_BYTES = 100 << 20
@@ -78,6 +78,7 @@ def as_array(value: Any, what: str) -> Array:
         raise TypeError(f"The golden value {what} has lost its dtype, as bfloat16 does in np.save. Save it as float32.")
     if array.dtype.kind not in "biufV":
         raise TypeError(f"The golden value {what} must hold real numbers, not {array.dtype}.")
+    usable(array.dtype)
     return array
 
 

@@ -238,7 +238,7 @@ def test_a_kernel_is_blamed_only_when_its_inputs_were_seen_and_right(captured):
         )
 
     unseen = captured(chain(first=off_by_one), change=without_inputs).compare(captured(chain()))
-    assert blamed(unseen) == ("undecided", 0, [0]) and "was not seen" in str(unseen)
+    assert blamed(unseen) == ("undecided", 0, [0]) and "no before_dispatch record" in str(unseen)
 
 
 def test_golden_values_cannot_tell_a_wrong_part_from_a_wrong_kernel():

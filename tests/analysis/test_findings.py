@@ -255,7 +255,7 @@ def test_a_compiler_s_copies_of_a_kernel_are_one_group():
 
     def sizes(*keys):
         report = g.check(values=False, acknowledge=keys)
-        assert not any("acknowledged key" in line for line in report.unchecked)
+        assert not any("You acknowledged" in line for line in report.unchecked)
         return {group.key: len(group.findings) for group in report.groups}
 
     assert sizes() == {"manual:quant.arg0": 3, "manual:other_0.arg0": 1}

@@ -12,7 +12,7 @@ import nbformat
 
 import simpler_nb as snb
 from simpler_nb import examples
-from simpler_nb.cli.notebook_runner import run_notebook
+from simpler_nb.publishing.notebook_runner import run_notebook
 from tests.bench.measure import Row, peak_of, real_capture, seconds
 from tests.browser.driving import seek, tab
 from tests.browser.lab import chromium, jupyter_lab

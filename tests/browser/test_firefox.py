@@ -1,38 +1,17 @@
 """The main job in Firefox: open a page on its verdict, read the evidence, step, and open a witness."""
 
-import os
-import shutil
-import subprocess
-
 import pytest
 from marionette_driver import By, Wait
 from marionette_driver.keys import Keys
-from marionette_driver.marionette import Marionette
 
 from simpler_nb import examples
-
-FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
+from tests.browser.firefox import firefox_at
 
 
 @pytest.fixture
 def firefox(tmp_path):
-    if FIREFOX is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Firefox is not on PATH")
-    (profile := tmp_path / "profile").mkdir()
-    (profile / "user.js").write_text('user_pref("marionette.port", 0);')
-    command = [FIREFOX, "--headless", "--marionette", "--no-remote", "--profile", profile]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        try:
-            port = Wait(None, 120, ignored_exceptions=(OSError, ValueError)).until(
-                lambda _: int((profile / "MarionetteActivePort").read_text())
-            )
-            driver = Marionette(port=port)
-            driver.start_session()
-            driver.set_window_rect(width=1366, height=768)
-            yield driver
-            driver.delete_session()
-        finally:
-            process.terminate()
+    with firefox_at(tmp_path) as driver:
+        yield driver
 
 
 def test_the_main_job(firefox, tmp_path):

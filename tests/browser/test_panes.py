@@ -129,7 +129,7 @@ def test_a_witness_opens_on_the_wrong_values_and_the_missing_edge(show):
     expect(page.locator(".snb-banner")).to_contain_text("reproduces the problem")
     assert page.locator('[data-side="got"] .snb-wrong').count() == 16
     page.locator('.snb-canvas .snb-link[data-style="missing"]').press("Enter")
-    expect(page.locator(".snb-finding-body")).to_contain_text("set_dependencies")
+    expect(page.locator(".snb-finding-body")).to_contain_text("after=")
     assert page.locator('.snb-canvas .snb-node[aria-current="true"]').count() == 2
     page.get_by_label("Stage", exact=True).select_option(label="Before dispatch")
     before = numbers(page, "got")
@@ -186,4 +186,10 @@ def test_an_exported_lesson_has_independent_working_debuggers(visit, tmp_path):
     press(debuggers.nth(1), "Step back")
     assert [int(each.get_attribute("data-step")) for each in debuggers.all()] == [before[0], before[1] - 1, before[2]]
     expect(page.locator("main > pre", has_text="code 2 (HEAP_RING_DEADLOCK)").first).to_be_visible()
+    shown = page.locator(".snb-choice > div:visible")
+    expect(shown).to_contain_text("HEAP_RING_DEADLOCK")
+    page.get_by_label("heap_kib").select_option("8")
+    expect(shown).to_contain_text("12 tasks")
+    page.get_by_label("window").select_option("4")
+    expect(shown).to_contain_text("SCOPE_DEADLOCK")
     assert page.get_by_role("link", name="index").get_attribute("href") == "index.html"

@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from msgspec import Struct
 
@@ -18,7 +17,7 @@ from simpler_nb.backends.numpy.caller import Caller
 from simpler_nb.backends.numpy.watched_array import WatchedArray
 from simpler_nb.backends.watchdog import Overdue
 from simpler_nb.model.accesses import Part
-from simpler_nb.model.dtypes import Array, Mask, bits, is_poison, poison_bits, widen
+from simpler_nb.model.dtypes import Array, Mask, bits, finite_range, is_poison, poison_bits, widen
 from simpler_nb.model.geometry.elements import aliased_copies
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.kernel import Kernel
@@ -27,7 +26,7 @@ from simpler_nb.model.program import TaskRecord
 Call = tuple[Kernel, int, int]  # a kernel, its block and its sub-block
 
 
-class Experiment(Struct, frozen=True):
+class CallRepeater(Struct, frozen=True):
     """A task's kernel calls together with their inputs, so that the calls can be repeated on copies.
 
     `before` holds every argument as it was before the calls. `writable` lists the positions that the calls may write.
@@ -132,8 +131,8 @@ def nearest(number: float, dtype: np.dtype[Any]) -> Array:
     """Return the finite value of `dtype` that is closest to `number`."""
     if dtype.kind == "b" or dtype.names:
         return np.array(number > 0, f"u{dtype.itemsize}").view(dtype)
-    limits = np.iinfo(dtype) if dtype.kind in "iu" else ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
-    return np.array(min(max(number, float(limits.min)), float(limits.max), 2.0**62)).astype(dtype)
+    least, greatest = finite_range(dtype)
+    return np.array(min(max(number, least), greatest, 2.0**62)).astype(dtype)
 
 
 def _disturbed(values: Array) -> Array:

@@ -11,7 +11,7 @@ from simpler_nb.formats.upstream.scope_stats import ScopeStats
 from simpler_nb.model.ids import LOCAL_MASK, RING_SHIFT, id_label
 from simpler_nb.model.program import ROOT_SCOPE, Scope, ScopeEnd, SourceLine
 from simpler_nb.simulator.machine import RINGS
-from simpler_nb.support.text import count, listing
+from simpler_nb.support.text import listing
 from simpler_nb.targets.target import DEFAULT_TARGET
 
 
@@ -61,7 +61,10 @@ def _in_dependency_order(deps: Deps, where: str, problems: list[str]) -> list[Ta
     rows = list(by_id.values())
     position = {task_id: at for at, task_id in enumerate(by_id)}
     if unknown := [id_label(edge.succ) for edge in deps.edges if edge.succ not in position]:
-        problems.append(f"{where}: `succ` {listing(unknown)} is not in `tasks`; ignored {count(len(unknown), 'edge')}.")
+        problems.append(
+            f"{where}: some edges lead to tasks that the file does not list: {listing(unknown)}. "
+            "Those edges are ignored."
+        )
         deps.edges = [edge for edge in deps.edges if edge.succ in position]
     backward = [edge for edge in deps.edges if position.get(edge.pred, -1) >= position[edge.succ]]
     if not backward:

@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 from simpler_nb.formats.files import BadFile, File, Payloads
 from simpler_nb.formats.locate import Folder
 from simpler_nb.formats.upstream.deps import Count, Lengths
-from simpler_nb.model.dtypes import BY_UPSTREAM_NAME, DType
+from simpler_nb.model.dtypes import BY_UPSTREAM_NAME, DType, why_unusable
 from simpler_nb.model.dump import AFTER, BEFORE, Dump, Record, Unknown
 from simpler_nb.model.ids import parse_id
 from simpler_nb.support.text import count
@@ -206,6 +206,8 @@ class FileDump(Dump):
             return Unknown("its task never ended, so the record holds no result")
         if row.dtype.upper() not in BY_UPSTREAM_NAME:
             return Unknown(f"its dtype, {row.dtype}, is not known")
+        if reason := why_unusable(row.element_type):
+            return Unknown(reason)
         if not row.is_tensor:
             return _scalar(row)
         nbytes = prod(row.shape) * row.element_type.itemsize

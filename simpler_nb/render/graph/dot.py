@@ -1,6 +1,7 @@
 """Runs Graphviz: the one in pygraphviz if that is installed, or else a `dot` on the PATH.
 
-It runs in a child process with a timeout, because in this one it would hold the GIL and ignore the stop button.
+It runs in a child process with a timeout, because in this one it would hold the GIL and ignore the stop button. A
+browser has no processes, so the live site brings Graphviz as WebAssembly.
 """
 
 import json
@@ -27,7 +28,9 @@ def run(sources: Sequence[str]) -> list[Any]:
     if len(_kept) > _MOST_KEPT:
         _kept.clear()
     wanted = list(dict.fromkeys(source for source in sources if source not in _kept))
-    if wanted and (command := _command()):
+    if sys.platform == "emscripten":
+        _kept.update({source: _in_the_browser(source) for source in wanted})
+    elif wanted and (command := _command()):
         text, timeout = _SEPARATOR.join(wanted).encode(), TIMEOUT_SECONDS * min(len(wanted), 3)
         try:
             done = subprocess.run(command, input=text, capture_output=True, timeout=timeout, check=True)
@@ -35,6 +38,13 @@ def run(sources: Sequence[str]) -> list[Any]:
         except (subprocess.SubprocessError, OSError, ValueError):
             pass
     return [_kept.get(source) for source in sources]
+
+
+def _in_the_browser(source: str) -> Any:
+    import js
+
+    text = js.simplerNbLayOut(source) if hasattr(js, "simplerNbLayOut") else ""
+    return json.loads(text) if text else None
 
 
 def _command() -> list[str]:

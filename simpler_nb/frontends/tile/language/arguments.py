@@ -7,10 +7,11 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from simpler_nb.frontends.tile.language.ir import GlobalTensor, Routine, RuntimeValue, Scalar, Signature, TileError
-from simpler_nb.model.dtypes import Array, DType
+from simpler_nb.model.dtypes import BY_UPSTREAM_NAME, Array, DType
 
 DTYPES = {
-    name: np.dtype(name) for name in ("float16", "bfloat16", "float32", "float64", "int8", "int32", "int64", "bool")
+    name: BY_UPSTREAM_NAME["BFLOAT16"] if name == "bfloat16" else np.dtype(name)
+    for name in ("float16", "bfloat16", "float32", "float64", "int8", "int32", "int64", "bool")
 }
 HALVES = (DTYPES["float16"], DTYPES["bfloat16"])  # each operation is made in float32, and rounded
 SUPPORTED = f"Tile kernels compute with {', '.join(DTYPES)}"

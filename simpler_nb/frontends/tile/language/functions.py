@@ -23,7 +23,7 @@ from simpler_nb.frontends.tile.language.values import (
     multiply_into,
     require_kind,
 )
-from simpler_nb.model.dtypes import DType
+from simpler_nb.model.dtypes import DType, usable
 from simpler_nb.targets.chips import EVENT_IDS, PIPES
 
 MAX_LOOP_VALUE = 1 << 61
@@ -254,7 +254,7 @@ def _mask(value: Any) -> ir.LocalTile:
 
 
 def _dtype(spec: DTypeLike) -> DType:
-    dtype = np.dtype(spec)
+    dtype = usable(DTYPES[spec]) if isinstance(spec, str) and spec in DTYPES else np.dtype(spec)
     if dtype not in DTYPES.values():
         raise error_here(f"There are no {dtype} tiles. {SUPPORTED}.")
     return DTYPES[dtype.name]
