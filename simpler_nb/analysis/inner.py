@@ -102,7 +102,7 @@ class Inner(ABC):
 
 
 class Nesting(SelfLimited, ABC):
-    """A kernel that can be opened as a Program. It is the `function` of the Kernel objects that it makes."""
+    """A kernel whose own steps can be shown as a small Program, as a tile kernel's operations on their pipes are."""
 
     @abstractmethod
     def kernel_for(self, arrays: Sequence[Array], scalars: Sequence[Any]) -> Kernel:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from simpler_nb.analysis.findings.buffer_names import BufferNames
 from simpler_nb.analysis.rules.false_edges import false_edges_by_key
-from simpler_nb.analysis.timing.chain import PARTS, Part, between_blocks, chain_of, charged_to_rings, stretches_of
+from simpler_nb.analysis.timing.chain import PARTS, TimeUse, between_blocks, chain_of, charged_to_rings, stretches_of
 from simpler_nb.analysis.timing.suggestions import MOST_EDGE_GROUPS, FalseEdges, Suggestion, suggestions
 from simpler_nb.analysis.timing.usage import CoreUse, by_kernel, core_use
 from simpler_nb.analysis.timing.what_if import Change, TimingModel
@@ -48,7 +48,7 @@ class TimingRecord:
         self.by_kernel = by_kernel(timeline, self.stretches, timing_model.execution.counters if change is None else {})
         self.between_blocks = between_blocks(timeline, self.stretches)
         self.measured = timeline.real and change is None
-        self.breakdown: dict[Part, float] = dict.fromkeys(PARTS, 0.0)
+        self.breakdown: dict[TimeUse, float] = dict.fromkeys(PARTS, 0.0)
         for stretch in self.stretches:
             self.breakdown[stretch.part] += stretch.end - stretch.start
 

@@ -8,8 +8,8 @@ from simpler_nb.backends.block_races import CallAccesses, find_block_races
 from simpler_nb.backends.executor import Executor
 from simpler_nb.backends.numpy.caller import Caller
 from simpler_nb.backends.numpy.calls import wrote_input
-from simpler_nb.backends.numpy.probes import Call, Experiment
-from simpler_nb.model.accesses import Accesses, ArgumentAccess, BlockRace, Evidence, Part
+from simpler_nb.backends.numpy.probes import Call, CallRepeater
+from simpler_nb.model.accesses import Accesses, ArgumentAccess, BlockRace, HowKnown, Part
 from simpler_nb.model.dtypes import Array, bits, read_only
 from simpler_nb.model.errors import KernelFailure
 from simpler_nb.model.geometry.elements import project
@@ -31,7 +31,7 @@ class Observer(Executor):
         super().__init__(program.tasks, program.buffers, caller)
         self._program = program
         self._calls: list[Call] = []
-        self._ran: dict[int, Evidence] = {}
+        self._ran: dict[int, HowKnown] = {}
         self._arguments: dict[Use, ArgumentAccess] = {}
         self._poison_matters: dict[Use, float] = {}
         self._block_races: list[BlockRace] = []
@@ -89,7 +89,7 @@ class Observer(Executor):
             self._look_for_block_races(experiment, results, parts)
 
     def _look_for_block_races(
-        self, experiment: Experiment, results: Sequence[Array], parts: _PartsOfCalls | None
+        self, experiment: CallRepeater, results: Sequence[Array], parts: _PartsOfCalls | None
     ) -> None:
         """Record the races between a task's calls.
 
@@ -111,14 +111,14 @@ class Observer(Executor):
         if not races and (parts is None or not all_watched):
             self._blocks_unseen.add(task)
 
-    def _perform(self, task: TaskRecord, calls: list[Call], arrays: list[Array]) -> Experiment:
-        """Call the kernels on the run's own memory, and return an Experiment that can repeat the calls.
+    def _perform(self, task: TaskRecord, calls: list[Call], arrays: list[Array]) -> CallRepeater:
+        """Call the kernels on the run's own memory, and return a CallRepeater that can repeat the calls.
 
-        An Input that a kernel writes is listed as writable in the Experiment.
+        An Input that a kernel writes is listed as writable in the CallRepeater.
         """
         views = [arg.view for arg in task.args if arg.view is not None]
         declared = [position for position, array in enumerate(arrays) if array.flags.writeable]
-        experiment = Experiment(
+        experiment = CallRepeater(
             self.caller, task, calls, views, [read_only(array.copy()) for array in arrays], declared
         )
         try:
@@ -139,7 +139,7 @@ class Observer(Executor):
         return replace(experiment, writable=[*declared, *inputs])
 
 
-def _changed_itself(experiment: Experiment, position: int, now: Array) -> bool:
+def _changed_itself(experiment: CallRepeater, position: int, now: Array) -> bool:
     """Return whether a read-only argument changed, other than through an overlapping writable argument.
 
     This can happen because some numpy functions, such as `np.add.at`, ignore the read-only flag.
@@ -159,7 +159,7 @@ def _watched(parts: Sequence[Part]) -> ArgumentAccess:
     return ArgumentAccess("watched", read, NO_SPANS, lent=lent)
 
 
-def _possible_accesses(experiment: Experiment, parts: _PartsOfCalls) -> list[CallAccesses]:
+def _possible_accesses(experiment: CallRepeater, parts: _PartsOfCalls) -> list[CallAccesses]:
     """Return the most that each call can have accessed, by assuming that it wrote every slice that it took."""
     calls = []
     for (_, block, _), of_call in zip(experiment.calls, parts, strict=True):
@@ -168,7 +168,7 @@ def _possible_accesses(experiment: Experiment, parts: _PartsOfCalls) -> list[Cal
     return calls
 
 
-def _actual_accesses(experiment: Experiment, parts: _PartsOfCalls | None) -> list[CallAccesses]:
+def _actual_accesses(experiment: CallRepeater, parts: _PartsOfCalls | None) -> list[CallAccesses]:
     """Find what each call really writes, by making the calls one at a time. Whatever it indexes counts as read."""
     calls, state = [], experiment.before
     for number, call in enumerate(experiment.calls):
@@ -182,7 +182,7 @@ def _actual_accesses(experiment: Experiment, parts: _PartsOfCalls | None) -> lis
     return calls
 
 
-def _order_matters(experiment: Experiment, results: Sequence[Array]) -> list[BlockRace]:
+def _order_matters(experiment: CallRepeater, results: Sequence[Array]) -> list[BlockRace]:
     """Return a race for each argument that ends up different when the calls are made in reverse order."""
     forwards, backwards = experiment.run(), replace(experiment, calls=experiment.calls[::-1]).run()
     if forwards is None or any((bits(forwards[at]) != bits(results[at])).any() for at in experiment.writable):

@@ -14,7 +14,7 @@ from simpler_nb.model.geometry.view import View
 from simpler_nb.model.instructions import InstructionTraces
 from simpler_nb.model.program import Program, SourceLine, Tag, TaskRecord, Use
 
-Evidence = Literal["recorded", "watched", "probed", "dumped"]
+HowKnown = Literal["recorded", "watched", "probed", "dumped"]
 """How an access is known.
 
 recorded  A real kernel was instrumented, so every byte that it read or wrote is known.
@@ -50,7 +50,7 @@ def within(part: Spans | None, view: View) -> Spans:
 class ArgumentAccess(Struct, frozen=True, gc=False):
     """What a task, or one call of it, did to one argument. Each set is bytes of the buffer; None is the whole view."""
 
-    evidence: Evidence
+    evidence: HowKnown
     read: Spans | None  # read as they were before the call
     written: Spans | None  # includes `added` and `scalar`
     added: Spans | None = NO_SPANS  # added to atomically, and touched in no other way
@@ -98,7 +98,7 @@ class Accesses(Struct, frozen=True, eq=False, dict=True):
     """
 
     program: Program
-    ran: Mapping[int, Evidence] = {}  # the tasks whose kernels were observed
+    ran: Mapping[int, HowKnown] = {}  # the tasks whose kernels were observed
     arguments: Mapping[Use, ArgumentAccess] = {}
     poison_matters: Mapping[Use, float] = {}  # unwritten memory that a task's results depend on; a value that shows it
     block_races: tuple[BlockRace, ...] = ()

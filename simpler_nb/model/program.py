@@ -342,7 +342,7 @@ class Program(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def outer_tasks(self) -> tuple[TaskRecord, ...]:
-        """The tasks as upstream counts them, which leaves out those inside recorded graphs."""
+        """The submitted tasks. A recorded graph counts as one task, and the tasks inside it are left out."""
         return tuple(task for task in self.tasks if not task.is_node) if self.has_nodes else self.tasks
 
     @cached_property

@@ -86,7 +86,7 @@ def report_headline(report: ReportRecord, no_error: str = "No error found") -> s
 def report_limits(report: ReportRecord, brief: bool = False) -> Iterator[tuple[str, str]]:
     """List what was checked, what was assumed and what was not checked, each line with its label."""
     if report.checked:
-        yield "Checked", f"{listing(report.checked, most=len(report.checked))}."
+        yield "Checked", f"{'; '.join(report.checked)}."
     if not brief:
         yield from (("Assumed", line) for line in report.assumptions)
     yield from (("Not checked", line) for line in report.unchecked)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from math import isclose
 
 from simpler_nb.analysis.speed import Gap, TimingRecord
-from simpler_nb.analysis.timing.chain import Part
+from simpler_nb.analysis.timing.chain import TimeUse
 from simpler_nb.model.ids import id_label
 from simpler_nb.support.text import count, listing
 
@@ -47,7 +47,7 @@ def share(record: TimingRecord, time: float) -> str:
     return f"{time / (record.timeline.makespan or 1):.0%}"
 
 
-def part_name(record: TimingRecord, part: Part | str) -> str:
+def part_name(record: TimingRecord, part: TimeUse | str) -> str:
     """Name a part of the time, as precisely as the records allow."""
     if part == "scheduler" and not record.timeline.program.known.edges:
         return "between kernels"
@@ -55,7 +55,7 @@ def part_name(record: TimingRecord, part: Part | str) -> str:
     return "in the scheduler or the orchestrator" if unknown else _PARTS[part]
 
 
-def parts(record: TimingRecord) -> list[tuple[Part, str, str, str]]:
+def parts(record: TimingRecord) -> list[tuple[TimeUse, str, str, str]]:
     """List each part of the time with its name, its length and its share."""
     return [
         (part, part_name(record, part), time_formatter(record)(time), share(record, time))
@@ -65,7 +65,7 @@ def parts(record: TimingRecord) -> list[tuple[Part, str, str, str]]:
 
 
 def chain_lines(record: TimingRecord) -> list[str]:
-    """Describe the chain of tasks that held up the end of the run."""
+    """Describe the chain of tasks that decided when the run ended."""
     tasks, chain = record.timeline.program.tasks, record.chain
     ends = tasks[chain[0].task].label + (f" to {tasks[chain[-1].task].label}" if len(chain) > 1 else "")
     bystanders = sum(stretch.end - stretch.start for stretch in record.stretches if stretch.bystander)
@@ -77,7 +77,9 @@ def chain_lines(record: TimingRecord) -> list[str]:
         )
         if time > _WORTHWHILE * record.timeline.makespan
     ]
-    return [f"The chain of tasks that held up the end has {count(len(chain), 'task')}: {ends}.{''.join(remarks)}"]
+    return [
+        f"The chain of tasks that decided when the run ended has {count(len(chain), 'task')}: {ends}.{''.join(remarks)}"
+    ]
 
 
 def kernel_table(record: TimingRecord) -> Table:

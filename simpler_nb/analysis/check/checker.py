@@ -53,7 +53,7 @@ def _assumptions(facts: Facts) -> list[str]:
         return ["The tags are right: a kernel writes all of its outputs and none of its Inputs, and reads the rest."]
     if "probed" in facts.accesses.ran.values():
         lines = [
-            "Each kernel writes what it wrote in one run, with these inputs and with the tasks in submission order.",
+            "In every schedule, each kernel writes the same elements as it did when the tasks ran one by one.",
             "Each kernel reads all of its Input and InOut arguments, and no Output.",
         ]
     else:

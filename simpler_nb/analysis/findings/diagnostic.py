@@ -83,7 +83,7 @@ class Diagnostic(Struct, frozen=True, eq=False, kw_only=True):
 class GroupRecord(Struct, frozen=True, eq=False):
     """Findings with one cause. Within a severity, a lower `rank` comes first.
 
-    `name` has the parts of the key that acknowledges the group, such as ("waw", "scale", "out").
+    A user can say that a group is intended by giving its key. `name` has the key's parts, such as ("waw", "fill", "y").
     """
 
     name: tuple[str, ...]

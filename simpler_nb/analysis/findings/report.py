@@ -28,7 +28,7 @@ class ReportRecord(Struct, frozen=True, eq=False, dict=True):
     keys: frozenset[str] = frozenset()  # acknowledged
 
     def acknowledging(self, keys: Iterable[str]) -> "ReportRecord":
-        """Return this report with the groups that have these keys set aside."""
+        """Return this report without the findings that the user says are intended. `keys` are those findings' keys."""
         return replace(self, keys=frozenset([keys] if isinstance(keys, str) else keys))
 
     @cached_property
@@ -78,7 +78,9 @@ class ReportRecord(Struct, frozen=True, eq=False, dict=True):
 
     def _unknown_key(self, key: str) -> str:
         close = difflib.get_close_matches(key, [group.key for group in self.groups], n=1)
-        return f"No group has the acknowledged key {key!r}." + (f" Did you mean {close[0]!r}?" if close else "")
+        return f"You acknowledged {key!r}, but no finding has that key." + (
+            f" Did you mean {close[0]!r}?" if close else ""
+        )
 
 
 def _merged(groups: Iterable[GroupRecord]) -> list[GroupRecord]:

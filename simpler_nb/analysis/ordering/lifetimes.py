@@ -44,7 +44,7 @@ class Lifetimes(Struct, frozen=True):
 
 
 def lifetimes_of(program: Program) -> Lifetimes:
-    """Find every use of a buffer that nothing keeps allocated."""
+    """Find every task that uses a buffer after the runtime may have freed it."""
     retains, orchestrated = runtime_of(program).retains, program.known.orchestration
     tasks, owners = program.tasks, [buffer.owner for buffer in program.buffers]
     ended_at: dict[int, int] = {}  # for each scope, how many tasks had been submitted

@@ -42,7 +42,9 @@ def explain_edge(program: Program, edge: EdgeRecord) -> str:
         return f"Explicit edge: {last.label} names {first.label} as a dependency."
     view = last.args[edge.arg].view if 0 <= edge.arg < len(last.args) else None
     if view is None:
-        return f"This is a {edge.source} edge. The files do not say which argument made it."
+        return (
+            f"This is a {edge.source} edge. The files do not say which of the later task's arguments caused the edge."
+        )
     argument = f"argument {edge.arg}, {last.args[edge.arg].tag.spelling}(`{format_view(program, view)}`)"
     if edge.source == "creator":
         return f"Creator edge: {first.label} allocated the buffer of {argument}."

@@ -1,4 +1,4 @@
-"""Finds the critical chain, which is the sequence of tasks that held up the end of a run, and where its time went.
+"""Finds the critical chain, which is the sequence of tasks that decided when a run ended, and where its time went.
 
 The search starts at the task that ended last. Each step goes back to whatever ended last before that task started: one
 of its producers, or the previous task on its core. Upstream's critical_path tool works in the same way.
@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from simpler_nb.analysis.timing.timeline import Timeline
 from simpler_nb.model.trace import NONE
 
-Part = Literal["kernels", "cores", "scheduler", "orchestrator"]
-PARTS: tuple[Part, ...] = ("kernels", "cores", "scheduler", "orchestrator")
+TimeUse = Literal["kernels", "cores", "scheduler", "orchestrator"]
+PARTS: tuple[TimeUse, ...] = ("kernels", "cores", "scheduler", "orchestrator")
 
 
 class ChainLink(Struct, frozen=True, gc=False):
@@ -32,7 +32,7 @@ class Stretch(Struct, frozen=True, gc=False):
     """
 
     task: int
-    part: Part
+    part: TimeUse
     start: float
     end: float
     bystander: bool = False
@@ -109,7 +109,7 @@ def between_blocks(timeline: Timeline, stretches: list[Stretch]) -> float:
     return total
 
 
-def _waiting(timeline: Timeline, task: int, start: float, end: float, once_submitted: Part) -> Iterator[Stretch]:
+def _waiting(timeline: Timeline, task: int, start: float, end: float, once_submitted: TimeUse) -> Iterator[Stretch]:
     submitted = start if timeline.submitted is None else min(max(float(timeline.submitted[task]), start), end)
     yield Stretch(task, "orchestrator", start, submitted)
     yield Stretch(task, once_submitted, submitted, end)

@@ -58,7 +58,7 @@ class JobList:
         if stuck:
             raise ValueError(
                 f"These tasks cannot move to the device: {listing(stuck, most=len(stuck))}. The device runs only "
-                'tasks with one block and one @tl.kernel. Use place="auto" to leave the others on the host.'
+                'tasks with one block and one @tl.kernel. With place="auto", these tasks run on the host instead.'
             )
 
     def _job_of(self, task: TaskRecord, on_host: bool) -> Job:

@@ -44,13 +44,13 @@ from simpler_nb.targets.target import Doubt, Target
 
 _FLOAT = np.dtype("float32")
 _RUNS = (EDGE_EXPERIMENTS, *((experiment,) for experiment in FAULT_EXPERIMENTS))  # the experiments of each run
-Edge = tuple[int, int]  # the ids of the producer and of the task that waits for it
+EdgeIds = tuple[int, int]  # the ids of the producer and of the task that waits for it
 
 
 class Observation(Struct, frozen=True):
     """What a simulator did in the experiments."""
 
-    edges: list[Edge] | None  # None if it wrote no deps.json, or one without any task
+    edges: list[EdgeIds] | None  # None if it wrote no deps.json, or one without any task
     has_flags: bool  # whether its edges say if they retain the producer
     faults: list[int | None]  # for each experiment about faults: the code, 0 for no fault, or None if it died
 
@@ -124,7 +124,7 @@ def _agrees(target: Target, runtime: str, experiment: Experiment, observation: O
     return _ordered_pairs(ours) == _ordered_pairs(theirs)
 
 
-def _ordered_pairs(edges: Iterable[Edge]) -> set[Edge]:
+def _ordered_pairs(edges: Iterable[EdgeIds]) -> set[EdgeIds]:
     """Return every pair of tasks that a path joins. A version that leaves out implied edges gives the same pairs."""
     pairs = set(edges)
     while longer := {(first, last) for first, middle in pairs for other, last in pairs if middle == other} - pairs:

@@ -19,13 +19,13 @@ from simpler_nb.support.text import count
 ROLLED_NODES = 24  # a repeat shows its round only while the view stays this small
 NEIGHBOURS = 8  # on each side of a task
 _LABELLED_LINKS = 24
-Missing = Sequence[tuple[int, int, int]]  # (earlier task, later task, finding)
+MissingEdges = Sequence[tuple[int, int, int]]  # (earlier task, later task, finding)
 
 
 class Folding:
     """Makes diagrams of one Program. `missing` has the edges that findings say it lacks."""
 
-    def __init__(self, program: Program, missing: Missing = ()) -> None:
+    def __init__(self, program: Program, missing: MissingEdges = ()) -> None:
         self._program, self._missing = program, missing
         self.parts = Parts(program)
         self.shows_allocs = len(program.tasks) <= UNFOLDED_TASKS

@@ -211,7 +211,10 @@ def _writes_outside_views(case: MismatchEvidence) -> Iterator[Candidate]:
             partners[other.task] = None
     if partners:
         others = listing([case.label(task) for task in partners])
-        text = f"{others} may have run at the same time and went wrong too, so one may have written outside its view."
+        text = (
+            f"{others} may have run at the same time as this task, and also gave wrong values. "
+            "One of the kernels may have written outside its view."
+        )
         yield possible(text, partners, "Check how each kernel applies its view's offset, or order them and run again.")
 
 
