@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping
 from html import escape, unescape
 from pathlib import Path
 from urllib.parse import unquote
+from xml.etree.ElementTree import tostring
 
-from latex2mathml.converter import convert
+from latex2mathml.converter import convert_to_element
 from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 
 Bundle = Mapping[str, str]  # a notebook's data, by MIME type
@@ -61,7 +62,8 @@ class Prose:
 
     def _formula(self, latex: str, display: str) -> str:
         try:
-            return str(convert(latex, display=display))
+            # The converter's own `convert` would leave markup in \text{...} unescaped. It keeps symbols as entities.
+            return tostring(convert_to_element(latex, display=display), "unicode").replace("&amp;#x", "&#x")
         except Exception:  # the converter's errors have no common base
             self._complain(f"the formula {latex.strip()} could not be typeset, so it is shown as it was written.")
             return f"<code>{escape(latex)}</code>"

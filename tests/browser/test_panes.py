@@ -190,6 +190,6 @@ def test_an_exported_lesson_has_independent_working_debuggers(visit, tmp_path):
     expect(shown).to_contain_text("HEAP_RING_DEADLOCK")
     page.get_by_label("heap_kib").select_option("8")
     expect(shown).to_contain_text("12 tasks")
-    page.get_by_label("window").select_option("4")
+    page.get_by_role("combobox", name="window").select_option("4")
     expect(shown).to_contain_text("SCOPE_DEADLOCK")
     assert page.get_by_role("link", name="index").get_attribute("href") == "index.html"
