@@ -11,6 +11,8 @@ from simpler_nb.api.results.comparison import Comparison
 from simpler_nb.api.results.report import Report
 from simpler_nb.api.run import Fault, KernelError, Run
 from simpler_nb.api.scene import Scene, scene
+from simpler_nb.api.suites.results import Suite
+from simpler_nb.api.suites.running import check
 from simpler_nb.api.task import Edge, Task
 from simpler_nb.api.tensor import InOut, Input, New, NoDep, Output
 from simpler_nb.frontends.notebook.cells import tracker
@@ -40,7 +42,9 @@ __all__ = [
     "Report",
     "Run",
     "Scene",
+    "Suite",
     "Task",
+    "check",
     "kernel",
     "load",
     "runtimes",

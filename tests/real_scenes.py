@@ -10,8 +10,7 @@ import simpler_nb as snb
 from simpler_nb.examples.real_scenes import CASES, SAVED, SOURCES, TEST
 
 
-def save(case):
-    scene = snb.scene(SOURCES / TEST, case)
+def save(case, scene):
     with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(SAVED / f"{case}.zip", "w") as archive:
         folder = scene.graph.run().save(Path(scratch, case))
         np.savez(folder / "golden.npz", **scene.golden)
@@ -21,4 +20,4 @@ def save(case):
 
 if __name__ == "__main__":
     for name in CASES:
-        save(name)
+        save(name, snb.scene(SOURCES / TEST, name))

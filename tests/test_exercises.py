@@ -87,6 +87,9 @@ WRONG = [
     (17, SOLVED, ("2", "8"), "fewer clusters can meet"),
     (17, SOLVED, ("2", "'2'"), "1 to 8 clusters"),
     (17, SOLVED, ("pv", "PV"), "No kernel is called"),
+    (18, SOLVED, ('"scale", ', ""), "would not wait for `scale`"),
+    (18, SOLVED, ("15", "13"), "reads only `x`"),
+    (18, SOLVED, ('"shift"', '"shifted"'), "No earlier task"),
 ]
 RIGHT = [
     (4, SOLVED, (", fill=0", "", "accumulate, Input(a), InOut(total)", "copy, Input(a), Output(total)")),

@@ -159,7 +159,7 @@ class Executed(Subject, HasTolerance):
     def _check(self, values: bool = True, acknowledge: Iterable[str] = ()) -> ReportRecord:
         if inner := self._catalog.inner:
             return inner.report.acknowledging(acknowledge)
-        facts = Facts(self._execution.program, execution=self._execution)
+        facts = Facts(self._execution.program, execution=self._execution, made_up=self._catalog.made_up)
         if values:
             facts = dataclasses.replace(facts, backend=self._backend, compare_outputs=self._compare_with_own_golden)
         return check(facts, acknowledge)

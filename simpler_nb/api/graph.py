@@ -222,7 +222,8 @@ class Graph(Subject):
         if self._machine and (dry := schedule(catalog.program, Settings(self._machine))).failure:
             stopped = Run(catalog, dry, None)._execution
         test = partial(catalog.test, backend) if catalog.test and backend and values else None
-        record = check(Facts(catalog.program, backend if values else None, stopped, self._machine, test), acknowledge)
+        facts = Facts(catalog.program, backend if values else None, stopped, self._machine, test, catalog.made_up)
+        record = check(facts, acknowledge)
         record = replace(record, surveyed=[*not_checked(*self._notes), *record.surveyed])
         return report_of(catalog, record, backend)
 

@@ -60,6 +60,14 @@ class RankReport(Printable):
         )
         return markup.card(self._headline, self._differences, body, "plain" if self.ok else "error", self.unchecked)
 
+    @property
+    def _used_keys(self) -> list[str]:
+        return sorted({key for report in self.by_rank.values() for key in report._used_keys})
+
+    def _without_unused(self, keys: set[str]) -> "RankReport":
+        by_rank = {rank: report._without_unused(keys) for rank, report in self.by_rank.items()}
+        return RankReport(by_rank, self._differences, self._gaps)
+
     def _json(self) -> Json:
         groups = [
             group_json(group._report._catalog.program, group._record) | {"ranks": list(ranks)}

@@ -1,7 +1,7 @@
-"""Scene: a scene test or a PyPTO build folder, as an ordinary graph with its golden values."""
+"""Scene: one case of a test, a script or a PyPTO build folder, as an ordinary graph with its golden values."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from numbers import Integral
 from os import PathLike
@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from simpler_nb.analysis.evidence import Check, not_checked
-from simpler_nb.analysis.values.tolerance import BY_TYPE
+from simpler_nb.analysis.values.tolerance import BY_TYPE, DEFAULTS
 from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.api.capture import Capture, open_capture
 from simpler_nb.api.goldens.resolving import SceneGolden, SceneKernels
@@ -24,7 +24,8 @@ from simpler_nb.backends.backend import Backend, backend_for
 from simpler_nb.formats.saved import scene_file
 from simpler_nb.frontends.scene.description import Judgement, Selection
 from simpler_nb.frontends.scene.interpreter import find_python
-from simpler_nb.frontends.scene.opening import Opened, find_scene, judge, open_scene, run_upstream
+from simpler_nb.frontends.scene.opening import Opened, run_upstream
+from simpler_nb.frontends.scene.programs import judge_outputs, open_case, select
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.dump import Dump
 from simpler_nb.model.errors import SceneError
@@ -38,6 +39,10 @@ if TYPE_CHECKING:
     from simpler_nb.render.debugger.widget import Debugger
 
 _LONGEST_REASON = 500
+_NO_COMPARISON = (
+    "No golden values were seen for these outputs. They are taken from calls such as torch.allclose, torch.equal and "
+    "torch.testing.assert_close."
+)
 
 
 class Scene:
@@ -77,6 +82,11 @@ class Scene:
             self._golden = self._expected_outputs()
         return self._golden
 
+    @property
+    def other_cases(self) -> list[str]:
+        """The names of the program's cases that would have fitted too, and were left out."""
+        return list(self._opened.description.other_cases)
+
     def verify(self, seed: int | None = None) -> Comparison:
         """Run the graph on its machine, and compare the outputs as the test does."""
         return self._compare(self.graph.run(seed=seed))
@@ -105,7 +115,8 @@ class Scene:
     def _headline(self) -> str:
         description, graph = self._opened.description, self._graph._contents
         edits = f". {changed[0]} has changed since" if (changed := self._opened.sources.changes()) else ""
-        return f"Scene {description.case} on {description.platform}: {graph}{edits}"
+        times = f", dispatched {script.times:,} times" if (script := self._opened.script) and script.times > 1 else ""
+        return f"Scene {description.case} on {description.platform}: {graph}{times}{edits}"
 
     def _repr_html_(self) -> str:
         from simpler_nb.render.cards.graph_card import graph_card
@@ -121,6 +132,7 @@ class Scene:
         self._graph._asks_for_cores, self._as_opened = opened.asks_for_cores, self._graph._catalog
         self._graph._built_from, self._as_opened.test = opened.sources, partial(self._test, opened)
         self._as_opened.title = f"{Path(opened.selection.path).name}, {opened.description.case}"
+        self._as_opened.made_up = opened.description.made_up
         self._kernels = SceneKernels(_by_name(opened.kernels))
         self._kernels._tolerance = self._tolerance
         self._golden = None
@@ -133,14 +145,19 @@ class Scene:
                 f"{changed[0]} has changed, and building the scene again would drop what you added to its graph. "
                 "Call snb.scene(...) again."
             )
-        self._take(open_scene(self._opened.selection, progress))
+        self._take(open_case(self._opened.selection, progress))
 
     def _expected_outputs(self) -> SceneGolden:
         golden = SceneGolden(self._opened.golden)
         golden._tolerance = self._tolerance
-        if golden and self._opened.description.own_comparison:
+        if golden and self._opened.description.nan_accepts_any:
+            gaps = {name: value != value for name, value in golden.items()}  # true where there is a NaN
+            if any(gap.any() for gap in gaps.values()):
+                outputs = self._in_submission_order()
+                golden.update({name: np.where(gaps[name], outputs[name], golden[name]) for name in outputs})
+        elif golden and self._opened.description.own_comparison and not self._opened.script:
             outputs = self._in_submission_order()
-            if outputs and self._judge(outputs).passed:
+            if outputs and (judgement := self._judge(outputs)) and judgement.passed:
                 golden.update(outputs)
             elif not self._opened.computes_golden:
                 golden.clear()
@@ -166,27 +183,37 @@ class Scene:
 
         def as_the_test(execution: Execution) -> Verdict:
             """Where the test has a comparison of its own, that has the last word."""
-            if not self._opened.golden:
-                return Verdict(not_checked("The test has no golden values."))
+            script = self._opened.script
+            if not self._opened.golden and not (script and script.judgement):
+                return Verdict(not_checked(_NO_COMPARISON if script else "The test has no golden values."))
             outputs = self._outputs(execution.dump)
             if not self._opened.description.own_comparison or execution.failure or not outputs:
                 return by_values(execution)
-            if (judgement := self._judge(outputs)).passed:
+            if (judgement := self._judge(outputs)) is None:
+                return by_values(execution)
+            comparison = "The program's own comparison" if script else "The test's own compare_outputs"
+            if judgement.passed:
                 verdict = run._judge(outputs, None, replace(self._tolerance, nan_matches=True), None)(execution)
-                return replace(verdict, checks=[Check("passed", "The test's own compare_outputs passes.")])
-            verdict = by_values(execution)
-            refusal = f"The test's own compare_outputs fails: {judgement.reason[:_LONGEST_REASON]}"
-            return replace(verdict, checks=[Check("failed", refusal), *verdict.checks])
+                return replace(verdict, checks=[Check("passed", f"{comparison} passes.")])
+            verdict = by_values(execution) if self._opened.golden else Verdict([])
+            reason = judgement.reason[:_LONGEST_REASON]
+            refusal = Check("failed", reason if script else f"{comparison} fails: {reason}")
+            is_open = verdict.first and verdict.first.cause in ("kernel", "undecided")
+            origin = script.remark if script and judgement is script.judgement and is_open else ""
+            return replace(verdict, checks=[refusal, *verdict.checks], origin=origin)
 
         return Comparison(run._catalog, as_the_test(run._execution), as_the_test)
 
     def _outputs(self, dump: Dump) -> dict[str, Array]:
         buffers = self._as_opened.program.buffers
-        finals = {b.name: dump.final(b.whole) for b in buffers if b.name and b.name in self._opened.golden}
+        names = self._opened.golden
+        if self._opened.script and not names:
+            names = self._opened.script.outputs
+        finals = {b.name: dump.final(b.whole) for b in buffers if b.name and b.name in names}
         return {name: value.copy() for name, value in finals.items() if isinstance(value, np.ndarray)}
 
-    def _judge(self, outputs: Mapping[str, Array]) -> Judgement:
-        return judge(self._opened.selection, outputs)
+    def _judge(self, outputs: Mapping[str, Array]) -> Judgement | None:
+        return judge_outputs(self._opened, outputs, progress)
 
     def _in_submission_order(self) -> dict[str, Array]:
         """Return the outputs of a run in submission order, or none if that run stops early."""
@@ -203,11 +230,18 @@ class Scene:
             raise ValueError(f"The device must be the number of an NPU, from 0. Got {device!r}.")
         self._follow_edits()
         opened, catalog = self._opened, self._as_opened
+        if opened.script:
+            raise SceneError(
+                "Only a scene test or a build folder can be captured. Run the script yourself with its recorders on, "
+                "such as enable_dep_gen, and open its output folder."
+            )
         scene_file.make_room(folder)
         settings = Settings(opened.machine, profile=Profile.NONE)
         run = Run(catalog, schedule(catalog.program, settings), backend_for(catalog.program))
         case = opened.description.case, opened.description.platform, opened.selection.seed
-        record = scene_file.scene_record(run._with_accesses(), *case, opened.description.rtol, opened.description.atol)
+        usual, rtol, atol = DEFAULTS["float32"], opened.description.rtol, opened.description.atol
+        limits = usual if rtol is None or atol is None else (rtol, atol)
+        record = scene_file.scene_record(run._with_accesses(), *case, *limits)
         scene_file.begin(folder, record, catalog.program, self.golden)
         judgement = run_upstream(opened.selection, catalog.program, folder, folder / scene_file.LOG, int(device))
         record = scene_file.finish(folder, record, judgement.finished, judgement.passed, judgement.reason)
@@ -218,35 +252,40 @@ def scene(
     path: str | PathLike[str],
     case: str | None = None,
     *,
+    args: Sequence[str] = (),
     python: str | PathLike[str] | None = None,
     platform: str | None = None,
     seed: int = 0,
     params: Mapping[str, Any] | None = None,
 ) -> Scene:
-    """Open a scene test or a PyPTO build folder. This runs its code, in other processes.
+    """Open one case of a scene test, a script, a pytest node id or a PyPTO build folder. This runs its code.
 
-    `case` is spelled as upstream's --case, and `params` replaces some of its parameters. `python` is an interpreter
-    with upstream installed: by default $SIMPLER_PYTHON, or else this one. `seed` is for the inputs.
+    `case` is spelled as upstream's --case, and `params` replaces some of its parameters. For a script, `case` is the
+    name of a dispatch, and `args` are the script's arguments, or pytest's. `python` is an interpreter with upstream
+    installed: by default $SIMPLER_PYTHON, or else this one. `seed` is for the inputs.
     """
-    given = Path(path).expanduser().absolute()
-    if not given.exists():
-        raise FileNotFoundError(f"There is no file or folder {path}.")
-    if (found := find_scene(given)) is None:
-        raise SceneError(f"{path} is not a scene: name a test's .py file, or a folder with a kernel_config.py.")
-    if (found / "next_levels").is_dir():
-        ranks = sorted(config.parent for config in found.glob("next_levels/**/kernel_config.py"))
-        raise SceneError(
-            f"{path} is a build for several chips, but simpler_nb models only one. Open the folder of one rank"
-            f"{f', such as {ranks[0]}' if ranks else ''}."
-        )
+    return Scene(open_case(select(path, scene_options(case, args, python, platform, seed, params)), progress))
+
+
+def scene_options(
+    case: str | None,
+    args: Sequence[str],
+    python: str | PathLike[str] | None,
+    platform: str | None,
+    seed: int,
+    params: Mapping[str, Any] | None = None,
+) -> Selection:
+    """Check the options for opening a program, and return them as a Selection that has no path yet."""
+    if isinstance(args, str):
+        raise TypeError(f"args is a list of words, such as {args.split()!r}; got {args!r}.")
     if not isinstance(seed, Integral) or not 0 <= int(seed) < 1 << 63:
         raise TypeError(f"seed must be a whole number, not negative; got {seed!r}.")
     if not isinstance(case, str | None):
         raise TypeError(f"case is the name of one of the test's CASES; got {case!r}.")
     if platform is not None:
         Machine(platform)
-    selection = Selection(str(found), case, platform, int(seed), dict(params or {}), find_python(python))
-    return Scene(open_scene(selection, progress))
+    words = tuple(map(str, args))
+    return Selection("", case, platform, int(seed), dict(params or {}), find_python(python), args=words)
 
 
 def _by_name(kernels: list[Kernel]) -> dict[str, Kernel]:

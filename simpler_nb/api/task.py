@@ -168,6 +168,7 @@ class Catalog:
 
     `inner` is set if the Program runs on lanes. `test` runs a scene's Program, and compares as its own test does.
     `title` is for the page of a run.
+    `made_up` names the scene's inputs that had no real values.
     """
 
     def __init__(
@@ -180,6 +181,7 @@ class Catalog:
         self.program, self.inner, self._dump = program, inner, dump
         self.test: Callable[[Backend], Verdict] | None = None
         self.title = ""
+        self.made_up: Sequence[str] = ()
         self._given = tuple(tasks or ())
         self._outer = nest(self.tasks) if program.has_nodes else ()
 

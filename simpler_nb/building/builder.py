@@ -58,6 +58,7 @@ class Builder:
     def __init__(self, runtime: str, target: Target = DEFAULT_TARGET) -> None:
         self.target, self._name, self._runtime = target, runtime, target.runtimes[runtime]
         self.rings, self._retains = self._runtime.rings, self._runtime.retains
+        self.is_generated = False  # whether PyPTO made the C++ that submits the tasks
         self._snapshot: Program | None = None
         self.restore(Program(runtime, (), (), ()), Mark(0, 0))
 
@@ -68,7 +69,10 @@ class Builder:
         if snapshot is None or Mark(len(snapshot.ops), len(snapshot.buffers)) != self.mark:
             parts = tuple(self.ops), tuple(self.tasks), tuple(self.buffers), tuple(self.scopes)
             snapshot = self._snapshot = Program(
-                self._name, *parts, known=Known(kernels=self.has_kernels), target=self.target
+                self._name,
+                *parts,
+                known=Known(kernels=self.has_kernels, generated=self.is_generated),
+                target=self.target,
             )
         return snapshot
 

@@ -10,8 +10,10 @@ from contextlib import redirect_stdout
 from importlib.metadata import version
 from pathlib import Path
 
+from simpler_nb.api.suites.cases import BAD_INPUT
+from simpler_nb.api.suites.results import without_check
 from simpler_nb.cli import captures, doctor, explain, lab, scenes, site, timing
-from simpler_nb.cli.output import BAD_INPUT, UNUSABLE, print_json, print_problem
+from simpler_nb.cli.output import FORMATS, print_problem, print_results
 from simpler_nb.publishing.lessons import OWN_FOLDER
 
 _INTERRUPTED, _TERMINATED = 130, 143
@@ -20,25 +22,33 @@ _INTERRUPTED, _TERMINATED = 130, 143
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command that the arguments name, and return its exit status."""
     parser, words = _parser(), list(sys.argv[1:] if argv is None else argv)
-    own = words[: words.index("--")] if words[:1] == ["lab"] and "--" in words else words
+    own = words[: words.index("--")] if "--" in words else words
     options = parser.parse_args(own)
-    options.jupyter = words[len(own) + 1 :]
-    # With --json, standard output is kept for the result, and what kernels print goes to standard error.
+    options.args = options.jupyter = words[len(own) + 1 :]
+    if options.run is lab.run:
+        options.args, options.jupyter = _split_for_lab(options, options.args)
+    # In any format but text, standard output is kept for the result, and what kernels print goes to standard error.
+    options.format = getattr(options, "format", None) or "text"
     options.stdout = sys.stdout
     on_terminate = signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))  # so temporary files are removed
     try:
-        with warnings.catch_warnings(), redirect_stdout(sys.stderr if getattr(options, "json", False) else sys.stdout):
+        with warnings.catch_warnings(), redirect_stdout(sys.stdout if options.format == "text" else sys.stderr):
             warnings.showwarning = lambda message, *_, **__: print_problem(message)
             return int(options.run(options))
     except BAD_INPUT as error:
-        print_problem(error)
-        if getattr(options, "json", False):
-            print_json(options, {"error": str(error)})
-        return UNUSABLE
+        paths = [str(path) for path in getattr(options, "paths", ["."])]
+        return print_results([without_check(paths, "", "unusable", str(error))], options)
     except KeyboardInterrupt:
         return _INTERRUPTED
     finally:
         signal.signal(signal.SIGTERM, on_terminate)
+
+
+def _split_for_lab(options: argparse.Namespace, words: list[str]) -> tuple[list[str], list[str]]:
+    """Split the words after `--` into the program's and JupyterLab's. A second `--` comes between the two."""
+    if "--" in words:
+        return words[: words.index("--")], words[words.index("--") + 1 :]
+    return (words, []) if options.path and scenes.takes_arguments(options.path) else ([], words)
 
 
 def _path(word: str) -> Path:
@@ -59,13 +69,14 @@ def _parser() -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary)
         added.set_defaults(run=run)
         if on_capture:
+            added.epilog = "Words after -- go to the script, or to pytest."
             added.add_argument(
                 "paths",
                 nargs="+",
                 type=_path,
                 metavar="PATH",
                 help=(
-                    "a scene, a capture or a log (- for standard input); "
+                    "a script, a test, a pytest node id, a build folder, a capture or a log (- for standard input); "
                     "further paths are other files of the same run, or other runs"
                 ),
             )
@@ -74,12 +85,12 @@ def _parser() -> argparse.ArgumentParser:
     opener = command(
         "lab", lab.run, "open the lessons, or a notebook on a scene or a capture, in JupyterLab", on_capture=False
     )
-    opener.epilog = "Options after -- go to JupyterLab."
+    opener.epilog = "Words after -- go to JupyterLab. With a script, they go to the script, up to a second --."
     opener.add_argument("path", nargs="?", type=_path, metavar="PATH", help="a scene or a capture to debug")
     opener.add_argument("--golden", type=_path, metavar="FILE", help="the expected values, as for compare")
     opener.add_argument("--dir", type=_path, default=OWN_FOLDER, help="where notebooks go (%(default)s)")
 
-    check = command("check", captures.check, "find races, lifetime errors and false edges")
+    check = command("check", captures.check, "find bugs in every case of some programs, or of a folder of tests")
     check.add_argument(
         "--acknowledge",
         action="append",
@@ -109,6 +120,9 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument(
             "--atol", type=float, help="absolute tolerance (by default the test's, or one that suits the type)"
         )
+    check.add_argument(
+        "-j", "--jobs", type=int, metavar="N", help="how many cases to check at once (one for each core)"
+    )
     check.add_argument("--strict", action="store_true", help="fail on warnings too")
     check.add_argument("-v", "--verbose", action="store_true", help="print every finding in full, and the notes too")
     explainer = command("explain", explain.run, "explain a kind of finding, with an example", on_capture=False)
@@ -116,7 +130,9 @@ def _parser() -> argparse.ArgumentParser:
     timer = command("timing", timing.run, "say where the time went, and what would help")
     timing.add_options(timer)
     for each in (check, compare, timer):
-        each.add_argument("--json", action="store_true", help="print the result as JSON")
+        formats = FORMATS[:2] if each is timer else FORMATS
+        each.add_argument("--format", choices=formats, help="how to print the result (text)")
+        each.add_argument("--json", action="store_const", const="json", dest="format", help="the same as --format json")
 
     record = command(
         "capture", captures.capture, "run a scene on upstream's real runtime, and record everything", on_capture=False

@@ -3,56 +3,52 @@
 import mmap
 import re
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from simpler_nb.api.capture import Capture
 from simpler_nb.api.loading import load
-from simpler_nb.api.rank_results import RankComparison, RankReport
+from simpler_nb.api.rank_results import RankComparison
 from simpler_nb.api.ranks import Ranks
 from simpler_nb.api.results.comparison import Comparison
-from simpler_nb.api.results.report import Report
 from simpler_nb.api.run import Run
 from simpler_nb.api.scene import Scene
+from simpler_nb.api.suites.cases import BAD_INPUT, Checkable, CheckOptions, check_subject, heading
+from simpler_nb.api.suites.results import CaseResult, CaseStatus, without_check
+from simpler_nb.api.suites.running import check_all
 from simpler_nb.cli import scenes
-from simpler_nb.cli.output import (
-    BAD_INPUT,
-    CLEAN,
-    FAILED,
-    UNUSABLE,
-    UNVERIFIED,
-    WORST_FIRST,
-    print_json,
-    print_lines,
-    print_problem,
-    print_text,
-)
+from simpler_nb.cli.output import CLEAN, FAILED, print_lines, print_results, print_text
 from simpler_nb.formats.locate import is_archive
-from simpler_nb.render.json_result import Json
 from simpler_nb.render.markup import TONE_OF_STATUS
 from simpler_nb.render.progress import status_line
 from simpler_nb.render.report_text import Line
-from simpler_nb.support.text import count
 
 _ONE_SCHEDULE = "This ran only one schedule, on a CPU. To look for races and missing flags, run `simpler-nb check`."
-_OUTCOMES = {CLEAN: "passed", FAILED: "failed", UNUSABLE: "could not be read", UNVERIFIED: "could not be verified"}
-Opened = Capture | Ranks | Scene
-
-
-class _Answer(NamedTuple):
-    status: int
-    content: list[Line] | Json
+_STATUS_OF_COMPARISON: dict[str, CaseStatus] = {"match": "passed", "mismatch": "failed", "unknown": "unverified"}
 
 
 def check(options: Namespace) -> int:
-    """Print the findings of each run."""
-    return _for_each_run(_check, options)
+    """Print the findings of every case of each program, and of each capture."""
+    if options.jobs is not None and options.jobs < 1:
+        raise ValueError(f"--jobs must be 1 or more. It is {options.jobs}.")
+    runs, is_text = scenes.runs_among(options.paths), options.format == "text"
+    how = CheckOptions(
+        tuple(options.acknowledge), options.strict, options.verbose, is_text, not is_text, len(runs) == 1
+    )
+    programs = [run for run in runs if len(run) == 1 and (scenes.is_scene(run[0]) or scenes.is_suite(run[0]))]
+    results = []
+    if programs:
+        results = check_all([path for (path,) in programs], scenes.options_of(options), how, jobs=options.jobs)
+    others = [run for run in runs if run not in programs]
+    results += _for_each_run(partial(check_subject, options=how), others, options)
+    return print_results(results, options, in_full=options.verbose or not programs)
 
 
 def compare(options: Namespace) -> int:
     """Print the first wrong value of each run."""
-    return _for_each_run(_compare, options)
+    results = _for_each_run(partial(_compare, options=options), scenes.runs_among(options.paths), options)
+    return print_results(results, options, in_full=True)
 
 
 def report(options: Namespace) -> int:
@@ -65,6 +61,8 @@ def report(options: Namespace) -> int:
     with status_line() as announce:
         announce("Writing the page")
         executed.to_html(options.output, comparison)
+    if isinstance(subject, Scene) and subject.other_cases:
+        print_lines(heading(subject))
     print_text(f"Wrote {options.output}")
     return CLEAN
 
@@ -81,63 +79,21 @@ def capture(options: Namespace) -> int:
     return CLEAN if judgement.passed else FAILED
 
 
-def heading(subject: Opened) -> list[Line]:
-    """Name the subject, and list its notes. Damage to its files has been printed as a warning already."""
-    notes = [] if isinstance(subject, Scene) else [note for note in subject.notes if note not in _damage(subject)]
-    return [Line(subject._headline, style="label"), *(Line(f"  {note}") for note in notes), Line()]
-
-
-def _for_each_run(judge: Callable[[Opened, Namespace], _Answer], options: Namespace) -> int:
-    """Print a verdict for each run that the paths hold, and return the worst status."""
-    runs = scenes.runs_among(options.paths)
-    if len(runs) == 1:
-        status, content = judge(scenes.subject_of(runs[0], options), options)
-        print_lines(content) if isinstance(content, list) else print_json(options, content)
-        return status
-    statuses, results = {}, []
+def _for_each_run(
+    judge: Callable[[Checkable, list[str]], CaseResult], runs: list[list[Path]], options: Namespace
+) -> list[CaseResult]:
+    """Open each run in turn, and give its result. One that cannot be used does not stop the others."""
+    results = []
     for paths in runs:
-        name = " ".join(map(str, paths))
+        names = list(map(str, paths))
         try:
-            statuses[name], content = judge(scenes.subject_of(paths, options), options)
+            results.append(judge(scenes.subject_of(paths, options), names))
         except BAD_INPUT as error:
-            print_problem(error)
-            statuses[name], content = UNUSABLE, {"error": str(error)}
-        if isinstance(content, list):
-            print_lines([Line(f"== {name}", style="label"), *content, Line()])
-        else:
-            results.append({"paths": list(map(str, paths)), "exit_status": statuses[name]} | content)
-    worst = min(statuses.values(), key=WORST_FIRST.index)
-    if options.json:
-        print_json(options, {"ok": worst == CLEAN, "runs": results})
-    else:
-        print_text("\n".join([f"{count(len(runs), 'run')}:", *(f"  {k} {_OUTCOMES[v]}" for k, v in statuses.items())]))
-    return worst
+            results.append(without_check(names, "", "unusable", str(error)))
+    return results
 
 
-def _check(subject: Opened, options: Namespace) -> _Answer:
-    with status_line() as announce:
-        announce("Checking")
-        report = (subject.graph if isinstance(subject, Scene) else subject).check(acknowledge=options.acknowledge)
-    if any(group.severity == "error" or (options.strict and group.severity == "warning") for group in report.groups):
-        status = FAILED
-    else:
-        status = UNUSABLE if _damage(subject) else CLEAN if report.ok else UNVERIFIED
-    if options.json:
-        return _Answer(status, report._json() | {"notes": [] if isinstance(subject, Scene) else subject.notes})
-    lines = report._lines(most=None) if options.verbose else report._lines(brief=True)
-    return _Answer(status, [*heading(subject), *lines, *_hints(report, options.verbose)])
-
-
-def _hints(report: Report[Run] | RankReport, verbose: bool) -> Iterator[Line]:
-    """Say how to learn more about what was found."""
-    notes = sum(group.severity == "note" for group in report.groups)
-    if notes and not verbose:
-        yield Line(f"Add --verbose to see the {'note' if notes == 1 else f'{notes} notes'}.")
-    if report.groups and (verbose or report.groups[0].severity != "note"):
-        yield Line(f"For an explanation and an example, run `simpler-nb explain {report.findings[0].kind}`.")
-
-
-def _compare(subject: Opened, options: Namespace) -> _Answer:
+def _compare(subject: Checkable, paths: list[str], options: Namespace) -> CaseResult:
     executed = subject._run() if isinstance(subject, Scene) else subject
     each_run = executed.ranks.values() if isinstance(executed, Ranks) else [executed]
     failure = next(filter(None, (run._execution.failure for run in each_run)), None)
@@ -146,9 +102,11 @@ def _compare(subject: Opened, options: Namespace) -> _Answer:
     ):
         raise ValueError("There is no golden.npz, golden.safetensors or golden.pt in the folder. Give --golden FILE.")
     comparison = _compared(subject, executed, options)
-    status = FAILED if failure else {"match": CLEAN, "mismatch": FAILED, "unknown": UNVERIFIED}[comparison.status]
-    if options.json:
-        return _Answer(status, comparison._json() | {"stopped": failure.message if failure else None})
+    status = "failed" if failure else _STATUS_OF_COMPARISON[comparison.status]
+    json = comparison._json() | {"stopped": failure.message if failure else None}
+    if isinstance(subject, Scene):
+        json["other_cases"] = subject.other_cases
+        status = "unusable" if subject._opened.problem and status != "failed" else status
     lines = heading(subject)
     if failure:
         lines += [Line("" if failure.diagnosis else "The run stopped: ", failure.message, "error"), Line()]
@@ -156,10 +114,10 @@ def _compare(subject: Opened, options: Namespace) -> _Answer:
     lines.append(Line(verdict, newline + details, TONE_OF_STATUS[comparison.status]))
     if isinstance(subject, Scene) and comparison.ok:
         lines.append(Line(_ONE_SCHEDULE))
-    return _Answer(status, lines)
+    return CaseResult(tuple(paths), "", status, f"{verdict}.", lines, json)
 
 
-def _compared(subject: Opened, executed: Capture | Ranks | Run, options: Namespace) -> Comparison | RankComparison:
+def _compared(subject: Checkable, executed: Capture | Ranks | Run, options: Namespace) -> Comparison | RankComparison:
     bind = {}
     for binding in options.bind:
         if not (match := re.fullmatch(r"(.+)=([^=]+):(\d+)", binding)):
@@ -172,7 +130,9 @@ def _compared(subject: Opened, executed: Capture | Ranks | Run, options: Namespa
         return subject.compare(given, rtol=options.rtol, atol=options.atol, bind=bind)
     golden = options.golden
     if golden and scenes.is_scene(golden):
-        golden = scenes.open_with(golden, options)._run()
+        is_one_of_several = isinstance(subject, Scene) and subject._opened.script and subject.other_cases
+        case = subject._opened.description.case if isinstance(subject, Scene) and is_one_of_several else options.case
+        golden = scenes.open_with(golden, Namespace(**vars(options) | {"case": case}))._run()
     with status_line() as announce:
         announce("Comparing")
         if golden is None and isinstance(subject, Scene) and isinstance(executed, Run):
@@ -188,10 +148,3 @@ def _refuse_foreign(page: Path) -> None:
         ours = page.is_file() or not page.exists()
     if not ours:
         raise FileExistsError(f"{page} exists and is not a page that simpler-nb wrote, so it is left as it is.")
-
-
-def _damage(subject: Opened) -> list[str]:
-    if isinstance(subject, Scene):
-        return []
-    captures = subject.ranks.values() if isinstance(subject, Ranks) else [subject]
-    return [problem for capture in captures for problem in capture._execution.damage]

@@ -8,11 +8,13 @@ from pathlib import Path
 from simpler_nb.api.capture import Capture
 from simpler_nb.api.loading import load
 from simpler_nb.api.ranks import Ranks
-from simpler_nb.api.scene import Scene, scene
+from simpler_nb.api.scene import Scene, scene, scene_options
 from simpler_nb.formats.locate import STANDARD_INPUT, holds_capture
 from simpler_nb.formats.runs import is_capture, separate_runs
+from simpler_nb.frontends.scene.description import Selection
 from simpler_nb.frontends.scene.interpreter import find_python
 from simpler_nb.frontends.scene.opening import find_scene
+from simpler_nb.frontends.scene.programs import select, split_node, tests_in
 from simpler_nb.simulator.machine import PLATFORM_CLUSTERS
 from simpler_nb.support.text import listing
 
@@ -32,9 +34,7 @@ _CELLS = (
 def add_options(parser: ArgumentParser) -> None:
     """Add the options that only a scene takes."""
     group = parser.add_argument_group("for a scene")
-    group.add_argument(
-        "--case", metavar="NAME", help="one of the test's CASES (by default, the first that runs on the simulator)"
-    )
+    group.add_argument("--case", metavar="NAME", help="one of a test's CASES, or one of a script's dispatches")
     group.add_argument(
         "--python", metavar="PROGRAM", help="a Python that has upstream installed (by default $SIMPLER_PYTHON)"
     )
@@ -46,15 +46,30 @@ def add_options(parser: ArgumentParser) -> None:
 
 def is_scene(path: Path) -> bool:
     """Whether a path is a scene. A folder that holds a capture never is, because opening a capture must run no code."""
-    path = path
+    path = split_node(path)[0]
     return find_scene(path) is not None and not (path.is_dir() and holds_capture(path))
+
+
+def is_suite(path: Path) -> bool:
+    """Whether a path is a folder with tests under it. As for a scene, a folder that holds a capture never is."""
+    return path.is_dir() and not find_scene(path) and not holds_capture(path) and bool(tests_in(path))
+
+
+def takes_arguments(path: Path) -> bool:
+    """Whether a path is a script or a test for pytest, as opposed to a scene test, a build folder or a capture."""
+    return is_scene(path) and select(path, Selection("", None, None, 0, {}, "")).kind != "scene"
+
+
+def options_of(options: Namespace) -> Selection:
+    """Return the options from the command line that say how to open a program."""
+    return scene_options(options.case, options.args, options.python, options.platform, options.seed or 0)
 
 
 def runs_among(paths: list[Path]) -> list[list[Path]]:
     """Group the paths by run. A scene is a run of its own, but takes the logs that are given with it alone."""
-    programs = [path for path in dict.fromkeys(paths) if is_scene(path)]
+    programs = [path for path in dict.fromkeys(paths) if is_scene(path) or is_suite(path)]
     runs = separate_runs([path for path in paths if path not in programs])
-    if len(programs) == 1 and not any(is_capture(path) for run in runs for path in run):
+    if len(programs) == 1 and is_scene(programs[0]) and not any(is_capture(path) for run in runs for path in run):
         return [paths]
     return [*([program] for program in programs), *runs]
 
@@ -72,6 +87,8 @@ def subject_of(paths: list[Path], options: Namespace) -> Capture | Ranks | Scene
         raise ValueError(
             f"--{given[0]} is for a scene, and {first} is not one. Name a test's .py file or a kernel_config.py."
         )
+    if options.args and first.exists():
+        raise ValueError(f"The words after -- are for a script or for pytest, and {first} is neither.")
     try:
         return load(first, *more)
     except (ValueError, FileNotFoundError) as error:
@@ -90,12 +107,14 @@ def _scenes_near(path: Path) -> list[Path]:
 
 def open_with(path: Path, options: Namespace) -> Scene:
     """Open a scene with the options from the command line."""
-    return scene(path, options.case, python=options.python, platform=options.platform, seed=options.seed or 0)
+    given = {"python": options.python, "platform": options.platform, "seed": options.seed or 0}
+    return scene(path, options.case, args=options.args, **given)
 
 
 def call_for(options: Namespace) -> str:
     """The code that opens the scene from any folder."""
     given = {name: getattr(options, name) for name in _OPTIONS} | {"python": find_python(options.python)}
+    given["args"] = options.args or None
     arguments = [repr(str(options.path.resolve()))]
     arguments += [f"{name}={value!r}" for name, value in given.items() if value is not None]
     return "snb.scene(\n" + "".join(f"    {argument},\n" for argument in arguments) + ")"

@@ -7,8 +7,8 @@ from typing import Any
 from simpler_nb.api.loading import load
 from simpler_nb.api.ranks import Ranks
 from simpler_nb.api.results.timing import Timing
+from simpler_nb.api.suites.cases import heading
 from simpler_nb.cli import scenes
-from simpler_nb.cli.captures import heading
 from simpler_nb.cli.output import CLEAN, print_json, print_lines
 from simpler_nb.model.ids import id_label
 from simpler_nb.render.progress import status_line
@@ -36,7 +36,7 @@ def run(options: Namespace) -> int:
         announce("Timing")
         timings = subject.timing() if isinstance(subject, Ranks) else {"": subject.timing()}
         results = {rank: _result(timing, rank, options) for rank, timing in timings.items()}
-    if options.json:
+    if options.format == "json":
         print_json(options, results.get("") or {"ranks": results})
     else:
         texts = (f"{rank}: {text}" if rank else text for rank, text in results.items())
@@ -49,7 +49,7 @@ def _result(timing: Timing, rank: str, options: Namespace) -> Any:
         edges = [edge.split(":") for edge in options.without]
         timing = timing.what_if(dict(map(_speedup, options.speedup)), options.clusters, edges)
     if options.against is None:
-        return _json(timing) if options.json else str(timing)
+        return _json(timing) if options.format == "json" else str(timing)
     other = scenes.open_with(options.against, options) if scenes.is_scene(options.against) else load(options.against)
     if isinstance(other, Ranks):
         if rank not in other.ranks:
@@ -59,7 +59,7 @@ def _result(timing: Timing, rank: str, options: Namespace) -> Any:
         other = other[rank]
     gap = timing.against(other)
     difference = {"total": gap.total, "kernels": gap.kernels, "waits": gap.waits}
-    return _json(timing) | {"against": difference} if options.json else str(gap)
+    return _json(timing) | {"against": difference} if options.format == "json" else str(gap)
 
 
 def _speedup(given: str) -> tuple[str, float]:

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 
 from simpler_nb.formats.files import BadFile, File
 from simpler_nb.formats.locate import Folder, locate
+from simpler_nb.formats.pypto.captures import build_folder_around, with_lines
+from simpler_nb.formats.pypto.orchestration import kernel_names
 from simpler_nb.formats.recover.assemble import Assembler
 from simpler_nb.formats.recover.recorded_graphs import nodes_by_graph, with_nodes
 from simpler_nb.formats.recover.recorded_trace import recorded_trace
@@ -54,7 +56,8 @@ def read_capture(
     folders = [path if isinstance(path, Folder) else locate(path) for path in paths]
     if other := other_program(folders):
         raise BadFile(f"{other.name} has a different graph from {folders[0].name}. Open the two runs separately.")
-    return _Reader(folders, announce).execution(), folders[0]
+    build = build_folder_around(paths[0]) if isinstance(paths[0], Path) else None
+    return _Reader(folders, announce, build).execution(), folders[0]
 
 
 def read_logs(paths: list[Path]) -> tuple[Logged, Folder]:
@@ -72,8 +75,8 @@ def read_logs(paths: list[Path]) -> tuple[Logged, Folder]:
 class _Reader:
     """Combines the files of some Folders into an Execution, and collects notes about damaged or missing data."""
 
-    def __init__(self, folders: list[Folder], announce: Callable[[str], None]) -> None:
-        self._folders, self._announce = folders, announce
+    def __init__(self, folders: list[Folder], announce: Callable[[str], None], build: Path | None) -> None:
+        self._folders, self._announce, self._build = folders, announce, build
         self._notes: list[str] = []
         self._problems = [problem for folder in folders for problem in folder.problems]
         self._suppliers: dict[str, Folder] = {}
@@ -97,6 +100,8 @@ class _Reader:
                 )
             traced = scene.execution if scene and scene.describes(deps) else None
             program = traced.program if traced else self._program(deps, dumped, timing, stats, logged)
+            if self._build and not traced:
+                program = with_lines(program, self._build)
             if scene:
                 program = program if traced else scene.named(program)
                 scene.tell(traced is not None, self._notes, self._problems)
@@ -205,7 +210,7 @@ class _Reader:
         stats: ScopeStats | None,
         logged: Logged | None,
     ) -> Program:
-        names: dict[int, str] = {}
+        names = kernel_names(self._build) if self._build else {}
         for file in (file for folder in reversed(self._folders) for file in folder.kinds.get("names", ())):
             try:
                 names |= read_names(file)

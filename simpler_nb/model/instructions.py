@@ -84,6 +84,11 @@ class InstructionTrace(Struct, frozen=True, eq=False):
     excerpts: tuple[Excerpt, ...] = ()
     language: Literal["C++", "tile"] = "C++"
 
+    @property
+    def is_generated(self) -> bool:
+        """Whether a compiler made this kernel from the user's Python."""
+        return any(step.source and step.source.generated for step in self.steps)
+
 
 @dataclass
 class InstructionTraces:

@@ -13,6 +13,7 @@ class Known(Struct, frozen=True):
     values: bool = True  # some are dumped; the Dump says which
     order: bool = True  # in which the tasks really ran
     times: bool = False  # measured on real cores
+    generated: bool = False  # PyPTO made the C++ from the user's Python
 
 
 NOTHING_KNOWN = Known(edges=False, scopes=False, orchestration=False, kernels=False, values=False, order=False)

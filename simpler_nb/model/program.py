@@ -97,6 +97,22 @@ class SourceLine(Struct, frozen=True, gc=False):
         return self.place.endswith((".cpp", ".cc", ".cxx", ".h", ".hpp", ".inc"))
 
 
+class Origins(Struct, frozen=True):
+    """Where the lines of the generated file at `path` come from, as far as that is certain.
+
+    Both tables go by line number. `names` has the user's name for each variable of the generated code.
+    """
+
+    path: str
+    lines: Mapping[int, SourceLine]
+    names: Mapping[int, Mapping[str, str]] = {}
+
+    def traced_back(self, line: SourceLine) -> SourceLine:
+        """Return the user's own line with this generated one as its next frame, or else the generated one alone."""
+        line = replace(line, path=self.path)
+        return replace(self.lines[line.line], generated=(line,)) if line.line in self.lines else line
+
+
 class Alias(Struct, frozen=True, gc=False):
     """Describes a tensor that was made anew over memory that is already in use, as the runtime sees it.
 

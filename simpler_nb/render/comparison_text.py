@@ -50,13 +50,16 @@ def comparison_lines(program: Program, comparison: Verdict) -> list[str]:
         lines += [change for change in changes[:MOST_VALUES] if change not in explanation]
         if len(changes) > MOST_VALUES:
             lines.append(f"... and {count(len(changes) - MOST_VALUES, f'more {noun}')}, in .{noun}_changes.")
-    return [line for line in (*lines, *comparison.unchecked) if line]
+    return [line for line in (comparison.origin, *lines, *comparison.unchecked) if line]
 
 
 def mismatch_lines(program: Program, blame: Blame, place: NameLine = SourceLine.link) -> list[str]:
     """Describe the first wrong value, its cause, and the source lines to look at."""
-    frames = ((location, frame) for location in blame.locations(program) for frame in location.frames)
-    places = [f"{place(frame)}: {location}: {frame.text}" for location, frame in frames]
+    places = [
+        f"{place(frame)}: {'the code generated from that' if depth else location}: {frame.text}"
+        for location in blame.locations(program)
+        for depth, frame in enumerate(location.frames)
+    ]
     return [blame.item.summary(program), blame.explanation, *places]
 
 

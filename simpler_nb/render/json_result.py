@@ -33,6 +33,7 @@ def comparison_json(program: Program, comparison: Verdict) -> Json:
         "status": comparison.status,
         "ok": comparison.status == "match",
         "first": _mismatch(program, comparison.first) if comparison.first else None,
+        "failed": [check.text for check in comparison.checks if check.status == "failed"],
         "edge_changes": comparison.edge_changes,
         "view_changes": comparison.view_changes,
         "unchecked": comparison.unchecked,

@@ -108,7 +108,7 @@ def test_a_folder_or_a_source_suggests_its_scene_and_runs_nothing(tmp_path, caps
     (tmp_path / "kernels/add.cpp").write_text("int x;")
     (tmp_path / "test_add.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     for path in (tmp_path, tmp_path / "kernels/add.cpp"):
-        assert main(["check", str(path)]) == 2 and f"name {tmp_path / 'test_add.py'}." in capsys.readouterr().err
+        assert main(["compare", str(path)]) == 2 and f"name {tmp_path / 'test_add.py'}." in capsys.readouterr().err
     assert not (tmp_path / "ran").exists()
 
 

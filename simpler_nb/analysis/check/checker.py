@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from simpler_nb.analysis.check.demotions import with_evidence
 from simpler_nb.analysis.check.proofs import with_proofs
 from simpler_nb.analysis.evidence import Check, not_checked
 from simpler_nb.analysis.findings.facts import Facts
@@ -25,8 +26,8 @@ def check(facts: Facts, acknowledge: Iterable[str] = ()) -> ReportRecord:
     if program.known.edges:
         skipped = {WrongOutput.name, *(name for doubt in program.target.doubts for name in doubt.rules)}
         groups = [group for name, rule in RULES.items() if name not in skipped for group in rule.groups(facts)]
-        groups = with_proofs(facts, groups)
-        report = ReportRecord(program, groups, [*_damage(facts), *_surveyed(facts)], _assumptions(facts))
+        groups, doubts = with_evidence(facts, with_proofs(facts, groups))
+        report = ReportRecord(program, groups, [*_damage(facts), *_surveyed(facts), *doubts], _assumptions(facts))
     else:
         no_edges = not_checked("There is no readable deps.json, so no edge or race was checked.")
         report = ReportRecord(

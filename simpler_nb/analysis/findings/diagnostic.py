@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
+from simpler_nb.analysis.findings.pypto import as_compiler_bug, without_code
 from simpler_nb.model.kernel import family_of
 from simpler_nb.model.labels import is_written_in_cpp
 from simpler_nb.model.message import Message
@@ -35,6 +36,7 @@ class Diagnostic(Struct, frozen=True, eq=False, kw_only=True):
     example: ClassVar[RuleExample]
     usual_severity: ClassVar[Severity] = "error"
     is_inside_kernel: ClassVar[bool] = False  # whether it is about the instructions of one kernel
+    is_compilers_choice: ClassVar[bool] = False  # whether, in a PyPTO program, the compiler decides what it is about
 
     severity: Severity
     tasks: tuple[int, ...]  # in submission order
@@ -68,10 +70,16 @@ class Diagnostic(Struct, frozen=True, eq=False, kw_only=True):
         """The machine and the order that are most likely to give that wrong value."""
         raise NotImplementedError
 
+    def in_pypto(self, program: Program, message: Message) -> Message:
+        """Reword the description for the author of a PyPTO program. A rule that has a fix for them overrides this."""
+        return as_compiler_bug(message) if self.is_compilers_choice else without_code(message)
+
     def message(self, program: Program) -> Message:
         """Return what renderers show: the description, how sure it is, and fixes in the user's own language."""
         message = self.describe(program)
-        if is_written_in_cpp(program, self.tasks):
+        if program.known.generated:
+            message = self.in_pypto(program, message)
+        elif is_written_in_cpp(program, self.tasks):
             message = replace(message, fixes=tuple(replace(fix, python="") for fix in message.fixes))
         if self.proof:
             return replace(message, why=f"{message.why} {_PROOFS[self.proof]}")

@@ -1,6 +1,6 @@
 """Facts: all that a rule may look at. Each fact is worked out once, when the first rule asks for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -26,6 +26,7 @@ class Facts:
     execution: Execution | None = None  # a run of the program, with its failure, dump and timing
     machine: Machine | None = None  # the one that the program is meant for, if that is known
     compare_outputs: Callable[[], Verdict | None] | None = None  # with the program's own golden values
+    made_up: Sequence[str] = ()  # the names of the inputs whose values were made up
 
     @cached_property
     def flow(self) -> Dataflow | None:

@@ -29,6 +29,7 @@ class InputWrite(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "input_write"
+    is_compilers_choice = True
     example = RuleExample("""
         - g.submit(fill, Input(x), 1.0)
         + g.submit(fill, InOut(x), 1.0)
@@ -71,6 +72,7 @@ class UndeclaredRead(Diagnostic, frozen=True, kw_only=True):
     """
 
     name = "undeclared_read"
+    is_compilers_choice = True
     example = RuleExample(
         """
           // In the orchestration
@@ -174,6 +176,7 @@ class Signature(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "signature", "warning"
+    is_compilers_choice = True
     example = RuleExample("""
         - @snb.kernel("aiv", signature=["in"])
         + @snb.kernel("aiv", signature=["out"])
@@ -211,6 +214,7 @@ class WrongCore(Diagnostic, frozen=True, kw_only=True):
     """
 
     name, usual_severity = "wrong_core", "warning"
+    is_compilers_choice = True
     example = RuleExample(
         """
           // In the orchestration. KERNEL has "core_type": "aiv"

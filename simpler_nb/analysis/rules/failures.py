@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
+from msgspec.structs import replace
+
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord, grouped
 from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.fixes import retag_fix
+from simpler_nb.analysis.findings.pypto import as_compiler_bug
 from simpler_nb.analysis.ordering.pairs import Access
 from simpler_nb.analysis.timing.critical_path import contradicted_edges
 from simpler_nb.analysis.timing.sizing import roomy_machine
@@ -130,6 +133,18 @@ class FailedKernel(Diagnostic, frozen=True, kw_only=True):
         why = _WHY_STOPPED.get(stop.kind, "It ran in its own process, so nothing else was harmed. No later task ran.")
         why = f"{why} {stop.printed}".strip()
         return Message(f"{task.label} {stop.does}", why, tuple(locations), tuple(fixes), is_pair=False)
+
+    def in_pypto(self, program: Program, message: Message) -> Message:
+        if self.kind in ("input_write", "tile_overflow"):
+            return as_compiler_bug(message)
+        if self.kind == "outside_view" and self.buffer is not None:
+            name = program.buffer_name(self.buffer)
+            advice = (
+                f"Keep the offset and the shape on that line inside `{name}`. For a last tile that is only partly "
+                "inside, give a `valid_shape`."
+            )
+            return replace(message, fixes=(Fix(advice),))
+        return message
 
 
 class OutsideView(Diagnostic, frozen=True, kw_only=True):

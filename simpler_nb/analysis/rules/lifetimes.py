@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord, Severity, grouped
 from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
@@ -86,6 +88,11 @@ class UseAfterScope(LateUse, frozen=True, kw_only=True):
         cpp = f"TaskOutputTensors outer = alloc_tensors({info}); args.add_output(outer.get_ref(0));"
         headline = f"`{name}` is used by {locations[1].who} after its scope has ended"
         return Message(headline, why, locations, (Fix(advice, python, cpp),))
+
+    def in_pypto(self, program: Program, message: Message) -> Message:
+        name = program.buffer_name(self.use.access.view.buffer)
+        advice = f"Create `{name}` earlier, outside the scope, loop or branch that it is used after."
+        return replace(message, fixes=(Fix(advice, f"{name} = pl.create_tensor(...)"),))
 
 
 class UnretainedUse(LateUse, frozen=True, kw_only=True):

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Severity
 from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
+from simpler_nb.analysis.findings.pypto import inout_fix
 from simpler_nb.analysis.ordering.pairs import Access, location_of
 from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.model.accesses import line_of
@@ -80,12 +83,16 @@ class UnwrittenOutput(Diagnostic, frozen=True, kw_only=True):
         fix = Fix(advice, f'g.tensor(data, name={name!r}, direction="inout")', "ArgDirection.INOUT")
         return Message(headline, why, tuple(locations), (fix,), is_pair=False)
 
+    def in_pypto(self, program: Program, message: Message) -> Message:
+        name = program.buffer_name(self.buffer)
+        return replace(message, fixes=(inout_fix(name, f"Write all of `{name}`, or keep the values that it has. "),))
+
 
 class WrongOutput(Diagnostic, frozen=True, kw_only=True):
     """The results differ from the golden values, or the test that made a capture failed.
 
     This is reported only when no other error explains it. `compare` finds the first task whose values are wrong. It is
-    a warning for a capture that merely has a golden file in its folder, since the tolerance is then a guess.
+    a warning for a capture or a build folder that merely has golden values, since the tolerance is then a guess.
     """
 
     name = "wrong_output"
@@ -108,7 +115,9 @@ class WrongOutput(Diagnostic, frozen=True, kw_only=True):
         if test and test.finished and not test.passed:
             yield cls(severity="error", tasks=tasks, comparison=comparison, test_says=test.reason)
         elif comparison:
-            is_certain = facts.program.known.kernels or (comparison.first and comparison.first.cause in _PROVEN_CAUSES)
+            blame = comparison.first
+            is_guessed = blame and blame.item.tolerance and blame.item.tolerance.rtol_from == "default"
+            is_certain = (facts.program.known.kernels and not is_guessed) or (blame and blame.cause in _PROVEN_CAUSES)
             yield cls(severity="error" if is_certain else "warning", tasks=tasks, comparison=comparison)
 
     def describe(self, program: Program) -> Message:
@@ -119,6 +128,8 @@ class WrongOutput(Diagnostic, frozen=True, kw_only=True):
             reasons += [each.text for each in self.comparison.checks if each.status == "failed"]
         if blame:
             reasons += [blame.item.summary(program), blame.explanation]
+        if self.comparison and self.comparison.origin:
+            reasons.append(self.comparison.origin)
         headline = "The test failed" if self.test_says else "The outputs differ from the golden values"
         fix = Fix("Run `compare`, or open the debugger, to see the wrong values.")
         return Message(headline, " ".join(reasons), blame.locations(program) if blame else (), (fix,))

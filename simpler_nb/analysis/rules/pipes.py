@@ -1,6 +1,9 @@
 """Rules about the instructions of one kernel on a core's pipes. They apply alike to C++ kernels and tile kernels."""
 
+import hashlib
+import re
 from collections.abc import Iterable, Iterator, Mapping
+from string import ascii_lowercase
 
 from msgspec.structs import replace
 
@@ -8,6 +11,7 @@ from simpler_nb.analysis.evidence import Check, not_checked
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord, Severity
 from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
+from simpler_nb.analysis.findings.pypto import as_compiler_bug
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES
 from simpler_nb.analysis.sync.edits import SourceFix
 from simpler_nb.analysis.sync.hazards import VERBS, Hazard
@@ -17,7 +21,7 @@ from simpler_nb.analysis.sync.placement import Misplacement
 from simpler_nb.analysis.sync.problems import Diagnosis, Problem, RedundantFlags, SyncCause, diagnoses, positions_of
 from simpler_nb.model.instructions import MOST_STEPS, InstructionTrace, InstructionTraces, Step, TileUse
 from simpler_nb.model.message import Fix, Location, Message
-from simpler_nb.model.program import Program
+from simpler_nb.model.program import Program, SourceLine
 from simpler_nb.simulator.execution import Settings
 from simpler_nb.support.text import count, listing
 from simpler_nb.targets.chips import BLOCK, CHIPS
@@ -25,6 +29,7 @@ from simpler_nb.targets.chips import BLOCK, CHIPS
 ASSUMPTION = (
     "Each pipe finishes its own instructions in order, except the vector pipe of a2a3. Only code that ran is checked."
 )
+_NO_EDIT = " No edit that was tried passes the check, so none is offered."
 _COMPLAINTS = {
     "no set": "has no earlier set, so its pipe would wait for ever",
     "repeated": "sets a flag that is still set",
@@ -69,6 +74,12 @@ class PipeFinding(Diagnostic, frozen=True, kw_only=True):
         locations = *message.locations, Location(task.label, task.source, f"runs this kernel{others}")
         return replace(message, headline=f"In {self.call_trace.kernel}, {message.headline}", locations=locations)
 
+    def in_pypto(self, program: Program, message: Message) -> Message:
+        """A PyPTO program may also have kernels that were written by hand."""
+        if self.call_trace.is_generated:
+            return as_compiler_bug(replace(message, why=message.why.removesuffix(_NO_EDIT)))
+        return message
+
     def describe_call(self) -> Message:
         """Describe the problem as it is inside one call of the kernel."""
         raise NotImplementedError
@@ -78,9 +89,8 @@ class PipeFinding(Diagnostic, frozen=True, kw_only=True):
         subject = self.call_trace.kernel
         if not isinstance(self, VectorBarrier | Redundant):
             steps = [step_at(self.call_trace, position) for position in positions_of(self.cause)]
-            subject += "@" + "-".join(str(step.source.line) if step.source else "end" for step in steps)
-            if self.call_trace.language == "tile":  # where one line often has several ops
-                subject += ":" + "-".join(step.pipe for step in steps)
+            subject += f"@{'-'.join(step.name.replace(' ', '_') if step.source else 'end' for step in steps)}"
+            subject += f":{_fingerprint(steps, self.call_trace)}"
         times = 1 if self.calls else self.problem.times
         return GroupRecord((self.name, subject), self.severity, [self], self.usual_severity, times, rank=(1, 2))
 
@@ -96,7 +106,7 @@ class PipeFinding(Diagnostic, frozen=True, kw_only=True):
             fixes = fixes or [Fix(f"Put {code} between the two.")]
             fixes.append(Fix("Let `.sync()` place what is missing."))
         if not fixes:
-            why += " No edit that was tried passes the check, so none is offered."
+            why += _NO_EDIT
         return Message(headline, why, tuple(locations), tuple(fixes))
 
 
@@ -376,6 +386,23 @@ def checks_of(call_traces: Iterable[InstructionTrace], by_kernel: Mapping[str, D
             )
         if not by_kernel[call_trace.kernel].tried_deletions:
             yield from not_checked(f"The calls of {call_trace.kernel} are too long to try which flags are redundant.")
+
+
+def _fingerprint(steps: list[Step], call_trace: InstructionTrace) -> str:
+    """Tell these steps from others by the code on their lines, which stays the same when lines are added elsewhere."""
+
+    def code_of(source: SourceLine) -> str:
+        return re.sub(r"\s|(//|#).*", "", source.text)
+
+    sources = {step.source for step in call_trace.steps if step.source}
+    parts = []
+    for step in steps:
+        if source := step.source:
+            equal_before = {
+                each.line for each in sources if each.line < source.line and code_of(each) == code_of(source)
+            }
+            parts.append((code_of(source), len(equal_before), step.pipe, step.channel))
+    return "".join(ascii_lowercase[byte % 26] for byte in hashlib.sha256(ascii(parts).encode()).digest()[:4])
 
 
 def _hazard_locations(call_trace: InstructionTrace, hazard: Hazard) -> list[Location]:

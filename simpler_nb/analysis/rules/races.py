@@ -12,6 +12,7 @@ from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord, Sev
 from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.fixes import fixes_for, reinferred
+from simpler_nb.analysis.findings.pypto import ordering_fixes, without_code
 from simpler_nb.analysis.findings.schedules import holding
 from simpler_nb.analysis.ordering.hazards import Conflict, TaskSet, recorded_overlaps
 from simpler_nb.analysis.ordering.outline import Repeats
@@ -19,6 +20,7 @@ from simpler_nb.analysis.ordering.pairs import RACE_NAMES, location_of, pair_of,
 from simpler_nb.analysis.ordering.prefilter import HOST
 from simpler_nb.analysis.rules.recorded_races import RecordedTasks
 from simpler_nb.analysis.rules.unusual import split_unusual
+from simpler_nb.backends.native.interface import KernelStop
 from simpler_nb.model.message import Message
 from simpler_nb.model.program import Program
 from simpler_nb.model.reachability import ancestors_of, closure
@@ -27,12 +29,13 @@ from simpler_nb.simulator.policy import Hold
 from simpler_nb.support.lazy import LazySequence
 
 UNUSUAL, UNREPEATED, REPEATED, SIBLINGS = range(4)  # the order of groups within a severity
-Grounds = Literal["declared", "manual", "meet", "beyond", "apart", "commute"]
+Grounds = Literal["declared", "manual", "meet", "beyond", "apart", "commute", "in_parts"]
 _GROUNDS: dict[Grounds, tuple[Severity, str]] = {
     "declared": ("error", ""),  # the views overlap, and the user left the ordering to the runtime
     "manual": ("warning", ""),  # the views overlap, but the user took over the ordering
     "meet": ("error", " The kernels were recorded touching the same elements."),
     "beyond": ("warning", ""),  # a read outside a view, which may be of padding
+    "in_parts": ("warning", ""),  # the views are whole tensors, of which each kernel may use another part
     "apart": ("note", " That does no harm with these inputs: the kernels were recorded touching different elements."),
     "commute": ("note", " That does no harm: both only add atomically, so the sum differs only by rounding."),
 }
@@ -52,7 +55,14 @@ class Race(Diagnostic, frozen=True, kw_only=True):
 
     @property
     def has_schedule(self) -> bool:
-        return True
+        """A dump cannot show what one of several tasks read of a whole tensor, but it shows what each wrote."""
+        return self.grounds != "in_parts" or self.conflict.kind == "waw"
+
+    def in_pypto(self, program: Program, message: Message) -> Message:
+        if len(self.tasks) < 2 or self.severity == "note":
+            return without_code(message)
+        first, last = (program.tasks[task] for task in self.tasks)
+        return replace(message, fixes=ordering_fixes(program, first, last, program.buffer_name(self.buffer)))
 
     def schedule(self, program: Program) -> Settings:
         return holding(program, self.holds(program))
@@ -176,19 +186,53 @@ def _judged(facts: Facts) -> Iterator[tuple[Conflict, Grounds, bool]]:
     program, accesses = facts.program, facts.accesses
     meetings, recorded = cache(partial(recorded_overlaps, accesses)), RecordedTasks(program, accesses)
     lacks_edges = cache(partial(_lacks_demanded_edge, program))
+    in_parts = _UsedInParts(facts)
     for conflict, unusual in split_unusual(facts.conflicts, facts.buffer_names.repeats):
         if conflict.arg >= 0 and conflict.later in recorded and not conflict.by_predicate:
             judged, conflict = recorded.split(conflict, meetings())
             yield from ((part, grounds, unusual) for part, grounds in judged)
             if not conflict.earlier.bits:
                 continue
-        if not conflict.opted_out and (program.known.orchestration or not lacks_edges(conflict.view.buffer)):
+        if in_parts(conflict):
+            yield conflict, "in_parts", unusual
+        elif not conflict.opted_out and (program.known.orchestration or not lacks_edges(conflict.view.buffer)):
             yield conflict, "declared", unusual
         elif (meeting := meetings()) is None:
             yield conflict, "manual", unusual
         else:
             for part, touching in _split_by_touch(conflict, meeting):
                 yield part, "manual" if touching else "apart", unusual
+
+
+class _UsedInParts:
+    """Tells whether two tasks that were not seen running may each use their own part of a whole tensor.
+
+    Generated code gives a task the whole tensor, and an offset as a scalar. In other C++, the sign of that habit is
+    several unordered tasks that write the tensor, and that can differ only in their scalars.
+    """
+
+    def __init__(self, facts: Facts) -> None:
+        self._program, self._buffers = facts.program, set[int]()
+        if not facts.program.known.orchestration or isinstance(facts.accesses.failure, KernelStop):
+            writes = (each for each in facts.conflicts if each.kind == "waw" and self._is_on_whole_tensor(each))
+            self._buffers = {each.view.buffer for each in writes if self._differ_in_scalars(each)}
+
+    def __call__(self, conflict: Conflict) -> bool:
+        may_be = self._program.known.generated or conflict.view.buffer in self._buffers
+        return may_be and self._is_on_whole_tensor(conflict)
+
+    def _is_on_whole_tensor(self, conflict: Conflict) -> bool:
+        size = self._program.buffers[conflict.view.buffer].size
+        sizes = conflict.view.size, conflict.earlier_view.size
+        return conflict.arg >= 0 and not conflict.by_predicate and size in sizes
+
+    def _differ_in_scalars(self, conflict: Conflict) -> bool:
+        """A capture usually has no scalars, and then they may differ."""
+        later = self._program.tasks[conflict.later]
+        earlier = (self._program.tasks[task] for task in conflict.earlier)
+        alike = (each for each in earlier if (each.kernels, each.args) == (later.kernels, later.args))
+        has_scalars = self._program.known.orchestration or bool(later.scalars)
+        return any(not has_scalars or each.scalars != later.scalars for each in alike)
 
 
 def _findings(conflict: Conflict, grounds: Grounds) -> list[Race]:

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, Severity
 from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.fixes import cpp_name
+from simpler_nb.analysis.findings.pypto import inout_fix, is_pipe_buffer
 from simpler_nb.analysis.findings.variables import buffer_variable
 from simpler_nb.analysis.ordering.pairs import Access, location_of
 from simpler_nb.analysis.ordering.prefilter import HOST
@@ -76,6 +78,14 @@ class UnwrittenRead(Diagnostic, frozen=True, kw_only=True):
             fix = Fix(in_parts, python, "alloc_tensors(info)")
         return Message(headline, why, (reader,), (fix,))
 
+    def in_pypto(self, program: Program, message: Message) -> Message:
+        buffer = program.buffers[self.read.access.view.buffer]
+        name = program.buffer_name(buffer.index)
+        if buffer.owner == EXTERNAL:
+            return replace(message, fixes=(inout_fix(name),))
+        advice = f"Have a task write these elements first, or give `{name}` an initial value."
+        return replace(message, fixes=(Fix(advice, f"{name} = pl.create_tensor(..., init_value=0)"),))
+
 
 class LostWrite(Diagnostic, frozen=True, kw_only=True):
     """The last write to a tensor is lost, because the tensor was passed as an input only.
@@ -108,6 +118,9 @@ class LostWrite(Diagnostic, frozen=True, kw_only=True):
         why = "A tensor that is passed as an input only is not copied back, and no later task reads this write."
         headline = f"What {writer.who} writes to `{name}` never reaches the host"
         return Message(headline, why, (writer,), (_inout_fix(name),))
+
+    def in_pypto(self, program: Program, message: Message) -> Message:
+        return replace(message, fixes=(inout_fix(program.buffer_name(self.write.view.buffer)),))
 
 
 class UnreadOutput(Diagnostic, frozen=True, kw_only=True):
@@ -168,7 +181,7 @@ def _reaching_a_result(backend: Backend, reads: list[EarlyRead]) -> set[Use]:
     if not suspects or accesses.failure:
         return set(suspects)
     flow = Dataflow(schedule(program, Settings(roomy_machine(program))), backend)
-    results = [buffer for buffer in program.uses if is_result(program, buffer)]
+    results = [buffer for buffer in program.uses if is_result(program, buffer) and not is_pipe_buffer(program, buffer)]
     results += [access.view.buffer for access in program.host_accesses.values()]
     results += [task.predicate.view.buffer for task in program.tasks if task.predicate]
     largest, affected = max(abs(used[use]) for use in suspects) or 1.0, set[int]()
@@ -194,6 +207,6 @@ def _severity(read: Access, accesses: Accesses, harmful: set[Use]) -> Severity |
         if (task.index, read.arg) in accesses.poison_matters:
             return "error" if (task.index, read.arg) in harmful else "note"
         return None if updates else "note"
-    if updates or (task.predicate and accesses.ran):
+    if updates or (task.predicate and accesses.ran) or accesses.program.known.generated:
         return "note"
     return "warning" if task.manual else "error"

@@ -110,7 +110,8 @@ class Examination:
         """Return the kernel's problems, starting with the `misplaced` tiles that were already found."""
         problems = [*misplaced, *self._unordered()]
         seen_whole = all(call_trace.whole and not call_trace.unknown for call_trace in self._hazards)
-        groups = self._flag_groups() if seen_whole and all(map(_is_within_a_pipe, self._faults)) else []
+        is_editable = not any(call_trace.is_generated for call_trace in self._hazards)
+        groups = self._flag_groups() if seen_whole and is_editable and all(map(_is_within_a_pipe, self._faults)) else []
         if len(groups) * self._size > _REDUNDANCY_EFFORT:
             return Diagnosis(problems, tried_deletions=False)
         return Diagnosis([*problems, *self._redundant(groups)], tried_deletions=True)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from simpler_nb.analysis.evidence import Check, not_checked
 from simpler_nb.analysis.values.causes.blame import blame, rounding_type
 from simpler_nb.analysis.values.causes.evidence import Judged, MismatchEvidence
-from simpler_nb.analysis.values.dataflow import UNWRITTEN, Dataflow
+from simpler_nb.analysis.values.dataflow import NOT_ITS_OWN, UNWRITTEN, Dataflow
 from simpler_nb.analysis.values.difference import Difference
 from simpler_nb.analysis.values.expectations import Goldens, golden_item, submission_order_items
 from simpler_nb.analysis.values.ignored import IgnoredDifferences, ignored_differences, same_nan
@@ -195,7 +195,7 @@ def _checks_of(
             (not_seen if is_doubt else not_expected).setdefault(_WHY_IGNORED[why_ignored], []).append(
                 item.label(program)
             )
-        elif item.outcome.left_out and not isinstance(got := item.got(), Unknown):
+        elif item.outcome.left_out and not isinstance(got := item.got(), Unknown) and got.gaps != NOT_ITS_OWN:
             if got.gaps == NOT_IN_REFERENCE:
                 expected_anyway = may_write_beyond(flow, (item.task, item.arg), got.known_mask)
             else:

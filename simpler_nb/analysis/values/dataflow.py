@@ -7,12 +7,12 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from simpler_nb.analysis.ordering.hazards import Conflict, find_conflicts
+from simpler_nb.analysis.ordering.hazards import Conflict, find_conflicts, recorded_overlaps
 from simpler_nb.analysis.ordering.prefilter import HOST
 from simpler_nb.analysis.values.coverage import Coverage
 from simpler_nb.analysis.values.writers import Writers
 from simpler_nb.model import events
-from simpler_nb.model.accesses import ArgumentAccess
+from simpler_nb.model.accesses import ArgumentAccess, within
 from simpler_nb.model.dtypes import Array, Mask, bits, is_poison, poisoned
 from simpler_nb.model.dump import AFTER, BEFORE, Unknown
 from simpler_nb.model.geometry.elements import MAX_CANVAS_ELEMENTS, Canvas, fits_canvas, shares_element
@@ -23,6 +23,7 @@ from simpler_nb.model.trace import NEVER, State
 
 UNWRITTEN, UNRECORDED = "nobody wrote them", "no record holds them"
 _Write = tuple[View, Array | Unknown, Mask | None]  # where, what, and which of those elements
+NOT_ITS_OWN = "the task does not use them"
 
 
 class Value(Struct, frozen=True):
@@ -80,6 +81,30 @@ class Dataflow(Writers):
             is_later = conflict.arg != HOST and conflict.later == task and conflict.view == view
             if is_later or (task in conflict.earlier and conflict.earlier_view == view):
                 yield conflict
+
+    @cached_property
+    def overlaps(self) -> dict[tuple[int, int], int] | None:
+        """The races that remain if each kernel is taken to touch only what it was recorded touching."""
+        return recorded_overlaps(self.accesses)
+
+    def is_real(self, conflict: Conflict, task: int) -> bool:
+        """Whether a task of this conflict touches an element that the other side touches too."""
+        if self.overlaps is None:
+            return True
+        met = self.overlaps.get((conflict.later, conflict.arg), 0)
+        return bool(
+            met >> task & 1 if task in conflict.earlier else met >> conflict.earlier.base & conflict.earlier.bits
+        )
+
+    def own_elements(self, task: int, arg: int, stage: str) -> Mask | None:
+        """Mark the elements of an argument that a C++ kernel read, or for the stage AFTER wrote. None if not known."""
+        if (access := self.accesses.recorded.get((task, arg))) is None:
+            return None
+        view = self.program.view_of(task, arg)
+        part = (
+            within(access.written, view) if stage == AFTER else within(access.read, view) | within(access.added, view)
+        )
+        return part.over(view)
 
     def record(self, task: int, arg: int, stage: str) -> Value | Unknown:
         """Return an argument's value before or after a task.

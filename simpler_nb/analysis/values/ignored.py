@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.analysis.values.dataflow import Dataflow
+from simpler_nb.analysis.values.dataflow import NOT_ITS_OWN, Dataflow
 from simpler_nb.analysis.values.matching import RunMatching
 from simpler_nb.analysis.values.verdict import FINAL, ComparedValue
 from simpler_nb.model.dtypes import Array, Mask, is_poison, widen
@@ -58,7 +58,8 @@ def _plain_reason(flow: Dataflow, item: ComparedValue) -> IgnoreReason | None:
     if item.view is None or isinstance(sides, Unknown) or wrong is None:
         return None
     if item.stage != FINAL and item.source != "reference function":
-        races = [conflict.kind for conflict in flow.races_on(item.task, item.view)]
+        conflicts = flow.races_on(item.task, item.view)
+        races = [each.kind for each in conflicts if sides[0].gaps != NOT_ITS_OWN or flow.is_real(each, item.task)]
         if "waw" in races or (races and item.stage == BEFORE):
             return "order"
     if item.stage == BEFORE and (is_poison(sides[0].array) | is_poison(sides[1]))[wrong].all():

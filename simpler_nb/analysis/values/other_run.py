@@ -7,10 +7,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from simpler_nb.analysis.evidence import Check, not_checked
-from simpler_nb.analysis.values.dataflow import UNWRITTEN, Dataflow, Value
+from simpler_nb.analysis.values.dataflow import NOT_ITS_OWN, UNWRITTEN, Dataflow, Value
 from simpler_nb.analysis.values.matching import RunMatching
 from simpler_nb.analysis.values.verdict import FINAL, ComparedValue
-from simpler_nb.model.dtypes import Array, is_poison
+from simpler_nb.backends.native.interface import is_native
+from simpler_nb.model.dtypes import Array, Mask, is_poison
 from simpler_nb.model.dump import AFTER, BEFORE, Record, Unknown
 from simpler_nb.model.geometry.view import EXTERNAL, View
 from simpler_nb.model.program import Program, Tag, TaskRecord
@@ -142,7 +143,21 @@ def _record_sides(matching: RunMatching, task: int, arg: int, stage: str) -> _Si
     ours, theirs = matching.ours.record(task, arg, stage), matching.theirs.record(matching.tasks[task], arg, stage)
     if isinstance(ours, Unknown) or isinstance(theirs, Unknown):
         return ours, theirs if isinstance(theirs, Unknown) else theirs.array
-    return _without_common_poison(Value(ours.array), theirs.array), theirs.array
+    value = _without_common_poison(Value(ours.array), theirs.array)
+    if (own := _own_part(matching, task, arg, stage)) is not None and own.shape == ours.array.shape:
+        value = Value(ours.array, value.known_mask & own, NOT_ITS_OWN)
+    return value, theirs.array
+
+
+def _own_part(matching: RunMatching, task: int, arg: int, stage: str) -> Mask | None:
+    """Mark the elements that a task uses in either run, if unordered tasks use the rest of its argument."""
+    flow, view = matching.ours, matching.ours.program.tasks[task].args[arg].view
+    if view is None or not (is_native(flow.program.tasks[task]) or flow.execution.accesses):
+        return None
+    if not any(flow.races_on(task, view)) or (own := flow.own_elements(task, arg, stage)) is None:
+        return None
+    theirs = matching.theirs.own_elements(matching.tasks[task], arg, stage)
+    return own | theirs if theirs is not None and theirs.shape == own.shape else own
 
 
 def _final_sides(matching: RunMatching, view: View, counterpart: View) -> _Sides:

@@ -126,13 +126,17 @@ class Blame(Struct, frozen=True):
     suspects: tuple[int, ...]
     written_at: SourceLine | None = None  # in a real kernel that is to blame
     unchecked: tuple[str, ...] = ()  # what the search for the cause left out
+    instruction: str = ""  # if `written_at` is not the store, but the first instruction whose result differs
 
     def locations(self, program: Program) -> tuple[Location, ...]:
         """List the source lines to look at: the kernel's store, and the lines that submit the first suspects."""
         tasks = [program.tasks[task] for task in self.suspects[:_MOST_SUSPECTS]]
         first_at = {task.source: task.label for task in reversed(tasks) if task.source}
         submitted = [Location(label, source, "is submitted here") for source, label in reversed(first_at.items())]
-        stored = [Location("the kernel", self.written_at, "stores the value here")] if self.written_at else []
+        who, does = "the kernel", "stores the value here"
+        if self.instruction:
+            who, does = f"`{self.instruction}`", "is the first instruction whose result differs"
+        stored = [Location(who, self.written_at, does)] if self.written_at else []
         return *stored, *submitted
 
 
@@ -149,6 +153,7 @@ class Verdict(Struct, frozen=True, eq=False, dict=True):
     remarks: list[str] = []
     edge_changes: list[str] = []
     view_changes: list[str] = []
+    origin: str = ""  # whether a mismatch comes from the program or from its compiler, if that is known
 
     @cached_property
     def compared(self) -> int:

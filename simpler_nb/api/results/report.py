@@ -111,7 +111,25 @@ class Report(Printable, Generic[Witnessed]):
         return report_text.report_lines(self._record, brief, most)
 
     def __repr__(self) -> str:
-        return f"<Report: {report_text.report_headline(self._record)}>"
+        return f"<Report: {self._headline}>"
+
+    @property
+    def _headline(self) -> str:
+        return report_text.report_headline(self._record)
+
+    @property
+    def _used_keys(self) -> list[str]:
+        """The acknowledged keys that some group has."""
+        return sorted({key for group in self._record.found for key in group.accepted_keys & self._record.keys})
+
+    def _without_unused(self, keys: set[str]) -> "Report[Witnessed]":
+        """Return this report with no complaint about those of these acknowledged keys that no group has."""
+        kept = (self._record.keys - keys).union(self._used_keys)
+        return (
+            self
+            if kept == self._record.keys
+            else Report(self._catalog, self._record.acknowledging(kept), self._witness)
+        )
 
     def _json(self) -> Json:
         return report_json(self._record)

@@ -10,7 +10,7 @@ import socket
 import subprocess
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import IO
 
 from simpler_nb.backends.build_cache import kill_group
@@ -30,9 +30,12 @@ class Child:
     """A child process and the socket to it.
 
     Its command gets extra arguments: the socket's descriptor, our process id, and then the `shared` descriptors.
+    `variables` are added to its environment.
     """
 
-    def __init__(self, command: Sequence[str], shared: Sequence[int] = ()) -> None:
+    def __init__(
+        self, command: Sequence[str], shared: Sequence[int] = (), variables: Mapping[str, str] | None = None
+    ) -> None:
         self._socket, theirs = socket.socketpair()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the process)
         self._output_read, self._partial = 0, b""
@@ -44,6 +47,7 @@ class Child:
                 stdout=self._output,
                 stderr=self._output,
                 pass_fds=(theirs.fileno(), *shared),
+                env={**os.environ, **(variables or {})},
                 start_new_session=True,
             )
         self.end = weakref.finalize(self, _end, self.process, self.owner, self._socket, self._output)

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from simpler_nb.backends.native import instructions
 from simpler_nb.backends.native.instructions import Form
 from simpler_nb.backends.native.lines import LineTable
-from simpler_nb.backends.native.names import call_arguments
 from simpler_nb.model.instructions import Channel, Excerpt, InstructionTrace, Step, StepKind, TileUse
 from simpler_nb.model.program import SourceLine
 from simpler_nb.targets.chips import ISSUER
@@ -62,7 +61,7 @@ def trace_of(recording: Recording, chip: str, lines: LineTable) -> InstructionTr
     translator = _Translator(recording, chip, lines)
     for number, step in enumerate(recording.steps):
         translator.add(number, step)
-    sources = {step.source for step in translator.steps if step.source}
+    sources = {frame for step in translator.steps if step.source for frame in step.source.frames}
     excerpts = tuple(_excerpt(path, sources, lines) for path in sorted({source.path for source in sources}))
     return InstructionTrace(
         lines.file_name, chip, tuple(translator.steps), recording.whole, tuple(translator.unknown), excerpts
@@ -100,6 +99,9 @@ class _Translator:
             if pushed_on := self._pushes.pop(recorded.answers, None):
                 waiting = ISSUER if self._chip == "a2a3" else work.pipe
                 self._imply("wait", work, waiting, (pushed_on, "the other core", recorded.answers))
+            if instructions.is_scalar_loop(form, self._chip):  # the vector pipe clears the destination first
+                self._imply("set", work, "V", ("V", ISSUER, _INSIDE))
+                self._imply("wait", work, ISSUER, ("V", ISSUER, _INSIDE))
             self._add_work(number, recorded, work, (False, True))
             if number in self._answered:
                 self._pushes[number] = work.pipe
@@ -150,7 +152,7 @@ class _Translator:
         memories, parameters = [MEMORIES[place.memory] for place in places], form.parameters.split()
         through = form.name in instructions.THROUGH_A_TILE and "?" not in memories
         pipe = "MTE2" if through else instructions.pipe_of(form, memories, self._chip)
-        written = call_arguments(self._lines.text_of(source.path), source.line, form.name) if source else []
+        written = self._lines.operands_at(source, form.name) if source else []
         tiles, tensor = [], ""
         for position, (place, memory) in enumerate(zip(places, memories, strict=True)):
             name = "".join(written[position : position + 1])

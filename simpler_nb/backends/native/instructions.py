@@ -66,6 +66,8 @@ def pipe_of(form: Form, memories: Sequence[str], chip: str) -> str | None:
         return _STORE_PIPES.get(tiles[0])
     if name == "TPOP":  # with no slots in global memory, the other core writes the tile, and a pipe waits for that
         return "MTE2" if chip == "a2a3" or "GM FIFO" in memories else {"UB": "V", "L1": "MTE1"}.get(tiles[0])
+    if is_scalar_loop(form, chip):
+        return "S"
     if name == "TCI":
         return "V" if len(tiles) > 1 else "S"
     if name in ("MGATHER", "MSCATTER"):
@@ -78,6 +80,11 @@ def pipe_of(form: Form, memories: Sequence[str], chip: str) -> str | None:
     if _CUBE.fullmatch(name):
         return "M"
     return "V" if _VECTOR.fullmatch(name) and "GM" not in memories else None
+
+
+def is_scalar_loop(form: Form, chip: str) -> bool:
+    """Whether this is a2a3's TSCATTER with indices, which the scalar pipe runs (pto/npu/a2a3/TScatter.hpp)."""
+    return form.name == "TSCATTER" and chip == "a2a3" and "indexes" in form.parameters.split()
 
 
 def barrier_of(form: Form) -> str | None:

@@ -63,6 +63,31 @@ class CallRecord(Struct, frozen=True, gc=False):
     call_trace: InstructionTrace
 
 
+class TileBytes(Struct, frozen=True, gc=False):
+    """The bytes that a tile takes in one of the core's memories."""
+
+    memory: str
+    start: int
+    end: int
+
+    def overlaps(self, other: "TileBytes") -> bool:
+        return self.memory == other.memory and self.start < other.end and other.start < self.end
+
+    def covers(self, other: "TileBytes") -> bool:
+        return self.memory == other.memory and self.start <= other.start and other.end <= self.end
+
+
+class InstructionResult(Struct, frozen=True, gc=False):
+    """One instruction that has run. `digests` are hashes of what it wrote. A store sends its result out of the core."""
+
+    name: str
+    source: SourceLine | None
+    reads: tuple[TileBytes, ...]
+    writes: tuple[TileBytes, ...]
+    digests: tuple[int, ...]
+    is_store: bool
+
+
 StopKind = Literal["kernel_error", "outside_view", "input_write", "unfinished", "tile_overflow"]
 
 
@@ -100,6 +125,12 @@ class NativeCode(SelfLimited, ABC):
         """Like `run`, but on arrays outside the model's memory. They are copied in, and back afterwards."""
 
     @abstractmethod
+    def results_on_copies(
+        self, task: TaskRecord, arrays: Sequence[Array], blocks: Iterator[list[LaneCall]]
+    ) -> list[list[InstructionResult]]:
+        """Run on copies of these arrays, which stay as they are. Return the instructions' results for each call."""
+
+    @abstractmethod
     def line_at(self, site: int) -> SourceLine | None:
         """Return the source line of an address in the kernel's code."""
 
@@ -117,6 +148,14 @@ def call_on_copies(task: TaskRecord, arrays: Sequence[Array], wanted: Iterable[i
     for block in wanted:
         if block not in made:
             code.run_on_copies(task, arrays, blocks_from(task, LaneCall(kernel, block, int(slot == 2)), made))
+
+
+def results_on_copies(task: TaskRecord, arrays: Sequence[Array], block: int) -> list[list[InstructionResult]]:
+    """Run one block of a C++ task on copies of these arrays, and return the instructions' results for each call."""
+    slot, kernel = next((slot, kernel) for slot, kernel in enumerate(task.kernels) if kernel)
+    code = native_code(kernel)
+    assert code is not None
+    return code.results_on_copies(task, arrays, blocks_from(task, LaneCall(kernel, block, int(slot == 2)), set()))
 
 
 def blocks_from(task: TaskRecord, first: LaneCall, made: set[int]) -> Iterator[list[LaneCall]]:

@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from simpler_nb.backends.native.child import format_signal
 from simpler_nb.backends.native.instruction_traces import MEMORIES, Recording, trace_of
 from simpler_nb.backends.native.interface import (
     CallRecord,
+    InstructionResult,
     KernelStop,
     LaneCall,
     NativeCode,
@@ -19,6 +20,7 @@ from simpler_nb.backends.native.interface import (
     format_call,
 )
 from simpler_nb.backends.native.lines import LineTable
+from simpler_nb.backends.native.results import results_of
 from simpler_nb.backends.native.runner import (
     Crashed,
     OutOfBounds,
@@ -60,22 +62,30 @@ class RealKernel(NativeCode):
         call = LaneCall(Kernel("aiv", self, self.name), block.index, block.lane)
         scalars = [arg for arg in args if not isinstance(arg, np.ndarray)]
         with _staged(arrays, views) as tensors:
-            self._run(None, tensors, scalars, block.count, iter([[call]]), record=False)
+            self._run(None, tensors, scalars, block.count, iter([[call]]), "nothing")
 
     def run(
         self, task: TaskRecord, tensors: Sequence[Passed], blocks: Iterator[list[LaneCall]], record: bool
     ) -> list[CallRecord]:
         """Run a task's blocks on the model's memory."""
-        return self._run(task, tensors, task.scalars, task.blocks, blocks, record)
+        ending, made = self._run(task, tensors, task.scalars, task.blocks, blocks, "accesses" if record else "nothing")
+        return [
+            CallRecord(call, seen.arguments, seen.signals, seen.call_trace)
+            for (call, _), seen in zip(made, ending.calls, strict=False)
+        ]
 
     def run_on_copies(self, task: TaskRecord, arrays: Sequence[Array], blocks: Iterator[list[LaneCall]]) -> None:
         """Run a task's blocks on copies of these arrays, and copy the results back."""
-        views = [
-            arg.view if arg.view and arg.view.shape == array.shape else _own_layout(position, array)
-            for position, (arg, array) in enumerate(zip(task.args, arrays, strict=False))
-        ]
-        with _staged(arrays, views) as tensors:
+        with _staged(arrays, _layouts(task, arrays)) as tensors:
             self.run(task, tensors, blocks, record=False)
+
+    def results_on_copies(
+        self, task: TaskRecord, arrays: Sequence[Array], blocks: Iterator[list[LaneCall]]
+    ) -> list[list[InstructionResult]]:
+        """Run on copies of these arrays, which stay as they are. Return the instructions' results for each call."""
+        with _staged(arrays, _layouts(task, arrays), copies_back=False) as tensors:
+            ending, made = self._run(task, tensors, task.scalars, task.blocks, blocks, "results")
+        return [results_of(results, code.lines) for (_, code), results in zip(made, ending.results, strict=False)]
 
     def line_at(self, site: int) -> SourceLine | None:
         """Return the source line of an address in this kernel's library."""
@@ -88,8 +98,9 @@ class RealKernel(NativeCode):
         scalars: Sequence[Any],
         count: int,
         blocks: Iterator[list[LaneCall]],
-        record: bool,
-    ) -> list[CallRecord]:
+        records: Literal["nothing", "accesses", "results"],
+    ) -> tuple[Returned, list[tuple[LaneCall, "RealKernel"]]]:
+        """Return the runner's answer, and the calls that were made with their code. Raises KernelStop."""
         made: list[tuple[LaneCall, RealKernel]] = []
 
         def numbered() -> Iterator[list[Start]]:
@@ -105,7 +116,13 @@ class RealKernel(NativeCode):
         limit_ms = time_limit(self.target.limits.timeout_ms)
         try:
             ending, output = runner_for(self._runner).run(
-                tensors, scalars, count, limit_ms, numbered(), translate if record else None
+                tensors,
+                scalars,
+                count,
+                limit_ms,
+                numbered(),
+                translate if records == "accesses" else None,
+                records == "results",
             )
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(
@@ -113,18 +130,15 @@ class RealKernel(NativeCode):
             )
             raise
         if isinstance(ending, Returned):
-            if output and not record:
+            if output and records == "nothing":
                 print(output, end="")
-            return [
-                CallRecord(call, seen.arguments, seen.signals, seen.call_trace)
-                for (call, _), seen in zip(made, ending.calls, strict=False)
-            ]
+            return ending, made
         call, code = made[min(ending.call, len(made) - 1)]
         raise stop_for(ending, task, call, tensors, code.lines, output, limit_ms)
 
 
 @contextmanager
-def _staged(arrays: Sequence[Array], views: Sequence[View]) -> Iterator[list[Passed]]:
+def _staged(arrays: Sequence[Array], views: Sequence[View], copies_back: bool = True) -> Iterator[list[Passed]]:
     """Copy arrays to the shared heap, in the layout that their views have. Copy the writable ones back at the end."""
     ends: dict[int, int] = {}
     for view in views:
@@ -143,8 +157,16 @@ def _staged(arrays: Sequence[Array], views: Sequence[View]) -> Iterator[list[Pas
         yield tensors
     finally:
         for array, copy in copies:
-            if array.flags.writeable:
+            if copies_back and array.flags.writeable:
                 array[...] = copy
+
+
+def _layouts(task: TaskRecord, arrays: Sequence[Array]) -> list[View]:
+    """Return the view for each of these arrays: the task's own, if the array has its shape."""
+    return [
+        arg.view if arg.view and arg.view.shape == array.shape else _own_layout(position, array)
+        for position, (arg, array) in enumerate(zip(task.args, arrays, strict=False))
+    ]
 
 
 def _core_of(call: LaneCall) -> int:

@@ -8,23 +8,32 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from simpler_nb.backends.build_cache import cache_folder
+from simpler_nb.backends.native.names import call_arguments
 from simpler_nb.model.errors import SceneError
-from simpler_nb.model.program import SourceLine
+from simpler_nb.model.program import Origins, SourceLine
 from simpler_nb.model.source_text import read_lines
 
 _PLACE = re.compile(r"(.+):(\d+)(?: \(discriminator \d+\))?")
 
 
 class LineTable:
-    """The source lines of one library. The source is read at once, because the user may edit it later."""
+    """The source lines of one library. The source is read at once, because the user may edit it later.
 
-    def __init__(self, library: str, source: str, upstream: Sequence[Path]) -> None:
+    If the source was generated, `origins` leads back to the user's own lines and names.
+    """
+
+    def __init__(self, library: str, source: str, upstream: Sequence[Path], origins: Origins | None = None) -> None:
+        self._origins, self.is_generated = origins, origins is not None
         self._library, self._source = library, os.path.normpath(source)
         roots = (*upstream, cache_folder())
         self._foreign = tuple(f"{root}{os.sep}" for each in roots for root in (each, each.resolve()))
         self._by_address: dict[int, list[tuple[str, int]]] = {0: []}
         self._texts: dict[str, list[str]] = {}
         self.text_of(self._source)
+        if origins:
+            self._texts[origins.path] = self._texts[self._source]
+            for path in {line.path for line in origins.lines.values()}:
+                self.text_of(path)
         self.file_name = Path(source).name
 
     def learn(self, addresses: Iterable[int]) -> None:
@@ -49,8 +58,15 @@ class LineTable:
         for path, line in (place for address in stack for place in self._by_address[address]):
             foreign = path != self._source and (path.startswith(self._foreign) or "/include/c++/" in path)
             if not foreign and (text := self.text_of(path)):
-                return SourceLine(Path(path).name, line, "".join(text[line - 1 : line]).strip(), path)
+                found = SourceLine(Path(path).name, line, "".join(text[line - 1 : line]).strip(), path)
+                return self._origins.traced_back(found) if self._origins and path == self._source else found
         return None
+
+    def operands_at(self, source: SourceLine, function: str) -> list[str]:
+        """Return the user's name for each argument of the call at this line."""
+        in_cpp = source.frames[-1]
+        names = self._origins.names.get(in_cpp.line, {}) if self._origins else {}
+        return [names.get(each, each) for each in call_arguments(self.text_of(in_cpp.path), in_cpp.line, function)]
 
     def text_of(self, path: str) -> list[str]:
         """Return the lines of a source file, as they were when it was first read."""

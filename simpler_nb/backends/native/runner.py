@@ -13,6 +13,7 @@ from simpler_nb.backends.native.child import Child, words
 from simpler_nb.backends.native.instruction_traces import Recording
 from simpler_nb.backends.native.interface import Passed, Touched
 from simpler_nb.backends.native.messages import DTYPE_NUMBERS, ChildMessage
+from simpler_nb.backends.native.results import HashedInstruction
 from simpler_nb.backends.shared_heap import shared_heap
 from simpler_nb.model.errors import SceneError
 from simpler_nb.model.instructions import MOST_STEPS_KEPT, InstructionTrace
@@ -38,6 +39,7 @@ class Returned(ChildMessage, frozen=True):
     """All the calls that were started have returned."""
 
     calls: list[WatchedCall] = []  # noqa: RUF012 (msgspec copies it)
+    results: list[list[HashedInstruction]] = []  # noqa: RUF012
 
 
 class Waiting(ChildMessage, frozen=True):
@@ -112,13 +114,15 @@ class Runner:
         limit_ms: int,
         calls: Iterator[list[Start]],
         translate: Callable[[int, Recording], InstructionTrace] | None,
+        hashes: bool = False,
     ) -> tuple[Ending, str]:
         """Run the blocks of one task, and return how they ended and what they printed.
 
         `calls` yields the calls of one block at a time. The next block starts whenever all started calls are waiting.
-        If `translate` is given, the calls are recorded, and it converts each new recording.
+        If `translate` is given, the calls are recorded, and it converts each new recording. With `hashes`, the
+        result of each instruction is recorded instead.
         """
-        request = _format_task(tensors, scalars, blocks, translate is not None, limit_ms)
+        request = _format_task(tensors, scalars, blocks, translate is not None, hashes, limit_ms)
         with self._lock:
             child, is_usable = self._living_child(), False
             try:
@@ -169,9 +173,11 @@ class Runner:
 runner_for = cache(Runner)
 
 
-def _format_task(tensors: Sequence[Passed], scalars: Sequence[Any], blocks: int, record: bool, limit_ms: int) -> bytes:
+def _format_task(
+    tensors: Sequence[Passed], scalars: Sequence[Any], blocks: int, record: bool, hashes: bool, limit_ms: int
+) -> bytes:
     """Encode a task's arguments for the runner."""
-    numbers = [_TASK, blocks, record, limit_ms, len(tensors)]
+    numbers = [_TASK, blocks, record, hashes, limit_ms, len(tensors)]
     for tensor in tensors:
         view, new_handle = tensor.view, tensor.new_handle
         start, nbytes = (new_handle.start, new_handle.nbytes) if new_handle else (0, tensor.buffer.nbytes)

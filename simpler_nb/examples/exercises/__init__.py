@@ -33,6 +33,7 @@ EXERCISES: dict[int, tuple[Callable[..., Grade], str]] = {
         "One tensor is needed by every step. Each other tensor is needed by one step only, so give it its own scope.",
     ),
     17: (capacity.cheapest_change, "Which cores are busy? Try `attention.what_if(speedup={...}, clusters=...)`."),
+    18: (real_work.missing_dependency, "Which tensors does `combine` read, and which task writes each of them?"),
 }
 _PACKAGE = str(Path(__file__).parents[2])
 

@@ -69,6 +69,19 @@ def missing_flag(setter: object, waiter: object, line: object) -> Grade:
     return Grade(True, "The existing flag protects `left`, but `right` is moved only after that flag has been set.")
 
 
+def missing_dependency(line: object, deps: object) -> Grade:
+    """Grade lesson 18: the line of stages.py to change, and the names that its `deps` should list."""
+    text, stages = _line_of("stages.py", line), {"scale", "shift"}
+    demand("pl.at(" in text, f"Line {line} does not start a task: `{text}`", "`deps` is an argument of `pl.at`.")
+    demand('"combine"' in text, "That task reads only `x`, which no task writes.", "Change the task that must wait.")
+    names = set(map(str, deps)) if isinstance(deps, list | tuple | set) else {str(deps)}
+    demand(
+        names <= stages, f"No earlier task is called {min(names - stages, default='')!r}.", "See the names after `as`."
+    )
+    demand(names == stages, f"`combine` would not wait for `{min(stages - names, default='')}`.")
+    return Grade(True, "`combine` reads what both tasks write, so it must wait for both.")
+
+
 def _line_of(file: str, line: object) -> str:
     """Return a line of one of the lesson's original source files, not of a copy that the learner may have edited."""
     lines = dict[object, str](enumerate((SOURCES / file).read_text("utf-8").splitlines(), 1))

@@ -1,4 +1,4 @@
-"""The C++ scenes of the course. They are run where upstream is installed. Elsewhere a saved run is opened."""
+"""The real programs of the course. They are run where upstream is installed. Elsewhere a saved run is opened."""
 
 import os
 import shutil
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 SOURCES, SAVED = Path(__file__).with_name("sources"), Path(__file__).with_name("saved")
 OWN_COPY, TEST = Path("real-scenes"), "test_scenes.py"
 CASES = ("Residual", "Momentum", "Square", "Product")
+PYPTO_CASE, PYPTO_PROGRAM = "Stages", "stages.py"
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,13 @@ class Listing:
 def real_scene(case: str) -> Scene | SavedScene:
     """Open one of the course's scenes, and print whether it is live or saved.
 
-    A live scene is opened from a copy of its files in the working directory, which the learner can edit.
+    A live scene is opened from a copy of its files in the working directory, which the learner can edit. The PyPTO
+    program is always a saved run.
     """
+    if case == PYPTO_CASE:
+        return SavedScene(open_capture([SAVED / f"{case}.zip"]))
     if case not in CASES:
-        raise ValueError(f"There is no scene {case!r}. Choose from {listing(list(CASES))}.")
+        raise ValueError(f"There is no scene {case!r}. Choose from {listing([*CASES, PYPTO_CASE], most=5)}.")
     reason = "Upstream is not installed here"
     if _has_upstream():
         test = _own_copy() / TEST

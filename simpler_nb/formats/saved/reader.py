@@ -109,7 +109,9 @@ class _Restorer:
         parts = tuple(self._ops()), tuple(self._tasks), tuple(self._buffers), tuple(self._scopes)
         failure = Failure(_at(self._tasks, saved.failure[0]).index, *saved.failure[1:]) if saved.failure else None
         target = saved.target or replace(DEFAULT_TARGET, chip=saved.chip)
-        program = Program(saved.runtime, *parts, known=Known(kernels=False), target=target)
+        program = Program(
+            saved.runtime, *parts, known=Known(kernels=False, generated=bool(saved.generated)), target=target
+        )
         accesses = restored(saved.recorded, program, self._source) if saved.recorded else None
         return Execution(program, self._trace(), NoDump(""), failure=failure, notes=saved.notes, accesses=accesses)
 

@@ -99,10 +99,10 @@ def saved_form(execution: Execution) -> Saved:
 
 
 def _listings(program: Program, sources: dict[SourceLine, int]) -> Iterator[tuple[str, list[int]]]:
-    """Yield the text of each C++ file that submits tasks, so that the debugger can show it on another machine."""
+    """Yield the text of each C++ or PyPTO file that submits tasks, for the debugger to show on another machine."""
     files, room = by_file(sources), MAX_LISTING_CHARACTERS
     submits = dict.fromkeys(task.source for task in program.tasks if task.source)
-    for file in by_file(frame for source in submits for frame in source.frames if frame.is_cpp):
+    for file in by_file(frame for source in submits for frame in source.frames if frame.is_cpp or source.generated):
         if 0 < len(text := "\n".join(unchanged_text(files[file]))) <= room:
             room -= len(text)
             yield text, [sources[line] for line in files[file]]

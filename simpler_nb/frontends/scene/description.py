@@ -1,7 +1,7 @@
 """The answers that the worker sends: a scene's sources and arguments, and how upstream would compile them."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -9,7 +9,11 @@ from simpler_nb.model.kernel import Core
 
 
 class Selection(Struct, frozen=True):
-    """The scene that the user asked for. `path` is a test file or a PyPTO build folder."""
+    """The program that the user asked for.
+
+    For the kind "scene", `path` is a scene test or a PyPTO build folder. A "script" is run with `args`. For "pytest",
+    pytest is run with `args` on one test, whose node id is `path::node`.
+    """
 
     path: str
     case: str | None
@@ -17,6 +21,9 @@ class Selection(Struct, frozen=True):
     seed: int
     params: dict[str, Any]
     python: str
+    kind: Literal["scene", "script", "pytest"] = "scene"
+    node: str = ""
+    args: tuple[str, ...] = ()
 
 
 class CompileCommand(Struct, frozen=True):
@@ -69,8 +76,8 @@ class Description(Struct, frozen=True, tag="description"):
     clusters: int | None  # None where the platform decides
     ring_sizes: dict[str, int | list[int]]  # the case's runtime_env
     environment: dict[str, str]  # the variables that the test sets for its run
-    rtol: float
-    atol: float
+    rtol: float | None  # None if the program does not say
+    atol: float | None
     own_comparison: bool  # whether the test overrides compare_outputs
     orchestration: str
     entry: str
@@ -78,6 +85,11 @@ class Description(Struct, frozen=True, tag="description"):
     kernels: list[KernelSource]
     checkout: Checkout
     files: list[str]  # the test's own modules, and the files that it has read
+    orchestration_includes: list[str] = []
+    generated: dict[str, str] = {}  # for the copy of each source that PyPTO generated, the path of the original
+    other_cases: list[str] = []  # that fit the selection too
+    made_up: list[str] = []  # the inputs that a build folder has no values for
+    nan_accepts_any: bool = False  # whether a NaN among the golden values means that the element does not matter
 
 
 class TensorPlace(Struct, frozen=True):
@@ -105,6 +117,52 @@ class Judgement(Struct, frozen=True, tag="judgement"):
     passed: bool
     reason: str
     finished: bool = True
+
+
+class ListedCase(Struct, frozen=True):
+    """A `case` of a scene test, or the `node` of a test for pytest. `left_out` says why it is not to be checked."""
+
+    case: str | None = None
+    node: str = ""
+    platform: str | None = None
+    left_out: str = ""
+
+
+class CaseList(Struct, frozen=True, tag="listing"):
+    """The cases or the tests in one file."""
+
+    cases: list[ListedCase]
+
+
+class DispatchRequest(Struct, frozen=True, tag="dispatch"):
+    """A script wants a program to be run. `aliases` names the tensors that share memory with another argument."""
+
+    description: Description
+    arguments: Arguments
+    aliases: list[str]
+
+
+class ScriptComparison(Struct, frozen=True, tag="compared"):
+    """A script has compared the output `name` of a dispatch. The golden value is at the start of the worker's file.
+
+    If the comparison failed, `in_torch` says what the same PyPTO program gives when it is run as torch functions.
+    """
+
+    number: int
+    name: str
+    passed: bool
+    rtol: float
+    atol: float
+    where: str
+    in_torch: Literal["golden", "same", "unknown"] = "unknown"
+
+
+class ScriptEnd(Struct, frozen=True, tag="ending"):
+    """How a script or a test has ended. "failed" is an assertion, and "exited" is an exit status other than 0."""
+
+    how: Literal["passed", "failed", "exited", "raised", "skipped", "stopped", "out of time"]
+    reason: str
+    files: list[str]  # as in Description
 
 
 class Rejection(Struct, frozen=True, tag="unusable"):

@@ -15,17 +15,21 @@ import msgspec
 from simpler_nb.backends.native.child import Child, format_status
 from simpler_nb.frontends.scene.description import (
     Arguments,
+    CaseList,
     Checkout,
     Description,
+    DispatchRequest,
     Exited,
     Judgement,
     Rejection,
+    ScriptComparison,
+    ScriptEnd,
     Selection,
 )
 from simpler_nb.model.errors import SceneError
 from simpler_nb.support.text import byte_size
 
-Answer = Description | Arguments | Judgement | Checkout
+Answer = Description | Arguments | Judgement | Checkout | CaseList | DispatchRequest | ScriptComparison | ScriptEnd
 
 _BOOTSTRAP = """
 import importlib, importlib.util, os, sys
@@ -63,11 +67,12 @@ def ask(
     selection: Selection | None = None,
     log: Path | None = None,
     **options: object,
-) -> Generator[Answer, None, None]:
+) -> Generator[Answer, dict[str, object] | None, None]:
     """Send the worker a request, and yield its answers as they come. Closing the iterator early stops the worker.
 
     `place` is the file through which tensors are passed, or the folder that a run writes to. `selection` is the scene
-    that the request is about, if any. The worker's output goes to `log`, if that is given.
+    that the request is about, if any. The worker's output goes to `log`, if that is given. A reply to an answer is
+    given with the generator's `send`.
     """
     import psutil
 
@@ -100,8 +105,8 @@ def ask(
                     rejection = answer
                 elif isinstance(answer, Exited):
                     exited = answer
-                else:
-                    yield answer
+                elif (reply := (yield answer)) is not None:
+                    child.send(json.dumps(reply).encode() + b"\n")
         output = child.new_output().strip()
         ending = format_status(exited.status) if exited else child.describe_end()
     finally:

@@ -11,17 +11,19 @@ from typing import IO
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from simpler_nb.analysis.timing.sizing import with_ample_rings
 from simpler_nb.backends.sources import Sources
 from simpler_nb.building.builder import Builder
 from simpler_nb.frontends.scene.description import Arguments, Description, Judgement, Selection, TensorPlace
 from simpler_nb.frontends.scene.experiments import FULL_RINGS
+from simpler_nb.frontends.scene.generated import with_stable_paths
 from simpler_nb.frontends.scene.headers import Headers
 from simpler_nb.frontends.scene.interpreter import Answer, WorkerDied, ask
 from simpler_nb.frontends.scene.probe import measured_target
 from simpler_nb.frontends.scene.ring_sizes import ring_sizes
-from simpler_nb.frontends.scene.toolchain import Progress, build, make_kernels
+from simpler_nb.frontends.scene.toolchain import Build, Progress, build, make_kernels
 from simpler_nb.frontends.scene.transcript import trace
 from simpler_nb.model.dtypes import Array, as_dtype, bits
 from simpler_nb.model.dump import DIRECTION_OF_TAG
@@ -31,7 +33,25 @@ from simpler_nb.model.kernel import Kernel
 from simpler_nb.model.program import Program, Tag
 from simpler_nb.simulator.machine import Machine
 from simpler_nb.support.collector import collector_paused
+from simpler_nb.support.text import listing
 from simpler_nb.targets.target import Target
+
+
+class ScriptResult(Struct, frozen=True):
+    """How one dispatch went in the script that made it.
+
+    The script was given `outputs`, which is empty if the run stopped early. `judgement` is None if the script was not
+    seen to compare them. `times` counts the equal dispatches. `remark` says whose mistake a failure is, if known.
+    """
+
+    outputs: dict[str, Array]
+    judgement: Judgement | None
+    times: int
+    remark: str
+
+    @property
+    def went_wrong(self) -> bool:
+        return not self.outputs or (self.judgement is not None and not self.judgement.passed)
 
 
 class Opened(Struct, frozen=True):
@@ -47,6 +67,8 @@ class Opened(Struct, frozen=True):
     notes: list[str]
     asks_for_cores: bool
     sources: Sources
+    script: ScriptResult | None = None
+    problem: str = ""  # an error of the script that no dispatch accounts for
 
 
 def find_scene(path: Path) -> Path | None:
@@ -60,35 +82,57 @@ def find_scene(path: Path) -> Path | None:
 @collector_paused()
 def open_scene(selection: Selection, progress: Progress) -> Opened:
     """Compile and trace a scene. This runs the user's code, in other processes."""
-    if sys.platform != "linux":
-        raise SceneError("Scenes open only on Linux. Run the test yourself, and open its output folder.")
-    with tempfile.TemporaryFile() as values, closing(_ask(selection, "describe", _path_of(values))) as answers:
+    require_linux()
+    with tempfile.TemporaryFile() as values, closing(_ask(selection, "describe", path_of(values))) as answers:
         description = next(answers)
         assert isinstance(description, Description)
-        as_imported = Sources.of(description.files)
+        as_imported, description = Sources.of(description.files), with_stable_paths(description)
         headers = Headers(description.checkout)
         built = build(description, headers, progress)  # meanwhile, the worker computes the golden values
         (arguments,) = answers
         assert isinstance(arguments, Arguments)
-        sources = Sources.joined([*built.sources, as_imported, Sources.of(arguments.files)])
-        target = measured_target(selection.python, description.checkout, headers)
-        builder, golden, computes = Builder(description.checkout.runtime, target), {}, False
-        for tensor in arguments.tensors:
-            initial = _read(values, tensor.initial, tensor)
-            shape, dtype = as_shape(tensor.shape), as_dtype(tensor.dtype)
-            given = None if tensor.direction == "out" else initial
-            builder.add_external(shape, dtype, tensor.name, given, input_only=tensor.direction == "in")
-            if tensor.golden is not None:
-                golden[tensor.name] = _read(values, tensor.golden, tensor)
-                computes |= not np.array_equal(bits(golden[tensor.name]), bits(initial))
+        sources = [as_imported, Sources.of([*arguments.files, *description.generated.values()])]
+        opened = assemble(selection, description, headers, built, arguments, values)
+    return replace(opened, sources=Sources.joined([opened.sources, *sources]))
+
+
+def require_linux() -> None:
+    """Raise SceneError on any other system."""
+    if sys.platform != "linux":
+        raise SceneError("Scenes open only on Linux. Run the test yourself, and open its output folder.")
+
+
+def assemble(
+    selection: Selection,
+    description: Description,
+    headers: Headers,
+    built: Build,
+    arguments: Arguments,
+    values: IO[bytes],
+) -> Opened:
+    """Trace a compiled orchestration on its arguments, which the worker has written to `values`."""
+    target = measured_target(selection.python, description.checkout, headers)
+    builder, golden, computes = Builder(description.checkout.runtime, target), {}, False
+    builder.is_generated = bool(description.generated)
+    for tensor in arguments.tensors:
+        initial = read_tensor(values, tensor.initial, tensor)
+        shape, dtype = as_shape(tensor.shape), as_dtype(tensor.dtype)
+        given = None if tensor.direction == "out" else initial
+        builder.add_external(shape, dtype, tensor.name, given, input_only=tensor.direction == "in")
+        if tensor.golden is not None:
+            golden[tensor.name] = read_tensor(values, tensor.golden, tensor)
+            computes |= not np.array_equal(bits(golden[tensor.name]), bits(initial))
     notes = [doubt.reason for doubt in target.doubts if doubt.rules]
     machine, kernels = _machine_for(description, target, notes), make_kernels(built, description, target, notes)
     transcript = trace(built, description, kernels, builder, arguments.scalars, machine.clusters)
     if any(FULL_RINGS in doubt.rules for doubt in target.doubts):
         machine = with_ample_rings(builder.program, machine)
     notes += transcript.notes
-    parts = builder, machine, list(kernels.values()), golden, computes, notes, transcript.asks_for_cores, sources
-    return Opened(selection, description, *parts)
+    if description.made_up:
+        names = listing([f"`{name}`" for name in description.made_up])
+        notes.append(f"The folder has no values for {names}, so they were made up, with seed {selection.seed}.")
+    parts = builder, machine, list(kernels.values()), golden, computes, notes, transcript.asks_for_cores
+    return Opened(selection, description, *parts, Sources.joined(built.sources))
 
 
 def _machine_for(description: Description, target: Target, notes: list[str]) -> Machine:
@@ -113,7 +157,7 @@ def judge(selection: Selection, outputs: Mapping[str, Array]) -> Judgement:
     with tempfile.TemporaryFile() as values:
         values.writelines(output.tobytes() for output in outputs.values())
         values.flush()
-        (judgement,) = _ask(selection, "judge", _path_of(values), names=list(outputs))
+        (judgement,) = _ask(selection, "judge", path_of(values), names=list(outputs))
     assert isinstance(judgement, Judgement)
     return judgement
 
@@ -142,12 +186,12 @@ def _missing_signatures(program: Program) -> dict[int, list[str]]:
     return {func_id: [min(each) if len(each) == 1 else "inout" for each in own] for func_id, own in directions.items()}
 
 
-def _path_of(file: IO[bytes]) -> Path:
+def path_of(file: IO[bytes]) -> Path:
     """Return a path by which the worker can open a temporary file that has no name, and so is never left behind."""
     return Path(f"/proc/{os.getpid()}/fd/{file.fileno()}")
 
 
-def _read(file: IO[bytes], offset: int, tensor: TensorPlace) -> Array:
+def read_tensor(file: IO[bytes], offset: int, tensor: TensorPlace) -> Array:
     dtype = as_dtype(tensor.dtype)
-    data = np.fromfile(_path_of(file), np.uint8, prod(tensor.shape) * dtype.itemsize, offset=offset)
+    data = np.fromfile(path_of(file), np.uint8, prod(tensor.shape) * dtype.itemsize, offset=offset)
     return data.view(dtype).reshape(tensor.shape)

@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -14,7 +14,10 @@ from simpler_nb.backends.native.kernels import RealKernel
 from simpler_nb.backends.native.lines import LineTable
 from simpler_nb.backends.sources import Sources
 from simpler_nb.frontends.scene.description import Description, KernelSource
+from simpler_nb.frontends.scene.generated import origins_of
 from simpler_nb.frontends.scene.headers import Headers
+from simpler_nb.frontends.scene.precompiled import Progress as Progress
+from simpler_nb.frontends.scene.precompiled import with_precompiled_headers
 from simpler_nb.frontends.scene.worker import unsupported_version
 from simpler_nb.model.errors import SceneError
 from simpler_nb.model.kernel import Kernel
@@ -52,7 +55,6 @@ _PRODUCT = re.compile(
 )
 _HOST_TENSOR = re.compile(r"<[^<>;]*\bChipTensor\s*(?:const\s*)?\*|\([\w\s]*\bChipTensor\s*\*\s*\)")
 _PARAMETER = re.compile(r"(?<=[\s&*])(?<!\.\.\.\s)(\w+)\s*(?:=[^,]*)?(?:,|$)")
-Progress = Callable[[Sequence[Compilation], str], Iterable[Compilation]]
 
 
 class Toolchain:
@@ -81,6 +83,7 @@ class Toolchain:
     def orchestration(self) -> Compilation:
         """Return the command for the orchestration. Without optimisation it compiles fastest, and keeps its lines."""
         flags = (*self._command.flags, "-O0", "-g0", *_LINES, "-w", "-pthread", *self._host_includes)
+        flags += tuple(_include_flags(self._description.orchestration_includes))
         return Compilation(self._host, flags, _existing(self._description.orchestration))
 
     def kernel(self, kernel: KernelSource) -> Compilation:
@@ -179,6 +182,11 @@ def build(description: Description, headers: Headers, progress: Progress) -> Bui
     toolchain = Toolchain(description, headers, cache)
     tracer, runner, orchestration = toolchain.tracer(), toolchain.runner(), toolchain.orchestration()
     sources = [(source, toolchain.kernel(source)) for source in description.kernels]
+    generated = [job for _, job in sources if job.source in description.generated]
+    faster, precompiled = with_precompiled_headers(
+        cache, generated, bool(generated) and not cache.find(tracer), progress
+    )
+    sources = [(source, faster.get(job, job)) for source, job in sources]
     largest_first = sorted((job for _, job in sources), key=lambda job: -Path(job.source).stat().st_size)
     jobs = dict.fromkeys((tracer, orchestration, *largest_first, runner))
     built = {job: product for job in jobs if (product := cache.find(job))}
@@ -194,7 +202,9 @@ def build(description: Description, headers: Headers, progress: Progress) -> Bui
 
     paths = [Path(str(built[job].path)) for job in (tracer, orchestration, runner)]
     kernels = [(source, built[job]) for source, job in sources]
-    return Build(paths[0], paths[1], paths[2], kernels, [product.sources for product in built.values()])
+    return Build(
+        paths[0], paths[1], paths[2], kernels, [product.sources for product in (*built.values(), *precompiled)]
+    )
 
 
 def make_kernels(built: Build, description: Description, target: Target, notes: list[str]) -> dict[int, Kernel]:
@@ -203,7 +213,8 @@ def make_kernels(built: Build, description: Description, target: Target, notes: 
     for source, product in built.kernels:
         code = None
         if product.path:
-            lines = LineTable(str(product.path), source.source, description.checkout.folders)
+            origins = origins_of(description, source.source)
+            lines = LineTable(str(product.path), source.source, description.checkout.folders, origins)
             code = RealKernel(source.name, str(product.path), str(built.runner), lines, target, product.sources)
         else:
             notes.append(

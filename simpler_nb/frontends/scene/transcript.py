@@ -16,7 +16,9 @@ from simpler_nb.backends.native.names import argument_lines, output_names
 from simpler_nb.backends.numpy.caller import CallHistory
 from simpler_nb.backends.watchdog import time_limit
 from simpler_nb.building.builder import Builder
+from simpler_nb.formats.pypto.kernels import python_name
 from simpler_nb.frontends.scene.description import Description
+from simpler_nb.frontends.scene.generated import origins_of
 from simpler_nb.frontends.scene.toolchain import Build
 from simpler_nb.model.dtypes import Array, DType
 from simpler_nb.model.errors import KernelFailure, RuntimeFault, SceneError
@@ -286,8 +288,9 @@ def trace(
     request += [builder.rings, clusters, time_limit(builder.target.limits.timeout_ms), len(builder.buffers)]
     for buffer in builder.buffers:
         request += [messages.DTYPE_NUMBERS[buffer.dtype], len(buffer.shape), *buffer.shape]
-    lines = LineTable(str(built.orchestration), description.orchestration, description.checkout.folders)
-    child = Child([str(built.tracer)])
+    origins = origins_of(description, description.orchestration)
+    lines = LineTable(str(built.orchestration), description.orchestration, description.checkout.folders, origins)
+    child = Child([str(built.tracer)], variables=description.environment)
     try:
         child.send(words(*request, len(scalars), *scalars))
         transcript = Transcript(builder, kernels, lambda data: child.send(words(data)))
@@ -320,7 +323,11 @@ def _listen(child: Child, transcript: Transcript, lines: LineTable, taken: set[s
 def _site(stack: tuple[int, ...], lines: LineTable, taken: set[str | None]) -> CallSite:
     if (source := lines.of(stack)) is None:
         return CallSite(stack)
-    text = lines.text_of(source.path)
+    in_cpp = source.frames[-1]
+    text = lines.text_of(in_cpp.path)
+    if lines.is_generated:  # the user did not write the tags, so their lines are of no use
+        names = {position: python_name(name) for position, name in output_names(text, in_cpp.line, taken).items()}
+        return CallSite(stack, source, {position: name for position, name in names.items() if name not in taken})
     added = argument_lines(text, source)
     methods, tagged_at = tuple(method for method, _ in added), tuple(line for _, line in added)
     return CallSite(stack, source, output_names(text, source.line, taken), methods, tagged_at)

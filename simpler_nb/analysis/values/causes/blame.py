@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from simpler_nb.analysis.values.causes.evidence import Candidate, Judged, MismatchEvidence, possible, shown
 from simpler_nb.analysis.values.causes.hazards import races, reused_memory
 from simpler_nb.analysis.values.causes.inputs import unwritten_memory, wrong_inputs
+from simpler_nb.analysis.values.causes.instructions import first_differing_instruction
 from simpler_nb.analysis.values.causes.orchestration import changed_orchestration
 from simpler_nb.analysis.values.difference import Difference, wrong_elements
 from simpler_nb.analysis.values.tolerance import DEFAULTS, coarsest_float
@@ -50,6 +51,12 @@ def blame(case: MismatchEvidence) -> Blame:
     if not open_candidates:
         task = case.flow.program.tasks[item.task]
         explanation = f"{_grounds(case)}. Look for the bug inside the kernel `{task.kernel_name}`."
+        if case.matching and (found := first_differing_instruction(case.matching, item.task)) and found.source:
+            explanation = (
+                f"{_grounds(case)}. In the kernel `{task.kernel_name}`, the first instruction whose result differs "
+                f"from the other run's is the `{found.name}` at {found.source}."
+            )
+            return Blame(item, "kernel", explanation, (item.task,), found.source, instruction=found.name)
         recorded = case.flow.accesses.recorded.get((item.task, item.arg))
         stored_at = line_of(recorded.write_at) if recorded else None
         return Blame(item, "kernel", explanation, (item.task,), stored_at)

@@ -5,14 +5,13 @@ happened.
 """
 
 from collections.abc import Iterator
-from functools import cache, partial
 from itertools import islice
 from typing import Literal
 
 import numpy as np
 from msgspec.structs import replace
 
-from simpler_nb.analysis.ordering.hazards import Conflict, recorded_overlaps
+from simpler_nb.analysis.ordering.hazards import Conflict
 from simpler_nb.analysis.ordering.lifetimes import lifetimes_of
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES, Access, Pair, location_of, pair_of, rule_for
 from simpler_nb.analysis.ordering.prefilter import HOST
@@ -46,11 +45,10 @@ def races(case: MismatchEvidence) -> Iterator[Candidate]:
         )
     if not case.timing_may_matter:
         return
-    overlaps = cache(partial(recorded_overlaps, flow.accesses))
     reaching = (
         (pair_of(program, conflict, task), conflict.opted_out)
         for conflict, task in _races_that_reach(case)
-        if (met := overlaps()) is None or met.get((conflict.later, conflict.arg), 0) >> task & 1
+        if (met := flow.overlaps) is None or met.get((conflict.later, conflict.arg), 0) >> task & 1
     )
     pairs = ((pair, opted_out) for pair, opted_out in reaching if not _is_harmless(case, pair))
     unproven = []

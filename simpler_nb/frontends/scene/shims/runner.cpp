@@ -13,6 +13,7 @@
 #include "instruction_trace.hpp"
 #include "raw_accesses.hpp"
 #include "recent_accesses.hpp"
+#include "results.hpp"
 #include "spellings.hpp"
 #include "turns.hpp"
 
@@ -38,6 +39,7 @@ struct Call {
     bool signals = false;
     Instruction instruction;  // the outermost one under way
     InstructionTrace trace;
+    Results results;
     int step = -1;  // the instruction's, in the trace
     PoppedTiles popped;
     uintptr_t unified = 0, unified_bytes = 0;  // the simulator's UB, once a tile has been put there
@@ -51,7 +53,7 @@ struct Task {
     std::map<std::pair<uint32_t, uint64_t>, std::unique_ptr<char[]>> fifos;  // by block and key
     std::map<uint32_t, Exchanges> exchanges;                                 // by block
     uint32_t blocks = 1;
-    bool records = false;
+    bool records = false, hashes = false;
     uint64_t time_limit = 0;
 } task;
 
@@ -204,7 +206,8 @@ void read_task() {
         for (uint64_t window : windows) munmap(reinterpret_cast<void *>(GLOBAL_BASE + window * WINDOW), WINDOW);
         windows.clear();
     }
-    task.blocks = channel.number(), task.records = channel.number(), task.time_limit = channel.number();
+    task.blocks = channel.number(), task.records = channel.number(), task.hashes = channel.number();
+    task.time_limit = channel.number();
     for (uint64_t left = channel.number(); left; left--) read_tensor();
     for (uint64_t left = channel.number(); left; left--) task.scalars.push_back(channel.number());
 }
@@ -232,6 +235,10 @@ void take_turns(bool alone) {
             each.trace.put(each.kernel->base);
             channel.close();
         }
+        channel.close();
+    } else if (state == State::IDLE && task.hashes) {
+        channel.open().close().open();
+        for (Call &each : task.calls) each.results.put(each.kernel->base);
         channel.close();
     }
     channel.send().flush();
@@ -317,6 +324,7 @@ void snb_instruction_ends() noexcept {
         }
         follow(pop);
     }
+    if (task.hashes) call->results.add(call->instruction, [](const Operand &tile) { return call->popped.start_of(tile); });
     watch(true, true);
 }
 

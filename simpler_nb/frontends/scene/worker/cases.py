@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
-import os
 import random
 import sys
 from pathlib import Path
@@ -11,11 +9,11 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from . import Unusable
-from .checkout import tensor_argument
+from .build_folders import as_scene_test
+from .checkout import import_file
 
 _PACKAGE = "scene_under_test"
 _PLATFORMS = ("a2a3sim", "a5sim", "a2a3", "a5")
-_SETTINGS = ("aicpu_thread_num", "block_dim", "runtime_env")
 
 
 class Choice(NamedTuple):
@@ -24,11 +22,12 @@ class Choice(NamedTuple):
     test: Any  # an instance of upstream's SceneTestCase
     case: dict[str, Any]
     platform: str
+    others: list[str]  # the cases that would have fitted too
 
 
 def choose(path: Path, selector: str | None, platform: str | None, params: dict[str, Any]) -> Choice:
     """Pick a case. `selector` is written as for upstream's --case. Without it, the first simulator case is taken."""
-    classes = [as_scene_test(path)] if path.is_dir() else _classes_in(path)
+    classes = [as_scene_test(path, params)] if path.is_dir() else _classes_in(path)
     cases = [(owner, case) for owner in classes for case in owner.CASES]
     class_name, _, name = (selector or "").rpartition("::")
     chosen = [
@@ -50,8 +49,54 @@ def choose(path: Path, selector: str | None, platform: str | None, params: dict[
         raise Unusable(
             f"Case {case['name']} is not written for {platform}. Choose a platform from {', '.join(listed)}."
         )
+    others = [_name_of(*pair) for pair in chosen if pair[0] is not owner or pair[1] is not case]
     case = {**case, "params": {**case.get("params", {}), **params}}
-    return Choice(owner(), case, platform or (listed or _PLATFORMS)[0])
+    return Choice(owner(), case, platform or (listed or _PLATFORMS)[0], others)
+
+
+def list_cases(path: Path, selector: str | None, platform: str | None, params: dict[str, Any]) -> list[dict[str, str]]:
+    """List the cases of a test file. A case that upstream would not run here has the reason in `left_out`.
+
+    A class with a `test_run` of its own is listed once, as a test for pytest.
+    """
+    from simpler_setup import SceneTestCase
+
+    class_name, _, name = (selector or "").rpartition("::")
+    listed: list[dict[str, str]] = []
+    for owner in [as_scene_test(path, params)] if path.is_dir() else _classes_in(path):
+        for case in owner.CASES:
+            if class_name not in ("", owner.__name__) or name not in ("", case["name"]):
+                continue
+            if path.is_dir():
+                listed.append({"case": _name_of(owner, case)})
+                continue
+            platforms = [each for each in _PLATFORMS if each in case["platforms"]]
+            chosen = platform or (platforms or _PLATFORMS)[0]
+            entry = {"case": _name_of(owner, case), "platform": chosen}
+            if owner._st_level != 2:
+                entry["left_out"] = "It runs on several chips, and simpler_nb models one."
+            elif not name and platform and platform not in platforms:
+                entry["left_out"] = f"It is not written for {platform}."
+            elif not name and not platform and not chosen.endswith("sim"):
+                entry["left_out"] = f"It runs only on the device. To check it, add --platform {chosen}."
+            elif not name and _is_manual(case.get("manual"), chosen):
+                entry["left_out"] = "It is marked as manual. To check it, name it with --case."
+            elif owner.test_run is not SceneTestCase.test_run:
+                entry = {"node": f"{owner.__name__}::test_run", "platform": chosen}
+            if entry not in listed:
+                listed.append(entry)
+    return listed
+
+
+def _name_of(owner: Any, case: dict[str, Any]) -> str:
+    return f"{owner.__name__}::{case['name']}"
+
+
+def _is_manual(manual: Any, platform: str) -> bool:
+    """Whether upstream runs a case only on request. A case can be manual on all platforms, on one, or on several."""
+    if isinstance(manual, str):
+        return manual == platform
+    return platform in manual if isinstance(manual, (list, tuple, set, frozenset)) else bool(manual)
 
 
 def seed_everything(seed: int) -> None:
@@ -83,92 +128,3 @@ def _classes_in(path: Path) -> list[Any]:
     if not classes:
         raise Unusable(f"{path.name} has no class under @scene_test. Name a scene test or a PyPTO build folder.")
     return [each for each in classes if each.__module__ == module.__name__] or classes
-
-
-def import_file(path: Path, name: str) -> ModuleType:
-    """Import a Python file under this module name."""
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
-        raise Unusable(f"{path.name} is not a Python file. Name a scene test or a PyPTO build folder.")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-def as_scene_test(folder: Path) -> Any:
-    """Make a scene test class from a PyPTO build folder."""
-    from simpler_setup import SceneTestCase
-
-    if not (folder / "golden.py").exists():
-        raise Unusable(f"{folder.name} has no golden.py. Add one, with a generate_inputs(params) for the arguments.")
-    os.chdir(folder)
-    sys.path.insert(0, str(folder))
-    config = import_file(folder / "kernel_config.py", "kernel_config")
-    golden = import_file(folder / "golden.py", "golden")
-    for module, name in ((config, "ORCHESTRATION"), (config, "KERNELS"), (golden, "generate_inputs")):
-        if not hasattr(module, name):
-            raise Unusable(f"{module.__name__}.py has no {name}. Build the program again with PyPTO.")
-    settings = getattr(config, "RUNTIME_CONFIG", {})
-    orchestration = _resolved({"function_name": "aicpu_orchestration_entry", **config.ORCHESTRATION}, folder)
-    cases = getattr(golden, "ALL_CASES", None) or {"default": {}}
-    shared = {"platforms": [], "config": {key: settings[key] for key in _SETTINGS if key in settings}}
-    members = {
-        "_st_level": 2,
-        "_st_runtime": settings.get("runtime", "tensormap_and_ringbuffer"),
-        "CALLABLE": {"orchestration": orchestration, "incores": [_resolved(each, folder) for each in config.KERNELS]},
-        "CASES": [
-            {"name": name, "params": {"name": name, **cases[name]}, **shared}
-            for name in sorted(cases, key=lambda name: name != getattr(golden, "DEFAULT_CASE", None))
-        ],
-        "RTOL": getattr(golden, "RTOL", SceneTestCase.RTOL),
-        "ATOL": getattr(golden, "ATOL", SceneTestCase.ATOL),
-        "SKIP_GOLDEN": not hasattr(golden, "compute_golden"),
-        "OUTPUTS": getattr(golden, "__outputs__", None),
-        "generate_args": lambda _, params: _arguments(golden, orchestration, params),
-        "compute_golden": lambda _, args, params: _compute_golden(golden, args, params),
-    }
-    return type(folder.name, (SceneTestCase,), members)
-
-
-def _resolved(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Return an entry of kernel_config.py with absolute paths, and with its signature in upstream's type."""
-    from simpler.task_interface import ArgDirection
-
-    resolved = {**entry, "source": str(folder / entry["source"])}
-    resolved["extra_include_dirs"] = [
-        str(each if "$" in str(each) else folder / each) for each in entry.get("extra_include_dirs") or ()
-    ]
-    signature = resolved.pop("signature", None)
-    if signature:
-        resolved["signature"] = [getattr(ArgDirection, str(each).rpartition(".")[2].upper()) for each in signature]
-    return resolved
-
-
-def _arguments(golden: ModuleType, orchestration: dict[str, Any], params: dict[str, Any]) -> Any:
-    """Make the test's arguments from golden.py. If the orchestration has no signature, give it one."""
-    import torch
-    from simpler.task_interface import ArgDirection
-    from simpler_setup import Scalar, TaskArgsBuilder
-
-    pairs = dict(golden.generate_inputs(params))
-    tensors = {name: torch.as_tensor(value) for name, value in pairs.items() if getattr(value, "shape", None)}
-    tensors.update({name: value for name, value in pairs.items() if isinstance(value, torch.Tensor)})
-    outputs = getattr(golden, "__outputs__", ())
-    if unknown := [name for name in outputs if name not in tensors]:
-        raise Unusable(f"__outputs__ names {unknown[0]!r}, which generate_inputs does not give. Correct golden.py.")
-    declared = [each for each in orchestration.get("signature", ()) if each != ArgDirection.SCALAR]
-    names = [name for name in pairs if name in tensors]
-    orchestration["signature"] = declared or [ArgDirection.INOUT if n in outputs else ArgDirection.IN for n in names]
-    scalars = [Scalar(name, value) for name, value in pairs.items() if name not in tensors]
-    return TaskArgsBuilder(*(tensor_argument(name, tensors[name]) for name in names), *scalars)
-
-
-def _compute_golden(golden: ModuleType, args: Any, params: dict[str, Any]) -> None:
-    """Call golden.py's compute_golden, which may write an output in place or replace it with a new tensor."""
-    import torch
-
-    values = {spec.name: getattr(spec.value, "value", spec.value) for spec in args.specs}
-    golden.compute_golden(values, params)
-    for name in args.tensor_names():
-        if values[name] is not getattr(args, name):
-            getattr(args, name).copy_(torch.as_tensor(values[name]).reshape(getattr(args, name).shape))

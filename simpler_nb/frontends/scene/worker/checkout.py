@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import importlib.util
 import inspect
+import os
+import site
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from . import Unusable, unsupported_version
@@ -38,12 +43,12 @@ def find_isa(may_fetch: bool) -> Path:
     return Path(pto_isa.ensure_pto_isa_root()) if may_fetch and not (folder / "include").is_dir() else folder
 
 
-def describe_checkout(chip: str, runtime: str, isa: Path) -> dict[str, Any]:
+def describe_checkout(chip: str, runtime: str, isa: Path, compiler_class: Any = None) -> dict[str, Any]:
     """Describe the checkout, with the commands that it compiles with for this chip's simulator and this runtime."""
     from simpler_setup import KernelCompiler
 
     try:
-        compiler = KernelCompiler(f"{chip}sim")
+        compiler = (compiler_class or KernelCompiler)(f"{chip}sim")
         root, includes = Path(compiler.project_root), compiler.get_orchestration_include_dirs(runtime)
         orchestration = _command(compiler, compiler.compile_orchestration, runtime_name=runtime)
         options = {"pto_isa_root": str(isa), "extra_include_dirs": includes}
@@ -63,6 +68,47 @@ def describe_checkout(chip: str, runtime: str, isa: Path) -> dict[str, Any]:
         "orchestration": orchestration,
         "kernels": kernels,
     }
+
+
+def describe_sources(orchestration: dict[str, Any], kernels: list[dict[str, Any]]) -> dict[str, Any]:
+    """Describe a program's C++ sources. The arguments are the entries of a scene test's CALLABLE."""
+    return {
+        "orchestration": str(orchestration["source"]),
+        "entry": orchestration["function_name"],
+        "config_entry": orchestration.get("config_name") or "aicpu_orchestration_config",
+        "orchestration_includes": [os.path.expandvars(each) for each in orchestration.get("extra_include_dirs") or ()],
+        "kernels": [_describe_kernel(kernel) for kernel in kernels],
+    }
+
+
+def _describe_kernel(kernel: dict[str, Any]) -> dict[str, Any]:
+    signature = kernel.get("signature")
+    return {
+        "func_id": kernel["func_id"],
+        "name": str(kernel.get("name") or Path(kernel["source"]).stem),
+        "source": os.path.normpath(kernel["source"]),
+        "core": kernel["core_type"],
+        "signature": [each.name.lower() for each in signature] if signature else None,
+        "includes": [os.path.expandvars(each) for each in kernel.get("extra_include_dirs") or ()],
+    }
+
+
+def import_file(path: Path, name: str) -> ModuleType:
+    """Import a Python file under this module name."""
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise Unusable(f"{path.name} is not a Python file. Name a scene test or a PyPTO build folder.")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def is_library(file: str) -> bool:
+    """Whether a file belongs to Python, an installed package, upstream, PyPTO's runners or this worker."""
+    runners = ("simpler", "simpler_setup", "pypto", "golden.runner", "harness", "torch", "numpy", "_pytest", "pluggy")
+    files = [getattr(sys.modules.get(name), "__file__", None) for name in runners] + [__file__, os.__file__]
+    roots = [*(str(Path(each).parent) for each in files if each), *site.getsitepackages()]
+    return file.startswith("<") or any(map(Path(file).is_relative_to, roots))
 
 
 def _command(compiler: Any, compile_source: Callable[..., bytes], **options: Any) -> dict[str, Any]:

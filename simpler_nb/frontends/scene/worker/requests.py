@@ -6,27 +6,42 @@ import ctypes
 import os
 import site
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import Unusable, unsupported_version
-from .cases import Choice, choose, seed_everything
-from .checkout import ALL_RECORDERS, cluster_count, describe_checkout, find_isa, run_case
+from . import Unusable, scripts, unsupported_version
+from .cases import Choice, choose, list_cases, seed_everything
+from .checkout import ALL_RECORDERS, cluster_count, describe_checkout, describe_sources, find_isa, run_case
+from .dispatches import Exchange
 from .probing import run_probe
 
 Send = Callable[[dict[str, Any]], None]
 
 
-def answer(request: dict[str, Any], send: Send) -> None:
+def answer(request: dict[str, Any], send: Send, exchange: Exchange) -> None:
     """Carry out one request, and send its answers."""
     verb, options = request["verb"], request["options"]
     if verb == "checkout":
         send(describe_checkout(options["chip"], options["runtime"], find_isa(may_fetch=False)))
     elif verb == "probe":
         run_probe(Path(request["place"]), **options)
+    elif verb == "list":
+        send({"type": "listing", "cases": _list(request["selection"])})
+    elif verb == "script":
+        files = FilesRead()
+        ending = scripts.run(request["selection"], Path(request["place"]), exchange, **options)
+        send({**ending, "files": files.so_far()})
     else:
         _answer_about_scene(verb, request["selection"], Path(request["place"]), options, send)
+
+
+def _list(selection: dict[str, Any]) -> list[dict[str, str]]:
+    """List the cases of a scene test, or the tests that pytest finds in a file."""
+    if selection["kind"] == "pytest":
+        return [{"node": node} for node in scripts.list_tests(selection)]
+    return list_cases(Path(selection["path"]), selection["case"], selection["platform"], selection["params"])
 
 
 def _answer_about_scene(verb: str, selection: dict[str, Any], place: Path, options: dict[str, Any], send: Send) -> None:
@@ -51,8 +66,7 @@ def _answer_about_scene(verb: str, selection: dict[str, Any], place: Path, optio
 def _describe(choice: Choice) -> dict[str, Any]:
     from simpler_setup import SceneTestCase
 
-    test, case, platform = choice
-    orchestration = test.CALLABLE["orchestration"]
+    test, case, platform, others = choice
     sizes = case.get("config", {}).get("runtime_env", {})
     usual_comparison = getattr(SceneTestCase, "compare_outputs", None)  # older versions never call such a method
     return {
@@ -63,26 +77,14 @@ def _describe(choice: Choice) -> dict[str, Any]:
         "clusters": cluster_count(case),
         "ring_sizes": {name: sizes[name] for name in sizes if name.startswith("ring_")},
         "environment": test._resolve_env(),
-        "rtol": float(test.RTOL),
-        "atol": float(test.ATOL),
+        "rtol": None if test.RTOL is None else float(test.RTOL),
+        "atol": None if test.ATOL is None else float(test.ATOL),
         "own_comparison": usual_comparison is not None and type(test).compare_outputs is not usual_comparison,
-        "orchestration": str(orchestration["source"]),
-        "entry": orchestration["function_name"],
-        "config_entry": orchestration.get("config_name") or "aicpu_orchestration_config",
-        "kernels": [_describe_kernel(kernel) for kernel in test.CALLABLE["incores"]],
+        **describe_sources(test.CALLABLE["orchestration"], test.CALLABLE["incores"]),
+        "other_cases": others,
+        "made_up": getattr(test, "MADE_UP", []),
+        "nan_accepts_any": getattr(test, "NAN_ACCEPTS_ANY", False),
         "checkout": describe_checkout(platform.removesuffix("sim"), test._st_runtime, find_isa(may_fetch=True)),
-    }
-
-
-def _describe_kernel(kernel: dict[str, Any]) -> dict[str, Any]:
-    signature = kernel.get("signature")
-    return {
-        "func_id": kernel["func_id"],
-        "name": str(kernel.get("name") or Path(kernel["source"]).stem),
-        "source": os.path.normpath(kernel["source"]),
-        "core": kernel["core_type"],
-        "signature": [each.name.lower() for each in signature] if signature else None,
-        "includes": [os.path.expandvars(each) for each in kernel.get("extra_include_dirs") or ()],
     }
 
 
@@ -155,6 +157,8 @@ def _verdict(choice: Choice, args: Any, golden: Any) -> dict[str, Any]:
     from simpler_setup import SceneTestCase
 
     test, outputs = choice.test, _outputs(choice, args)
+    if test.RTOL is None:  # a build folder with no golden.py has no comparison of its own
+        golden = None
     try:
         if golden and hasattr(SceneTestCase, "compare_outputs"):
             test.compare_outputs(args, golden, outputs, choice.case["params"])
@@ -169,7 +173,7 @@ def _capture(choice: Choice, args: Any, folder: Path, signatures: dict[str, list
     """Run the case on upstream's runtime, with the seeded arguments and with every recorder on."""
     from simpler.task_interface import ArgDirection
 
-    test, case, platform = choice
+    test, case, platform, _ = choice
     for kernel in test.CALLABLE["incores"]:
         if directions := signatures.get(str(kernel["func_id"])):
             kernel["signature"] = [getattr(ArgDirection, each.upper()) for each in directions]
@@ -191,15 +195,20 @@ class FilesRead:
         self._modules = set(sys.modules)
         self._read: set[str] = set()
         self._written: set[str] = set()
+        self._began = time.time()
         sys.addaudithook(self._note)
 
     def so_far(self) -> list[str]:
-        """Return the paths of those files."""
+        """Return the paths of those files. What was generated while the test ran is left out."""
         modules = [module for name, module in sys.modules.copy().items() if name not in self._modules]
         files = self._read | {str(getattr(module, "__dict__", {}).get("__file__")) for module in modules}
         roots = (str(Path(os.__file__).parent), *site.getsitepackages(), "/proc", "/sys", "/etc")
         paths = (Path(file).absolute() for file in files - self._written if not file.endswith(".pyc"))
-        return sorted(str(path) for path in paths if path.is_file() and not any(map(path.is_relative_to, roots)))
+        own = (path for path in paths if path.is_file() and not any(map(path.is_relative_to, roots)))
+        return sorted(str(path) for path in own if path.suffix == ".py" or not self._is_new(path))
+
+    def _is_new(self, path: Path) -> bool:
+        return self._began <= path.stat().st_mtime <= time.time()
 
     def _note(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and not isinstance(arguments[0], int):

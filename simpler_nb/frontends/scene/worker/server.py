@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from . import Unusable, requests, unsupported_version
+from .dispatches import Exchange
 
 _POLL_SECONDS = 0.05
 _GAVE_UP, _GRACE_SECONDS = b"TIMEOUT_EXIT", 15
@@ -39,6 +40,11 @@ def serve(descriptor: int, owner: int) -> None:
         return
     sys.dont_write_bytecode = True
     with channel.makefile("rb") as lines:
+
+        def exchange(message: dict[str, Any]) -> dict[str, Any]:
+            send(message)
+            return dict(json.loads(lines.readline()))
+
         while True:
             while not select.select([channel], [], [], 0.5)[0]:
                 leave_with_owner()
@@ -47,7 +53,7 @@ def serve(descriptor: int, owner: int) -> None:
             request = json.loads(line)
             ended, held = os.pipe()
             if not (child := os.fork()):
-                _answer(request, send)
+                _answer(request, send, exchange)
             os.close(held)
             too_large, log = False, _LogWatch(request["log"])
             while not (waited := os.waitpid(child, os.WNOHANG))[0]:
@@ -90,7 +96,7 @@ def _import_upstream() -> None:
         raise Unusable(unsupported_version(f"simpler_setup has no {missing[0]}"))
 
 
-def _answer(request: dict[str, Any], send: requests.Send) -> NoReturn:
+def _answer(request: dict[str, Any], send: requests.Send, exchange: Exchange) -> NoReturn:
     """Answer one request in the forked process, and then end that process."""
     try:
         os.chdir(request["cwd"])
@@ -100,7 +106,7 @@ def _answer(request: dict[str, Any], send: requests.Send) -> NoReturn:
             log = os.open(request["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
             os.dup2(log, 1)
             os.dup2(log, 2)
-        requests.answer(request, send)
+        requests.answer(request, send, exchange)
     except Unusable as error:
         send({"type": "unusable", "reason": str(error)})
     except BaseException as error:  # the test's own code can raise anything, or call sys.exit

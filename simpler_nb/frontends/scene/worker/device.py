@@ -1,0 +1,121 @@
+"""Stands in for the device while a script runs.
+
+Every way of running a program on one chip ends in upstream's native ChipWorker. `StandIn` takes its place. It keeps the
+device's memory in this process, and hands each *dispatch*, which is one run of an orchestration, to a function.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from . import Unusable
+
+SEVERAL_CHIPS = "It runs on several chips, and simpler_nb models one. Run it yourself, and open its output folder."
+
+
+class SeveralChips(BaseException):
+    """The script asked for a worker that spans several chips. Like SystemExit, this passes the script's handlers."""
+
+
+class DeviceCall(NamedTuple):
+    """One dispatch, in upstream's own types. `unwritten` has the device addresses that nothing was stored at yet."""
+
+    platform: str
+    runtime: str
+    program: Any
+    args: Any
+    config: Any
+    unwritten: set[int]
+
+
+def install(dispatch: Callable[[DeviceCall], None]) -> None:
+    """Make every Worker of upstream use a StandIn, on any platform."""
+    import simpler.task_interface
+    import simpler.worker
+    from simpler_setup.runtime_builder import RuntimeBuilder
+
+    def remember_platform(self: Any, platform: str = "a2a3") -> None:
+        self.platform = platform
+
+    def describe_binaries(self: Any, runtime: str, *_: Any, **__: Any) -> Any:
+        """The ChipWorker gets these three paths first, so they are how a StandIn learns what it is."""
+        return SimpleNamespace(host_path=self.platform, aicpu_path=runtime, aicore_path="")
+
+    def start_worker(self: Any, level: int, *args: Any, **options: Any) -> None:
+        if level > 2:
+            raise SeveralChips
+        start(self, level, *args, **options)
+
+    start = simpler.worker.Worker.__init__
+    simpler.worker.Worker.__init__ = start_worker
+    RuntimeBuilder.__init__, RuntimeBuilder.get_binaries = remember_platform, describe_binaries
+    simpler.task_interface._ChipWorker = lambda: StandIn(dispatch)
+
+
+class StandIn:
+    """What upstream's Python code needs of the native ChipWorker."""
+
+    aicpu_dlopen_count = host_dlopen_count = run_stream_set_create_count = 0
+    pipeline_depth = runtime_slot_count = 1
+
+    def __init__(self, dispatch: Callable[[DeviceCall], None]) -> None:
+        self.initialized = False
+        self._dispatch = dispatch
+        self._programs: dict[int, Any] = {}
+        self._memory: dict[int, mmap.mmap] = {}
+        self._unwritten: set[int] = set()
+
+    def init(self, platform: str, runtime: str, _aicore: str, _dispatcher: str, device_id: int, *_: Any) -> None:
+        self._platform, self._runtime, self.device_id, self.initialized = platform, runtime, device_id, True
+
+    def finalize(self) -> None:
+        self.initialized = False
+
+    def register_callable(self, slot: int, program: Any) -> None:
+        self._programs[slot] = program
+
+    def unregister_callable(self, slot: int) -> None:
+        del self._programs[slot]
+
+    def malloc(self, size: int) -> int:
+        memory = mmap.mmap(-1, max(size, 1))
+        address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+        self._memory[address] = memory
+        self._unwritten.add(address)
+        return address
+
+    def free(self, address: int) -> None:
+        del self._memory[address]
+
+    @property
+    def committed_device_memory(self) -> int:
+        return sum(map(len, self._memory.values()))
+
+    def copy_to(self, destination: int, source: int, size: int) -> None:
+        self._unwritten.discard(destination)
+        ctypes.memmove(destination, source, size)
+
+    def copy_from(self, destination: int, source: int, size: int) -> None:
+        ctypes.memmove(destination, source, size)
+
+    def run(self, slot: int, args: Any, config: Any) -> None:
+        self._dispatch(DeviceCall(self._platform, self._runtime, self._programs[slot], args, config, self._unwritten))
+
+    run_materialized = run
+
+    def _submit_chip_run_direct(self, slot: int, args: Any, config: Any) -> Any:
+        """Upstream's runs are asynchronous. This one has ended by the time that it returns."""
+        self.run(slot, args, config)
+        return SimpleNamespace(done=lambda: True, wait=lambda _timeout: True)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        raise Unusable(
+            f"The script uses `{name}` of simpler's ChipWorker, which simpler_nb cannot stand in for. Run it "
+            "yourself, and open its output folder."
+        )
