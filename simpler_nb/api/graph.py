@@ -30,6 +30,7 @@ from simpler_nb.building.builder import Builder
 from simpler_nb.frontends.notebook.cells import Cell
 from simpler_nb.frontends.notebook.history import CellHistory
 from simpler_nb.frontends.notebook.source import SourceLines
+from simpler_nb.model.accesses import Accesses
 from simpler_nb.model.dtypes import as_dtype
 from simpler_nb.model.errors import KernelFailure, RuntimeFault, SceneError
 from simpler_nb.model.geometry.view import as_index, as_shape
@@ -74,6 +75,7 @@ class Graph(Subject):
         self._notes: Sequence[str] = ()
         self._built_from = Sources()  # a scene's files
         self._asks_for_cores = False  # so that it would submit other tasks on another machine
+        self._observed: Accesses | None = None  # from the run that gave a script its outputs
 
     @classmethod
     def _of(cls, builder: Builder, machine: Machine, notes: Sequence[str]) -> "Graph":
@@ -307,7 +309,9 @@ class Graph(Subject):
     def _backend(self) -> Backend | None:
         """Make a new Backend each time, since a kernel may use variables that have changed."""
         self._refuse_edited_kernels()
-        return backend_for(self._cell_history.builder.program, self._cell_history.history)
+        if backend := backend_for(self._cell_history.builder.program, self._cell_history.history):
+            backend.adopt(self._observed)
+        return backend
 
     def _edits(self) -> str:
         """Say which file of the graph's scene has changed, if one has."""

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from simpler_nb.render.debugger.widget import Debugger
 
 _LONGEST_REASON = 500
+_SCRIPT_PASSES = "The program's own comparison passes."
 _NO_COMPARISON = (
     "No golden values were seen for these outputs. They are taken from calls such as torch.allclose, torch.equal and "
     "torch.testing.assert_close."
@@ -132,6 +133,7 @@ class Scene:
         self._graph._asks_for_cores, self._as_opened = opened.asks_for_cores, self._graph._catalog
         self._graph._built_from, self._as_opened.test = opened.sources, partial(self._test, opened)
         self._as_opened.title = f"{Path(opened.selection.path).name}, {opened.description.case}"
+        self._graph._observed = opened.script.accesses if opened.script else None
         self._as_opened.made_up = opened.description.made_up
         self._kernels = SceneKernels(_by_name(opened.kernels))
         self._kernels._tolerance = self._tolerance
@@ -172,6 +174,10 @@ class Scene:
         """Run the graph as it was opened, and compare as the test does."""
         if opened is not self._opened or opened.sources.changes():
             return Verdict(not_checked("The scene has been edited since this run, so its outputs were not compared."))
+        if opened.script and not opened.script.went_wrong:  # what another order could change is reported as a race
+            return Verdict(
+                [Check("passed", _SCRIPT_PASSES)] if opened.script.judgement else not_checked(_NO_COMPARISON)
+            )
         with warnings.catch_warnings(action="ignore"):  # the check reports the same things
             return self._compare(Run(self._as_opened, backend.run(Settings(opened.machine)), backend))._result
 
@@ -191,13 +197,15 @@ class Scene:
                 return by_values(execution)
             if (judgement := self._judge(outputs)) is None:
                 return by_values(execution)
-            comparison = "The program's own comparison" if script else "The test's own compare_outputs"
             if judgement.passed:
                 verdict = run._judge(outputs, None, replace(self._tolerance, nan_matches=True), None)(execution)
-                return replace(verdict, checks=[Check("passed", f"{comparison} passes.")])
+                return replace(
+                    verdict,
+                    checks=[Check("passed", _SCRIPT_PASSES if script else "The test's own compare_outputs passes.")],
+                )
             verdict = by_values(execution) if self._opened.golden else Verdict([])
             reason = judgement.reason[:_LONGEST_REASON]
-            refusal = Check("failed", reason if script else f"{comparison} fails: {reason}")
+            refusal = Check("failed", reason if script else f"The test's own compare_outputs fails: {reason}")
             is_open = verdict.first and verdict.first.cause in ("kernel", "undecided")
             origin = script.remark if script and judgement is script.judgement and is_open else ""
             return replace(verdict, checks=[refusal, *verdict.checks], origin=origin)

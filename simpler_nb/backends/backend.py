@@ -82,6 +82,17 @@ class Backend:
             self._accesses = observer.accesses(failure)
         return self._accesses
 
+    def observe_with_results(self) -> tuple[Accesses, dict[int, Array]]:
+        """Make the observed run, and also return what it leaves in each external buffer that a kernel may write."""
+        observer, failure = self._in_order(self._intended, NativeObserver, self._limit)
+        results = (each for each in self._intended.buffers if each.owner == EXTERNAL and not each.input_only)
+        return observer.accesses(failure), {each.index: observer.memory.array(each.whole).copy() for each in results}
+
+    def adopt(self, accesses: Accesses | None) -> None:
+        """Use an earlier observation of this Program, if there is one, in place of running the kernels again."""
+        if accesses and accesses.program is self._intended:
+            self._accesses = accesses
+
     def refilled(self, initial: Mapping[int, Array]) -> Dump:
         """Repeat the reference run with other initial values, given by buffer index, and return its values."""
         buffers = tuple(replace(each, initial=initial.get(each.index, each.initial)) for each in self._intended.buffers)

@@ -59,6 +59,8 @@ def _versions(line: SourceLine) -> Iterator[list[str]]:
             yield read_lines(line.path)
     elif line.path:
         yield linecache.getlines(line.path)
+        if line.path.endswith(".py") and Path(line.path).is_file():  # such as a PyPTO program, which we never import
+            yield read_lines(line.path)
         linecache.checkcache(line.path)
         yield linecache.getlines(line.path)
 

@@ -103,7 +103,7 @@ def _listings(program: Program, sources: dict[SourceLine, int]) -> Iterator[tupl
     files, room = by_file(sources), MAX_LISTING_CHARACTERS
     submits = dict.fromkeys(task.source for task in program.tasks if task.source)
     for file in by_file(frame for source in submits for frame in source.frames if frame.is_cpp or source.generated):
-        if 0 < len(text := "\n".join(unchanged_text(files[file]))) <= room:
+        if 0 < len(text := "\n".join(line.rstrip("\n") for line in unchanged_text(files[file]))) <= room:
             room -= len(text)
             yield text, [sources[line] for line in files[file]]
 

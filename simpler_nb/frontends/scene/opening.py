@@ -25,6 +25,7 @@ from simpler_nb.frontends.scene.probe import measured_target
 from simpler_nb.frontends.scene.ring_sizes import ring_sizes
 from simpler_nb.frontends.scene.toolchain import Build, Progress, build, make_kernels
 from simpler_nb.frontends.scene.transcript import trace
+from simpler_nb.model.accesses import Accesses
 from simpler_nb.model.dtypes import Array, as_dtype, bits
 from simpler_nb.model.dump import DIRECTION_OF_TAG
 from simpler_nb.model.errors import SceneError
@@ -48,6 +49,7 @@ class ScriptResult(Struct, frozen=True):
     judgement: Judgement | None
     times: int
     remark: str
+    accesses: Accesses | None  # of the run that gave the outputs
 
     @property
     def went_wrong(self) -> bool:

@@ -28,6 +28,7 @@ from simpler_nb.frontends.scene.headers import Headers
 from simpler_nb.frontends.scene.interpreter import WorkerDied, ask
 from simpler_nb.frontends.scene.opening import Opened, ScriptResult, assemble, path_of, read_tensor, require_linux
 from simpler_nb.frontends.scene.toolchain import Progress, build
+from simpler_nb.model.accesses import Accesses
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.errors import SceneError
 from simpler_nb.simulator.execution import Settings, schedule
@@ -70,6 +71,7 @@ class _Dispatch:
     opened: Opened
     outputs: dict[str, Array]
     error: str
+    accesses: Accesses | None = None
     times: int = 0
     golden: dict[str, Array] = field(default_factory=dict)
     comparisons: list[ScriptComparison] = field(default_factory=list)
@@ -196,18 +198,17 @@ class _Session:
         if request.aliases:
             names = " and ".join(f"`{name}`" for name in request.aliases)
             opened.notes.append(f"{names} share device memory, but the model gives each of them its own.")
-        program, outputs = opened.builder.program, {}
+        program = opened.builder.program
         if failure := schedule(program, Settings(opened.machine, profile=Profile.NONE)).failure:
             return _Dispatch(request, opened, {}, failure.message)
-        if program.known.kernels:
-            with warnings.catch_warnings(action="ignore"):  # the check reports the same things
-                reference = Backend(program).reference()
-            if reference.failure:
-                return _Dispatch(request, opened, {}, str(reference.failure))
-            for tensor, buffer in zip(request.arguments.tensors, program.buffers, strict=False):
-                if tensor.direction != "in" and isinstance(value := reference.dump.final(buffer.whole), np.ndarray):
-                    outputs[tensor.name] = value.copy()
-        return _Dispatch(request, opened, outputs | dict(self._replaced.get(description.case, {})), "")
+        if not program.known.kernels:
+            return _Dispatch(request, opened, {}, "")
+        with warnings.catch_warnings(action="ignore"):  # the check reports the same things
+            accesses, results = Backend(program).observe_with_results()
+        if accesses.failure:
+            return _Dispatch(request, opened, {}, str(accesses.failure), accesses)
+        outputs = {each.name: results[at] for at, each in enumerate(request.arguments.tensors) if at in results}
+        return _Dispatch(request, opened, outputs | dict(self._replaced.get(description.case, {})), "", accesses)
 
     def _new_name(self, program: str) -> str:
         """Name a dispatch after its program, such as `model`, and then `model#2`. Under pytest the test comes first."""
@@ -233,7 +234,7 @@ def _finished(dispatch: _Dispatch, failure: str, files: Sources) -> Opened:
         description=replace(opened.description, rtol=rtol, atol=atol),
         golden=dispatch.golden | {name: dispatch.outputs[name] for name in accepted},
         sources=Sources.joined([opened.sources, files]),
-        script=ScriptResult(dispatch.outputs, judgement, dispatch.times, remark),
+        script=ScriptResult(dispatch.outputs, judgement, dispatch.times, remark, dispatch.accesses),
     )
 
 

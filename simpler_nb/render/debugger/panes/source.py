@@ -58,8 +58,9 @@ class LineNumbers:
     def files(self) -> SourceFiles:
         """The cells and files that hold these lines, for the Source pane."""
         tags = (line for task in self._tasks for line in task.tagged_at)
-        generated = (frame for line in self.all for frame in line.generated)
-        lines = dict.fromkeys([*self.all, *generated, *tags, *self._named])
+        compiled = [line for line in self.all if line.generated]  # the user's own file comes first
+        generated = (frame for line in compiled for frame in line.generated)
+        lines = dict.fromkeys([*compiled, *self.all, *generated, *tags, *self._named])
         return SourceFiles([self._file(recorded) for recorded in by_file(lines).values()])
 
     @cached_property
