@@ -189,6 +189,10 @@ def _differences(target: Target, runtime: str) -> Iterator[str]:
         yield "a write waits for earlier reads"
     if target.dependencies.lookups_retain:
         yield "every edge keeps its producer's memory allocated"
+    if traits.zeroes_outputs:
+        yield "output tensors start as zeros"
+    if traits.limits_scopes:
+        yield "a scope that fills the task window gives code 1"
     if traits.heap_grows:
         yield "the heap is as large as the graph needs"
     if traits.has_fills != usual.has_fills:

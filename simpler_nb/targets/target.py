@@ -23,6 +23,7 @@ class RuntimeTraits(Struct, frozen=True):
     builds_first: bool = False  # whether the whole orchestration runs before the first task
     records_graphs: bool = False
     has_fills: bool = True  # whether a new tensor can be given an initial value
+    zeroes_outputs: bool = False  # whether a tensor that the host passes only as an output starts as zeros
     dispatches_early: bool = False  # whether a task can be put on a core before its producer has finished
     limits_scopes: bool = False  # whether host_build_graph still gives code 1 for a scope that fills the window
     heap_grows: bool = False  # whether the heap is made as large as the graph needs

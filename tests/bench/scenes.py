@@ -18,14 +18,18 @@ from simpler_nb import InOut, Input, New
 from simpler_nb.analysis.sync.problems import diagnose
 from simpler_nb.backends.backend import Backend
 from simpler_nb.backends.build_cache import Compilation
+from simpler_nb.frontends.scene.interpreter import ask
+from simpler_nb.frontends.scene.probe import _run_on_simulator, probe_source
 from simpler_nb.frontends.scene.toolchain import Toolchain
 from simpler_nb.support.text import count
+from simpler_nb.targets.target import RING_RUNTIME
 from tests.bench.measure import Row, ratio
 from tests.kernels import nothing
 
 EXAMPLES = "examples/a2a3/tensormap_and_ringbuffer"
 SCALAR = "tests/st/a2a3/tensormap_and_ringbuffer/spmd_paged_attention_highperf"  # all through raw pointers
 EXAMPLE, CASE = f"{EXAMPLES}/paged_attention", "CaseVarSeq2"
+SMALLEST = "tests/st/a2a3/tensormap_and_ringbuffer/spmd_multiblock_aiv"  # a single small kernel
 WORKSHOP, TASKS = Path(__file__).parent.parent / "scenes/workshop/scene.py", 65_000
 CHECKED = [
     (f"{EXAMPLES}/benchmark_bgemm/test_benchmark_bgemm.py", "Case0", {"matmul_add_task_num": 16}),
@@ -70,9 +74,23 @@ def many_from_python():
 
 def as_upstream_builds_it(toolchain, kernel):
     """With no probe and no watched access."""
-    checkout = toolchain._checkout
-    includes = [f"-I{folder}" for folder in (*checkout.kernel_includes, *kernel.includes)]
-    return Compilation(toolchain._device, (*checkout.kernel_flags[kernel.core], "-w", *includes), kernel.source)
+    command = toolchain._checkout.kernels[kernel.core]
+    includes = [f"-I{folder}" for folder in (*command.includes, *kernel.includes)]
+    return Compilation((command.compiler,), (*command.flags, "-w", *includes), kernel.source)
+
+
+def probing_against_a_small_test(scratch):
+    """Neither finds anything in a cache. The worker is running already, as it is when a scene is opened."""
+    folder = shutil.copytree(Path(os.environ["SIMPLER_ROOT"], SMALLEST), Path(scratch, "smallest"))
+    python, test = os.environ["SIMPLER_PYTHON"], next(folder.glob("test_*.py"))
+    (checkout,) = ask(python, "checkout", chip="a2a3", runtime=RING_RUNTIME)
+    command = [python, test, "-p", "a2a3sim", "--manual", "include"]
+    return ratio(
+        f"Probing one runtime of a checkout, against upstream's `{Path(SMALLEST).name}` from cold",
+        lambda: _run_on_simulator(python, checkout, f"{probe_source()}\n// {uuid.uuid4()}"),
+        lambda: (edit(*folder.rglob("*.cpp")), subprocess.run(command, check=True, capture_output=True)),
+        limit=1,
+    )
 
 
 def checked_against_plain(test, case, params):
@@ -113,6 +131,7 @@ def rows():
             limit=1,
             repeats=2,
         )
+        yield probing_against_a_small_test(scratch)
         verdict(test)
         yield ratio(
             "From an edited orchestration to a verdict, against upstream's test",

@@ -70,9 +70,19 @@ class Headers:
         return target.with_runtime(
             checkout.runtime,
             has_fills="set_initial_value(" in self._code,
+            zeroes_outputs=self._zeroes_outputs(),
             has_id_spaces="make_sub_task(" in self._code,
             implied_wait_window=self._constant("WAIT_REACH_WINDOW"),
         )
+
+    def _zeroes_outputs(self) -> bool:
+        """Whether the host clears output tensors before a run, as it did until July 2026.
+
+        A run cannot show this, because memory that was not cleared is often zero on the simulator too.
+        """
+        checkout = self._checkout
+        source = Path(checkout.root, "src", checkout.chip, "runtime", checkout.runtime, "host", "runtime_maker.cpp")
+        return source.is_file() and b"is_pure_output && api->device_memset" in source.read_bytes()
 
     def _limits(self) -> Limits:
         """Return the limits that the headers define. Any other limit keeps its default."""

@@ -119,7 +119,9 @@ def assemble(
     for tensor in arguments.tensors:
         initial = read_tensor(values, tensor.initial, tensor)
         shape, dtype = as_shape(tensor.shape), as_dtype(tensor.dtype)
-        given = None if tensor.direction == "out" else initial
+        given: Array | None = initial
+        if tensor.direction == "out":
+            given = np.zeros_like(initial) if target.runtimes[description.checkout.runtime].zeroes_outputs else None
         builder.add_external(shape, dtype, tensor.name, given, input_only=tensor.direction == "in")
         if tensor.golden is not None:
             golden[tensor.name] = read_tensor(values, tensor.golden, tensor)

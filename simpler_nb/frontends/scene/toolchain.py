@@ -64,7 +64,8 @@ class Toolchain:
         self._description, self._checkout, self._headers = description, description.checkout, headers
         self._command = self._checkout.orchestration
         self._host = _find_compiler(self._command.compiler, "orchestrations")
-        shims = {file.name: file.read_text() for file in sorted((SHIMS / "include").iterdir())}
+        include = SHIMS / "include"
+        shims = {str(file.relative_to(include)): file.read_text() for file in sorted(include.rglob("*.hpp"))}
         self._probed = cache.folder_of(shims | instrumented_headers(Path(self._checkout.isa)))
         definitions = [flag for flag in self._command.flags if flag.startswith("-D")]
         self._host_includes = (*definitions, *_include_flags(self._command.includes))
