@@ -14,7 +14,7 @@ def at(name, text, folder=WORKSHOP):
 def portable(result):
     """The text of a result as a saved run gives it, which has neither the sources' folders nor the golden values."""
     text = re.sub(r", ([^,]*) and the outputs against their golden values", r" and \1", str(result))
-    return re.sub(r"[^\s(]*/(?=[\w.]+:\d)", "", text)
+    return re.sub(r"[^\s(]*/(?:a workshop/)?(?=[\w.]+:\d)", "", text)  # the edited copy has a space in its name
 
 
 def kinds(report, *severities):
