@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
@@ -47,6 +49,7 @@ from simpler_nb.targets.target import DEFAULT_TARGET
 from simpler_nb.targets.versions import VERSIONS
 
 if TYPE_CHECKING:
+    from simpler_nb.api.cpp import CppSource
     from simpler_nb.render.cards.live import LiveGraph
     from simpler_nb.render.debugger.widget import Debugger
 
@@ -262,6 +265,27 @@ class Graph(Subject):
         self._refuse_edited_kernels()
         return explore(self._catalog, n, executor, machine or self._machine or Machine())
 
+    @collector_paused()
+    def to_cpp(self) -> "CppSource":
+        """Return the orchestration as upstream's C++. Its `notes` say what could not be carried over."""
+        from simpler_nb.api.cpp import to_cpp
+
+        self._cell_history.warn_if_stale()
+        return to_cpp(self._catalog.program)
+
+    @collector_paused()
+    def to_scene(self, folder: str | PathLike[str], golden: Any = None, *, machine: Machine | None = None) -> Path:
+        """Write the graph as a scene test that runs under upstream alone, and return the test's path.
+
+        `golden` maps outputs to their expected values. Any other output is expected to hold what the tasks give in
+        submission order. `machine` gives the chip and the ring sizes. A file that you have edited is never overwritten.
+        """
+        from simpler_nb.api.cpp import to_scene
+
+        self._cell_history.warn_if_stale()
+        machine = machine or self._machine or Machine()
+        return to_scene(self._catalog, self._backend(), Path(folder).expanduser(), golden, machine)
+
     def live(self) -> "LiveGraph":
         """Return a picture of the graph that updates as later cells change the graph."""
         from simpler_nb.render.cards.live import LiveGraph
@@ -409,5 +433,5 @@ class Graph(Subject):
             value = as_element(value, view.dtype, "The value")[()]
         else:
             value = self._whole(cell_history.live.read, element).copy()[0]
-        cell_history.builder.add_host_access(writes, element, value, waits, source)
+        cell_history.builder.add_host_access(writes, element, value, waits, source, view)
         return value

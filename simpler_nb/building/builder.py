@@ -339,11 +339,17 @@ class Builder:
         return tuple(sorted(waits))
 
     def add_host_access(
-        self, writes: bool, element: View, value: Any, waits: tuple[int, ...], source: SourceLine | None
+        self,
+        writes: bool,
+        element: View,
+        value: Any,
+        waits: tuple[int, ...],
+        source: SourceLine | None,
+        tensor: View | None = None,
     ) -> None:
         """Add a read or write of one element by the orchestration. `waits` comes from `host_waits`."""
         check_view(element, self.buffers)
-        self.ops.append(HostAccess(writes, element, value, waits, len(self.tasks), source))
+        self.ops.append(HostAccess(writes, element, value, waits, len(self.tasks), source, tensor))
 
 
 @lru_cache(maxsize=4096)

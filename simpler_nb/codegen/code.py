@@ -65,14 +65,20 @@ class Identifiers:
     def __init__(self, reserved: Iterable[str] = ()) -> None:
         self._used = {*_TAKEN, *reserved}
 
-    def claim(self, wanted: str) -> str:
-        """Return an unused, valid C++ identifier that is as close to `wanted` as possible."""
+    def claim(self, wanted: str, may_be_a_macro: bool = False, numbered: bool = False) -> str:
+        """Return an unused, valid C++ identifier that is as close to `wanted` as possible.
+
+        A name in the style of a macro is avoided, unless `may_be_a_macro` says that no header defines it. With
+        `numbered`, a name that is taken always gets a number.
+        """
         formatted = "".join(letter if letter.isascii() else f"u{ord(letter):x}" for letter in wanted)
         name = "_".join(re.findall("[A-Za-z0-9]+", formatted))[:60].rstrip("_")
         if not name[:1].isalpha():
             name = f"v{name}"
-        plain = [] if _MAY_BE_DEFINED.fullmatch(name) else [name]
-        suffixed = (f"{name}_v{number}" for number in count(2))
-        chosen = next(option for option in chain(plain, [f"{name}_"], suffixed) if option not in self._used)
+        plain = [] if _MAY_BE_DEFINED.fullmatch(name) and not may_be_a_macro else [name]
+        suffixed = (f"{name}_{'' if numbered else 'v'}{number}" for number in count(2))
+        chosen = next(
+            option for option in chain(plain, [] if numbered else [f"{name}_"], suffixed) if option not in self._used
+        )
         self._used.add(chosen)
         return chosen

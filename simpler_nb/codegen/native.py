@@ -14,11 +14,13 @@ import numpy as np
 from simpler_nb.backends.build_cache import BuildCache, Compilation
 from simpler_nb.codegen.code import Code
 from simpler_nb.frontends.tile.language.ir import GlobalTensor, Signature
+from simpler_nb.targets.chips import CHIPS
 
 TARGETS = {
     "cpu": "ran on CPU",
     "cuda": "ran on GPU",
     "cuda-emulated": "emulated",
+    **dict.fromkeys(CHIPS, "ran on simulator"),
 }  # the level that a successful verify reaches
 _EMULATOR_IN_USE = RLock()  # its state is global, and ctypes lets other threads run
 EMULATOR_HEADER = Path(__file__).with_name("emulator") / "cuda_runtime.h"

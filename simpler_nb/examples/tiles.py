@@ -1,4 +1,4 @@
-"""The vector example, a matmul and paged attention's softmax, in the tile language."""
+"""The vector example, a matmul, paged attention's softmax and RMSNorm, in the tile language."""
 
 from typing import Any
 
@@ -76,3 +76,14 @@ def softmax_prepare(sij: Any, pij: Any, mij: Any, lij: Any, scale: Any) -> None:
     tl.store(pij, (0, 0), weights)
     tl.store(mij, (0, 0), peak)
     tl.store(lij, (0, 0), tl.reduce(tl.cast(weights, "float32"), "sum", 1))
+
+
+@tl.kernel
+def rms_norm(x: Any, weight: Any, y: Any, epsilon: Any) -> None:
+    """Divide each row by its root mean square, and then multiply each column by its weight."""
+    columns = x.shape[1]
+    weights = tl.load(weight, (0, 0), (1, columns))
+    for i in tl.range(0, x.shape[0], 8, slots=2):
+        rows = tl.load(x, (i, 0), (8, columns))
+        mean_square = tl.reduce(rows * rows, "sum", 1) / columns
+        tl.store(y, (i, 0), rows / tl.sqrt(mean_square + epsilon) * weights)

@@ -10,7 +10,9 @@ from simpler_nb.frontends.tile.language.arguments import check_values, copy_valu
 from simpler_nb.frontends.tile.language.interpreter import interpret
 from simpler_nb.frontends.tile.language.ir import Routine
 from simpler_nb.frontends.tile.language.tracing import Tracer, tracer_of
+from simpler_nb.lowering.on_chip import ChipKernel
 from simpler_nb.lowering.results import GeneratedSource, Verification
+from simpler_nb.targets.chips import CHIPS
 from simpler_nb.tile.tile_kernel import TileKernel, TracedCallable
 
 
@@ -70,13 +72,14 @@ class CompiledKernel(TracedCallable):
 
 def compile_incore(
     kernel: TileKernel,
-    target: Literal["cpu", "cuda", "cuda-emulated"] = "cpu",
+    target: Literal["cpu", "cuda", "cuda-emulated", "a2a3", "a5"] = "cpu",
     *,
     index: Literal["int32", "int64"] = "int64",
     restrict: bool = True,
-) -> CompiledKernel:
+) -> CompiledKernel | ChipKernel:
     """Return a version of a tile kernel that runs as generated code. You can call it, or submit it as a task.
 
+    "a2a3" and "a5" give a real kernel for that chip, in PTO instructions. The two options are for the other targets.
     `index` is the type of loop variables and offsets. "int32" is refused if an index could overflow. With `restrict`,
     each pointer is marked `__restrict__`, unless it overlaps another argument and one of the two is written.
     """
@@ -90,4 +93,8 @@ def compile_incore(
         raise TypeError(
             f"restrict must be True or False; got {restrict!r}. It cannot be forced on arguments that overlap."
         )
+    if target in CHIPS:
+        if (index, restrict) != ("int64", True):
+            raise ValueError(f"index and restrict do not apply to a kernel for {target}.")
+        return ChipKernel(tracer, target)
     return CompiledKernel(tracer, target, Options(index, restrict))

@@ -24,6 +24,7 @@ MEANING_OF_LEVEL = {
     "compiled": "it compiles and links, which says nothing about its results",
     "emulated": "it matched the interpreter when run on the CPU with an emulation of CUDA; it has not run on a GPU",
     "ran on CPU": "it ran and matched the interpreter",
+    "ran on simulator": "it matched the interpreter on upstream's CPU simulator; it has not run on a chip",
     "ran on GPU": "it ran on a device and matched the interpreter",
 }
 

@@ -1,6 +1,7 @@
 """The results of compiling: generated source with how far it has been tested, and the outcome of verifying it."""
 
 from collections.abc import Iterable, Mapping
+from typing import Protocol
 
 import numpy as np
 
@@ -8,12 +9,22 @@ from simpler_nb.analysis.evidence import Check
 from simpler_nb.analysis.values.difference import wrong_elements
 from simpler_nb.analysis.values.tolerance import Tolerance
 from simpler_nb.analysis.values.verdict import Status, status_of
-from simpler_nb.codegen.native import TARGETS, Native
+from simpler_nb.codegen.code import Code
+from simpler_nb.codegen.native import TARGETS
 from simpler_nb.frontends.tile.language.ir import Routine
 from simpler_nb.lowering import display
 from simpler_nb.model.dtypes import Array, Mask
 from simpler_nb.model.labels import format_region
 from simpler_nb.render import markup
+from simpler_nb.targets.chips import CHIPS
+
+
+class Generated(Protocol):
+    """Generated code for a target. `level` says how far it has been tested."""
+
+    code: Code
+    target: str
+    level: str
 
 
 class GeneratedSource(str):
@@ -21,14 +32,14 @@ class GeneratedSource(str):
 
     `level` says how far the code had been tested when this object was made. For CUDA the levels are "checked",
     "compiled" (by nvcc), "emulated" and "ran on GPU", or "generated" if the check fails. For C++ they are "generated",
-    "compiled" and "ran on CPU".
+    "compiled" and "ran on CPU". For a chip they are "generated", "compiled" and "ran on simulator".
     """
 
     level: str
-    _native: Native
+    _native: Generated
 
     @classmethod
-    def _of(cls, native: Native) -> "GeneratedSource":
+    def _of(cls, native: Generated) -> "GeneratedSource":
         source = cls(native.code)
         source.level, source._native = native.level, native
         return source
@@ -46,14 +57,14 @@ class Verification:
 
     def __init__(
         self,
-        native: Native,
+        native: Generated,
         attempts: list[dict[str, Array]],
         expected: dict[str, Array],
         routines: Iterable[Routine],
         known: Mapping[str, Mask] | None = None,
         fault: str = "",
     ) -> None:
-        self.expected, self._tolerance = expected, _tolerance_for(routines)
+        self.expected, self._tolerance = expected, _tolerance_for(routines, on_a_chip=native.target in CHIPS)
         self.exact = self._tolerance.bitwise
         self.mismatches: dict[str, str] = {}
         compared = sum(int(known[name].sum()) if known else want.size for name, want in expected.items())
@@ -109,14 +120,15 @@ def _format_level(level: str) -> str:
     return f"Level `{level}`: {display.MEANING_OF_LEVEL[level]}."
 
 
-def _tolerance_for(routines: Iterable[Routine]) -> Tolerance:
+def _tolerance_for(routines: Iterable[Routine], on_a_chip: bool) -> Tolerance:
     """Return the tolerance for comparing these kernels with the interpreter.
 
     The comparison is exact unless a kernel uses exp, log or tanh. Libraries round those differently, and a difference
-    in the last bit can also change the rounding to a 16-bit type.
+    in the last bit can also change the rounding to a 16-bit type. A chip also adds and divides in its own way.
     """
     ops = [op for routine in routines for op in routine.ops]
-    if not any(op.kind in ("exp", "log", "tanh") for op in ops):
+    inexact = ("exp", "log", "tanh", *(("reduce", "mma", "div", "sqrt") if on_a_chip else ()))
+    if not any(op.kind in inexact and op.result.dtype.kind != "i" for op in ops):
         return Tolerance(0, 0, nan_matches=True, bitwise=True)
     rounded = {op.out.dtype.name for op in ops if op.out and op.kind not in ("load", "move")}
     bound = 1e-2 if "bfloat16" in rounded else 1e-3 if "float16" in rounded else 1e-5

@@ -11,6 +11,7 @@ from msgspec import Struct
 Core = Literal["aic", "aiv"]
 SLOTS = ("aic", "aiv0", "aiv1")
 MAX_FUNC_ID = 1023
+SKELETON_MARK = "TODO: write this kernel"  # in the source of a kernel that is only a skeleton
 _DIRECTIONS = ("scalar", "in", "out", "inout")  # in the order of upstream's enum
 _SYNONYMS = {"input": "in", "output": "out", "new": "out"}
 

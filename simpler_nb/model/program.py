@@ -323,6 +323,7 @@ class HostAccess(Struct, frozen=True, gc=False, eq=False):
     waits: tuple[int, ...]
     tasks_before: int
     source: SourceLine | None = None
+    tensor: View | None = None  # the tensor that the element was asked of, whose writers it waits for
 
     @property
     def label(self) -> str:

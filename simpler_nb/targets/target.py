@@ -66,8 +66,17 @@ class Spellings(Struct, frozen=True):
     """The names in upstream's headers and environment. A name is empty if it does not exist, or is not known."""
 
     task_id: str = "PTO2TaskId"
-    tensor_namespace: str = ""  # such as "simpler::tmr::"
+    tensor_namespace: str = ""  # such as "simpler::tmr::"; "{runtime}" in it stands for tmr or hbg
     ring_variables: str = "PTO2_RING_"  # the start of the variables that size the rings, as in PTO2_RING_HEAP
+    header: str = "pto_orchestration_api.h"
+    tensor: str = "ChipTensor"  # the type's name, if it has no namespace
+    task_args: str = "CoreTaskArgs"
+    entry_args: str = "ChipTaskArgs"
+    config: str = "PTO2OrchestrationConfig"
+    scope: str = "PTO2_SCOPE"
+    scope_mode: str = "PTO2ScopeMode"
+    set_blocks: str = "set_block_num"
+    has_predicates: bool = True
 
 
 class Doubt(Struct, frozen=True):

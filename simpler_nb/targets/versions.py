@@ -29,7 +29,15 @@ LATEST_TARGET = with_later_host_runtime(
         version="latest",
         fault_names={**DEFAULT_TARGET.fault_names, **_LATER_FAULTS},
         limits=Limits(timeout_ms=20_000),
-        spellings=Spellings(task_id="TaskId", ring_variables=""),
+        spellings=Spellings(
+            task_id="TaskId",
+            tensor_namespace="simpler::{runtime}::",
+            ring_variables="",
+            header="orchestration_api.h",
+            config="OrchestrationConfig",
+            scope="SIMPLER_SCOPE",
+            scope_mode="ScopeMode",
+        ),
     )
     .with_runtime(RING_RUNTIME, has_fills=False, implied_wait_window=64)
     .with_runtime(HOST_RUNTIME, rejects_odd_graphs=True, has_id_spaces=True)

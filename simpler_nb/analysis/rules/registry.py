@@ -11,12 +11,14 @@ from simpler_nb.analysis.rules import (
     pipes,
     races,
     recordings,
+    skeletons,
     streams,
     tile_edges,
     unwritten,
 )
 
 _IN_ORDER: tuple[type[Diagnostic], ...] = (  # among findings of equal rank, an earlier rule's come first
+    skeletons.Skeleton,
     arguments.Signature,
     arguments.WrongCore,
     arguments.InputWrite,

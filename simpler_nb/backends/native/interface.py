@@ -110,6 +110,16 @@ class NativeCode(SelfLimited, ABC):
 
     sources: Sources
 
+    @property
+    @abstractmethod
+    def source_file(self) -> str:
+        """The path of the kernel's own C++ file."""
+
+    @property
+    @abstractmethod
+    def source_lines(self) -> list[str]:
+        """The lines of that file, as they were when it was compiled."""
+
     @abstractmethod
     def __call__(self, *args: Any, block: Block) -> None:
         """Call the kernel on numpy arrays, as a Python kernel is called."""

@@ -56,6 +56,14 @@ class RealKernel(NativeCode):
         self.name, self.library, self.lines, self.target = name, library, lines, target
         self._runner, self.sources = runner, sources
 
+    @property
+    def source_file(self) -> str:
+        return self.lines.source
+
+    @property
+    def source_lines(self) -> list[str]:
+        return self.lines.text_of(self.source_file)
+
     def __call__(self, *args: Any, block: Block) -> None:
         arrays = [arg for arg in args if isinstance(arg, np.ndarray)]
         views = [_own_layout(position, array) for position, array in enumerate(arrays)]

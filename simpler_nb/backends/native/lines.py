@@ -24,14 +24,14 @@ class LineTable:
 
     def __init__(self, library: str, source: str, upstream: Sequence[Path], origins: Origins | None = None) -> None:
         self._origins, self.is_generated = origins, origins is not None
-        self._library, self._source = library, os.path.normpath(source)
+        self._library, self.source = library, os.path.normpath(source)
         roots = (*upstream, cache_folder())
         self._foreign = tuple(f"{root}{os.sep}" for each in roots for root in (each, each.resolve()))
         self._by_address: dict[int, list[tuple[str, int]]] = {0: []}
         self._texts: dict[str, list[str]] = {}
-        self.text_of(self._source)
+        self.text_of(self.source)
         if origins:
-            self._texts[origins.path] = self._texts[self._source]
+            self._texts[origins.path] = self._texts[self.source]
             for path in {line.path for line in origins.lines.values()}:
                 self.text_of(path)
         self.file_name = Path(source).name
@@ -56,10 +56,10 @@ class LineTable:
         """Return the innermost line of a call stack that is in the user's own code."""
         self.learn(stack)
         for path, line in (place for address in stack for place in self._by_address[address]):
-            foreign = path != self._source and (path.startswith(self._foreign) or "/include/c++/" in path)
+            foreign = path != self.source and (path.startswith(self._foreign) or "/include/c++/" in path)
             if not foreign and (text := self.text_of(path)):
                 found = SourceLine(Path(path).name, line, "".join(text[line - 1 : line]).strip(), path)
-                return self._origins.traced_back(found) if self._origins and path == self._source else found
+                return self._origins.traced_back(found) if self._origins and path == self.source else found
         return None
 
     def operands_at(self, source: SourceLine, function: str) -> list[str]:

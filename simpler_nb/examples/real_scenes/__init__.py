@@ -1,13 +1,12 @@
 """The real programs of the course. They are run where upstream is installed. Elsewhere a saved run is opened."""
 
-import os
 import shutil
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from simpler_nb.api.capture import Capture, open_capture
+from simpler_nb.api.cpp import has_upstream
 from simpler_nb.api.results.comparison import Comparison
 from simpler_nb.api.scene import Scene, scene
 from simpler_nb.model.errors import SceneError
@@ -67,7 +66,7 @@ def real_scene(case: str) -> Scene | SavedScene:
     if case not in CASES:
         raise ValueError(f"There is no scene {case!r}. Choose from {listing([*CASES, PYPTO_CASE], most=5)}.")
     reason = "Upstream is not installed here"
-    if _has_upstream():
+    if has_upstream():
         test = _own_copy() / TEST
         try:
             live = scene(test, case)
@@ -86,12 +85,8 @@ def real_source(name: str) -> Listing:
     """Show a source file of the course's scenes. If the learner has a copy, that copy is shown."""
     if name not in (names := [path.name for path in _files()]):
         raise ValueError(f"The scenes have no file {name!r}. They have {listing(names, most=len(names))}.")
-    folder = OWN_COPY if _has_upstream() and (OWN_COPY / name).is_file() else SOURCES
+    folder = OWN_COPY if has_upstream() and (OWN_COPY / name).is_file() else SOURCES
     return Listing(name, (folder / name).read_text("utf-8", "replace").splitlines())
-
-
-def _has_upstream() -> bool:
-    return bool(os.environ.get("SIMPLER_PYTHON") or find_spec("simpler_setup"))
 
 
 def _files() -> list[Path]:

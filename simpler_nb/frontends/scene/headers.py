@@ -37,6 +37,7 @@ class Headers:
         files = [file for tree in trees for file in tree.rglob("*.h")]
         files += [file for folder in folders for file in folder.glob("*.h")]
         text = b"\n".join(file.read_bytes() for file in sorted(files))
+        self._api_header = next((file.name for file in files if file.name.endswith("orchestration_api.h")), "")
         self.digest = hashlib.sha256(text).hexdigest()
         self._code = _COMMENT.sub(b"", text).decode(errors="replace")
 
@@ -65,7 +66,7 @@ class Headers:
             chip=checkout.chip,
             fault_names={**DEFAULT_TARGET.fault_names, **{int(code): name for name, code in codes}},
             limits=self._limits(),
-            spellings=Spellings(self._find(r"void set_task_id\((\w+) "), self.tensor_namespace),
+            spellings=self._spellings(),
         )
         return target.with_runtime(
             checkout.runtime,
@@ -83,6 +84,21 @@ class Headers:
         checkout = self._checkout
         source = Path(checkout.root, "src", checkout.chip, "runtime", checkout.runtime, "host", "runtime_maker.cpp")
         return source.is_file() and b"is_pure_output && api->device_memset" in source.read_bytes()
+
+    def _spellings(self) -> Spellings:
+        return Spellings(
+            task_id=self._find(r"void set_task_id\((\w+) "),
+            tensor_namespace=self.tensor_namespace,
+            header=self._api_header,
+            tensor=self._find(r"const (\w+) &get_ref\("),
+            task_args=self._find(r"rt_submit_dummy_task\(const (\w+) &"),
+            entry_args="ChipTaskArgs" if "ChipTaskArgs" in self._code else "L2TaskArgs",
+            config=self._find(r"struct (\w*OrchestrationConfig) "),
+            scope=self._find(r"#define ([A-Z0-9]+_SCOPE)\("),
+            scope_mode=self._find(r"rt_scope_begin\((\w+) "),
+            set_blocks=self._find(r"void (set_(?:block|core)_num)\("),
+            has_predicates="set_predicate(" in self._code,
+        )
 
     def _limits(self) -> Limits:
         """Return the limits that the headers define. Any other limit keeps its default."""

@@ -1,6 +1,7 @@
 """Source code as highlighted HTML."""
 
 import re
+from collections.abc import Iterable
 
 from pygments import highlight
 from pygments.formatters.html import HtmlFormatter
@@ -20,7 +21,7 @@ def highlighted(place: str, lines: list[str]) -> list[str]:
     return highlight(code, lexer, HtmlFormatter(nowrap=True, classprefix="snb-")).split("\n")[: len(lines)]
 
 
-def listing_card(place: str, lines: list[str]) -> str:
-    """Show a source file with its line numbers."""
+def listing_card(place: str, lines: list[str], notes: Iterable[str] = ()) -> str:
+    """Show a source file with its line numbers, below any notes about it."""
     rows = (f'<i>{at}</i><span class="snb-text">{html}</span>' for at, html in enumerate(highlighted(place, lines), 1))
-    return markup.card(f"`{place}`", body=f'<div class="snb-listing">{"".join(rows)}</div>')
+    return markup.card(f"`{place}`", notes, body=f'<div class="snb-listing">{"".join(rows)}</div>')
