@@ -1,12 +1,36 @@
 """Writes the C++ condition for "in these iterations only", which a flag inside a loop often needs."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
+from itertools import product
 
 from simpler_nb.frontends.tile.language.ir import Counter, Iteration
 
 
 def condition(iterations: Collection[Iteration], counters: Sequence[Counter], name: Callable[[Counter], str]) -> str:
-    """Return a condition that holds in exactly these iterations of the loops, or "" if they are all of them."""
+    """Return a condition that holds in exactly these iterations of the loops, or "" if they are all of them.
+
+    It either lists them, or gives each variable's values and then the exceptions, whichever is shorter.
+    """
+    listed = _listed(iterations, counters, name)
+    combinations = set(product(*map(set, zip(*iterations, strict=True))))
+    if not (exceptions := combinations.difference(iterations)):
+        return listed
+    by_exceptions = _all_of([_listed(combinations, counters, name), f"!({_listed(exceptions, counters, name)})"])
+    return min(listed, by_exceptions, key=len)
+
+
+def _all_of(parts: list[str]) -> str:
+    parts = [part for part in parts if part]
+    return " && ".join(f"({part})" if _is_a_choice(part) and len(parts) > 1 else part for part in parts)
+
+
+def _is_a_choice(text: str) -> bool:
+    """Whether a condition has || outside all brackets."""
+    return any(text[: at.start()].count("(") == text[: at.start()].count(")") for at in re.finditer(r"\|\|", text))
+
+
+def _listed(iterations: Collection[Iteration], counters: Sequence[Counter], name: Callable[[Counter], str]) -> str:
     if not counters:
         return ""
     inner_by_value: dict[int, set[Iteration]] = {}
@@ -17,9 +41,8 @@ def condition(iterations: Collection[Iteration], counters: Sequence[Counter], na
         values_by_inner.setdefault(frozenset(inner_by_value[value]), []).append(value)
     cases = []
     for inner_iterations, values in values_by_inner.items():
-        parts = [_among(values, counters[0], name(counters[0])), condition(inner_iterations, counters[1:], name)]
-        parts = [part for part in parts if part]
-        cases.append(" && ".join(f"({part})" if " || " in part and len(parts) > 1 else part for part in parts))
+        outer = _among(values, counters[0], name(counters[0]))
+        cases.append(_all_of([outer, _listed(inner_iterations, counters[1:], name)]))
     return " || ".join(f"({case})" if " && " in case and len(cases) > 1 else case for case in cases)
 
 

@@ -157,9 +157,9 @@ class VectorWriter(Writer):
 
     def _emit(self, name: str, *arguments: str) -> None:
         """Write one instruction. Each of an op's instructions uses the result of the one before it."""
-        if not self._is_first and "V" in OVERLAPPING[self.chip]:
+        if not self._is_first and not self.is_after_barrier and "V" in OVERLAPPING[self.chip]:
             self.code.add("pipe_barrier(PIPE_V);")
-        self._is_first = False
+        self._is_first = self.is_after_barrier = False
         self.code.add(f"{name}({', '.join(arguments)});")
 
     def _scratch(self, like: _Held) -> str:

@@ -1,7 +1,7 @@
 """What vector and cube kernels share: arguments, loops, flags, the addresses of tiles, and windows on tensors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec import Struct
@@ -13,7 +13,6 @@ from simpler_nb.codegen.pto.padding import overhangs
 from simpler_nb.frontends.tile.language.ir import (
     SYNCS,
     Affine,
-    Body,
     Counter,
     Literal,
     Loop,
@@ -58,6 +57,7 @@ class Writer(ABC):
         self._in_use: dict[str, int] = {}  # the bytes of each memory
         self._declared: list[dict[object, str]] = [{}]  # for each open block, the variables that it has declared
         self._quoted: SourceLine | None = None
+        self.is_after_barrier = False  # whether the vector pipe has had a barrier since its last instruction
 
     def write(self) -> Code:
         """Write the function's body, and return it."""
@@ -69,7 +69,14 @@ class Writer(ABC):
             else:
                 declaration = f"__gm__ {kind} *{name} = first_element<{kind}>(args[{parameter.position}]);"
                 self.code.comment(f"{parameter.shape[0]} x {parameter.shape[1]}", after=declaration)
-        self._body(self.routine.body)
+        body = list(self.routine.body)
+        last = max(at for at, node in enumerate(body) if isinstance(node, Loop) or node.kind not in (*SYNCS, "end"))
+        self._body(body[: last + 1])
+        if final_flags := [node for node in body[last + 1 :] if isinstance(node, TileOp) and node.kind in SYNCS]:
+            self.code.add("")
+            self.code.comment("The kernel must not end before its stores have.")
+            for flag in final_flags:
+                self._sync(flag)
         return self.code
 
     @abstractmethod
@@ -143,7 +150,7 @@ class Writer(ABC):
             return self.names[value] if kind == "float" and value.dtype.kind == "f" else f"{kind}({self.names[value]})"
         return f"{kind}({self.affine(value)})"
 
-    def _body(self, body: Body) -> None:
+    def _body(self, body: Sequence[Loop | TileOp]) -> None:
         for node in body:
             if isinstance(node, Loop):
                 with self._loop(node):
@@ -159,13 +166,9 @@ class Writer(ABC):
         """Put the Python line above the first of the C++ lines that come from it."""
         if source != self._quoted:
             self.code.source = self._quoted = source
-            self.code.add("")
-            is_the_end = source == self.routine.ops[-1].source and all(
-                op.source != source or op.kind == "end" or op.inserted for op in self.routine.ops
-            )
-            self.code.comment(
-                "The kernel must not end before its stores have." if is_the_end else source.text or str(source)
-            )
+            if not self.code.lines or not self.code.lines[-1][0].endswith("{"):
+                self.code.add("")
+            self.code.comment(source.text or str(source))
 
     @contextmanager
     def _loop(self, loop: Loop) -> Iterator[None]:
@@ -174,6 +177,7 @@ class Writer(ABC):
         head = f"for (int64_t {name} = {counter.start}; {name} < {counter.stop}; {name} += {counter.step})"
         with self.code.under(head, braces=True):
             self._declared.append({})
+            self.is_after_barrier = False
             if counter.slots > 1:
                 slot = self._declared[-1][counter] = self.identifiers.claim("slot", numbered=True)
                 turn = f"({name} - {counter.start})" if counter.start else name
@@ -193,3 +197,4 @@ class Writer(ABC):
             return
         when = "" if op.only is None else condition(op.only, self.routine.counters[op.id], self.names.__getitem__)
         self.code.add(f"if ({when}) {call}" if when else call)
+        self.is_after_barrier = self.is_after_barrier or (op.pipes == ("V",) and not when)
