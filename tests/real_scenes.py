@@ -1,23 +1,46 @@
-"""Saves the runs that lessons 14 and 15 open without upstream: `python -m tests.real_scenes`, where it is installed."""
+"""Saves the runs that the lessons open without upstream: `python -m tests.real_scenes`, where it is installed."""
 
+import linecache
 import tempfile
 import zipfile
 from pathlib import Path
 
+import nbformat
 import numpy as np
 
 import simpler_nb as snb
-from simpler_nb.examples.real_scenes import CASES, SAVED, SOURCES, TEST
+from simpler_nb.examples.real_scenes import CASES, SAVED, SOURCES, TEST, real_run
+from tests.course import NOTEBOOKS
 
 
-def save(case, scene):
+def save(case, run, golden):
     with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(SAVED / f"{case}.zip", "w") as archive:
-        folder = scene.graph.run().save(Path(scratch, case))
-        np.savez(folder / "golden.npz", **scene.golden)
+        folder = run.save(Path(scratch, case))
+        np.savez(folder / "golden.npz", **golden)
         for path in sorted(path for path in folder.rglob("*") if path.is_file() and "perfetto" not in path.name):
             archive.writestr(zipfile.ZipInfo(str(path.relative_to(scratch))), path.read_bytes(), zipfile.ZIP_DEFLATED)
 
 
+def runs_of_the_first_scene():
+    """Runs lesson 19's own cells. Returns each run that it asks for, with the golden values."""
+    runs, variables = {}, {}
+
+    def noting(test, saved):
+        runs[saved] = real_run(test, saved), variables["golden"]
+        return runs[saved][0]
+
+    for number, cell in enumerate(nbformat.read(NOTEBOOKS["19-your-first-real-scene"], 4).cells):
+        if cell.cell_type == "code":
+            name = f"cell [{number}]"
+            linecache.cache[name] = 0, None, cell.source.splitlines(True), name
+            exec(compile(cell.source, name, "exec"), variables)
+            variables["real_run"] = noting
+    return runs
+
+
 if __name__ == "__main__":
     for name in CASES:
-        save(name, snb.scene(SOURCES / TEST, name))
+        scene = snb.scene(SOURCES / TEST, name)
+        save(name, scene.graph.run(), scene.golden)
+    for name, (run, golden) in runs_of_the_first_scene().items():
+        save(name, run, golden)

@@ -11,7 +11,7 @@ from simpler_nb.examples.example import Example
 from simpler_nb.examples.exercises import check_exercise
 from simpler_nb.examples.grading import grade
 from simpler_nb.examples.mystery import mystery
-from simpler_nb.examples.real_scenes import real_scene, real_source
+from simpler_nb.examples.real_scenes import real_run, real_scene, real_source
 
 __all__ = [
     "Example",
@@ -22,6 +22,7 @@ __all__ = [
     "mix",
     "mystery",
     "paged_attention",
+    "real_run",
     "real_scene",
     "real_source",
     "spmd",

@@ -256,6 +256,15 @@ class SourceFiles(Packet, frozen=True):
     files: list[SourceFile]
 
 
+class CppListing(Packet, frozen=True):
+    """A graph as C++, highlighted. The rows from `first` up to `end` submit each task."""
+
+    rows: list[str]
+    remarks: list[str]
+    first: Ints
+    end: Ints
+
+
 class Pager(Packet, frozen=True):
     """Describes a loop that is shown `per_page` iterations at a time. A page's path is `path` plus its number."""
 
@@ -378,6 +387,7 @@ class Overview(Packet, frozen=True):
     orchestrated: bool
     has_values: bool
     has_source: bool
+    has_cpp: bool
     can_fork: bool
     shows_allocs: bool
     refused: int

@@ -15,14 +15,14 @@ class _Handler(SimpleHTTPRequestHandler):
         super().send_header(name, value)
 
     def log_message(self, *_):
-        pass
+        self.server.methods.add(self.command)
 
 
 @contextmanager
 def serving(folder):
     """Yields a server whose `url` is that of the folder, and whose `sent` counts the bytes of its files."""
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Handler, directory=folder)) as server:
-        server.url, server.sent = f"http://127.0.0.1:{server.server_port}/", 0
+        server.url, server.sent, server.methods = f"http://127.0.0.1:{server.server_port}/", 0, set()
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield server

@@ -34,23 +34,26 @@ def root(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def url(root):
+def server(root):
+    """A plain file server. It must be sent nothing."""
     with serving(root) as server:
-        yield f"{server.url}{PATH.replace(' ', '%20')}/"
+        yield server
+    assert server.methods <= {"GET", "HEAD"}
 
 
 @pytest.fixture(scope="module")
-def visitor(browser, url):
-    """One visitor's browser. It must ask for nothing but the site's own files."""
-    context, requests = browser.new_context(viewport={"width": 1366, "height": 900}), []
-    context.on("request", lambda request: requests.append((request.method, request.url)))
+def url(server):
+    return f"{server.url}{PATH.replace(' ', '%20')}/"
+
+
+@pytest.fixture(scope="module")
+def visitor(browser, server):
+    """One visitor's browser. It must ask no other host for anything."""
+    context, addresses = browser.new_context(viewport={"width": 1366, "height": 900}), []
+    context.on("request", lambda request: addresses.append(request.url))
     yield context
     context.close()
-    ours = (url, "blob:", "data:")
-    assert [(method, to) for method, to in requests if not to.startswith(ours)] == []
-    assert {to for method, to in requests if method != "GET"} <= {
-        f"{url}lite/api/drive"
-    }  # which never leaves the browser
+    assert [address for address in addresses if not address.startswith((server.url, "blob:", "data:"))] == []
 
 
 @pytest.fixture(scope="module")

@@ -193,3 +193,16 @@ def test_an_exported_lesson_has_independent_working_debuggers(visit, tmp_path):
     page.get_by_role("combobox", name="window").select_option("4")
     expect(shown).to_contain_text("SCOPE_DEADLOCK")
     assert page.get_by_role("link", name="index").get_attribute("href") == "index.html"
+
+
+def test_source_shows_the_cpp_beside_the_python_and_follows_the_step(show):
+    page = show(examples.vector().graph.run())
+    tab(page, "Source"), press(page, "C++")
+    marked = page.get_by_role("group", name="C++").locator("[aria-current=step]")
+    seen = []
+    for step in range(1, 12):
+        seek(page, step)
+        seen += [text for text in marked.all_inner_texts() if "rt_submit" in text and text not in seen]
+    assert len(seen) >= 3
+    python, cpp = (page.get_by_role("group", name=name).bounding_box() for name in ("Source", "C++"))
+    assert python["y"] == cpp["y"] and python["x"] + python["width"] <= cpp["x"]

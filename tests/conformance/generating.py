@@ -83,7 +83,12 @@ class _Maker:
         if op["op"] != "dummy" and dice.random() < 0.2:
             op |= {"blocks": dice.randint(2, 4), "sync_start": dice.random() < 0.5}
         if op["op"] != "dummy" and dice.random() < 0.25:
-            op["when"] = [_FLAGS, dice.randrange(4), dice.choice(["==", "!=", "<", "<=", ">", ">="]), dice.randint(0, 1)]
+            op["when"] = [
+                _FLAGS,
+                dice.randrange(4),
+                dice.choice(["==", "!=", "<", "<=", ">", ">="]),
+                dice.randint(0, 1),
+            ]
         return op
 
     def add(self, op):

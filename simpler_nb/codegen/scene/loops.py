@@ -4,12 +4,13 @@ A statement is text with holes, and the numbers that fill the holes. Statements 
 the same amount each time, become a loop. Loops that repeat in that way become a loop in their turn.
 """
 
-from collections.abc import Hashable, Sequence
-from itertools import chain
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain, islice
 
 from msgspec import Struct
 
 Number = int | float
+Position = tuple[int, ...]  # of a statement: its place in each of the bodies that hold it, from the outermost
 _LONGEST_BODY = 4096  # statements, after the inner loops have been found
 _PERIODS_TRIED = 4  # a statement may occur this often in the body of a loop that starts with it
 
@@ -64,6 +65,19 @@ class Forms:
             items, longest = shorter, 1 if len(shorter) < len(items) else 2 * longest
         return items
 
+    def unrolled(self, forms: Sequence[int], numbers: Iterator[Number], outer: Position = ()) -> Iterator[Position]:
+        """Yield the position of each statement among these forms, once for each time that it runs."""
+        for at, number in enumerate(forms):
+            form, own, position = self.all[number], list(islice(numbers, self.holes[number])), (*outer, at)
+            if isinstance(form, Loop):
+                for turn in range(int(own[0])):
+                    inside = (first + turn * step for first, step in zip(own[1:], form.steps, strict=True))
+                    yield from self.unrolled(form.body, inside, position)
+            elif isinstance(form, Block):
+                yield from self.unrolled(form.body, iter(own), position)
+            else:
+                yield position
+
     def _one_pass(self, items: list[Item], longest: int) -> list[Item]:
         forms = [item.form for item in items]
         following, seen = [len(items)] * (len(items) + 1), dict[int, int]()  # where each form occurs next
@@ -98,9 +112,14 @@ class Forms:
         steps, count = tuple(now - before for before, now in zip(first, second, strict=True)), 2
         while (numbers := numbers_in(count)) == tuple([a + count * step for a, step in zip(first, steps, strict=True)]):
             count += 1
-        if count == 2 and (numbers is not None or numbers_in(-1) is not None):
-            return None  # any two iterations of a longer, irregular loop would fit
+        goes_on = forms[start + 2 * period : start + 2 * period + 1] == body[:1]
+        if count == 2 and (goes_on or numbers_in(-1) is not None or _repeats_itself(body)):
+            return None  # any two parts of a longer, irregular loop would fit
         return self.item(Loop(tuple(body), steps), (count, *first))
+
+
+def _repeats_itself(body: list[int]) -> bool:
+    return any(body == body[shift:] + body[:shift] for shift in range(1, len(body)) if len(body) % shift == 0)
 
 
 def _numbers_of(items: Sequence[Item]) -> tuple[Number, ...]:

@@ -1,5 +1,6 @@
 """Writes a Program as the C++ orchestration that would submit the same tasks to upstream's runtime."""
 
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, count
 
@@ -26,11 +27,15 @@ _UPSTREAM_NAMES = (
 
 
 class Orchestration(Struct, frozen=True):
-    """An orchestration's C++. `tensors` has its arguments by their C++ names, and `remarks` what did not carry over."""
+    """An orchestration's C++. `tensors` has its arguments by their C++ names, and `remarks` what did not carry over.
+
+    `task_lines` yields each task's index with the lines that submit it, counted from 0. It can be read only once.
+    """
 
     code: Code
     tensors: dict[str, Buffer]
     remarks: list[str]
+    task_lines: Iterator[tuple[int, range]]
 
 
 def write_orchestration(
@@ -54,16 +59,19 @@ def write_orchestration(
     externals = [buffer for buffer in program.buffers if buffer.owner == EXTERNAL]
     tensors = {names.claim(buffer.name or f"tensor{at}"): buffer for at, buffer in enumerate(externals)}
     _config(bodies, spellings, len(tensors))
-    _entry(bodies, context, names, tensors)
+    task_lines = _entry(bodies, context, names, tensors)
 
     code, text = Code(), str(bodies)
     code.add(*(["#include <vector>", ""] if "std::vector<" in text else []), f'#include "{spellings.header}"', "")
     if constants:
-        code.add(f"enum {{ {', '.join(constants)} }};  // each kernel's func_id in the test", "")
+        code.comment("Each kernel's func_id in the test.")
+        code.add(textwrap.fill(f"enum {{ {', '.join(constants)} }};", 120, subsequent_indent=" " * 7), "")
     if " = strided(" in text:
         code.add(strided_function(spellings.tensor), "")
+    above = len(code.lines)
     code.extend(bodies)
-    return Orchestration(code, tensors, remarks_on(program))
+    shifted = ((task, range(lines.start + above, lines.stop + above)) for task, lines in task_lines)
+    return Orchestration(code, tensors, remarks_on(program), shifted)
 
 
 def _for_runtime(spellings: Spellings, runtime: str) -> Spellings:
@@ -81,14 +89,19 @@ def _config(code: Code, spellings: Spellings, tensors: int) -> None:
     code.add("")
 
 
-def _entry(code: Code, context: Context, names: Identifiers, tensors: Mapping[str, Buffer]) -> None:
+def _entry(
+    code: Code, context: Context, names: Identifiers, tensors: Mapping[str, Buffer]
+) -> Iterator[tuple[int, range]]:
     program = context.program
     ops = [op for op in program.ops if not (isinstance(op, TaskRecord) and op.is_node)]
     with code.under(f'extern "C" void {ENTRY}(const {context.spellings.entry_args} &given)', braces=True):
-        _body(code, context, names, ops, [Given(name, buffer.whole) for name, buffer in tensors.items()], {})
+        task_lines = _body(
+            code, context, names, ops, [Given(name, buffer.whole) for name, buffer in tensors.items()], {}
+        )
         if context.graph_functions:
             code.source = None
             code.add("", "rt_graph_commit();  // waits until the graphs have been recorded")
+    return task_lines
 
 
 def _graph_function(code: Code, context: Context, names: Identifiers, name: str, replays: list[TaskRecord]) -> None:
@@ -112,7 +125,8 @@ def _body(
     ops: Sequence[Op],
     given: list[Given],
     forwarded: Mapping[tuple[int, int], int],
-) -> None:
+) -> Iterator[tuple[int, range]]:
+    """Write a function's body. Return each task's index with the lines that submit it."""
     by_buffer: dict[int, list[Given]] = {}
     for position, tensor in enumerate(given):
         by_buffer.setdefault(tensor.view.buffer, []).append(tensor)
@@ -124,7 +138,8 @@ def _body(
     statements = Statements(context, names, operations, by_buffer, forwarded)
     items = _items(context.forms, statements, ops)
     counters = (names.claim(name) for name in chain("ijk", (f"i{number}" for number in count(4))))
-    Printer(code, context.forms, context.spellings, counters).body(items)
+    printed = zip(operations, Printer(code, context.forms, context.spellings, counters).body(items), strict=True)
+    return ((op.index, lines) for op, lines in printed if isinstance(op, TaskRecord))
 
 
 def _items(forms: Forms, statements: Statements, ops: Sequence[Op]) -> list[Item]:

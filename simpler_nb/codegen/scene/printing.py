@@ -8,7 +8,7 @@ from itertools import islice
 from msgspec import Struct
 
 from simpler_nb.codegen.code import Code
-from simpler_nb.codegen.scene.loops import Block, Forms, Item, Loop, Number
+from simpler_nb.codegen.scene.loops import Block, Forms, Item, Loop, Number, Position
 from simpler_nb.codegen.scene.statements import Statement
 from simpler_nb.codegen.scene.text import HOLE
 from simpler_nb.codegen.scene.variables import Variable
@@ -50,11 +50,14 @@ class Printer:
         self._code, self._forms, self._spellings = code, forms, spellings
         self._unused_counters, self._counters = counters, list[str]()
         self._variables_in = cache(self._find_variables)
+        self._position: list[int] = []
+        self._lines_at: dict[Position, range] = {}
 
-    def body(self, items: Sequence[Item]) -> None:
-        """Print a function's items."""
-        numbers = (_Sum(number) for item in items for number in item.numbers)
-        self._items([item.form for item in items], numbers, 0, set())
+    def body(self, items: Sequence[Item]) -> Iterator[range]:
+        """Print a function's items. Return the lines of each statement, once for each time that it runs."""
+        forms, numbers = [item.form for item in items], [number for item in items for number in item.numbers]
+        self._items(forms, map(_Sum, numbers), 0, set())
+        return map(self._lines_at.__getitem__, self._forms.unrolled(forms, iter(numbers)))
 
     def _items(self, forms: Sequence[int], numbers: Iterator[_Sum], depth: int, declared: set[Variable]) -> None:
         """Print items. A variable that only one of them uses is declared inside that one, if that has a body."""
@@ -65,6 +68,8 @@ class Printer:
             self._code.source = form.source if isinstance(form, Statement) else None
             if position:
                 self._code.add("")
+            self._position.append(position)
+            first_line = len(self._code.lines)
             if isinstance(form, Statement):
                 self._quote(form)
             for variable in self._variables_in(number):
@@ -75,6 +80,7 @@ class Printer:
                     self._declare(variable)
             if isinstance(form, Statement):
                 self._statement(form, iter(own))
+                self._lines_at[tuple(self._position)] = range(first_line, len(self._code.lines))
             elif isinstance(form, Loop):
                 self._loop(form, own, depth, declared)
             elif isinstance(form, Block) and isinstance(form.head, ScopeHead):
@@ -82,6 +88,7 @@ class Printer:
                 mode = f"{self._spellings.scope_mode}::MANUAL" if form.head.manual else ""
                 with self._code.under(f"{self._spellings.scope}({mode})", braces=True):
                     self._items(form.body, iter(own), depth, declared)
+            self._position.pop()
 
     def _quote(self, statement: Statement) -> None:
         if statement.source and (text := statement.source.text):
@@ -99,14 +106,10 @@ class Printer:
     def _statement(self, statement: Statement, numbers: Iterator[_Sum]) -> None:
         with self._code.under("", braces=True):
             for line in statement.lines:
-                first, *parts = line.split(HOLE)
-                self._code.add(
-                    first
-                    + "".join(
-                        _filled(before, next(numbers)) + part
-                        for before, part in zip([first, *parts], parts, strict=False)
-                    )
-                )
+                text, *parts = line.split(HOLE)
+                for part in parts:
+                    text += _filled(text, next(numbers)) + part
+                self._code.add(text)
 
     def _loop(self, loop: Loop, numbers: list[_Sum], depth: int, declared: set[Variable]) -> None:
         if depth == len(self._counters):

@@ -73,7 +73,7 @@ def demand_true_tags(graph: Graph, hint: str = "Tag each argument with what its 
             if arg.tag is Tag.NEW:
                 continue
             written = accesses.written(task, position)
-            if written is not None and not written.any():
+            if written is not None and not written.any() and not _changes_other_values(task, position):
                 action, true_tags = "does not write", [Tag.INPUT]
             elif _uses_old_values(task, position):
                 action, true_tags = "reads and writes", [Tag.INOUT]
@@ -85,15 +85,24 @@ def demand_true_tags(graph: Graph, hint: str = "Tag each argument with what its 
             demand(arg.tag in true_tags, reason, hint, graph)
 
 
+def _changes_other_values(task: TaskRecord, position: int) -> bool:
+    """Whether a task changes an argument when it is given other data. Adding 0, for example, changes nothing."""
+    inputs = _random_inputs(task)
+    return not np.array_equal(_results(task, inputs)[position], inputs[position])
+
+
 def _uses_old_values(task: TaskRecord, position: int) -> bool:
     """Whether what a task writes to an argument depends on what the argument held before."""
-    random = np.random.default_rng(0)
-    views = [arg.view for arg in task.args if arg.view]
-    first = [random.integers(1, 50, view.shape).astype(view.dtype) for view in views]
+    first = _random_inputs(task)
     second = [array + np.array(50, array.dtype) if at == position else array for at, array in enumerate(first)]
     one, other = (_results(task, inputs)[position] for inputs in (first, second))
     written = (one != first[position]) | (other != second[position])
     return not np.array_equal(one[written], other[written], equal_nan=True)
+
+
+def _random_inputs(task: TaskRecord) -> list[Array]:
+    random = np.random.default_rng(0)
+    return [random.integers(1, 50, arg.view.shape).astype(arg.view.dtype) for arg in task.args if arg.view]
 
 
 def _results(task: TaskRecord, inputs: Sequence[Array]) -> list[Array]:

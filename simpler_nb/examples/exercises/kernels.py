@@ -88,3 +88,17 @@ def on_the_device(kernel: Any) -> Grade:
     copies, positive = sum(bool(step.nbytes) for step in offload(g).steps), np.maximum(2 * values, 0)
     golden = {"clipped": positive, "y": positive**2}
     return grade(g, golden, require={f"two copies (there are {copies})": copies == 2})
+
+
+def real_tanh(kernel: Any) -> Grade:
+    """Grade lesson 19: a tile kernel must compute tanh, with only the operations that a real kernel has."""
+    from simpler_nb.lowering import compile_incore
+
+    demand(hasattr(kernel, "trace"), "That is not a tile kernel.", "Keep `@tl.kernel`.")
+    moderate = np.linspace(-4, 4, 128, dtype="float32").reshape(8, 16)
+    compile_incore(kernel, "a2a3").source(moderate, np.zeros_like(moderate))
+    if not (result := _one_task(kernel, {"source": moderate}, np.tanh(moderate))).passed:
+        return result
+    result = _one_task(kernel, {"source": 50 * moderate}, np.tanh(50 * moderate))
+    hint = "For a large input, `exp` gives infinity. Rearrange the formula so that `exp` occurs only once."
+    return result if result.passed else replace(result, hint=hint)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from simpler_nb.api.capture import Capture, open_capture
 from simpler_nb.api.cpp import has_upstream
 from simpler_nb.api.results.comparison import Comparison
+from simpler_nb.api.run import Run
 from simpler_nb.api.scene import Scene, scene
 from simpler_nb.model.errors import SceneError
 from simpler_nb.support.text import listing
@@ -19,6 +20,7 @@ SOURCES, SAVED = Path(__file__).with_name("sources"), Path(__file__).with_name("
 OWN_COPY, TEST = Path("real-scenes"), "test_scenes.py"
 CASES = ("Residual", "Momentum", "Square", "Product")
 PYPTO_CASE, PYPTO_PROGRAM = "Stages", "stages.py"
+RUNS_OF_THE_FIRST_SCENE = ("AsWritten", "EditedByHand", "Mended")
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,22 @@ def real_scene(case: str) -> Scene | SavedScene:
     return SavedScene(open_capture([SAVED / f"{case}.zip"]))
 
 
-def real_source(name: str) -> Listing:
-    """Show a source file of the course's scenes. If the learner has a copy, that copy is shown."""
+def real_run(test: Path, saved: str) -> Run | Capture:
+    """Run the scene that lesson 19 has written. If upstream is not installed, open the run that has the name `saved`."""
+    if saved not in RUNS_OF_THE_FIRST_SCENE:
+        raise ValueError(f"There is no saved run {saved!r}. Choose from {listing(RUNS_OF_THE_FIRST_SCENE)}.")
+    if has_upstream():
+        return scene(test).graph.run()
+    print(
+        "Upstream is not installed here, so this is a run that was saved with the lesson, without any edits of yours."
+    )
+    return open_capture([SAVED / f"{saved}.zip"])
+
+
+def real_source(name: str | Path) -> Listing:
+    """Show a source file, given by its path or by its name in the course's scenes. The learner's copy comes first."""
+    if isinstance(name, Path):
+        return Listing(name.name, name.read_text("utf-8", "replace").splitlines())
     if name not in (names := [path.name for path in _files()]):
         raise ValueError(f"The scenes have no file {name!r}. They have {listing(names, most=len(names))}.")
     folder = OWN_COPY if has_upstream() and (OWN_COPY / name).is_file() else SOURCES

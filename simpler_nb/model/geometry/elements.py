@@ -1,9 +1,11 @@
 """Exact questions about the elements of views: which are shared, and where they lie."""
 
 from collections.abc import Iterable, Mapping
+from itertools import accumulate
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike
 
@@ -92,13 +94,13 @@ def stand_in(view: View, origin: Array = _ORIGIN) -> Array:
 
 
 def stand_ins(views: Iterable[View]) -> list[Array]:
-    """Make a stand-in array for each view, keeping the arrays of different buffers far apart."""
-    bases: dict[int, int] = {}
-    arrays = []
+    """Make a stand-in array for each view. The arrays of different buffers do not overlap."""
+    views, sizes = list(views), dict[int, int]()
     for view in views:
-        base = bases.setdefault(view.buffer, len(bases) << 40) // view.dtype.itemsize
-        arrays.append(stand_in(View(view.buffer, base + view.offset, view.shape, view.strides, view.dtype)))
-    return arrays
+        end = (view.offset + view.extent) * view.dtype.itemsize
+        sizes[view.buffer] = max(sizes.get(view.buffer, 0), end + -end % _ORIGIN.size)
+    starts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
+    return [stand_in(replace(view, offset=starts[view.buffer] // view.dtype.itemsize + view.offset)) for view in views]
 
 
 def project(source: View, chosen: Mask | None, target: View) -> Mask:

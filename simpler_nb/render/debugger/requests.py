@@ -43,6 +43,12 @@ class AskSource(Request, frozen=True):
     answer = messages.SourceFiles
 
 
+class AskCpp(Request, frozen=True):
+    """Asks for the graph as upstream's C++."""
+
+    answer = messages.CppListing
+
+
 class AskTiming(Request, frozen=True):
     """Asks where the time went."""
 
@@ -143,7 +149,7 @@ class AskBack(Request, frozen=True):
     """Goes back to the run that this one was opened from."""
 
 
-AboutProgram = AskGraph | AskNear | AskDetails | AskEdge
+AboutProgram = AskCpp | AskGraph | AskNear | AskDetails | AskEdge
 AboutValues = AskStages | AskHistory | AskValue | AskCut
 Question = AskRun | AskEvents | AskRings | AskSource | AskTiming | AskChanges | AboutProgram | AboutValues
 Command = AskFork | AskWitness | AskInside | AskBack

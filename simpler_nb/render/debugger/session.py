@@ -25,6 +25,7 @@ from simpler_nb.render.cards.planes import COLOUR_STOPS, LEAST_COLOUR_RANGE
 from simpler_nb.render.debugger import requests
 from simpler_nb.render.debugger.panes import columns
 from simpler_nb.render.debugger.panes.compared import Compared
+from simpler_nb.render.debugger.panes.cpp import cpp_listing, is_built_in_python
 from simpler_nb.render.debugger.panes.details import TASKS_PER_PAGE, TaskDetails, Views
 from simpler_nb.render.debugger.panes.moments import Moments
 from simpler_nb.render.debugger.panes.pictures import Pictures
@@ -95,6 +96,7 @@ class Session:
             orchestrated=bool(trace.rings),
             has_values=self._has_values(),
             has_source=self.lines.has_text,
+            has_cpp=self._inner is None and is_built_in_python(self.program),
             can_fork=self.program.known.kernels,
             shows_allocs=self.pictures.folding.shows_allocs,
             refused=failure.task if failure else -1,
@@ -121,6 +123,8 @@ class Session:
                     return rings_of(self.execution)
                 case requests.AskSource():
                     return self.lines.files
+                case requests.AskCpp():
+                    return cpp_listing(self.program)
                 case requests.AskTiming():
                     return self._timing.page()
                 case requests.AskChanges():
@@ -144,6 +148,8 @@ class Session:
         """List the other requests that the browser needs answered before it can step."""
         yield from map(requests.AskEvents, range(self._events.chunks))
         yield requests.AskSource()
+        if self.scene.has_cpp and len(self.program.tasks) <= TASKS_PER_PAGE:
+            yield requests.AskCpp()
         if self.trace.rings:
             yield requests.AskRings()
 

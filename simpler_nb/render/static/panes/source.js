@@ -1,14 +1,33 @@
 /** The Source pane: the cells and files of the run, at this step's line. A click in the margin sets a breakpoint.
  * The lines that the selected finding names are marked. */
-import { small } from "../frame/controls.js";
+import { button, small } from "../frame/controls.js";
 import { el, fill, mark, scrollWithin } from "../frame/dom.js";
 import { STATE_GLYPHS, State } from "../state/run.js";
+import { codeText, cppListing } from "./cpp.js";
 
 /** @type {[string, number][]} */
 const NO_SITES = [];
 
 /** @param {import("../state/app.js").App} app @returns {import("../frame/controls.js").Pane} */
 export function sourcePane(app) {
+  const [own, cpp] = [ownSource(app), cppListing(app)];
+  const [element, tools] = [el("div.snb-sources", {}, own.element, cpp.element), el("div")];
+
+  function paint() {
+    const showsCpp = app.scene.hasCpp && app.arranged.showsCpp;
+    const toggle = () => app.arrange({ showsCpp: !showsCpp, maximised: showsCpp ? "" : "main" });
+    const props = { "aria-pressed": showsCpp, title: "Show the same graph as simpler's C++" };
+    fill(tools, app.scene.hasCpp && button("C++", toggle, props));
+    cpp.element.hidden = !showsCpp;
+    own.paint();
+    if (showsCpp) cpp.paint();
+  }
+
+  return { element, tools, paint };
+}
+
+/** @param {import("../state/app.js").App} app @returns {import("../frame/controls.js").Pane} */
+function ownSource(app) {
   const { run, scene } = app;
   const element = el("div.snb-source", { tabindex: 0, role: "group", "aria-label": "Source" });
   /** @type {{key: number[], lines: number[], row: HTMLElement, margin: HTMLElement, tally: HTMLElement}[]} */
@@ -23,8 +42,7 @@ export function sourcePane(app) {
   function section({ place, remark, rows }, nth) {
     const drawn = rows.map(({ number, html, lines }, at) => {
       const gap = at > 0 && number > rows[at - 1].number + 1;
-      const code = el("span.snb-text", { html });
-      code.style.setProperty("--hang", `${Math.min(Math.max(code.textContent?.search(/\S/) ?? 0, 0), 24) + 4}ch`);
+      const code = codeText(html);
       if (!lines.length) return el("div.snb-source-row", { "data-gap": gap }, el("span", {}, String(number)), code);
       const label = place.startsWith("cell [") ? `${place}, line ${number}` : `${place}:${number}`;
       const onclick = () => app.toggleBreakpoint("line", [nth, at], label);

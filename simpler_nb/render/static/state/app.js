@@ -24,6 +24,7 @@ import { NEVER, nextAfter, RunState, State } from "./run.js";
  * @property {string} revealed the selection that the picture last followed
  * @property {Wire.Evidence | null} evidence what the tensor pane stays on, until the step or the selection changes
  * @property {Map<string, number>} lengths how far each list has been opened
+ * @property {boolean} showsCpp whether the Source pane shows the graph as C++ too
  * @property {string} menu the menu that is open
  * @property {number} valuesHeight the most pixels that any value shown so far has needed
  * @property {{side?: number, values?: number}} dragged the share of the frame that the user has given to an area
@@ -64,6 +65,7 @@ export class App {
       evidence: verdicts.opening,
       lengths: new Map(),
       menu: "",
+      showsCpp: false,
       valuesHeight: 0,
       dragged: {},
     };

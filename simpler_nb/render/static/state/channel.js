@@ -25,7 +25,7 @@ const TYPED_ARRAYS = {
   f8: Float64Array,
 };
 const KEPT_ANSWERS = 200;
-const KEPT_FOR_GOOD = /^\["(run|events|rings|source|timing|changes)"/;
+const KEPT_FOR_GOOD = /^\["(run|events|rings|source|cpp|timing|changes)"/;
 
 /** The reason why there is no answer. A pane throws it to have the reason shown instead of its content. */
 export class Missing {
