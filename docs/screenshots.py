@@ -5,7 +5,9 @@ from pathlib import Path
 
 from playwright.sync_api import Locator
 
+from simpler_nb import cli
 from tests.browser.lab import chromium, jupyter_lab
+from tests.browser.live import serving
 
 IMAGES = Path(__file__).with_name("images")
 CELLS = [
@@ -33,6 +35,12 @@ def main() -> None:
         photograph(notebook.output(4).locator(".snb-card"), "timing")
         notebook.theme("Dark")
         photograph(notebook.debugger(2), "witness")
+        cli.main(["export-lessons", f"{scratch}/site", "--live", "--dir", str(IMAGES.parents[1] / "notebooks")])
+        with serving(scratch) as server:
+            page = browser.new_page(viewport={"width": 1000, "height": 900})
+            page.goto(f"{server.url}site/")
+            page.wait_for_timeout(5000)
+            page.screenshot(path=IMAGES / "live.png")
 
 
 if __name__ == "__main__":

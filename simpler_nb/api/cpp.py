@@ -62,8 +62,8 @@ def to_scene(catalog: Catalog, backend: Backend | None, folder: Path, golden: An
         notify(remark)
     if kept:
         notify(
-            f"You have edited {listing(kept, most=8)} in {folder}, so {'it was' if len(kept) == 1 else 'they were'} "
-            "left as it is. To get the new version of a file, delete it and call to_scene again."
+            f"These files in {folder} have been edited, so they were not replaced: {listing(kept, most=8)}. "
+            "To get the new version of a file, delete it and call to_scene again."
         )
     return folder / files.test
 

@@ -10,11 +10,11 @@ from simpler_nb.examples import tiles
 
 @tl.kernel
 def assorted(x, halves, y, sums):
-    total = tl.fill((1, 24), 0, "float32")
+    total = tl.fill((1, 32), 0, "float32")
     for i in tl.range(0, x.shape[0], 8, slots=2):
-        rows = tl.load(x, (i, 0), (8, 24))
+        rows = tl.load(x, (i, 0), (8, 32))
         mixed = tl.where(rows > 0, tl.log(tl.abs(rows) + 1), -rows) + tl.cast(
-            tl.load(halves, (0, 0), (1, 24)), "float32"
+            tl.load(halves, (0, 0), (1, 32)), "float32"
         )
         tl.store(y, (i, 0), tl.minimum(2 - mixed, 1 / (tl.reduce(rows, "min", 1) - 9)))
         total += tl.reduce(rows, "sum", 0)
@@ -29,11 +29,11 @@ def calls():
 
     return {
         tiles.vadd: (array(70, 64), array(70, 64), array(70, 64)),
-        tiles.vadd_scalar: (array(96, 20), array(96, 20), 1.5),
-        tiles.vmul: (array(32, 8, dtype="float16"), array(32, 8, dtype="float16"), array(32, 8, dtype="float16")),
+        tiles.vadd_scalar: (array(96, 24), array(96, 24), 1.5),
+        tiles.vmul: (array(32, 16, dtype="float16"), array(32, 16, dtype="float16"), array(32, 16, dtype="float16")),
         tiles.fused_vector_example: (array(40, 64), array(40, 64), array(40, 64)),
         tiles.matmul: (array(40, 56, dtype="float16"), array(56, 24, dtype="float16"), array(40, 24)),
-        tiles.softmax: (array(20, 50), array(20, 50)),
+        tiles.softmax: (array(20, 56), array(20, 56)),
         tiles.softmax_prepare: (
             array(16, 20),
             array(16, 32, dtype=ml_dtypes.bfloat16),
@@ -42,7 +42,7 @@ def calls():
             0.5,
         ),
         tiles.rms_norm: (array(20, 64), array(1, 64), array(20, 64), 1e-6),
-        assorted: (array(20, 24), array(1, 24, dtype="float16"), array(20, 24), array(1, 24)),
+        assorted: (array(20, 32), array(1, 32, dtype="float16"), array(20, 32), array(1, 32)),
     }
 
 

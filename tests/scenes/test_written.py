@@ -62,7 +62,8 @@ def test_a_skeleton_is_named_until_it_is_filled_in_and_then_judged_by_the_protot
     for operator, is_right in ("+", False), ("*", True):
         kernel.write_text(f"{skeleton} for (int i = 0; i < 8; i++) out[i] = x[i] {operator} factor;\n}}")
         assert "skeleton" not in {each.kind for each in scene.graph.check().findings}
-        assert scene.graph.run().compare(reference={times: times}).ok == scene.verify().ok == is_right
+        for comparison in scene.graph.run().compare(reference={times: times}), scene.verify():
+            assert comparison.ok == is_right, comparison
 
 
 def test_the_first_scene_s_saved_runs_are_what_its_lesson_makes(upstream):

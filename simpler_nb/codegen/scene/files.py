@@ -11,7 +11,14 @@ from simpler_nb.backends.native.interface import native_code
 from simpler_nb.codegen.code import Identifiers
 from simpler_nb.codegen.scene.kernels import SceneKernel, choose_kernels, kernel_source
 from simpler_nb.codegen.scene.orchestration import Orchestration, write_orchestration
-from simpler_nb.codegen.scene.test_file import DATA_FILE, ORCHESTRATION_FILE, TestKernel, TestTensor, test_source
+from simpler_nb.codegen.scene.test_file import (
+    CONFTEST,
+    DATA_FILE,
+    ORCHESTRATION_FILE,
+    TestKernel,
+    TestTensor,
+    test_source,
+)
 from simpler_nb.model.dtypes import Array, dtype_label
 from simpler_nb.model.geometry.view import EXTERNAL, Buffer
 from simpler_nb.model.program import HostAccess, Program, Tag
@@ -50,7 +57,7 @@ def scene_files(
     """Make a scene's files. `golden` has the expected value of each of the `outputs_of` the Program, by its buffer."""
     kernels = choose_kernels(program)
     orchestration = write_orchestration(program, target, [kernel.name for kernel in kernels.all], kernels.func_ids)
-    contents = {ORCHESTRATION_FILE: str(orchestration.code).encode()}
+    contents = {ORCHESTRATION_FILE: str(orchestration.code).encode(), "conftest.py": CONFTEST.encode()}
     listed = []
     for kernel in kernels.all:
         if source := kernel_source(kernel, target.chip, target.spellings):

@@ -110,7 +110,7 @@ class Forms:
             return None
         first = _numbers_of(items[start : start + period])
         steps, count = tuple(now - before for before, now in zip(first, second, strict=True)), 2
-        while (numbers := numbers_in(count)) == tuple([a + count * step for a, step in zip(first, steps, strict=True)]):
+        while numbers_in(count) == tuple([a + count * step for a, step in zip(first, steps, strict=True)]):
             count += 1
         goes_on = forms[start + 2 * period : start + 2 * period + 1] == body[:1]
         if count == 2 and (goes_on or numbers_in(-1) is not None or _repeats_itself(body)):

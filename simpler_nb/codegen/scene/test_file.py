@@ -35,6 +35,22 @@ def saved(name, dtype):
 
 
 '''
+CONFTEST = '''"""Gives pytest the options and fixtures of simpler's own tests, when this folder lies outside its checkout."""
+
+import importlib.util
+from pathlib import Path
+
+import simpler_setup
+
+
+def pytest_addoption(pluginmanager):
+    path = Path(simpler_setup.__file__).parents[1] / "conftest.py"
+    if path.exists() and not any(hasattr(plugin, "st_platform") for plugin in pluginmanager.get_plugins()):
+        spec = importlib.util.spec_from_file_location("simpler_conftest", path)
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        pluginmanager.register(module)
+'''
 
 
 class TestTensor(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """The C++ of one statement, with holes where its numbers go, and the C++ for a value of each type."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ class Text:
         return name
 
 
+@cache
 def cpp_type(dtype: DType) -> str:
     """Return the C++ type of a scalar. An orchestration has no small floats, so such a value travels as its bits."""
     if dtype.kind in "iu":
@@ -48,7 +50,7 @@ def value_text(value: Any) -> tuple[str, tuple[Number, ...]]:
     kind = cpp_type(dtype)
     if dtype.kind in "iub" and abs(int(value)) < 1 << 63:
         return f"{kind}({HOLE})", (int(value),)
-    if dtype.name in ("float32", "float64") and math.isfinite(value) and (value or not np.signbit(value)):
+    if kind in ("float", "double") and math.isfinite(value) and (value or not np.signbit(value)):
         if (float(value) * 1024).is_integer() and abs(value) < 1 << 40:  # so that a loop can compute it exactly
             return f"{kind}({HOLE})", (float(value),)
         return str(dtype.type(value)) + ("f" if kind == "float" else ""), ()

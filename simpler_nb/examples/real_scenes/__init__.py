@@ -84,7 +84,7 @@ def real_scene(case: str) -> Scene | SavedScene:
 
 
 def real_run(test: Path, saved: str) -> Run | Capture:
-    """Run the scene that lesson 19 has written. If upstream is not installed, open the run that has the name `saved`."""
+    """Run the scene that lesson 19 has written. Without upstream, open the run that has the name `saved`."""
     if saved not in RUNS_OF_THE_FIRST_SCENE:
         raise ValueError(f"There is no saved run {saved!r}. Choose from {listing(RUNS_OF_THE_FIRST_SCENE)}.")
     if has_upstream():
