@@ -47,10 +47,10 @@ def test_a_skeleton_is_named_until_it_is_filled_in_and_then_judged_by_the_protot
         out[...] = x * factor
 
     g = snb.Graph()
-    made = g.submit(times, Input(g.tensor(np.arange(8, dtype="float32"), "x")), New(8, name="made"), 3.0).output
-    y = zeros(g, 8, "y")
+    x, y = g.tensor(np.arange(8, dtype="float32").reshape(2, 4), "x"), zeros(g, (2, 4), "y")
+    made = g.submit(times, Input(x), New((2, 4), name="made"), 3.0).output
     g.submit(workshop("chain").kernels["ADD"], Input(made), Output(y), 0.5)
-    g.write(y, 0, g.read(y, 1) + 1)
+    g.write(y, (0, 0), g.read(y, (0, 1)) + 1)
     g.dummy(InOut(y))
     with pytest.warns(UserWarning, match="g.read"):
         scene = snb.scene(test := g.to_scene(tmp_path))

@@ -35,7 +35,7 @@ def saved(name, dtype):
 
 
 '''
-CONFTEST = '''"""Gives pytest the options and fixtures of simpler's own tests, when this folder lies outside its checkout."""
+CONFTEST = '''"""Gives pytest the options and fixtures of simpler's own tests, wherever this folder lies."""
 
 import importlib.util
 from pathlib import Path
