@@ -16,6 +16,10 @@ def refuse(problem: str, source: SourceLine | None) -> NoReturn:
 
 def check_expressible(program: Program, target: Target) -> None:
     """Raise ValueError for the first thing in a Program that this version of upstream cannot do."""
+    if not target.spellings.entry_args:
+        refuse(
+            f"Version {target.version} of simpler is too old to write C++ for. Use one from July 2026 or later.", None
+        )
     if (tensors := sum(buffer.owner == EXTERNAL for buffer in program.buffers)) > MOST_ENTRY_TENSORS:
         refuse(
             f"The graph has {tensors:,} tensors from g.tensor, and an orchestration takes at most "

@@ -92,7 +92,7 @@ class Headers:
             header=self._api_header,
             tensor=self._find(r"const (\w+) &get_ref\("),
             task_args=self._find(r"rt_submit_dummy_task\(const (\w+) &"),
-            entry_args="ChipTaskArgs" if "ChipTaskArgs" in self._code else "L2TaskArgs",
+            entry_args=self._find(r"\b(ChipTaskArgs)\b") or self._find(r"\b(L2TaskArgs)\b"),
             config=self._find(r"struct (\w*OrchestrationConfig) "),
             scope=self._find(r"#define ([A-Z0-9]+_SCOPE)\("),
             scope_mode=self._find(r"rt_scope_begin\((\w+) "),
