@@ -130,7 +130,7 @@ class WrongOutput(Diagnostic, frozen=True, kw_only=True):
             reasons += [blame.item.summary(program), blame.explanation]
         if self.comparison and self.comparison.origin:
             reasons.append(self.comparison.origin)
-        headline = "The test failed" if self.test_says else "The outputs differ from the golden values"
+        headline = "The outputs differ from the golden values" if blame and not self.test_says else "The test failed"
         fix = Fix("Run `compare`, or open the debugger, to see the wrong values.")
         return Message(headline, " ".join(reasons), blame.locations(program) if blame else (), (fix,))
 

@@ -76,7 +76,10 @@ class StandIn:
         self.initialized = False
 
     def register_callable(self, slot: int, program: Any) -> None:
+        """Count the load of the orchestration too, on the side where the real runtime would load it."""
         self._programs[slot] = program
+        self.host_dlopen_count += self._runtime == "host_build_graph"
+        self.aicpu_dlopen_count += self._runtime != "host_build_graph"
 
     def unregister_callable(self, slot: int) -> None:
         del self._programs[slot]
