@@ -46,7 +46,9 @@ def _graph_differences(ranks: Mapping[str, Execution]) -> Iterator[str]:
     if len(alike) > 1:
         yield f"{listing(alike, most=8)} have the same kernels, views and edges."
     if not_checked:
-        yield f"Without deps.json, the edges of {listing(not_checked)} were not compared with those of {model}."
+        yield (
+            f"A deps.json is missing, so it is not known whether {listing(not_checked)} had the same edges as {model}."
+        )
 
 
 def _changes(one: Execution, other: Execution) -> list[str]:

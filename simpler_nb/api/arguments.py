@@ -108,7 +108,7 @@ def _indices(cell_history: CellHistory[Task], tasks: After | None) -> list[int]:
 def _predicate(cell_history: CellHistory[Task], when: tuple[Tensor, Any, str, int]) -> Predicate:
     if not isinstance(when, tuple | list) or len(when) != 4 or when[2] not in COMPARISONS:
         raise ValueError(
-            f"when= is (tensor, index, operator, number), with one of the operators {' '.join(COMPARISONS)}"
+            f"`when` is (tensor, index, operator, number), with one of the operators {' '.join(COMPARISONS)}"
         )
     tensor, index, operator, target = when
     if not isinstance(target, int | np.integer) or not -(1 << 63) <= target < 1 << 63:

@@ -122,7 +122,7 @@ class Graph(Subject):
             )
         if version:
             raise ValueError(
-                "version= applies only to a tensor that is made from another one, as in g.tensor(t, version=1)."
+                "`version` applies only to a tensor that is made from another one, as in g.tensor(t, version=1)."
             )
         if direction not in ("in", "out", "inout"):
             raise ValueError(f'direction must be "in", "out" or "inout"; got {direction!r}.')

@@ -41,7 +41,8 @@ if TYPE_CHECKING:
 _LONGEST_REASON = 500
 _SCRIPT_PASSES = "The program's own comparison passes."
 _NO_COMPARISON = (
-    "No golden values were seen for these outputs. They are taken from calls such as torch.allclose, torch.equal and "
+    "No golden values were seen for these outputs. "
+    "To give some, have the script compare the outputs with torch.allclose, torch.equal or "
     "torch.testing.assert_close."
 )
 

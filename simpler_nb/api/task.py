@@ -38,7 +38,11 @@ class Argument:
 
 
 class Task(Handle):
-    """A submitted task. `id` is upstream's `ring << 32 | local`, and `index` its position in `.tasks` or `.nodes`."""
+    """A submitted task.
+
+    `id` is upstream's number for it: its ring in the upper 32 bits, and its position in that ring in the lower 32.
+    `index` is its position in the graph's `tasks`. For a task inside a recorded graph, it is the position in there.
+    """
 
     __slots__ = ("_buffers", "_dump", "_graph", "_nodes", "_record", "_skipped")
 

@@ -100,7 +100,8 @@ class RecordedDump(Dump):
             if self.level == 2:
                 return Unknown("because of the kernel's signature, the argument is not dumped at that stage")
             return Unknown(
-                f"dump level {self.level} does not record this argument; mark it with dump= or use dump_level=2"
+                f"dump level {self.level} does not record this argument; "
+                "list it in `dump` when you submit the task, or use dump_level=2"
             )
         if isinstance(value, int):
             checksum, value = value, self._recomputed(self._page_of(*key[:2])).get(*key)

@@ -111,7 +111,7 @@ def poisoned(shape: int | tuple[int, ...], dtype: DType) -> Array:
 
 
 def is_poison(array: Array) -> Mask:
-    """Mark the elements that hold poison. A kernel can write the same bits, so this does not prove them unwritten."""
+    """Return a mask of the elements that hold poison. They need not be unwritten: a kernel can write those bits."""
     return np.asarray(bits(array) == poison_bits(array.dtype))
 
 

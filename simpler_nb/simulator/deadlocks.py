@@ -103,7 +103,12 @@ def tensormap_full(now: Situation) -> RuntimeFault:
     fullest = max(range(len(now.rings)), key=lambda ring: len(now.rings[ring].tasks) - now.rings[ring].watermark)
     entries = now.program.target.limits.tensormap_entries
     problem = f"finds all {entries:,} entries of the TensorMap taken; each InOut or Output argument takes one."
-    return now.fault(11, problem, "That size is fixed: end scopes sooner, or write fewer views.", now.tail(fullest))
+    return now.fault(
+        11,
+        problem,
+        "That size cannot be changed. End scopes sooner, or give the tasks fewer Output and InOut arguments.",
+        now.tail(fullest),
+    )
 
 
 def _widest_argument(now: Situation) -> str:

@@ -21,6 +21,7 @@ SETTINGS = {
     "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none"},
 }
+_COMMAND_MS = 180_000
 PANEL = "jupyterapp.shell.currentWidget"
 
 
@@ -105,7 +106,11 @@ class Notebook:
         self.page = page
 
     def command(self, name, **args):
-        self.page.evaluate("async ([name, args]) => { await jupyterapp.commands.execute(name, args); }", [name, args])
+        late = f"new Promise((_, fail) => setTimeout(fail, {_COMMAND_MS}, new Error(name + ' did not end')))"
+        self.page.evaluate(
+            f"async ([name, args]) => {{ await Promise.race([jupyterapp.commands.execute(name, args), {late}]); }}",
+            [name, args],
+        )
 
     def evaluate(self, expression):
         """JavaScript, in which `panel` is this notebook."""

@@ -35,5 +35,5 @@ def three_answers(program, folder):
 def _answer(subject, run):
     with_kernels = (task for task in subject.tasks if task._record.kind in ("aic", "aiv", "mix") and not task.nodes)
     on_cores = set(run._execution.trace.spans["task"].tolist())
-    ran = [task.id for task in with_kernels if task.index in on_cores]
+    ran = [task.id for task in with_kernels if task._record.index in on_cores]
     return {"error": 0, "ids": [task.id for task in subject.tasks], "edges": edge_rows(subject), "ran": ran}

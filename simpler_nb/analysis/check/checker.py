@@ -87,7 +87,8 @@ def _surveyed(facts: Facts) -> Iterator[Check]:
         )
         if program.has_nodes:
             yield from not_checked(
-                "A capture has no edges inside a recorded graph, so races in there were not checked."
+                "Races among the tasks inside one rt_submit_graph call were not checked, because an output "
+                "folder does not list their edges."
             )
     if not known.scopes:
         yield from not_checked("There are no scope statistics, so use after scope was not checked.")

@@ -85,7 +85,16 @@ class UnwrittenOutput(Diagnostic, frozen=True, kw_only=True):
 
     def in_pypto(self, program: Program, message: Message) -> Message:
         name = program.buffer_name(self.buffer)
-        return replace(message, fixes=(inout_fix(name, f"Write all of `{name}`, or keep the values that it has. "),))
+        return replace(
+            message,
+            fixes=(
+                inout_fix(
+                    name,
+                    f"Write every element of `{name}`. "
+                    "Or declare it as an input too, so that the other elements keep the host's values. ",
+                ),
+            ),
+        )
 
 
 class WrongOutput(Diagnostic, frozen=True, kw_only=True):

@@ -80,7 +80,7 @@ def _in_submission_order(
     if backend is None:
         advice = (
             "There is nothing to compare this capture with. "
-            "Give golden values, another capture, or reference= functions."
+            "Give golden values, another capture, or a trusted Python version of a kernel as `reference`."
         )
         return [], not_checked(advice) if wanted else []
     items = [item.measured(tolerance) for item in submission_order_items(flow, backend)]

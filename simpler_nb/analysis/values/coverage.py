@@ -43,7 +43,7 @@ class Coverage:
                 yield from self._walk(buffer, np.zeros(buffer.size, bool), float("inf"))
 
     def unwritten(self, view: View, before_task: float = float("inf")) -> Mask:
-        """Mark the elements of a view that are still unwritten when a given task starts."""
+        """Return a mask of the elements of a view that are still unwritten when a given task starts."""
         buffer = self._program.buffers[view.buffer]
         if not self._has_gaps(buffer):
             return np.zeros(view.shape, bool)

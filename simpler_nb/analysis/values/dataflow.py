@@ -97,7 +97,7 @@ class Dataflow(Writers):
         )
 
     def own_elements(self, task: int, arg: int, stage: str) -> Mask | None:
-        """Mark the elements of an argument that a C++ kernel read, or for the stage AFTER wrote. None if not known."""
+        """Return a mask of what a C++ kernel read of an argument, or wrote if the stage is AFTER. None if unknown."""
         if (access := self.accesses.recorded.get((task, arg))) is None:
             return None
         view = self.program.view_of(task, arg)
@@ -165,9 +165,7 @@ class Dataflow(Writers):
         return self._pieced(view, ordered, self._initial(view) or (None if writers else self.first_read(view)))
 
     def deviation(self, task: int, arg: int) -> Mask | None:
-        """Mark the elements of an input that differ from what its writers leave in submission order. None means
-        unknown.
-        """
+        """Return a mask of where an input differs from what its writers leave in submission order. None if unknown."""
         view, saw = self.program.view_of(task, arg), self.record(task, arg, BEFORE)
         by_host = any(a.writes and shares_element(a.view, view) for a in self.program.host_accesses.values())
         if isinstance(saw, Unknown) or saw.array.shape != view.shape or by_host:
@@ -179,7 +177,7 @@ class Dataflow(Writers):
         return np.asarray((bits(saw.array) != bits(due.array)) & due.known_mask)
 
     def effect(self, use: Use) -> Mask | None:
-        """Mark the elements that a task changed through an argument.
+        """Return a mask of the elements that a task changed through an argument.
 
         Return None if their earlier values are not known.
         """

@@ -60,7 +60,7 @@ class Difference(Struct, frozen=True, gc=False):
 
 
 def wrong_elements(got: Array, want: Array, tolerance: Tolerance, known: Mask | None = None) -> Mask:
-    """Mark the `known` elements that are outside the tolerance."""
+    """Return a mask of the `known` elements that are outside the tolerance."""
     integers = got.dtype.kind in "iu" and want.dtype.kind in "iu"
     wrong = np.empty(got.shape, bool)
     for left, right, marks in in_pieces(got, want, wrong):

@@ -67,7 +67,7 @@ def _dump_shows(flow: Dataflow, pair: Pair, opted_out: bool) -> bool:
 
 
 def _is_dumped(flow: Dataflow, access: Access) -> bool:
-    """Return whether a dump can hold this access. It holds neither predicates nor reads outside an argument's view."""
+    """Whether a dump has the elements of this access. A dump has only the views that are a task's arguments."""
     return access.arg >= 0 and access.view not in flow.accesses.beyond.get((access.who, access.arg), ())
 
 

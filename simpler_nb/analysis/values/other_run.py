@@ -150,7 +150,7 @@ def _record_sides(matching: RunMatching, task: int, arg: int, stage: str) -> _Si
 
 
 def _own_part(matching: RunMatching, task: int, arg: int, stage: str) -> Mask | None:
-    """Mark the elements that a task uses in either run, if unordered tasks use the rest of its argument."""
+    """Return a mask of the elements that a task uses in either run, if unordered tasks use the rest of its argument."""
     flow, view = matching.ours, matching.ours.program.tasks[task].args[arg].view
     if view is None or not (is_native(flow.program.tasks[task]) or flow.execution.accesses):
         return None

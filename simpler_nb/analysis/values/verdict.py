@@ -80,7 +80,7 @@ class ComparedValue(Struct, frozen=True, eq=False):
         return replace(item, outcome=found)
 
     def wrong(self) -> Mask | None:
-        """Mark the wrong elements. Return None if a side is not known or the shapes differ."""
+        """Return a mask of the wrong elements. Return None if a side is not known or the shapes differ."""
         sides = self.sides()
         if isinstance(sides, Unknown) or self.tolerance is None or sides[0].array.shape != sides[1].shape:
             return None

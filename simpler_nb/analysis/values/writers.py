@@ -87,7 +87,7 @@ class Writers:
         return bool(producers) and (task.early or any(producer.early for producer in producers))
 
     def changed(self, task: int, arg: int) -> Mask | None:
-        """Mark the elements of an argument that differ before and after the task.
+        """Return a mask of the elements of an argument that differ before and after the task.
 
         Return None if a record is missing.
         """
@@ -111,7 +111,7 @@ class Writers:
         return self._writers[view]
 
     def written(self, use: Use) -> Mask | None:
-        """Mark the elements that a task wrote through an argument. None means all of them."""
+        """Return a mask of the elements that a task wrote through an argument. None means all of them."""
         task = self.program.tasks[use[0]]
         if task.index in self.accesses.ran:
             return self.accesses.written(task, use[1])
@@ -166,7 +166,7 @@ class Writers:
         return [*writers, *declared[::-1]]
 
     def unclaimed(self, view: View) -> Mask:
-        """Mark the elements that are outside every view that a task or the orchestration could write."""
+        """Return a mask of the elements that are outside every view that a task or the orchestration could write."""
         program = self.program
         uses = [
             use for use in program.uses.get(view.buffer, ()) if program.tasks[use[0]].args[use[1]].tag is not Tag.INPUT

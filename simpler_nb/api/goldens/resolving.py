@@ -97,7 +97,7 @@ def resolve_references(program: Program, reference: References) -> dict[Kernel, 
         )
         if not kernels:
             known = listing([f"{kernel.name} ({func_id})" for kernel, func_id in program.func_ids.items()], most=8)
-            raise ValueError(f"reference= names kernel {name!r}, which no task runs. The kernels are: {known}.")
+            raise ValueError(f"`reference` names kernel {name!r}, which no task runs. The kernels are: {known}.")
         if not callable(function):
             raise TypeError(f"The reference for {name!r} must be a function, not {type(function).__name__}.")
         for kernel in kernels:

@@ -61,7 +61,7 @@ class Timing(Printable):
         if clusters is not None and not (isinstance(clusters, Integral) and 1 <= clusters <= MAX_CLUSTERS):
             raise ValueError(f"clusters must be a whole number from 1 to {MAX_CLUSTERS}; got {clusters!r}.")
         if clusters and program.lanes:
-            raise ValueError("clusters= does not apply to a run on pipes or streams.")
+            raise ValueError("`clusters` does not apply to a run on pipes or streams.")
         listed = [without] if isinstance(without, Edge | Finding | Group) else without
         edges = frozenset(pair for each in listed for pair in self._pairs(each))
         change = Change(dict(self._speedups(speedup or {})), clusters and int(clusters), edges)
@@ -112,7 +112,7 @@ class Timing(Printable):
             else given
         )
         if not (isinstance(ends, tuple | list) and len(ends) == 2):
-            raise TypeError(f"without= lists edges, (task, task) pairs or false-edge findings; got {given!r}.")
+            raise TypeError(f"`without` lists edges, (task, task) pairs or false-edge findings; got {given!r}.")
         pred, succ = (self._catalog.program.tasks[self._catalog.index(end)] for end in ends)
         if pred.index not in succ.producers:
             raise ValueError(f"There is no edge from {pred.label} to {succ.label}.")

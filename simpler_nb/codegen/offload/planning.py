@@ -38,11 +38,11 @@ class StepRecord(Struct, gc=False):
 
 
 class Schedule(Struct, frozen=True, eq=False):
-    """The steps of a plan, and the waits between them.
+    """The copies and kernel launches that run a graph on a GPU (`steps`), and their order.
 
-    `waits` and `promises` are pairs of positions in `steps`. A promise is an edge that the user gave with `after=`,
-    which must be kept even without a hazard. `atoms` divides each buffer that the device uses into parts. The `skipped`
-    copies stay in `steps`, but do nothing.
+    Each of the `waits` is a pair of positions in `steps`, where the second step waits for the first. `promises` are
+    such pairs that the user asked for with `after=`, so they are kept even if the two steps share no data. `atoms`
+    divides each buffer into the parts that are copied as a whole. The `skipped` copies stay in `steps`, but do nothing.
     """
 
     recording: Program

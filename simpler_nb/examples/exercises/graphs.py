@@ -86,7 +86,7 @@ def two_writers(attempt: Attempt) -> Grade:
     )
     demand(
         [task.scalars for task in fills] == [(0,), (2,)],
-        "`t` is no longer cleared and then set to 2.",
+        "The first task must still fill `t` with 0, and the second must fill it with 2.",
         "Keep the values and their order, and change one tag.",
     )
     return with_true_tags(grade(g, {"y": np.full(4, 2)}), g)

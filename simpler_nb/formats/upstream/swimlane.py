@@ -176,7 +176,7 @@ def _valid_calls(calls: Array, cores: int, invalid: Counter[str]) -> Array:
 
 
 def _duplicates(calls: Array) -> Array:
-    """Mark each row that is a copy of another and repeats a dispatch number of its core."""
+    """Return a mask of the rows that copy another row and repeat a dispatch number of its core."""
     duplicates = np.zeros(len(calls), bool)
     keys = calls["dispatch"] * np.uint64(MAX_CORES) + calls["core"].astype(np.uint64)
     if np.diff(np.sort(keys)).all() or not calls["dispatch"].any():

@@ -65,7 +65,7 @@ def select(given: str | os.PathLike[str], options: Selection) -> Selection:
         if method in ("", "test_run") and re.search(rf"^class {re.escape(class_name)}\(", text, re.MULTILINE):
             return replace(selection, case=f"{class_name}::{(options.case or '').rpartition('::')[2]}")
     if options.params:
-        raise SceneError(f"params= is for the CASES of a scene test. To pass arguments to {path}, use args=.")
+        raise SceneError(f"`params` is for the CASES of a scene test. To pass arguments to {path}, use `args`.")
     is_test = node or _SCENE_TEST.search(text) or (_TEST_FILE.fullmatch(found.name) and _TEST_FUNCTION.search(text))
     return replace(selection, kind="pytest" if is_test else "script", node=node)
 

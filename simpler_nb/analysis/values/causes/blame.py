@@ -144,7 +144,9 @@ def _recorded_graphs(case: MismatchEvidence) -> Iterator[Candidate]:
     if task.is_node and any((task.index, at) not in case.judged.inputs for at in unknown):
         earlier = [other.index for other in tasks[: task.index] if other.index >= task.index - task.id % MAX_NODES]
         text = "A capture does not say where the tasks inside a recorded graph get their inputs."
-        yield possible(text, earlier, "Compare with a correct run, or pass reference= functions.")
+        yield possible(
+            text, earlier, "Compare with a correct run, or give a trusted Python version of the kernel as `reference`."
+        )
 
 
 def _wrong_views(case: MismatchEvidence) -> Iterator[Candidate]:

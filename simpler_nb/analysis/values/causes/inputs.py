@@ -22,7 +22,8 @@ from simpler_nb.model.program import Tag
 from simpler_nb.support.text import listing
 
 _JUDGE_EACH = (
-    "To narrow it down, give golden values for the intermediate results, pass reference= functions, or compare with "
+    "To narrow it down, give golden values for the intermediate results, give a trusted Python version of each "
+    "kernel as `reference`, or compare with "
     "a correct run."
 )
 _SAME_INPUT = Tolerance(1e-2, 0, nan_matches=True)  # the file may hold it in a wider type

@@ -42,7 +42,7 @@ def install(dispatch: Callable[[DeviceCall], None]) -> None:
         self.platform = platform
 
     def describe_binaries(self: Any, runtime: str, *_: Any, **__: Any) -> Any:
-        """The ChipWorker gets these three paths first, so they are how a StandIn learns what it is."""
+        """Return the platform and the runtime in place of the paths of upstream's binaries, for a StandIn to read."""
         return SimpleNamespace(host_path=self.platform, aicpu_path=runtime, aicore_path="")
 
     def start_worker(self: Any, level: int, *args: Any, **options: Any) -> None:
