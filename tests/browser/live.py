@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+from simpler_nb.publishing.live.site import address_of
 from tests.browser.lab import Notebook
 
 
@@ -33,7 +34,7 @@ def serving(folder):
 def open_notebook(context, site_url, name):
     page = context.new_page()
     page.set_default_timeout(180_000)
-    page.goto(f"{site_url}lite/lab/index.html?path={name}")
+    page.goto(site_url + address_of(name))
     notebook = Notebook(page)
     notebook.wait_until_idle()
     return notebook

@@ -1,6 +1,7 @@
 """Writes a live site: a landing page, and JupyterLite in the folder `lite`. Every address in it is relative."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -49,7 +50,7 @@ def write_live_site(folder: Path, notebooks: Notebooks, distribution: Path | Non
     """Write the site. An earlier site in the folder is replaced only when the new one is complete."""
     index_path, index = complete_index(notebooks)
     others = [path for path in notebooks if path != index_path]
-    addresses = {path.stem: _address(path.name) for path in (*others, index_path)}
+    addresses = {path.stem: address_of(path.name) for path in (*others, index_path)}
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".building-", dir=folder) as name:
         scratch = Path(name).resolve()
@@ -64,7 +65,7 @@ def write_live_site(folder: Path, notebooks: Notebooks, distribution: Path | Non
         texts = (cell for cell in index.cells if cell.cell_type == "markdown")
         index_html = "".join(prose.html(relinked(cell.source, addresses), cell.get("attachments")) for cell in texts)
         to_load = [f"{_LITE}/{_PYODIDE}/{quote(file)}" for file in (*python.files_needed(packages), "viz.js")]
-        page = landing.landing_page(next(iter(addresses.values())), _address(UPLOAD), index_html, to_load)
+        page = landing.landing_page(next(iter(addresses.values())), address_of(UPLOAD), index_html, to_load)
 
         remove_pages(folder)
         if (folder / _LITE).exists():
@@ -73,8 +74,13 @@ def write_live_site(folder: Path, notebooks: Notebooks, distribution: Path | Non
         (folder / "index.html").write_text(page, "utf-8")
 
 
-def _address(notebook: str) -> str:
-    return f"{_LITE}/lab/index.html?path={quote(notebook)}"
+def address_of(notebook: str) -> str:
+    """Return the address that opens a notebook.
+
+    Each has its own workspace. Otherwise a second tab would reopen the first tab's notebook, and both would save it.
+    """
+    workspace = re.sub(r"[^A-Za-z0-9]", "-", Path(notebook).stem)
+    return f"{_LITE}/lab/index.html?workspace={workspace}&path={quote(notebook)}"
 
 
 def _write_contents(folder: Path, notebooks: Notebooks, complain: Complain) -> None:
