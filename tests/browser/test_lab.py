@@ -31,7 +31,7 @@ def test_the_first_lesson_on_a_laptop(browser, lab):
     notebook.page.keyboard.press("End")
     node(debugger, 4).click(), tab(debugger, "Source")
     expect(debugger.locator("[data-selected=true]")).to_contain_text("g.submit(add, Input(p), Input(c), Output(f))")
-    expect(debugger.locator(".snb-source")).to_contain_text("g = snb.Graph()")
+    expect(debugger.get_by_role("group", name="Source")).to_contain_text("g = snb.Graph()")
     expect(cells(debugger, "got").first).to_have_text("4.25")
     assert numbers(debugger, "got") == numbers(debugger, "want")
     press(debugger, "Fill the whole window")

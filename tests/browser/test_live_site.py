@@ -164,6 +164,8 @@ def test_the_races_lesson_in_firefox(url, tmp_path):
         firefox.execute_script("jupyterapp.commands.execute('notebook:run-all-cells')", sandbox=None)
         saved = f"JSON.stringify({PANEL}.context.model.toJSON())"
         until(f"{saved}.includes('Not yet.')")
+        until("Boolean(document.querySelector('.snb-debugger'))")  # which paints only once it is in view
+        firefox.execute_script("document.querySelector('.snb-debugger').scrollIntoView()", sandbox=None)
         until("document.querySelector('.snb-banner')?.textContent.includes('reproduces the problem')")
 
 

@@ -158,7 +158,7 @@ def test_names_stay_text(show):
     expect(page.locator(".snb-finding-body")).to_contain_text(name)
     tab(page, "Task"), tab(page, "Source")
     expect(role(page, "subject")).to_contain_text(name)
-    expect(page.locator(".snb-source")).to_contain_text("# <img src=x onerror=alert(1)>")
+    expect(page.get_by_role("group", name="Source")).to_contain_text("# <img src=x onerror=alert(1)>")
     assert page.locator("img[src=x]").count() == 0
 
 

@@ -265,7 +265,7 @@ def test_a_store_to_an_input_is_refused():
 def test_a_plan_is_compared_with_its_graph_by_tensor_and_not_by_task():
     g = diamond()
     assert offload(g).run().compare({"y": g.run()["y"]}).ok
-    with pytest.raises(ValueError, match="not a graph's tasks"):
+    with pytest.raises(ValueError, match="task by task"):
         offload(g).run().compare(g.run())
 
 

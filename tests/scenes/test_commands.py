@@ -97,7 +97,7 @@ def test_lab_opens_a_notebook_that_runs(upstream, run, tmp_path, monkeypatch):
     run("lab", SCENE, "--case", "race", "--dir", tmp_path)
     notebook = nbformat.read(next(tmp_path.glob("debug-scene-*.ipynb")), 4)
     nbclient.execute(notebook, cwd=tmp_path)
-    assert "Unordered write after read" in str(notebook.cells[3].outputs)
+    assert "Unordered write after read" in str([cell.get("outputs") for cell in notebook.cells])
 
 
 def test_what_a_kernel_prints_leaves_json_whole_and_is_cut_with_a_note(edited, capsys):

@@ -193,7 +193,7 @@ def _judged(facts: Facts) -> Iterator[tuple[Conflict, Grounds, bool]]:
             yield from ((part, grounds, unusual) for part, grounds in judged)
             if not conflict.earlier.bits:
                 continue
-        if in_parts(conflict):
+        if in_parts(conflict) and not unusual:  # if the other iterations order the two tasks, they do need it
             yield conflict, "in_parts", unusual
         elif not conflict.opted_out and (program.known.orchestration or not lacks_edges(conflict.view.buffer)):
             yield conflict, "declared", unusual
