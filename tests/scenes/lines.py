@@ -13,7 +13,7 @@ def at(name, text, folder=WORKSHOP):
 
 def portable(result):
     """The text of a result as a saved run gives it, which has neither the sources' folders nor the golden values."""
-    text = re.sub(r", ([^,]*) and the outputs against their golden values", r" and \1", str(result))
+    text = str(result).replace("; the outputs against their golden values", "")
     return re.sub(r"[^\s(]*/(?:a workshop/)?(?=[\w.]+:\d)", "", text)  # the edited copy has a space in its name
 
 
