@@ -3,11 +3,13 @@
 import tempfile
 from pathlib import Path
 
-from playwright.sync_api import Locator
+from playwright.sync_api import Browser, Locator
 
 from simpler_nb import cli
+from tests.browser.driving import press, tab
 from tests.browser.lab import chromium, jupyter_lab
 from tests.browser.live import serving
+from tests.scenes.device_runs import recorded
 
 IMAGES = Path(__file__).with_name("images")
 CELLS = [
@@ -25,6 +27,15 @@ def photograph(element: Locator, name: str) -> None:
     element.screenshot(path=IMAGES / f"{name}.png")
 
 
+def photograph_tile_memory(browser: Browser, scratch: str) -> None:
+    page = browser.new_page(viewport={"width": 1000, "height": 720})
+    page.goto(recorded("GROWN", True).to_html(Path(scratch, "memory.html")).as_uri())
+    press(page, "Step into its pipes")
+    page.wait_for_selector('[data-depth="1"]')
+    tab(page, "Memory")
+    photograph(page.locator(".snb-debugger"), "memory")
+
+
 def main() -> None:
     with chromium() as browser, tempfile.TemporaryDirectory() as scratch, jupyter_lab(scratch) as lab:
         notebook = lab.open(browser, lab.write(*CELLS), width=1200, height=2000)
@@ -33,6 +44,7 @@ def main() -> None:
         photograph(notebook.debugger(1), "debugger")
         photograph(notebook.debugger(3), "pipes")
         photograph(notebook.output(4).locator(".snb-card"), "timing")
+        photograph_tile_memory(browser, scratch)
         notebook.theme("Dark")
         photograph(notebook.debugger(2), "witness")
         cli.main(["export-lessons", f"{scratch}/site", "--live", "--dir", str(IMAGES.parents[1] / "notebooks")])

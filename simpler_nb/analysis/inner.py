@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from simpler_nb.analysis.check.witness import Witness, witness
 from simpler_nb.analysis.findings.report import ReportRecord
+from simpler_nb.analysis.held_tiles import MemoryPane
 from simpler_nb.backends.backend import Backend, execute
 from simpler_nb.backends.recorder import dumped_arguments
 from simpler_nb.model.dtypes import Array
@@ -78,6 +79,10 @@ class Inner(ABC):
     @abstractmethod
     def pane(self, trace: Trace) -> ListingPane | BuffersPane:
         """Return the pane that the debugger shows next to the lanes."""
+
+    def memory(self) -> MemoryPane | None:
+        """Return the pane that shows tile memory, if the tiles have addresses."""
+        return None
 
     @cached_property
     def report(self) -> ReportRecord:

@@ -8,8 +8,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from simpler_nb.analysis.findings.report import ReportRecord
+from simpler_nb.analysis.held_tiles import MemoryPane, memory_pane
 from simpler_nb.analysis.inner import Inner, ListingPane
-from simpler_nb.analysis.rules.pipes import ASSUMPTION, PipeFinding, checks_of, finding_inside, finding_of
+from simpler_nb.analysis.rules.kernel.finding import PipeFinding
+from simpler_nb.analysis.rules.pipes import ASSUMPTION, checks_of, finding_inside, finding_of
 from simpler_nb.analysis.sync.edges import producers_of
 from simpler_nb.analysis.sync.hazards import Hazard
 from simpler_nb.analysis.sync.lane_builder import LaneBuilder
@@ -92,6 +94,12 @@ class RealPipes(Inner):
         note = "Flags and barriers are shaded. Each instruction takes one tick here, whatever its real duration."
         return ListingPane("C++", note, rows, [row_of.get(line, -1) if line else -1 for line in lines])
 
+    def memory(self) -> MemoryPane | None:
+        """Show which tile holds which bytes after each instruction, and which of those are garbage."""
+        if not all(call_trace.is_detailed for call_trace in self._shown):
+            return None
+        return memory_pane((call_trace, _shown_steps(call_trace)) for call_trace in self._shown)
+
     def _title(self, call_trace: InstructionTrace) -> str:
         if len(self._shown) == 1:
             return ""
@@ -101,8 +109,7 @@ class RealPipes(Inner):
         )
 
     def _add_call(self, call_trace: InstructionTrace) -> None:
-        whole = call_trace.whole and len(call_trace.steps) <= MOST_SHOWN
-        steps = [*call_trace.steps, END] if whole else call_trace.steps[:MOST_SHOWN]
+        steps = _shown_steps(call_trace)
         producers, task_of = producers_of(call_trace, self._problems[call_trace], len(steps)), {}
         lanes = list(self._lanes)
         for position, step in enumerate(steps):
@@ -134,6 +141,11 @@ class RealPipes(Inner):
             sources = (step_at(finding.call_trace, position).source for position in positions_of(cause))
             marks.update({(source.place, source.line): mark for source in sources if source})
         return marks
+
+
+def _shown_steps(call_trace: InstructionTrace) -> tuple[Step, ...]:
+    is_whole = call_trace.whole and len(call_trace.steps) <= MOST_SHOWN
+    return (*call_trace.steps, END) if is_whole else call_trace.steps[:MOST_SHOWN]
 
 
 def _core_of(call_trace: InstructionTrace) -> str:

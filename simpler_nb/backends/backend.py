@@ -1,7 +1,9 @@
 """The Backend, through which all of a Program's kernels are run."""
 
+import io
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
+from contextlib import redirect_stdout
 from functools import partial
 from typing import TypeVar
 
@@ -10,6 +12,8 @@ from msgspec.structs import replace
 
 from simpler_nb.backends import snapshots
 from simpler_nb.backends.executor import Executor
+from simpler_nb.backends.garbage import garbage_effects
+from simpler_nb.backends.memory import Memory
 from simpler_nb.backends.native.interface import KernelStop
 from simpler_nb.backends.native_observer import NativeObserver
 from simpler_nb.backends.numpy.caller import Caller, CallHistory, Limit
@@ -78,15 +82,14 @@ class Backend:
     def observe(self) -> Accesses:
         """Find what the kernels access in the reference run. The first call runs each kernel several times."""
         if self._accesses is None:
-            observer, failure = self._in_order(self._intended, NativeObserver, self._limit)
-            self._accesses = observer.accesses(failure)
+            self._accesses = self._observed()[0]
         return self._accesses
 
     def observe_with_results(self) -> tuple[Accesses, dict[int, Array]]:
         """Make the observed run, and also return what it leaves in each external buffer that a kernel may write."""
-        observer, failure = self._in_order(self._intended, NativeObserver, self._limit)
+        accesses, memory = self._observed()
         results = (each for each in self._intended.buffers if each.owner == EXTERNAL and not each.input_only)
-        return observer.accesses(failure), {each.index: observer.memory.array(each.whole).copy() for each in results}
+        return accesses, {each.index: memory.array(each.whole).copy() for each in results}
 
     def adopt(self, accesses: Accesses | None) -> None:
         """Use an earlier observation of this Program, if there is one, in place of running the kernels again."""
@@ -98,6 +101,26 @@ class Backend:
         buffers = tuple(replace(each, initial=initial.get(each.index, each.initial)) for each in self._intended.buffers)
         with warnings.catch_warnings(action="ignore"):
             return self._values_of(replace(self._intended, buffers=buffers), "brief").dump
+
+    def _observed(self) -> tuple[Accesses, Memory]:
+        observer, failure = self._in_order(self._intended, NativeObserver, self._limit)
+        accesses = observer.accesses(failure)
+        if failure is None:
+            call_traces = accesses.call_traces
+            call_traces.garbage = garbage_effects(self._intended, call_traces, observer.memory, self._with_leftovers)
+        return accesses, observer.memory
+
+    def _with_leftovers(self, tasks: Container[int]) -> Memory | None:
+        """Repeat the reference run with leftovers in the tile memory of some tasks. Return None if a kernel fails."""
+
+        def make_executor(program: Program, caller: Caller) -> Executor:
+            executor = Executor(program.tasks, program.buffers, caller)
+            executor.with_leftovers = tasks
+            return executor
+
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
+            executor, failure = self._in_order(self._intended, make_executor, "brief")
+        return None if failure else executor.memory
 
     def _values_of(self, program: Program, limit: Limit) -> Reference:
         recorder, failure = self._in_order(program, _recorder, limit)

@@ -1,9 +1,17 @@
 """Applies the scheduler's decisions to memory. A kernel call takes effect at the moment when it finishes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from simpler_nb.backends.memory import Heap, Memory
-from simpler_nb.backends.native.interface import CallRecord, LaneCall, NativeCode, Passed, blocks_from, native_code
+from simpler_nb.backends.native.interface import (
+    CallRecord,
+    LaneCall,
+    NativeCode,
+    Passed,
+    RunMode,
+    blocks_from,
+    native_code,
+)
 from simpler_nb.backends.numpy.caller import Caller
 from simpler_nb.backends.snapshots import AFTER_COMPLETION, STAGED, Page, Snapshots
 from simpler_nb.model.dtypes import Array, bits
@@ -24,6 +32,7 @@ class Executor(DryExecutor):
         self.memory.shared = any(native_code(kernel) for slots in {task.kernels for task in tasks} for kernel in slots)
         self.changed_reads: list[tuple[HostAccess, object]] = []
         self.at_once: dict[int, int] = {}  # for a task whose calls wait for each other, the blocks that ran together
+        self.with_leftovers: Container[int] = ()  # the C++ tasks whose tile memory does not start as zeros
         self._tasks, self._buffers = tasks, buffers
         self.snapshots = snapshots or Snapshots(0, 0, Page(range(0), range(0)))  # the default records nothing
         self._heaps: list[Heap] = []
@@ -93,7 +102,8 @@ class Executor(DryExecutor):
         code = native_code(first.kernel)
         assert code is not None
         earlier = len(made)
-        records = code.run(task, tensors, blocks(), record)
+        mode: RunMode = "leftovers" if task.index in self.with_leftovers else "plain"
+        records = code.run(task, tensors, blocks(), "accesses" if record else mode)
         if earlier == first.block and len(made) > earlier + 1:  # so it waited for a block that is dispatched later
             self.at_once[task.index] = max(self.at_once.get(task.index, 0), len(made) - earlier)
         return records

@@ -52,8 +52,8 @@ class NativeObserver(Observer):
         repeatable = not any(writes_input(task, position, access) for position, access in enumerate(accesses))
 
         found = find_block_races(task.index, views, call_accesses(views, records)) if len(records) > 1 else []
-        self._block_races += [race for race in found if race.how == "line"]
-        if races := [race for race in found if race.how != "line"]:
+        self._block_races += [race for race in found if not race.shares_values]
+        if races := [race for race in found if race.shares_values]:
             signals = any(record.signals for record in records)
             if repeatable and not signals:
                 races, signals = self._try_in_reverse(task, calls, views, before, races)
@@ -204,6 +204,8 @@ def _of_one_call(kernel: Kernel, arguments: tuple[Touched, ...]) -> tuple[Argume
             read_at=place(touched.read_site),
             write_at=place(touched.write_site),
             beyond_at=place(touched.beyond_site),
+            cached=Spans(touched.cached),
+            cached_at=place(touched.cached_site),
         )
 
     return tuple(map(access, arguments))
@@ -229,4 +231,6 @@ def _merged(view: View, parts: Sequence[ArgumentAccess]) -> ArgumentAccess:
         read_at=first(part.read_at for part in parts),
         write_at=first(part.write_at for part in parts),
         beyond_at=first(part.beyond_at for part in parts),
+        cached=Spans.union(part.cached for part in parts),
+        cached_at=first(part.cached_at for part in parts),
     )

@@ -60,6 +60,8 @@ class ArgumentAccess(Struct, frozen=True, gc=False):
     write_at: Where = None
     beyond_at: Where = None
     lent: Spans = NO_SPANS  # handed to a numpy kernel as a writable slice, so perhaps read or written
+    cached: Spans = NO_SPANS  # written through a raw pointer, and still in the data cache when the kernel returned
+    cached_at: Where = None
 
     def parts(self, view: View) -> list[Part]:
         """The bytes that were touched, as views."""
@@ -79,15 +81,21 @@ class BlockRace(Struct, frozen=True):
     same   Both write the same bytes, and leave the same values in either order.
     reads  The first reads what the second writes.
     order  Reversing the calls changes the results. Which calls are involved is not known.
-    line   Both store to one cache line through a pointer, which is a race on the device alone.
+    line   Both store to one cache line, the first through a pointer. That is a race on the device alone.
+    adds   Both add floats to the same bytes atomically, so their order changes only the rounding.
     """
 
     task: int
     arg: int
-    how: Literal["write", "same", "reads", "order", "line"]
+    how: Literal["write", "same", "reads", "order", "line", "adds"]
     blocks: tuple[int, int] | None
     elements: Spans
     places: tuple[Where, Where] = (None, None)
+
+    @property
+    def shares_values(self) -> bool:
+        """Whether one call can replace or see a value of the other, on the simulator too."""
+        return self.how not in ("line", "adds")
 
 
 class Accesses(Struct, frozen=True, eq=False, dict=True):

@@ -80,6 +80,11 @@ def dtype_label(dtype: DType) -> str:
     return dtype.name
 
 
+def is_float(dtype: DType) -> bool:
+    """Whether this is a type of floats. Numpy does not count bfloat16 as one."""
+    return dtype.kind not in "iub"
+
+
 def finite_range(dtype: DType) -> tuple[float, float]:
     """Return the least and the greatest finite value of a type of numbers."""
     if dtype.kind in "iu":

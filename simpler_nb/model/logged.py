@@ -4,11 +4,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+from simpler_nb.model.errors import TIMEOUT
 from simpler_nb.model.ids import RING_SHIFT
 from simpler_nb.targets.target import DEFAULT_TARGET
 from simpler_nb.targets.versions import LATEST_TARGET
 
 Stalled = Literal["running", "ready", "waiting"]
+TENSOR_WAIT = 8  # the code of an orchestration that waited too long for a task
 
 
 class StalledTask(Struct, frozen=True):
@@ -47,6 +49,21 @@ class FullRing(Struct, frozen=True):
         return None if local is None or self.number is None else self.number << RING_SHIFT | local
 
 
+class Trap(Struct, frozen=True):
+    """The driver's report that a core stopped at an instruction. `core` is the driver's number for that core."""
+
+    core: int | None
+    unit: Literal["vector", "cube", ""]
+    code: int | None
+    reason: str  # the driver's own words
+    others: int = 0  # further cores that it reports
+
+    @property
+    def may_be_a_timeout(self) -> bool:
+        """Whether the driver may only have stopped a core that ran too long. It gives that the code 0."""
+        return self.code == 0
+
+
 class Logged(Struct, frozen=True):
     """The first failure in a log. If `gave_up` is false, the log ends while the run is still blocked or stalled."""
 
@@ -65,6 +82,16 @@ class Logged(Struct, frozen=True):
     later_failures: int = 0
     host_call: str = ""  # the function that returned `host_code`
     is_later: bool = False  # whether it has wording that upstream took up after commit 6ebaf77
+    trap: Trap | None = None
+    stuck_core: int | None = None  # the scheduler's number for a core whose task did not complete
+
+    @property
+    def leading_trap(self) -> Trap | None:
+        """The trap, unless the log shows a failure that the trap cannot have caused."""
+        if self.trap is None or self.code is None:
+            return self.trap
+        is_a_wait = self.code in (TIMEOUT, TENSOR_WAIT) or self.ring.timed_out
+        return self.trap if is_a_wait and not self.trap.may_be_a_timeout else None
 
     @property
     def fault_name(self) -> str:

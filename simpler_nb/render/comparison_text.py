@@ -1,8 +1,11 @@
 """Comparisons as plain text."""
 
+import math
 from collections.abc import Callable
+from itertools import pairwise
 
 from simpler_nb.analysis.values.difference import Difference
+from simpler_nb.analysis.values.growth import ROUNDING_FLOOR, TaskError, error_chain
 from simpler_nb.analysis.values.verdict import FINAL, Blame, ComparedValue, Verdict
 from simpler_nb.model.program import Program, SourceLine
 from simpler_nb.support.text import count
@@ -43,6 +46,7 @@ def comparison_lines(program: Program, comparison: Verdict) -> list[str]:
     others, explanation = other_mismatches(comparison), comparison.first.explanation if comparison.first else ""
     first = comparison.first.item if comparison.first else None
     lines = [first.outcome.details()] if first and isinstance(first.outcome, Difference) else []
+    lines.append(growth_line(program, error_chain(program, comparison)))
     for item in others[:MOST_VALUES]:
         lines.append(f"Also wrong: {item.summary(program, first is None or item.tolerance != first.tolerance)}")
     lines += [f"... and {count(len(others) - MOST_VALUES, 'more wrong value')}."] if len(others) > MOST_VALUES else []
@@ -51,6 +55,21 @@ def comparison_lines(program: Program, comparison: Verdict) -> list[str]:
         if len(changes) > MOST_VALUES:
             lines.append(f"... and {count(len(changes) - MOST_VALUES, f'more {noun}')}, in .{noun}_changes.")
     return [line for line in (comparison.origin, *lines, *comparison.unchecked) if line]
+
+
+def growth_line(program: Program, chain: list[TaskError]) -> str:
+    """Say how the error grows along a chain of tasks. Return "" if the chain has no two finite errors."""
+    finite = [each for each in chain if math.isfinite(each.error)]
+    if len(finite) < 2:
+        return ""
+    before, after = max(pairwise(finite), key=lambda pair: pair[1].error / max(pair[0].error, ROUNDING_FLOOR))
+    text = (
+        f"Along a chain of {len(finite):,} tasks, the relative L2 error goes from {finite[0].error:.2g} to "
+        f"{finite[-1].error:.2g}."
+    )
+    if len(finite) == 2 or after.error <= before.error:
+        return text
+    return f"{text} It grows most at {program.tasks[after.task].label}, from {before.error:.2g} to {after.error:.2g}."
 
 
 def mismatch_lines(program: Program, blame: Blame, place: NameLine = SourceLine.link) -> list[str]:

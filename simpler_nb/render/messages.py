@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 
 from msgspec import Struct
 
-from simpler_nb.analysis.inner import BufferSides, BuffersPane, ListingPane  # noqa: F401 (declared for the browser)
+from simpler_nb.analysis.held_tiles import HeldBytes, MemoryPane  # noqa: F401 (declared for the browser)
+from simpler_nb.analysis.inner import BufferSides, BuffersPane, ListingPane  # noqa: F401
 from simpler_nb.model.dtypes import Array
 
 Bytes = Annotated[Array, "Uint8Array"]
@@ -354,6 +355,7 @@ class ComparisonEntry(Packet, frozen=True):
     more: int
     inside: int
     sites: list[tuple[str, int]]
+    plot: str  # an SVG of the error along the chain of tasks, or nothing
 
 
 class Verdicts(Packet, frozen=True):
@@ -399,6 +401,7 @@ class Overview(Packet, frozen=True):
     colour_stops: tuple[tuple[int, int, int], ...]
     least_colour_range: float
     inner: ListingPane | BuffersPane | None
+    memory: MemoryPane | None
     verdicts: Verdicts
 
 

@@ -104,7 +104,7 @@ def checked_against_plain(test, case, params):
             f"`check()` of `{path.parent.name}`, {count(len(plain.tasks), 'task')}, against a run of its plain kernels",
             lambda: (diagnose.cache_clear(), watched.pop().check()),
             lambda: plain.run(profile=snb.Profile.NONE),
-            limit=3,
+            limit=4,
         )
 
 

@@ -1,4 +1,4 @@
-"""Deletes flags and tags from copies of upstream's sources, one at a time, and counts what `check()` finds.
+"""Deletes flags and tags from copies of upstream's sources, or makes slips there, and counts what `check()` finds.
 
 `python -m tests.deletions [--again] [WORD ...]` needs SIMPLER_ROOT and SIMPLER_PYTHON. Each scene's results are kept,
 so a stopped run goes on where it was. Words pick rows, such as "flags" or "tags/bgemm".
@@ -16,7 +16,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 import simpler_nb as snb
-from tests.deletions import flags, tags
+from tests.deletions import flags, slips, tags
 from tests.deletions.trial import Trial
 
 EXAMPLES, TESTS = "examples/a2a3/tensormap_and_ringbuffer", "tests/st/a2a3/tensormap_and_ringbuffer"
@@ -27,11 +27,15 @@ SCENES = {  # a folder, a case and its parameters
     "batched": (f"{TESTS}/batch_paged_attention", "CaseSmall1", {"batch": 2}),
     "matmul": ("tests/st/a2a3/host_build_graph/matmul", None, {}),
     "mix": ("examples/a5/tensormap_and_ringbuffer/bgemm", None, {}),
+    "blocks": (f"{TESTS}/spmd_multiblock_mix", None, {}),
+    "predicated": (f"{TESTS}/predicated_dispatch", None, {}),
+    "dummy": (f"{TESTS}/dummy_task", None, {}),
 }
 EXPERIMENTS = {
-    "flags": (flags.trials, list(SCENES)),
+    "flags": (flags.trials, list(SCENES)[:6]),
     "tags": (partial(tags.trials, reverse=False), list(SCENES)[:5]),
     "reversed tags": (partial(tags.trials, reverse=True), list(SCENES)[:5]),
+    "slips": (slips.trials, ["vector", "bgemm", "attention", "mix", "blocks", "predicated", "dummy"]),
 }
 
 
@@ -54,8 +58,11 @@ def main():
         picked = [n for n in names if f"{experiment}/{n}".startswith(tuple(options.words or [""]))]
         if trials := [trial for name in picked for trial in results(experiment, name, home, options.again)]:
             counts = Counter("found" if t.found else "harmless" if t.harmless else "missed" for t in trials)
-            print(f"\n## {len(trials)} {experiment} in {len({trial.file for trial in trials})} files\n")
+            print(f"\n## {len(trials)} {experiment} in {len(picked)} scenes\n")
             print(f"{counts['found']} found, {counts['harmless']} shown to be harmless, {counts['missed']} missed.\n")
+            for name, slip in slips.SLIPS.items():
+                if own := [trial.found for trial in trials if trial.file.endswith(f"/{name}")]:
+                    print(f"| {name} | `{slip.rule}` | {len(own)} | {sum(own)} |")
             for trial in (trial for trial in trials if not trial.found):
                 print(f"- {trial.where}: {trial.harmless or '**missed**'}", flush=True)
 

@@ -65,4 +65,5 @@ def record(archive, folder, python):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), zipfile.ZipFile(RECORDED, "w") as zipped:
         record(zipped, Path(scratch), os.environ["PYPTO_PYTHON"])
-        save("Stages", snb.scene(SOURCES / PYPTO_PROGRAM, python=os.environ["PYPTO_PYTHON"]))
+        stages = snb.scene(SOURCES / PYPTO_PROGRAM, python=os.environ["PYPTO_PYTHON"])
+        save("Stages", stages.graph.run(), stages.golden)

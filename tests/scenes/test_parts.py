@@ -60,7 +60,9 @@ def test_the_text_around_a_submit_names_its_tensors():
 
 def test_a_probe_names_an_instructions_operands_and_keeps_its_lines():
     header = "PTO_INST Event TDO(\n    A<B, C>& dst, const D* src, int n = 0, Events&... events)\n{\n}\n"
-    assert with_probes(header) == header.replace("{", '{ SNB_PROBE("TDO", "dst src n", dst, src, n)')
+    assert with_probes(header) == header.replace(
+        "{", '{ SNB_WAIT_FOR(events) SNB_PROBE("TDO", "dst src n", dst, src, n)'
+    )
 
 
 def test_only_the_work_of_a_matmul_goes_unwatched():

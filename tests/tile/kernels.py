@@ -53,7 +53,7 @@ def problems(program, target="a2a3"):
 
 def is_exposed(program, target):
     """Whether `check` would report a hazard that nothing orders."""
-    return any(finding.kind in ("missing", "vector_barrier") for finding in problems(program, target))
+    return any(finding.kind in ("missing", "vector_barrier", "pipe_barrier") for finding in problems(program, target))
 
 
 def random_kernel(seed, dtype="float32", size=12, by_hand=False, cube=False, on_chip=False):

@@ -26,10 +26,10 @@ def graded(program, target="a2a3"):
     return [(finding.kind, finding.severity) for finding in program.sync(target).check().findings]
 
 
-def test_only_a2a3_needs_a_barrier_and_only_on_the_vector_pipe():
+def test_only_a2a3_needs_a_barrier_on_the_vector_pipe():
     program = exp_then_reduce.trace(*arrays((8, 64), (8, 1)))
     assert [barrier.pipes for barrier in program.sync("a2a3").barriers] == [("V",)]
-    assert program.sync("a5").barriers == tiles.matmul.trace(*SQUARES).sync("a2a3").barriers == ()
+    assert program.sync("a5").barriers == ()
     (finding,) = program.sync("a5").check("a2a3").findings
     assert finding.kind == "vector_barrier" and 'tl.pipe_barrier("V")' in finding.fix
     assert not finding.witness().compare().ok

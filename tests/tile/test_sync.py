@@ -82,7 +82,8 @@ def test_loop_carried_overwrite(slots, flags, barriers):
 
 def test_a_target_ignores_the_sync_of_the_others():
     program = multiplier(slots=2).trace(*arrays((32, 48), (48, 32), (32, 32)))
-    assert len(program.sync("a5").sync("cuda").barriers) == len(program.sync("cuda").barriers) == 1
+    for_both, for_one = program.sync("a5").sync("cuda"), program.sync("a5")
+    assert len(for_both.barriers) - len(for_one.barriers) == len(program.sync("cuda").barriers) == 1
     assert len(program.sync("cuda").sync("a5").flags) == len(program.sync("a5").flags)
 
 

@@ -10,6 +10,7 @@ from simpler_nb.analysis.evidence import Check, not_checked
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.rules.failures import RunFault, Unfinished
+from simpler_nb.analysis.rules.kernel.cache import cache_checks
 from simpler_nb.analysis.rules.outputs import WrongOutput
 from simpler_nb.analysis.rules.pipes import ASSUMPTION, pipe_checks
 from simpler_nb.analysis.rules.races import ReadAfterWrite
@@ -119,6 +120,7 @@ def _unseen_without_kernels(facts: Facts) -> Iterator[Check]:
 def _unseen_in_kernels(facts: Facts) -> Iterator[Check]:
     accesses, tasks = facts.accesses, facts.program.tasks
     yield from pipe_checks(accesses.call_traces)
+    yield from cache_checks(accesses)
     if skipped := listing([task.label for task in tasks if task.runs_kernel and task.index not in accesses.ran]):
         yield from not_checked(
             f"{skipped} did not run in submission order, so only the declared views were checked there."

@@ -15,6 +15,7 @@ _DEPEND_ON_INDICES = frozenset(
     (
         *("raw", "war", "waw", "host_race", "block_race", "cache_line", "outside_view", "padding_read"),
         *("unwritten_read", "unwritten_output", "undeclared_read", "kernel_error", "unfinished", "fault"),
+        *("negative_extent", "garbage", "unpopped_push", "mixed_stores", "pipe_barrier"),
     )
 )
 

@@ -23,6 +23,12 @@ _VARIABLES = {
     "x": 'x = g.tensor(np.zeros(4, "float32"), name="x")',
     "y": 'y = g.tensor(np.zeros(4, "float32"), name="y")',
 }
+_ONE_TASK = """\
+  // In the orchestration
+  args.add_inout(y);
+  rt_submit_aiv_task(KERNEL, args);
+  // In the kernel, where `values` points at argument 0
+"""
 
 
 class RuleExample(Struct, frozen=True):
@@ -34,6 +40,11 @@ class RuleExample(Struct, frozen=True):
 
     text: str
     language: Language = "python"
+
+    @classmethod
+    def in_kernel(cls, text: str) -> "RuleExample":
+        """Make the example of a scene with one task, from the lines of its C++ kernel."""
+        return cls(_ONE_TASK + dedent(text).strip("\n"), "cpp")
 
     @property
     def wrong(self) -> str:

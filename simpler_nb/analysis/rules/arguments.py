@@ -81,6 +81,7 @@ class UndeclaredRead(Diagnostic, frozen=True, kw_only=True):
           rt_submit_aiv_task(KERNEL, args);
           // In the kernel, where `values` points at argument 0
           values[0] += 1;
+          dcci(values, cache_line_t::SINGLE_CACHE_LINE);
     """,
         "cpp",
     )
@@ -135,6 +136,7 @@ class PaddingRead(Diagnostic, frozen=True, kw_only=True):
           rt_submit_aiv_task(KERNEL, args);
           // In the kernel, where `values` points at argument 0
           values[0] = values[16];
+          dcci(values, cache_line_t::SINGLE_CACHE_LINE);
     """,
         "cpp",
     )
@@ -223,6 +225,7 @@ class WrongCore(Diagnostic, frozen=True, kw_only=True):
         + rt_submit_aiv_task(KERNEL, args);
           // In the kernel, where `values` points at argument 0
           values[0] = 1;
+          dcci(values, cache_line_t::SINGLE_CACHE_LINE);
     """,
         "cpp",
     )

@@ -46,7 +46,7 @@ class RaceBetweenBlocks(Diagnostic, frozen=True, kw_only=True):
     @classmethod
     def find(cls, facts: Facts) -> Iterator[Diagnostic]:
         for race in facts.accesses.block_races:
-            if race.how != "line":
+            if race.shares_values:
                 recorded, view = facts.accesses.is_recorded(race.task), facts.program.view_of(race.task, race.arg)
                 severity: Severity = (
                     "warning" if race.how == "same" or (race.how == "reads" and not recorded) else "error"
@@ -110,7 +110,8 @@ class BlockWait(Diagnostic, frozen=True, kw_only=True):
           // In the kernel, where `values` points at argument 0
           volatile float *flag = values;
           if (get_block_idx(args) == 1) *flag = 1;
-          while (*flag == 0) {}
+          dcci(values, cache_line_t::SINGLE_CACHE_LINE);
+          while (*flag == 0) dcci(values, cache_line_t::SINGLE_CACHE_LINE);
     """,
         "cpp",
     )
@@ -145,10 +146,11 @@ class BlockWait(Diagnostic, frozen=True, kw_only=True):
 
 
 class CacheLine(Diagnostic, frozen=True, kw_only=True):
-    """Two cores store through pointers to different bytes of one 64-byte cache line.
+    """Two cores store to different bytes of one 64-byte cache line, and at least one stores through a pointer.
 
-    Such a store reaches memory as a whole cache line, so one core can undo the write of the other. The simulator has no
-    cache, and never shows this. Give each core its own 64 bytes, or store with TSTORE.
+    Such a store reaches memory as a whole cache line, so it can undo the write of the other core (upstream's
+    `docs/hardware/cache-coherency.md`). The simulator has no cache, and never shows this. Give each core its own 64
+    bytes, or have both store with TSTORE.
     """
 
     name, usual_severity = "cache_line", "warning"
@@ -161,6 +163,7 @@ class CacheLine(Diagnostic, frozen=True, kw_only=True):
           // In the kernel, where `values` points at argument 0
         - values[get_block_idx(args)] = 1;
         + values[get_block_idx(args) * 16] = 1;
+          dcci(values, cache_line_t::ENTIRE_DATA_CACHE);
     """,
         "cpp",
     )
@@ -183,22 +186,24 @@ class CacheLine(Diagnostic, frozen=True, kw_only=True):
         task, locations = program.tasks[self.tasks[0]], []
         if isinstance(race := self.stores, BlockRace):
             view = program.view_of(race.task, race.arg)
-            for caller, place in zip(_callers(*race.blocks or (0, 0)), race.places, strict=True):
-                locations.append(Location(f"{caller} of {task.label}", line_of(place) or task.source, _STORES))
+            actions = _STORES, "stores to the same line"
+            for caller, place, does in zip(_callers(*race.blocks or (0, 0)), race.places, actions, strict=True):
+                locations.append(Location(f"{caller} of {task.label}", line_of(place) or task.source, does))
             where = f"`{program.buffer_name(view.buffer)}`, {format_region(race.elements.over(view))}"
             headline = f"Two cores of {task.label} store to one cache line of {where}"
         else:
             for use, access in race.items():
                 storer, view = program.tasks[use[0]], program.view_of(*use)
-                source, mask = line_of(access.write_at) or storer.source, within(access.scalar, view).over(view)
-                locations.append(Location(storer.label, source, _STORES, view, mask))
+                source, mask = line_of(access.write_at) or storer.source, within(access.written, view).over(view)
+                does = "stores a tile" if access.scalar == NO_SPANS else _STORES
+                locations.append(Location(storer.label, source, does, view, mask))
             name = program.buffer_name(view.buffer)
             headline = f"{task.label} and {storer.label} are unordered, and store to one cache line of `{name}`"
         why = (
             f"A store through a pointer reaches memory as a whole cache line of {CACHE_LINE} bytes, so one core can "
             "undo the write of the other. The simulator has no cache, and never shows this."
         )
-        fix = Fix(f"Give each core its own {CACHE_LINE} bytes, or store with TSTORE.")
+        fix = Fix(f"Give each core its own {CACHE_LINE} bytes, or have both store with TSTORE.")
         return Message(headline, why, tuple(locations), (fix,))
 
 
@@ -207,11 +212,16 @@ def _callers(first: int, second: int) -> tuple[str, str]:
 
 
 def _tasks_on_one_line(accesses: Accesses) -> Iterator[tuple[Use, Use]]:
-    """Unordered tasks whose pointer stores share a cache line and no byte. Only the ends of a range can do that."""
+    """Yield unordered tasks whose stores share a cache line and no byte, where one of them stores through a pointer.
+
+    Only the ends of a range can share a line.
+    """
     program, stores = accesses.program, dict[int, dict[Use, Spans]]()
-    for use, access in accesses.recorded.items():
-        if access.scalar != NO_SPANS:
-            stores.setdefault(use[0], {})[use] = within(access.scalar, program.view_of(*use))
+    by_pointer = {use for use, access in accesses.recorded.items() if access.scalar != NO_SPANS}
+    for buffer in {program.view_of(*use).buffer for use in by_pointer}:
+        for use in program.uses[buffer]:
+            if (access := accesses.recorded.get(use)) and access.written != NO_SPANS:
+                stores.setdefault(use[0], {})[use] = within(access.written, program.view_of(*use))
     if len(stores) < 2:
         return
     latest: dict[tuple[int, int], Use] = {}  # the last store to each line of each buffer
@@ -223,6 +233,6 @@ def _tasks_on_one_line(accesses: Accesses) -> Iterator[tuple[Use, Use]]:
             lines = [(buffer, line) for line in (partly_stored // CACHE_LINE).tolist()]
             for other in dict.fromkeys(latest[line] for line in lines if line in latest):
                 is_ordered = other[0] == task.index or ancestors >> other[0] & 1
-                if not is_ordered and not stores[other[0]][other] & spans:
+                if not is_ordered and by_pointer & {use, other} and not stores[other[0]][other] & spans:
                     yield other, use
             latest.update(dict.fromkeys(lines, use))

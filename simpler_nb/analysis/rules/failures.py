@@ -32,6 +32,14 @@ _WHY_STOPPED = {
         "this access reaches another tensor, or faults. It was stopped here, and no later task ran."
     ),
     "tile_overflow": "TASSIGN puts a tile at any address. The instruction was stopped here, and no later task ran.",
+    "negative_extent": (
+        "A negative length counts as a huge one, so the device hangs or traps. The instruction was stopped here, and "
+        "no later task ran."
+    ),
+    "missing_argument": (
+        "On the device, that element holds what an earlier task left there. Here it is 0, and the kernel then failed. "
+        "No later task ran."
+    ),
     "unfinished": "The real runtime reports such a task as code 100. It was stopped here, and no later task ran.",
 }
 
@@ -130,12 +138,14 @@ class FailedKernel(Diagnostic, frozen=True, kw_only=True):
         fixes = []
         if stop.kind == "input_write" and view:
             fixes.append(retag_fix(program, Access(task.index, stop.arg, view, True), Tag.INOUT))
+        if stop.kind == "negative_extent":
+            fixes.append(Fix("Skip the tile when no rows or columns are left, or end the loop earlier."))
         why = _WHY_STOPPED.get(stop.kind, "It ran in its own process, so nothing else was harmed. No later task ran.")
         why = f"{why} {stop.printed}".strip()
         return Message(f"{task.label} {stop.does}", why, tuple(locations), tuple(fixes), is_pair=False)
 
     def in_pypto(self, program: Program, message: Message) -> Message:
-        if self.kind in ("input_write", "tile_overflow"):
+        if self.kind in ("input_write", "tile_overflow", "missing_argument"):
             return as_compiler_bug(message)
         if self.kind == "outside_view" and self.buffer is not None:
             name = program.buffer_name(self.buffer)
@@ -164,6 +174,7 @@ class OutsideView(Diagnostic, frozen=True, kw_only=True):
           // In the kernel, where `values` points at argument 0
         - for (int i = 0; i <= 64; i++) values[i] = 1;
         + for (int i = 0; i < 64; i++) values[i] = 1;
+          dcci(values, cache_line_t::ENTIRE_DATA_CACHE);
     """,
         "cpp",
     )
@@ -198,6 +209,8 @@ class Unfinished(Diagnostic, frozen=True, kw_only=True):
     @classmethod
     def find(cls, facts: Facts) -> Iterator[Diagnostic]:
         if facts.execution is None or facts.execution.failure is None:
+            return
+        if facts.execution.logged and facts.execution.logged.leading_trap:  # whose finding names the task already
             return
         tasks, trace, logged = facts.program.tasks, facts.execution.trace, facts.execution.logged is not None
         for task in facts.execution.failure.unfinished:

@@ -1,113 +1,59 @@
 """Rules about the instructions of one kernel on a core's pipes. They apply alike to C++ kernels and tile kernels."""
 
-import hashlib
-import re
 from collections.abc import Iterable, Iterator, Mapping
-from string import ascii_lowercase
-
-from msgspec.structs import replace
 
 from simpler_nb.analysis.evidence import Check, not_checked
-from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord, Severity
+from simpler_nb.analysis.findings.diagnostic import GroupRecord, Severity
 from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
-from simpler_nb.analysis.findings.pypto import as_compiler_bug
 from simpler_nb.analysis.ordering.pairs import RACE_NAMES
-from simpler_nb.analysis.sync.edits import SourceFix
+from simpler_nb.analysis.rules.kernel.addresses import (
+    MissingArgument,
+    ReservedMemory,
+    TileOverflow,
+    TileOverlap,
+    UnalignedTile,
+)
+from simpler_nb.analysis.rules.kernel.cache import MixedStores
+from simpler_nb.analysis.rules.kernel.finding import PipeFinding, location_of_step, location_of_sync, place_of
+from simpler_nb.analysis.rules.kernel.garbage import Garbage
+from simpler_nb.analysis.rules.kernel.signals import EventId, UnitFlag, UnpoppedPush
+from simpler_nb.analysis.sync.breaches import Breach, BreachKind
 from simpler_nb.analysis.sync.hazards import VERBS, Hazard
-from simpler_nb.analysis.sync.lane_builder import overtaking
 from simpler_nb.analysis.sync.ordering import END, UnmatchedFlag, common_pipe, step_at
 from simpler_nb.analysis.sync.placement import Misplacement
-from simpler_nb.analysis.sync.problems import Diagnosis, Problem, RedundantFlags, SyncCause, diagnoses, positions_of
-from simpler_nb.model.instructions import MOST_STEPS, InstructionTrace, InstructionTraces, Step, TileUse
-from simpler_nb.model.message import Fix, Location, Message
-from simpler_nb.model.program import Program, SourceLine
-from simpler_nb.simulator.execution import Settings
-from simpler_nb.support.text import count, listing
-from simpler_nb.targets.chips import BLOCK, CHIPS
+from simpler_nb.analysis.sync.problems import Diagnosis, HarmfulLeak, Problem, RedundantFlags, diagnoses, positions_of
+from simpler_nb.backends.native.tile_memory import leaks_of
+from simpler_nb.model.instructions import MOST_STEPS, InstructionTrace, InstructionTraces
+from simpler_nb.model.message import Location, Message
+from simpler_nb.support.text import listing
+from simpler_nb.targets.chips import BLOCK
 
-ASSUMPTION = (
-    "Each pipe finishes its own instructions in order, except the vector pipe of a2a3. Only code that ran is checked."
-)
-_NO_EDIT = " No edit that was tried passes the check, so none is offered."
+ASSUMPTION = "Pipes overlap their own instructions only where pto-isa or PTOAS says so. Only code that ran is checked."
+_RULE_OF_BREACH: dict[BreachKind, type[PipeFinding]] = {
+    "unaligned": UnalignedTile,
+    "reserved": ReservedMemory,
+    "beyond the SIMT room": ReservedMemory,
+    "no such event": EventId,
+    "event in use": EventId,
+    "flag never cleared": UnitFlag,
+    "flag still set": UnitFlag,
+    "flag never set": UnitFlag,
+    "never popped": UnpoppedPush,
+    "missing argument": MissingArgument,
+    "load past the cache": MixedStores,
+    "store under the cache": MixedStores,
+    "cache over the store": MixedStores,
+}
+_WHY_OVERTAKEN = {
+    "V": "On a2a3 a vector instruction may start before the one that it depends on has finished.",
+    "M": "A small product may still be under way when the next product starts.",
+}
 _COMPLAINTS = {
     "no set": "has no earlier set, so its pipe would wait for ever",
     "repeated": "sets a flag that is still set",
     "left over": "is never waited for, and would release a wait in a later kernel",
 }
-
-
-class PipeFinding(Diagnostic, frozen=True, kw_only=True):
-    """What the rules about pipes share. The finding is the `problem` as it occurs in one `call_trace`.
-
-    In a graph, `tasks` has the first task that makes such a call, and `calls` counts the calls. Inside a kernel, the
-    `tasks` are its instructions, and `calls` is 0.
-    """
-
-    is_inside_kernel = True
-
-    problem: Problem
-    call_trace: InstructionTrace
-    calls: int = 0
-
-    @property
-    def cause(self) -> SyncCause:
-        return self.problem.causes[self.call_trace]
-
-    @property
-    def has_schedule(self) -> bool:
-        return len(self.tasks) == 2 and self.problem.hazard_in(self.call_trace) is not None
-
-    def schedule(self, program: Program) -> Settings:
-        return overtaking(*self.tasks)
-
-    def describe(self, program: Program) -> Message:
-        message = self.describe_call()
-        if not self.calls:
-            why = message.why
-            if self.has_schedule and self.problem.times > 1:
-                first, second = (program.tasks[task].name for task in self.tasks)
-                why += f" This happens {self.problem.times:,} times, first between `{first}` and `{second}`."
-            return replace(message, headline=message.headline[0].upper() + message.headline[1:], why=why)
-        task = program.tasks[self.tasks[0]]
-        others = f" (the problem is in {self.calls:,} calls)" if self.calls > 1 else ""
-        locations = *message.locations, Location(task.label, task.source, f"runs this kernel{others}")
-        return replace(message, headline=f"In {self.call_trace.kernel}, {message.headline}", locations=locations)
-
-    def in_pypto(self, program: Program, message: Message) -> Message:
-        """A PyPTO program may also have kernels that were written by hand."""
-        if self.call_trace.is_generated:
-            return as_compiler_bug(replace(message, why=message.why.removesuffix(_NO_EDIT)))
-        return message
-
-    def describe_call(self) -> Message:
-        """Describe the problem as it is inside one call of the kernel."""
-        raise NotImplementedError
-
-    def group(self) -> GroupRecord:
-        """Return this finding as a group. A kernel's missing barriers share a name, and so do its redundant flags."""
-        subject = self.call_trace.kernel
-        if not isinstance(self, VectorBarrier | Redundant):
-            steps = [step_at(self.call_trace, position) for position in positions_of(self.cause)]
-            subject += f"@{'-'.join(step.name.replace(' ', '_') if step.source else 'end' for step in steps)}"
-            subject += f":{_fingerprint(steps, self.call_trace)}"
-        times = 1 if self.calls else self.problem.times
-        return GroupRecord((self.name, subject), self.severity, [self], self.usual_severity, times, rank=(1, 2))
-
-    def _with_fixes(self, headline: str, why: str, locations: Iterable[Location]) -> Message:
-        fixes = [_fix(fix, self.call_trace) for fix in self.problem.fixes]
-        if self.call_trace.language == "C++":
-            why += " The simulator ignores flags, so only the device shows this."
-        elif isinstance(self.cause, Hazard):
-            source, destination = (step_at(self.call_trace, position).pipe for position in positions_of(self.cause))
-            code = f'`tl.set_flag("{source}", "{destination}", id)` and its `tl.wait_flag`'
-            if source == destination:
-                code = f"`{_code(Step('barrier', '', source, None), self.call_trace)}`"
-            fixes = fixes or [Fix(f"Put {code} between the two.")]
-            fixes.append(Fix("Let `.sync()` place what is missing."))
-        if not fixes:
-            why += _NO_EDIT
-        return Message(headline, why, tuple(locations), tuple(fixes))
 
 
 class Missing(PipeFinding, frozen=True, kw_only=True):
@@ -147,19 +93,19 @@ class Missing(PipeFinding, frozen=True, kw_only=True):
         assert isinstance(hazard, Hazard)
         first, second = call_trace.steps[hazard.producer], step_at(call_trace, hazard.consumer)
         locations, name = _hazard_locations(call_trace, hazard), _names(call_trace, hazard)[1]
-        headline = f"{_place(second)} does not wait for {_place(first)}: a {RACE_NAMES[hazard.kind]} on {name}"
+        headline = f"{place_of(second)} does not wait for {place_of(first)}: a {RACE_NAMES[hazard.kind]} on {name}"
         why = f"Pipes {first.pipe} and {second.pipe} run side by side, and only a flag makes one wait for the other."
         if second is END:
-            headline = f"the kernel returns before {_place(first)} has finished"
+            headline = f"the kernel returns before {place_of(first)} has finished"
             why = "The task would complete before its store reaches memory, and the next task could read old values."
         elif first.pipe == BLOCK:
             why = "Other threads touch these elements, and threads wait for each other only at barriers."
         elif first.pipe == second.pipe:
-            why = "On a2a3 a vector instruction may start before the one that it depends on has finished."
+            why = _WHY_OVERTAKEN.get(first.pipe, f"Pipe {first.pipe} may finish two of its transfers in either order.")
         replaced = (edit.old for fix in self.problem.fixes for edit in fix)
         if (wrong := next(filter(None, replaced), None)) and wrong.channel:
             headline += f"; the flag between them goes from {wrong.channel[0]} to {wrong.channel[1]}"
-            locations.append(_sync_location(wrong, call_trace, "joins the wrong pipes"))
+            locations.append(location_of_sync(wrong, call_trace, "joins the wrong pipes"))
         if not hazard.is_certain:
             why += " One of the tiles is a scratch tile, of which the instruction may use only a part."
         return self._with_fixes(headline, why, locations)
@@ -172,7 +118,7 @@ class VectorBarrier(Missing, frozen=True, kw_only=True):
     compiler usually inserts it, but not in chains that the hardware keeps in order (InsertSyncAnalysis.cpp).
     """
 
-    name, usual_severity = "vector_barrier", "warning"
+    name, usual_severity, is_one_group = "vector_barrier", "warning", True
     example = RuleExample("""
           @tl.kernel
           def two(out):
@@ -186,6 +132,36 @@ class VectorBarrier(Missing, frozen=True, kw_only=True):
               tl.wait_flag("MTE3", "S", 0)
 
           print(two.trace(np.ones((1, 8), "float32")).check())
+    """)
+
+    @classmethod
+    def groups(cls, facts: Facts) -> Iterator[GroupRecord]:
+        return iter(())
+
+
+class PipeBarrier(Missing, frozen=True, kw_only=True):
+    """Two instructions on one pipe depend on each other, and the pipe may finish them in either order.
+
+    Put a `pipe_barrier` of that pipe between them. It is an error for two stores to one address on MTE3, unless both
+    add atomically (PTOAS's `docs/isa/micro-isa/01-pipeline-sync.md`).
+
+    It is a warning where PTOAS inserts a barrier by habit (`InsertSyncAnalysis.cpp`): between two stores on FIX, two
+    moves to one tile, or a fill and a load of one tile. It is also a warning after a product of fewer than ten blocks
+    of 16 by 16, where pto-isa's own kernels have a barrier (`pto_gmm_preload_async_fixpipe_quant.hpp`).
+    """
+
+    name = "pipe_barrier"
+    example = RuleExample("""
+          @tl.kernel
+          def twice(first, second, out):
+              one, other = tl.load(first, (0, 0), (1, 8)), tl.load(second, (0, 0), (1, 8))
+              tl.pipe_barrier("ALL")
+              tl.store(out, (0, 0), one)
+        +     tl.pipe_barrier("MTE3")
+              tl.store(out, (0, 0), other)
+              tl.pipe_barrier("ALL")
+
+          print(twice.trace(*np.ones((3, 1, 8), "float32")).check())
     """)
 
     @classmethod
@@ -219,13 +195,13 @@ class Unmatched(PipeFinding, frozen=True, kw_only=True):
         call_trace, unmatched = self.call_trace, self.cause
         assert isinstance(unmatched, UnmatchedFlag)
         step = call_trace.steps[unmatched.position]
-        locations = [_sync_location(step, call_trace, "has no partner")]
+        locations = [location_of_sync(step, call_trace, "has no partner")]
         why = "Sets and waits with the same pipes and id must alternate, from a set to a wait."
         if hazard := self.problem.hazard_in(call_trace):
             locations += _hazard_locations(call_trace, hazard)
-            first, second = (_place(step_at(call_trace, position)) for position in positions_of(hazard))
+            first, second = (place_of(step_at(call_trace, position)) for position in positions_of(hazard))
             why += f" As it is, nothing orders {second} after {first}."
-        return self._with_fixes(f"{_place(step)} {_COMPLAINTS[unmatched.problem]}", why, locations)
+        return self._with_fixes(f"{place_of(step)} {_COMPLAINTS[unmatched.problem]}", why, locations)
 
 
 class Redundant(PipeFinding, frozen=True, kw_only=True):
@@ -234,7 +210,7 @@ class Redundant(PipeFinding, frozen=True, kw_only=True):
     It does no harm, except that a pipe may wait longer than it needs to. Delete it, unless other inputs need it.
     """
 
-    name, usual_severity = "redundant", "note"
+    name, usual_severity, is_one_group = "redundant", "note", True
     example = RuleExample("""
           @tl.kernel
           def clear(out):
@@ -255,85 +231,11 @@ class Redundant(PipeFinding, frozen=True, kw_only=True):
             call_trace.steps[at] for call_trace, cause in self.problem.causes.items() for at in positions_of(cause)
         ]
         by_line = {(step.source, step.kind): step for step in steps}.values()
-        locations = tuple(_sync_location(step, self.call_trace, "is not needed") for step in by_line)
+        locations = tuple(location_of_sync(step, self.call_trace, "is not needed") for step in by_line)
         lines = list(dict.fromkeys(str(step.source.line) for step in by_line if step.source))
         where = f"line {lines[0]}" if len(lines) == 1 else f"lines {listing(lines)}"
         why = "In every call that was checked, each hazard is ordered without it. Other inputs may need it."
         return Message(f"the {'flag' if steps[0].channel else 'barrier'} at {where} is redundant", why, locations)
-
-
-class TileOverflow(PipeFinding, frozen=True, kw_only=True):
-    """A tile of a C++ kernel passes the end of its memory on this chip.
-
-    The simulator's memories are larger, so the test passes there. Give the tile a lower address, or use smaller tiles.
-    """
-
-    name = "tile_overflow"
-    example = RuleExample(
-        """
-          // In the orchestration
-          args.add_inout(y);
-          rt_submit_aiv_task(KERNEL, args);
-          // In the kernel, where `values` points at argument 0
-          Tile<TileType::Vec, float, 4, 16> tile;
-        - TASSIGN(tile, 192 * 1024 - 128);
-        + TASSIGN(tile, 0);
-          TEXPANDS(tile, 1.0f);
-    """,
-        "cpp",
-    )
-
-    def describe_call(self) -> Message:
-        assert isinstance(self.cause, Misplacement)
-        ((position, tile),) = self.cause.uses
-        step, size = self.call_trace.steps[position], CHIPS[self.call_trace.chip].kibibytes[tile.memory]
-        headline = f"`{tile.name}` passes the end of {tile.memory} by {count(tile.end - (size << 10), 'byte')}"
-        why = (
-            f"{tile.memory} has {size} KiB on {self.call_trace.chip}, up to {size << 10:#x}. The simulator's is larger."
-        )
-        fix = Fix("Give it a lower address in its TASSIGN, or make the tiles smaller.")
-        return Message(headline, why, (_location(step, f"uses {_extent(tile)}"),), (fix,))
-
-
-class TileOverlap(PipeFinding, frozen=True, kw_only=True):
-    """One tile of a C++ kernel overwrites another before that one has been read.
-
-    TASSIGN puts a tile at any address. Tiles that share memory without losing a value are not reported. Give the two
-    tiles addresses that are further apart.
-    """
-
-    name = "tile_overlap"
-    example = RuleExample(
-        """
-          // In the orchestration
-          args.add_inout(y);
-          rt_submit_aiv_task(KERNEL, args);
-          // In the kernel, where `values` points at argument 0
-          Tile<TileType::Vec, float, 4, 16> ones, twos;  // 256 bytes each
-          TASSIGN(ones, 0);
-        - TASSIGN(twos, 128);
-        + TASSIGN(twos, 256);
-          TEXPANDS(ones, 1.0f);
-          pipe_barrier(PIPE_V);
-          TEXPANDS(twos, 2.0f);
-          pipe_barrier(PIPE_V);
-          TADD(ones, ones, twos);
-    """,
-        "cpp",
-    )
-
-    def describe_call(self) -> Message:
-        assert isinstance(self.cause, Misplacement)
-        locations = tuple(
-            _location(self.call_trace.steps[position], f"{verb} {_extent(tile)}")
-            for (position, tile), verb in zip(self.cause.uses, ("writes", "then writes", "then reads"), strict=True)
-        )
-        victim, intruder, _ = (tile.name for _, tile in self.cause.uses)
-        why = "TASSIGN puts a tile at any address, and nothing checks that it is free."
-        if not self.cause.is_certain:
-            why += " If that is intended, acknowledge this group."
-        fix = Fix("Give the two tiles addresses that are further apart.")
-        return Message(f"`{intruder}` overlaps `{victim}`, and overwrites it before it is read", why, locations, (fix,))
 
 
 def finding_of(
@@ -348,10 +250,20 @@ def finding_of(
             rule = Unmatched
         case Misplacement():
             rule = TileOverflow if cause.kind == "overflow" else TileOverlap
+        case Breach():
+            rule = _RULE_OF_BREACH[cause.kind]
+        case HarmfulLeak():
+            rule = Garbage
         case Hazard():
-            rule = VectorBarrier if common_pipe(call_trace, cause) == "V" else Missing
-    is_doubtful = isinstance(cause, Hazard | Misplacement) and not cause.is_certain
-    severity: Severity = "warning" if is_doubtful else rule.usual_severity
+            pipe = common_pipe(call_trace, cause)
+            rule = Missing if pipe in (None, BLOCK) else VectorBarrier if pipe == "V" else PipeBarrier
+    severity: Severity = rule.usual_severity
+    if isinstance(cause, Breach):
+        severity = "error" if cause.is_certain else "warning"
+    elif isinstance(cause, Hazard | Misplacement) and not cause.is_certain:
+        severity = "warning"
+    if rule is PipeBarrier and pipe != "MTE3":
+        severity = "warning"
     return rule(severity=severity, tasks=tasks, problem=problem, call_trace=call_trace, calls=calls)
 
 
@@ -364,6 +276,11 @@ def finding_inside(problem: Problem, call_trace: InstructionTrace, task_of: Mapp
 def pipe_checks(call_traces: InstructionTraces) -> Iterator[Check]:
     """Say what holds on the pipes of a graph's real kernels, and what could not be checked there."""
     yield from checks_of(call_traces.calls, diagnoses(call_traces))
+    leaking = dict.fromkeys(each.kernel for each in call_traces.calls if leaks_of(each))
+    if untried := listing([kernel for kernel in leaking if kernel not in call_traces.garbage]):
+        yield from not_checked(
+            f"{untried} may store tile memory that nothing has written. Whether that reaches an output was not tried."
+        )
     if call_traces.dropped:
         yield from not_checked(
             f"{listing(list(call_traces.dropped))} made so many different calls that not all were checked."
@@ -375,6 +292,7 @@ def checks_of(call_traces: Iterable[InstructionTrace], by_kernel: Mapping[str, D
     for call_trace in call_traces:
         if call_trace.whole and not call_trace.unknown:
             yield Check("passed", "the flags inside kernels")
+        yield from not_checked(*_unseen_code(call_trace))
         for name in call_trace.unknown:
             reason = f"The pipe or the operands of {name} are not known"
             yield from not_checked(
@@ -388,27 +306,29 @@ def checks_of(call_traces: Iterable[InstructionTrace], by_kernel: Mapping[str, D
             yield from not_checked(f"The calls of {call_trace.kernel} are too long to try which flags are redundant.")
 
 
-def _fingerprint(steps: list[Step], call_trace: InstructionTrace) -> str:
-    """Tell these steps from others by the code on their lines, which stays the same when lines are added elsewhere."""
-
-    def code_of(source: SourceLine) -> str:
-        return re.sub(r"\s|(//|#).*", "", source.text)
-
-    sources = {step.source for step in call_trace.steps if step.source}
-    parts = []
-    for step in steps:
-        if source := step.source:
-            equal_before = {
-                each.line for each in sources if each.line < source.line and code_of(each) == code_of(source)
-            }
-            parts.append((code_of(source), len(equal_before), step.pipe, step.channel))
-    return "".join(ascii_lowercase[byte % 26] for byte in hashlib.sha256(ascii(parts).encode()).digest()[:4])
+def _unseen_code(call_trace: InstructionTrace) -> Iterator[str]:
+    """Say which lines of a kernel did not run, because only the simulator or only the device compiles them."""
+    kernel, branches = call_trace.kernel, call_trace.branches
+    if not call_trace.is_detailed:
+        yield "This run was saved by an earlier release, which did not record garbage, atomic adds or the data cache."
+    if branches.needs_device:
+        yield f"{kernel} compiles only for the device, so it ran with our stand-ins for the device's functions."
+    if branches.is_for_device and branches.simulator_only:
+        lines = listing(list(map(str, branches.simulator_only)))
+        yield f"{kernel} was compiled as for the device, so the simulator's branch did not run: {lines}."
+    elif not branches.is_for_device and (branches.device_only or branches.simulator_only):
+        lines = listing(list(map(str, branches.device_only or branches.simulator_only)))
+        where = "" if branches.device_may_order else "the simulator's branch of "
+        yield (
+            f"The branch at {lines} was not checked as the device has it, because that does not compile for the CPU. "
+            f"Nothing is reported about the flags and tiles in {where}{kernel}, since the device's may differ."
+        )
 
 
 def _hazard_locations(call_trace: InstructionTrace, hazard: Hazard) -> list[Location]:
     steps = call_trace.steps[hazard.producer], step_at(call_trace, hazard.consumer)
     parts = zip(steps, VERBS[hazard.kind], _names(call_trace, hazard), strict=True)
-    return [_location(step, f"{verb} {name}") for step, verb, name in parts if step is not END]
+    return [location_of_step(step, f"{verb} {name}") for step, verb, name in parts if step is not END]
 
 
 def _names(call_trace: InstructionTrace, hazard: Hazard) -> list[str]:
@@ -417,44 +337,3 @@ def _names(call_trace: InstructionTrace, hazard: Hazard) -> list[str]:
         return [f"`{tile.name}`" for tile in hazard.tiles]
     names = [hazard.name or step_at(call_trace, position).tensor for position in positions_of(hazard)]
     return [f"`{name}`" if name else "global memory" for name in names]
-
-
-def _fix(fix: SourceFix, call_trace: InstructionTrace) -> Fix:
-    advice = listing(
-        [
-            f"{'replace' if edit.new else 'delete'} the {edit.old.name} at {edit.line}"
-            if edit.old
-            else f"insert this {edit.where} {edit.line}"
-            for edit in fix
-        ]
-    )
-    advice, code = f"{advice[0].upper()}{advice[1:]}.", [_code(step, call_trace) for edit in fix for step in edit.new]
-    if call_trace.language == "tile":
-        return Fix(advice, python="; ".join(code))
-    return Fix(advice, cpp=" ".join(f"{statement};" for statement in code))
-
-
-def _code(step: Step, call_trace: InstructionTrace) -> str:
-    """Spell a flag or a barrier in the kernel's language."""
-    if step.channel:
-        form = 'tl.{}("{}", "{}", {})' if call_trace.language == "tile" else "{}(PIPE_{}, PIPE_{}, EVENT_ID{})"
-        return form.format(step.name, *step.channel)
-    if call_trace.language == "tile":
-        return "tl.barrier()" if step.pipe == BLOCK else f'tl.pipe_barrier("{step.pipe}")'
-    return f"pipe_barrier(PIPE_{step.pipe})"
-
-
-def _sync_location(step: Step, call_trace: InstructionTrace, does: str) -> Location:
-    return Location(f"`{_code(step, call_trace)}`", step.source, does)
-
-
-def _location(step: Step, does: str) -> Location:
-    return Location(f"`{step.name}`" if step.pipe == BLOCK else f"`{step.name}` on {step.pipe}", step.source, does)
-
-
-def _extent(tile: TileUse) -> str:
-    return f"`{tile.name}`, {tile.memory} {tile.start:#x} to {tile.end:#x}"
-
-
-def _place(step: Step) -> str:
-    return step.name if step is END else f"the `{step.name}`{f' at line {step.source.line}' if step.source else ''}"

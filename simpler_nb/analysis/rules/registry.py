@@ -16,6 +16,7 @@ from simpler_nb.analysis.rules import (
     tile_edges,
     unwritten,
 )
+from simpler_nb.analysis.rules.kernel import addresses, cache, garbage, numbers, signals
 
 _IN_ORDER: tuple[type[Diagnostic], ...] = (  # among findings of equal rank, an earlier rule's come first
     skeletons.Skeleton,
@@ -26,6 +27,7 @@ _IN_ORDER: tuple[type[Diagnostic], ...] = (  # among findings of equal rank, an 
     arguments.UndeclaredRead,
     arguments.PaddingRead,
     blocks.CacheLine,
+    cache.NoWriteback,
     blocks.BlockWait,
     recordings.Frozen,
     lifetimes.UseAfterScope,
@@ -48,8 +50,19 @@ _IN_ORDER: tuple[type[Diagnostic], ...] = (  # among findings of equal rank, an 
     pipes.Missing,
     pipes.Unmatched,
     pipes.VectorBarrier,
-    pipes.TileOverlap,
-    pipes.TileOverflow,
+    pipes.PipeBarrier,
+    addresses.TileOverlap,
+    addresses.TileOverflow,
+    addresses.UnalignedTile,
+    addresses.ReservedMemory,
+    addresses.NegativeExtent,
+    addresses.MissingArgument,
+    signals.EventId,
+    signals.UnitFlag,
+    signals.UnpoppedPush,
+    garbage.Garbage,
+    cache.MixedStores,
+    numbers.AtomicOrder,
     pipes.Redundant,
     tile_edges.Overhang,
     streams.Stale,

@@ -11,10 +11,11 @@ from typing import Literal
 from msgspec import Struct
 
 from simpler_nb.analysis.sync.hazards import Hazard
+from simpler_nb.analysis.sync.overtaking import needs_barrier
 from simpler_nb.model.instructions import Channel, InstructionTrace, Step, StepKind
 from simpler_nb.model.program import SourceLine
 from simpler_nb.model.reachability import without_path
-from simpler_nb.targets.chips import ISSUER, OVERLAPPING
+from simpler_nb.targets.chips import ISSUER
 
 END = Step("work", "the kernel's end", ISSUER, None)
 
@@ -124,8 +125,7 @@ class Ordering:
         return [
             hazard
             for hazard in self.unordered()
-            if (pipe := common_pipe(self._call_trace, hazard)) is None
-            or (pipe in OVERLAPPING[self._call_trace.chip] and hazard.is_certain)
+            if common_pipe(self._call_trace, hazard) is None or needs_barrier(self._call_trace, hazard)
         ]
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from simpler_nb.model.instructions import InstructionTrace, TileUse
+from simpler_nb.model.instructions import LIBRARY_SCRATCH, InstructionTrace, TileUse
 from simpler_nb.targets.chips import CHIPS
 
 
@@ -63,6 +63,8 @@ def _is_mistake(
 ) -> bool | None:
     """Return True if overwriting the tile is surely a mistake, False if it may be, and None if it looks intended."""
     (first, victim), (_, intruder) = own, other
+    if intruder.tile == LIBRARY_SCRATCH:
+        return True
     if not intruder.tile or intruder.role == "update" or call_trace.steps[other[0]].name.startswith("TFILLPAD"):
         return None
     if _straddle(victim, intruder):

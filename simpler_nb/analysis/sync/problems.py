@@ -10,6 +10,7 @@ from itertools import islice
 
 from msgspec import Struct
 
+from simpler_nb.analysis.sync.breaches import Breach, breaches
 from simpler_nb.analysis.sync.edits import (
     SourceFix,
     insertions,
@@ -19,8 +20,9 @@ from simpler_nb.analysis.sync.edits import (
 from simpler_nb.analysis.sync.hazards import Hazard, atoms_of, hazards_of
 from simpler_nb.analysis.sync.ordering import Ordering, UnmatchedFlag, common_pipe, step_at
 from simpler_nb.analysis.sync.placement import Misplacement, overflows, overlaps
-from simpler_nb.model.instructions import InstructionTrace, InstructionTraces, TileUse
-from simpler_nb.targets.chips import BLOCK
+from simpler_nb.backends.native.tile_memory import Leak, leaks_of
+from simpler_nb.model.instructions import GarbageEffect, InstructionTrace, InstructionTraces, TileUse
+from simpler_nb.targets.chips import BLOCK, ISSUER
 
 _FIX_EFFORT = 2_000_000  # steps that are checked again, to try edits
 _REDUNDANCY_EFFORT = 400_000  # and to try deletions
@@ -32,7 +34,14 @@ class RedundantFlags(Struct, frozen=True):
     positions: tuple[int, ...]
 
 
-SyncCause = Hazard | UnmatchedFlag | Misplacement | RedundantFlags
+class HarmfulLeak(Struct, frozen=True):
+    """Garbage that leaves a kernel, and what it changed in a run with leftovers in tile memory."""
+
+    leak: Leak
+    effect: GarbageEffect
+
+
+SyncCause = Hazard | UnmatchedFlag | Misplacement | RedundantFlags | Breach | HarmfulLeak
 SyncFault = tuple[InstructionTrace, Hazard | UnmatchedFlag]
 
 
@@ -69,6 +78,8 @@ def positions_of(cause: SyncCause) -> tuple[int, ...]:
         return cause.producer, cause.consumer
     if isinstance(cause, Misplacement):
         return tuple(dict.fromkeys(position for position, _ in cause.uses))
+    if isinstance(cause, HarmfulLeak):
+        return tuple(dict.fromkeys((cause.leak.first_read.position, cause.leak.position)))
     return (cause.position,) if isinstance(cause, UnmatchedFlag) else cause.positions
 
 
@@ -77,15 +88,49 @@ def diagnoses(call_traces: InstructionTraces) -> dict[str, Diagnosis]:
     by_kernel: dict[str, list[InstructionTrace]] = {}
     for call_trace in call_traces.calls:
         by_kernel.setdefault(call_trace.kernel, []).append(call_trace)
-    return {kernel: diagnose(tuple(own)) for kernel, own in by_kernel.items()}
+    return {kernel: diagnose(tuple(own), call_traces.garbage.get(kernel)) for kernel, own in by_kernel.items()}
 
 
 @lru_cache(maxsize=256)
-def diagnose(call_traces: tuple[InstructionTrace, ...]) -> Diagnosis:
-    """Check the recorded calls of one kernel. Their hazards are worked out from the addresses of their tiles."""
+def diagnose(call_traces: tuple[InstructionTrace, ...], garbage: GarbageEffect | None = None) -> Diagnosis:
+    """Check the recorded calls of one kernel. Their hazards are worked out from the addresses of their tiles.
+
+    `garbage` is the effect of the garbage that the kernel stores, if that is known.
+    """
     atoms = {call_trace: atoms_of(call_trace) for call_trace in call_traces}
     hazards = {call_trace: list(hazards_of(call_trace, own)) for call_trace, own in atoms.items()}
-    return Examination(hazards).diagnosis(_misplaced(atoms))
+    found = [*_misplaced(atoms), *_breached(call_traces), *_leaked(call_traces, garbage)]
+    diagnosis = Examination(hazards).diagnosis(found)
+    return Diagnosis([each for each in diagnosis.problems if not _may_be_cured(each)], diagnosis.tried_deletions)
+
+
+def _may_be_cured(problem: Problem) -> bool:
+    """Whether the device's branch of the kernel, which did not run, may be free of this problem."""
+    call_trace, cause = next(iter(problem.causes.items()))
+    return call_trace.branches.may_cure(step_at(call_trace, position).source for position in positions_of(cause))
+
+
+def _breached(call_traces: Iterable[InstructionTrace]) -> Iterator[Problem]:
+    """Yield one problem for each line that gives a tile a wrong address, and for each other set of lines."""
+    alike: dict[Hashable, dict[InstructionTrace, SyncCause]] = {}
+    for call_trace in call_traces:
+        for found in breaches(call_trace):
+            lines = tuple(call_trace.steps[position].source for position in found.positions)
+            placed = found.tile and len(lines) == 1 and (call_trace.placed_at.get(found.tile.tile) or found.tile.name)
+            alike.setdefault((found.kind, placed or lines, found.is_certain), {}).setdefault(call_trace, found)
+    return map(Problem, alike.values())
+
+
+def _leaked(call_traces: Iterable[InstructionTrace], effect: GarbageEffect | None) -> Iterator[Problem]:
+    """Yield one problem for each line that reads harmful garbage. Garbage that may be dropped is blamed last."""
+    if effect is None or effect == GarbageEffect():
+        return
+    leaks = [(call_trace, leak) for call_trace in call_traces for leak in leaks_of(call_trace)]
+    alike: dict[Hashable, dict[InstructionTrace, SyncCause]] = {}
+    for call_trace, leak in [pair for pair in leaks if pair[1].is_sure] or leaks:
+        line = call_trace.steps[leak.first_read.position].source
+        alike.setdefault(line, {}).setdefault(call_trace, HarmfulLeak(leak, effect))
+    yield from map(Problem, alike.values())
 
 
 def _misplaced(atoms: Mapping[InstructionTrace, dict[TileUse, list[Hashable]]]) -> Iterator[Problem]:
@@ -106,9 +151,9 @@ class Examination:
         self._faults = _faults_of(self._orderings)
         self._tries_left = _FIX_EFFORT // self._size
 
-    def diagnosis(self, misplaced: Iterable[Problem] = ()) -> Diagnosis:
-        """Return the kernel's problems, starting with the `misplaced` tiles that were already found."""
-        problems = [*misplaced, *self._unordered()]
+    def diagnosis(self, found: Iterable[Problem] = ()) -> Diagnosis:
+        """Return the kernel's problems, starting with those that were `found` already."""
+        problems = [*found, *self._unordered()]
         seen_whole = all(call_trace.whole and not call_trace.unknown for call_trace in self._hazards)
         is_editable = not any(call_trace.is_generated for call_trace in self._hazards)
         groups = self._flag_groups() if seen_whole and is_editable and all(map(_is_within_a_pipe, self._faults)) else []
@@ -178,7 +223,15 @@ class Examination:
                     kept += merged
                     groups.update({_line_of(*member): kept for member in (*merged, (call_trace, positions[-1]))})
         distinct = {id(group): group for group in groups.values()}.values()
-        return [group for group in distinct if all(p.steps[at].source and not p.steps[at].implied for p, at in group)]
+        with_dcci = {each for each in self._orderings if any(step.name == "dcci" for step in each.steps)}
+
+        def may_go(call_trace: InstructionTrace, position: int) -> bool:
+            """A flag of the scalar pipe may be there for a dcci, whose hazards are not followed."""
+            step = call_trace.steps[position]
+            is_for_the_cache = call_trace in with_dcci and ISSUER in (step.channel or ())
+            return bool(step.source) and not step.implied and not is_for_the_cache
+
+        return [group for group in distinct if all(may_go(*member) for member in group)]
 
     def _redundant(self, groups: list[list[tuple[InstructionTrace, int]]]) -> Iterator[Problem]:
         """Yield the groups that can be deleted. If either of two groups can go but not both, yield only the first."""

@@ -16,11 +16,11 @@ from simpler_nb.model.dump import BEFORE, Dump, Unknown
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.labels import format_region, format_view
 from simpler_nb.model.message import Location
-from simpler_nb.model.program import Program, SourceLine
+from simpler_nb.model.program import Program
 
 _MOST_SUSPECTS = 6
 FINAL = "final"  # a stage, beside the dump's two
-Cause = Literal["kernel", "input", "view", "race", "stale", "unwritten", "undecided"]
+Cause = Literal["kernel", "input", "view", "race", "stale", "unwritten", "rounding", "undecided"]
 Source = Literal["golden", "submission order", "the other run", "reference function"]
 Status = Literal["match", "mismatch", "unknown"]
 
@@ -94,6 +94,18 @@ class ComparedValue(Struct, frozen=True, eq=False):
         )
         return None if isinstance(found, Unknown) else found
 
+    def agrees_in(self, dump: Dump) -> bool:
+        """Whether this value is within its tolerance in another run of the same Program."""
+        sides, other = self.sides(), self.value_in(dump)
+        if isinstance(sides, Unknown) or other is None or self.tolerance is None or other.shape != sides[1].shape:
+            return False
+        return not wrong_elements(other, sides[1], self.tolerance, sides[0].known).any()
+
+    @property
+    def is_final_golden(self) -> bool:
+        """Whether this is an output of the program that was compared with its golden value."""
+        return (self.source, self.stage) == ("golden", FINAL) and (self.agrees or self.differs)
+
     @property
     def differs(self) -> bool:
         return isinstance(self.outcome, Difference) and self.outcome.wrong > 0
@@ -124,20 +136,15 @@ class Blame(Struct, frozen=True):
     cause: Cause
     explanation: str
     suspects: tuple[int, ...]
-    written_at: SourceLine | None = None  # in a real kernel that is to blame
+    in_kernels: tuple[Location, ...] = ()  # the lines of real kernels that explain the value
     unchecked: tuple[str, ...] = ()  # what the search for the cause left out
-    instruction: str = ""  # if `written_at` is not the store, but the first instruction whose result differs
 
     def locations(self, program: Program) -> tuple[Location, ...]:
-        """List the source lines to look at: the kernel's store, and the lines that submit the first suspects."""
+        """List the source lines to look at: those in kernels, and the lines that submit the first suspects."""
         tasks = [program.tasks[task] for task in self.suspects[:_MOST_SUSPECTS]]
         first_at = {task.source: task.label for task in reversed(tasks) if task.source}
         submitted = [Location(label, source, "is submitted here") for source, label in reversed(first_at.items())]
-        who, does = "the kernel", "stores the value here"
-        if self.instruction:
-            who, does = f"`{self.instruction}`", "is the first instruction whose result differs"
-        stored = [Location(who, self.written_at, does)] if self.written_at else []
-        return *stored, *submitted
+        return *self.in_kernels, *submitted
 
 
 class Verdict(Struct, frozen=True, eq=False, dict=True):

@@ -12,8 +12,9 @@ from simpler_nb.simulator.execution import Execution
 
 
 class Mismatch:
-    """The first wrong value. `cause` is "kernel", "input", "view", "race", "stale", "unwritten" or "undecided".
+    """The first wrong value.
 
+    `cause` is "kernel", "input", "view", "race", "stale", "unwritten", "rounding" or "undecided".
     `task` wrote or was given the value (None if no task did), and `suspects` are the tasks that may be at fault.
     `tolerance` has the `rtol` and `atol` that were used, and where each came from.
     """

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from simpler_nb.model.instructions import Role
+from simpler_nb.model.instructions import Role, UnitFlag
 
 _VECTOR = re.compile(
     r"T(ADD|SUB|MUL|DIV|MIN|MAX|AND|OR|XOR|SHL|SHR|REM|FMOD|POW|SEL|CMP)S?|T(ADD|SUB)S?C|T(L|P|SUB)?RELU"
@@ -22,7 +22,9 @@ _COPY_PIPES |= {("L1", memory): "MTE1" for memory in ("L0A", "L0B", "BT", "L0A s
 _STORE_PIPES = {"UB": "MTE3", "L1": "MTE3", "L0C": "FIX"}
 _WRITTEN = re.compile(r"c?dst.*|cMatrix|cOutMatrix")
 _ACCUMULATES = re.compile(r"TAXPY|TMULADDDST|TFUSEDMULADD(RELU)?")
-_UNIT_FLAG = re.compile(r"(Acc|ST)Phase::(Partial|Final)")
+_UNIT_FLAG = re.compile(r"(?:Acc|ST)Phase::(Partial|Final)")
+_PIPE_WITH_UNIT_FLAG = re.compile(r"\bTPipe<(?:[^<>,]*,){6} *true>")
+_ON_THE_SCALAR_PIPE = ("scalar load", "scalar store", "dcci", "argument read")
 
 WITHOUT_EFFECT = frozenset(
     (
@@ -43,9 +45,16 @@ class Form(Struct, frozen=True, array_like=True):
     signature: str
 
     @property
-    def has_unit_flag(self) -> bool:
-        """Whether it uses the unit flag, by which the hardware orders a matmul and its store. We do not model that."""
-        return bool(_UNIT_FLAG.search(self.signature))
+    def unit_flag(self) -> UnitFlag:
+        """How it uses the unit flag, by which the hardware orders a product and the instruction that takes it."""
+        if match := _UNIT_FLAG.search(self.signature):
+            return "Final" if match[1] == "Final" else "Partial"
+        return "Final" if self.name == "TPUSH" and _PIPE_WITH_UNIT_FLAG.search(self.signature) else ""
+
+    @property
+    def adds(self) -> bool:
+        """Whether it stores by adding atomically."""
+        return "::AtomicAdd" in self.signature
 
 
 def pipe_of(form: Form, memories: Sequence[str], chip: str) -> str | None:
@@ -54,9 +63,9 @@ def pipe_of(form: Form, memories: Sequence[str], chip: str) -> str | None:
     `memories` says where each operand is: "GM", "FIFO", "GM FIFO", a memory of the core, "?", or "" for a number.
     """
     name, tiles = form.name, [memory for memory in memories if memory not in ("", "GM", "FIFO", "GM FIFO")]
-    if "?" in tiles or form.has_unit_flag:
+    if "?" in tiles:
         return None
-    if name in ("scalar load", "scalar store", "TWAIT", "TTEST", "TPUT_ASYNC", "TGET_ASYNC", *ENDS_WITH_A_DRAIN):
+    if name in (*_ON_THE_SCALAR_PIPE, "TWAIT", "TTEST", "TPUT_ASYNC", "TGET_ASYNC", *ENDS_WITH_A_DRAIN):
         return "S"
     if not tiles:
         return None
@@ -66,8 +75,6 @@ def pipe_of(form: Form, memories: Sequence[str], chip: str) -> str | None:
         return _STORE_PIPES.get(tiles[0])
     if name == "TPOP":  # with no slots in global memory, the other core writes the tile, and a pipe waits for that
         return "MTE2" if chip == "a2a3" or "GM FIFO" in memories else {"UB": "V", "L1": "MTE1"}.get(tiles[0])
-    if is_scalar_loop(form, chip):
-        return "S"
     if name == "TCI":
         return "V" if len(tiles) > 1 else "S"
     if name in ("MGATHER", "MSCATTER"):
@@ -82,11 +89,6 @@ def pipe_of(form: Form, memories: Sequence[str], chip: str) -> str | None:
     return "V" if _VECTOR.fullmatch(name) and "GM" not in memories else None
 
 
-def is_scalar_loop(form: Form, chip: str) -> bool:
-    """Whether this is a2a3's TSCATTER with indices, which the scalar pipe runs (pto/npu/a2a3/TScatter.hpp)."""
-    return form.name == "TSCATTER" and chip == "a2a3" and "indexes" in form.parameters.split()
-
-
 def barrier_of(form: Form) -> str | None:
     """Return the pipe that `TSYNC<Op>()` waits for, or None if that is not known."""
     op = (re.findall(r"Op::(\w+)", form.signature) or [""])[0]
@@ -98,7 +100,9 @@ def role_of(form: Form, parameter: str) -> Role:
     """Say whether an instruction reads, writes or updates the tile in this parameter, or uses it as scratch space."""
     if parameter in ("tmp", "scratch"):
         return "scratch"
-    if form.name in ("scalar store", "TPOP") or (form.name == "TQUANT" and parameter in ("exp", "max", "scaling")):
+    if form.name in ("scalar store", "TPOP") or (
+        form.name == "TQUANT" and parameter in ("exp", "max", "scaling", "exp_zz")
+    ):
         return "write"
     if not _WRITTEN.fullmatch(parameter):
         return "read"

@@ -52,6 +52,8 @@ class Touched(Struct, frozen=True, array_like=True, gc=False):
     read_site: int
     write_site: int
     beyond_site: int
+    cached: tuple[int, ...]  # written through a raw pointer, and not written back with dcci
+    cached_site: int
 
 
 class CallRecord(Struct, frozen=True, gc=False):
@@ -78,7 +80,10 @@ class TileBytes(Struct, frozen=True, gc=False):
 
 
 class InstructionResult(Struct, frozen=True, gc=False):
-    """One instruction that has run. `digests` are hashes of what it wrote. A store sends its result out of the core."""
+    """One instruction that has run. `digests` are hashes of what it wrote. A store sends its result out of the core.
+
+    For a conversion, `halfway` has the values that it was given which may lie halfway between two of its results.
+    """
 
     name: str
     source: SourceLine | None
@@ -86,9 +91,18 @@ class InstructionResult(Struct, frozen=True, gc=False):
     writes: tuple[TileBytes, ...]
     digests: tuple[int, ...]
     is_store: bool
+    has_nan: bool = False
+    has_infinity: bool = False
+    halfway: tuple[float, ...] = ()
+    rounding: int | None = None  # the number of a TCVT's RoundMode
 
 
-StopKind = Literal["kernel_error", "outside_view", "input_write", "unfinished", "tile_overflow"]
+StopKind = Literal[
+    "kernel_error", "outside_view", "input_write", "unfinished", "tile_overflow", "negative_extent", "missing_argument"
+]
+# What a run of a task does besides computing: record its accesses, or its instructions' results; or start tile memory
+# with leftovers instead of zeros.
+RunMode = Literal["plain", "accesses", "results", "leftovers"]
 
 
 class KernelStop(KernelFailure):
@@ -126,7 +140,7 @@ class NativeCode(SelfLimited, ABC):
 
     @abstractmethod
     def run(
-        self, task: TaskRecord, tensors: Sequence[Passed], blocks: Iterator[list[LaneCall]], record: bool
+        self, task: TaskRecord, tensors: Sequence[Passed], blocks: Iterator[list[LaneCall]], mode: RunMode
     ) -> list[CallRecord]:
         """Run the first block, and start another whenever all started blocks are waiting. Raises KernelStop."""
 

@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from simpler_nb.backends.native.interface import (
     LaneCall,
     NativeCode,
     Passed,
+    RunMode,
     StopKind,
     format_call,
 )
@@ -23,11 +24,14 @@ from simpler_nb.backends.native.lines import LineTable
 from simpler_nb.backends.native.results import results_of
 from simpler_nb.backends.native.runner import (
     Crashed,
+    MissingArgument,
+    NegativeExtent,
     OutOfBounds,
     Overflow,
     Returned,
     Start,
     Stop,
+    StopAtLine,
     Unloaded,
     runner_for,
 )
@@ -41,6 +45,7 @@ from simpler_nb.model.instructions import InstructionTrace
 from simpler_nb.model.kernel import Block, Kernel
 from simpler_nb.model.labels import format_view_of
 from simpler_nb.model.program import SourceLine, TaskRecord
+from simpler_nb.support.text import count
 from simpler_nb.targets.target import Target
 
 _SLACK = 1 << 16  # spare bytes after a copied array, for a kernel that loads padding
@@ -70,13 +75,13 @@ class RealKernel(NativeCode):
         call = LaneCall(Kernel("aiv", self, self.name), block.index, block.lane)
         scalars = [arg for arg in args if not isinstance(arg, np.ndarray)]
         with _staged(arrays, views) as tensors:
-            self._run(None, tensors, scalars, block.count, iter([[call]]), "nothing")
+            self._run(None, tensors, scalars, block.count, iter([[call]]), "plain")
 
     def run(
-        self, task: TaskRecord, tensors: Sequence[Passed], blocks: Iterator[list[LaneCall]], record: bool
+        self, task: TaskRecord, tensors: Sequence[Passed], blocks: Iterator[list[LaneCall]], mode: RunMode
     ) -> list[CallRecord]:
         """Run a task's blocks on the model's memory."""
-        ending, made = self._run(task, tensors, task.scalars, task.blocks, blocks, "accesses" if record else "nothing")
+        ending, made = self._run(task, tensors, task.scalars, task.blocks, blocks, mode)
         return [
             CallRecord(call, seen.arguments, seen.signals, seen.call_trace)
             for (call, _), seen in zip(made, ending.calls, strict=False)
@@ -85,7 +90,7 @@ class RealKernel(NativeCode):
     def run_on_copies(self, task: TaskRecord, arrays: Sequence[Array], blocks: Iterator[list[LaneCall]]) -> None:
         """Run a task's blocks on copies of these arrays, and copy the results back."""
         with _staged(arrays, _layouts(task, arrays)) as tensors:
-            self.run(task, tensors, blocks, record=False)
+            self.run(task, tensors, blocks, "plain")
 
     def results_on_copies(
         self, task: TaskRecord, arrays: Sequence[Array], blocks: Iterator[list[LaneCall]]
@@ -106,7 +111,7 @@ class RealKernel(NativeCode):
         scalars: Sequence[Any],
         count: int,
         blocks: Iterator[list[LaneCall]],
-        records: Literal["nothing", "accesses", "results"],
+        mode: RunMode,
     ) -> tuple[Returned, list[tuple[LaneCall, "RealKernel"]]]:
         """Return the runner's answer, and the calls that were made with their code. Raises KernelStop."""
         made: list[tuple[LaneCall, RealKernel]] = []
@@ -123,22 +128,15 @@ class RealKernel(NativeCode):
 
         limit_ms = time_limit(self.target.limits.timeout_ms)
         try:
-            ending, output = runner_for(self._runner).run(
-                tensors,
-                scalars,
-                count,
-                limit_ms,
-                numbered(),
-                translate if records == "accesses" else None,
-                records == "results",
-            )
+            runner = runner_for(self._runner)
+            ending, output = runner.run(tensors, scalars, count, limit_ms, numbered(), mode, translate)
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(
                 f"Kernel {self.name}{f' of task {task.label}' if task else ''} was running, and was stopped."
             )
             raise
         if isinstance(ending, Returned):
-            if output and records == "nothing":
+            if output and mode == "plain":
                 print(output, end="")
             return ending, made
         call, code = made[min(ending.call, len(made) - 1)]
@@ -200,7 +198,7 @@ def stop_for(
     """Turn the runner's report of a call that did not return into an error for the user."""
     kind: StopKind = "kernel_error"
     arg, access = -1, None
-    source = lines.of(ending.stack) if isinstance(ending, Crashed | OutOfBounds | Overflow) else None
+    source = lines.of(ending.stack) if isinstance(ending, StopAtLine) else None
     if isinstance(ending, OutOfBounds):
         kind, action, arg, access = _describe_out_of_bounds(ending, tensors)
     elif isinstance(ending, Overflow):
@@ -209,6 +207,16 @@ def stop_for(
             "tile_overflow",
             f"uses a tile that goes past the end of {MEMORIES[ending.memory]}, from {extent}",
         )
+    elif isinstance(ending, NegativeExtent):
+        names = lines.operands_at(source, ending.instruction) if source else []
+        name = "".join(names[ending.position : ending.position + 1])
+        kind, tile = "negative_extent", f"`{name}`" if name else "a tile"
+        action = (
+            f"runs `{ending.instruction}` on {tile} with {ending.rows} valid rows and {ending.columns} valid columns"
+        )
+    elif isinstance(ending, MissingArgument):
+        kind = "missing_argument"
+        action = f"reads args[{ending.position}], but was given only {count(ending.given, 'argument')}"
     elif isinstance(ending, Crashed):
         action = format_signal(ending.signal, limit_ms)
         kind = "unfinished" if ending.signal in (signal.SIGPROF, signal.SIGALRM) else kind

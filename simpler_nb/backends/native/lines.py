@@ -10,6 +10,7 @@ from pathlib import Path
 from simpler_nb.backends.build_cache import cache_folder
 from simpler_nb.backends.native.names import call_arguments
 from simpler_nb.model.errors import SceneError
+from simpler_nb.model.instructions import Branches
 from simpler_nb.model.program import Origins, SourceLine
 from simpler_nb.model.source_text import read_lines
 
@@ -19,10 +20,19 @@ _PLACE = re.compile(r"(.+):(\d+)(?: \(discriminator \d+\))?")
 class LineTable:
     """The source lines of one library. The source is read at once, because the user may edit it later.
 
-    If the source was generated, `origins` leads back to the user's own lines and names.
+    If the source was generated, `origins` leads back to the user's own lines and names. `branches` says which
+    lines were left out of the library.
     """
 
-    def __init__(self, library: str, source: str, upstream: Sequence[Path], origins: Origins | None = None) -> None:
+    def __init__(
+        self,
+        library: str,
+        source: str,
+        upstream: Sequence[Path],
+        origins: Origins | None = None,
+        branches: Branches | None = None,
+    ) -> None:
+        self.branches = branches or Branches()
         self._origins, self.is_generated = origins, origins is not None
         self._library, self.source = library, os.path.normpath(source)
         roots = (*upstream, cache_folder())

@@ -1,5 +1,6 @@
 """The results of a C++ kernel's instructions, as hashes of the tiles that they write."""
 
+import numpy as np
 from msgspec import Struct
 
 from simpler_nb.backends.native.instruction_traces import MEMORIES
@@ -11,12 +12,14 @@ _OUTWARD = ("TSTORE", "TSTORE_FP", "TPUSH", "MSCATTER")
 
 
 class HashedOperand(Struct, frozen=True, array_like=True, gc=False):
-    """One operand after its instruction has run. If it is not a tile, `nbytes` is 0."""
+    """One operand after its instruction has run. If it is not a tile, `nbytes` is 0. A number is in `start`."""
 
     memory: int
     start: int
     nbytes: int
     digest: int
+    has_nan: bool
+    has_infinity: bool
 
 
 class HashedInstruction(Struct, frozen=True, array_like=True, gc=False):
@@ -26,6 +29,7 @@ class HashedInstruction(Struct, frozen=True, array_like=True, gc=False):
     parameters: str
     site: int
     operands: tuple[HashedOperand, ...]
+    halfway: tuple[int, ...]  # the bits of float32 values
 
 
 def results_of(instructions: list[HashedInstruction], lines: LineTable) -> list[InstructionResult]:
@@ -34,7 +38,8 @@ def results_of(instructions: list[HashedInstruction], lines: LineTable) -> list[
     lines.learn(sites)
     sources, results = {site: lines.of([site]) for site in sites}, []
     for each in instructions:
-        form, reads, writes, digests = Form(0, each.name, each.parameters, ""), [], [], []
+        form, reads, writes, held = Form(0, each.name, each.parameters, ""), [], [], []
+        rounding = None
         for parameter, operand in zip(each.parameters.split(), each.operands, strict=False):
             role = role_of(form, parameter)
             tile = TileBytes(MEMORIES[operand.memory], operand.start, operand.start + operand.nbytes)
@@ -43,8 +48,12 @@ def results_of(instructions: list[HashedInstruction], lines: LineTable) -> list[
             if operand.nbytes and role in ("write", "update"):
                 writes.append(tile)
             if operand.nbytes and (role in ("write", "update") or each.name in _OUTWARD):
-                digests.append(operand.digest)
-        if digests:
-            parts = tuple(reads), tuple(writes), tuple(digests), each.name in _OUTWARD
-            results.append(InstructionResult(each.name, sources[each.site], *parts))
+                held.append(operand)
+            if (each.name, parameter) == ("TCVT", "mode"):
+                rounding = operand.start
+        if held:
+            parts = tuple(reads), tuple(writes), tuple(operand.digest for operand in held), each.name in _OUTWARD
+            not_finite = any(operand.has_nan for operand in held), any(operand.has_infinity for operand in held)
+            halfway = tuple(np.array(each.halfway, np.uint32).view(np.float32).tolist())
+            results.append(InstructionResult(each.name, sources[each.site], *parts, *not_finite, halfway, rounding))
     return results

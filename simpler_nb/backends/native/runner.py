@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from simpler_nb.backends.native.child import Child, words
 from simpler_nb.backends.native.instruction_traces import Recording
-from simpler_nb.backends.native.interface import Passed, Touched
+from simpler_nb.backends.native.interface import Passed, RunMode, Touched
 from simpler_nb.backends.native.messages import DTYPE_NUMBERS, ChildMessage
 from simpler_nb.backends.native.results import HashedInstruction
 from simpler_nb.backends.shared_heap import shared_heap
@@ -76,6 +76,26 @@ class Overflow(ChildMessage, frozen=True):
     nbytes: int
 
 
+class NegativeExtent(ChildMessage, frozen=True):
+    """An instruction was stopped, because the tile at `position` among its operands has a negative valid shape."""
+
+    call: int
+    stack: list[int]
+    instruction: str
+    position: int
+    rows: int
+    columns: int
+
+
+class MissingArgument(ChildMessage, frozen=True):
+    """A call failed after it had read `args[position]`, although its task has only `given` arguments."""
+
+    call: int
+    stack: list[int]
+    position: int
+    given: int
+
+
 class Unloaded(ChildMessage, frozen=True, tag="unloadable"):
     """A kernel's library could not be loaded."""
 
@@ -90,9 +110,10 @@ class Vanished(Struct, frozen=True):
     call: int
 
 
-Stop = Crashed | OutOfBounds | Overflow | Unloaded | Vanished
+StopAtLine = Crashed | OutOfBounds | Overflow | NegativeExtent | MissingArgument
+Stop = StopAtLine | Unloaded | Vanished
 Ending = Returned | Stop
-_Reply = Returned | Waiting | Crashed | OutOfBounds | Overflow | Unloaded
+_Reply = Returned | Waiting | StopAtLine | Unloaded
 _DECODER: msgspec.json.Decoder[_Reply] = msgspec.json.Decoder(_Reply)
 
 
@@ -113,21 +134,20 @@ class Runner:
         blocks: int,
         limit_ms: int,
         calls: Iterator[list[Start]],
-        translate: Callable[[int, Recording], InstructionTrace] | None,
-        hashes: bool = False,
+        mode: RunMode,
+        translate: Callable[[int, Recording], InstructionTrace],
     ) -> tuple[Ending, str]:
         """Run the blocks of one task, and return how they ended and what they printed.
 
         `calls` yields the calls of one block at a time. The next block starts whenever all started calls are waiting.
-        If `translate` is given, the calls are recorded, and it converts each new recording. With `hashes`, the
-        result of each instruction is recorded instead.
+        If the calls' accesses are recorded, `translate` converts each new recording.
         """
-        request = _format_task(tensors, scalars, blocks, translate is not None, hashes, limit_ms)
+        request = _format_task(tensors, scalars, blocks, mode, limit_ms)
         with self._lock:
             child, is_usable = self._living_child(), False
             try:
                 ending = self._exchange(child, request, calls)
-                if isinstance(ending, Returned) and translate:
+                if isinstance(ending, Returned):
                     for number, call in enumerate(ending.calls):
                         if call.recording:
                             self._call_traces[call.key] = translate(number, call.recording)
@@ -173,11 +193,9 @@ class Runner:
 runner_for = cache(Runner)
 
 
-def _format_task(
-    tensors: Sequence[Passed], scalars: Sequence[Any], blocks: int, record: bool, hashes: bool, limit_ms: int
-) -> bytes:
+def _format_task(tensors: Sequence[Passed], scalars: Sequence[Any], blocks: int, mode: RunMode, limit_ms: int) -> bytes:
     """Encode a task's arguments for the runner."""
-    numbers = [_TASK, blocks, record, hashes, limit_ms, len(tensors)]
+    numbers = [_TASK, blocks, mode == "accesses", mode == "results", mode == "leftovers", limit_ms, len(tensors)]
     for tensor in tensors:
         view, new_handle = tensor.view, tensor.new_handle
         start, nbytes = (new_handle.start, new_handle.nbytes) if new_handle else (0, tensor.buffer.nbytes)

@@ -3,7 +3,6 @@
 from simpler_nb.codegen.pto import prelude
 from simpler_nb.codegen.pto.writer import Extent, Writer
 from simpler_nb.frontends.tile.language.ir import LocalTile, Routine, TileError, TileOp
-from simpler_nb.targets.chips import OVERLAPPING
 
 _KINDS = {"L1": "Staged", "L0A": "TileLeft", "L0B": "TileRight", "L0C": "TileAcc"}
 
@@ -54,8 +53,7 @@ class CubeWriter(Writer):
         self._extents[total] = extent = Extent(self._extents[left].rows, self._extents[right].columns)
         out = self._tile(total, extent, op)
         operands = ", ".join(self._tile(tile, self._extents[tile], op) for tile in (left, right))
-        if self.chip == "a2a3" and "M" not in OVERLAPPING[self.chip]:
-            self.code.comment("the product before this one must have ended", after="pipe_barrier(PIPE_M);")
+        self.code.comment("the product before this one must have ended", after="pipe_barrier(PIPE_M);")
         self.code.add(f"if ({self._is_empty[total]}) TMATMUL({out}, {operands});")
         self.code.add(f"else TMATMUL_ACC({out}, {out}, {operands});", f"{self._is_empty[total]} = false;")
 

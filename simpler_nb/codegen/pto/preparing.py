@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from simpler_nb.codegen.pto.padding import padding_matters
 from simpler_nb.frontends.tile.language.ir import SYNCS, Literal, LocalTile, Routine, TileError, TileOp
 from simpler_nb.model.dtypes import dtype_label
+from simpler_nb.targets.chips import FRACTAL
 
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _NO_FORM = {
@@ -18,7 +19,6 @@ _NO_FORM = {
     **dict.fromkeys(("and", "or", "not"), "Conditions cannot be combined in a real kernel. Use one tl.where for each."),
 }
 _CASTS_WITH_FLOAT32 = ("float32", "float16", "bfloat16", "int32")
-_FRACTAL = 16  # the cube works on blocks of this many rows
 
 
 def prepared(routine: Routine) -> Routine:
@@ -123,7 +123,7 @@ def _problem_on_a_cube(routine: Routine, op: TileOp) -> str:
     if op.kind in ("store", "move") and (op.operands[0] in routine.accumulators) != (op.kind == "store"):
         return "A cube core multiplies only what it has loaded, and stores only products. Use two kernels."
     if op.out:
-        width = max(_FRACTAL, 32 // op.out.dtype.itemsize)
-        if op.out.shape[0] % _FRACTAL or op.out.shape[1] % width:
-            return f"On a cube core, a tile's rows must be a multiple of {_FRACTAL}, and its columns of {width}."
+        width = max(FRACTAL, 32 // op.out.dtype.itemsize)
+        if op.out.shape[0] % FRACTAL or op.out.shape[1] % width:
+            return f"On a cube core, a tile's rows must be a multiple of {FRACTAL}, and its columns of {width}."
     return ""

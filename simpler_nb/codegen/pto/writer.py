@@ -26,7 +26,6 @@ from simpler_nb.model.program import SourceLine
 from simpler_nb.support.text import byte_size
 from simpler_nb.targets.chips import CHIPS
 
-_RESERVED_BYTES = {("a2a3", "UB"): 8 << 10}  # at the end of the memory, for the instructions' own use
 _ALIGNMENT = {"UB": 32, "L1": 512, "L0A": 512, "L0B": 512, "L0C": 1024}
 
 
@@ -88,7 +87,9 @@ class Writer(ABC):
         size, slots = nbytes + -nbytes % _ALIGNMENT[memory], loop.slots if loop else 1
         start = self._in_use.get(memory, 0)
         self._in_use[memory] = start + size * slots
-        room = (CHIPS[self.chip].kibibytes[memory] << 10) - _RESERVED_BYTES.get((self.chip, memory), 0)
+        room = CHIPS[self.chip].kibibytes[memory] << 10
+        if memory == "UB":
+            room = CHIPS[self.chip].reserved_from or room
         if self._in_use[memory] > room:
             raise TileError(
                 f"With the room that its instructions need to work in, this kernel takes more than the "
@@ -194,6 +195,8 @@ class Writer(ABC):
         pipes = [f"PIPE_{pipe}" for pipe in op.pipes]
         call = f"{op.kind}({', '.join(pipes if op.kind == 'pipe_barrier' else [*pipes, f'EVENT_ID{op.event}'])});"
         if op.kind == "pipe_barrier" and op.pipes == ("V",) and self.chip == "a5":  # whose compiler refuses it
+            return
+        if op.inserted and op.pipes == ("M",):  # every product gets one anyway
             return
         when = "" if op.only is None else condition(op.only, self.routine.counters[op.id], self.names.__getitem__)
         self.code.add(f"if ({when}) {call}" if when else call)

@@ -138,6 +138,7 @@ def _skeleton(kernel: Kernel, function: Callable[..., object], task: TaskRecord,
             code.add(*(["int block_lane = get_sub_block_id(args);"] if kernel.core == "aiv" else []))
         code.add("")
         code.comment(f"{SKELETON_MARK}. Each tensor has `shapes` and `strides`, which count elements.")
+        code.comment("After stores through a pointer, call dcci, or the next task may read old values on the device.")
     return code
 
 

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from itertools import pairwise
 
+from msgspec.structs import astuple, replace
+
 from simpler_nb.backends.native.interface import KernelStop
 from simpler_nb.formats.saved.schema import InstructionTraceRow, Pipes, RaceRow, Recorded, StepRow, StopRow, UsageRow
 from simpler_nb.model.accesses import Accesses, ArgumentAccess, BlockRace, Where, line_of
 from simpler_nb.model.geometry.spans import Spans
 from simpler_nb.model.geometry.view import View
-from simpler_nb.model.instructions import MOST_STEPS_KEPT, InstructionTrace, InstructionTraces, Step
+from simpler_nb.model.instructions import MOST_STEPS_KEPT, InstructionTrace, InstructionTraces, Step, TileUse
 from simpler_nb.model.program import Program, SourceLine
 from simpler_nb.targets.chips import PIPES
 
@@ -25,7 +27,8 @@ def recorded_form(accesses: Accesses, source: Callable[[SourceLine | None], int 
         parts = usage.read, usage.written, usage.added, usage.scalar
         sets = (None if spans is None else spans.edges.tolist() for spans in parts)
         places = line(usage.read_at), line(usage.write_at), line(usage.beyond_at)
-        return UsageRow(*sets, usage.beyond.edges.tolist(), places)  # type: ignore[call-arg, arg-type]
+        cached = usage.cached.edges.tolist(), line(usage.cached_at)
+        return UsageRow(*sets, usage.beyond.edges.tolist(), places, *cached)  # type: ignore[call-arg, arg-type]
 
     numbers: dict[ArgumentAccess, int] = {}
     tasks: dict[int, list[int]] = {task: [] for task in accesses.ran if accesses.is_recorded(task)}
@@ -69,9 +72,9 @@ def restored(recorded: Recorded, program: Program, source: Callable[[int | None]
             )
             read_at, write_at, beyond_at = map(source, row.sources)
             beyond = _spans(row.beyond, program, program.view_of(task, position))
-            arguments[program.tasks[task].index, position] = ArgumentAccess(
-                "recorded", read, written, added, scalar, beyond, read_at, write_at, beyond_at
-            )
+            access = ArgumentAccess("recorded", read, written, added, scalar, beyond, read_at, write_at, beyond_at)
+            cached, cached_at = _spans(row.cached, program, arg.view), source(row.cached_source)
+            arguments[program.tasks[task].index, position] = replace(access, cached=cached, cached_at=cached_at)
     races = []
     for race in recorded.races:
         spans = _spans(race.spans, program, program.view_of(race.task, race.arg))
@@ -119,16 +122,15 @@ def pipes_form(call_traces: InstructionTraces, source: Callable[[SourceLine | No
             call_trace.unknown,
             call_trace.excerpts,
             calls,
+            [(tile, source(line)) for tile, line in call_trace.placed_at.items()] if call_trace.is_detailed else None,
+            call_trace.branches,
         )
         for call_trace, calls in call_traces.calls.items()
     ]
     numbers = {call_trace: number for number, call_trace in enumerate(call_traces.calls)}
     tasks = [(task, [numbers[call_trace] for call_trace in own]) for task, own in call_traces.of_task.items()]
-    step_rows = [
-        StepRow(s.kind, s.name, s.pipe, source(s.source), s.channel, s.tiles, s.follows, s.tensor, s.stores, s.implied)
-        for s in steps
-    ]
-    return Pipes(step_rows, rows, tasks, list(call_traces.dropped))
+    step_rows = [StepRow(step.kind, step.name, step.pipe, source(step.source), *astuple(step)[4:]) for step in steps]
+    return Pipes(step_rows, rows, tasks, list(call_traces.dropped), call_traces.garbage)
 
 
 def restored_traces(
@@ -138,8 +140,8 @@ def restored_traces(
     if sum(len(row.steps) for row in pipes.patterns) > MOST_STEPS_KEPT:
         raise ValueError(f"its kernels have over {MOST_STEPS_KEPT:,} steps")
     steps = [_step(row, source(row.source)) for row in pipes.steps]
-    call_traces = [_call_trace(row, steps) for row in pipes.patterns]
-    restored = InstructionTraces(dropped=dict.fromkeys(pipes.dropped))
+    call_traces = [_call_trace(row, steps, source) for row in pipes.patterns]
+    restored = InstructionTraces(dropped=dict.fromkeys(pipes.dropped), garbage=pipes.garbage)
     restored.of_task = {
         program.tasks[task].index: tuple(call_traces[n] for n in own) for task, own in pipes.tasks if own
     }
@@ -160,13 +162,28 @@ def _step(row: StepRow, source: SourceLine | None) -> Step:
         0 < t.width <= t.pitch <= t.rows * t.pitch <= _LARGEST_TILE and abs(t.start) < _FARTHEST for t in row.tiles
     ):
         raise ValueError("a tile has an impossible size")
-    effects = row.follows, row.tensor, row.stores, row.implied
-    return Step(row.kind, row.name, row.pipe, source, row.channel, row.tiles, *effects)
+    if not all(map(_fits_its_layout, row.tiles)):
+        raise ValueError("a tile has an impossible layout")
+    return Step(row.kind, row.name, row.pipe, source, *astuple(row)[4:])
 
 
-def _call_trace(row: InstructionTraceRow, steps: list[Step]) -> InstructionTrace:
+def _fits_its_layout(tile: TileUse) -> bool:
+    if (its := tile.layout) is None:
+        return True
+    if min(its.rows, its.columns, its.inner_rows, its.inner_columns) < 1 or its.itemsize not in (1, 2, 4, 8):
+        return False
+    is_boxed = its.rows % its.inner_rows == its.columns % its.inner_columns == 0 and its.inner_row_major in (0, 1)
+    return is_boxed and its.rows * its.columns * its.itemsize <= tile.nbytes
+
+
+def _call_trace(
+    row: InstructionTraceRow, steps: list[Step], source: Callable[[int | None], SourceLine | None]
+) -> InstructionTrace:
     own = tuple(steps[number] for number in row.steps)
-    links = ((earlier, position) for position, step in enumerate(own) for earlier, _, _ in step.follows)
+    links = [(earlier, position) for position, step in enumerate(own) for earlier, _, _ in step.follows]
+    links += [(step.shares_line, position) for position, step in enumerate(own) if step.shares_line is not None]
     if not all(earlier < position and own[earlier].kind == "work" for earlier, position in links):
         raise ValueError("a step follows no earlier instruction")
-    return InstructionTrace(row.kernel, row.chip, own, row.whole, row.unknown, row.excerpts)
+    placed_at = {tile: line for tile, number in row.placed_at or () if (line := source(number))}
+    details = placed_at, row.branches, row.placed_at is not None
+    return InstructionTrace(row.kernel, row.chip, own, row.whole, row.unknown, row.excerpts, "C++", *details)

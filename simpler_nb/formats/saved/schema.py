@@ -8,9 +8,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from simpler_nb.backends.native.interface import StopKind
 from simpler_nb.formats.upstream.deps import Count, Lengths
 from simpler_nb.model.geometry.overlap import Overlap
-from simpler_nb.model.instructions import Excerpt, TileUse
+from simpler_nb.model.instructions import Branches, Excerpt, GarbageEffect, TileUse, UnitFlag
 from simpler_nb.model.kernel import Core
 from simpler_nb.model.program import EdgeSource, TaskKind
 from simpler_nb.targets.target import Target
@@ -102,6 +103,8 @@ class UsageRow(Struct, array_like=True):
     scalar: ByteRanges
     beyond: list[int]
     sources: tuple[int | None, int | None, int | None]  # of the first read, write and read beyond the view
+    cached: list[int] = []
+    cached_source: int | None = None
 
 
 class RaceRow(Struct, array_like=True):
@@ -109,7 +112,7 @@ class RaceRow(Struct, array_like=True):
 
     task: Count
     arg: Count
-    how: Literal["write", "same", "reads", "line"]
+    how: Literal["write", "same", "reads", "line", "adds"]
     blocks: tuple[int, int]
     spans: list[int]
     sources: tuple[int | None, int | None]
@@ -119,7 +122,7 @@ class StopRow(Struct):
     """The saved reason why a C++ kernel was stopped."""
 
     task: Count
-    kind: Literal["kernel_error", "outside_view", "input_write", "unfinished", "tile_overflow"]
+    kind: StopKind
     message: str
     does: str
     printed: str
@@ -141,6 +144,10 @@ class StepRow(Struct, array_like=True):
     tensor: str
     stores: bool
     implied: bool
+    numbers: tuple[Count, ...] = ()
+    adds: bool = False
+    unit_flag: UnitFlag = ""
+    shares_line: Count | None = None
 
 
 class InstructionTraceRow(Struct):
@@ -153,6 +160,10 @@ class InstructionTraceRow(Struct):
     unknown: tuple[str, ...]
     excerpts: tuple[Excerpt, ...]
     calls: Count
+    placed_at: list[tuple[int, int | None]] | None = (
+        None  # tiles and sources; None from a release without these details
+    )
+    branches: Branches = Branches()
 
 
 class Pipes(Struct):
@@ -162,6 +173,7 @@ class Pipes(Struct):
     patterns: list[InstructionTraceRow]
     tasks: list[tuple[Count, list[Count]]]  # a task, and the patterns of its calls
     dropped: list[str]
+    garbage: dict[str, GarbageEffect] = {}
 
 
 class Recorded(Struct):

@@ -8,11 +8,13 @@ from contextlib import closing
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from simpler_nb.backends.build_cache import BuildCache, Compilation, Product
 from simpler_nb.backends.native.kernels import RealKernel
 from simpler_nb.backends.native.lines import LineTable
 from simpler_nb.backends.sources import Sources
+from simpler_nb.frontends.scene.branches import KernelText
 from simpler_nb.frontends.scene.description import Description, KernelSource
 from simpler_nb.frontends.scene.generated import origins_of
 from simpler_nb.frontends.scene.headers import Headers
@@ -20,6 +22,7 @@ from simpler_nb.frontends.scene.precompiled import Progress as Progress
 from simpler_nb.frontends.scene.precompiled import with_precompiled_headers
 from simpler_nb.frontends.scene.worker import unsupported_version
 from simpler_nb.model.errors import SceneError
+from simpler_nb.model.instructions import Branches
 from simpler_nb.model.kernel import Kernel
 from simpler_nb.targets.target import Target
 
@@ -46,8 +49,10 @@ _OUR_HEADER = re.compile(r"[^:]*/snb_instrument\.hpp:\d+:\d+: error: .*(?:is not
 _PTO_NAME = re.compile(r"error: .*'(pto|Tile|GlobalTensor|T[A-Z_]{3,})'")
 _HARDWARE_NAMES = re.compile(
     r"__(builtin_cce|cce|simt|simd)\w*|AscendC|kernel_operator\.h|get_sys_cnt|(ld|st)_dev|get_(icc|imm|arch_ver)"
+    r"|(get|rls)_buf|(set|wait)_cross_core|mem_bar|Event"
     r"|ffts_cross_core_sync|wait_flag_dev|(set|wait)_intra_block|copy_(gm|ubuf|cbuf|matrix_cc)_to_\w+|set_atomic_\w+"
 )
+_CORES = {"a2a3": 220, "a5": 310}  # the versions by which the device's compiler knows them
 HEADERS = ("pto/common/pto_instr.hpp", "pto/comm/pto_comm_inst.hpp")
 _INSTRUCTION = re.compile(r"^PTO_INST\b[^;{}()]*?\b(\w+)\s*\(([^;{}]*?)\)\s*\{", re.MULTILINE)
 _PRODUCT = re.compile(
@@ -94,6 +99,26 @@ class Toolchain:
         includes = _include_flags([str(self._probed), *command.includes, *kernel.includes])
         flags = (*command.flags, *_LINES, *_EXACT_LINES, "-w", *_WATCHED, *includes)
         return Compilation(_find_compiler(command.compiler, "kernels"), flags, _existing(kernel.source))
+
+    def text_of(self, kernel: KernelSource) -> KernelText:
+        """Read a kernel's source and the user's headers, to find its branches."""
+        job = self.kernel(kernel)
+        macros = [flag for flag in job.arguments if flag.startswith("-D")]
+        on_device = [*macros, "-U__CPU_SIM", "-D__CCE_AICORE__=1", *self._core_macros(kernel)]
+        return KernelText(job.compiler, job.source, kernel.includes, self._checkout.folders, (macros, on_device))
+
+    def for_device(self, kernel: KernelSource, text: KernelText) -> Compilation:
+        """Return the command that compiles a kernel's branches for the device, against our stand-ins."""
+        job, needs = self.kernel(kernel), {"PTO": text.uses_pto, "EVENTS": text.uses_events}
+        flags = [f"-DSNB_USES_{name}" for name, is_needed in needs.items() if is_needed]
+        version = f"-DSNB_CORE_VERSION={_CORES.get(self._checkout.chip, 0)}"
+        return replace(
+            job, arguments=(*job.arguments, *flags, *self._core_macros(kernel), version, "-includesnb_device.hpp")
+        )
+
+    def _core_macros(self, kernel: KernelSource) -> list[str]:
+        name = f"__DAV_C{_CORES.get(self._checkout.chip, 0)}"
+        return [f"-D{name}__", f"-D{name}_{'VEC' if kernel.core == 'aiv' else 'CUBE'}__"]
 
     def needs_hardware(self, output: str) -> bool:
         """Whether a kernel failed to compile only because it uses something that needs the device's compiler."""
@@ -162,7 +187,8 @@ def with_probes(header: str) -> str:
 
     def probed(match: re.Match[str]) -> str:
         names = _PARAMETER.findall(re.sub(r"<[^<>]*>", "", match[2]).strip())
-        return f"{match[0]} SNB_PROBE({', '.join([json.dumps(match[1]), json.dumps(' '.join(names)), *names])})"
+        waits = "".join(f"SNB_WAIT_FOR({name}) " for name in re.findall(r"Events\s*&*\s*\.\.\.\s*(\w+)", match[2]))
+        return f"{match[0]} {waits}SNB_PROBE({', '.join([json.dumps(match[1]), json.dumps(' '.join(names)), *names])})"
 
     return _INSTRUCTION.sub(probed, _PRODUCT.sub(r"\1snb::unwatched([&]() SNB_FLAT { \2 });", header))
 
@@ -175,6 +201,7 @@ class Build(Struct, frozen=True):
     runner: Path
     kernels: list[tuple[KernelSource, Product]]
     sources: list[Sources]
+    branches: dict[int, Branches]  # by func_id
 
 
 def build(description: Description, headers: Headers, progress: Progress) -> Build:
@@ -183,14 +210,21 @@ def build(description: Description, headers: Headers, progress: Progress) -> Bui
     toolchain = Toolchain(description, headers, cache)
     tracer, runner, orchestration = toolchain.tracer(), toolchain.runner(), toolchain.orchestration()
     sources = [(source, toolchain.kernel(source)) for source in description.kernels]
-    generated = [job for _, job in sources if job.source in description.generated]
+    texts = {job: toolchain.text_of(source) for source, job in sources}
+    for_device = {
+        job: toolchain.for_device(source, texts[job]) for source, job in sources if _has_device_code(texts[job])
+    }
+    built = _built_for_device(cache, for_device, progress)
+    is_for_device = set(built)
+    generated = [job for _, job in sources if job.source in description.generated and job not in built]
     faster, precompiled = with_precompiled_headers(
         cache, generated, bool(generated) and not cache.find(tracer), progress
     )
-    sources = [(source, faster.get(job, job)) for source, job in sources]
-    largest_first = sorted((job for _, job in sources), key=lambda job: -Path(job.source).stat().st_size)
+    largest_first = sorted(
+        (faster.get(job, job) for _, job in sources), key=lambda job: -Path(job.source).stat().st_size
+    )
     jobs = dict.fromkeys((tracer, orchestration, *largest_first, runner))
-    built = {job: product for job in jobs if (product := cache.find(job))}
+    built |= {job: product for job in jobs if job not in built and (product := cache.find(job))}
     missing = [job for job in jobs if job not in built]
     with closing(cache.compile_all(missing)) as finished:
         for _, (job, product) in zip(progress(missing, "Compiling"), finished, strict=True):
@@ -202,10 +236,34 @@ def build(description: Description, headers: Headers, progress: Progress) -> Bui
                 raise SceneError(f"{Path(job.source).name} does not compile:\n{first_message(product.output)}")
 
     paths = [Path(str(built[job].path)) for job in (tracer, orchestration, runner)]
-    kernels = [(source, built[job]) for source, job in sources]
-    return Build(
-        paths[0], paths[1], paths[2], kernels, [product.sources for product in (*built.values(), *precompiled)]
-    )
+    kernels = [(source, built[faster.get(job, job)]) for source, job in sources]
+    branches = {
+        source.func_id: texts[job].branches(job in is_for_device, product.path)
+        for (source, job), (_, product) in zip(sources, kernels, strict=True)
+        if product.path
+    }
+    read = [product.sources for product in (*built.values(), *precompiled)]
+    return Build(paths[0], paths[1], paths[2], kernels, read, branches)
+
+
+def _has_device_code(text: KernelText) -> bool:
+    """Whether a kernel is worth compiling as the device's compiler sees it."""
+    return text.suits_stand_ins and (text.has_branches or text.needs_stand_ins)
+
+
+def _built_for_device(
+    cache: BuildCache, jobs: dict[Compilation, Compilation], progress: Progress
+) -> dict[Compilation, Product]:
+    """Compile the device's branch of some kernels. Return those that compile, by their command for the simulator.
+
+    The simulator's branch is compiled only after this has failed. So if that is in the cache, this is not tried again.
+    """
+    built = {job: product for job in jobs.values() if (product := cache.find(job))}
+    missing = [own for job, own in jobs.items() if own not in built and not cache.find(job)]
+    if missing:
+        with closing(cache.compile_all(missing)) as finished:
+            built.update(pair for _, pair in zip(progress(missing, "Compiling for the device"), finished, strict=True))
+    return {job: built[own] for job, own in jobs.items() if own in built and built[own].path}
 
 
 def make_kernels(built: Build, description: Description, target: Target, notes: list[str]) -> dict[int, Kernel]:
@@ -214,8 +272,8 @@ def make_kernels(built: Build, description: Description, target: Target, notes: 
     for source, product in built.kernels:
         code = None
         if product.path:
-            origins = origins_of(description, source.source)
-            lines = LineTable(str(product.path), source.source, description.checkout.folders, origins)
+            origins, branches = origins_of(description, source.source), built.branches[source.func_id]
+            lines = LineTable(str(product.path), source.source, description.checkout.folders, origins, branches)
             code = RealKernel(source.name, str(product.path), str(built.runner), lines, target, product.sources)
         else:
             notes.append(

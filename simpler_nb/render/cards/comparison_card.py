@@ -14,6 +14,7 @@ from simpler_nb.model.dump import Unknown
 from simpler_nb.model.program import Program
 from simpler_nb.render import comparison_text, markup
 from simpler_nb.render.cards import planes
+from simpler_nb.render.cards.error_plot import PLOT_TITLE, error_plot
 
 _CELLS = 64
 _WRONG_COLOUR, _BLANK_COLOUR, _NOT_FINITE_COLOUR = (213, 62, 0), (225, 228, 232), (204, 121, 167)
@@ -24,6 +25,8 @@ def comparison_card(program: Program, comparison: Verdict) -> str:
     headline, first = comparison_text.comparison_headline(program, comparison), comparison.first
     lines = comparison_text.first_lines(program, comparison)
     body = _side_by_side(comparison_text.golden_counterpart(comparison, first.item)) if first else ""
+    if plot := error_plot(program, comparison, markup.picture_style()):
+        body += markup.image(plot, PLOT_TITLE)
     after = comparison_text.comparison_lines(program, comparison)
     return markup.card(headline[0].upper() + headline[1:], lines, body, markup.TONE_OF_STATUS[comparison.status], after)
 

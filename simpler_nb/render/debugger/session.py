@@ -108,6 +108,7 @@ class Session:
             colour_stops=COLOUR_STOPS,
             least_colour_range=LEAST_COLOUR_RANGE,
             inner=pane,
+            memory=self._inner.memory() if self._inner else None,
             verdicts=builder.verdicts(self._notes, self._about, self._found),
         )
 

@@ -10,6 +10,9 @@
 
 struct Rows {
     explicit Rows(int64_t slot) : tensor(*reinterpret_cast<TaskTensor *>(slot)) {}
+#ifdef __CCE_AICORE__
+    ~Rows() { dcci(&tensor, ENTIRE_DATA_CACHE); }
+#endif
     float &at(uint32_t row, uint32_t column) const {
         return tensor.data_as<float>()[tensor.start_offset + row * tensor.strides[0] + column * tensor.strides[1]];
     }

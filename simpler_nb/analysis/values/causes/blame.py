@@ -14,7 +14,9 @@ from simpler_nb.analysis.values.causes.evidence import Candidate, Judged, Mismat
 from simpler_nb.analysis.values.causes.hazards import races, reused_memory
 from simpler_nb.analysis.values.causes.inputs import unwritten_memory, wrong_inputs
 from simpler_nb.analysis.values.causes.instructions import first_differing_instruction
+from simpler_nb.analysis.values.causes.not_finite import origins_of_not_finite
 from simpler_nb.analysis.values.causes.orchestration import changed_orchestration
+from simpler_nb.analysis.values.causes.ties import rounded_tie
 from simpler_nb.analysis.values.difference import Difference, wrong_elements
 from simpler_nb.analysis.values.tolerance import DEFAULTS, coarsest_float
 from simpler_nb.analysis.values.verdict import FINAL, Blame, ComparedValue
@@ -25,6 +27,7 @@ from simpler_nb.model.dump import AFTER, BEFORE, Unknown
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.ids import MAX_NODES
 from simpler_nb.model.labels import format_region
+from simpler_nb.model.message import Location
 from simpler_nb.model.program import Program
 from simpler_nb.model.reachability import ancestors_of
 from simpler_nb.simulator.stopping import waiting_for
@@ -42,12 +45,15 @@ def blame(case: MismatchEvidence) -> Blame:
         if candidate.status == "failed" and (candidate.cause != "input" or not (open_candidates or rounded_to)):
             return Blame(item, candidate.cause, candidate.text, candidate.suspects)
         open_candidates.append(candidate)
+    if tie := rounded_tie(case):
+        return tie
     if rounded_to:
         explanation = (
             f"The difference is no larger than rounding to {rounded_to} can cause, so it is no evidence against a "
             "kernel. If that is close enough, give a larger rtol and atol."
         )
         return Blame(item, "undecided", explanation, ())
+    origins = origins_of_not_finite(case)
     if not open_candidates:
         task = case.flow.program.tasks[item.task]
         explanation = f"{_grounds(case)}. Look for the bug inside the kernel `{task.kernel_name}`."
@@ -56,10 +62,12 @@ def blame(case: MismatchEvidence) -> Blame:
                 f"{_grounds(case)}. In the kernel `{task.kernel_name}`, the first instruction whose result differs "
                 f"from the other run's is the `{found.name}` at {found.source}."
             )
-            return Blame(item, "kernel", explanation, (item.task,), found.source, instruction=found.name)
+            first = Location(f"`{found.name}`", found.source, "is the first instruction whose result differs")
+            return Blame(item, "kernel", explanation, (item.task,), (first, *origins))
         recorded = case.flow.accesses.recorded.get((item.task, item.arg))
         stored_at = line_of(recorded.write_at) if recorded else None
-        return Blame(item, "kernel", explanation, (item.task,), stored_at)
+        stores = [Location("the kernel", stored_at, "stores the value here")] if stored_at else []
+        return Blame(item, "kernel", explanation, (item.task,), (*origins, *stores))
     own = () if item.stage == BEFORE or item.task in case.judged.cleared else (item.task,)
     named = {*own, *(suspect for candidate in open_candidates for suspect in candidate.suspects)} or {item.task}
     suspects = sorted(named - {-1})
@@ -68,7 +76,7 @@ def blame(case: MismatchEvidence) -> Blame:
         reasons.append(f"Suspects: {names}.")
     limits = tuple(candidate.text for candidate in open_candidates if candidate.is_limit)
     return Blame(
-        item, "undecided", " ".join([*reasons, open_candidates[0].next_step]), tuple(suspects), unchecked=limits
+        item, "undecided", " ".join([*reasons, open_candidates[0].next_step]), tuple(suspects), origins, limits
     )
 
 

@@ -152,7 +152,7 @@ def _unordered_inside(case: MismatchEvidence) -> Iterator[Candidate]:
                 text = f"Argument {position} of {task.label} is NoDep, so nothing orders it with the writers of "
                 yield possible(f"{text}`{format_view(flow.program, arg.view)}`.", [task.index, *writers], _RECORD_ORDER)
     for race in flow.accesses.block_races:
-        if race.task in case.upstream_tasks and race.how != "line":
+        if race.task in case.upstream_tasks and race.shares_values:
             text = f"The kernel calls of {case.label(race.task)} use the same elements, and nothing orders them."
             yield (
                 shown("race", text, [race.task])

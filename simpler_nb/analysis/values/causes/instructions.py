@@ -5,15 +5,33 @@ through the instructions that computed it. So a difference that reaches no store
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.matching import RunMatching
 from simpler_nb.backends.native.interface import InstructionResult, is_native, results_on_copies
 from simpler_nb.backends.recorder import dumped_arguments
 from simpler_nb.model.dump import Unknown
 from simpler_nb.model.errors import KernelFailure
+from simpler_nb.model.program import TaskRecord
 
 _MOST_BLOCKS = 64
+
+
+def results_by_block(
+    flow: Dataflow, task: TaskRecord, instead: TaskRecord | None = None
+) -> Iterator[list[list[InstructionResult]]]:
+    """Run a C++ task's first blocks again, one at a time, and yield the results of each block's calls.
+
+    If another task is given as `instead`, that one is run on this task's inputs.
+    """
+    for block in range(min(task.blocks, _MOST_BLOCKS) if is_native(task) else 0):
+        if isinstance(inputs := dumped_arguments(flow.program, flow.execution.dump, task, block), Unknown):
+            return
+        try:
+            yield results_on_copies(instead or task, inputs[0], block)
+        except KernelFailure:
+            return
 
 
 def first_differing_instruction(matching: RunMatching, task: int) -> InstructionResult | None:
@@ -25,13 +43,7 @@ def first_differing_instruction(matching: RunMatching, task: int) -> Instruction
     layouts = [[arg.view and (arg.view.shape, arg.view.dtype) for arg in each.args] for each in (ours, theirs)]
     if not (is_native(ours) and is_native(theirs)) or layouts[0] != layouts[1] or ours.blocks != theirs.blocks:
         return None
-    for block in range(min(ours.blocks, _MOST_BLOCKS)):
-        if isinstance(inputs := dumped_arguments(flow.program, flow.execution.dump, ours, block), Unknown):
-            return None
-        try:
-            calls = [results_on_copies(each, inputs[0], block) for each in (ours, theirs)]
-        except KernelFailure:
-            return None
+    for calls in zip(results_by_block(flow, ours), results_by_block(flow, ours, theirs), strict=False):
         if found := [each for pair in zip(*calls, strict=False) if (each := first_difference(*pair))]:
             return min(found, key=lambda each: each.name == "TPOP")  # which only passes on the other core's result
     return None

@@ -55,10 +55,13 @@ public:
     }
 
     // For each argument, the parts of its view that were read before this call wrote them, written, and added to.
-    void put(const Bounds &bounds, uintptr_t library) {
+    // `cached` has the cache lines that the call has not written back, each with the site of a store.
+    void put(const Bounds &bounds, uintptr_t library, const std::map<uint64_t, uintptr_t> &cached) {
         sites_.resize(bounds.arguments.size());
         auto put_site = [&](uintptr_t site) { channel.add(site ? site - library : 0); };
-        Ranges beyond = beyond_;
+        Ranges beyond = beyond_, in_cache;
+        for (auto [line, site] : cached) in_cache.add(line, line + 64);
+        in_cache = scalar_written_.within(in_cache);
         channel.open();
         for (size_t at = 0; at < bounds.arguments.size(); at++) {
             const Argument &argument = bounds.arguments[at];
@@ -75,6 +78,9 @@ public:
             put_site(sites_[at].read);
             put_site(sites_[at].input_write ? sites_[at].input_write : sites_[at].write);
             put_site(beyond_site_);
+            Ranges unwritten = argument.view.within(in_cache);
+            put_ranges(unwritten, argument.buffer);
+            put_site(unwritten.empty() ? 0 : cached.at(unwritten.begin()->first / 64 * 64));
             channel.close();
         }
         channel.close();

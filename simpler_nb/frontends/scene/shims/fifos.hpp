@@ -14,10 +14,14 @@ namespace snb {
 // For each core of a cluster, the latest of its steps that is sure to have finished; -1 for none.
 using Finished = std::array<int, 3>;
 
+// How the two vector cores take the tiles that the cube core pushes: one of them, each a half, or each its own tiles.
+enum class Sharing { EITHER, HALVES, TURNS };
+
 // One for each block. Core 0 is the cube core.
 class Exchanges {
 public:
-    void push(const Fifo &fifo, int core, int step) {
+    void push(const Fifo &fifo, int core, int step, Sharing sharing) {
+        if (core == 0) sharing_[fifo.flag] = sharing;
         Finished known = known_[core];
         known[core] = step;
         pushed_[{fifo.flag, core}].push_back(known);
@@ -34,11 +38,27 @@ public:
         return fifo.bases[core == 0] + number % fifo.slots * fifo.slot_bytes;
     }
 
+    // Calls `visit(step, pushed, popped)` with the first push of this core that each FIFO still holds.
+    template <typename Visit>
+    void left_over(int core, Visit visit) {
+        for (auto &[key, pushes] : pushed_) {
+            if (key.second != core) continue;
+            size_t popped = popped_[{key.first, 0}];
+            if (core == 0) {
+                auto [fewer, more] = std::minmax(popped_[{key.first, 1}], popped_[{key.first, 2}]);
+                Sharing sharing = sharing_[key.first];
+                popped = sharing == Sharing::TURNS ? fewer + more : sharing == Sharing::HALVES && fewer ? fewer : more;
+            }
+            if (popped < pushes.size()) visit(pushes[popped][core], pushes.size(), popped);
+        }
+    }
+
     int answered(int core) const { return known_[core][core]; }
 
 private:
     std::map<std::pair<int, int>, std::vector<Finished>> pushed_;  // by flag and core
     std::map<std::pair<int, int>, size_t> popped_;
+    std::map<int, Sharing> sharing_;  // by flag
     Finished known_[3] = {{-1, -1, -1}, {-1, -1, -1}, {-1, -1, -1}};
 };
 

@@ -15,12 +15,31 @@ inline bool is_on_core(const Operand &tile) {
     return tile.origin && tile.address - tile.origin < tile.room && tile.address - tile.origin + tile.bytes <= tile.room;
 }
 
+// Where an element lies in a tile whose layout is known, in bytes.
+inline int64_t offset_of(const Operand &tile, int64_t row, int64_t column) {
+    const Layout &layout = tile.layout;
+    int64_t height = layout.inner_rows, width = layout.inner_columns;
+    int64_t box = layout.row_major ? row / height * (layout.columns / width) + column / width
+                                   : column / width * (layout.rows / height) + row / height;
+    int64_t inside = layout.inner_row_major ? row % height * width + column % width : column % width * height + row % height;
+    return (box * height * width + inside) * tile.itemsize;
+}
+
 struct Instruction {
     const char *name = "", *parameters = "", *signature = "";
     uintptr_t site = 0;
     std::vector<Operand> operands;
 
     bool is(std::string_view other) const { return other == name; }
+
+    bool starts_with(std::string_view start) const { return std::string_view(name).substr(0, start.size()) == start; }
+
+    // The name of the parameter at this position.
+    std::string_view parameter(size_t position) const {
+        std::string_view rest = parameters;
+        for (; position; position--) rest.remove_prefix(std::min(rest.find(' '), rest.size() - 1) + 1);
+        return rest.substr(0, rest.find(' '));
+    }
 
     bool uses_fifo() const { return fifo(); }
 

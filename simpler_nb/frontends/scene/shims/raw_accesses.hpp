@@ -12,12 +12,14 @@ namespace snb {
 inline bool watch_all = false;     // outside instructions: tiles and global memory
 inline bool watch_global = false;  // also inside an instruction whose operands do not tell what it touches
 inline uintptr_t unified = 0, unified_bytes = 0;  // the running call's UB, once a tile has been put there
+inline uintptr_t absent = 0, absent_bytes = 0;    // the part of its `args` that the task was not given
 
 __attribute__((always_inline)) inline void raw_access(Use use, uintptr_t address, size_t bytes, uintptr_t site);
 
 __attribute__((always_inline)) inline void touch(Use use, const volatile void *pointer, size_t bytes) {
     uintptr_t address = reinterpret_cast<uintptr_t>(pointer);
-    if (__builtin_expect(watch_global, false) && (is_global(address) || (watch_all && address - unified < unified_bytes)) && bytes) {
+    if (!__builtin_expect(watch_global, false) || !bytes) return;
+    if (is_global(address) || (watch_all && (address - unified < unified_bytes || address - absent < absent_bytes))) {
         raw_access(use, address, bytes, reinterpret_cast<uintptr_t>(__builtin_return_address(0)) - 1);
     }
 }

@@ -8,9 +8,11 @@
 
 #include "intrinsic.h"
 
+#include "data_cache.hpp"
 #include "fifos.hpp"
 #include "instruction.hpp"
 #include "instruction_trace.hpp"
+#include "leftovers.hpp"
 #include "raw_accesses.hpp"
 #include "recent_accesses.hpp"
 #include "results.hpp"
@@ -43,6 +45,12 @@ struct Call {
     int step = -1;  // the instruction's, in the trace
     PoppedTiles popped;
     uintptr_t unified = 0, unified_bytes = 0;  // the simulator's UB, once a tile has been put there
+    uintptr_t absent = 0, absent_bytes = 0;    // the part of `args` that the task was not given
+    uintptr_t missing_site = 0;                // where it first read there,
+    int missing = 0;                           // and which argument
+    DataCache cache;
+    Leftovers leftovers;
+    std::map<std::pair<int, int>, int> events;  // how many it has made for each pair of pipes
 };
 
 struct Task {
@@ -53,7 +61,7 @@ struct Task {
     std::map<std::pair<uint32_t, uint64_t>, std::unique_ptr<char[]>> fifos;  // by block and key
     std::map<uint32_t, Exchanges> exchanges;                                 // by block
     uint32_t blocks = 1;
-    bool records = false, hashes = false;
+    bool records = false, hashes = false, leftovers = false;
     uint64_t time_limit = 0;
 } task;
 
@@ -67,6 +75,7 @@ std::set<uint64_t> windows;
 void watch(bool global, bool all) {
     watch_global = global, watch_all = all;
     unified = call->unified, unified_bytes = task.records ? call->unified_bytes : 0;
+    absent = call->absent, absent_bytes = call->absent_bytes;
 }
 
 // Gives up the turn, and keeps what this call was watching.
@@ -93,7 +102,21 @@ void open_report(const char *kind) {
     _exit(0);
 }
 
+int arguments_given() { return task.tensors.size() + task.scalars.size(); }
+
+// An argument that was not given is 0 here. If a call has read one and then fails, that is reported as the cause.
+void blame_missing_argument() {
+    size_t culprit = turns.culprit();
+    if (culprit >= task.calls.size() || !task.calls[culprit].missing_site) return;
+    const Call &self = task.calls[culprit];
+    channel.abandon();
+    channel.open("missingargument", culprit).open(self.missing_site - self.kernel->base).close();
+    channel.add(self.missing, arguments_given());
+    close_report();
+}
+
 [[noreturn]] void refuse(Use use, const Box &box) {
+    blame_missing_argument();
     open_report("outofbounds");
     channel.add(use != Use::READ, int64_t(box.address - GLOBAL_BASE), box.itemsize).list(box.shape, 5).list(box.strides, 5);
     close_report();
@@ -119,6 +142,8 @@ void access(Use use, const Box &box, Means means, uintptr_t site) {
         if (means == Means::FIFO || (use == Use::READ && !bounds.writable.meets(start, end))) return;
         int step = means == Means::POINTER ? call->trace.scalar_step(use, site) : call->step;
         call->trace.touch_global(step, use, start, end);
+        if (means == Means::INSTRUCTION) call->cache.tile_access(call->trace, step, use, start, end);
+        else if (use == Use::WRITE) call->cache.pointer_store(call->trace, step, start, end, site);
     });
     notice_waiting(use, box.address, means);
 }
@@ -132,21 +157,43 @@ void stop_overflow(const Operand &tile) {
     close_report();
 }
 
+// The instruction would take a negative length for a huge one. A scratch tile's valid shape is not used, and is often
+// never set, so only a small negative number counts.
+void stop_negative_extent(const Instruction &instruction, size_t position) {
+    const Operand &tile = instruction.operands[position];
+    int64_t least = std::min(tile.shape[3], tile.shape[4]);
+    if (least >= 0 || least < -65536 || instruction.parameter(position) == "tmp") return;
+    open_report("negativeextent");
+    channel.add(instruction.name, position, tile.shape[3], tile.shape[4]);
+    close_report();
+}
+
+Sharing sharing_of(const Instruction &push) {
+    if (strstr(push.parameters, "subBlockId")) return Sharing::TURNS;
+    bool splits = strstr(push.signature, "TILE_UP_DOWN") || strstr(push.signature, "TILE_LEFT_RIGHT");
+    return splits ? Sharing::HALVES : Sharing::EITHER;
+}
+
 // Follows the tiles of an instruction, and adds it to the trace.
 void follow(const Instruction &instruction) {
     const Fifo *fifo = instruction.fifo();
     Exchanges *exchanges = fifo ? &task.exchanges[call->block] : nullptr;
-    if (fifo && instruction.is("TPUSH")) exchanges->push(*fifo, call->core, call->trace.next_step());
+    if (fifo && instruction.is("TPUSH")) exchanges->push(*fifo, call->core, call->trace.next_step(), sharing_of(instruction));
     std::vector<Place> places;
+    bool has_offsets = instruction.starts_with("TEXTRACT") || instruction.starts_with("TINSERT");
     for (const Operand &operand : instruction.operands) {
-        if (operand.origin && !instruction.is("TPOP")) stop_overflow(operand);
+        if (operand.origin && !instruction.is("TPOP")) {
+            stop_negative_extent(instruction, &operand - instruction.operands.data());
+            stop_overflow(operand);
+        }
         if (!task.records) continue;
         int64_t start = operand.origin ? call->popped.start_of(operand) : 0;
         bool is_tile = operand.origin && operand.space != Space::OTHER;
         places.push_back(is_tile ? place_of(operand, call->trace.object_of(operand, start), start) : Place{int64_t(operand.space)});
+        if (operand.space == Space::NONE && has_offsets) places.back().start = int32_t(operand.address);
     }
     int answered = fifo && instruction.is("TPOP") ? exchanges->answered(call->core) : -1;
-    if (task.records) call->step = call->trace.add(instruction, std::move(places), answered);
+    if (task.records) call->step = call->trace.add(instruction, places, answered);
 }
 
 void run_call(Call &self) {
@@ -159,7 +206,9 @@ void run_call(Call &self) {
     global.sub_block_id = self.lane;
     int64_t slots[SPMD_GLOBAL_CONTEXT_INDEX + 1] = {}, *slot = slots;
     for (Tensor &tensor : task.tensors) *slot++ = reinterpret_cast<int64_t>(&tensor);
-    std::copy(task.scalars.begin(), task.scalars.end(), slot);
+    slot = std::copy(task.scalars.begin(), task.scalars.end(), slot);
+    self.absent = reinterpret_cast<uintptr_t>(slot);
+    self.absent_bytes = std::max<int64_t>(slots + SPMD_LOCAL_CONTEXT_INDEX - slot, 0) * sizeof *slot;
     slots[SPMD_LOCAL_CONTEXT_INDEX] = reinterpret_cast<int64_t>(&local);
     slots[SPMD_GLOBAL_CONTEXT_INDEX] = reinterpret_cast<int64_t>(&global);
     watch(true, true);
@@ -207,7 +256,7 @@ void read_task() {
         windows.clear();
     }
     task.blocks = channel.number(), task.records = channel.number(), task.hashes = channel.number();
-    task.time_limit = channel.number();
+    task.leftovers = channel.number(), task.time_limit = channel.number();
     for (uint64_t left = channel.number(); left; left--) read_tensor();
     for (uint64_t left = channel.number(); left; left--) task.scalars.push_back(channel.number());
 }
@@ -230,7 +279,10 @@ void take_turns(bool alone) {
         channel.open();
         for (Call &each : task.calls) {
             channel.open();
-            each.accesses.put(task.bounds, each.kernel->base);
+            task.exchanges[each.block].left_over(each.core, [&](int step, int pushed, int popped) {
+                each.trace.set_numbers(step, pushed, popped);
+            });
+            each.accesses.put(task.bounds, each.kernel->base, each.cache.left());
             channel.add(each.signals);
             each.trace.put(each.kernel->base);
             channel.close();
@@ -251,6 +303,7 @@ void on_signal(int number, siginfo_t *, void *) {
         pthread_kill(culprit, number);
         return;
     }
+    if (number == SIGSEGV || number == SIGFPE) blame_missing_argument();
     open_report("crashed");
     channel.add(number);
     close_report();
@@ -258,6 +311,12 @@ void on_signal(int number, siginfo_t *, void *) {
 
 // Kept out of line, so that a repeat costs only a few instructions.
 __attribute__((noinline)) void first_raw_access(Use use, uintptr_t address, size_t bytes, uintptr_t site) {
+    if (address - absent < absent_bytes) {
+        if (use != Use::READ || call->missing_site) return;
+        call->missing = arguments_given() + (address - absent) / sizeof(int64_t), call->missing_site = site;
+        if (task.records) call->trace.add_missing_argument(call->missing, arguments_given(), site);
+        return;
+    }
     if (!is_global(address)) {
         uint64_t start = address - unified;
         return call->trace.touch_unified(call->trace.scalar_step(use, site), start, start + bytes);
@@ -302,8 +361,14 @@ void snb_instruction_begins() noexcept {
         if (tile.space == Space::UB) call->unified = tile.origin, call->unified_bytes = tile.room;
     }
     call->step = -1;
-    if (instruction.places_tile()) call->popped.forget(instruction.operands[0]);
-    else if (!instruction.is("TPOP")) follow(instruction);
+    if (instruction.places_tile()) {
+        call->popped.forget(instruction.operands[0]);
+        if (task.records) call->trace.assign(instruction);
+    } else if (!instruction.is("TPOP")) {
+        follow(instruction);
+    }
+    if (task.leftovers) call->leftovers.before(instruction, call->tiles);
+    if (task.hashes) call->results.look_for_ties(instruction);
     call->signals |= instruction.uses_fifo();
     Box box;
     Use use;
@@ -324,14 +389,27 @@ void snb_instruction_ends() noexcept {
         }
         follow(pop);
     }
+    if (task.leftovers) call->leftovers.after(call->instruction);
     if (task.hashes) call->results.add(call->instruction, [](const Operand &tile) { return call->popped.start_of(tile); });
     watch(true, true);
 }
 
-void snb_sync(Sync kind, int source, int destination, int event) noexcept {
+void snb_sync(Sync kind, int source, int destination, int event, void *returns_to) noexcept {
     if (call->depth || !task.records) return;
     recent.forget();
-    call->trace.add_sync(kind, source, destination, event, reinterpret_cast<uintptr_t>(__builtin_return_address(0)) - 1);
+    uintptr_t site = reinterpret_cast<uintptr_t>(returns_to ? returns_to : __builtin_return_address(0)) - 1;
+    call->trace.add_sync(kind, source, destination, event, site);
+}
+
+// Events take the eight ids of their two pipes in turn.
+int snb_next_event(int source, int destination) noexcept { return call->events[{source, destination}]++ % 8; }
+
+void snb_dcci(uintptr_t address, bool one_line) noexcept {
+    if (call->depth || !task.records) return;
+    recent.forget();
+    call->trace.add_dcci(reinterpret_cast<uintptr_t>(__builtin_return_address(0)) - 1);
+    if (one_line) call->cache.write_back_line(call->trace, address);
+    else call->cache.write_back_all(call->trace);
 }
 
 // pto-isa looks these two up by name, for TPUSH and TPOP.

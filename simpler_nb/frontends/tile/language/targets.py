@@ -1,5 +1,7 @@
 """The rules of each target: pipes and memory sizes on Ascend, and blocks and thread layouts on CUDA."""
 
+from itertools import accumulate
+
 from simpler_nb.frontends.tile.language.ir import CREATIONS, LocalTile, Loop, Routine, TileError, TileOp, walk
 from simpler_nb.support.text import byte_size, listing
 from simpler_nb.targets.chips import CHIPS, ISSUER, MULTIPLIES, ROW_BYTES
@@ -56,6 +58,13 @@ def check_fits_core(routine: Routine, target: str) -> None:
                 f"KiB. The largest tiles, counting all their slots, are {sizes}. Use smaller tiles or fewer slots.",
                 next(op.source for op in routine.ops if op.out == tiles[0]),
             )
+
+
+def vector_addresses(routine: Routine) -> dict[LocalTile, int]:
+    """Return an address in UB for each tile of a vector kernel, with the tiles laid one after another."""
+    if any(op.kind == "mma" for op in routine.ops):
+        return {}
+    return dict(zip(routine.tiles, accumulate(map(_aligned_bytes, routine.tiles), initial=0), strict=False))
 
 
 def _check_dtype(op: TileOp, target: str) -> None:

@@ -121,7 +121,8 @@ def _step(op: TileOp, routine: Routine, target: str) -> Step:
         return Step("barrier", op.kind, op.pipes[0] if op.pipes else BLOCK, op.source, implied=op.inserted)
     pipe = BLOCK if target == "cuda" else pipe_of(op, routine)
     written = op.out or op.tensor
-    return Step("work", op.kind, pipe, op.source, tensor=routine.names[written] if written else "", stores=True)
+    tensor, size = routine.names[written] if written else "", op.result.shape if op.kind == "mma" else ()
+    return Step("work", op.kind, pipe, op.source, tensor=tensor, stores=True, numbers=size)
 
 
 def check_size(routine: Routine) -> None:

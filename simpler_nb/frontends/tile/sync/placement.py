@@ -9,11 +9,12 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.analysis.sync.clocks import Waits, order_lanes
+from simpler_nb.analysis.sync.overtaking import needs_barrier
 from simpler_nb.frontends.tile.language.ir import Iteration, Routine, TileError, TileOp
 from simpler_nb.frontends.tile.language.targets import pipe_of
-from simpler_nb.frontends.tile.sync.hazards import Instance, Unrolled, unroll_for
+from simpler_nb.frontends.tile.sync.hazards import Instance, Unrolled, trace_of, unroll_for
 from simpler_nb.model.reachability import Link
-from simpler_nb.targets.chips import EVENT_IDS, ISSUER, OVERLAPPING, PIPES
+from simpler_nb.targets.chips import EVENT_IDS, ISSUER, PIPES
 
 _PRUNING_STEPS = 1_000_000
 
@@ -57,10 +58,11 @@ def synchronise(routine: Routine, target: str) -> Routine:
             iterations = insertions.get(where) or set()
             iterations.add(instance.iteration)
             insertions[where] = iterations
-    if overlapping := OVERLAPPING[target]:
-        still_open = pipes.ordering(flags).in_lane
-        for pipe in overlapping:
-            lane = PIPES.index(pipe)
+    trace = trace_of(routine, instances, target)
+    within_a_pipe = (each for each in unrolled.hazards if pipes.lanes[each.producer] == pipes.lanes[each.consumer])
+    if harmful := {(each.producer, each.consumer) for each in within_a_pipe if needs_barrier(trace, each)}:
+        still_open = [link for link in pipes.ordering(flags).in_lane if link in harmful]
+        for lane, pipe in enumerate(PIPES):
             places = _barrier_places(instances, [link for link in still_open if pipes.lanes[link[1]] == lane], set())
             insertions.update({_Insertion(at, "pipe_barrier", (pipe,)): None for at in places})
     return _inserted(routine, insertions)

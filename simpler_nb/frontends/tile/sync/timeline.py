@@ -15,19 +15,22 @@ from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.inner import Inner, ListingPane
 from simpler_nb.analysis.rules.pipes import ASSUMPTION, checks_of, finding_inside
 from simpler_nb.analysis.rules.tile_edges import Overhang
+from simpler_nb.analysis.sync.breaches import Breach
 from simpler_nb.analysis.sync.edges import producers_of
 from simpler_nb.analysis.sync.lane_builder import LaneBuilder, copy_into
 from simpler_nb.analysis.sync.ordering import step_at
-from simpler_nb.analysis.sync.problems import Examination
+from simpler_nb.analysis.sync.problems import Examination, Problem
 from simpler_nb.frontends.tile.language.interpreter import execute, number
 from simpler_nb.frontends.tile.language.ir import SYNCS, GlobalTensor, LocalTile, Routine, clip
 from simpler_nb.frontends.tile.language.listing import FOLD_NAMES, MOST_ROWS, rows
+from simpler_nb.frontends.tile.language.targets import vector_addresses
 from simpler_nb.frontends.tile.sync.hazards import Instance, Unrolled, format_iteration, trace_of
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.geometry.view import View, row_major, subscript
+from simpler_nb.model.instructions import InstructionTrace, TileUse
 from simpler_nb.model.program import Arg, Tag
 from simpler_nb.model.trace import Trace
-from simpler_nb.targets.chips import BLOCK, PIPES
+from simpler_nb.targets.chips import BLOCK, CHIPS, PIPES
 
 _ON_CUDA = "A block has 128 threads, and element e of a tile belongs to thread e mod 128."
 
@@ -40,7 +43,7 @@ class PipeProgram(Inner):
     ) -> None:
         self.routine, self._unrolled, self._values = unrolled.routine, unrolled, values
         self._trace = trace = trace_of(unrolled.routine, unrolled.instances, target)
-        self._diagnosis = Examination({trace: unrolled.hazards}).diagnosis()
+        self._diagnosis = Examination({trace: unrolled.hazards}).diagnosis(_in_reserved_memory(unrolled, trace))
         steps = {at: instance for at, instance in enumerate(unrolled.instances) if instance.op.kind not in SYNCS}
         self._task_of = {position: task for task, position in enumerate(steps)}
         used = {step_at(trace, position).pipe for position in steps}
@@ -150,6 +153,19 @@ class PipeProgram(Inner):
         subject = f" {self.routine.names[op.tensor]}" if op.tensor else f" {FOLD_NAMES[op.fold]}" if op.fold else ""
         turn = format_iteration(self.routine, op, instance.iteration).replace(" = ", "=")
         return f"{op.kind}{subject}" + (f" ({turn})" if turn else "")
+
+
+def _in_reserved_memory(unrolled: Unrolled, trace: InstructionTrace) -> list[Problem]:
+    """Return a problem for the first tile that reaches the part of UB which the instruction library keeps."""
+    limit = CHIPS[trace.chip].reserved_from if trace.chip in CHIPS else None
+    starts = vector_addresses(unrolled.routine) if limit else {}
+    beyond = {tile for tile, start in starts.items() if start + tile.nbytes > (limit or 0)}
+    for position, instance in enumerate(unrolled.instances if beyond else []):
+        if (tile := instance.op.out) and tile in beyond:
+            run = starts[tile], tile.nbytes, 1, tile.nbytes, tile.nbytes
+            use = TileUse("write", unrolled.routine.names[tile], "UB", 0, *run)
+            return [Problem({trace: Breach("reserved", (position,), use, is_certain=False)})]
+    return []
 
 
 def _direction(tensor: GlobalTensor) -> tuple[slice, ...]:

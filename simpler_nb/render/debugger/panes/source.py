@@ -15,7 +15,7 @@ from simpler_nb.render.cards.listing import highlighted
 from simpler_nb.render.messages import SourceFile, SourceFiles, SourceRow
 from simpler_nb.simulator.execution import Execution
 
-KERNEL_CAUSES = ("kernel", "undecided")  # the causes of a wrong value for which the kernel is worth reading
+KERNEL_CAUSES = ("kernel", "rounding", "undecided")  # the causes of a wrong value for which to read the kernel
 WHOLE_FILE_LINES = 600  # of a longer file, only what is around the lines that the run uses
 _CONTEXT = 6
 _WORDED = [code for code, template in enumerate(events.TEMPLATES) if "{text}" in template.sentence]
@@ -26,8 +26,8 @@ def blamed_lines(program: Program, comparison: Verdict | None) -> list[SourceLin
     first = comparison.first if comparison else None
     if first is None or first.cause not in KERNEL_CAUSES or first.item.task < 0:
         return []
-    if first.written_at:
-        return list(first.written_at.frames)
+    if first.in_kernels:
+        return [frame for location in first.in_kernels for frame in location.frames]
     functions = (kernel.function for kernel in program.tasks[first.item.task].kernels if kernel)
     return [definition_of(function) for function in functions if isinstance(function, FunctionType)]
 

@@ -18,6 +18,7 @@ from simpler_nb.model.dump import BEFORE
 from simpler_nb.model.errors import RING_CODES, RuntimeFault
 from simpler_nb.model.trace import State
 from simpler_nb.render import comparison_text, report_text
+from simpler_nb.render.cards.error_plot import error_plot
 from simpler_nb.render.cards.report_card import group_footer, message_html
 from simpler_nb.render.debugger.panes.compared import Compared
 from simpler_nb.render.debugger.panes.moments import Moments
@@ -207,6 +208,7 @@ class VerdictsBuilder:
             max(len(others) - _MOST_MISMATCHES, 0),
             self._blamed_task(comparison),
             [(line.place, line.line) for line in blamed_lines(self._program, comparison)],
+            error_plot(self._program, comparison),
         )
 
     def _blamed_task(self, comparison: Verdict) -> int:

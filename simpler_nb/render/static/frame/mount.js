@@ -3,6 +3,7 @@ import { findingsPane } from "../panes/findings.js";
 import { graphPane } from "../panes/graph.js";
 import { innerPane } from "../panes/inner.js";
 import { machinePane } from "../panes/machine.js";
+import { memoryPane } from "../panes/memory.js";
 import { ringsPane } from "../panes/rings.js";
 import { sourcePane } from "../panes/source.js";
 import { taskPane } from "../panes/task.js";
@@ -81,7 +82,7 @@ class Frame {
     if (old && depth > old.delivery.depth) this.left[old.delivery.depth] = old.arranged;
     this.takeDown();
     const app = new App(this.model, this.paint, this.left.splice(depth)[0], this.paintSoon);
-    const { inner, orchestrated, hasValues, hasSource } = app.scene;
+    const { inner, memory, orchestrated, hasValues, hasSource } = app.scene;
     const own = inner ? { [inner.title]: innerPane } : {};
     const below = hasValues ? "values" : inner ? "inner" : "nothing";
     const areas = [
@@ -89,6 +90,7 @@ class Frame {
       area(app, "side", {
         Task: taskPane,
         Findings: findingsPane,
+        ...(memory ? { Memory: memoryPane } : {}),
         Machine: machinePane,
         ...(orchestrated ? { Rings: ringsPane } : {}),
         ...(inner ? {} : { Timing: timingPane }),

@@ -27,7 +27,7 @@ export function findingsPane(app) {
   }
 
   /** @param {Wire.ComparisonEntry} entry */
-  function compared({ tone, status, headline: words, lines, mismatches, more, inside, sites }) {
+  function compared({ tone, status, headline: words, lines, mismatches, more, inside, sites, plot }) {
     const showSource = () => {
       app.arranged.tabs.main = "Source";
       app.show(mismatches[0][1]);
@@ -39,6 +39,7 @@ export function findingsPane(app) {
       { "data-role": "comparison" },
       el("p", {}, badge(tone, status), " ", prose(words)),
       lines.map((line) => el("p.snb-small", {}, prose(line))),
+      plot && el("div.snb-error-plot", { html: plot }),
       (sites.length > 0 || inside >= 0) &&
         el(
           "div.snb-row",

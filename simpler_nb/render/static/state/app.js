@@ -54,8 +54,8 @@ export class App {
     this.event = BEFORE_START;
     /** @type {(() => Missing | null) | null} how the request for another run is going */
     this.progress = null;
-    const { inner, hasValues, showsAllocs, verdicts } = this.scene;
-    const own = hasValues && inner?.title;
+    const { inner, memory, hasValues, showsAllocs, verdicts } = this.scene;
+    const own = memory ? "Memory" : hasValues && inner?.title;
     /** @type {Arrangement} */
     this.arranged = arrangement ?? {
       tabs: { main: inner ? "Timeline" : "Graph", side: verdicts.opening.pane || own || "Machine" },

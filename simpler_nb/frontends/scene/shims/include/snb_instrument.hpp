@@ -4,7 +4,7 @@
 
 #include <pto/common/pto_tile.hpp>
 #include <pto/cpu/NPUMemoryModel.hpp>
-#include <snb_probe.hpp>
+#include <snb_cache.hpp>
 
 // Older versions of pto-isa have no 4-bit types, and lack this test for them. Where it exists, theirs is preferred.
 template <typename Element, typename... None>
@@ -13,6 +13,25 @@ constexpr bool IsTwinType(None...) {
 }
 
 namespace snb {
+
+template <typename Element>
+constexpr char number_of() {
+    if constexpr (std::is_same_v<Element, float>) return 'f';
+    else if constexpr (std::is_same_v<Element, half>) return 'h';
+    else if constexpr (std::is_same_v<Element, bfloat16_t>) return 'b';
+    else return std::is_integral_v<Element> ? 'i' : '?';
+}
+
+template <typename Tile>
+constexpr Layout layout_of() {
+    bool plain = Tile::SFractal == pto::SLayout::NoneBox;
+    int rows = plain ? Tile::Rows : Tile::InnerRows, columns = plain ? Tile::Cols : Tile::InnerCols;
+    if (Tile::Rows % rows || Tile::Cols % columns || IsTwinType<typename Tile::DType>()) return {};
+    return {Tile::Rows, Tile::Cols, rows, columns, Tile::isRowMajor,
+            plain ? Tile::isRowMajor : Tile::SFractal == pto::SLayout::RowMajor,
+            uint64_t(Tile::PadVal) || Tile::Loc == pto::TileType::Mat,
+            Tile::ValidRow == Tile::Rows && Tile::ValidCol == Tile::Cols, number_of<typename Tile::DType>()};
+}
 
 template <typename Tile>
 inline void describe_tile(Operand &operand, Tile &tile, bool placed) {
@@ -46,8 +65,9 @@ inline void describe_tile(Operand &operand, Tile &tile, bool placed) {
         operand.bytes = Tile::Numel * operand.itemsize;
         if constexpr (requires { Tile::GetSizeInBytes(); }) operand.bytes = Tile::GetSizeInBytes();
         operand.exact = Tile::SFractal == pto::SLayout::NoneBox && operand.bytes == Tile::Numel * operand.itemsize;
-        operand.shape[3] = tile.GetValidRow(), operand.strides[3] = Tile::isRowMajor ? Tile::Cols : 1;
-        operand.shape[4] = tile.GetValidCol(), operand.strides[4] = Tile::isRowMajor ? 1 : Tile::Rows;
+        operand.layout = layout_of<Tile>();
+        operand.shape[3] = int(tile.GetValidRow()), operand.strides[3] = Tile::isRowMajor ? Tile::Cols : 1;
+        operand.shape[4] = int(tile.GetValidCol()), operand.strides[4] = Tile::isRowMajor ? 1 : Tile::Rows;
     } else {
         operand.bytes = Tile::bufferSize;
     }
@@ -75,6 +95,12 @@ inline void describe_fifo(Operand &operand, Pipe<FLAG, REST...> &pipe) {
 
 template <typename Value>
 __attribute__((noinline)) void describe(Value &value, bool placed) {
+    if constexpr (std::is_pointer_v<Value>) {
+        using Pointee = std::remove_cv_t<std::remove_pointer_t<Value>>;
+        if constexpr (pto::is_tile_data_v<Pointee>) {
+            if (value) return describe(*const_cast<Pointee *>(value), placed);
+        }
+    }
     Operand &operand = *snb_next_operand();
     if constexpr (pto::is_tile_data_v<Value> || pto::is_conv_tile_v<Value>) {
         describe_tile(operand, value, placed);
@@ -92,6 +118,12 @@ __attribute__((noinline)) void describe(Value &value, bool placed) {
 template <typename... Values>
 __attribute__((always_inline)) inline void describe_all(bool placed, const Values &...values) {
     (describe(const_cast<std::remove_cv_t<Values> &>(values), placed), ...);
+}
+
+// An instruction first waits for the events that it is given. They are those of snb_device.hpp.
+template <typename Event>
+__attribute__((always_inline)) inline void wait_for(Event &event, void *returns_to) {
+    if constexpr (requires { event.wait_at(returns_to); }) event.wait_at(returns_to);
 }
 
 // A matmul stays on the core, and watching its accesses would triple its time. So it is inlined whole, with SNB_FLAT,
@@ -116,6 +148,8 @@ struct Probe {
     snb::describe_all(__builtin_strcmp(name, "TASSIGN") __VA_OPT__(, ) __VA_ARGS__);              \
     snb_instruction_begins();                                                                     \
     snb::Probe snb_probe;
+
+#define SNB_WAIT_FOR(events) (snb::wait_for(events, __builtin_return_address(0)), ...);
 
 #define SNB_FLAT __attribute__((always_inline, flatten))
 
