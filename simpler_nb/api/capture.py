@@ -62,6 +62,8 @@ class Capture(Executed):
     def _contents(self) -> str:
         program, logged = self._execution.program, self._execution.logged
         if logged and self._is_only_a_log:
+            if logged.leading_trap:
+                return "a trap"
             return f"code {logged.code}" if logged.code else str(logged.host_code)
         edges = count(len(program.outer_edges), "edge") if program.known.edges else "edges unknown"
         timing = "measured" if self._execution.trace.measured else "modelled"

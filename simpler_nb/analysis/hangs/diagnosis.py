@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from simpler_nb.analysis.hangs.meanings import Meaning, meaning_of
+from simpler_nb.analysis.hangs.traps import kind_of, name_of_core
 from simpler_nb.analysis.timing.sizing import UPSTREAM_SETTING, sizing_assumptions
 from simpler_nb.model.errors import TIMEOUT
 from simpler_nb.model.ids import id_label
@@ -26,7 +27,11 @@ def diagnose(
     finishes.
     """
     meaning, explanation = meaning_of(logged, modelled is not None), _Explanation(program, logged, modelled)
-    if logged.code is None:
+    if trap := logged.leading_trap:
+        headline = (
+            f"{name_of_core(trap).capitalize()} {'was stopped' if trap.may_be_a_timeout else 'trapped'}: {meaning.what}"
+        )
+    elif logged.code is None:
         call = f" from {logged.host_call}" if logged.host_call else ""
         headline = f"The host reports error {logged.host_code}{call}: {meaning.what}"
     elif logged.gave_up:
@@ -99,10 +104,13 @@ class _Explanation:
             yield self._location(task.id, self._state_of(task))
         if len(tasks) > _MOST_TASKS:
             yield Location(count(len(tasks) - _MOST_TASKS, "more task"), None, "had not completed")
+        if (core := self._logged.stuck_core) is not None and not any(core in task.cores for task in tasks):
+            yield Location(f"core {core}", None, "has a task that did not complete. The log does not say which")
 
     def remarks(self) -> Iterator[str]:
         """Yield the sentences that follow the general meaning of the code."""
         logged, ring = self._logged, self._logged.ring
+        yield from self._remarks_on_the_trap()
         if logged.said:
             yield f"The log says: “{logged.said}”."
         if ring.requested and ring.heap_bytes and ring.requested > ring.heap_bytes:
@@ -113,7 +121,7 @@ class _Explanation:
             yield "The runtime gave up after 500 ms without progress. A slow kernel can cause that, with no deadlock."
         if logged.progress and logged.code == TIMEOUT:
             yield f"{logged.progress[0]:,} of {count(logged.progress[1], 'task')} had completed."
-        if (logged.host_code or 0) > 0 and logged.code is not None:
+        if (logged.host_code or 0) > 0 and (logged.code is not None or logged.trap):
             yield f"The host's error {logged.host_code} is a result of this."
         if not logged.gave_up:
             yield "The runtime had not given up yet, so the run may only have been slow."
@@ -122,6 +130,20 @@ class _Explanation:
             how = "in the same way" if ring.id_of(ring.refused) in (None, stopped.id) else f"at {stopped.label} instead"
             is_ring = ring != FullRing()
             yield f"With the log's sizes, the model stops {how}." if is_ring else "The model stops there too."
+
+    def _remarks_on_the_trap(self) -> Iterator[str]:
+        logged = self._logged
+        if (trap := logged.trap) is None:
+            return
+        if not logged.leading_trap:
+            yield f"The driver also reports that {name_of_core(trap)} stopped: {kind_of(trap).what}."
+        yield f"The driver says: “{trap.reason}”." if trap.reason else f"The trap's code is {trap.code or 0:#x}."
+        if trap.others:
+            yield f"It reports {count(trap.others, 'more core')}."
+        if logged.leading_trap and logged.code:
+            yield f"The runtime's code {logged.code} ({logged.fault_name}) is only the effect of the trap."
+        if trap.core is not None and logged.stuck_core not in (None, trap.core):
+            yield f"The scheduler numbers the cores in its own way, so its core {logged.stuck_core} may be that core."
 
     def _refused_and_tail(self) -> tuple[int | None, int | None]:
         """Return the ids of the task that did not fit and of the ring's oldest task, from the log or the model."""

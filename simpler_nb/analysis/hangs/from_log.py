@@ -91,7 +91,7 @@ def _machine(execution: Execution, logged: Logged, known: Machine | None) -> Mac
 
 def _modelled(program: Program, logged: Logged, machine: Machine, notes: list[str]) -> Execution | None:
     """Run the model, and return that run if it stops with the log's code. If it does not, add a note."""
-    if logged.code is None or logged.code == TIMEOUT or not (program.known.edges and program.known.scopes):
+    if logged.code in (None, TIMEOUT) or logged.leading_trap or not (program.known.edges and program.known.scopes):
         return None
     if logged.code not in SETTING_OF_CODE and not program.known.orchestration:
         return None
@@ -148,4 +148,6 @@ def _cut(program: Program, logged: Logged, stuck: Stuck, culprit: int) -> Trace:
         trace = replace(trace, events=np.array(rows, EVENT))
     stuck = replace(stuck, running={**stuck.running, **fitting(PLATFORM_CLUSTERS[platform])})
     words = f"code {logged.code}, {logged.fault_name}." if logged.code else f"host error {logged.host_code}."
+    if logged.leading_trap:
+        words = "a core trapped."
     return stopped(program, trace, stuck, culprit, words)

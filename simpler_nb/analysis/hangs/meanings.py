@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from simpler_nb.analysis.hangs import traps
 from simpler_nb.model.errors import TIMEOUT
 from simpler_nb.model.logged import Logged
 from simpler_nb.model.program import Program, runtime_of
@@ -148,14 +149,29 @@ _ON_HOST = {
     ),
 }
 _OF_DRIVER_CODE = {
+    107022: "the device's task was aborted, which usually follows a fault of another task on that device",
+    207001: "the device is out of memory",
     507000: "the driver had an internal error, which is how a5 reports that the AICPU ran out of time",
     507014: "an AI core did not finish in time",
     507015: "an AI core raised an exception, for example on an access out of bounds",
     507017: "the AICPU did not finish in time",
     507018: "the AICPU stopped with an error, which can be a deadlock, a stall or a crash",
+    507034: "a vector core did not finish in time",
+    507035: "a vector core trapped, for example on an address that is out of bounds or not aligned",
     507046: "the stream did not finish in time",
     507899: "the driver failed, which usually follows an earlier error",
     507901: "the host lost its link to the device, which usually follows an earlier error",
+}
+_FIND_THE_TRAP = (
+    "Give the lines with `core id is` and `errorStr` too, from the host's or the device's log. They have the core and "
+    "the reason.",
+    "Run `simpler-nb check` on the test or the script, to find the kernel's line.",
+)
+_ADVICE_FOR_DRIVER_CODE = {
+    107022: ("Look for the first failure on this device, further up in the log.",),
+    207001: ("Use smaller tensors or a smaller ring_heap.", "See whether another process holds the device's memory."),
+    507015: _FIND_THE_TRAP,
+    507035: _FIND_THE_TRAP,
 }
 _OF_HOST_CODE = {
     -1000: "the host's side of the runtime failed",
@@ -182,10 +198,15 @@ def meaning_in(program: Program, code: int) -> str:
 
 def meaning_of(logged: Logged, is_modelled: bool) -> Meaning:
     """Explain the failure in a log. `is_modelled` says whether the model stops with the same code."""
+    if trap := logged.leading_trap:
+        why = (
+            "A core that has trapped never completes its task. The simulator does not trap, so the test may pass there."
+        )
+        return Meaning(traps.kind_of(trap).what, why, (traps.advice_for(trap),))
     if logged.code is None:
         return _meaning_of_host_code(logged)
     if logged.code == TIMEOUT:
-        on_a_core = any(task.state == "running" for task in logged.tasks)
+        on_a_core = logged.stuck_core is not None or any(task.state == "running" for task in logged.tasks)
         return _OF_SUB_CLASS.get(logged.sub_class or ("S1" if on_a_core else ""), _OF_CODE[TIMEOUT])
     if logged.on_host and logged.code == 2 and logged.is_later:  # that heap has no setting any more
         return replace(_ON_HOST[2], advice=("Make the graph's temporary tensors smaller.",), setting="")
@@ -199,7 +220,7 @@ def _meaning_of_host_code(logged: Logged) -> Meaning:
     code = logged.host_code or 0
     if code in _OF_DRIVER_CODE:
         why = "This code comes from the driver, and does not show the cause. The log has no error code of the runtime."
-        return Meaning(_OF_DRIVER_CODE[code], why, (_DEVICE_LOG,))
+        return Meaning(_OF_DRIVER_CODE[code], why, _ADVICE_FOR_DRIVER_CODE.get(code, (_DEVICE_LOG,)))
     if code in _OF_HOST_CODE:
         return Meaning(_OF_HOST_CODE[code], "The log shows no fault in the graph or in a kernel.", (_EARLIER_LINES,))
     if -3 <= code <= -1:

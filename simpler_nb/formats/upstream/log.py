@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from simpler_nb.formats.files import BadFile, File
 from simpler_nb.model.errors import RING_CODES, TIMEOUT
 from simpler_nb.model.ids import RING_SHIFT
-from simpler_nb.model.logged import FullRing, Logged, Stalled, StalledTask
+from simpler_nb.model.logged import FullRing, Logged, Stalled, StalledTask, Trap
 
 _N = r"(\d{1,19})"
 _ID = r"(0x[0-9a-f]{1,16}?(?=cond_reg|[^0-9a-f]|$)|\d{1,19})"  # the key that follows may start with a hexadecimal digit
@@ -59,8 +59,14 @@ _ON_HOST = re.compile(r"GraphHeapExhausted|GraphTooLarge|TaskWindowExhausted|Fan
 _SAID = re.compile(r"FATAL\(code=\d+\): *(.+)|\bError: +(.+)")
 _STATES: dict[str, Stalled] = {"RUNNING": "running", "READY": "ready", "WAIT": "waiting"}
 _SIZE_NAMES = {"task_window": "task_window", "heap": "heap_bytes", "dep_pool": "dep_pool"}
-HOST_CODES = (507000, 507014, 507015, 507017, 507018, 507046, 507899, 507901)
-HOST_CODE = re.compile(rf"507(?<![0-9a-fx.]507)(?:{'|'.join(str(code)[3:] for code in HOST_CODES)})(?![0-9a-f])")
+HOST_CODES = (107022, 207001, 507000, 507014, 507015, 507017, 507018, 507034, 507035, 507046, 507899, 507901)
+# It matches from a code's second digit on, because a pattern that starts with fixed characters is much faster.
+HOST_CODE = re.compile(rf"07\d{{3}}(?<=(?<![0-9a-fx.])({'|'.join(map(str, HOST_CODES))}))(?![0-9a-f])")
+_TRAP = re.compile(
+    rf"(aivec|aivector|aicore|aicube)?error(?:exception)?,coreidis{_N},errorcode=(0x[0-9a-f]{{1,16}}|\d{{1,19}})"
+)
+_TRAP_REASON = re.compile(r"errcode:\((0x[0-9a-f]{1,16}|\d{1,19})[^()]{0,60}\)errorStr:")
+_TRAP_WORDS = re.compile(r"errorStr: ?([^.[]{0,200}?) ?(?:[.[]|fixp_error|subErrType|$)")
 
 _CHUNK = 1 << 18
 _FIRST_KEPT, _LAST_KEPT = 12, 6  # chunks: a failure's cause comes early, and the latest state of a stall late
@@ -73,6 +79,8 @@ _FAILURE_WORDS = (
     b"_error_code=",
     b"TIMEOUT_EXIT",
     b"sub_class=",
+    b"coreidis",
+    b"errorStr:",
 )
 _STALL_WORDS = (b"STALL", b"STUCK-", b"BLOCKED", b"stuck_task", b"Taskring", b"Heapring", b"timeoutafter", b"PASSED")
 _SIZES = b"Ringbuffersizes"
@@ -117,13 +125,14 @@ def _facts(name: str, text: str) -> Logged | None:
         stalls = []
     blocked = _last(_BLOCKED, compact) if stalls else None
     in_fragment = _number(rf"Taskring\d*:current={_N}", compact), _number(rf"Heapring\d*:top={_N}", compact)
-    gave_up = code is not None or host_code is not None
+    trap = _trap(compact, text)
+    gave_up = code is not None or host_code is not None or trap is not None
     if code is None and in_fragment != (None, None):
         used, window = _numbers(rf",active={_N}/{_N}", compact, 2)
         code, gave_up = 3 if used is not None and window == used + 1 else 2, True
     elif code is None and stalls:
         code = TIMEOUT if not blocked else 3 if blocked[7] == "task" else 2
-    if code is None and host_code is None:
+    if code is None and not gave_up:
         return None
     message = _SAID.search(text) if code not in (*RING_CODES, TIMEOUT) and re.search(r"FATAL[(:]", text) else None
     awaited = re.search(rf"producer\(ring={_N},local={_N}\)", compact)
@@ -147,7 +156,28 @@ def _facts(name: str, text: str) -> Logged | None:
         later_failures,
         host_call,
         bool(_LATER_WORDING.search(compact)),
+        trap,
+        _number(rf"stuck_core={_N}", compact),
     )
+
+
+def _trap(compact: str, text: str) -> Trap | None:
+    """Return the first trap that has a code of its own. The driver also lists the cores that it then had to stop."""
+    words = _TRAP_WORDS.findall(" ".join(_unwrapped(text).split())) if "errorStr:" in compact else []
+    reasons = dict(reversed(list(zip(map(_integer, _TRAP_REASON.findall(compact)), words, strict=False))))
+    traps = [
+        Trap(int(core), "vector" if unit.startswith("aiv") else "cube" if unit == "aicube" else "", _integer(code), "")
+        for unit, core, code in _TRAP.findall(compact)
+    ]
+    traps = traps or [Trap(None, "", code, "") for code in reversed(reasons)]
+    if (first := min(traps, key=lambda trap: trap.may_be_a_timeout, default=None)) is None:
+        return None
+    others = len({(trap.core, trap.unit) for trap in traps}) - 1
+    return replace(first, reason=reasons.get(first.code or 0, ""), others=others)
+
+
+def _integer(digits: str) -> int:
+    return int(digits, 16 if digits.startswith("0x") else 10)
 
 
 def _is_runtime_code(call: str, status: int) -> bool:
@@ -188,10 +218,10 @@ def _driver_code(text: str) -> int | None:
     error.
     """
     for match in HOST_CODE.finditer(text):
-        before = text[max(match.start() - 200, 0) : match.start()].rpartition("\n")[2]
+        before = text[max(match.start() - 200, 0) : match.start(1)].rpartition("\n")[2]
         counts = re.search(r"\w=$", before) and not re.search(r"(?i)(code|rc|ret|status|err\w*|result)=$", before)
-        if not counts and (text.strip() == match[0] or re.search(r"(?i)err|fail|code|\b(rc|ret)\b", before)):
-            return int(match[0])
+        if not counts and (text.strip() == match[1] or re.search(r"(?i)err|fail|code|\b(rc|ret)\b", before)):
+            return int(match[1])
     return None
 
 
@@ -279,7 +309,7 @@ def _task_lines(compact: str) -> Iterator[StalledTask]:
 
 def _id(ring: str, task: str) -> int:
     """Return a task's full id. The log gives either that, in decimal or hexadecimal, or its number within the ring."""
-    number = int(task, 16 if task.startswith("0x") else 10)
+    number = _integer(task)
     return number if number >> RING_SHIFT else int(ring or 0) << RING_SHIFT | number
 
 
@@ -327,17 +357,19 @@ def relevant_text(file: File) -> str:
 
 
 def without_blanks(text: str) -> str:
-    """Remove all blanks, so that a line reads the same wherever it was wrapped. A `|` keeps two numbers apart.
+    """Remove all blanks, so that a line reads the same wherever it was wrapped. A `|` keeps two numbers apart."""
+    return re.sub(r"\s+", "", re.sub(r"(?<=\d)\s+(?=\d)", "|", _unwrapped(text)))
 
-    A number continues on the next line only if its line is as wide as the lines that the terminal has wrapped.
-    """
+
+def _unwrapped(text: str) -> str:
+    """Join all lines. A word continues on the next line only if its line is as wide as those that were wrapped."""
     lines = text.split("\n")
     lengths = Counter(map(len, filter(None, lines)))
     widths = {max(lengths, default=0), *(length for length, times in lengths.most_common(1) if times > 2)}
     for at, (line, following) in enumerate(pairwise(lines.copy())):
         goes_on = len(line) in widths and not (line[-1:].isdigit() and _NEW_RECORD.match(following))
         lines[at] = line if goes_on else f"{line} "
-    return re.sub(r"\s+", "", re.sub(r"(?<=\d)\s+(?=\d)", "|", "".join(lines)))
+    return "".join(lines)
 
 
 def _chunks(file: File) -> Iterator[bytes]:
