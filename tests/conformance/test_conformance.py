@@ -6,6 +6,7 @@ import numpy as np
 
 import simpler_nb as snb
 from tests.conformance.programs import WORK, edge_rows, graph_of, part_of, recorded
+from tests.conformance.real import modelled
 
 KIND_OF = {"raw": ("write", "read"), "war": ("read", "write"), "waw": ("write", "write")}
 DOES = {"in": {"read"}, "inout": {"read", "write"}, "out": {"write"}, "new": {"write"}, "nodep": set()}
@@ -70,3 +71,9 @@ def test_every_reported_race_is_real_and_none_is_left_once_they_are_ordered():
         reported = {(f.kind, *(task.index for task in f.tasks)) for f in findings if f.kind in KIND_OF}
         assert reported <= real, program["name"]
         assert not without_path(real, [*links, *(race[1:] for race in reported)], size), program["name"]
+
+
+def test_both_runtimes_with_predicates_recorded_graphs_and_small_rings():
+    """These answers come from scenes that `to_scene` wrote."""
+    for program in recorded("scenes.jsonl.gz", 200):
+        assert modelled(graph_of(program), snb.Machine(**program["config"])) == program["expect"], program["name"]
