@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from simpler_nb.analysis.real_pipes import RealPipes
+from simpler_nb.analysis.sync.breaches import breaches
 from simpler_nb.backends.build_cache import BuildCache
 from simpler_nb.backends.native import instructions
 from simpler_nb.backends.native.instruction_traces import (
@@ -18,6 +19,7 @@ from simpler_nb.backends.native.instruction_traces import (
 from simpler_nb.backends.native.lines import LineTable
 from simpler_nb.frontends.scene import toolchain
 from simpler_nb.frontends.scene.headers import Headers
+from simpler_nb.model.instructions import InstructionTrace, Step, TileUse
 from tests.scenes.device_runs import FOLDER, SLIPS, live, recorded
 from tests.scenes.lines import at
 
@@ -74,6 +76,13 @@ def test_a_live_run_has_the_findings_of_its_recording(upstream, slip, wrong):
 )
 def test_the_branch_that_did_not_run_is_named(slip, file, line):
     assert any(at(file, line, FOLDER) in reason for reason in recorded(slip, False).check().unchecked)
+
+
+@pytest.mark.parametrize(("name", "kinds"), [("TADD", []), ("TROWEXPANDSUB", ["reserved"])])
+def test_a_kernel_may_share_out_all_of_ub_unless_an_instruction_needs_the_end(name, kinds):
+    third = TileUse("write", "third", "UB", 1, 128 << 10, 64 << 10, 1, 64 << 10, 64 << 10)
+    call_trace = InstructionTrace("kernel.cpp", "a2a3", (Step("work", name, "V", None, tiles=(third,)),))
+    assert [breach.kind for breach in breaches(call_trace)] == kinds
 
 
 def test_the_memory_pane_has_each_tile_s_bytes_and_its_garbage():

@@ -34,7 +34,8 @@ def test_sync_puts_a_barrier_where_a_pipe_can_overtake_itself(trace, pipe, sever
 
 
 @pytest.mark.parametrize(
-    ("rows", "target", "is_found"), [(184, "a2a3", False), (188, "a2a3", True), (188, "a5", False)]
+    ("rows", "target", "is_found"),
+    [(184, "a2a3", False), (188, "a2a3", True), (192, "a2a3", False), (188, "a5", False)],
 )
 def test_a_tile_in_the_library_s_part_of_ub_is_a_warning(rows, target, is_found):
     @tl.kernel

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from simpler_nb.model.instructions import LIBRARY_SCRATCH, OWN_FLAG, Channel, InstructionTrace, Step, TileUse
-from simpler_nb.targets.chips import CHIPS, EVENT_IDS, ISSUER, ROW_BYTES
+from simpler_nb.targets.chips import CHIPS, EVENT_IDS, ISSUER, ROW_BYTES, Chip
 
 # What MGATHER and MSCATTER leave of a5's UB: at most, and unless the launch asks for more (pto-isa, MSCATTER.md).
 SIMT_ROOM, SIMT_DEFAULT_ROOM = 216 << 10, 128 << 10
@@ -51,9 +51,19 @@ def breaches(call_trace: InstructionTrace) -> Iterator[Breach]:
             yield from _of_a_shared_line(call_trace.steps[step.shares_line], step, (step.shares_line, position))
 
 
+def fills_the_memory(chip: Chip, start: int, end: int) -> bool:
+    """Whether a tile reaches from below the library's scratch memory to the very end of UB.
+
+    Upstream's own examples share out all of UB like that, which is safe if no instruction needs the scratch memory.
+    """
+    return start < (chip.reserved_from or 0) and end == chip.kibibytes["UB"] << 10
+
+
 def _of_addresses(call_trace: InstructionTrace) -> Iterator[Breach]:
     chip, seen = CHIPS[call_trace.chip], set[int]()
-    uses_simt = call_trace.chip == "a5" and any(step.name in ("MGATHER", "MSCATTER") for step in call_trace.steps)
+    names = {step.name for step in call_trace.steps}
+    uses_simt = call_trace.chip == "a5" and not names.isdisjoint(("MGATHER", "MSCATTER"))
+    may_need_scratch = any(name.startswith(("TROWEXPAND", "TEXTRACT")) for name in names)
     for position, step in enumerate(call_trace.steps):
         if id(step.tiles) in seen:
             continue
@@ -64,6 +74,8 @@ def _of_addresses(call_trace: InstructionTrace) -> Iterator[Breach]:
             if tile.memory != "UB" or tile.tile == LIBRARY_SCRATCH or tile.end > chip.kibibytes["UB"] << 10:
                 continue
             if chip.reserved_from and tile.end > chip.reserved_from:
+                if fills_the_memory(chip, tile.start, tile.start + tile.nbytes) and not may_need_scratch:
+                    continue
                 yield Breach("reserved", (position,), tile, is_certain=False)
             elif uses_simt and tile.end > (SIMT_DEFAULT_ROOM if step.name in ("MGATHER", "MSCATTER") else SIMT_ROOM):
                 yield Breach("beyond the SIMT room", (position,), tile, tile.end > SIMT_ROOM)

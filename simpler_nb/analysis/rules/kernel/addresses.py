@@ -105,7 +105,8 @@ class ReservedMemory(BreachFinding, frozen=True, kw_only=True):
     """A tile lies in a part of UB that is kept for something else.
 
     On a2a3, pto-isa uses the last 8 KiB of UB as scratch memory (`TMP_UB_OFFSET` in `common/constants.hpp`). That is a
-    warning. If an instruction is seen to overwrite the tile there, `tile_overlap` reports it as an error.
+    warning. If an instruction is seen to overwrite the tile there, `tile_overlap` reports it as an error. A kernel may
+    share out all of UB, as upstream's examples do, if it has no TROWEXPAND or TEXTRACT, which may need that memory.
 
     On a5, a kernel with MGATHER or MSCATTER has at most 216 KiB of UB, and a tile beyond that is an error. Their own
     operands have only 128 KiB unless the launch asks for more, which is a warning (pto-isa's `docs/isa/MSCATTER.md`).

@@ -15,7 +15,7 @@ from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.inner import Inner, ListingPane
 from simpler_nb.analysis.rules.pipes import ASSUMPTION, checks_of, finding_inside
 from simpler_nb.analysis.rules.tile_edges import Overhang
-from simpler_nb.analysis.sync.breaches import Breach
+from simpler_nb.analysis.sync.breaches import Breach, fills_the_memory
 from simpler_nb.analysis.sync.edges import producers_of
 from simpler_nb.analysis.sync.lane_builder import LaneBuilder, copy_into
 from simpler_nb.analysis.sync.ordering import step_at
@@ -160,6 +160,7 @@ def _in_reserved_memory(unrolled: Unrolled, trace: InstructionTrace) -> list[Pro
     limit = CHIPS[trace.chip].reserved_from if trace.chip in CHIPS else None
     starts = vector_addresses(unrolled.routine) if limit else {}
     beyond = {tile for tile, start in starts.items() if start + tile.nbytes > (limit or 0)}
+    beyond -= {tile for tile in beyond if fills_the_memory(CHIPS[trace.chip], starts[tile], starts[tile] + tile.nbytes)}
     for position, instance in enumerate(unrolled.instances if beyond else []):
         if (tile := instance.op.out) and tile in beyond:
             run = starts[tile], tile.nbytes, 1, tile.nbytes, tile.nbytes
