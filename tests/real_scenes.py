@@ -9,16 +9,24 @@ import nbformat
 import numpy as np
 
 import simpler_nb as snb
-from simpler_nb.examples.real_scenes import CASES, SAVED, SOURCES, TEST, real_run
+from simpler_nb.examples.real_scenes import CASES, CHIPS_CASE, CHIPS_TEST, SAVED, SOURCES, TEST, real_run
 from tests.course import NOTEBOOKS
 
 
-def save(case, run, golden):
-    with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(SAVED / f"{case}.zip", "w") as archive:
+def save(case, run, golden, into=SAVED):
+    with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(into / f"{case}.zip", "w") as archive:
         folder = run.save(Path(scratch, case))
         np.savez(folder / "golden.npz", **golden)
         for path in sorted(path for path in folder.rglob("*") if path.is_file() and "perfetto" not in path.name):
             archive.writestr(zipfile.ZipInfo(str(path.relative_to(scratch))), path.read_bytes(), zipfile.ZIP_DEFLATED)
+
+
+def as_far_as_it_gets(scene):
+    """Returns the scene's run, even if it gets stuck."""
+    try:
+        return scene.graph.run()
+    except snb.Fault as fault:
+        return fault.run
 
 
 def runs_of_the_first_scene():
@@ -42,5 +50,7 @@ if __name__ == "__main__":
     for name in CASES:
         scene = snb.scene(SOURCES / TEST, name)
         save(name, scene.graph.run(), scene.golden)
+    scene = snb.scene(SOURCES / CHIPS_TEST, CHIPS_CASE)
+    save(CHIPS_CASE, as_far_as_it_gets(scene), scene.golden)
     for name, (run, golden) in runs_of_the_first_scene().items():
         save(name, run, golden)

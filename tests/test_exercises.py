@@ -93,6 +93,9 @@ WRONG = [
     (18, SOLVED, ('"scale", ', ""), "would not wait for `scale`"),
     (18, SOLVED, ("15", "13"), "reads only `x`"),
     (18, SOLVED, ('"shift"', '"shifted"'), "No earlier task"),
+    (20, SOLVED, ("15", "18"), "must stay after the store"),
+    (20, SOLVED, ("19", "18"), "still wait before"),
+    (20, SOLVED, ("19", "21"), "read its slot before"),
 ]
 RIGHT = [
     (4, SOLVED, (", fill=0", "", "accumulate, Input(a), InOut(total)", "copy, Input(a), Output(total)")),

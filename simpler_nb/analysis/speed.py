@@ -13,9 +13,11 @@ from simpler_nb.analysis.rules.false_edges import false_edges_by_key
 from simpler_nb.analysis.timing.chain import PARTS, TimeUse, between_blocks, chain_of, charged_to_rings, stretches_of
 from simpler_nb.analysis.timing.suggestions import MOST_EDGE_GROUPS, FalseEdges, Suggestion, suggestions
 from simpler_nb.analysis.timing.usage import CoreUse, by_kernel, core_use
-from simpler_nb.analysis.timing.what_if import Change, TimingModel
+from simpler_nb.analysis.timing.waits import waited_for
+from simpler_nb.analysis.timing.what_if import UNREPEATABLE, Change, TimingModel
 from simpler_nb.analysis.values.writers import Writers
 from simpler_nb.backends.backend import Backend
+from simpler_nb.simulator.execution import Execution
 from simpler_nb.support.text import count
 
 SIMULATOR = "If these times come from the simulator, they measure threads on a CPU, and do not predict times on an NPU."
@@ -53,13 +55,18 @@ class TimingRecord:
             self.breakdown[stretch.part] += stretch.end - stretch.start
 
     @cached_property
+    def waited_for(self) -> list[tuple[int, float]]:
+        """Each chip with the time that other chips waited for its signals, longest first."""
+        return waited_for(self.timeline.program, self.timeline.waits)
+
+    @cached_property
     def core_use(self) -> list[CoreUse]:
         return core_use(self.timeline)
 
     @cached_property
     def suggestions(self) -> list[Suggestion]:
         """The changes that were tried, with the largest saving first."""
-        if not self.timeline.program.known.edges:
+        if not self.timeline.program.known.edges or (self.timeline.waits and not self.timing_model.reschedules):
             return []
         parts = self.timeline, self.stretches, self.by_kernel, self._false_edges
         return suggestions(self.timing_model, self.change, *parts)
@@ -69,6 +76,8 @@ class TimingRecord:
         """Sentences on what the modelled savings leave out."""
         if not self.timeline.program.known.edges:
             return ["Without deps.json, the effect of a change cannot be predicted."]
+        if self.timeline.waits and not self.timing_model.reschedules:
+            return [UNREPEATABLE]
         kept = (
             "The model keeps each call's overhead and each submit's time, so it cannot predict a faster orchestrator."
         )
@@ -137,3 +146,8 @@ class TimingRecord:
                 "Each kernel call counts as one tick. "
                 "For more realistic times, give the kernels a cost=, or open a capture that has timing."
             )
+
+
+def timing_of(execution: Execution, backend: Backend | None) -> TimingRecord:
+    """Return the timing of a run. The backend gives the accesses and the signals of its kernels."""
+    return TimingRecord(TimingModel(execution, lambda: Writers(execution, backend).accesses.signals), backend)

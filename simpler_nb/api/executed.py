@@ -12,8 +12,8 @@ from simpler_nb.analysis.check.witness import Witness
 from simpler_nb.analysis.evidence import not_checked
 from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.report import ReportRecord
-from simpler_nb.analysis.speed import TimingRecord
-from simpler_nb.analysis.timing.what_if import TimingModel
+from simpler_nb.analysis.signals.program_order import SignalOrder
+from simpler_nb.analysis.speed import timing_of
 from simpler_nb.analysis.values import verdict
 from simpler_nb.analysis.values.compare import compare
 from simpler_nb.analysis.values.dataflow import Dataflow
@@ -69,7 +69,7 @@ class Executed(Subject, HasTolerance):
 
     @property
     def _own_machine(self) -> Machine:
-        lanes = len(self._execution.trace.lanes) // 3
+        lanes = len(self._execution.trace.lanes) // (3 * max(len(self._execution.program.chips), 1))
         return self._execution.settings.machine if self._backend else Machine._with_clusters(lanes)
 
     @cached_property
@@ -124,7 +124,7 @@ class Executed(Subject, HasTolerance):
     @collector_paused()
     def timing(self) -> Timing:
         """Say where the time went, and what would make the run faster."""
-        return Timing(self._catalog, TimingRecord(TimingModel(self._execution), self._backend))
+        return Timing(self._catalog, timing_of(self._execution, self._backend))
 
     @collector_paused()
     def debug(self, golden: Any = None, *, rtol: float | None = None, atol: float | None = None) -> "Debugger":
@@ -228,5 +228,7 @@ class Executed(Subject, HasTolerance):
     def _repr_html_(self) -> str:
         from simpler_nb.render.cards.graph_card import graph_card
 
-        failure = self._execution.failure
-        return graph_card(self._catalog.program, self._headline, [*([failure.message] if failure else []), *self.notes])
+        failure, accesses = self._execution.failure, self._execution.accesses
+        notes = [*([failure.message] if failure else []), *self.notes]
+        signals = SignalOrder(accesses).edges if accesses else {}
+        return graph_card(self._catalog.program, self._headline, notes, signals=signals)

@@ -12,11 +12,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from simpler_nb.analysis.evidence import Check, not_checked
+from simpler_nb.analysis.signals.program_order import SignalOrder
 from simpler_nb.analysis.values.tolerance import BY_TYPE, DEFAULTS
 from simpler_nb.analysis.values.verdict import Verdict
 from simpler_nb.api.capture import Capture, open_capture
 from simpler_nb.api.goldens.resolving import SceneGolden, SceneKernels
 from simpler_nb.api.graph import Graph
+from simpler_nb.api.rank import Rank
 from simpler_nb.api.results.comparison import Comparison
 from simpler_nb.api.results.timing import Timing
 from simpler_nb.api.run import Run
@@ -34,6 +36,7 @@ from simpler_nb.render.progress import progress
 from simpler_nb.simulator.execution import Execution, Settings, schedule
 from simpler_nb.simulator.machine import Machine, Profile
 from simpler_nb.support.notices import notify
+from simpler_nb.support.text import count
 
 if TYPE_CHECKING:
     from simpler_nb.render.debugger.widget import Debugger
@@ -85,6 +88,12 @@ class Scene:
         return self._golden
 
     @property
+    def ranks(self) -> dict[str, Rank]:
+        """For a program on several chips, each chip's part by a name such as "rank0". Otherwise it is empty."""
+        graph = self.graph
+        return {f"rank{chip}": Rank(chip, graph, self.golden) for chip in graph._catalog.program.chips}
+
+    @property
     def other_cases(self) -> list[str]:
         """The names of the program's cases that would have fitted too, and were left out."""
         return list(self._opened.description.other_cases)
@@ -118,12 +127,16 @@ class Scene:
         description, graph = self._opened.description, self._graph._contents
         edits = f". {changed[0]} has changed since" if (changed := self._opened.sources.changes()) else ""
         times = f", dispatched {script.times:,} times" if (script := self._opened.script) and script.times > 1 else ""
-        return f"Scene {description.case} on {description.platform}: {graph}{times}{edits}"
+        chips = self._as_opened.program.chips
+        machine = f"{count(len(chips), 'chip')} of {description.platform}" if chips else description.platform
+        return f"Scene {description.case} on {machine}: {graph}{times}{edits}"
 
     def _repr_html_(self) -> str:
         from simpler_nb.render.cards.graph_card import graph_card
 
-        return graph_card(self.graph._catalog.program, self._headline, self._opened.notes)
+        program, observed = self.graph._catalog.program, self._graph._observed
+        signals = SignalOrder(observed).edges if observed and observed.program is program else {}
+        return graph_card(program, self._headline, self._opened.notes, signals=signals)
 
     def _take(self, opened: Opened) -> None:
         for note in opened.notes:
@@ -239,6 +252,11 @@ class Scene:
             raise ValueError(f"The device must be the number of an NPU, from 0. Got {device!r}.")
         self._follow_edits()
         opened, catalog = self._opened, self._as_opened
+        if catalog.program.chips:
+            raise SceneError(
+                "Upstream records only one chip of a run on several, so this scene cannot be captured. To keep or "
+                "share a modelled run of all its chips, use scene.graph.run().save(folder)."
+            )
         if opened.script:
             raise SceneError(
                 "Only a scene test or a build folder can be captured. Run the script yourself with its recorders on, "

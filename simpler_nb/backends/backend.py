@@ -2,8 +2,8 @@
 
 import io
 import warnings
-from collections.abc import Callable, Container, Iterable, Mapping
-from contextlib import redirect_stdout
+from collections.abc import Callable, Container, Mapping
+from contextlib import closing, redirect_stdout
 from functools import partial
 from typing import TypeVar
 
@@ -11,21 +11,21 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.backends import snapshots
-from simpler_nb.backends.executor import Executor
+from simpler_nb.backends.executor import Executor, buffers_of, perform
 from simpler_nb.backends.garbage import garbage_effects
+from simpler_nb.backends.in_order import InOrder
 from simpler_nb.backends.memory import Memory
 from simpler_nb.backends.native.interface import KernelStop
-from simpler_nb.backends.native_observer import NativeObserver
+from simpler_nb.backends.native_observer import NativeObserver, may_hide_a_spin
 from simpler_nb.backends.numpy.caller import Caller, CallHistory, Limit
-from simpler_nb.backends.numpy.calls import sub_blocks_of
 from simpler_nb.backends.recorder import RecordedDump
 from simpler_nb.building.builder import Builder
 from simpler_nb.model.accesses import Accesses
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.dump import Dump
-from simpler_nb.model.errors import KernelFailure
+from simpler_nb.model.errors import Deadlock, KernelFailure
 from simpler_nb.model.geometry.view import EXTERNAL, View
-from simpler_nb.model.program import HostAccess, Op, Program, Tag, TaskRecord
+from simpler_nb.model.program import Program
 from simpler_nb.simulator.execution import Execution, Settings, schedule
 from simpler_nb.simulator.machine import Profile
 
@@ -105,6 +105,9 @@ class Backend:
     def _observed(self) -> tuple[Accesses, Memory]:
         observer, failure = self._in_order(self._intended, NativeObserver, self._limit)
         accesses = observer.accesses(failure)
+        if failure is None and may_hide_a_spin(accesses.signals):
+            spinning = self._in_order(self._intended, _observer_backwards, "brief")[0].accesses(None).signals.spinning
+            accesses = replace(accesses, signals=replace(accesses.signals, spinning=spinning))
         if failure is None:
             call_traces = accesses.call_traces
             call_traces.garbage = garbage_effects(self._intended, call_traces, observer.memory, self._with_leftovers)
@@ -145,6 +148,12 @@ class Backend:
         return executor, failure
 
 
+def _observer_backwards(program: Program, caller: Caller) -> NativeObserver:
+    observer = NativeObserver(program, caller)
+    observer.backwards = True
+    return observer
+
+
 def _recorder(program: Program, caller: Caller, level: int = 2) -> Executor:
     """Make an executor that keeps the values that a dump of this level holds."""
     return Executor(program.tasks, program.buffers, caller, snapshots.Snapshots(level, snapshots.VALUE_BUDGET))
@@ -172,7 +181,7 @@ class LiveReference:
     def read(self, view: View) -> Array:
         """Return the view's current values. Tasks are run only as far as the last write to its buffer."""
         for position, op in enumerate(self._ops[self._scanned :], self._scanned + 1):
-            self._written_until.update((buffer, position) for buffer in _buffers_of(op, written_only=True))
+            self._written_until.update((buffer, position) for buffer in buffers_of(op, written_only=True))
         self._scanned = len(self._ops)
         if failure := self._caller.run(partial(self._catch_up, self._written_until.get(view.buffer, 0))):
             raise failure
@@ -193,33 +202,19 @@ class LiveReference:
 
 def run_in_order(program: Program, executor: Executor) -> None:
     """Execute the Program in submission order, and free each heap buffer after its last use."""
-    last_use = {buffer: position for position, op in enumerate(program.ops) for buffer in _buffers_of(op)}
+    if executor.pausing:
+        with closing(executor.pausing):
+            turns = InOrder(program, executor, executor.pausing, executor.backwards)
+            try:
+                turns.run()
+            except Deadlock:
+                if isinstance(executor, NativeObserver):
+                    executor.look_past_deadlock(turns)
+                raise
+        return
+    last_use = {buffer: position for position, op in enumerate(program.ops) for buffer in buffers_of(op)}
     for position, op in enumerate(program.ops):
         perform(op, executor)
-        for buffer in set(_buffers_of(op)):
+        for buffer in set(buffers_of(op)):
             if last_use[buffer] == position and program.buffers[buffer].owner != EXTERNAL:
                 executor.retire(buffer)
-
-
-def perform(op: Op, executor: Executor) -> None:
-    """Execute one operation of a Program: a whole task, or a read or write by the orchestration."""
-    if isinstance(op, HostAccess):
-        executor.access(op)
-    elif isinstance(op, TaskRecord):
-        executor.allocate(op)
-        if op.runs_kernel and (op.predicate is None or executor.holds(op.predicate)):
-            for block in range(op.blocks):
-                for kernel, sub_block in sub_blocks_of(op):
-                    executor.call(op, kernel, block, sub_block)
-            executor.complete(op)
-
-
-def _buffers_of(op: Op, written_only: bool = False) -> Iterable[int]:
-    if isinstance(op, HostAccess) and (op.writes or not written_only):
-        yield op.view.buffer
-    elif isinstance(op, TaskRecord):
-        for arg in op.args:
-            if arg.view is not None and not (written_only and arg.tag is Tag.INPUT):
-                yield arg.view.buffer
-        if op.predicate and not written_only:
-            yield op.predicate.view.buffer

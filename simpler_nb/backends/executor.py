@@ -1,6 +1,7 @@
 """Applies the scheduler's decisions to memory. A kernel call takes effect at the moment when it finishes."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from simpler_nb.backends.memory import Heap, Memory
 from simpler_nb.backends.native.interface import (
@@ -13,17 +14,22 @@ from simpler_nb.backends.native.interface import (
     native_code,
 )
 from simpler_nb.backends.numpy.caller import Caller
+from simpler_nb.backends.numpy.calls import sub_blocks_of
+from simpler_nb.backends.real_calls import RealCalls, pausing_tasks
 from simpler_nb.backends.snapshots import AFTER_COMPLETION, STAGED, Page, Snapshots
 from simpler_nb.model.dtypes import Array, bits
 from simpler_nb.model.geometry.view import Buffer
 from simpler_nb.model.kernel import Kernel
-from simpler_nb.model.program import COMPARISONS, HostAccess, Predicate, Tag, TaskRecord
+from simpler_nb.model.program import COMPARISONS, HostAccess, Op, Predicate, Tag, TaskRecord
+from simpler_nb.model.signals import Address
 from simpler_nb.simulator.scheduler import DryExecutor
 from simpler_nb.support.notices import notify
 
 
 class Executor(DryExecutor):
     """Runs kernels on real memory when the scheduler asks, and records their arguments in `snapshots`."""
+
+    pausing: RealCalls | None
 
     def __init__(
         self, tasks: Sequence[TaskRecord], buffers: Sequence[Buffer], caller: Caller, snapshots: Snapshots | None = None
@@ -33,19 +39,26 @@ class Executor(DryExecutor):
         self.changed_reads: list[tuple[HostAccess, object]] = []
         self.at_once: dict[int, int] = {}  # for a task whose calls wait for each other, the blocks that ran together
         self.with_leftovers: Container[int] = ()  # the C++ tasks whose tile memory does not start as zeros
+        self.backwards = False  # whether a reference run with pausing tasks starts the latest task first
         self._tasks, self._buffers = tasks, buffers
         self.snapshots = snapshots or Snapshots(0, 0, Page(range(0), range(0)))  # the default records nothing
-        self._heaps: list[Heap] = []
+        self._heaps: dict[tuple[int, int], Heap] = {}  # by chip and ring
+        self._is_sized = False
         self._made: dict[int, set[int]] = {}  # for each running task, the blocks that C++ kernels have run
         self._evicted: set[int] = set()  # buffers whose memory has been reused for another buffer
+        pausing = pausing_tasks(tasks, buffers) if self.memory.shared else ()
+        self.pausing = RealCalls(tasks, pausing, self.memory, self.prepare) if pausing else None
+        self.snapshots.shares_copies = not pausing
 
     def size_heaps(self, sizes: Sequence[int]) -> None:
         """Create each ring's heap, no larger than the Program's outputs need."""
-        needed = [0] * len(sizes)
+        if self._is_sized:  # by an earlier dispatch
+            return
+        needed, self._is_sized = Counter[tuple[int, int]](), True
         for task in self._tasks:
             for output in task.outputs:
-                needed[task.ring] += self._buffers[output].nbytes
-        self._heaps = [Heap(min(size, total), self.memory.shared) for size, total in zip(sizes, needed, strict=True)]
+                needed[task.chip, task.ring] += self._buffers[output].nbytes
+        self._heaps = {key: Heap(min(sizes[key[1]], total), self.memory.shared) for key, total in needed.items()}
 
     def allocate(self, task: TaskRecord, address: int | None = None) -> None:
         """Place the task's outputs at `address` in its ring's heap. Without an address, each gets its own memory."""
@@ -54,7 +67,7 @@ class Executor(DryExecutor):
             if address is None or not buffer.nbytes:
                 self.memory.place(buffer)
                 continue
-            heap = self._heaps[task.ring]
+            heap = self._heaps[task.chip, task.ring]
             for old in heap.claim(address, address + buffer.nbytes, output):
                 self._evicted.add(old)
                 self._keep_final(old)
@@ -108,6 +121,11 @@ class Executor(DryExecutor):
             self.at_once[task.index] = max(self.at_once.get(task.index, 0), len(made) - earlier)
         return records
 
+    def prepare(self, task: TaskRecord, block: int) -> tuple[list[Passed], RunMode]:
+        """Record the arguments of a pausing task before one of its calls starts. Return them, and how to run it."""
+        self.snapshots.before(task, block, self.memory.array, self._evicted)
+        return self.passed(task), "leftovers" if task.index in self.with_leftovers else "plain"
+
     def passed(self, task: TaskRecord) -> list[Passed]:
         """Describe the task's tensor arguments in the form that a C++ kernel receives them."""
         address, buffers = self.memory.address, self._buffers
@@ -120,6 +138,8 @@ class Executor(DryExecutor):
     def complete(self, task: TaskRecord) -> None:
         """Record the task's outputs, after all of its kernel calls have returned."""
         self._made.pop(task.index, None)
+        if self.pausing and task.index in self.pausing.tasks:
+            self.pausing.finish(task)
         self.snapshots.take(task, AFTER_COMPLETION, self.memory.array, self._evicted)
         for arg in task.args:
             if arg.tag is not Tag.INPUT and arg.view and arg.view.buffer in self._evicted:
@@ -159,3 +179,29 @@ class Executor(DryExecutor):
     def _keep_final(self, index: int) -> None:
         buffer = self._buffers[index]
         self.snapshots.final(buffer, self.memory.array(buffer.whole))
+
+
+def perform(op: Op, executor: Executor) -> None:
+    """Execute one operation of a Program: a whole task, or a read or write by the orchestration."""
+    if isinstance(op, HostAccess):
+        executor.access(op)
+    elif isinstance(op, TaskRecord):
+        executor.allocate(op)
+        if op.runs_kernel and (op.predicate is None or executor.holds(op.predicate)):
+            for block in range(op.blocks):
+                for kernel, sub_block in sub_blocks_of(op):
+                    executor.call(op, kernel, block, sub_block)
+            executor.complete(op)
+
+
+def buffers_of(op: Op, written_only: bool = False) -> Iterable[int]:
+    """Yield the buffers that an operation uses, or only those that it may write."""
+    if isinstance(op, HostAccess) and (op.writes or not written_only):
+        yield op.view.buffer
+    elif isinstance(op, TaskRecord):
+        for arg in op.args:
+            if arg.view is not None and not (written_only and arg.tag is Tag.INPUT):
+                yield arg.view.buffer
+        if op.predicate and not written_only:
+            yield op.predicate.view.buffer
+        yield from (scalar.buffer for scalar in op.scalars if type(scalar) is Address)

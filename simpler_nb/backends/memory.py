@@ -3,14 +3,17 @@
 import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from functools import cached_property
 from operator import itemgetter
 
 import numpy as np
 
-from simpler_nb.backends.shared_heap import shared_heap
+from simpler_nb.backends.shared_heap import GLOBAL_BASE, shared_heap
 from simpler_nb.model.dtypes import Array, poison_bits
 from simpler_nb.model.geometry.view import Buffer, View
 from simpler_nb.model.program import Arg, Tag
+
+_WINDOW_TABLES = 4, 68  # where windowsIn and windowsOut begin in upstream's CommContext, counted in 8 bytes
 
 
 class Storage:
@@ -51,7 +54,7 @@ class Memory:
 
     def __init__(self, buffers: Sequence[Buffer]) -> None:
         self.shared = False  # whether new storage is made where real kernels can reach it
-        self._buffers = buffers
+        self.buffers = buffers
         self._storages: list[Storage | None] = []  # by buffer, in columns since there can be millions
         self._starts = array.array("q")
 
@@ -95,6 +98,31 @@ class Memory:
         if buffer < len(self._storages):
             self._storages[buffer] = None
 
+    @cached_property
+    def windows(self) -> list[Buffer]:
+        """The buffers that lie in windows, and the contexts that lead to them."""
+        return [buffer for buffer in self.buffers if buffer.window]
+
+    def _place_windows(self) -> None:
+        """Put the buffers of each window side by side, and write the windows' addresses into the contexts."""
+        parts = [(buffer, buffer.window) for buffer in self.windows if buffer.window]
+        sizes: dict[tuple[int, int], int] = {}
+        for buffer, part in parts:
+            if not part.is_context:
+                sizes[part.domain, part.rank] = max(sizes.get((part.domain, part.rank), 0), part.start + buffer.nbytes)
+        storages = {window: Storage(size, shared=True) for window, size in sizes.items()}
+        for buffer, part in parts:
+            if not part.is_context:
+                self.place(buffer, storages[part.domain, part.rank], part.start)
+                continue
+            fields = self.place(buffer, Storage(buffer.nbytes, shared=True)).memory.view(np.uint64)
+            for (domain, rank), storage in storages.items():
+                if domain == part.domain:
+                    fields[[first + rank for first in _WINDOW_TABLES]] = GLOBAL_BASE + storage.share()
+
     def _home(self, buffer: int) -> tuple[Storage, int]:
         storage = self._storages[buffer] if buffer < len(self._storages) else None
-        return storage or self.place(self._buffers[buffer]), self._starts[buffer]
+        if storage is None and self.buffers[buffer].window:
+            self._place_windows()
+            storage = self._storages[buffer]
+        return storage or self.place(self.buffers[buffer]), self._starts[buffer]

@@ -1,17 +1,22 @@
 """Observes the reference run of C++ kernels. Their accesses are recorded directly, so few experiments are needed."""
 
+import io
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, redirect_stdout, suppress
 from functools import lru_cache
 
 from msgspec.structs import replace
 
 from simpler_nb.backends.block_races import CallAccesses, find_block_races
+from simpler_nb.backends.executor import Executor
+from simpler_nb.backends.in_order import InOrder, run_alone
 from simpler_nb.backends.native.interface import (
     CallRecord,
     Edges,
     KernelStop,
     LaneCall,
+    Passed,
+    RunMode,
     Touched,
     is_native,
     native_code,
@@ -19,12 +24,19 @@ from simpler_nb.backends.native.interface import (
 from simpler_nb.backends.numpy.caller import Caller
 from simpler_nb.backends.numpy.probes import Call
 from simpler_nb.backends.observer import Observer
-from simpler_nb.model.accesses import ArgumentAccess, BlockRace, CodeAddress, Where, within, writes_input
+from simpler_nb.backends.real_calls import RealCalls
+from simpler_nb.model.accesses import Accesses, ArgumentAccess, BlockRace, CodeAddress, Where, within, writes_input
 from simpler_nb.model.dtypes import Array, Mask, bits, is_poison
+from simpler_nb.model.errors import Deadlock, KernelFailure
 from simpler_nb.model.geometry.spans import NO_SPANS, Spans
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.kernel import Kernel
 from simpler_nb.model.program import Program, SourceLine, Tag, TaskRecord
+from simpler_nb.model.signals import CallLog, Signals, Standstill
+
+_MOST_FORCED = 10_000  # waits
+_MOST_ALONE = 64  # tasks that are repeated to log their FIFOs
+_LONGEST_FLAG = 8  # bytes
 
 
 class NativeObserver(Observer):
@@ -33,9 +45,42 @@ class NativeObserver(Observer):
     def __init__(self, program: Program, caller: Caller) -> None:
         super().__init__(program, caller)
         self._unwritten: dict[int, Spans] = {}  # for each buffer, the poison that no C++ kernel has overwritten
+        self._alone: list[CallLog] = []
+        self._tasks_alone = 0
+        self._reads_unwritten: set[int] = set()
+        self._standstill: Standstill | None = None
+
+    def accesses(self, failure: KernelFailure | None) -> Accesses:
+        calls = (*self.pausing.logs, *self.pausing.unfinished_logs()) if self.pausing else ()
+        spinning = frozenset(self.pausing.spinning if self.pausing else ())
+        signals = Signals(calls, tuple(self._alone), self._standstill, spinning, frozenset(self._reads_unwritten))
+        return replace(super().accesses(failure), signals=signals)
+
+    def prepare(self, task: TaskRecord, block: int) -> tuple[list[Passed], RunMode]:
+        return self.passed(task), "accesses"
+
+    def look_past_deadlock(self, turns: InOrder) -> None:
+        """Record the waits of a stuck run. Then force one after another to end, to see what each of them holds up."""
+        self._standstill = Standstill(next(turns.calls.ticks), turns.calls.stuck_waits(), is_complete=False)
+        with suppress(KernelFailure), redirect_stdout(io.StringIO()):
+            for _ in range(_MOST_FORCED):
+                turns.force(next(iter(turns.calls.stuck_waits())))
+                with suppress(Deadlock):
+                    turns.run()
+                    self._standstill = replace(self._standstill, is_complete=True)
+                    return
 
     def complete(self, task: TaskRecord) -> None:
         """Make the task's calls, and record their accesses, their races and their reads of poison."""
+        if self._standstill:  # what the tasks do after a forced wait is no evidence of anything else
+            for call in self._calls:
+                Executor.call(self, task, *call)
+            self._calls = []
+            Executor.complete(self, task)
+            return
+        if self.pausing and task.index in self.pausing.tasks:
+            self._complete_pausing(task, self.pausing.finish(task))
+            return
         if not is_native(task):
             super().complete(task)
             return
@@ -45,25 +90,56 @@ class NativeObserver(Observer):
         writable = [at for at, arg in enumerate(task.args) if arg.tag is not Tag.INPUT] if may_repeat else []
         before = {position: self.memory.array(views[position]).copy() for position in writable}
         records = self._make(task, calls)
+        accesses, races = self._record(task, views, records)
+        repeatable = not any(writes_input(task, position, access) for position, access in enumerate(accesses))
+        if races:
+            signals = any(record.signals for record in records)
+            if repeatable and not signals:
+                races, signals = self._try_in_reverse(task, calls, views, before, races)
+            if not signals:
+                self._block_races += races
+            elif not (repeatable and self._log_alone(task, views, before)):
+                self._signalling.add(task.index)
+        if poison := self._poison_read(views, accesses, before):
+            used = self._poison_used(task, calls, views, accesses, before, poison) if repeatable else poison
+            self._poison_matters |= {(task.index, position): 0.0 for position in used}
+        self._note_written(views, accesses)
+
+    def _complete_pausing(self, task: TaskRecord, records: list[CallRecord]) -> None:
+        """Record a task that cannot be repeated on its own. The logs of its calls show the races among them."""
+        views = [arg.view for arg in task.args if arg.view is not None]
+        accesses, _ = self._record(task, views, records)
+        if self._poison_read(views, accesses, {}):
+            self._reads_unwritten.add(task.index)
+        self._note_written(views, accesses)
+
+    def _record(
+        self, task: TaskRecord, views: list[View], records: list[CallRecord]
+    ) -> tuple[tuple[ArgumentAccess, ...], list[BlockRace]]:
+        """Keep what a task's calls did. Return its accesses, and the places where its calls share values."""
         accesses = task_accesses(views, records)
         self._ran[task.index] = "recorded"
         self._arguments.update(((task.index, position), access) for position, access in enumerate(accesses))
         self._call_traces.add(task.index, (record.call_trace for record in records))
-        repeatable = not any(writes_input(task, position, access) for position, access in enumerate(accesses))
-
         found = find_block_races(task.index, views, call_accesses(views, records)) if len(records) > 1 else []
         self._block_races += [race for race in found if not race.shares_values]
-        if races := [race for race in found if race.shares_values]:
-            signals = any(record.signals for record in records)
-            if repeatable and not signals:
-                races, signals = self._try_in_reverse(task, calls, views, before, races)
-            if signals:
-                self._signalling.add(task.index)
-            else:
-                self._block_races += races
-        if poison := self._poison_read(views, accesses, before):
-            used = self._poison_used(task, calls, views, accesses, before, poison) if repeatable else poison
-            self._poison_matters |= {(task.index, position): 0.0 for position in used}
+        return accesses, [race for race in found if race.shares_values]
+
+    def _log_alone(self, task: TaskRecord, views: list[View], before: dict[int, Array]) -> bool:
+        """Repeat a task whose cores pass tiles through FIFOs, to log their order. Return whether that worked."""
+        if task.kind != "mix" or self._tasks_alone == _MOST_ALONE:
+            return False
+        self._tasks_alone += 1
+        calls = RealCalls(self._tasks, {task.index}, self.memory, self.prepare)
+        with self._as_before(views, before), closing(calls), suppress(KernelFailure):
+            run_alone(task, calls)
+            uses = [signal for log in calls.logs for signal in log.signals]
+            if uses and not calls.spinning and all(signal.seen != (0,) for signal in uses):  # see Paused
+                self._alone += calls.logs
+                return True
+        return False
+
+    def _note_written(self, views: list[View], accesses: tuple[ArgumentAccess, ...]) -> None:
         for view, access in zip(views, accesses, strict=True):
             if access.written is None and view == self._buffers[view.buffer].whole:
                 self._unwritten[view.buffer] = NO_SPANS
@@ -152,6 +228,18 @@ class NativeObserver(Observer):
         if not changes_with(poison) or changes_with([]):  # a change without a cause: it is not deterministic
             return ()
         return [position for position in poison if len(poison) == 1 or changes_with([position])] or poison
+
+
+def may_hide_a_spin(signals: Signals) -> bool:
+    """Whether a call reads a single value that another call writes. In another order it might have waited for it."""
+    touches = [(log.key, touch) for log in signals.calls for touch in log.touches]
+    polled = {
+        (touch.buffer, touch.spans): call
+        for call, touch in touches
+        if touch.use == "read" and touch.by_pointer and touch.spans.edges[-1] - touch.spans.edges[0] <= _LONGEST_FLAG
+    }
+    stored = {(touch.buffer, touch.spans): call for call, touch in touches if touch.use != "read"}
+    return not signals.spinning and any(stored.get(place, call) != call for place, call in polled.items())
 
 
 class _KernelAddress(CodeAddress, frozen=True, gc=False):

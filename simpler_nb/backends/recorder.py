@@ -22,6 +22,7 @@ from simpler_nb.model.dump import AFTER, BEFORE, Dump, Record, Unknown, roles_of
 from simpler_nb.model.errors import KernelFailure
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.program import Program, Tag, TaskRecord
+from simpler_nb.model.signals import Address
 
 _PAGES_HELD = 2
 
@@ -58,6 +59,7 @@ class RecordedDump(Dump):
                 records.append(Record(task, position, stage, str(role), func_ids, view.dtype, view.shape, load))
 
         def add_scalar(position: int, value: Any) -> None:
+            value = int(value) if isinstance(value, Address) else value
             dtype = np.dtype("uint64") if type(value) is int and value >= 1 << 63 else np.asarray(value).dtype
             records.append(Record(task, position, BEFORE, "input", func_ids, dtype, (), lambda: value))
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from simpler_nb.model.dtypes import Array
 
+GLOBAL_BASE = 1 << 45  # where the heap begins in that process
 _SEGMENT = 64 << 20
 _ALIGNMENT = 1024
 _LEAST_GAP, _WIDEST_GAP = 64 << 10, 4 << 20  # left free around each buffer, so that an overrun lands in no other

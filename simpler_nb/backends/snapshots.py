@@ -36,6 +36,7 @@ class Snapshots:
 
     def __init__(self, level: int, budget: float, wanted: Page | None = None) -> None:
         self.level, self.budget = level, budget
+        self.shares_copies = True  # false if calls of several tasks may write at any time
         self.finals: dict[int, Snapshot] = {}
         self.dropped_bytes: Counter[int] = Counter()
         self.first_dropped = sys.maxsize  # the lowest task that has only a checksum for some value
@@ -96,7 +97,7 @@ class Snapshots:
             self._values[moment][task.index] = tuple(kept)
 
     def _keep(self, task: TaskRecord, view: View, values: Array, evicted: Container[int]) -> Snapshot:
-        if values.nbytes < _WORTH_SHARING:
+        if values.nbytes < _WORTH_SHARING or not self.shares_copies:
             return self._copy(task.index, values)
         unchanged = {} if view.buffer in evicted else self._unchanged.setdefault(view.buffer, {})
         if view not in unchanged:

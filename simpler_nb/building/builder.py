@@ -15,7 +15,7 @@ from simpler_nb.building.recorded_graphs import OpenGraph, fits
 from simpler_nb.building.tensormap import TensorMap, infer_edges
 from simpler_nb.model.dtypes import Array, DType
 from simpler_nb.model.errors import RuntimeFault
-from simpler_nb.model.geometry.view import EXTERNAL, Buffer, Shape, View, extent_of, row_major
+from simpler_nb.model.geometry.view import EXTERNAL, Buffer, Shape, View, WindowPart, extent_of, row_major
 from simpler_nb.model.ids import RING_SHIFT, node_id
 from simpler_nb.model.kernel import NO_KERNELS, Slots
 from simpler_nb.model.known import Known
@@ -97,6 +97,9 @@ class Builder:
         self.graph: OpenGraph | None = None
         self.node_count = 0  # in the graphs that have ended
         self._recordings: dict[Hashable, TaskRecord] = {}
+        if program.dispatches:  # nothing can be added to it
+            self._snapshot, self.tasks, self.has_kernels = program, list(program.tasks), program.known.kernels
+            return
         for op in self.ops:
             if isinstance(op, TaskRecord):
                 self.tasks.append(op)
@@ -116,16 +119,24 @@ class Builder:
                 self.open_scopes.pop()
 
     def add_external(
-        self, shape: Shape, dtype: DType, name: str | None, initial: Array | None, input_only: bool = False
+        self,
+        shape: Shape,
+        dtype: DType,
+        name: str | None,
+        initial: Array | None,
+        input_only: bool = False,
+        window: WindowPart | None = None,
     ) -> Buffer:
         """Add a tensor that the host passes in."""
+        self._require_one_chip()
         nbytes = prod(shape) * dtype.itemsize
-        buffer = Buffer(len(self.buffers), name, shape, dtype, nbytes, EXTERNAL, initial, input_only)
+        buffer = Buffer(len(self.buffers), name, shape, dtype, nbytes, EXTERNAL, initial, input_only, window=window)
         self.buffers.append(buffer)
         return buffer
 
     def begin_scope(self, manual: bool, source: SourceLine | None) -> Scope:
         """Open a scope inside the current one."""
+        self._require_one_chip()
         parent = self.open_scopes[-1]
         if parent.manual and not manual:
             raise RuntimeFault(
@@ -159,6 +170,7 @@ class Builder:
         """Add a task, allocate its new tensors, and infer its edges."""
         index, scope, buffers = len(self.tasks), self.open_scopes[-1], self.buffers
         limits = self.target.limits
+        self._require_one_chip()
         check_arguments(limits, kind, tensors, scalars)
         for tensor in tensors:
             if isinstance(tensor, Arg):
@@ -304,6 +316,16 @@ class Builder:
         self.ops.append(task)
         return task
 
+    def _require_one_chip(self) -> None:
+        if self._snapshot and self._snapshot.dispatches:
+            raise ValueError(
+                "Nothing can be added to the graph of a program for several chips. Edit its source instead."
+            )
+
+    def writers_so_far(self, buffer: int) -> tuple[int, ...]:
+        """Return the tasks that the runtime knows as writers of a buffer."""
+        return tuple(sorted(set(self._writers_of(self.buffers[buffer].whole, None))))
+
     def _writers_of(self, view: View, new_handle: Alias | None, looks_up: bool = True) -> list[int]:
         """Return the tensor's creator, if the runtime knows it, and the writers that the TensorMap has for it."""
         buffer = self.buffers[view.buffer]
@@ -325,6 +347,7 @@ class Builder:
         A read waits for the tensor's creator and its registered writers. A write also waits for the tasks that retain
         those.
         """
+        self._require_one_chip()
         check_view(view, self.buffers)
         buffer, waits = self.buffers[view.buffer], set(self._writers_of(view, new_handle))
         if writes:

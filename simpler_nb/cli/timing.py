@@ -83,6 +83,7 @@ def _json(timing: Timing) -> dict[str, Any]:
         "measured": timing.measured,
         "breakdown": timing.breakdown,
         "chain": [id_label(task.id) for task in timing.chain],
+        **({"waited_for": timing.waited_for} if record.timeline.program.chips else {}),
         "by_kernel": timing.by_kernel,
         "cores": cores,
         "suggestions": timing.suggestions,

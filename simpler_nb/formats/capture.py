@@ -25,7 +25,7 @@ from simpler_nb.formats.saved.scene_file import read_scene_file
 from simpler_nb.formats.upstream.args_dump import ArgsDump, FileDump, read_args_dump
 from simpler_nb.formats.upstream.deps import Deps, read_deps
 from simpler_nb.formats.upstream.log import SilentLog, read_log
-from simpler_nb.formats.upstream.name_map import read_names
+from simpler_nb.formats.upstream.name_map import is_of_several_chips, read_names
 from simpler_nb.formats.upstream.pmu import read_counters
 from simpler_nb.formats.upstream.scope_stats import ScopeStats, read_scope_stats
 from simpler_nb.formats.upstream.swimlane import Swimlane, read_timing
@@ -80,6 +80,7 @@ class _Reader:
         self._notes: list[str] = []
         self._problems = [problem for folder in folders for problem in folder.problems]
         self._suppliers: dict[str, Folder] = {}
+        self._has_other_chips = False
 
     def execution(self) -> Execution:
         deps = self._read("deps", lambda _, file: read_deps(file, self._notes))
@@ -119,6 +120,7 @@ class _Reader:
                 died = (logged is not None and not self._is_from_a_good_run()) or (stats is not None and stats.fatal)
                 execution = self._as_far_as_it_got(execution, dumped, timing if one_run else None, stats, died)
         known = replace(execution.program.known, values=dumped is not None and dumped.payloads is not None)
+        known = replace(known, all_chips=not (self._has_other_chips or (logged and logged.has_other_chips)))
         return replace(
             execution,
             program=replace(execution.program, known=known),
@@ -214,6 +216,7 @@ class _Reader:
         for file in (file for folder in reversed(self._folders) for file in folder.kinds.get("names", ())):
             try:
                 names |= read_names(file)
+                self._has_other_chips |= is_of_several_chips(file)
             except BadFile as error:
                 self._problems.append(str(error))
         self._announce("Recovering buffers and scopes")

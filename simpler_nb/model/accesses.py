@@ -13,6 +13,7 @@ from simpler_nb.model.geometry.spans import NO_SPANS, Spans
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.instructions import InstructionTraces
 from simpler_nb.model.program import Program, SourceLine, Tag, TaskRecord, Use
+from simpler_nb.model.signals import Signals
 
 HowKnown = Literal["recorded", "watched", "probed", "dumped"]
 """How an access is known.
@@ -111,10 +112,11 @@ class Accesses(Struct, frozen=True, eq=False, dict=True):
     poison_matters: Mapping[Use, float] = {}  # unwritten memory that a task's results depend on; a value that shows it
     block_races: tuple[BlockRace, ...] = ()
     blocks_unseen: frozenset[int] = frozenset()  # tasks in which a race between calls could have gone unnoticed
-    signalling: frozenset[int] = frozenset()  # tasks whose calls share bytes, and order that by waiting for each other
+    signalling: frozenset[int] = frozenset()  # tasks whose calls share bytes, and wait for each other unrecorded
     at_once: Mapping[int, int] = {}  # how many blocks had to run together, for tasks whose blocks wait
     call_traces: InstructionTraces = field(default_factory=InstructionTraces)
     failure: KernelFailure | None = None  # the kernel failure that ended the run early
+    signals: Signals = Signals()
 
     def is_recorded(self, task: int) -> bool:
         """Whether every access of this task was recorded, as it is for a C++ kernel."""

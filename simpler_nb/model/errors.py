@@ -30,6 +30,10 @@ class KernelFailure(Exception):
         return str(self.args[0])
 
 
+class Deadlock(KernelFailure):
+    """Every kernel that is running waits for a signal, and no other task can start."""
+
+
 class SceneError(ValueError):
     """A scene cannot be opened or used. The message says what to do."""
 

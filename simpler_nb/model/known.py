@@ -14,6 +14,7 @@ class Known(Struct, frozen=True):
     order: bool = True  # in which the tasks really ran
     times: bool = False  # measured on real cores
     generated: bool = False  # PyPTO made the C++ from the user's Python
+    all_chips: bool = True  # false if the run had other chips, which the files do not show
 
 
 NOTHING_KNOWN = Known(edges=False, scopes=False, orchestration=False, kernels=False, values=False, order=False)

@@ -84,6 +84,18 @@ class Logged(Struct, frozen=True):
     is_later: bool = False  # whether it has wording that upstream took up after commit 6ebaf77
     trap: Trap | None = None
     stuck_core: int | None = None  # the scheduler's number for a core whose task did not complete
+    chips: tuple["ChipLog", ...] = ()  # if several failed. The other fields describe the first of them
+    has_other_chips: bool = False
+
+    @property
+    def is_a_wait(self) -> bool:
+        """Whether the run only waited too long, which the failure of another chip could cause."""
+        return self.code in (TIMEOUT, TENSOR_WAIT) and not self.leading_trap
+
+    @property
+    def stuck_in(self) -> int | None:
+        """The id of the task that the orchestration waited for, or else of the task that the scheduler blames."""
+        return self.tasks[0].id if self.awaited is None and self.tasks else self.awaited
 
     @property
     def leading_trap(self) -> Trap | None:
@@ -98,3 +110,11 @@ class Logged(Struct, frozen=True):
         """Upstream's name for `code`, or "UNKNOWN"."""
         is_later = self.is_later or self.code not in DEFAULT_TARGET.fault_names
         return (LATEST_TARGET if is_later else DEFAULT_TARGET).fault_names.get(self.code or 0, "UNKNOWN")
+
+
+class ChipLog(Struct, frozen=True):
+    """The failure of one chip in a log of several. `number` is None if the lines do not give it."""
+
+    name: str
+    number: int | None
+    logged: Logged

@@ -4,6 +4,7 @@ Tasks, buffers and scopes refer to each other by their positions in the Program'
 """
 
 import operator
+from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from enum import Enum
 from functools import cached_property
@@ -17,7 +18,7 @@ from msgspec.structs import replace
 from simpler_nb.model.dtypes import Array, DType
 from simpler_nb.model.geometry.overlap import Overlap
 from simpler_nb.model.geometry.view import EXTERNAL, Buffer, Shape, View
-from simpler_nb.model.ids import RING_SHIFT, id_label, id_on_a_ring
+from simpler_nb.model.ids import id_label, id_on_a_ring, ring_of
 from simpler_nb.model.kernel import Kernel, Slots
 from simpler_nb.model.known import Known
 from simpler_nb.targets.target import DEFAULT_TARGET, RuntimeTraits, Target
@@ -253,7 +254,7 @@ class TaskRecord(Struct, frozen=True, eq=False):
 
     @property
     def ring(self) -> int:
-        return 0 if self.replayed else self.id >> RING_SHIFT
+        return 0 if self.replayed else ring_of(self.id)
 
     @property
     def is_node(self) -> bool:
@@ -266,7 +267,9 @@ class TaskRecord(Struct, frozen=True, eq=False):
 
     @property
     def label(self) -> str:
-        return f"`{self.name}` {id_label(self.id)}"
+        name = id_label(self.id)
+        on_chip = name.removeprefix(f"c{self.chip}")
+        return f"`{self.name}` {on_chip}{f' on chip {self.chip}' if on_chip != name else ''}"
 
     @property
     def kernel_name(self) -> str:
@@ -333,11 +336,28 @@ class HostAccess(Struct, frozen=True, gc=False, eq=False):
 Op = TaskRecord | Scope | ScopeEnd | HostAccess
 
 
+class Dispatch(Struct, frozen=True, gc=False):
+    """One run of an orchestration on one chip, in a program for several chips. `source` is the host's line.
+
+    It starts when the tasks in `waits` have completed. Each of those is the `end` of an earlier dispatch: a dummy task
+    that completes after all of that dispatch's tasks. An end follows its dispatch's `ops` and `tasks`.
+    """
+
+    name: str
+    chip: int
+    ops: range
+    tasks: range
+    waits: tuple[int, ...] = ()
+    end: int | None = None  # if a later dispatch waits for this one
+    source: SourceLine | None = None
+
+
 class Program(Struct, frozen=True, eq=False, dict=True):
     """Everything that one orchestration does.
 
     `ops` is in program order, and every edge points forwards in `tasks`. `runtime` names one of the target's runtimes.
     If the tasks are a kernel's instructions or a plan's steps, `lanes` names the pipes or streams that they run on.
+    A program for several chips holds the orchestrations of all its `dispatches`, one after another.
     """
 
     runtime: str
@@ -348,6 +368,16 @@ class Program(Struct, frozen=True, eq=False, dict=True):
     lanes: tuple[str, ...] = ()
     known: Known = Known()
     target: Target = DEFAULT_TARGET
+    dispatches: tuple[Dispatch, ...] = ()
+
+    @cached_property
+    def chips(self) -> tuple[int, ...]:
+        """The chips that have a dispatch, in ascending order. A program for one chip has none."""
+        return tuple(sorted({dispatch.chip for dispatch in self.dispatches}))
+
+    def dispatch_of(self, task: int) -> int:
+        """Return the position of the dispatch that a task belongs to."""
+        return max(bisect_right(self.dispatches, task, key=lambda dispatch: dispatch.tasks.start) - 1, 0)
 
     @cached_property
     def edges(self) -> tuple[EdgeRecord, ...]:

@@ -41,7 +41,10 @@ def predecessors(program: Program) -> list[list[int]]:
     """List what each operation directly waits for. Operations are named by their positions in `ops`."""
     position_of = [position for position, op in enumerate(program.ops) if type(op) is TaskRecord]
     follows, latest_access = list[list[int]](), list[int]()
+    starts = {dispatch.ops.start: dispatch.waits for dispatch in program.dispatches}
     for position, op in enumerate(program.ops):
+        if position in starts:
+            latest_access = [position_of[task] for task in starts[position]]
         direct = op.producers if type(op) is TaskRecord else op.waits if type(op) is HostAccess else ()
         follows.append([position_of[task] for task in direct] + latest_access)
         if type(op) is HostAccess and op.waits:
@@ -93,8 +96,14 @@ def _grouped(links: Iterable[Link], by: int) -> dict[int, list[Link]]:
 
 def ancestors_of(program: Program, task: int, earliest: int = 0) -> set[int]:
     """The tasks, from `earliest` on, that must complete before this one starts."""
-    awaited = [t for access in program.host_accesses.values() if access.tasks_before <= task for t in access.waits]
+    awaited = [t for access in _accesses_before(program, task) for t in access.waits]
     return closure(program, [*program.tasks[task].producers, *awaited], earliest)
+
+
+def _accesses_before(program: Program, task: int) -> Iterator[HostAccess]:
+    """Yield the reads and writes that the task's own orchestration makes before it submits the task."""
+    first = program.dispatches[program.dispatch_of(task)].ops.start if program.dispatches else 0
+    return (each for at, each in program.host_accesses.items() if at >= first and each.tasks_before <= task)
 
 
 def closure(program: Program, tasks: Iterable[int], earliest: int = 0) -> set[int]:
@@ -138,5 +147,5 @@ def path_between(program: Program, first: int, last: int) -> list[int] | None:
 
 def blocking_access(program: Program, first: int, last: int) -> HostAccess | None:
     """Find a read or write that makes the orchestrator wait for `first` before it submits `last`."""
-    between = (access for access in program.host_accesses.values() if first < access.tasks_before <= last)
+    between = (access for access in _accesses_before(program, last) if first < access.tasks_before)
     return next((access for access in between if first in closure(program, access.waits, first)), None)

@@ -169,6 +169,6 @@ class EventLog:
         """Add an event at the current time."""
         self.packed += _pack(code, task, lane, detail, self.now)
 
-    def say(self, code: int, task: int, words: str, source: SourceLine | None) -> None:
+    def say(self, code: int, task: int, words: str, source: SourceLine | None, lane: int = NONE) -> None:
         """Add an event whose sentence includes these words."""
-        self.add(code, task, NONE, self.texts.setdefault(Text(words, source), len(self.texts)))
+        self.add(code, task, lane, self.texts.setdefault(Text(words, source), len(self.texts)))

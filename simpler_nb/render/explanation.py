@@ -13,6 +13,7 @@ _WIDTH = 100
 _EXAMPLE = {
     "python": "This program has the mistake:",
     "cpp": "This scene has the mistake. Its tensor `y` has 4 rows of 16 floats.",
+    "host": "This part of a host's orchestration has the mistake:",
     "shell": "This command gets the finding:",
 }
 _CHANGE = "This change corrects it:"
@@ -58,4 +59,5 @@ def _paragraphs(rule: type[Diagnostic]) -> list[str]:
 def _code_blocks(rule: type[Diagnostic]) -> list[tuple[str, str, str]]:
     """Return the example and its correction, each with the sentence that introduces it and its language."""
     example = rule.example
-    return [(_EXAMPLE[example.language], example.language, example.wrong), (_CHANGE, "diff", example.change)]
+    language = "python" if example.language == "host" else example.language
+    return [(_EXAMPLE[example.language], language, example.wrong), (_CHANGE, "diff", example.change)]

@@ -160,6 +160,20 @@ class SpanColumns(Packet, frozen=True):
     until: Floats
 
 
+class WaitBar(Packet, frozen=True):
+    """A wait for a signal on one lane. `sender` is the lane that the signal left at the time `sent`, or -1.
+
+    If the wait is `endless`, `sender` is the lane of the waiting call that holds the signal up.
+    """
+
+    lane: int
+    since: float
+    until: float
+    sender: int
+    sent: float
+    endless: bool
+
+
 class RunColumns(Packet, frozen=True):
     """The tasks of a run, as arrays.
 
@@ -176,6 +190,7 @@ class RunColumns(Packet, frozen=True):
     kernels: list[tuple[str, Ints]]
     spans: SpanColumns
     arrows: list[tuple[int, int]]
+    waits: list[WaitBar]
 
 
 class EventChunk(Packet, frozen=True):
@@ -209,6 +224,7 @@ class RingTimeline(Packet, frozen=True):
     """
 
     number: int
+    where: str  # with several chips, such as " of chip 1"
     slots: int
     heap_bytes: int
     dep_pool: int

@@ -79,6 +79,7 @@ def report_headline(report: ReportRecord, no_error: str = "No error found") -> s
     if not report.verified:
         return "Nothing could be verified"
     found = tally_text(report.tally)
+    no_error += "" if report.program.known.all_chips else " on the one chip that these files show"
     headline = found if report.tally["error"] else f"{no_error}; {found}" if found else no_error
     return headline + (f" ({len(report.acknowledged)} acknowledged)" if report.acknowledged else "")
 

@@ -1,6 +1,7 @@
 """The words and tables of a timing, which the card lays out as HTML and the terminal as text."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from math import isclose
 
 from simpler_nb.analysis.speed import Gap, TimingRecord
@@ -11,6 +12,8 @@ from simpler_nb.support.text import count, listing
 MOST_KERNELS = 12
 Table = list[Sequence[str]]  # with its header first
 _WORTHWHILE = 0.005  # of the makespan
+_MOST_HOPS = 6
+_CLEARLY_LESS = 0.8
 _PARTS: dict[str, str] = {
     "kernels": "in kernels",
     "cores": "waiting for a core",
@@ -78,8 +81,30 @@ def chain_lines(record: TimingRecord) -> list[str]:
         if time > _WORTHWHILE * record.timeline.makespan
     ]
     return [
-        f"The chain of tasks that decided when the run ended has {count(len(chain), 'task')}: {ends}.{''.join(remarks)}"
+        f"The chain of tasks that decided when the run ended has {count(len(chain), 'task')}: "
+        f"{ends}.{''.join(remarks)}",
+        *_chip_lines(record),
     ]
+
+
+def _chip_lines(record: TimingRecord) -> Iterator[str]:
+    """Say which chips the chain passes through, and which chip the others wait for."""
+    program, format_time = record.timeline.program, time_formatter(record)
+    if len(program.chips) < 2:
+        return
+    route = [f"chip {chip}" for chip, _ in groupby(program.tasks[link.task].chip for link in record.chain)]
+    shown = route if len(route) <= _MOST_HOPS else [*route[: _MOST_HOPS - 1], "…", route[-1]]
+    yield f"It goes through {', then '.join(shown)}." if len(route) > 1 else f"It stays on {route[0]}."
+    if not record.waited_for:
+        yield "No chip has to wait for another chip's signal."
+        return
+    (chip, longest), *others = record.waited_for
+    if others and others[0][1] > _CLEARLY_LESS * longest:
+        names = listing([f"chip {each}" for each, time in record.waited_for if time > _CLEARLY_LESS * longest])
+        yield f"No one chip holds the others up: they wait about equally long for {names}."
+    else:
+        rest = f", and at most {format_time(others[0][1])} for any other chip" if others else ""
+        yield f"The other chips wait for chip {chip}: {format_time(longest)} in all{rest}."
 
 
 def kernel_table(record: TimingRecord) -> Table:

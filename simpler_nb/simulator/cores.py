@@ -102,6 +102,58 @@ class Cores:
         return places
 
 
+def chip_lane_names(chips: Sequence[int], names: Sequence[str]) -> tuple[str, ...]:
+    """Return the names of the cores of several chips, such as "AIV 8 of chip 1"."""
+    return tuple(f"{name} of chip {chip}" for chip in chips for name in names)
+
+
+class Chips:
+    """The cores of several chips, with the interface of `Cores`. Each chip's lanes follow those of the one before."""
+
+    def __init__(self, chips: Sequence[int], clusters: int, tasks: Sequence[TaskRecord], chooser: Chooser) -> None:
+        self._cores = [Cores(clusters, tasks, chooser) for _ in chips]
+        self._position, self._width = {chip: position for position, chip in enumerate(chips)}, 3 * clusters
+        self.names = chip_lane_names(chips, self._cores[0].names)
+
+    @property
+    def queued(self) -> int:
+        return sum(cores.queued for cores in self._cores)
+
+    def enqueue(self, task: TaskRecord) -> int:
+        """Add a task to a ready queue of its chip, and return the new length of that queue."""
+        return self._cores[self._position[task.chip]].enqueue(task)
+
+    def dispatch(self, start: StartCall) -> None:
+        """Put ready tasks on idle cores of their chips."""
+
+        def start_on_chip(task: TaskRecord, block: int, slot: int, core: int) -> None:
+            start(task, block, slot, self._first_lane(task) + core)
+
+        for cores in self._cores:
+            if cores.queued:
+                cores.dispatch(start_on_chip)
+
+    def reserve(self, task: TaskRecord) -> list[list[tuple[int, int]]] | None:
+        """Reserve idle cores for all of the task's blocks. If there are too few, reserve none and return None."""
+        places = self._cores[self._position[task.chip]].reserve(task)
+        return places and [[(slot, self._first_lane(task) + core) for slot, core in place] for place in places]
+
+    def release(self, lane: int) -> None:
+        """Mark a core as idle."""
+        self._cores[lane // self._width].release(lane % self._width)
+
+    def ready(self) -> list[int]:
+        """Return the indices of all queued tasks."""
+        return [task for cores in self._cores for task in cores.ready()]
+
+    def sub_block(self, lane: int) -> int:
+        """Return the sub-block number of a core."""
+        return self._cores[0].sub_block(lane % self._width)
+
+    def _first_lane(self, task: TaskRecord) -> int:
+        return self._position[task.chip] * self._width
+
+
 class PinnedLanes:
     """Pipes or streams, with the interface of `Cores`. Each task is one call, and can run only on its own lane."""
 

@@ -8,11 +8,12 @@ from msgspec import Struct
 from simpler_nb.model import events
 from simpler_nb.model.accesses import Accesses
 from simpler_nb.model.dump import Dump, NoDump
-from simpler_nb.model.errors import KernelFailure, RuntimeFault
+from simpler_nb.model.errors import TIMEOUT, Deadlock, KernelFailure, RuntimeFault
 from simpler_nb.model.logged import Logged
 from simpler_nb.model.message import Message
 from simpler_nb.model.program import Program
 from simpler_nb.model.trace import EVENT, ScopeStat, Trace
+from simpler_nb.simulator.host import Host
 from simpler_nb.simulator.machine import Machine, Profile
 from simpler_nb.simulator.orchestrator import Orchestrator
 from simpler_nb.simulator.policy import Policy
@@ -79,15 +80,22 @@ def schedule(program: Program, settings: Settings, executor: DryExecutor | None 
     executor, failure = executor or DryExecutor(), None
     scheduler = Scheduler(program, settings.machine, settings.policy, executor)
     runtime = ORCHESTRATORS.get(program.runtime, Orchestrator) if program.known.orchestration else Orchestrator
-    orchestrator = runtime(scheduler, Profile.SCOPE_STATS in settings.profile)
+    if program.dispatches and program.known.orchestration:
+        orchestrator: Orchestrator = Host(scheduler, runtime)
+    else:
+        orchestrator = runtime(scheduler, Profile.SCOPE_STATS in settings.profile)
     try:
         scheduler.run(orchestrator.orchestrate())
-    except (RuntimeFault, KernelFailure) as error:
+    except (RuntimeFault, KernelFailure) as stop:
+        error = RuntimeFault(TIMEOUT, str(stop), stop.task) if isinstance(stop, Deadlock) else stop
         code = error.code if isinstance(error, RuntimeFault) else None
         culprit = "the orchestration" if program.tasks[error.task].fatal else "its kernel"
         headline = f"{culprit} failed." if code is None else f"code {code}, {program.target.fault_name(code)}."
         scheduler.log.say(events.FAULT, error.task, headline, program.tasks[error.task].source)
         failure = Failure(error.task, str(error), code, error)
+    finally:
+        if executor.pausing:
+            executor.pausing.close()
     stats = None if orchestrator.scope_stats is None else tuple(orchestrator.scope_stats)
     dump = NoDump("this is a modelled order of tasks, with no values")
     return Execution(program, _trace(orchestrator), dump, settings, failure, stats)

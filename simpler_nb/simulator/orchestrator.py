@@ -5,7 +5,7 @@ from array import array
 from simpler_nb.model import events
 from simpler_nb.model.errors import KernelFailure, RuntimeFault
 from simpler_nb.model.labels import format_element, located
-from simpler_nb.model.program import HostAccess, TaskRecord, runtime_of
+from simpler_nb.model.program import Dispatch, HostAccess, Scope, SourceLine, TaskRecord, runtime_of
 from simpler_nb.model.trace import NONE, RingSizes, ScopeStat
 from simpler_nb.simulator.scheduler import Orchestration, Scheduler, Staging
 
@@ -18,14 +18,19 @@ class Orchestrator:
 
     presubmitted = True
 
-    def __init__(self, scheduler: Scheduler, keep_scope_stats: bool = False) -> None:
+    def __init__(self, scheduler: Scheduler, keep_scope_stats: bool = False, dispatch: Dispatch | None = None) -> None:
         self.scheduler, self.program, self.log = scheduler, scheduler.program, scheduler.log
+        self.own_ops = dispatch.ops if dispatch else range(len(self.program.ops))
+        self.own_tasks = (
+            self.program.tasks[dispatch.tasks.start : dispatch.tasks.stop] if dispatch else self.program.tasks
+        )
+        self._dispatch, self._first_task = dispatch, self.own_tasks[0].index if self.own_tasks else NONE
         self.ring_sizes: tuple[RingSizes, ...] = ()
-        self.addresses = array("q", [0]) * len(self.program.tasks)
-        self.links = array("i", [0]) * len(self.program.tasks)
+        self.addresses = array("q", [0]) * (0 if dispatch else len(self.program.tasks))  # the Host shares its own
+        self.links = array("i", [0]) * len(self.addresses)
         self.scope_stats: list[ScopeStat] | None = [] if keep_scope_stats else None
         can_stage = not self.presubmitted and runtime_of(self.program).dispatches_early
-        if can_stage and any(task.early for task in self.program.tasks):
+        if can_stage and any(task.early for task in self.own_tasks):
             scheduler.staging = Staging(self.program, scheduler.done)
 
     def orchestrate(self) -> Orchestration:
@@ -35,9 +40,23 @@ class Orchestrator:
         self.admit_all()
         yield 0.0
 
+    def log_scope(self, code: int, scope: Scope, source: SourceLine | None) -> None:
+        """Log the beginning or the end of a scope. With several chips, the event names the dispatch's first task."""
+        if self._dispatch:
+            self.log.say(code, self._first_task, f"{scope.label} on chip {self._dispatch.chip}", source)
+        else:
+            self.log.say(code, NONE, scope.label, source)
+
+    def log_return(self) -> None:
+        """Log that the orchestration has returned."""
+        if self._dispatch:
+            self.log.add(events.CHIP_ORCHESTRATED, self._first_task, NONE, self._dispatch.chip)
+        else:
+            self.log.add(events.ORCHESTRATED)
+
     def admit_all(self) -> None:
         """Hand every task to the scheduler."""
-        for task in self.program.tasks:
+        for task in self.own_tasks:
             self.scheduler.admit(task, self.scheduler.unfinished(task.producers))
 
     def heap_bytes_of(self, task: TaskRecord) -> int:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from simpler_nb.model.program import Program
 from simpler_nb.model.reachability import ancestors_of
+from simpler_nb.model.signals import CallKey
 from simpler_nb.model.trace import EventLog
 
 
@@ -30,11 +31,12 @@ class Policy(Struct, frozen=True):
     first: tuple[tuple[int, int], ...] = ()
     holds: tuple[Hold, ...] = ()
     reversed_blocks: int = -1  # a task whose blocks and sub-blocks start in reverse order
+    slow_calls: frozenset[CallKey] = frozenset()  # calls of pausing tasks, which go on only when nothing else can
 
     def forked(self, step: int, task: int) -> "Policy":
         """Return a Policy that gives the same run up to `step`, and then runs `task` as early as possible."""
         kept = tuple(entry for entry in self.first if entry[0] < step or entry[0] == 0 < step)
-        return Policy(self.seed, (*kept, (step, task)), self.holds, self.reversed_blocks)
+        return Policy(self.seed, (*kept, (step, task)), self.holds, self.reversed_blocks, self.slow_calls)
 
 
 class Chooser:

@@ -17,9 +17,11 @@ from simpler_nb.model.errors import RuntimeFault
 from simpler_nb.model.kernel import Kernel
 from simpler_nb.model.program import HostAccess, Predicate, Program, TaskRecord
 from simpler_nb.model.trace import NONE, EventLog
-from simpler_nb.simulator.cores import Cores, PinnedLanes
+from simpler_nb.simulator.cores import Chips, Cores, PinnedLanes
 from simpler_nb.simulator.machine import Machine
+from simpler_nb.simulator.pauses import PausingCalls
 from simpler_nb.simulator.policy import Chooser, Policy
+from simpler_nb.simulator.signalling import Signalling
 
 BlockCores = list[tuple[int, int]]  # one block's (kernel slot, core) pairs
 
@@ -58,7 +60,7 @@ class Staging:
 class Blocked(Struct, frozen=True):
     """The value that an orchestrator yields while it waits. `give_up` builds the fault if the wait can never end."""
 
-    give_up: Callable[[], RuntimeFault]
+    give_up: Callable[[], RuntimeFault] | None
 
 
 Orchestration = Iterator[float | Blocked]  # a number is the time that a step took
@@ -66,6 +68,8 @@ Orchestration = Iterator[float | Blocked]  # a number is the time that a step to
 
 class DryExecutor:
     """An executor that runs no kernel, for schedules that need no values. `backends.executor` has the real one."""
+
+    pausing: PausingCalls | None = None  # makes the calls of the tasks that pause, in place of `call`
 
     def size_heaps(self, sizes: Sequence[int]) -> None:
         """Create a heap of the given size for each ring."""
@@ -99,11 +103,11 @@ class Scheduler:
         self.log = EventLog()
         self.done = [False] * len(program.tasks)
         self.chooser = Chooser(policy, program, self.log, self.done)
-        self.lanes = (
-            PinnedLanes(program.lanes, program.tasks, self.chooser)
-            if program.lanes
-            else Cores(machine.clusters, program.tasks, self.chooser)
+        self.lanes = _lanes_for(program, machine, self.chooser)
+        self._signalling = executor.pausing and Signalling(
+            program, executor.pausing, self.log, policy.slow_calls, self._resume, self.lanes.release
         )
+        self._turns = 0  # decides between calls that are due at the same time
         self.on_complete: Callable[[TaskRecord], None] = lambda task: None
         self.on_enqueue: Callable[[TaskRecord, int], None] = lambda task, length: None
         self.staging: Staging | None = None
@@ -135,12 +139,20 @@ class Scheduler:
                 log.now = running[0][0]
             elif resume_at < inf:
                 log.now = resume_at
-            elif lanes.queued:
+            elif self._signalling and self._signalling.last_resort():
+                continue
+            elif lanes.queued and self._may_release():
                 self.chooser.release_one(lanes.ready())
-            elif blocked:
-                raise blocked.give_up()
             else:
+                if self._signalling:
+                    self._signalling.raise_if_stuck()
+                if blocked and blocked.give_up:
+                    raise blocked.give_up()
                 return
+
+    def _may_release(self) -> bool:
+        """Whether the Policy holds back a ready task. Otherwise waiting calls hold the cores that it needs."""
+        return not self._signalling or not all(map(self.chooser.allows, self.lanes.ready()))
 
     def unfinished(self, tasks: Iterable[int]) -> list[int]:
         """Return the tasks in `tasks` that have not completed."""
@@ -188,7 +200,7 @@ class Scheduler:
             self.on_enqueue(task, self.lanes.enqueue(task))
 
     def _stage(self, staging: Staging) -> None:
-        assert isinstance(self.lanes, Cores)
+        assert not isinstance(self.lanes, PinnedLanes)
         for task in [self.program.tasks[index] for index in staging.candidates]:
             if self.chooser.allows(task.index) and (places := self.lanes.reserve(task)):
                 del staging.candidates[task.index]
@@ -200,24 +212,34 @@ class Scheduler:
         log, kernel = self.log, task.kernels[slot]
         assert kernel is not None
         log.add(events.START_BLOCK if task.blocks > 1 else events.START, task.index, lane, block)
-        ends_at, tiebreak = log.now + self.chooser.duration(kernel.cost), len(log.packed)
-        heappush(self._running, (ends_at, tiebreak, task, block, slot, lane))
+        self._resume(task, block, slot, lane, kernel.cost)
         if task.early and self.staging:
             self.staging.note_start(task, self._waiters.get(task.index, ()))
+
+    def _resume(self, task: TaskRecord, block: int, slot: int, lane: int, ticks: float) -> None:
+        """Let a call finish, or go on from a pause, after some time."""
+        self._turns += 1
+        heappush(self._running, (self.log.now + self.chooser.duration(ticks), self._turns, task, block, slot, lane))
 
     def _finish(self, task: TaskRecord, block: int, slot: int, lane: int) -> None:
         kernel = task.kernels[slot]
         assert kernel is not None
-        self.executor.call(task, kernel, block, self.lanes.sub_block(lane) if kernel.takes_block else 0)
-        self.lanes.release(lane)
+        sub_block = self.lanes.sub_block(lane) if kernel.takes_block else 0
+        if not (self._signalling and task.index in self._signalling.tasks):
+            self.executor.call(task, kernel, block, sub_block)
+        elif not self._signalling.advance(task, block, slot, lane, sub_block):
+            return
+        if lane != NONE:  # a call that defers its completion has left its lane already
+            self.lanes.release(lane)
         if task.index in self._calls_left:
-            self.log.add(events.FINISH_BLOCK, task.index, lane, block)
+            if lane != NONE:
+                self.log.add(events.FINISH_BLOCK, task.index, lane, block)
             self._calls_left[task.index] -= 1
             if self._calls_left[task.index]:
                 return
             self.log.add(events.COMPLETE_BLOCKS, task.index, NONE, task.calls)
         else:
-            self.log.add(events.COMPLETE_ON_LANE, task.index, lane)
+            self.log.add(events.COMPLETE_DEFERRED if lane == NONE else events.COMPLETE_ON_LANE, task.index, lane)
         self.executor.complete(task)
         self._complete(task)
         self._complete_kernelless()
@@ -237,3 +259,11 @@ class Scheduler:
                 self.log.add(events.READY, waiter, NONE, task.index)
                 self._make_ready(self.program.tasks[waiter])
         self.on_complete(task)
+
+
+def _lanes_for(program: Program, machine: Machine, chooser: Chooser) -> Cores | Chips | PinnedLanes:
+    if program.lanes:
+        return PinnedLanes(program.lanes, program.tasks, chooser)
+    if program.chips:
+        return Chips(program.chips, machine.clusters, program.tasks, chooser)
+    return Cores(machine.clusters, program.tasks, chooser)

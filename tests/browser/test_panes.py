@@ -206,3 +206,12 @@ def test_source_shows_the_cpp_beside_the_python_and_follows_the_step(show):
     assert len(seen) >= 3
     python, cpp = (page.get_by_role("group", name=name).bounding_box() for name in ("Source", "C++"))
     assert python["y"] == cpp["y"] and python["x"] + python["width"] <= cpp["x"]
+
+
+def test_chips_are_side_by_side_and_a_stuck_run_opens_on_its_cycle(show):
+    page = show(examples.real_scene("AllReduce").graph)
+    boxes = [node(page, task).bounding_box() for task in range(3)]
+    assert boxes[0]["x"] < boxes[1]["x"] < boxes[2]["x"] and abs(boxes[0]["y"] - boxes[2]["y"]) < 2
+    expect(page.get_by_role("group", name="Findings")).to_contain_text("3 chips wait for each other")
+    tab(page, "Timeline")
+    expect(page.locator(".snb-lanes canvas")).to_be_visible()

@@ -1,4 +1,4 @@
-"""Deletes flags and tags from copies of upstream's sources, or makes slips there, and counts what `check()` finds.
+"""Deletes flags, tags and signals in copies of upstream's sources, or makes slips there, and counts what is found.
 
 `python -m tests.deletions [--again] [WORD ...]` needs SIMPLER_ROOT and SIMPLER_PYTHON. Each scene's results are kept,
 so a stopped run goes on where it was. Words pick rows, such as "flags" or "tags/bgemm".
@@ -16,7 +16,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 import simpler_nb as snb
-from tests.deletions import flags, slips, tags
+from tests.deletions import flags, signals, slips, tags
 from tests.deletions.trial import Trial
 
 EXAMPLES, TESTS = "examples/a2a3/tensormap_and_ringbuffer", "tests/st/a2a3/tensormap_and_ringbuffer"
@@ -31,7 +31,16 @@ SCENES = {  # a folder, a case and its parameters
     "predicated": (f"{TESTS}/predicated_dispatch", None, {}),
     "dummy": (f"{TESTS}/dummy_task", None, {}),
 }
+COLLECTIVES = {  # a folder under `COLLECTIVE_TESTS`, and a case
+    **{name: (name, "p4") for name in ("allgather", "all_to_all", "broadcast", "reduce_scatter")},
+    **{
+        f"allreduce_{name}": ("allreduce", f"TestAllreduce{name.title().replace('_', '')}P{chips}::{name}")
+        for name, chips in {"onephase": 4, "twophase": 4, "ring": 4, "bidirectional_ring": 4, "ibing": 2}.items()
+    },
+}
+COLLECTIVE_TESTS = "tests/st/worker/collectives"
 EXPERIMENTS = {
+    "signals": (signals.trials, list(COLLECTIVES)),
     "flags": (flags.trials, list(SCENES)[:6]),
     "tags": (partial(tags.trials, reverse=False), list(SCENES)[:5]),
     "reversed tags": (partial(tags.trials, reverse=True), list(SCENES)[:5]),
@@ -40,10 +49,12 @@ EXPERIMENTS = {
 
 
 def results(experiment, name, home, again):
-    kept, (folder, case, params) = home / f"{experiment}-{name}.json", SCENES[name]
+    kept = home / f"{experiment}-{name}.json"
     if again or not kept.exists():
+        folder, case, params = SCENES.get(name, (COLLECTIVE_TESTS, None, {}))
+        inner, case = COLLECTIVES.get(name, ("", case))
         copy = shutil.copytree(Path(os.environ["SIMPLER_ROOT"], folder), home / name, dirs_exist_ok=True)
-        open_scene = partial(snb.scene, next(copy.glob("test_*.py")), case, params=params)
+        open_scene = partial(snb.scene, next((copy / inner).glob("test_*.py")), case, params=params)
         with warnings.catch_warnings(action="ignore"):
             kept.write_text(json.dumps(list(EXPERIMENTS[experiment][0](open_scene))))
     return [Trial(f"{name}/{row[0]}", f"{name}: {row[1]}", *row[2:]) for row in json.loads(kept.read_text())]

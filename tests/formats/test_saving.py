@@ -116,7 +116,7 @@ def test_saving_never_loses_anything(run, tmp_path, monkeypatch):
     ("name", "change", "message"),
     [
         ("deps.json", lambda d: d["edges"].pop(), "different graphs"),
-        ("simpler_nb.json", lambda d: d.update(version=2), "`version` 2"),
+        ("simpler_nb.json", lambda d: d.update(version=99), "`version` 99"),
     ],
 )
 def test_our_file_gives_way_when_it_cannot_be_trusted(run, tmp_path, name, change, message):

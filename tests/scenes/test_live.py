@@ -147,7 +147,7 @@ def test_the_stop_button_ends_a_kernel_that_spins(workshop):
     threading.Timer(0.5, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         scene.verify()
-    runner = next(iter(scene.kernels.values())).function._runner
+    runner = next(iter(scene.kernels.values())).function.runner
     assert [child for child in psutil.Process().children() if child.exe() == runner] == []
     assert workshop("chain").verify().ok
 
@@ -229,7 +229,7 @@ def test_a_file_that_the_test_reads_is_followed(workshop, edited):
         ("orchestration.cpp", "CoreTaskArgs args;", "CoreTaskArgs args", "orchestration.cpp does not compile"),
         ("scene.py", '"aicpu_orchestration_entry"', '"main"', "cannot be loaded .undefined symbol: main"),
         ("scene.py", '"orchestration.cpp",', '"gone.cpp",', "gone.cpp, which does not exist"),
-        ("scene.py", "level=2", "level=3", "multi-chip"),
+        ("scene.py", "level=2", "level=4", "more than one host"),
         ("scene.py", "torch.randn(4, 16)", "1 / 0", r"scene.py:\d+ raised ZeroDivisionError"),
         ("scene.py", "torch.randn(4, 16)", "ctypes.string_at(8)", "killed by SIGSEGV"),
     ],

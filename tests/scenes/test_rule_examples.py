@@ -22,6 +22,7 @@ extern "C" void aicpu_orchestration_entry(const ChipTaskArgs &given) {
 """
 KERNEL = """#include <cstdint>
 #include <pto/pto-inst.hpp>
+#include <pto/comm/pto_comm_inst.hpp>
 #include "intrinsic.h"
 #include "tensor_type.hpp"
 using namespace pto;

@@ -74,7 +74,7 @@ def test_outputs_that_nothing_compares_are_not_called_a_match():
         ("1 / 0", f"{at('script.py', '# the step')} raised ZeroDivisionError"),
         ("while True: pass", f"{at('script.py', '# the step')}. If it is only slow"),
         ("print('last words', flush=True); __import__('os').abort()", "last words"),
-        ("Worker(level=3)", "several chips"),
+        ("Worker(level=4)", "more than one host"),
     ],
 )
 def test_a_script_that_does_not_get_to_a_dispatch_gives_its_own_error(step, said, capsys, monkeypatch):

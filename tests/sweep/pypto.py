@@ -115,8 +115,7 @@ def verdict_of(found):
         return "fails on the simulator"
     if found["problems"]:
         is_idle = all(
-            re.search("without dispatching|pytest skips|no test|expected to fail|several chips", each)
-            for each in found["problems"]
+            re.search("without dispatching|pytest skips|no test|expected to fail", each) for each in found["problems"]
         )
         return "dispatches nothing" if is_idle else "does not open"
     return "has an error" if found["error"] else "agrees"

@@ -15,10 +15,16 @@ from simpler_nb.analysis.rules.outputs import WrongOutput
 from simpler_nb.analysis.rules.pipes import ASSUMPTION, pipe_checks
 from simpler_nb.analysis.rules.races import ReadAfterWrite
 from simpler_nb.analysis.rules.registry import RULES
+from simpler_nb.analysis.rules.signals.common import signal_checks
 from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.model.program import Tag
 from simpler_nb.simulator.machine import Machine
 from simpler_nb.support.text import count, listing
+
+_OTHER_CHIPS = (
+    "The run had several chips, and these files have the tasks of only one. To check all chips and the signals between "
+    "them, check the test or the script itself."
+)
 
 
 def check(facts: Facts, acknowledge: Iterable[str] = ()) -> ReportRecord:
@@ -47,7 +53,8 @@ def check(facts: Facts, acknowledge: Iterable[str] = ()) -> ReportRecord:
 def _damage(facts: Facts) -> list[Check]:
     if facts.execution is None:
         return []
-    return not_checked(*facts.execution.damage, *filter(None, [facts.execution.dump.distrust]))
+    other_chips = "" if facts.program.known.all_chips else _OTHER_CHIPS
+    return not_checked(*filter(None, [other_chips, *facts.execution.damage, facts.execution.dump.distrust]))
 
 
 def _assumptions(facts: Facts) -> list[str]:
@@ -121,6 +128,7 @@ def _unseen_in_kernels(facts: Facts) -> Iterator[Check]:
     accesses, tasks = facts.accesses, facts.program.tasks
     yield from pipe_checks(accesses.call_traces)
     yield from cache_checks(accesses)
+    yield from signal_checks(facts)
     if skipped := listing([task.label for task in tasks if task.runs_kernel and task.index not in accesses.ran]):
         yield from not_checked(
             f"{skipped} did not run in submission order, so only the declared views were checked there."

@@ -11,9 +11,10 @@ from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.tolerance import BY_TYPE, EXACT, ToleranceRule
 from simpler_nb.analysis.values.verdict import FINAL, ComparedValue, Verdict
 from simpler_nb.backends.backend import Backend, execute
+from simpler_nb.model.errors import TIMEOUT
 from simpler_nb.model.program import Program
 from simpler_nb.model.trace import State
-from simpler_nb.simulator.execution import Execution, Settings
+from simpler_nb.simulator.execution import Execution, Settings, schedule
 
 
 class Witness(Struct, frozen=True):
@@ -45,7 +46,9 @@ def run_and_compare(
 
 def witness(program: Program, finding: Diagnostic, backend: Backend | None) -> Witness:
     """Run the program in the order that is most likely to turn the finding into a wrong value."""
-    if finding.has_schedule:
+    if finding.has_schedule and backend is None and (executor := finding.dry_executor()):
+        execution, comparison = schedule(program, finding.schedule(program), executor), None
+    elif finding.has_schedule:
         execution, comparison = run_and_compare(program, finding.schedule(program), backend)
     else:
         execution, comparison = run_and_compare(program, Settings(roomy_machine(program)), backend, BY_TYPE)
@@ -68,20 +71,22 @@ def witness(program: Program, finding: Diagnostic, backend: Backend | None) -> W
             last,
         )
     if failure := execution.failure:
-        kernel_broke = failure.code is None and backend is not None and backend.observe().failure is None
+        kernel_broke = failure.code in (None, TIMEOUT) and backend is not None and backend.observe().failure is None
         return at(kernel_broke, f"This schedule stops early: {failure.message}", failure.task)
     if execution.notes:
         return at(True, execution.notes[0], last)
     first = comparison.first
     users = {*finding.tasks, *(task for task, _ in program.uses.get(finding.buffer or 0, ()))}
     anywhere = finding.kind in ("use_after_scope", "unretained")  # a stale write lands in another buffer
-    if finding.has_schedule and first and first.cause == "kernel":
+    if finding.has_schedule and first and first.cause == "kernel" and not execution.settings.policy.slow_calls:
         return at(False, f"This schedule did not reproduce the problem. {first.explanation}", last)
     if anywhere and first and first.cause == "race" and not _sees_other_bytes(execution, backend, finding):
         return at(False, f"This schedule reproduced a race instead. {first.explanation}", last)
     traced = first.item if first and first.cause == "race" and set(first.suspects) == set(finding.tasks) else None
     for item in comparison.mismatches:
-        if item.task >= 0 and (anywhere or item.task in users or item is traced):
+        if item.task >= 0 and (
+            anywhere or execution.settings.policy.slow_calls or item.task in users or item is traced
+        ):
             writers = [task for task, _ in program.uses[item.view.buffer]] if item.stage == FINAL and item.view else []
             step = min(
                 max(trace.step_of(t, State.COMPLETED) for t in (item.task, *finding.tasks, *writers)), len(trace)

@@ -14,6 +14,7 @@ from simpler_nb.model.labels import is_written_in_cpp
 from simpler_nb.model.message import Message
 from simpler_nb.model.program import Program
 from simpler_nb.simulator.execution import Settings
+from simpler_nb.simulator.scheduler import DryExecutor
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -69,6 +70,10 @@ class Diagnostic(Struct, frozen=True, eq=False, kw_only=True):
     def schedule(self, program: Program) -> Settings:
         """The machine and the order that are most likely to give that wrong value."""
         raise NotImplementedError
+
+    def dry_executor(self) -> DryExecutor | None:
+        """What makes the calls wait for each other in that order, where their kernels cannot be run."""
+        return None
 
     def in_pypto(self, program: Program, message: Message) -> Message:
         """Reword the description for the author of a PyPTO program. A rule that has a fix for them overrides this."""

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-Language = Literal["python", "cpp", "shell"]
+Language = Literal["python", "cpp", "shell", "host"]  # "host" is a part of the Python that drives several chips
 _IMPORTS = {
     "np": "import numpy as np",
     "snb": "import simpler_nb as snb",

@@ -7,6 +7,7 @@ from functools import cached_property
 from simpler_nb.analysis.findings.buffer_names import BufferNames
 from simpler_nb.analysis.ordering.hazards import Conflict, find_conflicts
 from simpler_nb.analysis.ordering.lifetimes import Lifetimes, lifetimes_of
+from simpler_nb.analysis.signals.program_order import SignalOrder
 from simpler_nb.analysis.values.coverage import Coverage
 from simpler_nb.analysis.values.dataflow import Dataflow
 from simpler_nb.analysis.values.verdict import Verdict
@@ -46,7 +47,15 @@ class Facts:
 
     @cached_property
     def conflicts(self) -> list[Conflict]:
-        return self.flow.conflicts if self.flow else find_conflicts(self.program, self.accesses)
+        return (
+            self.flow.conflicts
+            if self.flow
+            else self.signal_order.remaining(find_conflicts(self.program, self.accesses))
+        )
+
+    @cached_property
+    def signal_order(self) -> SignalOrder:
+        return self.flow.signal_order if self.flow else SignalOrder(self.accesses)
 
     @cached_property
     def outputs(self) -> Verdict | None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 
+from simpler_nb.analysis.hangs.chips import with_other_chips
 from simpler_nb.analysis.hangs.meanings import Meaning, meaning_of
 from simpler_nb.analysis.hangs.traps import kind_of, name_of_core
 from simpler_nb.analysis.timing.sizing import UPSTREAM_SETTING, sizing_assumptions
@@ -41,9 +42,8 @@ def diagnose(
         headline += meaning.what
     locations = (*explanation.ring_locations(), *explanation.stalled_locations())
     fixes = tuple(map(Fix, _advice(program, logged, meaning, modelled is not None, sizes)))
-    return Message(headline, " ".join([meaning.why, *explanation.remarks()]), locations, fixes), tuple(
-        sorted(explanation.named)
-    )
+    message = Message(headline, " ".join([meaning.why, *explanation.remarks()]), locations, fixes)
+    return with_other_chips(message, logged, explanation.label_of), tuple(sorted(explanation.named))
 
 
 def _advice(
@@ -183,14 +183,17 @@ class _Explanation:
         index = None if task_id is None else self._program.index_of_id.get(task_id)
         return None if index is None else self._program.tasks[index]
 
+    def label_of(self, task_id: int) -> str:
+        """Name the task that has this id in the log."""
+        task = self._task(task_id)
+        if task is None or (task.name == "task" and not self._program.known.orchestration):
+            return id_label(task_id)
+        return "the orchestration" if task.fatal else task.label
+
     def _location(self, task_id: int, state: str) -> Location:
-        if (task := self._task(task_id)) is None:
-            return Location(id_label(task_id), None, state)
-        self.named.add(task.index)
-        is_nameless = task.name == "task" and not self._program.known.orchestration
-        return Location(
-            "the orchestration" if task.fatal else id_label(task.id) if is_nameless else task.label, task.source, state
-        )
+        if task := self._task(task_id):
+            self.named.add(task.index)
+        return Location(self.label_of(task_id), task.source if task else None, state)
 
 
 def _occupancy(ring: FullRing) -> list[str]:

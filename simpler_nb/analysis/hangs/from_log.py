@@ -9,6 +9,7 @@ from contextlib import suppress
 import numpy as np
 from msgspec.structs import replace
 
+from simpler_nb.analysis.hangs.chips import with_logged_ids
 from simpler_nb.analysis.hangs.diagnosis import diagnose
 from simpler_nb.analysis.timing.sizing import SETTING_OF_CODE, as_orchestrated, resized, roomy_machine, sizes_to_raise
 from simpler_nb.model import events
@@ -31,7 +32,8 @@ def as_logged(execution: Execution, machine: Machine | None = None) -> Execution
     """
     if (logged := execution.logged) is None:
         return execution
-    program, notes, machine = execution.program, [], _machine(execution, logged, machine)
+    notes: list[str] = []
+    program, machine = with_logged_ids(execution.program, logged, notes), _machine(execution, logged, machine)
     if logged.later_failures:
         notes.append(f"{logged.name} has {count(logged.later_failures, 'more failure')}. Only the first is explained.")
     modelled = _modelled(program, logged, machine, notes)

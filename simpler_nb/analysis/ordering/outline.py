@@ -3,7 +3,7 @@ them.
 """
 
 from bisect import bisect_right
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from typing import Literal
@@ -11,7 +11,7 @@ from typing import Literal
 from msgspec import Struct
 
 from simpler_nb.model.kernel import family_of
-from simpler_nb.model.program import Program, Scope, ScopeEnd, TaskRecord
+from simpler_nb.model.program import Op, Program, Scope, ScopeEnd, TaskRecord
 
 _PERIODS_TRIED = 24
 
@@ -19,10 +19,12 @@ _PERIODS_TRIED = 24
 class Section(Struct, frozen=True, gc=False, eq=False):
     """The tasks from `start` up to `stop`: one task, a scope, a loop ("repeat") or one iteration of it ("round").
 
+    A "dispatch" holds the tasks of one orchestration on a chip, and its `scope` is the number of that dispatch.
+
     Sections that have the same structure and kernels have the same `symbol`.
     """
 
-    kind: Literal["task", "scope", "repeat", "round"]
+    kind: Literal["task", "scope", "repeat", "round", "dispatch"]
     start: int
     stop: int
     symbol: int
@@ -82,9 +84,18 @@ class _Outliner:
         self._symbols: dict[Hashable, int] = {}
 
     def build(self, program: Program) -> Section:
+        if not program.dispatches:
+            return Section("scope", 0, len(program.tasks), -1, self._parts(program.ops), 0)
+        dispatches = []
+        for number, each in enumerate(program.dispatches):
+            if parts := self._parts(program.ops[each.ops.start : each.ops.stop + (each.end is not None)]):
+                dispatches.append(Section("dispatch", parts[0].start, parts[-1].stop, -1, parts, number))
+        return Section("scope", 0, len(program.tasks), -1, tuple(dispatches), 0)
+
+    def _parts(self, ops: Sequence[Op]) -> tuple[Section, ...]:
         stack: list[tuple[int, list[Section]]] = [(0, [])]
         of_kernels: dict[Hashable, int] = {}
-        for op in program.ops:
+        for op in ops:
             if isinstance(op, TaskRecord):
                 symbol = of_kernels.get((op.kernels, op.kind))
                 if symbol is None:
@@ -96,7 +107,7 @@ class _Outliner:
                 self._close(stack)
         while len(stack) > 1:
             self._close(stack)
-        return Section("scope", 0, len(program.tasks), -1, self._fold(stack[0][1]), 0)
+        return self._fold(stack[0][1])
 
     def _close(self, stack: list[tuple[int, list[Section]]]) -> None:
         scope, parts = stack.pop()

@@ -29,6 +29,10 @@ def why(program: Program, one: int, other: int) -> tuple[bool, list[str]]:
         return True, [
             f"There is no edge, but {access.label} makes the orchestrator wait until {first.label} has completed."
         ]
+    if program.chips or any(getattr(kernel.function, "uses_signals", False) for kernel in program.func_ids):
+        return False, [
+            f"No edge orders {first.label} and {last.label}. Signals may, and check() takes them into account."
+        ]
     reasons = list(dict.fromkeys(_why_none(program, first, last))) or ["They use no buffer in common."]
     return False, [f"Nothing orders {first.label} and {last.label}: either may run first.", *reasons]
 

@@ -224,13 +224,13 @@ def _tasks_on_one_line(accesses: Accesses) -> Iterator[tuple[Use, Use]]:
                 stores.setdefault(use[0], {})[use] = within(access.written, program.view_of(*use))
     if len(stores) < 2:
         return
-    latest: dict[tuple[int, int], Use] = {}  # the last store to each line of each buffer
+    latest: dict[tuple[int, int, int], Use] = {}  # the last store to each line of each chip's copy of each buffer
     for position, ancestors in ancestry(program, stores):
         if not isinstance(task := program.ops[position], TaskRecord):
             continue
         for use, spans in stores.get(task.index, {}).items():
             buffer, partly_stored = program.view_of(*use).buffer, spans.edges[spans.edges % CACHE_LINE != 0]
-            lines = [(buffer, line) for line in (partly_stored // CACHE_LINE).tolist()]
+            lines = [(task.chip, buffer, line) for line in (partly_stored // CACHE_LINE).tolist()]
             for other in dict.fromkeys(latest[line] for line in lines if line in latest):
                 is_ordered = other[0] == task.index or ancestors >> other[0] & 1
                 if not is_ordered and by_pointer & {use, other} and not stores[other[0]][other] & spans:

@@ -11,11 +11,12 @@ from simpler_nb.analysis.findings.facts import Facts
 from simpler_nb.analysis.findings.fixes import retag_fix
 from simpler_nb.analysis.findings.pypto import as_compiler_bug
 from simpler_nb.analysis.ordering.pairs import Access
+from simpler_nb.analysis.rules.signals.deadlocks import lack_of_cores
 from simpler_nb.analysis.timing.critical_path import contradicted_edges
 from simpler_nb.analysis.timing.sizing import roomy_machine
 from simpler_nb.backends.native.interface import KernelStop
 from simpler_nb.building.tensormap import entries_added, entries_removed
-from simpler_nb.model.errors import KernelFailure
+from simpler_nb.model.errors import TIMEOUT, KernelFailure
 from simpler_nb.model.labels import format_view
 from simpler_nb.model.message import Fix, Location, Message
 from simpler_nb.model.program import Program, Tag, runtime_of
@@ -117,7 +118,7 @@ class FailedKernel(Diagnostic, frozen=True, kw_only=True):
 
     @classmethod
     def groups(cls, facts: Facts) -> Iterable[GroupRecord]:
-        if (error := facts.accesses.failure) is None:
+        if (error := facts.accesses.failure) is None or facts.accesses.signals.standstill:
             return ()
         arg = error.arg if isinstance(error, KernelStop) else -1
         buffer = facts.program.view_of(error.task, arg).buffer if arg >= 0 else None
@@ -272,6 +273,8 @@ class ContradictedEdge(Diagnostic, frozen=True, kw_only=True):
 def _has_its_own_finding(failure: Failure, facts: Facts) -> bool:
     """Whether a kernel stopped the run, in a way that another rule reports."""
     accesses = facts.accesses
+    if failure.code == TIMEOUT and (accesses.signals.standstill or lack_of_cores(facts)):
+        return True
     fails_in_order = accesses.failure is not None and accesses.failure.task == failure.task
     return failure.code is None and (fails_in_order or any(task == failure.task for task, _ in accesses.input_writes))
 

@@ -120,6 +120,7 @@ def false_edges_by_key(
 ) -> dict[tuple[str, ...], dict[tuple[int, int], EdgeRecord]]:
     """Find the edges between tasks that share no element, grouped by their cause and their buffer."""
     shares = cache(shares_element)
+    pausing = {log.key[0] for log in accesses.signals.calls}  # an edge may be what orders their signals
     narrow = {task for task, _ in accesses.touched}
     by_key: dict[tuple[str, ...], dict[tuple[int, int], EdgeRecord]] = {}
     for task in program.tasks:
@@ -127,6 +128,8 @@ def false_edges_by_key(
             if edge.producer_view is None or not (
                 edge.overlap == "other" or edge.pred in narrow or edge.succ in narrow
             ):
+                continue
+            if edge.pred in pausing or edge.succ in pausing:
                 continue
             declared_apart = not shares(edge.producer_view, program.view_of(edge.succ, edge.arg))
             if (declared_apart or narrow) and _needs_no_order(program, edge, accesses):

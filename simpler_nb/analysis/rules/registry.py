@@ -17,6 +17,8 @@ from simpler_nb.analysis.rules import (
     unwritten,
 )
 from simpler_nb.analysis.rules.kernel import addresses, cache, garbage, numbers, signals
+from simpler_nb.analysis.rules.signals import deadlocks
+from simpler_nb.analysis.rules.signals import races as signal_races
 
 _IN_ORDER: tuple[type[Diagnostic], ...] = (  # among findings of equal rank, an earlier rule's come first
     skeletons.Skeleton,
@@ -66,5 +68,11 @@ _IN_ORDER: tuple[type[Diagnostic], ...] = (  # among findings of equal rank, an 
     pipes.Redundant,
     tile_edges.Overhang,
     streams.Stale,
+    deadlocks.WaitCycle,
+    deadlocks.CollectiveOrder,
+    deadlocks.UnsatisfiedWait,
+    signal_races.SignalRace,
+    signal_races.SatisfiedEarly,
+    signal_races.EarlySignal,
 )
 RULES = {rule.name: rule for rule in _IN_ORDER}

@@ -1,7 +1,8 @@
 """Finds the critical chain, which is the sequence of tasks that decided when a run ended, and where its time went.
 
 The search starts at the task that ended last. Each step goes back to whatever ended last before that task started: one
-of its producers, or the previous task on its core. Upstream's critical_path tool works in the same way.
+of its producers, or the previous task on its core. Upstream's critical_path tool works in the same way. From a task
+that waited for a signal, the search goes to the task that sent it, which may be on another chip.
 """
 
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.analysis.timing.timeline import Timeline
+from simpler_nb.analysis.timing.waits import Wait
 from simpler_nb.model.trace import NONE
 
 TimeUse = Literal["kernels", "cores", "scheduler", "orchestrator"]
@@ -19,10 +21,15 @@ PARTS: tuple[TimeUse, ...] = ("kernels", "cores", "scheduler", "orchestrator")
 
 
 class ChainLink(Struct, frozen=True, gc=False):
-    """One task of the chain. If it waited for the previous task's core, `lane` is that core. Otherwise it is NONE."""
+    """One task of the chain. If it waited for the previous task's core, `lane` is that core. Otherwise it is NONE.
+
+    If the chain leaves the task by a signal, `until` is when that was sent. If it enters by one, that is `since`.
+    """
 
     task: int
     lane: int
+    since: float | None = None
+    until: float | None = None
 
 
 class Stretch(Struct, frozen=True, gc=False):
@@ -43,7 +50,16 @@ def chain_of(timeline: Timeline) -> list[ChainLink]:
     (first, last), calls = timeline.intervals, timeline.calls
     starts, ends, before = calls["start"], calls["end"], _before_on_lane(timeline)
     links, task = list[ChainLink](), len(last) - 1 - int(np.argmax(last[::-1]))
+    waits, until = _waits_that_delayed(timeline), None
     while task != NONE:
+        own = waits.get(task, [])
+        while own and until is not None and own[-1].until > until:
+            own.pop()
+        if own:
+            wait = own.pop()
+            links.append(ChainLink(task, NONE, wait.sent, until))
+            task, until = wait.sender, wait.sent
+            continue
         earlier, lane = timeline.gates[task], NONE
         latest = last[earlier] if earlier != NONE else -np.inf
         for call in range(np.searchsorted(starts, first[task]), np.searchsorted(starts, first[task], "right")):
@@ -51,8 +67,8 @@ def chain_of(timeline: Timeline) -> list[ChainLink]:
                 other = int(calls["task"][previous])
                 if latest < ends[previous] <= first[task] + timeline.skew and first[other] < first[task]:
                     earlier, lane, latest = other, int(calls["lane"][call]), ends[previous]
-        links.append(ChainLink(task, lane))
-        task = earlier
+        links.append(ChainLink(task, lane, None, until))
+        task, until = earlier, None
     return links[::-1]
 
 
@@ -73,7 +89,8 @@ def stretches_of(timeline: Timeline, chain: list[ChainLink]) -> list[Stretch]:
 
     stretches, frontier = list[Stretch](), timeline.began
     for link, following in zip(chain, [*chain[1:], ChainLink(NONE, NONE)], strict=True):
-        start, end = max(first[link.task], frontier), max(last[link.task], frontier)
+        start = max(first[link.task] if link.since is None else link.since, frontier)
+        end = max(last[link.task] if link.until is None else link.until, frontier)
         for_a_core = link.lane != NONE and (not timeline.real or were_mostly_busy(link.lane, frontier))
         stretches += _waiting(timeline, link.task, frontier, start, "cores" if for_a_core else "scheduler")
         is_bystander = following.lane != NONE
@@ -107,6 +124,15 @@ def between_blocks(timeline: Timeline, stretches: list[Stretch]) -> float:
         total += max(min(start, own[task].end) - covered[task], 0)
         covered[task] = max(covered[task], end)
     return total
+
+
+def _waits_that_delayed(timeline: Timeline) -> dict[int, list[Wait]]:
+    """Return the waits of each task that began before their signal was sent, in the order in which they ended."""
+    waits: dict[int, list[Wait]] = {}
+    for wait in timeline.waits:
+        if wait.sender != NONE and wait.sent > wait.since and timeline.intervals[0][wait.sender] <= wait.sent:
+            waits.setdefault(wait.task, []).append(wait)
+    return waits
 
 
 def _waiting(timeline: Timeline, task: int, start: float, end: float, once_submitted: TimeUse) -> Iterator[Stretch]:

@@ -96,7 +96,8 @@ def _place(program: Program, index: int) -> str | None:
 
 def _roomier(timing_model: TimingModel, timeline: Timeline) -> Iterator[_Candidate]:
     """Propose more clusters, up to as many as this chip has, and larger rings."""
-    clusters, chip = len(timeline.lanes) // 3, timing_model.execution.settings.machine.platform.removesuffix("sim")
+    clusters = len(timeline.lanes) // (3 * max(len(timeline.program.chips), 1))
+    chip = timing_model.execution.settings.machine.platform.removesuffix("sim")
     if not timeline.program.lanes and clusters < (more := min(2 * clusters, PLATFORM_CLUSTERS[chip])):
         yield f"{more} clusters instead of {clusters}", Change(clusters=more), None
     if timeline.blocked and timing_model.reschedules:

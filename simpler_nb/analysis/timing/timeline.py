@@ -7,6 +7,7 @@ from math import inf
 import numpy as np
 from msgspec import Struct
 
+from simpler_nb.analysis.timing.waits import Wait, waits_of
 from simpler_nb.model import events
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.kernel import Kernel
@@ -32,6 +33,7 @@ class Timeline(Struct, frozen=True, eq=False, dict=True):
     real: bool
     dropped: Container[tuple[int, int]] = ()  # the (pred, succ) edges that it ran without
     blocked: Sequence[int] = ()  # the tasks whose submit waited for a full ring
+    waits: Sequence[Wait] = ()  # for signals
 
     @property
     def skew(self) -> float:
@@ -44,7 +46,7 @@ class Timeline(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def makespan(self) -> float:
         """The time from the start of the first kernel to the end of the last."""
-        return float(self.calls["end"].max()) - self.began
+        return max(self.intervals[1]) - self.began
 
     @cached_property
     def intervals(self) -> tuple[list[float], list[float]]:
@@ -52,6 +54,9 @@ class Timeline(Struct, frozen=True, eq=False, dict=True):
         first, last = np.full(len(self.program.tasks), inf), np.full(len(self.program.tasks), -inf)
         np.minimum.at(first, self.calls["task"], self.calls["start"])
         np.maximum.at(last, self.calls["task"], self.calls["end"])
+        for wait in self.waits:  # a task that defers its completion lasts longer than its calls
+            if wait.lane == NONE and not wait.is_endless:
+                last[wait.task] = max(last[wait.task], wait.until)
         return first.tolist(), last.tolist()
 
     @cached_property
@@ -125,4 +130,5 @@ def timeline_of(execution: Execution) -> Timeline:
     submitted[submits["task"]] = submits["time"]
     knows_submits = len(submits) or trace.presubmitted or runtime_of(program).builds_first
     blocked = trace.events["task"][trace.events["code"] == events.BLOCKED].tolist()
-    return Timeline(program, calls, trace.lanes, submitted if knows_submits else None, trace.measured, (), blocked)
+    arrivals = submitted if knows_submits else None
+    return Timeline(program, calls, trace.lanes, arrivals, trace.measured, (), blocked, waits_of(trace))

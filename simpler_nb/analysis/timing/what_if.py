@@ -1,19 +1,24 @@
 """Predicts the timeline of a run after a change: a faster kernel, other clusters, fewer edges, or larger rings."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from simpler_nb.analysis.signals.replay import replaying
+from simpler_nb.analysis.signals.script import Script
 from simpler_nb.analysis.timing.queues import rerun_queues
 from simpler_nb.analysis.timing.sizing import resized, with_ample_rings
 from simpler_nb.analysis.timing.timeline import Timeline, timeline_of
 from simpler_nb.model.kernel import Kernel
 from simpler_nb.model.program import Op, Predicate, Program, TaskRecord
+from simpler_nb.model.signals import Signals
 from simpler_nb.simulator.execution import Execution, schedule
 from simpler_nb.simulator.machine import PLATFORM_CLUSTERS
 from simpler_nb.simulator.scheduler import DryExecutor
+
+UNREPEATABLE = "This run waits for signals, and the model cannot repeat its order, so no change can be predicted."
 
 
 class Change(Struct, frozen=True):
@@ -36,8 +41,13 @@ class TimingModel:
     one.
     """
 
-    def __init__(self, execution: Execution) -> None:
-        self.execution, self.recorded = execution, timeline_of(execution)
+    def __init__(self, execution: Execution, signals: Callable[[], Signals] = Signals) -> None:
+        self.execution, self.recorded, self._signals = execution, timeline_of(execution), signals
+
+    @cached_property
+    def _script(self) -> Script:
+        """The signals that the run's calls wait for."""
+        return Script(self._signals().calls if self.recorded.waits else ())
 
     @cached_property
     def reschedules(self) -> bool:
@@ -55,6 +65,8 @@ class TimingModel:
 
     def timeline(self, change: Change) -> Timeline:
         """Return the predicted timeline after a change."""
+        if self.recorded.waits and not self.reschedules:
+            raise ValueError(UNREPEATABLE)
         if not self.reschedules:
             return rerun_queues(self.recorded, change.speedup, change.clusters, change.without)
         if (execution := self._rescheduled(change)).failure:
@@ -70,7 +82,9 @@ class TimingModel:
         if change.ample_rings:
             machine = with_ample_rings(program, machine)
         executor = _AsItRan({id(program.tasks[task].predicate) for task in self.execution.trace.skipped})
-        return schedule(_changed(program, change), replace(settings, machine=machine), executor)
+        return schedule(
+            _changed(program, change), replace(settings, machine=machine), replaying(self._script, executor)
+        )
 
 
 class _AsItRan(DryExecutor):

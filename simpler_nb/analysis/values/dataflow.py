@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from simpler_nb.analysis.ordering.hazards import Conflict, find_conflicts, recorded_overlaps
 from simpler_nb.analysis.ordering.prefilter import HOST
+from simpler_nb.analysis.signals.program_order import SignalOrder
 from simpler_nb.analysis.values.coverage import Coverage
 from simpler_nb.analysis.values.writers import Writers
 from simpler_nb.model import events
@@ -65,7 +66,11 @@ class Dataflow(Writers):
                             reads[task.index, position] = ArgumentAccess("dumped", None, NO_SPANS)
         if reads:
             accesses = replace(accesses, arguments={**reads, **accesses.arguments})
-        return find_conflicts(self.program, accesses)
+        return self.signal_order.remaining(find_conflicts(self.program, accesses))
+
+    @cached_property
+    def signal_order(self) -> SignalOrder:
+        return SignalOrder(self.accesses)
 
     @cached_property
     def conflicts_by_buffer(self) -> dict[int, list[Conflict]]:
@@ -168,13 +173,24 @@ class Dataflow(Writers):
         """Return a mask of where an input differs from what its writers leave in submission order. None if unknown."""
         view, saw = self.program.view_of(task, arg), self.record(task, arg, BEFORE)
         by_host = any(a.writes and shares_element(a.view, view) for a in self.program.host_accesses.values())
-        if isinstance(saw, Unknown) or saw.array.shape != view.shape or by_host:
+        if isinstance(saw, Unknown) or saw.array.shape != view.shape or by_host or self.is_shared(task, view):
             return None
         base = self._initial(view) or self.first_read(view, before=task)
         due = self._pieced(view, [self._write_of(use) for use in self.sources(task, view)], base)
         if isinstance(due, Unknown) or not due.known_mask.any():
             return None
         return np.asarray((bits(saw.array) != bits(due.array)) & due.known_mask)
+
+    def is_shared(self, task: int, view: View) -> bool:
+        """Whether other kernels may rightly change an argument while its task runs, so that its records say little."""
+        if self.program.buffers[view.buffer].window:
+            return True
+        pausing = self.signal_order.tasks
+        return (
+            task in pausing
+            and any(other != task and other in pausing for other, _ in self.program.uses[view.buffer])
+            and not self.program.chips
+        )
 
     def effect(self, use: Use) -> Mask | None:
         """Return a mask of the elements that a task changed through an argument.

@@ -62,11 +62,12 @@ def submission_order_items(flow: Dataflow, backend: Backend) -> Iterator[Compare
         dumped = execution.dump.level == 2 and completed[task.index] and task.index not in execution.trace.skipped
         recorded = {r.arg for r in execution.dump.of_task(task.index) if r.stage == AFTER} if dumped else ()
         for position, arg in enumerate(task.args):
-            if arg.view is None or arg.tag is Tag.INPUT:
+            if arg.view is None or arg.tag is Tag.INPUT or program.buffers[arg.view.buffer].window:
                 continue
             last_writes[arg.view.buffer] = (task.index, position)
             (shown.add if arg.tag is Tag.NEW and position in recorded else shown.discard)(arg.view.buffer)
-            if position in recorded and (not task.predicate or intended.of_task(task.index)):
+            is_comparable = position in recorded and not flow.is_shared(task.index, arg.view)
+            if is_comparable and (not task.predicate or intended.of_task(task.index)):
                 got = partial(flow.record, task.index, position, AFTER)
                 want = partial(intended.array, task.index, position, AFTER)
                 yield ComparedValue(task.index, position, AFTER, arg.view, "submission order", got, want)

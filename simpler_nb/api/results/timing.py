@@ -29,7 +29,7 @@ class Timing(Printable):
     """Says where a run's time went. Times are in microseconds for a measured run, and in ticks otherwise.
 
     `makespan` is the length of the whole run. `chain` has the tasks that decided when it ended, and `breakdown`
-    splits the makespan by what that chain was doing.
+    splits the makespan by what that chain was doing. `waited_for` has the time that other chips waited for each chip.
     """
 
     def __init__(self, catalog: Catalog, record: TimingRecord) -> None:
@@ -38,7 +38,7 @@ class Timing(Printable):
         self.breakdown: dict[str, float] = {str(part): time for part, time in record.breakdown.items()}
         self.by_kernel = dict(record.by_kernel)
         self.chain = tuple(catalog.tasks[link.task] for link in record.chain)
-        self.notes = record.notes
+        self.waited_for, self.notes = dict(record.waited_for), record.notes
 
     @property
     def suggestions(self) -> list[Suggestion]:

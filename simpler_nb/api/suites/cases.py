@@ -44,8 +44,8 @@ def check_program(selection: Selection, options: CheckOptions) -> list[CaseResul
     paths, name = [short_path(selection.path)], name_of(selection)
     try:
         with warnings.catch_warnings(action="ignore", category=Notice):  # each is in the report too
-            if selection.kind == "scene":
-                return [check_subject(Scene(open_scene(selection, progress)), paths, options)]
+            if selection.kind == "scene" and (opened := open_scene(selection, progress)):
+                return [check_subject(Scene(opened), paths, options)]
             run = run_script(selection, progress)
             chosen = [each for each in run.dispatches if is_chosen(each.description.case, selection.case)]
             if not chosen:

@@ -28,6 +28,7 @@ MEMORIES = ("GM", "UB", "L1", "L0A", "L0B", "L0C", "BT", "FB", "L0A scales", "L0
 _PIPES = dict(enumerate(("S", "V", "MTE1", "MTE2", "MTE3", "M", "ALL", "FIX")))  # as the simulator numbers them
 _SYNCS: dict[str, StepKind] = {"set_flag": "set", "wait_flag": "wait", "pipe_barrier": "barrier"}
 _INSIDE = -1  # the event id of a flag within an instruction
+Positions = dict[tuple[int, bool], int]  # by the number of a recorded instruction, and whether it writes
 _CONTEXT = 6  # lines around an excerpt
 
 
@@ -75,6 +76,11 @@ class Recording(Struct, frozen=True, array_like=True):
 
 def trace_of(recording: Recording, chip: str, lines: LineTable) -> InstructionTrace:
     """Convert the runner's recording into the trace that the pipe checker reads."""
+    return translated(recording, chip, lines)[0]
+
+
+def translated(recording: Recording, chip: str, lines: LineTable) -> tuple[InstructionTrace, Positions]:
+    """Return that trace, and the position in it of each recorded instruction's read and write."""
     lines.learn([*(step.site for step in recording.steps), *recording.placed_at])
     translator = _Translator(recording, chip, lines)
     for number, step in enumerate(recording.steps):
@@ -83,9 +89,10 @@ def trace_of(recording: Recording, chip: str, lines: LineTable) -> InstructionTr
     excerpts = tuple(_excerpt(path, sources, lines) for path in sorted({source.path for source in sources}))
     placed_at = {tile: line for tile, site in enumerate(recording.placed_at, 1) if (line := translator.source(site))}
     steps, unknown = tuple(translator.steps), tuple(translator.unknown)
-    return InstructionTrace(
+    call_trace = InstructionTrace(
         lines.file_name, chip, steps, recording.whole, unknown, excerpts, placed_at=placed_at, branches=lines.branches
     )
+    return call_trace, translator.positions
 
 
 class _Translator:
@@ -98,7 +105,7 @@ class _Translator:
         self._forms = {form.number: form for form in recording.forms}
         self._answered = {step.answers for step in recording.steps}
         self._pushes: dict[int, str] = {}  # the pipes of those whose answer is still to come
-        self._accesses: dict[tuple[int, bool], int] = {}  # the step that reads, or writes, for each recorded one
+        self.positions: Positions = {}
         self.source = cache(lambda site: lines.of([site]))
         self._work, self._places = cache(self._describe), recording.places
         self._last_takers = {  # the last get_buf of each buffer
@@ -190,13 +197,13 @@ class _Translator:
 
     def _add_work(self, number: int, recorded: RecordedInstruction, work: Step, accesses: Sequence[bool]) -> None:
         follows = tuple(
-            (self._accesses[earlier, wrote], wrote, writes)
+            (self.positions[earlier, wrote], wrote, writes)
             for earlier, wrote, writes in recorded.follows
-            if writes in accesses and (earlier, wrote) in self._accesses
+            if writes in accesses and (earlier, wrote) in self.positions
         )
         stores = recorded.stores and True in accesses
-        self._accesses.update({(number, writes): len(self.steps) for writes in accesses})
-        shares_line = self._accesses.get((recorded.shares_line, True))
+        self.positions.update({(number, writes): len(self.steps) for writes in accesses})
+        shares_line = self.positions.get((recorded.shares_line, True))
         if follows or stores or shares_line is not None:
             work = replace(work, follows=follows, stores=stores, shares_line=shares_line)
         self.steps.append(

@@ -123,6 +123,7 @@ class NativeCode(SelfLimited, ABC):
     """The compiled code of a C++ kernel. `sources` lists the files that it was compiled from."""
 
     sources: Sources
+    uses_signals = False  # whether it has a TNOTIFY, a TWAIT or a TTEST, or may defer its completion
 
     @property
     @abstractmethod

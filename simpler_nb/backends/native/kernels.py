@@ -1,8 +1,10 @@
 """Runs a compiled C++ kernel as the function of an ordinary Kernel, and explains why one did not return."""
 
+import re
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,10 +47,12 @@ from simpler_nb.model.instructions import InstructionTrace
 from simpler_nb.model.kernel import Block, Kernel
 from simpler_nb.model.labels import format_view_of
 from simpler_nb.model.program import SourceLine, TaskRecord
+from simpler_nb.model.signals import Address
 from simpler_nb.support.text import count
 from simpler_nb.targets.target import Target
 
 _SLACK = 1 << 16  # spare bytes after a copied array, for a kernel that loads padding
+_SIGNAL_NAMES = re.compile(rb"T(?:NOTIFY|WAIT|TEST)\0")  # which a library holds only if it has that instruction
 _NEAR = 1 << 24  # bytes from a buffer, within which an access is taken to be meant for it
 
 
@@ -59,7 +63,9 @@ class RealKernel(NativeCode):
         self, name: str, library: str, runner: str, lines: LineTable, target: Target, sources: Sources
     ) -> None:
         self.name, self.library, self.lines, self.target = name, library, lines, target
-        self._runner, self.sources = runner, sources
+        self.runner, self.sources = runner, sources
+        defers = any(file.endswith("async_kernel_api.h") for file in sources.digests)
+        self.uses_signals = defers or _SIGNAL_NAMES.search(Path(library).read_bytes()) is not None
 
     @property
     def source_file(self) -> str:
@@ -115,12 +121,14 @@ class RealKernel(NativeCode):
     ) -> tuple[Returned, list[tuple[LaneCall, "RealKernel"]]]:
         """Return the runner's answer, and the calls that were made with their code. Raises KernelStop."""
         made: list[tuple[LaneCall, RealKernel]] = []
+        if task and Address in map(type, scalars):
+            raise _needs_its_run(task)
 
         def numbered() -> Iterator[list[Start]]:
             for lanes in blocks:
                 codes = [(call, code) for call in lanes if isinstance(code := call.kernel.function, RealKernel)]
                 made.extend(codes)
-                yield [(code.library, call.block, call.lane, _core_of(call)) for call, code in codes]
+                yield [(code.library, call.block, call.lane, core_of(call)) for call, code in codes]
 
         def translate(number: int, recording: Recording) -> InstructionTrace:
             code = made[number][1]
@@ -128,7 +136,7 @@ class RealKernel(NativeCode):
 
         limit_ms = time_limit(self.target.limits.timeout_ms)
         try:
-            runner = runner_for(self._runner)
+            runner = runner_for(self.runner)
             ending, output = runner.run(tensors, scalars, count, limit_ms, numbered(), mode, translate)
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(
@@ -141,6 +149,14 @@ class RealKernel(NativeCode):
             return ending, made
         call, code = made[min(ending.call, len(made) - 1)]
         raise stop_for(ending, task, call, tensors, code.lines, output, limit_ms)
+
+
+def _needs_its_run(task: TaskRecord) -> KernelStop:
+    """Make the error for calling, on its own, a task that reaches other memory through its scalars."""
+    does = "reaches memory outside its arguments, such as another chip's window, and so cannot be run on its own"
+    stop = KernelStop(f"{task.label} {does}.", task.index)
+    stop.does = does
+    return stop
 
 
 @contextmanager
@@ -175,7 +191,8 @@ def _layouts(task: TaskRecord, arrays: Sequence[Array]) -> list[View]:
     ]
 
 
-def _core_of(call: LaneCall) -> int:
+def core_of(call: LaneCall) -> int:
+    """Return the number of a call's core within its cluster, where the cube core is 0."""
     return 0 if call.kernel.core == "aic" else 1 + call.lane
 
 

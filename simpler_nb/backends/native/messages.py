@@ -72,7 +72,7 @@ class Submit(RuntimeCallAt, frozen=True):
     kind: Literal["task", "dummy", "alloc"]
     kernels: tuple[int, int, int]
     tensors: list[Existing | Created]
-    scalars: tuple[tuple[int, int], ...]  # dtype and bits
+    scalars: tuple[tuple[int, ...], ...]  # dtype and bits; or dtype, offset and buffer for an address
     after: tuple[tuple[int, bool], ...]
     blocks: int
     sync_start: bool
@@ -128,7 +128,7 @@ class Replay(RuntimeCallAt, frozen=True, tag="graph"):
 
     key: int
     tensors: list[Existing]
-    scalars: tuple[tuple[int, int], ...]
+    scalars: tuple[tuple[int, ...], ...]
 
 
 class CoreCount(RuntimeCallAt, frozen=True, tag="cores"):

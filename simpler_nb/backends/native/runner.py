@@ -35,11 +35,23 @@ class WatchedCall(Struct, array_like=True, gc=False):
     call_trace: Any = None
 
 
+class TouchRow(Struct, frozen=True, array_like=True, gc=False):
+    """What one instruction of a pausing call touched in one turn. `edges` are addresses on the shared heap."""
+
+    turn: int
+    step: int
+    use: int
+    by_pointer: bool
+    site: int
+    edges: list[int]
+
+
 class Returned(ChildMessage, frozen=True):
     """All the calls that were started have returned."""
 
     calls: list[WatchedCall] = []  # noqa: RUF012 (msgspec copies it)
     results: list[list[HashedInstruction]] = []  # noqa: RUF012
+    touches: list[list[TouchRow]] = []  # noqa: RUF012
 
 
 class Waiting(ChildMessage, frozen=True):
@@ -142,7 +154,7 @@ class Runner:
         `calls` yields the calls of one block at a time. The next block starts whenever all started calls are waiting.
         If the calls' accesses are recorded, `translate` converts each new recording.
         """
-        request = _format_task(tensors, scalars, blocks, mode, limit_ms)
+        request = format_task(tensors, scalars, blocks, mode, limit_ms)
         with self._lock:
             child, is_usable = self._living_child(), False
             try:
@@ -182,18 +194,23 @@ class Runner:
 
     def _living_child(self) -> Child:
         if self._child is None or not self._child.usable:
-            try:
-                self._child, self._loaded = Child([self._program], [shared_heap().descriptor]), {}
-                self._call_traces, self._steps = {}, 0
-            except FileNotFoundError:
-                raise SceneError("This scene's compiled files were deleted from the cache. Open it again.") from None
+            self._child, self._loaded = start_runner(self._program), {}
+            self._call_traces, self._steps = {}, 0
         return self._child
 
 
 runner_for = cache(Runner)
 
 
-def _format_task(tensors: Sequence[Passed], scalars: Sequence[Any], blocks: int, mode: RunMode, limit_ms: int) -> bytes:
+def start_runner(program: str) -> Child:
+    """Start a runner that shares this process's heap."""
+    try:
+        return Child([program], [shared_heap().descriptor])
+    except FileNotFoundError:
+        raise SceneError("This scene's compiled files were deleted from the cache. Open it again.") from None
+
+
+def format_task(tensors: Sequence[Passed], scalars: Sequence[Any], blocks: int, mode: RunMode, limit_ms: int) -> bytes:
     """Encode a task's arguments for the runner."""
     numbers = [_TASK, blocks, mode == "accesses", mode == "results", mode == "leftovers", limit_ms, len(tensors)]
     for tensor in tensors:

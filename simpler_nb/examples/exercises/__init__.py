@@ -35,6 +35,7 @@ EXERCISES: dict[int, tuple[Callable[..., Grade], str]] = {
     17: (capacity.cheapest_change, "Which cores are busy? Try `attention.what_if(speedup={...}, clusters=...)`."),
     18: (real_work.missing_dependency, "Which tensors does `combine` read, and which task writes each of them?"),
     19: (kernels.real_tanh, "`tl.exp` has an instruction, and tanh(v) is (e - 1) / (e + 1), where e is exp(2 * v)."),
+    20: (real_work.misplaced_wait, "What must a chip have done before it can afford to wait, and what needs the wait?"),
 }
 _PACKAGE = str(Path(__file__).parents[2])
 

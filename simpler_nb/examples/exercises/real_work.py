@@ -82,6 +82,26 @@ def missing_dependency(line: object, deps: object) -> Grade:
     return Grade(True, "`combine` reads what both tasks write, so it must wait for both.")
 
 
+def misplaced_wait(line: object, before: object) -> Grade:
+    """Grade lesson 20: the line of all_reduce.cpp to move, and the line that it should come before."""
+    moved, target = _line_of("all_reduce.cpp", line), _line_of("all_reduce.cpp", before)
+    demand(
+        "TNOTIFY" not in moved,
+        "The notification must stay after the store and its barrier, or the neighbour may read an empty slot.",
+    )
+    demand("TWAIT" in moved, f"`{moved}` is where it should be.", "The report names the line at which each chip stops.")
+    lines = (SOURCES / "all_reduce.cpp").read_text("utf-8").splitlines()
+    notify = next(number for number, text in enumerate(lines, 1) if "TNOTIFY" in text)
+    assert isinstance(before, int)
+    demand(before > notify, "Every chip would still wait before it has sent anything.", "Which line rings the bell?")
+    demand(
+        target == "TLOAD(passed, inbox);",
+        "The hang is gone, but a chip would read its slot before the neighbour has filled it.",
+        "Wait before the line that needs the neighbour's tile.",
+    )
+    return Grade(True, "Each chip now sends first, and waits only when it needs the neighbour's tile.")
+
+
 def _line_of(file: str, line: object) -> str:
     """Return a line of one of the lesson's original source files, not of a copy that the learner may have edited."""
     lines = dict[object, str](enumerate((SOURCES / file).read_text("utf-8").splitlines(), 1))

@@ -20,6 +20,8 @@ SOURCES, SAVED = Path(__file__).with_name("sources"), Path(__file__).with_name("
 OWN_COPY, TEST = Path("real-scenes"), "test_scenes.py"
 CASES = ("Residual", "Momentum", "Square", "Product")
 PYPTO_CASE, PYPTO_PROGRAM = "Stages", "stages.py"
+CHIPS_CASE, CHIPS_TEST = "AllReduce", "test_all_reduce.py"
+_ALL_CASES = (*CASES, PYPTO_CASE, CHIPS_CASE)
 RUNS_OF_THE_FIRST_SCENE = ("AsWritten", "EditedByHand", "Mended")
 
 
@@ -61,12 +63,12 @@ def real_scene(case: str) -> Scene | SavedScene:
     """Open one of the course's scenes, and print whether it is live or saved.
 
     A live scene is opened from a copy of its files in the working directory, which the learner can edit. The PyPTO
-    program is always a saved run.
+    program and the all-reduce are always saved runs.
     """
-    if case == PYPTO_CASE:
+    if case in (PYPTO_CASE, CHIPS_CASE):
         return SavedScene(open_capture([SAVED / f"{case}.zip"]))
     if case not in CASES:
-        raise ValueError(f"There is no scene {case!r}. Choose from {listing([*CASES, PYPTO_CASE], most=5)}.")
+        raise ValueError(f"There is no scene {case!r}. Choose from {listing(_ALL_CASES, most=6)}.")
     reason = "Upstream is not installed here"
     if has_upstream():
         test = _own_copy() / TEST

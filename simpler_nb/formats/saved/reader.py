@@ -11,18 +11,20 @@ from msgspec.structs import replace
 from simpler_nb.formats.files import BadFile, File, decode
 from simpler_nb.formats.recover.assemble import TAGS
 from simpler_nb.formats.saved.recorded import restored
-from simpler_nb.formats.saved.schema import FORMAT, NAME, VERSION, BufferRow, Header, Saved, SavedTask, ViewRow
+from simpler_nb.formats.saved.schema import FORMAT, NAME, VERSIONS, BufferRow, Header, Saved, SavedTask, ViewRow
 from simpler_nb.formats.upstream.deps import Deps, graph_of
 from simpler_nb.formats.upstream.writer import deps_json
 from simpler_nb.model import events
 from simpler_nb.model.dtypes import BY_UPSTREAM_NAME
 from simpler_nb.model.dump import NoDump
-from simpler_nb.model.geometry.view import Buffer, View
+from simpler_nb.model.geometry.view import Buffer, View, WindowPart
+from simpler_nb.model.ids import MOST_CHIPS
 from simpler_nb.model.kernel import Kernel
 from simpler_nb.model.known import Known
 from simpler_nb.model.program import (
     Alias,
     Arg,
+    Dispatch,
     EdgeRecord,
     Fatal,
     GraphPart,
@@ -53,11 +55,11 @@ def is_ours(text: bytes) -> bool:
         return False
 
 
-def read_versioned(file: File, schema: type[SavedValue], format_name: str, version: int) -> SavedValue:
+def read_versioned(file: File, schema: type[SavedValue], format_name: str, versions: Sequence[int]) -> SavedValue:
     """Decode one of our own JSON files. Raise BadFile if it has another format name or version."""
     text = file.text()
     header = decode(text, Header, file.name)
-    if header.format != format_name or header.version != version:
+    if header.format != format_name or header.version not in versions:
         problem = f"`version` {header.version} of {header.format!r} is not known to this release"
         raise BadFile(f"{file.name}: {problem}, so only upstream's files are read. Upgrade simpler_nb.")
     return decode(text, schema, file.name)
@@ -65,7 +67,7 @@ def read_versioned(file: File, schema: type[SavedValue], format_name: str, versi
 
 def read_own_file(file: File, deps: Deps | None) -> Execution:
     """Read a simpler_nb.json, and return the saved run."""
-    return restore(read_versioned(file, Saved, FORMAT, VERSION), file.name, deps)
+    return restore(read_versioned(file, Saved, FORMAT, VERSIONS), file.name, deps)
 
 
 def restore(saved: Saved, name: str, deps: Deps | None = None) -> Execution:
@@ -98,7 +100,22 @@ class _Restorer:
         for index, (parent, manual, source) in enumerate(saved.scopes):
             depth = _at(self._scopes, parent).depth + 1 if index else 0
             self._scopes.append(Scope(index, parent, depth, manual, self._source(source)))
+        self._dispatches = tuple(self._dispatches_in_order())
+        self._chips = [each.chip for each in self._dispatches for _ in range(len(each.tasks) + (each.end is not None))]
         self._tasks = [self._task(index, row) for index, row in enumerate(saved.tasks)]
+
+    def _dispatches_in_order(self) -> Iterator[Dispatch]:
+        """Yield the dispatches, which have to hold all the operations and all the tasks between them."""
+        saved, next_op, next_task, ends = self._saved, 0, 0, set[int | None]()
+        for row in saved.dispatches:
+            ops, tasks, end = range(*row.ops), range(*row.tasks), row.tasks[1] if row.has_end else None
+            _require((ops.start, tasks.start) == (next_op, next_task) and ends.issuperset(row.waits), "`dispatches`")
+            submits = sum(kind == "task" for kind, _, _ in saved.ops[ops.start : ops.stop])
+            _require(submits == len(tasks) and row.chip < MOST_CHIPS, "`dispatches`")
+            yield Dispatch(row.name, row.chip, ops, tasks, row.waits, end, self._source(row.source))
+            next_op, next_task = ops.start + len(ops) + row.has_end, tasks.start + len(tasks) + row.has_end
+            ends.add(end)
+        _require(not saved.dispatches or (next_op, next_task) == (len(saved.ops), len(saved.tasks)), "`dispatches`")
 
     def execution(self) -> Execution:
         saved = self._saved
@@ -110,7 +127,11 @@ class _Restorer:
         failure = Failure(_at(self._tasks, saved.failure[0]).index, *saved.failure[1:]) if saved.failure else None
         target = saved.target or replace(DEFAULT_TARGET, chip=saved.chip)
         program = Program(
-            saved.runtime, *parts, known=Known(kernels=False, generated=bool(saved.generated)), target=target
+            saved.runtime,
+            *parts,
+            known=Known(kernels=False, generated=bool(saved.generated)),
+            target=target,
+            dispatches=self._dispatches,
         )
         accesses = restored(saved.recorded, program, self._source) if saved.recorded else None
         return Execution(program, self._trace(), NoDump(""), failure=failure, notes=saved.notes, accesses=accesses)
@@ -157,6 +178,7 @@ class _Restorer:
             if part
             else None,
             fatal=Fatal(*row.fatal) if row.fatal else None,
+            chip=self._chips[index] if self._chips else 0,
         )
 
     def _ops(self) -> Iterator[Op]:
@@ -194,6 +216,8 @@ class _Restorer:
             _require(
                 all(0 <= value < limit for field, (value, limit) in limits.items() if field in sentence), "`events`"
             )
+            if code == events.RECEIVE:
+                _require(_at(saved.events, detail - 1)[0] == events.SEND, "`events`")
             if code in events.STARTS or code in events.FINISHES:
                 _require((lane in busy) == (code in events.FINISHES), "`events`")
                 busy ^= {lane}
@@ -223,9 +247,9 @@ def _buffer(index: int, row: BufferRow) -> Buffer:
     _require(bool(row.shape) and prod(row.shape) * dtype.itemsize <= row.nbytes < 1 << 48, "a buffer's `shape`")
     if row.initial is not None:
         initial = np.frombuffer(row.initial, dtype).reshape(row.shape if row.owner < 0 else ())
-    return Buffer(
-        index, row.name, row.shape, dtype, row.nbytes, row.owner, initial, row.input_only, row.initial_left_out
-    )
+    window = WindowPart(*row.window) if row.window else None
+    head = index, row.name, row.shape, dtype, row.nbytes, row.owner
+    return Buffer(*head, initial, row.input_only, row.initial_left_out, window=window)
 
 
 def _at(items: Sequence[SavedValue], position: int) -> SavedValue:

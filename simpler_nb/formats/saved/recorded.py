@@ -7,11 +7,15 @@ from msgspec.structs import astuple, replace
 
 from simpler_nb.backends.native.interface import KernelStop
 from simpler_nb.formats.saved.schema import InstructionTraceRow, Pipes, RaceRow, Recorded, StepRow, StopRow, UsageRow
+from simpler_nb.formats.saved.signals import restored_signals, signals_form
 from simpler_nb.model.accesses import Accesses, ArgumentAccess, BlockRace, Where, line_of
+from simpler_nb.model.errors import KernelFailure
 from simpler_nb.model.geometry.spans import Spans
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.instructions import MOST_STEPS_KEPT, InstructionTrace, InstructionTraces, Step, TileUse
 from simpler_nb.model.program import Program, SourceLine
+from simpler_nb.model.signals import Signals
+from simpler_nb.simulator.pauses import deadlock_of
 from simpler_nb.targets.chips import PIPES
 
 _LARGEST_TILE, _FARTHEST = 1 << 22, 1 << 62
@@ -55,9 +59,9 @@ def recorded_form(accesses: Accesses, source: Callable[[SourceLine | None], int 
         )
     signalling, at_once = sorted(accesses.signalling), list(accesses.at_once.items())
     pipes = pipes_form(accesses.call_traces, source)
-    return Recorded(
-        list(map(usage_row, numbers)), list(tasks.items()), harmful, races, signalling, stop_row, at_once, pipes
-    )
+    signals = signals_form(accesses.signals, {each: at for at, each in enumerate(accesses.call_traces.calls)}, source)
+    usages = list(map(usage_row, numbers))
+    return Recorded(usages, list(tasks.items()), harmful, races, signalling, stop_row, at_once, pipes, signals)
 
 
 def restored(recorded: Recorded, program: Program, source: Callable[[int | None], SourceLine | None]) -> Accesses:
@@ -80,6 +84,15 @@ def restored(recorded: Recorded, program: Program, source: Callable[[int | None]
         spans = _spans(race.spans, program, program.view_of(race.task, race.arg))
         places = source(race.sources[0]), source(race.sources[1])
         races.append(BlockRace(race.task, race.arg, race.how, race.blocks, spans, places))
+    call_traces, listed = (
+        restored_traces(recorded.pipes, program, source) if recorded.pipes else (InstructionTraces(), [])
+    )
+    signals = restored_signals(recorded.signals, program, listed, source) if recorded.signals else Signals()
+    failure: KernelFailure | None = (
+        _stop(recorded.stop, program, source(recorded.stop.source)) if recorded.stop else None
+    )
+    if signals.standstill:
+        failure = deadlock_of(program, signals.standstill.waits)
     return Accesses(
         program,
         ran={program.tasks[task].index: "recorded" for task, _ in recorded.tasks},
@@ -88,8 +101,9 @@ def restored(recorded: Recorded, program: Program, source: Callable[[int | None]
         block_races=tuple(races),
         signalling=frozenset(program.tasks[task].index for task in recorded.signalling),
         at_once={program.tasks[task].index: blocks for task, blocks in recorded.at_once},
-        call_traces=restored_traces(recorded.pipes, program, source) if recorded.pipes else InstructionTraces(),
-        failure=_stop(recorded.stop, program, source(recorded.stop.source)) if recorded.stop else None,
+        call_traces=call_traces,
+        failure=failure,
+        signals=signals,
     )
 
 
@@ -135,8 +149,8 @@ def pipes_form(call_traces: InstructionTraces, source: Callable[[SourceLine | No
 
 def restored_traces(
     pipes: Pipes, program: Program, source: Callable[[int | None], SourceLine | None]
-) -> InstructionTraces:
-    """Rebuild the instruction traces from their rows. Raise LookupError or ValueError if they are inconsistent."""
+) -> tuple[InstructionTraces, list[InstructionTrace]]:
+    """Rebuild the instruction traces, and list them too. Raise LookupError or ValueError if they are inconsistent."""
     if sum(len(row.steps) for row in pipes.patterns) > MOST_STEPS_KEPT:
         raise ValueError(f"its kernels have over {MOST_STEPS_KEPT:,} steps")
     steps = [_step(row, source(row.source)) for row in pipes.steps]
@@ -149,7 +163,7 @@ def restored_traces(
     restored.calls.update(
         {each: row.calls for each, row in zip(call_traces, pipes.patterns, strict=True) if each in used}
     )
-    return restored
+    return restored, call_traces
 
 
 def _step(row: StepRow, source: SourceLine | None) -> Step:

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from simpler_nb.formats.files import BadFile, File
 from simpler_nb.formats.saved.reader import read_versioned, restore
-from simpler_nb.formats.saved.schema import Header, Saved
+from simpler_nb.formats.saved.schema import VERSIONS, Header, Saved
 from simpler_nb.formats.saved.writer import saved_form
 from simpler_nb.formats.upstream.deps import Deps
 from simpler_nb.formats.upstream.writer import name_map_json
@@ -24,7 +24,7 @@ from simpler_nb.model.dtypes import Array, bits
 from simpler_nb.model.program import Program
 from simpler_nb.simulator.execution import Execution, SceneResult
 
-NAME, FORMAT, VERSION = "simpler_nb_scene.json", "simpler_nb scene", 1
+NAME, FORMAT = "simpler_nb_scene.json", "simpler_nb scene"  # its version is that of the saved run inside it
 LOG, GOLDEN, NAMES = "log.txt", "golden.npz", "name_map_scene.json"
 _UPSTREAMS = ("deps.json", "chip_swimlane_records.json", "pmu.csv", "args_dump", "scope_stats")
 _CAUSE = re.compile(r"FATAL[:(].*|TIMEOUT_EXIT.*|Assertion failed.*")
@@ -108,7 +108,7 @@ class SceneFile(Struct, frozen=True):
 
 def read_scene_file(file: File) -> SceneFile:
     """Read a simpler_nb_scene.json. Raise BadFile if it cannot be used."""
-    record = read_versioned(file, SceneRecord, FORMAT, VERSION)
+    record = read_versioned(file, SceneRecord, FORMAT, VERSIONS)
     if not (record.rtol >= 0 and record.atol >= 0):
         raise BadFile(f"{file.name}: `rtol` and `atol` must not be negative, so only upstream's files are read.")
     execution = restore(record.traced, file.name)
@@ -119,7 +119,8 @@ def read_scene_file(file: File) -> SceneFile:
 
 def scene_record(traced: Execution, case: str, platform: str, seed: int, rtol: float, atol: float) -> SceneRecord:
     """Return the record for a test that is about to run."""
-    return SceneRecord(FORMAT, VERSION, case, platform, seed, rtol, atol, saved_form(traced))
+    saved = saved_form(traced)
+    return SceneRecord(FORMAT, saved.version, case, platform, seed, rtol, atol, saved)
 
 
 def make_room(folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""The rows of simpler_nb.json, which holds what upstream's files cannot. Version 1 must open in every later release.
+"""The rows of simpler_nb.json, which holds what upstream's files cannot. Each version must open in every later release.
 
 The rows are defined separately from the model's records, so that renaming a field there cannot change the format.
 Tasks, buffers, scopes, kernels and source lines refer to each other by their position in a list.
@@ -14,9 +14,11 @@ from simpler_nb.model.geometry.overlap import Overlap
 from simpler_nb.model.instructions import Branches, Excerpt, GarbageEffect, TileUse, UnitFlag
 from simpler_nb.model.kernel import Core
 from simpler_nb.model.program import EdgeSource, TaskKind
+from simpler_nb.model.signals import SignalKind, TouchUse
 from simpler_nb.targets.target import Target
 
-NAME, FORMAT, VERSION = "simpler_nb.json", "simpler_nb run", 1
+NAME, FORMAT = "simpler_nb.json", "simpler_nb run"
+VERSIONS = 1, 2  # version 2 adds several chips and signals. A run without either is still written as version 1
 ByteRanges = list[int] | None  # bytes of a buffer: a start, its end, the next start and so on; None for the whole view
 
 
@@ -48,6 +50,9 @@ class BufferRow(Struct, omit_defaults=True):
     initial: bytes | None = None
     initial_left_out: bool = False
     input_only: bool = False
+    window: tuple[Count, Count, Count, Count, bool] | None = (
+        None  # domain, chip, rank, start, whether it is the context
+    )
 
 
 class GraphPartRow(Struct, omit_defaults=True):
@@ -176,6 +181,62 @@ class Pipes(Struct):
     garbage: dict[str, GarbageEffect] = {}
 
 
+class SignalRow(Struct, array_like=True):
+    """One saved use of a signal or a FIFO."""
+
+    kind: SignalKind
+    cells: tuple[tuple[Count, Count], ...]  # a buffer, and a byte of it
+    value: int
+    comparison: str
+    source: int | None
+    seen: tuple[int, ...]
+    position: int
+    tick: int
+
+
+class TouchRow(Struct, array_like=True):
+    """The saved bytes that one instruction of a pausing task touched."""
+
+    buffer: Count
+    edges: list[int]
+    use: TouchUse
+    by_pointer: bool
+    source: int | None
+    position: int
+    tick: int
+
+
+class CallRow(Struct, array_like=True):
+    """The saved log of one kernel call."""
+
+    key: tuple[Count, Count, Count]  # task, block, slot
+    signals: list[SignalRow]
+    touches: list[TouchRow]
+    pattern: Count | None
+
+
+class SignalsRow(Struct, omit_defaults=True):
+    """The saved logs of the calls that wait for each other."""
+
+    calls: list[CallRow]
+    alone: list[CallRow]
+    spinning: list[Count] = []
+    unwritten: list[Count] = []
+    standstill: tuple[int, list[tuple[tuple[Count, Count, Count], SignalRow]], bool] | None = None  # as in Standstill
+
+
+class DispatchRow(Struct):
+    """One saved run of an orchestration on a chip. `ops` and `tasks` each have a first position and an end."""
+
+    name: str
+    chip: Count
+    ops: tuple[Count, Count]
+    tasks: tuple[Count, Count]
+    waits: tuple[Count, ...]
+    has_end: bool
+    source: int | None
+
+
 class Recorded(Struct):
     """What real kernels were seen to do in submission order."""
 
@@ -187,6 +248,7 @@ class Recorded(Struct):
     stop: StopRow | None
     at_once: list[tuple[Count, Count]] = []
     pipes: Pipes | None = None
+    signals: SignalsRow | None = None
 
 
 class Saved(Header, omit_defaults=True):
@@ -213,3 +275,4 @@ class Saved(Header, omit_defaults=True):
     generated: list[tuple[Count, list[Count]]] = []  # a source, and its further frames, which come before it
     chip: str = "a2a3"
     target: Target | None = None  # absent for commit 6ebaf77
+    dispatches: list[DispatchRow] = []

@@ -6,7 +6,18 @@ from typing import Literal
 from msgspec.structs import astuple, replace
 
 from simpler_nb.formats.saved.recorded import recorded_form
-from simpler_nb.formats.saved.schema import FORMAT, VERSION, BufferRow, GraphPartRow, HostRow, Saved, SavedTask, ViewRow
+from simpler_nb.formats.saved.schema import (
+    FORMAT,
+    VERSIONS,
+    BufferRow,
+    DispatchRow,
+    GraphPartRow,
+    HostRow,
+    Saved,
+    SavedTask,
+    ViewRow,
+)
+from simpler_nb.model import events
 from simpler_nb.model.dtypes import UPSTREAM_NAME
 from simpler_nb.model.geometry.view import View
 from simpler_nb.model.program import Op, Program, Scope, ScopeEnd, SourceLine, TaskRecord
@@ -67,7 +78,7 @@ def saved_form(execution: Execution) -> Saved:
 
     saved = Saved(
         FORMAT,
-        VERSION,
+        VERSIONS[0],
         program.runtime,
         sources=[],
         kernels=[(k.core, k.name, func_id, k.signature, k.cost) for k, func_id in program.func_ids.items()],
@@ -90,18 +101,40 @@ def saved_form(execution: Execution) -> Saved:
         target=None if replace(program.target, chip=DEFAULT_TARGET.chip) == DEFAULT_TARGET else program.target,
         recorded=recorded_form(execution.accesses, source) if execution.accesses else None,
     )
+    saved.dispatches = [
+        DispatchRow(
+            each.name,
+            each.chip,
+            _ends(each.ops),
+            _ends(each.tasks),
+            each.waits,
+            each.end is not None,
+            source(each.source),
+        )
+        for each in program.dispatches
+    ]
+    has_signals = (saved.recorded and saved.recorded.signals) or (trace.events["code"] >= events.SEND).any()
+    saved.version = VERSIONS[1] if saved.dispatches or has_signals else VERSIONS[0]
     saved.sources = [(line.place, line.line, line.text) for line in sources]
     saved.generated = [
         (sources[line], [sources[frame] for frame in line.generated]) for line in sources if line.generated
     ]
-    saved.listings = list(_listings(program, sources))
+    logs = execution.accesses.signals.calls if execution.accesses else ()
+    signalling = [signal.source for log in logs for signal in log.signals if signal.source]
+    saved.listings = list(_listings(program, sources, signalling))
     return saved
 
 
-def _listings(program: Program, sources: dict[SourceLine, int]) -> Iterator[tuple[str, list[int]]]:
-    """Yield the text of each C++ or PyPTO file that submits tasks, for the debugger to show on another machine."""
+def _ends(positions: range) -> tuple[int, int]:
+    return positions.start, positions.stop
+
+
+def _listings(
+    program: Program, sources: dict[SourceLine, int], signalling: list[SourceLine]
+) -> Iterator[tuple[str, list[int]]]:
+    """Yield the text of each C++ or PyPTO file that submits tasks or uses signals, to show on another machine."""
     files, room = by_file(sources), MAX_LISTING_CHARACTERS
-    submits = dict.fromkeys(task.source for task in program.tasks if task.source)
+    submits = dict.fromkeys([*(task.source for task in program.tasks if task.source), *signalling])
     for file in by_file(frame for source in submits for frame in source.frames if frame.is_cpp or source.generated):
         if 0 < len(text := "\n".join(line.rstrip("\n") for line in unchanged_text(files[file]))) <= room:
             room -= len(text)
@@ -116,5 +149,5 @@ def _buffer_rows(program: Program) -> Iterator[BufferRow]:
             row.initial, room = buffer.initial.tobytes(), room - buffer.initial.nbytes
         else:
             row.initial_left_out = buffer.initial is not None
-        row.input_only = buffer.input_only
+        row.input_only, row.window = buffer.input_only, astuple(buffer.window) if buffer.window else None
         yield row

@@ -13,9 +13,10 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from simpler_nb.formats.files import BadFile, File
+from simpler_nb.formats.upstream.log_chips import by_named_chip, names_a_chip_process, timeout_reports
 from simpler_nb.model.errors import RING_CODES, TIMEOUT
 from simpler_nb.model.ids import RING_SHIFT
-from simpler_nb.model.logged import FullRing, Logged, Stalled, StalledTask, Trap
+from simpler_nb.model.logged import ChipLog, FullRing, Logged, Stalled, StalledTask, Trap
 
 _N = r"(\d{1,19})"
 _ID = r"(0x[0-9a-f]{1,16}?(?=cond_reg|[^0-9a-f]|$)|\d{1,19})"  # the key that follows may start with a hexadecimal digit
@@ -99,7 +100,7 @@ def read_log(files: Sequence[File]) -> Logged:
     texts = {file.name: relevant_text(file) for file in files}
     relevant = {name: text for name, text in texts.items() if _facts(name, text)}
     if found := _facts(" and ".join(relevant), "\n".join(relevant.values())):
-        return found
+        return _by_chip(found, relevant)
     names = ", ".join(texts)
     if any(_STALL.search(without_blanks(text)) for text in texts.values()):
         raise SilentLog(f"{names} shows no failure. The run was stuck for a while, but then it finished.")
@@ -107,6 +108,22 @@ def read_log(files: Sequence[File]) -> Logged:
         f"{names} is not a file of a capture, and shows no failure that simpler_nb knows. If it is the log of a run "
         "that hung, run again with --log-level debug. On hardware, give the device's log too."
     )
+
+
+def _by_chip(merged: Logged, texts: dict[str, str]) -> Logged:
+    """Tell the chips of a log apart. A chip with a failure of its own comes first, and else the one that did least."""
+    compact, named = without_blanks("\n".join(texts.values())), by_named_chip(texts)
+    chips = [ChipLog(f"chip {at}", at, own) for at, text in named.items() if (own := _facts(merged.name, text))]
+    reports, overlap = timeout_reports(compact)
+    if len(chips) < 2 and len(reports) > 1 and merged.is_a_wait:
+        each = [replace(own, sizes=merged.sizes) for text in reports if (own := _facts(merged.name, text))]
+        if not overlap:
+            return replace(each[0], later_failures=len(each) - 1, host_code=merged.host_code)
+        chips = [ChipLog(f"the chip of report {at}", None, own) for at, own in enumerate(each, 1)]
+    if len(chips) < 2:
+        return replace(merged, has_other_chips=len(named) > 1 or names_a_chip_process(compact))
+    chips.sort(key=lambda chip: (chip.logged.is_a_wait, chip.logged.progress or (0, 0)))
+    return replace(chips[0].logged, chips=tuple(chips), has_other_chips=True)
 
 
 def _facts(name: str, text: str) -> Logged | None:

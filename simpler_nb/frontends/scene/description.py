@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from simpler_nb.model.geometry.view import WindowPart
 from simpler_nb.model.kernel import Core
 
 
@@ -101,6 +102,7 @@ class TensorPlace(Struct, frozen=True):
     direction: str
     initial: int
     golden: int | None
+    window: WindowPart | None = None
 
 
 class Arguments(Struct, frozen=True, tag="values"):
@@ -134,12 +136,54 @@ class CaseList(Struct, frozen=True, tag="listing"):
     cases: list[ListedCase]
 
 
+class ChipTensor(Struct, frozen=True):
+    """A tensor that the host gives a chip. It begins at byte `start` of one of the request's tensors, its `memory`."""
+
+    memory: int
+    start: int
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    is_on_chip: bool
+
+
+class ChipCall(Struct, frozen=True):
+    """One dispatch of a plan. It starts when the calls in `after` have ended.
+
+    Each scalar is -1 and a value, or else a memory and an offset into it. `file` and `line` are the host's.
+    """
+
+    name: str
+    program: int
+    chip: int
+    tensors: list[ChipTensor]
+    scalars: list[tuple[int, int]]
+    after: list[int]
+    file: str = ""
+    line: int = 0
+
+
+class HostPlan(Struct, frozen=True):
+    """What a host asks its chips to do, before it needs their results."""
+
+    programs: list[Description]
+    calls: list[ChipCall]
+
+
+class HostScene(Struct, frozen=True, tag="host"):
+    """The chosen case has a Python orchestration for several chips, so it has to be run as a script is."""
+
+
 class DispatchRequest(Struct, frozen=True, tag="dispatch"):
-    """A script wants a program to be run. `aliases` names the tensors that share memory with another argument."""
+    """A script wants a program to be run. `aliases` names the tensors that share memory with another argument.
+
+    With a `plan`, it wants several chips to run programs, and `arguments` has all the memory that those use.
+    """
 
     description: Description
     arguments: Arguments
     aliases: list[str]
+    plan: HostPlan | None = None
 
 
 class ScriptComparison(Struct, frozen=True, tag="compared"):

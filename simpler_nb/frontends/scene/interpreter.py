@@ -20,6 +20,7 @@ from simpler_nb.frontends.scene.description import (
     Description,
     DispatchRequest,
     Exited,
+    HostScene,
     Judgement,
     Rejection,
     ScriptComparison,
@@ -29,7 +30,17 @@ from simpler_nb.frontends.scene.description import (
 from simpler_nb.model.errors import SceneError
 from simpler_nb.support.text import byte_size
 
-Answer = Description | Arguments | Judgement | Checkout | CaseList | DispatchRequest | ScriptComparison | ScriptEnd
+Answer = (
+    Description
+    | Arguments
+    | Judgement
+    | Checkout
+    | CaseList
+    | HostScene
+    | DispatchRequest
+    | ScriptComparison
+    | ScriptEnd
+)
 
 _BOOTSTRAP = """
 import importlib, importlib.util, os, sys

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from simpler_nb.analysis.timing.sizing import with_ample_rings
 from simpler_nb.backends.sources import Sources
 from simpler_nb.building.builder import Builder
-from simpler_nb.frontends.scene.description import Arguments, Description, Judgement, Selection, TensorPlace
+from simpler_nb.frontends.scene.description import Arguments, Description, HostScene, Judgement, Selection, TensorPlace
 from simpler_nb.frontends.scene.experiments import FULL_RINGS
 from simpler_nb.frontends.scene.generated import with_stable_paths
 from simpler_nb.frontends.scene.headers import Headers
@@ -31,7 +31,7 @@ from simpler_nb.model.dump import DIRECTION_OF_TAG
 from simpler_nb.model.errors import SceneError
 from simpler_nb.model.geometry.view import as_shape
 from simpler_nb.model.kernel import Kernel
-from simpler_nb.model.program import Program, Tag
+from simpler_nb.model.program import Program, Tag, runtime_of
 from simpler_nb.simulator.machine import Machine
 from simpler_nb.support.collector import collector_paused
 from simpler_nb.support.text import listing
@@ -82,11 +82,17 @@ def find_scene(path: Path) -> Path | None:
 
 
 @collector_paused()
-def open_scene(selection: Selection, progress: Progress) -> Opened:
-    """Compile and trace a scene. This runs the user's code, in other processes."""
+def open_scene(selection: Selection, progress: Progress) -> Opened | None:
+    """Compile and trace a scene. This runs the user's code, in other processes.
+
+    Return None for a scene on several chips, which `scripts.run_script` opens.
+    """
     require_linux()
     with tempfile.TemporaryFile() as values, closing(_ask(selection, "describe", path_of(values))) as answers:
         description = next(answers)
+        if isinstance(description, HostScene):
+            list(answers)
+            return None
         assert isinstance(description, Description)
         as_imported, description = Sources.of(description.files), with_stable_paths(description)
         headers = Headers(description.checkout)
@@ -116,18 +122,13 @@ def assemble(
     target = measured_target(selection.python, description.checkout, headers)
     builder, golden, computes = Builder(description.checkout.runtime, target), {}, False
     builder.is_generated = bool(description.generated)
+    add_tensors(builder, arguments, values)
     for tensor in arguments.tensors:
-        initial = read_tensor(values, tensor.initial, tensor)
-        shape, dtype = as_shape(tensor.shape), as_dtype(tensor.dtype)
-        given: Array | None = initial
-        if tensor.direction == "out":
-            given = np.zeros_like(initial) if target.runtimes[description.checkout.runtime].zeroes_outputs else None
-        builder.add_external(shape, dtype, tensor.name, given, input_only=tensor.direction == "in")
         if tensor.golden is not None:
             golden[tensor.name] = read_tensor(values, tensor.golden, tensor)
-            computes |= not np.array_equal(bits(golden[tensor.name]), bits(initial))
+            computes |= not np.array_equal(bits(golden[tensor.name]), bits(read_tensor(values, tensor.initial, tensor)))
     notes = [doubt.reason for doubt in target.doubts if doubt.rules]
-    machine, kernels = _machine_for(description, target, notes), make_kernels(built, description, target, notes)
+    machine, kernels = machine_for(description, target, notes), make_kernels(built, description, target, notes)
     transcript = trace(built, description, kernels, builder, arguments.scalars, machine.clusters)
     if any(FULL_RINGS in doubt.rules for doubt in target.doubts):
         machine = with_ample_rings(builder.program, machine)
@@ -139,7 +140,19 @@ def assemble(
     return Opened(selection, description, *parts, Sources.joined(built.sources))
 
 
-def _machine_for(description: Description, target: Target, notes: list[str]) -> Machine:
+def add_tensors(builder: Builder, arguments: Arguments, values: IO[bytes]) -> None:
+    """Give a builder the test's tensors. What an output holds is not copied to the device."""
+    zeroes_outputs = runtime_of(builder.program).zeroes_outputs
+    for tensor in arguments.tensors:
+        initial = read_tensor(values, tensor.initial, tensor)
+        given: Array | None = initial
+        if tensor.direction == "out":
+            given = np.zeros_like(initial) if zeroes_outputs else None
+        shape, dtype = as_shape(tensor.shape), as_dtype(tensor.dtype)
+        builder.add_external(shape, dtype, tensor.name, given, tensor.direction == "in", tensor.window)
+
+
+def machine_for(description: Description, target: Target, notes: list[str]) -> Machine:
     """Return the machine that the case would run on."""
     sizes = ring_sizes(description.ring_sizes, {**os.environ, **description.environment}, target, notes)
     window = sizes["task_window"][0]

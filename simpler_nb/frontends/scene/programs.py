@@ -49,8 +49,8 @@ def select(given: str | os.PathLike[str], options: Selection) -> Selection:
     if (found / "next_levels").is_dir():
         ranks = sorted(config.parent for config in found.glob("next_levels/**/kernel_config.py"))
         raise SceneError(
-            f"{path} is a build for several chips, but simpler_nb models only one. Open the folder of one rank"
-            f"{f', such as {ranks[0]}' if ranks else ''}."
+            f"{path} is a build for several chips, and does not hold the arguments of its host. Name the script or "
+            f"the test that runs it{f', or the folder of one chip program, such as {ranks[0]}' if ranks else ''}."
         )
     selection = replace(options, path=str(found))
     if found.is_dir():
@@ -99,10 +99,10 @@ def open_case(selection: Selection, progress: Progress) -> Opened:
         return _one_dispatch([selection], progress)
     path = Path(selection.path)
     if selection.kind == "scene" and (path.is_dir() or "def test_run" not in path.read_text(errors="replace")):
-        return open_scene(selection, progress)
+        return open_scene(selection, progress) or _one_dispatch([selection], progress)
     cases = [each for each, left_out in list_cases(selection) if not left_out]
     if selection.kind == "scene" and (not cases or cases[0].kind == "scene" or selection.params):
-        return open_scene(selection, progress)
+        return open_scene(selection, progress) or _one_dispatch([selection], progress)
     if not cases:
         raise SceneError(f"pytest finds no test in {path.name}{f' named {selection.node}' if selection.node else ''}.")
     named = [each for each in cases if is_chosen(selection.case or "", name_of(each))]

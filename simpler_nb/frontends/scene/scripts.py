@@ -22,6 +22,7 @@ from msgspec.structs import replace
 
 from simpler_nb.backends.backend import Backend
 from simpler_nb.backends.sources import Sources
+from simpler_nb.frontends.scene.chips import open_chips
 from simpler_nb.frontends.scene.description import DispatchRequest, Judgement, ScriptComparison, ScriptEnd, Selection
 from simpler_nb.frontends.scene.generated import with_stable_paths
 from simpler_nb.frontends.scene.headers import Headers
@@ -134,7 +135,7 @@ class _Session:
         if self._problem or self._skipped:
             return {"stop": True}
         try:
-            return self._dispatch(replace(message, description=with_stable_paths(message.description)))
+            return self._dispatch(_with_stable_paths(message))
         except SceneError as error:
             self._problem = str(error)
             return {"stop": True}
@@ -145,7 +146,9 @@ class _Session:
         compared_wrong = [each for each in self._dispatches if not all(c.passed for c in each.comparisons)]
         blamed = None
         if last and last.error:
-            skipped = skipped or ("" if ending.how == "passed" else "The script did not go on after that dispatch.")
+            skipped = skipped or (
+                "" if ending.how == "passed" else "The host's code did not go on after that dispatch."
+            )
         elif last and (ending.how == "failed" or (ending.how == "exited" and compared_wrong)):
             blamed = compared_wrong[-1] if compared_wrong else last
         elif ending.how == "skipped":
@@ -181,9 +184,14 @@ class _Session:
 
     def _hash_of(self, request: DispatchRequest) -> bytes:
         """Hash all that decides a dispatch's outputs. What an output held before is not copied to the device."""
-        description = replace(request.description, generated={})
-        sources = Sources.of([description.orchestration, *(kernel.source for kernel in description.kernels)])
-        digest = hashlib.sha256(msgspec.msgpack.encode([description, request.arguments, sources.digests]))
+        programs = [
+            replace(each, generated={}) for each in (request.plan.programs if request.plan else [request.description])
+        ]
+        sources = Sources.of(
+            path for each in programs for path in (each.orchestration, *(k.source for k in each.kernels))
+        )
+        calls = [replace(call, file="") for call in request.plan.calls] if request.plan else []
+        digest = hashlib.sha256(msgspec.msgpack.encode([programs, calls, request.arguments, sources.digests]))
         for tensor in request.arguments.tensors:
             if tensor.direction != "out":
                 digest.update(read_tensor(self._values, tensor.initial, tensor).reshape(-1).view(np.uint8).data)
@@ -192,9 +200,12 @@ class _Session:
     def _run(self, request: DispatchRequest) -> _Dispatch:
         """Open a new dispatch as a scene, and run it."""
         description = replace(request.description, case=self._new_name(request.description.case))
-        headers, selection = Headers(description.checkout), replace(self._selection, case=description.case)
-        built = build(description, headers, self._progress)
-        opened = assemble(selection, description, headers, built, request.arguments, self._values)
+        selection = replace(self._selection, case=description.case)
+        if request.plan:
+            opened = open_chips(selection, description, request.plan, request.arguments, self._values, self._progress)
+        else:
+            built = build(description, headers := Headers(description.checkout), self._progress)
+            opened = assemble(selection, description, headers, built, request.arguments, self._values)
         if request.aliases:
             names = " and ".join(f"`{name}`" for name in request.aliases)
             opened.notes.append(f"{names} share device memory, but the model gives each of them its own.")
@@ -215,6 +226,11 @@ class _Session:
         self._names[program] += 1
         name = program if self._names[program] == 1 else f"{program}#{self._names[program]}"
         return "::".join(filter(None, [self._selection.node.removesuffix("::test_run"), name]))
+
+
+def _with_stable_paths(request: DispatchRequest) -> DispatchRequest:
+    plan = request.plan and replace(request.plan, programs=list(map(with_stable_paths, request.plan.programs)))
+    return replace(request, description=with_stable_paths(request.description), plan=plan)
 
 
 def _finished(dispatch: _Dispatch, failure: str, files: Sources) -> Opened:

@@ -37,7 +37,9 @@ from simpler_nb.model.program import (
     kernel_name_of,
     kind_of,
 )
+from simpler_nb.model.signals import Address
 
+Read = Callable[[View, tuple[int, ...]], Array]  # gives the values of a view once some tasks have completed
 MOST_OPERATIONS = 1_000_000
 _MOST_NOTES = 20
 _OWN_FRAMES = 2  # on the stack when a graph begins, which are not there when its body runs
@@ -59,18 +61,22 @@ class Transcript:
     """Applies the tracer's messages to a Builder.
 
     The caller adds a CallSite to `sites` for each CallStack message. `reply` sends the tracer the bytes that it asks
-    for.
+    for. `read` gives the values that the orchestration reads. By default, the tasks so far are run for them.
     """
 
-    def __init__(self, builder: Builder, kernels: Mapping[int, Kernel], reply: Callable[[bytes], None]) -> None:
+    def __init__(
+        self, builder: Builder, kernels: Mapping[int, Kernel], reply: Callable[[bytes], None], read: Read | None = None
+    ) -> None:
         self.sites: list[CallSite] = []
         self.notes: dict[str, None] = {}
         self.asks_for_cores = False
         self._builder, self._kernels, self._reply = builder, kernels, reply
-        self._live = LiveReference(builder, CallHistory())
+        live = LiveReference(builder, CallHistory())
+        self._read_now: Read = read or (lambda view, _: live.read(view))
         self._site = CallSite(())
         self._written: set[int] = set()  # the buffers that kernels write
         self._asked_for = -1  # the buffer that the last call read through the runtime
+        self._waits: tuple[int, ...] = ()  # and the tasks that it waited for
         self._tasks: list[int] = []  # our index for each of the tracer's, which numbers a graph before its nodes
         self._graph_caller: tuple[int, ...] = ()  # the stack from which the open graph was submitted
         self._graph_number = -1
@@ -226,9 +232,9 @@ class Transcript:
         view, writes = _view(call.tensor), call.bits is not None
         element = view.element(call.index)
         waits = self._builder.host_waits(view, writes, self._new_handle(call.tensor))
-        value = self._read(element).copy()[0] if call.bits is None else _from_bits(call.bits, view.dtype)[()]
+        value = self._read(element, waits).copy()[0] if call.bits is None else _from_bits(call.bits, view.dtype)[()]
         self._builder.add_host_access(writes, element, value, waits, self._site.source)
-        self._asked_for = view.buffer
+        self._asked_for, self._waits = view.buffer, waits
 
     def _fetch(self, call: messages.Fetch) -> None:
         """Send the tracer the memory that the orchestration is about to read."""
@@ -239,15 +245,17 @@ class Transcript:
                 f"The orchestration uses a raw pointer into `{builder.program.buffer_name(call.buffer)}`, which a task "
                 "writes. A raw pointer does not wait for the task. The model shows it the value after the task has run."
             )
-        self._reply(self._read(View(call.buffer, call.start, (length,), (1,), np.dtype("uint8"))).tobytes())
+        page = View(call.buffer, call.start, (length,), (1,), np.dtype("uint8"))
+        waits = self._waits if call.buffer == self._asked_for else builder.writers_so_far(call.buffer)
+        self._reply(self._read(page, waits).tobytes())
 
-    def _read(self, view: View) -> Array:
+    def _read(self, view: View, waits: tuple[int, ...]) -> Array:
         if view.buffer in self._written and not self._builder.has_kernels:
             raise SceneError(
                 f"The orchestration{f' at {self._site.source}' if self._site.source else ''} reads a result, but a "
                 "kernel before it compiles only for the device. Run the test on the device, and open its output folder."
             )
-        return self._live.read(view)
+        return self._read_now(view, waits)
 
     def _note(self, note: str) -> None:
         if len(self.notes) < _MOST_NOTES:
@@ -263,10 +271,13 @@ def _from_bits(bits: int, dtype: DType) -> Array:
 
 
 @lru_cache(maxsize=4096)
-def _scalars(scalars: tuple[tuple[int, int], ...]) -> tuple[Any, ...]:
+def _scalars(scalars: tuple[tuple[int, ...], ...]) -> tuple[Any, ...]:
     """Convert (dtype, bits) pairs to values that give a kernel the same bits. Upstream labels a double as FLOAT32."""
     values: list[Any] = []
-    for number, bits in scalars:
+    for number, bits, *buffer in scalars:
+        if buffer:
+            values.append(Address.of(buffer[0], bits))
+            continue
         dtype = DTYPES[number]
         if dtype == np.float32 and bits >> 32:
             dtype = np.dtype("float64")
@@ -282,18 +293,30 @@ def trace(
     builder: Builder,
     scalars: Sequence[int],
     clusters: int,
+    tensors: Sequence[View] | None = None,
+    read: Read | None = None,
 ) -> Transcript:
-    """Run the orchestration, and add its calls to the builder, which must hold only the test's tensors so far."""
+    """Run the orchestration, and add its calls to the builder, which must hold only external buffers so far.
+
+    Its arguments are the `tensors`, or else all of those buffers. Each starts at the start of its buffer.
+    """
     request: list[int | str] = [str(built.orchestration), description.entry, description.config_entry]
     request += [builder.rings, clusters, time_limit(builder.target.limits.timeout_ms), len(builder.buffers)]
     for buffer in builder.buffers:
-        request += [messages.DTYPE_NUMBERS[buffer.dtype], len(buffer.shape), *buffer.shape]
+        request += [buffer.nbytes, buffer.dtype.itemsize]
+    views = [buffer.whole for buffer in builder.buffers] if tensors is None else tensors
+    request.append(len(views))
+    for view in views:  # the tracer counts buffers from 1
+        request += [view.buffer + 1, messages.DTYPE_NUMBERS[view.dtype], len(view.shape), *view.shape, *view.strides]
+    request.append(len(scalars))
+    for scalar in scalars:
+        request += [scalar.buffer + 1 if isinstance(scalar, Address) else 0, int(scalar)]
     origins = origins_of(description, description.orchestration)
     lines = LineTable(str(built.orchestration), description.orchestration, description.checkout.folders, origins)
     child = Child([str(built.tracer)], variables=description.environment)
     try:
-        child.send(words(*request, len(scalars), *scalars))
-        transcript = Transcript(builder, kernels, lambda data: child.send(words(data)))
+        child.send(words(*request))
+        transcript = Transcript(builder, kernels, lambda data: child.send(words(data)), read)
         _listen(child, transcript, lines, {buffer.name for buffer in builder.buffers})
         transcript.end_graph()
         print(child.new_output(), end="")

@@ -49,6 +49,20 @@ class View(Struct, frozen=True, gc=False, cache_hash=True):
         return View(self.buffer, self.offset + sum(map(operator.mul, index, self.strides)), (1,), (1,), self.dtype)
 
 
+class WindowPart(Struct, frozen=True, gc=False, array_like=True):
+    """A buffer's place in a *window*, the memory of one chip that the other chips of its *domain* can reach too.
+
+    `rank` is the chip's number within the domain, and `start` counts bytes from the start of the window. The *context*
+    is not in the window: it tells the chip's kernels where all the domain's windows are.
+    """
+
+    domain: int
+    chip: int
+    rank: int
+    start: int
+    is_context: bool = False
+
+
 class Buffer(Struct, frozen=True, gc=False, eq=False):
     """A block of memory. For one that the runtime allocates, `nbytes` includes its padding."""
 
@@ -62,6 +76,7 @@ class Buffer(Struct, frozen=True, gc=False, eq=False):
     input_only: bool = False  # an external tensor that is not copied back to the host
     inferred: bool = False  # from a capture, so the shape is a guess and `initial` is not known
     address: int = 0  # where a capture says that it lay
+    window: WindowPart | None = None
 
     def __post_init__(self) -> None:
         if self.initial is not None:

@@ -1,11 +1,12 @@
 """A graph as a still picture, and as DOT."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import graphviz
 
 from simpler_nb.model.ids import id_label
 from simpler_nb.model.program import Program
+from simpler_nb.model.reachability import Link
 from simpler_nb.render import markup
 from simpler_nb.render.graph.diagram import Diagram
 from simpler_nb.render.graph.drawing import legend_svg, svg_of
@@ -27,12 +28,13 @@ def graph_card(
     highlight: range = range(0),
     stale_note: str = "",
     lead: str = "",
+    signals: Collection[Link] = (),
 ) -> str:
     """Show a picture of the graph. `stale_note` is a sentence that says why the graph is out of date, if it is."""
     notes, tone = [*filter(None, [stale_note]), *notes], "warning" if stale_note else "plain"
     if not program.tasks:
         return markup.card(headline, notes, tone=tone, lead=lead)
-    diagram = Folding(program).view()
+    diagram = Folding(program, signals=signals).view()
     picture = markup.image(_svg(diagram, highlight), f"Graph{headline}" if lead else headline)
     legend = markup.image(legend_svg(diagram, markup.picture_style(), cores=not program.lanes), "Legend")
     remarks = ["Tasks from this cell are highlighted."] if highlight else []

@@ -69,13 +69,14 @@ class Session:
         if self.comparison is None and backend:
             self.comparison = compare(execution, None, {}, backend=backend)
         flow, self._compared = Dataflow(execution, backend), Compared(self.program, self.comparison, of_witness)
+        self._signal_order = flow.signal_order
         self._groups = listed_groups(report, execution)
         self.views, self.lines = Views(self.program), LineNumbers(execution, self._named_lines())
         self.kernels = columns.tasks_by_kernel(self.program)
         self.moments = Moments(flow, self._compared, self.views)
-        self.pictures = Pictures(self.program, self._groups)
+        self.pictures = Pictures(self.program, self._groups, flow.signal_order.edges)
         self._values = Values(flow, self._compared, self.moments)
-        self._details = TaskDetails(execution, backend, self.views, list(self.kernels))
+        self._details = TaskDetails(execution, backend, self.views, list(self.kernels), flow.signal_order.edges)
         self._timing = TimingAnswers(execution, backend)
         self._events = columns.EventColumns(execution, self.lines)
 
@@ -117,7 +118,7 @@ class Session:
         with collector_paused():
             match request:
                 case requests.AskRun():
-                    return columns.run_columns(self.execution, self.lines, self.kernels)
+                    return columns.run_columns(self.execution, self.lines, self.kernels, self._signal_order)
                 case requests.AskEvents(chunk):
                     return self._events.chunk(chunk)
                 case requests.AskRings():

@@ -23,10 +23,10 @@ class Node:
 
 @dataclass
 class Box:
-    """A frame around the nodes of a scope or of a loop."""
+    """A frame around the nodes of a scope, a loop or a chip."""
 
     title: str
-    style: Literal["scope", "manual", "repeat"]
+    style: Literal["scope", "manual", "repeat", "chip"]
     parent: int = -1
     path: Path | None = None
 
@@ -42,10 +42,15 @@ class Arrow:
 
     tail: int
     head: int
-    style: Literal["creator", "tensormap", "explicit", "missing"]
+    style: Literal["creator", "tensormap", "explicit", "missing", "signal"]
     pair: tuple[int, int]
     label: str = ""
     finding: int = -1
+
+    @property
+    def sets_rank(self) -> bool:
+        """Whether its head is placed after its tail. Signals go both ways between chips that stand side by side."""
+        return self.tail < self.head and self.style not in ("missing", "signal")
 
 
 @dataclass

@@ -10,7 +10,7 @@ from simpler_nb.render.graph.layout import CELL, lay_out
 from simpler_nb.render.graph.measures import NODE_HEIGHT, Point, Route, node_width, shortened
 
 _MARGIN = 10
-_DASHES = {"creator": "none", "tensormap": "7 3", "explicit": "1 4", "missing": "5 4"}
+_DASHES = {"creator": "none", "tensormap": "7 3", "explicit": "1 4", "missing": "5 4", "signal": "none"}
 _KINDS = {"aic": "AIC", "aiv": "AIV", "mix": "MIX", "dummy": "dummy", "alloc": "alloc", "folded": "folded"}
 
 

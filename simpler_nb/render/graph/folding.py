@@ -4,7 +4,7 @@ A scope is a box. A loop is a box around one iteration, or a single node to open
 graph, the edges from alloc tasks are drawn only on request.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from simpler_nb.analysis.ordering.outline import Section, unnumbered
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.ids import id_label
 from simpler_nb.model.program import EdgeRecord, Program, TaskRecord
+from simpler_nb.model.reachability import Link
 from simpler_nb.render.graph.diagram import Arrow, Box, Diagram, Node, Path
 from simpler_nb.render.graph.parts import MOST_NODES, UNFOLDED_TASKS, Parts
 from simpler_nb.support.text import count
@@ -23,10 +24,13 @@ MissingEdges = Sequence[tuple[int, int, int]]  # (earlier task, later task, find
 
 
 class Folding:
-    """Makes diagrams of one Program. `missing` has the edges that findings say it lacks."""
+    """Makes diagrams of one Program. `missing` has the edges that findings say it lacks.
 
-    def __init__(self, program: Program, missing: MissingEdges = ()) -> None:
-        self._program, self._missing = program, missing
+    `signals` has each task that sends a signal, with a task that waits for it.
+    """
+
+    def __init__(self, program: Program, missing: MissingEdges = (), signals: Collection[Link] = ()) -> None:
+        self._program, self._missing, self._signals = program, missing, signals
         self.parts = Parts(program)
         self.shows_allocs = len(program.tasks) <= UNFOLDED_TASKS
 
@@ -96,7 +100,11 @@ class Folding:
             self._draw_folded(diagram, part.children[0], first, len(diagram.boxes) - 1, rounds, opened)
         else:
             children, whole = self.parts.children(part), not diagram.nodes and part.stop == len(self._program.tasks)
-            box = box if len(children) == 1 or whole else self._scope_box(diagram, part, box)
+            box = (
+                box
+                if (len(children) == 1 and part.kind != "dispatch") or whole
+                else self._scope_box(diagram, part, box)
+            )
             for position, child in enumerate(children):
                 self._draw_folded(diagram, child, (*path, position), box, rounds, opened)
 
@@ -111,6 +119,10 @@ class Folding:
         return Node(self.parts.title(part), count(len(members), "task"), shape, box, path=inside)
 
     def _scope_box(self, diagram: Diagram, part: Section, box: int) -> int:
+        if part.kind == "dispatch":  # all the dispatches of a chip share one box
+            if (own := Box(self.parts.title(part), "chip", box)) not in diagram.boxes:
+                diagram.boxes.append(own)
+            return diagram.boxes.index(own)
         if part.kind != "scope" or not part.scope:
             return box
         manual = self._program.scopes[part.scope].manual
@@ -133,6 +145,11 @@ class Folding:
         if len(links) > _LABELLED_LINKS:
             for link in diagram.links:
                 link.label = ""
+        for pair in self._signals:
+            ends = node_of[pair[0]], node_of[pair[1]]
+            if min(ends) >= 0 and ends[0] != ends[1] and ends not in links:
+                links[ends] = Arrow(*ends, "signal", pair)
+                diagram.links.append(links[ends])
         self._add_missing(diagram)
         return diagram if allocs else _without_loose_allocs(diagram, {node_of[task] for task in centres})
 

@@ -50,7 +50,7 @@ def in_layers(diagram: Diagram) -> Layout:
 
 
 def _descends(link: Arrow) -> bool:
-    return link.tail < link.head and link.style != "missing"
+    return link.sets_rank
 
 
 def _rows(diagram: Diagram) -> list[int]:

@@ -38,6 +38,8 @@ def _source_for(diagram: Diagram, room: Point) -> str:
         return ""
     for node, rank in zip(diagram.nodes, depth, strict=True):
         ranks.setdefault(rank, []).append(node_width(node))
+    if sum(box.style == "chip" for box in diagram.boxes) > 1:
+        return _dot_source(diagram, sideways=False)
     across = sum(max(rank) + 50 for rank in ranks.values()), max(map(len, ranks.values())) * (NODE_HEIGHT + 20)
     down = max(sum(rank) + 20 * len(rank) for rank in ranks.values()), len(ranks) * (NODE_HEIGHT + 34)
     sideways, upright = (min(room[0] / width, room[1] / height, 1) for width, height in (across, down))
@@ -65,7 +67,7 @@ def _dot_source(diagram: Diagram, sideways: bool) -> str:
 
     nest(root, -1)
     for number, link in enumerate(diagram.links):
-        ranks = str(link.tail < link.head and link.style != "missing").lower()
+        ranks = str(link.sets_rank).lower()
         root.edge(f"n{link.tail}", f"n{link.head}", _placeholder(link.label) or None, id=str(number), constraint=ranks)
     linked = {end for link in diagram.links for end in (link.tail, link.head)}
     loose = [number for number in range(len(diagram.nodes)) if number not in linked]

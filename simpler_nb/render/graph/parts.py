@@ -81,6 +81,8 @@ class Parts:
         if part.kind == "scope":
             scope = self._program.scopes[part.scope]
             return f"{'manual ' if scope.manual else ''}scope{' (inferred)' if scope.inferred else ''}"
+        if part.kind == "dispatch":
+            return f"chip {self._program.dispatches[part.scope].chip}"
         if part.kind == "repeat":
             return f"{len(part.children):,} × {self._noun(part)}"
         return f"{id_label(tasks[part.start].id)} … {id_label(tasks[part.stop - 1].id)}"

@@ -8,9 +8,10 @@ from collections import Counter
 from simpler_nb.building.tensormap import entries_added, entries_removed
 from simpler_nb.model import events
 from simpler_nb.model.errors import RuntimeFault
+from simpler_nb.model.ids import LOCAL_MASK
 from simpler_nb.model.labels import located
-from simpler_nb.model.program import HostAccess, Scope, TaskRecord, runtime_of
-from simpler_nb.model.trace import NONE, RingSizes
+from simpler_nb.model.program import Dispatch, HostAccess, Scope, TaskRecord, runtime_of
+from simpler_nb.model.trace import RingSizes
 from simpler_nb.simulator.orchestrator import Orchestrator
 from simpler_nb.simulator.scheduler import Orchestration, Scheduler
 from simpler_nb.support.text import byte_size
@@ -23,8 +24,8 @@ class HostOrchestrator(Orchestrator):
 
     presubmitted = False
 
-    def __init__(self, scheduler: Scheduler, keep_scope_stats: bool = False) -> None:
-        super().__init__(scheduler, keep_scope_stats)
+    def __init__(self, scheduler: Scheduler, keep_scope_stats: bool = False, dispatch: Dispatch | None = None) -> None:
+        super().__init__(scheduler, keep_scope_stats, dispatch)
         machine = scheduler.machine
         slots, heap_bytes = min(machine.task_window[0], self.program.target.limits.host_tasks), machine.heap_bytes[0]
         if runtime_of(self.program).heap_grows:
@@ -37,17 +38,17 @@ class HostOrchestrator(Orchestrator):
 
     def orchestrate(self) -> Orchestration:
         """Carry out all of the Program's operations, and then release the tasks to the scheduler."""
-        for op in self.program.ops:
+        for op in self.program.ops[self.own_ops.start : self.own_ops.stop]:
             if isinstance(op, TaskRecord):
                 self._submit(op)
             elif isinstance(op, HostAccess):
                 self.access_element(op)
             elif isinstance(op, Scope):
-                self.log.say(events.SCOPE_BEGIN, NONE, op.label, op.source)
+                self.log_scope(events.SCOPE_BEGIN, op, op.source)
             else:
-                self.log.say(events.SCOPE_END, NONE, self.program.scopes[op.scope].label, op.source)
-        self.scheduler.chooser.ops_done = len(self.program.ops)
-        self.log.add(events.ORCHESTRATED)
+                self.log_scope(events.SCOPE_END, self.program.scopes[op.scope], op.source)
+        self.scheduler.chooser.ops_done = self.own_ops.stop
+        self.log_return()
         self.admit_all()
         yield 0.0
 
@@ -62,7 +63,7 @@ class HostOrchestrator(Orchestrator):
             if self._in_scope[task.scope] >= sizes.slots:
                 problem = f"does not fit in its scope, which can hold {sizes.slots - 1:,} tasks. Raise task_window."
                 raise RuntimeFault(1, f"{located(task)} {problem}", task.index)
-        if task.id >= sizes.slots and not task.is_node:
+        if task.id & LOCAL_MASK >= sizes.slots and not task.is_node:
             advice = "Raise task_window." if sizes.slots < limits.host_tasks else "Use fewer tasks."
             problem = f"finds all {sizes.slots:,} task slots taken. {_NO_RECLAIM} {advice}"
             raise RuntimeFault(3, f"{located(task)} {problem}", task.index)
@@ -81,7 +82,9 @@ class HostOrchestrator(Orchestrator):
         self.addresses[task.index] = self._heap_used
         self.scheduler.executor.allocate(task, self._heap_used)
         self._heap_used += nbytes
-        self.scheduler.announce(task, [p for p in task.producers if self.program.tasks[p].kind != "alloc"])
+        self.scheduler.announce(
+            task, [p for p in self.scheduler.unfinished(task.producers) if self.program.tasks[p].kind != "alloc"]
+        )
 
     def _check_queue(self, task: TaskRecord, length: int) -> None:
         if length > (most := self.program.target.limits.host_ready_queue):

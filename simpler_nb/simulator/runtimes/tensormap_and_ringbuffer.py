@@ -4,13 +4,23 @@ A task is held by its own execution, by its scope, and by each task that retains
 is consumed. A ring frees consumed tasks strictly in the order of their ids.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from simpler_nb.building.tensormap import entries_added, entries_removed
 from simpler_nb.model import events
 from simpler_nb.model.errors import RuntimeFault
-from simpler_nb.model.program import ROOT_SCOPE, HostAccess, Scope, ScopeEnd, SourceLine, TaskRecord, runtime_of
+from simpler_nb.model.program import (
+    ROOT_SCOPE,
+    Dispatch,
+    HostAccess,
+    Scope,
+    ScopeEnd,
+    SourceLine,
+    TaskRecord,
+    runtime_of,
+)
 from simpler_nb.model.trace import NONE, RingSizes, ScopeStat
 from simpler_nb.simulator import deadlocks
 from simpler_nb.simulator.orchestrator import Orchestrator
@@ -26,16 +36,16 @@ class RingOrchestrator(Orchestrator):
 
     presubmitted = False
 
-    def __init__(self, scheduler: Scheduler, keep_scope_stats: bool = False) -> None:
-        super().__init__(scheduler, keep_scope_stats)
+    def __init__(self, scheduler: Scheduler, keep_scope_stats: bool = False, dispatch: Dispatch | None = None) -> None:
+        super().__init__(scheduler, keep_scope_stats, dispatch)
         machine = scheduler.machine
         sizes = zip(machine.task_window, machine.heap_bytes, machine.dep_pool, strict=True)
         self.ring_sizes = tuple(RingSizes(window - 1, heap, pool) for window, heap, pool in sizes)
         self._rings = [Ring(sizes) for sizes in self.ring_sizes]
         self._open_scopes: dict[int, list[int]] = {}  # each with the tasks submitted directly in it
-        self._holds = [-1] * len(self.program.tasks)  # 0 once consumed
+        self._holds = self._zeros()  # 0 once consumed, and for the tasks of other dispatches
         self._retaining: dict[int, list[int]] = {}
-        self._entries = [0] * len(self.program.tasks)  # in the TensorMap
+        self._entries = self._zeros()  # in the TensorMap
         self._tensormap_used = 0
         self._last_block = (NONE, "")
         self._wait_window = runtime_of(self.program).implied_wait_window
@@ -47,14 +57,15 @@ class RingOrchestrator(Orchestrator):
         """Carry out the Program's operations. Yield the ticks that each takes, or what it is blocked on."""
         chooser = self.scheduler.chooser
         self._begin(ROOT_SCOPE)
-        for position, op in enumerate(self.program.ops):
+        for position in self.own_ops:
+            op = self.program.ops[position]
             if type(op) is TaskRecord:
                 yield from self._submit(op)
                 chooser.ops_done = position + 1
                 yield SUBMIT_TICKS
                 continue
             if isinstance(op, Scope):
-                self.log.say(events.SCOPE_BEGIN, NONE, op.label, op.source)
+                self.log_scope(events.SCOPE_BEGIN, op, op.source)
                 self._begin(op)
             elif isinstance(op, ScopeEnd):
                 self._end(self.program.scopes[op.scope], op.source)
@@ -63,6 +74,10 @@ class RingOrchestrator(Orchestrator):
             chooser.ops_done = position + 1
         for scope in reversed(list(self._open_scopes)):
             self._end(self.program.scopes[scope], None)
+
+    def _zeros(self) -> list[int] | dict[int, int]:
+        """Make a number for each task. One of many dispatches needs only those of its own tasks."""
+        return defaultdict(int) if self.program.dispatches else [0] * len(self.program.tasks)
 
     def _submit(self, task: TaskRecord) -> Iterator[Blocked]:
         """Take a slot, heap, TensorMap entries and pool entries for a task, waiting for each in turn."""
@@ -151,9 +166,9 @@ class RingOrchestrator(Orchestrator):
 
     def _end(self, scope: Scope, source: SourceLine | None) -> None:
         if scope.depth:
-            self.log.say(events.SCOPE_END, NONE, scope.label, source or scope.source)
+            self.log_scope(events.SCOPE_END, scope, source or scope.source)
         else:
-            self.log.add(events.ORCHESTRATED)
+            self.log_return()
         self._note_scope(scope, "end")
         self._release(self._open_scopes.pop(scope.index))
 

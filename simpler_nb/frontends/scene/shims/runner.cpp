@@ -13,6 +13,7 @@
 #include "instruction.hpp"
 #include "instruction_trace.hpp"
 #include "leftovers.hpp"
+#include "pauses.hpp"
 #include "raw_accesses.hpp"
 #include "recent_accesses.hpp"
 #include "results.hpp"
@@ -23,7 +24,7 @@
 namespace snb {
 namespace {
 
-enum Command { LOAD, TASK, START, GO, GO_ALONE };
+enum Command { LOAD, TASK, START, GO, GO_ALONE, OPEN_TASK, OPEN_CALL, RESUME, CLOSE_TASK };
 constexpr uint64_t WINDOW = 64 << 20, MOST_WINDOWS = 16;
 
 struct Kernel : Library {
@@ -51,6 +52,7 @@ struct Call {
     DataCache cache;
     Leftovers leftovers;
     std::map<std::pair<int, int>, int> events;  // how many it has made for each pair of pipes
+    Touches touches;
 };
 
 struct Task {
@@ -63,7 +65,15 @@ struct Task {
     uint32_t blocks = 1;
     bool records = false, hashes = false, leftovers = false;
     uint64_t time_limit = 0;
+    bool pauses = false;    // whether its calls report each signal, and go on only when they are told to
+    Ranges reach, contexts;  // what it may touch besides its arguments: windows, and what its scalars point to
 } task;
+
+// A pausing task waits here between its turns. During a turn it is `task`.
+std::map<uint64_t, Task> open_tasks;
+std::map<size_t, std::pair<uint64_t, size_t>> seated;  // a task, and one of its calls
+size_t resumed = 0;                                    // the position of the running call in that task
+Pause pause_;
 
 std::deque<Kernel> kernels;
 Turns turns;
@@ -78,6 +88,17 @@ void watch(bool global, bool all) {
     absent = call->absent, absent_bytes = call->absent_bytes;
 }
 
+size_t culprit_call() { return task.pauses ? resumed : turns.culprit(); }
+
+// Begins the message that says why a call of a pausing task has paused. Its cells come next.
+Channel &open_pause(const char *kind, int64_t value = 0, int comparison = 0) {
+    static Stack stack;
+    walk_stack(stack);
+    channel.open("paused", kind, value, comparison, call->step);
+    call->kernel->put_frames(stack);
+    return channel;
+}
+
 // Gives up the turn, and keeps what this call was watching.
 void pass(State why) {
     bool global = watch_global, all = watch_all;
@@ -90,7 +111,7 @@ void pass(State why) {
 // Begins the last message: which call it is about, and where that call is.
 void open_report(const char *kind) {
     static Stack stack;
-    size_t culprit = turns.culprit();
+    size_t culprit = culprit_call();
     walk_stack(stack);
     channel.abandon();
     channel.open(kind, culprit);
@@ -106,7 +127,7 @@ int arguments_given() { return task.tensors.size() + task.scalars.size(); }
 
 // An argument that was not given is 0 here. If a call has read one and then fails, that is reported as the cause.
 void blame_missing_argument() {
-    size_t culprit = turns.culprit();
+    size_t culprit = culprit_call();
     if (culprit >= task.calls.size() || !task.calls[culprit].missing_site) return;
     const Call &self = task.calls[culprit];
     channel.abandon();
@@ -127,7 +148,9 @@ __attribute__((always_inline)) inline void notice_waiting(Use use, uint64_t addr
     if (use != Use::READ) {
         call->polls = {};
         turns.note_progress();
-    } else if (means != Means::FIFO && call->polls.again(address)) {
+    } else if (means != Means::FIFO && call->polls.again(address) && !task.contexts.covers(address, address + 1)) {
+        if (task.pauses && pause_.is_patient()) return;
+        if (task.pauses) open_pause("spin").open(address / 4 * 4 - GLOBAL_BASE).close().send();
         pass(State::SPINNING);
     }
 }
@@ -136,16 +159,57 @@ void access(Use use, const Box &box, Means means, uintptr_t site) {
     const Bounds &bounds = task.bounds;
     const Ranges &allowed = use == Use::READ ? bounds.buffers : task.records ? bounds.viewed : bounds.writable;
     box.runs([&](uint64_t start, uint64_t end) {
-        if (end < start || !allowed.covers(start, end)) refuse(use, box);
+        if (task.pauses && use == Use::READ && task.contexts.covers(start, end)) return;
+        bool is_reached = task.pauses && task.reach.covers(start, end) && !bounds.viewed.covers(start, end);
+        if (end < start || !(is_reached || allowed.covers(start, end))) refuse(use, box);
         if (!task.records) return;
-        call->accesses.note(bounds, use, start, end, means, site);
-        if (means == Means::FIFO || (use == Use::READ && !bounds.writable.meets(start, end))) return;
+        if (!is_reached) call->accesses.note(bounds, use, start, end, means, site);
+        if (means == Means::FIFO || (use == Use::READ && !task.pauses && !bounds.writable.meets(start, end))) return;
         int step = means == Means::POINTER ? call->trace.scalar_step(use, site) : call->step;
+        if (task.pauses) call->touches.note(step, use, means, site, start, end);
+        if (use == Use::READ && !is_reached && !bounds.writable.meets(start, end)) return;
         call->trace.touch_global(step, use, start, end);
         if (means == Means::INSTRUCTION) call->cache.tile_access(call->trace, step, use, start, end);
         else if (use == Use::WRITE) call->cache.pointer_store(call->trace, step, start, end, site);
     });
     notice_waiting(use, box.address, means);
+}
+
+// Checks the cells of a TNOTIFY, a TWAIT or a TTEST in a pausing task. Before either of the last two, the call pauses.
+void begin_signal(const Instruction &instruction) {
+    bool sends = instruction.is("TNOTIFY"), tests = instruction.is("TTEST");
+    Use use = sends ? Use::ADD : Use::READ;
+    pause_.begin(instruction);
+    for (int32_t *cell : pause_.cells) {
+        Box box;
+        box.address = reinterpret_cast<uint64_t>(cell), box.itemsize = sizeof *cell;
+        uint64_t start = box.address, end = start + box.itemsize;
+        if (!task.reach.covers(start, end) && !(sends ? task.bounds.viewed : task.bounds.buffers).covers(start, end)) refuse(use, box);
+        if (task.records && (sends ? task.bounds.writable : task.bounds.viewed).covers(start, end)) {
+            call->accesses.note(task.bounds, use, start, end, Means::INSTRUCTION, instruction.site);
+        }
+    }
+    if (sends) return pause_.remember();
+    if (tests && !pause_.is_met() && pause_.is_patient()) return;
+    open_pause(tests ? "test" : "wait", pause_.value, pause_.comparison);
+    pause_.put_cells();
+    pass(State::BLOCKED);
+    pause_.begin(instruction);  // other calls have had their turns since
+    pause_.force_if_asked();
+}
+
+// After a TNOTIFY or a use of a FIFO, a call of a pausing task pauses.
+void end_signal(const Instruction &instruction) {
+    if (instruction.is("TNOTIFY")) {
+        open_pause(pause_.comparison ? "set" : "add", pause_.value);
+        pause_.put_cells();
+    } else if (const Fifo *fifo = instruction.fifo(); fifo && (instruction.is("TPUSH") || instruction.is("TPOP") || instruction.is("TFREE"))) {
+        bool takes_turns = strstr(instruction.parameters, "subBlockId");
+        open_pause(instruction.is("TPUSH") ? "push" : instruction.is("TPOP") ? "pop" : "free", fifo->flag, takes_turns ? 0 : fifo->depth).send();
+    } else {
+        return pause_.undo_force();
+    }
+    pass(State::BLOCKED);
 }
 
 // A tile past the end of the simulator's memory would overwrite this process's own.
@@ -203,6 +267,8 @@ void run_call(Call &self) {
         local, SNB_TRY(it.block_idx = self.block, it.block_num = task.blocks),
         SNB_TRY(it.s_block_idx = self.block, it.s_block_num = task.blocks));
     SNB_IF_PRESENT(local, memset(&it.async_ctx.task_token, 0xff, sizeof(TaskId)));  // no task
+    Completions completions;
+    if (task.pauses) completions.offer_to(local);
     global.sub_block_id = self.lane;
     int64_t slots[SPMD_GLOBAL_CONTEXT_INDEX + 1] = {}, *slot = slots;
     for (Tensor &tensor : task.tensors) *slot++ = reinterpret_cast<int64_t>(&tensor);
@@ -214,6 +280,14 @@ void run_call(Call &self) {
     watch(true, true);
     self.kernel->entry(slots);
     watch(false, false);
+    self.step = -1;
+    completions.each_counter([](uint64_t address, int64_t value) {
+        Box box;
+        box.address = address, box.itemsize = 4;
+        if (!task.reach.covers(address, address + 4) && !task.bounds.buffers.covers(address, address + 4)) refuse(Use::READ, box);
+        open_pause("defer", value, Pause::AT_LEAST).open(address - GLOBAL_BASE).close().send();
+        pass(State::BLOCKED);
+    });
     for (auto [start, end] : self.tiles) memset(reinterpret_cast<void *>(start), 0, end - start);  // for the next call
 }
 
@@ -251,7 +325,7 @@ void read_tensor() {
 
 void read_task() {
     task = Task{};
-    if (windows.size() > MOST_WINDOWS) {
+    if (windows.size() > MOST_WINDOWS && open_tasks.empty()) {
         for (uint64_t window : windows) munmap(reinterpret_cast<void *>(GLOBAL_BASE + window * WINDOW), WINDOW);
         windows.clear();
     }
@@ -259,6 +333,87 @@ void read_task() {
     task.leftovers = channel.number(), task.time_limit = channel.number();
     for (uint64_t left = channel.number(); left; left--) read_tensor();
     for (uint64_t left = channel.number(); left; left--) task.scalars.push_back(channel.number());
+}
+
+// Says that the task's calls have returned, with whatever was recorded of them.
+void report_return() {
+    channel.open("returned");
+    if (task.records) {
+        channel.open();
+        for (Call &each : task.calls) {
+            channel.open();
+            task.exchanges[each.block].left_over(each.core, [&](int step, int pushed, int popped) {
+                each.trace.set_numbers(step, pushed, popped);
+            });
+            each.accesses.put(task.bounds, each.kernel->base, each.cache.left());
+            channel.add(each.signals);
+            each.trace.put(each.kernel->base);
+            channel.close();
+        }
+        channel.close().open().close().open();
+        for (Call &each : task.calls) each.touches.put(each.kernel->base);
+        channel.close();
+    } else if (task.hashes) {
+        channel.open().close().open();
+        for (Call &each : task.calls) each.results.put(each.kernel->base);
+        channel.close();
+    }
+    channel.send().flush();
+}
+
+void read_ranges(Ranges &ranges) {
+    for (uint64_t left = channel.number(); left; left--) {
+        uint64_t start = channel.number(), bytes = channel.number();
+        map_windows(start, bytes);
+        ranges.add(GLOBAL_BASE + start, GLOBAL_BASE + start + bytes);
+    }
+}
+
+void open_task() {
+    uint64_t number = channel.number();
+    channel.number();  // the command TASK
+    read_task();
+    task.pauses = true;
+    read_ranges(task.reach), read_ranges(task.contexts);
+    std::swap(task, open_tasks[number]);
+}
+
+Call &read_call(Task &its) {
+    Call &started = its.calls.emplace_back();
+    started.kernel = &kernels[channel.number()];
+    started.block = channel.number(), started.lane = channel.number(), started.core = channel.number();
+    return started;
+}
+
+void open_call() {
+    size_t seat = channel.number();
+    uint64_t number = channel.number();
+    Call &started = read_call(open_tasks[number]);
+    seated[seat] = {number, open_tasks[number].calls.size() - 1};
+    turns.seat(seat, [&started] { run_call(started); });
+}
+
+// Gives one call of a pausing task a turn. The call itself says why it pauses.
+void resume_call() {
+    size_t seat = channel.number();
+    pause_.patience = channel.number(), pause_.is_forced = channel.number();
+    Task &its = open_tasks[seated[seat].first];
+    std::swap(task, its);
+    call = &task.calls[resumed = seated[seat].second];
+    call->touches.next_turn();
+    recent.forget();
+    set_time_limit(task.time_limit);
+    State state = turns.resume(seat);
+    set_time_limit(0);
+    std::swap(task, its);
+    fflush(stdout);
+    if (state == State::IDLE) channel.open("returned").send();
+    channel.flush();
+}
+
+void close_task() {
+    task = std::move(open_tasks.extract(channel.number()).mapped());
+    report_return();
 }
 
 // Runs the started calls until all return or wait. `alone` means that no further call can be started to help them.
@@ -274,26 +429,8 @@ void take_turns(bool alone) {
         for (;;) pause();
     }
     fflush(stdout);
-    channel.open(state == State::IDLE ? "returned" : "waiting");
-    if (state == State::IDLE && task.records) {
-        channel.open();
-        for (Call &each : task.calls) {
-            channel.open();
-            task.exchanges[each.block].left_over(each.core, [&](int step, int pushed, int popped) {
-                each.trace.set_numbers(step, pushed, popped);
-            });
-            each.accesses.put(task.bounds, each.kernel->base, each.cache.left());
-            channel.add(each.signals);
-            each.trace.put(each.kernel->base);
-            channel.close();
-        }
-        channel.close();
-    } else if (state == State::IDLE && task.hashes) {
-        channel.open().close().open();
-        for (Call &each : task.calls) each.results.put(each.kernel->base);
-        channel.close();
-    }
-    channel.send().flush();
+    if (state == State::IDLE) return report_return();
+    channel.open("waiting").send().flush();
 }
 
 // The signal for a time limit can arrive on any thread. It is passed on to the thread of the call that is stuck.
@@ -372,7 +509,9 @@ void snb_instruction_begins() noexcept {
     call->signals |= instruction.uses_fifo();
     Box box;
     Use use;
-    if (instruction.moves(box, use)) {
+    if (task.pauses && Pause::is_signal(instruction)) {
+        begin_signal(instruction);
+    } else if (instruction.moves(box, use)) {
         access(use, box, Means::INSTRUCTION, instruction.site);
     } else {
         watch(instruction.may_reach_global(), false);
@@ -391,6 +530,7 @@ void snb_instruction_ends() noexcept {
     }
     if (task.leftovers) call->leftovers.after(call->instruction);
     if (task.hashes) call->results.add(call->instruction, [](const Operand &tile) { return call->popped.start_of(tile); });
+    if (task.pauses) end_signal(call->instruction);
     watch(true, true);
 }
 
@@ -424,7 +564,10 @@ void *pto_sim_get_pipe_shared_state(uint64_t key, size_t bytes) {
 // A FIFO waits on a condition variable. Waking for no reason is allowed, so waiting is just giving up the turn.
 int pthread_cond_wait(pthread_cond_t *, pthread_mutex_t *mutex) {
     pthread_mutex_unlock(mutex);
-    if (turns.in_turn()) pass(State::BLOCKED);
+    if (turns.in_turn()) {
+        if (task.pauses) open_pause("block").send();
+        pass(State::BLOCKED);
+    }
     return pthread_mutex_lock(mutex);
 }
 
@@ -452,9 +595,7 @@ int pthread_cond_signal(pthread_cond_t *) noexcept { return turns.note_progress(
                 read_task();
                 break;
             case START: {
-                Call &started = task.calls.emplace_back();
-                started.kernel = &kernels[channel.number()];
-                started.block = channel.number(), started.lane = channel.number(), started.core = channel.number();
+                Call &started = read_call(task);
                 turns.seat(task.calls.size() - 1, [&started] { run_call(started); });
                 break;
             }
@@ -463,6 +604,18 @@ int pthread_cond_signal(pthread_cond_t *) noexcept { return turns.note_progress(
                 break;
             case GO_ALONE:
                 take_turns(true);
+                break;
+            case OPEN_TASK:
+                open_task();
+                break;
+            case OPEN_CALL:
+                open_call();
+                break;
+            case RESUME:
+                resume_call();
+                break;
+            case CLOSE_TASK:
+                close_task();
         }
     }
 }

@@ -115,7 +115,11 @@ template <typename Args>
 void put_scalars(const Args &args) {
     channel.open();
     for (int at = 0; at < args.scalar_count(); at++) {
-        channel.open(args.scalar_dtypes() ? int(args.scalar_dtypes()[at]) : int(DataType::UINT64), uint64_t(args.scalar(at))).close();
+        uint64_t bits = uint64_t(args.scalar(at));
+        channel.open(args.scalar_dtypes() ? int(args.scalar_dtypes()[at]) : int(DataType::UINT64));
+        if (const LazyMemory::Buffer *buffer = is_global(bits) ? memory.find(bits) : nullptr) channel.add(bits - buffer->address, buffer->number);
+        else channel.add(bits);
+        channel.close();
     }
     channel.close();
 }
@@ -358,16 +362,27 @@ void on_signal(int number, siginfo_t *info, void *) {
     stop(0, "throws an exception");
 }
 
+// Reads the buffers, the tensors that lie in them, and the scalars. A scalar may be an offset into a buffer.
 void read_arguments(EntryArgs &args) {
+    std::vector<const LazyMemory::Buffer *> buffers{nullptr};
     for (uint64_t left = channel.number(); left; left--) {
+        uint64_t bytes = channel.number();
+        buffers.push_back(&memory.add(bytes, channel.number()));
+    }
+    for (uint64_t left = channel.number(); left; left--) {
+        const LazyMemory::Buffer &buffer = *buffers[channel.number()];
         auto dtype = DataType(channel.number());
-        std::vector<uint32_t> shape(channel.number());
+        std::vector<uint32_t> shape(channel.number()), strides(shape.size());
         for (uint32_t &length : shape) length = channel.number();
-        Tensor &tensor = outputs.emplace_back(make_tensor(0, dtype, shape.size(), shape.data()));
-        tensor.buffer.addr = memory.add(tensor.buffer.size, get_element_size(dtype)).address;
+        for (uint32_t &stride : strides) stride = channel.number();
+        Tensor &tensor = outputs.emplace_back(make_tensor(buffer.address, dtype, shape.size(), shape.data(), strides.data()));
+        tensor.buffer.size = buffer.bytes;
         args.add_input(tensor);
     }
-    for (uint64_t left = channel.number(); left; left--) args.add_scalar(channel.number());
+    for (uint64_t left = channel.number(); left; left--) {
+        const LazyMemory::Buffer *buffer = buffers[channel.number()];
+        args.add_scalar(channel.number() + (buffer ? buffer->address : 0));
+    }
 }
 
 // Reads the request, and runs the orchestration.

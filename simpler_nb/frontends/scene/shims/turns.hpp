@@ -55,14 +55,21 @@ public:
                 Seat &seat = seats_[number];
                 if (seat.state == State::IDLE) continue;
                 enter(number);
-                running_ = &seat;
-                sem_post(&seat.wake);
-                await(returned_);
-                running_ = nullptr;
+                resume(number);
                 if (seat.state != State::IDLE && state != State::SPINNING) state = seat.state;
             }
             if (state == State::IDLE || !progress_) return state;
         }
+    }
+
+    // Gives one seat a turn, and returns how that ended.
+    State resume(size_t number) {
+        Seat &seat = seats_[number];
+        running_ = &seat;
+        sem_post(&seat.wake);
+        await(returned_);
+        running_ = nullptr;
+        return seat.state;
     }
 
     // Called by the running call, when it can do nothing until another has.

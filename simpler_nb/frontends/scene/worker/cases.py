@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from . import Unusable
 from .build_folders import as_scene_test
 from .checkout import import_file
+from .host import SEVERAL_HOSTS
 
 _PACKAGE = "scene_under_test"
 _PLATFORMS = ("a2a3sim", "a5sim", "a2a3", "a5")
@@ -36,12 +37,9 @@ def choose(path: Path, selector: str | None, platform: str | None, params: dict[
     if not chosen:
         names = [f"{owner.__name__}::{case['name']}" if len(classes) > 1 else case["name"] for owner, case in cases]
         raise Unusable(f"{path.name} has no case {selector!r}. Choose from {', '.join(names) or 'none'}.")
-    chosen = [(owner, case) for owner, case in chosen if owner._st_level == 2]
+    chosen = [(owner, case) for owner, case in chosen if owner._st_level <= 3]
     if not chosen:
-        raise Unusable(
-            f"{path.name} is a multi-chip scene, and simpler_nb models one chip. Run it yourself, and open the "
-            "output folder of one rank."
-        )
+        raise Unusable(f"{path.name} cannot be opened. {SEVERAL_HOSTS}")
     wanted = {platform} if platform else {each for each in _PLATFORMS if each.endswith("sim")}
     owner, case = min(chosen, key=lambda pair: (wanted.isdisjoint(pair[1]["platforms"]), bool(pair[1].get("manual"))))
     listed = [each for each in _PLATFORMS if each in case["platforms"]]
@@ -73,8 +71,8 @@ def list_cases(path: Path, selector: str | None, platform: str | None, params: d
             platforms = [each for each in _PLATFORMS if each in case["platforms"]]
             chosen = platform or (platforms or _PLATFORMS)[0]
             entry = {"case": _name_of(owner, case), "platform": chosen}
-            if owner._st_level != 2:
-                entry["left_out"] = "It runs on several chips, and simpler_nb models one."
+            if owner._st_level > 3:
+                entry["left_out"] = SEVERAL_HOSTS
             elif not name and platform and platform not in platforms:
                 entry["left_out"] = f"It is not written for {platform}."
             elif not name and not platform and not chosen.endswith("sim"):

@@ -9,7 +9,8 @@ import site
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -109,6 +110,11 @@ def is_library(file: str) -> bool:
     files = [getattr(sys.modules.get(name), "__file__", None) for name in runners] + [__file__, os.__file__]
     roots = [*(str(Path(each).parent) for each in files if each), *site.getsitepackages()]
     return file.startswith("<") or any(map(Path(file).is_relative_to, roots))
+
+
+def users_frame(frames: Iterable[traceback.FrameSummary]) -> traceback.FrameSummary | None:
+    """Return the innermost frame that is in the user's own code."""
+    return next((frame for frame in reversed(list(frames)) if not is_library(frame.filename)), None)
 
 
 def _command(compiler: Any, compile_source: Callable[..., bytes], **options: Any) -> dict[str, Any]:

@@ -13,12 +13,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from . import Unusable
-
-SEVERAL_CHIPS = "It runs on several chips, and simpler_nb models one. Run it yourself, and open its output folder."
-
-
-class SeveralChips(BaseException):
-    """The script asked for a worker that spans several chips. Like SystemExit, this passes the script's handlers."""
+from .host import Host, RunBatch, SeveralHosts
 
 
 class DeviceCall(NamedTuple):
@@ -32,8 +27,8 @@ class DeviceCall(NamedTuple):
     unwritten: set[int]
 
 
-def install(dispatch: Callable[[DeviceCall], None]) -> None:
-    """Make every Worker of upstream use a StandIn, on any platform."""
+def install(dispatch: Callable[[DeviceCall], None], run_batch: RunBatch) -> None:
+    """Make every Worker of upstream for one chip use a StandIn, on any platform. One for several becomes a Host."""
     import simpler.task_interface
     import simpler.worker
     from simpler_setup.runtime_builder import RuntimeBuilder
@@ -45,13 +40,12 @@ def install(dispatch: Callable[[DeviceCall], None]) -> None:
         """Return the platform and the runtime in place of the paths of upstream's binaries, for a StandIn to read."""
         return SimpleNamespace(host_path=self.platform, aicpu_path=runtime, aicore_path="")
 
-    def start_worker(self: Any, level: int, *args: Any, **options: Any) -> None:
-        if level > 2:
-            raise SeveralChips
-        start(self, level, *args, **options)
+    def make_worker(kind: Any, level: int, *_: Any, **config: Any) -> Any:
+        if level > 3:
+            raise SeveralHosts
+        return Host(run_batch, **config) if level == 3 else object.__new__(kind)
 
-    start = simpler.worker.Worker.__init__
-    simpler.worker.Worker.__init__ = start_worker
+    simpler.worker.Worker.__new__ = staticmethod(make_worker)
     RuntimeBuilder.__init__, RuntimeBuilder.get_binaries = remember_platform, describe_binaries
     simpler.task_interface._ChipWorker = lambda: StandIn(dispatch)
 

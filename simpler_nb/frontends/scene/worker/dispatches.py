@@ -6,16 +6,18 @@ import ctypes
 import linecache
 import os
 import re
-import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from . import binaries, device, pypto_hooks
-from .checkout import describe_checkout, describe_sources, find_isa, is_library
+from .batches import Batch
+from .checkout import describe_checkout, describe_sources, find_isa, users_frame
 from .comparisons import Comparisons, Operands, Returned
+from .host import Host, HostTask
+from .naming import locals_on_stack
 
 Exchange = Callable[[dict[str, Any]], dict[str, Any]]  # sends a message, and waits for the reply
 _TORCH_NAMES = {"FP8E4M3FN": "float8_e4m3fn", "FP8E5M2": "float8_e5m2", "FP8E8M0": "float8_e8m0fnu"}
@@ -36,7 +38,7 @@ class Dispatches:
         self._comparisons = Comparisons(self._report_comparison)
         self._compiler = binaries.install()
         self._pypto = pypto_hooks.PyPTO(self._comparisons)
-        device.install(self._dispatch)
+        device.install(self._dispatch, self._run_batch)
         self._comparisons.install()
 
     def _dispatch(self, call: device.DeviceCall) -> None:
@@ -56,18 +58,8 @@ class Dispatches:
                 places.append({**place, "direction": direction, "initial": stream.tell(), "golden": None})
                 stream.write(_memory_of(tensor))
             stream.flush()
-            reply = self._exchange(
-                {
-                    "type": "dispatch",
-                    "description": self._describe(call, orchestration, kernels),
-                    "arguments": {"type": "values", "tensors": places, "scalars": scalars, "files": []},
-                    "aliases": _aliases(tensors, names),
-                }
-            )
-            if reply.get("stop"):
-                raise Enough
-            if reply.get("error"):
-                raise RuntimeError(reply["error"])
+            description = self._describe(call.platform, call.runtime, call.config, orchestration, kernels)
+            reply = self._request(description, places, scalars, aliases=_aliases(tensors, names))
             copies = zip(names, map(_copy_of, tensors), strict=True)
             self._pypto.remember(reply["number"], Path(orchestration["source"]), copies, scalars)
             with self._file.open("rb") as outputs:
@@ -78,24 +70,64 @@ class Dispatches:
                         call.unwritten.discard(tensor.data)
                         self._returned(reply["number"], place["name"], tensor)
 
+    def _run_batch(self, host: Host, tasks: list[HostTask]) -> None:
+        """Have the model run some tasks of a host on their chips, and raise RuntimeError if that stops early."""
+
+        def describe(task: HostTask) -> dict[str, Any]:
+            orchestration, kernels = binaries.entries_of(task.target)
+            description = self._describe(host.platform, host.runtime, task.config, orchestration, kernels)
+            return {**description, "case": Path(orchestration["source"]).stem}
+
+        batch = Batch(host, tasks, describe)
+        blocks = [_bytes_at(memory.address, memory.nbytes) for memory in batch.memories]
+        with self._lock:
+            with self._file.open("wb") as stream:
+                for place, block in zip(batch.places, blocks, strict=True):
+                    place |= {"initial": stream.tell(), "golden": None}
+                    stream.write(block)
+            description = {**batch.programs[0], "case": _case_name() or batch.calls[0]["name"]}
+            plan = {"programs": batch.programs, "calls": batch.calls}
+            reply = self._request(description, batch.places, [], aliases=[], plan=plan)
+            with self._file.open("rb") as outputs:
+                for memory, place, block in zip(batch.memories, batch.places, blocks, strict=True):
+                    if place["direction"] != "in":
+                        outputs.seek(place["initial"])
+                        outputs.readinto(block)
+                        value = None if memory.window else _as_torch(block, place["dtype"], place["shape"])
+                        if value is not None:
+                            self._comparisons.outputs.append(
+                                Returned(reply["number"], place["name"], memory.address, value)
+                            )
+
+    def _request(
+        self, description: dict[str, Any], places: list[dict[str, Any]], scalars: list[int], **more: Any
+    ) -> dict[str, Any]:
+        arguments = {"type": "values", "tensors": places, "scalars": scalars, "files": []}
+        reply = self._exchange({"type": "dispatch", "description": description, "arguments": arguments, **more})
+        if reply.get("stop"):
+            raise Enough
+        if reply.get("error"):
+            raise RuntimeError(reply["error"])
+        return reply
+
     def _returned(self, number: int, name: str, tensor: Any) -> None:
         if (value := _copy_of(tensor)) is not None:
             self._comparisons.outputs.append(Returned(number, name, tensor.data, value))
 
     def _describe(
-        self, call: device.DeviceCall, orchestration: dict[str, Any], kernels: list[dict[str, Any]]
+        self, asked_for: str, runtime: str, config: Any, orchestration: dict[str, Any], kernels: list[dict[str, Any]]
     ) -> dict[str, Any]:
-        platform = self._platform or call.platform
-        key = platform.removesuffix("sim"), call.runtime
+        platform = self._platform or asked_for
+        key = platform.removesuffix("sim"), runtime
         if key not in self._checkouts:
             self._checkouts[key] = describe_checkout(*key, find_isa(may_fetch=True), self._compiler)
-        sizes = getattr(call.config, "runtime_env", None)
+        sizes = getattr(config, "runtime_env", None)
         return {
             "type": "description",
             "case": _case_name() or Path(orchestration["source"]).stem,
             "platform": platform,
-            "for_simulator": call.platform.endswith("sim"),
-            "clusters": (call.config.block_dim or 24) if hasattr(call.config, "block_dim") else None,
+            "for_simulator": asked_for.endswith("sim"),
+            "clusters": (config.block_dim or 24) if hasattr(config, "block_dim") else None,
             "ring_sizes": {name: getattr(sizes, name) for name in dir(sizes) if name.startswith("ring_")},
             "environment": {name: text for name, text in os.environ.items() if self._environment.get(name) != text},
             "rtol": None,
@@ -119,24 +151,16 @@ class Dispatches:
             self._exchange(message)
 
 
-def users_frame(frames: Iterable[traceback.FrameSummary]) -> traceback.FrameSummary | None:
-    """Return the innermost frame that is in the user's own code."""
-    return next((frame for frame in reversed(list(frames)) if not is_library(frame.filename)), None)
-
-
 def format_frame(frame: traceback.FrameSummary | None) -> str:
     """Return `path:line` for a frame, or an empty text for none."""
     return f"{frame.filename}:{frame.lineno}" if frame else ""
 
 
-def _locals_on_stack(name: str) -> Iterable[Any]:
-    """Yield the values that a variable has in the running functions, from the innermost one."""
-    return (frame.f_locals[name] for frame, _ in traceback.walk_stack(sys._getframe()) if name in frame.f_locals)
-
-
 def _case_name() -> str:
     """Return the name of the scene test's case that is running, if one is."""
-    cases = [case for case in _locals_on_stack("case") if isinstance(case, dict) and "platforms" in case]
+    if chosen := next(iter(locals_on_stack("chosen_scene")), None):
+        return str(chosen)
+    cases = [case for case in locals_on_stack("case") if isinstance(case, dict) and "platforms" in case]
     return str(cases[0].get("name", "")) if cases else ""
 
 
@@ -144,7 +168,7 @@ def _names_of(tensors: list[Any], orchestration: Path) -> list[str]:
     """Name each tensor as the scene test does, or else as the orchestration's source does."""
     in_test = {
         getattr(args, name).data_ptr(): name
-        for args in _locals_on_stack("test_args")
+        for args in locals_on_stack("test_args")
         for name in getattr(args, "tensor_names", list)()
     }
     matches = _ARGUMENT.findall(orchestration.read_text(errors="replace"))
@@ -177,9 +201,13 @@ def _memory_of(tensor: Any) -> memoryview:
 
 def _copy_of(tensor: Any) -> Any:
     """Return a copy of one of upstream's tensors as a torch tensor, or None if torch has no such type."""
+    return _as_torch(_memory_of(tensor), tensor.dtype.name, list(tensor.shapes))
+
+
+def _as_torch(memory: memoryview, dtype_name: str, shape: list[int]) -> Any:
     import torch
 
-    dtype = getattr(torch, _TORCH_NAMES.get(tensor.dtype.name, tensor.dtype.name.lower()), None)
-    if dtype is None or not tensor.nbytes():
+    dtype = getattr(torch, _TORCH_NAMES.get(dtype_name, dtype_name.lower()), None)
+    if dtype is None or not memory.nbytes:
         return None
-    return torch.frombuffer(_memory_of(tensor), dtype=dtype).clone().reshape(list(tensor.shapes) or [1])
+    return torch.frombuffer(memory, dtype=dtype).clone().reshape(shape or [1])

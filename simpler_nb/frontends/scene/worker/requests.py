@@ -49,6 +49,9 @@ def _answer_about_scene(verb: str, selection: dict[str, Any], place: Path, optio
     files = FilesRead()
     seed_everything(selection["seed"])
     choice = choose(Path(selection["path"]), selection["case"], selection["platform"], selection["params"])
+    if choice.test._st_level > 2:
+        send({"type": "host"})
+        return
     if verb == "describe":
         try:
             description = _describe(choice)

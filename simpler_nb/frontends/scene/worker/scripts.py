@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import re
 import runpy
 import signal
 import sys
@@ -13,10 +14,14 @@ from typing import Any
 
 from . import Unusable
 from .cases import seed_everything
-from .device import SEVERAL_CHIPS, SeveralChips
-from .dispatches import Dispatches, Enough, Exchange, format_frame, users_frame
+from .checkout import users_frame
+from .dispatches import Dispatches, Enough, Exchange, format_frame
+from .host import SEVERAL_HOSTS, SeveralHosts
+from .host_scenes import host_for, run_host_scene
 
 _GRACE_SECONDS = 10  # for a script that is stuck in native code, where no signal handler runs
+_ASKS_FOR_CHIPS = re.compile(rb"device_(?:count|ids)")
+_ALL_CHIPS = "0-15"
 
 
 class _OutOfTime(BaseException):
@@ -39,6 +44,9 @@ def run(selection: dict[str, Any], file: Path, exchange: Exchange, seconds: floa
     try:
         if selection["kind"] == "pytest":
             return _run_test(selection)
+        if selection["kind"] == "scene":
+            run_host_scene(selection)
+            return _ending("passed")
         sys.argv = [selection["path"], *selection["args"]]
         sys.path.insert(0, str(Path(selection["path"]).parent))
         runpy.run_path(selection["path"], run_name="__main__")
@@ -83,6 +91,10 @@ def _run_pytest(selection: dict[str, Any], only_collects: bool) -> Any:
                     setattr(config.option, name, value)
             if hasattr(config.option, "platform"):
                 config.option.platform = selection["platform"] or config.option.platform or _simulator(selection)
+            if getattr(config.option, "device", None) == "0" and _ASKS_FOR_CHIPS.search(
+                Path(selection["path"]).read_bytes()
+            ):
+                config.option.device = _ALL_CHIPS
             yield
 
         @pytest.hookimpl(hookwrapper=True)
@@ -118,7 +130,11 @@ def _run_pytest(selection: dict[str, Any], only_collects: bool) -> Any:
 
         @pytest.fixture
         def st_worker(self, request: Any, st_platform: str) -> Iterator[Any]:
-            worker = request.cls._create_worker(st_platform)
+            worker = (
+                host_for(request.cls, st_platform)
+                if request.cls._st_level > 2
+                else request.cls._create_worker(st_platform)
+            )
             yield worker
             worker.close()
 
@@ -148,8 +164,8 @@ def _ending_of(error: BaseException, is_failure: bool = False) -> dict[str, Any]
         return _ending("stopped")
     if isinstance(error, _OutOfTime):
         return _ending("out of time", where)
-    if isinstance(error, SeveralChips):
-        return _ending("skipped", SEVERAL_CHIPS)
+    if isinstance(error, SeveralHosts):
+        return _ending("skipped", SEVERAL_HOSTS)
     if isinstance(error, Unusable):
         return _ending("raised", str(error))
     reason = f"{where or 'The script'} raised {type(error).__name__}{f': {error}' if str(error) else '.'}"

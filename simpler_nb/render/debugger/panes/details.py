@@ -1,6 +1,7 @@
 """What the debugger says of one task or one edge."""
 
 from collections import Counter
+from collections.abc import Mapping
 from functools import cached_property
 
 from simpler_nb.analysis.ordering.why import why
@@ -13,6 +14,8 @@ from simpler_nb.model.kernel import Kernel
 from simpler_nb.model.labels import format_view
 from simpler_nb.model.message import Location
 from simpler_nb.model.program import Program, TaskRecord, Use
+from simpler_nb.model.reachability import Link
+from simpler_nb.model.signals import Signal, format_signal
 from simpler_nb.render.cards.footprint import footprint_image
 from simpler_nb.render.messages import ArgumentDetail, EdgeDetail, TaskDetail, TaskPage
 from simpler_nb.simulator.execution import Execution
@@ -54,7 +57,15 @@ class Views:
 class TaskDetails:
     """Answers the requests of the Task pane."""
 
-    def __init__(self, execution: Execution, backend: Backend | None, views: Views, kernels: list[Kernel]) -> None:
+    def __init__(
+        self,
+        execution: Execution,
+        backend: Backend | None,
+        views: Views,
+        kernels: list[Kernel],
+        signals: Mapping[Link, tuple[Signal, Signal]],
+    ) -> None:
+        self._signals = signals
         self._program, self._dump, self._views = execution.program, execution.dump, views
         self._execution, self._backend = execution, backend
         self._kernel_numbers = {kernel: number for number, kernel in enumerate(kernels)}
@@ -69,6 +80,14 @@ class TaskDetails:
     def edge(self, pred: int, succ: int) -> EdgeDetail:
         """Explain an edge, with a picture of the two views."""
         program, first, last = self._program, self._program.tasks[pred], self._program.tasks[succ]
+        if pred not in last.producers and (pair := self._signals.get((pred, succ))):
+            sides = zip((first, last), pair, strict=True)
+            lines = [
+                f"{task.label} {format_signal(program, its, pair[0].cells[0])} ({its.source})." for task, its in sides
+            ]
+            return EdgeDetail(
+                [f"{last.label} needs a signal from {first.label}.", *lines], footprint_image(program, [])
+            )
         rows = [edge for edge in last.edges if edge.pred == pred and 0 <= edge.arg < len(last.args)]
         sites = []
         if rows and (view := last.args[rows[0].arg].view):

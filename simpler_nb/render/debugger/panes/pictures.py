@@ -1,12 +1,13 @@
 """The pictures of the graph that the debugger asks for, with the edges that its findings say are missing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
 
 from simpler_nb.analysis.findings.diagnostic import GroupRecord
 from simpler_nb.model.program import Program
+from simpler_nb.model.reachability import Link
 from simpler_nb.render.debugger.requests import AskGraph, AskNear
 from simpler_nb.render.graph.diagram import Diagram
 from simpler_nb.render.graph.drawing import legend_svg, svg_of
@@ -21,9 +22,9 @@ _RACES = ("raw", "war", "waw", "missing")
 class Pictures:
     """Answers the requests of the Graph pane."""
 
-    def __init__(self, program: Program, groups: Sequence[GroupRecord]) -> None:
+    def __init__(self, program: Program, groups: Sequence[GroupRecord], signals: Collection[Link] = ()) -> None:
         self._program = program
-        self.folding = Folding(program, list(_missing_edges(groups)))
+        self.folding = Folding(program, list(_missing_edges(groups)), signals)
         self._diagram = lru_cache(256)(self._draw)
 
     def picture(self, request: AskGraph | AskNear) -> Picture:

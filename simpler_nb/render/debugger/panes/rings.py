@@ -4,7 +4,7 @@ import numpy as np
 
 from simpler_nb.model import events
 from simpler_nb.model.dtypes import Array
-from simpler_nb.model.program import ScopeEnd
+from simpler_nb.model.program import Dispatch, ScopeEnd
 from simpler_nb.model.trace import NEVER, State
 from simpler_nb.render.messages import RingGauge, Rings, RingTimeline
 from simpler_nb.simulator.execution import Execution
@@ -22,7 +22,10 @@ _REASONS = (
 def rings_of(execution: Execution) -> Rings:
     """Answer the request of the Rings pane."""
     rings = _RingRules(execution)
-    timelines = [rings.timeline(number) for number in range(len(execution.trace.rings))]
+    numbers = range(len(execution.trace.rings))
+    timelines = [
+        rings.timeline(number, dispatch) for dispatch in execution.program.dispatches or [None] for number in numbers
+    ]
     return Rings([timeline for timeline in timelines if timeline], list(rings.reasons))
 
 
@@ -36,17 +39,25 @@ class _RingRules:
         )
         self.reasons = {reason: number for number, reason in enumerate(_REASONS)}
         pinned = [f"is pinned by {scope.label}, which is still open." for scope in program.scopes]
-        scopes = [task.scope for task in program.tasks]
+        scopes = np.array([task.scope for task in program.tasks], int)
         self._pinned = np.array([self.reasons.setdefault(words, len(self.reasons)) for words in pinned])[scopes]
-        self._scope_end = _scope_ends(execution)[scopes]
+        self._scope_end = np.full(len(program.tasks), NEVER, np.int32)
+        for dispatch in program.dispatches or [None]:
+            own = slice(dispatch.tasks.start, dispatch.tasks.stop) if dispatch else slice(None)
+            self._scope_end[own] = _scope_ends(execution, dispatch)[scopes[own]]
+        self._has_one_each = len(program.dispatches) == len(program.chips)
         self._holder = np.full(len(program.tasks), -1, np.int32)  # of those that retain it, the last to complete
         for index in np.argsort(self._steps[State.COMPLETED], kind="stable").tolist():
             if program.tasks[index].retained and self._steps[State.WAITING][index] != NEVER:
                 self._holder[list(program.tasks[index].retained)] = index
 
-    def timeline(self, number: int) -> RingTimeline | None:
+    def timeline(self, number: int, dispatch: Dispatch | None) -> RingTimeline | None:
         sizes, addresses, links = self._trace.rings[number], self._trace.addresses, self._trace.links
         tasks = np.flatnonzero((self._ring == number) & (self._steps[State.WAITING] != NEVER)).astype(np.int32)
+        where = ""
+        if dispatch:
+            tasks = tasks[(tasks >= dispatch.tasks.start) & (tasks < dispatch.tasks.stop)]
+            where = f" of chip {dispatch.chip}{'' if self._has_one_each else f', in {dispatch.name}'}"
         if not len(tasks) or addresses is None or links is None:
             return None
         submitted, completed, consumed, reclaimed = (
@@ -70,6 +81,7 @@ class _RingRules:
         used_links = np.where(head > tail, links[tasks[head - 1]], 0)
         return RingTimeline(
             number,
+            where,
             sizes.slots,
             sizes.heap_bytes,
             sizes.dep_pool,
@@ -99,12 +111,14 @@ def _gauge(start: Array, size: Array, capacity: int, shortest: int) -> RingGauge
     return RingGauge(length, length < capacity, start, size)
 
 
-def _scope_ends(execution: Execution) -> Array:
+def _scope_ends(execution: Execution, dispatch: Dispatch | None) -> Array:
     """The step at which each scope ends: the recorded ends in order, then those left open, innermost first."""
     program, codes = execution.program, execution.trace.events["code"]
-    order = [op.scope for op in program.ops if isinstance(op, ScopeEnd)]
-    order += sorted(set(range(len(program.scopes))) - set(order), reverse=True)
-    steps = (np.flatnonzero(np.isin(codes, events.of_kind("scope_end"))) + 1)[: len(order)]
+    ops = program.ops[dispatch.ops.start : dispatch.ops.stop] if dispatch else program.ops
+    order = [op.scope for op in ops if isinstance(op, ScopeEnd)]
+    order += [0] if dispatch else sorted(set(range(len(program.scopes))) - set(order), reverse=True)
+    is_own = execution.trace.events["task"] == dispatch.tasks.start if dispatch else True
+    steps = (np.flatnonzero(np.isin(codes, events.of_kind("scope_end")) & is_own) + 1)[: len(order)]
     ends = np.full(len(program.scopes), NEVER, np.int32)
     ends[order[: len(steps)]] = steps
     return ends

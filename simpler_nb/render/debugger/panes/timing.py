@@ -4,8 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from simpler_nb.analysis.speed import TimingRecord
-from simpler_nb.analysis.timing.what_if import TimingModel
+from simpler_nb.analysis.speed import TimingRecord, timing_of
 from simpler_nb.backends.backend import Backend
 from simpler_nb.render import markup, messages
 from simpler_nb.render.cards import timing_card
@@ -33,6 +32,6 @@ class TimingAnswers:
     def _record(self) -> TimingRecord | str:
         """The run's timing, or else the reason that it has none."""
         try:
-            return TimingRecord(TimingModel(self._execution), self._backend)
+            return timing_of(self._execution, self._backend)
         except ValueError as error:
             return str(error)

@@ -11,11 +11,12 @@ from simpler_nb.analysis.findings.report import ReportRecord
 from simpler_nb.analysis.hangs.meanings import meaning_in
 from simpler_nb.analysis.rules.arguments import InputWrite
 from simpler_nb.analysis.rules.failures import RunFault
+from simpler_nb.analysis.rules.signals.deadlocks import UnsatisfiedWait, WaitCycle
 from simpler_nb.analysis.stepping_in import can_step_into
 from simpler_nb.analysis.values.verdict import FINAL, ComparedValue, Verdict
 from simpler_nb.backends.backend import Backend
 from simpler_nb.model.dump import BEFORE
-from simpler_nb.model.errors import RING_CODES, RuntimeFault
+from simpler_nb.model.errors import RING_CODES, TIMEOUT, RuntimeFault
 from simpler_nb.model.trace import State
 from simpler_nb.render import comparison_text, report_text
 from simpler_nb.render.cards.error_plot import error_plot
@@ -130,15 +131,30 @@ class VerdictsBuilder:
         if (failure := self._failure) is None:
             return None
         evidence = Evidence(len(self._trace), failure.task, pane="Rings" if self._ring_advice() else "Findings")
+        if (stuck := self._stuck_finding) is not None:
+            evidence = replace(evidence, finding=stuck)
         name = "did not end" if failure.diagnosis or failure.unfinished else "kernel failed"
         return Badge(
             "fault", "error", f"fault {failure.code}" if failure.code else name, self._summary(failure), evidence
+        )
+
+    @property
+    def _stuck_finding(self) -> int | None:
+        """The number of the finding that says why this run waits for ever, if one does."""
+        if self._failure is None or self._failure.code != TIMEOUT:
+            return None
+        firsts = enumerate(group.findings[0] for group in self._groups)
+        return next(
+            (at for at, each in firsts if isinstance(each, WaitCycle | UnsatisfiedWait) and each.severity == "error"),
+            None,
         )
 
     def _summary(self, failure: Failure) -> str:
         """Why the run stopped, in a line or two. If a finding explains that, its fix says where to edit."""
         if failure.diagnosis:
             return f"{failure.diagnosis.headline}."
+        if (stuck := self._stuck_finding) is not None:
+            return f"{self._groups[stuck].findings[0].message(self._program).headline}."
         if failure.code and failure.task >= 0:
             stopped = RunFault(severity="error", tasks=(failure.task,), failure=failure).describe(self._program)
             return f"{stopped.headline}: {meaning_in(self._program, failure.code)}."

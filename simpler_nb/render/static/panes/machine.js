@@ -1,7 +1,7 @@
 /** The Machine pane: the orchestrator's source line, the ready queues and the cores at this step. */
 import { badge, button, chip, heading, openable, small } from "../frame/controls.js";
 import { el, fill } from "../frame/dom.js";
-import { KINDS, STATE_GLYPHS, State } from "../state/run.js";
+import { KINDS, laneParts, STATE_GLYPHS, State } from "../state/run.js";
 
 /** @type {[string, Wire.Badge["tone"]][]} */
 const ORCHESTRATOR_STATES = [
@@ -50,7 +50,8 @@ export function machinePane(app) {
   function core(lane) {
     const task = run.taskOn(lane);
     const label = `${scene.lanes[lane]}: ${task < 0 ? "idle" : run.title(task)}`;
-    const text = task < 0 ? String(lane) : run.id(task).length > 5 ? STATE_GLYPHS[State.RUNNING] : run.id(task);
+    const number = laneParts(scene.lanes[lane]).core.split(" ")[1] ?? String(lane);
+    const text = task < 0 ? number : run.id(task).length > 5 ? STATE_GLYPHS[State.RUNNING] : run.id(task);
     return button(text, () => app.select({ lane, task: run.spans.task[run.latestSpan(lane)] }), {
       title: label,
       "aria-label": label,
@@ -68,7 +69,8 @@ export function machinePane(app) {
       const rows = lanes.map((lane) => [small(scene.lanes[lane]), occupant(run.taskOn(lane))]);
       return [heading("Lanes"), el("div.snb-fields", {}, rows)];
     }
-    const typeOf = (/** @type {number} */ lane) => scene.lanes[lane].split(" ")[0];
+    const typeOf = (/** @type {number} */ lane) =>
+      `${laneParts(scene.lanes[lane]).chip} ${scene.lanes[lane].split(" ")[0]}`.trim();
     const rows = [...new Set(lanes.map(typeOf))].map((type) => [
       small(type),
       el("div.snb-cores", {}, lanes.filter((lane) => typeOf(lane) === type).map(core)),

@@ -60,7 +60,7 @@ export function ringsPane(app) {
     return el(
       "div.snb-ring",
       {},
-      heading(`Ring ${ring.number}`, small(figures.filter(Boolean).join(" · "))),
+      heading(`Ring ${ring.number}${ring.where}`, small(figures.filter(Boolean).join(" · "))),
       el(
         "div.snb-fields",
         {},
@@ -74,7 +74,9 @@ export function ringsPane(app) {
   function paint() {
     const { rings, reasons } = app.channel.need("rings");
     const faulty = (/** @type {Wire.RingTimeline} */ ring) =>
-      Number(ring.number === run.columns.ring[app.scene.refused]);
+      Number(
+        ring.number === run.ring(app.scene.refused) && ring.where.includes(run.onChip(app.scene.refused).slice(3)),
+      );
     const rows = rings.toSorted((a, b) => faulty(b) - faulty(a)).map((ring) => row(ring, reasons));
     const { ringAdvice } = app.scene.verdicts;
     const advice =

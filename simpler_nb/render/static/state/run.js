@@ -51,18 +51,30 @@ export class RunState {
   }
 
   /** @param {number} task */
+  ring(task) {
+    return this.columns.ring[task] % 256;
+  }
+
+  /** Return the id without its chip. model/ids.py says how an id holds a chip and a dispatch. @param {number} task */
   id(task) {
-    return `r${this.columns.ring[task]}t${this.columns.local[task]}`;
+    const turn = this.onChip(task) && this.columns.ring[task] >>> 16;
+    return `${turn ? `d${turn}` : ""}r${this.ring(task)}t${this.columns.local[task]}`;
+  }
+
+  /** Return words such as " on chip 1", or none in a run on one chip. @param {number} task */
+  onChip(task) {
+    const chip = (this.columns.ring[task] >>> 8) % 256;
+    return chip ? ` on chip ${chip - 1}` : "";
   }
 
   /** @param {number} task */
   title(task) {
-    return `${this.name(task)} ${this.id(task)}`;
+    return `${this.name(task)} ${this.id(task)}${this.onChip(task)}`;
   }
 
   /** Return the task's label, with its name marked as code. @param {number} task */
   label(task) {
-    return `\`${this.name(task)}\` ${this.id(task)}`;
+    return `\`${this.name(task)}\` ${this.id(task)}${this.onChip(task)}`;
   }
 
   /** @param {number} state */
@@ -116,7 +128,12 @@ export class RunState {
     const pair = text.match(/^r(\d+)t(\d+)$/) ?? text.match(/^\((\d+),\s*(\d+)\)$/);
     const id = /^(\d+|0x[0-9a-f]+)$/.test(text) ? BigInt(text) : null;
     const [ring, local] = (pair?.slice(1) ?? (id === null ? [] : [id >> 32n, id & 0xffffffffn])).map(Number);
-    const byId = this.where((task) => rings[task] === ring && locals[task] === local);
+    const [, chip, onChip] = text.match(/^c(\d+)(.+)$/) ?? [];
+    const isNamed = (/** @type {number} */ task) =>
+      chip
+        ? this.id(task) === onChip && this.onChip(task) === ` on chip ${chip}`
+        : (rings[task] === ring || this.ring(task) === ring) && locals[task] === local;
+    const byId = this.where(isNamed);
     if (byId.length || !text) return { tasks: byId, byId: byId.length > 0 };
     const named = names.map((each) => each.toLowerCase().includes(text));
     const ofKernel = new Set(kernels.flatMap(([each, tasks]) => (each.toLowerCase().includes(text) ? [...tasks] : [])));
@@ -144,6 +161,12 @@ export class RunState {
       orchestrator: chunk.orchestrator[row],
     };
   }
+}
+
+/** Split a lane's name, such as "AIV 8 of chip 1", into its core and its chip. @param {string} name */
+export function laneParts(name) {
+  const [core, chip = ""] = name.split(" of ");
+  return { core, chip };
 }
 
 /** @param {number[]} steps @param {number} step @returns {number | null} */

@@ -89,7 +89,7 @@ template <template <auto...> class Pipe, auto FLAG, auto... REST>
 inline void describe_fifo(Operand &operand, Pipe<FLAG, REST...> &pipe) {
     auto &ring = pipe.fifo;
     operand.space = ring.GM_SLOT_BUFFER ? Space::GLOBAL_FIFO : Space::FIFO;
-    operand.fifo = {FLAG, {ring.C2V_CONSUMER_BUF, ring.V2C_CONSUMER_BUF}, ring.SLOT_NUM, ring.SLOT_SIZE};
+    operand.fifo = {FLAG, {ring.C2V_CONSUMER_BUF, ring.V2C_CONSUMER_BUF}, ring.SLOT_NUM, ring.SLOT_SIZE, ring.SLOT_NUM};
     if (ring.GM_SLOT_BUFFER && ring.LOCAL_SLOT_NUM) operand.fifo.slots = ring.LOCAL_SLOT_NUM;
 }
 

@@ -13,6 +13,7 @@ struct Fifo {
     int flag = 0;
     int64_t bases[2] = {};  // in UB and in L1
     int64_t slots = 1, slot_bytes = 0;
+    int depth = 1;  // how many tiles can be pushed before the first is freed
 };
 
 // How a tile's elements lie in its bytes: in boxes of `inner_rows` by `inner_columns`. A plain tile is one box.

@@ -1,0 +1,1 @@
+"""The order that signals give to kernel calls, and the races and deadlocks that it leaves."""
