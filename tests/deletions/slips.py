@@ -25,7 +25,7 @@ SLIPS = {
         "unaligned_tile", r"\bTASSIGN\((\w+), ([^;]*)\);", r"TASSIGN(\1, (\2) + 16);"
     ),
     "an event id of 8": Slip("event_id", r"(\bset_flag\(.*)EVENT_ID\d", r"\1(event_t)8"),
-    "a unit flag left set": Slip("unit_flag", r"\bTMATMUL\(", "TMATMUL<AccPhase::Final>("),
+    "a unit flag left set": Slip("unit_flag", r"\bTMATMUL\(", "TMATMUL<pto::AccPhase::Final>("),
     "a store made twice": Slip("pipe_barrier", r"\bTSTORE\(.*\);", r"{ \g<0> \g<0> }"),
     "a pointer store before a tile store": Slip(
         "mixed_stores", r"\bTSTORE\((\w+),.*\);", r"{ *(volatile char *)\1.data() = 0; \g<0> }"
