@@ -20,6 +20,7 @@ _COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _CONDITIONAL = re.compile(r"\s*#\s*(if|ifdef|ifndef|elif|elifdef|elifndef|else|endif)\b")
 _DEFINITION = re.compile(r"\s*#\s*(?:define|undef)\s+(\w+)")
 _INCLUDE = re.compile(r'\s*#\s*include\s*"([^"]+)"')
+_CALL_OF_DCCI = re.compile(r"^(?!\s*#\s*define\s+dcci\b).*\bdcci\s*\(", re.MULTILINE)
 _CACHE_NAMES = ("dcci", "dsb", "SINGLE_CACHE_LINE", "ENTIRE_DATA_CACHE", "CACHELINE_OUT")
 # Lines that differ between the two sides in most kernels, PyPTO's among them, and that touch no memory.
 _ROUTINE = re.compile(
@@ -99,7 +100,7 @@ class KernelText:
             is_for_device,
             device_may_order=any(map(_MAY_ORDER.search, device_lines)),
             needs_device=is_for_device and self.needs_stand_ins,
-            hides_dcci=bool(re.search(r"\bdcci\s*\(", self.code)) and b"snb_dcci" not in library.read_bytes(),
+            hides_dcci=bool(_CALL_OF_DCCI.search(self.code)) and b"snb_dcci" not in library.read_bytes(),
         )
 
     def _outline(self, path: Path, seen: set[Path]) -> Iterator[str]:
