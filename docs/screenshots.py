@@ -18,6 +18,7 @@ CELLS = [
     "report.findings[0].witness().debug()",
     "debugger = examples.real_scene('Square').debug()\ndebugger.step_into('SQUARE')\ndebugger",
     "import simpler_nb as snb\nexamples.paged_attention().graph.run(snb.Machine(clusters=1)).timing()",
+    "examples.real_scene('AllReduce').debug()",
 ]
 
 
@@ -45,6 +46,7 @@ def main() -> None:
         photograph(notebook.debugger(3), "pipes")
         photograph(notebook.output(4).locator(".snb-card"), "timing")
         photograph_tile_memory(browser, scratch)
+        photograph(notebook.debugger(5), "chips")
         notebook.theme("Dark")
         photograph(notebook.debugger(2), "witness")
         cli.main(["export-lessons", f"{scratch}/site", "--live", "--dir", str(IMAGES.parents[1] / "notebooks")])
