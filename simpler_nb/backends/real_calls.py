@@ -12,8 +12,8 @@ from simpler_nb.backends.memory import Memory
 from simpler_nb.backends.native.instruction_traces import Positions
 from simpler_nb.backends.native.interface import CallRecord, LaneCall, Passed, RunMode, is_native, native_code
 from simpler_nb.backends.native.kernels import RealKernel, core_of, stop_for
-from simpler_nb.backends.native.pausing import COMPARISONS, Code, Paused, PausingRunner, never_woken
-from simpler_nb.backends.native.runner import Returned, Stop, TouchRow
+from simpler_nb.backends.native.pausing import COMPARISONS, CallContext, Paused, PausingRunner, never_woken
+from simpler_nb.backends.native.runner import ReportedTouch, Returned, Stop
 from simpler_nb.backends.shared_heap import GLOBAL_BASE
 from simpler_nb.backends.watchdog import time_limit
 from simpler_nb.model.errors import Deadlock
@@ -167,7 +167,7 @@ class RealCalls(PausingCalls):
         """End a task whose calls have all returned. If they were recorded, log them and return their records."""
         own = self._open.pop(task.index)
         assert self._runner is not None
-        codes = [Code(call.code.target.chip, call.code.lines) for call in own.calls]
+        codes = [CallContext(call.code.target.chip, call.code.lines) for call in own.calls]
         returned, positions = self._runner.close_task(task.index, codes)
         if (output := self._runner.new_output()) and self._prints:
             print(output, end="")
@@ -245,7 +245,7 @@ class RealCalls(PausingCalls):
         return stop_for(stop, task, call.lane_call, tensors, call.code.lines, output, limit_ms)
 
 
-def _touches(task: _Task, call: _Call, rows: Sequence[TouchRow], positions: Positions) -> Iterator[Touch]:
+def _touches(task: _Task, call: _Call, rows: Sequence[ReportedTouch], positions: Positions) -> Iterator[Touch]:
     """Turn the runner's rows, which have addresses, into Touches of buffers."""
     call.code.lines.learn(row.site for row in rows)
     for row in rows:

@@ -178,7 +178,8 @@ def _parameters_of(function: Callable[..., Any] | None) -> inspect.Signature | N
 
 def _as_directions(signature: Iterable[Any]) -> tuple[str, ...]:
     directions = []
-    for entry in signature.replace(",", " ").split() if isinstance(signature, str) else signature:
+    entries = signature.replace(",", " ").split() if isinstance(signature, str) else signature
+    for entry in entries:
         word = str(getattr(entry, "__name__", entry)).lower()
         word = _DIRECTIONS[int(word)] if word in ("0", "1", "2", "3") else _SYNONYMS.get(word, word)
         if word not in _DIRECTIONS:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import simpler_nb as snb
 from simpler_nb import InOut, Input, New, Output, examples
 from simpler_nb.codegen.scene.files import orchestration_of
-from simpler_nb.codegen.scene.loops import Forms, Loop
+from simpler_nb.codegen.scene.loops import Forms, LoopForm
 from simpler_nb.render.debugger import requests
 from tests.conformance.generating import generate
 from tests.conformance.programs import graph_of
@@ -21,7 +21,7 @@ def expanded(forms, form_numbers, numbers):
     numbers = list(numbers)
     for number in form_numbers:
         form, own, numbers = forms.all[number], numbers[: forms.holes[number]], numbers[forms.holes[number] :]
-        if not isinstance(form, Loop):
+        if not isinstance(form, LoopForm):
             yield form, own
             continue
         for turn in range(own[0]):

@@ -52,7 +52,8 @@ def lifetimes_of(program: Program) -> Lifetimes:
     for position, op in enumerate(program.ops):
         if isinstance(op, TaskRecord):
             submitted += 1
-            for at, arg in enumerate(op.args if op.runs_kernel else ()):
+            used = op.args if op.runs_kernel else ()
+            for at, arg in enumerate(used):
                 if arg.view is None or arg.tag is Tag.NEW or (owner := owners[arg.view.buffer]) == EXTERNAL:
                     continue
                 if tasks[owner].scope in ended_at:

@@ -152,9 +152,11 @@ class Order:
                 if at[call] == len(own):
                     made += is_held
                     left[node := node_of[call]] -= 1
-                    for follower in () if left[node] else self._followers[node]:
-                        missing[follower] -= 1
-                        runnable += () if missing[follower] else self.calls_of[follower]
+                    if not left[node]:
+                        for follower in self._followers[node]:
+                            missing[follower] -= 1
+                            if not missing[follower]:
+                                runnable += self.calls_of[follower]
                     break
                 signal, counters = own[at[call]].signal, own[at[call]].counters
                 if signal.kind in SENDS:

@@ -94,7 +94,9 @@ class Script:
     def _add_touch(self, call: int, touch: Touch) -> None:
         self.acts.append(Act(call, len(self.moves[call]), touch))
         starts = self.cells.get(touch.buffer, []) if touch.use != "read" else []
-        for start, end in touch.spans.edges.reshape(-1, 2).tolist() if starts else ():
+        if not starts:
+            return
+        for start, end in touch.spans.edges.reshape(-1, 2).tolist():
             for at in starts[bisect_left(starts, start) : bisect_left(starts, end)]:
                 if (touch.buffer, at) not in self._now:
                     self._now[touch.buffer, at] = _Cell(self._new_counter(0), 0)

@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.analysis.timing.timeline import Timeline
-from simpler_nb.analysis.timing.waits import Wait
+from simpler_nb.analysis.timing.waits import TimedWait
 from simpler_nb.model.trace import NONE
 
 TimeUse = Literal["kernels", "cores", "scheduler", "orchestrator"]
@@ -126,9 +126,9 @@ def between_blocks(timeline: Timeline, stretches: list[Stretch]) -> float:
     return total
 
 
-def _waits_that_delayed(timeline: Timeline) -> dict[int, list[Wait]]:
+def _waits_that_delayed(timeline: Timeline) -> dict[int, list[TimedWait]]:
     """Return the waits of each task that began before their signal was sent, in the order in which they ended."""
-    waits: dict[int, list[Wait]] = {}
+    waits: dict[int, list[TimedWait]] = {}
     for wait in timeline.waits:
         if wait.sender != NONE and wait.sent > wait.since and timeline.intervals[0][wait.sender] <= wait.sent:
             waits.setdefault(wait.task, []).append(wait)

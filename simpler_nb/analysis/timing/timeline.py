@@ -7,7 +7,7 @@ from math import inf
 import numpy as np
 from msgspec import Struct
 
-from simpler_nb.analysis.timing.waits import Wait, waits_of
+from simpler_nb.analysis.timing.waits import TimedWait, waits_of
 from simpler_nb.model import events
 from simpler_nb.model.dtypes import Array
 from simpler_nb.model.kernel import Kernel
@@ -33,7 +33,7 @@ class Timeline(Struct, frozen=True, eq=False, dict=True):
     real: bool
     dropped: Container[tuple[int, int]] = ()  # the (pred, succ) edges that it ran without
     blocked: Sequence[int] = ()  # the tasks whose submit waited for a full ring
-    waits: Sequence[Wait] = ()  # for signals
+    waits: Sequence[TimedWait] = ()  # for signals
 
     @property
     def skew(self) -> float:

@@ -13,7 +13,7 @@ from simpler_nb.model.trace import NONE, Trace
 _RECENT = 8  # how many of a chip's latest waits are tried as the reason that it sent late
 
 
-class Wait(Struct, frozen=True, gc=False):
+class TimedWait(Struct, frozen=True, gc=False):
     """One wait of a task on a lane, from `since` to `until`. The two are equal if the signal was there already.
 
     The task `sender` ended it from `sender_lane` at the time `sent`. Without such a task, `sender` is NONE.
@@ -29,9 +29,9 @@ class Wait(Struct, frozen=True, gc=False):
     is_endless: bool = False
 
 
-def waits_of(trace: Trace) -> list[Wait]:
+def waits_of(trace: Trace) -> list[TimedWait]:
     """List the waits of a run. A wait that never ends lasts until the run stops."""
-    rows, waits, began = trace.events, list[Wait](), dict[tuple[int, int], list[float]]()
+    rows, waits, began = trace.events, list[TimedWait](), dict[tuple[int, int], list[float]]()
     for code, task, lane, detail, time in rows[
         np.isin(rows["code"], (events.WAIT, events.RECEIVE, events.GO_ON))
     ].tolist():
@@ -40,18 +40,18 @@ def waits_of(trace: Trace) -> list[Wait]:
             continue
         since = began[task, lane].pop(0) if began.get((task, lane)) else time
         _, sender, sender_lane, _, sent = rows[detail - 1].item() if code == events.RECEIVE else (0, NONE, NONE, 0, 0.0)
-        waits.append(Wait(task, lane, since, time, int(sender), int(sender_lane), float(sent)))
+        waits.append(TimedWait(task, lane, since, time, int(sender), int(sender_lane), float(sent)))
     end = trace.time_at(len(trace))
-    return waits + [Wait(*place, since, end, is_endless=True) for place, times in began.items() for since in times]
+    return waits + [TimedWait(*place, since, end, is_endless=True) for place, times in began.items() for since in times]
 
 
-def waited_for(program: Program, waits: Sequence[Wait]) -> list[tuple[int, float]]:
+def waited_for(program: Program, waits: Sequence[TimedWait]) -> list[tuple[int, float]]:
     """Return each chip with the time that other chips waited for it to send a signal, longest first.
 
     If the sender's chip was itself waiting for most of that time, the chip that it waited for is the one that counts.
     """
     totals = defaultdict[int, float](float)
-    latest: dict[int, list[tuple[Wait, int]]] = {}  # each chip's waits so far, with the chip behind each
+    latest: dict[int, list[tuple[TimedWait, int]]] = {}  # each chip's waits so far, with the chip behind each
     for wait in sorted(waits, key=lambda wait: wait.until):
         if wait.sender == NONE or wait.sent <= wait.since:
             continue

@@ -17,7 +17,7 @@ from simpler_nb.model.labels import format_view
 from simpler_nb.model.program import Program, Tag, TaskRecord
 
 
-class Move(Struct, frozen=True):
+class MovedView(Struct, frozen=True):
     """An argument whose view differs between the two runs.
 
     `buffers` are this run's buffers that either view lies in.
@@ -60,7 +60,7 @@ class RunMatching:
         return {counterpart: mine for mine, counterpart in self.buffers.items()}
 
     @cached_property
-    def moves(self) -> list[Move]:
+    def moves(self) -> list[MovedView]:
         """The arguments whose views differ between the runs."""
         ours, moves = self.ours.program, []
         for index, position, mine, counterpart in self._views():
@@ -73,7 +73,9 @@ class RunMatching:
                     f"Argument {position} of {task.label} is `{format_view(ours, mine)}` here, but `{there}` in the "
                     "other run."
                 )
-                moves.append(Move(index, position, tag is not Tag.INPUT, frozenset({mine.buffer, home} - {-1}), text))
+                moves.append(
+                    MovedView(index, position, tag is not Tag.INPUT, frozenset({mine.buffer, home} - {-1}), text)
+                )
         return moves
 
     def edge_changes(self) -> list[str]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from simpler_nb.backends.native import instructions
 from simpler_nb.backends.native.instructions import Form
 from simpler_nb.backends.native.lines import LineTable
-from simpler_nb.backends.native.scalar_parts import Flags, Parts, library_scratch_bytes, parts_of
+from simpler_nb.backends.native.scalar_parts import Flags, InstructionParts, library_scratch_bytes, parts_of
 from simpler_nb.model.instructions import (
     LIBRARY_SCRATCH,
     OWN_FLAG,
@@ -132,7 +132,7 @@ class _Translator:
             self._add_instruction(number, recorded, *self._work(recorded.form, recorded.site, recorded.places))
 
     def _add_instruction(
-        self, number: int, recorded: RecordedInstruction, work: Step, parts: Parts | None, early: Step | None
+        self, number: int, recorded: RecordedInstruction, work: Step, parts: InstructionParts | None, early: Step | None
     ) -> None:
         if not work.pipe:
             self._add_unknown(work.name, work.source)
@@ -221,7 +221,7 @@ class _Translator:
 
     def _describe(
         self, form_number: int, site: int, numbers: tuple[int, ...]
-    ) -> tuple[Step, Parts | None, Step | None]:
+    ) -> tuple[Step, InstructionParts | None, Step | None]:
         """Make the step for one instruction. The step's pipe is empty if we do not know the instruction.
 
         If the instruction has several parts, also return those, and the step for its early part.

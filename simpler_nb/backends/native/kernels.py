@@ -26,8 +26,8 @@ from simpler_nb.backends.native.lines import LineTable
 from simpler_nb.backends.native.results import results_of
 from simpler_nb.backends.native.runner import (
     Crashed,
-    MissingArgument,
-    NegativeExtent,
+    MissingArgumentStop,
+    NegativeExtentStop,
     OutOfBounds,
     Overflow,
     Returned,
@@ -224,14 +224,14 @@ def stop_for(
             "tile_overflow",
             f"uses a tile that goes past the end of {MEMORIES[ending.memory]}, from {extent}",
         )
-    elif isinstance(ending, NegativeExtent):
+    elif isinstance(ending, NegativeExtentStop):
         names = lines.operands_at(source, ending.instruction) if source else []
         name = "".join(names[ending.position : ending.position + 1])
         kind, tile = "negative_extent", f"`{name}`" if name else "a tile"
         action = (
             f"runs `{ending.instruction}` on {tile} with {ending.rows} valid rows and {ending.columns} valid columns"
         )
-    elif isinstance(ending, MissingArgument):
+    elif isinstance(ending, MissingArgumentStop):
         kind = "missing_argument"
         action = f"reads args[{ending.position}], but was given only {count(ending.given, 'argument')}"
     elif isinstance(ending, Crashed):

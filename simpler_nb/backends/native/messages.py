@@ -148,7 +148,7 @@ class Abort(RuntimeCallAt, frozen=True, tag="fatal"):
     reason: str
 
 
-class Signal(RuntimeCallAt, frozen=True):
+class OrchestrationCrash(RuntimeCallAt, frozen=True, tag="signal"):
     """The orchestration crashed, or ran out of time."""
 
     number: int
@@ -171,7 +171,19 @@ class Finished(ChildMessage, frozen=True):
 
 
 RuntimeCall = (
-    Submit | Begin | End | Element | RawStore | Fetch | Adopt | Replay | CoreCount | Log | Abort | Signal | UnknownDtype
+    Submit
+    | Begin
+    | End
+    | Element
+    | RawStore
+    | Fetch
+    | Adopt
+    | Replay
+    | CoreCount
+    | Log
+    | Abort
+    | OrchestrationCrash
+    | UnknownDtype
 )
 _DECODER = msgspec.json.Decoder(RuntimeCall | CallStack | Unloadable | Finished)
 

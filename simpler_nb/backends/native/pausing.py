@@ -45,7 +45,7 @@ class Paused(ChildMessage, frozen=True):
     before: tuple[int, ...] = ()
 
 
-class Code(Struct, frozen=True):
+class CallContext(Struct, frozen=True):
     """What the runner's reports about one call have to be read with."""
 
     chip: str
@@ -117,7 +117,7 @@ class PausingRunner:
             self._free_seats.append(seat)
         return reply
 
-    def close_task(self, number: int, codes: Sequence[Code]) -> tuple[Returned, list[Positions]]:
+    def close_task(self, number: int, codes: Sequence[CallContext]) -> tuple[Returned, list[Positions]]:
         """End a task whose calls have all returned. Return their records, and where their steps are in their traces."""
         reply = self._exchange(words(_CLOSE_TASK, number))
         assert isinstance(reply, Returned)

@@ -35,7 +35,7 @@ class WatchedCall(Struct, array_like=True, gc=False):
     call_trace: Any = None
 
 
-class TouchRow(Struct, frozen=True, array_like=True, gc=False):
+class ReportedTouch(Struct, frozen=True, array_like=True, gc=False):
     """What one instruction of a pausing call touched in one turn. `edges` are addresses on the shared heap."""
 
     turn: int
@@ -51,7 +51,7 @@ class Returned(ChildMessage, frozen=True):
 
     calls: list[WatchedCall] = []  # noqa: RUF012 (msgspec copies it)
     results: list[list[HashedInstruction]] = []  # noqa: RUF012
-    touches: list[list[TouchRow]] = []  # noqa: RUF012
+    touches: list[list[ReportedTouch]] = []  # noqa: RUF012
 
 
 class Waiting(ChildMessage, frozen=True):
@@ -88,7 +88,7 @@ class Overflow(ChildMessage, frozen=True):
     nbytes: int
 
 
-class NegativeExtent(ChildMessage, frozen=True):
+class NegativeExtentStop(ChildMessage, frozen=True, tag="negativeextent"):
     """An instruction was stopped, because the tile at `position` among its operands has a negative valid shape."""
 
     call: int
@@ -99,7 +99,7 @@ class NegativeExtent(ChildMessage, frozen=True):
     columns: int
 
 
-class MissingArgument(ChildMessage, frozen=True):
+class MissingArgumentStop(ChildMessage, frozen=True, tag="missingargument"):
     """A call failed after it had read `args[position]`, although its task has only `given` arguments."""
 
     call: int
@@ -122,7 +122,7 @@ class Vanished(Struct, frozen=True):
     call: int
 
 
-StopAtLine = Crashed | OutOfBounds | Overflow | NegativeExtent | MissingArgument
+StopAtLine = Crashed | OutOfBounds | Overflow | NegativeExtentStop | MissingArgumentStop
 Stop = StopAtLine | Unloaded | Vanished
 Ending = Returned | Stop
 _Reply = Returned | Waiting | StopAtLine | Unloaded

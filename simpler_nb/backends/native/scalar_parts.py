@@ -18,7 +18,7 @@ _TO_SCALAR: Flags = (("V", "S"),)
 _TO_VECTOR: Flags = (("S", "V"),)
 
 
-class Parts(Struct, frozen=True):
+class InstructionParts(Struct, frozen=True):
     """The parts of an instruction, in order. The operands in `early` are used first, on `early_pipe`."""
 
     before: Flags = ()
@@ -29,13 +29,13 @@ class Parts(Struct, frozen=True):
     after: Flags = ()
 
 
-_SCALAR_LOOP = Parts(before=_TO_SCALAR, pipe="S", after=_TO_VECTOR)
-_SCALAR_FINISH = Parts(
+_SCALAR_LOOP = InstructionParts(before=_TO_SCALAR, pipe="S", after=_TO_VECTOR)
+_SCALAR_FINISH = InstructionParts(
     early=("src", "base", "exp", "tmp"), early_pipe="V", between=_TO_SCALAR, pipe="S", after=_TO_VECTOR
 )
 
 
-def parts_of(form: Form, layouts: Mapping[str, TileLayout], chip: str) -> Parts | None:
+def parts_of(form: Form, layouts: Mapping[str, TileLayout], chip: str) -> InstructionParts | None:
     """Return the parts of an instruction of the vector pipe, or None if all its work is on that pipe.
 
     `layouts` has the layout of each tile, by the name of its parameter.
@@ -44,7 +44,7 @@ def parts_of(form: Form, layouts: Mapping[str, TileLayout], chip: str) -> Parts 
     if result is None:
         return None
     if name == "TMRGSORT" and "exhausted = true" in form.signature:
-        return Parts(after=_TO_SCALAR)
+        return InstructionParts(after=_TO_SCALAR)
     if name == "TDIVS" and result.holds_integers and result.itemsize < 8:
         return _SCALAR_LOOP
     if chip == "a2a3":
@@ -53,12 +53,16 @@ def parts_of(form: Form, layouts: Mapping[str, TileLayout], chip: str) -> Parts 
     return _SCALAR_LOOP if moved and moved.valid == (1, 1) else None
 
 
-def _parts_on_a2a3(form: Form, result: TileLayout, layouts: Mapping[str, TileLayout]) -> Parts | None:
+def _parts_on_a2a3(form: Form, result: TileLayout, layouts: Mapping[str, TileLayout]) -> InstructionParts | None:
     match form.name:
         case "TSHL" | "TSHR":
             return _SCALAR_LOOP
         case "TSCATTER":
-            return Parts(before=_TO_SCALAR, after=_TO_VECTOR) if "SCATTER_COL" in form.signature else _SCALAR_LOOP
+            return (
+                InstructionParts(before=_TO_SCALAR, after=_TO_VECTOR)
+                if "SCATTER_COL" in form.signature
+                else _SCALAR_LOOP
+            )
         case "TTRANS" if result.columns % (32 if result.itemsize == 1 else 16):
             return _SCALAR_LOOP
         case "TPOW" | "TPOWS":
@@ -72,19 +76,19 @@ def _parts_on_a2a3(form: Form, result: TileLayout, layouts: Mapping[str, TileLay
             is_spread = "dstIdx" in layouts and (result.columns, layouts["dstIdx"].columns) != (1, 1)
             return _SCALAR_FINISH if is_long or is_spread else None
         case "TFILLPAD" | "TFILLPAD_INPLACE" | "TFILLPAD_EXPAND" if result.itemsize == 1:
-            return Parts(before=_TO_SCALAR)
+            return InstructionParts(before=_TO_SCALAR)
         case "TROWEXPAND" if "src" in layouts and not _is_one_broadcast(result, layouts["src"]):
-            return Parts(before=_TO_SCALAR, early=("src",), between=_TO_VECTOR)
+            return InstructionParts(before=_TO_SCALAR, early=("src",), between=_TO_VECTOR)
         case "TDEQUANT":
-            return Parts(before=_TO_SCALAR, early=("scale", "offset"), between=_TO_VECTOR)
+            return InstructionParts(before=_TO_SCALAR, early=("scale", "offset"), between=_TO_VECTOR)
         case "TCMPS" if "src1" in layouts:
-            return Parts(before=(*_TO_SCALAR, ("MTE1", "S"), ("MTE2", "S")), early=("src1",))
+            return InstructionParts(before=(*_TO_SCALAR, ("MTE1", "S"), ("MTE2", "S")), early=("src1",))
         case "TCONCAT" if "src0" in layouts and layouts["src0"].valid[1] * result.itemsize % ROW_BYTES:
-            return Parts(before=(*_TO_SCALAR, ("MTE2", "S")), early=("src1",))
+            return InstructionParts(before=(*_TO_SCALAR, ("MTE2", "S")), early=("src1",))
         case "TSELS":
-            return Parts(before=_TO_VECTOR)
+            return InstructionParts(before=_TO_VECTOR)
         case "TGATHER" if "cdst" in layouts:
-            return Parts(before=(*_TO_VECTOR, *_TO_SCALAR))
+            return InstructionParts(before=(*_TO_VECTOR, *_TO_SCALAR))
     return None
 
 

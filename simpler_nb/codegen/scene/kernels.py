@@ -40,14 +40,14 @@ class SceneKernel(Struct, frozen=True, eq=False):
         return [DIRECTION_OF_TAG[arg.tag] for arg in self.task.args]
 
 
-class SceneKernels(Struct, frozen=True):
+class NumberedKernels(Struct, frozen=True):
     """A scene's kernels in the order of their func_ids, and the func_ids in the three slots of each task."""
 
     all: list[SceneKernel]
     func_ids: dict[int, tuple[int | None, ...]]
 
 
-def choose_kernels(program: Program) -> SceneKernels:
+def choose_kernels(program: Program) -> NumberedKernels:
     """Decide which kernels a Program's scene has. No kernel is written yet, so none can be refused."""
     kernels: list[SceneKernel] = []
     names, numbers = Identifiers(), dict[Hashable, int]()
@@ -71,7 +71,7 @@ def choose_kernels(program: Program) -> SceneKernels:
             if (key := (task.kernels, _kinds_of_arguments(task), _layout(task))) not in known:
                 known[key] = tuple(func_id(kernel, task) if kernel else None for kernel in task.kernels)
             func_ids[task.index] = known[key]
-    return SceneKernels(kernels, func_ids)
+    return NumberedKernels(kernels, func_ids)
 
 
 def kernel_source(kernel: SceneKernel, chip: str, spellings: Spellings) -> Code | None:

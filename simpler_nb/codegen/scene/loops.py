@@ -15,21 +15,21 @@ _LONGEST_BODY = 4096  # statements, after the inner loops have been found
 _PERIODS_TRIED = 4  # a statement may occur this often in the body of a loop that starts with it
 
 
-class Item(Struct, frozen=True, gc=False):
+class CodeItem(Struct, frozen=True, gc=False):
     """One statement, block or loop. `form` is the number of its Form, which is all that it is apart from `numbers`."""
 
     form: int
     numbers: tuple[Number, ...]
 
 
-class Block(Struct, frozen=True):
+class BlockForm(Struct, frozen=True):
     """The form of a block, such as a scope. Its numbers are those of the items in its body, one after another."""
 
     head: Hashable
     body: tuple[int, ...]
 
 
-class Loop(Struct, frozen=True):
+class LoopForm(Struct, frozen=True):
     """The form of a loop. Its numbers are its count, and then those of its first iteration, which grow by `steps`."""
 
     body: tuple[int, ...]
@@ -44,20 +44,20 @@ class Forms:
         self.holes: list[int] = []
         self._numbers: dict[Hashable, int] = {}
 
-    def item(self, form: Hashable, numbers: Sequence[Number]) -> Item:
+    def item(self, form: Hashable, numbers: Sequence[Number]) -> CodeItem:
         """Return the item that has this form and these numbers."""
         if (number := self._numbers.get(form)) is None:
             number = self._numbers[form] = len(self.all)
             self.all.append(form)
             self.holes.append(len(numbers))
-        return Item(number, tuple(numbers))
+        return CodeItem(number, tuple(numbers))
 
-    def block(self, head: Hashable, items: list[Item]) -> Item:
+    def block(self, head: Hashable, items: list[CodeItem]) -> CodeItem:
         """Return a block of these items, with the loops among them found."""
         body = self.with_loops(items)
-        return self.item(Block(head, tuple(item.form for item in body)), _numbers_of(body))
+        return self.item(BlockForm(head, tuple(item.form for item in body)), _numbers_of(body))
 
-    def with_loops(self, items: list[Item]) -> list[Item]:
+    def with_loops(self, items: list[CodeItem]) -> list[CodeItem]:
         """Replace repeated items by loops. Short bodies are tried first, so that inner loops come before outer ones."""
         longest = 1
         while longest <= min(len(items), _LONGEST_BODY):
@@ -69,16 +69,16 @@ class Forms:
         """Yield the position of each statement among these forms, once for each time that it runs."""
         for at, number in enumerate(forms):
             form, own, position = self.all[number], list(islice(numbers, self.holes[number])), (*outer, at)
-            if isinstance(form, Loop):
+            if isinstance(form, LoopForm):
                 for turn in range(int(own[0])):
                     inside = (first + turn * step for first, step in zip(own[1:], form.steps, strict=True))
                     yield from self.unrolled(form.body, inside, position)
-            elif isinstance(form, Block):
+            elif isinstance(form, BlockForm):
                 yield from self.unrolled(form.body, iter(own), position)
             else:
                 yield position
 
-    def _one_pass(self, items: list[Item], longest: int) -> list[Item]:
+    def _one_pass(self, items: list[CodeItem], longest: int) -> list[CodeItem]:
         forms = [item.form for item in items]
         following, seen = [len(items)] * (len(items) + 1), dict[int, int]()  # where each form occurs next
         for position in reversed(range(len(items))):
@@ -98,7 +98,7 @@ class Forms:
             start += length
         return result
 
-    def _loop(self, items: list[Item], forms: list[int], start: int, period: int) -> Item | None:
+    def _loop(self, items: list[CodeItem], forms: list[int], start: int, period: int) -> CodeItem | None:
         """Return the loop that starts here and has `period` items in its body, if there is one."""
 
         def numbers_in(iteration: int) -> tuple[Number, ...] | None:
@@ -115,12 +115,12 @@ class Forms:
         goes_on = forms[start + 2 * period : start + 2 * period + 1] == body[:1]
         if count == 2 and (goes_on or numbers_in(-1) is not None or _repeats_itself(body)):
             return None  # any two parts of a longer, irregular loop would fit
-        return self.item(Loop(tuple(body), steps), (count, *first))
+        return self.item(LoopForm(tuple(body), steps), (count, *first))
 
 
 def _repeats_itself(body: list[int]) -> bool:
     return any(body == body[shift:] + body[:shift] for shift in range(1, len(body)) if len(body) % shift == 0)
 
 
-def _numbers_of(items: Sequence[Item]) -> tuple[Number, ...]:
+def _numbers_of(items: Sequence[CodeItem]) -> tuple[Number, ...]:
     return items[0].numbers if len(items) == 1 else tuple(chain.from_iterable(item.numbers for item in items))

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.codegen.code import Code, Identifiers
-from simpler_nb.codegen.scene.loops import Forms, Item
+from simpler_nb.codegen.scene.loops import CodeItem, Forms
 from simpler_nb.codegen.scene.printing import Printer, ScopeHead
 from simpler_nb.codegen.scene.refusals import check_expressible, remarks_on
 from simpler_nb.codegen.scene.statements import LOCAL_NAMES, Context, Given, Statements
@@ -142,10 +142,10 @@ def _body(
     return ((op.index, lines) for op, lines in printed if isinstance(op, TaskRecord))
 
 
-def _items(forms: Forms, statements: Statements, ops: Sequence[Op]) -> list[Item]:
+def _items(forms: Forms, statements: Statements, ops: Sequence[Op]) -> list[CodeItem]:
     """Nest the statements in their scopes, and find the loops. A scope that is still open ends with the function."""
     heads: list[ScopeHead] = []
-    levels: list[list[Item]] = [[]]
+    levels: list[list[CodeItem]] = [[]]
 
     def close_scope() -> None:
         body = levels.pop()

@@ -8,7 +8,7 @@ from itertools import islice
 from msgspec import Struct
 
 from simpler_nb.codegen.code import Code
-from simpler_nb.codegen.scene.loops import Block, Forms, Item, Loop, Number, Position
+from simpler_nb.codegen.scene.loops import BlockForm, CodeItem, Forms, LoopForm, Number, Position
 from simpler_nb.codegen.scene.statements import Statement
 from simpler_nb.codegen.scene.text import HOLE
 from simpler_nb.codegen.scene.variables import Variable
@@ -53,7 +53,7 @@ class Printer:
         self._position: list[int] = []
         self._lines_at: dict[Position, range] = {}
 
-    def body(self, items: Sequence[Item]) -> Iterator[range]:
+    def body(self, items: Sequence[CodeItem]) -> Iterator[range]:
         """Print a function's items. Return the lines of each statement, once for each time that it runs."""
         forms, numbers = [item.form for item in items], [number for item in items for number in item.numbers]
         self._items(forms, map(_Sum, numbers), 0, set())
@@ -81,9 +81,9 @@ class Printer:
             if isinstance(form, Statement):
                 self._statement(form, iter(own))
                 self._lines_at[tuple(self._position)] = range(first_line, len(self._code.lines))
-            elif isinstance(form, Loop):
+            elif isinstance(form, LoopForm):
                 self._loop(form, own, depth, declared)
-            elif isinstance(form, Block) and isinstance(form.head, ScopeHead):
+            elif isinstance(form, BlockForm) and isinstance(form.head, ScopeHead):
                 self._code.source = form.head.source
                 mode = f"{self._spellings.scope_mode}::MANUAL" if form.head.manual else ""
                 with self._code.under(f"{self._spellings.scope}({mode})", braces=True):
@@ -111,7 +111,7 @@ class Printer:
                     text += _filled(text, next(numbers)) + part
                 self._code.add(text)
 
-    def _loop(self, loop: Loop, numbers: list[_Sum], depth: int, declared: set[Variable]) -> None:
+    def _loop(self, loop: LoopForm, numbers: list[_Sum], depth: int, declared: set[Variable]) -> None:
         if depth == len(self._counters):
             self._counters.append(next(self._unused_counters))
         counter = self._counters[depth]
@@ -123,7 +123,7 @@ class Printer:
         form = self._forms.all[number]
         if isinstance(form, Statement):
             return tuple(dict.fromkeys(form.variables))
-        assert isinstance(form, Loop | Block)
+        assert isinstance(form, LoopForm | BlockForm)
         return tuple(dict.fromkeys(variable for inner in form.body for variable in self._variables_in(inner)))
 
 

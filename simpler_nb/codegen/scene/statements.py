@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Struct
 
 from simpler_nb.codegen.code import Identifiers
-from simpler_nb.codegen.scene.loops import Forms, Item
-from simpler_nb.codegen.scene.text import HOLE, Text, cpp_type, value_text
+from simpler_nb.codegen.scene.loops import CodeItem, Forms
+from simpler_nb.codegen.scene.text import HOLE, StatementText, cpp_type, value_text
 from simpler_nb.codegen.scene.variables import ID, Value, Variable, Variables
 from simpler_nb.codegen.scene.views import write_view
 from simpler_nb.model.dtypes import UPSTREAM_NAME
@@ -86,11 +86,11 @@ class Statements:
         self._made_manual = {
             arg.view.buffer for task in tasks for arg in task.args if _is_new_and_manual(arg) and arg.view
         }
-        self._text, self._used, self._locals = Text(), list[Variable](), list[str]()
+        self._text, self._used, self._locals = StatementText(), list[Variable](), list[str]()
 
-    def item(self, operation: TaskRecord | HostAccess) -> Item:
+    def item(self, operation: TaskRecord | HostAccess) -> CodeItem:
         """Return the statement for a task, a read or a write."""
-        self._text, self._used, self._locals = Text(), [], []
+        self._text, self._used, self._locals = StatementText(), [], []
         is_read = isinstance(operation, HostAccess) and not operation.writes
         if isinstance(operation, TaskRecord):
             self._task(operation)

@@ -13,7 +13,7 @@ HOLE = "\0"
 _CPP_TYPES = {"float32": "float", "float64": "double", "bool": "bool"}
 
 
-class Text:
+class StatementText:
     """Collects the lines of a statement, and the numbers for the holes in them."""
 
     def __init__(self) -> None:

@@ -7,11 +7,11 @@ from functools import lru_cache
 from itertools import permutations
 from math import prod
 
-from simpler_nb.codegen.scene.text import HOLE, Text
+from simpler_nb.codegen.scene.text import HOLE, StatementText
 from simpler_nb.model.geometry.view import Shape, View
 
 
-def write_view(text: Text, tensor_type: str, name: str, whole_name: str, whole: View, view: View) -> None:
+def write_view(text: StatementText, tensor_type: str, name: str, whole_name: str, whole: View, view: View) -> None:
     """Declare `name` as a view of the tensor `whole_name`, which is the view `whole` of the same buffer."""
     start, declared = view.offset - whole.offset, f"{tensor_type} {name} = {whole_name}"
     if view.size and start >= 0 and (by_slices := _slices(whole, view, start)):

@@ -144,7 +144,7 @@ class Transcript:
             case messages.Abort():
                 self.give_up(call.code, call.reason)
                 return False
-            case messages.Signal():
+            case messages.OrchestrationCrash():
                 self.give_up(0, format_signal(call.number, time_limit(builder.target.limits.timeout_ms)))
                 return False
         return True

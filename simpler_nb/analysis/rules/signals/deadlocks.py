@@ -134,7 +134,9 @@ class CollectiveOrder(WaitCycle, frozen=True, kw_only=True):
             first.setdefault((task.chip, task.kernel_name), task.index)
             for signal in (each for each in log.signals if each.kind in SENDS):
                 senders.setdefault(signal.cells[0], set()).add((task.chip, task.kernel_name))
-        for need in facts.signal_order.needs if program.chips else ():
+        if not program.chips:
+            return
+        for need in facts.signal_order.needs:
             sender, waiter = program.tasks[need[0].key[0]], program.tasks[need[2].key[0]]
             theirs, ours = (sender.chip, waiter.kernel_name), (waiter.chip, sender.kernel_name)
             is_shared = sender.chip != waiter.chip and theirs in senders.get(need[1].cells[0], ()) and ours in first

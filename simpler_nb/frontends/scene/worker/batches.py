@@ -7,7 +7,7 @@ from math import prod
 from typing import Any
 
 from . import binaries
-from .host import Host, HostTask, Memory, element_size
+from .host import HostStandIn, HostTask, MemoryBlock, element_size
 
 
 class Batch:
@@ -16,8 +16,10 @@ class Batch:
     `describe` returns the description of one task's program.
     """
 
-    def __init__(self, host: Host, tasks: list[HostTask], describe: Callable[[HostTask], dict[str, Any]]) -> None:
-        self._host, self._uses = host, dict[Memory, list[tuple[Any, str]]]()
+    def __init__(
+        self, host: HostStandIn, tasks: list[HostTask], describe: Callable[[HostTask], dict[str, Any]]
+    ) -> None:
+        self._host, self._uses = host, dict[MemoryBlock, list[tuple[Any, str]]]()
         self.programs: list[dict[str, Any]] = []
         self.calls: list[dict[str, Any]] = []
         numbers: dict[HostTask, range] = {}
@@ -58,7 +60,7 @@ class Batch:
             where = {"file": task.frame.filename, "line": task.frame.lineno} if task.frame else {}
             self.calls.append({**call, **where, "after": after})
 
-    def _number_of(self, memory: Memory) -> int:
+    def _number_of(self, memory: MemoryBlock) -> int:
         self._uses.setdefault(memory, [])
         return list(self._uses).index(memory)
 
@@ -67,7 +69,7 @@ class Batch:
         memory = next((each for each in self._host.on_chips if 0 <= value - each.address < each.nbytes), None)
         return (self._number_of(memory), value - memory.address) if memory else (-1, value)
 
-    def _place(self, memory: Memory) -> dict[str, Any]:
+    def _place(self, memory: MemoryBlock) -> dict[str, Any]:
         """Describe a block as the tensor that the script has in it, as far as that is known."""
         from simpler.task_interface import DataType
 
@@ -89,7 +91,7 @@ class Batch:
         window = memory.window and (self._first_of_domain(memory), *memory.window[1:])
         return {"name": name, "dtype": dtype, "shape": list(shape), "direction": direction, "window": window}
 
-    def _first_of_domain(self, memory: Memory) -> int:
+    def _first_of_domain(self, memory: MemoryBlock) -> int:
         """Number a domain in a way that is the same when the host repeats this batch with a new domain."""
         domain = memory.window and memory.window[0]
         return next(at for at, each in enumerate(self.memories) if each.window and each.window[0] == domain)

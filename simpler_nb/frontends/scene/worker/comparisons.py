@@ -19,7 +19,7 @@ _ASSERT_CLOSE_DEFAULTS = {
 }
 
 
-class Returned(NamedTuple):
+class ReturnedOutput(NamedTuple):
     """What one dispatch left in one tensor. `value` is a copy, and `address` is where the script has the original."""
 
     dispatch: int
@@ -43,8 +43,8 @@ class Operands(NamedTuple):
 class Comparisons:
     """Calls `report` with the output, its golden value and the Operands, whenever the script compares an output."""
 
-    def __init__(self, report: Callable[[Returned, Any, Operands], None]) -> None:
-        self.outputs: deque[Returned] = deque(maxlen=_REMEMBERED)
+    def __init__(self, report: Callable[[ReturnedOutput, Any, Operands], None]) -> None:
+        self.outputs: deque[ReturnedOutput] = deque(maxlen=_REMEMBERED)
         self._report, self._state = report, threading.local()
         self._golden: dict[tuple[int, str], Any] = {}
 
@@ -100,7 +100,7 @@ class Comparisons:
                 if found := self._find(first, second):
                     self._record(*found, pair)
 
-    def _find(self, first: Any, second: Any) -> tuple[Returned, Any, Any] | None:
+    def _find(self, first: Any, second: Any) -> tuple[ReturnedOutput, Any, Any] | None:
         """Return the output that one operand is, that operand, and the other one. An address decides before a value."""
         orders, latest_first = ((first, second), (second, first)), list(reversed(self.outputs))
         for output in latest_first:
@@ -113,7 +113,7 @@ class Comparisons:
                     return output, actual, expected
         return None
 
-    def _record(self, output: Returned, actual: Any, expected: Any, pair: Operands) -> None:
+    def _record(self, output: ReturnedOutput, actual: Any, expected: Any, pair: Operands) -> None:
         """Report the golden value. Elements that the script does not care about keep the values that it got."""
         import torch
 
@@ -176,7 +176,7 @@ def _wants_all(frame: Any) -> bool:
     return "all(" in "".join(inspect.getframeinfo(frame.f_back).code_context or ())
 
 
-def _part_of(output: Returned, copy: Any, tensor: Any) -> Any:
+def _part_of(output: ReturnedOutput, copy: Any, tensor: Any) -> Any:
     """If `tensor` is a view of the output, return the same view of a copy of that output. Otherwise return None."""
     start, size = tensor.data_ptr() - output.address, copy.element_size()
     last = sum((length - 1) * stride for length, stride in zip(tensor.shape, tensor.stride(), strict=True))

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from . import Unusable
-from .host import Host, RunBatch, SeveralHosts
+from .host import HostStandIn, RunBatch, SeveralHosts
 
 
 class DeviceCall(NamedTuple):
@@ -28,7 +28,7 @@ class DeviceCall(NamedTuple):
 
 
 def install(dispatch: Callable[[DeviceCall], None], run_batch: RunBatch) -> None:
-    """Make every Worker of upstream for one chip use a StandIn, on any platform. One for several becomes a Host."""
+    """Make every Worker of upstream for one chip use a StandIn, on any platform. One for several is a HostStandIn."""
     import simpler.task_interface
     import simpler.worker
     from simpler_setup.runtime_builder import RuntimeBuilder
@@ -43,7 +43,7 @@ def install(dispatch: Callable[[DeviceCall], None], run_batch: RunBatch) -> None
     def make_worker(kind: Any, level: int, *_: Any, **config: Any) -> Any:
         if level > 3:
             raise SeveralHosts
-        return Host(run_batch, **config) if level == 3 else object.__new__(kind)
+        return HostStandIn(run_batch, **config) if level == 3 else object.__new__(kind)
 
     simpler.worker.Worker.__new__ = staticmethod(make_worker)
     RuntimeBuilder.__init__, RuntimeBuilder.get_binaries = remember_platform, describe_binaries

@@ -15,8 +15,8 @@ from typing import Any
 from . import binaries, device, pypto_hooks
 from .batches import Batch
 from .checkout import describe_checkout, describe_sources, find_isa, users_frame
-from .comparisons import Comparisons, Operands, Returned
-from .host import Host, HostTask
+from .comparisons import Comparisons, Operands, ReturnedOutput
+from .host import HostStandIn, HostTask
 from .naming import locals_on_stack
 
 Exchange = Callable[[dict[str, Any]], dict[str, Any]]  # sends a message, and waits for the reply
@@ -70,7 +70,7 @@ class Dispatches:
                         call.unwritten.discard(tensor.data)
                         self._returned(reply["number"], place["name"], tensor)
 
-    def _run_batch(self, host: Host, tasks: list[HostTask]) -> None:
+    def _run_batch(self, host: HostStandIn, tasks: list[HostTask]) -> None:
         """Have the model run some tasks of a host on their chips, and raise RuntimeError if that stops early."""
 
         def describe(task: HostTask) -> dict[str, Any]:
@@ -96,7 +96,7 @@ class Dispatches:
                         value = None if memory.window else _as_torch(block, place["dtype"], place["shape"])
                         if value is not None:
                             self._comparisons.outputs.append(
-                                Returned(reply["number"], place["name"], memory.address, value)
+                                ReturnedOutput(reply["number"], place["name"], memory.address, value)
                             )
 
     def _request(
@@ -112,7 +112,7 @@ class Dispatches:
 
     def _returned(self, number: int, name: str, tensor: Any) -> None:
         if (value := _copy_of(tensor)) is not None:
-            self._comparisons.outputs.append(Returned(number, name, tensor.data, value))
+            self._comparisons.outputs.append(ReturnedOutput(number, name, tensor.data, value))
 
     def _describe(
         self, asked_for: str, runtime: str, config: Any, orchestration: dict[str, Any], kernels: list[dict[str, Any]]
@@ -138,7 +138,7 @@ class Dispatches:
             "files": [],
         }
 
-    def _report_comparison(self, output: Returned, golden: Any, pair: Operands) -> None:
+    def _report_comparison(self, output: ReturnedOutput, golden: Any, pair: Operands) -> None:
         frame = users_frame(traceback.extract_stack())
         if not pair.passed and frame and "assert not " in linecache.getline(frame.filename, frame.lineno or 0):
             return  # the script wants these values to differ

@@ -34,7 +34,7 @@ class SeveralHosts(BaseException):
 
 
 @dataclass(eq=False)
-class Memory:
+class MemoryBlock:
     """A block of memory that tasks can be given. `chip` is None for the host's own.
 
     `window` is its place in a window, as model.geometry.view.WindowPart has it. `dtype` and `shape` may be unknown.
@@ -55,7 +55,7 @@ class Member:
     """What one chip, or one Python function, gets of a task."""
 
     chip: int | None
-    tensors: list[tuple[Memory, Any, str]]  # with upstream's Tensor, and its tag
+    tensors: list[tuple[MemoryBlock, Any, str]]  # with upstream's Tensor, and its tag
     scalars: list[int]
 
 
@@ -71,7 +71,7 @@ class HostTask:
     after: list[HostTask] = field(default_factory=list)
 
 
-RunBatch = Callable[["Host", list[HostTask]], None]
+RunBatch = Callable[["HostStandIn", list[HostTask]], None]
 
 
 class _StandsIn:
@@ -86,7 +86,7 @@ class _StandsIn:
         )
 
 
-class Host(_StandsIn):
+class HostStandIn(_StandsIn):
     """What scripts need of upstream's Worker. All memory is in this process, and a run has ended when it returns."""
 
     level = 3
@@ -97,14 +97,14 @@ class Host(_StandsIn):
         except ImportError as error:
             raise Unusable(unsupported_version(f"for several chips, {error}")) from None
         self.platform, self.runtime = config.get("platform", ""), config.get("runtime", "")
-        self.on_chips: list[Memory] = []
+        self.on_chips: list[MemoryBlock] = []
         self._buffers, self._run_batch, self._chips = simpler.buffer, run_batch, len(config.get("device_ids", ()))
         self._owner_instance_id, self._next_buffer_id = (
             simpler.buffer.mint_owner_instance_id(),
             itertools.count(1).__next__,
         )
         self._fork_tensor_handles: dict[int, Any] = {}
-        self._memory: dict[tuple[int, int], Memory] = {}  # by address and size
+        self._memory: dict[tuple[int, int], MemoryBlock] = {}  # by address and size
         self._next_alloc_id = 0
         self.live_domains: dict[str, Any] = {}
         self._live_domains = self.live_domains  # PyPTO looks at this and at the next, to keep a domain for later runs
@@ -118,13 +118,13 @@ class Host(_StandsIn):
 
     close = unregister = release_buffer = __exit__ = init
 
-    def __enter__(self) -> Host:
+    def __enter__(self) -> HostStandIn:
         return self
 
     def run(self, function: Any, args: Any = None, config: Any = None) -> None:
         from simpler.task_interface import CallConfig
 
-        orchestrator = Orchestrator(self)
+        orchestrator = OrchestratorStandIn(self)
         function(orchestrator, args, CallConfig() if config is None else config)
         orchestrator.finish()
         for handle in list(self._building_run_resources.live_domains.values()):
@@ -181,12 +181,12 @@ class Host(_StandsIn):
             raise ValueError(f"worker {chip} is not one of this Worker's {self._chips} chips")
         return int(chip)
 
-    def memory_of(self, tensor: Any) -> Memory:
+    def memory_of(self, tensor: Any) -> MemoryBlock:
         """Return the block that one of upstream's tensors lies in."""
         if tensor.buffer.backend_kind.name == "POSIX_SHM":
             raise Unusable("The script makes shared memory of its own. Use worker.create_buffer for that tensor.")
         key = int.from_bytes(tensor.buffer.body, "little"), tensor.buffer.nbytes
-        return self._memory.setdefault(key, Memory(*key))
+        return self._memory.setdefault(key, MemoryBlock(*key))
 
     def allocate_domain(
         self, *, name: str, workers: Sequence[int], window_size: int, buffers: Sequence[Any] = ()
@@ -228,7 +228,9 @@ class Host(_StandsIn):
         parts, start, buffers = [(each.name, each.nbytes, each.dtype) for each in specs], 0, {}
         for name, nbytes, dtype in [*parts, (f"{domain}.rest", size - sum(part[1] for part in parts), "int32")]:
             place = self._next_alloc_id, chip, rank, start, False
-            part = Memory(window.address + start, nbytes, f"chip{chip}.{name}", chip, place, dtype.upper(), (), window)
+            part = MemoryBlock(
+                window.address + start, nbytes, f"chip{chip}.{name}", chip, place, dtype.upper(), (), window
+            )
             if nbytes:
                 self._memory[part.address, nbytes] = part
                 self.on_chips.append(part)
@@ -237,9 +239,9 @@ class Host(_StandsIn):
         del buffers[f"{domain}.rest"]
         return ChipDomainContext(domain, rank, len(chips), context.address, window.address, size, buffers)
 
-    def _allocate(self, nbytes: int) -> Memory:
+    def _allocate(self, nbytes: int) -> MemoryBlock:
         block = mmap.mmap(-1, max(nbytes, 1))
-        memory = Memory(ctypes.addressof(ctypes.c_char.from_buffer(block)), nbytes, keeps_alive=block)
+        memory = MemoryBlock(ctypes.addressof(ctypes.c_char.from_buffer(block)), nbytes, keeps_alive=block)
         self._memory[memory.address, nbytes] = memory
         return memory
 
@@ -253,12 +255,12 @@ class Host(_StandsIn):
         return address, nbytes
 
 
-class Orchestrator(_StandsIn):
+class OrchestratorStandIn(_StandsIn):
     """What an orchestration function is given. It infers the edges between tasks from their tags, as upstream does."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: HostStandIn) -> None:
         self._worker, self._pending = host, list[HostTask]()
-        self._writers: dict[Memory, list[tuple[Any, HostTask]]] = {}
+        self._writers: dict[MemoryBlock, list[tuple[Any, HostTask]]] = {}
         self.allocate_domain, self.alloc = host.allocate_domain, host.alloc_shared_tensor
         self.alloc_child_tensor, self.free = host.alloc_child_tensor, host.free
         self.committed_device_memory, self.scope_begin, self.scope_end = (
@@ -299,7 +301,7 @@ class Orchestrator(_StandsIn):
         self._worker.copy_from(destination, source)
 
     @contextlib.contextmanager
-    def scope(self) -> Iterator[Orchestrator]:
+    def scope(self) -> Iterator[OrchestratorStandIn]:
         yield self
 
     def finish(self) -> None:
@@ -336,7 +338,7 @@ class Orchestrator(_StandsIn):
                 memory.name = names.get(memory.address, "")
         self._pending.append(task)
 
-    def _infer_edges(self, task: HostTask, memory: Memory, tensor: Any, tag: str) -> None:
+    def _infer_edges(self, task: HostTask, memory: MemoryBlock, tensor: Any, tag: str) -> None:
         writers = self._writers.setdefault(memory, [])
         if tag in ("INPUT", "INOUT"):
             task.after += [other for theirs, other in writers if other is not task and _overlap(tensor, theirs)]

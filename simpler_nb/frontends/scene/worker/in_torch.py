@@ -9,7 +9,7 @@ from __future__ import annotations
 import struct
 from typing import Any, NamedTuple
 
-from .comparisons import Operands, Returned
+from .comparisons import Operands, ReturnedOutput
 
 _BEYOND_ROUNDING = 0.05  # of the largest golden value
 
@@ -23,7 +23,7 @@ class ProgramInputs(NamedTuple):
     scalars: list[int]
 
 
-def result_in_torch(inputs: ProgramInputs, output: Returned, golden: Any, pair: Operands) -> str:
+def result_in_torch(inputs: ProgramInputs, output: ReturnedOutput, golden: Any, pair: Operands) -> str:
     """Say whether torch gives the "golden" values, the "same" wrong ones as the compiled program, or is "unknown"."""
     try:
         result = _run(inputs)[output.name].double()

@@ -11,7 +11,7 @@ from typing import Any
 
 from . import binaries, in_torch
 from .build_folders import read_config
-from .comparisons import Comparisons, Operands, Returned, validate_golden
+from .comparisons import Comparisons, Operands, ReturnedOutput, validate_golden
 
 
 class PyPTO:
@@ -36,7 +36,7 @@ class PyPTO:
         if program := self._programs.get(orchestration.resolve().parents[1]):
             self._latest[number] = in_torch.ProgramInputs(program, orchestration.stem, dict(tensors), scalars)
 
-    def result_in_torch(self, output: Returned, golden: Any, pair: Operands) -> str:
+    def result_in_torch(self, output: ReturnedOutput, golden: Any, pair: Operands) -> str:
         """Say what torch gives for an output that has failed its comparison."""
         inputs = self._latest.get(output.dispatch)
         return in_torch.result_in_torch(inputs, output, golden, pair) if inputs else "unknown"
