@@ -150,3 +150,15 @@ def test_a_kernel_that_is_compiled_wrongly_is_told_from_a_wrong_program(open_scr
 def test_the_recordings_say_what_a_live_run_says(open_script, recorded):
     live, saved = open_script("live", *BUGS["offset"]).graph.check(), snb.load(recorded / "offset").check()
     assert list(map(places, live.findings)) == list(map(places, saved.findings))
+
+
+def test_a_signal_leads_to_its_python_line_too(recorded):
+    before = kernel_origins(recorded / KERNEL).lines
+    for path, old, new in (
+        (KERNEL, "  TMUL(", "  pto::comm::TWAIT("),
+        ("build/ptoas/square.pto", "pto.tmul", "pto.comm.twait"),
+    ):
+        text = (recorded / path).read_text()
+        assert old in text
+        (recorded / path).write_text(text.replace(old, new))
+    assert kernel_origins(recorded / KERNEL).lines == before

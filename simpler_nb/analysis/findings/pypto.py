@@ -26,6 +26,12 @@ def without_code(message: Message) -> Message:
     return replace(message, fixes=tuple(fix for fix in message.fixes if not (fix.code or fix.at)))
 
 
+def without_cpp_places(message: Message) -> Message:
+    """Keep fixes whose advice holds in Python too, but do not let them point into the C++."""
+    fixes = (replace(fix, at=None) if fix.at and fix.at.is_cpp else fix for fix in message.fixes)
+    return replace(message, fixes=tuple(fixes))
+
+
 def inout_fix(name: str, advice: str = "") -> Fix:
     """Return the fix that passes one of the program's tensors in both directions."""
     return Fix(f"{advice}Declare `{name}` as pl.InOut, so that it is copied both ways.", f"{name}: pl.InOut[pl.Tensor]")

@@ -146,6 +146,6 @@ class WrongOutput(Diagnostic, frozen=True, kw_only=True):
 
 def _severity_of_gaps(facts: Facts) -> Severity:
     """A test with a comparison of its own may leave the unwritten elements out."""
-    if facts.outputs is None:
+    if facts.outputs is None or (facts.outputs.status == "unknown" and not facts.outputs.items):
         return "warning"
     return "note" if facts.outputs.status == "match" else "error"

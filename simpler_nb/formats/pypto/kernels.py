@@ -15,7 +15,7 @@ from simpler_nb.model.source_text import read_lines
 
 _PTO_FUNCTION = re.compile(r"\s*func\.func\s+(?:\w+\s+)?@(\w+)")
 _CPP_FUNCTION = re.compile(r"(?:static|extern)\b.*\bvoid\s+(\w+)\s*\(")
-_OPERATION = re.compile(r'\s*(?:%[^=]*=\s*)?"?pto\.([\w.]+)')
+_OPERATION = re.compile(r'\s*(?:%[^=]*=\s*)?"?pto\.(?:comm\.)?([\w.]+)')
 _LOCATION = re.compile(r'loc\("((?:[^"\\]|\\.)*)":(\d+):\d+')
 _INSTRUCTION = re.compile(r"\s*(?:\w+::)*([TM][A-Z][A-Z0-9_]+)\s*[<(]")
 _NAME_COMMENT = re.compile(r"\s*// pto: %(\w+)")

@@ -6,6 +6,7 @@ from itertools import accumulate
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord
 from simpler_nb.analysis.findings.examples import RuleExample
 from simpler_nb.analysis.findings.facts import Facts
+from simpler_nb.analysis.findings.pypto import without_cpp_places
 from simpler_nb.analysis.rules.signals.common import by_kernel, on_two_blocks, slowing
 from simpler_nb.analysis.signals.order import Order, Stall
 from simpler_nb.analysis.signals.program_order import Need
@@ -57,6 +58,9 @@ class WaitCycle(Diagnostic, frozen=True, kw_only=True):
             yield rule(severity="error", tasks=tuple(tasks), cycle=tuple(cycle))
         if failure := lack_of_cores(facts):
             yield cls(severity="error", tasks=(failure.task,), without_cores=failure)
+
+    def in_pypto(self, program: Program, message: Message) -> Message:
+        return without_cpp_places(message)
 
     def describe(self, program: Program) -> Message:
         if self.without_cores:
@@ -216,6 +220,9 @@ class UnsatisfiedWait(Diagnostic, frozen=True, kw_only=True):
 
     def dry_executor(self) -> DryExecutor | None:
         return replaying(self.missed[0].script) if self.missed else None
+
+    def in_pypto(self, program: Program, message: Message) -> Message:
+        return without_cpp_places(message)
 
     def describe(self, program: Program) -> Message:
         if self.missed:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from simpler_nb.analysis.findings.diagnostic import Diagnostic, GroupRecord, Severity
 from simpler_nb.analysis.findings.facts import Facts
-from simpler_nb.analysis.findings.pypto import as_compiler_bug
+from simpler_nb.analysis.findings.pypto import as_compiler_bug, without_cpp_places
 from simpler_nb.analysis.rules.signals.common import by_kernel, on_two_blocks, slowing
 from simpler_nb.analysis.signals.order import Order
 from simpler_nb.analysis.signals.races import Pair, StaleWait, stale_wait
@@ -46,7 +46,7 @@ class _AboutAPair(Diagnostic, frozen=True, kw_only=True):
         return Location(self._who(program, act), act.touch.source, f"{verb} {elements}")
 
     def in_pypto(self, program: Program, message: Message) -> Message:
-        return replace(message, fixes=tuple(replace(fix, cpp="") for fix in message.fixes))
+        return without_cpp_places(replace(message, fixes=tuple(replace(fix, cpp="") for fix in message.fixes)))
 
 
 class SignalRace(_AboutAPair, frozen=True, kw_only=True):

@@ -43,7 +43,11 @@ def install(dispatch: Callable[[DeviceCall], None], run_batch: RunBatch) -> None
     def make_worker(kind: Any, level: int, *_: Any, **config: Any) -> Any:
         if level > 3:
             raise SeveralHosts
-        return HostStandIn(run_batch, **config) if level == 3 else object.__new__(kind)
+        worker = object.__new__(kind)
+        if level < 3:
+            return worker
+        worker.__init__(level, **config)
+        return HostStandIn(run_batch, worker, **config)
 
     simpler.worker.Worker.__new__ = staticmethod(make_worker)
     RuntimeBuilder.__init__, RuntimeBuilder.get_binaries = remember_platform, describe_binaries

@@ -91,7 +91,8 @@ class HostStandIn(_StandsIn):
 
     level = 3
 
-    def __init__(self, run_batch: RunBatch, **config: Any) -> None:
+    def __init__(self, run_batch: RunBatch, registry: Any, **config: Any) -> None:
+        """The `registry` is a real Worker that is never started. It makes and checks the handles of callables."""
         try:
             import simpler.buffer
         except ImportError as error:
@@ -105,18 +106,29 @@ class HostStandIn(_StandsIn):
         )
         self._fork_tensor_handles: dict[int, Any] = {}
         self._memory: dict[tuple[int, int], MemoryBlock] = {}  # by address and size
+        self._registry, self._targets = registry, dict[bytes, tuple[Any, str]]()  # by the handle's digest
         self._next_alloc_id = 0
         self.live_domains: dict[str, Any] = {}
         self._live_domains = self.live_domains  # PyPTO looks at this and at the next, to keep a domain for later runs
         self._building_run_resources = SimpleNamespace(live_domains={}, domain_lock=threading.Lock())
 
-    def register(self, target: Any, **_: Any) -> Any:
-        return SimpleNamespace(target=target, name=getattr(target, "__name__", ""))
+    def register(self, target: Any, *, name: str = "", **options: Any) -> Any:
+        handle = self._registry.register(target, **options)
+        self._targets[handle.digest] = target, name or getattr(target, "__name__", "")
+        return handle
+
+    def unregister(self, handle: Any) -> None:
+        self._registry.unregister(handle)
+
+    def target_of(self, handle: Any) -> tuple[Any, str]:
+        """Return what a handle stands for, and its name. Raise upstream's own error if it is not registered."""
+        self._registry._resolve_handle(handle)
+        return self._targets[handle.digest]
 
     def init(self, *_: Any, **__: Any) -> None:
-        """There is no process to start, and so nothing for `close` or `unregister` to do either."""
+        """There is no process to start, and so nothing for `close` to do either."""
 
-    close = unregister = release_buffer = __exit__ = init
+    close = release_buffer = __exit__ = init
 
     def __enter__(self) -> HostStandIn:
         return self
@@ -228,9 +240,8 @@ class HostStandIn(_StandsIn):
         parts, start, buffers = [(each.name, each.nbytes, each.dtype) for each in specs], 0, {}
         for name, nbytes, dtype in [*parts, (f"{domain}.rest", size - sum(part[1] for part in parts), "int32")]:
             place = self._next_alloc_id, chip, rank, start, False
-            part = MemoryBlock(
-                window.address + start, nbytes, f"chip{chip}.{name}", chip, place, dtype.upper(), (), window
-            )
+            label = f"chip{chip}.{name.partition('__ssa')[0]}"  # without what PyPTO adds to a variable's name
+            part = MemoryBlock(window.address + start, nbytes, label, chip, place, dtype.upper(), (), window)
             if nbytes:
                 self._memory[part.address, nbytes] = part
                 self.on_chips.append(part)
@@ -277,7 +288,7 @@ class OrchestratorStandIn(_StandsIn):
     ) -> None:
         if not len(args_list) == len(workers) == len(set(workers)):
             raise ValueError("workers must list a different chip for each entry of args_list")
-        if callable(handle.target):
+        if callable(self._worker.target_of(handle)[0]):
             raise TypeError("submit_next_level takes a ChipCallable. For a Python function, use submit_sub")
         self._submit(handle, args_list, list(map(self._worker.checked_chip, workers)), config)
 
@@ -321,7 +332,7 @@ class OrchestratorStandIn(_StandsIn):
                 self._worker._run_batch(self._worker, batch)
 
     def _submit(self, handle: Any, args_list: list[Any], chips: Sequence[int | None], config: Any) -> None:
-        task = HostTask(handle.target, handle.name, [], config, users_frame(traceback.extract_stack()))
+        task = HostTask(*self._worker.target_of(handle), [], config, users_frame(traceback.extract_stack()))
         for args, chip in zip(args_list, chips, strict=True):
             member = Member(chip, [], [args.scalar(at) for at in range(args.scalar_count())])
             for at in range(args.tensor_count()):

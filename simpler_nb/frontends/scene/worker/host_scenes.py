@@ -45,7 +45,7 @@ def host_for(owner: Any, platform: str) -> Any:
         if "callable" in entry:
             owner._st_sub_handles[name] = host.register(entry["callable"])
         else:
-            owner._st_chip_handles[name] = host.register(binaries.assemble(entry["orchestration"], entry["incores"]))
-            owner._st_chip_handles[name].name = name
+            program = binaries.assemble(entry["orchestration"], entry["incores"])
+            owner._st_chip_handles[name] = host.register(program, name=name)
             owner._st_chip_handles[f"{name}_sig"] = entry["orchestration"].get("signature", [])
     return host
