@@ -1,6 +1,7 @@
 """Saves the runs that the lessons open without upstream: `python -m tests.real_scenes`, where it is installed."""
 
 import linecache
+import shutil
 import tempfile
 import zipfile
 from pathlib import Path
@@ -27,6 +28,15 @@ def as_far_as_it_gets(scene):
         return scene.graph.run()
     except snb.Fault as fault:
         return fault.run
+
+
+def mended_all_reduce(folder):
+    """Copies the lessons' sources to this folder, and moves the all-reduce's wait as lesson 20 says."""
+    kernel = shutil.copytree(SOURCES, folder) / "all_reduce.cpp"
+    lines = kernel.read_text().splitlines(True)
+    lines.insert(17, lines.pop(14))
+    kernel.write_text("".join(lines))
+    return folder
 
 
 def runs_of_the_first_scene():

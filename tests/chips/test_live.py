@@ -1,13 +1,13 @@
 """Programs for several chips, traced and run against upstream's headers."""
 
-import shutil
 import warnings
 
 import pytest
 
 import simpler_nb as snb
-from simpler_nb.examples.real_scenes import CHIPS_CASE, CHIPS_TEST, SOURCES
+from simpler_nb.examples.real_scenes import CHIPS_CASE, CHIPS_TEST
 from tests.chips.recording import EXPECTED, PROGRAMS
+from tests.real_scenes import mended_all_reduce
 from tests.scenes.conftest import upstream
 from tests.scenes.lines import kinds, only
 
@@ -38,9 +38,5 @@ def test_the_witness_of_a_race_gives_other_values():
 
 
 def test_the_solution_of_the_lesson_ends_its_hang(tmp_path):
-    kernel = shutil.copytree(SOURCES, tmp_path / "sources") / "all_reduce.cpp"
-    lines = kernel.read_text().splitlines(True)
-    lines.insert(17, lines.pop(14))
-    kernel.write_text("".join(lines))
-    scene = snb.scene(kernel.with_name(CHIPS_TEST), CHIPS_CASE)
+    scene = snb.scene(mended_all_reduce(tmp_path / "sources") / CHIPS_TEST, CHIPS_CASE)
     assert not kinds(scene.graph.check()) and scene.verify().ok

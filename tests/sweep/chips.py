@@ -53,7 +53,7 @@ def selection(path, variable, platform):
     return [str(path), "--", "--platform", platform, *manual], [str(path), *manual]
 
 
-def answer(path, variable, folder, is_timed):
+def answer(root, path, variable, folder, is_timed):
     kept, python, platform = folder / "answer.json", os.environ[variable], "a5sim" if "a5" in path.parts else "a2a3sim"
     if not kept.exists():
         ours, theirs = selection(path, variable, platform)
@@ -64,7 +64,8 @@ def answer(path, variable, folder, is_timed):
             if is_timed or verdict_of(found) != "agrees":
                 options = ["--platform", platform, "--device", "0-3", "-p", "no:cacheprovider"]
                 log = folder / "simulator.log"
-                found["simulator"], found["their_seconds"] = timed([python, "-m", "pytest", *theirs, *options], log)
+                with contextlib.chdir(root):  # upstream's pytest starts children by paths relative to it
+                    found["simulator"], found["their_seconds"] = timed([python, "-m", "pytest", *theirs, *options], log)
                 found["is_skipped"] = not re.search(r"\d passed|PASS", log.read_text(errors="replace"))
         kept.write_text(json.dumps(found))
     return json.loads(kept.read_text())
@@ -88,7 +89,7 @@ def main():
         folder.mkdir(parents=True, exist_ok=True)
         if options.again:
             (folder / "answer.json").unlink(missing_ok=True)
-        found = answer(path, variable, folder, options.timed)
+        found = answer(root, path, variable, folder, options.timed)
         verdict = (
             "does not pass on the simulator" if found.get("simulator") or found.get("is_skipped") else verdict_of(found)
         )
