@@ -14,7 +14,7 @@ from simpler_nb.render.report_text import Line, groups_lines, plain
 from simpler_nb.support.lazy import chained
 from simpler_nb.support.text import count, listing
 
-BETWEEN_CHIPS = "Edges between chips are not recorded, so races and deadlocks between ranks are not checked."
+BETWEEN_CHIPS = "Edges between chips are not recorded, so races and deadlocks between chips are not checked."
 
 
 class RankReport(Printable):

@@ -420,7 +420,7 @@ def check_access_before_run(name: str, code: int, buffer: Buffer, waits: Sequenc
             "graph is built. Read or write only external tensors that no task has written.",
         )
     if buffer.owner != EXTERNAL:
-        raise RuntimeFault(5, f"{name} can read and write only external tensors.")
+        raise RuntimeFault(5, f"on {name}, the orchestration can read and write only the tensors that it was given.")
 
 
 def check_launch(launch: Launch, arguments: int, tasks: int, buffers: Sequence[Buffer]) -> None:

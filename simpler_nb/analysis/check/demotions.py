@@ -21,7 +21,7 @@ _DEPEND_ON_INDICES = frozenset(
 
 
 def with_evidence(facts: Facts, groups: list[GroupRecord]) -> tuple[list[GroupRecord], list[Check]]:
-    """Return the groups that are worth reporting, and a "not checked" for each reason why others are not."""
+    """Return the groups that are worth reporting, and "not checked" lines that say why the others were dropped."""
     program, kept, in_parts, made_up = facts.program, [], dict[str, None](), dict[str, None]()
     affected = _affected_by_made_up_inputs(facts)
     for group in groups:

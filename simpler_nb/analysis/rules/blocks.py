@@ -77,7 +77,7 @@ class RaceBetweenBlocks(Diagnostic, frozen=True, kw_only=True):
         else:
             both = "Two kernels" if first == second else f"Blocks {first} and {second}"
             headline = f"{both} of {task.label} both write {what}"
-        why = "Nothing orders the calls that one task makes."
+        why = "This task calls kernels on several cores at once, and nothing orders those calls."
         if self.recorded:
             why += " These calls do not wait for each other, and do not add atomically."
             locations.append(Location(task.label, task.source, "is submitted"))

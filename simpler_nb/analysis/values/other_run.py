@@ -35,7 +35,7 @@ def pairing_checks(matching: RunMatching) -> Iterator[Check]:
         (matching.theirs, matching.ours, matching.buffers_back, "the other"),
     ):
         if matching.have_edges and (names := list(_results_apart(flow.program, other.program, counterpart_of))):
-            yield from not_checked(f"Only {run} run writes {listing(names)} as an external tensor.")
+            yield from not_checked(f"Only {run} run has {listing(names)} among its outputs.")
     if matching.theirs.execution.failure:
         yield from not_checked("The other run stopped early.")
     if not (matching.ours.program.known.edges or matching.theirs.program.known.edges):

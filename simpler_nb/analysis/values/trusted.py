@@ -65,9 +65,9 @@ def reference_items(flow: Dataflow, trusted: Trusted) -> Iterator[ComparedValue]
 
 
 def may_write_beyond(flow: Dataflow, use: Use, in_reference: Mask) -> bool:
-    """Return whether the elements that the reference function does not write still matter.
+    """Return whether the task may write elements that the reference function does not write.
 
-    They do if the task changed them, or if the task is the only writer of a result.
+    It may if the dump shows that it changed them, or if it is the only writer of a result.
     """
     view = flow.program.tasks[use[0]].args[use[1]].view
     if view is None or view.shape != in_reference.shape:

@@ -64,7 +64,7 @@ def write_orchestration(
     code, text = Code(), str(bodies)
     code.add(*(["#include <vector>", ""] if "std::vector<" in text else []), f'#include "{spellings.header}"', "")
     if constants:
-        code.comment("Each kernel's func_id in the test.")
+        code.comment("The test gives the kernels these numbers, as their func_id.")
         code.add(textwrap.fill(f"enum {{ {', '.join(constants)} }};", 120, subsequent_indent=" " * 7), "")
     if " = strided(" in text:
         code.add(strided_function(spellings.tensor), "")

@@ -50,8 +50,8 @@ def remarks_on(program: Program) -> list[str]:
     """Describe each thing in a Program that its C++ does not carry over."""
     reads = [op.source for op in program.ops if isinstance(op, HostAccess) and not op.writes]
     remarks = [
-        f"{source or 'The graph'}: g.read gave a value to your Python code. The C++ reads it too, but always goes on "
-        "as the Python did this time. If you branched on the value, or computed with it, write that in the C++."
+        f"{source or 'The graph'}: g.read gave a value to your Python code. The C++ reads it too, but ignores the "
+        "value. If you branched on it, or computed with it, add that to the C++."
         for source in reads
     ]
     remarks += [

@@ -94,7 +94,7 @@ def is_chosen(name: str, case: str | None) -> bool:
 
 
 def open_case(selection: Selection, progress: Progress) -> Opened:
-    """Open one case of a program. Its description names the `other_cases` that were left out."""
+    """Open one case of a program. The result lists the program's `other_cases`, which were not opened."""
     if selection.kind == "script" or (selection.kind == "pytest" and selection.node.endswith(("]", "::test_run"))):
         return _one_dispatch([selection], progress)
     path = Path(selection.path)

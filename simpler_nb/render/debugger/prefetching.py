@@ -34,7 +34,10 @@ class Prefetcher:
         self.limit()
 
     def limit(self, room: float = math.inf, seconds: float = math.inf, effort: float = math.inf) -> None:
-        """Set the limits for what is added from now on. `room` is in bytes."""
+        """Limit the answers that are prepared from now on.
+
+        `room` is their size in bytes, and `effort` is how many writers of tensors may be looked at to make them.
+        """
         self.room, self._deadline = room, time.monotonic() + seconds
         self._effort_left = effort + self._session.moments.effort
 

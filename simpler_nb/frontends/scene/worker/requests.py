@@ -58,7 +58,9 @@ def _answer_about_scene(verb: str, selection: dict[str, Any], place: Path, optio
         except (AttributeError, ImportError, TypeError) as error:
             raise Unusable(unsupported_version(str(error))) from None
         except KeyError as error:
-            raise Unusable(f"An entry of the test's CALLABLE has no {error}. Add it.") from None
+            raise Unusable(
+                f"In the test's CALLABLE, which lists its C++ files, an entry lacks the key {error}."
+            ) from None
         send({**description, "files": files.so_far()})
     seed_everything(selection["seed"])
     args = choice.test.generate_args(choice.case["params"])
