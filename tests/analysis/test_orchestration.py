@@ -73,7 +73,7 @@ def test_a_result_left_in_new_memory_is_named(tmp_path):
     bad, good = run(lambda _: New(4)), run(Output)
     assert bad.compare(good).first.cause == "view" and "No task writes `y`" in str(bad.compare(good))
     captured = in_form(bad, "measured", tmp_path / "bad").compare(in_form(good, "measured", tmp_path / "good"))
-    assert captured.status == "unknown" and "Only the other run writes" in captured.unchecked[0]
+    assert captured.status == "unknown" and "Only the other run has" in captured.unchecked[0]
 
 
 def test_a_write_by_the_orchestration_is_named_by_its_line():

@@ -86,7 +86,7 @@ def test_a_helper_that_dies_is_reported_and_replaced(tmp_path):
 
 
 def test_every_class_of_a_file_is_checked_and_other_commands_name_those_left_out(upstream, capsys):
-    suite = snb.check(SOURCES)
+    suite = snb.check(SOURCES / "test_scenes.py")
     assert [(case.name, case.status) for case in suite.cases] == [(f"Test{name}::{name}", "failed") for name in CASES]
     main(["compare", str(SOURCES / "test_scenes.py"), "--json"])
     assert json.loads(capsys.readouterr().out)["other_cases"] == [case.name for case in suite.cases[1:]]

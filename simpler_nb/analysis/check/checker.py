@@ -67,6 +67,8 @@ def _assumptions(facts: Facts) -> list[str]:
         ]
     else:
         lines = ["Each kernel reads and writes what it did in one run, with these inputs and in submission order."]
+    if "recorded" in facts.accesses.ran.values():
+        lines.append("No load through a pointer sees an old value in the data cache, and no `dsb` is missing.")
     return [*lines, ASSUMPTION] if facts.accesses.call_traces.calls else lines
 
 
