@@ -140,3 +140,24 @@ g.debug()"""
     expect(debugger.locator(".snb-banner")).to_contain_text("has no flags")
     expect(debugger.locator(".snb-verdict[data-kind=check]")).to_contain_text(re.compile(r"\d errors?"))
     expect(debugger).not_to_contain_text("no error found", ignore_case=True)
+
+
+def test_stepping_goes_on_while_the_next_task_s_values_are_on_their_way(browser, lab):
+    """The first task has one argument, and the others write their third. The run is too large to send its values."""
+    name = lab.write(
+        f"{SET_UP}\ng = snb.Graph()\nx = g.submit(snb.kernel('aiv')(lambda out: out.fill(1)), New(4)).output\n"
+        "for _ in range(70): g.submit(examples.basics.add, Input(x), Input(x), New(4))\ng.debug()",
+        "import time\ntime.sleep(60)",
+    )
+    notebook, errors = lab.open(browser, name), []
+    notebook.page.on("pageerror", lambda error: errors.append(error.message))
+    notebook.run(0)
+    debugger = notebook.debugger(0)
+    press(debugger, "Step forward")
+    expect(debugger.get_by_label("Stage")).to_be_visible()
+    notebook.run(1, wait=False)
+    for step in range(2, 10):
+        press(debugger, "Step forward")
+        expect(debugger).to_have_attribute("data-step", str(step), timeout=5000)
+    notebook.command("kernelmenu:interrupt")
+    assert errors == []

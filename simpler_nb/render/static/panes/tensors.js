@@ -38,8 +38,8 @@ export function tensorPane(app) {
   }
 
   /** `whole` names the tensor that is shown, if that is more than the argument.
-   * @param {{task: number, args: Wire.ArgumentDetail[], stages: string[], current: string}} choices */
-  function paintTools({ task, args, stages, current }, whole = "") {
+   * @param {{task: number, arg: number, args: Wire.ArgumentDetail[], stages: string[], current: string}} choices */
+  function paintTools({ task, arg, args, stages, current }, whole = "") {
     const titles = args.map(({ tag, name }) => `${tag} ${name}`);
     const pick = (/** @type {number} */ position) => {
       if (whole) [stage, app.arranged.evidence] = [NOW, null];
@@ -93,7 +93,8 @@ export function tensorPane(app) {
     if (answer instanceof Missing && answer.coming) throw answer;
     const { stages, ahead } = answer instanceof Missing ? { stages: [], ahead: null } : answer.args[arg];
     const staged = stages.find(([name, moment]) => (pinned ? String(moment) === String(pinned) : name === stage));
-    choices = { task, args: detail.args, stages: [NOW, ...stages.map(([name]) => name)], current: staged?.[0] ?? NOW };
+    const names = [NOW, ...stages.map(([name]) => name)];
+    choices = { task, arg, args: detail.args, stages: names, current: staged?.[0] ?? NOW };
     if (answer instanceof Missing && !pinned) throw answer;
     const moment = pinned ?? staged?.[1] ?? momentNow(task, detail.args[arg], { stages, ahead });
     return { moment, tensor: String(detail.args[arg].view ?? [task, arg]) };
