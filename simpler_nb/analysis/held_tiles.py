@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from simpler_nb.backends.native.tile_memory import READ, TileMemory
-from simpler_nb.model.instructions import InstructionTrace, Step, TileUse
+from simpler_nb.model.instructions import InstructionTrace, Step, TileUse, ranges_overlap
 from simpler_nb.model.labels import format_region
 
 
@@ -60,8 +60,8 @@ def _states(call_trace: InstructionTrace, steps: Sequence[Step]) -> Iterator[lis
         state = [replace(each, use="") if each.use else each for each in state[-_MOST_HELD:]]
         for tile in sorted(step.tiles, key=lambda tile: tile.role != "read"):
             own = _held_by(tile, memory)
-            met = [each for each in state if _overlap(each, own)]
-            state = [each for each in state if not _overlap(each, own)]
+            met = [each for each in state if ranges_overlap(each, own)]
+            state = [each for each in state if not ranges_overlap(each, own)]
             if met and (tile.role == "read" or not tile.tile):  # a pointer reaches into a tile, and does not replace it
                 state += [replace(each, use=own.use) for each in met]
             else:
@@ -76,10 +76,6 @@ def _held_by(tile: TileUse, memory: TileMemory) -> HeldBytes:
         garbage = "; ".join(f"{format_region(mask)} {words}" for mask, words in parts if mask.any())
         share = round(float((codes > 0).mean()), 3)
     return HeldBytes(tile.memory, tile.start, tile.start + tile.nbytes, tile.name, garbage, share, _USES[tile.role])
-
-
-def _overlap(one: HeldBytes, other: HeldBytes) -> bool:
-    return one.memory == other.memory and one.start < other.end and other.start < one.end
 
 
 def _outside(old: HeldBytes, new: HeldBytes) -> Iterator[HeldBytes]:

@@ -115,8 +115,7 @@ class Executor(DryExecutor):
         code = native_code(first.kernel)
         assert code is not None
         earlier = len(made)
-        mode: RunMode = "leftovers" if task.index in self.with_leftovers else "plain"
-        records = code.run(task, tensors, blocks(), "accesses" if record else mode)
+        records = code.run(task, tensors, blocks(), "accesses" if record else self._mode_of(task))
         if earlier == first.block and len(made) > earlier + 1:  # so it waited for a block that is dispatched later
             self.at_once[task.index] = max(self.at_once.get(task.index, 0), len(made) - earlier)
         return records
@@ -124,7 +123,10 @@ class Executor(DryExecutor):
     def prepare(self, task: TaskRecord, block: int) -> tuple[list[Passed], RunMode]:
         """Record the arguments of a pausing task before one of its calls starts. Return them, and how to run it."""
         self.snapshots.before(task, block, self.memory.array, self._evicted)
-        return self.passed(task), "leftovers" if task.index in self.with_leftovers else "plain"
+        return self.passed(task), self._mode_of(task)
+
+    def _mode_of(self, task: TaskRecord) -> RunMode:
+        return "leftovers" if task.index in self.with_leftovers else "plain"
 
     def passed(self, task: TaskRecord) -> list[Passed]:
         """Describe the task's tensor arguments in the form that a C++ kernel receives them."""

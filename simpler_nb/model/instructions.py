@@ -1,19 +1,19 @@
-"""Pattern: an instruction trace, the one input of the pipe checker.
+"""The instruction trace, which is the one input of the pipe checker.
 
 It lists what one call of a kernel did on its core's pipes. A recorded C++ kernel, a tile kernel and an offload plan
-each give one. Recorded calls that differ only in their data share a Pattern.
+each give one. Recorded calls that differ only in their data share one trace.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
 from simpler_nb.model.program import SourceLine
 
-MOST_STEPS = 200_000  # of one pattern; shims/instruction_trace.hpp stops there
+MOST_STEPS = 200_000  # of one trace; shims/instruction_trace.hpp stops there
 MOST_STEPS_KEPT = 1_000_000  # of all the different patterns of a run
 
 Role = Literal["read", "write", "update", "scratch"]
@@ -54,6 +54,22 @@ class TileLayout(Struct, frozen=True, gc=False, array_like=True):
     @property
     def holds_integers(self) -> bool:
         return self.number == ord("i")
+
+
+class ByteRange(Protocol):
+    """The bytes from `start` up to `end`, in one of a core's memories."""
+
+    @property
+    def memory(self) -> str: ...
+    @property
+    def start(self) -> int: ...
+    @property
+    def end(self) -> int: ...
+
+
+def ranges_overlap(one: ByteRange, other: ByteRange) -> bool:
+    """Return whether the two ranges have a byte in common."""
+    return one.memory == other.memory and one.start < other.end and other.start < one.end
 
 
 class TileUse(Struct, frozen=True, gc=False, array_like=True):

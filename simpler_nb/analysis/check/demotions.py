@@ -54,6 +54,8 @@ def with_evidence(facts: Facts, groups: list[GroupRecord]) -> tuple[list[GroupRe
 
 def _affected_by_made_up_inputs(facts: Facts) -> set[int]:
     """Return the tasks whose accesses may depend on a made-up integer, which may be an index or a length."""
+    if not facts.made_up:
+        return set()
     program = facts.program
     tensors = {buffer.name: buffer for buffer in program.buffers if buffer.name in facts.made_up}
     doubtful = {buffer.index for buffer in tensors.values() if _is_integer(buffer.dtype)}

@@ -5,7 +5,15 @@ from typing import Literal
 
 from msgspec import Struct
 
-from simpler_nb.model.instructions import LIBRARY_SCRATCH, OWN_FLAG, Channel, InstructionTrace, Step, TileUse
+from simpler_nb.model.instructions import (
+    LIBRARY_SCRATCH,
+    OWN_FLAG,
+    Channel,
+    InstructionTrace,
+    Step,
+    TileUse,
+    ranges_overlap,
+)
 from simpler_nb.targets.chips import CHIPS, EVENT_IDS, ISSUER, ROW_BYTES, Chip
 
 # What MGATHER and MSCATTER leave of a5's UB: at most, and unless the launch asks for more (pto-isa, MSCATTER.md).
@@ -109,11 +117,11 @@ def _of_unit_flags(call_trace: InstructionTrace) -> Iterator[Breach]:
             continue
         if (total := next((tile for tile in step.tiles if tile.memory == "L0C"), None)) is None:
             continue
-        flags = [tile for tile in products if _meet(tile, total)]
+        flags = [tile for tile in products if ranges_overlap(tile, total)]
         if step.pipe == "M":
             if step.unit_flag and flags:
                 yield Breach("flag still set", (*products.pop(flags[0]), position), total)
-            cleared = {tile: parts for tile, parts in cleared.items() if not _meet(tile, total)}
+            cleared = {tile: parts for tile, parts in cleared.items() if not ranges_overlap(tile, total)}
             if step.unit_flag == "Final":
                 products[total] = [position]
         elif step.unit_flag == "Final" and flags:
@@ -123,7 +131,9 @@ def _of_unit_flags(call_trace: InstructionTrace) -> Iterator[Breach]:
         elif flags:
             products[flags[0]][1:] = [position]
         elif step.unit_flag:
-            rest = [parts for tile, parts in cleared.items() if _meet(tile, total) and total.start not in parts]
+            rest = [
+                parts for tile, parts in cleared.items() if ranges_overlap(tile, total) and total.start not in parts
+            ]
             if not rest:
                 yield Breach("flag never set", (*_last_product(steps, position, total), position), total)
             elif step.unit_flag == "Final":
@@ -134,7 +144,7 @@ def _of_unit_flags(call_trace: InstructionTrace) -> Iterator[Breach]:
 
 def _last_product(steps: tuple[Step, ...], before: int, total: TileUse) -> list[int]:
     for position in reversed(range(before)):
-        if steps[position].pipe == "M" and any(_meet(tile, total) for tile in steps[position].tiles):
+        if steps[position].pipe == "M" and any(ranges_overlap(tile, total) for tile in steps[position].tiles):
             return [position]
     return []
 
@@ -145,7 +155,3 @@ def _of_a_shared_line(first: Step, second: Step, positions: tuple[int, int]) -> 
         yield Breach("store under the cache" if second.stores else "load past the cache", positions)
     elif second.name == "scalar store" and first.pipe != ISSUER:
         yield Breach("cache over the store", positions, is_certain=False)
-
-
-def _meet(one: TileUse, other: TileUse) -> bool:
-    return one.memory == other.memory and one.start < other.end and other.start < one.end

@@ -72,9 +72,6 @@ class TileBytes(Struct, frozen=True, gc=False):
     start: int
     end: int
 
-    def overlaps(self, other: "TileBytes") -> bool:
-        return self.memory == other.memory and self.start < other.end and other.start < self.end
-
     def covers(self, other: "TileBytes") -> bool:
         return self.memory == other.memory and self.start <= other.start and other.end <= self.end
 

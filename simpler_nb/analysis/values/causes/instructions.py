@@ -13,6 +13,7 @@ from simpler_nb.backends.native.interface import InstructionResult, is_native, r
 from simpler_nb.backends.recorder import dumped_arguments
 from simpler_nb.model.dump import Unknown
 from simpler_nb.model.errors import KernelFailure
+from simpler_nb.model.instructions import ranges_overlap
 from simpler_nb.model.program import TaskRecord
 
 _MOST_BLOCKS = 64
@@ -58,7 +59,7 @@ def first_difference(ours: Sequence[InstructionResult], good: Sequence[Instructi
     first, wanted = ours[store], list(ours[store].reads)
     for position in reversed(range(store)):
         writes = ours[position].writes
-        if any(tile.overlaps(other) for tile in writes for other in wanted):
+        if any(ranges_overlap(tile, other) for tile in writes for other in wanted):
             wanted = [other for other in wanted if not any(tile.covers(other) for tile in writes)]
             if differs[position]:
                 first, wanted = ours[position], list({*wanted, *ours[position].reads})

@@ -16,6 +16,7 @@ from simpler_nb.analysis.values.writers import inputs_of
 from simpler_nb.backends.native.interface import InstructionResult
 from simpler_nb.model.dtypes import is_float, widen
 from simpler_nb.model.dump import AFTER, BEFORE, Unknown
+from simpler_nb.model.instructions import ranges_overlap
 from simpler_nb.model.message import Location
 from simpler_nb.model.program import Use
 
@@ -58,7 +59,7 @@ def _last_writers(results: Sequence[InstructionResult], position: int) -> Iterat
         if not wanted:
             return
         writes = results[earlier].writes
-        if any(tile.overlaps(other) for tile in writes for other in wanted):
+        if any(ranges_overlap(tile, other) for tile in writes for other in wanted):
             wanted = [other for other in wanted if not any(tile.covers(other) for tile in writes)]
             yield earlier
 
